@@ -1,0 +1,92 @@
+import { FORMATS } from '../float.ts';
+import type { Arithmetic } from '../precision.ts';
+
+const LANE_COUNTS = [1, 4, 32];
+
+/** B: how large a partial sum gets, in order or in interleaved lanes, plus ‖t‖₂ for the orders not walked. */
+function partialSumSize(terms: Float64Array): number {
+  let squares = 0;
+  for (let i = 0; i < terms.length; i++) squares += terms[i] * terms[i];
+  let widestSwing = 0;
+  for (const lanes of LANE_COUNTS) {
+    for (let lane = 0; lane < Math.min(lanes, terms.length); lane++) {
+      let sum = 0;
+      let highest = 0;
+      let lowest = 0;
+      for (let i = lane; i < terms.length; i += lanes) {
+        sum += terms[i];
+        if (sum > highest) highest = sum;
+        if (sum < lowest) lowest = sum;
+      }
+      widestSwing = Math.max(widestSwing, highest - lowest);
+    }
+  }
+  return Math.sqrt(squares) + widestSwing;
+}
+
+/** N: terms that share a bin round alike, so their errors add up instead of cancelling. */
+function correlatedCount(terms: Float64Array, binWidth: number): number {
+  const bins = terms
+    .filter((term) => term !== 0)
+    .map((term) => Math.floor(term / binWidth))
+    .sort();
+  let total = 0;
+  let run = 0;
+  for (let i = 0; i < bins.length; i++) {
+    run = i > 0 && bins[i] === bins[i - 1] ? run + 1 : 1;
+    // Adds up to run² over the bin.
+    total += 2 * run - 1;
+  }
+  return total;
+}
+
+/** An f16 accumulator rounds on a fixed grid below its smallest normal value. */
+function underflowRadius(terms: Float64Array, { accumulate }: Arithmetic): number {
+  return accumulate === 'f16' ? terms.length * 2 ** -24 : 0;
+}
+
+/** Truncation errs in one direction, by up to an ulp of the partial sum at each step. */
+function truncatedRadius(terms: Float64Array, roundoff: number): number {
+  return 2 * terms.length * roundoff * partialSumSize(terms);
+}
+
+/**
+ * The cap: a bound on the error of a sum, in any order and for any terms, with one rounding of each term included.
+ * No partial sum exceeds P, the larger of the positive and the negative total, so one addition errs by at most u·P,
+ * and never by more than the term itself.
+ */
+export function worstSumRadius(terms: Float64Array, arithmetic: Arithmetic): number {
+  if (arithmetic.valuesOnly) return 0;
+  const { roundoff } = FORMATS[arithmetic.accumulate];
+  let positive = 0;
+  let negative = 0;
+  for (let i = 0; i < terms.length; i++) {
+    if (terms[i] > 0) positive += terms[i];
+    else negative -= terms[i];
+  }
+  const step = roundoff * Math.max(positive, negative);
+  let cap = 0;
+  for (let i = 0; i < terms.length; i++) cap += 2 * Math.min(Math.abs(terms[i]), step);
+  const truncated = arithmetic.rounding === 'any' ? truncatedRadius(terms, roundoff) : 0;
+  return Math.max(cap, truncated) + underflowRadius(terms, arithmetic);
+}
+
+/**
+ * R(t) = min(cap, 3·√N·u·B): the error of a sum whose roundings mostly cancel.
+ * Ramps, and integers that share one fraction, round alike without sharing a bin: they need `worstSumRadius`.
+ */
+export function sumRadius(terms: Float64Array, arithmetic: Arithmetic): number {
+  const cap = worstSumRadius(terms, arithmetic);
+  // N ≥ n and B ≥ ‖t‖₂ ≥ P/√n, so for a few terms the cap is about as small, and cheaper.
+  if (cap === 0 || terms.length <= 2 || arithmetic.rounding === 'any') return cap;
+  const step = FORMATS[arithmetic.accumulate].roundoff * partialSumSize(terms);
+  if (!(step > 0)) return cap;
+  const likely = 3 * Math.sqrt(correlatedCount(terms, 2 * step)) * step;
+  return Math.min(cap, likely + underflowRadius(terms, arithmetic));
+}
+
+export function sum(terms: Float64Array): number {
+  let total = 0;
+  for (let i = 0; i < terms.length; i++) total += terms[i];
+  return total;
+}

@@ -1,0 +1,132 @@
+import { CONVENTIONS } from './conventions.ts';
+import { BLOCKS, byteLength, type DType, elementCount, isQuant } from './dtype.ts';
+import { UsageError } from './errors.ts';
+import type { OpSpec } from './op-spec.ts';
+import type { ResolvedOperand } from './operand.ts';
+import { choice, type Param, type Params, type ParamTable, type ParamValue } from './params.ts';
+
+/** An op with a value for every param. With a seed, its id fixes every input byte. */
+export interface Case {
+  readonly spec: OpSpec;
+  readonly params: Params;
+  readonly id: string;
+}
+
+export type SomeParams = Readonly<Record<string, ParamValue | undefined>>;
+
+const POISON = choice('what fills memory that must not matter', ['huge', 'nan']);
+const tables = new WeakMap<OpSpec, ParamTable>();
+
+/** The op's own params, and those that every op has. */
+export function paramTable(spec: OpSpec): ParamTable {
+  let table = tables.get(spec);
+  if (table === undefined) {
+    const input = choice('the input family', Object.keys(spec.families));
+    table = { ...spec.params, offsets: CONVENTIONS.offsets, input, poison: POISON };
+    tables.set(spec, table);
+  }
+  return table;
+}
+
+export function defaultOf(param: Param, params: Params): ParamValue {
+  if ('values' in param) return param.values[0];
+  return typeof param.default === 'number' ? param.default : param.default(params as Record<string, number>);
+}
+
+/** Fills in defaults, in whatever order they depend on each other. Keys that are no params are dropped. */
+export function completeParams(spec: OpSpec, given: SomeParams): Params {
+  const table = paramTable(spec);
+  const resolve = (name: string): ParamValue => given[name] ?? defaultOf(table[name], lazily);
+  const lazily: Params = new Proxy({}, { get: (_, name) => resolve(String(name)) });
+  return Object.fromEntries(Object.keys(table).map((name) => [name, resolve(name)]));
+}
+
+/** Sizes always appear and other params unless they are the default, so a param added later changes no id. */
+export function caseId(spec: OpSpec, params: Params): string {
+  const shown = Object.entries(paramTable(spec)).filter(
+    ([name, param]) => param.kind === 'size' || params[name] !== defaultOf(param, params),
+  );
+  const pairs = shown.map(([name]) => `${name}=${params[name]}`);
+  return pairs.length === 0 ? spec.name : `${spec.name}:${pairs.join(',')}`;
+}
+
+export function operandsOf(spec: OpSpec, params: Params): ResolvedOperand[] {
+  const present = Object.entries(spec.operands).filter(([, operand]) => operand.present?.(params as never) ?? true);
+  return present.map(([name, operand]) => {
+    const axes = operand.shape(params as never);
+    const dtype = (params[operand.type] ?? operand.type) as DType;
+    const padded = params.strided === true && operand.padded === true && !isQuant(dtype);
+    return { name, access: operand.access, dtype, shape: Object.values(axes), axes: Object.keys(axes), padded };
+  });
+}
+
+function valueProblem(name: string, param: Param, value: ParamValue): string | undefined {
+  if ('values' in param) {
+    return param.values.some((valid) => valid === value)
+      ? undefined
+      : `${name} must be one of ${param.values.join(', ')}`;
+  }
+  if (typeof value !== 'number' || !Number.isFinite(Math.fround(value))) return `${name} must be a finite f32 number`;
+  if (param.kind === 'size') {
+    const min = param.min ?? 1;
+    return Number.isInteger(value) && value >= min ? undefined : `${name} must be a whole number, ${min} or more`;
+  }
+  if (param.range === 'positive' && value <= 0) return `${name} must be above 0`;
+  if (param.range === 'not negative' && value < 0) return `${name} must be 0 or more`;
+  return undefined;
+}
+
+function blockProblem({ name, dtype, shape, axes }: ResolvedOperand): string | undefined {
+  const { elements } = BLOCKS[dtype];
+  if ((shape.at(-1) ?? 1) % elements === 0) return undefined;
+  return `${axes.at(-1)} must be a multiple of ${elements}, because rows of ${name} are whole ${dtype} blocks`;
+}
+
+/** Why no kernel could be called with these params. */
+export function paramsProblem(spec: OpSpec, params: Params): string | undefined {
+  for (const [name, param] of Object.entries(paramTable(spec))) {
+    const problem = valueProblem(name, param, params[name]);
+    if (problem !== undefined) return `${problem}, not ${params[name]}`;
+  }
+  return spec.problem?.(params) ?? operandsOf(spec, params).map(blockProblem).find(Boolean);
+}
+
+/** Why no case can be made of these params. */
+export function caseProblem(spec: OpSpec, params: Params): string | undefined {
+  const problem = paramsProblem(spec, params);
+  if (problem !== undefined) return problem;
+  const family = spec.families[String(params.input)];
+  if (family.suits?.(params) ?? true) return undefined;
+  return `input=${params.input} (${family.about}) does not suit these params: choose another input`;
+}
+
+/** Throws a `UsageError` if the params are impossible. */
+export function makeCase(spec: OpSpec, given: SomeParams): Case {
+  const params = completeParams(spec, given);
+  const id = caseId(spec, params);
+  const problem = caseProblem(spec, params);
+  if (problem !== undefined) throw new UsageError(`impossible case ${id}: ${problem}`);
+  return { spec, params, id };
+}
+
+/** The nearest valid case, if the spec can mend what is wrong. */
+export function repairedCase(spec: OpSpec, given: SomeParams): Case | undefined {
+  const changes = spec.repair?.(completeParams(spec, given));
+  const params = completeParams(spec, { ...given, ...changes });
+  return caseProblem(spec, params) === undefined ? { spec, params, id: caseId(spec, params) } : undefined;
+}
+
+export function elementsOf({ spec, params }: Case): number {
+  return operandsOf(spec, params).reduce((total, { shape }) => total + elementCount(shape), 0);
+}
+
+export function bytesOfCase({ spec, params }: Case): number {
+  return operandsOf(spec, params).reduce(
+    (total, { dtype, shape }) => total + byteLength(dtype, elementCount(shape)),
+    0,
+  );
+}
+
+export function workOf(testCase: Case): number {
+  return Math.max(testCase.spec.work?.(testCase.params) ?? 0, elementsOf(testCase));
+}

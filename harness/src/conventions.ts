@@ -1,0 +1,14 @@
+import { FLOAT_TYPES, WEIGHT_TYPES } from './dtype.ts';
+import { convention } from './params.ts';
+
+/** The conventions that several ops share. A spec lists those that it has among its params. */
+export const CONVENTIONS = {
+  w_type: convention('the format of the weight matrix', WEIGHT_TYPES),
+  act_type: convention('the format of activations and float outputs', FLOAT_TYPES),
+  cache_type: convention('the format of the cache', FLOAT_TYPES),
+  cache_layout: convention('which of kv_heads and capacity is the outer axis', ['head_major', 'token_major']),
+  in_place: convention('y is x', [false, true]),
+  strided: convention('rows are padded; context.strides gives the strides', [false, true]),
+  offsets: convention('operands start at a nonzero offset', [true, false]),
+  ties: convention('which of equal values wins', ['lowest', 'highest', 'any']),
+} as const;

@@ -1,0 +1,99 @@
+import type { DType } from './dtype.ts';
+import type { Params, ParamValue } from './params.ts';
+import type { Precision } from './precision.ts';
+
+export type BufferId = number;
+export type ProgramId = number;
+
+/** WebGPU binds buffers at multiples of this, so every view starts at one. */
+export const VIEW_ALIGNMENT = 256;
+
+/** A tensor inside a device buffer of the same type. */
+export interface View {
+  readonly buffer: BufferId;
+  readonly dtype: DType;
+  readonly shape: readonly number[];
+  /** In bytes, a multiple of `VIEW_ALIGNMENT`. */
+  readonly offset: number;
+  /** Elements from the start of one row (the last axis) to the next, under `strided`. Default: no padding. */
+  readonly rowStride?: number;
+}
+
+/** One op call. Its params are complete, and two operands share a buffer only under `in_place`. */
+export interface Call {
+  readonly op: string;
+  /** Which of the op's kernels. Default: the first that takes these params. */
+  readonly kernel?: string;
+  readonly params: Params;
+  readonly operands: Readonly<Record<string, View>>;
+  /** The operands that it writes or updates. */
+  readonly writes: readonly string[];
+  /** Params that each run takes from its variables of the same name, such as `cache_len`. */
+  readonly varying?: readonly string[];
+}
+
+/** Plain data, without branches, so that it can be replayed and sent to another process. */
+export interface Program {
+  readonly calls: readonly Call[];
+  /** WebGPU: extend bindings over the guard band after each operand, unless a shader mentions `arrayLength`. */
+  readonly widenBindings?: boolean;
+}
+
+export type Variables = Readonly<Record<string, number>>;
+export type Accepts = Readonly<Record<string, readonly ParamValue[]>>;
+export type BackendKind = 'host' | 'webgpu' | 'webgl';
+
+export interface KernelInfo {
+  readonly op: string;
+  /** Only where the backend names its kernels. */
+  readonly name?: string;
+  /** A convention that is not listed keeps its default. */
+  readonly accepts: Accepts;
+}
+
+export interface DeviceInfo {
+  readonly name: string;
+  readonly kind: BackendKind;
+  readonly adapter: string;
+  /** A GPU API emulated on the processor. */
+  readonly software: boolean;
+  readonly kernels: readonly KernelInfo[];
+}
+
+/** A kernel's answer for one set of params: the precision that it computes in, or why it cannot run them. */
+export type Support = { readonly precision: Precision } | { readonly reason: string };
+
+/**
+ * Memory and kernels, here or in another process. Commands take effect in the order given. A command that returns
+ * nothing reports its failure through the next promise; `DeviceLost` means that the device is of no more use.
+ */
+export interface Device {
+  readonly info: DeviceInfo;
+  /** Asks a kernel's `supports` and `precision`, and the device's limits, about many params at once. */
+  support(op: string, kernel: string | undefined, candidates: readonly Params[]): Promise<Support[]>;
+  /** A buffer of zeros. `bytes` is a multiple of 4. */
+  allocate(dtype: DType, bytes: number): BufferId;
+  /** Offset and length are multiples of 4. The caller leaves `bytes` alone until the next promise settles. */
+  write(buffer: BufferId, offset: number, bytes: Uint8Array): void;
+  /** Waits for all earlier commands. Offset and length are multiples of 4. The result belongs to the caller. */
+  read(buffer: BufferId, offset: number, length: number): Promise<Uint8Array>;
+  /** A prepared program keeps its buffers alive until it is discarded. */
+  release(buffer: BufferId): void;
+  /** Does all the work that can be done once: pipelines, bindings, `pack`. Weights are written before this. */
+  prepare(program: Program): Promise<ProgramId>;
+  /** Settles once the calls are queued. */
+  run(program: ProgramId, variables?: Variables): Promise<void>;
+  discard(program: ProgramId): void;
+  /** Tears down. With `force` it waits for nothing: the way to end a device that hangs. */
+  close(force?: boolean): Promise<void>;
+}
+
+/** Something that can start a device, again and again. */
+export interface Backend {
+  /** What follows `--backend` in a command that repeats a case. */
+  readonly source: string;
+  /** Its name in reports if it never starts. */
+  readonly name: string;
+  /** Rejects with `BackendAbsent` if this machine cannot run it, and with `UsageError` if it is malformed. */
+  start(): Promise<Device>;
+}

@@ -1,0 +1,24 @@
+/** What the reference says of one output, element by element, in row-major order. */
+export interface Expected {
+  readonly value: Float64Array;
+  /**
+   * How far an honest kernel may be from each value, rounding to f32 included; rounding to a narrower output type is
+   * added by the harness. Without it the output is compared bit for bit, and a value that the output type cannot hold
+   * may round to either neighbour.
+   */
+  readonly radius?: Float64Array;
+}
+
+export interface Bounded extends Expected {
+  readonly radius: Float64Array;
+}
+
+/** Zeroed values and radii, to be filled in. */
+export function bounded(count: number): Bounded {
+  return { value: new Float64Array(count), radius: new Float64Array(count) };
+}
+
+/** For data movement and integer results. */
+export function exact(value: ArrayLike<number>): Expected {
+  return { value: value instanceof Float64Array ? value : Float64Array.from(value) };
+}

@@ -1,0 +1,84 @@
+import type { Expected } from './expected.ts';
+import type { Fault, HonestVariant } from './fault.ts';
+import type { ForInputs, ForOutputs, SomeOperand } from './operand.ts';
+import type { Params, ParamsOf, ParamTable } from './params.ts';
+import type { Arithmetic } from './precision.ts';
+import type { Stream } from './random.ts';
+import type { Source } from './sources.ts';
+import type { Tensor } from './tensor.ts';
+
+type Operands = Readonly<Record<string, SomeOperand>>;
+type Values<Table extends ParamTable> = string extends keyof Table ? Params : ParamsOf<Table>;
+
+export type InputsOf<O> = ForInputs<O, Tensor>;
+export type OutputsOf<O> = ForOutputs<O, Expected>;
+export type FaultOf<P, O> = Fault<P, InputsOf<O>, OutputsOf<O>>;
+export type VariantOf<P, O> = HonestVariant<P, InputsOf<O>, ForOutputs<O, ArrayLike<number>>>;
+
+/** A kind of input, chosen by the param `input`. Once released, a family keeps its bytes. */
+export interface Family<P, O> {
+  readonly about: string;
+  /** Its elements are independent draws: see `Arithmetic.independent`. */
+  readonly independent?: boolean;
+  /** Whether it makes sense for these params. Default: always. */
+  suits?(params: P): boolean;
+  /** A source or the values for each input. `stream` is for what several inputs must agree on. */
+  draw(params: P, stream: Stream): ForInputs<O, Source | ArrayLike<number>>;
+}
+
+/** A named case. Params left out take their defaults, and conventions left out follow the kernel. */
+export type EdgeCase<P> = Partial<P> & {
+  readonly why: string;
+  /** Too large for the default level. */
+  readonly level?: 'full';
+};
+
+/** All that opdiff knows of an op. Validation, cases, docs, shrinking and diagnosis derive from it. */
+export abstract class OpSpec<Table extends ParamTable = ParamTable, O extends Operands = Operands> {
+  abstract readonly name: string;
+  /** What the op computes, for the docs. */
+  abstract readonly formula: string;
+  /** How its radius is derived, for the docs. */
+  abstract readonly bound: string;
+  /** Every op also has `input`, `poison` and `offsets`. */
+  abstract readonly params: Table;
+  abstract readonly operands: O;
+  /** The first is the default. */
+  abstract readonly families: Readonly<Record<string, Family<Values<Table>, O>>>;
+  abstract readonly cases: readonly EdgeCase<Values<Table>>[];
+  /** Mistakes that every op shares (nothing written, a stride ignored, a param remembered) need no entry. */
+  readonly faults: readonly FaultOf<Values<Table>, O>[] = [];
+  /** The radius depends on `Arithmetic.looseTrig`. */
+  readonly usesTrig: boolean = false;
+
+  /** The float64 result, with each element's radius. It never changes its inputs, which may be f64 tensors. */
+  abstract reference(inputs: InputsOf<O>, params: Values<Table>, arithmetic: Arithmetic): OutputsOf<O>;
+
+  /** Where several answers are right (a near-tie), the right answer that is nearest to what the kernel gave. */
+  nearestAnswer?(
+    got: ForOutputs<O, Tensor>,
+    inputs: InputsOf<O>,
+    params: Values<Table>,
+    arithmetic: Arithmetic,
+  ): OutputsOf<O>;
+
+  /** Why these params are impossible together, with the way out. */
+  problem?(params: Values<Table>): string | undefined;
+
+  /** Changes to params that were drawn or shrunk one by one, so that they have no problem. None if they are valid. */
+  repair?(params: Values<Table>): Partial<Values<Table>>;
+
+  /** About how many multiplications a case takes. Default: the elements of its operands. */
+  work?(params: Values<Table>): number;
+}
+
+/** An instance of any subclass of `OpSpec`. */
+export interface SomeOp {
+  readonly name: string;
+  reference(...args: never[]): unknown;
+}
+
+/** Forgets an op's own types. The harness only ever hands it params and operands that its tables describe. */
+export function erased(op: SomeOp): OpSpec {
+  return op as unknown as OpSpec;
+}

@@ -1,0 +1,134 @@
+import type { BackendKind } from './device.ts';
+import type { Precision } from './precision.ts';
+
+export const REPORT_SCHEMA = 1;
+
+export type Suite = 'op' | 'model' | 'contract';
+/** `fail` is a wrong result; `error` is a throw, a crash or a hang. */
+export type Status = 'pass' | 'fail' | 'error' | 'skip';
+export type Level = 'default' | 'full';
+
+export interface Shard {
+  /** From 1. */
+  readonly index: number;
+  readonly count: number;
+}
+
+/** What a contract counted, against what it allows. */
+export interface Measure {
+  readonly counter: string;
+  readonly count: number;
+  readonly budget: number;
+  /** `file:line` of the calls that spent it. */
+  readonly sites?: readonly string[];
+  /** The engine sent this figure itself. */
+  readonly selfReported?: boolean;
+  /** Why the budget is not the usual one, or what the meter cannot resolve. */
+  readonly note?: string;
+}
+
+/** One verdict. Suite, name, case, backend and kernel together are unique within a report. */
+export interface Result {
+  suite: Suite;
+  /** The op, the stage or the contract. */
+  name: string;
+  /** The case id, or the model. */
+  case: string;
+  backend: string;
+  kernel?: string;
+  status: Status;
+  /** On all but `pass`. */
+  reason?: string;
+  /** The worst error / radius, where that is finite. */
+  ratio?: number;
+  /** The shrunk case of this failure's finding. */
+  smallest?: string;
+  diagnosis?: string;
+  /** On every failure and error: a shell command that shows it again. */
+  repeat?: string;
+  /** Where it is not full precision. */
+  precision?: Precision;
+  /** The elements of all operands. */
+  size?: number;
+  /** Model stages: the relative L2 error. */
+  error?: number;
+  measures?: Measure[];
+  /** Its place in the unsharded run, compared element by element, so that shards merge into the same order. */
+  order?: number[];
+}
+
+/** Error over an output's own axes, with long axes binned. */
+export interface HeatMap {
+  readonly operand: string;
+  readonly axes: readonly { readonly name: string; readonly size: number; readonly bins: number }[];
+  /** The worst ratio of each bin, row-major. `HEAT_CEILING` stands for anything worse, and for NaN. */
+  readonly ratios: readonly number[];
+}
+
+export const HEAT_CEILING = 1e9;
+
+/** One bug: the failures of one kernel that share a cause, told through the smallest. */
+export interface Finding {
+  suite: Suite;
+  name: string;
+  backend: string;
+  kernel?: string;
+  status: 'fail' | 'error';
+  /** The cases that it explains, of `total` that ran. */
+  cases: string[];
+  total: number;
+  smallest: string;
+  shrunkFrom?: string;
+  /** What is wrong in the smallest case: `y[0]: got 3, expected 5, allowed ±0`. */
+  reason: string;
+  failsWhen?: string;
+  diagnosis?: string;
+  /** The name of the known fault that matched. */
+  fault?: string;
+  repeat: string;
+  heatMap?: HeatMap;
+  /** Where `--save-failures` put it. */
+  savedAs?: string;
+}
+
+/** Something that a reader must know and that is no verdict. */
+export interface Note {
+  readonly kind: 'not covered' | 'not deterministic' | 'given up' | 'filled' | 'wide radius' | 'info';
+  readonly backend?: string;
+  readonly name?: string;
+  readonly text: string;
+}
+
+export interface BackendRecord {
+  readonly name: string;
+  /** As given to `--backend`. */
+  readonly source: string;
+  readonly kind?: BackendKind;
+  readonly adapter?: string;
+  readonly software?: boolean;
+  /** Why it could not start. */
+  readonly absent?: string;
+  readonly required?: boolean;
+}
+
+export interface Report {
+  schema: typeof REPORT_SCHEMA;
+  /** opdiff, node and the platform. */
+  versions: Record<string, string>;
+  seed: number;
+  level: Level;
+  shard?: Shard;
+  /** False if the run was interrupted. */
+  complete: boolean;
+  backends: BackendRecord[];
+  summary: Record<Status, number>;
+  results: Result[];
+  findings: Finding[];
+  notes: Note[];
+}
+
+export function summarize(results: readonly Result[]): Record<Status, number> {
+  const summary = { pass: 0, fail: 0, error: 0, skip: 0 };
+  for (const { status } of results) summary[status]++;
+  return summary;
+}

@@ -1,0 +1,57 @@
+import type { Backend, Device, DeviceInfo } from './device.ts';
+import { DeviceHung, DeviceLost } from './errors.ts';
+
+const TICK_MS = 100;
+
+/** Rejects after `limitMs` in which this thread was free to hear an answer: our own work is not the device's time. */
+async function withinLimit<T>(work: Promise<T>, limitMs: number): Promise<T> {
+  let timer: ReturnType<typeof setInterval> | undefined;
+  const expired = new Promise<never>((_, reject) => {
+    const tick = Math.min(TICK_MS, limitMs);
+    let waited = 0;
+    timer = setInterval(() => {
+      waited += tick;
+      if (waited > limitMs) reject(new DeviceHung(`hung: no answer within ${limitMs} ms (--timeout raises the limit)`));
+    }, tick);
+  });
+  try {
+    return await Promise.race([work, expired]);
+  } finally {
+    clearInterval(timer);
+  }
+}
+
+/** A started backend that outlives its devices: after a crash or a hang the next use starts a new one. */
+export class Session {
+  readonly backend: Backend;
+  readonly info: DeviceInfo;
+  private device: Device | undefined;
+
+  private constructor(backend: Backend, device: Device) {
+    this.backend = backend;
+    this.info = device.info;
+    this.device = device;
+  }
+
+  static async open(backend: Backend): Promise<Session> {
+    return new Session(backend, await backend.start());
+  }
+
+  /** Runs `work` on a live device. Starting one does not count against the limit. */
+  async use<T>(limitMs: number, work: (device: Device) => Promise<T>): Promise<T> {
+    this.device ??= await this.backend.start();
+    try {
+      return await withinLimit(work(this.device), limitMs);
+    } catch (error) {
+      if (error instanceof DeviceLost || error instanceof DeviceHung) await this.close(true);
+      throw error;
+    }
+  }
+
+  /** Ends the device. A later `use` gets one that remembers nothing. */
+  async close(force = false): Promise<void> {
+    const device = this.device;
+    this.device = undefined;
+    await device?.close(force);
+  }
+}

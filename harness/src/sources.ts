@@ -1,0 +1,66 @@
+import { elementCount } from './dtype.ts';
+import type { Stream } from './random.ts';
+import { type Tensor, writeValues } from './tensor.ts';
+
+/** Fills one input from its own stream. It may use exact arithmetic only: no `Math.exp`, `sin` or `pow`. */
+export type Source = (target: Tensor, stream: Stream) => void;
+
+/** Marks an element that must not matter. The harness puts the case's poison there. */
+export const UNUSED = Number.NaN;
+
+const CHUNK = 4096;
+
+/** Fills a tensor a chunk at a time, so that a large one needs no float64 copy. */
+export function chunks(fill: (chunk: Float64Array, start: number, stream: Stream) => void): Source {
+  return (target, stream) => {
+    const count = elementCount(target.shape);
+    const chunk = new Float64Array(Math.min(CHUNK, count));
+    for (let start = 0; start < count; start += CHUNK) {
+      const part = chunk.subarray(0, Math.min(CHUNK, count - start));
+      fill(part, start, stream);
+      writeValues(target, start, part);
+    }
+  };
+}
+
+/** Each element from its flat index. */
+export function elements(valueAt: (index: number, stream: Stream) => number): Source {
+  return chunks((chunk, start, stream) => {
+    for (let i = 0; i < chunk.length; i++) chunk[i] = valueAt(start + i, stream);
+  });
+}
+
+/** Written as its own loop because large matrices use it. */
+export function uniform(low: number, high: number): Source {
+  return chunks((chunk, start, stream) => {
+    for (let i = 0; i < chunk.length; i++) chunk[i] = stream.uniform(start + i, low, high);
+  });
+}
+
+export function integers(low: number, high: number): Source {
+  return elements((index, stream) => stream.integer(index, low, high));
+}
+
+export function constant(value: number): Source {
+  return elements(() => value);
+}
+
+export function oneOf(options: readonly number[]): Source {
+  return elements((index, stream) => stream.pick(index, options));
+}
+
+/** Uniform in ±1, with about one element in `every` scaled by `size`. */
+export function outliers(size: number, every = 32): Source {
+  return elements((index, stream) => {
+    const value = stream.uniform(2 * index, -1, 1);
+    return stream.integer(2 * index + 1, 1, every) === 1 ? value * size : value;
+  });
+}
+
+/** Either sign, with sizes spread evenly over the powers of two from 2^low to 2^high. */
+export function wideRange(low: number, high: number): Source {
+  return elements((index, stream) => {
+    const sign = stream.bits(3 * index) < 0 ? -1 : 1;
+    return sign * stream.uniform(3 * index + 1, 1, 2) * 2 ** stream.integer(3 * index + 2, low, high - 1);
+  });
+}

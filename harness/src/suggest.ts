@@ -1,0 +1,33 @@
+import { UsageError } from './errors.ts';
+
+const MOST_NAMES_LISTED = 16;
+
+function editDistance(a: string, b: string): number {
+  let above = Array.from({ length: b.length + 1 }, (_, column) => column);
+  for (let row = 1; row <= a.length; row++) {
+    const current = [row];
+    for (let column = 1; column <= b.length; column++) {
+      const replace = above[column - 1] + (a[row - 1] === b[column - 1] ? 0 : 1);
+      current.push(Math.min(replace, above[column] + 1, current[column - 1] + 1));
+    }
+    above = current;
+  }
+  return above[b.length];
+}
+
+/** The valid name that `typed` most likely stands for. A name that it abbreviates wins. */
+export function nearestName(typed: string, valid: readonly string[]): string | undefined {
+  const wanted = typed.toLowerCase().slice(0, 100);
+  const distance = (name: string): number =>
+    wanted.length > 2 && name.startsWith(wanted) ? 0.5 : editDistance(wanted, name.toLowerCase());
+  return valid.toSorted((a, b) => distance(a) - distance(b))[0];
+}
+
+/** `unknown op "matvek". Did you mean "matvec"?`, with the valid names if they are few. */
+export function unknownName(what: string, typed: string, valid: readonly string[], where = ''): UsageError {
+  const nearest = nearestName(typed, valid);
+  const place = where && ` ${where}`;
+  const hint = nearest === undefined ? '' : ` Did you mean "${nearest}"?`;
+  const list = valid.length > 1 && valid.length <= MOST_NAMES_LISTED ? ` Valid: ${valid.join(', ')}.` : '';
+  return new UsageError(`unknown ${what} ${JSON.stringify(typed)}${place}.${hint}${list}`);
+}

@@ -1,0 +1,32 @@
+import type { BackendRecord, Finding, Level, Note, Result, Shard } from './report.ts';
+import type { Session } from './session.ts';
+
+/** Where a suite puts what it has found, as it goes, so that an interrupted run still has it. */
+export interface Collector {
+  readonly results: Result[];
+  readonly findings: Finding[];
+  readonly notes: Note[];
+}
+
+/** What the op, model and contract suites all run with. */
+export interface SuiteContext extends Collector {
+  readonly sessions: readonly Session[];
+  /** Backends that could not start. A suite gives each of them a skip for everything that it would have run. */
+  readonly absent: readonly BackendRecord[];
+  readonly seed: number;
+  readonly level: Level;
+  readonly shard?: Shard;
+  /** For one case. Default: a limit that grows with the case. */
+  readonly timeoutMs?: number;
+  /** A suite stops at its next case once this is aborted. */
+  readonly signal?: AbortSignal;
+  /** Flags that a repeat command needs besides backend, seed and case, such as `--browser`. */
+  readonly repeatFlags?: readonly string[];
+  /** Says what is running now. */
+  progress?(label: string): void;
+}
+
+/** Whether the unit of work with this running number belongs to the shard. */
+export function inShard(unit: number, shard: Shard | undefined): boolean {
+  return shard === undefined || unit % shard.count === shard.index - 1;
+}

@@ -1,0 +1,3 @@
+import type { VariantsByOp } from '../variants.ts';
+
+export const attentionVariants: VariantsByOp = {};

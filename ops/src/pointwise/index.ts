@@ -1,0 +1,3 @@
+import { SiluMul } from './silu-mul.ts';
+
+export const pointwiseOps = { silu_mul: new SiluMul() };
