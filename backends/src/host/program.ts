@@ -15,8 +15,8 @@ interface Slot {
   readonly name: string;
 }
 
-function forEachOperand<Value>(call: Call, valueOf: (view: View) => Value): Record<string, Value> {
-  return Object.fromEntries(Object.entries(call.operands).map(([name, view]) => [name, valueOf(view)]));
+function forEachOperand<Value>(call: Call, describe: (view: View) => Value): Record<string, Value> {
+  return Object.fromEntries(Object.entries(call.operands).map(([name, view]) => [name, describe(view)]));
 }
 
 async function contextOf(
