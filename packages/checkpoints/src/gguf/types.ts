@@ -1,0 +1,66 @@
+import type { StoredType } from '../stored.ts';
+
+export const MAGIC = 'GGUF';
+export const DEFAULT_ALIGNMENT = 32;
+
+/** Metadata value types, at the index of their id. */
+export const VALUE_TYPES = [
+  'u8',
+  'i8',
+  'u16',
+  'i16',
+  'u32',
+  'i32',
+  'f32',
+  'bool',
+  'string',
+  'array',
+  'u64',
+  'i64',
+  'f64',
+] as const;
+export type ValueType = (typeof VALUE_TYPES)[number];
+
+export const TENSOR_TYPES: ReadonlyMap<number, StoredType> = new Map([
+  [0, 'f32'],
+  [1, 'f16'],
+  [2, 'q4_0'],
+  [3, 'q4_1'],
+  [6, 'q5_0'],
+  [7, 'q5_1'],
+  [8, 'q8_0'],
+  [10, 'q2_k'],
+  [11, 'q3_k'],
+  [12, 'q4_k'],
+  [13, 'q5_k'],
+  [14, 'q6_k'],
+  [20, 'iq4_nl'],
+  [26, 'i32'],
+  [27, 'i64'],
+  [28, 'f64'],
+  [30, 'bf16'],
+  [39, 'mxfp4'],
+]);
+
+/** ggml's other types, so that an error can name them. */
+const UNSUPPORTED_TYPES: ReadonlyMap<number, string> = new Map([
+  [9, 'Q8_1'],
+  [15, 'Q8_K'],
+  [16, 'IQ2_XXS'],
+  [17, 'IQ2_XS'],
+  [18, 'IQ3_XXS'],
+  [19, 'IQ1_S'],
+  [21, 'IQ3_S'],
+  [22, 'IQ2_S'],
+  [23, 'IQ4_XS'],
+  [24, 'I8'],
+  [25, 'I16'],
+  [29, 'IQ1_M'],
+  [34, 'TQ1_0'],
+  [35, 'TQ2_0'],
+]);
+
+export function tensorTypeName(id: number): string {
+  const name = TENSOR_TYPES.get(id)?.toUpperCase() ?? UNSUPPORTED_TYPES.get(id);
+  return name === undefined ? `${id}` : `${name} (${id})`;
+}

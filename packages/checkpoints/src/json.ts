@@ -1,0 +1,32 @@
+import { messageOf } from '@opdiff/harness/errors';
+import { decodeText, isRecord } from '@opdiff/harness/file-text';
+import { InputFile, MOST_HEADER_BYTES } from './input-file.ts';
+
+function parseJson(file: InputFile, what: string, bytes: Uint8Array): unknown {
+  try {
+    return JSON.parse(decodeText(bytes));
+  } catch (error) {
+    throw file.error(`${what} is not valid JSON: ${messageOf(error)}`);
+  }
+}
+
+/** The JSON object that lies in a part of the file. */
+export async function readObject(
+  file: InputFile,
+  what: string,
+  position: number,
+  length: number,
+): Promise<Record<string, unknown>> {
+  if (length > MOST_HEADER_BYTES) throw file.error(`${what} takes ${length} bytes; the limit is ${MOST_HEADER_BYTES}`);
+  const value = parseJson(file, what, await file.read(what, position, length));
+  if (!isRecord(value)) throw file.error(`${what} is not a JSON object`);
+  return value;
+}
+
+export function readJsonFile(path: string): Promise<Record<string, unknown>> {
+  return InputFile.open(path, async (file) => {
+    const value = await readObject(file, 'the file', 0, file.size);
+    await file.close();
+    return value;
+  });
+}

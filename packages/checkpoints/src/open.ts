@@ -1,0 +1,83 @@
+import { existsSync } from 'node:fs';
+import { readdir, stat } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { UsageError } from '@opdiff/harness/errors';
+import { decodeText, fileProblem } from '@opdiff/harness/file-text';
+import type { Checkpoint } from './checkpoint.ts';
+import { openGguf, partsOf } from './gguf/read.ts';
+import { MAGIC } from './gguf/types.ts';
+import { CONFIG, INDEX, isIndex, openHuggingFace, readIndex, WEIGHTS } from './huggingface.ts';
+import { InputFile } from './input-file.ts';
+
+const PYTORCH_PICKLE = /\.(bin|pt|pth|ckpt)$/;
+const CONVERT_ADVICE = 'opdiff reads safetensors and GGUF, not PyTorch pickles. Save the model as safetensors';
+
+async function orUsageError<T>(path: string, work: Promise<T>): Promise<T> {
+  try {
+    return await work;
+  } catch (error) {
+    throw new UsageError(`cannot read ${path}: ${fileProblem(error)}`);
+  }
+}
+
+function onlyOne(folder: string, candidates: readonly string[]): string | undefined {
+  if (candidates.length <= 1) return candidates[0];
+  throw new UsageError(`${folder} holds several files of weights: ${candidates.join(', ')}. Name the one to use`);
+}
+
+/** The weights that go with a config.json, in the order in which transformers looks for them. */
+function weightsIn(folder: string, names: readonly string[]): string {
+  const loose = names.filter((name) => name.endsWith('.safetensors'));
+  const isShard = (name: string): boolean => /-of-0*(?!1\.)[1-9]\d*\.safetensors$/.test(name);
+  const indexed = [WEIGHTS, INDEX].find((name) => names.includes(name)) ?? onlyOne(folder, names.filter(isIndex));
+  if (indexed !== undefined) return join(folder, indexed);
+  if (loose.some(isShard)) throw new UsageError(`${join(folder, INDEX)} is missing: it lists the shards. Download it`);
+  const advice = names.some((name) => PYTORCH_PICKLE.test(name)) ? CONVERT_ADVICE : 'Download the weights';
+  const others = loose.length > 0 ? `, or name the file to use: ${loose.join(', ')}` : '';
+  throw new UsageError(`${folder} has neither ${WEIGHTS} nor ${INDEX}. ${advice}${others}`);
+}
+
+async function listFolder(folder: string): Promise<string[]> {
+  return (await orUsageError(folder, readdir(folder))).sort();
+}
+
+async function openFolder(folder: string): Promise<Checkpoint> {
+  const names = await listFolder(folder);
+  const isHuggingFace = names.includes(CONFIG) && names.some((name) => name.includes('.safetensors'));
+  const models = names.filter((name) => name.endsWith('.gguf') && partsOf(name)[0] === name);
+  const gguf = isHuggingFace ? undefined : onlyOne(folder, models);
+  if (gguf !== undefined) return openGguf(join(folder, gguf));
+  if (!names.some((name) => name === CONFIG || name.endsWith('.safetensors'))) {
+    throw new UsageError(`${folder} is no checkpoint: it has no ${CONFIG} and no .gguf file`);
+  }
+  return openHuggingFace(join(folder, CONFIG), weightsIn(folder, names));
+}
+
+/** One shard stands for all that its index lists. */
+async function wholeOf(weights: string): Promise<string> {
+  const index = join(dirname(weights), INDEX);
+  if (isIndex(weights) || basename(weights) === WEIGHTS || !existsSync(index)) return weights;
+  return (await readIndex(index)).has(basename(weights)) ? index : weights;
+}
+
+/** Download caches keep files under their hash, with no extension. */
+function startsAsGguf(path: string): Promise<boolean> {
+  return InputFile.open(path, async (file) => {
+    const magic = decodeText(file.peek(0, MAGIC.length));
+    await file.close();
+    return magic === MAGIC;
+  });
+}
+
+/** Opens a Hugging Face folder, its config.json, its index or one of its weights files, or a GGUF file. */
+export async function openCheckpoint(path: string): Promise<Checkpoint> {
+  if ((await orUsageError(path, stat(path))).isDirectory()) return openFolder(path);
+  if (path.endsWith('.gguf') || (await startsAsGguf(path))) return openGguf(path);
+  const folder = dirname(path);
+  if (path.endsWith('.safetensors') || isIndex(path)) return openHuggingFace(join(folder, CONFIG), await wholeOf(path));
+  if (path.endsWith('.json')) return openHuggingFace(path, weightsIn(folder, await listFolder(folder)));
+  if (PYTORCH_PICKLE.test(path)) throw new UsageError(`${path}: ${CONVERT_ADVICE}`);
+  throw new UsageError(
+    `${path} is no checkpoint. Name a model's folder, its ${CONFIG}, or a .safetensors or .gguf file`,
+  );
+}

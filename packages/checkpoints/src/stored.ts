@@ -1,0 +1,133 @@
+import { constants } from 'node:buffer';
+import { byteLength, elementCount, type HostType } from '@opdiff/harness/dtype';
+import { UsageError } from '@opdiff/harness/errors';
+import { type Tensor, tensorOfBytes } from '@opdiff/harness/tensor';
+import type { Rows, TensorInfo, TensorSource } from './checkpoint.ts';
+import type { InputFile } from './input-file.ts';
+
+export type StoredType = HostType | 'i64' | 'u32';
+
+/** Where a tensor's bytes lie. */
+export interface StoredTensor {
+  readonly name: string;
+  readonly file: InputFile;
+  /** `undefined` for a type that cannot be read. */
+  readonly type: StoredType | undefined;
+  /** As the format calls it. */
+  readonly typeName: string;
+  readonly shape: readonly number[];
+  readonly start: number;
+  readonly end: number;
+}
+
+/** The tensors of one open file. */
+export interface TensorFile {
+  readonly file: InputFile;
+  readonly tensors: readonly StoredTensor[];
+}
+
+export function tensorLabel(name: string): string {
+  return `tensor ${JSON.stringify(name.slice(0, 200))}`;
+}
+
+export function storedBytes(type: StoredType, elements: number): number {
+  if (type === 'i64') return elements * 8;
+  return byteLength(type === 'u32' ? 'i32' : type, elements);
+}
+
+/** Checks what a header claims against the file, so that no later read can be larger than the file. */
+export function checkPlacement({ file, tensors }: TensorFile): void {
+  let previous: StoredTensor | undefined;
+  for (const tensor of tensors.toSorted((a, b) => a.start - b.start)) {
+    if (tensor.end > file.size) throw file.truncated(tensorLabel(tensor.name), tensor.end);
+    if (tensor.end === tensor.start) continue;
+    if (previous !== undefined && tensor.start < previous.end) {
+      throw file.error(`${tensorLabel(tensor.name)} overlaps ${tensorLabel(previous.name)}: the header is damaged`);
+    }
+    previous = tensor;
+  }
+}
+
+function readableType({ name, file, type, typeName }: StoredTensor): StoredType {
+  if (type !== undefined) return type;
+  const advice = 'Convert the file to a type that opdiff reads, such as F32, F16 or BF16';
+  throw file.error(`${tensorLabel(name)} has the unsupported type ${typeName}. ${advice}`);
+}
+
+function infoOf(tensor: StoredTensor): TensorInfo {
+  const type = readableType(tensor);
+  return { dtype: type === 'i64' || type === 'u32' ? 'i32' : type, shape: tensor.shape, file: tensor.file.path };
+}
+
+function narrowed({ name, file }: StoredTensor, values: BigInt64Array | Uint32Array): Int32Array {
+  return Int32Array.from({ length: values.length }, (_, index) => {
+    const value = Number(values[index]);
+    if ((value | 0) === value) return value;
+    throw file.error(`${tensorLabel(name)} holds ${values[index]} at element ${index}, which does not fit in an i32`);
+  });
+}
+
+function checkRows({ name, file, shape }: StoredTensor, { start, count }: Rows): void {
+  if (start >= 0 && count >= 0 && start + count <= (shape[0] ?? 0)) return;
+  throw file.error(`${tensorLabel(name)} of shape [${shape.join(', ')}] has no rows ${start} to ${start + count - 1}`);
+}
+
+async function readTensor(tensor: StoredTensor, rows: Rows | undefined): Promise<Tensor> {
+  const type = readableType(tensor);
+  const label = tensorLabel(tensor.name);
+  if (rows !== undefined) checkRows(tensor, rows);
+  const rowShape = tensor.shape.slice(1);
+  const shape = rows === undefined ? tensor.shape : [rows.count, ...rowShape];
+  const skipped = storedBytes(type, (rows?.start ?? 0) * elementCount(rowShape));
+  const length = storedBytes(type, elementCount(shape));
+  if (length > constants.MAX_LENGTH) {
+    throw tensor.file.error(`${label} takes ${length} bytes, more than Node ${process.version} holds in one array`);
+  }
+  const bytes = await tensor.file.read(label, tensor.start + skipped, length);
+  if (type === 'i64') return { dtype: 'i32', shape, data: narrowed(tensor, new BigInt64Array(bytes.buffer)) };
+  if (type === 'u32') return { dtype: 'i32', shape, data: narrowed(tensor, new Uint32Array(bytes.buffer)) };
+  return tensorOfBytes(type, shape, bytes);
+}
+
+async function closeAll(files: readonly TensorFile[]): Promise<void> {
+  await Promise.all(files.map(({ file }) => file.close()));
+}
+
+function byName(files: readonly TensorFile[]): Map<string, StoredTensor> {
+  const all = new Map<string, StoredTensor>();
+  for (const tensor of files.flatMap(({ tensors }) => tensors)) {
+    const twin = all.get(tensor.name);
+    if (twin !== undefined) throw tensor.file.error(`${tensorLabel(tensor.name)} is in ${twin.file.path} already`);
+    all.set(tensor.name, tensor);
+  }
+  return all;
+}
+
+/** One source over the files that `openFiles` adds. If anything throws, none of them stays open. */
+export async function tensorSource(
+  path: string,
+  openFiles: (files: TensorFile[]) => Promise<void>,
+): Promise<TensorSource> {
+  const files: TensorFile[] = [];
+  let tensors: Map<string, StoredTensor>;
+  try {
+    await openFiles(files);
+    tensors = byName(files);
+  } catch (error) {
+    await closeAll(files);
+    throw error;
+  }
+  return {
+    names: () => [...tensors.keys()],
+    describe(name) {
+      const tensor = tensors.get(name);
+      return tensor && infoOf(tensor);
+    },
+    async read(name, rows) {
+      const tensor = tensors.get(name);
+      if (tensor === undefined) throw new UsageError(`${path}: ${tensorLabel(name)} is missing`);
+      return readTensor(tensor, rows);
+    },
+    close: () => closeAll(files),
+  };
+}
