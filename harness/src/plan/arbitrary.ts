@@ -1,0 +1,54 @@
+import fc from 'fast-check';
+import { type Case, paramTable, repairedCase, type SomeParams, workOf } from '../case.ts';
+import type { OpSpec } from '../op-spec.ts';
+import type { Param, Params, ParamValue, SizeParam } from '../params.ts';
+
+/** Both sides of the vector widths and tile sizes that kernels use. */
+export const EDGE_SIZES = [
+  1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256, 257, 1023, 1024, 1025,
+];
+
+function sizeArbitrary({ min = 1, drawUpTo, typical = [] }: SizeParam): fc.Arbitrary<number> {
+  const edges = EDGE_SIZES.filter((size) => size >= min && size <= drawUpTo);
+  return fc.oneof(fc.integer({ min, max: Math.max(min, drawUpTo) }), fc.constantFrom(min, ...edges, ...typical));
+}
+
+/** `undefined` leaves a param at its default, which may follow from the others. */
+function paramArbitrary(
+  param: Param,
+  accepted: readonly ParamValue[] | undefined,
+): fc.Arbitrary<ParamValue | undefined> {
+  if ('values' in param) return fc.constantFrom(...(accepted ?? param.values));
+  return param.kind === 'size' ? sizeArbitrary(param) : fc.constantFrom(undefined, ...param.draws);
+}
+
+/** Halves sizes in turn, since the largest alone may be held up by the others. */
+function withinWork(spec: OpSpec, drawn: SomeParams, mostWork: number): Case | undefined {
+  const sizes = Object.entries(spec.params).flatMap(([name, param]) =>
+    param.kind === 'size' ? [{ name, min: param.min ?? 1 }] : [],
+  );
+  const params = { ...drawn };
+  for (let turn = 0; ; turn++) {
+    const testCase = repairedCase(spec, params);
+    if (testCase === undefined || workOf(testCase) <= mostWork) return testCase;
+    const reducible = sizes.filter(({ name, min }) => Number(params[name]) > min);
+    if (reducible.length === 0) return testCase;
+    const { name, min } = reducible[turn % reducible.length];
+    params[name] = Math.max(min, Math.floor(Number(params[name]) / 2));
+  }
+}
+
+/** Valid cases in the given conventions, of about `mostWork` at most. The same seed gives the same list. */
+export function sampleCases(
+  spec: OpSpec,
+  conventions: Readonly<Record<string, readonly Params[string][]>>,
+  options: { readonly seed: number; readonly count: number; readonly mostWork: number },
+): Case[] {
+  const fields = Object.entries(paramTable(spec)).map(([name, param]) => [
+    name,
+    paramArbitrary(param, conventions[name]),
+  ]);
+  const arbitrary = fc.record<SomeParams>(Object.fromEntries(fields));
+  const drawn = fc.sample(arbitrary, { seed: options.seed, numRuns: options.count, unbiased: true });
+  return drawn.flatMap((params) => withinWork(spec, params, options.mostWork) ?? []);
+}

@@ -1,0 +1,106 @@
+import { type Case, repairedCase, workOf } from '../case.ts';
+import { Stream } from '../random.ts';
+import type { Level } from '../report.ts';
+import type { Lane } from '../run/lane.ts';
+import { sampleCases } from './arbitrary.ts';
+import { fitCases, searchSupported } from './fit.ts';
+import { historyChain } from './history.ts';
+import { type NamedCase, namedCases } from './named.ts';
+
+const RANDOM_CASES = { default: 12, full: 60 };
+const MOST_RANDOM_WORK = { default: 2 ** 16, full: 2 ** 20 };
+/** A kernel for very few shapes may have no more cases to give. */
+const MOST_BARREN_BATCHES = 4;
+const BATCH = 32;
+
+export interface PlanOptions {
+  readonly seed: number;
+  readonly level: Level;
+  /** Default: 12, or 60 at the full level. */
+  readonly randomCases?: number;
+}
+
+/** The cases of one kernel. It depends on the kernel's declarations and the options, never on a result. */
+export class Plan {
+  /** Cases that must stay together, in this order, when the work is split. */
+  readonly units: Case[][] = [];
+  /** Named cases outside `supports`. Each is a skip, and its nearest supported case runs in its place. */
+  readonly unsupported: { readonly testCase: NamedCase; readonly reason: string }[] = [];
+  private readonly lane: Lane;
+  private readonly options: PlanOptions;
+  private readonly ids = new Set<string>();
+  private anchor: Case | undefined;
+  private batches = 0;
+
+  private constructor(lane: Lane, options: PlanOptions) {
+    this.lane = lane;
+    this.options = options;
+  }
+
+  static async of(lane: Lane, options: PlanOptions): Promise<Plan> {
+    const plan = new Plan(lane, options);
+    await plan.build();
+    return plan;
+  }
+
+  /** Up to `count` supported cases that the plan has not given before. */
+  async drawMore(count: number, level = this.options.level): Promise<Case[]> {
+    const { lane, options } = this;
+    const drawn: Case[] = [];
+    for (let barren = 0; drawn.length < count && barren < MOST_BARREN_BATCHES; ) {
+      const seed = new Stream(`${options.seed}/${lane.spec.name}`).bits(this.batches++);
+      const batch = sampleCases(lane.spec, lane.conventions, { seed, count: BATCH, mostWork: MOST_RANDOM_WORK[level] });
+      const before = drawn.length;
+      for (const testCase of await this.fit(batch))
+        if (drawn.length < count && this.claim(testCase)) drawn.push(testCase);
+      barren = drawn.length > before ? 0 : barren + 1;
+    }
+    return drawn;
+  }
+
+  private claim({ id }: Case): boolean {
+    const isNew = !this.ids.has(id);
+    this.ids.add(id);
+    return isNew;
+  }
+
+  /** Each case, or else the nearest supported one. */
+  private async fit(cases: readonly Case[]): Promise<Case[]> {
+    const supported = new Set(await this.lane.supported(cases));
+    if (this.anchor === undefined || supported.size === cases.length) return [...supported];
+    const fitted = await fitCases(
+      this.lane,
+      this.anchor,
+      cases.filter((testCase) => !supported.has(testCase)),
+    );
+    return cases.map((testCase) => (supported.has(testCase) ? testCase : (fitted.shift() as Case)));
+  }
+
+  private async build(): Promise<void> {
+    const { lane, options } = this;
+    const named = [...new Map(namedCases(lane, options.level).map((testCase) => [testCase.id, testCase])).values()];
+    const answers = await lane.ask(named);
+    const supported = named.filter((_, index) => 'precision' in answers[index]);
+    for (const [index, answer] of answers.entries()) {
+      if ('reason' in answer) this.unsupported.push({ testCase: named[index], reason: answer.reason });
+    }
+    this.anchor =
+      supported.toSorted((a, b) => workOf(a) - workOf(b))[0] ??
+      (await searchSupported(
+        lane,
+        this.unsupported.map(({ reason }) => reason),
+      ));
+
+    // The chain comes first, so that no case of it is dropped as a repeat of a named one.
+    const [start] = await this.fit([repairedCase(lane.spec, lane.usualConventions) ?? []].flat());
+    const chain = start === undefined ? [] : await historyChain(lane, start);
+    this.units.push(chain.filter((testCase) => this.claim(testCase)));
+
+    const wanted = named.filter((testCase) => !testCase.large || supported.includes(testCase));
+    const fitted = await this.fit(wanted);
+    const lostToFitting = wanted.length - new Set(fitted.map(({ id }) => id)).size;
+    const singles = fitted.filter((testCase) => this.claim(testCase));
+    singles.push(...(await this.drawMore((options.randomCases ?? RANDOM_CASES[options.level]) + lostToFitting)));
+    for (const testCase of singles) this.units.push([testCase]);
+  }
+}

@@ -1,0 +1,104 @@
+import { type Case, operandsOf } from '../case.ts';
+import { elementCount } from '../dtype.ts';
+import type { Expectations, Tensors } from '../fault.ts';
+import type { OpSpec } from '../op-spec.ts';
+import type { Params, Poison } from '../params.ts';
+import type { Arithmetic, Precision } from '../precision.ts';
+import { Stream } from '../random.ts';
+import type { Source } from '../sources.ts';
+import { writeValues, zeroTensor } from '../tensor.ts';
+import { guardRanges, type PlacedOperand, pack, place, unpack } from './memory.ts';
+import { dirt, fillGuard, poisonUnused } from './poison.ts';
+
+/** A case with all of its bytes. Under `in_place`, `x` and `y` share one image. */
+export class DrawnCase implements Case {
+  readonly spec: OpSpec;
+  readonly params: Params;
+  readonly id: string;
+  readonly operands: readonly PlacedOperand[];
+  readonly inputs: Tensors;
+  private readonly references = new Map<string, Expectations>();
+
+  constructor({ spec, params, id }: Case, operands: readonly PlacedOperand[]) {
+    this.spec = spec;
+    this.params = params;
+    this.id = id;
+    this.operands = operands;
+    const inputs = operands.filter(({ access }) => access !== 'write');
+    this.inputs = Object.fromEntries(inputs.map((operand) => [operand.name, unpack(operand, operand.image)]));
+  }
+
+  get outputs(): PlacedOperand[] {
+    return this.operands.filter(({ access }) => access !== 'read');
+  }
+
+  operand(name: string): PlacedOperand {
+    const operand = this.operands.find((candidate) => candidate.name === name);
+    if (operand === undefined) throw new Error(`${this.id} has no operand ${name}`);
+    return operand;
+  }
+
+  arithmetic(precision: Precision, looseTrig: boolean): Arithmetic {
+    const independent = this.spec.families[String(this.params.input)].independent === true;
+    return { ...precision, looseTrig: looseTrig && this.spec.usesTrig, independent, valuesOnly: false };
+  }
+
+  /** Computed once for all the backends that share the arithmetic. */
+  expected(arithmetic: Arithmetic): Expectations {
+    const key = [arithmetic.operands, arithmetic.accumulate, arithmetic.rounding, arithmetic.looseTrig].join();
+    let expected = this.references.get(key);
+    if (expected === undefined) {
+      expected = this.spec.reference(this.inputs, this.params, arithmetic);
+      this.references.set(key, expected);
+    }
+    return expected;
+  }
+
+  /** The right answer that is nearest to these outputs. */
+  expectedFor(got: Tensors, arithmetic: Arithmetic): Expectations {
+    return this.spec.nearestAnswer?.(got, this.inputs, this.params, arithmetic) ?? this.expected(arithmetic);
+  }
+}
+
+function fillOperand(
+  operand: PlacedOperand,
+  content: Source | ArrayLike<number>,
+  poison: Poison,
+  stream: Stream,
+): void {
+  const { dtype, shape, image } = operand;
+  const tensor = unpack(operand, image);
+  // An i32 cannot hold the mark of an unused element.
+  const target = dtype === 'i32' ? zeroTensor('f64', shape) : tensor;
+  if (typeof content === 'function') content(target, stream);
+  else writeValues(target, 0, content);
+  poisonUnused(target, dtype, poison, stream.fork('unused'));
+  if (target !== tensor) writeValues(tensor, 0, target.data);
+  pack(operand, tensor);
+  const guardStream = stream.fork('guard');
+  for (const { start, end } of guardRanges(operand))
+    fillGuard(image.subarray(start, end), dtype, poison, guardStream, start);
+}
+
+/** The bytes depend on the case's id and the seed, and on nothing else. */
+export function drawCase(testCase: Case, seed: number): DrawnCase {
+  const { spec, params, id } = testCase;
+  const stream = new Stream(`${seed}/${id}`);
+  const poison = params.poison as Poison;
+  const contents = spec.families[String(params.input)].draw(params, stream.fork('*'));
+  const placed: PlacedOperand[] = [];
+  for (const operand of operandsOf(spec, params)) {
+    const alias = params.in_place === true && operand.name === 'y' && placed.find(({ name }) => name === 'x');
+    if (alias) {
+      placed.push({ ...alias, name: operand.name, access: operand.access });
+      continue;
+    }
+    const content = operand.access === 'write' ? dirt(operand.dtype, poison) : contents[operand.name];
+    const fits = typeof content === 'function' || content?.length === elementCount(operand.shape);
+    if (!fits) throw new Error(`the input family of ${id} does not fill ${operand.name}`);
+    const placedOperand = place(operand, placed.length, params);
+    fillOperand(placedOperand, content, poison, stream.fork(operand.name));
+    placed.push(placedOperand);
+  }
+  return new DrawnCase(testCase, placed);
+}

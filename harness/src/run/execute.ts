@@ -1,0 +1,83 @@
+import type { BufferId, Call, Device } from '../device.ts';
+import type { Tensors } from '../fault.ts';
+import { type Damage, findDamage, findGuardDamage } from './damage.ts';
+import type { DrawnCase } from './draw.ts';
+import { type PlacedOperand, unpack } from './memory.ts';
+
+/** Inputs come back in pieces, so that checking a large matrix needs no second copy of it. */
+const READ_BYTES = 32 * 2 ** 20;
+
+export interface Execution {
+  readonly outputs: Tensors;
+  readonly damage?: Damage;
+}
+
+export interface ExecuteOptions {
+  readonly kernel?: string;
+  readonly widenBindings?: boolean;
+  /** Host work to do while the device is busy. */
+  meanwhile?(): void;
+}
+
+type Buffers = ReadonlyMap<Uint8Array, BufferId>;
+
+function callOf(drawn: DrawnCase, buffers: Buffers, kernel: string | undefined): Call {
+  const views = drawn.operands.map(({ name, image, dtype, shape, offset, rowStride }) => [
+    name,
+    { buffer: buffers.get(image), dtype, shape, offset, rowStride },
+  ]);
+  const writes = drawn.outputs.map(({ name }) => name);
+  return { op: drawn.spec.name, kernel, params: drawn.params, operands: Object.fromEntries(views), writes };
+}
+
+async function checkInput(device: Device, buffer: BufferId, operand: PlacedOperand): Promise<Damage | undefined> {
+  const { length } = operand.image;
+  for (let start = 0; start < length; start += READ_BYTES) {
+    const damage = findDamage(operand, await device.read(buffer, start, Math.min(READ_BYTES, length - start)), start);
+    if (damage !== undefined) return damage;
+  }
+  return undefined;
+}
+
+async function readBack(device: Device, drawn: DrawnCase, buffers: Buffers): Promise<Execution> {
+  const { outputs } = drawn;
+  const inputs = drawn.operands.filter(({ image }) => outputs.every((output) => output.image !== image));
+  const bufferOf = ({ image }: PlacedOperand): BufferId => buffers.get(image) as BufferId;
+  const [images, inputDamage] = await Promise.all([
+    Promise.all(outputs.map((output) => device.read(bufferOf(output), 0, output.image.length))),
+    Promise.all(inputs.map((input) => checkInput(device, bufferOf(input), input))),
+  ]);
+  const guardDamage = outputs.map((output, index) => findGuardDamage(output, images[index]));
+  return {
+    outputs: Object.fromEntries(outputs.map((output, index) => [output.name, unpack(output, images[index])])),
+    damage: [...guardDamage, ...inputDamage].find(Boolean),
+  };
+}
+
+/** Runs a case as a program of one call, in fresh buffers, and checks all the memory that it must not change. */
+export async function execute(device: Device, drawn: DrawnCase, options: ExecuteOptions = {}): Promise<Execution> {
+  const buffers = new Map<Uint8Array, BufferId>();
+  try {
+    for (const { image, dtype } of drawn.operands) {
+      if (buffers.has(image)) continue;
+      const buffer = device.allocate(dtype, image.length);
+      buffers.set(image, buffer);
+      device.write(buffer, 0, image);
+    }
+    const { kernel, widenBindings, meanwhile } = options;
+    const program = await device.prepare({ calls: [callOf(drawn, buffers, kernel)], widenBindings });
+    try {
+      const [, execution] = await Promise.all([
+        device.run(program),
+        readBack(device, drawn, buffers),
+        // A turn later, so that the commands above are on their way.
+        Promise.resolve().then(meanwhile),
+      ]);
+      return execution;
+    } finally {
+      device.discard(program);
+    }
+  } finally {
+    for (const buffer of buffers.values()) device.release(buffer);
+  }
+}

@@ -1,0 +1,115 @@
+import { bytesOfCase, workOf } from '../case.ts';
+import { DeviceHung, DeviceLost, messageOf, UsageError } from '../errors.ts';
+import type { Tensors } from '../fault.ts';
+import type { Arithmetic, Precision } from '../precision.ts';
+import { bytesOf } from '../tensor.ts';
+import { type DamageKind, firstDifference } from './damage.ts';
+import type { DrawnCase } from './draw.ts';
+import { type Execution, execute } from './execute.ts';
+import { describeJudgement, type Judgement, judge, provesNothing } from './judge.ts';
+import type { Lane } from './lane.ts';
+
+/** Larger cases run once: the small ones show races and stray writes as well. */
+const MOST_BYTES_REPEATED = 4 * 2 ** 20;
+/** A GPU's first case may have a shader to compile, in software. */
+const BASE_LIMIT_MS = { host: 10_000, webgpu: 30_000, webgl: 30_000 };
+/** Far slower than an interpreter. */
+const SLOWEST_WORK_PER_MS = 500;
+
+export type ErrorSymptom = 'threw' | 'crashed' | 'hung';
+export type Symptom = 'wrong' | 'unstable' | DamageKind | ErrorSymptom;
+
+/** What came of running one case on one kernel. */
+export type Trial =
+  | {
+      readonly status: 'error';
+      readonly symptom: ErrorSymptom;
+      readonly reason: string;
+      readonly judgement?: undefined;
+    }
+  | (Judged & { readonly status: 'pass'; readonly reason?: undefined; readonly symptom?: undefined })
+  | (Judged & { readonly status: 'skip'; readonly reason: string; readonly symptom?: undefined })
+  | (Judged & { readonly status: 'fail'; readonly reason: string; readonly symptom: Symptom });
+
+interface Judged {
+  readonly judgement: Judgement;
+  readonly arithmetic: Arithmetic;
+  /** A repeat gave other bits. */
+  readonly unstable: boolean;
+}
+
+export interface TrialOptions {
+  readonly timeoutMs?: number;
+  /** Other bits on a repeat are a failure. */
+  readonly deterministic?: boolean;
+}
+
+function sameBits(a: Tensors, b: Tensors): boolean {
+  return Object.keys(a).every(
+    (name) => firstDifference(bytesOf(a[name]), bytesOf(b[name])) === a[name].data.byteLength,
+  );
+}
+
+function errorTrial(error: unknown): Trial {
+  const reason = messageOf(error) || 'threw without a message';
+  if (error instanceof DeviceHung) return { status: 'error', symptom: 'hung', reason };
+  return { status: 'error', symptom: error instanceof DeviceLost ? 'crashed' : 'threw', reason };
+}
+
+function verdictOn(drawn: DrawnCase, runs: Execution[], arithmetic: Arithmetic, options: TrialOptions): Trial {
+  const unstable = runs.length > 1 && !sameBits(runs[0].outputs, runs[1].outputs);
+  const distinctRuns = unstable ? runs : runs.slice(0, 1);
+  const judgements = distinctRuns.map(({ outputs }) => judge(outputs, drawn.expectedFor(outputs, arithmetic)));
+  const judgement = judgements.find(({ wrong }) => wrong > 0) ?? judgements[0];
+  const judged = { judgement, arithmetic, unstable };
+  const damage = runs.find((run) => run.damage)?.damage;
+  if (damage !== undefined) return { ...judged, status: 'fail', symptom: damage.kind, reason: damage.reason };
+  if (judgement.wrong > 0) return { ...judged, status: 'fail', symptom: 'wrong', reason: describeJudgement(judgement) };
+  if (unstable && options.deterministic) {
+    return { ...judged, status: 'fail', symptom: 'unstable', reason: 'a repeat of the case gave different bits' };
+  }
+  if (provesNothing(judgement)) {
+    return { ...judged, status: 'skip', reason: 'no evidence: at the declared precision, zeros would pass too' };
+  }
+  return { ...judged, status: 'pass' };
+}
+
+/** The reference's own failure is ours or the spec's to mend, never the backend's. */
+function computeReference(drawn: DrawnCase, arithmetic: Arithmetic): void {
+  try {
+    drawn.expected(arithmetic);
+  } catch (error) {
+    throw new UsageError(`the reference of ${drawn.spec.name} threw on ${drawn.id}: ${messageOf(error)}`, {
+      cause: error,
+    });
+  }
+}
+
+/** Runs a case twice: with exact bindings, and then with bindings that let a stray write reach the guard band. */
+export async function runTrial(
+  lane: Lane,
+  drawn: DrawnCase,
+  precision: Precision,
+  options: TrialOptions,
+): Promise<Trial> {
+  const { session, kernel } = lane;
+  const arithmetic = drawn.arithmetic(precision, lane.looseTrig);
+  const limitMs =
+    options.timeoutMs ?? BASE_LIMIT_MS[session.info.kind] + Math.round(workOf(drawn) / SLOWEST_WORK_PER_MS);
+  const repeats = options.deterministic || bytesOfCase(drawn) <= MOST_BYTES_REPEATED;
+  const meanwhile = (): void => computeReference(drawn, arithmetic);
+  const runs: Execution[] = [];
+  try {
+    for (const widenBindings of repeats ? [false, true] : [false]) {
+      runs.push(
+        await session.use(limitMs, (device) =>
+          execute(device, drawn, { kernel: kernel.name, widenBindings, meanwhile }),
+        ),
+      );
+    }
+  } catch (error) {
+    if (error instanceof UsageError) throw error;
+    return errorTrial(error);
+  }
+  return verdictOn(drawn, runs, arithmetic, options);
+}
