@@ -1,0 +1,143 @@
+import { completeParams, operandsOf, paramsProblem, type SomeParams } from '../case.ts';
+import { type DType, elementCount } from '../dtype.ts';
+import { UsageError } from '../errors.ts';
+import { erased, type OpSpec, type SomeOp } from '../op-spec.ts';
+import type { ForInputs, ForOutputs, ResolvedOperand } from '../operand.ts';
+import type { ParamsOf, ParamTable } from '../params.ts';
+import type { Given, Graph, Node, Role, Spelling, Stage, Value } from './graph.ts';
+
+/** An op's spec with its own types. */
+export type TypedOp = SomeOp & { readonly params: ParamTable; readonly operands: object };
+
+/** The name of an output. Its shape is the op's, unless one with as many elements is given. */
+export type StageName =
+  string | { readonly name: string; readonly shape?: readonly number[]; readonly internal?: boolean };
+
+export interface CallOptions extends Pick<Node, 'either' | 'choice'> {
+  readonly fallback?: { readonly op: SomeOp; readonly params: SomeParams };
+}
+
+type Values = Readonly<Record<string, Value | undefined>>;
+
+interface Draft {
+  readonly given: Map<string, Given>;
+  readonly nodes: Node[];
+  readonly stages: Map<string, Stage>;
+}
+
+function varyingParams(spec: OpSpec, given: SomeParams): string[] {
+  const varies = Object.entries(spec.params).filter(([, param]) => param.kind === 'size' && param.varying);
+  return varies.map(([name]) => name).filter((name) => given[name] === undefined);
+}
+
+/** Completes the params: types follow the operands, and what varies starts at zero. */
+function spell(spec: OpSpec, given: SomeParams, inputs: Values, where: string): Spelling {
+  const types = Object.entries(inputs).flatMap(([name, value]) =>
+    value ? [[spec.operands[name].type, value.dtype]] : [],
+  );
+  const varying = varyingParams(spec, given).map((name) => [name, 0]);
+  const params = completeParams(spec, { ...Object.fromEntries([...types, ...varying]), ...given });
+  const problem = paramsProblem(spec, params);
+  if (problem !== undefined) throw new UsageError(`${where} cannot be computed by ${spec.name}: ${problem}`);
+  return { spec, params };
+}
+
+function fitting<T extends Value>(value: T | undefined, operand: ResolvedOperand, where: string): T {
+  if (value?.dtype === operand.dtype && elementCount(value.shape) === elementCount(operand.shape)) return value;
+  const got = value ? `${value.name} is ${value.dtype} [${value.shape}]` : 'it is missing';
+  throw new Error(`${where}: ${operand.name} must be ${operand.dtype} [${operand.shape}], but ${got}`);
+}
+
+/** Writes a graph down, call by call. Every output gets a name, below the builder's scope. */
+export class GraphBuilder {
+  private readonly draft: Draft;
+  private readonly prefix: string;
+
+  constructor(draft: Draft = { given: new Map(), nodes: [], stages: new Map() }, prefix = '') {
+    this.draft = draft;
+    this.prefix = prefix;
+  }
+
+  get graph(): Graph {
+    return { given: [...this.draft.given.values()], nodes: this.draft.nodes };
+  }
+
+  /** A builder of the same graph, whose names start with `name`. */
+  scope(name: string): GraphBuilder {
+    return new GraphBuilder(this.draft, `${this.prefix}${name}.`);
+  }
+
+  /** Inputs and weights have no scope, and may be declared again. */
+  input(name: string, dtype: DType, shape: readonly number[]): Value {
+    return this.declare('input', { name, storage: name, dtype, shape });
+  }
+
+  weight(name: string, dtype: DType, shape: readonly number[]): Value {
+    return this.declare('weight', { name, storage: name, dtype, shape });
+  }
+
+  /** Its value before the run. The call that updates it last usually names its output the same. */
+  state(name: string, dtype: DType, shape: readonly number[]): Value {
+    const storage = this.prefix + name;
+    return this.declare('state', { name: `${storage}.before`, storage, dtype, shape });
+  }
+
+  blank(name: string, dtype: DType, shape: readonly number[]): Value {
+    const storage = this.prefix + name;
+    return this.declare('blank', { name: `${storage}.blank`, storage, dtype, shape });
+  }
+
+  /** The stage of this name, if a call has made it. */
+  stage(name: string): Stage | undefined {
+    return this.draft.stages.get(this.prefix + name);
+  }
+
+  call<Op extends TypedOp>(
+    op: Op,
+    params: Partial<ParamsOf<Op['params']>>,
+    inputs: ForInputs<Op['operands'], Value>,
+    names: ForOutputs<Op['operands'], StageName>,
+    options: CallOptions = {},
+  ): ForOutputs<Op['operands'], Stage> {
+    const outputs = this.append(erased(op), params as SomeParams, inputs as Values, names as never, options);
+    return outputs as ForOutputs<Op['operands'], Stage>;
+  }
+
+  private append(
+    spec: OpSpec,
+    given: SomeParams,
+    values: Values,
+    names: Readonly<Record<string, StageName>>,
+    { fallback, ...options }: CallOptions,
+  ): Record<string, Stage> {
+    const [first] = Object.values(names);
+    const where = this.prefix + (typeof first === 'string' ? first : first.name);
+    const { params } = spell(spec, given, values, where);
+    const inputs: Record<string, Value> = {};
+    const outputs: Record<string, Stage> = {};
+    for (const operand of operandsOf(spec, params)) {
+      const { name, access } = operand;
+      if (access !== 'write') inputs[name] = fitting(values[name], operand, where);
+      if (access !== 'read') outputs[name] = fitting(this.output(names[name], operand, inputs[name]), operand, where);
+    }
+    const other = fallback && spell(erased(fallback.op), fallback.params, values, where);
+    const varying = varyingParams(spec, given);
+    this.draft.nodes.push({ spec, params, inputs, outputs, varying, fallback: other, ...options });
+    return outputs;
+  }
+
+  private output(naming: StageName, operand: ResolvedOperand, updated: Value | undefined): Stage {
+    const { shape, internal = false, ...rest } = typeof naming === 'string' ? { name: naming } : naming;
+    const name = this.prefix + rest.name;
+    if (this.draft.stages.has(name)) throw new Error(`two stages are named ${name}`);
+    const storage = updated?.storage ?? name;
+    const stage = { name, storage, dtype: operand.dtype, shape: shape ?? updated?.shape ?? operand.shape, internal };
+    this.draft.stages.set(name, stage);
+    return stage;
+  }
+
+  private declare(role: Role, value: Value): Value {
+    this.draft.given.set(value.name, { ...value, role });
+    return value;
+  }
+}

@@ -1,0 +1,113 @@
+import { operandsOf } from '../case.ts';
+import type { Accepts, Variables } from '../device.ts';
+import type { DType } from '../dtype.ts';
+import type { OpSpec } from '../op-spec.ts';
+import type { ResolvedOperand } from '../operand.ts';
+import type { Params } from '../params.ts';
+import type { Precision } from '../precision.ts';
+import type { Tensor } from '../tensor.ts';
+
+/** A tensor of a graph. It never changes: an op that updates it makes a new value in the same storage. */
+export interface Value {
+  readonly name: string;
+  /** The name of the memory that holds it. */
+  readonly storage: string;
+  readonly dtype: DType;
+  readonly shape: readonly number[];
+}
+
+/** `state` lasts from one run to the next. A `blank` holds anything, for an op that updates every element of it. */
+export type Role = 'input' | 'weight' | 'state' | 'blank';
+
+/** A value that no call of the graph computes. */
+export interface Given extends Value {
+  readonly role: Role;
+}
+
+/** A value that a call computes. */
+export interface Stage extends Value {
+  /** Its layout is this graph's own affair, so no other engine can be expected to have it. */
+  readonly internal: boolean;
+}
+
+export type Tensors = Readonly<Record<string, Tensor>>;
+
+/** Marks a call that picks indices by score: each row of `output` is a set, and near-ties have several right answers. */
+export interface Choice {
+  readonly output: string;
+  /** The call's other outputs, had it picked `chosen`. */
+  follow?(chosen: Tensor, inputs: Tensors, params: Params): Tensors;
+}
+
+/** An op with all of its params. */
+export interface Spelling {
+  readonly spec: OpSpec;
+  readonly params: Params;
+}
+
+/** One op call. Values are read in the shape that the op gives each operand. */
+export interface Node extends Spelling {
+  readonly inputs: Readonly<Record<string, Value>>;
+  readonly outputs: Readonly<Record<string, Stage>>;
+  /** Params that each run takes from its variables. */
+  readonly varying: readonly string[];
+  /** Values of conventions that give the same result here, best first. */
+  readonly either?: Accepts;
+  /** Another op with the same operands and the same result, for a device without this one. */
+  readonly fallback?: Spelling;
+  readonly choice?: Choice;
+  /** Set once the graph is fitted to a device. */
+  readonly kernel?: { readonly name?: string; readonly precision: Precision };
+}
+
+/** Op calls over named values, in order of execution. */
+export interface Graph {
+  readonly given: readonly Given[];
+  readonly nodes: readonly Node[];
+}
+
+export function reshaped(value: Value, shape: readonly number[]): Value {
+  return { ...value, shape };
+}
+
+export function givenAs({ given }: Graph, role: Role): Given[] {
+  return given.filter((value) => value.role === role);
+}
+
+export function stagesOf({ nodes }: Graph): Stage[] {
+  return nodes.flatMap((node) => Object.values(node.outputs));
+}
+
+/** What each storage holds after a run: the stages that can be read without changing what is run. */
+export function lastingStages(graph: Graph): Map<string, Stage> {
+  return new Map(stagesOf(graph).map((stage) => [stage.storage, stage]));
+}
+
+/** The state that a run leaves, under the names by which the next run takes it. */
+export function carriedState<T>(graph: Graph, values: ReadonlyMap<string, T>): Map<string, T> {
+  const lasting = lastingStages(graph);
+  return new Map(
+    givenAs(graph, 'state').map((state) => [state.name, named(values, lasting.get(state.storage) ?? state)]),
+  );
+}
+
+export function named<T>(values: ReadonlyMap<string, T>, { name }: Pick<Value, 'name'>): T {
+  const found = values.get(name);
+  if (found === undefined) throw new Error(`the graph needs a value for ${name}`);
+  return found;
+}
+
+export function paramsOfRun({ params, varying }: Node, variables: Variables): Params {
+  return { ...params, ...Object.fromEntries(varying.map((name) => [name, variables[name] ?? params[name]])) };
+}
+
+export function operandsOfNode({ spec, params }: Spelling): ResolvedOperand[] {
+  return operandsOf(spec, params);
+}
+
+export function mapRecord<T, U>(
+  record: Readonly<Record<string, T>>,
+  change: (value: T, key: string) => U,
+): Record<string, U> {
+  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value, key)]));
+}

@@ -1,0 +1,134 @@
+import { describeElement, judgeOutput, judgeValues, rejectsZeros } from '../compare.ts';
+import type { Expected } from '../expected.ts';
+import { type Tensor, valuesOf } from '../tensor.ts';
+import { type Estimate, eachVariant, isNarrow, perturbed, roundingSteps, storedRounding } from './estimate.ts';
+import { type Graph, mapRecord, type Node, named, paramsOfRun, type Stage, type Tensors } from './graph.ts';
+import { asOperands, evaluate, expectedOf, sortedRows } from './interpret.ts';
+import { type Judgement, judgeSpan, relativeError, TOO_WIDE } from './judge-span.ts';
+import { differingRows, NearTies, rowsOf } from './near-ties.ts';
+import {
+  arithmeticOf,
+  centersOf,
+  type Estimates,
+  type Observed,
+  propagate,
+  type Setting,
+  signsOf,
+} from './propagate.ts';
+
+export interface JudgeSetting extends Setting {
+  /**
+   * The observed stages are the very numbers that later calls were given, as in a tapped run, so that one op's own
+   * bound applies between them. Copies that another engine wrote down are not: it may have kept more digits.
+   */
+  readonly tapped: boolean;
+}
+
+export interface StageVerdict extends Judgement {
+  readonly stage: Stage;
+  readonly node: Node;
+}
+
+export interface Judged {
+  /** One for each observed stage, in order of execution. */
+  readonly verdicts: StageVerdict[];
+  /** Every value as the one judged has it: observed, or recomputed from what was. */
+  readonly estimates: Map<string, Estimate>;
+}
+
+type Got = Readonly<Record<string, Tensor | undefined>>;
+type Judgements = Readonly<Record<string, Judgement | undefined>>;
+
+const NOT_FINITE: Judgement = { status: 'skip', reason: 'not judged: an earlier stage gave it NaN or infinity' };
+
+function judgeExpected(name: string, got: Tensor, expected: Expected): Judgement {
+  const { ratio, worst, wrong } = judgeOutput(got, expected);
+  const error = got.dtype === 'i32' ? undefined : relativeError(valuesOf(got), expected.value);
+  if (ratio > 1) {
+    const reason = `${describeElement(name, got, expected, worst)} (${wrong} of ${expected.value.length} are wrong)`;
+    return { status: 'fail', ratio, error, reason };
+  }
+  if (rejectsZeros(got.dtype, expected) === false) return { status: 'skip', ratio, error, reason: TOO_WIDE };
+  return { status: 'pass', ratio, error };
+}
+
+function judgeByOpBound(node: Node, inputs: Tensors, got: Tensors, setting: Setting): Judgements {
+  const arithmetic = arithmeticOf(node, setting);
+  const params = paramsOfRun(node, setting.variables);
+  const expected =
+    node.spec.nearestAnswer?.(asOperands(node, got), asOperands(node, inputs), params, arithmetic) ??
+    expectedOf(node, inputs, setting.variables, arithmetic);
+  return mapRecord(node.outputs, ({ name }, operand) => judgeExpected(name, got[operand], expected[operand]));
+}
+
+function judgeChoice(node: Node, operand: string, inputs: Estimates, got: Tensor, setting: Setting): Judgement {
+  const { name } = node.outputs[operand];
+  const own = evaluate(node, centersOf(inputs), setting.variables)[operand];
+  const differing = differingRows(own, got);
+  if (differing.length === 0) return { status: 'pass', ratio: 0 };
+  const ties = new NearTies(node, inputs, own, { ...setting, stream: signsOf(name, setting).fresh });
+  const picks = rowsOf(sortedRows(got));
+  const row = differing.find((candidate) => !ties.allows(candidate, picks[candidate]));
+  if (row === undefined) return { status: 'pass' };
+  const reason = `${name}[${row}]: chose ${picks[row].join(', ')}, expected ${rowsOf(own)[row].join(', ')}`;
+  return { status: 'fail', reason: `${reason}, and it is no near-tie` };
+}
+
+function judgeRecomputed(node: Node, inputs: Estimates, outputs: Estimates, got: Got, setting: Setting): Judgements {
+  return mapRecord(node.outputs, ({ name, dtype }, operand) => {
+    const tensor = got[operand];
+    if (tensor === undefined) return undefined;
+    if (operand === node.choice?.output) return judgeChoice(node, operand, inputs, tensor, setting);
+    if (dtype !== 'i32') return judgeSpan(name, tensor, outputs[operand]);
+    const expected = { value: valuesOf(outputs[operand].center) };
+    const { ratio, worst } = judgeValues(dtype, valuesOf(tensor), expected);
+    return ratio > 1 ? { status: 'fail', reason: describeElement(name, tensor, expected, worst) } : { status: 'pass' };
+  });
+}
+
+/** What later calls are taken to have been given. A copy in a narrow type may have lost digits that they had. */
+function adopted(stage: Stage, got: Tensor, setting: JudgeSetting): Estimate {
+  if (setting.tapped || got.dtype === 'i32') return { center: got, trust: 'exact' };
+  if (!isNarrow(got.dtype)) return { center: got, trust: 'near' };
+  const steps = roundingSteps(storedRounding(got.dtype));
+  const signs = signsOf(`${stage.name}/stored`, setting);
+  return { center: got, trust: 'near', variants: eachVariant((run) => perturbed(got, steps, run, signs)) };
+}
+
+function hasFiniteActivations(inputs: Estimates): boolean {
+  const activations = Object.values(inputs).filter(({ trust }) => trust !== 'weight');
+  return activations.every(({ center }) => valuesOf(center).every(Number.isFinite));
+}
+
+/**
+ * Judges each observed stage from the nearest earlier ones, so that only a stage that moves by itself fails.
+ * `start` has the graph's given values: see `startingEstimates`.
+ */
+export function judgeStages(
+  graph: Graph,
+  start: ReadonlyMap<string, Estimate>,
+  observed: Observed,
+  setting: JudgeSetting,
+): Judged {
+  const estimates = new Map(start);
+  const verdicts: StageVerdict[] = [];
+  for (const node of graph.nodes) {
+    const inputs = mapRecord(node.inputs, (value) => named(estimates, value));
+    const got = mapRecord(node.outputs, observed);
+    const isOneOp = Object.values(inputs).every(({ trust }) => trust !== 'near') && Object.values(got).every(Boolean);
+    const chosen = node.choice && got[node.choice.output];
+    const outputs = setting.tapped && isOneOp ? undefined : propagate(node, inputs, setting, chosen);
+    const judgements = outputs
+      ? judgeRecomputed(node, inputs, outputs, got, setting)
+      : judgeByOpBound(node, centersOf(inputs), got as Tensors, setting);
+    for (const [operand, stage] of Object.entries(node.outputs)) {
+      const tensor = got[operand];
+      estimates.set(stage.name, tensor ? adopted(stage, tensor, setting) : (outputs as Estimates)[operand]);
+      const judgement = judgements[operand];
+      if (judgement === undefined) continue;
+      const inherited = judgement.status === 'fail' && !hasFiniteActivations(inputs);
+      verdicts.push({ stage, node, ...(inherited ? NOT_FINITE : judgement) });
+    }
+  }
+  return { verdicts, estimates };
+}

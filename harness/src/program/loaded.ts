@@ -1,0 +1,59 @@
+import type { Device, ProgramId, Variables } from '../device.ts';
+import type { Tensor } from '../tensor.ts';
+import { type Graph, lastingStages, named, type Value } from './graph.ts';
+import { type Lowered, type LowerOptions, lower, type Place, readTensor, writeTensor } from './lower.ts';
+
+/** A fitted graph that is prepared on a device, with the buffers that it needs besides the caller's. */
+export class LoadedGraph {
+  readonly graph: Graph;
+  private readonly device: Device;
+  private readonly lowered: Lowered;
+  private readonly program: ProgramId;
+
+  private constructor(device: Device, graph: Graph, lowered: Lowered, program: ProgramId) {
+    this.device = device;
+    this.graph = graph;
+    this.lowered = lowered;
+    this.program = program;
+  }
+
+  /** Weights are written before this. */
+  static async prepare(device: Device, graph: Graph, options: LowerOptions): Promise<LoadedGraph> {
+    const lowered = lower(device, graph, options);
+    try {
+      return new LoadedGraph(device, graph, lowered, await device.prepare(lowered.program));
+    } catch (error) {
+      for (const buffer of lowered.owned) device.release(buffer);
+      throw error;
+    }
+  }
+
+  placeOf({ storage }: Pick<Value, 'storage'>): Place {
+    return named(this.lowered.places, { name: storage });
+  }
+
+  write(value: Value, tensor: Tensor): void {
+    writeTensor(this.device, this.placeOf(value), value.dtype, tensor);
+  }
+
+  run(variables?: Variables): Promise<void> {
+    return this.device.run(this.program, variables);
+  }
+
+  read(value: Value): Promise<Tensor> {
+    return readTensor(this.device, this.placeOf(value), value);
+  }
+
+  /** Every stage that is still there after a run, by name. It must have been prepared without `keep`. */
+  async tap(): Promise<Map<string, Tensor>> {
+    const reads = [...lastingStages(this.graph).values()].map(
+      async (stage): Promise<[string, Tensor]> => [stage.name, await this.read(stage)],
+    );
+    return new Map(await Promise.all(reads));
+  }
+
+  dispose(): void {
+    this.device.discard(this.program);
+    for (const buffer of this.lowered.owned) this.device.release(buffer);
+  }
+}
