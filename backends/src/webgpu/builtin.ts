@@ -1,0 +1,57 @@
+import type { Call, View } from '@opdiff/harness/device';
+import type { Params } from '@opdiff/harness/params';
+import type { OpName } from '@opdiff/ops/index';
+import type { OpParams } from '../op-types.ts';
+import type { WebGpuKernel } from './module.ts';
+import type { Teamwork } from './shader/team.ts';
+
+/** What a built-in kernel may adapt to. */
+export interface Hardware {
+  readonly teamwork: Teamwork;
+  /** The least that the adapter uses. */
+  readonly subgroupSize: number;
+  readonly bindingBytes: number;
+}
+
+/** One launch of a built-in kernel. */
+export interface Dispatch {
+  /** WGSL that defines `fn run(item: u32)`. What it calls of shader/ is linked in by name. */
+  readonly code: string;
+  readonly items: number;
+  /** The invocations that share an item, where the hardware gains from that: a power of two. Default: one. */
+  readonly lanes?: number;
+  /** Members of the uniform `p`, as u32. One named after a varying param follows it from run to run. */
+  readonly sizes?: Readonly<Record<string, number | boolean>>;
+  /** Members of `p`, as f32. */
+  readonly reals?: Readonly<Record<string, number>>;
+  /** The bytes of `w` to bind, from the start of the operand. Default: all. */
+  readonly slab?: { readonly offset: number; readonly size: number };
+  /** The length of `scratch`, an array of vec4f that carries results to the call's next dispatch. */
+  readonly scratch?: number;
+}
+
+export interface PlanContext extends Hardware {
+  readonly views: Readonly<Record<string, View>>;
+}
+
+type Plan<P> = (params: P, context: PlanContext) => Dispatch | readonly Dispatch[];
+
+/** Its `run` is called once, when a program is prepared, and returns what to dispatch instead of encoding it. */
+interface BuiltinKernel {
+  readonly builtin: true;
+  readonly run: Plan<Params>;
+}
+
+/** Gives a plan the outward type of a user's kernel, so that one module can hold both kinds. */
+export function builtin<Name extends OpName>(plan: Plan<OpParams<Name>>): WebGpuKernel {
+  return { builtin: true, run: plan } as unknown as WebGpuKernel;
+}
+
+export function isBuiltin(kernel: WebGpuKernel): boolean {
+  return 'builtin' in kernel && kernel.builtin === true;
+}
+
+export function dispatchesOf(kernel: WebGpuKernel, call: Call, hardware: Hardware): Dispatch[] {
+  const { run: plan } = kernel as unknown as BuiltinKernel;
+  return [plan(call.params, { ...hardware, views: call.operands })].flat();
+}

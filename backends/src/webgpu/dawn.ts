@@ -1,0 +1,134 @@
+import { createRequire } from 'node:module';
+import { tmpdir } from 'node:os';
+import { BackendAbsent, messageOf } from '@opdiff/harness/errors';
+import { isSoftware, requestAdapter } from './connection.ts';
+import { DRIVER_VARIABLES, INSTALL_LAVAPIPE, INSTALL_SWIFTSHADER, mayHaveGpu, softwareDrivers } from './drivers.ts';
+import { installNavigatorGpu } from './navigator.ts';
+
+type Dawn = typeof import('webgpu');
+
+/** Dawn hides `shader-f16` on NVIDIA without the first two, and coarsens timestamps without the last. */
+const TOGGLES = [
+  'enable-dawn-features=vulkan_enable_f16_on_nvidia,allow_unsafe_apis',
+  'disable-dawn-features=timestamp_quantization',
+];
+
+const GLOBAL_NAMES = `GPU GPUAdapter GPUAdapterInfo GPUBindGroup GPUBindGroupLayout GPUBuffer GPUBufferUsage
+  GPUCanvasContext GPUColorWrite GPUCommandBuffer GPUCommandEncoder GPUCompilationInfo GPUCompilationMessage
+  GPUComputePassEncoder GPUComputePipeline GPUDevice GPUDeviceLostInfo GPUError GPUExternalTexture GPUInternalError
+  GPUMapMode GPUOutOfMemoryError GPUPipelineError GPUPipelineLayout GPUQuerySet GPUQueue GPURenderBundle
+  GPURenderBundleEncoder GPURenderPassEncoder GPURenderPipeline GPUSampler GPUShaderModule GPUShaderStage
+  GPUSupportedFeatures GPUSupportedLimits GPUTexture GPUTextureUsage GPUTextureView GPUUncapturedErrorEvent
+  GPUValidationError WGSLLanguageFeatures`.split(/\s+/);
+
+/** One instance of Dawn, and what its best adapter offers. */
+interface Instance {
+  readonly gpu: GPU;
+  readonly adapter: GPUAdapter | null;
+}
+
+/** By driver manifest. Dawn crashes when an instance is collected before its devices, so none is ever dropped. */
+const instances = new Map<string | undefined, Instance>();
+let opening: Promise<unknown> = Promise.resolve();
+
+function loadDawn(): Dawn {
+  try {
+    return createRequire(import.meta.url)('webgpu');
+  } catch (error) {
+    const [cause] = messageOf(error).split('\n');
+    throw new BackendAbsent(`the webgpu package does not load (${cause}). Reinstall it: npm install webgpu`);
+  }
+}
+
+function defineGlobal(name: string, value: unknown): void {
+  Object.defineProperty(globalThis, name, { value, configurable: true, writable: true });
+}
+
+/**
+ * Defines WebGPU's globals and `navigator.gpu`, without loading native code until one is used. Call it before importing
+ * a backend module, which may use them at its top level.
+ */
+export function installWebGpu(): void {
+  for (const name of GLOBAL_NAMES.filter((candidate) => !(candidate in globalThis))) {
+    Object.defineProperty(globalThis, name, {
+      configurable: true,
+      get: () => Reflect.get(loadDawn().globals, name),
+      set: (value) => defineGlobal(name, value),
+    });
+  }
+  if (!('navigator' in globalThis)) defineGlobal('navigator', { userAgent: `Node.js/${process.versions.node}` });
+  installNavigatorGpu({
+    open: () => openDawn(),
+    languageFeatures: () => loadDawn().create(TOGGLES).wgslLanguageFeatures,
+  });
+}
+
+/** The Vulkan loader reads its settings from the environment, which is put back so that child processes choose afresh. */
+async function withEnvironment<T>(defaults: Readonly<Record<string, string>>, work: () => Promise<T>): Promise<T> {
+  const added = Object.keys(defaults).filter((name) => !process.env[name]);
+  for (const name of added) process.env[name] = defaults[name];
+  try {
+    return await work();
+  } finally {
+    for (const name of added) delete process.env[name];
+  }
+}
+
+function userDrivers(): string | undefined {
+  const name = DRIVER_VARIABLES.find((candidate) => process.env[candidate]);
+  return name && `${name}=${process.env[name]}`;
+}
+
+/** Without a manifest, the loader takes the user's drivers, or else the system's hardware drivers. */
+async function instanceOn(manifest: string | undefined): Promise<Instance> {
+  // Mesa's device-selection layer prints errors without a desktop, and loads libraries that clash with lavapipe's.
+  const settings: Record<string, string> = { XDG_RUNTIME_DIR: tmpdir(), NODEVICE_SELECT: '1' };
+  if (manifest !== undefined) settings.VK_ICD_FILENAMES = manifest;
+  else if (userDrivers() === undefined) settings.VK_LOADER_DRIVERS_DISABLE = '*lvp*';
+  const key = manifest ?? userDrivers();
+  const instance =
+    instances.get(key) ??
+    (await withEnvironment(settings, async () => {
+      const gpu = loadDawn().create(TOGGLES);
+      return { gpu, adapter: await requestAdapter(gpu) };
+    }));
+  instances.set(key, instance);
+  return instance;
+}
+
+function absence(adapters: readonly GPUAdapter[], features: readonly string[]): BackendAbsent {
+  const chosen = userDrivers();
+  const unset = `Unset it to let opdiff find a driver`;
+  if (adapters.length === 0) {
+    if (chosen !== undefined) return new BackendAbsent(`no WebGPU adapter under ${chosen}. ${unset}`);
+    return new BackendAbsent(`no GPU and no software Vulkan driver. Install one: ${INSTALL_SWIFTSHADER}`);
+  }
+  const missing = features.filter((feature) => adapters.some((adapter) => !adapter.features.has(feature)));
+  const tried = adapters.map(({ info }) => info.description || info.device).join('; ');
+  const lack = `no WebGPU adapter has ${missing.join(' and ')} (tried ${tried})`;
+  if (chosen !== undefined) return new BackendAbsent(`${lack} under ${chosen}. ${unset}`);
+  const software = adapters.every(isSoftware) ? 'Use a machine with a GPU, or install' : 'Install';
+  return new BackendAbsent(`${lack}. ${software} lavapipe, which has shader-f16 and subgroups: ${INSTALL_LAVAPIPE}`);
+}
+
+async function findGpu(features: readonly string[]): Promise<GPU> {
+  const system = mayHaveGpu() ? [undefined] : [];
+  const candidates = userDrivers() === undefined ? [...system, ...softwareDrivers()] : [undefined];
+  const lacking: GPUAdapter[] = [];
+  for (const manifest of candidates) {
+    const { gpu, adapter } = await instanceOn(manifest);
+    if (adapter === null) continue;
+    if (features.every((feature) => adapter.features.has(feature))) return gpu;
+    lacking.push(adapter);
+  }
+  throw absence(lacking, features);
+}
+
+/** The real GPU if there is one with these features, else a software driver that has them. */
+export function openDawn(features: readonly string[] = []): Promise<GPU> {
+  installWebGpu();
+  // One search at a time, since each changes the environment.
+  const found = opening.then(() => findGpu(features));
+  opening = found.catch(() => undefined);
+  return found;
+}

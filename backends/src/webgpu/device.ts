@@ -1,0 +1,163 @@
+import type { BufferId, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '@opdiff/harness/device';
+import type { DType } from '@opdiff/harness/dtype';
+import { BackendAbsent, messageOf } from '@opdiff/harness/errors';
+import type { Params } from '@opdiff/harness/params';
+import { KernelTable } from '../kernel-table.ts';
+import { isBuiltin } from './builtin.ts';
+import { adapterName, isSoftware } from './connection.ts';
+import { sizeProblem } from './limits.ts';
+import { createMachine, type Machine, type MachineOptions } from './machine.ts';
+import type { WebGpuContext, WebGpuModule } from './module.ts';
+import { claimConnection } from './navigator.ts';
+import { PreparedProgram } from './program.ts';
+import type { GpuOperand } from './widener.ts';
+
+export interface WebGpuOptions extends MachineOptions {
+  /** Gets the device before opdiff or `setup` creates anything on it. A meter replaces its methods in place. */
+  onDevice?(device: GPUDevice): void;
+}
+
+const NO_VARIABLES: Variables = {};
+
+class WebGpuDevice implements Device {
+  readonly info: DeviceInfo;
+  private readonly module: WebGpuModule;
+  private readonly machine: Machine;
+  private readonly table: KernelTable<GpuOperand, WebGpuContext>;
+  private readonly programs = new Map<ProgramId, PreparedProgram>();
+  private nextProgram = 1;
+  /** A shader that `setup` could not compile is a fault of the kernels, so each of their cases reports it. */
+  private setupFailure: Error | undefined;
+
+  constructor(module: WebGpuModule, machine: Machine) {
+    this.module = module;
+    this.machine = machine;
+    this.table = new KernelTable(module);
+    const { adapter } = machine;
+    const kernels = this.table.infos();
+    this.info = {
+      name: module.name,
+      kind: 'webgpu',
+      adapter: adapterName(adapter),
+      software: isSoftware(adapter),
+      kernels,
+    };
+  }
+
+  async setUp(): Promise<void> {
+    const { adapter, device, errors } = this.machine;
+    try {
+      await this.module.setup?.({ adapter, device });
+    } catch (error) {
+      const explained = await errors.explain(error);
+      if (explained === error && !(error instanceof GPUPipelineError)) throw error;
+      this.setupFailure = new Error(`setup() failed: ${messageOf(explained)}`);
+    }
+    errors.setAside();
+  }
+
+  async support(op: string, kernel: string | undefined, candidates: readonly Params[]): Promise<Support[]> {
+    return this.table.support(op, kernel, candidates).map((answer, index) => {
+      const params = candidates[index];
+      const { limits } = this.machine.device;
+      if ('reason' in answer || sizeProblem(params, limits, false) === undefined) return answer;
+      const found = this.table.find({ op, kernel, params, operands: {}, writes: [] });
+      const reason = sizeProblem(params, limits, isBuiltin(found));
+      return reason === undefined ? answer : { reason };
+    });
+  }
+
+  allocate(_dtype: DType, bytes: number): BufferId {
+    return this.machine.buffers.allocate(bytes);
+  }
+
+  write(buffer: BufferId, offset: number, bytes: Uint8Array): void {
+    this.quietly(() => this.machine.buffers.write(buffer, offset, bytes));
+  }
+
+  read(buffer: BufferId, offset: number, length: number): Promise<Uint8Array> {
+    return this.checked(() => this.machine.buffers.read(buffer, offset, length));
+  }
+
+  release(buffer: BufferId): void {
+    this.quietly(() => this.machine.buffers.release(buffer));
+  }
+
+  async prepare(program: Program): Promise<ProgramId> {
+    if (this.setupFailure && program.calls.some((call) => !isBuiltin(this.table.find(call)))) throw this.setupFailure;
+    const prepared = new PreparedProgram(this.machine);
+    try {
+      await this.checked(() => prepared.prepare(program, this.table));
+    } catch (error) {
+      prepared.discard();
+      throw error;
+    }
+    this.programs.set(this.nextProgram, prepared);
+    return this.nextProgram++;
+  }
+
+  run(program: ProgramId, variables: Variables = NO_VARIABLES): Promise<void> {
+    return this.checked(() => this.program(program).run(variables));
+  }
+
+  discard(program: ProgramId): void {
+    this.quietly(() => this.program(program).discard());
+    this.programs.delete(program);
+  }
+
+  async close(force = false): Promise<void> {
+    const { adapter, device, buffers } = this.machine;
+    try {
+      if (!force && this.setupFailure === undefined) await this.module.teardown?.({ adapter, device });
+    } finally {
+      for (const program of [...this.programs.keys()]) this.discard(program);
+      buffers.destroyAll();
+      device.destroy();
+    }
+  }
+
+  private program(id: ProgramId): PreparedProgram {
+    const program = this.programs.get(id);
+    if (program === undefined) throw new Error(`there is no program ${id}`);
+    return program;
+  }
+
+  /** Leaves a failure for the next promise. */
+  private quietly(work: () => void): void {
+    try {
+      work();
+    } catch (error) {
+      this.machine.errors.add(messageOf(error));
+    }
+  }
+
+  private async checked<T>(work: () => Promise<T>): Promise<T> {
+    const { errors } = this.machine;
+    let result: T;
+    try {
+      result = await work();
+    } catch (error) {
+      throw await errors.explain(error);
+    }
+    errors.check();
+    return result;
+  }
+}
+
+/** Starts a backend module on a device of its own, to which `navigator.gpu` then leads. */
+export async function createWebGpuDevice(module: WebGpuModule, gpu: GPU, options: WebGpuOptions = {}): Promise<Device> {
+  const features = module.features ?? [];
+  const connection = await claimConnection(gpu, features);
+  try {
+    const missing = features.filter((feature) => !connection.device.features.has(feature));
+    if (missing.length > 0)
+      throw new BackendAbsent(`${adapterName(connection.adapter)} lacks ${missing.join(' and ')}`);
+    options.onDevice?.(connection.device);
+    const device = new WebGpuDevice(module, createMachine(connection, options));
+    await device.setUp();
+    return device;
+  } catch (error) {
+    connection.device.destroy();
+    throw error;
+  }
+}

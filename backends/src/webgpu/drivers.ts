@@ -1,0 +1,62 @@
+import { existsSync, readdirSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { delimiter, dirname, join } from 'node:path';
+
+/** The variables with which a user names the Vulkan drivers to load. */
+export const DRIVER_VARIABLES = ['VK_DRIVER_FILES', 'VK_ICD_FILENAMES'] as const;
+
+export const INSTALL_SWIFTSHADER = 'sudo apt-get install -y chromium libvulkan1';
+export const INSTALL_LAVAPIPE = 'micromamba create -y -p ~/.cache/opdiff/lavapipe -c conda-forge mesa-lavapipe';
+
+const SWIFTSHADER_MANIFEST = 'vk_swiftshader_icd.json';
+const BROWSER_FOLDERS = [
+  '/usr/lib/chromium',
+  '/usr/lib/chromium-browser',
+  '/usr/lib64/chromium-browser',
+  '/opt/google/chrome',
+  '/opt/microsoft/msedge',
+];
+
+function entriesOf(folder: string): string[] {
+  try {
+    return readdirSync(folder).map((name) => join(folder, name));
+  } catch {
+    return [];
+  }
+}
+
+function swiftShaderManifests(): string[] {
+  const playwright = process.env.PLAYWRIGHT_BROWSERS_PATH || join(homedir(), '.cache', 'ms-playwright');
+  const playwrightFolders = entriesOf(playwright).sort().reverse().flatMap(entriesOf);
+  return [...BROWSER_FOLDERS, ...playwrightFolders]
+    .map((folder) => join(folder, SWIFTSHADER_MANIFEST))
+    .filter((manifest) => existsSync(manifest));
+}
+
+/** The system's own comes last, because Dawn rejects the one in Debian 12. */
+function lavapipeManifests(): string[] {
+  const onPath = (process.env.PATH ?? '').split(delimiter).map((folder) => dirname(folder));
+  const prefixes = [
+    join(homedir(), '.cache', 'opdiff', 'lavapipe'),
+    process.env.CONDA_PREFIX ?? '',
+    ...entriesOf('/opt'),
+    ...onPath.filter((prefix) => prefix !== '/usr' && prefix !== '/'),
+    '/usr',
+  ];
+  return [...new Set(prefixes)]
+    .filter((prefix) => prefix !== '')
+    .flatMap((prefix) => entriesOf(join(prefix, 'share', 'vulkan', 'icd.d')))
+    .filter((manifest) => /lvp_icd[^/]*\.json$/.test(manifest));
+}
+
+/** The manifests of this machine's software Vulkan drivers, in the order to try them. */
+export function softwareDrivers(): string[] {
+  return [...swiftShaderManifests().slice(0, 1), ...lavapipeManifests()];
+}
+
+/** On Linux a GPU has a device file. Without one, loading the system's drivers only costs time and prints warnings. */
+export function mayHaveGpu(): boolean {
+  if (process.platform !== 'linux') return true;
+  const deviceFiles = [...entriesOf('/dev/dri'), ...entriesOf('/dev')];
+  return deviceFiles.some((file) => /\/(renderD\d+|nvidia\w+|dxg|mali\d+|kgsl-3d0)$/.test(file));
+}

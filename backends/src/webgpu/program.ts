@@ -1,0 +1,136 @@
+import type { BufferId, Call, Program, Variables } from '@opdiff/harness/device';
+import type { KernelTable } from '../kernel-table.ts';
+import { type Dispatch, dispatchesOf, isBuiltin } from './builtin.ts';
+import type { Machine } from './machine.ts';
+import type { WebGpuContext } from './module.ts';
+import { assemble, type Shader } from './shader/assemble.ts';
+import { UniformSlots } from './uniforms.ts';
+import { UserCall } from './user-call.ts';
+import type { GpuOperand } from './widener.ts';
+
+/** Every device allows this many workgroups on each axis. */
+const MOST_WORKGROUPS = 65_535;
+const VEC4_BYTES = 16;
+
+interface Planned {
+  readonly call: Call;
+  readonly dispatch: Dispatch;
+  readonly shader: Shader;
+  readonly varies: boolean;
+}
+
+/** A dispatch that is ready to encode. */
+interface Launch {
+  readonly pipeline: GPUComputePipeline;
+  readonly bindGroup: GPUBindGroup;
+  readonly across: number;
+  readonly down: number;
+}
+
+/** A program with its pipelines, bindings and uniforms in place, so that a run only encodes. */
+export class PreparedProgram {
+  private readonly machine: Machine;
+  private readonly held: BufferId[] = [];
+  private steps: readonly (Launch | UserCall)[] = [];
+  private fixed: UniformSlots | undefined;
+  private varying: UniformSlots | undefined;
+  /** Dispatches run one after another, so they all share it. */
+  private scratch: GPUBuffer | undefined;
+
+  constructor(machine: Machine) {
+    this.machine = machine;
+  }
+
+  get hasUserCalls(): boolean {
+    return this.steps.some((step) => step instanceof UserCall);
+  }
+
+  async prepare(
+    { calls, widenBindings = false }: Program,
+    table: KernelTable<GpuOperand, WebGpuContext>,
+  ): Promise<void> {
+    for (const { buffer } of calls.flatMap((call) => Object.values(call.operands))) {
+      this.machine.buffers.hold(buffer);
+      this.held.push(buffer);
+    }
+    const steps = calls.flatMap((call): (Planned | UserCall)[] => {
+      const kernel = table.find(call);
+      if (!isBuiltin(kernel)) return [new UserCall(this.machine, kernel, call, widenBindings)];
+      return dispatchesOf(kernel, call, this.machine.hardware).map((dispatch) => this.plan(call, dispatch));
+    });
+    this.allocate(steps.filter((step): step is Planned => !(step instanceof UserCall)));
+    this.steps = steps.map((step) => (step instanceof UserCall ? step : this.bind(step, widenBindings)));
+    this.fixed?.upload({});
+    for (const step of this.steps) if (step instanceof UserCall) await step.pack();
+  }
+
+  async run(variables: Variables): Promise<void> {
+    const { steps } = this;
+    this.varying?.upload(variables);
+    // An index, because an iterator allocates on each step until the function is optimized.
+    for (let index = 0; index < steps.length; index++) {
+      const step = steps[index];
+      if (step instanceof UserCall) await step.run(variables);
+      else this.encode(step);
+    }
+  }
+
+  discard(): void {
+    this.machine.commands.submit();
+    for (const resource of [this.fixed, this.varying, this.scratch]) resource?.destroy();
+    for (const buffer of this.held) this.machine.buffers.letGo(buffer);
+  }
+
+  private encode({ pipeline, bindGroup, across, down }: Launch): void {
+    const pass = this.machine.commands.pass();
+    pass.setPipeline(pipeline);
+    pass.setBindGroup(0, bindGroup);
+    pass.dispatchWorkgroups(across, down);
+  }
+
+  private plan(call: Call, dispatch: Dispatch): Planned {
+    const shader = assemble(call, dispatch, this.machine.hardware);
+    const varies = shader.members.some(({ name }) => call.varying?.includes(name));
+    return { call, dispatch, shader, varies };
+  }
+
+  private allocate(planned: readonly Planned[]): void {
+    const varying = planned.filter(({ varies }) => varies).length;
+    if (varying > 0) this.varying = new UniformSlots(this.machine, varying);
+    if (planned.length > varying) this.fixed = new UniformSlots(this.machine, planned.length - varying);
+    const size = planned.reduce((most, { dispatch }) => Math.max(most, dispatch.scratch ?? 0), 0) * VEC4_BYTES;
+    if (size > 0) this.scratch = this.machine.device.createBuffer({ size, usage: GPUBufferUsage.STORAGE });
+  }
+
+  private bind(planned: Planned, widen: boolean): Launch {
+    const { call, shader } = planned;
+    const { device, buffers, widener } = this.machine;
+    const { pipeline, layout } = this.pipelineOf(shader.source, call.op);
+    const entries = shader.bindings.map(({ name, binding }) => ({ binding, resource: this.resource(name, planned) }));
+    widener.outputs = widen ? call.writes.map((name) => buffers.operand(call.operands[name])) : [];
+    const bindGroup = device.createBindGroup({ layout, entries });
+    widener.outputs = [];
+    const down = Math.max(1, Math.ceil(shader.workgroups / MOST_WORKGROUPS));
+    return { pipeline, bindGroup, across: Math.ceil(shader.workgroups / down), down };
+  }
+
+  private resource(name: string, { call, dispatch, shader, varies }: Planned): GPUBufferBinding {
+    if (name === 'p')
+      return ((varies ? this.varying : this.fixed) as UniformSlots).add(shader.members, call.varying ?? []);
+    if (name === 'scratch') return { buffer: this.scratch as GPUBuffer };
+    const operand = this.machine.buffers.operand(call.operands[name]);
+    if (name !== 'w' || dispatch.slab === undefined) return operand;
+    return { buffer: operand.buffer, offset: operand.offset + dispatch.slab.offset, size: dispatch.slab.size };
+  }
+
+  private pipelineOf(code: string, label: string): { pipeline: GPUComputePipeline; layout: GPUBindGroupLayout } {
+    const { device, pipelines } = this.machine;
+    const known = pipelines.get(code);
+    if (known !== undefined) return known;
+    const module = device.createShaderModule({ label, code });
+    const pipeline = device.createComputePipeline({ label, layout: 'auto', compute: { module } });
+    const compiled = { pipeline, layout: pipeline.getBindGroupLayout(0) };
+    pipelines.set(code, compiled);
+    return compiled;
+  }
+}

@@ -1,0 +1,117 @@
+import { BLOCKS, type DType, isQuant } from '@opdiff/harness/dtype';
+
+/** An operand as a shader sees it. */
+export interface Slot {
+  readonly name: string;
+  readonly dtype: DType;
+  /** The operand whose binding it reads: itself, or `y` for an `x` that is updated in place. */
+  readonly storage: string;
+  readonly writable: boolean;
+  /** Its rows start and end on whole vectors, so it is bound as an array of them. */
+  readonly wide: boolean;
+}
+
+const DECODE: Readonly<Record<string, string>> = {
+  f32: 'bitcast<f32>',
+  i32: 'bitcast<i32>',
+  f16: 'from_f16',
+  bf16: 'from_bf16',
+};
+const ENCODE: Readonly<Record<string, string>> = {
+  f32: 'bitcast<u32>',
+  i32: 'bitcast<u32>',
+  f16: 'to_f16',
+  bf16: 'to_bf16',
+};
+
+function isHalf({ dtype }: Slot): boolean {
+  return BLOCKS[dtype].bytes === 2;
+}
+
+/** Two lanes may each write one half of a word, so 16-bit outputs are atomic. */
+function isAtomic(slot: Slot): boolean {
+  return slot.writable && isHalf(slot);
+}
+
+function vectorWords(slot: Slot): number {
+  return isHalf(slot) ? 2 : 4;
+}
+
+export function declaration(slot: Slot, binding: number): string {
+  const plain = slot.wide ? `vec${vectorWords(slot)}u` : 'u32';
+  const element = isAtomic(slot) ? 'atomic<u32>' : plain;
+  const access = slot.writable ? 'read_write' : 'read';
+  return `@group(0) @binding(${binding}) var<storage, ${access}> ${slot.name}_words: array<${element}>;`;
+}
+
+function wordAt(slot: Slot): string {
+  const words = `${slot.storage}_words`;
+  if (isAtomic(slot)) return `atomicLoad(&${words}[index])`;
+  return slot.wide ? `${words}[index / ${vectorWords(slot)}][index % ${vectorWords(slot)}]` : `${words}[index]`;
+}
+
+function quadBody({ name, dtype, storage, wide }: Slot): string {
+  if (wide) return `return quad_from_${dtype}(${storage}_words[(row_start + column) / 4]);`;
+  return /* wgsl */ `
+    let at = row_start + column;
+    let quad = vec4f(load_${name}(at), load_${name}(at + 1), load_${name}(at + 2), load_${name}(at + 3));
+    return select(vec4f(), quad, column + vec4u(0, 1, 2, 3) < vec4u(columns));`;
+}
+
+function putBody(slot: Slot): string {
+  const words = `${slot.storage}_words`;
+  if (!isHalf(slot)) return `${words}[index] = bits;`;
+  return /* wgsl */ `
+    let shift = 16 * (index % 2);
+    atomicAnd(&${words}[index / 2], ~(0xffffu << shift));
+    atomicOr(&${words}[index / 2], bits << shift);`;
+}
+
+function packedAccessors(slot: Slot): string {
+  const { name } = slot;
+  const unaligned = /* wgsl */ `
+    let first = at / 4;
+    let words = vec4u(word_${name}(first), word_${name}(first + 1), word_${name}(first + 2), word_${name}(first + 3));
+    let later = vec4u(words.yzw, word_${name}(first + 4));
+    let shift = 8 * (at % 4);
+    // Two steps, since a shift by 32 does nothing.
+    return (words >> vec4u(shift)) | ((later << vec4u(31 - shift)) << vec4u(1));`;
+  return /* wgsl */ `
+    fn byte_${name}(at: u32) -> u32 { return extractBits(word_${name}(at / 4), 8 * (at % 4), 8); }
+
+    fn half_${name}(at: u32) -> f32 { return from_f16(word_${name}(at / 4) >> (8 * (at % 4))); }
+
+    fn sixteen_${name}(at: u32) -> vec4u { ${slot.wide ? `return ${name}_words[at / 16];` : unaligned} }`;
+}
+
+/**
+ * For an operand `x`: `load_x` and `store_x` by value, `bits_x` and `put_x` by bit pattern, and `quad_x`, four values
+ * from a column that is a multiple of 4, with zeros past the end of the row. Packed blocks are read by byte offset
+ * instead, with `byte_x`, `half_x` and `sixteen_x`.
+ */
+export function accessors(slot: Slot): string {
+  const { name, dtype } = slot;
+  const word = `fn word_${name}(index: u32) -> u32 { return ${wordAt(slot)}; }`;
+  if (isQuant(dtype)) return `${word}\n${packedAccessors(slot)}`;
+  const value = dtype === 'i32' ? 'i32' : 'f32';
+  const bits = isHalf(slot) ? `(word_${name}(index / 2) >> (16 * (index % 2))) & 0xffff` : `word_${name}(index)`;
+  return /* wgsl */ `${word}
+
+    fn bits_${name}(index: u32) -> u32 { return ${bits}; }
+
+    fn load_${name}(index: u32) -> ${value} { return ${DECODE[dtype]}(bits_${name}(index)); }
+
+    fn quad_${name}(row_start: u32, column: u32, columns: u32) -> vec4f { ${quadBody(slot)} }
+
+    fn put_${name}(index: u32, bits: u32) { ${putBody(slot)} }
+
+    fn store_${name}(index: u32, value: ${value}) { put_${name}(index, ${ENCODE[dtype]}(value)); }`;
+}
+
+/** `copy_x_to_y`, which keeps every bit where the types agree. */
+export function copier(source: Slot, target: Slot): string {
+  const [read, write] = source.dtype === target.dtype ? ['bits', 'put'] : ['load', 'store'];
+  return /* wgsl */ `fn copy_${source.name}_to_${target.name}(source: u32, destination: u32) {
+    ${write}_${target.name}(destination, ${read}_${source.name}(source));
+  }`;
+}

@@ -1,0 +1,114 @@
+import type { Call, View } from '@opdiff/harness/device';
+import { BLOCKS, isQuant } from '@opdiff/harness/dtype';
+import type { Dispatch, Hardware } from '../builtin.ts';
+import { accessors, copier, declaration, type Slot } from './access.ts';
+import { FORMATS } from './formats.ts';
+import { type Library, library, link } from './link.ts';
+import { MATH } from './math.ts';
+import { entryPoint, SOLO_WORKGROUP, type Team, teamFunctions } from './team.ts';
+
+/** One member of the uniform `p`. */
+export interface Member {
+  readonly name: string;
+  readonly type: 'u32' | 'f32';
+  readonly value: number;
+}
+
+interface Linked {
+  readonly source: string;
+  /** `p`, `scratch` and the operands that the source uses. */
+  readonly bindings: readonly { readonly name: string; readonly binding: number }[];
+}
+
+export interface Shader extends Linked {
+  readonly members: readonly Member[];
+  readonly workgroups: number;
+}
+
+const UNIFORM_BINDING = 0;
+const SCRATCH_BINDING = 1;
+const FIRST_OPERAND_BINDING = 2;
+
+/** Linking takes longer than a small case, so its results are kept: by kernel code, then by all else that it reads. */
+const linked = new Map<string, Map<string, Linked>>();
+
+/** Elements from one row to the next. */
+export function stepOf({ shape, rowStride }: View): number {
+  return rowStride ?? shape[shape.length - 1];
+}
+
+function holdsVectors(view: View): boolean {
+  if (isQuant(view.dtype)) return BLOCKS[view.dtype].bytes % 16 === 0;
+  return stepOf(view) % 4 === 0 && view.shape[view.shape.length - 1] % 4 === 0;
+}
+
+function slotsOf({ operands, writes }: Call, { code }: Dispatch, { teamwork }: Hardware): Slot[] {
+  return Object.entries(operands).map(([name, view]) => {
+    const writer = writes.includes(name) ? name : writes.find((other) => operands[other]?.buffer === view.buffer);
+    const writable = writer !== undefined;
+    // Vector loads gain nothing in software, and would double the pipelines.
+    const gains = teamwork !== 'solo' && (isQuant(view.dtype) || code.includes(`quad_${name}(`));
+    return {
+      name,
+      dtype: view.dtype,
+      storage: writer ?? name,
+      writable,
+      wide: gains && !writable && holdsVectors(view),
+    };
+  });
+}
+
+/** The dispatch's own members, then `x_step` for each operand `x`. */
+function membersOf({ operands }: Call, { items, sizes = {}, reals = {} }: Dispatch): Member[] {
+  const steps = Object.entries(operands).map(([name, view]): [string, number] => [`${name}_step`, stepOf(view)]);
+  const integers = [...Object.entries({ items, ...sizes }), ...steps];
+  return [
+    ...integers.map(([name, value]): Member => ({ name, type: 'u32', value: Number(value) })),
+    ...Object.entries(reals).map(([name, value]): Member => ({ name, type: 'f32', value })),
+  ];
+}
+
+function libraryFor(slots: readonly Slot[], team: Team): Library {
+  const generated = [
+    `@group(0) @binding(${SCRATCH_BINDING}) var<storage, read_write> scratch: array<vec4f>;`,
+    ...slots.map((slot, index) => declaration(slot, FIRST_OPERAND_BINDING + index)),
+    ...slots.map(accessors),
+    ...slots.flatMap((source) => slots.map((target) => copier(source, target))),
+    teamFunctions(team),
+  ];
+  return { ...FORMATS, ...MATH, ...library(generated.join('\n\n')) };
+}
+
+function linkAll(code: string, slots: readonly Slot[], team: Team, fields: string): Linked {
+  const needed = link(code, libraryFor(slots, team));
+  const source = [
+    entryPoint(team),
+    `struct Params { ${fields} }`,
+    `@group(0) @binding(${UNIFORM_BINDING}) var<uniform> p: Params;`,
+    code.replaceAll('var<team>', team.teamwork === 'solo' ? 'var<private>' : 'var<workgroup>'),
+    ...needed.values(),
+  ].join('\n');
+  const operands = slots.map(({ name }, index) => ({ name, binding: FIRST_OPERAND_BINDING + index }));
+  const bindings = [
+    { name: 'p', binding: UNIFORM_BINDING },
+    ...(needed.has('scratch') ? [{ name: 'scratch', binding: SCRATCH_BINDING }] : []),
+    ...operands.filter(({ name }) => needed.has(`${name}_words`)),
+  ];
+  return { source, bindings };
+}
+
+/** The whole shader of one dispatch. Its source depends on types and not on sizes, so that pipelines are few. */
+export function assemble(call: Call, dispatch: Dispatch, hardware: Hardware): Shader {
+  const { code, items } = dispatch;
+  const lanes = hardware.teamwork === 'solo' ? 1 : (dispatch.lanes ?? 1);
+  const team: Team = { teamwork: lanes === 1 ? 'solo' : hardware.teamwork, lanes, subgroupSize: hardware.subgroupSize };
+  const slots = slotsOf(call, dispatch, hardware);
+  const members = membersOf(call, dispatch);
+  const fields = members.map(({ name, type }) => `${name}: ${type}`).join(', ');
+
+  const variants = linked.get(code) ?? new Map<string, Linked>();
+  const key = JSON.stringify([slots, team, fields]);
+  const variant = variants.get(key) ?? linkAll(code, slots, team, fields);
+  linked.set(code, variants.set(key, variant));
+  return { ...variant, members, workgroups: lanes === 1 ? Math.ceil(items / SOLO_WORKGROUP) : items };
+}
