@@ -1,0 +1,44 @@
+import type { BufferId, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '@opdiff/harness/device';
+import type { DType } from '@opdiff/harness/dtype';
+import type { Params } from '@opdiff/harness/params';
+
+/**
+ * Commands that get no answer, with their arguments. The client picks the ids, so it never waits for one.
+ * A failure is kept, and is the answer to the next request.
+ */
+export interface Notices {
+  allocate: { buffer: BufferId; dtype: DType; bytes: number };
+  write: { buffer: BufferId; offset: number; bytes: Uint8Array };
+  release: { buffer: BufferId };
+  prepare: { id: ProgramId; program: Program };
+  run: { id: ProgramId; variables?: Variables };
+  discard: { id: ProgramId };
+}
+
+export interface Requests {
+  hello: { args: undefined; answer: DeviceInfo };
+  support: { args: { op: string; kernel?: string; candidates: readonly Params[] }; answer: Support[] };
+  read: { args: { buffer: BufferId; offset: number; length: number }; answer: Uint8Array };
+  task: { args: TaskMessage; answer: unknown };
+  close: { args: undefined; answer: unknown };
+}
+
+/** Starts a task. A task's own requests, in the other direction, have the same shape. */
+export interface TaskMessage {
+  readonly task: number;
+  readonly name: string;
+  readonly args: unknown;
+}
+
+export interface TaskContext {
+  readonly device: Device;
+  /** Asks whoever started the task. */
+  ask(name: string, args?: unknown): Promise<unknown>;
+}
+
+/** Work that runs beside the device. Arguments and results are JSON data, typed arrays and non-finite numbers. */
+export type Task = (args: never, context: TaskContext) => unknown;
+export type Tasks = Readonly<Record<string, Task>>;
+
+/** What a task may ask for, by name. */
+export type Answers = Readonly<Record<string, (args: never) => unknown>>;

@@ -1,0 +1,144 @@
+import type { BufferId, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '@opdiff/harness/device';
+import type { DType } from '@opdiff/harness/dtype';
+import { BackendAbsent, DeviceLost } from '@opdiff/harness/errors';
+import type { Params } from '@opdiff/harness/params';
+import type { Channel } from './channel.ts';
+import type { Answers, Notices, Requests, TaskMessage } from './commands.ts';
+import { Peer } from './peer.ts';
+
+export const STARTUP_MS = 30_000;
+const TEARDOWN_MS = 5_000;
+/** Larger transfers go in parts, so that the other side never holds a second copy of a large operand. */
+const TRANSFER_BYTES = 64 * 2 ** 20;
+
+/**
+ * A device at the other end of a channel. `prepare` and `run` settle once they are sent, and their failure comes with
+ * the next answer, so a case whose reads are issued together costs one round trip.
+ */
+export class RemoteDevice implements Device {
+  // Set by `connect`, the only way to get an instance.
+  info!: DeviceInfo;
+  private readonly channel: Channel;
+  private readonly peer: Peer;
+  private readonly answersByTask = new Map<number, Answers>();
+  private lastId = 0;
+
+  private constructor(channel: Channel) {
+    this.channel = channel;
+    this.peer = new Peer(channel, { handle: (_, question) => this.answer(question as TaskMessage) });
+  }
+
+  /** Waits for the other side's device. If that fails the channel is closed; a crash or a hang is `BackendAbsent`. */
+  static async connect(channel: Channel, startupMs = STARTUP_MS): Promise<RemoteDevice> {
+    const device = new RemoteDevice(channel);
+    try {
+      const late = `no answer within ${startupMs} ms (--startup-timeout raises the limit)`;
+      device.info = await device.endingAfter(startupMs, late, device.request('hello', undefined));
+      return device;
+    } catch (error) {
+      await device.close(true);
+      throw error instanceof DeviceLost ? new BackendAbsent(`did not start: ${error.message}`) : error;
+    }
+  }
+
+  support(op: string, kernel: string | undefined, candidates: readonly Params[]): Promise<Support[]> {
+    return this.request('support', { op, kernel, candidates });
+  }
+
+  allocate(dtype: DType, bytes: number): BufferId {
+    const buffer = ++this.lastId;
+    this.notify('allocate', { buffer, dtype, bytes });
+    return buffer;
+  }
+
+  write(buffer: BufferId, offset: number, bytes: Uint8Array): void {
+    for (let start = 0; start < bytes.length; start += TRANSFER_BYTES) {
+      this.notify('write', { buffer, offset: offset + start, bytes: bytes.subarray(start, start + TRANSFER_BYTES) });
+    }
+  }
+
+  async read(buffer: BufferId, offset: number, length: number): Promise<Uint8Array> {
+    if (length <= TRANSFER_BYTES) return this.request('read', { buffer, offset, length });
+    const whole = new Uint8Array(length);
+    const parts = Array.from({ length: Math.ceil(length / TRANSFER_BYTES) }, async (_, index) => {
+      const start = index * TRANSFER_BYTES;
+      whole.set(await this.read(buffer, offset + start, Math.min(TRANSFER_BYTES, length - start)), start);
+    });
+    await Promise.all(parts);
+    return whole;
+  }
+
+  release(buffer: BufferId): void {
+    this.notify('release', { buffer });
+  }
+
+  async prepare(program: Program): Promise<ProgramId> {
+    const id = ++this.lastId;
+    this.notify('prepare', { id, program });
+    await this.peer.flush();
+    return id;
+  }
+
+  run(id: ProgramId, variables?: Variables): Promise<void> {
+    this.notify('run', { id, variables });
+    return this.peer.flush();
+  }
+
+  discard(id: ProgramId): void {
+    this.notify('discard', { id });
+  }
+
+  /** Runs one of the other side's tasks, after all earlier commands. While it runs it may ask for `answers`. */
+  async task(name: string, args?: unknown, answers: Answers = {}): Promise<unknown> {
+    const task = ++this.lastId;
+    this.answersByTask.set(task, answers);
+    try {
+      return await this.request('task', { task, name, args });
+    } finally {
+      this.answersByTask.delete(task);
+    }
+  }
+
+  /** Never rejects: the verdicts stand, whatever becomes of the teardown. */
+  async close(force = false): Promise<void> {
+    const tornDown = !force && (await this.tearDown());
+    this.peer.end('the device is closed');
+    await this.channel.close(!tornDown);
+  }
+
+  private tearDown(): Promise<boolean> {
+    return this.endingAfter(TEARDOWN_MS, 'teardown hung', this.request('close', undefined)).then(
+      () => true,
+      () => false,
+    );
+  }
+
+  private async endingAfter<T>(limitMs: number, reason: string, answer: Promise<T>): Promise<T> {
+    // The second timer lets an answer through that came while this thread was busy.
+    let timer = setTimeout(() => {
+      timer = setTimeout(() => this.peer.end(reason), 1);
+    }, limitMs);
+    try {
+      return await answer;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  private answer({ task, name, args }: TaskMessage): unknown {
+    const answers = this.answersByTask.get(task) ?? {};
+    if (!Object.hasOwn(answers, name)) throw new Error(`the task asked for "${name}", which nothing answers`);
+    return answers[name](args as never);
+  }
+
+  private notify<Name extends keyof Notices>(name: Name, args: Notices[Name]): void {
+    this.peer.notify(name, args);
+  }
+
+  private request<Name extends keyof Requests>(
+    name: Name,
+    args: Requests[Name]['args'],
+  ): Promise<Requests[Name]['answer']> {
+    return this.peer.request(name, args);
+  }
+}

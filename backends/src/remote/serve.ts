@@ -1,0 +1,128 @@
+import type { BufferId, Device, Program, ProgramId } from '@opdiff/harness/device';
+import type { Channel } from './channel.ts';
+import type { Notices, Requests, TaskMessage, Tasks } from './commands.ts';
+import { Peer } from './peer.ts';
+
+export interface ServeOptions {
+  readonly tasks?: Tasks;
+  /** The text that the client gets for an error. Default: its message. */
+  explain?(error: unknown): string;
+}
+
+type NoticeHandlers = { [Name in keyof Notices]: (args: Notices[Name]) => unknown };
+type RequestHandlers = {
+  [Name in keyof Requests]: (args: Requests[Name]['args']) => Promise<Requests[Name]['answer']>;
+};
+type Handlers = Readonly<Record<string, ((args: never) => unknown) | undefined>>;
+
+/** After a failure these still run, so that nothing leaks. The other notices would only fail in its wake. */
+const CLEAN_UP: readonly string[] = ['release', 'discard'];
+
+/** The device's own ids, under those that the client picked. */
+class Ids<Id extends BufferId | ProgramId> extends Map<number, Id> {
+  of(clientId: number): Id {
+    const id = this.get(clientId);
+    if (id === undefined) throw new Error(`no buffer or program has the id ${clientId}`);
+    return id;
+  }
+
+  /** The id is missing if the command that made it failed. */
+  drop(clientId: number, free: (id: Id) => void): void {
+    const id = this.get(clientId);
+    this.delete(clientId);
+    if (id !== undefined) free(id);
+  }
+}
+
+function withDeviceIds(program: Program, buffers: Ids<BufferId>): Program {
+  const calls = program.calls.map((call) => {
+    const views = Object.entries(call.operands).map(([name, view]) => [
+      name,
+      { ...view, buffer: buffers.of(view.buffer) },
+    ]);
+    return { ...call, operands: Object.fromEntries(views) };
+  });
+  return { ...program, calls };
+}
+
+function noticeHandlers(device: Device, buffers: Ids<BufferId>): NoticeHandlers {
+  const programs = new Ids<ProgramId>();
+  return {
+    allocate: ({ buffer, dtype, bytes }) => buffers.set(buffer, device.allocate(dtype, bytes)),
+    write: ({ buffer, offset, bytes }) => device.write(buffers.of(buffer), offset, bytes),
+    release: ({ buffer }) => buffers.drop(buffer, (id) => device.release(id)),
+    prepare: async ({ id, program }) => programs.set(id, await device.prepare(withDeviceIds(program, buffers))),
+    run: ({ id, variables }) => device.run(programs.of(id), variables),
+    discard: ({ id }) => programs.drop(id, (program) => device.discard(program)),
+  };
+}
+
+function requestHandlers(device: Device, buffers: Ids<BufferId>, tasks: Tasks, peer: Peer): RequestHandlers {
+  const runTask = async ({ task, name, args }: TaskMessage): Promise<unknown> => {
+    if (!Object.hasOwn(tasks, name)) throw new Error(`this backend has no task "${name}"`);
+    const ask = (question: string, details?: unknown): Promise<unknown> =>
+      peer.request('ask', { task, name: question, args: details } satisfies TaskMessage);
+    return tasks[name](args as never, { device, ask });
+  };
+  return {
+    hello: async () => device.info,
+    support: ({ op, kernel, candidates }) => device.support(op, kernel, candidates),
+    read: ({ buffer, offset, length }) => device.read(buffers.of(buffer), offset, length),
+    task: runTask,
+    close: () => device.close(),
+  };
+}
+
+/** Runs a client's commands one after the other. */
+class Server {
+  readonly peer: Peer;
+  private readonly handlers: Promise<{ notices: Handlers; requests: Handlers }>;
+  private queue: Promise<unknown>;
+  private failure: { readonly error: unknown } | undefined;
+
+  constructor(starting: Device | Promise<Device>, channel: Channel, { tasks = {}, explain }: ServeOptions) {
+    const buffers = new Ids<BufferId>();
+    this.handlers = Promise.resolve(starting).then((device) => ({
+      notices: noticeHandlers(device, buffers),
+      requests: requestHandlers(device, buffers, tasks, this.peer),
+    }));
+    this.queue = this.handlers.catch(() => {});
+    this.peer = new Peer(channel, { handle: (name, args) => this.enqueue(name, args), explain });
+  }
+
+  private enqueue(name: string, args: unknown): Promise<unknown> {
+    const result = this.queue.then(() => this.execute(name, args as never));
+    this.queue = result.catch(() => {});
+    return result;
+  }
+
+  private async execute(name: string, args: never): Promise<unknown> {
+    const { notices, requests } = await this.handlers;
+    const notice = notices[name];
+    if (notice !== undefined) return this.keepFailure(name, () => notice(args));
+    const failure = this.failure;
+    this.failure = undefined;
+    if (failure !== undefined && name !== 'close') throw failure.error;
+    const request = requests[name];
+    if (request === undefined) throw new Error(`unknown command "${name}"`);
+    return request(args);
+  }
+
+  private async keepFailure(name: string, notice: () => unknown): Promise<void> {
+    if (this.failure !== undefined && !CLEAN_UP.includes(name)) return;
+    try {
+      await notice();
+    } catch (error) {
+      this.failure ??= { error };
+    }
+  }
+}
+
+/** Lets a `RemoteDevice` use this device, and settles when it is gone. If the device never starts, it learns why. */
+export async function serveDevice(
+  device: Device | Promise<Device>,
+  channel: Channel,
+  options: ServeOptions = {},
+): Promise<void> {
+  await new Server(device, channel, options).peer.lost;
+}
