@@ -1,0 +1,48 @@
+/** Reads and writes the fields of the block that starts at byte `block`. */
+import type { QuantType } from '../dtype.ts';
+import { bf16ToNumber, f16ToNumber, numberToBf16, numberToF16 } from '../float.ts';
+import { type Bits, type Field, LAYOUTS } from './layouts.ts';
+
+/** mxfp4's scale is the exponent field of a bf16, except that 0 and 255 are ordinary powers of two. */
+const BF16_FRACTION_BITS = 7;
+
+function readBits(bytes: Uint8Array, block: number, { byte, shift, width }: Bits): number {
+  return (bytes[block + byte] >> shift) & ((1 << width) - 1);
+}
+
+function writeBits(bytes: Uint8Array, block: number, { byte, shift, width }: Bits, value: number): void {
+  const mask = ((1 << width) - 1) << shift;
+  bytes[block + byte] = (bytes[block + byte] & ~mask) | ((value << shift) & mask);
+}
+
+export function readField(bytes: Uint8Array, block: number, { low, high }: Field): number {
+  const value = readBits(bytes, block, low);
+  return high === undefined ? value : value | (readBits(bytes, block, high) << low.width);
+}
+
+export function writeField(bytes: Uint8Array, block: number, { low, high }: Field, value: number): void {
+  writeBits(bytes, block, low, value);
+  if (high !== undefined) writeBits(bytes, block, high, value >> low.width);
+}
+
+export function readHalf(bytes: Uint8Array, at: number): number {
+  return f16ToNumber(bytes[at] | (bytes[at + 1] << 8));
+}
+
+export function writeHalf(bytes: Uint8Array, at: number, value: number): void {
+  const half = numberToF16(value);
+  bytes[at] = half;
+  bytes[at + 1] = half >> 8;
+}
+
+export function readScale(dtype: QuantType, bytes: Uint8Array, block: number): number {
+  if (dtype !== 'mxfp4') return readHalf(bytes, block + LAYOUTS[dtype].scale);
+  const exponent = bytes[block];
+  return exponent === 0 || exponent === 255 ? 2 ** (exponent - 127) : bf16ToNumber(exponent << BF16_FRACTION_BITS);
+}
+
+/** mxfp4 keeps only the power of two at or below the size of the value. */
+export function writeScale(dtype: QuantType, bytes: Uint8Array, block: number, value: number): void {
+  if (dtype === 'mxfp4') bytes[block] = numberToBf16(value) >> BF16_FRACTION_BITS;
+  else writeHalf(bytes, block + LAYOUTS[dtype].scale, value);
+}

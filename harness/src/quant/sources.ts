@@ -1,0 +1,110 @@
+/** Weights in any format. Quantized ones are made directly as blocks: random codes under chosen scales. */
+import { BLOCKS, isQuant, type QuantType } from '../dtype.ts';
+import type { Stream } from '../random.ts';
+import { type Source, uniform } from '../sources.ts';
+import { bytesOf, type Tensor } from '../tensor.ts';
+import { writeField, writeHalf, writeScale } from './fields.ts';
+import { LAYOUTS } from './layouts.ts';
+
+/** Sets the scales of one block of random bits, which starts at byte `block` and is the `index`th of its tensor. */
+export type BlockScaler = (bytes: Uint8Array, block: number, index: number) => void;
+
+function fillRandomBytes(bytes: Uint8Array, stream: Stream): void {
+  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+  const words = Math.floor(bytes.length / 4);
+  for (let word = 0; word < words; word++) view.setInt32(4 * word, stream.bits(word), true);
+  for (let at = 4 * words; at < bytes.length; at++) bytes[at] = stream.bits(at);
+}
+
+/** `plain` for float weights; for quantized ones, random bits that a scaler then makes into valid blocks. */
+export function weights(
+  plain: Source,
+  scalerFor: (dtype: QuantType, stream: Stream, target: Tensor) => BlockScaler,
+): Source {
+  return (target, stream) => {
+    if (!isQuant(target.dtype)) return plain(target, stream);
+    const bytes = bytesOf(target);
+    const blockBytes = BLOCKS[target.dtype].bytes;
+    const scaleBlock = scalerFor(target.dtype, stream.fork('scales'), target);
+    fillRandomBytes(bytes, stream);
+    for (let index = 0; index * blockBytes < bytes.length; index++) scaleBlock(bytes, index * blockBytes, index);
+  };
+}
+
+function mean(values: Float64Array): number {
+  return values.reduce((total, value) => total + value, 0) / values.length;
+}
+
+function rootMeanSquare(values: Float64Array, centre = 0): number {
+  return Math.sqrt(mean(values.map((value) => (value - centre) * (value - centre))));
+}
+
+/** As a quantizer leaves a format with a minimum: positive scales, and minimums that centre each group on zero. */
+function centredScaler(dtype: QuantType, min: number, deviation: number, stream: Stream): BlockScaler {
+  const { levels, groupLevels = Float64Array.of(1), groupScales = [], groupMins = [] } = LAYOUTS[dtype];
+  const centre = mean(levels);
+  const half = groupLevels.length >> 1;
+  const typical = deviation / (rootMeanSquare(levels, centre) * rootMeanSquare(groupLevels.subarray(half)));
+  const minPerScale = groupMins.length > 0 ? centre : -centre;
+  const groupStream = stream.fork('groups');
+  return (bytes, block, index) => {
+    const scale = typical * stream.uniform(index, 0.75, 1.25);
+    writeScale(dtype, bytes, block, scale);
+    writeHalf(bytes, block + min, minPerScale * scale);
+    for (let group = 0; group < groupScales.length; group++) {
+      const level = half + (groupStream.bits(index * groupScales.length + group) & (half - 1));
+      writeField(bytes, block, groupScales[group], level);
+      writeField(bytes, block, groupMins[group], level);
+    }
+  };
+}
+
+/** Scales of either sign, which cancel the small mean that the levels have. */
+function symmetricScaler(dtype: QuantType, deviation: number, stream: Stream): BlockScaler {
+  const { levels, groupLevels = Float64Array.of(1) } = LAYOUTS[dtype];
+  // mxfp4 rounds a scale down to a power of two, which costs √2 on average.
+  const typical =
+    (deviation * (dtype === 'mxfp4' ? Math.SQRT2 : 1)) / (rootMeanSquare(levels) * rootMeanSquare(groupLevels));
+  return (bytes, block, index) => {
+    const sign = stream.bits(index) & 1 ? -1 : 1;
+    writeScale(dtype, bytes, block, sign * typical * stream.uniform(index, 0.65, 1.3));
+  };
+}
+
+/** Zero-mean weights of about this standard deviation, in any weight type. */
+export function seededWeights(deviation: number): Source {
+  const limit = deviation * Math.sqrt(3);
+  return weights(uniform(-limit, limit), (dtype, stream) => {
+    const { min } = LAYOUTS[dtype];
+    return min === undefined ? symmetricScaler(dtype, deviation, stream) : centredScaler(dtype, min, deviation, stream);
+  });
+}
+
+/** The largest element that a block can hold, if its scale is 1 and it has no minimum. */
+export function largestLevel(dtype: QuantType): number {
+  const { levels, groupLevels = [1] } = LAYOUTS[dtype];
+  return Math.max(...levels.map(Math.abs)) * Math.max(...groupLevels.map(Math.abs));
+}
+
+/** Every bit is random but the exponents of the scale and the minimum, which stay within `octaves` below `top`. */
+function randomScaler(dtype: QuantType, top: number, octaves: number, stream: Stream): BlockScaler {
+  const { min } = LAYOUTS[dtype];
+  const draw = (index: number): number => {
+    const sign = stream.bits(3 * index) < 0 ? -1 : 1;
+    return (sign * top * stream.uniform(3 * index + 1, 0.5, 1)) / (1 << stream.integer(3 * index + 2, 0, octaves - 1));
+  };
+  return (bytes, block, index) => {
+    writeScale(dtype, bytes, block, draw(2 * index));
+    if (min !== undefined) writeHalf(bytes, block + min, draw(2 * index + 1));
+  };
+}
+
+/** Blocks in which every bit counts: scales and minimums of either sign, and elements within ±8. */
+export function randomBlocks(plain: Source): Source {
+  return weights(plain, (dtype, stream) => randomScaler(dtype, 4 / largestLevel(dtype), 4, stream));
+}
+
+/** Random blocks whose scales and minimums are all subnormal in f16. */
+export function subnormalBlocks(plain: Source): Source {
+  return weights(plain, (dtype, stream) => randomScaler(dtype, 0.99 * 2 ** -14, 4, stream));
+}
