@@ -1,0 +1,195 @@
+/**
+ * The radius of the gated delta rule. Intervals blow up in a recurrence, so the float64 rule is run eight more times
+ * with each stage moved by its own radius, and the radius follows from how far those runs stray.
+ */
+import { worstSumRadius } from '@opdiff/harness/bounds/sum';
+import { operandRounding, roundingFactor, TINY, U } from '@opdiff/harness/bounds/units';
+import { FORMATS } from '@opdiff/harness/float';
+import type { Arithmetic } from '@opdiff/harness/precision';
+import { Stream } from '@opdiff/harness/random';
+import {
+  correction,
+  decay,
+  recall,
+  runHead,
+  type Step,
+  store,
+  type Token,
+  type Trajectory,
+} from './delta-recurrence.ts';
+
+/** Chunked kernels work on this many tokens at once. */
+const CHUNK = 64;
+/** The radius over the RMS deviation. Each run moves by whole radii, so this is a margin for the signs alone. */
+const SPREAD = 4;
+
+/** A sign for each stage, kept for every token: a repeated key or decay repeats its error. The columns are orthogonal. */
+const STEADY_SIGNS = [
+  { decay: 1, delta: 1, state: 1 },
+  { decay: 1, delta: -1, state: -1 },
+  { decay: -1, delta: 1, state: -1 },
+  { decay: -1, delta: -1, state: 1 },
+];
+const FRESH_RUNS = 4;
+
+/** The sign by which a stage's value moves: +1 grows it. */
+interface Signs {
+  decay(): number;
+  delta(): number;
+  state(): number;
+}
+
+/** What one token's stages may be off by, given exact inputs. */
+interface StageRadii {
+  /** Relative. */
+  readonly decay: number;
+  readonly delta: Float64Array;
+  readonly y: Float64Array;
+}
+
+/** The relative error of storing a value: in f32, and in whatever the kernel declares. */
+function storageError(arithmetic: Arithmetic): number {
+  const summed = roundingFactor(arithmetic) * FORMATS[arithmetic.accumulate].roundoff;
+  return summed + operandRounding(arithmetic).relative;
+}
+
+/**
+ * A chunked kernel adds up each token's k·δᵀ afresh, so the error of a term stays even when a later token has
+ * overwritten the term itself. Each has its own exp (8u), and two products that are stored.
+ */
+function termError(arithmetic: Arithmetic): number {
+  return 8 * U + 2 * storageError(arithmetic);
+}
+
+function norm(vector: Float64Array): number {
+  let squares = 0;
+  for (let i = 0; i < vector.length; i++) squares += vector[i] * vector[i];
+  return Math.sqrt(squares);
+}
+
+/** The radius of Sᵀ·key, for each column. */
+function recallRadii(state: Float64Array, key: Float64Array, arithmetic: Arithmetic): Float64Array {
+  const width = state.length / key.length;
+  const terms = new Float64Array(key.length);
+  const { relative } = operandRounding(arithmetic);
+  return new Float64Array(width).map((_, j) => {
+    let size = 0;
+    for (let i = 0; i < key.length; i++) {
+      terms[i] = state[i * width + j] * key[i];
+      size += Math.abs(terms[i]);
+    }
+    return worstSumRadius(terms, arithmetic) + 2 * relative * size;
+  });
+}
+
+/** exp's own error, and that of the running sum of log α from which a chunked kernel subtracts. */
+function decayRadius(tokens: readonly Token[], { position, logDecay }: Token): number {
+  let runningSum = 0;
+  for (let t = Math.max(0, position - CHUNK + 1); t <= position; t++) runningSum += Math.abs(tokens[t].logDecay);
+  return 8 * U * (1 + Math.abs(logDecay)) + 2 * U * runningSum;
+}
+
+/** Runs the exact rule, noting the stages' radii, and for each column the root sum square of all its decayed terms. */
+function measure(
+  initial: Float64Array,
+  tokens: readonly Token[],
+  arithmetic: Arithmetic,
+): { exact: Trajectory; stages: StageRadii[]; termSizes: Float64Array } {
+  const width = tokens[0].v.length;
+  const termSizes = new Float64Array(width);
+  for (let i = 0; i < initial.length; i++) termSizes[i % width] += initial[i] * initial[i];
+  for (let j = 0; j < width; j++) termSizes[j] = Math.sqrt(termSizes[j]);
+  const [stored, term] = [storageError(arithmetic), termError(arithmetic)];
+  const stages: StageRadii[] = [];
+  const exact = runHead(initial, tokens, (state, token) => {
+    const { q, k, v, beta } = token;
+    const [alpha, keySize, querySize] = [Math.exp(token.logDecay), norm(k), norm(q)];
+    decay(state, alpha);
+    const recalled = recall(state, k);
+    const delta = correction(token, recalled);
+    const deltaRadii = recallRadii(state, k, arithmetic).map((radius, j) => {
+      // Three roundings: β·v, β·Sᵀk and their difference.
+      const rounded = 3 * stored * (Math.abs(v[j]) + Math.abs(recalled[j]));
+      return Math.abs(beta) * (radius + rounded + (term * keySize * alpha * termSizes[j]) / SPREAD);
+    });
+    store(state, k, delta);
+    for (let j = 0; j < width; j++) termSizes[j] = Math.hypot(alpha * termSizes[j], keySize * delta[j]);
+    const y = recallRadii(state, q, arithmetic).map((radius, j) => radius + 2 * term * querySize * termSizes[j]);
+    stages.push({ decay: decayRadius(tokens, token), delta: deltaRadii, y });
+    return recall(state, q);
+  });
+  return { exact, stages, termSizes };
+}
+
+function perturbedStep(stages: readonly StageRadii[], signs: Signs, arithmetic: Arithmetic): Step {
+  // The decayed state, the new term and their sum are each rounded, and |αS| ≤ |S| + |kδ|.
+  const rounding = 2 * storageError(arithmetic);
+  return (state, token) => {
+    const radii = stages[token.position];
+    decay(state, Math.exp(token.logDecay) * (1 + signs.decay() * radii.decay));
+    const delta = correction(token, recall(state, token.k));
+    for (let j = 0; j < delta.length; j++) delta[j] += (delta[j] < 0 ? -1 : 1) * signs.delta() * radii.delta[j];
+    for (let i = 0, at = 0; i < token.k.length; i++) {
+      for (let j = 0; j < delta.length; j++, at++) {
+        const added = token.k[i] * delta[j];
+        const sum = state[at] + added;
+        state[at] = sum + signs.state() * rounding * (sum + (sum < 0 ? -Math.abs(added) : Math.abs(added)));
+      }
+    }
+    return recall(state, token.q);
+  };
+}
+
+function allSigns(): Signs[] {
+  const steady = STEADY_SIGNS.map((signs) => ({
+    decay: () => signs.decay,
+    delta: () => signs.delta,
+    state: () => signs.state,
+  }));
+  const fresh = Array.from({ length: FRESH_RUNS }, (_, run) => {
+    const stream = new Stream(`delta rule/${run}`);
+    let index = 0;
+    const next = (): number => (stream.bits(index++) >> 31) | 1;
+    return { decay: next, delta: next, state: next };
+  });
+  return [...steady, ...fresh];
+}
+
+function addSquaredDeviation(squares: Float64Array, run: Float64Array, exact: Float64Array): void {
+  for (let i = 0; i < squares.length; i++) squares[i] += (run[i] - exact[i]) ** 2;
+}
+
+/** One element's deviation can be small by chance, so it is never taken to be below that of its group. */
+function spreadOf(squares: Float64Array, groups: number, groupOf: (index: number) => number): Float64Array {
+  const groupMeans = new Float64Array(groups);
+  for (let i = 0; i < squares.length; i++) groupMeans[groupOf(i)] += (squares[i] * groups) / squares.length;
+  const runs = STEADY_SIGNS.length + FRESH_RUNS;
+  return squares.map((square, i) => SPREAD * Math.sqrt(Math.max(square, groupMeans[groupOf(i)]) / runs));
+}
+
+/** One head's exact trajectory and its radii, both before the scale. */
+export function boundHead(
+  initial: Float64Array,
+  tokens: readonly Token[],
+  arithmetic: Arithmetic,
+): { value: Trajectory; radius: Trajectory } {
+  const width = tokens[0].v.length;
+  const { exact, stages, termSizes } = measure(initial, tokens, arithmetic);
+  const squares = { y: new Float64Array(exact.y.length), state: new Float64Array(initial.length) };
+  for (const signs of allSigns()) {
+    const run = runHead(initial, tokens, perturbedStep(stages, signs, arithmetic));
+    addSquaredDeviation(squares.y, run.y, exact.y);
+    addSquaredDeviation(squares.state, run.state, exact.state);
+  }
+  // Each element of a column, and each product with one, may underflow.
+  const floor = 2 * tokens[0].k.length * (TINY + operandRounding(arithmetic).floor);
+  const positionOf = (i: number): number => Math.floor(i / width);
+  const y = spreadOf(squares.y, tokens.length, positionOf).map(
+    (spread, i) => spread + stages[positionOf(i)].y[i % width] + floor,
+  );
+  const term = 2 * termError(arithmetic);
+  const state = spreadOf(squares.state, width, (i) => i % width).map(
+    (spread, i) => spread + term * termSizes[i % width] + floor,
+  );
+  return { value: exact, radius: { y, state } };
+}

@@ -1,0 +1,207 @@
+import { U } from '@opdiff/harness/bounds/units';
+import { CONVENTIONS } from '@opdiff/harness/conventions';
+import { roundUp } from '@opdiff/harness/dtype';
+import { bounded } from '@opdiff/harness/expected';
+import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import type { OperandTable } from '@opdiff/harness/operand';
+import { choice, type ParamsOf, real, size } from '@opdiff/harness/params';
+import type { Arithmetic } from '@opdiff/harness/precision';
+import type { Stream } from '@opdiff/harness/random';
+import { constant, elements, integers, oneOf, outliers, type Source, uniform } from '@opdiff/harness/sources';
+import { valuesOf, writeValues } from '@opdiff/harness/tensor';
+import { rowOf } from '../select/choice.ts';
+import { boundHead } from './delta-radius.ts';
+import { deltaStep, runHead, tokensByHead } from './delta-recurrence.ts';
+import { deltaRuleFaults } from './gated-delta-rule.faults.ts';
+
+const params = {
+  tokens: size('tokens, in order', { default: 3, drawUpTo: 70, typical: [1] }),
+  key_heads: size('heads of q and k', { default: 2, drawUpTo: 3 }),
+  value_heads: size('heads of v; a multiple of key_heads', { default: ({ key_heads }) => 2 * key_heads, drawUpTo: 6 }),
+  key_dim: size('elements in a head of q and k', { default: 8, drawUpTo: 40, typical: [64, 128] }),
+  value_dim: size('elements in a head of v', { default: 6, drawUpTo: 40, typical: [64, 128] }),
+  head_order: choice('value head h reads key head ⌊h / ratio⌋ (safetensors) or h % key_heads (GGUF)', [
+    'grouped',
+    'tiled',
+  ]),
+  scale: real('multiplies the output', {
+    default: ({ key_dim }) => 1 / Math.sqrt(key_dim),
+    draws: [1, 0.3],
+    range: 'positive',
+  }),
+  act_type: CONVENTIONS.act_type,
+};
+type Params = ParamsOf<typeof params>;
+
+type Shape = Record<string, number>;
+const keys = ({ tokens, key_heads, key_dim }: Params): Shape => ({ tokens, key_heads, key_dim });
+const values = ({ tokens, value_heads, value_dim }: Params): Shape => ({ tokens, value_heads, value_dim });
+const gates = ({ tokens, value_heads }: Params): Shape => ({ tokens, value_heads });
+
+const operands = {
+  q: { access: 'read', type: 'act_type', shape: keys },
+  k: { access: 'read', type: 'act_type', shape: keys },
+  v: { access: 'read', type: 'act_type', shape: values },
+  log_decay: { access: 'read', type: 'f32', shape: gates },
+  beta: { access: 'read', type: 'f32', shape: gates },
+  state: {
+    access: 'update',
+    type: 'f32',
+    shape: ({ value_heads, key_dim, value_dim }) => ({ value_heads, key_dim, value_dim }),
+  },
+  y: { access: 'write', type: 'act_type', shape: values },
+} satisfies OperandTable<Params>;
+type Operands = typeof operands;
+
+export type { Operands as DeltaRuleOperands, Params as DeltaRuleParams };
+
+/** Heads of length 1, each in the direction that its elements give. */
+function unitHeads(
+  elementAt: (token: number, head: number, i: number, width: number, stream: Stream) => number,
+): Source {
+  return (target, stream) => {
+    const [tokens, heads, width] = target.shape;
+    for (let row = 0; row < tokens * heads; row++) {
+      const draws = stream.fork(String(row % heads));
+      const vector = new Float64Array(width).map((_, i) =>
+        elementAt(Math.floor(row / heads), row % heads, i, width, draws),
+      );
+      const length = Math.sqrt(vector.reduce((squares, value) => squares + value * value, 0));
+      writeValues(
+        target,
+        row * width,
+        vector.map((value) => value / length),
+      );
+    }
+  };
+}
+
+const anyDirection = unitHeads((token, _, i, width, stream) => stream.bell(token * width + i));
+const oneDirection = unitHeads((_, __, i, ___, stream) => stream.bell(i));
+const oneHot = unitHeads((token, _, i, width, stream) => (i === stream.integer(token, 0, width - 1) ? 1 : 0));
+
+type Sources = ReturnType<Family<Params, Operands>['draw']>;
+
+const USUAL: Sources = {
+  q: anyDirection,
+  k: anyDirection,
+  v: uniform(-2, 2),
+  log_decay: uniform(-0.5, 0),
+  beta: uniform(0.05, 1),
+  state: uniform(-1, 1),
+};
+
+function family(about: string, changes: Partial<Sources>, independent = true): Family<Params, Operands> {
+  return { about, independent, draw: () => ({ ...USUAL, ...changes }) };
+}
+
+export class GatedDeltaRule extends OpSpec<typeof params, Operands> {
+  readonly name = 'gated_delta_rule';
+  readonly formula =
+    'for each token and value head: S = exp(log_decay)·S; δ = beta·(v − Sᵀk); S += k·δᵀ; y = scale·Sᵀq';
+  readonly bound =
+    'four times the RMS deviation of eight float64 runs in which every stage moves by its own radius, ' +
+    'plus the error of the terms that a chunked kernel adds up';
+  readonly params = params;
+  readonly operands = operands;
+
+  readonly families: Record<string, Family<Params, Operands>> = {
+    uniform: family('unit keys, a random state and moderate decay', {}),
+    fresh: family('a state of zeros, as at the start of a sequence', { state: constant(0) }),
+    slow_decay: family('decay so slow that early tokens still count', { log_decay: uniform(-0.01, 0) }),
+    fast_decay: family('decays down to 10⁻¹², which underflow across a chunk', {
+      log_decay: oneOf([-0.1, -3, -11, -27.6]),
+    }),
+    outliers: family('a few values 100 times the rest', { v: outliers(100), state: outliers(100) }),
+    gates_at_limits: family('beta is 0 or 1, and the decay is none or half', {
+      beta: elements((index, stream) => (index === 0 || stream.bits(index) < 0 ? 1 : 0)),
+      log_decay: oneOf([0, -0.6931]),
+    }),
+    one_key: family('every token writes to the same key', { k: oneDirection, log_decay: constant(-0.02) }, false),
+    lookup: family(
+      'one-hot keys and integers, so that the state is a table that is overwritten',
+      { q: oneHot, k: oneHot, v: integers(1, 9), state: integers(-9, -1), log_decay: constant(0), beta: constant(1) },
+      false,
+    ),
+  };
+
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'the smallest state', tokens: 2, key_heads: 1, value_heads: 1, key_dim: 1, value_dim: 1 },
+    ...[1, 2, 5].map((tokens) => ({ why: 'a few tokens on a random state', tokens })),
+    { why: 'the start of a sequence', tokens: 4, input: 'fresh' },
+    { why: 'a square state hides no transposition', key_dim: 5, value_dim: 5 },
+    { why: 'values wider than keys', key_dim: 3, value_dim: 33 },
+    ...(['grouped', 'tiled'] as const).flatMap((head_order) => [
+      { why: 'three value heads for a key head', key_heads: 2, value_heads: 6, head_order },
+      { why: 'seven value heads for a key head', tokens: 1, key_heads: 3, value_heads: 21, key_dim: 4, head_order },
+    ]),
+    { why: 'as many value heads as key heads', key_heads: 3, value_heads: 3 },
+    { why: 'another scale', scale: 0.3 },
+    ...[15, 17, 63, 64, 65, 130].map((tokens) => ({
+      why: 'around a chunk',
+      tokens,
+      key_heads: 1,
+      input: 'slow_decay',
+    })),
+    { why: 'exp(a)·exp(−b) overflows within a chunk', tokens: 40, key_heads: 1, input: 'fast_decay' },
+    { why: 'each token overwrites the last', tokens: 70, key_heads: 1, input: 'one_key' },
+    { why: 'every write can be read back', tokens: 70, key_heads: 1, input: 'lookup' },
+    { why: 'tokens that write nothing', tokens: 9, input: 'gates_at_limits' },
+    { why: 'large values', tokens: 6, input: 'outliers' },
+    { why: 'heads past a tile', tokens: 2, key_heads: 1, value_heads: 1, key_dim: 65, value_dim: 67 },
+    { why: 'values wider than a workgroup', tokens: 2, key_heads: 1, key_dim: 4, value_dim: 257 },
+    { why: "Qwen3.5's head size, decoding", tokens: 1, key_heads: 1, key_dim: 128, value_dim: 128 },
+    { why: "Qwen3.5's head size", tokens: 5, key_heads: 1, value_heads: 1, key_dim: 128, value_dim: 128 },
+    { why: 'over 1,000 rounds', tokens: 1025, key_heads: 1, value_heads: 1, key_dim: 4, value_dim: 3 },
+    { why: 'Qwen3.5-0.8B', tokens: 8, key_heads: 16, value_heads: 16, key_dim: 128, value_dim: 128, level: 'full' },
+    {
+      why: 'Qwen3.5-9B from GGUF',
+      tokens: 1,
+      key_heads: 16,
+      key_dim: 128,
+      value_dim: 128,
+      head_order: 'tiled',
+      level: 'full',
+    },
+    { why: 'a long prompt', tokens: 512, key_heads: 1, value_heads: 1, key_dim: 128, value_dim: 128, level: 'full' },
+  ];
+
+  override readonly faults = deltaRuleFaults;
+
+  override problem({ key_heads, value_heads }: Params): string | undefined {
+    return value_heads % key_heads === 0 ? undefined : `value_heads must be a multiple of key_heads (${key_heads})`;
+  }
+
+  override repair({ key_heads, value_heads }: Params): Partial<Params> {
+    return value_heads % key_heads === 0 ? {} : { value_heads: roundUp(value_heads, key_heads) };
+  }
+
+  /** Four products for each element of the state and each token, in nine runs. */
+  override work({ tokens, value_heads, key_dim, value_dim }: Params): number {
+    return 36 * tokens * value_heads * key_dim * value_dim;
+  }
+
+  reference(inputs: InputsOf<Operands>, p: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
+    const headSize = p.key_dim * p.value_dim;
+    const initialStates = valuesOf(inputs.state);
+    const y = bounded(p.tokens * p.value_heads * p.value_dim);
+    const state = bounded(p.value_heads * headSize);
+    for (const [head, tokens] of tokensByHead(inputs, p).entries()) {
+      const initial = rowOf(initialStates, head, headSize);
+      const { value, radius } = arithmetic.valuesOnly
+        ? { value: runHead(initial, tokens, deltaStep), radius: undefined }
+        : boundHead(initial, tokens, arithmetic);
+      state.value.set(value.state, head * headSize);
+      state.radius.set(radius?.state ?? [], head * headSize);
+      for (const { position, row } of tokens) {
+        for (let j = 0; j < p.value_dim; j++) {
+          const [from, to] = [position * p.value_dim + j, row * p.value_dim + j];
+          y.value[to] = p.scale * value.y[from];
+          // The scale is rounded, and so is the product with it.
+          y.radius[to] = p.scale * (radius?.y[from] ?? 0) + 4 * U * Math.abs(y.value[to]);
+        }
+      }
+    }
+    return { y, state };
+  }
+}

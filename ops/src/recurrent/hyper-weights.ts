@@ -1,0 +1,192 @@
+import { CONVENTIONS } from '@opdiff/harness/conventions';
+import { type Bounded, bounded } from '@opdiff/harness/expected';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
+import type { OperandTable } from '@opdiff/harness/operand';
+import { flag, type ParamsOf, real, size } from '@opdiff/harness/params';
+import type { Arithmetic } from '@opdiff/harness/precision';
+import { elements, type Source, uniform } from '@opdiff/harness/sources';
+import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+import { add, type Estimate, multiply, operand, sigmoid } from './gates.ts';
+import { type Normalization, sinkhorn, sinkhornSteps } from './sinkhorn.ts';
+
+const MOST_STREAMS = 8;
+
+const params = {
+  tokens: size('tokens', { default: 3, drawUpTo: 9, typical: [1] }),
+  streams: size(`residual streams, up to ${MOST_STREAMS}`, { default: 4, drawUpTo: MOST_STREAMS, typical: [4] }),
+  iterations: size('rounds of Sinkhorn normalization', { default: 20, drawUpTo: 24, typical: [20] }),
+  eps: real('added to pre, to the softmax and to each sum', { default: 1e-6, draws: [1e-3, 0.05], range: 'positive' }),
+  pre_only: flag('only pre, as before the output head', false),
+  act_type: CONVENTIONS.act_type,
+};
+type Params = ParamsOf<typeof params>;
+
+type Shape = Record<string, number>;
+const isWhole = ({ pre_only }: Params): boolean => !pre_only;
+const logitsOf = ({ streams, pre_only }: Params): number => (pre_only ? streams : streams * (2 + streams));
+const perStream = ({ tokens, streams }: Params): Shape => ({ tokens, streams });
+
+const operands = {
+  mu: { access: 'read', type: 'act_type', shape: (p) => ({ tokens: p.tokens, logits: logitsOf(p) }) },
+  base: { access: 'read', type: 'f32', shape: (p) => ({ logits: logitsOf(p) }) },
+  scale: { access: 'read', type: 'f32', shape: ({ pre_only }) => ({ parts: pre_only ? 1 : 3 }) },
+  pre: { access: 'write', type: 'f32', shape: perStream },
+  post: { access: 'write', type: 'f32', shape: perStream, present: isWhole },
+  mix: {
+    access: 'write',
+    type: 'f32',
+    shape: ({ tokens, streams }) => ({ tokens, sources: streams, targets: streams }),
+    present: isWhole,
+  },
+} satisfies OperandTable<Params>;
+type Operands = typeof operands;
+
+export type { Operands as HyperWeightsOperands, Params as HyperWeightsParams };
+
+function collect(count: number, estimateAt: (index: number) => Estimate): Bounded {
+  const all = bounded(count);
+  for (let i = 0; i < count; i++) ({ value: all.value[i], radius: all.radius[i] } = estimateAt(i));
+  return all;
+}
+
+function weightsOf(
+  inputs: InputsOf<Operands>,
+  p: Params,
+  arithmetic: Arithmetic,
+  steps: readonly Normalization[],
+): OutputsOf<Operands> {
+  const { tokens, streams: n } = p;
+  const [mu, base, scale] = [inputs.mu, inputs.base, inputs.scale].map(valuesOf);
+  const logit = (token: number, part: number, index: number): Estimate => {
+    const at = part * n + index;
+    const scaled = multiply(operand(scale[part], arithmetic), operand(mu[token * logitsOf(p) + at], arithmetic));
+    return add(scaled, operand(base[at], arithmetic));
+  };
+  const gate = (part: number, i: number): Estimate => sigmoid(logit(Math.floor(i / n), part, i % n));
+  const pre = collect(tokens * n, (i) => add(gate(0, i), operand(p.eps, arithmetic)));
+  if (p.pre_only) return { pre };
+  const post = collect(tokens * n, (i) => multiply({ value: 2, radius: 0 }, gate(1, i)));
+  const mix = bounded(tokens * n * n);
+  for (let token = 0; token < tokens; token++) {
+    const matrix = sinkhorn(
+      collect(n * n, (i) => logit(token, 2, i)),
+      steps,
+      arithmetic,
+    );
+    mix.value.set(matrix.value, token * n * n);
+    mix.radius.set(matrix.radius, token * n * n);
+  }
+  return { pre, post, mix };
+}
+
+function wrongSteps(
+  name: string,
+  looksLike: string,
+  change: (steps: Normalization[]) => Normalization[],
+): FaultOf<Params, Operands> {
+  return {
+    name,
+    class: 'formula',
+    looksLike,
+    outputs: ({ inputs, params, arithmetic }) =>
+      weightsOf(inputs, params, arithmetic, change(sinkhornSteps(params.iterations, params.eps))),
+  };
+}
+
+function family(about: string, mu: Source): Family<Params, Operands> {
+  // The three scales lie in ranges of their own, so that none can stand in for another.
+  const scale = elements((part, stream) => stream.uniform(part, 0.5, 0.75) + 0.375 * part);
+  return { about, draw: () => ({ mu, base: uniform(-1, 1), scale }) };
+}
+
+export class HyperWeights extends OpSpec<typeof params, Operands> {
+  readonly name = 'hyper_weights';
+  readonly formula =
+    'z = scale[part]·mu + base, in three parts; pre = σ(z₀) + eps; post = 2·σ(z₁); mix = the softmax of each row of z₂, ' +
+    'plus eps, with its columns divided by their sum + eps, and then its rows and columns, iterations − 1 times';
+  readonly bound = 'that of σ; for mix, every rounding times the sensitivity of the result to it';
+  readonly params = params;
+  readonly operands = operands;
+
+  readonly families: Record<string, Family<Params, Operands>> = {
+    uniform: family('logits in about ±3', uniform(-2, 2)),
+    sharp: family('logits in about ±12, where eps counts and the rounds converge slowly', uniform(-9, 9)),
+    large: family('logits at which an exponential overflows', uniform(-200, 200)),
+  };
+
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'DeepSeek-V4, decoding', tokens: 1 },
+    ...[1, 2, 3, 7, 8].map((streams) => ({ why: 'each size of matrix', streams, iterations: 5 })),
+    ...[1, 2, 3].map((iterations) => ({ why: 'each round still shows', iterations })),
+    { why: 'the twentieth round still shows', tokens: 5, input: 'sharp' },
+    { why: 'an eps that shows everywhere', eps: 0.05, iterations: 2 },
+    { why: 'exponentials overflow', input: 'large' },
+    { why: 'the output head', pre_only: true },
+    { why: 'the output head, with an eps that shows', streams: 3, pre_only: true, eps: 0.05 },
+    ...[65, 257].map((tokens) => ({ why: 'tokens past a tile', tokens, streams: 2, iterations: 2 })),
+    { why: 'more tokens than workgroups', tokens: 65537, streams: 1, pre_only: true },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    wrongSteps('one-round-too-many', 'rows and columns are normalized once too often', (steps) => {
+      const [, columns] = steps;
+      return [...steps, { ...columns, axis: 'rows' }, columns];
+    }),
+    wrongSteps('ends-on-rows', 'the last normalization of the columns is left out', (steps) => steps.slice(0, -1)),
+    wrongSteps('axes-swapped', 'the softmax runs over columns, and the rounds end on rows', (steps) =>
+      steps.map((step) => ({ ...step, axis: step.axis === 'rows' ? 'columns' : 'rows' })),
+    ),
+    wrongSteps('sums-without-eps', 'eps is not added to the sums', (steps) =>
+      steps.map((step) => ({ ...step, eps: 0 })),
+    ),
+    {
+      name: 'post-not-doubled',
+      class: 'formula',
+      looksLike: 'post is σ, not 2·σ',
+      outputs: ({ reference }) => {
+        const { post, ...others } = reference();
+        return post && { ...others, post: { ...post, value: post.value.map((value) => value / 2) } };
+      },
+    },
+    {
+      name: 'pre-without-eps',
+      class: 'param ignored',
+      looksLike: 'eps is not added to pre',
+      outputs: ({ params, reference }) => {
+        const { pre, ...others } = reference();
+        return { ...others, pre: { ...pre, value: pre.value.map((value) => value - params.eps) } };
+      },
+    },
+    {
+      name: 'one-scale-for-all',
+      class: 'index arithmetic',
+      looksLike: 'scale[0] is used for all three parts',
+      outputs: ({ inputs: { scale }, reference }) =>
+        reference({ inputs: { scale: mapValues(scale, () => scale.data[0]) } }),
+    },
+  ];
+
+  override problem({ streams }: Params): string | undefined {
+    return streams > MOST_STREAMS ? `streams must be ${MOST_STREAMS} or fewer` : undefined;
+  }
+
+  override repair({ streams }: Params): Partial<Params> {
+    return streams > MOST_STREAMS ? { streams: MOST_STREAMS } : {};
+  }
+
+  /** The radius takes a pass over every step for each element of mix. */
+  override work({ tokens, streams, iterations, pre_only }: Params): number {
+    return pre_only ? tokens * streams : 4 * tokens * iterations * streams ** 4;
+  }
+
+  reference(inputs: InputsOf<Operands>, p: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
+    return weightsOf(inputs, p, arithmetic, sinkhornSteps(p.iterations, p.eps));
+  }
+}

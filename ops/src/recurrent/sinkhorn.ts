@@ -1,0 +1,102 @@
+/** A square matrix made doubly stochastic, with a radius for each element. */
+import { operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
+import { type Bounded, bounded } from '@opdiff/harness/expected';
+import { FORMATS } from '@opdiff/harness/float';
+import type { Arithmetic } from '@opdiff/harness/precision';
+
+export type Axis = 'rows' | 'columns';
+
+/** Divides each line along `axis` by its sum plus `eps`, and then adds `offset` to each element. */
+export interface Normalization {
+  readonly axis: Axis;
+  readonly eps: number;
+  readonly offset: number;
+}
+
+/** A softmax of each row, plus eps; columns; then rows and columns for each further iteration. */
+export function sinkhornSteps(iterations: number, eps: number): Normalization[] {
+  return Array.from({ length: 2 * iterations }, (_, step) =>
+    step === 0 ? { axis: 'rows', eps: 0, offset: eps } : { axis: step % 2 === 0 ? 'rows' : 'columns', eps, offset: 0 },
+  );
+}
+
+/** The index of element `i` of line `line` is `line · across + i · along`. */
+function stridesOf(axis: Axis, n: number): { across: number; along: number } {
+  return axis === 'rows' ? { across: n, along: 1 } : { across: 1, along: n };
+}
+
+function quotients(matrix: Float64Array, n: number, { axis, eps }: Normalization): Float64Array {
+  const { across, along } = stridesOf(axis, n);
+  const result = new Float64Array(n * n);
+  for (let line = 0; line < n; line++) {
+    let total = eps;
+    for (let i = 0; i < n; i++) total += matrix[line * across + i * along];
+    for (let i = 0; i < n; i++) result[line * across + i * along] = matrix[line * across + i * along] / total;
+  }
+  return result;
+}
+
+/**
+ * The relative radius of one result. Intervals would double at each step, although the steps damp each other's errors.
+ * So this walks backwards with the result's sensitivity to the logarithm of every element, and adds up each rounding
+ * times the sensitivity to it: the worst case, to first order.
+ */
+function relativeRadius(
+  target: number,
+  steps: readonly Normalization[],
+  history: readonly Float64Array[],
+  startRadii: Float64Array,
+  arithmetic: Arithmetic,
+): number {
+  const n = Math.sqrt(startRadii.length);
+  // A division of 2.5 ulp, a product if it goes by the reciprocal, and the addition of the offset.
+  const elementError = 8 * U + operandRounding(arithmetic).relative;
+  // n additions, of an ulp at most, to a sum of positive terms.
+  const totalError = 2 * n * FORMATS[arithmetic.accumulate].roundoff;
+  const sensitivity = new Float64Array(n * n);
+  sensitivity[target] = 1;
+  let radius = 0;
+  for (let step = steps.length - 1; step >= 0; step--) {
+    const { axis, offset } = steps[step];
+    const { across, along } = stridesOf(axis, n);
+    const shares = history[step];
+    for (let line = 0; line < n; line++) {
+      let toTotal = 0;
+      for (let i = 0, at = line * across; i < n; i++, at += along) {
+        radius += Math.abs(sensitivity[at]) * (elementError + TINY / (shares[at] + offset));
+        sensitivity[at] *= shares[at] / (shares[at] + offset);
+        toTotal += sensitivity[at];
+      }
+      radius += Math.abs(toTotal) * totalError;
+      for (let i = 0, at = line * across; i < n; i++, at += along) sensitivity[at] -= shares[at] * toTotal;
+    }
+  }
+  return startRadii.reduce((sum, start, at) => sum + Math.abs(sensitivity[at]) * Math.expm1(start), radius);
+}
+
+/** Exponentiates n × n logits and takes them through the steps. */
+export function sinkhorn(logits: Bounded, steps: readonly Normalization[], arithmetic: Arithmetic): Bounded {
+  const n = Math.sqrt(logits.value.length);
+  const { across, along } = stridesOf(steps[0].axis, n);
+  const startRadii = new Float64Array(n * n);
+  let matrix: Float64Array = new Float64Array(n * n);
+  for (let line = 0; line < n; line++) {
+    const members = Array.from({ length: n }, (_, i) => line * across + i * along);
+    const top = Math.max(...members.map((at) => logits.value[at]));
+    for (const at of members) {
+      matrix[at] = Math.exp(logits.value[at] - top);
+      // exp errs by up to 3 + 2|x| ulp, and its argument is rounded.
+      startRadii[at] = logits.radius[at] + 8 * U * (1 + top - logits.value[at]);
+    }
+  }
+  const history = steps.map((step) => {
+    const shares = quotients(matrix, n, step);
+    matrix = shares.map((share) => share + step.offset);
+    return shares;
+  });
+  if (arithmetic.valuesOnly) return { ...bounded(n * n), value: matrix };
+  const radius = matrix.map(
+    (value, at) => value * Math.expm1(relativeRadius(at, steps, history, startRadii, arithmetic)),
+  );
+  return { value: matrix, radius };
+}

@@ -1,0 +1,153 @@
+import { CONVENTIONS } from '@opdiff/harness/conventions';
+import { exact } from '@opdiff/harness/expected';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
+import type { ForOutputs, OperandTable } from '@opdiff/harness/operand';
+import { type ParamsOf, size } from '@opdiff/harness/params';
+import type { Arithmetic } from '@opdiff/harness/precision';
+import { mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import { nearestChoice, rowOf, storedContest, type Ties } from './choice.ts';
+import { rankingFaults } from './ranking-faults.ts';
+import { familiesOf, scoreRows } from './score-rows.ts';
+
+const params = {
+  rows: size('rows, each with its own answer', { default: 1, drawUpTo: 9, typical: [1] }),
+  cols: size('scores in a row', { default: 257, drawUpTo: 4100, typical: [256, 32000] }),
+  ties: CONVENTIONS.ties,
+  act_type: CONVENTIONS.act_type,
+  strided: CONVENTIONS.strided,
+};
+type Params = ParamsOf<typeof params>;
+
+const operands = {
+  x: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }), padded: true },
+  index: { access: 'write', type: 'i32', shape: ({ rows }) => ({ rows }) },
+} satisfies OperandTable<Params>;
+type Operands = typeof operands;
+
+export type { Operands as ArgmaxOperands, Params as ArgmaxParams };
+
+function indexOfLargest(scores: Float64Array, ties: Ties): number {
+  let best = 0;
+  for (let i = 1; i < scores.length; i++) {
+    if (scores[i] > scores[best] || (ties === 'highest' && scores[i] === scores[best])) best = i;
+  }
+  return best;
+}
+
+/** What a workgroup gives if its reduction settles ties by lane: it meets the columns in this order. */
+function winnerByLane(scores: Float64Array, lanes: number, ties: Ties): number {
+  const columns = Array.from(scores.keys()).sort((a, b) => (a % lanes) - (b % lanes) || a - b);
+  const inLaneOrder = Float64Array.from(columns, (column) => scores[column]);
+  return columns[indexOfLargest(inLaneOrder, ties)];
+}
+
+function tiesByLane(lanes: number): FaultOf<Params, Operands> {
+  return {
+    name: `ties-by-lane-${lanes}`,
+    class: 'selection',
+    looksLike: `a reduction over ${lanes} threads settles ties by thread, not by index`,
+    outputs: ({ inputs, params: { rows, cols, ties } }) => {
+      if (ties === 'any' || cols <= lanes) return undefined;
+      const x = valuesOf(inputs.x);
+      return { index: exact(Array.from({ length: rows }, (_, row) => winnerByLane(rowOf(x, row, cols), lanes, ties))) };
+    },
+  };
+}
+
+export class Argmax extends OpSpec<typeof params, Operands> {
+  readonly name = 'argmax';
+  readonly formula = 'index[r] = the column of the largest x[r, c]';
+  readonly bound = 'exact; scores that the declared precision cannot tell apart may win either way';
+  readonly params = params;
+  readonly operands = operands;
+
+  readonly families: Record<string, Family<Params, Operands>> = familiesOf((pattern) => () => ({
+    x: scoreRows(pattern, 1),
+  }));
+
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'nothing to compare', rows: 3, cols: 1 },
+    ...[2, 3, 31, 33, 63, 64, 65, 255, 256, 257, 1025].map((cols) => ({
+      why: 'the last column wins, around a tile',
+      cols,
+      input: 'diagonal',
+    })),
+    { why: 'the first column wins', cols: 300, input: 'boundaries' },
+    { why: 'every column wins once', rows: 259, cols: 259, input: 'diagonal' },
+    { why: 'a winner on each side of every tile edge', rows: 24, cols: 2100, input: 'boundaries' },
+    { why: 'several rows, each with its own winner', rows: 5, cols: 100 },
+    { why: 'the best so far changes at every step', cols: 130, input: 'ascending' },
+    { why: 'a best value that starts at 0 never changes', cols: 100, input: 'negative' },
+    { why: 'padding with zeros would win', rows: 4, cols: 261, input: 'negative' },
+    { why: 'a finite starting value is too high', cols: 200, input: 'very_negative' },
+    { why: 'ties side by side', rows: 6, cols: 9, input: 'ties' },
+    { why: 'ties within each thread', cols: 4099, input: 'ties' },
+    { why: 'ties across threads', rows: 12, cols: 700, input: 'far_ties' },
+    ...[1500, 5000, 20011].map((cols) => ({ why: 'ties across threads and groups', cols, input: 'far_ties' })),
+    { why: '−0 equals +0', rows: 16, cols: 12, input: 'signed_zeros' },
+    { why: 'scores must not be rounded', rows: 4, cols: 40, input: 'close' },
+    { why: 'an index past 16 bits, and over 1,000 rounds a thread', cols: 70001, input: 'diagonal' },
+    { why: 'more rows than workgroups', rows: 65537, cols: 2 },
+    { why: "Qwen3.5's vocabulary", cols: 248320, input: 'far_ties', level: 'full' },
+    { why: "the edges of Qwen3's vocabulary", rows: 30, cols: 151936, input: 'boundaries', level: 'full' },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    {
+      name: 'best-starts-at-zero',
+      class: 'selection',
+      looksLike: 'the best value starts at 0, so a row of negative scores has no winner',
+      outputs: ({ inputs, reference }) => reference({ inputs: { x: mapValues(inputs.x, (x) => Math.max(x, 0)) } }),
+    },
+    {
+      name: 'best-starts-finite',
+      class: 'selection',
+      looksLike: 'the best value starts at a number that scores can be below',
+      outputs: ({ inputs, reference }) => reference({ inputs: { x: mapValues(inputs.x, (x) => Math.max(x, -1e4)) } }),
+    },
+    ...rankingFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
+    ...[64, 256].map(tiesByLane),
+    {
+      name: 'flat-index',
+      class: 'index arithmetic',
+      looksLike: 'the index counts from the start of the tensor, not of the row',
+      outputs: ({ params: { cols }, reference }) => ({
+        index: exact(reference().index.value.map((index, row) => row * cols + index)),
+      }),
+    },
+    {
+      name: 'index-in-16-bits',
+      class: 'index arithmetic',
+      looksLike: 'the index is kept in 16 bits',
+      outputs: ({ reference }) => ({ index: exact(reference().index.value.map((index) => index % 65536)) }),
+    },
+  ];
+
+  reference(inputs: InputsOf<Operands>, { rows, cols, ties }: Params): OutputsOf<Operands> {
+    const x = valuesOf(inputs.x);
+    return { index: exact(new Float64Array(rows).map((_, row) => indexOfLargest(rowOf(x, row, cols), ties))) };
+  }
+
+  override nearestAnswer(
+    got: ForOutputs<Operands, Tensor>,
+    inputs: InputsOf<Operands>,
+    { rows, cols, ties }: Params,
+    arithmetic: Arithmetic,
+  ): OutputsOf<Operands> {
+    const x = valuesOf(inputs.x);
+    const nearest = (row: number): number => {
+      const scores = rowOf(x, row, cols);
+      const index = got.index.data[row];
+      if (index === indexOfLargest(scores, ties)) return index;
+      return nearestChoice([index], storedContest(scores, inputs.x, ties, arithmetic))[0];
+    };
+    return { index: exact(new Float64Array(rows).map((_, row) => nearest(row))) };
+  }
+}

@@ -1,0 +1,91 @@
+/** Choosing the largest of some scores, and which other choices are right too. */
+import { operandRounding } from '@opdiff/harness/bounds/units';
+import { FORMATS } from '@opdiff/harness/float';
+import type { Precision } from '@opdiff/harness/precision';
+import type { Tensor } from '@opdiff/harness/tensor';
+
+export type Ties = 'lowest' | 'highest' | 'any';
+
+/** An empty slot. */
+export const NONE = -1;
+
+/** Scores, and how far from each an honest kernel may take it to be. */
+export interface Contest {
+  readonly scores: Float64Array;
+  radiusAt(index: number): number;
+  readonly ties: Ties;
+}
+
+/** The indices of the `count` largest scores, best first, and then empty slots. */
+export function largest(scores: Float64Array, count: number, ties: Ties): number[] {
+  const cut = count < scores.length ? scores.slice().sort()[scores.length - count] : -Infinity;
+  const contenders: number[] = [];
+  for (let i = 0; i < scores.length; i++) if (scores[i] >= cut) contenders.push(i);
+  contenders.sort((a, b) => scores[b] - scores[a] || (ties === 'highest' ? b - a : a - b));
+  return Array.from({ length: count }, (_, slot) => contenders[slot] ?? NONE);
+}
+
+/** A stored score is exact, unless the kernel may flush it to zero or says that it rounds its operands. */
+export function storedContest(scores: Float64Array, source: Tensor, ties: Ties, precision: Precision): Contest {
+  const { relative, floor } = operandRounding(precision);
+  const { smallestNormal } = FORMATS[source.dtype === 'f16' ? 'f16' : 'f32'];
+  const overflow = precision.operands === 'f16' ? FORMATS.f16.largest : Infinity;
+  const radiusAt = (index: number): number => {
+    const size = Math.abs(scores[index]);
+    if (size === Infinity) return 0;
+    if (size > overflow) return Infinity;
+    return relative * size + floor + (size < smallestNormal ? size : 0);
+  };
+  return { scores, radiusAt, ties };
+}
+
+/** Whether nothing left out is surely larger than something chosen, or equal to it and favoured by `ties`. */
+function isDefensible(chosen: ReadonlySet<number>, { scores, radiusAt, ties }: Contest): boolean {
+  const favour = { lowest: -1, highest: 1, any: 0 }[ties];
+  const leastFavour = new Map<number, number>();
+  let weakest = Infinity;
+  for (const index of chosen) {
+    weakest = Math.min(weakest, scores[index] + radiusAt(index));
+    leastFavour.set(scores[index], Math.min(favour * index, leastFavour.get(scores[index]) ?? Infinity));
+  }
+  const objects = (score: number, index: number): boolean =>
+    score - radiusAt(index) > weakest || favour * index > (leastFavour.get(score) ?? Infinity);
+  return !scores.some((score, index) => !chosen.has(index) && objects(score, index));
+}
+
+/** The right choice, with every entry that the kernel got right left in the kernel's slot. */
+function inKernelOrder(right: readonly number[], got: readonly number[]): number[] {
+  const missing = new Map<number, number>();
+  for (const index of right) missing.set(index, (missing.get(index) ?? 0) + 1);
+  const kept = got.map((index) => {
+    const count = missing.get(index) ?? 0;
+    if (count > 0) missing.set(index, count - 1);
+    return count > 0;
+  });
+  const rest = [...missing].flatMap(([index, count]) => new Array<number>(count).fill(index)).values();
+  return got.map((index, slot) => (kept[slot] ? index : (rest.next().value ?? NONE)));
+}
+
+/** The kernel's own choice if that is right, in whatever order, and otherwise the nearest one that is. */
+export function nearestChoice(got: readonly number[], contest: Contest): readonly number[] {
+  const { scores, ties } = contest;
+  const filled = got.filter((index) => index !== NONE);
+  const chosen = new Set(filled);
+  const wellFormed =
+    filled.length === Math.min(got.length, scores.length) &&
+    chosen.size === filled.length &&
+    filled.every((index) => index >= 0 && index < scores.length);
+  return wellFormed && isDefensible(chosen, contest) ? got : inKernelOrder(largest(scores, got.length, ties), got);
+}
+
+/** One row of a dense matrix, or its first `length` elements. */
+export function rowOf(values: Float64Array, row: number, width: number, length = width): Float64Array {
+  return values.subarray(row * width, row * width + length);
+}
+
+/** A [rows, width] array, from a function that gives each row. */
+export function stackRows(rows: number, width: number, rowAt: (row: number) => ArrayLike<number>): Float64Array {
+  const stacked = new Float64Array(rows * width);
+  for (let row = 0; row < rows; row++) stacked.set(rowAt(row), row * width);
+  return stacked;
+}

@@ -1,0 +1,126 @@
+import { CONVENTIONS } from '@opdiff/harness/conventions';
+import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import type { ForOutputs, OperandTable } from '@opdiff/harness/operand';
+import { choice, type ParamsOf, real, size } from '@opdiff/harness/params';
+import type { Arithmetic } from '@opdiff/harness/precision';
+import { constant, elements, integers, oneOf, type Source, uniform } from '@opdiff/harness/sources';
+import { type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import { largest, nearestChoice, rowOf } from './choice.ts';
+import { expertRouteFaults } from './expert-route.faults.ts';
+import { route } from './routing.ts';
+
+const params = {
+  tokens: size('tokens', { default: 3, drawUpTo: 9, typical: [1] }),
+  experts: size('experts to choose from', { default: 16, drawUpTo: 300, typical: [8, 64, 256] }),
+  picks: size('experts for each token', {
+    default: ({ experts }) => Math.min(experts, 6),
+    drawUpTo: 10,
+    typical: [2, 6, 8],
+  }),
+  route_scale: real('what the weights of a token add up to', { default: 1.5, draws: [1, 2.5, 0.3], range: 'positive' }),
+  routing: choice('by score, or from a table of token ids', ['learned', 'hashed']),
+  vocab: size('rows of the table', { default: 11, drawUpTo: 100 }),
+  act_type: CONVENTIONS.act_type,
+};
+type Params = ParamsOf<typeof params>;
+
+const isHashed = ({ routing }: Params): boolean => routing === 'hashed';
+
+const operands = {
+  logits: { access: 'read', type: 'act_type', shape: ({ tokens, experts }) => ({ tokens, experts }) },
+  bias: { access: 'read', type: 'f32', shape: ({ experts }) => ({ experts }), present: (p) => !isHashed(p) },
+  table: { access: 'read', type: 'i32', shape: ({ vocab, picks }) => ({ vocab, picks }), present: isHashed },
+  token_ids: { access: 'read', type: 'i32', shape: ({ tokens }) => ({ tokens }), present: isHashed },
+  ids: { access: 'write', type: 'i32', shape: ({ tokens, picks }) => ({ tokens, picks }) },
+  weights: { access: 'write', type: 'f32', shape: ({ tokens, picks }) => ({ tokens, picks }) },
+} satisfies OperandTable<Params>;
+type Operands = typeof operands;
+
+export type { Operands as ExpertRouteOperands, Params as ExpertRouteParams };
+
+function family(about: string, logits: Source, bias: Source): Family<Params, Operands> {
+  return {
+    about,
+    draw: (p) => {
+      if (!isHashed(p)) return { logits, bias };
+      // The first token reads the table's last row.
+      const token_ids = elements((t, stream) => (t === 0 ? p.vocab - 1 : stream.integer(t, 0, p.vocab - 1)));
+      return { logits, table: integers(0, p.experts - 1), token_ids };
+    },
+  };
+}
+
+export class ExpertRoute extends OpSpec<typeof params, Operands> {
+  readonly name = 'expert_route';
+  readonly formula =
+    's = √softplus(logits); ids = the picks largest of s + bias, in any order (hashed: table[token_ids[t]], in order); ' +
+    'weights = route_scale · s[id] / (Σ s[ids] + 1e-20)';
+  readonly bound =
+    'the interval of each s, carried through the quotient; experts whose intervals of s + bias overlap may win either way';
+  readonly params = params;
+  readonly operands = operands;
+
+  readonly families: Record<string, Family<Params, Operands>> = {
+    uniform: family('logits in ±4, biases in ±0.5', uniform(-4, 4), uniform(-0.5, 0.5)),
+    negative_bias: family('every biased score is negative', uniform(-4, 4), uniform(-5, -3)),
+    ties: family('four logits, each many times over, and no bias', oneOf([-1, 0, 0.5, 2]), constant(0)),
+    large: family(
+      'logits at which an exponential overflows f16 or f32',
+      oneOf([1, 11, 21, 44, 89, 1000]),
+      uniform(-1, 1),
+    ),
+    vanishing: {
+      ...family(
+        'every other expert has a score that underflows, or nearly',
+        elements((i, stream) => (i % 2 === 0 ? stream.uniform(i, 0, 4) : stream.pick(i, [-20, -89, -1000]))),
+        uniform(-0.25, 0.25),
+      ),
+      // Weights are well defined only if some chosen score is not lost in rounding.
+      suits: (p) => !isHashed(p) && p.experts > 1,
+    },
+  };
+
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'one expert takes all', tokens: 1, experts: 1, picks: 1 },
+    { why: 'one pick', tokens: 9, experts: 5, picks: 1 },
+    { why: 'every expert is picked', experts: 7, picks: 7 },
+    ...[31, 33, 65].map((experts) => ({ why: 'around a tile', tokens: 40, experts, picks: 8 })),
+    { why: "DeepSeek-V4's router, decoding", tokens: 1, experts: 256, picks: 6 },
+    { why: 'more experts than threads', tokens: 30, experts: 384, picks: 8 },
+    { why: 'another scale', route_scale: 2.5 },
+    { why: 'a best score that starts at 0 never changes', input: 'negative_bias' },
+    { why: 'equal scores are distinct experts', tokens: 6, input: 'ties' },
+    { why: 'exponentials overflow', tokens: 6, input: 'large' },
+    { why: 'scores underflow', experts: 8, picks: 6, input: 'vanishing' },
+    { why: 'a table', tokens: 5, routing: 'hashed' },
+    { why: 'a table that repeats experts', tokens: 5, experts: 3, picks: 3, routing: 'hashed', route_scale: 1 },
+    { why: 'a table and large logits', routing: 'hashed', input: 'large' },
+    { why: 'token ids past 16 bits', tokens: 2, picks: 2, vocab: 70001, routing: 'hashed' },
+    { why: 'more tokens than workgroups', tokens: 65537, experts: 2, picks: 1 },
+    { why: "DeepSeek-V4's table", tokens: 64, experts: 256, vocab: 129280, routing: 'hashed', level: 'full' },
+  ];
+
+  override readonly faults = expertRouteFaults;
+
+  override problem({ experts, picks }: Params): string | undefined {
+    return picks > experts ? `picks (${picks}) must not exceed experts (${experts})` : undefined;
+  }
+
+  override repair({ experts, picks }: Params): Partial<Params> {
+    return picks > experts ? { experts: picks } : {};
+  }
+
+  reference(inputs: InputsOf<Operands>, p: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
+    return route(inputs, p, arithmetic, (contest) => largest(contest.scores, p.picks, 'lowest'));
+  }
+
+  override nearestAnswer(
+    got: ForOutputs<Operands, Tensor>,
+    inputs: InputsOf<Operands>,
+    p: Params,
+    arithmetic: Arithmetic,
+  ): OutputsOf<Operands> {
+    const ids = valuesOf(got.ids);
+    return route(inputs, p, arithmetic, (contest, token) => nearestChoice([...rowOf(ids, token, p.picks)], contest));
+  }
+}

@@ -1,0 +1,72 @@
+import { worstSumRadius } from '@opdiff/harness/bounds/sum';
+import { TINY, U } from '@opdiff/harness/bounds/units';
+import { bounded, exact } from '@opdiff/harness/expected';
+import type { InputsOf, OutputsOf } from '@opdiff/harness/op-spec';
+import type { Arithmetic } from '@opdiff/harness/precision';
+import { valuesOf } from '@opdiff/harness/tensor';
+import { add, type Estimate, operand, softplus } from '../recurrent/gates.ts';
+import { type Contest, rowOf } from './choice.ts';
+import type { ExpertRouteOperands as Operands, ExpertRouteParams as Params } from './expert-route.ts';
+
+/** Keeps the weights finite when every chosen score is zero. */
+const TOTAL_FLOOR = 1e-20;
+/** WGSL's root is as loose as 1 / inverseSqrt: 2.5 + 2 ulp. */
+const ROOT_ERROR = 9 * U;
+/** A division of 2.5 ulp, then the scale's own rounding, two products and the floor's addition, an ulp each. */
+const QUOTIENT_ERROR = 13 * U;
+
+function affinity(logit: number, arithmetic: Arithmetic): Estimate {
+  const square = softplus(operand(logit, arithmetic));
+  const value = Math.sqrt(square.value);
+  const highest = Math.sqrt(square.value + square.radius);
+  const lowest = Math.sqrt(Math.max(square.value - square.radius, 0));
+  return { value, radius: Math.max(highest - value, value - lowest) + ROOT_ERROR * highest };
+}
+
+/** Each score's share of the total. A share is largest when its own score is high and all others are low. */
+function shares(chosen: readonly Estimate[], arithmetic: Arithmetic): Estimate[] {
+  const values = Float64Array.from(chosen, ({ value }) => value);
+  const total = values.reduce((sum, value) => sum + value, TOTAL_FLOOR);
+  const allRadii = chosen.reduce((sum, { radius }) => sum + radius, 0);
+  const rounding = QUOTIENT_ERROR + worstSumRadius(values, arithmetic) / total;
+  return chosen.map(({ value, radius }) => {
+    const othersRadius = allRadii - radius;
+    const highest = (value + radius) / (value + radius + Math.max(total - value - othersRadius, 0));
+    const lowest = Math.max(value - radius, 0) / (total + Math.max(-value, -radius) + othersRadius);
+    const share = value / total;
+    return { value: share, radius: Math.max(highest - share, share - lowest) + rounding * highest + TINY };
+  });
+}
+
+/** Routes each token. `choose` settles learned routing, given the biased scores. */
+export function route(
+  inputs: InputsOf<Operands>,
+  { tokens, experts, picks, route_scale }: Params,
+  arithmetic: Arithmetic,
+  choose: (contest: Contest, token: number) => readonly number[],
+): OutputsOf<Operands> {
+  const logits = valuesOf(inputs.logits);
+  const { bias, table, token_ids } = inputs;
+  const idsOf = (scores: readonly Estimate[], token: number): readonly number[] => {
+    if (table && token_ids) {
+      const start = token_ids.data[token] * picks;
+      return [...table.data.subarray(start, start + picks)];
+    }
+    const biased = scores.map((score, expert) => add(score, operand(bias?.data[expert] ?? 0, arithmetic)));
+    const radiusAt = (expert: number): number => biased[expert].radius;
+    return choose({ scores: Float64Array.from(biased, ({ value }) => value), radiusAt, ties: 'any' }, token);
+  };
+  const ids = new Float64Array(tokens * picks);
+  const weights = bounded(tokens * picks);
+  for (let token = 0; token < tokens; token++) {
+    const scores = Array.from(rowOf(logits, token, experts), (logit) => affinity(logit, arithmetic));
+    const chosen = idsOf(scores, token);
+    ids.set(chosen, token * picks);
+    const chosenScores = chosen.map((expert) => scores[expert]);
+    for (const [slot, share] of shares(chosenScores, arithmetic).entries()) {
+      weights.value[token * picks + slot] = route_scale * share.value;
+      weights.radius[token * picks + slot] = route_scale * share.radius;
+    }
+  }
+  return { ids: exact(ids), weights };
+}

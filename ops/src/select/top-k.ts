@@ -1,0 +1,152 @@
+import { CONVENTIONS } from '@opdiff/harness/conventions';
+import { exact } from '@opdiff/harness/expected';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
+import type { ForOutputs, OperandTable } from '@opdiff/harness/operand';
+import { flag, type ParamsOf, size } from '@opdiff/harness/params';
+import type { Arithmetic } from '@opdiff/harness/precision';
+import type { Stream } from '@opdiff/harness/random';
+import { mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import { largest, NONE, nearestChoice, rowOf, stackRows, storedContest } from './choice.ts';
+import { drawLengths } from './lengths.ts';
+import { rankingFaults } from './ranking-faults.ts';
+import { familiesOf, scoreRows } from './score-rows.ts';
+
+const params = {
+  rows: size('rows, each with its own answer', { default: 1, drawUpTo: 9, typical: [1] }),
+  cols: size('scores in a row', { default: 65, drawUpTo: 1100, typical: [256, 1024] }),
+  k: size('how many to choose; it may exceed cols', { default: 6, drawUpTo: 40, typical: [6, 8, 512] }),
+  has_lengths: flag('only the first lengths[r] columns of row r count', false),
+  ties: CONVENTIONS.ties,
+  act_type: CONVENTIONS.act_type,
+};
+type Params = ParamsOf<typeof params>;
+
+const operands = {
+  x: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }) },
+  lengths: { access: 'read', type: 'i32', shape: ({ rows }) => ({ rows }), present: (p) => p.has_lengths },
+  indices: { access: 'write', type: 'i32', shape: ({ rows, k }) => ({ rows, k }) },
+} satisfies OperandTable<Params>;
+type Operands = typeof operands;
+
+export type { Operands as TopKOperands, Params as TopKParams };
+
+/** Gives the scores that count in each row. */
+function rowsOf({ x, lengths }: InputsOf<Operands>, cols: number): (row: number) => Float64Array {
+  const values = valuesOf(x);
+  return (row) => rowOf(values, row, cols, lengths?.data[row]);
+}
+
+export class TopK extends OpSpec<typeof params, Operands> {
+  readonly name = 'top_k';
+  readonly formula = 'indices[r] = the columns of the k largest x[r, c], in any order, and −1 for each slot left over';
+  readonly bound = 'exact, as a set; scores that the declared precision cannot tell apart may win either way';
+  readonly params = params;
+  readonly operands = operands;
+
+  readonly families: Record<string, Family<Params, Operands>> = familiesOf(
+    (pattern) =>
+      ({ rows, cols, k, has_lengths }: Params, stream: Stream) => {
+        if (!has_lengths) return { x: scoreRows(pattern, k) };
+        const lengths = drawLengths(rows, cols, stream);
+        return { x: scoreRows(pattern, k, lengths), lengths };
+      },
+  );
+
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'one of one', cols: 1, k: 1 },
+    { why: 'k is 1', rows: 3, cols: 33, k: 1 },
+    ...[7, 8, 9].map((k) => ({ why: 'k around cols', rows: 2, cols: 8, k })),
+    { why: 'most slots stay empty', rows: 2, cols: 3, k: 70 },
+    ...[63, 64, 65, 257].map((cols) => ({ why: 'the last column wins, around a tile', cols, input: 'diagonal' })),
+    { why: 'a winner on each side of every tile edge', rows: 20, cols: 300, k: 2, input: 'boundaries' },
+    { why: 'all winners are neighbours', cols: 200, k: 33, input: 'ascending' },
+    { why: "DeepSeek-V4's experts", rows: 3, cols: 256, k: 6 },
+    { why: 'k past one workgroup', cols: 400, k: 257 },
+    { why: 'negative scores are chosen too', rows: 2, cols: 70, input: 'negative' },
+    { why: 'the cut lies below zero', rows: 2, cols: 20, k: 15 },
+    { why: 'a finite mark for "taken" is too high', cols: 40, input: 'very_negative' },
+    { why: 'ties above the cut and at it', rows: 4, cols: 30, k: 9, input: 'ties' },
+    { why: 'ties at the cut, far apart', rows: 6, cols: 700, k: 3, input: 'far_ties' },
+    { why: '−0 equals +0', rows: 8, cols: 16, k: 3, input: 'signed_zeros' },
+    { why: 'scores must not be rounded', rows: 3, cols: 40, input: 'close' },
+    { why: 'rows that are empty, shorter than k, and whole', rows: 12, cols: 12, has_lengths: true },
+    { why: 'one row, cut short', cols: 100, has_lengths: true, input: 'diagonal' },
+    { why: 'ties within a length', rows: 5, cols: 70, has_lengths: true, input: 'ties' },
+    { why: 'a row past 8,192 texels', cols: 8193, k: 2, input: 'diagonal' },
+    { why: 'more rows than workgroups', rows: 65537, cols: 2, k: 1 },
+    { why: "DeepSeek-V4's indexer", rows: 2, cols: 8192, k: 512, has_lengths: true, level: 'full' },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    ...rankingFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
+    {
+      name: 'smallest-chosen',
+      class: 'selection',
+      looksLike: 'the smallest scores are chosen',
+      outputs: ({ inputs, reference }) => reference({ inputs: { x: mapValues(inputs.x, (x) => -x) } }),
+    },
+    {
+      name: 'equal-scores-chosen-once',
+      class: 'selection',
+      looksLike: 'each round looks only below the last score chosen, so equal scores are chosen once',
+      outputs: ({ inputs, params: { rows, cols, k, ties } }) => {
+        const scoresOf = rowsOf(inputs, cols);
+        const distinct = (scores: Float64Array): number[] => {
+          const ranked = largest(scores, scores.length, ties);
+          const firsts = ranked.filter((column, rank) => rank === 0 || scores[column] !== scores[ranked[rank - 1]]);
+          return Array.from({ length: k }, (_, slot) => firsts[slot] ?? NONE);
+        };
+        return { indices: exact(stackRows(rows, k, (row) => distinct(scoresOf(row)))) };
+      },
+    },
+    {
+      name: 'empty-slots-hold-zero',
+      class: 'unused slots',
+      looksLike: 'slots that are left over hold 0, not −1',
+      outputs: ({ reference }) => ({ indices: exact(reference().indices.value.map((index) => Math.max(index, 0))) }),
+    },
+    {
+      name: 'lengths-ignored',
+      class: 'unused slots',
+      looksLike: 'columns past the length of a row are chosen too',
+      outputs: ({ inputs: { lengths }, params: { cols }, reference }) =>
+        lengths && reference({ inputs: { lengths: mapValues(lengths, () => cols) } }),
+    },
+    {
+      name: 'first-length-for-all',
+      class: 'index arithmetic',
+      looksLike: 'every row takes the length of the first',
+      outputs: ({ inputs: { lengths }, reference }) =>
+        lengths && reference({ inputs: { lengths: mapValues(lengths, () => lengths.data[0]) } }),
+    },
+  ];
+
+  override work({ rows, cols, k }: Params): number {
+    return rows * cols * Math.min(k, cols);
+  }
+
+  reference(inputs: InputsOf<Operands>, { rows, cols, k, ties }: Params): OutputsOf<Operands> {
+    const scoresOf = rowsOf(inputs, cols);
+    return { indices: exact(stackRows(rows, k, (row) => largest(scoresOf(row), k, ties))) };
+  }
+
+  override nearestAnswer(
+    got: ForOutputs<Operands, Tensor>,
+    inputs: InputsOf<Operands>,
+    { rows, cols, k, ties }: Params,
+    arithmetic: Arithmetic,
+  ): OutputsOf<Operands> {
+    const scoresOf = rowsOf(inputs, cols);
+    const indices = valuesOf(got.indices);
+    const nearest = (row: number): readonly number[] =>
+      nearestChoice([...rowOf(indices, row, k)], storedContest(scoresOf(row), inputs.x, ties, arithmetic));
+    return { indices: exact(stackRows(rows, k, nearest)) };
+  }
+}
