@@ -1,0 +1,97 @@
+/**
+ * How far an honest kernel's functions may be from the true ones. An `…Error` is relative and a `…Radius` absolute.
+ * The figures are WGSL's allowances, with one ulp counted as 2u.
+ */
+import { FORMATS } from '../float.ts';
+import type { Arithmetic } from '../precision.ts';
+import { operandRounding, roundingFactor, TINY, U } from './units.ts';
+
+/** 2.5 ulp, and one more rounding where a kernel multiplies by the reciprocal. */
+export const QUOTIENT_ERROR = 6 * U;
+/** `inverseSqrt` is off by 2 ulp, and WGSL's `sqrt` is its reciprocal. */
+export const ROOT_ERROR = 4 * U + QUOTIENT_ERROR;
+
+/** What rounding to the declared operand format does to `x`. Zero at full precision. */
+export function operandRadius(x: number, arithmetic: Arithmetic): number {
+  if (arithmetic.operands === 'f32') return 0;
+  const { relative, floor } = operandRounding(arithmetic);
+  return relative * Math.abs(x) + floor;
+}
+
+/** One rounding of the declared accumulator. */
+export function accumulatorError(arithmetic: Arithmetic): number {
+  return roundingFactor(arithmetic) * FORMATS[arithmetic.accumulate].roundoff;
+}
+
+/** A kernel that declares an f16 accumulator promises nothing of a sum that large. */
+export function overflowsAccumulator(size: number, { accumulate }: Arithmetic): boolean {
+  return size > FORMATS[accumulate].largest;
+}
+
+/** Of a·b, from those of a and b, with its own rounding and a flushed subnormal. */
+export function productRadius(a: number, aRadius: number, b: number, bRadius: number): number {
+  if (aRadius === Infinity || bRadius === Infinity) return Infinity;
+  return Math.abs(a) * bRadius + Math.abs(b) * aRadius + aRadius * bRadius + 2 * U * Math.abs(a * b) + TINY;
+}
+
+/** Of a/b, from those of a and b. Unbounded if b may be zero. */
+export function quotientRadius(a: number, aRadius: number, b: number, bRadius: number): number {
+  const least = Math.abs(b) - bRadius;
+  if (!(least > 0)) return Infinity;
+  const size = Math.abs(a / b);
+  return (aRadius + size * bRadius) / least + size * QUOTIENT_ERROR + TINY;
+}
+
+/** Of 1/√x, whether by `inverseSqrt` or by dividing by `sqrt`. Unbounded if x may be zero. */
+export function inverseRootError(x: number, xRadius: number): number {
+  return xRadius < x ? Math.sqrt(x / (x - xRadius)) - 1 + ROOT_ERROR + QUOTIENT_ERROR : Infinity;
+}
+
+/** 3 + 2·|x| ulp for `exp` itself; the rest is for rounding x, and x·log₂e where a kernel calls `exp2`. */
+export function expError(x: number, xRadius = 0): number {
+  return Math.expm1(xRadius + 8 * U * (1 + Math.abs(x)));
+}
+
+export function sigmoid(x: number): number {
+  return 1 / (1 + Math.exp(-x));
+}
+
+/** WGSL lets `tanh` be this far off, and GPUs that have it in hardware use that room. */
+const LOOSE_TANH_RADIUS = 1e-5;
+
+/**
+ * As 1/(1 + e⁻ˣ), the exponential's error is damped by σ(−x), and the sum and quotient add theirs.
+ * As ½ + ½·tanh(x/2) the error is absolute, half that of a quotient near 1 and one rounding, however small σ is.
+ */
+export function sigmoidRadius(x: number, xRadius: number, arithmetic: Arithmetic): number {
+  const value = sigmoid(x);
+  const moved = xRadius === 0 ? 0 : Math.max(sigmoid(x + xRadius) - value, value - sigmoid(x - xRadius));
+  const byExp = value * (8 * U * (1 + Math.abs(x)) * (1 - value) + 2 * U + QUOTIENT_ERROR);
+  const byTanh = QUOTIENT_ERROR / 2 + U + (arithmetic.looseTrig ? LOOSE_TANH_RADIUS / 2 : 0);
+  return moved + byExp + byTanh;
+}
+
+export function silu(x: number): number {
+  return x * sigmoid(x);
+}
+
+/** Of x·σ(x), for an x that is an operand. Under a declared format σ and the product may be rounded to it too. */
+export function siluRadius(x: number, arithmetic: Arithmetic): number {
+  const xRadius = operandRadius(x, arithmetic);
+  const share = sigmoid(x);
+  const shareRadius = sigmoidRadius(x, xRadius, arithmetic) + operandRadius(share, arithmetic);
+  return productRadius(x, xRadius, share, shareRadius) + operandRadius(x * share, arithmetic);
+}
+
+/**
+ * Of an angle made by one product, as `sin` and `cos` see it: the product rounds (u), and reducing it to one turn in
+ * f32 takes a rounded 1/2π and a second product (3u). A GPU may truncate both products (2u more).
+ */
+export function angleRadius(angle: number, { looseTrig }: Arithmetic): number {
+  return (looseTrig ? 6 : 4) * U * Math.abs(angle);
+}
+
+/** Of `sin` or `cos` at an exact angle: 2 ulp of 1, or twice WGSL's 2⁻¹¹, which it promises only within one turn. */
+export function trigRadius({ looseTrig }: Arithmetic): number {
+  return looseTrig ? 2 ** -10 : 4 * U;
+}

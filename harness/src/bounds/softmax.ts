@@ -1,0 +1,103 @@
+import type { Arithmetic } from '../precision.ts';
+import { accumulatorError, overflowsAccumulator, QUOTIENT_ERROR } from './functions.ts';
+import { sum, sumRadius } from './sum.ts';
+import { operandRounding, TINY, U } from './units.ts';
+
+/** A softmax, with the errors that move weight between elements kept apart from the one that scales them all. */
+export interface SoftmaxWeights {
+  readonly weights: Float64Array;
+  /** How far each weight may be off before the kernel divides by their total. */
+  readonly radii: Float64Array;
+  /** The least that those errors may leave of the total, which is 1. */
+  readonly leastTotal: number;
+  /** Relative, and common to all weights: summing them and dividing. */
+  readonly sharedError: number;
+  /** How often an online softmax rescales what it has summed. */
+  readonly rescales: number;
+  readonly largestScore: number;
+  /** Σ exp(score − largestScore). */
+  readonly total: number;
+}
+
+/** How often the running maximum rises, walking forward or backward, whichever is more. */
+function countRises(scores: Float64Array): number {
+  let forward = 0;
+  let backward = 0;
+  let fromStart = -Infinity;
+  let fromEnd = -Infinity;
+  for (let i = 0, j = scores.length - 1; j >= 0; i++, j--) {
+    if (scores[i] > fromStart) forward++;
+    if (scores[j] > fromEnd) backward++;
+    fromStart = Math.max(fromStart, scores[i]);
+    fromEnd = Math.max(fromEnd, scores[j]);
+  }
+  return Math.max(forward, backward);
+}
+
+/** The softmax of scores known to within `scoreRadii`. −∞ masks a score; at least one must be finite. */
+export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, arithmetic: Arithmetic): SoftmaxWeights {
+  let largestScore = -Infinity;
+  for (let i = 0; i < scores.length; i++) largestScore = Math.max(largestScore, scores[i]);
+  const exponentials = new Float64Array(scores.length);
+  for (let i = 0; i < scores.length; i++) exponentials[i] = Math.exp(scores[i] - largestScore);
+  const total = sum(exponentials);
+  const weights = exponentials.map((value) => value / total);
+  const radii = new Float64Array(scores.length);
+  if (arithmetic.valuesOnly) return { weights, radii, leastTotal: 1, sharedError: 0, rescales: 0, largestScore, total };
+
+  const rescales = countRises(scores);
+  let leastTotal = 0;
+  for (let i = 0; i < scores.length; i++) {
+    if (scores[i] === -Infinity) continue;
+    const gap = largestScore - scores[i];
+    // Scaling rounds a score twice. Its exponential is off as `expError` says, and each rescale is one more of them.
+    const shift = scoreRadii[i] + 2 * U * Math.abs(scores[i]) + 8 * U * (1 + gap + rescales);
+    radii[i] = Math.exp(shift - gap) / total - weights[i];
+    leastTotal += weights[i] * Math.exp(-shift);
+  }
+  const summing = sumRadius(exponentials, arithmetic) / total + rescales * accumulatorError(arithmetic);
+  // Exponentials may be rounded to the declared format before they are summed.
+  const { relative, floor } = operandRounding(arithmetic);
+  const totalError = summing + relative + (floor * scores.length) / total;
+  const isBounded = totalError < 1 && !overflowsAccumulator(total * (1 + totalError), arithmetic);
+  const sharedError = isBounded ? totalError / (1 - totalError) + QUOTIENT_ERROR : Infinity;
+  return { weights, radii, leastTotal, sharedError, rescales, largestScore, total };
+}
+
+/** The whole radius of one weight of a softmax. */
+export function weightRadius({ weights, radii, leastTotal, sharedError }: SoftmaxWeights, index: number): number {
+  const largest = ((weights[index] + radii[index]) / leastTotal) * (1 + sharedError);
+  // Subnormal exponentials and quotients may be flushed. NaN here is 0·∞, in a row that has no bound.
+  return Number.isNaN(largest) ? Infinity : largest - weights[index] + 2 * TINY;
+}
+
+/**
+ * Of `mean`, which is Σ weight·value. `terms` are those products. Weight that moves between elements matters only
+ * as far as their values differ from the mean.
+ */
+export function weightedMeanRadius(
+  softmax: SoftmaxWeights,
+  values: Float64Array,
+  terms: Float64Array,
+  arithmetic: Arithmetic,
+): number {
+  const { radii, leastTotal, sharedError, rescales, largestScore, total } = softmax;
+  const mean = sum(terms);
+  let moved = 0;
+  let termSizes = 0;
+  let valueSizes = 0;
+  for (let i = 0; i < terms.length; i++) {
+    moved += radii[i] * Math.abs(values[i] - mean);
+    termSizes += Math.abs(terms[i]);
+    valueSizes += Math.abs(values[i]);
+  }
+  // A kernel that divides last sums the terms with the largest weight at 1.
+  if (overflowsAccumulator(2 * termSizes * total, arithmetic)) return Infinity;
+  const { relative, floor } = operandRounding(arithmetic);
+  // Splits merged by log-sum-exp round a number the size of the largest score.
+  const scaled = Math.abs(mean) * (sharedError + 2 * U * Math.abs(largestScore));
+  const summed = sumRadius(terms, arithmetic) + termSizes * (rescales * accumulatorError(arithmetic) + 2 * relative);
+  const flushed = floor * (1 + valueSizes) + 2 * TINY * (terms.length + valueSizes);
+  const radius = moved / leastTotal + scaled + summed + flushed;
+  return Number.isNaN(radius) ? Infinity : radius;
+}

@@ -1,0 +1,82 @@
+/** What the norms share: each divides a row by a root of the sum of its squares. */
+import {
+  accumulatorError,
+  inverseRootError,
+  operandRadius,
+  overflowsAccumulator,
+  productRadius,
+  QUOTIENT_ERROR,
+} from '@opdiff/harness/bounds/functions';
+import { sum, sumRadius } from '@opdiff/harness/bounds/sum';
+import { TINY } from '@opdiff/harness/bounds/units';
+import { type Bounded, bounded } from '@opdiff/harness/expected';
+import { real, size } from '@opdiff/harness/params';
+import type { Arithmetic } from '@opdiff/harness/precision';
+
+export const NORM_SIZES = {
+  rows: size('rows', { default: 3, drawUpTo: 20, typical: [1] }),
+  cols: size('elements of a row', { default: 65, drawUpTo: 1100, typical: [64, 128, 256, 1024, 4096] }),
+};
+
+export const EPS = real('keeps the divisor above zero', {
+  default: 1e-6,
+  draws: [1e-5, 1e-3, 0.25],
+  range: 'not negative',
+});
+
+/** The square of what a row is divided by, from the sum of its squares. It never falls as that sum rises. */
+export type SquaredDivisor = (squares: number, row: Float64Array) => number;
+
+export function rootMeanSquare(cols: number, eps: number): SquaredDivisor {
+  return (squares) => squares / cols + eps;
+}
+
+/** The relative error of the factor that scales a row. */
+function factorError(
+  row: Float64Array,
+  squares: Float64Array,
+  divisor: SquaredDivisor,
+  arithmetic: Arithmetic,
+): number {
+  const total = sum(squares);
+  let radius = sumRadius(squares, arithmetic);
+  for (let i = 0; i < row.length; i++) {
+    const rounding = operandRadius(row[i], arithmetic);
+    radius += rounding * (2 * Math.abs(row[i]) + rounding) + TINY;
+  }
+  if (overflowsAccumulator(total + radius, arithmetic)) return Infinity;
+  const squared = divisor(total, row);
+  const moved = Math.max(divisor(total + radius, row) - squared, squared - divisor(Math.max(total - radius, 0), row));
+  // Taking the mean is a quotient; eps and its addition round once each.
+  return inverseRootError(squared, moved + squared * (QUOTIENT_ERROR + 2 * accumulatorError(arithmetic)));
+}
+
+export function normalizeRows(x: Float64Array, cols: number, divisor: SquaredDivisor, arithmetic: Arithmetic): Bounded {
+  const y = bounded(x.length);
+  const squares = new Float64Array(cols);
+  for (let start = 0; start < x.length; start += cols) {
+    const row = x.subarray(start, start + cols);
+    for (let i = 0; i < cols; i++) squares[i] = row[i] * row[i];
+    const factor = 1 / Math.sqrt(divisor(sum(squares), row));
+    const error = arithmetic.valuesOnly ? 0 : factorError(row, squares, divisor, arithmetic);
+    const factorRadius = factor * error + operandRadius(factor, arithmetic);
+    for (let i = 0; i < cols; i++) {
+      y.value[start + i] = row[i] * factor;
+      y.radius[start + i] = productRadius(row[i], operandRadius(row[i], arithmetic) + TINY, factor, factorRadius);
+    }
+  }
+  return y;
+}
+
+/** `factors` repeat if there are fewer of them, as a weight for each column does. */
+export function multiplyBy({ value, radius }: Bounded, factors: Bounded, arithmetic: Arithmetic): Bounded {
+  const y = bounded(value.length);
+  for (let i = 0; i < value.length; i++) {
+    const at = i % factors.value.length;
+    // The value is an operand of this product, so a declared format may round it.
+    const valueRadius = radius[i] + operandRadius(value[i], arithmetic);
+    y.value[i] = value[i] * factors.value[at];
+    y.radius[i] = productRadius(value[i], valueRadius, factors.value[at], factors.radius[at]);
+  }
+  return y;
+}
