@@ -68,6 +68,7 @@ export function roundTo(dtype: FloatType, value: number): number {
 export function ulp(dtype: FloatType, value: number): number {
   const { roundoff, smallestNormal } = FORMATS[dtype];
   const size = Math.max(Math.abs(value), smallestNormal);
+  if (!Number.isFinite(size)) return size;
   float[0] = size;
   word[0] &= 0x7f800000;
   // Rounding to f32 may have carried into the next power of two.

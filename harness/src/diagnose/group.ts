@@ -1,0 +1,150 @@
+import { type Case, workOf } from '../case.ts';
+import type { Tensors } from '../fault.ts';
+import type { Params } from '../params.ts';
+import type { Arithmetic } from '../precision.ts';
+import type { Result } from '../report.ts';
+import type { DrawnCase } from '../run/draw.ts';
+import type { Symptom } from '../run/trial.ts';
+import { knownFaults } from './common-faults.ts';
+import { passingDeclaration } from './declaration.ts';
+import { type Match, matchFault, type Sample } from './match.ts';
+import type { KnownFault } from './scene.ts';
+
+/** Every known fault is tried on this many failures; those that fit one are then tried on the rest. */
+const FIRST_SAMPLES = 6;
+/** Passes that break a tie between faults. */
+const PASSING_SAMPLES = 24;
+/** A fault that explains under half of the failures may fit a degenerate case or two by chance. */
+const LEAST_MATCHES_OF_A_MINORITY = 3;
+
+/** A case that has run on a kernel. */
+export interface Observation {
+  readonly testCase: Case;
+  readonly result: Result;
+  /** Its place among the cases that ran. */
+  readonly position: number;
+  readonly previous: Params | undefined;
+  readonly symptom: Symptom | undefined;
+  readonly unstable: boolean;
+  /** Kept while they are small. */
+  readonly evidence: { readonly outputs: Tensors; readonly arithmetic: Arithmetic } | undefined;
+}
+
+/** Failures that share a cause, those that show it best first. */
+export interface Group {
+  readonly symptom: Symptom;
+  readonly members: Observation[];
+  readonly fault?: KnownFault;
+  /** The members whose outputs the fault reproduces. */
+  readonly reproduced?: ReadonlySet<Observation>;
+  /** A `precision` under which they would pass. */
+  readonly declaration?: string;
+}
+
+export const byWork = (a: Observation, b: Observation): number => workOf(a.testCase) - workOf(b.testCase);
+
+class Matcher {
+  private readonly draw: (testCase: Case) => DrawnCase;
+  private readonly samples = new Map<Observation, Sample>();
+  private readonly matches = new Map<KnownFault, Map<Observation, Match>>();
+
+  constructor(draw: (testCase: Case) => DrawnCase) {
+    this.draw = draw;
+  }
+
+  sample(observation: Observation): Sample {
+    const { testCase, previous, evidence } = observation;
+    if (evidence === undefined) throw new Error(`no outputs were kept for ${testCase.id}`);
+    const sample = this.samples.get(observation) ?? { drawn: this.draw(testCase), previous, ...evidence };
+    this.samples.set(observation, sample);
+    return sample;
+  }
+
+  those(match: Match, fault: KnownFault, observations: readonly Observation[]): Observation[] {
+    const known = this.matches.get(fault) ?? new Map<Observation, Match>();
+    this.matches.set(fault, known);
+    return observations.filter((observation) => {
+      if (!known.has(observation)) known.set(observation, matchFault(fault, this.sample(observation)));
+      return known.get(observation) === match;
+    });
+  }
+}
+
+/** Small cases are cheap, but the very smallest are degenerate: many faults agree on them. */
+function firstSamples(failures: readonly Observation[]): Observation[] {
+  const step = Math.max(1, (0.75 * failures.length) / FIRST_SAMPLES);
+  return Array.from(
+    { length: Math.min(FIRST_SAMPLES, failures.length) },
+    (_, index) => failures[Math.floor(index * step)],
+  );
+}
+
+function bestFault(failures: Observation[], passes: Observation[], matcher: Matcher): KnownFault | undefined {
+  const first = firstSamples(failures);
+  const fitting = knownFaults(failures[0].testCase.spec)
+    .map((fault) => ({ fault, hits: matcher.those('reproduces', fault, first).length }))
+    .filter(({ hits }) => hits > 0);
+  const credible = (candidates: typeof fitting): { fault: KnownFault; matches: number }[] =>
+    candidates.flatMap(({ fault }) => {
+      const matches = matcher.those('reproduces', fault, failures).length;
+      const misses = matcher.those('differs', fault, failures).length;
+      const explainsEnough =
+        2 * matches >= failures.length || (matches >= LEAST_MATCHES_OF_A_MINORITY && matches > misses);
+      return explainsEnough ? [{ fault, matches }] : [];
+    });
+  const mostHits = Math.max(...fitting.map(({ hits }) => hits));
+  const favourites = credible(fitting.filter(({ hits }) => hits >= mostHits - 1));
+  const scored = favourites.length > 0 ? favourites : credible(fitting);
+  const mostMatches = Math.max(...scored.map(({ matches }) => matches));
+  const tied = scored.filter(({ matches }) => matches === mostMatches).map(({ fault }) => fault);
+  if (tied.length <= 1) return tied[0];
+  const contradictions = tied.map((fault) => matcher.those('differs', fault, passes.slice(0, PASSING_SAMPLES)).length);
+  return tied[contradictions.indexOf(Math.min(...contradictions))];
+}
+
+function groupWrongResults(failures: Observation[], passes: Observation[], matcher: Matcher): Group[] {
+  const examined = failures.filter(({ evidence }) => evidence !== undefined);
+  const groups: Group[] = [];
+  let open = examined;
+  while (open.length > 0) {
+    const fault = bestFault(open, passes, matcher);
+    if (fault === undefined) break;
+    const reproduced = matcher.those('reproduces', fault, open);
+    // Where the fault would show and the output differs from its model, as with NaN, the bug is still there.
+    const members = [...reproduced, ...matcher.those('differs', fault, open)];
+    groups.push({ symptom: 'wrong', members, fault, reproduced: new Set(reproduced) });
+    open = matcher.those('silent', fault, open);
+  }
+  if (open.length > 0 || groups.length === 0) groups.push({ symptom: 'wrong', members: open });
+  groups[0].members.push(...failures.filter(({ evidence }) => evidence === undefined));
+
+  const mayBeRounding = groups.every(
+    ({ fault }) => fault === undefined || ['precision', 'f16 overflow'].includes(fault.class),
+  );
+  const declaration =
+    mayBeRounding && examined.length > 0 && passingDeclaration(examined.map((one) => matcher.sample(one)));
+  return declaration ? [{ ...groups[0], members: groups.flatMap(({ members }) => members), declaration }] : groups;
+}
+
+/** Messages that differ only in their numbers are one error. */
+export function causeOf(symptom: Symptom | undefined, reason = ''): string | undefined {
+  return symptom === 'threw' ? `threw ${reason.split('\n')[0].replace(/\d+/g, '#')}` : symptom;
+}
+
+/** Sorts a kernel's failures so that one bug is one group. It names no fault that does not reproduce an output. */
+export function groupFailures(observations: readonly Observation[], draw: (testCase: Case) => DrawnCase): Group[] {
+  const sorted = observations.toSorted(byWork);
+  const passes = sorted.filter(({ result, evidence }) => result.status === 'pass' && evidence !== undefined);
+  const byCause = new Map<string, Group>();
+  for (const observation of sorted) {
+    const { symptom, result } = observation;
+    const cause = causeOf(symptom, result.reason);
+    if (symptom === undefined || cause === undefined) continue;
+    const group = byCause.get(cause) ?? { symptom, members: [] };
+    byCause.set(cause, group);
+    group.members.push(observation);
+  }
+  return [...byCause.values()].flatMap((group) =>
+    group.symptom === 'wrong' ? groupWrongResults(group.members, passes, new Matcher(draw)) : [group],
+  );
+}

@@ -1,0 +1,37 @@
+import { elementRatios } from '../compare.ts';
+import { elementCount } from '../dtype.ts';
+import type { Expected } from '../expected.ts';
+import { HEAT_CEILING, type HeatMap } from '../report.ts';
+import { coordinatesOf, denseStrides, type Tensor, valuesOf } from '../tensor.ts';
+
+const MOST_CELLS = 4096;
+const MOST_BINS_AN_AXIS = 128;
+
+function binCounts(shape: readonly number[]): number[] {
+  const bins = shape.map((size) => Math.min(size, MOST_BINS_AN_AXIS));
+  while (elementCount(bins) > MOST_CELLS) {
+    const finest = bins.indexOf(Math.max(...bins));
+    bins[finest] = Math.ceil(bins[finest] / 2);
+  }
+  return bins;
+}
+
+export function heatMapOf(operand: string, axes: readonly string[], got: Tensor, expected: Expected): HeatMap {
+  const { shape, dtype } = got;
+  const bins = binCounts(shape);
+  const binStrides = denseStrides(bins);
+  const cells = new Float64Array(elementCount(bins));
+  for (const [index, ratio] of elementRatios(dtype, valuesOf(got), expected).entries()) {
+    if (ratio === 0) continue;
+    const cell = coordinatesOf(index, shape).reduce(
+      (sum, at, axis) => sum + Math.floor((at * bins[axis]) / shape[axis]) * binStrides[axis],
+      0,
+    );
+    cells[cell] = Math.max(cells[cell], Math.min(ratio, HEAT_CEILING));
+  }
+  return {
+    operand,
+    axes: shape.map((size, axis) => ({ name: axes[axis], size, bins: bins[axis] })),
+    ratios: Array.from(cells, (ratio) => Number(ratio.toPrecision(3))),
+  };
+}

@@ -1,0 +1,32 @@
+import { judgeOutput, judgeValues } from '../compare.ts';
+import type { Expectations, Tensors } from '../fault.ts';
+import type { Params } from '../params.ts';
+import type { Arithmetic } from '../precision.ts';
+import type { DrawnCase } from '../run/draw.ts';
+import { type KnownFault, sceneOf } from './scene.ts';
+
+/** A case with what a kernel gave for it. */
+export interface Sample {
+  readonly drawn: DrawnCase;
+  readonly outputs: Tensors;
+  readonly arithmetic: Arithmetic;
+  readonly previous: Params | undefined;
+}
+
+/** `silent`: the fault would not show in this case, so it says nothing for or against. */
+export type Match = 'reproduces' | 'differs' | 'silent';
+
+function accepts(expected: Expectations, values: Expectations, outputs: Tensors): boolean {
+  return Object.entries(outputs).every(
+    ([name, { dtype }]) => judgeValues(dtype, values[name].value, expected[name]).wrong === 0,
+  );
+}
+
+export function matchFault(fault: KnownFault, { drawn, outputs, arithmetic, previous }: Sample): Match {
+  const faulty = fault.outputs(sceneOf(drawn, arithmetic, previous, outputs));
+  const truth = drawn.expectedFor(outputs, arithmetic);
+  if (faulty === undefined || accepts(truth, faulty, outputs)) return 'silent';
+  const fits = Object.entries(outputs).every(([name, got]) => judgeOutput(got, faulty[name]).wrong === 0);
+  // A radius that lets the right answer pass as well would fit almost anything.
+  return fits && !accepts(faulty, truth, outputs) ? 'reproduces' : 'differs';
+}

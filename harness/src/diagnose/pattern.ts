@@ -1,0 +1,77 @@
+import { elementRatios, formatValue, judgeValues } from '../compare.ts';
+import type { DrawnCase } from '../run/draw.ts';
+import type { Judgement } from '../run/judge.ts';
+import { type PlacedOperand, unpack } from '../run/memory.ts';
+import { coordinatesOf, valuesOf } from '../tensor.ts';
+
+/** Fewer elements fit any constant factor too easily. */
+const LEAST_FOR_A_FACTOR = 4;
+/** The sizes of error worth naming, each with room for a few roundings. */
+const ROUNDING_SIZES = [
+  { from: 2 ** -14, to: 2 ** -10, name: 'f16' },
+  { from: 2 ** -10, to: 2 ** -7, name: 'bf16' },
+];
+
+/** The axes along which only a part is wrong. */
+function describePlace({ axes, shape }: PlacedOperand, wrong: readonly number[]): string | undefined {
+  const seen = shape.map(() => new Set<number>());
+  for (const index of wrong) for (const [axis, at] of coordinatesOf(index, shape).entries()) seen[axis].add(at);
+  const parts = seen.flatMap((places, axis) => {
+    const sorted = [...places].sort((a, b) => a - b);
+    const [first, last] = [sorted[0], sorted[sorted.length - 1]];
+    if (sorted.length === shape[axis]) return [];
+    if (sorted.length === last - first + 1)
+      return [`${axes[axis]} ${first === last ? first : `${first} to ${last}`} of ${shape[axis]}`];
+    const step = sorted[1] - first;
+    const regular = sorted.length > 2 && sorted.every((at, index) => at === first + index * step);
+    return regular ? [`${axes[axis]} ${first} to ${last} in steps of ${step}`] : [];
+  });
+  return parts.length === 0 ? undefined : `only at ${parts.join(', ')}`;
+}
+
+function describeValues(
+  operand: PlacedOperand,
+  { outputs, expected }: Judgement,
+  wrong: readonly number[],
+): string | undefined {
+  const got = valuesOf(outputs[operand.name]);
+  const { value, radius } = expected[operand.name];
+  const before = valuesOf(unpack(operand, operand.image));
+  if (wrong.every((index) => Object.is(got[index], before[index]))) return 'never written';
+  if (wrong.some((index) => Number.isNaN(got[index]))) return 'NaN';
+  if (wrong.some((index) => !Number.isFinite(got[index]))) return 'infinite';
+  if (wrong.every((index) => got[index] === 0)) return 'zero';
+  if (radius === undefined) return undefined;
+
+  const total = (term: (index: number) => number): number => wrong.reduce((sum, index) => sum + term(index), 0);
+  const squares = total((index) => value[index] ** 2);
+  const factor = total((index) => got[index] * value[index]) / squares;
+  // The factor is itself estimated from rounded values.
+  const slack = radius.map((element, index) => 2 * element + 2 ** -22 * Math.abs(value[index]));
+  const unscaled = got.map((element) => element / factor);
+  if (
+    wrong.length >= LEAST_FOR_A_FACTOR &&
+    judgeValues(operand.dtype, unscaled, { value, radius: slack }).wrong === 0
+  ) {
+    return `off by a constant factor of ${formatValue(factor, 6)}`;
+  }
+  const relative = Math.sqrt(total((index) => (got[index] - value[index]) ** 2) / squares);
+  const size = ROUNDING_SIZES.find(({ from, to }) => relative >= from && relative < to);
+  return size && wrong.length >= LEAST_FOR_A_FACTOR ? `off by about as much as ${size.name} rounding` : undefined;
+}
+
+/** What the wrong elements have in common, for when no known fault reproduces them. */
+export function describePattern(drawn: DrawnCase, judgement: Judgement): string | undefined {
+  const operand = drawn.operand(judgement.operand);
+  const ratios = elementRatios(
+    operand.dtype,
+    valuesOf(judgement.outputs[operand.name]),
+    judgement.expected[operand.name],
+  );
+  const wrong = [...ratios.keys()].filter((index) => ratios[index] > 1);
+  if (wrong.length === 0) return undefined;
+  const values = describeValues(operand, judgement, wrong);
+  const place = describePlace(operand, wrong);
+  if (values === undefined && place === undefined) return undefined;
+  return [`${operand.name} is ${values ?? 'wrong'}`, place].filter(Boolean).join(' ');
+}

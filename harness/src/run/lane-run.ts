@@ -1,0 +1,176 @@
+import { type Case, elementsOf, workOf } from '../case.ts';
+import { explain, type Rerun } from '../diagnose/explain.ts';
+import { groupFailures, type Observation } from '../diagnose/group.ts';
+import { FULL_PRECISION, type Precision } from '../precision.ts';
+import type { Note, Result } from '../report.ts';
+import { shellCommand } from '../shell.ts';
+import type { SuiteContext } from '../suite.ts';
+import type { CaseStore } from './case-store.ts';
+import type { DrawnCase } from './draw.ts';
+import type { Lane } from './lane.ts';
+import type { OpSuiteOptions } from './options.ts';
+import { runTrial, type Symptom, type Trial } from './trial.ts';
+
+/** How much of an op's patience each kind of error uses up, when they come in a row. */
+const ERROR_WEIGHTS: Partial<Record<Symptom, number>> = { threw: 3, crashed: 3, hung: 5 };
+const PATIENCE = 15;
+/** Outputs are kept for diagnosis from the first few failures and from small cases, up to a total. */
+const ALWAYS_KEPT_FAILURES = 3;
+const MOST_WORK_KEPT_A_CASE = 2 ** 15;
+const MOST_WORK_KEPT = 2 ** 23;
+
+function isFull({ operands, accumulate, rounding }: Precision): boolean {
+  return (
+    operands === FULL_PRECISION.operands &&
+    accumulate === FULL_PRECISION.accumulate &&
+    rounding === FULL_PRECISION.rounding
+  );
+}
+
+/** One kernel's way through its cases: results as they come, and findings at the end. */
+export class LaneRun {
+  readonly lane: Lane;
+  private readonly context: SuiteContext;
+  private readonly options: OpSuiteOptions;
+  private readonly store: CaseStore;
+  private readonly observations: Observation[] = [];
+  private failures = 0;
+  private workKept = 0;
+  private errorsInARow: Symptom[] = [];
+
+  constructor(lane: Lane, context: SuiteContext, options: OpSuiteOptions, store: CaseStore) {
+    this.lane = lane;
+    this.context = context;
+    this.options = options;
+    this.store = store;
+  }
+
+  get givenUp(): boolean {
+    return this.errorsInARow.reduce((total, symptom) => total + (ERROR_WEIGHTS[symptom] ?? 0), 0) >= PATIENCE;
+  }
+
+  skip(testCase: Case, order: number[], reason: string): Result {
+    return this.report(testCase, order, { status: 'skip', reason });
+  }
+
+  note(kind: Note['kind'], text: string): void {
+    const { backend, spec, kernel } = this.lane;
+    this.context.notes.push({ kind, backend, name: spec.name, text: kernel.name ? `${kernel.name}: ${text}` : text });
+  }
+
+  /** Runs a case for the report. There is no trial if the kernel cannot run it. */
+  async run(drawn: DrawnCase, order: number[]): Promise<{ result: Result; trial?: Trial }> {
+    if (this.givenUp) return { result: this.skip(drawn, order, this.givenUpReason()) };
+    const [support] = await this.lane.ask([drawn]);
+    if ('reason' in support) return { result: this.skip(drawn, order, support.reason) };
+    this.context.progress?.(`${this.lane.backend} ${drawn.id}`);
+    const trial = await this.trial(drawn, support.precision);
+    const ratio = trial.judgement?.ratio;
+    const result = this.report(drawn, order, {
+      status: trial.status,
+      reason: trial.reason,
+      ratio: Number.isFinite(ratio) && trial.status !== 'skip' ? ratio : undefined,
+      repeat: trial.symptom && this.repeatCommand([drawn]),
+      precision: isFull(support.precision) ? undefined : support.precision,
+    });
+    this.observe(drawn, result, trial);
+    this.options.onTrial?.(result, { drawn, trial });
+    return { result, trial };
+  }
+
+  /** Groups, shrinks and diagnoses the failures. */
+  async conclude(): Promise<void> {
+    const { context, observations, lane } = this;
+    if (this.givenUp) this.note('given up', this.givenUpReason());
+    const unstable = observations.filter((observation) => observation.unstable);
+    if (unstable.length > 0) {
+      const count = `${unstable.length} of ${observations.length} cases`;
+      this.note('not deterministic', `${count} gave different bits on a repeat, such as ${unstable[0].testCase.id}`);
+    }
+    for (const group of groupFailures(observations, (testCase) => this.store.get(testCase))) {
+      if (context.signal?.aborted) return;
+      context.progress?.(`${lane.backend} shrinking ${group.members[0].testCase.id}`);
+      const { finding, rerun, needsHistory } = await explain(group, {
+        lane,
+        observations,
+        rerun: (testCase) => this.rerun(testCase),
+        repeatCommand: (cases) => this.repeatCommand(cases),
+      });
+      if (context.signal?.aborted) return;
+      for (const member of group.members) {
+        const isMatched = group.declaration !== undefined || (group.reproduced?.has(member) ?? true);
+        member.result.smallest = finding.smallest;
+        if (isMatched) member.result.diagnosis = finding.diagnosis;
+        if (needsHistory) member.result.repeat = finding.repeat;
+      }
+      context.findings.push(finding);
+      if (rerun !== undefined) await this.options.onFinding?.(finding, rerun);
+    }
+  }
+
+  private givenUpReason(): string {
+    return `given up after ${this.errorsInARow.length} cases in a row that ${[...new Set(this.errorsInARow)].join(' or ')}`;
+  }
+
+  private trial(drawn: DrawnCase, precision: Precision): Promise<Trial> {
+    return runTrial(this.lane, drawn, precision, {
+      timeoutMs: this.context.timeoutMs,
+      deterministic: this.options.deterministic,
+    });
+  }
+
+  private async rerun(testCase: Case): Promise<Rerun | undefined> {
+    if (this.context.signal?.aborted) return undefined;
+    const [support] = await this.lane.ask([testCase]);
+    if ('reason' in support) return undefined;
+    const drawn = this.store.get(testCase);
+    return { drawn, trial: await this.trial(drawn, support.precision) };
+  }
+
+  private report(testCase: Case, order: number[], verdict: Partial<Result> & Pick<Result, 'status'>): Result {
+    const { spec, backend, kernel } = this.lane;
+    const result: Result = {
+      suite: 'op',
+      name: spec.name,
+      case: testCase.id,
+      backend,
+      kernel: kernel.name,
+      ...verdict,
+      size: elementsOf(testCase),
+      order,
+    };
+    // An interrupt may have ended the device in mid-case, which is no fault of the kernel's.
+    if (!this.context.signal?.aborted) this.context.results.push(result);
+    return result;
+  }
+
+  private observe({ spec, params, id }: Case, result: Result, trial: Trial): void {
+    const testCase = { spec, params, id };
+    if (trial.status === 'error') this.errorsInARow.push(trial.symptom);
+    else this.errorsInARow = [];
+    const work = workOf(testCase);
+    const isEarlyFailure = trial.status === 'fail' && this.failures++ < ALWAYS_KEPT_FAILURES && work <= MOST_WORK_KEPT;
+    const keeps = isEarlyFailure || (work <= MOST_WORK_KEPT_A_CASE && this.workKept < MOST_WORK_KEPT);
+    if (keeps) this.workKept += work;
+    this.observations.push({
+      testCase,
+      result,
+      position: this.observations.length,
+      previous: this.observations.at(-1)?.testCase.params,
+      symptom: trial.symptom,
+      unstable: trial.status !== 'error' && trial.unstable,
+      evidence:
+        keeps && trial.judgement ? { outputs: trial.judgement.outputs, arithmetic: trial.arithmetic } : undefined,
+    });
+  }
+
+  private repeatCommand(cases: readonly Case[]): string {
+    const { seed, timeoutMs, repeatFlags = [] } = this.context;
+    return shellCommand([
+      ...['opdiff', 'run', '--backend', this.lane.session.backend.source, ...repeatFlags, '--seed', String(seed)],
+      ...(timeoutMs === undefined ? [] : ['--timeout', String(timeoutMs)]),
+      ...(this.options.deterministic ? ['--deterministic'] : []),
+      ...cases.flatMap(({ id }) => ['--case', id]),
+    ]);
+  }
+}

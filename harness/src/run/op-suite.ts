@@ -1,0 +1,30 @@
+import type { OpSpec } from '../op-spec.ts';
+import { inShard, type SuiteContext } from '../suite.ts';
+import { OpRun } from './op-run.ts';
+import type { OpSuiteOptions } from './options.ts';
+
+async function runNamedCases(context: SuiteContext, options: OpSuiteOptions): Promise<void> {
+  const runs = new Map<OpSpec, OpRun>();
+  for (const [step, testCase] of (options.cases ?? []).entries()) {
+    if (!inShard(step, context.shard)) continue;
+    const run = runs.get(testCase.spec) ?? new OpRun(testCase.spec, context, options);
+    runs.set(testCase.spec, run);
+    await run.runCase(testCase, step);
+  }
+  for (const run of runs.values()) await run.conclude();
+}
+
+/** Runs op cases on the context's backends, and explains what fails. */
+export async function runOpSuite(context: SuiteContext, options: OpSuiteOptions): Promise<void> {
+  if (options.cases !== undefined) return runNamedCases(context, options);
+  const { specs, fuzzMs = 0 } = options;
+  const implemented = specs.filter(({ name }) =>
+    context.sessions.some(({ info }) => info.kernels.some(({ op }) => op === name)),
+  );
+  for (const [step, spec] of specs.entries()) {
+    if (context.signal?.aborted) return;
+    const run = new OpRun(spec, context, options);
+    await run.runPlans(step, implemented.includes(spec) ? fuzzMs / implemented.length : 0);
+    await run.conclude();
+  }
+}

@@ -1,0 +1,23 @@
+import type { Case } from '../case.ts';
+import type { Rerun } from '../diagnose/explain.ts';
+import type { OpSpec } from '../op-spec.ts';
+import type { Finding, Result } from '../report.ts';
+import type { Session } from '../session.ts';
+
+export interface OpSuiteOptions {
+  readonly specs: readonly OpSpec[];
+  /** Run just these, in order, instead of each op's plan. */
+  readonly cases?: readonly Case[];
+  /** For each op and kernel. Default: 12, or 60 at the full level. */
+  readonly randomCases?: number;
+  /** Go on drawing new cases for this long, shared evenly among the ops. */
+  readonly fuzzMs?: number;
+  /** Other bits on a repeat are a failure. */
+  readonly deterministic?: boolean;
+  /** A session of the context. It runs the other backends' cases instead of its own, and is compared with them. */
+  readonly against?: Session;
+  /** Sees each case that a kernel has run for the report. */
+  onTrial?(result: Result, run: Rerun): void;
+  /** Sees each finding with its smallest case, unless that did not fail again. */
+  onFinding?(finding: Finding, run: Rerun): Promise<void>;
+}

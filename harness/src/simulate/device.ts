@@ -1,0 +1,104 @@
+import { caseId, operandsOf, paramTable } from '../case.ts';
+import type { Accepts, Backend, BufferId, Call, Device, DeviceInfo, Program, ProgramId, Support } from '../device.ts';
+import type { DType } from '../dtype.ts';
+import type { OpSpec } from '../op-spec.ts';
+import type { Params } from '../params.ts';
+import { FULL_PRECISION, type Precision } from '../precision.ts';
+import { DrawnCase } from '../run/draw.ts';
+import { pack } from '../run/memory.ts';
+import { tensorOfValues } from '../tensor.ts';
+
+/** A kernel written against whole cases instead of memory: a known fault, or an honest variant. */
+export interface Simulation {
+  readonly name: string;
+  readonly precision?: Partial<Precision>;
+  readonly looseTrig?: boolean;
+  /** Conventions that are not listed are taken in every value. */
+  readonly accepts?: Accepts;
+  /** The values of each output. `call` counts the device's calls, and `drawn` is its live memory. */
+  compute(
+    drawn: DrawnCase,
+    history: { readonly previous: Params | undefined; readonly call: number },
+  ): Readonly<Record<string, ArrayLike<number>>>;
+}
+
+class SimulatedDevice implements Device {
+  readonly info: DeviceInfo;
+  private readonly spec: OpSpec;
+  private readonly simulation: Simulation;
+  private readonly buffers = new Map<BufferId, Uint8Array>();
+  private readonly programs = new Map<ProgramId, Program>();
+  private lastId = 0;
+  private calls = 0;
+  private current: DrawnCase | undefined;
+  private previous: Params | undefined;
+
+  constructor(spec: OpSpec, simulation: Simulation) {
+    this.spec = spec;
+    this.simulation = simulation;
+    const conventions = Object.entries(paramTable(spec)).flatMap(([name, param]) =>
+      param.kind === 'convention' ? [[name, param.values]] : [],
+    );
+    const kernels = [{ op: spec.name, accepts: { ...Object.fromEntries(conventions), ...simulation.accepts } }];
+    const kind = simulation.looseTrig ? 'webgpu' : 'host';
+    this.info = { name: simulation.name, kind, adapter: 'simulated', software: true, kernels };
+  }
+
+  async support(_op: string, _kernel: string | undefined, candidates: readonly Params[]): Promise<Support[]> {
+    return candidates.map(() => ({ precision: { ...FULL_PRECISION, ...this.simulation.precision } }));
+  }
+
+  allocate(_dtype: DType, bytes: number): BufferId {
+    this.buffers.set(++this.lastId, new Uint8Array(bytes));
+    return this.lastId;
+  }
+
+  write(buffer: BufferId, offset: number, bytes: Uint8Array): void {
+    this.memory(buffer).set(bytes, offset);
+  }
+
+  async read(buffer: BufferId, offset: number, length: number): Promise<Uint8Array> {
+    return this.memory(buffer).slice(offset, offset + length);
+  }
+
+  release(buffer: BufferId): void {
+    this.buffers.delete(buffer);
+  }
+
+  async prepare(program: Program): Promise<ProgramId> {
+    this.programs.set(++this.lastId, program);
+    return this.lastId;
+  }
+
+  async run(program: ProgramId): Promise<void> {
+    for (const call of this.programs.get(program)?.calls ?? []) this.perform(call);
+  }
+
+  discard(program: ProgramId): void {
+    this.programs.delete(program);
+  }
+
+  async close(): Promise<void> {}
+
+  private memory(buffer: BufferId): Uint8Array {
+    return this.buffers.get(buffer) as Uint8Array;
+  }
+
+  private perform({ params, operands: views }: Call): void {
+    const { spec } = this;
+    const operands = operandsOf(spec, params).map((operand) => {
+      const { buffer, offset, rowStride } = views[operand.name];
+      return { ...operand, offset, rowStride, image: this.memory(buffer) };
+    });
+    const drawn = new DrawnCase({ spec, params, id: caseId(spec, params) }, operands);
+    if (drawn.id !== this.current?.id) this.previous = this.current?.params;
+    this.current = drawn;
+    const values = this.simulation.compute(drawn, { previous: this.previous, call: this.calls++ });
+    const tensors = drawn.outputs.map(({ name, dtype, shape }) => tensorOfValues(dtype, shape, values[name]));
+    for (const [index, output] of drawn.outputs.entries()) pack(output, tensors[index]);
+  }
+}
+
+export function simulatedBackend(spec: OpSpec, simulation: Simulation): Backend {
+  return { source: simulation.name, name: simulation.name, start: async () => new SimulatedDevice(spec, simulation) };
+}

@@ -1,0 +1,77 @@
+import type { FaultClass } from '../fault.ts';
+import type { OpSpec } from '../op-spec.ts';
+import type { Result } from '../report.ts';
+import { type CheckOptions, checkOps } from '../run/in-process.ts';
+import { simulatedBackend } from './device.ts';
+import { type Mutant, mutantsOf, type SomeVariant, simulationOf } from './mutant.ts';
+
+export interface FaultScore {
+  readonly op: string;
+  readonly fault: string;
+  readonly class: FaultClass;
+  readonly specific: boolean;
+  /** A case gave a wrong result. A simulation that throws is not caught, but broken. */
+  readonly caught: boolean;
+  /** The fault named by the finding with the most cases. */
+  readonly namedAs: string | undefined;
+  readonly findings: number;
+  readonly error: string | undefined;
+}
+
+export interface HonestScore {
+  readonly op: string;
+  readonly variant: string;
+  readonly cases: number;
+  readonly falseAlarms: readonly Result[];
+  readonly skips: readonly Result[];
+  readonly worstRatio: number;
+}
+
+type ScoreOptions = Pick<CheckOptions, 'seed' | 'onTrial' | 'signal'>;
+
+/** Puts faulty kernels through the ordinary run at the default level. */
+export async function checkFaults(
+  spec: OpSpec,
+  options: ScoreOptions = {},
+  mutants: readonly Mutant[] = mutantsOf(spec),
+): Promise<FaultScore[]> {
+  const backends = mutants.map((mutant) => simulatedBackend(spec, mutant));
+  const { results, findings } = await checkOps({ ...options, specs: [spec], backends });
+  return mutants.map(({ name, class: faultClass, specific }) => {
+    const own = results.filter(({ backend }) => backend === name);
+    const found = findings.filter(({ backend }) => backend === name).sort((a, b) => b.cases.length - a.cases.length);
+    const broken = own.find(({ status }) => status === 'error');
+    return {
+      op: spec.name,
+      fault: name,
+      class: faultClass,
+      specific,
+      caught: own.some(({ status }) => status === 'fail'),
+      namedAs: found[0]?.fault,
+      findings: found.length,
+      error: broken && `${broken.case}: ${broken.reason}`,
+    };
+  });
+}
+
+/** Puts honest kernels through the ordinary run at the default level, for one seed. */
+export async function checkHonest(
+  spec: OpSpec,
+  variants: readonly object[],
+  options: ScoreOptions = {},
+): Promise<HonestScore[]> {
+  const simulations = (variants as readonly SomeVariant[]).map(simulationOf);
+  const backends = simulations.map((simulation) => simulatedBackend(spec, simulation));
+  const { results } = await checkOps({ ...options, specs: [spec], backends });
+  return simulations.map(({ name }) => {
+    const own = results.filter(({ backend }) => backend === name);
+    return {
+      op: spec.name,
+      variant: name,
+      cases: own.length,
+      falseAlarms: own.filter(({ status }) => status === 'fail' || status === 'error'),
+      skips: own.filter(({ status }) => status === 'skip'),
+      worstRatio: own.reduce((worst, { ratio = 0 }) => Math.max(worst, ratio), 0),
+    };
+  });
+}
