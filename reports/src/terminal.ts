@@ -1,0 +1,100 @@
+import type { Note } from '@opdiff/harness/report';
+import type { GatedReport, Problem } from './gated.ts';
+import { distinct, groupBy, headlineOf, keyOf, runSettings, type Story, skipGroups, storiesOf } from './overview.ts';
+import { type Cell, Screen, type TerminalOptions } from './terminal/screen.ts';
+import { contractSection, modelSection, opSection } from './terminal/tables.ts';
+import { counted, describeBackend, findingFacts, findingTitle, formatCount, listSome, oneLine } from './words.ts';
+
+const TAG_COLUMN = 6;
+const FACT_COLUMN = 15;
+const MOST_FINDINGS = 40;
+const MOST_SKIP_REASONS = 12;
+const MOST_NAMES = 6;
+
+function andMore(screen: Screen, lines: readonly string[], most: number, noun: string): string[] {
+  if (lines.length <= most) return [...lines];
+  const rest = `… and ${counted(lines.length - most, `more ${noun}`)}: --html or --json has them all`;
+  return [...lines.slice(0, most), screen.paint('dim', rest)];
+}
+
+function backendLines(screen: Screen, { backends }: GatedReport): string[] {
+  const names = backends.map(({ name }) => oneLine(name, 32));
+  const column = Math.max(0, ...names.map((name) => name.length)) + 2;
+  return backends.map((backend, index) => {
+    const tone = backend.absent === undefined ? 'bold' : 'skip';
+    return screen.labelled({ text: names[index], tone }, column, describeBackend(backend));
+  });
+}
+
+function storyText(screen: Screen, { finding, known }: Story): string {
+  if (known !== undefined) {
+    return screen.labelled({ text: 'KNOWN', tone: 'known' }, TAG_COLUMN, `${findingTitle(finding)}: ${known}`);
+  }
+  const tag = screen.paint(finding.status, finding.status.toUpperCase().padEnd(TAG_COLUMN));
+  const facts = findingFacts(finding).map(([label, text]) =>
+    screen.labelled({ text: `  ${label}`, tone: 'dim' }, FACT_COLUMN, text),
+  );
+  const repeat = finding.repeat ? [screen.command('  repeat', FACT_COLUMN, finding.repeat)] : [];
+  return [`${tag}${screen.paint('bold', findingTitle(finding))}`, ...facts, ...repeat].join('\n');
+}
+
+function skipLines(screen: Screen, report: GatedReport): string[] {
+  const absent = new Set(report.backends.filter((backend) => backend.absent !== undefined).map(({ name }) => name));
+  const lines = skipGroups(report).map(({ backend, reason, count, subjects }) => {
+    const why = absent.has(backend)
+      ? 'the backend is absent (see above)'
+      : `${reason} (${listSome(subjects, MOST_NAMES)})`;
+    return screen.labelled({ text: 'SKIP', tone: 'skip' }, TAG_COLUMN, `${formatCount(count)} on ${backend}: ${why}`);
+  });
+  return andMore(screen, lines, MOST_SKIP_REASONS, 'reason');
+}
+
+/** Notes that differ only in their op are one line. */
+function noteLines(screen: Screen, notes: readonly Note[]): string[] {
+  return [...groupBy(notes, ({ kind, backend, text }) => keyOf(kind, backend, text)).values()].map((group) => {
+    const { kind, backend, text } = group[0];
+    const names = listSome(distinct(group.flatMap(({ name }) => name ?? [])), MOST_NAMES);
+    const parts = [kind !== 'info' && kind, [names, backend].filter(Boolean).join(' on '), text];
+    return screen.labelled({ text: 'NOTE', tone: 'skip' }, TAG_COLUMN, parts.filter(Boolean).join(': '));
+  });
+}
+
+function gateLines(screen: Screen, { gate }: GatedReport): string[] {
+  if (gate === undefined) return [];
+  const lineOf = (tag: Cell, { kind, text, line, repeat }: Problem): string => {
+    const place = line === undefined ? '' : ` (${gate.file}:${line})`;
+    const command = repeat === undefined ? '' : `\n${screen.command('', TAG_COLUMN, repeat)}`;
+    return screen.labelled(tag, TAG_COLUMN, `${kind}: ${text}${place}`) + command;
+  };
+  const warnings = gate.warnings.map((problem) => lineOf({ text: 'WARN', tone: 'skip' }, problem));
+  const failures = gate.failures.map((problem) => lineOf({ text: 'GATE', tone: 'fail' }, problem));
+  return [
+    ...andMore(screen, warnings, MOST_FINDINGS, 'warning'),
+    ...andMore(screen, failures, MOST_FINDINGS, 'problem'),
+  ];
+}
+
+function closingLine(screen: Screen, report: GatedReport): string {
+  const { passed, word, counts } = headlineOf(report);
+  return `${screen.paint(passed ? 'pass' : 'fail', word)}  ${counts} ${screen.paint('dim', `(${runSettings(report)})`)}`;
+}
+
+/** The whole report, ending in a line break. */
+export function renderTerminal(report: GatedReport, options: TerminalOptions): string {
+  const screen = new Screen(options);
+  const stories = storiesOf(report);
+  const textsOf = (known: boolean): string[] =>
+    stories.filter((story) => (story.known !== undefined) === known).map((story) => storyText(screen, story));
+  const paragraphs = [
+    backendLines(screen, report).join('\n'),
+    ...opSection(screen, report),
+    ...modelSection(screen, report),
+    ...contractSection(screen, report),
+    ...andMore(screen, textsOf(false), MOST_FINDINGS, 'finding'),
+    andMore(screen, textsOf(true), MOST_FINDINGS, 'known failure').join('\n'),
+    [...skipLines(screen, report), ...noteLines(screen, report.notes)].join('\n'),
+    gateLines(screen, report).join('\n'),
+    closingLine(screen, report),
+  ];
+  return `${paragraphs.filter(Boolean).join('\n\n')}\n`;
+}

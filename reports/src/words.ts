@@ -1,0 +1,80 @@
+import type { BackendRecord, Finding, Measure } from '@opdiff/harness/report';
+
+/** Control characters, and the marks that reorder text or break a line. */
+const INVISIBLE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]|\p{Cs}/gu;
+
+/** Users' text with whatever a terminal or parser would act on spelt out. Line breaks and tabs stay. */
+export function visible(text: string): string {
+  return text.replaceAll('\r\n', '\n').replace(INVISIBLE, (character) => {
+    if (character === '\n' || character === '\t') return character;
+    return `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  });
+}
+
+export function clip(text: string, most: number): string {
+  return text.length <= most ? text : `${text.slice(0, most - 1).replace(/\p{Cs}$/u, '')}…`;
+}
+
+export function oneLine(text: string, most = Infinity): string {
+  return clip(visible(text).replace(/\s*[\n\t]\s*/g, ' '), most);
+}
+
+export function formatCount(count: number): string {
+  return String(count).replace(/(?<!\.\d*)\B(?=(\d{3})+(?!\d))/g, ',');
+}
+
+export function counted(count: number, noun: string): string {
+  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
+}
+
+/** Two or three digits, and never a figure on the other side of 1 from the value, since 1 decides the verdict. */
+export function formatRatio(ratio: number): string {
+  if (ratio === 0) return '0';
+  if (ratio < 0.001 || ratio >= 1000) return ratio.toExponential(1).replace('+', '');
+  if (ratio > 1) return ratio < 1.01 ? '1.01' : String(Number(ratio.toPrecision(3)));
+  return ratio.toFixed(ratio < 0.01 ? 3 : 2);
+}
+
+/** `a, b, c and 4 more`. */
+export function listSome(names: readonly string[], most: number): string {
+  const rest = names.length - most;
+  return rest > 0 ? `${names.slice(0, most).join(', ')} and ${formatCount(rest)} more` : names.join(', ');
+}
+
+export function describeBackend({ adapter, software, kind, absent, required }: BackendRecord): string {
+  if (absent !== undefined) return `absent${required ? ', and required' : ''}: ${absent}`;
+  return `${adapter ?? kind ?? ''}${software ? ' (software)' : ''}`;
+}
+
+export function describeMeasure({ counter, count, budget, selfReported }: Measure): string {
+  return `${counter} ${formatCount(count)} of ${formatCount(budget)}${selfReported ? ' (self-reported)' : ''}`;
+}
+
+export function laneName({ backend, kernel }: { readonly backend: string; readonly kernel?: string }): string {
+  return kernel === undefined ? backend : `${backend} (${kernel})`;
+}
+
+export function findingTitle(finding: Finding): string {
+  const where = `${finding.name} on ${laneName(finding)}`;
+  if (finding.suite !== 'op') return `${where}: ${listSome(finding.cases, 3)}`;
+  return `${where}: ${formatCount(finding.cases.length)} of ${counted(finding.total, 'case')}`;
+}
+
+/** A case id without its op. */
+export function paramsText(id: string): string {
+  return id.slice(id.indexOf(':') + 1).replaceAll(',', ' ');
+}
+
+/** A finding as labelled lines, the same in every format. The repeat command is not among them. */
+export function findingFacts(finding: Finding): [label: string, text: string][] {
+  const element = /^([\w.]+\[[\d, ]*\]): (.*)$/s.exec(finding.reason);
+  const facts: [string, string | undefined][] = [
+    ['smallest', finding.suite === 'op' ? paramsText(finding.smallest) : undefined],
+    ['shrunk from', finding.shrunkFrom && paramsText(finding.shrunkFrom)],
+    element ? [element[1], element[2]] : [finding.status === 'error' ? 'error' : 'wrong', finding.reason],
+    ['fails when', finding.failsWhen],
+    ['looks like', finding.diagnosis],
+    ['saved as', finding.savedAs],
+  ];
+  return facts.filter((fact): fact is [string, string] => Boolean(fact[1]));
+}
