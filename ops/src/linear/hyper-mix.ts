@@ -1,0 +1,68 @@
+import { dotInto } from '@opdiff/harness/bounds/dot';
+import { CONVENTIONS } from '@opdiff/harness/conventions';
+import { bounded } from '@opdiff/harness/expected';
+import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import type { OperandTable } from '@opdiff/harness/operand';
+import { type ParamsOf, size } from '@opdiff/harness/params';
+import type { Arithmetic } from '@opdiff/harness/precision';
+import { uniform } from '@opdiff/harness/sources';
+import { DOT_BOUND, TOKENS } from './matrix.ts';
+
+const params = {
+  tokens: TOKENS,
+  streams: size('residual streams', { default: 4, drawUpTo: 8, typical: [4] }),
+  cols: size('elements of each stream', { default: 65, drawUpTo: 1100, typical: [4096] }),
+  act_type: CONVENTIONS.act_type,
+};
+export type Params = ParamsOf<typeof params>;
+
+const operands = {
+  x: { access: 'read', type: 'act_type', shape: ({ tokens, streams, cols }) => ({ tokens, streams, cols }) },
+  branch: { access: 'read', type: 'act_type', shape: ({ tokens, cols }) => ({ tokens, cols }) },
+  post: { access: 'read', type: 'f32', shape: ({ tokens, streams }) => ({ tokens, streams }) },
+  mix: { access: 'read', type: 'f32', shape: ({ tokens, streams }) => ({ tokens, from: streams, to: streams }) },
+  y: { access: 'write', type: 'act_type', shape: ({ tokens, streams, cols }) => ({ tokens, streams, cols }) },
+} satisfies OperandTable<Params>;
+export type Operands = typeof operands;
+
+export class HyperMix extends OpSpec<typeof params, Operands> {
+  readonly name = 'hyper_mix';
+  readonly formula = 'y[t, j] = post[t, j] · branch[t] + Σ_i mix[t, i, j] · x[t, i]';
+  readonly bound = DOT_BOUND;
+  readonly params = params;
+  readonly operands = operands;
+
+  readonly families: Record<string, Family<Params, Operands>> = {
+    uniform: {
+      about: 'values in ±1 under positive weights',
+      draw: () => ({ x: uniform(-1, 1), branch: uniform(-1, 1), post: uniform(0, 2), mix: uniform(0, 1) }),
+    },
+  };
+
+  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+
+  override work({ tokens, streams, cols }: Params): number {
+    return tokens * streams * (streams + 1) * cols;
+  }
+
+  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
+    const { tokens, streams, cols } = params;
+    const [x, branch, post, mix] = [inputs.x, inputs.branch, inputs.post, inputs.mix].map(valuesOf);
+    const y = bounded(tokens * streams * cols);
+    // The branch is one more term, after the streams.
+    const factors = new Float64Array(streams + 1);
+    const column = new Float64Array(streams + 1);
+    for (let t = 0; t < tokens; t++) {
+      for (let j = 0; j < streams; j++) {
+        for (let i = 0; i < streams; i++) factors[i] = mix[(t * streams + i) * streams + j];
+        factors[streams] = post[t * streams + j];
+        for (let c = 0; c < cols; c++) {
+          for (let i = 0; i < streams; i++) column[i] = x[(t * streams + i) * cols + c];
+          column[streams] = branch[t * cols + c];
+          dotInto(y, (t * streams + j) * cols + c, factors, column, arithmetic);
+        }
+      }
+    }
+    return { y };
+  }
+}

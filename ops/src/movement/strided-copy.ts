@@ -1,0 +1,97 @@
+import { CONVENTIONS } from '@opdiff/harness/conventions';
+import { exact } from '@opdiff/harness/expected';
+import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import type { OperandTable } from '@opdiff/harness/operand';
+import { type ParamsOf, size } from '@opdiff/harness/params';
+import { readValues, valuesOf } from '@opdiff/harness/tensor';
+import { EXACT, NEW_VALUES, OLD_VALUES } from './moved.ts';
+
+type Side = 'x' | 'y';
+type Walk = Readonly<
+  Record<'outer' | 'middle' | 'inner' | `${Side}_${'offset' | 'outer' | 'middle' | 'inner'}`, number>
+>;
+
+/** One past the last element that the copy touches. */
+function reach(side: Side, walk: Walk): number {
+  const steps = (['outer', 'middle', 'inner'] as const).map((axis) => (walk[axis] - 1) * walk[`${side}_${axis}`]);
+  return walk[`${side}_offset`] + steps[0] + steps[1] + steps[2] + 1;
+}
+
+const params = {
+  outer: size('steps along the outer axis', { default: 2, drawUpTo: 9 }),
+  middle: size('steps along the middle axis', { default: 3, drawUpTo: 17 }),
+  inner: size('steps along the inner axis', { default: 5, drawUpTo: 70 }),
+  x_count: size('elements of x', { default: (sizes) => reach('x', sizes as Walk), drawUpTo: 2000 }),
+  y_count: size('elements of y', { default: (sizes) => reach('y', sizes as Walk), drawUpTo: 2000 }),
+  x_offset: size('the first element read', { default: 0, min: 0, drawUpTo: 70 }),
+  x_outer: size('the outer stride of x', { default: (s) => s.middle * s.x_middle, min: 0, drawUpTo: 300 }),
+  x_middle: size('the middle stride of x', { default: (s) => s.inner * s.x_inner, min: 0, drawUpTo: 70 }),
+  x_inner: size('the inner stride of x', { default: 1, min: 0, drawUpTo: 9 }),
+  y_offset: size('the first element written', { default: 0, min: 0, drawUpTo: 70 }),
+  y_outer: size('the outer stride of y', { default: (s) => s.middle * s.y_middle, drawUpTo: 300 }),
+  y_middle: size('the middle stride of y', { default: (s) => s.inner * s.y_inner, drawUpTo: 70 }),
+  y_inner: size('the inner stride of y', { default: 1, drawUpTo: 3 }),
+  act_type: CONVENTIONS.act_type,
+};
+export type Params = ParamsOf<typeof params>;
+
+const operands = {
+  x: { access: 'read', type: 'act_type', shape: ({ x_count }) => ({ x_count }) },
+  y: { access: 'update', type: 'act_type', shape: ({ y_count }) => ({ y_count }) },
+} satisfies OperandTable<Params>;
+export type Operands = typeof operands;
+
+/** The least values that fit, each given those before it. y's strides nest, so that a kernel can invert them. */
+function leastValues(params: Params): Pick<Params, 'y_middle' | 'y_outer' | 'x_count' | 'y_count'> {
+  const innerSpan = params.y_inner * (params.inner - 1) + 1;
+  const y_middle = Math.max(params.y_middle, innerSpan);
+  const y_outer = Math.max(params.y_outer, y_middle * (params.middle - 1) + innerSpan);
+  const x_count = Math.max(params.x_count, reach('x', params));
+  return {
+    y_middle,
+    y_outer,
+    x_count,
+    y_count: Math.max(params.y_count, reach('y', { ...params, y_middle, y_outer })),
+  };
+}
+
+export class StridedCopy extends OpSpec<typeof params, Operands> {
+  readonly name = 'strided_copy';
+  readonly formula =
+    'y[y_offset + a·y_outer + b·y_middle + c·y_inner] = x[x_offset + a·x_outer + b·x_middle + c·x_inner]';
+  readonly bound = EXACT;
+  readonly params = params;
+  readonly operands = operands;
+
+  readonly families: Record<string, Family<Params, Operands>> = {
+    uniform: { about: 'x in ±2, over a y in ±1', draw: () => ({ x: NEW_VALUES, y: OLD_VALUES }) },
+  };
+
+  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+
+  override problem(params: Params): string | undefined {
+    const [first] = Object.entries(this.repair(params));
+    if (first === undefined) return undefined;
+    const [name, least] = first;
+    const reason = name.endsWith('count') ? 'the copy runs past the end' : "y's strides do not nest";
+    return `${reason}: raise ${name} to ${least} or more`;
+  }
+
+  override repair(params: Params): Partial<Params> {
+    const least = Object.entries(leastValues(params));
+    return Object.fromEntries(least.filter(([name, value]) => value !== params[name as keyof Params]));
+  }
+
+  reference(inputs: InputsOf<Operands>, params: Params): OutputsOf<Operands> {
+    const x = valuesOf(inputs.x);
+    const y = readValues(inputs.y, 0, new Float64Array(params.y_count));
+    for (let a = 0; a < params.outer; a++) {
+      for (let b = 0; b < params.middle; b++) {
+        const from = params.x_offset + a * params.x_outer + b * params.x_middle;
+        const to = params.y_offset + a * params.y_outer + b * params.y_middle;
+        for (let c = 0; c < params.inner; c++) y[to + c * params.y_inner] = x[from + c * params.x_inner];
+      }
+    }
+    return { y: exact(y) };
+  }
+}
