@@ -36,9 +36,16 @@ export function defaultOf(param: Param, params: Params): ParamValue {
 /** Fills in defaults, in whatever order they depend on each other. Keys that are no params are dropped. */
 export function completeParams(spec: OpSpec, given: SomeParams): Params {
   const table = paramTable(spec);
-  const resolve = (name: string): ParamValue => given[name] ?? defaultOf(table[name], lazily);
+  const resolving = new Set<string>();
+  const resolve = (name: string): ParamValue | undefined => {
+    if (given[name] !== undefined || resolving.has(name)) return given[name];
+    resolving.add(name);
+    const value = defaultOf(table[name], lazily);
+    resolving.delete(name);
+    return value;
+  };
   const lazily: Params = new Proxy({}, { get: (_, name) => resolve(String(name)) });
-  return Object.fromEntries(Object.keys(table).map((name) => [name, resolve(name)]));
+  return Object.fromEntries(Object.keys(table).map((name) => [name, resolve(name) as ParamValue]));
 }
 
 /** Sizes always appear and other params unless they are the default, so a param added later changes no id. */

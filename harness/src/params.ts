@@ -1,7 +1,10 @@
 export type ParamValue = number | string | boolean;
 export type Params = Readonly<Record<string, ParamValue>>;
 
-/** A default may follow from the op's other sizes, as `rotary_dim` follows `head_dim`. */
+/**
+ * A default may follow from the op's other sizes, as `rotary_dim` follows `head_dim`. Two may follow each other: the
+ * one that asked first then reads as undefined.
+ */
 export type NumberDefault = number | ((sizes: Readonly<Record<string, number>>) => number);
 
 /** A whole number. Sizes always appear in a case id. */

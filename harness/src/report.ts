@@ -132,3 +132,9 @@ export function summarize(results: readonly Result[]): Record<Status, number> {
   for (const { status } of results) summary[status]++;
   return summary;
 }
+
+/** Sorts results into the order of an unsharded run on one core. Results without an `order` keep their places. */
+export function compareOrder({ order: a = [] }: Result, { order: b = [] }: Result): number {
+  const differing = a.findIndex((step, index) => step !== b[index]);
+  return differing < 0 || differing >= b.length ? a.length - b.length : a[differing] - b[differing];
+}

@@ -26,6 +26,7 @@ export class Session {
   readonly backend: Backend;
   readonly info: DeviceInfo;
   private device: Device | undefined;
+  private ended = false;
 
   private constructor(backend: Backend, device: Device) {
     this.backend = backend;
@@ -39,9 +40,9 @@ export class Session {
 
   /** Runs `work` on a live device. Starting one does not count against the limit. */
   async use<T>(limitMs: number, work: (device: Device) => Promise<T>): Promise<T> {
-    this.device ??= await this.backend.start();
+    const device = await this.liveDevice();
     try {
-      return await withinLimit(work(this.device), limitMs);
+      return await withinLimit(work(device), limitMs);
     } catch (error) {
       if (error instanceof DeviceLost || error instanceof DeviceHung) await this.close(true);
       throw error;
@@ -53,5 +54,18 @@ export class Session {
     const device = this.device;
     this.device = undefined;
     await device?.close(force);
+  }
+
+  /** Closes for good: work that is still under way can start no new device. */
+  async end(force = false): Promise<void> {
+    this.ended = true;
+    await this.close(force);
+  }
+
+  private async liveDevice(): Promise<Device> {
+    if (!this.ended) this.device ??= await this.backend.start();
+    if (this.device !== undefined && !this.ended) return this.device;
+    await this.close(true);
+    throw new DeviceLost('the run has ended');
   }
 }

@@ -23,6 +23,7 @@ export async function runOpSuite(context: SuiteContext, options: OpSuiteOptions)
   );
   for (const [step, spec] of specs.entries()) {
     if (context.signal?.aborted) return;
+    if (options.claim?.(step) === false) continue;
     const run = new OpRun(spec, context, options);
     await run.runPlans(step, implemented.includes(spec) ? fuzzMs / implemented.length : 0);
     await run.conclude();

@@ -16,6 +16,8 @@ export interface OpSuiteOptions {
   readonly deterministic?: boolean;
   /** A session of the context. It runs the other backends' cases instead of its own, and is compared with them. */
   readonly against?: Session;
+  /** Where several jobs share the ops: whether this job is the one to run the op at this place in `specs`. */
+  claim?(step: number): boolean;
   /** Sees each case that a kernel has run for the report. */
   onTrial?(result: Result, run: Rerun): void;
   /** Sees each finding with its smallest case, unless that did not fail again. */

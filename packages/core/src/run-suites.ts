@@ -1,0 +1,119 @@
+import type { Backend } from '@opdiff/harness/device';
+import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
+import { type BackendRecord, compareOrder, REPORT_SCHEMA, type Report, summarize } from '@opdiff/harness/report';
+import { Session } from '@opdiff/harness/session';
+import type { Collector, SuiteContext } from '@opdiff/harness/suite';
+import manifest from '../../../package.json' with { type: 'json' };
+
+export const VERSION: string = manifest.version;
+
+export type Suite = (context: SuiteContext) => Promise<void>;
+
+export interface SuiteOptions
+  extends Partial<
+    Pick<SuiteContext, 'seed' | 'level' | 'shard' | 'timeoutMs' | 'signal' | 'repeatFlags' | 'progress'>
+  > {
+  readonly backends: readonly Backend[];
+  /** Backends whose absence is an error: all, or those with these sources or names. */
+  readonly require?: boolean | readonly string[];
+}
+
+async function open(backend: Backend): Promise<Session | BackendAbsent> {
+  try {
+    return await Session.open(backend);
+  } catch (error) {
+    if (error instanceof BackendAbsent) return error;
+    throw error;
+  }
+}
+
+function recordOf(
+  { source, name }: Backend,
+  opened: Session | BackendAbsent,
+  require: SuiteOptions['require'],
+): BackendRecord {
+  const listed = Array.isArray(require) && (require.includes(source) || require.includes(name));
+  const required = require === true || listed || undefined;
+  if (opened instanceof BackendAbsent) return { name, source, absent: opened.message, required };
+  const { kind, adapter, software } = opened.info;
+  return { name: opened.info.name, source, kind, adapter, software, required };
+}
+
+function checkNamesDiffer(records: readonly BackendRecord[]): void {
+  for (const record of records) {
+    const first = records.find(({ name }) => name === record.name);
+    if (first === record) continue;
+    const name = JSON.stringify(record.name);
+    throw new UsageError(
+      `${first?.source} and ${record.source} are both named ${name}: give each backend its own name`,
+    );
+  }
+}
+
+function reportOf(context: SuiteContext, backends: BackendRecord[]): Report {
+  const { seed, level, shard, signal } = context;
+  const results = context.results.toSorted(compareOrder);
+  // Backends and jobs finish in any order, and a report should not.
+  const places = new Map(results.map(({ backend, name }, index) => [`${backend}\n${name}`, index]));
+  const placeOf = ({ backend, name }: { backend?: string; name?: string }): number =>
+    places.get(`${backend}\n${name}`) ?? -1;
+  return {
+    schema: REPORT_SCHEMA,
+    versions: { opdiff: VERSION, node: process.versions.node, platform: `${process.platform}-${process.arch}` },
+    seed,
+    level,
+    shard,
+    complete: !signal?.aborted,
+    backends,
+    summary: summarize(results),
+    results,
+    findings: context.findings.toSorted((a, b) => placeOf(a) - placeOf(b)),
+    notes: context.notes.toSorted((a, b) => placeOf(a) - placeOf(b)),
+  };
+}
+
+/** Settles when the suite does, or as soon as the signal aborts: a kernel that hangs must not hold up Ctrl-C. */
+async function untilAborted(work: Promise<void>, signal: AbortSignal | undefined): Promise<void> {
+  let stop = (): void => {};
+  const aborted = new Promise<void>((resolve) => {
+    stop = resolve;
+  });
+  signal?.addEventListener('abort', stop);
+  try {
+    await Promise.race([work, aborted]);
+  } finally {
+    signal?.removeEventListener('abort', stop);
+  }
+}
+
+/** Starts the backends, runs the suite on those that are there, ends them, and gives the report. */
+export async function runSuites(options: SuiteOptions, suite: Suite): Promise<Report> {
+  const { backends, require, seed = 0, level = 'default', ...rest } = options;
+  const attempts = await Promise.allSettled(backends.map(open));
+  const sessions = attempts.flatMap((attempt) =>
+    attempt.status === 'fulfilled' && attempt.value instanceof Session ? [attempt.value] : [],
+  );
+  let finished = false;
+  try {
+    const records = attempts.map((attempt, index) => {
+      if (attempt.status === 'rejected') throw attempt.reason;
+      return recordOf(backends[index], attempt.value, require);
+    });
+    checkNamesDiffer(records);
+    const collector: Collector = { results: [], findings: [], notes: [] };
+    const absent = records.filter((record) => record.absent !== undefined);
+    const context: SuiteContext = { ...rest, ...collector, sessions, absent, seed, level };
+    if (!options.signal?.aborted) await untilAborted(suite(context), options.signal);
+    finished = !options.signal?.aborted;
+    return reportOf(context, records);
+  } finally {
+    await Promise.all(sessions.map((session) => session.end(!finished)));
+  }
+}
+
+/** 0: all passed. 1: a case failed, crashed or hung. 3: a required backend is absent, or no case ran. */
+export function exitStatus({ backends, summary }: Report): 0 | 1 | 3 {
+  if (backends.some(({ absent, required }) => absent !== undefined && required)) return 3;
+  if (summary.fail + summary.error > 0) return 1;
+  return summary.pass > 0 ? 0 : 3;
+}
