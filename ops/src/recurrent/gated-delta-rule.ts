@@ -115,7 +115,7 @@ export class GatedDeltaRule extends OpSpec<typeof params, Operands> {
     outliers: family('a few values 100 times the rest', { v: outliers(100), state: outliers(100) }),
     gates_at_limits: family('beta is 0 or 1, and the decay is none or half', {
       beta: elements((index, stream) => (index === 0 || stream.bits(index) < 0 ? 1 : 0)),
-      log_decay: oneOf([0, -0.6931]),
+      log_decay: oneOf([0, -Math.LN2]),
     }),
     one_key: family('every token writes to the same key', { k: oneDirection, log_decay: constant(-0.02) }, false),
     lookup: family(

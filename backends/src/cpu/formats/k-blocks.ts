@@ -1,0 +1,83 @@
+/** GGUF's blocks of 256 weights, in groups that each have a scale of their own. */
+import { f16At } from './half.ts';
+import { type BlockDecoder, signedByte } from './small-blocks.ts';
+
+/** Where a group of 16 finds its two-bit fields: each run of 32 bytes holds 128 weights. */
+function twoBitOffset(group: number): number {
+  return 32 * (group >> 3) + 16 * (group & 1);
+}
+
+function twoBitShift(group: number): number {
+  return group & 6;
+}
+
+export const decodeQ2K: BlockDecoder = (bytes, at, out, to) => {
+  for (let group = 0; group < 16; group++) {
+    const scale = f16At(bytes, at + 80) * (bytes[at + group] & 15);
+    const minimum = f16At(bytes, at + 82) * (bytes[at + group] >> 4);
+    const low = at + 16 + twoBitOffset(group);
+    const shift = twoBitShift(group);
+    for (let i = 0; i < 16; i++) out[to + 16 * group + i] = scale * ((bytes[low + i] >> shift) & 3) - minimum;
+  }
+};
+
+export const decodeQ3K: BlockDecoder = (bytes, at, out, to) => {
+  for (let group = 0; group < 16; group++) {
+    const scaleLow = (bytes[at + 96 + (group & 7)] >> (4 * (group >> 3))) & 15;
+    const scaleHigh = (bytes[at + 104 + (group & 3)] >> (2 * (group >> 2))) & 3;
+    const scale = f16At(bytes, at + 108) * (scaleLow + 16 * scaleHigh - 32);
+    const low = at + 32 + twoBitOffset(group);
+    const high = at + 16 * (group & 1);
+    const shift = twoBitShift(group);
+    for (let i = 0; i < 16; i++) {
+      const level = ((bytes[low + i] >> shift) & 3) + 4 * ((bytes[high + i] >> (group >> 1)) & 1);
+      out[to + 16 * group + i] = scale * (level - 4);
+    }
+  }
+};
+
+/** The six-bit scale of a group of 32, from the twelve bytes at `at`. */
+function groupScale(bytes: Uint8Array, at: number, group: number): number {
+  if (group < 4) return bytes[at + group] & 63;
+  return (bytes[at + group + 4] & 15) + 16 * (bytes[at + group - 4] >> 6);
+}
+
+function groupMinimum(bytes: Uint8Array, at: number, group: number): number {
+  if (group < 4) return bytes[at + group + 4] & 63;
+  return (bytes[at + group + 4] >> 4) + 16 * (bytes[at + group] >> 6);
+}
+
+export const decodeQ4K: BlockDecoder = (bytes, at, out, to) => {
+  for (let group = 0; group < 8; group++) {
+    const scale = f16At(bytes, at) * groupScale(bytes, at + 4, group);
+    const minimum = f16At(bytes, at + 2) * groupMinimum(bytes, at + 4, group);
+    const low = at + 16 + 32 * (group >> 1);
+    const shift = 4 * (group & 1);
+    for (let i = 0; i < 32; i++) out[to + 32 * group + i] = scale * ((bytes[low + i] >> shift) & 15) - minimum;
+  }
+};
+
+export const decodeQ5K: BlockDecoder = (bytes, at, out, to) => {
+  for (let group = 0; group < 8; group++) {
+    const scale = f16At(bytes, at) * groupScale(bytes, at + 4, group);
+    const minimum = f16At(bytes, at + 2) * groupMinimum(bytes, at + 4, group);
+    const low = at + 48 + 32 * (group >> 1);
+    for (let i = 0; i < 32; i++) {
+      const level = ((bytes[low + i] >> (4 * (group & 1))) & 15) + 16 * ((bytes[at + 16 + i] >> group) & 1);
+      out[to + 32 * group + i] = scale * level - minimum;
+    }
+  }
+};
+
+export const decodeQ6K: BlockDecoder = (bytes, at, out, to) => {
+  for (let group = 0; group < 16; group++) {
+    const scale = f16At(bytes, at + 208) * signedByte(bytes[at + 192 + group]);
+    const low = at + 64 * (group >> 3) + 16 * (group & 3);
+    const high = at + 128 + twoBitOffset(group);
+    const shift = twoBitShift(group);
+    for (let i = 0; i < 16; i++) {
+      const level = ((bytes[low + i] >> (group & 4)) & 15) + 16 * ((bytes[high + i] >> shift) & 3);
+      out[to + 16 * group + i] = scale * (level - 32);
+    }
+  }
+};

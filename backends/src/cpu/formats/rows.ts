@@ -1,0 +1,90 @@
+import { BLOCKS, isQuant, type QuantType, type WeightType } from '@opdiff/harness/dtype';
+import type { HostArray } from '../../host/kernel.ts';
+import { copy } from '../vectors.ts';
+import { BF16_VALUES, F16_VALUES, narrow } from './half.ts';
+import { decodeQ2K, decodeQ3K, decodeQ4K, decodeQ5K, decodeQ6K } from './k-blocks.ts';
+import {
+  type BlockDecoder,
+  decodeIq4Nl,
+  decodeMxfp4,
+  decodeQ4_0,
+  decodeQ4_1,
+  decodeQ5_0,
+  decodeQ5_1,
+  decodeQ8_0,
+} from './small-blocks.ts';
+
+const DECODERS: Readonly<Record<QuantType, BlockDecoder>> = {
+  q4_0: decodeQ4_0,
+  q4_1: decodeQ4_1,
+  q5_0: decodeQ5_0,
+  q5_1: decodeQ5_1,
+  q8_0: decodeQ8_0,
+  q2_k: decodeQ2K,
+  q3_k: decodeQ3K,
+  q4_k: decodeQ4K,
+  q5_k: decodeQ5K,
+  q6_k: decodeQ6K,
+  iq4_nl: decodeIq4Nl,
+  mxfp4: decodeMxfp4,
+};
+
+type RowReader = (row: number, out: Float32Array, to: number) => void;
+
+function blockReader(bytes: Uint8Array, type: QuantType, width: number): RowReader {
+  const decode = DECODERS[type];
+  const block = BLOCKS[type];
+  const blocks = width / block.elements;
+  return (row, out, to) => {
+    for (let i = 0; i < blocks; i++) decode(bytes, (row * blocks + i) * block.bytes, out, to + i * block.elements);
+  };
+}
+
+function halfReader(bits: Uint16Array, table: Float32Array, width: number, stride: number): RowReader {
+  return (row, out, to) => {
+    const from = row * stride;
+    for (let i = 0; i < width; i++) out[to + i] = table[bits[from + i]];
+  };
+}
+
+function readerOf(data: HostArray, type: WeightType, width: number, stride: number): RowReader {
+  if (isQuant(type)) return blockReader(data as Uint8Array, type, width);
+  if (type === 'f32') return (row, out, to) => copy(data as Float32Array, row * stride, out, to, width);
+  return halfReader(data as Uint16Array, type === 'f16' ? F16_VALUES : BF16_VALUES, width, stride);
+}
+
+/** A matrix of any stored type, read and written a row at a time as f32. */
+export class Rows {
+  /** Where `load` leaves a row: the matrix itself if that is f32, and otherwise room for one row. */
+  readonly values: Float32Array;
+  readonly width: number;
+  /** Decodes a row into `out`. */
+  readonly read: RowReader;
+  private readonly data: HostArray;
+  private readonly type: WeightType;
+  private readonly stride: number;
+
+  constructor(data: HostArray, type: WeightType, width: number, stride: number) {
+    this.data = data;
+    this.type = type;
+    this.width = width;
+    this.stride = stride;
+    this.read = readerOf(data, type, width, stride);
+    this.values = type === 'f32' ? (data as Float32Array) : new Float32Array(width);
+  }
+
+  /** Gives the index in `values` at which the row starts. It stays there until the next load. */
+  load(row: number): number {
+    if (this.type === 'f32') return row * this.stride;
+    this.read(row, this.values, 0);
+    return 0;
+  }
+
+  write(row: number, source: Float32Array, from: number): void {
+    const { type, data, width } = this;
+    if (type === 'f32') copy(source, from, data as Float32Array, row * this.stride, width);
+    else if (type === 'f16' || type === 'bf16')
+      narrow(type, source, from, data as Uint16Array, row * this.stride, width);
+    else throw new Error(`${type} rows are read-only`);
+  }
+}

@@ -1,0 +1,80 @@
+/** GGUF's blocks of 32 weights. Low nibbles hold the first 16, and high nibbles the last 16. */
+import { f16At } from './half.ts';
+
+/** Decodes the block at byte `at` into `out`, from element `to` on. */
+export type BlockDecoder = (bytes: Uint8Array, at: number, out: Float32Array, to: number) => void;
+
+const IQ4_NL_LEVELS = Int8Array.of(-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113);
+const MXFP4_LEVELS = Float32Array.of(0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6);
+/** In float64, because 2¹²⁸ is no f32 although half of it is. */
+const MXFP4_SCALES = new Float64Array(256).map((_, exponent) => 2 ** (exponent - 127));
+
+/** The fifth bit of weight `i`, in its place, from the four bytes at `at`. */
+function fifthBit(bytes: Uint8Array, at: number, i: number): number {
+  return ((bytes[at + (i >> 3)] >> (i & 7)) & 1) << 4;
+}
+
+export const decodeQ4_0: BlockDecoder = (bytes, at, out, to) => {
+  const scale = f16At(bytes, at);
+  for (let i = 0; i < 16; i++) {
+    const pair = bytes[at + 2 + i];
+    out[to + i] = scale * ((pair & 15) - 8);
+    out[to + 16 + i] = scale * ((pair >> 4) - 8);
+  }
+};
+
+export const decodeQ4_1: BlockDecoder = (bytes, at, out, to) => {
+  const scale = f16At(bytes, at);
+  const minimum = f16At(bytes, at + 2);
+  for (let i = 0; i < 16; i++) {
+    const pair = bytes[at + 4 + i];
+    out[to + i] = scale * (pair & 15) + minimum;
+    out[to + 16 + i] = scale * (pair >> 4) + minimum;
+  }
+};
+
+export const decodeQ5_0: BlockDecoder = (bytes, at, out, to) => {
+  const scale = f16At(bytes, at);
+  for (let i = 0; i < 16; i++) {
+    const pair = bytes[at + 6 + i];
+    out[to + i] = scale * ((pair & 15) + fifthBit(bytes, at + 2, i) - 16);
+    out[to + 16 + i] = scale * ((pair >> 4) + fifthBit(bytes, at + 2, 16 + i) - 16);
+  }
+};
+
+export const decodeQ5_1: BlockDecoder = (bytes, at, out, to) => {
+  const scale = f16At(bytes, at);
+  const minimum = f16At(bytes, at + 2);
+  for (let i = 0; i < 16; i++) {
+    const pair = bytes[at + 8 + i];
+    out[to + i] = scale * ((pair & 15) + fifthBit(bytes, at + 4, i)) + minimum;
+    out[to + 16 + i] = scale * ((pair >> 4) + fifthBit(bytes, at + 4, 16 + i)) + minimum;
+  }
+};
+
+export function signedByte(byte: number): number {
+  return (byte << 24) >> 24;
+}
+
+export const decodeQ8_0: BlockDecoder = (bytes, at, out, to) => {
+  const scale = f16At(bytes, at);
+  for (let i = 0; i < 32; i++) out[to + i] = scale * signedByte(bytes[at + 2 + i]);
+};
+
+export const decodeIq4Nl: BlockDecoder = (bytes, at, out, to) => {
+  const scale = f16At(bytes, at);
+  for (let i = 0; i < 16; i++) {
+    const pair = bytes[at + 2 + i];
+    out[to + i] = scale * IQ4_NL_LEVELS[pair & 15];
+    out[to + 16 + i] = scale * IQ4_NL_LEVELS[pair >> 4];
+  }
+};
+
+export const decodeMxfp4: BlockDecoder = (bytes, at, out, to) => {
+  const scale = MXFP4_SCALES[bytes[at]];
+  for (let i = 0; i < 16; i++) {
+    const pair = bytes[at + 1 + i];
+    out[to + i] = scale * MXFP4_LEVELS[pair & 15];
+    out[to + 16 + i] = scale * MXFP4_LEVELS[pair >> 4];
+  }
+};
