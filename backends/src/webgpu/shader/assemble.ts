@@ -5,6 +5,7 @@ import { accessors, copier, declaration, type Slot } from './access.ts';
 import { FORMATS } from './formats.ts';
 import { type Library, library, link } from './link.ts';
 import { MATH } from './math.ts';
+import { quantLibrary } from './quants.ts';
 import { entryPoint, SOLO_WORKGROUP, type Team, teamFunctions } from './team.ts';
 
 /** One member of the uniform `p`. */
@@ -76,7 +77,8 @@ function libraryFor(slots: readonly Slot[], team: Team): Library {
     ...slots.flatMap((source) => slots.map((target) => copier(source, target))),
     teamFunctions(team),
   ];
-  return { ...FORMATS, ...MATH, ...library(generated.join('\n\n')) };
+  const packed = slots.map(({ dtype }) => dtype).find(isQuant);
+  return { ...FORMATS, ...MATH, ...(packed && quantLibrary(packed)), ...library(generated.join('\n\n')) };
 }
 
 function linkAll(code: string, slots: readonly Slot[], team: Team, fields: string): Linked {

@@ -1,0 +1,16 @@
+import { builtin } from '../builtin.ts';
+import { attend, CAUSAL_SLOTS } from '../shared/attend.ts';
+
+const addressing = /* wgsl */ `${CAUSAL_SLOTS}
+
+fn key_start(heads: Heads, position: u32) -> u32 {
+  return (heads.kv_head * p.head_rows + position * p.position_rows) * p.head_dim;
+}`;
+
+export const attention = builtin<'attention'>((params, context) => {
+  const { kv_heads, capacity, cache_len, window, cache_layout } = params;
+  const [head_rows, position_rows] = cache_layout === 'head_major' ? [capacity, 1] : [1, kv_heads];
+  const mostSlots = Math.min(window || capacity, capacity);
+  const sizes = { cache_len, window, head_rows, position_rows };
+  return attend({ ...params, mostSlots, cache: ['cache_k', 'cache_v'], addressing, sizes }, context);
+});

@@ -1,0 +1,8 @@
+import { builtin } from '../builtin.ts';
+import { normalize, ROOT_MEAN_SQUARE } from '../shared/normalize.ts';
+
+const formula = /* wgsl */ `${ROOT_MEAN_SQUARE}
+
+fn gain_of(row: u32, column: u32) -> f32 { return load_weight(column) * silu(load_gate(row * p.cols + column)); }`;
+
+export const gatedNorm = builtin<'gated_norm'>((params) => normalize(formula, params));
