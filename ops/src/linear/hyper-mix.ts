@@ -6,6 +6,7 @@ import type { OperandTable } from '@opdiff/harness/operand';
 import { type ParamsOf, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
 import { uniform } from '@opdiff/harness/sources';
+import { valuesOf } from '@opdiff/harness/tensor';
 import { DOT_BOUND, TOKENS } from './matrix.ts';
 
 const params = {
