@@ -58,8 +58,6 @@ export interface DeviceInfo {
   /** A GPU API emulated on the processor. */
   readonly software: boolean;
   readonly kernels: readonly KernelInfo[];
-  /** The ops that `--fill` took from the built-in backend. */
-  readonly filled?: readonly string[];
 }
 
 /** A kernel's answer for one set of params: the precision that it computes in, or why it cannot run them. */

@@ -115,7 +115,7 @@ function groupWrongResults(failures: Observation[], passes: Observation[], match
     groups.push({ symptom: 'wrong', members, fault, reproduced: new Set(reproduced) });
     open = matcher.those('silent', fault, open);
   }
-  if (open.length > 0 || groups.length === 0) groups.push({ symptom: 'wrong', members: open });
+  if (open.length > 0 || groups.length === 0) groups.push({ symptom: 'wrong', members: [...open] });
   groups[0].members.push(...failures.filter(({ evidence }) => evidence === undefined));
 
   const mayBeRounding = groups.every(

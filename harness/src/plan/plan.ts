@@ -97,10 +97,11 @@ export class Plan {
     this.units.push(chain.filter((testCase) => this.claim(testCase)));
 
     const wanted = named.filter((testCase) => !testCase.large || supported.includes(testCase));
-    const fitted = await this.fit(wanted);
-    const lostToFitting = wanted.length - new Set(fitted.map(({ id }) => id)).size;
-    const singles = fitted.filter((testCase) => this.claim(testCase));
-    singles.push(...(await this.drawMore((options.randomCases ?? RANDOM_CASES[options.level]) + lostToFitting)));
+    const singles = (await this.fit(wanted)).filter((testCase) => this.claim(testCase));
+    // A narrow kernel has a shorter chain, and several named cases may fit to one. Random cases make up for both.
+    const fullNumber = 1 + Object.keys(lane.spec.params).length + wanted.length;
+    const shortfall = this.unsupported.length === 0 ? 0 : fullNumber - this.ids.size;
+    singles.push(...(await this.drawMore((options.randomCases ?? RANDOM_CASES[options.level]) + shortfall)));
     for (const testCase of singles) this.units.push([testCase]);
   }
 }

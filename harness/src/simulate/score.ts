@@ -23,7 +23,8 @@ export interface HonestScore {
   readonly variant: string;
   readonly cases: number;
   readonly falseAlarms: readonly Result[];
-  readonly skips: readonly Result[];
+  /** Cases whose radius, at the declared precision, is no evidence. */
+  readonly skips: number;
   readonly worstRatio: number;
 }
 
@@ -70,7 +71,7 @@ export async function checkHonest(
       variant: name,
       cases: own.length,
       falseAlarms: own.filter(({ status }) => status === 'fail' || status === 'error'),
-      skips: own.filter(({ status }) => status === 'skip'),
+      skips: own.filter(({ status }) => status === 'skip').length,
       worstRatio: own.reduce((worst, { ratio = 0 }) => Math.max(worst, ratio), 0),
     };
   });

@@ -1,0 +1,109 @@
+import type { OpSpec } from '../op-spec.ts';
+import type { OpSuiteOptions } from '../run/options.ts';
+import { checkFaults, checkHonest, type FaultScore, type HonestScore } from './score.ts';
+import { rulesRejecting, USUAL_RULES } from './usual-rules.ts';
+
+export const SCORECARD_SCHEMA = 1;
+const OUR_RULE = 'opdiff';
+
+/** How one way of judging did, counted in kernels. */
+export interface RuleScore {
+  readonly rule: string;
+  readonly caught: number;
+  /** On each op's first input family alone: plain uniform draws. */
+  readonly caughtOnUniform: number;
+  readonly falseAlarms: number;
+  readonly falseAlarmsOnUniform: number;
+}
+
+export interface Scorecard {
+  readonly schema: typeof SCORECARD_SCHEMA;
+  readonly seed: number;
+  /** Honest variants ran on this many seeds, from `seed` up. */
+  readonly seeds: number;
+  readonly faults: readonly FaultScore[];
+  readonly honest: readonly HonestScore[];
+  /** Their false alarms are among the `fullPrecisionVariants`: a fixed tolerance knows no declaration. */
+  readonly rules: readonly RuleScore[];
+  readonly fullPrecisionVariants: number;
+}
+
+export interface ScorecardOptions {
+  readonly specs: readonly OpSpec[];
+  readonly variants: Readonly<Record<string, readonly { readonly precision?: object }[]>>;
+  readonly seed: number;
+  readonly seeds: number;
+  readonly signal?: AbortSignal;
+  progress?(label: string): void;
+}
+
+/** Which kernels each rule has rejected at least once. */
+class Rejections {
+  private readonly kernels = new Map<string, Set<string>>();
+
+  readonly watch: OpSuiteOptions['onTrial'] = (result, { drawn, trial }) => {
+    if (trial.judgement === undefined || result.precision !== undefined) return;
+    const rules = [
+      ...(result.status === 'fail' ? [OUR_RULE] : []),
+      ...rulesRejecting(trial.judgement).map(({ name }) => name),
+    ];
+    const isUniform = drawn.params.input === Object.keys(drawn.spec.families)[0];
+    for (const key of isUniform ? rules.flatMap((rule) => [rule, `uniform ${rule}`]) : rules) {
+      this.kernels.set(key, (this.kernels.get(key) ?? new Set<string>()).add(`${result.name} ${result.backend}`));
+    }
+  };
+
+  count(rule: string, inputs: 'all' | 'uniform'): number {
+    return this.kernels.get(inputs === 'all' ? rule : `uniform ${rule}`)?.size ?? 0;
+  }
+}
+
+function addSeed(total: HonestScore, more: HonestScore): HonestScore {
+  return {
+    ...total,
+    cases: total.cases + more.cases,
+    falseAlarms: [...total.falseAlarms, ...more.falseAlarms],
+    skips: total.skips + more.skips,
+    worstRatio: Math.max(total.worstRatio, more.worstRatio),
+  };
+}
+
+/** Runs every known fault and honest variant, and scores our verdicts and the usual rules on the same outputs. */
+export async function scoreVerdicts(options: ScorecardOptions): Promise<Scorecard> {
+  const { specs, variants, seed, seeds, signal, progress } = options;
+  const [catches, alarms] = [new Rejections(), new Rejections()];
+  const faults: FaultScore[] = [];
+  const honest: HonestScore[] = [];
+  for (const spec of specs) {
+    progress?.(`${spec.name}: known faults`);
+    faults.push(...(await checkFaults(spec, { seed, signal, onTrial: catches.watch })));
+    let totals: HonestScore[] = [];
+    for (let turn = 0; turn < seeds; turn++) {
+      progress?.(`${spec.name}: honest variants, seed ${seed + turn}`);
+      const scores = await checkHonest(spec, variants[spec.name] ?? [], {
+        seed: seed + turn,
+        signal,
+        onTrial: alarms.watch,
+      });
+      totals = turn === 0 ? scores : totals.map((total, index) => addSeed(total, scores[index]));
+    }
+    honest.push(...totals);
+  }
+  const rules = [OUR_RULE, ...USUAL_RULES.map(({ name }) => name)].map((rule) => ({
+    rule,
+    caught: catches.count(rule, 'all'),
+    caughtOnUniform: catches.count(rule, 'uniform'),
+    falseAlarms: alarms.count(rule, 'all'),
+    falseAlarmsOnUniform: alarms.count(rule, 'uniform'),
+  }));
+  const fullPrecisionVariants = specs
+    .flatMap(({ name }) => variants[name] ?? [])
+    .filter(({ precision }) => !precision).length;
+  return { schema: SCORECARD_SCHEMA, seed, seeds, faults, honest, rules, fullPrecisionVariants };
+}
+
+export function isClean({ faults, honest }: Scorecard): boolean {
+  return (
+    faults.every(({ caught, error }) => caught && !error) && honest.every(({ falseAlarms }) => falseAlarms.length === 0)
+  );
+}

@@ -1,0 +1,104 @@
+import { FAULT_CLASSES } from '@opdiff/harness/fault';
+import type { FaultScore, HonestScore } from '@opdiff/harness/simulate/score';
+import type { Scorecard } from '@opdiff/harness/simulate/scorecard';
+import { type Cell, Screen, type TerminalOptions } from './terminal/screen.ts';
+import { counted, formatCount } from './words.ts';
+
+const LABEL_COLUMN = 13;
+const MOST_ALARMS_SHOWN = 3;
+
+const isNamed = ({ fault, namedAs }: FaultScore): boolean => namedAs === fault;
+const total = (scores: readonly HonestScore[], of: (score: HonestScore) => number): number =>
+  scores.reduce((sum, score) => sum + of(score), 0);
+
+function plain(value: string | number): Cell {
+  return { text: typeof value === 'number' ? formatCount(value) : value };
+}
+
+function faultCells(faults: readonly FaultScore[]): Cell[] {
+  const caught = faults.filter((fault) => fault.caught).length;
+  return [
+    plain(faults.length),
+    { ...plain(caught), tone: caught === faults.length ? 'pass' : 'fail' },
+    plain(faults.filter(isNamed).length),
+  ];
+}
+
+function opTable(screen: Screen, { faults, honest }: Scorecard): string {
+  const rows = [...new Set(faults.map(({ op }) => op))].map((op): Cell[] => {
+    const variants = honest.filter((score) => score.op === op);
+    const alarms = total(variants, ({ falseAlarms }) => falseAlarms.length);
+    const worst = Math.max(0, ...variants.map(({ worstRatio }) => worstRatio));
+    const faultsOfOp = faults.filter((fault) => fault.op === op);
+    return [
+      plain(op),
+      ...faultCells(faultsOfOp),
+      plain(variants.length),
+      { ...plain(alarms), tone: alarms ? 'fail' : 'pass' },
+      plain(worst.toFixed(2)),
+    ];
+  });
+  return screen.table(['op', 'faults', 'caught', 'named', 'honest variants', 'false alarms', 'worst ratio'], rows);
+}
+
+function classTable(screen: Screen, { faults }: Scorecard): string {
+  const classes = FAULT_CLASSES.filter((name) => faults.some((fault) => fault.class === name));
+  const rows = classes.map((name) => [plain(name), ...faultCells(faults.filter((fault) => fault.class === name))]);
+  return screen.table(['class', 'faults', 'caught', 'named'], rows);
+}
+
+function ruleTable(screen: Screen, { rules, faults, fullPrecisionVariants }: Scorecard): string {
+  const head = [
+    'rule',
+    `caught, of ${faults.length}`,
+    'on uniform alone',
+    `falsely failed, of ${fullPrecisionVariants}`,
+    'on uniform alone',
+  ];
+  const rows = rules.map((score) =>
+    [score.rule, score.caught, score.caughtOnUniform, score.falseAlarms, score.falseAlarmsOnUniform].map(plain),
+  );
+  return screen.table(head, rows);
+}
+
+function problems(screen: Screen, { faults, honest }: Scorecard): string[] {
+  const line = (label: string, tone: Cell['tone'], text: string): string =>
+    screen.labelled({ text: label, tone }, LABEL_COLUMN, text);
+  const ofFaults = faults.flatMap((score) => {
+    const name = `${score.op} ${score.fault}`;
+    if (score.error !== undefined) return [line('BROKEN', 'error', `${name}: ${score.error}`)];
+    if (!score.caught) return [line('MISSED', 'fail', name)];
+    return isNamed(score) ? [] : [line('misnamed', 'skip', `${name}, as ${score.namedAs ?? 'no known fault'}`)];
+  });
+  const ofVariants = honest.flatMap(({ variant, falseAlarms }) =>
+    falseAlarms
+      .slice(0, MOST_ALARMS_SHOWN)
+      .map((result) => line('FALSE ALARM', 'fail', `${variant}: ${result.reason}\n${result.repeat}`)),
+  );
+  return [...ofFaults, ...ofVariants];
+}
+
+function closingLines({ faults, honest, seeds }: Scorecard): string[] {
+  const tally = (scores: readonly FaultScore[]): string =>
+    `${scores.filter(({ caught }) => caught).length} caught, ${scores.filter(isNamed).length} named rightly`;
+  const specific = faults.filter((fault) => fault.specific);
+  const alarms = counted(
+    total(honest, ({ falseAlarms }) => falseAlarms.length),
+    'false alarm',
+  );
+  const cases = `${counted(
+    total(honest, (score) => score.cases),
+    'case',
+  )} over ${counted(seeds, 'seed')}`;
+  return [
+    `${counted(faults.length, 'known fault')}: ${tally(faults)}. Of these, ${specific.length} are an op's own: ${tally(specific)}.`,
+    `${counted(honest.length, 'honest variant')}: ${alarms} in ${cases}; ${formatCount(total(honest, ({ skips }) => skips))} were skipped as no evidence.`,
+  ];
+}
+
+export function renderScorecard(scorecard: Scorecard, options: TerminalOptions): string {
+  const screen = new Screen(options);
+  const tables = [opTable, classTable, ruleTable].map((table) => table(screen, scorecard));
+  const parts = [...tables, problems(screen, scorecard).join('\n'), closingLines(scorecard).join('\n')];
+  return `${parts.filter(Boolean).join('\n\n')}\n`;
+}
