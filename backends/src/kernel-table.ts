@@ -26,7 +26,9 @@ export function completePrecision(declared: Partial<Precision> | undefined, owne
   return { ...FULL_PRECISION, ...Object.fromEntries(given) };
 }
 
-function kernelsOf<Operand, Context>(entry: KernelEntry<Operand, Context>): readonly KernelObject<Operand, Context>[] {
+export function kernelsOf<Operand, Context>(
+  entry: KernelEntry<Operand, Context>,
+): readonly KernelObject<Operand, Context>[] {
   if (typeof entry === 'function') return [{ run: entry }];
   return 'run' in entry ? [entry] : entry;
 }

@@ -1,3 +1,40 @@
+import { BUILT_IN_BACKENDS } from '@opdiff/core/backends';
 import type { Command } from 'commander';
+import { addSuiteOptions, type SuiteFlags } from '../options.ts';
+import { byteCount, repeatable, seconds, wholeNumber } from '../parsers.ts';
+import { runSuiteCommand } from '../suite-command.ts';
 
-export function register(_program: Command): void {}
+interface RunFlags extends SuiteFlags {
+  readonly case?: readonly string[];
+  readonly cases?: number;
+  readonly against?: string;
+  readonly fuzz?: number;
+  readonly deterministic?: boolean;
+  readonly saveFailures?: string;
+  readonly maxBytes?: number;
+}
+
+function run(ops: readonly string[], flags: RunFlags): Promise<void> {
+  const { backend = BUILT_IN_BACKENDS, against, deterministic, saveFailures, maxBytes } = flags;
+  const sources = against === undefined ? backend : [...backend.filter((source) => source !== against), against];
+  const selection = { ops, cases: flags.case, randomCases: flags.cases, fuzzSeconds: flags.fuzz };
+  return runSuiteCommand({ ...flags, backend: sources }, async () => {
+    const { opSuite } = await import('@opdiff/core/run-ops');
+    return opSuite({ ...selection, against, deterministic, saveFailures, maxBytes });
+  });
+}
+
+export function register(program: Command): void {
+  const command = program
+    .command('run')
+    .description('check kernels, op by op, against the reference')
+    .argument('[op...]', 'the ops to check (default: all)')
+    .option('--case <id>', 'run this case, such as matvec:rows=3,cols=65; repeatable, in order', repeatable)
+    .option('--cases <n>', 'the number of random cases for each op and kernel', wholeNumber(0, 10_000_000))
+    .option('--against <backend>', 'compare the other backends with this one directly')
+    .option('--fuzz <seconds>', 'keep drawing new cases for this long', seconds)
+    .option('--deterministic', 'fail a kernel that gives other bits on a repeat')
+    .option('--save-failures <folder>', 'write each smallest failing case there, as safetensors')
+    .option('--max-bytes <size>', 'the limit on the operands of one case, such as 32G', byteCount);
+  addSuiteOptions(command).action(run);
+}

@@ -1,0 +1,36 @@
+const MOST_LINES = 100;
+const LONGEST_LINE = 1000;
+
+/** Passes on what one backend prints, line by line under its name. Only `verbose` lets a flood through. */
+export class BackendOutput {
+  private readonly name: string;
+  private readonly print: (line: string) => void;
+  private readonly verbose: boolean;
+  private unfinished = '';
+  private lines = 0;
+
+  constructor(name: string, print: (line: string) => void, verbose: boolean) {
+    this.name = name;
+    this.print = print;
+    this.verbose = verbose;
+  }
+
+  write(text: string): void {
+    const lines = (this.unfinished + text).split('\n');
+    this.unfinished = lines.pop() ?? '';
+    for (const line of lines) this.emit(line);
+    if (this.unfinished.length > LONGEST_LINE) this.flush();
+  }
+
+  flush(): void {
+    if (this.unfinished !== '') this.emit(this.unfinished);
+    this.unfinished = '';
+  }
+
+  private emit(line: string): void {
+    this.lines++;
+    if (this.verbose) this.print(`[${this.name}] ${line}`);
+    else if (this.lines <= MOST_LINES) this.print(`[${this.name}] ${line.slice(0, LONGEST_LINE)}`);
+    else if (this.lines === MOST_LINES + 1) this.print(`[${this.name}] prints more; --verbose shows it all`);
+  }
+}

@@ -1,0 +1,30 @@
+import { type BackendOptions, BUILT_IN_BACKENDS, resolveBackends } from '@opdiff/core/backends';
+import type { Backend } from '@opdiff/core/front';
+import { BackendOutput } from './backend-output.ts';
+import type { BackendFlags } from './options.ts';
+import { StatusLine } from './terminal.ts';
+
+/** The backends that the flags name, with what they print going to stderr. */
+export class BackendSet {
+  readonly backends: readonly Backend[];
+  readonly options: BackendOptions;
+  readonly status = new StatusLine();
+  private readonly outputs = new Map<string, BackendOutput>();
+
+  constructor({ backend: sources = BUILT_IN_BACKENDS, fill, browser, startupTimeout, verbose = false }: BackendFlags) {
+    this.options = { fill, browser, startupMs: startupTimeout };
+    const onOutput = (text: string, source: string): void => this.outputs.get(source)?.write(text);
+    this.backends = resolveBackends(sources, { ...this.options, onOutput });
+    for (const { source, name } of this.backends) {
+      // Built-in backends print nothing but their drivers' chatter.
+      if (BUILT_IN_BACKENDS.includes(source) && !verbose) continue;
+      this.outputs.set(source, new BackendOutput(name, (line) => this.status.print(line), verbose));
+    }
+  }
+
+  /** Leaves the terminal ready for other output. */
+  finish(): void {
+    for (const output of this.outputs.values()) output.flush();
+    this.status.clear();
+  }
+}

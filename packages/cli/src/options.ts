@@ -1,0 +1,58 @@
+import type { Level, Shard } from '@opdiff/core/front';
+import type { ReportPaths } from '@opdiff/core/reporting';
+import type { Command } from 'commander';
+import { milliseconds, oneOf, repeatable, seed, shard } from './parsers.ts';
+
+export interface BackendFlags {
+  readonly backend?: readonly string[];
+  readonly browser?: boolean;
+  readonly startupTimeout?: number;
+  readonly verbose?: boolean;
+  /** A list names the backends that are required. */
+  readonly require?: boolean | readonly string[];
+  /** Only commands that run whole programs offer it. */
+  readonly fill?: boolean;
+}
+
+/** A flag that was not given is `undefined`, so that a config can stand in for it. */
+export interface SuiteFlags extends BackendFlags, ReportPaths {
+  readonly seed?: number | 'random';
+  readonly level?: Level;
+  readonly timeout?: number;
+  readonly shard?: Shard;
+}
+
+export function addReportOptions(command: Command): Command {
+  return command
+    .option('--json <file>', 'write the report as JSON')
+    .option('--junit <file>', 'write the report as JUnit XML')
+    .option('--markdown <file>', 'write the report as Markdown')
+    .option('--html <file>', 'write the report as one HTML page');
+}
+
+export function addBackendOptions(command: Command): Command {
+  return command
+    .option(
+      '--backend <backend>',
+      'cpu, webgpu, webgl or the path of a module; repeatable (default: the three built in)',
+      repeatable,
+    )
+    .option('--require', 'a backend that cannot start is an error, not a skip (also OPDIFF_REQUIRE=1)')
+    .option('--browser', 'run webgpu and modules in Chromium instead of Node')
+    .option('--startup-timeout <ms>', 'the time that a backend has to start (default: 30000)', milliseconds)
+    .option('--verbose', 'show all that backends print');
+}
+
+/** The flags of every command that runs a suite on backends. */
+export function addSuiteOptions(command: Command): Command {
+  addBackendOptions(command)
+    .option('--seed <n>', 'the seed of all inputs, or "random" (default: 0)', seed)
+    .option('--level <level>', '"default", or "full" for more and larger cases', oneOf('level', ['default', 'full']))
+    .option('--timeout <ms>', 'the time for one case (default: it grows with the case)', milliseconds)
+    .option('--shard <i/n>', 'run only part i of n, from 1', shard);
+  return addReportOptions(command);
+}
+
+export function requiredBackends({ require }: BackendFlags): BackendFlags['require'] {
+  return process.env.OPDIFF_REQUIRE === '1' || require;
+}

@@ -1,0 +1,72 @@
+import { startedEarly } from '@opdiff/core/backends';
+import type { Report } from '@opdiff/core/front';
+import type { ReportPaths } from '@opdiff/core/reporting';
+import type { Suite } from '@opdiff/core/run-suites';
+import { BackendSet } from './backend-set.ts';
+import { catchInterrupts, interruptible } from './interrupt.ts';
+import { requiredBackends, type SuiteFlags } from './options.ts';
+import { usesColor } from './terminal.ts';
+
+/** Imports a suite and checks its options, while the backends start. */
+export type LoadSuite = (backends: BackendSet) => Promise<Suite>;
+
+function chooseSeed({ seed }: SuiteFlags, { status }: BackendSet): number | undefined {
+  if (seed !== 'random') return seed;
+  const chosen = Math.floor(Math.random() * 2 ** 31);
+  status.print(`seed ${chosen}`);
+  return chosen;
+}
+
+/** The flags that change what a case does, besides backend and seed. */
+function repeatFlags({ browser, timeout }: SuiteFlags): string[] {
+  return [...(browser ? ['--browser'] : []), ...(timeout === undefined ? [] : ['--timeout', String(timeout)])];
+}
+
+/** Runs a suite as the flags say, with progress. After Ctrl-C the report holds what has finished. */
+export async function collectReport(flags: SuiteFlags, loadSuite: LoadSuite): Promise<Report> {
+  const signal = catchInterrupts();
+  const set = new BackendSet(flags);
+  // A browser is too costly to start before the rest of the command line is known to be good.
+  const early = set.backends.map((backend) =>
+    flags.browser || backend.source === 'webgl' ? backend : startedEarly(backend),
+  );
+  try {
+    set.status.show('starting');
+    const [suite, { runSuites }, { checkReportPaths }] = await Promise.all([
+      loadSuite(set),
+      import('@opdiff/core/run-suites'),
+      import('@opdiff/core/reporting'),
+    ]);
+    await checkReportPaths(flags);
+    const options = {
+      backends: early.map(interruptible),
+      require: requiredBackends(flags),
+      seed: chooseSeed(flags, set),
+      level: flags.level,
+      shard: flags.shard,
+      timeoutMs: flags.timeout,
+      repeatFlags: repeatFlags(flags),
+      progress: (label: string): void => set.status.show(label),
+      signal,
+    };
+    return await runSuites(options, suite);
+  } finally {
+    set.finish();
+  }
+}
+
+/** Prints the report and writes the files that the flags name. */
+export async function publishReport(report: Report, paths: ReportPaths): Promise<void> {
+  const { renderTerminal, writeReports } = await import('@opdiff/core/reporting');
+  const { stdout } = process;
+  stdout.write(renderTerminal(report, { color: usesColor(stdout), width: stdout.columns || undefined }));
+  await writeReports(report, paths);
+}
+
+/** The whole of a command that runs one suite, down to its exit status. */
+export async function runSuiteCommand(flags: SuiteFlags, loadSuite: LoadSuite): Promise<void> {
+  const report = await collectReport(flags, loadSuite);
+  await publishReport(report, flags);
+  const { exitStatus } = await import('@opdiff/core/run-suites');
+  process.exitCode = exitStatus(report);
+}

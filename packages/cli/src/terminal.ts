@@ -1,0 +1,38 @@
+import { visible } from '@opdiff/core/front';
+
+const CLEAR_LINE = '\r\x1b[2K';
+const REDRAW_MS = 80;
+
+function isInteractive(stream: NodeJS.WriteStream): boolean {
+  return stream.isTTY === true && process.env.TERM !== 'dumb';
+}
+
+export function usesColor(stream: NodeJS.WriteStream): boolean {
+  const { NO_COLOR, FORCE_COLOR } = process.env;
+  if (NO_COLOR) return false;
+  return FORCE_COLOR ? FORCE_COLOR !== '0' : isInteractive(stream);
+}
+
+/** One line on stderr that says what is running. It shows on a terminal only. */
+export class StatusLine {
+  private shownAt: number | undefined;
+
+  show(label: string): void {
+    const now = performance.now();
+    if (!isInteractive(process.stderr) || now - (this.shownAt ?? -Infinity) < REDRAW_MS) return;
+    const line = visible(label).replace(/\s+/g, ' ');
+    process.stderr.write(CLEAR_LINE + line.slice(0, (process.stderr.columns || 80) - 1));
+    this.shownAt = now;
+  }
+
+  clear(): void {
+    if (this.shownAt !== undefined) process.stderr.write(CLEAR_LINE);
+    this.shownAt = undefined;
+  }
+
+  /** Prints a line that stays. */
+  print(line: string): void {
+    this.clear();
+    process.stderr.write(`${visible(line)}\n`);
+  }
+}

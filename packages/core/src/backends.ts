@@ -1,0 +1,89 @@
+import { resolve } from 'node:path';
+import { ChildChannel } from '@opdiff/backends/remote/child-channel';
+import { RemoteDevice } from '@opdiff/backends/remote/remote-device';
+import { nameFromPath } from '@opdiff/backends/validate-module';
+import type { Backend, Device } from '@opdiff/harness/device';
+import { UsageError } from '@opdiff/harness/errors';
+import { unknownName } from '@opdiff/harness/suggest';
+import { builtFile } from './built-files.ts';
+import { hasModuleExtension, requireFile } from './loader/module-file.ts';
+import { NEEDS_PAGE, type WorkerRequest } from './worker-request.ts';
+
+export const BUILT_IN_BACKENDS: readonly string[] = ['cpu', 'webgpu', 'webgl'];
+
+export interface BackendOptions {
+  /** Puts the built-in kernels of its kind, named `built-in`, behind a module's own. Default: false. */
+  readonly fill?: boolean;
+  /** Runs `webgpu` and all modules in Chromium instead of Node. Default: false. */
+  readonly browser?: boolean;
+  /** How long a backend may take to start. Default: 30 s. */
+  readonly startupMs?: number;
+  /** Gets what a backend's process prints. Default: it shows only in the message of a crash. */
+  onOutput?(text: string, source: string): void;
+}
+
+type Start = Backend['start'];
+
+function inWorker(source: string, { fill, startupMs, onOutput }: BackendOptions): Start {
+  const args = [builtFile('worker.js'), JSON.stringify({ source, fill } satisfies WorkerRequest)];
+  return () => {
+    const channel = new ChildChannel(process.execPath, args, (text) => onOutput?.(text, source));
+    return RemoteDevice.connect(channel, startupMs);
+  };
+}
+
+async function loadPageBackend(source: string, { fill, startupMs, onOutput }: BackendOptions): Promise<Backend> {
+  const common = { source, startupMs, onOutput: (text: string) => onOutput?.(text, source) };
+  const { pageBackend } = await import('./page-backend.ts');
+  if (source === 'webgl' || source === 'webgpu') return pageBackend({ ...common, name: source, builtin: source });
+  const { bundleModule } = await import('./loader/bundle.ts');
+  const bundle = (): Promise<string> => bundleModule(source, 'browser');
+  return pageBackend({ ...common, name: nameFromPath(source), bundle, fill });
+}
+
+function inPage(source: string, options: BackendOptions): Start {
+  let backend: Promise<Backend> | undefined;
+  return async () => {
+    backend ??= loadPageBackend(source, options);
+    return (await backend).start();
+  };
+}
+
+/** Only the module itself knows its kind, so it first loads in a worker. */
+function whereItsKindRuns(source: string, options: BackendOptions): Start {
+  let start = inWorker(source, options);
+  return () =>
+    start().catch((error): Promise<Device> => {
+      if (error.name !== NEEDS_PAGE) throw error;
+      start = inPage(source, options);
+      return start();
+    });
+}
+
+function resolveBackend(source: string, options: BackendOptions): Backend {
+  if (BUILT_IN_BACKENDS.includes(source)) {
+    const needsPage = source === 'webgl' || (source === 'webgpu' && options.browser);
+    return { source, name: source, start: (needsPage ? inPage : inWorker)(source, options) };
+  }
+  if (!hasModuleExtension(source) && !/[\\/.]/.test(source)) {
+    const { message } = unknownName('backend', source, BUILT_IN_BACKENDS);
+    throw new UsageError(`${message} Or give the path of a module, such as ./my-kernels.ts`);
+  }
+  requireFile(source);
+  return { source, name: nameFromPath(source), start: (options.browser ? inPage : whereItsKindRuns)(source, options) };
+}
+
+/** The backends that `--backend` values name, each once. Nothing starts yet. */
+export function resolveBackends(sources: readonly string[], options: BackendOptions = {}): Backend[] {
+  const identities = sources.map((source) => (BUILT_IN_BACKENDS.includes(source) ? source : resolve(source)));
+  const distinct = sources.filter((_, index) => identities.indexOf(identities[index]) === index);
+  return distinct.map((source) => resolveBackend(source, options));
+}
+
+/** Starts a backend now, so that its start-up overlaps this process's own. The next `start` gives that device. */
+export function startedEarly(backend: Backend): Backend {
+  const early = [backend.start()];
+  // Whoever calls `start` gets the failure.
+  early[0].catch(() => {});
+  return { ...backend, start: () => early.pop() ?? backend.start() };
+}

@@ -1,0 +1,6 @@
+// What the command line needs of the harness, which it may not import.
+export type { Backend } from '@opdiff/harness/device';
+export { BackendAbsent, UsageError } from '@opdiff/harness/errors';
+export type { Level, Report, Shard } from '@opdiff/harness/report';
+export { unknownName } from '@opdiff/harness/suggest';
+export { visible } from '@opdiff/reports/words';

@@ -1,0 +1,61 @@
+import type { HostModule } from '@opdiff/backends/host/kernel';
+import type { BackendModule } from '@opdiff/backends/module';
+import { installWebGpu, openDawn } from '@opdiff/backends/webgpu/dawn';
+import type { WebGpuModule } from '@opdiff/backends/webgpu/module';
+import type { Device } from '@opdiff/harness/device';
+import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
+import { explainError } from './loader/explain.ts';
+import { importModule } from './loader/import-module.ts';
+import { NEEDS_PAGE, type WorkerRequest } from './worker-request.ts';
+
+const builtInHost = async (): Promise<HostModule> => (await import('@opdiff/backends/cpu/index')).cpuBackend;
+const builtInWebGpu = async (): Promise<WebGpuModule> => (await import('@opdiff/backends/webgpu/index')).webgpuBackend;
+
+async function hostDevice(module: HostModule): Promise<Device> {
+  const { createHostDevice } = await import('@opdiff/backends/host/device');
+  return createHostDevice(module);
+}
+
+async function webGpuDevice(module: WebGpuModule): Promise<Device> {
+  const { createWebGpuDevice } = await import('@opdiff/backends/webgpu/device');
+  return createWebGpuDevice(module, await openDawn(module.features));
+}
+
+async function loadBackendModule(path: string): Promise<BackendModule> {
+  installWebGpu();
+  const [exports, { validateModule }, { ALL_OPS }] = await Promise.all([
+    importModule(path),
+    import('@opdiff/backends/validate-module'),
+    import('@opdiff/ops/index'),
+  ]);
+  return validateModule(exports.default, path, ALL_OPS);
+}
+
+async function filled<Operand, Context, Setup>(
+  module: BackendModule<Operand, Context, Setup>,
+  builtIn: Promise<BackendModule<Operand, Context, Setup>>,
+): Promise<BackendModule<Operand, Context, Setup>> {
+  const { fillModule } = await import('@opdiff/backends/fill');
+  return fillModule(module, await builtIn);
+}
+
+async function userDevice(module: BackendModule, fill: boolean): Promise<Device> {
+  try {
+    if (module.kind === 'webgpu') {
+      return await webGpuDevice(fill ? await filled(module as WebGpuModule, builtInWebGpu()) : module);
+    }
+    return await hostDevice(fill ? await filled(module as HostModule, builtInHost()) : module);
+  } catch (error) {
+    if (error instanceof BackendAbsent || error instanceof UsageError) throw error;
+    throw new BackendAbsent(`setup() failed: ${explainError(error)}`);
+  }
+}
+
+/** Starts a backend in this process. It loads the code of that kind of device alone. */
+export async function startLocalDevice({ source, fill = false }: WorkerRequest): Promise<Device> {
+  if (source === 'cpu') return hostDevice(await builtInHost());
+  if (source === 'webgpu') return webGpuDevice(await builtInWebGpu());
+  const module = await loadBackendModule(source);
+  if (module.kind === 'webgl') throw Object.assign(new Error(`${source} needs a browser`), { name: NEEDS_PAGE });
+  return userDevice(module, fill);
+}

@@ -1,0 +1,92 @@
+import { completeParams, operandsOf, paramTable } from '@opdiff/harness/case';
+import { findOp } from '@opdiff/harness/case-id';
+import type { OpSpec } from '@opdiff/harness/op-spec';
+import type { Param, Params } from '@opdiff/harness/params';
+import { ALL_OPS } from '@opdiff/ops/index';
+
+const INTRODUCTION = `# Ops
+
+Generated from the specs by \`opdiff list --all\`. \`opdiff list <op>\` prints one section.
+
+Tensors are row-major. An operand marked \`?\` is absent in some cases, and the kernel then gets \`undefined\`. A
+convention keeps its first value unless the kernel [accepts](backends.md#conventions) others. A default that follows
+from other sizes is shown for their defaults. Every op also has the param \`poison\` (\`huge\` or \`nan\`: what fills
+memory that must not matter), the convention \`offsets\`, and the known faults that all ops share, such as an output
+that is never written. [How a verdict is reached](verdicts.md) explains the radius; \`u\` is 2⁻²⁴.`;
+
+const code = (text: unknown): string => `\`${text}\``;
+
+/** A Markdown table with aligned columns, which reads well in a terminal too. */
+function table(headings: readonly string[], rows: readonly (readonly string[])[]): string {
+  const escaped = rows.map((row) => row.map((cell) => cell.replaceAll('|', '\\|')));
+  const widths = headings.map((heading, column) =>
+    column === headings.length - 1 ? 3 : Math.max(heading.length, ...escaped.map((row) => row[column].length)),
+  );
+  const line = (row: readonly string[]): string =>
+    `| ${row.map((cell, column) => cell.padEnd(widths[column])).join(' | ')} |`;
+  return [headings, widths.map((width) => '-'.repeat(width)), ...escaped].map(line).join('\n');
+}
+
+function paramRow(name: string, param: Param, defaults: Params): string[] {
+  const values = 'values' in param ? `: ${param.values.map(code).join(', ')}` : '';
+  const value = defaults[name];
+  const shown = typeof value === 'number' ? Number(value.toPrecision(6)) : value;
+  return [code(name), param.kind, code(shown), param.about + values];
+}
+
+/** The defaults, and the defaults with each other value of one choice. */
+function variantsOf(spec: OpSpec): Params[] {
+  const changes = Object.entries(spec.params).flatMap(([name, param]) =>
+    'values' in param ? param.values.map((value) => ({ [name]: value })) : [],
+  );
+  return [{}, ...changes].map((change) => completeParams(spec, change));
+}
+
+function operandRows(spec: OpSpec): string[][] {
+  const variants = variantsOf(spec).map((params) => operandsOf(spec, params));
+  return Object.entries(spec.operands).map(([name, { access, type, present }]) => {
+    const forms = variants.flat().filter((operand) => operand.name === name);
+    const shapes = new Set(forms.map(({ axes }) => code(`[${axes.join(', ')}]`)));
+    return [code(present === undefined ? name : `${name}?`), access, code(type), [...shapes].join(' or ')];
+  });
+}
+
+function section(spec: OpSpec): string {
+  const defaults = completeParams(spec, {});
+  const params = Object.keys(spec.params).map((name) => paramRow(name, paramTable(spec)[name], defaults));
+  const families = Object.entries(spec.families).map(([name, { about }]) => [code(name), about]);
+  const faults = spec.faults.map(({ name, looksLike }) => [code(name), looksLike]);
+  return [
+    `## ${spec.name}`,
+    ['```text', spec.formula, '```'].join('\n'),
+    table(['operand', 'access', 'type', 'shape'], operandRows(spec)),
+    table(['param', 'kind', 'default', 'meaning'], params),
+    table(['input', 'what it holds'], families),
+    `Bound: ${spec.bound}`,
+    ...(faults.length === 0 ? [] : [table(['known fault', 'looks like'], faults)]),
+  ].join('\n\n');
+}
+
+/** The sections of the ops page for these ops. */
+export function describeOps(names: readonly string[]): string {
+  return `${names.map((name) => section(findOp(name, ALL_OPS))).join('\n\n')}\n`;
+}
+
+/** The text of docs/ops.md. */
+export function opsPage(): string {
+  return `${[INTRODUCTION, ...ALL_OPS.map(section)].join('\n\n')}\n`;
+}
+
+/** One line for each op: its name and its operands. */
+export function opIndex(): string {
+  const width = Math.max(...ALL_OPS.map(({ name }) => name.length));
+  const lines = ALL_OPS.map(({ name, operands }) => {
+    const namesWithout = (unwanted: string): string =>
+      Object.entries(operands)
+        .filter(([, { access }]) => access !== unwanted)
+        .map(([operand, { present }]) => (present === undefined ? operand : `${operand}?`))
+        .join(', ');
+    return `${name.padEnd(width)}  (${namesWithout('write')}) → ${namesWithout('read')}\n`;
+  });
+  return lines.join('');
+}

@@ -1,0 +1,9 @@
+/** What a worker is to serve. It gets this as JSON, in its one argument. */
+export interface WorkerRequest {
+  /** `cpu`, `webgpu`, or the path of a module. */
+  readonly source: string;
+  readonly fill?: boolean;
+}
+
+/** The name of the error with which a worker says that its module can only run in a page. */
+export const NEEDS_PAGE = 'NeedsPage';
