@@ -129,7 +129,7 @@ function failureKey({ suite, name, backend, kernel }: Finding | Result, id: stri
   return suite === 'model' ? keyOf(suite, backend, id) : keyOf(suite, backend, id, name, kernel);
 }
 
-function kernelKey({ suite, name, backend, kernel }: Result): string {
+export function kernelKey({ suite, name, backend, kernel }: Finding | Result): string {
   return keyOf(suite, name, backend, kernel);
 }
 

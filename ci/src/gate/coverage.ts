@@ -1,0 +1,158 @@
+import { paramTable } from '@opdiff/harness/case';
+import type { BackendRecord, Suite } from '@opdiff/harness/report';
+import type { Problem } from '@opdiff/reports/gated';
+import { distinct, groupBy, worstRatio } from '@opdiff/reports/overview';
+import { counted, formatRatio, listSome } from '@opdiff/reports/words';
+import { type Baseline, type Covered, SEVERALFOLD, SUITES } from './expectations.ts';
+import type { Run } from './run.ts';
+import { rounded } from './signature.ts';
+import { isKernelOf, passes, type Track, trackName } from './track.ts';
+
+/** Growth from next to nothing to next to nothing is noise. */
+const LEAST_RATIO = 0.005;
+const MOST_NAMES = 8;
+
+/** The values that ran of each convention that did not stay at its default. */
+function conventionsOf({ spec, outcomes }: Track): string | undefined {
+  const lists = Object.entries(spec ? paramTable(spec) : {}).flatMap(([name, param]) => {
+    if (param.kind !== 'convention') return [];
+    const used = param.values.filter((value) => outcomes.some(({ params }) => params[name] === value));
+    return used.some((value) => value !== param.values[0]) ? [`${name}=${used.join('|')}`] : [];
+  });
+  return lists.join(' ') || undefined;
+}
+
+function settingsOf({ with: lists }: Covered): string[] {
+  return (lists?.split(' ') ?? []).flatMap((list) => {
+    const [name, values = ''] = list.split('=');
+    return values.split('|').map((value) => `${name}=${value}`);
+  });
+}
+
+export function coveredOf(track: Track): Covered {
+  // The errors that made the run give up are judged as failures. How soon it did depends on the shard.
+  const givenUp = track.skips.filter(({ reason }) => reason?.startsWith('given up')).length;
+  const ratio = track.outcomes.every(passes) ? worstRatio(track.outcomes.map(({ result }) => result)) : undefined;
+  return {
+    ran: track.outcomes.length + givenUp,
+    skipped: track.skips.length - givenUp || undefined,
+    ratio: rounded(ratio),
+    with: conventionsOf(track),
+  };
+}
+
+function lostConventions(track: Track, before: Covered): string[] {
+  return settingsOf(before).filter((setting) => {
+    const [name, value] = setting.split('=');
+    return !track.outcomes.some(({ params }) => String(params[name]) === value);
+  });
+}
+
+function lossIn(run: Run, baseline: Baseline, track: Track, before: Covered): string | undefined {
+  const now = coveredOf(track);
+  const why = track.skips.at(-1)?.reason;
+  if (run.hasWholeTracks && now.ran === 0) return `ran before, and is now skipped: ${why}`;
+  const isCountable = run.hasWholeTracks && baseline.level === run.report.level;
+  const lost = isCountable && track.spec && track.outcomes.length === now.ran ? lostConventions(track, before) : [];
+  if (lost.length > 0) return `no longer runs with ${listSome(lost, MOST_NAMES)}`;
+  // A further convention brings skips of its own, and shares out the cases anew.
+  const hasGrown = settingsOf(now).some((setting) => !settingsOf(before).includes(setting));
+  if (before.ran === undefined || !run.repeats(baseline) || hasGrown) return undefined;
+  const [skipped, skippedBefore] = [now.skipped ?? 0, before.skipped ?? 0];
+  if (skipped > skippedBefore) return `${counted(skipped, 'skip')}, up from ${skippedBefore}: ${why}`;
+  return isCountable && (now.ran ?? 0) < before.ran ? `${now.ran} ran, down from ${before.ran}` : undefined;
+}
+
+function growthIn(track: Track, { ratio: before }: Covered): string | undefined {
+  const { ratio } = coveredOf(track);
+  if (before === undefined || ratio === undefined || ratio < SEVERALFOLD * Math.max(before, LEAST_RATIO))
+    return undefined;
+  return `still passes, but its worst ratio grew from ${formatRatio(before)} to ${formatRatio(ratio)}`;
+}
+
+interface Change {
+  readonly kind: Problem['kind'];
+  readonly name: string;
+  readonly text: string | undefined;
+}
+
+function suiteChanges(run: Run, baseline: Baseline, suite: Suite): Change[] {
+  const tracks = run.tracks.filter((track) => track.backend === baseline.backend && track.suite === suite);
+  const recorded = baseline[`${suite}s`] ?? {};
+  const changes = Object.entries(recorded).flatMap(([name, before]): Change[] => {
+    const track = tracks.find((each) => trackName(each) === name);
+    if (track === undefined) {
+      const wasAsked =
+        run.hasWholeSuite(suite) || (run.hasWholeTracks && tracks.some((each) => isKernelOf(name, each)));
+      return wasAsked ? [{ kind: 'lost coverage', name, text: 'ran before, and is now gone' }] : [];
+    }
+    return [
+      { kind: 'lost coverage', name, text: lossIn(run, baseline, track, before) },
+      { kind: 'ratio grew', name, text: baseline.level === run.report.level ? growthIn(track, before) : undefined },
+    ];
+  });
+  const unrecorded = tracks.filter((track) => track.outcomes.length > 0 && !Object.hasOwn(recorded, trackName(track)));
+  const text = 'not recorded yet, so its loss would go unseen. Record it with --update';
+  return [...changes, ...unrecorded.map((track): Change => ({ kind: 'not compared', name: trackName(track), text }))];
+}
+
+/** The same change in many tracks is one problem. */
+function trackProblems(run: Run, baseline: Baseline): Problem[] {
+  const changes = SUITES.flatMap((suite) => suiteChanges(run, baseline, suite)).filter(
+    ({ text }) => text !== undefined,
+  );
+  return [...groupBy(changes, ({ text }) => String(text)).values()].map((same) => {
+    const names = listSome(
+      same.map(({ name }) => name),
+      MOST_NAMES,
+    );
+    return { kind: same[0].kind, backend: baseline.backend, text: `${names} on ${baseline.backend}: ${same[0].text}` };
+  });
+}
+
+function caveats(run: Run, baseline: Baseline, backend: BackendRecord): string[] {
+  const { level, seed, opdiff } = baseline;
+  const recorded = `was recorded at level ${level} with seed ${seed}${opdiff ? ` by opdiff ${opdiff}` : ''}`;
+  return [
+    ...(run.repeats(baseline) ? [] : [`${recorded}. This run has other cases, so counts are not compared`]),
+    ...(baseline.hardware && backend.software
+      ? [`was recorded on a GPU, and now runs in software: ${backend.adapter}`]
+      : []),
+  ];
+}
+
+function backendProblems(run: Run, baseline: Baseline): Problem[] {
+  const backend = run.backendOf(baseline);
+  const problem = (kind: Problem['kind'], text: string): Problem => ({
+    kind,
+    backend: baseline.backend,
+    text: `${baseline.backend} ${text}`,
+  });
+  if (backend === undefined) {
+    return run.report.scope?.allBackends
+      ? [problem('lost coverage', 'ran before, and is no longer among the backends of the config')]
+      : [problem('not compared', 'is recorded, and was not asked to run')];
+  }
+  if (backend.absent !== undefined)
+    return [problem('lost coverage', `ran before, and is now absent: ${backend.absent}`)];
+  return [
+    ...trackProblems(run, baseline),
+    ...caveats(run, baseline, backend).map((text) => problem('not compared', text)),
+  ];
+}
+
+/** What ran against what is recorded. A backend with no baseline at this level is held against that of the other. */
+export function checkCoverage(run: Run): Problem[] {
+  const { coverage } = run.expectations;
+  const recorded = distinct(coverage.map(({ backend }) => backend));
+  const baselines = recorded.flatMap(
+    (name) => run.baseline(name) ?? coverage.filter(({ backend }) => backend === name),
+  );
+  const active = distinct(run.tracks.filter(({ outcomes }) => outcomes.length > 0).map(({ backend }) => backend));
+  const unrecorded = active.filter((name) => !recorded.includes(name));
+  const text = `nothing is recorded for ${unrecorded.join(', ')}, so lost coverage would go unseen. Record it with --update`;
+  return [
+    ...baselines.flatMap((baseline) => backendProblems(run, baseline)),
+    ...(unrecorded.length > 0 ? [{ kind: 'not compared' as const, text }] : []),
+  ];
+}

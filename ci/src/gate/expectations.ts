@@ -1,0 +1,77 @@
+import type { Level, Suite } from '@opdiff/harness/report';
+
+export const EXPECTATIONS_SCHEMA = 1;
+export const SUITES: readonly Suite[] = ['op', 'model', 'contract'];
+/** A figure that has grown by this factor has grown severalfold. */
+export const SEVERALFOLD = 3;
+
+/** Which cases of a track an entry is about. With neither `when` nor `cases`: all of them. */
+export interface Selection {
+  /** Patterns over params, any of which may match. */
+  readonly when?: string | readonly string[];
+  readonly cases?: readonly string[];
+  readonly except?: readonly string[];
+}
+
+/** How the cases fail, so that a second bug shows even in cases that fail already. */
+export interface Signature {
+  readonly fault?: string;
+  /** The median. */
+  readonly ratio?: number;
+  /** The counters of a contract that are over budget. */
+  readonly counts?: Readonly<Record<string, number>>;
+}
+
+/** One entry of `failures`. It has exactly one of `op`, `model` and `contract`. */
+export interface KnownFailure extends Selection, Signature, Readonly<Partial<Record<Suite, string>>> {
+  readonly backend: string;
+  readonly kernel?: string;
+  /** A part of the adapter's name. */
+  readonly adapter?: string;
+  /** `full` confines it to that level. */
+  readonly level?: Level;
+  /** Default: `fail`. */
+  readonly status?: 'fail' | 'error';
+  /** Its cases may do anything. */
+  readonly flaky?: boolean;
+  readonly reason: string;
+  /** Where it stood in the file, and the comments that people wrote there. */
+  readonly origin?: { readonly line: number; readonly comments: readonly string[] };
+}
+
+/** What ran of one track. It is empty if a shard recorded it, since a shard sees only a part. */
+export interface Covered {
+  readonly ran?: number;
+  readonly skipped?: number;
+  /** The worst, if all passed. */
+  readonly ratio?: number;
+  /** The conventions that it ran in, if not only the defaults: `w_type=f32|q4_0 in_place=true`. */
+  readonly with?: string;
+}
+
+/** What ran on one backend at one level. The seed and the version say which cases those were. */
+export interface Baseline extends Readonly<Partial<Record<`${Suite}s`, Readonly<Record<string, Covered>>>>> {
+  readonly backend: string;
+  /** Where it is not the name. A module that cannot start is known only by its path. */
+  readonly source?: string;
+  readonly level: Level;
+  readonly seed: number;
+  readonly opdiff?: string;
+  readonly hardware?: boolean;
+}
+
+export interface Expectations {
+  readonly file: string;
+  readonly failures: readonly KnownFailure[];
+  readonly coverage: readonly Baseline[];
+  /** The file's `$schema`, and the comments that belong to no entry. */
+  readonly preamble?: { readonly schemaLink?: string; readonly comments: readonly string[] };
+}
+
+export function suiteOf(entry: KnownFailure): Suite {
+  return SUITES.find((suite) => entry[suite] !== undefined) ?? 'op';
+}
+
+export function patternsOf({ when = [] }: Selection): readonly string[] {
+  return typeof when === 'string' ? [when] : when;
+}

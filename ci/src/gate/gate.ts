@@ -1,0 +1,42 @@
+import type { OpSpec } from '@opdiff/harness/op-spec';
+import type { GatedReport, Problem, ProblemKind, Verdict } from '@opdiff/reports/gated';
+import { checkCoverage } from './coverage.ts';
+import type { Expectations } from './expectations.ts';
+import { checkFailures } from './failures.ts';
+import { Run } from './run.ts';
+
+const WARNINGS: readonly ProblemKind[] = ['ratio grew', 'matches nothing', 'not compared'];
+
+export interface JudgedReport extends GatedReport {
+  gate: Verdict;
+}
+
+function runProblems({ complete, backends, summary }: GatedReport): Problem[] {
+  const absent = backends.filter((backend) => backend.required && backend.absent !== undefined);
+  const problems = absent.map(
+    ({ name, absent: why }): Problem => ({ kind: 'absent', backend: name, text: `${name} is required: ${why}` }),
+  );
+  if (!complete) return [...problems, { kind: 'incomplete', text: 'the run was interrupted. Run it again to its end' }];
+  const ran = summary.pass + summary.fail + summary.error;
+  return ran > 0 ? problems : [...problems, { kind: 'nothing ran', text: 'every case was skipped' }];
+}
+
+/** The report with its verdict. The specs give the params that case ids leave out. It reads and writes nothing. */
+export function gate(report: GatedReport, expectations: Expectations, specs: readonly OpSpec[]): JudgedReport {
+  const run = new Run(report, expectations, specs);
+  const { problems: ofFailures, known } = checkFailures(run);
+  const problems = [...runProblems(report), ...ofFailures, ...checkCoverage(run)];
+  const failures = problems.filter(({ kind }) => !WARNINGS.includes(kind));
+  const warnings = problems.filter(({ kind }) => WARNINGS.includes(kind));
+  return {
+    ...report,
+    results: report.results.map((result) => (known.has(result) ? { ...result, known: known.get(result) } : result)),
+    gate: { passed: failures.length === 0, file: expectations.file, failures, warnings },
+  };
+}
+
+/** 3 if a required backend is absent or nothing ran, and 1 for any other failure. */
+export function exitStatusOf({ passed, failures }: Verdict): number {
+  if (passed) return 0;
+  return failures.some(({ kind }) => kind === 'absent' || kind === 'nothing ran') ? 3 : 1;
+}

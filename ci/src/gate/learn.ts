@@ -1,0 +1,109 @@
+import { distinct } from '@opdiff/reports/overview';
+import type { Selection } from './expectations.ts';
+import { holds, type Identified, selected, type Term, termText } from './pattern.ts';
+
+const TILES = [2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
+const MOST_TERMS = 4;
+/** A pattern drawn from fewer cases is a coincidence. */
+const LEAST_CASES_A_PATTERN = 3;
+/** What a term costs a reader, against one listed case. */
+const TERM_COST = 0.9;
+const PLAIN_VALUE = /^[\w.+-]+$/;
+
+/** Terms that all hold, with the cases on each side that they match. */
+interface Rule {
+  readonly terms: readonly Term[];
+  readonly wanted: readonly Identified[];
+  readonly unwanted: readonly Identified[];
+}
+
+/** The likeliest causes come first, and win ties. Limits lie at passing values, so that they fit other seeds too. */
+function candidateTerms({ wanted, unwanted }: Rule): Term[] {
+  const names = distinct(wanted.flatMap(({ params }) => Object.keys(params)));
+  const valuesIn = (cases: readonly Identified[], param: string): string[] =>
+    distinct(cases.map(({ params }) => String(params[param] ?? ''))).filter((value) => PLAIN_VALUE.test(value));
+  const sizes = names.filter((name) => wanted.every(({ params }) => Number.isInteger(params[name])));
+  const choices = names.filter((name) => !sizes.includes(name));
+  const terms = (params: readonly string[], operator: string, values: (param: string) => string[]): Term[] =>
+    params.flatMap((param) => values(param).map((value) => ({ param, operator, values: [value] })));
+  const tileTerms = (operator: string): Term[] =>
+    sizes.flatMap((param) => TILES.map((modulus) => ({ param, modulus, operator, values: ['0'] })));
+  return [
+    ...terms(choices, '=', (param) => valuesIn(wanted, param)),
+    ...terms(choices, '!=', (param) => valuesIn(unwanted, param)),
+    ...terms(sizes, '>', (param) => valuesIn(unwanted, param)),
+    ...tileTerms('!='),
+    ...tileTerms('='),
+    ...terms(sizes, '=', (param) => valuesIn(wanted, param)),
+    ...terms(sizes, '<', (param) => valuesIn(unwanted, param)),
+    ...terms(sizes, '>', () => sizes),
+  ];
+}
+
+function narrowed(rule: Rule, term: Term): Rule {
+  const kept = ({ params }: Identified): boolean => holds(term, params);
+  return { terms: [...rule.terms, term], wanted: rule.wanted.filter(kept), unwanted: rule.unwanted.filter(kept) };
+}
+
+function purity({ wanted, unwanted }: Rule): number {
+  return Math.log(wanted.length / (wanted.length + unwanted.length));
+}
+
+/** How many lines the rule spares the file, against listing its cases. */
+function saving({ terms, wanted, unwanted }: Rule): number {
+  return wanted.length - unwanted.length - TERM_COST * terms.length;
+}
+
+/** Adds the term with the greatest information gain, as Quinlan's FOIL does, and keeps the best rule on the way. */
+function bestRule(start: Rule): Rule {
+  let [rule, best] = [start, start];
+  while (rule.terms.length < MOST_TERMS && rule.unwanted.length > 0) {
+    const before = purity(rule);
+    const [next] = candidateTerms(rule)
+      .map((term) => narrowed(rule, term))
+      .filter((option) => option.wanted.length >= LEAST_CASES_A_PATTERN)
+      .map((option) => ({ option, gain: option.wanted.length * (purity(option) - before) }))
+      .sort((a, b) => b.gain - a.gain);
+    if (next === undefined || next.gain <= 0) break;
+    rule = next.option;
+    if (saving(rule) > saving(best)) best = rule;
+  }
+  return best;
+}
+
+function learnRules(failing: readonly Identified[], others: readonly Identified[]): Rule[] {
+  const rules: Rule[] = [];
+  let left = failing;
+  while (left.length >= LEAST_CASES_A_PATTERN) {
+    const rule = bestRule({ terms: [], wanted: left, unwanted: others });
+    if (saving(rule) <= 1) break;
+    rules.push(rule);
+    left = left.filter((each) => !rule.wanted.includes(each));
+  }
+  return rules;
+}
+
+function idsOf(cases: readonly Identified[]): string[] | undefined {
+  return cases.length === 0 ? undefined : distinct(cases.map(({ id }) => id)).sort();
+}
+
+/**
+ * A short selection that takes in every failing case and no passing one: patterns for the bulk, and ids for what they
+ * get wrong. It tries to leave out the `unrelated` failures too, but lists none of them.
+ */
+export function learnSelection(
+  failing: readonly Identified[],
+  passing: readonly Identified[],
+  unrelated: readonly Identified[] = [],
+): Selection {
+  if (passing.length + unrelated.length === 0) return {};
+  const rules = learnRules(failing, [...passing, ...unrelated]);
+  if (rules.some(({ terms }) => terms.length === 0)) return { except: idsOf(passing) };
+  const patterns = rules.map(({ terms }) => terms.map(termText).join(', '));
+  const matched = new Set(selected({ when: patterns }, failing));
+  return {
+    when: patterns.length > 1 ? patterns : patterns[0],
+    cases: idsOf(failing.filter((each) => !matched.has(each))),
+    except: idsOf(selected({ when: patterns }, passing)),
+  };
+}

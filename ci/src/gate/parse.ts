@@ -1,0 +1,81 @@
+import { paramTable } from '@opdiff/harness/case';
+import { findOp } from '@opdiff/harness/case-id';
+import { UsageError } from '@opdiff/harness/errors';
+import type { OpSpec } from '@opdiff/harness/op-spec';
+import { unknownName } from '@opdiff/harness/suggest';
+import type { Document, JsonPath } from '@opdiff/reports/document';
+import { visit } from 'jsonc-parser';
+import schema from '../../../schemas/expectations.schema.json' with { type: 'json' };
+import { type Baseline, type Expectations, type KnownFailure, patternsOf, SUITES, suiteOf } from './expectations.ts';
+import { parsePattern, type Term } from './pattern.ts';
+import { SUITE_PARAMS } from './track.ts';
+
+interface Stored {
+  readonly $schema?: string;
+  readonly failures?: readonly KnownFailure[];
+  readonly coverage?: readonly Baseline[];
+}
+
+function checkTerm({ param, modulus, operator, values }: Term, spec: OpSpec): void {
+  const table = paramTable(spec);
+  const names = Object.keys(table);
+  if (!names.includes(param)) throw unknownName('param', param, names, `of ${spec.name}`);
+  const declared = table[param];
+  if (!('values' in declared)) {
+    const stray = values.find((value) => Number.isNaN(Number(value)) && !names.includes(value));
+    if (stray !== undefined) throw new UsageError(`${param} is a number, and "${stray}" is no number and no param`);
+    return;
+  }
+  if (modulus !== undefined || /[<>]/.test(operator))
+    throw new UsageError(`${param} is no number: compare it with = or !=`);
+  const valid = declared.values.map(String);
+  const stray = values.find((value) => !valid.includes(value));
+  if (stray !== undefined) throw unknownName(param, stray, valid);
+}
+
+function checkPatterns(entry: KnownFailure, spec: OpSpec | undefined): void {
+  const suite = suiteOf(entry);
+  for (const term of patternsOf(entry).flatMap(parsePattern)) {
+    if (spec !== undefined) checkTerm(term, spec);
+    else if (suite !== 'op' && !SUITE_PARAMS[suite].includes(term.param)) {
+      throw unknownName('param', term.param, SUITE_PARAMS[suite], `of a ${suite}`);
+    }
+  }
+}
+
+function checkEntry(document: Document, path: JsonPath, entry: KnownFailure, specs: readonly OpSpec[]): void {
+  if (SUITES.filter((suite) => entry[suite] !== undefined).length !== 1) {
+    throw document.error(path, 'an entry needs exactly one of the keys "op", "model" and "contract"');
+  }
+  const spec = document.within([...path, 'op'], () => (entry.op === undefined ? undefined : findOp(entry.op, specs)));
+  document.within([...path, 'when'], () => checkPatterns(entry, spec));
+}
+
+/** The comments of each entry, and under -1 the rest. A comment is an entry's if it is above it, in it, or on its last line. */
+function commentsByEntry(document: Document): Map<number, string[]> {
+  const list = document.nodeAt(['failures']);
+  const lastLines = (list?.children ?? []).map(({ offset, length }) => document.lineAt(offset + length));
+  const comments = new Map<number, string[]>();
+  visit(document.text, {
+    onComment(offset, length, line) {
+      const isInList = list !== undefined && offset > list.offset && offset < list.offset + list.length;
+      const owner = isInList ? lastLines.findIndex((last) => line + 1 <= last) : -1;
+      comments.set(owner, [...(comments.get(owner) ?? []), document.text.slice(offset, offset + length).trimEnd()]);
+    },
+  });
+  return comments;
+}
+
+/** Throws a `UsageError` that gives the place of whatever is wrong. */
+export function parseExpectations(document: Document, specs: readonly OpSpec[]): Expectations {
+  const stored = document.refuseRepeatedKeys().validated<Stored>(schema);
+  const comments = commentsByEntry(document);
+  const failures = (stored.failures ?? []).map((entry, index) => {
+    const path = ['failures', index];
+    checkEntry(document, path, entry, specs);
+    const line = document.lineAt(document.nodeAt(path)?.offset ?? 0);
+    return { ...entry, origin: { line, comments: comments.get(index) ?? [] } };
+  });
+  const preamble = { schemaLink: stored.$schema, comments: comments.get(-1) ?? [] };
+  return { file: document.file, failures, coverage: stored.coverage ?? [], preamble };
+}

@@ -1,0 +1,94 @@
+import { completeParams } from '@opdiff/harness/case';
+import type { OpSpec } from '@opdiff/harness/op-spec';
+import type { Params, ParamValue } from '@opdiff/harness/params';
+import type { Result, Suite } from '@opdiff/harness/report';
+import type { GatedReport } from '@opdiff/reports/gated';
+import { groupBy, keyOf, storiesOf, subjectOf } from '@opdiff/reports/overview';
+import type { Identified } from './pattern.ts';
+
+/** What patterns may ask about in the suites whose cases are not an op's. */
+export const SUITE_PARAMS = { model: ['layer', 'stage'], contract: ['model'] };
+
+/** A case that ran. Its id is the case id of an op, the stage of a model, or the model of a contract. */
+export interface Outcome extends Identified {
+  readonly result: Result;
+  /** The known fault that its finding names, whether or not that reproduces this very case. */
+  readonly fault?: string;
+}
+
+/** What the gate follows from run to run: one kernel of an op, one model or one contract, on one backend. */
+export interface Track {
+  readonly backend: string;
+  readonly suite: Suite;
+  readonly subject: string;
+  readonly kernel?: string;
+  readonly spec?: OpSpec;
+  readonly outcomes: readonly Outcome[];
+  readonly skips: readonly Result[];
+}
+
+function valueOfText(text: string): ParamValue {
+  if (text === 'true' || text === 'false') return text === 'true';
+  return Number.isNaN(Number(text)) ? text : Number(text);
+}
+
+/** An id leaves out the params that have their default, which only the spec knows. */
+function opParams(id: string, spec: OpSpec | undefined): Params {
+  const given = Object.fromEntries(
+    [...id.matchAll(/(\w+)=([^,]*)/g)].map(([, name, text]) => [name, valueOfText(text)]),
+  );
+  return spec === undefined ? given : completeParams(spec, given);
+}
+
+function identify(result: Result, spec: OpSpec | undefined): Identified {
+  if (result.suite === 'op') return { id: result.case, params: opParams(result.case, spec) };
+  if (result.suite === 'contract') return { id: result.case, params: { model: result.case } };
+  const [, layer, stage] = /^layers\.(\d+)\.(.*)$/.exec(result.name) ?? [];
+  return { id: result.name, params: layer === undefined ? { stage: result.name } : { layer: Number(layer), stage } };
+}
+
+function kernelOf({ suite, kernel }: Result): string | undefined {
+  return suite === 'op' ? kernel : undefined;
+}
+
+export function tracksOf(report: GatedReport, specs: readonly OpSpec[]): Track[] {
+  const faults = new Map(
+    storiesOf(report).flatMap(({ finding, results }) => results.map((result) => [result, finding.fault])),
+  );
+  const groups = groupBy(report.results, (result) =>
+    keyOf(result.backend, result.suite, subjectOf(result), kernelOf(result)),
+  );
+  return [...groups.values()].map((results) => {
+    const [first] = results;
+    const spec = first.suite === 'op' ? specs.find(({ name }) => name === first.name) : undefined;
+    return {
+      backend: first.backend,
+      suite: first.suite,
+      subject: subjectOf(first),
+      kernel: kernelOf(first),
+      spec,
+      outcomes: results
+        .filter(({ status }) => status !== 'skip')
+        .map((result) => ({ ...identify(result, spec), result, fault: faults.get(result) })),
+      skips: results.filter(({ status }) => status === 'skip'),
+    };
+  });
+}
+
+/** `matvec`, or `matvec (tiled)`: its key in a baseline. */
+export function trackName({ subject, kernel }: Pick<Track, 'subject' | 'kernel'>): string {
+  return kernel === undefined ? subject : `${subject} (${kernel})`;
+}
+
+export function fails({ result }: Outcome): boolean {
+  return result.status !== 'pass';
+}
+
+export function passes(outcome: Outcome): boolean {
+  return !fails(outcome);
+}
+
+/** Whether a key of a baseline names any kernel of the track's op. */
+export function isKernelOf(name: string, { subject }: Track): boolean {
+  return name === subject || name.startsWith(`${subject} (`);
+}

@@ -1,0 +1,122 @@
+import { distinct, groupBy, keyOf } from '@opdiff/reports/overview';
+import { oneLine } from '@opdiff/reports/words';
+import type { KnownFailure } from './expectations.ts';
+import { learnSelection } from './learn.ts';
+import { selected } from './pattern.ts';
+import type { Run } from './run.ts';
+import { signatureOf, worsening } from './signature.ts';
+import { fails, type Outcome, passes, type Track } from './track.ts';
+
+const MOST_REASON_CHARACTERS = 160;
+
+/** An entry and the failures that it is to stand for. */
+interface Claim {
+  readonly entry: KnownFailure;
+  readonly failures: Outcome[];
+}
+
+function newEntry(run: Run, track: Track, failures: readonly Outcome[]): KnownFailure {
+  const { result } = failures.find((failure) => failure.result.diagnosis !== undefined) ?? failures[0];
+  return {
+    backend: track.backend,
+    [track.suite]: track.subject,
+    kernel: track.kernel,
+    level: run.report.level === 'full' ? 'full' : undefined,
+    cases: [],
+    status: result.status === 'error' ? 'error' : undefined,
+    fault: signatureOf(failures).fault,
+    reason: oneLine((result.diagnosis ?? result.reason ?? '').split('\n')[0], MOST_REASON_CHARACTERS) || result.status,
+  };
+}
+
+/** Shares the failures out: to the entry that selects them, else to one with their cause, else to a new one. */
+function claimsOf(run: Run, track: Track, entries: readonly KnownFailure[], failures: readonly Outcome[]): Claim[] {
+  const claims = entries.map((entry): Claim => ({ entry, failures: [] }));
+  const selections = claims.map(({ entry }) => new Set(selected(entry, failures)));
+  const loose = failures.filter((failure) => {
+    const able = claims.filter(({ entry }, index) => selections[index].has(failure) && hasStatus(entry, failure));
+    const claim = able.find(({ entry }) => entry.fault === failure.fault) ?? able[0];
+    claim?.failures.push(failure);
+    return claim === undefined;
+  });
+  for (const group of groupBy(loose, ({ result, fault }) => keyOf(result.status, fault)).values()) {
+    const [first] = group;
+    const sameCause = claims.find(
+      ({ entry }) => first.fault !== undefined && entry.fault === first.fault && hasStatus(entry, first),
+    );
+    if (sameCause === undefined)
+      claims.push({ entry: inherit(newEntry(run, track, group), claims, group), failures: group });
+    else sameCause.failures.push(...group);
+  }
+  return claims;
+}
+
+function hasStatus({ status = 'fail' }: KnownFailure, { result }: Outcome): boolean {
+  return result.status === status;
+}
+
+/** Cases that went from wrong results to errors, or back, keep what was written about them. */
+function inherit(entry: KnownFailure, claims: readonly Claim[], group: readonly Outcome[]): KnownFailure {
+  const emptied = claims.find((claim) => claim.failures.length === 0 && selected(claim.entry, group).length > 0)?.entry;
+  return emptied ? { ...entry, reason: emptied.reason, adapter: emptied.adapter, origin: emptied.origin } : entry;
+}
+
+/** With every case at hand. A pattern that is still exact stays as it was written. */
+function relearn(run: Run, track: Track, { entry, failures }: Claim): KnownFailure[] {
+  if (failures.length === 0) return [];
+  const chosen = selected(entry, track.outcomes);
+  const hasIds = entry.cases !== undefined || entry.except !== undefined;
+  const isRight = !hasIds && !chosen.some(passes) && failures.every((failure) => chosen.includes(failure));
+  const unrelated = track.outcomes.filter((outcome) => fails(outcome) && !failures.includes(outcome));
+  const { when, cases, except } = isRight ? entry : learnSelection(failures, track.outcomes.filter(passes), unrelated);
+  const revised = { ...entry, kernel: track.kernel, when, cases, except };
+  const explained = run.explainedBy({ ...revised, fault: undefined }, track);
+  const isSettled = isRight && worsening(entry, explained) === undefined;
+  if (isSettled && entry.counts === undefined) return [revised];
+  return [{ ...revised, ...signatureOf(explained), fault: signatureOf(failures).fault }];
+}
+
+function amendedList(
+  list: readonly string[] | undefined,
+  add: readonly Outcome[],
+  remove: readonly Outcome[],
+): string[] {
+  const removed = new Set(remove.map(({ id }) => id));
+  return distinct([...(list ?? []), ...add.map(({ id }) => id)])
+    .filter((id) => !removed.has(id))
+    .sort();
+}
+
+/** With only some of the cases at hand, only ids are safe: a new pattern would also speak for cases that did not run. */
+function amend(run: Run, track: Track, { entry, failures }: Claim): KnownFailure[] {
+  const passing = run.isExact(entry) ? selected(entry, track.outcomes).filter(passes) : [];
+  if (passing.length === 0 && selected(entry, failures).length === failures.length) return [entry];
+  const patterns = { when: entry.when, cases: entry.cases && [] };
+  const unmatched = failures.filter((failure) => selected(patterns, [failure]).length === 0);
+  const cases = amendedList(entry.cases, unmatched, passing);
+  const except = amendedList(entry.except, selected(patterns, passing), failures);
+  if (entry.when === undefined && entry.cases !== undefined && cases.length === 0) return [];
+  const orNothing = (ids: string[]): string[] | undefined => (ids.length > 0 ? ids : undefined);
+  return [{ ...entry, kernel: track.kernel, cases: orNothing(cases), except: orNothing(except), ratio: undefined }];
+}
+
+/** The entries that the run can speak to are rewritten, and all others are kept. */
+export function updatedFailures(run: Run, seesAllOf: (backend: string) => boolean): KnownFailure[] {
+  const isOpen = (entry: KnownFailure): boolean => !entry.flaky && run.isAtLevel(entry);
+  const replaced = new Set<KnownFailure>();
+  const tracks = run.tracks.filter(({ backend, outcomes }) => run.started(backend) && outcomes.length > 0);
+  const rewritten = tracks.flatMap((track) => {
+    const entries = run.entriesOf(track);
+    const settled = new Set(
+      entries.filter((entry) => !isOpen(entry)).flatMap((entry) => run.explainedBy(entry, track)),
+    );
+    const failures = track.outcomes.filter((outcome) => fails(outcome) && !settled.has(outcome));
+    for (const entry of entries.filter(isOpen)) replaced.add(entry);
+    const revise = seesAllOf(track.backend) ? relearn : amend;
+    return claimsOf(run, track, entries.filter(isOpen), failures).flatMap((claim) => revise(run, track, claim));
+  });
+  const isSpent = (entry: KnownFailure): boolean =>
+    run.isMended(entry) || (seesAllOf(entry.backend) && run.isOrphan(entry));
+  const kept = run.expectations.failures.filter((entry) => !replaced.has(entry) && !isSpent(entry));
+  return [...kept, ...new Set(rewritten)];
+}

@@ -1,0 +1,49 @@
+import type { GatedReport, Problem } from '@opdiff/reports/gated';
+import { clip, counted, visible } from '@opdiff/reports/words';
+
+/** GitHub shows ten errors and ten warnings for a step, and drops the rest unseen. */
+const MOST_ANNOTATIONS = 10;
+const MOST_MESSAGE_CHARACTERS = 2000;
+const MODULE_FILE = /\.[cm]?[jt]s$/;
+
+function escapeMessage(text: string): string {
+  return visible(text).replaceAll('%', '%25').replaceAll('\n', '%0A');
+}
+
+function escapeProperty(text: string): string {
+  return escapeMessage(text).replaceAll(':', '%3A').replaceAll(',', '%2C');
+}
+
+function command(
+  level: string,
+  properties: Readonly<Record<string, string | number | undefined>>,
+  message: string,
+): string {
+  const pairs = Object.entries(properties).flatMap(([key, value]) =>
+    value === undefined ? [] : [`${key}=${escapeProperty(String(value))}`],
+  );
+  return `::${level} ${pairs.join(',')}::${escapeMessage(clip(message, MOST_MESSAGE_CHARACTERS))}\n`;
+}
+
+/** Workflow commands that show the gate's problems on a pull request. `inRepository` gives a path as GitHub knows it. */
+export function renderAnnotations({ gate, backends }: GatedReport, inRepository: (path: string) => string): string {
+  if (gate === undefined) return '';
+  const annotation = (level: string, { kind, text, repeat, line, backend }: Problem): string => {
+    const module = backends.find(({ name, source }) => name === backend && MODULE_FILE.test(source))?.source;
+    const file = line === undefined ? module : gate.file;
+    const properties = { title: `opdiff: ${kind}`, file: file && inRepository(file), line };
+    return command(level, properties, repeat === undefined ? text : `${text}\n${repeat}`);
+  };
+  const annotations = (level: string, problems: readonly Problem[]): string[] => {
+    if (problems.length <= MOST_ANNOTATIONS) return problems.map((problem) => annotation(level, problem));
+    const shown = problems.slice(0, MOST_ANNOTATIONS - 1);
+    const rest = `${counted(problems.length - shown.length, `more ${level}`)}: see the job summary`;
+    return [...annotations(level, shown), command(level, { title: 'opdiff' }, rest)];
+  };
+  return [...annotations('error', gate.failures), ...annotations('warning', gate.warnings)].join('');
+}
+
+/** A log in which the runner obeys no `::command::`, whatever users' text it holds. The token must be unguessable. */
+export function withoutCommands(log: string, token: string): string {
+  return `::stop-commands::${token}\n${log}::${token}::\n`;
+}

@@ -1,0 +1,45 @@
+import type { Finding, Result } from '@opdiff/harness/report';
+import { groupBy, kernelKey, keyOf } from './overview.ts';
+
+function causeKey(finding: Finding): string {
+  const { suite, status, fault, reason, smallest } = finding;
+  if (suite !== 'op') return keyOf(kernelKey(finding), smallest, reason);
+  // Errors whose messages differ only in their numbers are one error.
+  const message = status === 'error' ? reason.split('\n')[0].replace(/\d+/g, '#') : undefined;
+  return keyOf(kernelKey(finding), status, fault, message);
+}
+
+/** The product of the whole numbers in the id: enough to tell which of two shrunk cases is smaller. */
+function bulk({ smallest }: Finding): number {
+  const sizes = smallest.match(/(?<==)\d+(?=,|$)/g) ?? [];
+  return sizes.reduce((product, size) => product * (Number(size) + 1), 1);
+}
+
+/** Shards find one bug several times. It is told once, through the smallest case that any of them reached. */
+export function mergeFindings(
+  all: readonly Finding[],
+  ordered: readonly Result[],
+): { findings: Finding[]; results: Result[] } {
+  const results = ordered.map((result) => ({ ...result }));
+  const ran = groupBy(
+    results.filter(({ status }) => status !== 'skip'),
+    kernelKey,
+  );
+  const merged = [...groupBy(all, causeKey).values()].map((same) => {
+    const [best] = same.toSorted((a, b) => bulk(a) - bulk(b));
+    const ids = new Set(same.flatMap(({ cases }) => cases));
+    const ofKernel = ran.get(kernelKey(best)) ?? [];
+    const members = ofKernel.filter((result) => ids.has(result.case));
+    const position = results.indexOf(members[0]);
+    if (best.suite !== 'op') return { finding: best, position };
+    for (const member of members) member.smallest = best.smallest;
+    const failsWhen = same
+      .toSorted((a, b) => b.cases.length - a.cases.length)
+      .find((each) => each.failsWhen)?.failsWhen;
+    return {
+      finding: { ...best, cases: members.map((member) => member.case), total: ofKernel.length, failsWhen },
+      position,
+    };
+  });
+  return { findings: merged.sort((a, b) => a.position - b.position).map(({ finding }) => finding), results };
+}
