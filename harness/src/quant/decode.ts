@@ -1,4 +1,4 @@
-import { BLOCKS, type QuantType } from '../dtype.ts';
+import { BLOCKS, type HostType, isQuant, type QuantType } from '../dtype.ts';
 import { readField, readHalf, readScale } from './fields.ts';
 import { type Bits, LAYOUTS, RUN } from './layouts.ts';
 
@@ -60,10 +60,11 @@ export function decodeBlocks(dtype: QuantType, bytes: Uint8Array, start: number,
   }
 }
 
-/** Whether the elements of a group share an offset: a minimum, or a zero point that a kernel may fold out. */
-export function hasOffsets(dtype: QuantType): boolean {
-  const { min, zeroPoint } = LAYOUTS[dtype];
-  return min !== undefined || zeroPoint !== 0;
+/** How many elements share an offset: a minimum, or a zero point that a kernel may fold out. 0 if there is none. */
+export function offsetGroupSize(dtype: HostType): number {
+  if (!isQuant(dtype)) return 0;
+  const { min, zeroPoint, groupSize } = LAYOUTS[dtype];
+  return min !== undefined || zeroPoint !== 0 ? groupSize : 0;
 }
 
 /** The offset of each of `out.length` groups, from the block that starts at byte `start`. */

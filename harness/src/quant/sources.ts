@@ -1,5 +1,6 @@
 /** Weights in any format. Quantized ones are made directly as blocks: random codes under chosen scales. */
 import { BLOCKS, isQuant, type QuantType } from '../dtype.ts';
+import { FORMATS } from '../float.ts';
 import type { Stream } from '../random.ts';
 import { type Source, uniform } from '../sources.ts';
 import { bytesOf, type Tensor } from '../tensor.ts';
@@ -81,30 +82,36 @@ export function seededWeights(deviation: number): Source {
 }
 
 /** The largest element that a block can hold, if its scale is 1 and it has no minimum. */
-export function largestLevel(dtype: QuantType): number {
+function largestLevel(dtype: QuantType): number {
   const { levels, groupLevels = [1] } = LAYOUTS[dtype];
   return Math.max(...levels.map(Math.abs)) * Math.max(...groupLevels.map(Math.abs));
 }
 
-/** Every bit is random but the exponents of the scale and the minimum, which stay within `octaves` below `top`. */
-function randomScaler(dtype: QuantType, top: number, octaves: number, stream: Stream): BlockScaler {
-  const { min } = LAYOUTS[dtype];
-  const draw = (index: number): number => {
+export function blocksInRow({ dtype, shape }: Tensor): number {
+  return (shape.at(-1) ?? 1) / BLOCKS[dtype].elements;
+}
+
+/**
+ * Blocks in which every bit counts. Scales and minimums have either sign and any significand; their exponents span
+ * four octaves and keep the elements within ±8. In every third row they are subnormal in f16.
+ */
+export const RANDOM_BLOCKS: Source = weights(uniform(-1, 1), (dtype, stream, target) => {
+  const { min, levels } = LAYOUTS[dtype];
+  const topScale = 4 / largestLevel(dtype);
+  const topSubnormal = 0.99 * FORMATS.f16.smallestNormal;
+  const rowLength = blocksInRow(target);
+  const drawBelow = (top: number, index: number): number => {
     const sign = stream.bits(3 * index) < 0 ? -1 : 1;
-    return (sign * top * stream.uniform(3 * index + 1, 0.5, 1)) / (1 << stream.integer(3 * index + 2, 0, octaves - 1));
+    return (sign * top * stream.uniform(3 * index + 1, 0.5, 1)) / (1 << stream.integer(3 * index + 2, 0, 3));
   };
   return (bytes, block, index) => {
-    writeScale(dtype, bytes, block, draw(2 * index));
-    if (min !== undefined) writeHalf(bytes, block + min, draw(2 * index + 1));
+    const isSubnormal = Math.floor(index / rowLength) % 3 === 2;
+    writeScale(dtype, bytes, block, drawBelow(isSubnormal ? topSubnormal : topScale, 2 * index));
+    if (min === undefined) return;
+    writeHalf(
+      bytes,
+      block + min,
+      drawBelow(isSubnormal ? topSubnormal : (topScale * levels.length) / 2, 2 * index + 1),
+    );
   };
-}
-
-/** Blocks in which every bit counts: scales and minimums of either sign, and elements within ±8. */
-export function randomBlocks(plain: Source): Source {
-  return weights(plain, (dtype, stream) => randomScaler(dtype, 4 / largestLevel(dtype), 4, stream));
-}
-
-/** Random blocks whose scales and minimums are all subnormal in f16. */
-export function subnormalBlocks(plain: Source): Source {
-  return weights(plain, (dtype, stream) => randomScaler(dtype, 0.99 * 2 ** -14, 4, stream));
-}
+});

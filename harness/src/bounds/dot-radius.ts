@@ -1,0 +1,105 @@
+/** The radius of one dot product: t are its products, n their count, and u the roundoff of its accumulator. */
+import { FORMATS } from '../float.ts';
+import type { Arithmetic } from '../precision.ts';
+import { countTerms, isExact } from './dot-exact.ts';
+import type { InputVector, WeightRow } from './dot-factors.ts';
+import type { Totals } from './dot-tile.ts';
+import { operandRounding, roundingFactor, TINY, U } from './units.ts';
+
+/** The terms that a kernel may add up. With weight offsets they are scale·code·x and offset·x, not their sum t. */
+interface Terms {
+  /** Σt */
+  readonly sum: number;
+  /** The total of their sizes. */
+  readonly size: number;
+  /** P, the larger of the positive and the negative total: no partial sum is larger. */
+  readonly reach: number;
+  /** How large partial sums get if the terms are independent draws: |Σt| + ‖t‖₂. */
+  readonly likelyReach: number;
+}
+
+/** A quantized term meets four more roundings: by the group's scale, the block's, the minimum's, and in the merge. */
+const DEQUANT_ROUNDINGS = 4;
+/** Decoding in a narrow format rounds the scale, its product with the code, and the sum with the offset. */
+export const DECODE_ROUNDINGS = 3;
+/** A q8 step comes from a division, good to 2.5 ulp or 5u, and is multiplied in twice at most. */
+const STEP_ERROR = 7 * U;
+
+/** As scale·code·x = t − offset·x, the offset terms count twice in each size, and once in each one-signed total. */
+function termsOf({ sum, size, squares }: Totals, { offsets }: WeightRow, vector: InputVector): Terms {
+  let offsetSum = 0;
+  let offsetSize = 0;
+  let offsetSquares = 0;
+  for (let group = 0; group < offsets.length; group++) {
+    offsetSum += offsets[group] * vector.groupSums[group];
+    offsetSize += Math.abs(offsets[group]) * vector.groupSizes[group];
+    offsetSquares += offsets[group] * offsets[group] * vector.groupSquares[group];
+  }
+  return {
+    sum,
+    size: size + 2 * offsetSize,
+    reach: (size + Math.abs(sum)) / 2 + offsetSize,
+    likelyReach: Math.abs(sum) + Math.sqrt(squares) + Math.abs(offsetSum) + Math.sqrt(offsetSquares),
+  };
+}
+
+/**
+ * For any terms: n − 1 additions err by u·P each, and the products by 2u·P together. Truncation doubles that, to
+ * 2(n + 1)·u·P. Rounding to nearest gets 2·n·u·P, which also covers twice the terms, as with offsets.
+ */
+function worstRadius({ reach }: Terms, count: number, roundoff: number, { rounding }: Arithmetic): number {
+  return 2 * (rounding === 'any' ? count + 1 : count) * roundoff * reach;
+}
+
+/** For independent draws: errors of either sign add up like √n, and those of truncation like n. */
+function likelyRadius(terms: Terms, count: number, roundoff: number, { rounding }: Arithmetic): number {
+  const roundings = 4 * Math.sqrt(count) + (rounding === 'any' ? 2 * count : 0);
+  // A sum of like signs grows until its spacing nears the mean term. Small terms then round away, always downward,
+  // and the share that is lost grows as the square of that nearness.
+  const nearness = (count * roundoff * Math.abs(terms.sum)) / terms.size;
+  return roundings * roundoff * terms.likelyReach + 2 * nearness * nearness * Math.abs(terms.sum);
+}
+
+function summationRadius(terms: Terms, row: WeightRow, vector: InputVector, arithmetic: Arithmetic): number {
+  const { accumulate, independent } = arithmetic;
+  const { roundoff } = FORMATS[accumulate];
+  // Only a narrow accumulator is worth a pass that leaves out the zeros of the row as well.
+  const count = accumulate === 'f32' ? vector.nonzeros : countTerms(row, vector);
+  const worst =
+    worstRadius(terms, count, roundoff, arithmetic) +
+    (row.quantized ? DEQUANT_ROUNDINGS * roundingFactor(arithmetic) * roundoff * terms.size : 0);
+  const rounding = independent ? Math.min(worst, likelyRadius(terms, count, roundoff, arithmetic)) : worst;
+  // Each product and each sum may be flushed, or in f16 be rounded on the grid of its subnormals.
+  return rounding + 2 * count * (accumulate === 'f16' ? 2 ** -24 : TINY);
+}
+
+/** Both operands are rounded to the declared format, or flushed if they are subnormal in f32. */
+function operandsRadius({ size }: Terms, row: WeightRow, vector: InputVector, arithmetic: Arithmetic): number {
+  const { relative, floor } = operandRounding(arithmetic);
+  const roundings = 1 + (row.quantized ? DECODE_ROUNDINGS : 1);
+  // (1 + relative)^roundings − 1, to second order.
+  const rounded = roundings * relative * (1 + roundings * relative) * size;
+  const ofInputs = floor > 0 || vector.hasSubnormals ? (floor + TINY) * row.size : 0;
+  return rounded + ofInputs + (floor + TINY) * vector.size;
+}
+
+/** Each input moves by up to half a step, and the step by one f16 rounding. */
+function q8Radius({ size }: Terms, row: WeightRow, errors: Float64Array, arithmetic: Arithmetic): number {
+  let moved = 0;
+  for (let i = 0; i < errors.length; i++) moved += errors[i] * row.sizeAt(i);
+  return roundingFactor(arithmetic) * (moved + (FORMATS.f16.roundoff + STEP_ERROR) * size);
+}
+
+export function dotRadius(totals: Totals, row: WeightRow, vector: InputVector, arithmetic: Arithmetic): number {
+  const terms = termsOf(totals, row, vector);
+  if (terms.size === 0) return 0;
+  if (terms.reach > FORMATS[arithmetic.accumulate].largest) return Infinity;
+  const { q8Errors } = vector;
+  if (isExact(row, vector, terms.reach, arithmetic)) {
+    if (q8Errors === undefined) return 0;
+    // A loose division leaves the step just off its power of two, and then f32 sums round after all.
+    return STEP_ERROR * terms.size + worstRadius(terms, countTerms(row, vector), U, arithmetic);
+  }
+  const radius = summationRadius(terms, row, vector, arithmetic) + operandsRadius(terms, row, vector, arithmetic);
+  return q8Errors === undefined ? radius : radius + q8Radius(terms, row, q8Errors, arithmetic);
+}
