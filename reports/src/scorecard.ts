@@ -73,12 +73,14 @@ function problems(screen: Screen, { faults, honest }: Scorecard): string[] {
   const ofVariants = honest.flatMap(({ variant, falseAlarms }) =>
     falseAlarms
       .slice(0, MOST_ALARMS_SHOWN)
-      .map((result) => line('FALSE ALARM', 'fail', `${variant}: ${result.reason}\n${result.repeat}`)),
+      .map((result) =>
+        line('FALSE ALARM', 'fail', `${variant}: ${result.case} on seed ${result.seed}: ${result.reason}`),
+      ),
   );
   return [...ofFaults, ...ofVariants];
 }
 
-function closingLines({ faults, honest, seeds }: Scorecard): string[] {
+function closingLines({ faults, honest, seed, seeds }: Scorecard): string[] {
   const tally = (scores: readonly FaultScore[]): string =>
     `${scores.filter(({ caught }) => caught).length} caught, ${scores.filter(isNamed).length} named rightly`;
   const specific = faults.filter((fault) => fault.specific);
@@ -89,7 +91,7 @@ function closingLines({ faults, honest, seeds }: Scorecard): string[] {
   const cases = `${counted(
     total(honest, (score) => score.cases),
     'case',
-  )} over ${counted(seeds, 'seed')}`;
+  )} on ${seeds === 1 ? `seed ${seed}` : `seeds ${seed} to ${seed + seeds - 1}`}`;
   return [
     `${counted(faults.length, 'known fault')}: ${tally(faults)}. Of these, ${specific.length} are an op's own: ${tally(specific)}.`,
     `${counted(honest.length, 'honest variant')}: ${alarms} in ${cases}; ${formatCount(total(honest, ({ skips }) => skips))} were skipped as no evidence.`,

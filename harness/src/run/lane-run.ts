@@ -165,10 +165,9 @@ export class LaneRun {
   }
 
   private repeatCommand(cases: readonly Case[]): string {
-    const { seed, timeoutMs, repeatFlags = [] } = this.context;
+    const { seed, repeatFlags = [] } = this.context;
     return shellCommand([
       ...['opdiff', 'run', '--backend', this.lane.session.backend.source, ...repeatFlags, '--seed', String(seed)],
-      ...(timeoutMs === undefined ? [] : ['--timeout', String(timeoutMs)]),
       ...(this.options.deterministic ? ['--deterministic'] : []),
       ...cases.flatMap(({ id }) => ['--case', id]),
     ]);

@@ -1,6 +1,5 @@
 import type { FaultClass } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
-import type { Result } from '../report.ts';
 import { type CheckOptions, checkOps } from '../run/in-process.ts';
 import { simulatedBackend } from './device.ts';
 import { type Mutant, mutantsOf, type SomeVariant, simulationOf } from './mutant.ts';
@@ -22,7 +21,7 @@ export interface HonestScore {
   readonly op: string;
   readonly variant: string;
   readonly cases: number;
-  readonly falseAlarms: readonly Result[];
+  readonly falseAlarms: readonly { readonly seed: number; readonly case: string; readonly reason?: string }[];
   /** Cases whose radius, at the declared precision, is no evidence. */
   readonly skips: number;
   readonly worstRatio: number;
@@ -70,7 +69,9 @@ export async function checkHonest(
       op: spec.name,
       variant: name,
       cases: own.length,
-      falseAlarms: own.filter(({ status }) => status === 'fail' || status === 'error'),
+      falseAlarms: own
+        .filter(({ status }) => status === 'fail' || status === 'error')
+        .map((result) => ({ seed: options.seed ?? 0, case: result.case, reason: result.reason })),
       skips: own.filter(({ status }) => status === 'skip').length,
       worstRatio: own.reduce((worst, { ratio = 0 }) => Math.max(worst, ratio), 0),
     };

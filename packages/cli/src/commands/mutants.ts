@@ -1,3 +1,33 @@
 import type { Command } from 'commander';
+import { seed as parseSeed, wholeNumber } from '../parsers.ts';
+import { StatusLine, usesColor } from '../terminal.ts';
 
-export function register(_program: Command): void {}
+interface MutantFlags {
+  readonly seed?: number | 'random';
+  readonly seeds?: number;
+  readonly json?: string;
+}
+
+async function mutants(ops: readonly string[], flags: MutantFlags): Promise<void> {
+  const { isClean, renderScorecard, runMutants } = await import('@opdiff/core/run-mutants');
+  const status = new StatusLine();
+  const seed = flags.seed === 'random' ? Math.floor(Math.random() * 2 ** 31) : (flags.seed ?? 0);
+  const progress = (label: string): void => status.show(label);
+  const scorecard = await runMutants({ ops, seed, seeds: flags.seeds ?? 1, json: flags.json, progress }).finally(() =>
+    status.clear(),
+  );
+  const { stdout } = process;
+  stdout.write(renderScorecard(scorecard, { color: usesColor(stdout), width: stdout.columns || undefined }));
+  process.exitCode = isClean(scorecard) ? 0 : 1;
+}
+
+export function register(program: Command): void {
+  program
+    .command('mutants')
+    .description("score opdiff's own verdicts on known faults and honest variants")
+    .argument('[op...]', 'the ops to score (default: all)')
+    .option('--seed <n>', 'the seed of all inputs, or "random" (default: 0)', parseSeed)
+    .option('--seeds <n>', 'run the honest variants on this many seeds, from --seed up (default: 1)', wholeNumber(1))
+    .option('--json <file>', 'write the scores as JSON')
+    .action(mutants);
+}

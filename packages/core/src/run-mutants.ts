@@ -1,0 +1,24 @@
+import { findOp } from '@opdiff/harness/case-id';
+import { type Scorecard, type ScorecardOptions, scoreVerdicts } from '@opdiff/harness/simulate/scorecard';
+import { HONEST_VARIANTS } from '@opdiff/ops/honest/index';
+import { ALL_OPS } from '@opdiff/ops/index';
+import { checkWritable, writeAtomically } from '@opdiff/reports/output';
+
+export { isClean } from '@opdiff/harness/simulate/scorecard';
+export { renderScorecard } from '@opdiff/reports/scorecard';
+
+const JSON_FILE = 'the --json scorecard';
+
+export interface MutantOptions extends Pick<ScorecardOptions, 'seed' | 'seeds' | 'progress'> {
+  /** Default: all. */
+  readonly ops: readonly string[];
+  readonly json?: string;
+}
+
+export async function runMutants({ ops, json, ...options }: MutantOptions): Promise<Scorecard> {
+  const specs = ops.length === 0 ? ALL_OPS : [...new Set(ops)].map((name) => findOp(name, ALL_OPS));
+  if (json !== undefined) await checkWritable(JSON_FILE, json);
+  const scorecard = await scoreVerdicts({ ...options, specs, variants: HONEST_VARIANTS });
+  if (json !== undefined) await writeAtomically(JSON_FILE, json, `${JSON.stringify(scorecard, undefined, 2)}\n`);
+  return scorecard;
+}
