@@ -11,9 +11,10 @@ import {
 import type { OperandTable } from '@opdiff/harness/operand';
 import { choice, type ParamsOf, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { oneOf, type Source, uniform } from '@opdiff/harness/sources';
+import type { Stream } from '@opdiff/harness/random';
+import { elements, uniform } from '@opdiff/harness/sources';
 import { mapValues, valuesOf } from '@opdiff/harness/tensor';
-import { add, exp, multiply, operand, sigmoid, softplus } from './gates.ts';
+import { add, EXP_LIMIT, exp, multiply, operand, sigmoid, softplus } from '../estimate.ts';
 
 const params = {
   tokens: size('tokens', { default: 3, drawUpTo: 70, typical: [1] }),
@@ -37,10 +38,11 @@ type Operands = typeof operands;
 
 export type { Operands as DeltaGatesOperands, Params as DeltaGatesParams };
 
-/** exp overflows f32 past ln(2¹²⁸). */
-const EXP_LIMIT = 128 * Math.LN2;
+const EXTREMES = [0, 11, -11, 44, -44, 91, -91, 1000, -1000];
 
-function family(about: string, gates: Source): Family<Params, Operands> {
+/** The first gate is always moderate. Near zero, σ and softplus are known only to an absolute radius. */
+function family(about: string, gateAt: (index: number, stream: Stream) => number): Family<Params, Operands> {
+  const gates = elements((index, stream) => (index === 0 ? stream.uniform(0, -4, 4) : gateAt(index, stream)));
   return {
     about,
     draw: ({ rate_form }) => ({
@@ -58,16 +60,12 @@ export class DeltaGates extends OpSpec<typeof params, Operands> {
   readonly bound = 'the radii of exp, softplus and σ, carried through the sum and the product';
   readonly params = params;
   readonly operands = operands;
+  override readonly usesTrig = true;
 
   readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: family('gates in ±4', uniform(-4, 4)),
-    wide: family('gates in ±30, on both sides of where softplus becomes the identity', uniform(-30, 30)),
-    extremes: {
-      ...family(
-        'gates at which an exponential overflows f16 or f32',
-        oneOf([0, 11, -11, 44, -44, 91, -91, 1000, -1000]),
-      ),
-    },
+    uniform: family('gates in ±4', (i, stream) => stream.uniform(i, -4, 4)),
+    wide: family('gates in ±30, around where softplus becomes the identity', (i, stream) => stream.uniform(i, -30, 30)),
+    extremes: family('gates at which an exponential overflows f16 or f32', (i, stream) => stream.pick(i, EXTREMES)),
   };
 
   readonly cases: EdgeCase<Params>[] = [
@@ -141,7 +139,7 @@ export class DeltaGates extends OpSpec<typeof params, Operands> {
       const rate = operand(rates[i % heads], arithmetic);
       const step = softplus(add(operand(a[i], arithmetic), operand(biases[i % heads], arithmetic)));
       const decay = multiply(rate_form === 'log' ? exp(rate) : rate, step);
-      const gate = sigmoid(operand(b[i], arithmetic));
+      const gate = sigmoid(operand(b[i], arithmetic), arithmetic);
       log_decay.value[i] = sign * decay.value;
       log_decay.radius[i] = decay.radius;
       beta.value[i] = gate.value;

@@ -2,9 +2,10 @@
  * The radius of the gated delta rule. Intervals blow up in a recurrence, so the float64 rule is run eight more times
  * with each stage moved by its own radius, and the radius follows from how far those runs stray.
  */
-import { worstSumRadius } from '@opdiff/harness/bounds/sum';
-import { operandRounding, roundingFactor, TINY, U } from '@opdiff/harness/bounds/units';
-import { FORMATS } from '@opdiff/harness/float';
+import { dotInto } from '@opdiff/harness/bounds/dot';
+import { accumulatorError, expError } from '@opdiff/harness/bounds/functions';
+import { operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
+import { bounded } from '@opdiff/harness/expected';
 import type { Arithmetic } from '@opdiff/harness/precision';
 import { Stream } from '@opdiff/harness/random';
 import {
@@ -19,7 +20,7 @@ import {
 } from './delta-recurrence.ts';
 
 /** Chunked kernels work on this many tokens at once. */
-const CHUNK = 64;
+export const CHUNK = 64;
 /** The radius over the RMS deviation. Each run moves by whole radii, so this is a margin for the signs alone. */
 const SPREAD = 4;
 
@@ -49,16 +50,15 @@ interface StageRadii {
 
 /** The relative error of storing a value: in f32, and in whatever the kernel declares. */
 function storageError(arithmetic: Arithmetic): number {
-  const summed = roundingFactor(arithmetic) * FORMATS[arithmetic.accumulate].roundoff;
-  return summed + operandRounding(arithmetic).relative;
+  return accumulatorError(arithmetic) + operandRounding(arithmetic).relative;
 }
 
 /**
  * A chunked kernel adds up each token's k·δᵀ afresh, so the error of a term stays even when a later token has
- * overwritten the term itself. Each has its own exp (8u), and two products that are stored.
+ * overwritten the term itself. Each has its own exp, and two products that are stored.
  */
 function termError(arithmetic: Arithmetic): number {
-  return 8 * U + 2 * storageError(arithmetic);
+  return expError(0) + 2 * storageError(arithmetic);
 }
 
 function norm(vector: Float64Array): number {
@@ -70,23 +70,20 @@ function norm(vector: Float64Array): number {
 /** The radius of Sᵀ·key, for each column. */
 function recallRadii(state: Float64Array, key: Float64Array, arithmetic: Arithmetic): Float64Array {
   const width = state.length / key.length;
-  const terms = new Float64Array(key.length);
-  const { relative } = operandRounding(arithmetic);
-  return new Float64Array(width).map((_, j) => {
-    let size = 0;
-    for (let i = 0; i < key.length; i++) {
-      terms[i] = state[i * width + j] * key[i];
-      size += Math.abs(terms[i]);
-    }
-    return worstSumRadius(terms, arithmetic) + 2 * relative * size;
-  });
+  const column = new Float64Array(key.length);
+  const recalled = bounded(width);
+  for (let j = 0; j < width; j++) {
+    for (let i = 0; i < key.length; i++) column[i] = state[i * width + j];
+    dotInto(recalled, j, column, key, arithmetic);
+  }
+  return recalled.radius;
 }
 
 /** exp's own error, and that of the running sum of log α from which a chunked kernel subtracts. */
 function decayRadius(tokens: readonly Token[], { position, logDecay }: Token): number {
   let runningSum = 0;
   for (let t = Math.max(0, position - CHUNK + 1); t <= position; t++) runningSum += Math.abs(tokens[t].logDecay);
-  return 8 * U * (1 + Math.abs(logDecay)) + 2 * U * runningSum;
+  return expError(logDecay) + 2 * U * runningSum;
 }
 
 /** Runs the exact rule, noting the stages' radii, and for each column the root sum square of all its decayed terms. */

@@ -3,16 +3,14 @@ import type { FaultScene } from '@opdiff/harness/fault';
 import { roundTo } from '@opdiff/harness/float';
 import type { FaultOf, InputsOf, OutputsOf } from '@opdiff/harness/op-spec';
 import { mapValues, valuesOf } from '@opdiff/harness/tensor';
-import { rowOf } from '../select/choice.ts';
+import { EXP_LIMIT } from '../estimate.ts';
+import { rowOf } from '../rows.ts';
+import { CHUNK } from './delta-radius.ts';
 import { correction, decay, deltaStep, recall, runHead, type Step, store, tokensByHead } from './delta-recurrence.ts';
 import type { DeltaRuleOperands as Operands, DeltaRuleParams as Params } from './gated-delta-rule.ts';
 
 type Outputs = OutputsOf<Operands>;
 type Scene = FaultScene<Params, InputsOf<Operands>, Outputs>;
-
-/** exp overflows f32 past ln(2¹²⁸). */
-const EXP_LIMIT = 128 * Math.LN2;
-const CHUNK = 64;
 
 /** The outputs of a wrong step, with the radii of the right one. */
 function stepping(step: Step): (scene: Scene) => Outputs {

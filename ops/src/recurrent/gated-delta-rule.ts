@@ -2,16 +2,15 @@ import { U } from '@opdiff/harness/bounds/units';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
 import { roundUp } from '@opdiff/harness/dtype';
 import { bounded } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import { type EdgeCase, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { choice, type ParamsOf, real, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import type { Stream } from '@opdiff/harness/random';
-import { constant, elements, integers, oneOf, outliers, type Source, uniform } from '@opdiff/harness/sources';
-import { valuesOf, writeValues } from '@opdiff/harness/tensor';
-import { rowOf } from '../select/choice.ts';
+import { valuesOf } from '@opdiff/harness/tensor';
+import { rowOf } from '../rows.ts';
 import { boundHead } from './delta-radius.ts';
 import { deltaStep, runHead, tokensByHead } from './delta-recurrence.ts';
+import { deltaRuleFamilies } from './gated-delta-rule.families.ts';
 import { deltaRuleFaults } from './gated-delta-rule.faults.ts';
 
 const params = {
@@ -55,46 +54,6 @@ type Operands = typeof operands;
 
 export type { Operands as DeltaRuleOperands, Params as DeltaRuleParams };
 
-/** Heads of length 1, each in the direction that its elements give. */
-function unitHeads(
-  elementAt: (token: number, head: number, i: number, width: number, stream: Stream) => number,
-): Source {
-  return (target, stream) => {
-    const [tokens, heads, width] = target.shape;
-    for (let row = 0; row < tokens * heads; row++) {
-      const draws = stream.fork(String(row % heads));
-      const vector = new Float64Array(width).map((_, i) =>
-        elementAt(Math.floor(row / heads), row % heads, i, width, draws),
-      );
-      const length = Math.sqrt(vector.reduce((squares, value) => squares + value * value, 0));
-      writeValues(
-        target,
-        row * width,
-        vector.map((value) => value / length),
-      );
-    }
-  };
-}
-
-const anyDirection = unitHeads((token, _, i, width, stream) => stream.bell(token * width + i));
-const oneDirection = unitHeads((_, __, i, ___, stream) => stream.bell(i));
-const oneHot = unitHeads((token, _, i, width, stream) => (i === stream.integer(token, 0, width - 1) ? 1 : 0));
-
-type Sources = ReturnType<Family<Params, Operands>['draw']>;
-
-const USUAL: Sources = {
-  q: anyDirection,
-  k: anyDirection,
-  v: uniform(-2, 2),
-  log_decay: uniform(-0.5, 0),
-  beta: uniform(0.05, 1),
-  state: uniform(-1, 1),
-};
-
-function family(about: string, changes: Partial<Sources>, independent = true): Family<Params, Operands> {
-  return { about, independent, draw: () => ({ ...USUAL, ...changes }) };
-}
-
 export class GatedDeltaRule extends OpSpec<typeof params, Operands> {
   readonly name = 'gated_delta_rule';
   readonly formula =
@@ -105,25 +64,7 @@ export class GatedDeltaRule extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: family('unit keys, a random state and moderate decay', {}),
-    fresh: family('a state of zeros, as at the start of a sequence', { state: constant(0) }),
-    slow_decay: family('decay so slow that early tokens still count', { log_decay: uniform(-0.01, 0) }),
-    fast_decay: family('decays down to 10⁻¹², which underflow across a chunk', {
-      log_decay: oneOf([-0.1, -3, -11, -27.6]),
-    }),
-    outliers: family('a few values 100 times the rest', { v: outliers(100), state: outliers(100) }),
-    gates_at_limits: family('beta is 0 or 1, and the decay is none or half', {
-      beta: elements((index, stream) => (index === 0 || stream.bits(index) < 0 ? 1 : 0)),
-      log_decay: oneOf([0, -Math.LN2]),
-    }),
-    one_key: family('every token writes to the same key', { k: oneDirection, log_decay: constant(-0.02) }, false),
-    lookup: family(
-      'one-hot keys and integers, so that the state is a table that is overwritten',
-      { q: oneHot, k: oneHot, v: integers(1, 9), state: integers(-9, -1), log_decay: constant(0), beta: constant(1) },
-      false,
-    ),
-  };
+  readonly families = deltaRuleFamilies;
 
   readonly cases: EdgeCase<Params>[] = [
     { why: 'the smallest state', tokens: 2, key_heads: 1, value_heads: 1, key_dim: 1, value_dim: 1 },

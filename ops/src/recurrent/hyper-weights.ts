@@ -11,9 +11,9 @@ import {
 import type { OperandTable } from '@opdiff/harness/operand';
 import { flag, type ParamsOf, real, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { elements, type Source, uniform } from '@opdiff/harness/sources';
+import { elements, uniform } from '@opdiff/harness/sources';
 import { mapValues, valuesOf } from '@opdiff/harness/tensor';
-import { add, type Estimate, multiply, operand, sigmoid } from './gates.ts';
+import { add, type Estimate, multiply, operand, sigmoid } from '../estimate.ts';
 import { type Normalization, sinkhorn, sinkhornSteps } from './sinkhorn.ts';
 
 const MOST_STREAMS = 8;
@@ -69,7 +69,7 @@ function weightsOf(
     const scaled = multiply(operand(scale[part], arithmetic), operand(mu[token * logitsOf(p) + at], arithmetic));
     return add(scaled, operand(base[at], arithmetic));
   };
-  const gate = (part: number, i: number): Estimate => sigmoid(logit(Math.floor(i / n), part, i % n));
+  const gate = (part: number, i: number): Estimate => sigmoid(logit(Math.floor(i / n), part, i % n), arithmetic);
   const pre = collect(tokens * n, (i) => add(gate(0, i), operand(p.eps, arithmetic)));
   if (p.pre_only) return { pre };
   const post = collect(tokens * n, (i) => multiply({ value: 2, radius: 0 }, gate(1, i)));
@@ -100,7 +100,9 @@ function wrongSteps(
   };
 }
 
-function family(about: string, mu: Source): Family<Params, Operands> {
+/** The first logit is always moderate. Near zero, σ is known only to an absolute radius. */
+function family(about: string, reach: number): Family<Params, Operands> {
+  const mu = elements((index, stream) => stream.uniform(index, -1, 1) * (index === 0 ? 2 : reach));
   // The three scales lie in ranges of their own, so that none can stand in for another.
   const scale = elements((part, stream) => stream.uniform(part, 0.5, 0.75) + 0.375 * part);
   return { about, draw: () => ({ mu, base: uniform(-1, 1), scale }) };
@@ -114,11 +116,12 @@ export class HyperWeights extends OpSpec<typeof params, Operands> {
   readonly bound = 'that of σ; for mix, every rounding times the sensitivity of the result to it';
   readonly params = params;
   readonly operands = operands;
+  override readonly usesTrig = true;
 
   readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: family('logits in about ±3', uniform(-2, 2)),
-    sharp: family('logits in about ±12, where eps counts and the rounds converge slowly', uniform(-9, 9)),
-    large: family('logits at which an exponential overflows', uniform(-200, 200)),
+    uniform: family('logits in about ±3', 2),
+    sharp: family('logits in about ±12, where eps counts and the rounds converge slowly', 9),
+    large: family('logits at which an exponential overflows', 200),
   };
 
   readonly cases: EdgeCase<Params>[] = [

@@ -1,12 +1,13 @@
-import { U } from '@opdiff/harness/bounds/units';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { bounded } from '@opdiff/harness/expected';
+
 import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { flag, type ParamsOf, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { uniform } from '@opdiff/harness/sources';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type { Stream } from '@opdiff/harness/random';
+import { elements, type Source, UNUSED, uniform } from '@opdiff/harness/sources';
+import { kvCompressFaults } from './kv-compress.faults.ts';
+import { pool, slotsOf } from './pooling.ts';
 
 const params = {
   tokens: size('tokens', { default: 3, drawUpTo: 9, typical: [1] }),
@@ -33,24 +34,72 @@ const operands = {
 } satisfies OperandTable<Params>;
 type Operands = typeof operands;
 
-export class KvCompress extends OpSpec<typeof params, Operands> {
-  readonly name = 'kv_compress';
-  readonly formula = 'y[t, c] = Σₛ softmaxₛ(logits[s, c] + ape[s % rate, c]) · values[s, c]';
-  readonly bound = 'that of attention';
-  readonly params = params;
-  readonly operands = operands;
-  readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: {
-      about: 'logits in ±3',
-      draw: ({ tokens, rate }) => ({
-        values: uniform(-2, 2),
-        logits: uniform(-3, 3),
-        ape: uniform(-1, 1),
-        positions: Array.from({ length: tokens }, (_, t) => 2 * rate - 1 + t),
-      }),
+export type { Operands as KvCompressOperands, Params as KvCompressParams };
+
+/**
+ * Even tokens close a block: a later one first, then block 0, which has none before it, then any up to about a million
+ * positions. Odd tokens stand anywhere in a block.
+ */
+function drawPositions({ tokens, rate }: Params, stream: Stream): Int32Array {
+  return Int32Array.from({ length: tokens }, (_, token) => {
+    const lastBlock = token < 4 ? 9 : Math.floor(2 ** 20 / rate);
+    const block = token === 2 ? 0 : stream.integer(2 * token, 1, Math.max(lastBlock, 1));
+    return block * rate + (token % 2 === 0 ? rate - 1 : stream.integer(2 * token + 1, 0, rate - 1));
+  });
+}
+
+/** Whatever no token pools holds poison. */
+function family(about: string, low: number, high: number): Family<Params, Operands> {
+  return {
+    about,
+    draw: (p, shared) => {
+      const positions = drawPositions(p, shared);
+      const used = new Set(Array.from(positions).flatMap((position) => slotsOf(position, p).map(({ at }) => at)));
+      const whereUsed = (least: number, most: number): Source =>
+        elements((index, stream) =>
+          used.has(index - (index % p.width)) ? stream.uniform(index, least, most) : UNUSED,
+        );
+      return { values: whereUsed(-2, 2), logits: whereUsed(low, high), ape: uniform(-1, 1), positions };
     },
   };
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }, { why: 'overlap', overlap: true }];
+}
+
+export class KvCompress extends OpSpec<typeof params, Operands> {
+  readonly name = 'kv_compress';
+  readonly formula =
+    'where positions[t] closes a block, y[t, c] = Σₛ softmaxₛ(logits[s, c] + ape[s % rate, c]) · values[s, c] over its ' +
+    'positions s, else 0; with overlap, over the second halves of this block and the first halves of the one before';
+  readonly bound = "that of attention, with the rounding of logits + ape as the score's radius";
+  readonly params = params;
+  readonly operands = operands;
+
+  readonly families: Record<string, Family<Params, Operands>> = {
+    uniform: family('logits in ±3', -3, 3),
+    large: family('logits at which an exponential overflows', 90, 96),
+    negative: family('logits at which every exponential underflows', -116, -110),
+  };
+
+  readonly cases: EdgeCase<Params>[] = [
+    ...[false, true].flatMap((overlap) => [
+      { why: 'closed blocks, open ones and the first', tokens: 6, overlap },
+      { why: 'one token, with poison in the rest of the ring', tokens: 1, ring: 19, overlap },
+      { why: 'NaN in the rest of the ring', tokens: 1, ring: 19, overlap, poison: 'nan' as const },
+      { why: 'a block of one position', rate: 1, ring: 3, overlap },
+      { why: 'a rate that is no power of two, in a ring that wraps mid-block', tokens: 7, rate: 7, ring: 17, overlap },
+      { why: 'the smallest ring', ring: overlap ? 8 : 4, overlap },
+      { why: 'channels past a tile', width: 65, overlap },
+      { why: 'exponentials overflow', input: 'large', overlap },
+    ]),
+    { why: 'exponentials underflow', input: 'negative' },
+    { why: 'channels past a workgroup', tokens: 1, rate: 2, width: 257 },
+    { why: "DeepSeek-V4's indexer", tokens: 1, rate: 4, width: 128, ring: 8, overlap: true },
+    { why: "DeepSeek-V4's long blocks", rate: 128, width: 8, ring: 130 },
+    { why: 'over 1,000 rounds', tokens: 1, rate: 1025, width: 2, ring: 1030 },
+    { why: "DeepSeek-V4's sparse layers", tokens: 64, width: 512, ring: 72, overlap: true, level: 'full' },
+    { why: "DeepSeek-V4's heavily compressed layers", tokens: 4, rate: 128, width: 512, ring: 192, level: 'full' },
+  ];
+
+  override readonly faults = kvCompressFaults;
 
   override problem(p: Params): string | undefined {
     const least = halvesOf(p) * p.rate;
@@ -62,31 +111,11 @@ export class KvCompress extends OpSpec<typeof params, Operands> {
     return p.ring < least ? { ring: least } : {};
   }
 
-  reference(inputs: InputsOf<Operands>, p: Params, _arithmetic: Arithmetic): OutputsOf<Operands> {
-    const { tokens, rate, width, ring } = p;
-    const [values, logits, ape] = [inputs.values, inputs.logits, inputs.ape].map(valuesOf);
-    const channels = halvesOf(p) * width;
-    const y = bounded(tokens * width);
-    for (let t = 0; t < tokens; t++) {
-      const end = inputs.positions.data[t] + 1;
-      if (end % rate !== 0) continue;
-      const start = Math.max(0, end - halvesOf(p) * rate);
-      for (let c = 0; c < width; c++) {
-        const slots = Array.from({ length: end - start }, (_, i) => {
-          const channel = c + (p.overlap && start + i >= end - rate ? width : 0);
-          const at = ((start + i) % ring) * channels + channel;
-          return { value: values[at], logit: logits[at] + ape[((start + i) % rate) * channels + channel] };
-        });
-        const top = Math.max(...slots.map(({ logit }) => logit));
-        const total = slots.reduce((sum, { logit }) => sum + Math.exp(logit - top), 0);
-        for (const { logit, value } of slots) {
-          const term = (Math.exp(logit - top) / total) * value;
-          y.value[t * width + c] += term;
-          y.radius[t * width + c] +=
-            U * (2 * slots.length + 16 * (2 + Math.abs(logit) + Math.abs(top))) * Math.abs(term);
-        }
-      }
-    }
-    return { y };
+  override work(p: Params): number {
+    return p.tokens * halvesOf(p) * p.rate * p.width;
+  }
+
+  reference(inputs: InputsOf<Operands>, p: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
+    return { y: pool(inputs, p, arithmetic, (position) => slotsOf(position, p)) };
   }
 }

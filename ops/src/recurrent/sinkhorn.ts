@@ -1,7 +1,8 @@
 /** A square matrix made doubly stochastic, with a radius for each element. */
+import { accumulatorError, expError, QUOTIENT_ERROR } from '@opdiff/harness/bounds/functions';
 import { operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
 import { type Bounded, bounded } from '@opdiff/harness/expected';
-import { FORMATS } from '@opdiff/harness/float';
+
 import type { Arithmetic } from '@opdiff/harness/precision';
 
 export type Axis = 'rows' | 'columns';
@@ -45,14 +46,14 @@ function relativeRadius(
   target: number,
   steps: readonly Normalization[],
   history: readonly Float64Array[],
-  startRadii: Float64Array,
+  startErrors: Float64Array,
   arithmetic: Arithmetic,
 ): number {
-  const n = Math.sqrt(startRadii.length);
-  // A division of 2.5 ulp, a product if it goes by the reciprocal, and the addition of the offset.
-  const elementError = 8 * U + operandRounding(arithmetic).relative;
+  const n = Math.sqrt(startErrors.length);
+  // The division, an ulp for adding the offset, and the declared format.
+  const elementError = QUOTIENT_ERROR + 2 * U + operandRounding(arithmetic).relative;
   // n additions, of an ulp at most, to a sum of positive terms.
-  const totalError = 2 * n * FORMATS[arithmetic.accumulate].roundoff;
+  const totalError = 2 * n * accumulatorError(arithmetic);
   const sensitivity = new Float64Array(n * n);
   sensitivity[target] = 1;
   let radius = 0;
@@ -71,22 +72,21 @@ function relativeRadius(
       for (let i = 0, at = line * across; i < n; i++, at += along) sensitivity[at] -= shares[at] * toTotal;
     }
   }
-  return startRadii.reduce((sum, start, at) => sum + Math.abs(sensitivity[at]) * Math.expm1(start), radius);
+  return startErrors.reduce((sum, start, at) => sum + Math.abs(sensitivity[at]) * start, radius);
 }
 
 /** Exponentiates n × n logits and takes them through the steps. */
 export function sinkhorn(logits: Bounded, steps: readonly Normalization[], arithmetic: Arithmetic): Bounded {
   const n = Math.sqrt(logits.value.length);
   const { across, along } = stridesOf(steps[0].axis, n);
-  const startRadii = new Float64Array(n * n);
+  const startErrors = new Float64Array(n * n);
   let matrix: Float64Array = new Float64Array(n * n);
   for (let line = 0; line < n; line++) {
     const members = Array.from({ length: n }, (_, i) => line * across + i * along);
     const top = Math.max(...members.map((at) => logits.value[at]));
     for (const at of members) {
       matrix[at] = Math.exp(logits.value[at] - top);
-      // exp errs by up to 3 + 2|x| ulp, and its argument is rounded.
-      startRadii[at] = logits.radius[at] + 8 * U * (1 + top - logits.value[at]);
+      startErrors[at] = expError(logits.value[at] - top, logits.radius[at]);
     }
   }
   const history = steps.map((step) => {
@@ -96,7 +96,7 @@ export function sinkhorn(logits: Bounded, steps: readonly Normalization[], arith
   });
   if (arithmetic.valuesOnly) return { ...bounded(n * n), value: matrix };
   const radius = matrix.map(
-    (value, at) => value * Math.expm1(relativeRadius(at, steps, history, startRadii, arithmetic)),
+    (value, at) => value * Math.expm1(relativeRadius(at, steps, history, startErrors, arithmetic)),
   );
   return { value: matrix, radius };
 }

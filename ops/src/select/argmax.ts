@@ -12,7 +12,8 @@ import type { ForOutputs, OperandTable } from '@opdiff/harness/operand';
 import { type ParamsOf, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
 import { mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
-import { nearestChoice, rowOf, storedContest, type Ties } from './choice.ts';
+import { rowOf } from '../rows.ts';
+import { nearestChoice, storedContest, type Ties } from './choice.ts';
 import { rankingFaults } from './ranking-faults.ts';
 import { familiesOf, scoreRows } from './score-rows.ts';
 

@@ -1,17 +1,14 @@
+import { sigmoid } from '@opdiff/harness/bounds/functions';
 import { exact } from '@opdiff/harness/expected';
 import type { FaultScene } from '@opdiff/harness/fault';
 import type { FaultOf, InputsOf, OutputsOf } from '@opdiff/harness/op-spec';
 import { mapValues, type Tensor, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
-import { rowOf } from './choice.ts';
+import { EXP_LIMIT, softplusOf } from '../estimate.ts';
+import { rowOf } from '../rows.ts';
 import type { ExpertRouteOperands as Operands, ExpertRouteParams as Params } from './expert-route.ts';
 
 type Outputs = OutputsOf<Operands>;
 type Scene = FaultScene<Params, InputsOf<Operands>, Outputs>;
-
-/** exp overflows f32 past ln(2¹²⁸). */
-const EXP_LIMIT = 128 * Math.LN2;
-
-const softplus = (logit: number): number => Math.max(logit, 0) + Math.log1p(Math.exp(-Math.abs(logit)));
 
 /** The logits whose right scores are what a wrong scoring function gives. */
 function scoredBy(logits: Tensor, score: (logit: number) => number): Tensor {
@@ -25,7 +22,7 @@ function reweighted(scene: Scene, termOf: (score: number, expert: number) => num
   const { ids, weights } = scene.reference();
   const value = new Float64Array(tokens * picks);
   for (let token = 0; token < tokens; token++) {
-    const scoreOf = (expert: number): number => Math.sqrt(softplus(logits[token * experts + expert]));
+    const scoreOf = (expert: number): number => Math.sqrt(softplusOf(logits[token * experts + expert]));
     const terms = rowOf(ids.value, token, picks).map((expert) => termOf(scoreOf(expert), expert));
     const total = normalized ? terms.reduce((sum, term) => sum + term) : 1;
     for (let slot = 0; slot < picks; slot++) value[token * picks + slot] = (route_scale * terms[slot]) / total;
@@ -62,14 +59,13 @@ export const expertRouteFaults: FaultOf<Params, Operands>[] = [
     name: 'root-left-out',
     class: 'formula',
     looksLike: 'scores are softplus(logits), without the square root',
-    outputs: ({ inputs, reference }) => reference({ inputs: { logits: scoredBy(inputs.logits, softplus) } }),
+    outputs: ({ inputs, reference }) => reference({ inputs: { logits: scoredBy(inputs.logits, softplusOf) } }),
   },
   {
     name: 'sigmoid-scores',
     class: 'formula',
     looksLike: 'scores are σ(logits), as in DeepSeek-V3',
-    outputs: ({ inputs, reference }) =>
-      reference({ inputs: { logits: scoredBy(inputs.logits, (logit) => 1 / (1 + Math.exp(-logit))) } }),
+    outputs: ({ inputs, reference }) => reference({ inputs: { logits: scoredBy(inputs.logits, sigmoid) } }),
   },
   {
     name: 'softplus-overflows',
@@ -110,7 +106,7 @@ export const expertRouteFaults: FaultOf<Params, Operands>[] = [
     looksLike: 'the best score starts at 0, so where all are negative expert 0 fills every slot',
     outputs: ({ inputs: { bias, logits }, params: { experts, picks, route_scale }, reference }) => {
       const loses = (logit: number, i: number): boolean =>
-        Math.sqrt(softplus(logit)) + (bias?.data[i % experts] ?? 0) < 0;
+        Math.sqrt(softplusOf(logit)) + (bias?.data[i % experts] ?? 0) < 0;
       if (!valuesOf(logits).every(loses)) return undefined;
       const { ids, weights } = reference();
       return { ids: exact(ids.value.fill(0)), weights: { ...weights, value: weights.value.fill(route_scale / picks) } };

@@ -5,7 +5,8 @@ import { choice, type ParamsOf, real, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
 import { constant, elements, integers, oneOf, type Source, uniform } from '@opdiff/harness/sources';
 import { type Tensor, valuesOf } from '@opdiff/harness/tensor';
-import { largest, nearestChoice, rowOf } from './choice.ts';
+import { rowOf } from '../rows.ts';
+import { largest, nearestChoice } from './choice.ts';
 import { expertRouteFaults } from './expert-route.faults.ts';
 import { route } from './routing.ts';
 

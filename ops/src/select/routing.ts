@@ -1,26 +1,29 @@
+import { operandRadius, QUOTIENT_ERROR, ROOT_ERROR } from '@opdiff/harness/bounds/functions';
 import { worstSumRadius } from '@opdiff/harness/bounds/sum';
-import { TINY, U } from '@opdiff/harness/bounds/units';
+import { operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
 import { bounded, exact } from '@opdiff/harness/expected';
 import type { InputsOf, OutputsOf } from '@opdiff/harness/op-spec';
 import type { Arithmetic } from '@opdiff/harness/precision';
 import { valuesOf } from '@opdiff/harness/tensor';
-import { add, type Estimate, operand, softplus } from '../recurrent/gates.ts';
-import { type Contest, rowOf } from './choice.ts';
+import { add, type Estimate, operand, softplus } from '../estimate.ts';
+import { rowOf } from '../rows.ts';
+import type { Contest } from './choice.ts';
 import type { ExpertRouteOperands as Operands, ExpertRouteParams as Params } from './expert-route.ts';
 
 /** Keeps the weights finite when every chosen score is zero. */
 const TOTAL_FLOOR = 1e-20;
-/** WGSL's root is as loose as 1 / inverseSqrt: 2.5 + 2 ulp. */
-const ROOT_ERROR = 9 * U;
-/** A division of 2.5 ulp, then the scale's own rounding, two products and the floor's addition, an ulp each. */
-const QUOTIENT_ERROR = 13 * U;
+/** The division; then an ulp each for adding the floor, rounding the scale and multiplying by it. */
+const SHARE_ERROR = QUOTIENT_ERROR + 6 * U;
 
 function affinity(logit: number, arithmetic: Arithmetic): Estimate {
   const square = softplus(operand(logit, arithmetic));
   const value = Math.sqrt(square.value);
   const highest = Math.sqrt(square.value + square.radius);
   const lowest = Math.sqrt(Math.max(square.value - square.radius, 0));
-  return { value, radius: Math.max(highest - value, value - lowest) + ROOT_ERROR * highest };
+  return {
+    value,
+    radius: Math.max(highest - value, value - lowest) + ROOT_ERROR * highest + operandRadius(highest, arithmetic),
+  };
 }
 
 /** Each score's share of the total. A share is largest when its own score is high and all others are low. */
@@ -28,7 +31,7 @@ function shares(chosen: readonly Estimate[], arithmetic: Arithmetic): Estimate[]
   const values = Float64Array.from(chosen, ({ value }) => value);
   const total = values.reduce((sum, value) => sum + value, TOTAL_FLOOR);
   const allRadii = chosen.reduce((sum, { radius }) => sum + radius, 0);
-  const rounding = QUOTIENT_ERROR + worstSumRadius(values, arithmetic) / total;
+  const rounding = SHARE_ERROR + operandRounding(arithmetic).relative + worstSumRadius(values, arithmetic) / total;
   return chosen.map(({ value, radius }) => {
     const othersRadius = allRadii - radius;
     const highest = (value + radius) / (value + radius + Math.max(total - value - othersRadius, 0));
