@@ -10,7 +10,7 @@ export interface SoftmaxWeights {
   readonly radii: Float64Array;
   /** The least that those errors may leave of the total, which is 1. */
   readonly leastTotal: number;
-  /** Relative, and common to all weights: summing them and dividing. */
+  /** Relative, and common to all weights: summing them and dividing. Infinite where nothing can be promised. */
   readonly sharedError: number;
   /** How often an online softmax rescales what it has summed. */
   readonly rescales: number;
@@ -59,16 +59,18 @@ export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, a
   // Exponentials may be rounded to the declared format before they are summed.
   const { relative, floor } = operandRounding(arithmetic);
   const totalError = summing + relative + (floor * scores.length) / total;
-  const isBounded = totalError < 1 && !overflowsAccumulator(total * (1 + totalError), arithmetic);
-  const sharedError = isBounded ? totalError / (1 - totalError) + QUOTIENT_ERROR : Infinity;
+  const isLost = leastTotal === 0 || sum(radii) === Infinity || totalError >= 1;
+  const isUnbounded = isLost || overflowsAccumulator(total * (1 + totalError), arithmetic);
+  const sharedError = isUnbounded ? Infinity : totalError / (1 - totalError) + QUOTIENT_ERROR;
   return { weights, radii, leastTotal, sharedError, rescales, largestScore, total };
 }
 
 /** The whole radius of one weight of a softmax. */
 export function weightRadius({ weights, radii, leastTotal, sharedError }: SoftmaxWeights, index: number): number {
+  if (sharedError === Infinity) return Infinity;
   const largest = ((weights[index] + radii[index]) / leastTotal) * (1 + sharedError);
-  // Subnormal exponentials and quotients may be flushed. NaN here is 0·∞, in a row that has no bound.
-  return Number.isNaN(largest) ? Infinity : largest - weights[index] + 2 * TINY;
+  // Subnormal exponentials and quotients may be flushed.
+  return largest - weights[index] + 2 * TINY;
 }
 
 /**
@@ -82,6 +84,7 @@ export function weightedMeanRadius(
   arithmetic: Arithmetic,
 ): number {
   const { radii, leastTotal, sharedError, rescales, largestScore, total } = softmax;
+  if (sharedError === Infinity) return Infinity;
   const mean = sum(terms);
   let moved = 0;
   let termSizes = 0;
@@ -98,6 +101,5 @@ export function weightedMeanRadius(
   const scaled = Math.abs(mean) * (sharedError + 2 * U * Math.abs(largestScore));
   const summed = sumRadius(terms, arithmetic) + termSizes * (rescales * accumulatorError(arithmetic) + 2 * relative);
   const flushed = floor * (1 + valueSizes) + 2 * TINY * (terms.length + valueSizes);
-  const radius = moved / leastTotal + scaled + summed + flushed;
-  return Number.isNaN(radius) ? Infinity : radius;
+  return moved / leastTotal + scaled + summed + flushed;
 }

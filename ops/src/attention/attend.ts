@@ -25,6 +25,8 @@ export interface Lookup {
   sinkOf(token: number, head: number): number;
   /** For known faults: changes a query's scores, the last of which is its sink. */
   tamper?(scores: Float64Array, token: number): void;
+  /** For known faults: sums the weighted values, whose weights were divided by `total`. */
+  addUp?(terms: Float64Array, total: number): number;
 }
 
 /** Of scale·Σ terms, where the terms are the products of `query` and `key`. */
@@ -93,7 +95,7 @@ function attendOnce(lookup: Lookup, token: number, head: number, arithmetic: Ari
       column[j] = values[rows[j] * head_dim + i];
       terms[j] = softmax.weights[j] * column[j];
     }
-    y.value[start + i] = sum(terms);
+    y.value[start + i] = lookup.addUp?.(terms, softmax.total) ?? sum(terms);
     if (!arithmetic.valuesOnly) y.radius[start + i] = weightedMeanRadius(softmax, column, terms, arithmetic);
   }
 }

@@ -1,28 +1,45 @@
 import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { flag, type ParamsOf, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { uniform } from '@opdiff/harness/sources';
 import { valuesOf } from '@opdiff/harness/tensor';
+import { ATTENTION_MISTAKES, attentionFaults, SINK_MISTAKES } from './attend.faults.ts';
 import { ATTENTION_BOUND, attend, type Lookup } from './attend.ts';
+import { CAUSAL_CASES, THIN } from './causal.cases.ts';
+import { causalMistakes, type RuleMistake } from './causal.faults.ts';
 import {
+  CAUSAL_HEADS,
   CAUSAL_SETTINGS,
-  CAUSAL_SIZES,
   type CausalRules,
+  causalLengths,
   causalRows,
   causalRules,
   causalWork,
   groupingProblem,
+  lastSpan,
+  lengthOf,
   repairGrouping,
 } from './causal.ts';
+import { keys, profileFamilies, queries, sinks, values } from './profiles.ts';
+
+const lengths = causalLengths(({ capacity }) => capacity);
 
 const params = {
-  ...CAUSAL_SIZES,
+  tokens: lengths.tokens,
+  ...CAUSAL_HEADS,
   capacity: size('positions that the cache has room for', {
-    default: ({ cache_len, tokens }) => cache_len + tokens + 3,
+    default: (sizes) => lengthOf(sizes) + 3,
     drawUpTo: 160,
   }),
+  cache_len: lengths.cache_len,
   ...CAUSAL_SETTINGS,
   has_sinks: flag('each head has one more score, with no value', false),
   cache_layout: CONVENTIONS.cache_layout,
@@ -61,16 +78,32 @@ function rulesOf(params: Params): CausalRules {
 }
 
 function lookupOf(inputs: InputsOf<Operands>, params: Params): Lookup {
-  const sinks = inputs.sinks && valuesOf(inputs.sinks);
+  const sinkScores = inputs.sinks && valuesOf(inputs.sinks);
   return {
     ...params,
     q: valuesOf(inputs.q),
     keys: valuesOf(inputs.cache_k),
     values: valuesOf(inputs.cache_v),
     rowsOf: causalRows(rulesOf(params)),
-    sinkOf: (_, head) => sinks?.[head] ?? -Infinity,
+    sinkOf: (_, head) => sinkScores?.[head] ?? -Infinity,
   };
 }
+
+const LAYOUT_MISTAKES: readonly RuleMistake<Params, unknown>[] = [
+  {
+    name: 'length-for-capacity',
+    class: 'strides',
+    looksLike: 'kv heads are taken to be cache_len + tokens rows apart instead of capacity',
+    change: (params) => rulesOf({ ...params, capacity: lengthOf(params) }),
+  },
+  {
+    name: 'other-layout',
+    class: 'strides',
+    looksLike: 'the cache is read in the other cache_layout',
+    change: (params) =>
+      rulesOf({ ...params, cache_layout: params.cache_layout === 'head_major' ? 'token_major' : 'head_major' }),
+  },
+];
 
 export class Attention extends OpSpec<typeof params, Operands> {
   readonly name = 'attention';
@@ -80,23 +113,57 @@ export class Attention extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: {
-      about: 'unit-scale noise',
-      draw: () => ({ q: uniform(-2, 2), cache_k: uniform(-2, 2), cache_v: uniform(-1, 1), sinks: uniform(0, 3) }),
-    },
-  };
+  readonly families: Record<string, Family<Params, Operands>> = profileFamilies<Params, Operands>((profile, params) => {
+    const { kv_heads, capacity, cache_layout } = params;
+    const span = lastSpan(params);
+    const positionOf = (row: number): number => {
+      const position = cache_layout === 'head_major' ? row % capacity : Math.floor(row / kv_heads);
+      return position <= span.last ? position : -1;
+    };
+    const plan = { ...params, span, positionOf };
+    return {
+      q: queries(profile, params),
+      cache_k: keys(profile, plan),
+      cache_v: values(profile, plan),
+      sinks: sinks(profile, params, span.last - span.first + 1),
+    };
+  });
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    ...CAUSAL_CASES,
+    { why: 'a cache that is exactly full', head_dim: 8, tokens: 2, cache_len: 14, capacity: 16 },
+    { why: 'a cache that is mostly free', head_dim: 8, capacity: 300 },
+    { why: 'a sink for each head, over several queries', head_dim: 16, has_sinks: true },
+    { why: 'a sink beside one key', ...THIN, tokens: 1, cache_len: 0, has_sinks: true },
+    { why: 'a sink counts once, however the keys are split', ...THIN, tokens: 1, cache_len: 600, has_sinks: true },
+    { why: 'sinks and a window', ...THIN, window: 4, has_sinks: true },
+    { why: 'the sink is the largest score by far', ...THIN, window: 2, has_sinks: true, input: 'dominant_last' },
+    { why: 'sinks whose exponentials overflow', ...THIN, has_sinks: true, input: 'high' },
+    {
+      why: 'sinks at a long context',
+      level: 'full',
+      tokens: 2,
+      heads: 8,
+      kv_heads: 1,
+      cache_len: 4172,
+      has_sinks: true,
+    },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = attentionFaults(lookupOf, [
+    ...causalMistakes(rulesOf, ({ capacity }) => capacity, LAYOUT_MISTAKES),
+    ...SINK_MISTAKES,
+    ...ATTENTION_MISTAKES,
+  ]);
 
   override problem(params: Params): string | undefined {
-    const needed = params.cache_len + params.tokens;
+    const needed = lengthOf(params);
     if (needed <= params.capacity) return groupingProblem(params);
     return `cache_len + tokens (${needed}) must not exceed capacity (${params.capacity}): raise capacity`;
   }
 
   override repair(params: Params): Partial<Params> {
-    const needed = params.cache_len + params.tokens;
+    const needed = lengthOf(params);
     // What was drawn becomes spare room, so that repaired caches are not all exactly full.
     const room = needed > params.capacity ? { capacity: needed + (params.capacity % 4) } : {};
     return { ...repairGrouping(params), ...room };

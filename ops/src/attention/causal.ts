@@ -1,8 +1,9 @@
 /** What attention over a plain cache and over a paged one share: grouped heads, causal order and the window. */
 import { CONVENTIONS } from '@opdiff/harness/conventions';
 import { roundUp } from '@opdiff/harness/dtype';
-import { type ParamsOf, real, size } from '@opdiff/harness/params';
+import { type ParamsOf, real, type SizeParam, size } from '@opdiff/harness/params';
 import type { Lookup } from './attend.ts';
+import type { Span } from './profiles.ts';
 
 export const HEAD_DIM = size('elements of a head', {
   default: 64,
@@ -16,11 +17,38 @@ export const SCORE_SCALE = real('multiplies q·k', {
   range: 'positive',
 });
 
-export const CAUSAL_SIZES = {
-  tokens: size('queries', { default: 3, drawUpTo: 10, typical: [1] }),
-  heads: size('query heads', { default: 6, drawUpTo: 12, typical: [8, 16] }),
+/** While defaults are worked out, a size that waits on the asking one is missing. */
+type Sizes = Readonly<Record<string, number | undefined>>;
+
+const USUAL = { tokens: 3, cache_len: 10 };
+
+/** The lengths, whose defaults shrink to fit `roomOf`: the positions that the cache holds, if that is known. */
+export function causalLengths(roomOf: (sizes: Sizes) => number | undefined): Record<'tokens' | 'cache_len', SizeParam> {
+  const room = (sizes: Sizes, taken: number): number => (roomOf(sizes) ?? Infinity) - taken;
+  return {
+    tokens: size('queries', {
+      default: (sizes) => Math.max(1, Math.min(USUAL.tokens, room(sizes, sizes.cache_len ?? 0))),
+      drawUpTo: 10,
+      typical: [1],
+    }),
+    cache_len: size('positions before the first query', {
+      default: (sizes) => Math.max(0, Math.min(USUAL.cache_len, room(sizes, sizes.tokens ?? USUAL.tokens))),
+      min: 0,
+      drawUpTo: 140,
+      varying: true,
+    }),
+  };
+}
+
+/** The positions in use once the queries are in the cache. */
+export function lengthOf({ cache_len = USUAL.cache_len, tokens = USUAL.tokens }: Partial<typeof USUAL>): number {
+  return cache_len + tokens;
+}
+
+export const CAUSAL_HEADS = {
+  heads: size('query heads', { default: ({ kv_heads = 2 }) => 3 * kv_heads, drawUpTo: 12, typical: [8, 16] }),
   kv_heads: size('heads of the cache', {
-    default: ({ heads }) => (heads > 2 && heads % 2 === 0 ? 2 : 1),
+    default: ({ heads = 6 }) => (heads > 2 && heads % 2 === 0 ? 2 : 1),
     drawUpTo: 4,
     typical: [1, 2, 8],
   }),
@@ -28,7 +56,6 @@ export const CAUSAL_SIZES = {
 };
 
 export const CAUSAL_SETTINGS = {
-  cache_len: size('positions before the first query', { default: 10, min: 0, drawUpTo: 140, varying: true }),
   window: size('positions that a query sees, itself included; 0 for all', {
     default: 0,
     min: 0,
@@ -40,7 +67,7 @@ export const CAUSAL_SETTINGS = {
   cache_type: CONVENTIONS.cache_type,
 };
 
-export type CausalParams = ParamsOf<typeof CAUSAL_SIZES & typeof CAUSAL_SETTINGS>;
+export type CausalParams = ParamsOf<ReturnType<typeof causalLengths> & typeof CAUSAL_HEADS & typeof CAUSAL_SETTINGS>;
 
 export function groupingProblem({ heads, kv_heads }: CausalParams): string | undefined {
   if (heads % kv_heads === 0) return undefined;
@@ -58,6 +85,12 @@ export function causalWork({ tokens, heads, head_dim, cache_len, window }: Causa
 /** The first position that the query at `position` sees. */
 export function windowStart(position: number, window: number): number {
   return window > 0 ? Math.max(0, position - window + 1) : 0;
+}
+
+/** The positions that the last query sees. */
+export function lastSpan({ cache_len, tokens, window }: CausalParams): Span {
+  const last = cache_len + tokens - 1;
+  return { first: windowStart(last, window), last };
 }
 
 /** The rules of causal attention, apart so that a known fault can change one. */

@@ -1,17 +1,30 @@
 import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { choice, convention, flag, type ParamsOf, real, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { elements, uniform } from '@opdiff/harness/sources';
+import { ROPE_FAULTS } from './rope.faults.ts';
+import { ROPE_FAMILIES } from './rope.inputs.ts';
 import { rotate, rotationOf } from './rotate.ts';
 
 const params = {
   tokens: size('tokens', { default: 5, drawUpTo: 20, typical: [1] }),
   heads: size('heads', { default: 3, drawUpTo: 9, typical: [8, 16] }),
-  head_dim: size('elements of a head', { default: 64, min: 2, drawUpTo: 136, typical: [64, 80, 96, 128, 256, 512] }),
+  head_dim: size('elements of a head', {
+    default: ({ rotary_dim = 0 }) => Math.max(64, rotary_dim),
+    min: 2,
+    drawUpTo: 136,
+    typical: [64, 80, 96, 128, 256, 512],
+  }),
   rotary_dim: size('elements of a head that turn', {
-    default: ({ head_dim }) => head_dim - (head_dim % 2),
+    default: ({ head_dim = 64 }) => head_dim - (head_dim % 2),
     min: 2,
     drawUpTo: 136,
     typical: [16, 64, 128],
@@ -47,6 +60,8 @@ const operands = {
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
 
+const TAIL = { placement: 'tail', pairing: 'interleaved' } as const;
+
 export class Rope extends OpSpec<typeof params, Operands> {
   readonly name = 'rope';
   readonly formula =
@@ -57,18 +72,59 @@ export class Rope extends OpSpec<typeof params, Operands> {
   readonly operands = operands;
   override readonly usesTrig = true;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: {
-      about: 'unit-scale noise',
-      draw: ({ theta, rotary_dim }) => ({
-        x: uniform(-1, 1),
-        positions: elements((token) => 7 + token),
-        inv_freq: elements((pair) => theta ** ((-2 * pair) / rotary_dim)),
-      }),
-    },
-  };
+  readonly families: Record<string, Family<Params, Operands>> = ROPE_FAMILIES;
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    ...[false, true].map((inverse) => ({
+      why: 'the last 16 elements at position 37',
+      ...TAIL,
+      tokens: 1,
+      rotary_dim: 16,
+      inverse,
+      input: 'from_37',
+    })),
+    { why: 'one pair', tokens: 1, heads: 1, head_dim: 2 },
+    { why: 'an odd number of pairs, and one element over', head_dim: 7 },
+    { why: 'position 0 turns nothing', input: 'from_0' },
+    ...[2, 9, 65].map((tokens) => ({ why: 'tokens past a tile', tokens, head_dim: 6 })),
+    ...[80, 128, 256, 512].map((head_dim) => ({ why: 'a real head size', tokens: 2, head_dim, theta: 1e6 })),
+    { why: 'pairs just past a tile', tokens: 2, head_dim: 130 },
+    { why: 'part of a head turns, as in Qwen3.5', tokens: 2, head_dim: 256, rotary_dim: 64, theta: 1e7 },
+    {
+      why: 'the end of a head turns, as in DeepSeek-V4',
+      ...TAIL,
+      tokens: 2,
+      head_dim: 512,
+      rotary_dim: 64,
+      theta: 160_000,
+    },
+    { why: 'halves of the end of a head', head_dim: 40, rotary_dim: 12, placement: 'tail' },
+    { why: 'neighbours at the start of a head', head_dim: 40, rotary_dim: 12, pairing: 'interleaved' },
+    { why: 'neighbours in a whole head', pairing: 'interleaved' },
+    { why: 'a gain, on the elements that turn alone', head_dim: 32, rotary_dim: 16, gain: 1.2773 },
+    { why: 'a gain, turning back', ...TAIL, rotary_dim: 16, gain: 0.75, inverse: true },
+    { why: 'a small theta', theta: 100 },
+    { why: 'the table must be read', input: 'odd_table' },
+    { why: 'large elements beside small ones', input: 'outliers' },
+    { why: 'positions that 16-bit floats cannot hold', input: 'mid_context' },
+    { why: 'positions up to 131,072', theta: 1e6, input: 'long_context' },
+    { why: 'positions up to 131,072, turning back', ...TAIL, rotary_dim: 16, inverse: true, input: 'long_context' },
+    { why: 'the longest context of DeepSeek-V4', theta: 160_000, input: 'million' },
+    { why: 'more than 65,535 tokens', tokens: 65_537, heads: 1, head_dim: 2, input: 'from_0' },
+    { why: 'a prompt of Qwen3', level: 'full', tokens: 2049, heads: 16, head_dim: 128, theta: 1e6, input: 'from_0' },
+    {
+      why: 'a chunk of DeepSeek-V4',
+      level: 'full',
+      ...TAIL,
+      tokens: 33,
+      heads: 64,
+      head_dim: 512,
+      rotary_dim: 64,
+      input: 'long_context',
+    },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = ROPE_FAULTS;
 
   override problem({ head_dim, rotary_dim }: Params): string | undefined {
     if (rotary_dim % 2 !== 0) return `rotary_dim must be even, because elements turn in pairs, not ${rotary_dim}`;

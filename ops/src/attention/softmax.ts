@@ -2,12 +2,20 @@ import { operandRadius } from '@opdiff/harness/bounds/functions';
 import { softmaxWeights, weightRadius } from '@opdiff/harness/bounds/softmax';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
 import { bounded } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { type ParamsOf, real, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { uniform } from '@opdiff/harness/sources';
+import { constant, elements, uniform } from '@opdiff/harness/sources';
 import { valuesOf } from '@opdiff/harness/tensor';
+import { SOFTMAX_FAULTS } from './softmax.faults.ts';
 
 const params = {
   rows: size('rows', { default: 3, drawUpTo: 20, typical: [1] }),
@@ -25,6 +33,21 @@ const operands = {
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
 
+/** Each element from noise in ±4 and from where it is. */
+function byColumn(
+  about: string,
+  valueAt: (noise: number, col: number, cols: number, row: number) => number,
+): Family<Params, Operands> {
+  return {
+    about,
+    draw: ({ cols }) => ({
+      x: elements((index, stream) =>
+        valueAt(stream.uniform(index, -4, 4), index % cols, cols, Math.floor(index / cols)),
+      ),
+    }),
+  };
+}
+
 export class Softmax extends OpSpec<typeof params, Operands> {
   readonly name = 'softmax';
   readonly formula = 'y = exp(scale · x) / Σ exp(scale · x) over each row; −∞ masks an element';
@@ -34,10 +57,60 @@ export class Softmax extends OpSpec<typeof params, Operands> {
   readonly operands = operands;
 
   readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: { about: 'unit-scale noise', draw: () => ({ x: uniform(-4, 4) }) },
+    uniform: { about: 'elements in ±4', draw: () => ({ x: uniform(-4, 4) }) },
+    spread: { about: 'elements in ±100, so most weights are zero', draw: () => ({ x: uniform(-100, 100) }) },
+    high: { about: 'elements near 1,000, whose exponentials overflow', draw: () => ({ x: uniform(996, 1004) }) },
+    low: { about: 'elements near −1,000, whose exponentials are zero', draw: () => ({ x: uniform(-1004, -996) }) },
+    very_negative: {
+      ...byColumn('elements near −60,000, below a finite mask; every third is masked', (noise, col) =>
+        col % 3 === 1 ? -Infinity : noise - 60_000,
+      ),
+      // Beyond this, f32 keeps too little of the scaled scores' differences.
+      suits: ({ scale }) => scale <= 4,
+    },
+    flat: { about: 'all elements are equal', draw: () => ({ x: constant(3) }) },
+    rising: byColumn(
+      'elements rise, so the running maximum keeps moving',
+      (noise, col, cols) => (24 * col) / cols + noise / 4,
+    ),
+    dominant_last: byColumn('the last element takes all the mass', (noise, col, cols) =>
+      col === cols - 1 ? 0 : noise - 128,
+    ),
+    causal: byColumn('row r is masked after column r', (noise, col, _, row) => (col <= row ? noise : -Infinity)),
+    masked_start: byColumn('all is masked but the last eighth of a row, or its last 64 elements', (noise, col, cols) =>
+      col < cols - Math.min(64, Math.ceil(cols / 8)) ? -Infinity : noise,
+    ),
   };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'one element', rows: 1, cols: 1 },
+    ...[2, 3, 6, 7, 31, 32, 33, 63, 64, 255, 256, 257, 1023, 1024, 1040].map((cols) => ({
+      why: 'columns around a tile',
+      rows: 2,
+      cols,
+    })),
+    ...[9, 65].map((rows) => ({ why: 'rows past a tile', rows, cols: 8 })),
+    { why: 'a scale of its own', scale: 0.125 },
+    { why: 'the maximum must be scaled too', scale: 2.5, input: 'high' },
+    { why: 'most exponentials underflow', cols: 300, input: 'spread' },
+    { why: 'exponentials overflow unless the maximum is taken off', input: 'high' },
+    { why: 'the maximum must not start at zero', input: 'low' },
+    { why: 'masks and the first maximum must be below every score', cols: 33, input: 'very_negative' },
+    { why: 'scaled scores below the lowest f16', cols: 33, scale: 2, input: 'very_negative' },
+    { why: 'a sum of equal terms, past where f16 stops counting', rows: 1, cols: 4100, input: 'flat' },
+    { why: 'the maximum rises from tile to tile', cols: 600, input: 'rising' },
+    { why: 'the dominant element comes last', cols: 1025, input: 'dominant_last' },
+    { why: 'a causal mask', rows: 9, cols: 40, input: 'causal' },
+    { why: 'whole tiles are masked first', cols: 300, input: 'masked_start' },
+    { why: 'a long row whose few open elements show subtle faults', rows: 1, cols: 8200, input: 'masked_start' },
+    { why: 'more than 8,192 columns', rows: 1, cols: 8200 },
+    { why: 'more than 65,535 rows', rows: 65_537, cols: 2 },
+    { why: 'the vocabulary of Qwen3.5', level: 'full', rows: 2, cols: 248_320 },
+    { why: 'that vocabulary, mostly masked', level: 'full', rows: 2, cols: 248_320, input: 'masked_start' },
+    { why: 'the scores of a prompt', level: 'full', rows: 1025, cols: 1025, scale: 0.125, input: 'causal' },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = SOFTMAX_FAULTS;
 
   reference(inputs: InputsOf<Operands>, { rows, cols, scale }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     const x = valuesOf(inputs.x);

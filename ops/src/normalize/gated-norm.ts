@@ -1,11 +1,23 @@
 import { operandRadius, silu, siluRadius } from '@opdiff/harness/bounds/functions';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import type { Bounded } from '@opdiff/harness/expected';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import type { ParamsOf } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
 import { uniform } from '@opdiff/harness/sources';
-import { valuesOf } from '@opdiff/harness/tensor';
+import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+import { extremes } from '../pointwise/pointwise.ts';
+import { sigmoidFaults } from '../pointwise/sigmoid.faults.ts';
+import { NORM_CASES, normFamilies } from './norm.cases.ts';
+import { MEAN_MISTAKES, normFaults } from './norm.faults.ts';
 import { EPS, multiplyBy, NORM_SIZES, normalizeRows, rootMeanSquare } from './normalize.ts';
 
 const params = {
@@ -23,6 +35,11 @@ const operands = {
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
 
+function weightsOf(inputs: InputsOf<Operands>, arithmetic: Arithmetic): Bounded {
+  const value = valuesOf(inputs.weight);
+  return { value, radius: value.map((weight) => operandRadius(weight, arithmetic)) };
+}
+
 export class GatedNorm extends OpSpec<typeof params, Operands> {
   readonly name = 'gated_norm';
   readonly formula = 'y = x / √(mean(x²) + eps) · weight · silu(gate)';
@@ -32,20 +49,45 @@ export class GatedNorm extends OpSpec<typeof params, Operands> {
   override readonly usesTrig = true;
 
   readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: {
-      about: 'unit-scale noise',
-      draw: () => ({ x: uniform(-2, 2), gate: uniform(-6, 6), weight: uniform(-2, 2) }),
+    ...normFamilies<Params, Operands>(
+      (x) => ({ x, gate: uniform(-6, 6), weight: uniform(-2, 2) }),
+      ({ eps }) => Math.sqrt(eps),
+    ),
+    extremes: {
+      about: 'gates at which an exponential overflows',
+      draw: () => ({ x: uniform(-2, 2), gate: extremes, weight: uniform(-2, 2) }),
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [...NORM_CASES, { why: 'exponentials overflow', input: 'extremes' }];
 
-  reference(inputs: InputsOf<Operands>, { cols, eps }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const weight = valuesOf(inputs.weight);
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    ...normFaults(rootMeanSquare, MEAN_MISTAKES),
+    ...sigmoidFaults<Params, InputsOf<Operands>>(({ gate }) => valuesOf(gate)),
+    {
+      name: 'gate-before-norm',
+      class: 'formula',
+      looksLike: 'x is gated before it is normalized',
+      outputs: ({ inputs, params, arithmetic }) => {
+        const gate = valuesOf(inputs.gate);
+        const gated = valuesOf(inputs.x).map((value, index) => value * silu(gate[index]));
+        const normalized = normalizeRows(gated, params.cols, rootMeanSquare(params), arithmetic);
+        return { y: multiplyBy(normalized, weightsOf(inputs, arithmetic), arithmetic) };
+      },
+    },
+    {
+      name: 'weight-from-one',
+      class: 'formula',
+      looksLike: 'the result is scaled by 1 + weight',
+      outputs: ({ inputs, reference }) =>
+        reference({ inputs: { weight: mapValues(inputs.weight, (weight) => 1 + weight) } }),
+    },
+  ];
+
+  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     const gate = valuesOf(inputs.gate);
-    const weights = { value: weight, radius: weight.map((each) => operandRadius(each, arithmetic)) };
     const gates = { value: gate.map(silu), radius: gate.map((each) => siluRadius(each, arithmetic)) };
-    const normalized = normalizeRows(valuesOf(inputs.x), cols, rootMeanSquare(cols, eps), arithmetic);
-    return { y: multiplyBy(multiplyBy(normalized, weights, arithmetic), gates, arithmetic) };
+    const normalized = normalizeRows(valuesOf(inputs.x), params.cols, rootMeanSquare(params), arithmetic);
+    return { y: multiplyBy(multiplyBy(normalized, weightsOf(inputs, arithmetic), arithmetic), gates, arithmetic) };
   }
 }

@@ -1,10 +1,18 @@
 import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { choice, type ParamsOf } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { uniform } from '@opdiff/harness/sources';
 import { valuesOf } from '@opdiff/harness/tensor';
+import { NORM_CASES, normFamilies } from './norm.cases.ts';
+import { normFaults } from './norm.faults.ts';
 import { EPS, NORM_SIZES, normalizeRows, type SquaredDivisor } from './normalize.ts';
 
 const params = {
@@ -21,6 +29,10 @@ const operands = {
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
 
+function divisorOf({ eps, eps_mode }: Params): SquaredDivisor {
+  return (squares) => (eps_mode === 'inside' ? squares + eps : Math.max(squares, eps * eps));
+}
+
 export class L2Norm extends OpSpec<typeof params, Operands> {
   readonly name = 'l2_norm';
   readonly formula = 'inside: y = x / √(Σx² + eps); floor: y = x / max(√Σx², eps)';
@@ -28,14 +40,37 @@ export class L2Norm extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: { about: 'unit-scale noise', draw: () => ({ x: uniform(-2, 2) }) },
-  };
+  readonly families: Record<string, Family<Params, Operands>> = normFamilies<Params, Operands>(
+    (x) => ({ x }),
+    (params) => Math.sqrt(divisorOf(params)(0) / params.cols),
+  );
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    ...NORM_CASES,
+    { why: 'a floor that is never reached', eps_mode: 'floor', cols: 128 },
+    { why: 'rows on either side of the floor', eps_mode: 'floor', eps: 0.01, input: 'tiny' },
+    { why: 'rows on either side of a small floor', eps_mode: 'floor', input: 'tiny' },
+    { why: 'only the floor keeps a zero row finite', eps_mode: 'floor', input: 'zeros' },
+  ];
 
-  reference(inputs: InputsOf<Operands>, { cols, eps, eps_mode }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const divisor: SquaredDivisor = (squares) => (eps_mode === 'inside' ? squares + eps : Math.max(squares, eps * eps));
-    return { y: normalizeRows(valuesOf(inputs.x), cols, divisor, arithmetic) };
+  override readonly faults: FaultOf<Params, Operands>[] = normFaults(divisorOf, [
+    { name: 'eps-dropped', class: 'param ignored', looksLike: 'eps is left out', divisor: (_, total) => total },
+    {
+      name: 'other-eps-mode',
+      class: 'param ignored',
+      looksLike: 'eps inside the root and eps as a floor are mixed up',
+      divisor: (_, total, params) =>
+        divisorOf({ ...params, eps_mode: params.eps_mode === 'inside' ? 'floor' : 'inside' })(total),
+    },
+    {
+      name: 'mean-for-sum',
+      class: 'formula',
+      looksLike: 'the sum of squares is divided by cols, as in rms_norm',
+      divisor: (_, total, { cols }, right) => right(total / cols),
+    },
+  ]);
+
+  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
+    return { y: normalizeRows(valuesOf(inputs.x), params.cols, divisorOf(params), arithmetic) };
   }
 }

@@ -9,8 +9,9 @@ import {
 } from '@opdiff/harness/bounds/functions';
 import { sum, sumRadius } from '@opdiff/harness/bounds/sum';
 import { TINY } from '@opdiff/harness/bounds/units';
+import type { FloatType } from '@opdiff/harness/dtype';
 import { type Bounded, bounded } from '@opdiff/harness/expected';
-import { real, size } from '@opdiff/harness/params';
+import { type ParamsOf, real, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
 
 export const NORM_SIZES = {
@@ -24,10 +25,12 @@ export const EPS = real('keeps the divisor above zero', {
   range: 'not negative',
 });
 
-/** The square of what a row is divided by, from the sum of its squares. It never falls as that sum rises. */
-export type SquaredDivisor = (squares: number, row: Float64Array) => number;
+export type NormParams = ParamsOf<typeof NORM_SIZES> & { readonly eps: number; readonly act_type: FloatType };
 
-export function rootMeanSquare(cols: number, eps: number): SquaredDivisor {
+/** The square of what a row is divided by, from the sum of its squares. It never falls as that sum rises. */
+export type SquaredDivisor = (squares: number) => number;
+
+export function rootMeanSquare({ cols, eps }: NormParams): SquaredDivisor {
   return (squares) => squares / cols + eps;
 }
 
@@ -45,8 +48,8 @@ function factorError(
     radius += rounding * (2 * Math.abs(row[i]) + rounding) + TINY;
   }
   if (overflowsAccumulator(total + radius, arithmetic)) return Infinity;
-  const squared = divisor(total, row);
-  const moved = Math.max(divisor(total + radius, row) - squared, squared - divisor(Math.max(total - radius, 0), row));
+  const squared = divisor(total);
+  const moved = Math.max(divisor(total + radius) - squared, squared - divisor(Math.max(total - radius, 0)));
   // Taking the mean is a quotient; eps and its addition round once each.
   return inverseRootError(squared, moved + squared * (QUOTIENT_ERROR + 2 * accumulatorError(arithmetic)));
 }
@@ -57,7 +60,7 @@ export function normalizeRows(x: Float64Array, cols: number, divisor: SquaredDiv
   for (let start = 0; start < x.length; start += cols) {
     const row = x.subarray(start, start + cols);
     for (let i = 0; i < cols; i++) squares[i] = row[i] * row[i];
-    const factor = 1 / Math.sqrt(divisor(sum(squares), row));
+    const factor = 1 / Math.sqrt(divisor(sum(squares)));
     const error = arithmetic.valuesOnly ? 0 : factorError(row, squares, divisor, arithmetic);
     const factorRadius = factor * error + operandRadius(factor, arithmetic);
     for (let i = 0; i < cols; i++) {

@@ -1,12 +1,21 @@
 import { operandRadius } from '@opdiff/harness/bounds/functions';
 import { U } from '@opdiff/harness/bounds/units';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { flag, type ParamsOf, real } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
 import { uniform } from '@opdiff/harness/sources';
-import { valuesOf } from '@opdiff/harness/tensor';
+import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+import { NORM_CASES, normFamilies } from './norm.cases.ts';
+import { MEAN_MISTAKES, normFaults } from './norm.faults.ts';
 import { EPS, multiplyBy, NORM_SIZES, normalizeRows, rootMeanSquare } from './normalize.ts';
 
 const params = {
@@ -35,18 +44,50 @@ export class RmsNorm extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: { about: 'unit-scale noise', draw: () => ({ x: uniform(-2, 2), weight: uniform(-2, 2) }) },
-  };
+  readonly families: Record<string, Family<Params, Operands>> = normFamilies<Params, Operands>(
+    (x) => ({ x, weight: uniform(-2, 2) }),
+    ({ eps }) => Math.sqrt(eps),
+  );
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    ...NORM_CASES,
+    { why: 'weights count from 1, as in Qwen3.5', cols: 256, weight_offset: 1 },
+    { why: 'an offset is a number, not a switch', weight_offset: 0.5 },
+    { why: 'no weight, as for the heads of DeepSeek-V4', rows: 4, cols: 512, has_weight: false },
+    { why: 'with no weight the offset does not count', has_weight: false, weight_offset: 0.5 },
+  ];
 
-  reference(
-    inputs: InputsOf<Operands>,
-    { cols, eps, weight_offset }: Params,
-    arithmetic: Arithmetic,
-  ): OutputsOf<Operands> {
-    const y = normalizeRows(valuesOf(inputs.x), cols, rootMeanSquare(cols, eps), arithmetic);
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    ...normFaults(rootMeanSquare, MEAN_MISTAKES),
+    {
+      name: 'weight-ignored',
+      class: 'formula',
+      looksLike: 'the weight is left out',
+      outputs: ({ reference }) => reference({ inputs: { weight: undefined }, params: { has_weight: false } }),
+    },
+    {
+      name: 'offset-always-one',
+      class: 'param ignored',
+      looksLike: 'the result is scaled by 1 + weight, whatever weight_offset is',
+      outputs: ({ reference }) => reference({ params: { weight_offset: 1 } }),
+    },
+    {
+      name: 'mean-taken-off',
+      class: 'formula',
+      looksLike: "the row's mean is taken off first, as in a layer norm",
+      outputs: ({ inputs, params: { rows, cols }, reference }) => {
+        const means = new Float64Array(rows);
+        for (const [index, value] of valuesOf(inputs.x).entries()) means[Math.floor(index / cols)] += value / cols;
+        return reference({
+          inputs: { x: mapValues(inputs.x, (value, index) => value - means[Math.floor(index / cols)]) },
+        });
+      },
+    },
+  ];
+
+  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
+    const { cols, weight_offset } = params;
+    const y = normalizeRows(valuesOf(inputs.x), cols, rootMeanSquare(params), arithmetic);
     if (inputs.weight === undefined) return { y };
     const weight = valuesOf(inputs.weight);
     const value = weight.map((each) => weight_offset + each);

@@ -1,14 +1,24 @@
+import { sigmoid } from '@opdiff/harness/bounds/functions';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
-import { choice, type ParamsOf, size } from '@opdiff/harness/params';
+import { choice, type ParamsOf } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { uniform } from '@opdiff/harness/sources';
+import { uniform, wideRange } from '@opdiff/harness/sources';
 import { valuesOf } from '@opdiff/harness/tensor';
-import { CURVES } from './curves.ts';
+import { CURVES, geluArgument } from './curves.ts';
+import { COUNT, COUNT_CASES, extremes } from './pointwise.ts';
+import { sigmoidFaults } from './sigmoid.faults.ts';
 
 const params = {
-  count: size('elements', { default: 257, drawUpTo: 4100, typical: [2048, 3072, 3584] }),
+  count: COUNT,
   curve: choice('the function', ['gelu_tanh', 'gelu_erf', 'silu']),
   act_type: CONVENTIONS.act_type,
   in_place: CONVENTIONS.in_place,
@@ -21,6 +31,12 @@ const operands = {
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
 
+/** Another function where `curve` is asked for. */
+function instead(curve: Params['curve'], wrong: (x: number) => number): FaultOf<Params, Operands>['outputs'] {
+  return ({ inputs, params, reference }) =>
+    params.curve === curve ? { y: { ...reference().y, value: valuesOf(inputs.x).map(wrong) } } : undefined;
+}
+
 export class Activation extends OpSpec<typeof params, Operands> {
   readonly name = 'activation';
   readonly formula =
@@ -32,10 +48,50 @@ export class Activation extends OpSpec<typeof params, Operands> {
   override readonly usesTrig = true;
 
   readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: { about: 'unit-scale noise', draw: () => ({ x: uniform(-6, 6) }) },
+    uniform: { about: 'elements in ±6', draw: () => ({ x: uniform(-6, 6) }) },
+    extremes: { about: 'elements at which an exponential overflows', draw: () => ({ x: extremes }) },
+    wide_range: { about: 'sizes from 2⁻¹² to 2¹²', draw: () => ({ x: wideRange(-12, 12) }) },
   };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    ...COUNT_CASES,
+    ...params.curve.values.flatMap((curve) => [
+      { why: 'the whole bend of the curve', curve, count: 1025 },
+      { why: 'exponentials overflow', curve, count: 64, input: 'extremes' },
+      { why: 'elements near zero and far from it', curve, input: 'wide_range' },
+    ]),
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    ...sigmoidFaults<Params, InputsOf<Operands>>(({ x }, { curve }) => {
+      if (curve === 'gelu_erf') return undefined;
+      return curve === 'silu' ? valuesOf(x) : valuesOf(x).map(geluArgument);
+    }),
+    {
+      name: 'tanh-for-erf',
+      class: 'param ignored',
+      looksLike: 'gelu_erf is computed by the tanh formula',
+      outputs: instead('gelu_erf', CURVES.gelu_tanh.value),
+    },
+    {
+      name: 'erf-for-tanh',
+      class: 'param ignored',
+      looksLike: 'gelu_tanh is computed by erf',
+      outputs: instead('gelu_tanh', CURVES.gelu_erf.value),
+    },
+    {
+      name: 'quick-gelu',
+      class: 'formula',
+      looksLike: 'gelu_tanh is computed as x·σ(1.702·x)',
+      outputs: instead('gelu_tanh', (x) => x * sigmoid(1.702 * x)),
+    },
+    {
+      name: 'erf-unscaled',
+      class: 'formula',
+      looksLike: 'erf is given x instead of x/√2',
+      outputs: instead('gelu_erf', (x) => CURVES.gelu_erf.value(Math.SQRT2 * x) / Math.SQRT2),
+    },
+  ];
 
   reference(inputs: InputsOf<Operands>, { curve }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     const x = valuesOf(inputs.x);

@@ -1,15 +1,23 @@
-import { operandRadius, productRadius, silu, siluRadius } from '@opdiff/harness/bounds/functions';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { bounded } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, real, size } from '@opdiff/harness/params';
+import { type ParamsOf, real } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
 import { uniform } from '@opdiff/harness/sources';
+import type { Tensor } from '@opdiff/harness/tensor';
 import { valuesOf } from '@opdiff/harness/tensor';
+import { COUNT, COUNT_CASES, extremes, swiglu } from './pointwise.ts';
+import { sigmoidFaults } from './sigmoid.faults.ts';
 
 const params = {
-  count: size('elements', { default: 257, drawUpTo: 4100, typical: [2048, 3072, 3584] }),
+  count: COUNT,
   limit: real('the largest gate, and the largest size of up', { default: 10, draws: [0.75, 3, 7], range: 'positive' }),
   act_type: CONVENTIONS.act_type,
 };
@@ -22,6 +30,23 @@ const operands = {
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
 
+function clamped(operand: Tensor, low: number, high: number): Float64Array {
+  return valuesOf(operand).map((value) => Math.min(Math.max(value, low), high));
+}
+
+/** The lowest and highest value that an operand keeps, in limits. */
+type Range = readonly [low: number, high: number];
+
+function withClamps(gate: Range, up: Range): FaultOf<Params, Operands>['outputs'] {
+  return ({ inputs, params: { limit }, arithmetic }) => ({
+    y: swiglu(
+      clamped(inputs.gate, gate[0] * limit, gate[1] * limit),
+      clamped(inputs.up, up[0] * limit, up[1] * limit),
+      arithmetic,
+    ),
+  });
+}
+
 export class ClampedSwiglu extends OpSpec<typeof params, Operands> {
   readonly name = 'clamped_swiglu';
   readonly formula = 'y = silu(min(gate, limit)) · clamp(up, −limit, limit)';
@@ -31,21 +56,64 @@ export class ClampedSwiglu extends OpSpec<typeof params, Operands> {
   override readonly usesTrig = true;
 
   readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: { about: 'unit-scale noise', draw: () => ({ gate: uniform(-15, 15), up: uniform(-15, 15) }) },
+    uniform: {
+      about: 'a third of each operand is past the limit',
+      draw: ({ limit }) => {
+        // The product of two such operands still fits in f16.
+        const reach = Math.min(1.5 * limit, 250);
+        return { gate: uniform(-reach, reach), up: uniform(-reach, reach) };
+      },
+    },
+    small: { about: 'operands in ±2', draw: () => ({ gate: uniform(-2, 2), up: uniform(-2, 2) }) },
+    extremes: {
+      about: 'gates at which an exponential overflows',
+      draw: () => ({ gate: extremes, up: uniform(-20, 20) }),
+    },
   };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    ...COUNT_CASES,
+    { why: 'nothing reaches the limit', input: 'small' },
+    { why: 'a low limit, below which silu is far from flat', limit: 0.75 },
+    { why: 'the gate has no lower clamp', count: 64, input: 'extremes' },
+    { why: 'a limit so high that exponentials overflow', count: 64, limit: 100, input: 'extremes' },
+  ];
 
-  reference(inputs: InputsOf<Operands>, { count, limit }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const gates = valuesOf(inputs.gate);
-    const ups = valuesOf(inputs.up);
-    const y = bounded(count);
-    for (let i = 0; i < count; i++) {
-      const gate = Math.min(gates[i], limit);
-      const up = Math.min(Math.max(ups[i], -limit), limit);
-      y.value[i] = silu(gate) * up;
-      y.radius[i] = productRadius(silu(gate), siluRadius(gate, arithmetic), up, operandRadius(up, arithmetic));
-    }
-    return { y };
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    ...sigmoidFaults<Params, InputsOf<Operands>>(({ gate }, { limit }) => clamped(gate, -Infinity, limit)),
+    {
+      name: 'operands-swapped',
+      class: 'formula',
+      looksLike: 'silu is applied to up instead of gate',
+      outputs: ({ inputs, reference }) => reference({ inputs: { gate: inputs.up, up: inputs.gate } }),
+    },
+    {
+      name: 'gate-clamped-below',
+      class: 'formula',
+      looksLike: 'the gate is clamped from below too',
+      outputs: withClamps([-1, 1], [-1, 1]),
+    },
+    {
+      name: 'gate-not-clamped',
+      class: 'param ignored',
+      looksLike: 'the gate is not clamped',
+      outputs: withClamps([-Infinity, Infinity], [-1, 1]),
+    },
+    {
+      name: 'up-clamped-above-only',
+      class: 'formula',
+      looksLike: 'up is not clamped from below',
+      outputs: withClamps([-Infinity, 1], [-Infinity, 1]),
+    },
+    {
+      name: 'limit-ignored',
+      class: 'param ignored',
+      looksLike: 'nothing is clamped',
+      outputs: ({ reference }) => reference({ params: { limit: Infinity } }),
+    },
+  ];
+
+  reference(inputs: InputsOf<Operands>, { limit }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
+    return { y: swiglu(clamped(inputs.gate, -Infinity, limit), clamped(inputs.up, -limit, limit), arithmetic) };
   }
 }

@@ -27,7 +27,7 @@ function normalShare(x: number): number {
 }
 
 /** ½·(1 + tanh z) is σ(2z). This is 2z. */
-function geluArgument(x: number): number {
+export function geluArgument(x: number): number {
   return 2 * Math.sqrt(2 / Math.PI) * (x + 0.044715 * x ** 3);
 }
 

@@ -7,13 +7,22 @@ import {
 } from '@opdiff/harness/bounds/functions';
 import { TINY } from '@opdiff/harness/bounds/units';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { bounded } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { choice, type ParamsOf, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { uniform } from '@opdiff/harness/sources';
+import { uniform, wideRange } from '@opdiff/harness/sources';
+import type { Tensor } from '@opdiff/harness/tensor';
 import { valuesOf } from '@opdiff/harness/tensor';
+import { extremes, swiglu } from './pointwise.ts';
+import { sigmoidFaults } from './sigmoid.faults.ts';
 
 const params = {
   rows: size('rows', { default: 3, drawUpTo: 40, typical: [1] }),
@@ -70,6 +79,14 @@ const OPERATIONS: Readonly<Record<Params['operation'], Operation>> = {
   },
 };
 
+/** b, repeated to the size of a. */
+function spread(b: Tensor, { rows, cols, broadcast }: Params): Float64Array {
+  const values = valuesOf(b);
+  return new Float64Array(rows * cols).map(
+    (_, i) => values[broadcast === 'column' ? Math.floor(i / cols) : i % values.length],
+  );
+}
+
 export class Elementwise extends OpSpec<typeof params, Operands> {
   readonly name = 'elementwise';
   readonly formula =
@@ -80,25 +97,75 @@ export class Elementwise extends OpSpec<typeof params, Operands> {
   override readonly usesTrig = true;
 
   readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: { about: 'unit-scale noise', draw: () => ({ a: uniform(-2, 2), b: uniform(-4, 4) }) },
+    uniform: { about: 'a in ±2 and b in ±4', draw: () => ({ a: uniform(-2, 2), b: uniform(-4, 4) }) },
+    wide_range: { about: 'sizes from 2⁻¹² to 2⁷', draw: () => ({ a: wideRange(-12, 7), b: wideRange(-12, 7) }) },
+    extremes: {
+      about: 'values of b at which an exponential overflows',
+      draw: () => ({ a: uniform(-2, 2), b: extremes }),
+    },
   };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'one element', rows: 1, cols: 1 },
+    ...[3, 63, 64, 257, 1024, 1040].map((cols) => ({ why: 'columns around a tile', rows: 1, cols })),
+    ...params.operation.values.flatMap((operation) =>
+      params.broadcast.values.map((broadcast) => ({
+        why: 'each operation, with each broadcast',
+        rows: 5,
+        cols: 7,
+        operation,
+        broadcast,
+      })),
+    ),
+    { why: 'a square hides no mix-up of the axes', rows: 6, cols: 6, broadcast: 'column' },
+    { why: 'a bias on a real width', rows: 3, cols: 1024, broadcast: 'row' },
+    { why: 'a gate for each head', rows: 8, cols: 256, operation: 'gate', broadcast: 'column' },
+    { why: 'small elements beside large ones', input: 'wide_range' },
+    { why: 'exponentials overflow', operation: 'gate', input: 'extremes' },
+    { why: 'more than 8,192 columns', rows: 2, cols: 8200, broadcast: 'row' },
+    { why: 'more than 65,535 rows', rows: 65_537, cols: 2, operation: 'multiply', broadcast: 'column' },
+    { why: 'more than 65,535 workgroups of 64', level: 'full', rows: 1025, cols: 4096 },
+    { why: 'indices past 2²⁴, divided by an odd width', level: 'full', rows: 2_400_000, cols: 7, broadcast: 'row' },
+  ];
 
-  reference(
-    inputs: InputsOf<Operands>,
-    { rows, cols, operation, broadcast }: Params,
-    arithmetic: Arithmetic,
-  ): OutputsOf<Operands> {
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    ...sigmoidFaults<Params, InputsOf<Operands>>(({ b }, params) =>
+      params.operation === 'gate' ? spread(b, params) : undefined,
+    ),
+    {
+      name: 'silu-for-sigmoid',
+      class: 'formula',
+      looksLike: 'a is multiplied by silu(b) instead of σ(b)',
+      outputs: ({ inputs, params, arithmetic }) =>
+        params.operation === 'gate'
+          ? { y: swiglu(spread(inputs.b, params), valuesOf(inputs.a), arithmetic) }
+          : undefined,
+    },
+    {
+      name: 'column-as-row',
+      class: 'strides',
+      looksLike: 'a column of b is repeated as if it were a row',
+      outputs: ({ params, reference }) =>
+        params.broadcast === 'column' ? reference({ params: { broadcast: 'row' } }) : undefined,
+    },
+    {
+      name: 'broadcast-ignored',
+      class: 'strides',
+      looksLike: 'b is read as if it were as large as a',
+      outputs: ({ params: { rows, cols, broadcast }, memory, reference }) => {
+        if (broadcast === 'none') return undefined;
+        const b = { dtype: 'f64', shape: [rows, cols], data: memory('b', 0, rows * cols) } as const;
+        return reference({ inputs: { b }, params: { broadcast: 'none' } });
+      },
+    },
+  ];
+
+  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     const a = valuesOf(inputs.a);
-    const b = valuesOf(inputs.b);
-    const { value, radius } = OPERATIONS[operation];
-    const y = bounded(rows * cols);
-    for (let i = 0; i < a.length; i++) {
-      const other = b[broadcast === 'column' ? Math.floor(i / cols) : i % b.length];
-      y.value[i] = value(a[i], other);
-      y.radius[i] = radius(a[i], other, arithmetic);
-    }
-    return { y };
+    const b = spread(inputs.b, params);
+    const { value, radius } = OPERATIONS[params.operation];
+    return {
+      y: { value: a.map((each, i) => value(each, b[i])), radius: a.map((each, i) => radius(each, b[i], arithmetic)) },
+    };
   }
 }

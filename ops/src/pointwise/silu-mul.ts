@@ -1,6 +1,5 @@
-import { operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
+import { sigmoid } from '@opdiff/harness/bounds/functions';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { bounded } from '@opdiff/harness/expected';
 import {
   type EdgeCase,
   type Family,
@@ -10,13 +9,16 @@ import {
   type OutputsOf,
 } from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
+import type { ParamsOf } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { oneOf, uniform } from '@opdiff/harness/sources';
+import { uniform, wideRange } from '@opdiff/harness/sources';
 import { valuesOf } from '@opdiff/harness/tensor';
+import { CURVES } from './curves.ts';
+import { COUNT, COUNT_CASES, extremes, swiglu } from './pointwise.ts';
+import { sigmoidFaults } from './sigmoid.faults.ts';
 
 const params = {
-  count: size('elements', { default: 257, drawUpTo: 4100, typical: [3072, 3584] }),
+  count: COUNT,
   act_type: CONVENTIONS.act_type,
 };
 type Params = ParamsOf<typeof params>;
@@ -28,47 +30,74 @@ const operands = {
 } satisfies OperandTable<Params>;
 type Operands = typeof operands;
 
+/** Another function of the gate, within the error of a sigmoid as a share of both operands. */
+function withCurve(curve: (gate: number) => number): FaultOf<Params, Operands>['outputs'] {
+  return ({ inputs, arithmetic }) => {
+    const gate = valuesOf(inputs.gate);
+    const up = valuesOf(inputs.up);
+    const { radius } = swiglu(
+      gate.map((each) => 1 + Math.abs(each)),
+      up,
+      arithmetic,
+    );
+    return { y: { value: gate.map((each, i) => curve(each) * up[i]), radius } };
+  };
+}
+
 export class SiluMul extends OpSpec<typeof params, Operands> {
   readonly name = 'silu_mul';
   readonly formula = 'y = gate · σ(gate) · up';
-  readonly bound = '|y|·u·(12 + 8·(1 + |gate|)·σ(−gate)), plus flushed subnormals';
+  readonly bound =
+    '|y|·u·(12 + 8·(1 + |gate|)·σ(−gate)), plus 4u·|gate·up| for a sigmoid made from tanh (on a GPU, 5e-6·|gate·up| more)';
   readonly params = params;
   readonly operands = operands;
+  override readonly usesTrig = true;
 
   readonly families: Record<string, Family<Params, Operands>> = {
     uniform: { about: 'gates in ±6', draw: () => ({ gate: uniform(-6, 6), up: uniform(-2, 2) }) },
     extremes: {
-      about: 'gates at which an exponential overflows f16 or f32',
-      draw: () => ({ gate: oneOf([0, 11, -11, 44, -44, 89, -89, 1000, -1000]), up: uniform(-2, 2) }),
+      about: 'gates at which an exponential overflows',
+      draw: () => ({ gate: extremes, up: uniform(-2, 2) }),
     },
+    wide_range: { about: 'sizes from 2⁻¹² to 2⁷', draw: () => ({ gate: wideRange(-12, 7), up: wideRange(-12, 7) }) },
   };
 
   readonly cases: EdgeCase<Params>[] = [
-    ...[1, 3, 63, 64, 65, 255, 256, 257].map((count) => ({ why: 'around a tile', count })),
+    ...COUNT_CASES,
     { why: 'exponentials overflow', count: 64, input: 'extremes' },
+    { why: 'gates near zero and far from it', count: 512, input: 'wide_range' },
+    { why: 'indices past 2²⁴, and more than 65,535 workgroups of 256', level: 'full', count: 2 ** 24 + 3 },
   ];
 
   override readonly faults: FaultOf<Params, Operands>[] = [
+    ...sigmoidFaults<Params, InputsOf<Operands>>(({ gate }) => valuesOf(gate)),
     {
       name: 'operands-swapped',
       class: 'formula',
       looksLike: 'silu is applied to up instead of gate',
       outputs: ({ inputs, reference }) => reference({ inputs: { gate: inputs.up, up: inputs.gate } }),
     },
+    {
+      name: 'sigmoid-for-silu',
+      class: 'formula',
+      looksLike: 'up is multiplied by σ(gate) alone',
+      outputs: withCurve(sigmoid),
+    },
+    {
+      name: 'gelu-for-silu',
+      class: 'formula',
+      looksLike: 'the gate goes through GELU',
+      outputs: withCurve(CURVES.gelu_tanh.value),
+    },
+    {
+      name: 'sigmoid-negated',
+      class: 'formula',
+      looksLike: "the sigmoid's exponential lacks its minus sign",
+      outputs: withCurve((gate) => gate * sigmoid(-gate)),
+    },
   ];
 
-  reference(inputs: InputsOf<Operands>, { count }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const gate = valuesOf(inputs.gate);
-    const up = valuesOf(inputs.up);
-    const { relative } = operandRounding(arithmetic);
-    const y = bounded(count);
-    for (let i = 0; i < count; i++) {
-      const sigmoid = 1 / (1 + Math.exp(-gate[i]));
-      const sensitivity = (1 + Math.abs(gate[i])) * (1 - sigmoid);
-      const flushed = 2 * TINY * (1 + Math.abs(gate[i])) * (1 + Math.abs(up[i]));
-      y.value[i] = gate[i] * sigmoid * up[i];
-      y.radius[i] = Math.abs(y.value[i]) * (U * (12 + 8 * sensitivity) + relative * (2 + sensitivity)) + flushed;
-    }
-    return { y };
+  reference(inputs: InputsOf<Operands>, _: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
+    return { y: swiglu(valuesOf(inputs.gate), valuesOf(inputs.up), arithmetic) };
   }
 }

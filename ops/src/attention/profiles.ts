@@ -1,0 +1,131 @@
+/** The input families that the three attentions share, as shapes of the scores. Element 0 of q and k sets the shape. */
+import { FORMATS, roundTo } from '@opdiff/harness/float';
+import type { Family } from '@opdiff/harness/op-spec';
+import type { Stream } from '@opdiff/harness/random';
+import { elements, type Source, UNUSED } from '@opdiff/harness/sources';
+
+/** The positions that the last query sees. */
+export interface Span {
+  readonly first: number;
+  readonly last: number;
+}
+
+interface Sizes {
+  readonly head_dim: number;
+  readonly scale: number;
+}
+
+export interface Profile {
+  readonly about: string;
+  /** Added to every score, and to the sinks. */
+  readonly level?: number;
+  /** Added to the score of one position. */
+  bias?(position: number, span: Span): number;
+  /** How many leading elements of q are not zero. Default: all. */
+  readonly queryWidth?: number;
+  /** The range of the values. Default: ±1. */
+  readonly values?: readonly [low: number, high: number];
+}
+
+/** A lead that leaves nothing of the other keys in f32. */
+const LEAD = 128;
+
+export const UNIFORM: Profile = { about: 'scores of about unit size, and sinks that hold about half the mass' };
+
+export const PROFILES: Readonly<Record<string, Profile>> = {
+  uniform: UNIFORM,
+  rising: {
+    about: 'scores rise with the position, so the running maximum keeps moving',
+    bias: (position, { first, last }) => (12 * (Math.max(position, first) - last)) / (last - first + 1),
+  },
+  dominant_first: {
+    about: 'the first key takes all the mass',
+    bias: (position, { first }) => (position === first ? 0 : -LEAD),
+  },
+  dominant_last: {
+    about: 'the last key takes all the mass',
+    bias: (position, { last }) => (position === last ? 0 : -LEAD),
+  },
+  marked: {
+    about: 'the keys at both ends, and the one just outside, outweigh the rest',
+    bias: (position, { first, last }) => ([first - 1, first, last].includes(position) ? 6 : 0),
+  },
+  high: { about: 'scores near 200, whose exponentials overflow', level: 200 },
+  low: { about: 'scores near −200, whose exponentials are zero', level: -200 },
+  // f32 holds such a score to 1/128. A short q adds few roundings of that size, and positive values do not cancel.
+  very_negative: { about: 'scores near −70,000, below any finite mask', level: -70_000, queryWidth: 2, values: [1, 2] },
+  flat: { about: 'equal scores, and values near 200 whose sum overflows f16', queryWidth: 0, values: [190, 210] },
+};
+
+function isShaped({ level, bias }: Profile): boolean {
+  return level !== undefined || bias !== undefined;
+}
+
+/** Element 0 of q. It takes part of a large level, so that the keys fit in f16. */
+function lever({ level = 0 }: Profile): number {
+  return Math.abs(level) > 1000 ? 256 : 2;
+}
+
+/** The element 0 of a key that adds about `score`. It is exact in every cache type. */
+function steering(profile: Profile, score: number, scale: number): number {
+  return roundTo('bf16', score / (scale * lever(profile)));
+}
+
+export function queries(profile: Profile, { head_dim }: Sizes): Source {
+  return elements((index, stream) => {
+    const element = index % head_dim;
+    if (element === 0 && isShaped(profile)) return lever(profile);
+    return element < (profile.queryWidth ?? head_dim) ? stream.uniform(index, -2, 2) : 0;
+  });
+}
+
+/** A cache in rows of `head_dim`. `positionOf` says what a row holds, or −1 if it must not matter. */
+export interface CachePlan extends Sizes {
+  readonly span: Span;
+  positionOf(row: number): number;
+}
+
+export function keys(profile: Profile, { head_dim, scale, span, positionOf }: CachePlan): Source {
+  const [low, high] = profile.queryWidth === 0 ? (profile.values ?? [-2, 2]) : [-2, 2];
+  return elements((index, stream) => {
+    const position = positionOf(Math.floor(index / head_dim));
+    if (position < 0) return UNUSED;
+    if (index % head_dim !== 0 || !isShaped(profile)) return stream.uniform(index, low, high);
+    return steering(profile, (profile.level ?? 0) + (profile.bias?.(position, span) ?? 0), scale);
+  });
+}
+
+export function values({ values: [low, high] = [-1, 1] }: Profile, { head_dim, positionOf }: CachePlan): Source {
+  return elements((index, stream) =>
+    positionOf(Math.floor(index / head_dim)) < 0 ? UNUSED : stream.uniform(index, low, high),
+  );
+}
+
+/** Each head's own, near the logarithm of the number of keys, so that it weighs about as much as they do together. */
+export function sinks(profile: Profile, { scale }: Sizes, keyCount: number): Source {
+  const level = scale * lever(profile) * steering(profile, profile.level ?? 0, scale);
+  const logarithm = Math.LN2 * (32 - Math.clz32(keyCount));
+  return elements((head, stream) => level + logarithm + stream.uniform(head, -1, 1));
+}
+
+export function profileFamily<P extends Sizes, O>(
+  profile: Profile,
+  draw: (profile: Profile, params: P, stream: Stream) => ReturnType<Family<P, O>['draw']>,
+): Family<P, O> {
+  const farthest = Math.abs(profile.level ?? 0) + LEAD;
+  return {
+    about: profile.about,
+    independent: !isShaped(profile),
+    suits: ({ scale }) => !isShaped(profile) || steering(profile, farthest, scale) < FORMATS.f16.largest,
+    draw: (params, stream) => draw(profile, params, stream),
+  };
+}
+
+/** One family for each profile. */
+export function profileFamilies<P extends Sizes, O>(
+  draw: Parameters<typeof profileFamily<P, O>>[1],
+): Record<string, Family<P, O>> {
+  return Object.fromEntries(
+    Object.entries(PROFILES).map(([name, profile]) => [name, profileFamily<P, O>(profile, draw)]),
+  );
+}

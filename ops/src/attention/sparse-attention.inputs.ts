@@ -1,0 +1,86 @@
+import type { Family } from '@opdiff/harness/op-spec';
+import type { Stream } from '@opdiff/harness/random';
+import { keys, type Profile, profileFamilies, profileFamily, queries, sinks, UNIFORM } from './profiles.ts';
+import type { Operands, Params } from './sparse-attention.ts';
+
+/** One query's slots. Those past its end are empty. */
+type Lister = (params: Params, stream: Stream, token: number) => readonly number[];
+
+const EMPTY = -1;
+
+function rowsFrom(first: number, end: number): number[] {
+  return Array.from({ length: Math.max(0, end - first) }, (_, index) => first + index);
+}
+
+/** Up to `count` of the rows from `first` to `end`, in no order. */
+function someRows(first: number, end: number, count: number, stream: Stream): number[] {
+  const chosen = new Set<number>();
+  const wanted = Math.min(count, end - first);
+  for (let draw = 0; chosen.size < wanted; draw++) chosen.add(stream.integer(draw, first, end - 1));
+  return [...chosen];
+}
+
+/** Empties the second slot and about a fifth of the others, but never the first or the last. */
+function withGaps(rows: readonly number[], stream: Stream): number[] {
+  const gaps = stream.fork('gaps');
+  const isGap = (slot: number): boolean => slot === 1 || gaps.integer(slot, 1, 5) === 1;
+  return rows.map((row, slot) => (slot > 0 && slot < rows.length - 1 && isGap(slot) ? EMPTY : row));
+}
+
+/** It starts with the cache's last row and ends with row 0. */
+const scattered: Lister = ({ capacity, picks }, stream) => {
+  const rows = new Set([capacity - 1, ...someRows(1, capacity - 1, picks - 2, stream), 0]);
+  return withGaps([...rows].slice(0, picks), stream);
+};
+
+const newest: Lister = ({ capacity, picks }) => rowsFrom(Math.max(0, capacity - picks), capacity);
+
+function draw(
+  profile: Profile,
+  params: Params,
+  stream: Stream,
+  list: Lister,
+  poisoned = true,
+): ReturnType<Family<Params, Operands>['draw']> {
+  const { tokens, picks, capacity } = params;
+  const indices = new Int32Array(tokens * picks).fill(EMPTY);
+  for (let token = 0; token < tokens; token++) indices.set(list(params, stream.fork(`${token}`), token), token * picks);
+  const listed = new Set(indices);
+  const span = { first: Math.max(0, capacity - picks), last: capacity - 1 };
+  const kv = keys(profile, { ...params, span, positionOf: (row) => (listed.has(row) || !poisoned ? row : -1) });
+  return { q: queries(profile, params), kv, indices, sinks: sinks(profile, params, Math.min(picks, capacity)) };
+}
+
+function listing(about: string, list: Lister, poisoned = true): Family<Params, Operands> {
+  return profileFamily({ ...UNIFORM, about }, (profile, params: Params, stream) =>
+    draw(profile, params, stream, list, poisoned),
+  );
+}
+
+export const SPARSE_FAMILIES: Record<string, Family<Params, Operands>> = {
+  // A bias follows the row's number, so its lists are in order.
+  ...profileFamilies<Params, Operands>((profile, params, stream) =>
+    draw(profile, params, stream, profile.bias ? newest : scattered),
+  ),
+  every_fourth_out: listing(
+    'rows with i % 4 = 2 are not listed, yet hold ordinary values',
+    ({ capacity, picks }) =>
+      rowsFrom(0, capacity)
+        .filter((row) => row % 4 !== 2)
+        .slice(0, picks),
+    false,
+  ),
+  no_gaps: listing('every slot lists a row, in no order', ({ capacity, picks }, stream) =>
+    someRows(0, capacity, picks, stream),
+  ),
+  without_ends: listing('empty slots, and no list has the first or the last row', ({ capacity, picks }, stream) =>
+    withGaps(someRows(1, capacity - 1, picks, stream), stream),
+  ),
+  late_slots: listing('only the last eighth of the slots is filled', ({ capacity, picks }, stream) => {
+    const rows = someRows(0, capacity, Math.ceil(picks / 8), stream);
+    return [...Array<number>(picks - rows.length).fill(EMPTY), ...rows];
+  }),
+  empty_lists: listing('every second query lists nothing, from the first on', (params, stream, token) =>
+    token % 2 === 0 ? [] : scattered(params, stream, token),
+  ),
+};

@@ -1,0 +1,69 @@
+/** The inputs and cases that the norms share. */
+import { FORMATS } from '@opdiff/harness/float';
+import type { EdgeCase, Family } from '@opdiff/harness/op-spec';
+import { constant, elements, type Source, uniform, wideRange } from '@opdiff/harness/sources';
+import type { NormParams } from './normalize.ts';
+
+/** Either sign, and from ½ to 1½ times the size of its row. */
+function rowsOfSize(cols: number, sizeOf: (row: number) => number): Source {
+  return elements((index, stream) => {
+    const sign = stream.bits(2 * index) < 0 ? -1 : 1;
+    return sign * stream.uniform(2 * index + 1, 0.5, 1.5) * sizeOf(Math.floor(index / cols));
+  });
+}
+
+function oneOutlier(cols: number): Source {
+  return elements((index, stream) => {
+    const isOutlier = index % cols === stream.integer(2 * Math.floor(index / cols), 0, cols - 1);
+    return isOutlier ? 800 : stream.uniform(2 * index + 1, -1, 1);
+  });
+}
+
+/** `withX` adds the op's other inputs. `epsSize` is the size of the elements at which eps matters as much as they do. */
+export function normFamilies<P extends NormParams, O>(
+  withX: (x: Source) => ReturnType<Family<P, O>['draw']>,
+  epsSize: (params: P) => number,
+): Record<string, Family<P, O>> {
+  return {
+    uniform: { about: 'elements in ±2', draw: () => withX(uniform(-2, 2)) },
+    tiny: {
+      about: 'rows so small that eps decides, on either side of it',
+      // The smallest element is a quarter of that size, and must be a normal number, as must its square in f32.
+      suits: (params) => epsSize(params) / 4 >= (params.act_type === 'f16' ? FORMATS.f16.smallestNormal : 2 ** -60),
+      draw: (params) => withX(rowsOfSize(params.cols, (row) => epsSize(params) * (row % 2 === 0 ? 0.5 : 2))),
+    },
+    zeros: {
+      about: 'every second row is zero, from the first on',
+      suits: ({ eps }) => eps > 0,
+      draw: ({ cols }) => withX(rowsOfSize(cols, (row) => row % 2)),
+    },
+    outlier: {
+      about: 'one element of each row is 800, whose square overflows f16',
+      draw: ({ cols }) => withX(oneOutlier(cols)),
+    },
+    constant: {
+      about: 'every element is 40, so all roundings agree and the sum overflows f16',
+      draw: () => withX(constant(40)),
+    },
+    wide_range: { about: 'sizes from 2⁻¹² to 2¹²', draw: () => withX(wideRange(-12, 12)) },
+  };
+}
+
+export const NORM_CASES: EdgeCase<NormParams>[] = [
+  { why: 'one element', rows: 1, cols: 1 },
+  ...[3, 6, 7, 31, 33, 63, 64, 255, 257, 1023, 1040].map((cols) => ({ why: 'columns around a tile', rows: 2, cols })),
+  ...[128, 256, 1024, 4096].map((cols) => ({ why: 'one token of a real width', rows: 1, cols })),
+  ...[9, 65].map((rows) => ({ why: 'rows past a tile', rows, cols: 32 })),
+  { why: 'eps decides', input: 'tiny' },
+  { why: 'another eps decides', eps: 1e-5, cols: 8, input: 'tiny' },
+  { why: 'a large eps decides', eps: 0.01, input: 'tiny' },
+  { why: 'no eps at all', eps: 0 },
+  { why: 'only eps keeps a zero row finite', input: 'zeros' },
+  { why: 'a square past the largest f16', cols: 128, input: 'outlier' },
+  { why: 'a sum past the largest f16', rows: 1, cols: 2048, input: 'constant' },
+  { why: 'small elements beside large ones', input: 'wide_range' },
+  { why: 'more than 8,192 columns', rows: 1, cols: 8200 },
+  { why: 'more than 65,535 rows', rows: 65_537, cols: 2 },
+  { why: 'a prompt of a real width', level: 'full', rows: 257, cols: 4096 },
+  { why: 'every head of a long prompt', level: 'full', rows: 65_600, cols: 64 },
+];

@@ -1,0 +1,50 @@
+/** The mistakes of kernels that reduce each row: the norms and softmax. */
+import { sum } from '@opdiff/harness/bounds/sum';
+import type { Expected } from '@opdiff/harness/expected';
+import type { Fault } from '@opdiff/harness/fault';
+import { valuesOf } from '@opdiff/harness/tensor';
+
+const WORKGROUP = 64;
+const SUBGROUP = 32;
+const MOST_WORKGROUPS = 65_535;
+
+/** Ways to add up only part of a row. */
+export const PARTIAL_SUMS = [
+  {
+    name: 'sum-drops-tail',
+    class: 'tails',
+    looksLike: `the row's sum leaves out the last partial block of ${WORKGROUP} columns`,
+    total: (terms: Float64Array) =>
+      sum(terms.subarray(0, Math.max(WORKGROUP, terms.length - (terms.length % WORKGROUP)))),
+  },
+  {
+    name: 'sum-of-one-subgroup',
+    class: 'races',
+    looksLike: `the row's sum takes only the first ${SUBGROUP} of ${WORKGROUP} lanes`,
+    total: (terms: Float64Array) => sum(terms.filter((_, index) => index % WORKGROUP < SUBGROUP)),
+  },
+  {
+    name: 'loop-stops-at-1000',
+    class: 'index arithmetic',
+    looksLike: "the row's sum stops after 1,000 columns",
+    total: (terms: Float64Array) => sum(terms.subarray(0, 1000)),
+  },
+] as const;
+
+export function rowsPastDispatchLimit<P extends { rows: number; cols: number }, I>(): Fault<
+  P,
+  I,
+  { readonly y: Expected }
+> {
+  return {
+    name: 'rows-past-65535',
+    class: 'index arithmetic',
+    looksLike: 'rows past the limit of 65,535 workgroups are never written',
+    outputs: ({ params: { rows, cols }, reference, before }) => {
+      if (rows <= MOST_WORKGROUPS) return undefined;
+      const { y } = reference();
+      y.value.set(valuesOf(before('y')).subarray(MOST_WORKGROUPS * cols), MOST_WORKGROUPS * cols);
+      return { y };
+    },
+  };
+}
