@@ -1,0 +1,153 @@
+import type { DeepseekConfig, DeepseekLayer, Rope, Yarn } from './config.ts';
+import { ropeSection, ropeType, turnedChannels } from './rope.ts';
+import type { Settings } from './settings.ts';
+
+type Kind = DeepseekLayer['kind'];
+
+const LAYER_TYPES = {
+  sliding_attention: 'sliding',
+  compressed_sparse_attention: 'sparse',
+  heavily_compressed_attention: 'heavy',
+} as const;
+const RATIOS = { 0: 'sliding', 4: 'sparse', 128: 'heavy' } as const;
+/** Each round and each pick costs time or memory that no tensor's shape limits. */
+const MOST_ITERATIONS = 10_000;
+const MOST_PICKS = 65_536;
+
+function layerKinds(settings: Settings, count: number): Kind[] {
+  if (settings.has('layer_types')) {
+    const types = Object.keys(LAYER_TYPES) as (keyof typeof LAYER_TYPES)[];
+    return settings.perLayer('layer_types', count, types, { longer: true }).map((type) => LAYER_TYPES[type]);
+  }
+  if (settings.has('compress_ratios')) {
+    return settings.perLayer('compress_ratios', count, [0, 4, 128], { longer: true }).map((ratio) => RATIOS[ratio]);
+  }
+  // As transformers fills it in: two heavy layers, then the two compressed kinds in turn.
+  return Array.from({ length: count }, (_, layer) => (layer > 2 && layer % 2 === 1 ? 'sparse' : 'heavy'));
+}
+
+function hashedLayers(settings: Settings, count: number): boolean[] {
+  if (settings.has('mlp_layer_types')) {
+    return settings
+      .perLayer('mlp_layer_types', count, ['hash_moe', 'moe'], { longer: true })
+      .map((type) => type !== 'moe');
+  }
+  const hashed = settings.size('num_hash_layers', 3, { min: 0 });
+  return Array.from({ length: count }, (_, layer) => layer < hashed);
+}
+
+function compressionRates(settings: Settings): Record<Kind, number> {
+  const rates = settings.section('compress_rates');
+  return {
+    sliding: 0,
+    sparse: settings.size('compress_rate_csa', rates.size('compressed_sparse_attention', 4)),
+    heavy: settings.size('compress_rate_hca', rates.size('heavily_compressed_attention', 128)),
+  };
+}
+
+function yarnOf(rope: Settings): Yarn | undefined {
+  if (ropeType(rope, ['yarn']) === 'default') return undefined;
+  rope.only('attention_factor', 1);
+  rope.only('truncate', true);
+  return {
+    factor: rope.real('factor'),
+    originalContext: rope.real('original_max_position_embeddings'),
+    betaFast: rope.real('beta_fast', 32),
+    betaSlow: rope.real('beta_slow', 1),
+  };
+}
+
+function ropeDims(settings: Settings, own: Settings, headDim: number): number {
+  const factorKey = 'partial_rotary_factor';
+  const holder = [own, settings].find((place) => place.has(factorKey));
+  if (holder) return turnedChannels(holder, factorKey, Math.floor(headDim * holder.real(factorKey)), headDim);
+  return turnedChannels(
+    settings,
+    'qk_rope_head_dim',
+    settings.size('qk_rope_head_dim', Math.floor(headDim / 8)),
+    headDim,
+  );
+}
+
+/** Sliding layers use `main`, and compressed ones `compress`. In the published spelling only the latter is scaled. */
+function ropes(settings: Settings, headDim: number): { main: Rope; compress: Rope } {
+  const thetas = { main: settings.real('rope_theta', 10_000), compress: settings.real('compress_rope_theta', 160_000) };
+  const saved = settings.section('rope_parameters');
+  if (saved.has('main') || saved.has('compress')) {
+    const read = (label: 'main' | 'compress'): Rope => {
+      if (!saved.has(label)) throw saved.error(label, 'is missing: "main" and "compress" go together');
+      const own = saved.section(label);
+      return {
+        dims: ropeDims(settings, own, headDim),
+        theta: own.real('rope_theta', thetas[label]),
+        yarn: yarnOf(own),
+      };
+    };
+    return { main: read('main'), compress: read('compress') };
+  }
+  const dims = ropeDims(settings, settings, headDim);
+  const yarn = yarnOf(ropeSection(settings));
+  return { main: { dims, theta: thetas.main }, compress: { dims, theta: thetas.compress, yarn } };
+}
+
+function layers(settings: Settings, headDim: number): DeepseekLayer[] {
+  const count = settings.layerCount('num_hidden_layers', 43);
+  const hashed = hashedLayers(settings, count);
+  const rates = compressionRates(settings);
+  const { main, compress } = ropes(settings, headDim);
+  return layerKinds(settings, count).map((kind, layer) => ({
+    kind,
+    rate: rates[kind],
+    rope: kind === 'sliding' ? main : compress,
+    hashed: hashed[layer],
+  }));
+}
+
+function experts(settings: Settings): DeepseekConfig['experts'] {
+  settings.only('scoring_func', 'sqrtsoftplus');
+  const count = settings.size(settings.spelling('num_local_experts', 'n_routed_experts'), 256);
+  return {
+    count,
+    picks: settings.size('num_experts_per_tok', 6, { max: count }),
+    width: settings.size(settings.spelling('moe_intermediate_size', 'intermediate_size'), 2048),
+    scale: settings.real('routed_scaling_factor', 1.5),
+    limit: settings.real('swiglu_limit', 10),
+  };
+}
+
+export function deepseekConfig(settings: Settings): DeepseekConfig {
+  settings.only('num_key_value_heads', 1);
+  const heads = settings.size('num_attention_heads', 64);
+  const headDim = settings.size('head_dim', 512);
+  const outputGroups = settings.size('o_groups', 8);
+  if ((heads * headDim) % outputGroups !== 0) {
+    throw settings.error('o_groups', `is ${outputGroups}, which does not divide ${heads} heads of ${headDim}`);
+  }
+  return {
+    family: 'deepseek_v4',
+    vocab: settings.size('vocab_size', 129_280),
+    hidden: settings.size('hidden_size', 4096),
+    eps: settings.real('rms_norm_eps', 1e-6, '0 or more'),
+    normOffset: 0,
+    tied: settings.flag('tie_word_embeddings', false),
+    context: settings.context('max_position_embeddings'),
+    layers: layers(settings, headDim),
+    heads,
+    headDim,
+    queryRank: settings.size('q_lora_rank', 1024),
+    outputGroups,
+    outputRank: settings.size('o_lora_rank', 1024),
+    window: settings.size('sliding_window', 128),
+    indexer: {
+      heads: settings.size('index_n_heads', 64),
+      headDim: settings.size('index_head_dim', 128),
+      picks: settings.size('index_topk', 512, { max: MOST_PICKS }),
+    },
+    experts: experts(settings),
+    hyper: {
+      streams: settings.size('hc_mult', 4),
+      iterations: settings.size('hc_sinkhorn_iters', 20, { max: MOST_ITERATIONS }),
+      eps: settings.real('hc_eps', 1e-6, '0 or more'),
+    },
+  };
+}

@@ -1,0 +1,95 @@
+import type { Value } from '@opdiff/harness/program/graph';
+import { OPS } from '@opdiff/ops/index';
+import type { DeepseekConfig, DeepseekLayer } from '../../config/config.ts';
+import { internal, type Net } from '../../net.ts';
+import { compress, entryCount, ringRows, scatter, TURN } from './compressor.ts';
+
+/** The indexer: scores every entry with small keys of its own, and selects the best for each token. */
+function selectEntries(parent: Net, x: Value, latent: Value, config: DeepseekConfig, layer: DeepseekLayer): Value {
+  const net = parent.scope('attn.indexer', 'attn.indexer');
+  const { heads, headDim: head_dim, picks } = config.indexer;
+  const { tokens } = net;
+  const entries = entryCount(net, layer);
+
+  const key = compress(net.scope('compressor', 'compressor'), x, head_dim, layer);
+  const stored = net.builder.state('keys', 'f32', [entries, head_dim]);
+  const keys = scatter(net, 'keys', stored, key, net.positions('closed_entry', layer.rate));
+  const q = net.rope('q', net.linear('q_proj', latent, 'wq_b.weight', [heads, head_dim]), layer.rope, TURN);
+  const weights = net.linear('weights', x, 'weights_proj.weight', [heads]);
+  const lengths = net.positions('closed_count', layer.rate);
+  const { scores } = net.builder.call(
+    OPS.indexer_scores,
+    { tokens, heads, head_dim, entries, scale: (head_dim * heads) ** -0.5 },
+    { q, keys, weights, lengths },
+    { scores: internal('scores') },
+  );
+  return parent.builder.call(
+    OPS.top_k,
+    { rows: tokens, cols: entries, k: picks, has_lengths: true },
+    { x: scores, lengths },
+    { indices: 'selected' },
+    { choice: { output: 'indices' }, either: { ties: ['highest', 'any'] } },
+  ).indices;
+}
+
+/** One tensor holds a ring of recent positions and then the compressed entries. `indices` lists what a token sees. */
+function visibleRows(
+  parent: Net,
+  x: Value,
+  latent: Value,
+  config: DeepseekConfig,
+  layer: DeepseekLayer,
+): { kv: Value; indices: Value } {
+  const net = parent.scope('attn', 'attn');
+  const { kind, rate, rope } = layer;
+  const window = Math.min(config.window, net.room.capacity);
+  const ring = ringRows(net, window);
+  const entries = kind === 'sliding' ? 0 : entryCount(net, layer);
+
+  const projected = net.linear('kv_proj', x, 'wkv.weight', [config.headDim]);
+  const row = net.rope('kv', net.norm('kv_norm', projected, 'kv_norm.weight'), rope, TURN);
+  let kv = net.builder.state('cache', 'f32', [ring + entries, config.headDim]);
+  if (kind !== 'sliding') {
+    const entry = compress(net.scope('compressor', 'compressor'), x, config.headDim, layer);
+    kv = scatter(net, 'cache_entries', kv, entry, net.positions('closed_entry', rate, ring));
+  }
+  kv = scatter(net, 'cache', kv, row, net.positions('ring', ring));
+
+  const selected = kind === 'sparse' ? selectEntries(parent, x, latent, config, layer) : undefined;
+  const listed = { entries: selected ? config.indexer.picks : entries, has_selected: selected !== undefined };
+  const { indices } = net.builder.call(
+    OPS.index_list,
+    { tokens: net.tokens, window, ring, rate: Math.max(rate, 1), ...listed },
+    { positions: net.positions(), selected },
+    { indices: internal('indices') },
+  );
+  return { kv, indices };
+}
+
+/** One vector for each position or entry is both key and value, for all heads. */
+export function attention(parent: Net, x: Value, config: DeepseekConfig, layer: DeepseekLayer): Value {
+  const net = parent.scope('attn', 'attn');
+  const { heads, headDim: head_dim, outputGroups: groups, outputRank } = config;
+  const { tokens } = net;
+
+  const latent = net.norm('qr', net.linear('q_a', x, 'wq_a.weight', [config.queryRank]), 'q_norm.weight');
+  const normed = net.norm('qn', net.linear('q_b', latent, 'wq_b.weight', [heads, head_dim]));
+  const q = net.rope('q', normed, layer.rope, TURN);
+  const { kv, indices } = visibleRows(parent, x, latent, config, layer);
+  const { y: context } = net.builder.call(
+    OPS.sparse_attention,
+    { tokens, heads, head_dim, capacity: kv.shape[0], picks: indices.shape[1], scale: head_dim ** -0.5 },
+    { q, kv, indices, sinks: net.tensor('attn_sink', [heads], 'shift') },
+    { y: 'context' },
+  );
+  // The values were keys, so they came turned by their positions.
+  const unturned = net.rope('unturned', context, layer.rope, { ...TURN, inverse: true });
+  const cols = (heads * head_dim) / groups;
+  const { y: mid } = net.builder.call(
+    OPS.grouped_matmul,
+    { tokens, groups, rows: outputRank, cols },
+    { w: net.tensor('wo_a.weight', [groups * outputRank, cols], 'matrix'), x: unturned },
+    { y: 'mid' },
+  );
+  return parent.linear('mixer', mid, 'attn.wo_b.weight', [config.hidden]);
+}

@@ -1,0 +1,83 @@
+import { completeParams } from '@opdiff/harness/case';
+import { elementCount } from '@opdiff/harness/dtype';
+import { erased } from '@opdiff/harness/op-spec';
+import type { Choice, Value } from '@opdiff/harness/program/graph';
+import { VALUES_ONLY } from '@opdiff/harness/program/interpret';
+import { tensorOfValues } from '@opdiff/harness/tensor';
+import { OPS } from '@opdiff/ops/index';
+import type { DeepseekConfig, DeepseekLayer } from '../../config/config.ts';
+import type { Net } from '../../net.ts';
+
+/** The weights of experts that someone else chose are those of hashed routing, with a table row for each token. */
+const ROUTING: Choice = {
+  output: 'ids',
+  follow(chosen, { logits }, params) {
+    const route = erased(OPS.expert_route);
+    const [tokens] = chosen.shape;
+    const token_ids = tensorOfValues(
+      'i32',
+      [tokens],
+      Array.from({ length: tokens }, (_, token) => token),
+    );
+    const hashed = completeParams(route, { ...params, routing: 'hashed', vocab: tokens });
+    const { weights } = route.reference({ logits, table: chosen, token_ids }, hashed, VALUES_ONLY);
+    return { weights: { dtype: 'f64', shape: chosen.shape, data: weights.value } };
+  },
+};
+
+function route(
+  net: Net,
+  x: Value,
+  config: DeepseekConfig,
+  { hashed }: DeepseekLayer,
+): Record<'ids' | 'weights', Value> {
+  const { vocab } = config;
+  const { count: experts, picks, scale: route_scale } = config.experts;
+  const logits = net.linear('moe.router', x, 'gate.weight', [experts]);
+  const guides = hashed
+    ? { table: net.tensor('gate.tid2eid', [vocab, picks], { indicesBelow: experts }), token_ids: net.tokenIds() }
+    : { bias: net.tensor('gate.bias', [experts], 'shift') };
+  return net.builder.call(
+    OPS.expert_route,
+    { tokens: net.tokens, experts, picks, route_scale, vocab, routing: hashed ? 'hashed' : 'learned' },
+    { logits, ...guides },
+    { ids: 'experts', weights: 'moe.weights' },
+    { choice: ROUTING },
+  );
+}
+
+/** w2 (silu(w1 x) ⊙ w3 x), with both factors clamped. `project` applies one of the three matrices. */
+function expert(
+  net: Net,
+  x: Value,
+  { hidden, experts: { width, limit } }: DeepseekConfig,
+  project: (stage: string, x: Value, matrix: string, rows: number) => Value,
+): Value {
+  const gate = project('gate', x, 'w1.weight', width);
+  const up = project('up', x, 'w3.weight', width);
+  const names = { y: { name: 'hidden', shape: gate.shape } };
+  const { y } = net.builder.call(OPS.clamped_swiglu, { count: elementCount(gate.shape), limit }, { gate, up }, names);
+  return project('down', y, 'w2.weight', hidden);
+}
+
+/** The chosen experts, each by its weight, plus the expert that all tokens share. */
+export function mixtureOfExperts(parent: Net, x: Value, config: DeepseekConfig, layer: DeepseekLayer): Value {
+  const net = parent.scope(undefined, 'ffn');
+  const { count: experts, picks } = config.experts;
+  const { tokens } = net;
+  const { ids, weights } = route(net, x, config, layer);
+
+  const routed = net.scope('moe', 'experts');
+  const results = expert(routed, x, config, (stage, input, matrix, rows) => {
+    const cols = input.shape[input.shape.length - 1];
+    const w = routed.matrices(`*.${matrix}`, experts, [rows, cols]);
+    const sizes = { tokens, picks, experts, rows, cols, shared_input: input === x };
+    return routed.builder.call(OPS.expert_matmul, sizes, { w, x: input, ids }, { y: stage }).y;
+  });
+  const sizes = { tokens, terms: picks, cols: config.hidden };
+  const { y: sum } = routed.builder.call(OPS.weighted_sum, sizes, { x: results, weights }, { y: 'sum' });
+
+  const shared = net.scope('shared', 'shared_experts');
+  const common = expert(shared, x, config, (stage, input, matrix, rows) => shared.linear(stage, input, matrix, [rows]));
+  return net.combine('ffn', sum, 'add', common);
+}

@@ -1,0 +1,16 @@
+import type { Value } from '@opdiff/harness/program/graph';
+import type { Net } from '../net.ts';
+
+/** What tells one kind of model from another. The residual is `[tokens, ...residualShape]`. */
+export interface Family {
+  readonly embeddingTensor: string;
+  /** Where the output matrix is not the embedding. */
+  readonly outputTensor: string;
+  readonly residualShape: readonly number[];
+  /** From the embeddings to the first residual. */
+  enter(net: Net, embeddings: Value): Value;
+  /** Makes the stages `layers.N.mixer`, `layers.N.ffn` and, as its result, `layers.N.out`. */
+  layer(net: Net, index: number, residual: Value): Value;
+  /** From the last residual to `final_norm`. */
+  leave(net: Net, residual: Value): Value;
+}

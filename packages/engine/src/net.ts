@@ -1,0 +1,189 @@
+import { elementCount } from '@opdiff/harness/dtype';
+import type { GraphBuilder, StageName } from '@opdiff/harness/program/builder';
+import type { Value } from '@opdiff/harness/program/graph';
+import type { Tensor } from '@opdiff/harness/tensor';
+import { OPS } from '@opdiff/ops/index';
+import type { ModelConfig, Rope } from './config/config.ts';
+import { frequencies } from './config/rope.ts';
+import { gather } from './movers.ts';
+import type { Purpose, TensorStore } from './weights/store.ts';
+import { partOf, type RowPart, stacked, type Weight, wholeWeight } from './weights/weights.ts';
+
+export type CacheLayout = 'head_major' | 'token_major';
+
+/** What fixes the shape of a sequence's state. */
+export interface Room {
+  /** The most positions in a sequence. */
+  readonly capacity: number;
+  /** The most tokens in one run. */
+  readonly chunk: number;
+  readonly cacheLayout: CacheLayout;
+}
+
+/** What all the parts of one graph share. */
+export interface Build {
+  readonly root: GraphBuilder;
+  readonly config: ModelConfig;
+  readonly store: TensorStore;
+  readonly room: Room;
+  readonly tokens: number;
+  /** Collects the weights that the graph uses, under their names in it. */
+  readonly weights: Map<string, Weight>;
+}
+
+type Mapping = 'position' | 'ring' | 'block_start' | 'closed_count' | 'closed_entry';
+
+export interface Turn {
+  readonly pairing: 'half' | 'interleaved';
+  readonly placement: 'head' | 'tail';
+  readonly inverse?: boolean;
+  /** Default: each token's own. */
+  readonly positions?: Value;
+}
+
+export const TOKEN_IDS = 'input_ids';
+
+export function internal(name: string, shape?: readonly number[]): StageName {
+  return { name, shape, internal: true };
+}
+
+/**
+ * The vocabulary that model files are written in: one method for each common op, with sizes read from the operands.
+ * The first argument names the stage. Activations are `[tokens, ...]`.
+ */
+export class Net {
+  readonly builder: GraphBuilder;
+  private readonly build: Build;
+  private readonly tensorPrefix: string;
+
+  constructor(build: Build, builder = build.root, tensorPrefix = '') {
+    this.build = build;
+    this.builder = builder;
+    this.tensorPrefix = tensorPrefix;
+  }
+
+  get tokens(): number {
+    return this.build.tokens;
+  }
+
+  get room(): Room {
+    return this.build.room;
+  }
+
+  /** A part of the model: its stages and its tensors each have a prefix, or stay where they are. */
+  scope(stages: string | undefined, tensors?: string): Net {
+    const builder = stages === undefined ? this.builder : this.builder.scope(stages);
+    return new Net(this.build, builder, this.tensorPrefix + (tensors === undefined ? '' : `${tensors}.`));
+  }
+
+  tokenIds(): Value {
+    return this.builder.input(TOKEN_IDS, 'i32', [this.tokens]);
+  }
+
+  tensor(name: string, shape: readonly number[], purpose: Purpose, part?: RowPart): Value {
+    const whole = this.find(name, shape, purpose);
+    return this.use(part ? partOf(whole, part) : whole);
+  }
+
+  /** The matrices named by `pattern`, with `*` standing for their index, as one tensor. */
+  matrices(pattern: string, count: number, shape: readonly number[]): Value {
+    const members: Weight[] = [];
+    while (members.length < count)
+      members.push(this.find(pattern.replace('*', String(members.length)), shape, 'matrix'));
+    return this.use(stacked(this.tensorPrefix + pattern, members));
+  }
+
+  /** `W x` for each token, in the given shape. With `part`, W is those rows of a larger matrix. */
+  linear(stage: string, x: Value, matrix: string, shape: readonly number[], part?: RowPart): Value {
+    const [tokens, ...features] = x.shape;
+    const sizes = { rows: elementCount(shape), cols: elementCount(features) };
+    const w = this.tensor(matrix, [sizes.rows * (part?.parts ?? 1), sizes.cols], 'matrix', part);
+    const names = { y: { name: stage, shape: [tokens, ...shape] } };
+    if (tokens > 1) return this.builder.call(OPS.matmul, { tokens, ...sizes }, { w, x }, names).y;
+    const fallback = { op: OPS.matmul, params: { tokens, ...sizes } };
+    return this.builder.call(OPS.matvec, sizes, { w, x }, names, { fallback }).y;
+  }
+
+  /** RMS norm over the last axis, scaled by a tensor if one is named. */
+  norm(stage: string, x: Value, tensor?: string): Value {
+    const { eps, normOffset } = this.build.config;
+    const { rows, cols } = asRows(x);
+    const weight = tensor === undefined ? undefined : this.tensor(tensor, [cols], normOffset === 0 ? 'scale' : 'shift');
+    const params = { rows, cols, eps, has_weight: weight !== undefined, weight_offset: weight ? normOffset : 0 };
+    return this.builder.call(OPS.rms_norm, params, { x, weight }, { y: { name: stage, shape: x.shape } }).y;
+  }
+
+  /** `b` is as large as `a`, or one row for all tokens. `gate` is a · σ(b). */
+  combine(stage: string, a: Value, operation: 'add' | 'multiply' | 'gate', b: Value): Value {
+    const [rows, ...features] = a.shape;
+    const broadcast = elementCount(b.shape) === elementCount(a.shape) ? 'none' : 'row';
+    const params = { rows, cols: elementCount(features), operation, broadcast } as const;
+    return this.builder.call(OPS.elementwise, params, { a, b }, { y: { name: stage, shape: a.shape } }).y;
+  }
+
+  /** Turns `x`, which is `[tokens, heads, head_dim]` or has one head. */
+  rope(stage: string, x: Value, rope: Rope, { positions, ...turn }: Turn): Value {
+    const { rows, cols: head_dim } = asRows(x);
+    const sizes = { tokens: this.tokens, heads: rows / this.tokens, head_dim, rotary_dim: rope.dims };
+    const shape = [rope.dims / 2];
+    const load = async (): Promise<Tensor> => ({ dtype: 'f32', shape, data: frequencies(rope) });
+    const inv_freq = this.use({ name: `inv_freq ${JSON.stringify(rope)}`, dtype: 'f32', shape, load });
+    const either = {
+      frequencies: rope.yarn ? [] : ['theta'],
+      position_order: positions && this.tokens > 1 ? [] : ['consecutive'],
+    };
+    const inputs = { x, positions: positions ?? this.positions(), inv_freq };
+    const params = { ...sizes, ...turn, theta: rope.theta };
+    return this.builder.call(OPS.rope, params, inputs, { y: { name: stage, shape: x.shape } }, { either }).y;
+  }
+
+  /** A causal convolution of each channel of `[tokens, channels]`, with the inputs before them as its state. */
+  convolve(stage: string, x: Value, taps: string, width: number): Value {
+    const [tokens, channels] = x.shape;
+    const weight = this.tensor(taps, [channels, 1, width], 'shift');
+    const state = this.builder.state(`${stage}_state`, 'f32', [width - 1, channels]);
+    const names = { y: stage, state: internal(`${stage}_state`) };
+    return this.builder.call(OPS.short_conv, { tokens, channels, width }, { x, weight, state }, names).y;
+  }
+
+  /** A run of each token's features, from `start` on, in the given shape. */
+  slice(stage: string, x: Value, start: number, shape: readonly number[]): Value {
+    const [tokens, width] = x.shape;
+    const walk = { sizes: [1, tokens, elementCount(shape)], strides: [0, width, 1], offset: start } as const;
+    return gather(this.builder, { name: stage, shape: [tokens, ...shape] }, x, walk);
+  }
+
+  /** The last token's features alone. */
+  lastToken(stage: string, x: Value): Value {
+    const [tokens, ...features] = x.shape;
+    const width = elementCount(features);
+    const walk = { sizes: [1, 1, width], strides: [0, 0, 1], offset: (tokens - 1) * width } as const;
+    return gather(this.builder, { name: stage, shape: [1, ...features] }, x, walk);
+  }
+
+  /** A function of each token's position, computed on the device once for the whole graph. */
+  positions(mapping: Mapping = 'position', period = 1, base = 0): Value {
+    const { root, tokens } = this.build;
+    const name =
+      mapping === 'position' ? 'positions' : `positions.${mapping}_${period}${base > 0 ? `_from_${base}` : ''}`;
+    return (
+      root.stage(name) ?? root.call(OPS.position_map, { tokens, mapping, period, base }, {}, { y: internal(name) }).y
+    );
+  }
+
+  private find(name: string, shape: readonly number[], purpose: Purpose): Weight {
+    return wholeWeight(this.build.store, { name: this.tensorPrefix + name, shape, purpose });
+  }
+
+  private use(weight: Weight): Value {
+    const value = this.builder.weight(`weight ${weight.name}`, weight.dtype, weight.shape);
+    this.build.weights.set(value.name, weight);
+    return value;
+  }
+}
+
+/** A value as a matrix whose rows are its last axis. */
+export function asRows({ shape }: Value): { rows: number; cols: number } {
+  const cols = shape[shape.length - 1];
+  return { rows: elementCount(shape) / cols, cols };
+}

@@ -1,0 +1,67 @@
+import type { GgufValue } from '@opdiff/checkpoints/checkpoint';
+import type { DecoderConfig, Mixer } from '../config/config.ts';
+import { ARCHITECTURES } from '../config/gguf.ts';
+
+type Metadata = Record<string, GgufValue>;
+
+function u32(value: number): GgufValue {
+  return { type: 'u32', value };
+}
+
+function mixerKeys(mixer: Mixer, { family, layers }: DecoderConfig): Metadata {
+  if (mixer.kind === 'conv') return { 'shortconv.l_cache': u32(mixer.width) };
+  if (mixer.kind === 'delta') {
+    return {
+      full_attention_interval: u32(layers.findIndex(({ kind }) => kind === 'attention') + 1),
+      'ssm.conv_kernel': u32(mixer.convWidth),
+      'ssm.state_size': u32(mixer.keyDim),
+      'ssm.group_count': u32(mixer.keyHeads),
+      'ssm.time_step_rank': u32(mixer.valueHeads),
+      'ssm.inner_size': u32(mixer.valueHeads * mixer.valueDim),
+    };
+  }
+  const kvHeads = layers.map((layer) => (layer.kind === 'attention' ? layer.kvHeads : 0));
+  // Text has one position on all three of Qwen3.5's axes, so any split of the pairs among them is the same.
+  const third = Math.floor(mixer.rope.dims / 6);
+  const sections: GgufValue = { type: 'i32', value: [mixer.rope.dims / 2 - 2 * third, third, third, 0] };
+  return {
+    'attention.head_count': u32(mixer.heads),
+    'attention.head_count_kv': family === 'lfm2' ? { type: 'i32', value: kvHeads } : u32(mixer.kvHeads),
+    'attention.key_length': u32(mixer.headDim),
+    'attention.value_length': u32(mixer.headDim),
+    'rope.dimension_count': u32(mixer.rope.dims),
+    'rope.freq_base': { type: 'f32', value: mixer.rope.theta },
+    ...(family === 'qwen3_5' ? { 'rope.dimension_sections': sections } : {}),
+  };
+}
+
+/** The keys that llama.cpp needs for a model without a tokenizer. */
+export function ggufMetadata(name: string, config: DecoderConfig): Metadata {
+  const architecture = ARCHITECTURES[config.family];
+  const keys: Metadata = Object.assign(
+    {
+      block_count: u32(config.layers.length),
+      context_length: u32(config.context ?? 4096),
+      vocab_size: u32(config.vocab),
+      embedding_length: u32(config.hidden),
+      feed_forward_length: u32(config.ffn),
+      'attention.layer_norm_rms_epsilon': { type: 'f32', value: config.eps },
+    },
+    ...config.layers.map((mixer) => mixerKeys(mixer, config)),
+  );
+  return {
+    'general.architecture': architecture,
+    'general.name': name,
+    ...Object.fromEntries(Object.entries(keys).map(([key, value]) => [`${architecture}.${key}`, value])),
+    'tokenizer.ggml.model': 'none',
+  };
+}
+
+/** The metadata as a reader gets it back. */
+export function asRead(metadata: Readonly<Metadata>): Record<string, unknown> {
+  const plain = (entry: GgufValue): unknown => {
+    if (typeof entry !== 'object' || !('type' in entry)) return entry;
+    return entry.type === 'f32' ? Math.fround(entry.value as number) : entry.value;
+  };
+  return Object.fromEntries(Object.entries(metadata).map(([key, entry]) => [key, plain(entry)]));
+}

@@ -1,0 +1,20 @@
+import type { DeviceInfo, KernelInfo } from '@opdiff/harness/device';
+import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
+import type { CacheLayout } from '../net.ts';
+
+/** 0 without such a kernel, 1 with a filled one, 2 with one of the backend's own. */
+function merit(kernels: readonly KernelInfo[]): number {
+  return Math.max(0, ...kernels.map(({ name }) => (name === FILLED_KERNEL ? 1 : 2)));
+}
+
+/** The layout that puts most of the backend's own kernels to use. */
+export function cacheLayoutFor({ kernels }: DeviceInfo): CacheLayout {
+  const score = (layout: CacheLayout): number => {
+    const appends = kernels.filter(({ op }) => op === `kv_cache_append_${layout}`);
+    const reads = kernels.filter(
+      ({ op, accepts }) => op === 'attention' && (accepts.cache_layout ?? ['head_major']).includes(layout),
+    );
+    return merit(appends) * merit(reads);
+  };
+  return score('token_major') > score('head_major') ? 'token_major' : 'head_major';
+}

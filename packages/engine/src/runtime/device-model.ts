@@ -1,0 +1,91 @@
+import type { Device } from '@opdiff/harness/device';
+import { UsageError } from '@opdiff/harness/errors';
+import { Fitter } from '@opdiff/harness/program/fit';
+import type { Graph } from '@opdiff/harness/program/graph';
+import type { Place } from '@opdiff/harness/program/lower';
+import type { Model, Part } from '../model.ts';
+import { MOVERS } from '../movers.ts';
+import type { Room } from '../net.ts';
+import { Buffers } from './buffers.ts';
+import { cacheLayoutFor } from './cache-layout.ts';
+import { Sequence } from './sequence.ts';
+
+export interface LoadOptions {
+  /** The most positions in a sequence. */
+  readonly capacity: number;
+  /** Longer prompts are run in pieces of this many positions. Default: 256. */
+  readonly chunk?: number;
+}
+
+const DEFAULT_CHUNK = 256;
+
+export function roomFor(
+  model: Model,
+  device: Device | undefined,
+  { capacity, chunk = DEFAULT_CHUNK }: LoadOptions,
+): Room {
+  if (![capacity, chunk].every((size) => Number.isInteger(size) && size > 0)) {
+    throw new UsageError(`capacity and chunk must be whole numbers above 0, not ${capacity} and ${chunk}`);
+  }
+  const { context = Infinity } = model.config;
+  if (capacity > context) throw new UsageError(`${model.name} is made for ${context} positions, not ${capacity}`);
+  return {
+    capacity,
+    chunk: Math.min(chunk, capacity),
+    cacheLayout: device ? cacheLayoutFor(device.info) : 'head_major',
+  };
+}
+
+/** A model whose weights are on a device. All state belongs to its sequences. */
+export class DeviceModel {
+  readonly device: Device;
+  readonly model: Model;
+  readonly room: Room;
+  private readonly fitter: Fitter;
+  private readonly buffers: Buffers;
+  private readonly graphs = new Map<string, Graph>();
+
+  private constructor(device: Device, model: Model, room: Room) {
+    this.device = device;
+    this.model = model;
+    this.room = room;
+    this.fitter = new Fitter(device, MOVERS);
+    this.buffers = new Buffers(device);
+  }
+
+  /** Rejects with `Unsupported`, before it uploads anything, if the device lacks a kernel that a step needs. */
+  static async load(device: Device, model: Model, options: LoadOptions): Promise<DeviceModel> {
+    const loaded = new DeviceModel(device, model, roomFor(model, device, options));
+    await loaded.graph('embedding', 1, true);
+    try {
+      for (const [storage, weight] of model.weights) loaded.buffers.upload({ ...weight, storage }, await weight.load());
+    } catch (error) {
+      loaded.dispose();
+      throw error;
+    }
+    return loaded;
+  }
+
+  get weights(): ReadonlyMap<string, Place> {
+    if (this.buffers.places.size === 0) throw new UsageError(`${this.model.name} has been disposed of`);
+    return this.buffers.places;
+  }
+
+  /** All layers for this many positions, fitted to the device. With `predicts`, the last position's head as well. */
+  async graph(entry: 'embedding' | 'frames', tokens: number, predicts: boolean): Promise<Graph> {
+    const key = `${entry}/${tokens}/${predicts}`;
+    const parts: Part[] = [entry, ...this.model.layers, ...(predicts ? ['last_head' as const] : [])];
+    const graph = this.graphs.get(key) ?? (await this.fitter.fit(this.model.graph(parts, tokens, this.room)));
+    if (tokens === 1) this.graphs.set(key, graph);
+    return graph;
+  }
+
+  newSequence(): Promise<Sequence> {
+    return Sequence.create(this);
+  }
+
+  /** Releases the weights. A sequence's captured step keeps them alive until that sequence is disposed of. */
+  dispose(): void {
+    this.buffers.release();
+  }
+}

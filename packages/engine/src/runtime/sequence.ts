@@ -1,0 +1,160 @@
+import type { Device } from '@opdiff/harness/device';
+import { UsageError } from '@opdiff/harness/errors';
+import { type Given, type Graph, givenAs, named } from '@opdiff/harness/program/graph';
+import { LoadedGraph } from '@opdiff/harness/program/loaded';
+import { type Place, readTensor, writeTensor } from '@opdiff/harness/program/lower';
+import { type Tensor, zeroTensor } from '@opdiff/harness/tensor';
+import { GREEDY, LOGITS } from '../model.ts';
+import { TOKEN_IDS } from '../net.ts';
+import { CheckedPrompt, checkRoom, type Prompt } from '../prompt.ts';
+import { Buffers } from './buffers.ts';
+import type { DeviceModel } from './device-model.ts';
+
+const TOKEN = { storage: GREEDY, dtype: 'i32', shape: [1] } as const;
+
+/**
+ * One conversation with a model: its caches and recurrent state, on the device. Every run ends in an argmax that
+ * stays there, as the token for the next step. Await each call before making the next.
+ */
+export class Sequence {
+  /** How many positions it has run. */
+  length = 0;
+  private readonly owner: DeviceModel;
+  private readonly device: Device;
+  private readonly buffers: Buffers;
+  private readonly state: readonly Given[];
+  private readonly logits: { readonly storage: string; readonly dtype: 'f32'; readonly shape: readonly number[] };
+  private readonly token = new Int32Array(1);
+  private readonly tokenBytes = new Uint8Array(this.token.buffer);
+  /** The one-token step, prepared once and replayed with the position as its only variable. */
+  private captured: LoadedGraph | undefined;
+
+  private constructor(owner: DeviceModel, step: Graph) {
+    this.owner = owner;
+    this.device = owner.device;
+    this.buffers = new Buffers(owner.device);
+    this.state = givenAs(step, 'state');
+    this.logits = { storage: LOGITS, dtype: 'f32', shape: [owner.model.config.vocab] };
+    for (const value of [...this.state, this.logits, TOKEN]) this.buffers.allocate(value);
+  }
+
+  static async create(owner: DeviceModel): Promise<Sequence> {
+    const step = await owner.graph('embedding', 1, true);
+    const sequence = new Sequence(owner, step);
+    try {
+      sequence.captured = await sequence.prepare(step, [[TOKEN_IDS, sequence.placeOf(GREEDY)]]);
+    } catch (error) {
+      sequence.dispose();
+      throw error;
+    }
+    return sequence;
+  }
+
+  /** Runs tokens or embeddings, and gives the last position's logits: its only readback. Throws `ContextFull`. */
+  async prefill(prompt: Prompt): Promise<Float32Array> {
+    const checked = new CheckedPrompt(this.owner.model, prompt);
+    const { capacity, chunk } = this.owner.room;
+    checkRoom(this.length, checked.length, capacity);
+    const pieces = Math.ceil(checked.length / chunk);
+    const prepared: LoadedGraph[] = [];
+    try {
+      // Both programs are ready before either runs, so that a missing kernel leaves the state alone.
+      if (pieces > 1) prepared.push(await this.prepare(await this.owner.graph(checked.entry, chunk, false)));
+      const lastCount = checked.length - (pieces - 1) * chunk;
+      prepared.push(await this.prepare(await this.owner.graph(checked.entry, lastCount, true)));
+      for (let piece = 0; piece < pieces; piece++) {
+        const isLast = piece === pieces - 1;
+        const count = isLast ? lastCount : chunk;
+        await this.runPiece(prepared[isLast ? prepared.length - 1 : 0], checked.feeds(piece * chunk, count), count);
+      }
+      return await this.readLogits();
+    } finally {
+      for (const graph of prepared) graph.dispose();
+    }
+  }
+
+  /** Replays the captured step on a token, and gives its logits. */
+  async step(token: number): Promise<Float32Array> {
+    await this.replay(token);
+    return this.readLogits();
+  }
+
+  /** The same step, prepared afresh for this one run. */
+  directStep(token: number): Promise<Float32Array> {
+    return this.prefill([token]);
+  }
+
+  /** Replays the step on a token, by default the last run's argmax, and gives the next argmax: 4 bytes are read. */
+  async greedy(token?: number): Promise<number> {
+    await this.replay(token);
+    return this.readChoice();
+  }
+
+  /** The argmax of the last run's logits. */
+  async readChoice(): Promise<number> {
+    const bytes = await this.device.read(this.placeOf(GREEDY).buffer, 0, 4);
+    return bytes[0] | (bytes[1] << 8) | (bytes[2] << 16) | (bytes[3] << 24);
+  }
+
+  /** The last run's logits. */
+  async readLogits(): Promise<Float32Array> {
+    return (await readTensor(this.device, this.placeOf(LOGITS), this.logits)).data as Float32Array;
+  }
+
+  /** Every cache, ring and recurrent state, by name. */
+  async readState(): Promise<Map<string, Tensor>> {
+    const reads = this.state.map(
+      async (value): Promise<[string, Tensor]> => [
+        value.storage,
+        await readTensor(this.device, this.placeOf(value.storage), value),
+      ],
+    );
+    return new Map(await Promise.all(reads));
+  }
+
+  /** Makes it like a new one, with no allocation on the device. */
+  reset(): void {
+    for (const { storage, dtype, shape } of this.state) {
+      writeTensor(this.device, this.placeOf(storage), dtype, zeroTensor(dtype, shape));
+    }
+    this.length = 0;
+  }
+
+  dispose(): void {
+    this.captured?.dispose();
+    this.captured = undefined;
+    this.buffers.release();
+  }
+
+  private placeOf(storage: string): Place {
+    const place = this.buffers.places.get(storage);
+    if (place === undefined) throw new UsageError('the sequence has been disposed of');
+    return place;
+  }
+
+  private prepare(graph: Graph, more: [string, Place][] = []): Promise<LoadedGraph> {
+    this.placeOf(LOGITS);
+    const places = new Map([...this.owner.weights, ...this.buffers.places, ...more]);
+    return LoadedGraph.prepare(this.device, graph, { places, keep: [] });
+  }
+
+  private async runPiece(loaded: LoadedGraph, feeds: ReadonlyMap<string, Tensor>, count: number): Promise<void> {
+    for (const input of givenAs(loaded.graph, 'input')) loaded.write(input, named(feeds, input));
+    await loaded.run({ cache_len: this.length });
+    this.length += count;
+  }
+
+  private async replay(token: number | undefined): Promise<void> {
+    const { buffer } = this.placeOf(GREEDY);
+    checkRoom(this.length, 1, this.owner.room.capacity);
+    if (token !== undefined) {
+      this.owner.model.checkTokens([token], 'a step');
+      this.token[0] = token;
+      this.device.write(buffer, 0, this.tokenBytes);
+    } else if (this.length === 0) {
+      throw new UsageError('an empty sequence has chosen no token yet: give the first one');
+    }
+    await this.captured?.run({ cache_len: this.length });
+    this.length++;
+  }
+}

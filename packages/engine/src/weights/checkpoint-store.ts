@@ -1,0 +1,48 @@
+import type { Checkpoint, TensorInfo } from '@opdiff/checkpoints/checkpoint';
+import { isQuant } from '@opdiff/harness/dtype';
+import { UsageError } from '@opdiff/harness/errors';
+import type { StoredTensor, TensorRequest, TensorStore } from './store.ts';
+
+function withoutUnitAxes(shape: readonly number[]): string {
+  return shape.filter((size) => size !== 1).join();
+}
+
+function typeProblem({ purpose }: TensorRequest, { dtype }: TensorInfo): string | undefined {
+  if (typeof purpose === 'object') return dtype === 'i32' ? undefined : 'integers';
+  if (dtype === 'i32') return 'floats';
+  return isQuant(dtype) && purpose !== 'matrix' ? 'plain floats' : undefined;
+}
+
+/** A checkpoint's tensors, checked against what the config implies. */
+export class CheckpointStore implements TensorStore {
+  private readonly checkpoint: Checkpoint;
+  private readonly rename: (name: string) => string;
+  private readonly used = new Set<string>();
+
+  constructor(checkpoint: Checkpoint, rename: (name: string) => string) {
+    this.checkpoint = checkpoint;
+    this.rename = rename;
+  }
+
+  find(request: TensorRequest): StoredTensor {
+    const name = this.rename(request.name);
+    const info = this.checkpoint.describe(name);
+    if (info === undefined) {
+      throw new UsageError(`${this.checkpoint.path}: tensor "${name}" is missing, though the config calls for it`);
+    }
+    const label = `${info.file}: tensor "${name}"`;
+    if (withoutUnitAxes(info.shape) !== withoutUnitAxes(request.shape)) {
+      const shapes = `[${info.shape.join(', ')}], but the config implies [${request.shape.join(', ')}]`;
+      throw new UsageError(`${label} has shape ${shapes}. Do config and weights belong together?`);
+    }
+    const wanted = typeProblem(request, info);
+    if (wanted !== undefined) throw new UsageError(`${label} is ${info.dtype}, but it must hold ${wanted}`);
+    this.used.add(name);
+    return { dtype: info.dtype, label, read: () => this.checkpoint.read(name) };
+  }
+
+  /** The names that no request has reached so far. */
+  unused(): string[] {
+    return this.checkpoint.names().filter((name) => !this.used.has(name));
+  }
+}

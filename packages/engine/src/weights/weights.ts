@@ -1,0 +1,81 @@
+import { byteLength, type DType, elementCount, type HostType } from '@opdiff/harness/dtype';
+import { UsageError } from '@opdiff/harness/errors';
+import { bytesOf, type Tensor, tensorOfValues, valuesOf, zeroTensor } from '@opdiff/harness/tensor';
+import type { StoredTensor, TensorRequest, TensorStore } from './store.ts';
+
+/** A tensor as a graph uses it. Nothing is read until `load`. */
+export interface Weight {
+  readonly name: string;
+  readonly dtype: DType;
+  readonly shape: readonly number[];
+  load(): Promise<Tensor>;
+}
+
+/** Rows of a fused tensor: of `parts` equal runs that repeat `repeats` times, each run number `part`. */
+export interface RowPart {
+  readonly part: number;
+  readonly parts: number;
+  readonly repeats?: number;
+}
+
+/** No device computes in f64. */
+function deviceType(dtype: HostType): DType {
+  return dtype === 'f64' ? 'f32' : dtype;
+}
+
+async function readAs(stored: StoredTensor, dtype: DType, shape: readonly number[]): Promise<Tensor> {
+  const tensor = await stored.read();
+  return tensor.dtype === dtype ? { ...tensor, shape } : tensorOfValues(dtype, shape, valuesOf(tensor));
+}
+
+function checkIndices(tensor: Tensor, limit: number, label: string): Tensor {
+  const wrong = tensor.data.findIndex((index) => index < 0 || index >= limit);
+  if (wrong < 0) return tensor;
+  throw new UsageError(`${label} holds ${tensor.data[wrong]} at element ${wrong}, which is not from 0 to ${limit - 1}`);
+}
+
+/** Matrices keep their type, since a kernel decodes them. Small tensors are widened to f32. */
+export function wholeWeight(store: TensorStore, request: TensorRequest): Weight {
+  const { name, shape, purpose } = request;
+  const stored = store.find(request);
+  if (typeof purpose === 'object') {
+    const load = async (): Promise<Tensor> =>
+      checkIndices(await readAs(stored, 'i32', shape), purpose.indicesBelow, stored.label);
+    return { name, dtype: 'i32', shape, load };
+  }
+  const dtype = purpose === 'matrix' ? deviceType(stored.dtype) : 'f32';
+  return { name, dtype, shape, load: () => readAs(stored, dtype, shape) };
+}
+
+/** Splitting a fused weight once saves a copy of its activations for every token. Rows are whole quant blocks. */
+export function partOf(whole: Weight, { part, parts, repeats = 1 }: RowPart): Weight {
+  const { dtype } = whole;
+  const shape = [whole.shape[0] / parts, ...whole.shape.slice(1)];
+  const runBytes = byteLength(dtype, elementCount(shape) / repeats);
+  const load = async (): Promise<Tensor> => {
+    const source = bytesOf(await whole.load());
+    const target = zeroTensor(dtype, shape);
+    for (let run = 0; run < repeats; run++) {
+      const start = (run * parts + part) * runBytes;
+      bytesOf(target).set(source.subarray(start, start + runBytes), run * runBytes);
+    }
+    return target;
+  };
+  return { name: `${whole.name}[${part}/${parts}]`, dtype, shape, load };
+}
+
+/** Matrices of one shape as one tensor, so that a kernel can pick among them by index. */
+export function stacked(name: string, members: readonly Weight[]): Weight {
+  const [{ dtype, shape: memberShape }] = members;
+  const odd = members.find((member) => member.dtype !== dtype);
+  if (odd) throw new UsageError(`tensor "${odd.name}" is ${odd.dtype}, but the experts before it are ${dtype}`);
+  const shape = [members.length, ...memberShape];
+  const memberBytes = byteLength(dtype, elementCount(memberShape));
+  const load = async (): Promise<Tensor> => {
+    const target = zeroTensor(dtype, shape);
+    for (const [index, member] of members.entries())
+      bytesOf(target).set(bytesOf(await member.load()), index * memberBytes);
+    return target;
+  };
+  return { name, dtype, shape, load };
+}
