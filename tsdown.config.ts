@@ -36,4 +36,5 @@ export default defineConfig([
     { minify: false, copy: [{ from: 'node_modules/gpu.js/LICENSE', to: 'dist', rename: 'gpu.js.LICENSE' }] },
   ),
   browserBundle({ 'report-viewer': 'reports/src/viewer/main.ts' }, { minify: true }),
+  { ...common, entry: { setup: 'ci/src/setup/main.ts' }, outDir: 'ci/dist', dts: false },
 ]);

@@ -1,0 +1,59 @@
+import type { Machine } from './machine.ts';
+
+/** Something that comes from the system, with the Debian package that has it. */
+export interface Need {
+  readonly name: string;
+  readonly debian: string;
+  isMet(machine: Machine): boolean;
+}
+
+const BROWSERS = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable', 'microsoft-edge'];
+
+function works(machine: Machine, ...command: string[]): boolean {
+  return machine.ask(command) !== undefined;
+}
+
+export const NEEDS_TO_RUN: readonly Need[] = [
+  {
+    name: 'Chromium',
+    debian: 'chromium',
+    isMet: (machine) =>
+      Boolean(machine.env.OPDIFF_CHROMIUM) || BROWSERS.some((browser) => works(machine, browser, '--version')),
+  },
+  {
+    name: 'the Vulkan loader',
+    debian: 'libvulkan1',
+    isMet: (machine) => machine.ask(['/sbin/ldconfig', '-p'])?.includes('libvulkan.so.1') ?? false,
+  },
+];
+
+export const NEEDS_TO_TEST: readonly Need[] = [
+  ...NEEDS_TO_RUN,
+  {
+    name: 'Python with numpy',
+    debian: 'python3-numpy',
+    isMet: (machine) => ['python3', '/usr/bin/python3'].some((python) => works(machine, python, '-c', 'import numpy')),
+  },
+  { name: 'the Rust compiler', debian: 'rustc', isMet: (machine) => works(machine, 'rustc', '--version') },
+];
+
+/** Installs what is missing, as root on Debian. Elsewhere it says what to do. What stays missing makes loud skips. */
+export function meetNeeds(needs: readonly Need[], machine: Machine): void {
+  // Other systems have a GPU API of their own, and no one package manager: `opdiff doctor` has advice for them.
+  if (machine.platform !== 'linux') return;
+  const missing = needs.filter((need) => !need.isMet(machine));
+  if (missing.length === 0) return;
+  const names = missing.map(({ name }) => name).join(' and ');
+  const install = ['apt-get', 'install', '-y', '--no-install-recommends', ...missing.map(({ debian }) => debian)];
+  if (!works(machine, 'apt-get', '--version')) {
+    machine.say(`going on without ${names}. Get what is missing from your system's package manager`);
+    return;
+  }
+  if (machine.isRoot) {
+    machine.say(`installing ${names}`);
+    // One source that cannot be reached fails the update, and the others may still have the packages.
+    machine.run(['apt-get', 'update']);
+    if (machine.run(install)) return;
+  }
+  machine.say(`going on without ${names}. To get what is missing: sudo ${install.join(' ')}`);
+}

@@ -1,0 +1,4 @@
+import code from './softmax.wgsl';
+import { softmaxBackend } from './softmax-backend.ts';
+
+export default softmaxBackend('wgsl-example', code);
