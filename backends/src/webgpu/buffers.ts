@@ -23,17 +23,15 @@ export class Buffers {
   private readonly commands: CommandStream;
   private readonly entries = new Map<BufferId, Entry>();
   private idleStaging: GPUBuffer[] = [];
-  private nextId = 1;
 
   constructor(device: GPUDevice, commands: CommandStream) {
     this.device = device;
     this.commands = commands;
   }
 
-  allocate(size: number): BufferId {
+  allocate(id: BufferId, size: number): void {
     const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
-    this.entries.set(this.nextId, { buffer: this.device.createBuffer({ size, usage }), holders: 1, released: false });
-    return this.nextId++;
+    this.entries.set(id, { buffer: this.device.createBuffer({ size, usage }), holders: 1, released: false });
   }
 
   operand(view: View): GpuOperand {

@@ -2,6 +2,7 @@ import type { BufferId, Device, DeviceInfo, Program, ProgramId, Support, Variabl
 import type { DType } from '@opdiff/harness/dtype';
 import { BackendAbsent, messageOf } from '@opdiff/harness/errors';
 import type { Params } from '@opdiff/harness/params';
+import { CommandQueue } from '../command-queue.ts';
 import { KernelTable } from '../kernel-table.ts';
 import { isBuiltin } from './builtin.ts';
 import { adapterName, isSoftware } from './connection.ts';
@@ -25,7 +26,8 @@ class WebGpuDevice implements Device {
   private readonly machine: Machine;
   private readonly table: KernelTable<GpuOperand, WebGpuContext>;
   private readonly programs = new Map<ProgramId, PreparedProgram>();
-  private nextProgram = 1;
+  private readonly queue: CommandQueue;
+  private lastId = 0;
   /** A shader that `setup` could not compile is a fault of the kernels, so each of their cases reports it. */
   private setupFailure: Error | undefined;
 
@@ -33,6 +35,7 @@ class WebGpuDevice implements Device {
     this.module = module;
     this.machine = machine;
     this.table = new KernelTable(module);
+    this.queue = new CommandQueue(module.name);
     const { adapter } = machine;
     const kernels = this.table.infos();
     this.info = {
@@ -68,49 +71,56 @@ class WebGpuDevice implements Device {
   }
 
   allocate(_dtype: DType, bytes: number): BufferId {
-    return this.machine.buffers.allocate(bytes);
+    const id = ++this.lastId;
+    this.queue.command(() => this.machine.buffers.allocate(id, bytes));
+    return id;
   }
 
   write(buffer: BufferId, offset: number, bytes: Uint8Array): void {
-    this.quietly(() => this.machine.buffers.write(buffer, offset, bytes));
+    this.queue.command(() => this.machine.buffers.write(buffer, offset, bytes));
   }
 
   read(buffer: BufferId, offset: number, length: number): Promise<Uint8Array> {
-    return this.checked(() => this.machine.buffers.read(buffer, offset, length));
+    return this.request(() => this.machine.buffers.read(buffer, offset, length));
   }
 
   release(buffer: BufferId): void {
-    this.quietly(() => this.machine.buffers.release(buffer));
+    this.queue.command(() => this.machine.buffers.release(buffer));
   }
 
-  async prepare(program: Program): Promise<ProgramId> {
-    if (this.setupFailure && program.calls.some((call) => !isBuiltin(this.table.find(call)))) throw this.setupFailure;
-    const prepared = new PreparedProgram(this.machine);
-    try {
-      await this.checked(() => prepared.prepare(program, this.table));
-    } catch (error) {
-      prepared.discard();
-      throw error;
-    }
-    this.programs.set(this.nextProgram, prepared);
-    return this.nextProgram++;
+  prepare(program: Program): Promise<ProgramId> {
+    return this.queue.request(async () => {
+      if (this.setupFailure && program.calls.some((call) => !isBuiltin(this.table.find(call)))) throw this.setupFailure;
+      const prepared = new PreparedProgram(this.machine);
+      try {
+        await this.checked(() => prepared.prepare(program, this.table));
+      } catch (error) {
+        prepared.discard();
+        throw error;
+      }
+      this.programs.set(++this.lastId, prepared);
+      return this.lastId;
+    });
   }
 
   run(program: ProgramId, variables: Variables = NO_VARIABLES): Promise<void> {
-    return this.checked(() => this.program(program).run(variables));
+    return this.request(() => this.program(program).run(variables));
   }
 
   discard(program: ProgramId): void {
-    this.quietly(() => this.program(program).discard());
-    this.programs.delete(program);
+    this.queue.command(() => {
+      this.program(program).discard();
+      this.programs.delete(program);
+    });
   }
 
   async close(force = false): Promise<void> {
+    if (!(await this.queue.close(force))) return;
     const { adapter, device, buffers } = this.machine;
     try {
       if (!force && this.setupFailure === undefined) await this.module.teardown?.({ adapter, device });
     } finally {
-      for (const program of [...this.programs.keys()]) this.discard(program);
+      for (const program of this.programs.values()) program.discard();
       buffers.destroyAll();
       device.destroy();
     }
@@ -122,13 +132,8 @@ class WebGpuDevice implements Device {
     return program;
   }
 
-  /** Leaves a failure for the next promise. */
-  private quietly(work: () => void): void {
-    try {
-      work();
-    } catch (error) {
-      this.machine.errors.add(messageOf(error));
-    }
+  private request<T>(work: () => Promise<T>): Promise<T> {
+    return this.queue.request(() => this.checked(work));
   }
 
   private async checked<T>(work: () => Promise<T>): Promise<T> {

@@ -22,11 +22,11 @@ export class ErrorLog {
     });
   }
 
-  get isEmpty(): boolean {
+  private get isEmpty(): boolean {
     return this.fresh.length === 0;
   }
 
-  add(message: string): void {
+  private add(message: string): void {
     this.fresh.push(message);
     if (LASTING_OBJECT.test(message) && !CONSEQUENCE.test(message)) this.lasting.add(message);
   }

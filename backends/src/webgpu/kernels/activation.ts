@@ -30,4 +30,8 @@ fn run(index: u32) {
   store_y(index, x * gate_of(x));
 }`;
 
-export const activation = builtin<'activation'>(({ count, curve }) => ({ code, items: count, sizes: { curve: CURVES.indexOf(curve) } }));
+export const activation = builtin<'activation'>(({ count, curve }) => ({
+  code,
+  items: count,
+  sizes: { curve: CURVES.indexOf(curve) },
+}));

@@ -1,5 +1,5 @@
-import { builtin } from '../builtin.ts';
 import { isQuant } from '@opdiff/harness/dtype';
+import { builtin } from '../builtin.ts';
 import { PIECE } from '../shader/quants.ts';
 import { overSlabs, SLAB_ROWS } from '../shared/slabs.ts';
 

@@ -39,4 +39,9 @@ fn run(token: u32) {
 }`;
 
 export const expertRoute = builtin<'expert_route'>(({ tokens, experts, picks, route_scale, routing }) => ({
-  code: (routing === 'learned' ? LEARNED : HASHED) + RUN, items: tokens, sizes: { experts, picks }, reals: { route_scale }, scratch: routing === 'learned' ? tokens * experts : 0 }));
+  code: (routing === 'learned' ? LEARNED : HASHED) + RUN,
+  items: tokens,
+  sizes: { experts, picks },
+  reals: { route_scale },
+  scratch: routing === 'learned' ? tokens * experts : 0,
+}));

@@ -12,4 +12,8 @@ fn run(index: u32) {
   store_y(index, sum);
 }`;
 
-export const hyperMix = builtin<'hyper_mix'>(({ tokens, streams, cols }) => ({ code, items: tokens * streams * cols, sizes: { streams, cols } }));
+export const hyperMix = builtin<'hyper_mix'>(({ tokens, streams, cols }) => ({
+  code,
+  items: tokens * streams * cols,
+  sizes: { streams, cols },
+}));

@@ -49,4 +49,9 @@ fn run(token: u32) {
   }
 }`;
 
-export const hyperWeights = builtin<'hyper_weights'>(({ tokens, streams, iterations, eps, pre_only }) => ({ code: pre_only ? PRE_ONLY : ALL, items: tokens, sizes: { streams, iterations }, reals: { eps } }));
+export const hyperWeights = builtin<'hyper_weights'>(({ tokens, streams, iterations, eps, pre_only }) => ({
+  code: pre_only ? PRE_ONLY : ALL,
+  items: tokens,
+  sizes: { streams, iterations },
+  reals: { eps },
+}));

@@ -23,4 +23,7 @@ fn run(index: u32) {
 }`;
 
 export const indexList = builtin<'index_list'>(({ tokens, window, ring, entries, rate, has_selected }) => ({
-  code: (has_selected ? SELECTED_ENTRIES : CLOSED_ENTRIES) + RUN, items: tokens * (window + entries), sizes: { window, ring, entries, rate } }));
+  code: (has_selected ? SELECTED_ENTRIES : CLOSED_ENTRIES) + RUN,
+  items: tokens * (window + entries),
+  sizes: { window, ring, entries, rate },
+}));

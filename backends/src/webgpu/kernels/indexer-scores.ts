@@ -21,4 +21,9 @@ fn run(index: u32) {
   store_scores(index, score);
 }`;
 
-export const indexerScores = builtin<'indexer_scores'>(({ tokens, heads, head_dim, entries, scale }) => ({ code, items: tokens * entries, sizes: { heads, head_dim, entries }, reals: { scale } }));
+export const indexerScores = builtin<'indexer_scores'>(({ tokens, heads, head_dim, entries, scale }) => ({
+  code,
+  items: tokens * entries,
+  sizes: { heads, head_dim, entries },
+  reals: { scale },
+}));

@@ -6,5 +6,8 @@ fn gain_of(row: u32, column: u32) -> f32 { return p.weight_offset + load_weight(
 
 export const rmsNorm = builtin<'rms_norm'>((params) => {
   const { eps, weight_offset, has_weight } = params;
-  return { ...normalize(ROOT_MEAN_SQUARE + (has_weight ? WEIGHT_GAIN : NO_GAIN), params), reals: { eps, weight_offset } };
+  return {
+    ...normalize(ROOT_MEAN_SQUARE + (has_weight ? WEIGHT_GAIN : NO_GAIN), params),
+    reals: { eps, weight_offset },
+  };
 });

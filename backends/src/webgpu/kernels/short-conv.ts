@@ -18,4 +18,8 @@ fn run(channel: u32) {
   for (var row = 0u; row < p.width - 1; row++) { store_state(row * p.channels + channel, history(p.tokens + row, channel)); }
 }`;
 
-export const shortConv = builtin<'short_conv'>(({ tokens, channels, width }) => ({ code, items: channels, sizes: { tokens, channels, width } }));
+export const shortConv = builtin<'short_conv'>(({ tokens, channels, width }) => ({
+  code,
+  items: channels,
+  sizes: { tokens, channels, width },
+}));

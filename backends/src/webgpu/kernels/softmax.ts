@@ -16,4 +16,10 @@ fn run(row: u32) {
   }
 }`;
 
-export const softmax = builtin<'softmax'>(({ rows, cols, scale }) => ({ code, items: rows, lanes: lanesFor(cols), sizes: { cols }, reals: { scale } }));
+export const softmax = builtin<'softmax'>(({ rows, cols, scale }) => ({
+  code,
+  items: rows,
+  lanes: lanesFor(cols),
+  sizes: { cols },
+  reals: { scale },
+}));

@@ -11,5 +11,8 @@ fn key_start(heads: Heads, slot: u32) -> u32 {
 
 export const sparseAttention = builtin<'sparse_attention'>((params, context) => {
   const { picks } = params;
-  return attend({ ...params, kv_heads: 1, mostSlots: picks, cache: ['kv', 'kv'], addressing, sizes: { picks } }, context);
+  return attend(
+    { ...params, kv_heads: 1, mostSlots: picks, cache: ['kv', 'kv'], addressing, sizes: { picks } },
+    context,
+  );
 });

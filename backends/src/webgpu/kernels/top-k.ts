@@ -52,4 +52,8 @@ fn run(row: u32) {
 }`;
 
 export const topK = builtin<'top_k'>(({ rows, cols, k, has_lengths, ties }) => ({
-  code: (has_lengths ? GIVEN_LENGTH : FULL_LENGTH) + RUN, items: rows, lanes: lanesFor(cols), sizes: { cols, k, highest_wins: ties === 'highest' } }));
+  code: (has_lengths ? GIVEN_LENGTH : FULL_LENGTH) + RUN,
+  items: rows,
+  lanes: lanesFor(cols),
+  sizes: { cols, k, highest_wins: ties === 'highest' },
+}));

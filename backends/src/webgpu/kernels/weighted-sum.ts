@@ -10,4 +10,8 @@ fn run(index: u32) {
   store_y(index, sum);
 }`;
 
-export const weightedSum = builtin<'weighted_sum'>(({ tokens, terms, cols }) => ({ code, items: tokens * cols, sizes: { terms, cols } }));
+export const weightedSum = builtin<'weighted_sum'>(({ tokens, terms, cols }) => ({
+  code,
+  items: tokens * cols,
+  sizes: { terms, cols },
+}));

@@ -22,6 +22,9 @@ export const NO_GAIN = /* wgsl */ `
 fn gain_of(row: u32, column: u32) -> f32 { return 1; }`;
 
 /** Scales each row by `factor_of` its sum of squares, and each element by `gain_of`; `formula` defines the two. */
-export function normalize(formula: string, { rows, cols, eps }: Readonly<Record<'rows' | 'cols' | 'eps', number>>): Dispatch {
+export function normalize(
+  formula: string,
+  { rows, cols, eps }: Readonly<Record<'rows' | 'cols' | 'eps', number>>,
+): Dispatch {
   return { code: formula + RUN, items: rows, lanes: lanesFor(cols), sizes: { cols }, reals: { eps } };
 }
