@@ -101,5 +101,6 @@ fn main(
 
 /** Lanes for a row of this length: few distinct counts, since each is a pipeline. */
 export function lanesFor(length: number): number {
+  if (length <= 8) return 1;
   return length <= 256 ? 32 : 256;
 }
