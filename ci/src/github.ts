@@ -43,7 +43,7 @@ export function renderAnnotations({ gate, backends }: GatedReport, inRepository:
   return [...annotations('error', gate.failures), ...annotations('warning', gate.warnings)].join('');
 }
 
-/** A log in which the runner obeys no `::command::`, whatever users' text it holds. The token must be unguessable. */
-export function withoutCommands(log: string, token: string): string {
-  return `::stop-commands::${token}\n${log}::${token}::\n`;
+/** The lines between which the runner obeys no command. The token must be unguessable. */
+export function withoutCommands(token: string): [stop: string, resume: string] {
+  return [`::stop-commands::${token}\n`, `::${token}::\n`];
 }

@@ -4,8 +4,8 @@ import type { GatedReport } from './gated.ts';
 import { compactJson } from './json.ts';
 import { headlineOf } from './overview.ts';
 
-/** The build puts the bundle of viewer/main.ts beside this module. */
-const VIEWER = new URL('./report-viewer.js', import.meta.url);
+/** The bundle of viewer/main.ts. It lies beside this module in the build; unit tests run this file from its source. */
+const VIEWER = new URL(`${import.meta.url.endsWith('.ts') ? '../../dist' : '.'}/report-viewer.js`, import.meta.url);
 
 /** One file that needs no network: the report as data, and the script that draws it. */
 export function renderHtml(report: GatedReport): string {

@@ -1,5 +1,5 @@
 import { UsageError } from '@opdiff/harness/errors';
-import { type BackendRecord, type Result, summarize } from '@opdiff/harness/report';
+import { type BackendRecord, compareOrder, summarize } from '@opdiff/harness/report';
 import type { GatedReport, Scope } from './gated.ts';
 import { mergeFindings } from './merge-findings.ts';
 import { distinct, groupBy, keyOf } from './overview.ts';
@@ -47,11 +47,6 @@ function runsOf(parts: readonly ReportFile[]): ReportFile[][] {
   const runs = [...groupBy(parts, runKey).values()];
   for (const run of runs) if (run[0].report.shard !== undefined) requireEveryShardOnce(run);
   return runs;
-}
-
-function byOrder({ order: a = [] }: Result, { order: b = [] }: Result): number {
-  const at = a.findIndex((place, index) => place !== b[index]);
-  return at < 0 || at >= b.length ? a.length - b.length : a[at] - b[at];
 }
 
 function refuseOverlap(parts: readonly ReportFile[]): void {
@@ -102,7 +97,7 @@ export function mergeReports(parts: readonly ReportFile[]): GatedReport {
   const { shard: _, ...first } = reports[0];
   if (reports.length === 1) return first;
 
-  const ordered = runs.flatMap((run) => run.flatMap((report) => report.results).sort(byOrder));
+  const ordered = runs.flatMap((run) => run.flatMap((report) => report.results).sort(compareOrder));
   const { findings, results } = mergeFindings(
     reports.flatMap((report) => report.findings),
     ordered,

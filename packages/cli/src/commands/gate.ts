@@ -1,3 +1,52 @@
+import type { Config } from '@opdiff/core/config';
+import type { Judgement } from '@opdiff/core/gatekeeper';
 import type { Command } from 'commander';
+import { addGatingOptions, type GatingFlags, publishJudgement } from '../gating.ts';
+import { addSuiteOptions, type SuiteFlags } from '../options.ts';
+import { oneOf, repeatable } from '../parsers.ts';
+import { collectReport } from '../suite-command.ts';
 
-export function register(_program: Command): void {}
+type Suites = NonNullable<Config['suites']>;
+
+interface GateFlags extends SuiteFlags, GatingFlags {
+  readonly suite?: Suites;
+  readonly checkpoint?: readonly string[];
+}
+
+const suiteName = oneOf<Suites[number]>('suite', ['op', 'model', 'contract']);
+
+async function judge(ops: readonly string[], flags: GateFlags): Promise<Judgement> {
+  const [{ loadProject }, { Gatekeeper }, { gateSuite, scopeOf }] = await Promise.all([
+    import('@opdiff/core/project'),
+    import('@opdiff/core/gatekeeper'),
+    import('@opdiff/core/run-gate'),
+  ]);
+  const project = await loadProject(flags.config, flags.backend === undefined);
+  const gatekeeper = await Gatekeeper.open(project, flags);
+  const narrowing = {
+    backends: flags.backend,
+    suites: flags.suite,
+    ops: ops.length > 0 ? ops : undefined,
+    checkpoints: flags.checkpoint,
+  };
+  const { backends: backend, require, level, seed, timeout, browser, fill, opModules: opModule } = project.config;
+  const settings = { backend, require, level, seed, timeout, browser, fill, opModule, ...flags };
+  const report = await collectReport(settings, () => gateSuite(project, narrowing));
+  return gatekeeper.judge({ ...report, scope: scopeOf(project, narrowing) });
+}
+
+export function register(program: Command): void {
+  const command = program
+    .command('gate')
+    .description('run ops, models and contracts as the config says, and fail only on what has got worse')
+    .argument('[op...]', 'run only these ops')
+    .option('--suite <suite>', 'run only op, model or contract; repeatable', (text, earlier: Suites | undefined) => [
+      ...(earlier ?? []),
+      suiteName(text),
+    ])
+    .option('--checkpoint <path>', 'a checkpoint or preset, for models and contracts; repeatable', repeatable)
+    .option('--fill', 'in models and contracts, take the ops that a backend lacks from the built-in one');
+  addSuiteOptions(addGatingOptions(command)).action((ops: string[], flags: GateFlags) =>
+    publishJudgement(flags, () => judge(ops, flags)),
+  );
+}

@@ -1,3 +1,25 @@
+import type { Judgement } from '@opdiff/core/gatekeeper';
 import type { Command } from 'commander';
+import { addGatingOptions, type GatingFlags, publishJudgement } from '../gating.ts';
+import { addReportOptions } from '../options.ts';
 
-export function register(_program: Command): void {}
+async function judge(files: readonly string[], flags: GatingFlags): Promise<Judgement> {
+  const [{ loadProject }, { Gatekeeper, readAndMerge }, { checkReportPaths }] = await Promise.all([
+    import('@opdiff/core/project'),
+    import('@opdiff/core/gatekeeper'),
+    import('@opdiff/core/reporting'),
+  ]);
+  const gatekeeper = await Gatekeeper.open(await loadProject(flags.config), flags);
+  await checkReportPaths(flags);
+  return gatekeeper.judge(await readAndMerge(files));
+}
+
+export function register(program: Command): void {
+  const command = program
+    .command('report')
+    .description('merge JSON reports, convert them to other formats, and gate on the result')
+    .argument('<json...>', 'reports written with --json: one, or every shard of a run');
+  addReportOptions(addGatingOptions(command)).action((files: string[], flags: GatingFlags) =>
+    publishJudgement(flags, () => judge(files, flags)),
+  );
+}
