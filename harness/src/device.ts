@@ -83,6 +83,8 @@ export interface Device {
   prepare(program: Program): Promise<ProgramId>;
   /** Settles once the calls are queued. */
   run(program: ProgramId, variables?: Variables): Promise<void>;
+  /** Milliseconds by the device's own clock for that many runs back to back, or nothing if it has no such clock. */
+  time?(program: ProgramId, runs: number, variables?: Variables): Promise<number | undefined>;
   discard(program: ProgramId): void;
   /** Tears down. With `force` it waits for nothing: the way to end a device that hangs. */
   close(force?: boolean): Promise<void>;

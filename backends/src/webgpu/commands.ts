@@ -2,8 +2,6 @@
 export class CommandStream {
   /** Counts submissions, so that a program can tell whether its last run is still held back. */
   submissions = 0;
-  /** Given to the next compute pass that opens. */
-  timestampWrites: GPUComputePassTimestampWrites | undefined;
   private readonly device: GPUDevice;
   private openEncoder: GPUCommandEncoder | undefined;
   private openPass: GPUComputePassEncoder | undefined;
@@ -20,7 +18,7 @@ export class CommandStream {
   }
 
   pass(): GPUComputePassEncoder {
-    this.openPass ??= this.encoder().beginComputePass({ timestampWrites: this.timestampWrites });
+    this.openPass ??= this.encoder().beginComputePass();
     return this.openPass;
   }
 

@@ -11,6 +11,7 @@ import { createMachine, type Machine, type MachineOptions } from './machine.ts';
 import type { WebGpuContext, WebGpuModule } from './module.ts';
 import { claimConnection } from './navigator.ts';
 import { PreparedProgram } from './program.ts';
+import { timeOnDevice } from './stopwatch.ts';
 import type { GpuOperand } from './widener.ts';
 
 export interface WebGpuOptions extends MachineOptions {
@@ -105,6 +106,15 @@ class WebGpuDevice implements Device {
 
   run(program: ProgramId, variables: Variables = NO_VARIABLES): Promise<void> {
     return this.request(() => this.program(program).run(variables));
+  }
+
+  time(program: ProgramId, runs: number, variables: Variables = NO_VARIABLES): Promise<number | undefined> {
+    return this.request(async () => {
+      if (!this.machine.device.features.has('timestamp-query')) return undefined;
+      return timeOnDevice(this.machine, async () => {
+        for (let run = 0; run < runs; run++) await this.program(program).run(variables);
+      });
+    });
   }
 
   discard(program: ProgramId): void {

@@ -41,10 +41,6 @@ export class PreparedProgram {
     this.machine = machine;
   }
 
-  get hasUserCalls(): boolean {
-    return this.steps.some((step) => step instanceof UserCall);
-  }
-
   async prepare(
     { calls, widenBindings = false }: Program,
     table: KernelTable<GpuOperand, WebGpuContext>,
