@@ -1,0 +1,63 @@
+# GitHub runs the copy of this file in .github/workflows. A test keeps the two alike.
+name: CI
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
+          cache: npm
+      - run: sudo apt-get update -q && sudo apt-get install -q -y libvulkan1
+      - run: npm ci
+      - run: npm test
+
+  # The gate as users run it: through the action, in shards.
+  shard:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
+          cache: npm
+      - run: npm ci
+      - uses: ./ci
+        with:
+          shard: ${{ matrix.shard }}/3
+
+  gate:
+    needs: shard
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-latest
+    timeout-minutes: 10
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 20
+          cache: npm
+      - run: npm ci
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: opdiff-shard-*
+          path: ${{ runner.temp }}/shards
+      - uses: ./ci
+        with:
+          merge: ${{ runner.temp }}/shards
