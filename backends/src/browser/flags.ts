@@ -1,0 +1,29 @@
+import { mayHaveGpu } from '../webgpu/drivers.ts';
+
+const ALWAYS = [
+  '--enable-unsafe-webgpu',
+  '--enable-unsafe-swiftshader',
+  // A large case in software takes longer than the watchdog allows. --timeout ends a real hang.
+  '--disable-gpu-watchdog',
+  '--disable-background-networking',
+  '--disable-component-update',
+  '--disable-sync',
+  '--disable-quic',
+  '--no-proxy-server',
+];
+
+const SOFTWARE = ['--use-angle=swiftshader', '--use-webgpu-adapter=swiftshader'];
+
+/** Without a display, Linux reaches its GPU only through Vulkan. */
+const HARDWARE = [
+  '--enable-gpu',
+  '--ignore-gpu-blocklist',
+  ...(process.platform === 'linux'
+    ? ['--use-angle=vulkan', '--enable-features=Vulkan', '--disable-vulkan-surface']
+    : []),
+];
+
+/** The sets of flags to start Chromium with, in the order to try them: the GPU if there may be one, then SwiftShader. */
+export function flagSets(): string[][] {
+  return (mayHaveGpu() ? [HARDWARE, SOFTWARE] : [SOFTWARE]).map((flags) => [...ALWAYS, ...flags]);
+}

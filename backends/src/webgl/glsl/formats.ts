@@ -1,0 +1,68 @@
+import { SIDE_SHIFT } from '../storage.ts';
+
+/**
+ * Texels and float formats. Conversions work on bits, because a device may flush subnormals in arithmetic and in
+ * GLSL's own half packing. Formats are numbered as in FLOAT_TYPES.
+ */
+export const FORMATS_GLSL = /* glsl */ `
+precision highp float;
+precision highp int;
+precision highp sampler2D;
+precision highp usampler2DArray;
+
+const int F16 = 1;
+const int BF16 = 2;
+const uint F32_INFINITY = 0x7f800000u;
+const uint F16_INFINITY = 0x7c00u;
+// The exponent biases of f32 and f16 differ by 127 - 15.
+const uint REBIAS = 112u << 23;
+
+ivec3 placeOf(int texel, int shift) {
+  int row = texel >> shift;
+  return ivec3(texel - (row << shift), row & ${(1 << SIDE_SHIFT) - 1}, row >> ${SIDE_SHIFT});
+}
+
+// A view is its offset, then the strides of z, y and x.
+int stepsOf(ivec4 view, int z, int y, int x) {
+  return z * view[1] + y * view[2] + x * view[3];
+}
+
+float fromF16(uint bits) {
+  uint size = bits & 0x7fffu;
+  uint wide = size >= F16_INFINITY ? (size << 13) | F32_INFINITY : (size << 13) + REBIAS;
+  uint subnormal = floatBitsToUint(float(int(size)) * ${2 ** -24});
+  return uintBitsToFloat((size < 0x400u ? subnormal : wide) | ((bits & 0x8000u) << 16));
+}
+
+float fromBits(uint bits, int format) {
+  if (format == F16) return fromF16(bits);
+  return uintBitsToFloat(format == BF16 ? bits << 16 : bits);
+}
+
+// Drops the low bits, to nearest with ties to even.
+uint dropBits(uint bits, int count) {
+  return (bits + (1u << (count - 1)) - 1u + ((bits >> count) & 1u)) >> count;
+}
+
+// A NaN keeps its payload, and stays a NaN if none of that fits.
+uint toF16(uint size) {
+  int exponent = int(size >> 23) - 127;
+  if (size > F32_INFINITY) return F16_INFINITY | max((size >> 13) & 0x3ffu, 1u);
+  if (exponent > 15) return F16_INFINITY;
+  if (exponent >= -14) return dropBits(size - REBIAS, 13);
+  if (exponent < -25) return 0u;
+  return dropBits((size & 0x7fffffu) | 0x800000u, -1 - exponent);
+}
+
+uint toBf16(uint size) {
+  if (size > F32_INFINITY) return max(size >> 16, 0x7f81u);
+  return dropBits(size, 16);
+}
+
+uint toBits(float value, int format) {
+  uint bits = floatBitsToUint(value);
+  if (format != F16 && format != BF16) return bits;
+  uint size = bits & 0x7fffffffu;
+  return ((bits >> 16) & 0x8000u) | (format == F16 ? toF16(size) : toBf16(size));
+}
+`;

@@ -1,0 +1,54 @@
+import { elementCount } from '@opdiff/harness/dtype';
+import type { Thread } from './glsl/natives.ts';
+import { type Argument, type ArgumentsFor, type Cube, isView, type KernelFunction, type Pass } from './pass.ts';
+import type { Scratch } from './scratch.ts';
+import { Storage } from './storage.ts';
+import { denseView, type TextureView } from './view.ts';
+
+function same(this: Thread, from: Cube): number {
+  return from[this.thread.z][this.thread.y][this.thread.x];
+}
+
+/** Copies between any two layouts and float formats. */
+export function copyPass(to: TextureView, from: TextureView, list?: TextureView): Pass {
+  return { output: to, kernel: same, values: [from], list };
+}
+
+/** Collects the passes of one call. */
+export class Plan {
+  readonly passes: Pass[] = [];
+  private readonly pool: Scratch;
+  private slots = 0;
+
+  constructor(pool: Scratch) {
+    this.pool = pool;
+  }
+
+  /** A temporary. If its shape follows a varying param, `room` is the most elements that it can ever need. */
+  scratch(dtype: 'f32' | 'i32', shape: readonly number[], room = elementCount(shape)): TextureView {
+    return denseView(this.pool.get(Storage, this.slots++, room), dtype, shape);
+  }
+
+  /** Runs `kernel` for each element of `output`, whose last three axes are the thread's z, y and x. */
+  draw<Parameters extends unknown[]>(
+    output: TextureView,
+    kernel: KernelFunction<Parameters>,
+    ...given: ArgumentsFor<Parameters>
+  ): void {
+    const values = given as Argument[];
+    // WebGL cannot read the texture that it draws into.
+    const inPlace = values.some((value) => isView(value) && value.surface === output.surface);
+    const target = inPlace ? this.scratch('f32', output.shape) : output;
+    this.passes.push({ output: target, kernel: kernel as unknown as KernelFunction, values });
+    if (inPlace) this.copy(output, target);
+  }
+
+  copy(to: TextureView, from: TextureView): void {
+    this.passes.push(copyPass(to, from));
+  }
+
+  /** `to[list[z]] = from[z]`, unless `list[z]` is −1. */
+  scatter(to: TextureView, from: TextureView, list: TextureView): void {
+    this.passes.push(copyPass(to, from, list));
+  }
+}

@@ -1,0 +1,110 @@
+import type { Variables } from '@opdiff/harness/device';
+import { byteLength, elementCount, isQuant } from '@opdiff/harness/dtype';
+import type { WebGlKernel } from '../builtin.ts';
+import { type CallSite, paramsOfRun, type Step } from '../call-site.ts';
+import { type RawTexture, Texture } from '../gpu-js.ts';
+import { copyPass } from '../plan.ts';
+import type { GpuValues, WebGlContext } from '../types.ts';
+import { denseView, reshaped, type TextureView, threeAxes } from '../view.ts';
+import { ValueTexture } from './value-texture.ts';
+import type { Workbench } from './workbench.ts';
+
+/** An operand in its buffer, and its dense twin in a float texture. */
+interface Staged {
+  readonly name: string;
+  readonly view: TextureView;
+  readonly twin: TextureView;
+  readonly values: ValueTexture;
+}
+
+/** The view that a user's kernel is shown: up to three axes, and quant blocks as their bytes. */
+export function shownView(view: TextureView): TextureView {
+  const { dtype, shape } = view;
+  if (dtype !== 'u8' && isQuant(dtype)) {
+    return reshaped({ ...view, dtype: 'u8' }, shape.with(-1, byteLength(dtype, shape[shape.length - 1])));
+  }
+  return shape.length > 3 ? threeAxes(view) : view;
+}
+
+function stage({ views, scratch }: CallSite): Staged[] {
+  return Object.entries(views).map(([name, whole], slot) => {
+    const view = shownView(whole);
+    const values = scratch.get(ValueTexture, slot, elementCount(view.shape));
+    return { name, view, values, twin: denseView(values, 'f32', view.shape) };
+  });
+}
+
+function isList(value: unknown): value is ArrayLike<unknown> {
+  return Array.isArray(value) || ArrayBuffer.isView(value);
+}
+
+function rowsOf(values: GpuValues): ArrayLike<number>[] {
+  return isList(values[0]) ? (values as GpuValues[]).flatMap(rowsOf) : [values as ArrayLike<number>];
+}
+
+function checkCount({ name, view }: Staged, count: number): void {
+  const wanted = elementCount(view.shape);
+  if (count !== wanted) throw new Error(`the kernel returned ${count} values for ${name}, which has ${wanted}`);
+}
+
+function upload(output: Staged, result: GpuValues): TextureView {
+  const rows = rowsOf(result);
+  const flat = new Float32Array(rows.reduce((count, row) => count + row.length, 0));
+  checkCount(output, flat.length);
+  let filled = 0;
+  for (const row of rows) {
+    flat.set(row, filled);
+    filled += row.length;
+  }
+  output.values.write(flat);
+  return output.twin;
+}
+
+/** A view of what the kernel returned. A plain float texture is read where it lies; the rest goes through the host. */
+function viewOfResult(output: Staged, result: unknown, gl: WebGL2RenderingContext): TextureView {
+  if (isList(result)) return upload(output, result as GpuValues);
+  if (!(result instanceof Texture)) {
+    throw new Error(
+      `the kernel returned no ${output.name}: return { ${output.name} }, as a gpu.js texture or an array`,
+    );
+  }
+  if (result.type !== 'ArrayTexture(1)' || result.context !== gl) return upload(output, result.toArray());
+  checkCount(output, elementCount(result.output));
+  return {
+    ...output.twin,
+    surface: { holds: 'values', texture: result.texture, shift: 0, layerRows: 0, framebuffers: [] },
+  };
+}
+
+/** Each run of an `immutable` kernel gives a new texture, which belongs to the caller. */
+function isOursToDelete(result: unknown): result is RawTexture {
+  return result instanceof Texture && result.kernel.immutable === true;
+}
+
+/** Prepares a call of a user's kernel: operands are copied out to gpu.js textures, and its results are copied back. */
+export function prepareUserCall(
+  kernel: WebGlKernel,
+  site: CallSite,
+  workbench: Workbench,
+  context: WebGlContext,
+): Step {
+  const { call, renderer } = site;
+  const operands = stage(site);
+  const outputs = operands.filter(({ name }) => call.writes.includes(name));
+  const copiesOut = operands.map(({ twin, view }) => renderer.compile(copyPass(twin, view)));
+  for (const { view, twin } of outputs) renderer.compile(copyPass(view, twin));
+
+  return async (variables: Variables): Promise<void> => {
+    renderer.draw(copiesOut);
+    const textures = operands.map(({ name, values, view }) => [name, workbench.lend(values, view.shape)]);
+    renderer.yieldToGpuJs();
+    const returned = await kernel.run(Object.fromEntries(textures), paramsOfRun(call, variables), context);
+    const results = outputs.map(({ name }) => (returned as Record<string, unknown> | undefined)?.[name]);
+    try {
+      const sources = outputs.map((output, index) => viewOfResult(output, results[index], renderer.gl));
+      renderer.draw(outputs.map(({ view }, index) => renderer.compile(copyPass(view, sources[index]))));
+    } finally {
+      for (const result of results.filter(isOursToDelete)) result.delete();
+    }
+  };
+}

@@ -1,0 +1,61 @@
+import { cpuBackend } from '@opdiff/backends/cpu/index';
+import { fillModule } from '@opdiff/backends/fill';
+import { createHostDevice } from '@opdiff/backends/host/device';
+import type { HostModule } from '@opdiff/backends/host/kernel';
+import type { BackendModule } from '@opdiff/backends/module';
+import { validateModule } from '@opdiff/backends/validate-module';
+import { createWebGlDevice } from '@opdiff/backends/webgl/device';
+import { webglBackend } from '@opdiff/backends/webgl/index';
+import type { WebGlModule } from '@opdiff/backends/webgl/types';
+import { createWebGpuDevice } from '@opdiff/backends/webgpu/device';
+import { webgpuBackend } from '@opdiff/backends/webgpu/index';
+import type { WebGpuModule } from '@opdiff/backends/webgpu/module';
+import { installNavigatorGpu } from '@opdiff/backends/webgpu/navigator';
+import type { Device } from '@opdiff/harness/device';
+import { BackendAbsent, messageOf, UsageError } from '@opdiff/harness/errors';
+import { ALL_OPS } from '@opdiff/ops/index';
+import { MODULE_NAME, type PageRequest } from './page-request.ts';
+
+/** The browser's own, taken before `navigator.gpu` is made to lead to the backend's device. */
+const browserGpu: GPU | undefined = navigator.gpu;
+
+function webGlDevice(module: WebGlModule): Promise<Device> {
+  return createWebGlDevice(module, { specs: ALL_OPS });
+}
+
+async function webGpuDevice(module: WebGpuModule): Promise<Device> {
+  if (browserGpu === undefined) throw new BackendAbsent('this Chromium has no WebGPU; OPDIFF_CHROMIUM names another');
+  return createWebGpuDevice(module, browserGpu);
+}
+
+async function loadModule(source: string): Promise<BackendModule> {
+  if (browserGpu !== undefined) {
+    installNavigatorGpu({ open: async () => browserGpu, languageFeatures: () => browserGpu.wgslLanguageFeatures });
+  }
+  const exports = await import(/* @vite-ignore */ new URL(MODULE_NAME, location.href).href).catch((error) => {
+    throw new UsageError(`${source} threw while it was imported in the browser: ${messageOf(error)}`);
+  });
+  return validateModule(exports.default, source, ALL_OPS);
+}
+
+function userDevice(module: BackendModule, fill: boolean): Promise<Device> {
+  const withBuiltIn = <Operand, Context, Setup>(
+    builtIn: BackendModule<Operand, Context, Setup>,
+  ): BackendModule<Operand, Context, Setup> => {
+    const own = module as BackendModule<Operand, Context, Setup>;
+    return fill ? fillModule(own, builtIn) : own;
+  };
+  if (module.kind === 'webgl') return webGlDevice(withBuiltIn(webglBackend));
+  if (module.kind === 'webgpu') return webGpuDevice(withBuiltIn(webgpuBackend));
+  return createHostDevice(withBuiltIn(cpuBackend) as HostModule);
+}
+
+/** Starts a backend in this page. */
+export async function startPageDevice({ source, builtin, fill = false }: PageRequest): Promise<Device> {
+  if (builtin === 'webgl') return webGlDevice(webglBackend);
+  if (builtin === 'webgpu') return webGpuDevice(webgpuBackend);
+  return userDevice(await loadModule(source), fill).catch((error) => {
+    if (error instanceof BackendAbsent || error instanceof UsageError) throw error;
+    throw new BackendAbsent(`setup() failed: ${messageOf(error)}`);
+  });
+}
