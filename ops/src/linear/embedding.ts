@@ -1,13 +1,27 @@
-import { U } from '@opdiff/harness/bounds/units';
+import { WeightRow } from '@opdiff/harness/bounds/dot-factors';
+import { DECODE_ROUNDINGS } from '@opdiff/harness/bounds/dot-radius';
+import { operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
 import { isQuant } from '@opdiff/harness/dtype';
-import { exact } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import { bounded, exact } from '@opdiff/harness/expected';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import type { ParamsOf } from '@opdiff/harness/params';
-import { seededWeights } from '@opdiff/harness/quant/sources';
-import { integers } from '@opdiff/harness/sources';
-import { readValues, valuesOf } from '@opdiff/harness/tensor';
+import type { Arithmetic } from '@opdiff/harness/precision';
+import { RANDOM_BLOCKS } from '@opdiff/harness/quant/sources';
+import { elements, type Source } from '@opdiff/harness/sources';
+import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+import { unwritten } from '../fault-tools.ts';
+import { NEW_VALUES } from '../movement/moved.ts';
 import { MATRIX_PARAMS, rowOf, TOKENS, wholeBlocks } from './matrix.ts';
+import { QUANT_CASES, UNIT_WEIGHTS } from './matrix-families.ts';
+import { quantFaults } from './quant-faults.ts';
 
 const params = { tokens: TOKENS, ...MATRIX_PARAMS };
 export type Params = ParamsOf<typeof params>;
@@ -19,28 +33,94 @@ const operands = {
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
 
+/** The last row, the first, and then random ones. */
+function scatteredIds(rows: number): Source {
+  return elements((t, stream) => [rows - 1, 0][t] ?? stream.integer(t, 0, rows - 1));
+}
+
+function changedIds(change: (id: number, token: number, rows: number) => number): FaultOf<Params, Operands>['outputs'] {
+  return ({ params, inputs, reference }) =>
+    reference({ inputs: { ids: mapValues(inputs.ids, (id, token) => change(id, token, params.rows)) } });
+}
+
 export class Embedding extends OpSpec<typeof params, Operands> {
   readonly name = 'embedding';
   readonly formula = 'y[t] = w[ids[t]]';
-  readonly bound = 'exact for float rows; one rounding for quantized ones';
+  readonly bound =
+    'bit for bit for float rows, and an ulp for quantized ones; plus what the declared precision does to them';
   readonly params = params;
   readonly operands = operands;
 
   readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: { about: 'values in ±1', draw: ({ rows }) => ({ w: seededWeights(0.5), ids: integers(0, rows - 1) }) },
+    uniform: {
+      about: 'the last row, the first and random ones',
+      draw: ({ rows, w_type }) => ({ w: isQuant(w_type) ? UNIT_WEIGHTS : NEW_VALUES, ids: scatteredIds(rows) }),
+    },
+    random_bits: {
+      about: 'quant blocks of random bits, with negative and subnormal scales; every row in turn',
+      suits: ({ w_type }) => isQuant(w_type),
+      draw: ({ rows }) => ({ w: RANDOM_BLOCKS, ids: elements((t) => (rows - 1 + t) % rows) }),
+    },
   };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'one element', tokens: 1, rows: 1, cols: 1 },
+    ...[3, 6, 7, 63, 65, 257].map((cols) => ({ why: 'around a tile; 16-bit rows that share a word', cols })),
+    { why: "one token of a model's width", tokens: 1, rows: 9, cols: 1024 },
+    { why: 'ids repeat', tokens: 33, rows: 5, cols: 32 },
+    { why: 'ids that f16 cannot hold', tokens: 9, rows: 4100, cols: 2 },
+    { why: 'a row past 8,192 texels', tokens: 2, rows: 2, cols: 8193 },
+    { why: 'ids past 16 bits', rows: 65_539, cols: 1 },
+    { why: 'more tokens than one dispatch has workgroups', tokens: 65_537, rows: 91, cols: 1 },
+    ...QUANT_CASES.map((row) => ({ ...row, tokens: 6 })),
+    {
+      why: 'a vocabulary past 128 MiB in f32, and indices past 2²⁴',
+      tokens: 64,
+      rows: 248_320,
+      cols: 137,
+      level: 'full',
+    },
+    { why: "a quantized model's vocabulary", tokens: 64, rows: 248_320, cols: 1024, w_type: 'q6_k', level: 'full' },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    {
+      name: 'ids-ignored',
+      class: 'index arithmetic',
+      looksLike: "a token's place in the prompt is taken for its id",
+      outputs: changedIds((_, token, rows) => Math.min(token, rows - 1)),
+    },
+    {
+      name: 'ids-in-16-bits',
+      class: 'index arithmetic',
+      looksLike: 'ids are cut to 16 bits',
+      outputs: changedIds((id) => id & 0xffff),
+    },
+    {
+      name: 'one-workgroup-a-row',
+      class: 'tails',
+      looksLike: 'only the first 256 elements of a row are copied',
+      outputs: (scene) => unwritten(scene, 'y', (index) => index % scene.params.cols >= 256),
+    },
+    ...quantFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
+  ];
 
   override repair(params: Params): Partial<Params> {
     return wholeBlocks(params);
   }
 
-  reference({ w, ids }: InputsOf<Operands>, { tokens, cols }: Params): OutputsOf<Operands> {
-    const y = new Float64Array(tokens * cols);
-    valuesOf(ids).forEach((id, t) => {
-      readValues(w, id * cols, rowOf(y, t, cols));
-    });
-    return { y: isQuant(w.dtype) ? { value: y, radius: y.map((value) => 2 * U * Math.abs(value)) } : exact(y) };
+  reference({ w, ids }: InputsOf<Operands>, { tokens, cols }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
+    const { relative, floor } = operandRounding(arithmetic);
+    const row = WeightRow.of(w);
+    const y = bounded(tokens * cols);
+    for (const [t, id] of valuesOf(ids).entries()) {
+      row.load(w, id);
+      y.value.set(row.values, t * cols);
+      // A block's products are exact in f32, so only the sum with its offset rounds, by an ulp at most.
+      const radiusAt = (value: number, c: number): number =>
+        2 * U * Math.abs(value) + (row.quantized ? DECODE_ROUNDINGS : 1) * relative * row.sizeAt(c) + floor + TINY;
+      rowOf(y.radius, t, cols).set(row.values.map(radiusAt));
+    }
+    return { y: row.quantized || relative > 0 ? y : exact(y.value) };
   }
 }

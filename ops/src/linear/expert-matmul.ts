@@ -1,13 +1,23 @@
 import { type Multiplicand, multiplyInto } from '@opdiff/harness/bounds/dot';
+import { isQuant } from '@opdiff/harness/dtype';
 import { bounded } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { flag, type ParamsOf, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { seededWeights } from '@opdiff/harness/quant/sources';
-import { integers, uniform } from '@opdiff/harness/sources';
-import { valuesOf } from '@opdiff/harness/tensor';
+import { elements, type Source, UNUSED, uniform } from '@opdiff/harness/sources';
+import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+import { gathered, unwritten } from '../fault-tools.ts';
 import { DOT_BOUND, MATRIX_PARAMS, rowOf, TOKENS, wholeBlocks } from './matrix.ts';
+import { MATRIX_FAMILIES, type MatrixFamily, QUANT_CASES, UNIT_WEIGHTS } from './matrix-families.ts';
+import { columnTailDropped, LAST_COLUMN_DROPPED } from './matrix-faults.ts';
 
 const params = {
   tokens: TOKENS,
@@ -30,6 +40,34 @@ const operands = {
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
 
+/** A token's picks differ, as far as there are experts enough. */
+function withDistinctIds(family: MatrixFamily): Family<Params, Operands> {
+  return {
+    ...family,
+    draw({ picks, experts, ...params }) {
+      const ids = elements((slot, stream) => {
+        const first = stream.integer(Math.floor(slot / picks), 0, experts - 1);
+        return (first + (picks - 1 - (slot % picks))) % experts;
+      });
+      return { ...family.draw(params), ids };
+    },
+  };
+}
+
+/** Every third slot is empty. With three experts or more, the first and the last are never picked and hold poison. */
+function drawEmptySlots({ experts, rows, cols, w_type }: Params): Record<'w' | 'x' | 'ids', Source> {
+  const spare = experts > 2 ? 1 : 0;
+  const isPicked = (expert: number): boolean => expert >= spare && expert < experts - spare;
+  const poisoned = elements((i, stream) =>
+    isPicked(Math.floor(i / (rows * cols))) ? stream.uniform(i, -1, 1) : UNUSED,
+  );
+  return {
+    w: isQuant(w_type) ? UNIT_WEIGHTS : poisoned,
+    x: uniform(-1, 1),
+    ids: elements((slot, stream) => (slot % 3 === 1 ? -1 : stream.integer(slot, spare, experts - 1 - spare))),
+  };
+}
+
 export class ExpertMatmul extends OpSpec<typeof params, Operands> {
   readonly name = 'expert_matmul';
   readonly formula = 'y[t, p, r] = Σ_c w[ids[t, p], r, c] · x[t, shared_input ? 0 : p, c]; an id of −1 gives zeros';
@@ -38,13 +76,112 @@ export class ExpertMatmul extends OpSpec<typeof params, Operands> {
   readonly operands = operands;
 
   readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: {
-      about: 'values in ±1',
-      draw: ({ experts }) => ({ w: seededWeights(0.5), x: uniform(-1, 1), ids: integers(0, experts - 1) }),
+    ...Object.fromEntries(Object.entries(MATRIX_FAMILIES).map(([name, family]) => [name, withDistinctIds(family)])),
+    repeated_ids: {
+      about: 'every slot but the last picks expert 0',
+      independent: true,
+      draw: ({ tokens, picks, experts }) => ({
+        w: UNIT_WEIGHTS,
+        x: uniform(-1, 1),
+        ids: elements((slot) => (slot === tokens * picks - 1 ? experts - 1 : 0)),
+      }),
+    },
+    empty_slots: {
+      about: 'ids of −1, and poison in experts that nobody picks',
+      independent: true,
+      draw: drawEmptySlots,
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'one product', tokens: 1, picks: 1, experts: 1, rows: 1, cols: 1 },
+    ...[true, false].flatMap((shared_input) => [
+      {
+        why: 'ids [[0, 0], [0, 1]]',
+        tokens: 2,
+        picks: 2,
+        experts: 2,
+        rows: 5,
+        cols: 32,
+        shared_input,
+        input: 'repeated_ids',
+      },
+      {
+        why: 'one expert gets more than a tile of slots',
+        tokens: 33,
+        rows: 3,
+        cols: 8,
+        shared_input,
+        input: 'repeated_ids',
+      },
+      { why: 'empty slots', tokens: 4, picks: 3, rows: 5, cols: 32, shared_input, input: 'empty_slots' },
+      { why: "one token with a model's six picks", tokens: 1, picks: 6, experts: 9, rows: 4, cols: 256, shared_input },
+      { why: 'short rows show rounding that was not declared', tokens: 9, picks: 3, rows: 17, cols: 8, shared_input },
+    ]),
+    { why: 'masking by a product with 0 lets NaN through', rows: 4, cols: 32, input: 'empty_slots', poison: 'nan' },
+    ...[3, 31, 33, 65, 257].map((cols) => ({ why: 'around a tile', rows: 5, cols, input: 'integers' })),
+    { why: 'ids past one byte', tokens: 40, experts: 384, rows: 2, cols: 4 },
+    { why: 'every column counts in a 16-bit accumulator', experts: 2, rows: 17, cols: 513, input: 'sparse' },
+    { why: 'every column counts under 8-bit activations', experts: 2, rows: 17, cols: 513, input: 'full_scale' },
+    { why: 'blocks of inputs that are all zero', rows: 3, input: 'two_terms' },
+    { why: 'the sum overflows f16', tokens: 1, experts: 2, rows: 2, cols: 2048, input: 'large' },
+    { why: 'a row past 8,192 texels', tokens: 1, experts: 2, rows: 1, cols: 8193, input: 'integers' },
+    { why: 'more outputs than one dispatch has workgroups', tokens: 1, experts: 2, rows: 32_769, cols: 1 },
+    ...QUANT_CASES.map((row) => ({ ...row, tokens: 2, experts: 3 })),
+    { why: 'experts past 128 MiB in f32', tokens: 8, picks: 6, experts: 33, rows: 512, cols: 2048, level: 'full' },
+    {
+      why: "a model's 4-bit experts",
+      tokens: 4,
+      picks: 6,
+      experts: 32,
+      rows: 512,
+      cols: 4096,
+      w_type: 'mxfp4',
+      level: 'full',
+    },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    columnTailDropped(32),
+    LAST_COLUMN_DROPPED,
+    {
+      name: 'empty-slot-clamped',
+      class: 'unused slots',
+      looksLike: 'an id of −1 is clamped to expert 0',
+      outputs: ({ inputs, reference }) =>
+        reference({ inputs: { ids: mapValues(inputs.ids, (id) => Math.max(id, 0)) } }),
+    },
+    {
+      name: 'empty-slot-unwritten',
+      class: 'unused slots',
+      looksLike: 'the output of an id of −1 is left as it was, not zeroed',
+      outputs: (scene) => unwritten(scene, 'y', (i) => scene.inputs.ids.data[Math.floor(i / scene.params.rows)] < 0),
+    },
+    {
+      name: 'repeated-id-skipped',
+      class: 'selection',
+      looksLike: 'a token that picks an expert twice gets only the first of the two results',
+      outputs(scene) {
+        const { picks, rows } = scene.params;
+        const ids = valuesOf(scene.inputs.ids);
+        const repeats = ids.map((id, slot) => Number(id >= 0 && ids.indexOf(id, slot - (slot % picks)) < slot));
+        return unwritten(scene, 'y', (index) => repeats[Math.floor(index / rows)] === 1);
+      },
+    },
+    {
+      name: 'first-ids-for-all',
+      class: 'strides',
+      looksLike: "every token is sent to the first token's experts",
+      outputs: ({ params, inputs, reference }) =>
+        reference({ inputs: { ids: gathered(inputs.ids, (i) => i % params.picks) } }),
+    },
+    {
+      name: 'input-always-shared',
+      class: 'param ignored',
+      looksLike: 'x is indexed by the token alone, although each pick has an input of its own',
+      outputs: ({ reference }) => reference({ params: { shared_input: true } }),
+    },
+  ];
 
   override repair(params: Params): Partial<Params> {
     return wholeBlocks(params);

@@ -1,13 +1,21 @@
 import { multiplyInto } from '@opdiff/harness/bounds/dot';
 import { bounded } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { type ParamsOf, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { seededWeights } from '@opdiff/harness/quant/sources';
-import { uniform } from '@opdiff/harness/sources';
 import { valuesOf } from '@opdiff/harness/tensor';
+import { gathered, swappedAxes } from '../fault-tools.ts';
 import { DOT_BOUND, MATRIX_PARAMS, rowOf, TOKENS, wholeBlocks } from './matrix.ts';
+import { MATRIX_FAMILIES, QUANT_CASES } from './matrix-families.ts';
+import { columnTailDropped, LAST_COLUMN_DROPPED, WEIGHTS_TRANSPOSED } from './matrix-faults.ts';
 
 const params = {
   tokens: TOKENS,
@@ -30,11 +38,58 @@ export class GroupedMatmul extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: { about: 'values in ±1', draw: () => ({ w: seededWeights(0.5), x: uniform(-1, 1) }) },
-  };
+  readonly families: Record<string, Family<Params, Operands>> = MATRIX_FAMILIES;
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'one product', tokens: 1, groups: 1, rows: 1, cols: 1 },
+    { why: 'one group is a matmul', tokens: 5, groups: 1, rows: 9, cols: 32 },
+    { why: 'as many tokens as groups hides swapped axes from the shapes', tokens: 3, groups: 3, rows: 8, cols: 8 },
+    ...[3, 31, 33, 65, 257].map((cols) => ({ why: 'around a tile', tokens: 2, rows: 5, cols, input: 'integers' })),
+    ...[15, 17, 65].map((rows) => ({
+      why: 'a tile of rows must not cross groups',
+      tokens: 9,
+      groups: 2,
+      rows,
+      cols: 12,
+    })),
+    { why: "one token in a model's eight groups", tokens: 1, groups: 8, rows: 4, cols: 1024 },
+    { why: 'every column counts in a 16-bit accumulator', tokens: 2, rows: 11, cols: 513, input: 'sparse' },
+    { why: 'every column counts under 8-bit activations', tokens: 2, rows: 11, cols: 513, input: 'full_scale' },
+    { why: 'blocks of inputs that are all zero', rows: 3, input: 'two_terms' },
+    { why: 'a few terms dominate', rows: 3, input: 'outliers' },
+    { why: 'the sum overflows f16', tokens: 1, groups: 2, rows: 2, cols: 2048, input: 'large' },
+    { why: 'a row past 8,192 texels', tokens: 1, groups: 2, rows: 1, cols: 8193, input: 'integers' },
+    { why: 'more outputs than one dispatch has workgroups', tokens: 1, groups: 3, rows: 21_846, cols: 1 },
+    ...QUANT_CASES.map((row) => ({ ...row, tokens: 2, groups: 2 })),
+    {
+      why: "a model's output projection, past 128 MiB in f32",
+      tokens: 2,
+      groups: 8,
+      rows: 1025,
+      cols: 4096,
+      level: 'full',
+    },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    columnTailDropped(32),
+    LAST_COLUMN_DROPPED,
+    WEIGHTS_TRANSPOSED,
+    {
+      name: 'first-matrix-for-all',
+      class: 'strides',
+      looksLike: "every group gets the first group's matrix",
+      outputs: ({ params: { rows, cols }, inputs, reference }) =>
+        reference({ inputs: { w: gathered(inputs.w, (i) => i % (rows * cols)) } }),
+    },
+    {
+      name: 'input-group-major',
+      class: 'strides',
+      looksLike: 'x is read as [groups, tokens, cols]',
+      outputs: ({ params: { tokens, groups, cols }, inputs, reference }) =>
+        reference({ inputs: { x: gathered(inputs.x, (i) => swappedAxes(i, tokens, groups, cols)) } }),
+    },
+  ];
 
   override repair(params: Params): Partial<Params> {
     return wholeBlocks(params);

@@ -1,13 +1,22 @@
 import { dotInto } from '@opdiff/harness/bounds/dot';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
 import { bounded } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { type ParamsOf, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { uniform } from '@opdiff/harness/sources';
-import { valuesOf } from '@opdiff/harness/tensor';
-import { DOT_BOUND, TOKENS } from './matrix.ts';
+import { outliers, uniform } from '@opdiff/harness/sources';
+import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+import { gathered, swappedAxes } from '../fault-tools.ts';
+import { SHORT_SUM_BOUND, TOKENS } from './matrix.ts';
+import { SMALL_INTEGERS } from './matrix-families.ts';
 
 const params = {
   tokens: TOKENS,
@@ -29,7 +38,7 @@ export type Operands = typeof operands;
 export class HyperMix extends OpSpec<typeof params, Operands> {
   readonly name = 'hyper_mix';
   readonly formula = 'y[t, j] = post[t, j] · branch[t] + Σ_i mix[t, i, j] · x[t, i]';
-  readonly bound = DOT_BOUND;
+  readonly bound = SHORT_SUM_BOUND;
   readonly params = params;
   readonly operands = operands;
 
@@ -38,9 +47,52 @@ export class HyperMix extends OpSpec<typeof params, Operands> {
       about: 'values in ±1 under positive weights',
       draw: () => ({ x: uniform(-1, 1), branch: uniform(-1, 1), post: uniform(0, 2), mix: uniform(0, 1) }),
     },
+    integers: {
+      about: 'small integers: every summation order is exact',
+      draw: () => ({ x: SMALL_INTEGERS, branch: SMALL_INTEGERS, post: SMALL_INTEGERS, mix: SMALL_INTEGERS }),
+    },
+    outliers: {
+      about: 'a few large values in the streams',
+      draw: () => ({ x: outliers(800), branch: uniform(-1, 1), post: uniform(0, 2), mix: uniform(0, 1) }),
+    },
   };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'one element', tokens: 1, streams: 1, cols: 1 },
+    ...[3, 63, 64, 257].map((cols) => ({ why: 'around a tile', cols })),
+    ...[1, 2, 3, 5, 8].map((streams) => ({ why: 'not the usual four streams', streams, cols: 7, input: 'integers' })),
+    { why: 'equal sizes hide swapped axes from the shapes', tokens: 4, streams: 4, cols: 4 },
+    { why: "one token at a model's width", tokens: 1, streams: 4, cols: 4096, input: 'outliers' },
+    { why: 'a row past 8,192 texels', tokens: 1, streams: 2, cols: 8193 },
+    { why: 'more tokens than one dispatch has workgroups', tokens: 65_537, streams: 1, cols: 1 },
+    { why: "a prompt at a model's width", tokens: 64, streams: 4, cols: 4096, level: 'full' },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    {
+      name: 'mix-transposed',
+      class: 'strides',
+      looksLike: 'mix is read as [to, from]',
+      outputs({ params: { streams }, inputs, reference }) {
+        const area = streams * streams;
+        const mix = gathered(inputs.mix, (i) => i - (i % area) + swappedAxes(i % area, streams, streams));
+        return reference({ inputs: { mix } });
+      },
+    },
+    {
+      name: 'post-ignored',
+      class: 'formula',
+      looksLike: 'the branch is added to every stream without its weight',
+      outputs: ({ inputs, reference }) => reference({ inputs: { post: mapValues(inputs.post, () => 1) } }),
+    },
+    {
+      name: 'first-mix-for-all',
+      class: 'strides',
+      looksLike: "every token gets the first token's mix",
+      outputs: ({ params: { streams }, inputs, reference }) =>
+        reference({ inputs: { mix: gathered(inputs.mix, (i) => i % (streams * streams)) } }),
+    },
+  ];
 
   override work({ tokens, streams, cols }: Params): number {
     return tokens * streams * (streams + 1) * cols;

@@ -1,14 +1,31 @@
 import { multiplyInto } from '@opdiff/harness/bounds/dot';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
 import { bounded } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import type { ParamsOf } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { seededWeights } from '@opdiff/harness/quant/sources';
-import { uniform } from '@opdiff/harness/sources';
 import { valuesOf } from '@opdiff/harness/tensor';
+import { gathered, swappedAxes, unwritten } from '../fault-tools.ts';
 import { DOT_BOUND, MATRIX_PARAMS, rowOf, TOKENS, wholeBlocks } from './matrix.ts';
+import { MATRIX_FAMILIES, QUANT_CASES } from './matrix-families.ts';
+import {
+  ACTIVATIONS_QUANTIZED,
+  columnTailDropped,
+  LAST_COLUMN_DROPPED,
+  LOOP_CUT_SHORT,
+  ROWS_PAST_LIMIT,
+  SUMMED_IN_F16,
+  WEIGHTS_TRANSPOSED,
+} from './matrix-faults.ts';
+import { quantFaults } from './quant-faults.ts';
 
 const params = { tokens: TOKENS, ...MATRIX_PARAMS, strided: CONVENTIONS.strided };
 export type Params = ParamsOf<typeof params>;
@@ -27,11 +44,92 @@ export class Matmul extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: { about: 'values in ±1', draw: () => ({ w: seededWeights(0.5), x: uniform(-1, 1) }) },
-  };
+  readonly families: Record<string, Family<Params, Operands>> = MATRIX_FAMILIES;
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'one product', tokens: 1, rows: 1, cols: 1 },
+    ...[1, 2, 3, 4, 5, 6, 7, 8, 9].map((tokens) => ({
+      why: 'few tokens take paths of their own',
+      tokens,
+      rows: 9,
+      cols: 40,
+    })),
+    ...[15, 17, 31, 33].map((side) => ({
+      why: 'around a tile',
+      tokens: side,
+      rows: side,
+      cols: side,
+      input: 'integers',
+    })),
+    { why: 'whole tiles', tokens: 32, rows: 32, cols: 64 },
+    { why: 'tokens past a tile', tokens: 65, rows: 7, cols: 63, input: 'integers' },
+    { why: 'rows past a tile', tokens: 10, rows: 129, cols: 8 },
+    { why: 'tokens past a workgroup', tokens: 257, rows: 3, cols: 5 },
+    { why: "one token of a model's width", tokens: 1, rows: 8, cols: 1024 },
+    { why: 'few rows of many columns, in a loop past 1,000 rounds', tokens: 3, rows: 2, cols: 1040, input: 'integers' },
+    { why: 'every column counts in a 16-bit accumulator', tokens: 3, rows: 17, cols: 513, input: 'sparse' },
+    { why: 'every column counts under 8-bit activations', tokens: 3, rows: 17, cols: 513, input: 'full_scale' },
+    { why: 'blocks of inputs that are all zero', tokens: 9, rows: 5, cols: 257, input: 'two_terms' },
+    { why: 'nothing cancels', tokens: 2, rows: 5, cols: 255, input: 'positive' },
+    { why: 'a few terms dominate', tokens: 4, rows: 6, cols: 512, input: 'outliers' },
+    { why: 'terms of very different sizes', tokens: 5, rows: 4, cols: 100, input: 'wide_range' },
+    { why: 'the sum overflows f16', tokens: 2, rows: 2, cols: 2048, input: 'large' },
+    { why: 'a row past 8,192 texels', tokens: 2, rows: 2, cols: 8193, input: 'integers' },
+    { why: 'more rows than one dispatch has workgroups', tokens: 1, rows: 65_537, cols: 1 },
+    { why: 'more tokens than one dispatch has workgroups', tokens: 65_537, rows: 1, cols: 1 },
+    ...QUANT_CASES,
+    { why: "a prompt through a model's projection", tokens: 128, rows: 1024, cols: 1024, level: 'full' },
+    { why: 'a long prompt', tokens: 4100, rows: 64, cols: 256, level: 'full' },
+    { why: 'one lost term in 16,384', tokens: 3, rows: 512, cols: 16_384, input: 'sparse', level: 'full' },
+    { why: 'a vocabulary of 248,320', tokens: 2, rows: 248_320, cols: 32, level: 'full' },
+    { why: 'past 128 MiB in f32, and indices past 2²⁴', tokens: 2, rows: 8200, cols: 4096, level: 'full' },
+    {
+      why: 'a prompt through a quantized projection',
+      tokens: 33,
+      rows: 1024,
+      cols: 2048,
+      w_type: 'q4_k',
+      level: 'full',
+    },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    ...[4, 16, 32, 64].map(columnTailDropped),
+    LAST_COLUMN_DROPPED,
+    LOOP_CUT_SHORT,
+    WEIGHTS_TRANSPOSED,
+    ROWS_PAST_LIMIT,
+    SUMMED_IN_F16,
+    ACTIVATIONS_QUANTIZED,
+    {
+      name: 'output-transposed',
+      class: 'strides',
+      looksLike: 'y is written as [rows, tokens]',
+      outputs({ params: { tokens, rows }, reference }) {
+        const { value, radius } = reference().y;
+        const transposed = (values: Float64Array): Float64Array =>
+          values.map((_, i) => values[swappedAxes(i, rows, tokens)]);
+        return { y: { value: transposed(value), radius: radius && transposed(radius) } };
+      },
+    },
+    {
+      name: 'first-token-for-all',
+      class: 'strides',
+      looksLike: "every token gets the first token's input",
+      outputs: ({ params, inputs, reference }) =>
+        reference({ inputs: { x: gathered(inputs.x, (i) => i % params.cols) } }),
+    },
+    {
+      name: 'token-tail-unwritten',
+      class: 'tails',
+      looksLike: 'tokens are taken four at a time, and those left over are never written',
+      outputs(scene) {
+        const { tokens, rows } = scene.params;
+        return tokens > 4 ? unwritten(scene, 'y', (index) => index >= (tokens - (tokens % 4)) * rows) : undefined;
+      },
+    },
+    ...quantFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
+  ];
 
   override repair(params: Params): Partial<Params> {
     return wholeBlocks(params);

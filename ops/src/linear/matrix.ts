@@ -16,6 +16,10 @@ export const DOT_BOUND =
   'zero where every summation order is exact; 4√n·u·(|Σt| + ‖t‖₂) for independent draws; else 2·n·u·P, with P the ' +
   'larger of the positive and the negative total; plus what the declared precision does to the operands';
 
+export const SHORT_SUM_BOUND =
+  'zero where every summation order is exact; else 2·n·u·P for n products, with P the larger of their positive and ' +
+  'their negative total; plus what the declared precision does to the operands';
+
 export interface MatrixParams {
   readonly rows: number;
   readonly cols: number;

@@ -1,14 +1,33 @@
 import { multiplyInto } from '@opdiff/harness/bounds/dot';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
+import { isQuant, roundUp } from '@opdiff/harness/dtype';
 import { bounded } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import type { ParamsOf } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { seededWeights } from '@opdiff/harness/quant/sources';
-import { uniform } from '@opdiff/harness/sources';
-import { valuesOf } from '@opdiff/harness/tensor';
+import { type Tensor, valuesOf } from '@opdiff/harness/tensor';
 import { DOT_BOUND, MATRIX_PARAMS, wholeBlocks } from './matrix.ts';
+import { MATRIX_FAMILIES, QUANT_CASES } from './matrix-families.ts';
+import {
+  ACTIVATIONS_QUANTIZED,
+  columnTailDropped,
+  FIRST_COLUMN_DROPPED,
+  LAST_COLUMN_DROPPED,
+  LOOP_CUT_SHORT,
+  ONE_SUBGROUP_SUMMED,
+  ROWS_PAST_LIMIT,
+  SUMMED_IN_F16,
+  WEIGHTS_TRANSPOSED,
+} from './matrix-faults.ts';
+import { quantFaults } from './quant-faults.ts';
 
 const params = { ...MATRIX_PARAMS, strided: CONVENTIONS.strided };
 export type Params = ParamsOf<typeof params>;
@@ -27,11 +46,67 @@ export class Matvec extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: { about: 'values in ±1', draw: () => ({ w: seededWeights(0.5), x: uniform(-1, 1) }) },
-  };
+  readonly families: Record<string, Family<Params, Operands>> = MATRIX_FAMILIES;
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'one product', rows: 1, cols: 1 },
+    ...[3, 15, 31, 33, 63, 65, 129, 255, 257].map((cols) => ({
+      why: 'around a tile',
+      rows: 5,
+      cols,
+      input: 'integers',
+    })),
+    ...[8, 32, 64].map((cols) => ({ why: 'short rows show rounding that was not declared', rows: 33, cols })),
+    ...[63, 64, 65, 257].map((rows) => ({ why: 'rows around a workgroup', rows, cols: 12 })),
+    { why: 'square, so that a transposed read stays inside', rows: 32, cols: 32 },
+    { why: "a model's width", rows: 8, cols: 1024 },
+    { why: 'a tail after whole tiles, in a loop past 1,000 rounds', rows: 3, cols: 1040, input: 'integers' },
+    { why: 'every column counts in a 16-bit accumulator', rows: 33, cols: 1025, input: 'sparse' },
+    { why: 'the same, in a row too long for it otherwise', rows: 9, cols: 4100, input: 'sparse' },
+    { why: 'every column counts under 8-bit activations', rows: 33, cols: 1025, input: 'full_scale' },
+    { why: 'blocks of inputs that are all zero', rows: 9, cols: 768, input: 'two_terms' },
+    { why: 'nothing cancels', rows: 5, cols: 1023, input: 'positive' },
+    { why: 'a few terms dominate', rows: 9, cols: 512, input: 'outliers' },
+    { why: 'terms of very different sizes', rows: 9, cols: 100, input: 'wide_range' },
+    { why: 'the sum overflows f16', rows: 2, cols: 2048, input: 'large' },
+    { why: 'a row past 8,192 texels', rows: 2, cols: 8193, input: 'integers' },
+    { why: '64 threads loop past 1,000 rounds each', rows: 1, cols: 65_537, input: 'integers' },
+    { why: 'more rows than one dispatch has workgroups', rows: 65_537, cols: 2 },
+    ...QUANT_CASES,
+    { why: "a model's square projection", rows: 4096, cols: 4096, level: 'full' },
+    { why: 'one lost term in 16,384', rows: 512, cols: 16_384, input: 'sparse', level: 'full' },
+    { why: 'a vocabulary of 248,320', rows: 248_320, cols: 32, level: 'full' },
+    { why: 'past 128 MiB in f32, and indices past 2²⁴', rows: 8200, cols: 4096, input: 'integers', level: 'full' },
+    { why: 'a quantized vocabulary past 128 MiB', rows: 248_320, cols: 512, w_type: 'q8_0', level: 'full' },
+    { why: "a quantized model's output matrix", rows: 248_320, cols: 256, w_type: 'q6_k', level: 'full' },
+    { why: "a quantized model's square projection", rows: 4096, cols: 4096, w_type: 'q4_k', level: 'full' },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    ...[4, 8, 16, 32, 64, 128, 256].map(columnTailDropped),
+    LAST_COLUMN_DROPPED,
+    FIRST_COLUMN_DROPPED,
+    LOOP_CUT_SHORT,
+    ONE_SUBGROUP_SUMMED,
+    WEIGHTS_TRANSPOSED,
+    ROWS_PAST_LIMIT,
+    SUMMED_IN_F16,
+    ACTIVATIONS_QUANTIZED,
+    {
+      name: 'whole-last-vector-read',
+      class: 'tails',
+      looksLike: 'the last four columns are read whole, past the end of the row and of x',
+      outputs({ params: { rows, cols, w_type, strided }, memory, reference }) {
+        const whole = roundUp(cols, 4);
+        if (whole === cols || strided || isQuant(w_type)) return undefined;
+        const stored = memory('w', 0, (rows - 1) * cols + whole);
+        const data = new Float64Array(rows * whole).map((_, i) => stored[Math.floor(i / whole) * cols + (i % whole)]);
+        const w: Tensor = { dtype: 'f64', shape: [rows, whole], data };
+        return reference({ inputs: { w, x: { dtype: 'f64', shape: [whole], data: memory('x', 0, whole) } } });
+      },
+    },
+    ...quantFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
+  ];
 
   override repair(params: Params): Partial<Params> {
     return wholeBlocks(params);

@@ -1,13 +1,22 @@
 import { dotInto } from '@opdiff/harness/bounds/dot';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
 import { bounded } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { type ParamsOf, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
-import { uniform } from '@opdiff/harness/sources';
-import { valuesOf } from '@opdiff/harness/tensor';
-import { DOT_BOUND, rowOf, TOKENS } from './matrix.ts';
+import { outliers, uniform } from '@opdiff/harness/sources';
+import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+import { gathered, swappedAxes } from '../fault-tools.ts';
+import { rowOf, SHORT_SUM_BOUND, TOKENS } from './matrix.ts';
+import { SMALL_INTEGERS } from './matrix-families.ts';
 
 const params = {
   tokens: TOKENS,
@@ -27,15 +36,59 @@ export type Operands = typeof operands;
 export class WeightedSum extends OpSpec<typeof params, Operands> {
   readonly name = 'weighted_sum';
   readonly formula = 'y[t] = Σ_k weights[t, k] · x[t, k]';
-  readonly bound = DOT_BOUND;
+  readonly bound = SHORT_SUM_BOUND;
   readonly params = params;
   readonly operands = operands;
 
   readonly families: Record<string, Family<Params, Operands>> = {
     uniform: { about: 'values in ±1', draw: () => ({ x: uniform(-1, 1), weights: uniform(-1, 1) }) },
+    integers: {
+      about: 'small integers: every summation order is exact',
+      draw: () => ({ x: SMALL_INTEGERS, weights: SMALL_INTEGERS }),
+    },
+    outliers: {
+      about: 'a few large values under positive weights',
+      draw: () => ({ x: outliers(800), weights: uniform(0, 1) }),
+    },
   };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'one product', tokens: 1, terms: 1, cols: 1 },
+    ...[3, 63, 64, 257].map((cols) => ({ why: 'around a tile', cols })),
+    ...[1, 2, 3, 5, 9, 17].map((terms) => ({ why: 'around an unrolled loop', terms, cols: 7, input: 'integers' })),
+    { why: 'as many tokens as terms hides swapped axes from the shapes', tokens: 4, terms: 4, cols: 4 },
+    { why: "one token's six experts", tokens: 1, terms: 6, cols: 4096, input: 'outliers' },
+    { why: 'a loop past 1,000 rounds', tokens: 2, terms: 1025, cols: 3, input: 'integers' },
+    { why: 'a row past 8,192 texels', tokens: 1, terms: 2, cols: 8193 },
+    { why: 'more tokens than one dispatch has workgroups', tokens: 65_537, terms: 1, cols: 1 },
+    { why: "a prompt at a model's width", tokens: 128, terms: 6, cols: 4096, level: 'full' },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    {
+      name: 'last-term-dropped',
+      class: 'tails',
+      looksLike: 'the last term is left out',
+      outputs: ({ params: { terms }, inputs, reference }) =>
+        reference({
+          inputs: { weights: mapValues(inputs.weights, (weight, i) => ((i + 1) % terms === 0 ? 0 : weight)) },
+        }),
+    },
+    {
+      name: 'first-weights-for-all',
+      class: 'strides',
+      looksLike: "every token gets the first token's weights",
+      outputs: ({ params: { terms }, inputs, reference }) =>
+        reference({ inputs: { weights: gathered(inputs.weights, (i) => i % terms) } }),
+    },
+    {
+      name: 'input-term-major',
+      class: 'strides',
+      looksLike: 'x is read as [terms, tokens, cols]',
+      outputs: ({ params: { tokens, terms, cols }, inputs, reference }) =>
+        reference({ inputs: { x: gathered(inputs.x, (i) => swappedAxes(i, tokens, terms, cols)) } }),
+    },
+  ];
 
   reference(inputs: InputsOf<Operands>, { tokens, terms, cols }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     const x = valuesOf(inputs.x);

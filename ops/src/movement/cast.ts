@@ -1,9 +1,18 @@
 import { FLOAT_TYPES } from '@opdiff/harness/dtype';
 import { exact } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { convention, type ParamsOf, size } from '@opdiff/harness/params';
-import { readValues } from '@opdiff/harness/tensor';
+import { elements, oneOf, wideRange } from '@opdiff/harness/sources';
+import { mapValues, readValues } from '@opdiff/harness/tensor';
+import { gathered, unwritten } from '../fault-tools.ts';
 import { EXACT, NEW_VALUES } from './moved.ts';
 
 const params = {
@@ -19,6 +28,14 @@ const operands = {
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
 
+const PAIRS = FLOAT_TYPES.flatMap((from_type) => FLOAT_TYPES.map((to_type) => ({ from_type, to_type })));
+
+/** Values just below a power of two: rounding them up carries into the exponent. */
+const CARRIES = elements((index, stream) => {
+  const sign = stream.bits(3 * index) < 0 ? -1 : 1;
+  return sign * (1 - 2 ** -stream.integer(3 * index + 1, 7, 24)) * 2 ** stream.integer(3 * index + 2, -13, 15);
+});
+
 export class Cast extends OpSpec<typeof params, Operands> {
   readonly name = 'cast';
   readonly formula = 'y = x, in another format';
@@ -28,9 +45,70 @@ export class Cast extends OpSpec<typeof params, Operands> {
 
   readonly families: Record<string, Family<Params, Operands>> = {
     uniform: { about: 'values in ±2', draw: () => ({ x: NEW_VALUES }) },
+    wide_range: {
+      about: 'the normal range of the narrower format',
+      draw: ({ from_type, to_type }) => ({
+        x: from_type === 'f16' || to_type === 'f16' ? wideRange(-14, 15) : wideRange(-126, 127),
+      }),
+    },
+    carries: { about: 'values just below powers of two', draw: () => ({ x: CARRIES }) },
+    landmarks: {
+      about: 'zero, ±1, and the ends of the normal range that all three formats share',
+      draw: () => ({ x: oneOf([0, 1, -1, 2 ** -14, -(2 ** -14), 65_280, -65_280]) }),
+    },
   };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    ...[1, 2, 3, 63, 64, 65, 1025].map((count) => ({ why: 'around a tile', count })),
+    ...PAIRS.map((pair) => ({
+      why: 'every pair of formats, with half a word left over',
+      ...pair,
+      input: 'wide_range',
+    })),
+    ...(['f16', 'bf16'] as const).flatMap((narrow) => [
+      { why: 'rounding carries into the exponent', to_type: narrow, input: 'carries' },
+      { why: 'zero has no leading one', to_type: narrow, input: 'landmarks' },
+      { why: 'zero has no leading one', from_type: narrow, input: 'landmarks' },
+    ]),
+    { why: 'past 8,192 texels', count: 8193 },
+    { why: 'more elements than one dispatch has workgroups', count: 65_537 },
+    { why: 'past 65,535 workgroups of 256, and indices past 2²⁴', count: 2 ** 24 + 3, level: 'full' },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    {
+      name: 'half-formats-confused',
+      class: 'wiring',
+      looksLike: 'bf16 is read as f16',
+      outputs: ({ inputs: { x }, reference }) =>
+        x.dtype === 'bf16' ? reference({ inputs: { x: { ...x, dtype: 'f16' } } }) : undefined,
+    },
+    {
+      name: 'halves-swapped',
+      class: 'strides',
+      looksLike: 'the two halves of each word of x are read in the wrong order',
+      outputs: ({ params, inputs: { x }, reference }) =>
+        x.dtype === 'f32'
+          ? undefined
+          : reference({ inputs: { x: gathered(x, (i) => Math.min(i ^ 1, params.count - 1)) } }),
+    },
+    {
+      name: 'odd-half-unwritten',
+      class: 'tails',
+      looksLike: '16-bit results are written in pairs, and the last of an odd count is left out',
+      outputs(scene) {
+        const { count, to_type } = scene.params;
+        return to_type === 'f32' ? undefined : unwritten(scene, 'y', (index) => index >= count - (count % 2));
+      },
+    },
+    {
+      name: 'zero-given-a-leading-one',
+      class: 'formula',
+      looksLike: 'an f16 zero is decoded like a normal value, as 2⁻¹⁵',
+      outputs: ({ inputs: { x }, reference }) =>
+        x.dtype === 'f16' ? reference({ inputs: { x: mapValues(x, (value) => value || 2 ** -15) } }) : undefined,
+    },
+  ];
 
   reference({ x }: InputsOf<Operands>, { count }: Params): OutputsOf<Operands> {
     return { y: exact(readValues(x, 0, new Float64Array(count))) };

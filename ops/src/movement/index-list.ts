@@ -1,9 +1,16 @@
 import { exact } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { flag, type ParamsOf, size } from '@opdiff/harness/params';
-import { elements, integers } from '@opdiff/harness/sources';
-import { valuesOf } from '@opdiff/harness/tensor';
+import { elements, integers, type Source } from '@opdiff/harness/sources';
+import { mapValues, valuesOf } from '@opdiff/harness/tensor';
 
 const params = {
   tokens: size('tokens', { default: 9, drawUpTo: 70, typical: [1] }),
@@ -31,6 +38,25 @@ const operands = {
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
 
+function withPositions(positions: Source, { entries }: Params): Record<'positions' | 'selected', Source> {
+  const selected = elements((i, stream) => (i % 4 === 1 ? -1 : stream.integer(i, 0, 2 * entries)));
+  return { positions, selected };
+}
+
+/** The right list, with the slots of its window or of its entries changed. */
+function changedSlots(
+  part: 'window' | 'entries',
+  change: (index: number, params: Params) => number,
+): FaultOf<Params, Operands>['outputs'] {
+  return ({ params, reference }) => {
+    const inPart = (slot: number): boolean =>
+      slot % (params.window + params.entries) < params.window === (part === 'window');
+    return {
+      indices: exact(reference().indices.value.map((index, slot) => (inPart(slot) ? change(index, params) : index))),
+    };
+  };
+}
+
 export class IndexList extends OpSpec<typeof params, Operands> {
   readonly name = 'index_list';
   readonly formula =
@@ -43,11 +69,79 @@ export class IndexList extends OpSpec<typeof params, Operands> {
   readonly families: Record<string, Family<Params, Operands>> = {
     early: {
       about: 'positions from 0 on',
-      draw: ({ entries }) => ({ positions: elements((t) => t), selected: integers(-1, 2 * entries) }),
+      draw: (params) =>
+        withPositions(
+          elements((t) => t),
+          params,
+        ),
+    },
+    scattered: {
+      about: 'positions in any order, some beyond what the entries cover',
+      draw: (params) => withPositions(integers(0, 2 * (params.ring + params.entries * params.rate)), params),
+    },
+    late: {
+      about: 'positions from 131,071 on',
+      draw: (params) =>
+        withPositions(
+          elements((t) => 131_071 + t),
+          params,
+        ),
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'one slot', tokens: 1, window: 1, ring: 1, entries: 0 },
+    { why: 'the window fills, the ring wraps and entries close', tokens: 30 },
+    { why: 'a ring no longer than the window', tokens: 12, ring: 4 },
+    { why: 'no entries', tokens: 12, entries: 0 },
+    { why: 'every position closes an entry', rate: 1 },
+    { why: 'a float quotient is off at 91 / 7', tokens: 100, window: 3, ring: 7, entries: 15, rate: 7 },
+    ...[false, true].flatMap((has_selected) => [
+      { why: 'positions out of order', has_selected, tokens: 17, input: 'scattered' },
+      { why: 'around a tile', has_selected, tokens: 5, window: 33, entries: 32, input: 'scattered' },
+      { why: "a model's decode step", has_selected, tokens: 1, window: 128, ring: 128, entries: 512, input: 'late' },
+    ]),
+    { why: 'selected entries are taken as they are, closed or not', has_selected: true },
+    { why: 'a list past 8,192 texels', tokens: 2, entries: 8193, input: 'late' },
+    { why: 'more tokens than one dispatch has workgroups', tokens: 65_537, window: 1, entries: 1 },
+    { why: "a model's prompt", tokens: 2048, window: 128, ring: 2175, entries: 512, level: 'full' },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    {
+      name: 'before-the-start-clamped',
+      class: 'window',
+      looksLike: 'window slots before position 0 hold 0 instead of −1',
+      outputs: changedSlots('window', (index) => Math.max(index, 0)),
+    },
+    {
+      name: 'entries-not-offset',
+      class: 'index arithmetic',
+      looksLike: 'entries are numbered from 0, not from the end of the ring',
+      outputs: changedSlots('entries', (index, { ring }) => (index < 0 ? -1 : index - ring)),
+    },
+    {
+      name: 'none-offset',
+      class: 'unused slots',
+      looksLike: 'ring is added to a −1 in selected',
+      outputs: changedSlots('entries', (index, { ring, has_selected }) =>
+        has_selected && index < 0 ? ring - 1 : index,
+      ),
+    },
+    {
+      name: 'window-for-ring',
+      class: 'param ignored',
+      looksLike: 'the ring is taken to be as long as the window',
+      outputs: ({ params, reference }) => reference({ params: { ring: params.window } }),
+    },
+    {
+      name: 'own-position-left-out',
+      class: 'window',
+      looksLike: 'the list is that of the position before',
+      outputs: ({ inputs, reference }) =>
+        reference({ inputs: { positions: mapValues(inputs.positions, (p) => p - 1) } }),
+    },
+  ];
 
   override problem({ has_selected, entries }: Params): string | undefined {
     return has_selected && entries === 0 ? 'has_selected needs entries of 1 or more' : undefined;

@@ -1,8 +1,17 @@
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { type ParamsOf, size } from '@opdiff/harness/params';
-import { elements } from '@opdiff/harness/sources';
-import { valuesOf } from '@opdiff/harness/tensor';
+import { elements, type Source, UNUSED } from '@opdiff/harness/sources';
+import { mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import { gathered } from '../fault-tools.ts';
+import { KV_FAULTS } from './kv-faults.ts';
 import { FOUR_STREAMS, KV_PARAMS, written } from './kv-write.ts';
 import { EXACT } from './moved.ts';
 
@@ -45,6 +54,19 @@ function blocksNeeded({ cache_len, new_tokens, block_size }: Params): number {
   return blocksInUse({ cache_len, new_tokens, block_size });
 }
 
+/** Entries past the last one in use hold poison. */
+function tableOf(params: Params, blockAt: (entry: number) => number): Source {
+  const needed = blocksNeeded(params);
+  return elements((entry) => (entry < needed ? blockAt(entry) : UNUSED));
+}
+
+function changedTable(change: (table: Tensor, first: number) => Tensor): FaultOf<Params, Operands>['outputs'] {
+  return ({ params, inputs, reference }) =>
+    reference({
+      inputs: { block_table: change(inputs.block_table, Math.floor(params.cache_len / params.block_size)) },
+    });
+}
+
 export class PagedKvWrite extends OpSpec<typeof params, Operands> {
   readonly name = 'paged_kv_write';
   readonly formula = 'with p = cache_len + t: cache[block_table[⌊p / block_size⌋], p % block_size] = new[t]';
@@ -55,14 +77,81 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
   readonly families: Record<string, Family<Params, Operands>> = {
     shuffled: {
       about: 'blocks out of order',
-      draw: ({ blocks }, stream) => {
-        const order = stream.permutation(blocks);
-        return { ...FOUR_STREAMS, block_table: elements((entry) => order[entry % blocks]) };
+      draw(params, stream) {
+        const order = stream.permutation(params.blocks);
+        return { ...FOUR_STREAMS, block_table: tableOf(params, (entry) => order[entry]) };
       },
+    },
+    from_one: {
+      about: 'blocks in order, from block 1 on',
+      draw: (params) => ({ ...FOUR_STREAMS, block_table: tableOf(params, (entry) => (entry + 1) % params.blocks) }),
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    {
+      why: 'one element',
+      new_tokens: 1,
+      kv_heads: 1,
+      head_dim: 1,
+      block_size: 1,
+      blocks: 1,
+      table_len: 1,
+      cache_len: 0,
+    },
+    { why: 'a table that starts at block 1', cache_len: 0, new_tokens: 6, input: 'from_one' },
+    { why: 'a partly filled last block', cache_len: 0, new_tokens: 21, block_size: 16, head_dim: 8 },
+    { why: 'from inside a block across several', cache_len: 3, new_tokens: 11, head_dim: 8 },
+    { why: 'filling the pool and the table exactly', cache_len: 6, new_tokens: 6, blocks: 3, table_len: 3 },
+    ...[15, 16, 17].map((cache_len) => ({
+      why: 'one token around a boundary',
+      cache_len,
+      new_tokens: 1,
+      block_size: 16,
+    })),
+    ...[1, 3, 7].map((block_size) => ({
+      why: 'blocks that are no power of two above 1',
+      block_size,
+      cache_len: 88,
+      new_tokens: 9,
+      head_dim: 4,
+    })),
+    ...[3, 7, 65].map((head_dim) => ({ why: '16-bit rows that share a word', kv_heads: 3, head_dim })),
+    ...[80, 128, 256].map((head_dim) => ({ why: 'a decode step', head_dim, new_tokens: 1, block_size: 16 })),
+    { why: 'a table past 1,000 entries and 8,192 texels', cache_len: 8193, block_size: 1, head_dim: 2 },
+    { why: 'more rows than one dispatch has workgroups', kv_heads: 1, head_dim: 1, new_tokens: 65_537, block_size: 32 },
+    {
+      why: 'a prompt into a long context',
+      kv_heads: 8,
+      head_dim: 128,
+      block_size: 16,
+      cache_len: 4099,
+      new_tokens: 512,
+      level: 'full',
+    },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    ...KV_FAULTS,
+    {
+      name: 'table-ignored',
+      class: 'index arithmetic',
+      looksLike: 'the block table is ignored: blocks are taken in order from 0',
+      outputs: changedTable((table) => mapValues(table, (_, entry) => entry)),
+    },
+    {
+      name: 'table-read-once',
+      class: 'index arithmetic',
+      looksLike: "the table is read for the first token only, and the write runs on into the pool's next block",
+      outputs: changedTable((table, first) => mapValues(table, (_, entry) => table.data[first] + entry - first)),
+    },
+    {
+      name: 'wraps-inside-block',
+      class: 'index arithmetic',
+      looksLike: "every token goes to the first token's block, wrapping inside it",
+      outputs: changedTable((table, first) => gathered(table, () => first)),
+    },
+  ];
 
   override problem(params: Params): string | undefined {
     const needed = blocksNeeded(params);

@@ -1,5 +1,12 @@
 import { exact } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { choice, type ParamsOf, size } from '@opdiff/harness/params';
 
@@ -25,6 +32,9 @@ const MAPPINGS: Readonly<Record<Params['mapping'], (position: number, params: Pa
   closed_entry: (p, { period, base }) => ((p + 1) % period === 0 ? base + Math.floor(p / period) : -1),
 };
 
+const ALL_MAPPINGS = params.mapping.values;
+const LARGEST_I32 = 2 ** 31 - 1;
+
 export class PositionMap extends OpSpec<typeof params, Operands> {
   readonly name = 'position_map';
   readonly formula =
@@ -36,7 +46,45 @@ export class PositionMap extends OpSpec<typeof params, Operands> {
 
   readonly families: Record<string, Family<Params, Operands>> = { none: { about: 'no inputs', draw: () => ({}) } };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    ...ALL_MAPPINGS.flatMap((mapping) => [
+      { why: 'from position 0 through several periods', mapping, tokens: 13, cache_len: 0, base: 3 },
+      { why: 'a decode step that ends a block', mapping, tokens: 1, cache_len: 255, period: 128, base: 128 },
+      { why: 'a float quotient is off at 91 / 7', mapping, tokens: 65, cache_len: 60, period: 7, base: 2 },
+      { why: 'a long context', mapping, tokens: 257, cache_len: 1_048_500, period: 6, base: 1 },
+    ]),
+    { why: 'every position ends a block', mapping: 'closed_entry', period: 1 },
+    { why: 'a decode step that ends no block', mapping: 'closed_entry', tokens: 1, cache_len: 4 },
+    { why: 'past 8,192 texels, and more tokens than one dispatch has workgroups', mapping: 'ring', tokens: 65_537 },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    {
+      name: 'past-forgotten',
+      class: 'window',
+      looksLike: 'cache_len is ignored: positions start at 0',
+      outputs: ({ reference }) => reference({ params: { cache_len: 0 } }),
+    },
+    {
+      name: 'base-ignored',
+      class: 'param ignored',
+      looksLike: 'base is not added',
+      outputs: ({ reference }) => reference({ params: { base: 0 } }),
+    },
+    {
+      name: 'block-closed-late',
+      class: 'window',
+      looksLike: 'a block counts as closed one position after its last',
+      outputs: ({ params: { mapping, cache_len }, reference }) =>
+        mapping === 'closed_count' && cache_len > 0 ? reference({ params: { cache_len: cache_len - 1 } }) : undefined,
+    },
+  ];
+
+  override problem({ cache_len, tokens, base }: Params): string | undefined {
+    return base + cache_len + tokens > LARGEST_I32
+      ? 'base + cache_len + tokens does not fit an i32: lower them'
+      : undefined;
+  }
 
   reference(_inputs: InputsOf<Operands>, params: Params): OutputsOf<Operands> {
     const map = MAPPINGS[params.mapping];

@@ -1,9 +1,17 @@
 import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { type ParamsOf, size } from '@opdiff/harness/params';
-import { elements } from '@opdiff/harness/sources';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type { Stream } from '@opdiff/harness/random';
+import { constant, elements, type Source, UNUSED } from '@opdiff/harness/sources';
+import { mapValues, valuesOf } from '@opdiff/harness/tensor';
 import { EXACT, NEW_VALUES, OLD_VALUES, withRows } from './moved.ts';
 
 const params = {
@@ -22,6 +30,26 @@ const operands = {
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
 
+/** Rows with no target hold poison. */
+function drawWithGaps(
+  { rows, cols, capacity }: Params,
+  stream: Stream,
+): Record<'x' | 'targets' | 'cache', Source | Int32Array> {
+  const order = stream.permutation(capacity);
+  const targets = Int32Array.from({ length: rows }, (_, row) => (row % 3 === 1 ? -1 : (order[row] ?? -1)));
+  const x = elements((i, own) => (targets[Math.floor(i / cols)] < 0 ? UNUSED : own.uniform(i, 1, 2)));
+  return { x, targets, cache: OLD_VALUES };
+}
+
+function retargeted(
+  change: (target: number, row: number, capacity: number) => number,
+): FaultOf<Params, Operands>['outputs'] {
+  return ({ params, inputs, reference }) =>
+    reference({
+      inputs: { targets: mapValues(inputs.targets, (target, row) => change(target, row, params.capacity)) },
+    });
+}
+
 export class ScatterRows extends OpSpec<typeof params, Operands> {
   readonly name = 'scatter_rows';
   readonly formula = 'cache[targets[r]] = x[r]; targets are distinct, and −1 is none';
@@ -32,14 +60,68 @@ export class ScatterRows extends OpSpec<typeof params, Operands> {
   readonly families: Record<string, Family<Params, Operands>> = {
     shuffled: {
       about: 'targets out of order',
-      draw: ({ capacity }, stream) => {
+      draw({ capacity }, stream) {
         const order = stream.permutation(capacity);
         return { x: NEW_VALUES, cache: OLD_VALUES, targets: elements((row) => order[row] ?? -1) };
       },
     },
+    wrapping: {
+      about: 'consecutive targets that wrap from the last row to row 0',
+      draw: ({ capacity }) => ({
+        x: NEW_VALUES,
+        cache: OLD_VALUES,
+        targets: elements((row) => (row < capacity ? (capacity - 1 + row) % capacity : -1)),
+      }),
+    },
+    gaps: { about: 'every third target is −1, and its row holds poison', draw: drawWithGaps },
+    no_targets: {
+      about: 'every target is −1',
+      draw: () => ({ x: NEW_VALUES, cache: OLD_VALUES, targets: constant(-1) }),
+    },
   };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'one element', rows: 1, cols: 1, capacity: 1 },
+    ...[3, 7, 63, 65, 257].map((cols) => ({ why: 'around a tile; 16-bit rows that share a word', cols })),
+    { why: 'every row is replaced', rows: 9, capacity: 9, cols: 6 },
+    { why: 'a ring wraps', rows: 4, capacity: 7, input: 'wrapping' },
+    { why: 'a decode step', rows: 1, cols: 512, capacity: 16, input: 'wrapping' },
+    { why: '−1 in the middle', rows: 7, capacity: 30, cols: 8, input: 'gaps' },
+    { why: 'masking by a product with 0 lets NaN through', rows: 7, cols: 8, input: 'gaps', poison: 'nan' },
+    { why: 'more rows than the cache holds', rows: 12, capacity: 3, cols: 8, input: 'gaps' },
+    { why: 'a decode step that closes no block', rows: 1, input: 'no_targets' },
+    { why: 'a loop past 1,000 rounds', rows: 1025, cols: 1 },
+    { why: 'a row past 8,192 texels', rows: 2, capacity: 3, cols: 8193 },
+    { why: 'targets past 16 bits', rows: 3, capacity: 65_539, cols: 1, input: 'wrapping' },
+    { why: 'a prompt into a long context', rows: 512, capacity: 4224, cols: 512, input: 'gaps', level: 'full' },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    {
+      name: 'none-clamped',
+      class: 'unused slots',
+      looksLike: 'a target of −1 is clamped to row 0',
+      outputs: retargeted((target) => Math.max(target, 0)),
+    },
+    {
+      name: 'none-wrapped',
+      class: 'unused slots',
+      looksLike: 'a target of −1 goes to the last row',
+      outputs: retargeted((target, _, capacity) => (target < 0 ? capacity - 1 : target)),
+    },
+    {
+      name: 'row-zero-skipped',
+      class: 'unused slots',
+      looksLike: 'a target of 0 is skipped like −1',
+      outputs: retargeted((target) => target || -1),
+    },
+    {
+      name: 'targets-ignored',
+      class: 'index arithmetic',
+      looksLike: 'row r goes to row r, whatever its target',
+      outputs: retargeted((target, row) => (target < 0 ? -1 : row)),
+    },
+  ];
 
   reference(inputs: InputsOf<Operands>): OutputsOf<Operands> {
     const targets = valuesOf(inputs.targets);

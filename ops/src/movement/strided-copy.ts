@@ -1,9 +1,16 @@
 import { CONVENTIONS } from '@opdiff/harness/conventions';
 import { exact } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
+import {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
 import type { OperandTable } from '@opdiff/harness/operand';
 import { type ParamsOf, size } from '@opdiff/harness/params';
-import { readValues, valuesOf } from '@opdiff/harness/tensor';
+import { mapValues, readValues, valuesOf } from '@opdiff/harness/tensor';
 import { EXACT, NEW_VALUES, OLD_VALUES } from './moved.ts';
 
 type Side = 'x' | 'y';
@@ -67,7 +74,62 @@ export class StridedCopy extends OpSpec<typeof params, Operands> {
     uniform: { about: 'x in ±2, over a y in ±1', draw: () => ({ x: NEW_VALUES, y: OLD_VALUES }) },
   };
 
-  readonly cases: EdgeCase<Params>[] = [{ why: 'the defaults' }];
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'one element', outer: 1, middle: 1, inner: 1 },
+    ...[63, 64, 65, 257].map((inner) => ({ why: 'a plain copy around a tile', outer: 1, middle: 1, inner })),
+    { why: 'split: the middle third of each row', outer: 1, middle: 4, inner: 64, x_offset: 64, x_middle: 192 },
+    { why: 'split: the second half of each head', outer: 3, middle: 2, inner: 8, x_offset: 8, x_middle: 16 },
+    { why: 'join: into the end of each row', outer: 1, middle: 4, inner: 7, y_offset: 6, y_middle: 13 },
+    { why: 'join: into the start of each row', outer: 1, middle: 4, inner: 6, y_middle: 13, y_count: 52 },
+    { why: 'transpose tokens and heads', outer: 3, middle: 5, inner: 8, x_outer: 8, x_middle: 24 },
+    { why: 'transpose a matrix past a tile', outer: 1, middle: 33, inner: 17, x_middle: 1, x_inner: 33 },
+    { why: 'reverse all three axes', outer: 2, middle: 3, inner: 4, x_outer: 1, x_middle: 2, x_inner: 6 },
+    { why: 'broadcast a row', outer: 2, middle: 4, inner: 9, x_outer: 9, x_middle: 0 },
+    { why: 'broadcast an element', x_offset: 3, x_outer: 0, x_middle: 0, x_inner: 0 },
+    { why: 'interleave: every other half of a 16-bit word stays', y_offset: 1, y_inner: 2 },
+    { why: 'gaps on every axis of y', y_offset: 5, y_inner: 3, y_middle: 14, y_outer: 47, y_count: 100 },
+    { why: 'strides that nest with no room to spare', y_inner: 3, y_middle: 13, y_outer: 39 },
+    { why: 'a float quotient is off at 91 / 7', outer: 15, middle: 1, inner: 7, y_outer: 7, x_outer: 11 },
+    { why: 'past 8,192 texels', outer: 1, middle: 2, inner: 8193, x_offset: 1 },
+    { why: 'more rows than one dispatch has workgroups', outer: 65_537, middle: 1, inner: 1, x_outer: 2 },
+    {
+      why: "transpose a prompt's heads",
+      outer: 16,
+      middle: 512,
+      inner: 128,
+      x_outer: 128,
+      x_middle: 2048,
+      level: 'full',
+    },
+    { why: 'indices past 2²⁴', x_offset: 2 ** 24 + 1, level: 'full' },
+  ];
+
+  override readonly faults: FaultOf<Params, Operands>[] = [
+    ...(['x_offset', 'y_offset'] as const).map(
+      (name): FaultOf<Params, Operands> => ({
+        name: `${name[0]}-offset-ignored`,
+        class: 'param ignored',
+        looksLike: `${name} is ignored`,
+        outputs: ({ reference }) => reference({ params: { [name]: 0 } }),
+      }),
+    ),
+    {
+      name: 'inner-axis-taken-as-dense',
+      class: 'strides',
+      looksLike: 'the inner axis is copied as one run, whatever its strides',
+      outputs: ({ params, inputs, memory, reference }) =>
+        reference({
+          params: { x_inner: 1, y_inner: 1 },
+          inputs: { x: { ...inputs.x, dtype: 'f64', data: memory('x', 0, params.x_count + params.inner) } },
+        }),
+    },
+    {
+      name: 'gaps-zeroed',
+      class: 'state between calls',
+      looksLike: 'the elements of y that the copy skips are zeroed',
+      outputs: ({ inputs, reference }) => reference({ inputs: { y: mapValues(inputs.y, () => 0) } }),
+    },
+  ];
 
   override problem(params: Params): string | undefined {
     const [first] = Object.entries(this.repair(params));

@@ -1,0 +1,34 @@
+/** Ways to state a known fault as a small change to the inputs or the outputs. */
+import type { Expected } from '@opdiff/harness/expected';
+import { mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
+
+/** The most workgroups along one axis of a WebGPU dispatch, unless a higher limit is asked for. */
+export const WORKGROUP_LIMIT = 65_535;
+
+/** A tensor whose element `i` is the element `sourceOf(i)` of this one. */
+export function gathered(tensor: Tensor, sourceOf: (index: number) => number): Tensor {
+  const values = valuesOf(tensor);
+  return mapValues(tensor, (_, index) => values[sourceOf(index)]);
+}
+
+/** Where element `index` of [outer, inner, length] lies if the first two axes are swapped. */
+export function swappedAxes(index: number, outer: number, inner: number, length = 1): number {
+  const row = Math.floor(index / length);
+  return ((row % inner) * outer + Math.floor(row / inner)) * length + (index % length);
+}
+
+/** The right outputs, but some elements of one of them keep what they held before. */
+export function unwritten<Name extends string, Outputs extends Readonly<Record<Name, Expected>>>(
+  scene: { reference(): Outputs; before(operand: string): Tensor },
+  name: Name,
+  isUnwritten: (index: number) => boolean,
+): Outputs {
+  const outputs = scene.reference();
+  const { value, radius } = outputs[name];
+  for (const [index, old] of valuesOf(scene.before(name)).entries()) {
+    if (!isUnwritten(index)) continue;
+    value[index] = old;
+    if (radius !== undefined) radius[index] = 0;
+  }
+  return outputs;
+}

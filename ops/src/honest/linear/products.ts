@@ -1,0 +1,88 @@
+/** The ops that read a weight matrix, each in several kinds of arithmetic. */
+import type { HonestVariant } from '@opdiff/harness/fault';
+import type { VariantOf } from '@opdiff/harness/op-spec';
+import { type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import type * as Embedding from '../../linear/embedding.ts';
+import type * as Expert from '../../linear/expert-matmul.ts';
+import type * as Grouped from '../../linear/grouped-matmul.ts';
+import type { MatrixParams } from '../../linear/matrix.ts';
+import { f32 } from '../arithmetic.ts';
+import { DOTS, decoded, f16, type HonestDot, storedRow } from './dots.ts';
+
+type Factors = { readonly w: Tensor; readonly x: Tensor };
+
+/** For each of `slots` rows of the output, the matrix and the row of x that it takes. A matrix below 0 is none. */
+interface Wiring {
+  readonly slots: number;
+  matrixOf(slot: number): number;
+  inputOf(slot: number): number;
+}
+
+function multiply(
+  dot: HonestDot['dot'],
+  inputs: Factors,
+  { rows, cols }: MatrixParams,
+  wiring: Wiring,
+): { y: Float64Array } {
+  const x = valuesOf(inputs.x);
+  const y = new Float64Array(wiring.slots * rows).map((_, index) => {
+    const slot = Math.floor(index / rows);
+    const matrix = wiring.matrixOf(slot);
+    const start = wiring.inputOf(slot) * cols;
+    return matrix < 0 ? 0 : dot(storedRow(inputs.w, matrix * rows + (index % rows)), x.subarray(start, start + cols));
+  });
+  return { y };
+}
+
+/** Serves matvec, which is a matmul of one token, as well. */
+function matmulWith({ name, precision, dot }: HonestDot): HonestVariant<MatrixParams, Factors, { y: Float64Array }> {
+  return {
+    name,
+    precision,
+    compute: (inputs, params) =>
+      multiply(dot, inputs, params, {
+        slots: inputs.x.data.length / params.cols,
+        matrixOf: () => 0,
+        inputOf: (t) => t,
+      }),
+  };
+}
+
+function groupedWith({ name, precision, dot }: HonestDot): VariantOf<Grouped.Params, Grouped.Operands> {
+  return {
+    name,
+    precision,
+    compute: (inputs, params) =>
+      multiply(dot, inputs, params, {
+        slots: params.tokens * params.groups,
+        matrixOf: (slot) => slot % params.groups,
+        inputOf: (slot) => slot,
+      }),
+  };
+}
+
+function expertsWith({ name, precision, dot }: HonestDot): VariantOf<Expert.Params, Expert.Operands> {
+  return {
+    name,
+    precision,
+    compute: (inputs, params) =>
+      multiply(dot, inputs, params, {
+        slots: params.tokens * params.picks,
+        matrixOf: (slot) => inputs.ids.data[slot],
+        inputOf: (slot) => (params.shared_input ? Math.floor(slot / params.picks) : slot),
+      }),
+  };
+}
+
+function lookUp(round: (value: number) => number): VariantOf<Embedding.Params, Embedding.Operands>['compute'] {
+  return ({ w, ids }) => ({ y: Array.from(ids.data).flatMap((id) => [...decoded(storedRow(w, id), round)]) });
+}
+
+export const matvecVariants = Object.values(DOTS).map(matmulWith);
+export const matmulVariants = [DOTS.fusedBackwards, DOTS.tensorCore, DOTS.allF16, DOTS.q8].map(matmulWith);
+export const groupedVariants = [DOTS.groupByGroup, DOTS.bf16Operands].map(groupedWith);
+export const expertVariants = [DOTS.offsetsApart, DOTS.q8Long].map(expertsWith);
+export const embeddingVariants: VariantOf<Embedding.Params, Embedding.Operands>[] = [
+  { name: 'offset-added-last', compute: lookUp(f32) },
+  { name: 'decoded-in-f16', precision: { operands: 'f16' }, compute: lookUp(f16) },
+];

@@ -1,0 +1,99 @@
+/** The inputs of every product of a weight matrix and activations. */
+import { BLOCKS, isQuant, QUANT_TYPES } from '@opdiff/harness/dtype';
+import { INTEGER_WEIGHTS, SPARSE_WEIGHTS } from '@opdiff/harness/quant/probes';
+import { RANDOM_BLOCKS, seededWeights } from '@opdiff/harness/quant/sources';
+import { elements, integers, oneOf, outliers, type Source, uniform, wideRange } from '@opdiff/harness/sources';
+import type { MatrixParams } from './matrix.ts';
+
+export interface MatrixFamily {
+  readonly about: string;
+  readonly independent?: boolean;
+  suits?(params: MatrixParams): boolean;
+  draw(params: MatrixParams): { readonly w: Source; readonly x: Source };
+}
+
+const Q8_BLOCK = 32;
+const Q8_LARGEST = 127;
+
+/** Uniform in ±1 has this deviation. */
+export const UNIT_WEIGHTS = seededWeights(1 / Math.sqrt(3));
+export const SMALL_INTEGERS = oneOf([-3, -2, -1, 1, 2, 3]);
+const SIGNS = oneOf([-1, 1]);
+
+/** Quantizing these to 8 bits gives a step of 1, and so changes nothing. */
+function fullScaleBlocks(cols: number): Source {
+  return elements((index, stream) => {
+    const col = index % cols;
+    const blockStart = col - (col % Q8_BLOCK);
+    const peak = stream.integer(2 * (index - col + blockStart), blockStart, Math.min(cols, blockStart + Q8_BLOCK) - 1);
+    return stream.pick(2 * index + 1, col === peak ? [-Q8_LARGEST, Q8_LARGEST] : [-2, -1, 1, 2]);
+  });
+}
+
+/** ±1 in the last column and in one other. */
+function twoNonzeros(cols: number): Source {
+  return elements((index, stream) => {
+    const col = index % cols;
+    const isLive = col === cols - 1 || col === stream.integer(2 * (index - col), 0, cols - 1);
+    return isLive ? stream.pick(2 * index + 1, [-1, 1]) : 0;
+  });
+}
+
+export const MATRIX_FAMILIES: Readonly<Record<string, MatrixFamily>> = {
+  uniform: {
+    about: 'values in ±1; quantized weights are scaled as a quantizer would scale them',
+    independent: true,
+    draw: () => ({ w: UNIT_WEIGHTS, x: uniform(-1, 1) }),
+  },
+  integers: {
+    about: 'small integers: every summation order is exact',
+    draw: () => ({ w: INTEGER_WEIGHTS, x: SMALL_INTEGERS }),
+  },
+  sparse: {
+    about: 'small integers with few nonzero weights in a row: exact in a 16-bit accumulator too',
+    draw: ({ w_type }) => ({ w: SPARSE_WEIGHTS, x: isQuant(w_type) ? SIGNS : SMALL_INTEGERS }),
+  },
+  two_terms: {
+    about: 'small integers with two nonzero inputs: exact in a bf16 accumulator, with quantized weights too',
+    draw: ({ cols }) => ({ w: INTEGER_WEIGHTS, x: twoNonzeros(cols) }),
+  },
+  full_scale: {
+    about: 'sparse integer weights, and ±127 in every 32 inputs: unchanged by 8-bit activations',
+    draw: ({ cols }) => ({ w: SPARSE_WEIGHTS, x: fullScaleBlocks(cols) }),
+  },
+  random_bits: {
+    about: 'quant blocks of random bits, with negative and subnormal scales',
+    independent: true,
+    suits: ({ w_type }) => isQuant(w_type),
+    draw: () => ({ w: RANDOM_BLOCKS, x: uniform(-1, 1) }),
+  },
+  positive: {
+    about: 'positive inputs and positive float weights: nothing cancels',
+    independent: true,
+    draw: ({ w_type }) => ({ w: isQuant(w_type) ? UNIT_WEIGHTS : uniform(0, 1), x: uniform(0, 1) }),
+  },
+  outliers: {
+    about: 'one input in 32 is up to 64 times larger',
+    independent: true,
+    draw: () => ({ w: UNIT_WEIGHTS, x: outliers(64) }),
+  },
+  wide_range: {
+    about: 'inputs and float weights from 2⁻¹² to 16',
+    independent: true,
+    draw: ({ w_type }) => ({ w: isQuant(w_type) ? UNIT_WEIGHTS : wideRange(-12, 4), x: wideRange(-12, 4) }),
+  },
+  large: {
+    about: 'products near 40: a long row of them overflows f16',
+    suits: ({ w_type, act_type }) => !isQuant(w_type) && act_type !== 'f16',
+    draw: () => ({ w: integers(5, 7), x: integers(6, 8) }),
+  },
+};
+
+/** For each quant type, three blocks a row: an odd count, and at addresses that are no multiple of 4. */
+export const QUANT_CASES = QUANT_TYPES.map((w_type) => ({
+  why: 'every bit of a block counts',
+  w_type,
+  rows: 6,
+  cols: 3 * BLOCKS[w_type].elements,
+  input: 'random_bits',
+}));

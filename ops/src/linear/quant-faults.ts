@@ -1,0 +1,191 @@
+/** Mistakes in decoding quant blocks, each as the weights that the kernel then sees. */
+
+import { WeightRow } from '@opdiff/harness/bounds/dot-factors';
+import { BLOCKS, isQuant, type QuantType } from '@opdiff/harness/dtype';
+import type { Fault } from '@opdiff/harness/fault';
+import { FORMATS } from '@opdiff/harness/float';
+import { readField, readHalf, readScale, writeField, writeHalf, writeScale } from '@opdiff/harness/quant/fields';
+import { LAYOUTS, type Layout, RUN } from '@opdiff/harness/quant/layouts';
+import { bytesOf, mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
+
+interface Misreading {
+  readonly name: string;
+  readonly looksLike: string;
+  applies(layout: Layout, dtype: QuantType): boolean;
+  misread(w: Tensor, layout: Layout, dtype: QuantType): Tensor;
+}
+
+type BlockChange = (bytes: Uint8Array, block: number, layout: Layout, dtype: QuantType) => void;
+
+/** A mistake that amounts to decoding other bytes rightly. */
+function inEachBlock(change: BlockChange): Misreading['misread'] {
+  return (w, layout, dtype) => {
+    const bytes = bytesOf(w).slice();
+    for (let block = 0; block < bytes.length; block += BLOCKS[dtype].bytes) change(bytes, block, layout, dtype);
+    return { ...w, data: bytes };
+  };
+}
+
+function changedScale(change: (scale: number) => number): Misreading['misread'] {
+  return inEachBlock((bytes, block, _, dtype) =>
+    writeScale(dtype, bytes, block, change(readScale(dtype, bytes, block))),
+  );
+}
+
+function changedMin(change: (min: number) => number): Misreading['misread'] {
+  return inEachBlock((bytes, block, { min = 0 }) =>
+    writeHalf(bytes, block + min, change(readHalf(bytes, block + min))),
+  );
+}
+
+const swapNibbles: BlockChange = (bytes, block, { runs }) => {
+  for (const { low } of runs.filter((run) => run.low.shift === 0)) {
+    for (let at = block + low.byte; at < block + low.byte + RUN; at++) bytes[at] = (bytes[at] << 4) | (bytes[at] >> 4);
+  }
+};
+
+const clearHighCodeBits: BlockChange = (bytes, block, { runs, highBitsPacked }) => {
+  for (const { high } of runs) {
+    if (high !== undefined) bytes.fill(0, block + high.byte, block + high.byte + (highBitsPacked ? RUN / 8 : RUN));
+  }
+};
+
+const swapNeighbouringScales: BlockChange = (bytes, block, { groupScales = [] }) => {
+  const scales = groupScales.map((field) => readField(bytes, block, field));
+  for (const [group, field] of groupScales.entries()) writeField(bytes, block, field, scales[group ^ 1]);
+};
+
+const clearHighScaleBits: BlockChange = (bytes, block, { groupScales = [], groupMins = [] }) => {
+  for (const { high } of [...groupScales, ...groupMins]) {
+    if (high !== undefined) writeField(bytes, block, { low: high }, 0);
+  }
+};
+
+const flushSubnormalScales: BlockChange = (bytes, block, { scale, min = scale }) => {
+  for (const at of [block + scale, block + min]) {
+    if (Math.abs(readHalf(bytes, at)) < FORMATS.f16.smallestNormal) writeHalf(bytes, at, 0);
+  }
+};
+
+function interleaved(w: Tensor): Tensor {
+  const values = valuesOf(w);
+  return mapValues(w, (_, index) => {
+    const inBlock = index % (2 * RUN);
+    return values[index - inBlock + (inBlock >> 1) + RUN * (inBlock & 1)];
+  });
+}
+
+function withoutOffsets(w: Tensor): Tensor {
+  const row = WeightRow.of(w);
+  const cols = row.values.length;
+  return mapValues(w, (value, index) => {
+    if (index % cols === 0) row.load(w, index / cols);
+    return value - row.offsetAt(index % cols);
+  });
+}
+
+function unsignedCodes(w: Tensor): Tensor {
+  const bytes = bytesOf(w);
+  return mapValues(w, (value, index) => {
+    const scale = readScale('q8_0', bytes, Math.floor(index / BLOCKS.q8_0.elements) * BLOCKS.q8_0.bytes);
+    return value / scale < 0 ? value + 256 * scale : value;
+  });
+}
+
+const hasF16Scale: Misreading['applies'] = (_, dtype) => dtype !== 'mxfp4';
+const hasMin: Misreading['applies'] = ({ min }) => min !== undefined;
+
+const MISREADINGS: readonly Misreading[] = [
+  {
+    name: 'nibbles-swapped',
+    looksLike: 'the low and the high nibble of each byte are swapped',
+    applies: ({ runs }) => runs[0].low.width === 4,
+    misread: inEachBlock(swapNibbles),
+  },
+  {
+    name: 'nibbles-interleaved',
+    looksLike: "a byte's nibbles are taken for neighbouring elements, but they lie 16 apart",
+    applies: ({ runs, levels }) => runs.length === 2 && levels.length === 16,
+    misread: interleaved,
+  },
+  {
+    name: 'high-bits-dropped',
+    looksLike: 'the high bits of each code, which are stored apart, are left out',
+    applies: ({ runs }) => runs[0].high !== undefined,
+    misread: inEachBlock(clearHighCodeBits),
+  },
+  {
+    name: 'zero-point-forgotten',
+    looksLike: 'the zero point (8 in q4_0) is not subtracted from the codes',
+    applies: ({ zeroPoint }) => zeroPoint !== 0,
+    misread: withoutOffsets,
+  },
+  {
+    name: 'minimum-dropped',
+    looksLike: "the blocks' minimum is left out",
+    applies: hasMin,
+    misread: changedMin(() => 0),
+  },
+  {
+    name: 'minimum-negated',
+    looksLike: 'the minimum has the wrong sign: q4_1 and q5_1 add it, and K-quants subtract it',
+    applies: hasMin,
+    misread: changedMin((min) => -min),
+  },
+  {
+    name: 'scale-sign-dropped',
+    looksLike: "the sign of a block's scale is ignored",
+    applies: hasF16Scale,
+    misread: changedScale(Math.abs),
+  },
+  {
+    name: 'subnormal-scale-flushed',
+    looksLike: 'block scales that are subnormal in f16 are read as zero',
+    applies: hasF16Scale,
+    misread: inEachBlock(flushSubnormalScales),
+  },
+  {
+    name: 'neighbouring-sub-scale',
+    looksLike: 'each group of a block takes the scale of its neighbour',
+    applies: ({ groupScales }) => groupScales !== undefined,
+    misread: inEachBlock(swapNeighbouringScales),
+  },
+  {
+    name: 'sub-scale-high-bits-dropped',
+    looksLike: 'the two high bits of the six-bit group scales, which are stored apart, are left out',
+    applies: ({ groupScales = [] }) => groupScales.some(({ high }) => high !== undefined),
+    misread: inEachBlock(clearHighScaleBits),
+  },
+  {
+    name: 'codes-unsigned',
+    looksLike: "q8_0's signed bytes are read as unsigned",
+    applies: (_, dtype) => dtype === 'q8_0',
+    misread: unsignedCodes,
+  },
+  {
+    name: 'table-skipped',
+    looksLike: 'iq4_nl is decoded like q4_0, without its table',
+    applies: (_, dtype) => dtype === 'iq4_nl',
+    misread: (w) => ({ ...w, dtype: 'q4_0' }),
+  },
+  {
+    name: 'exponent-off-by-one',
+    looksLike: "mxfp4's values are doubled: a table of doubled values needs half the scale",
+    applies: (_, dtype) => dtype === 'mxfp4',
+    misread: changedScale((scale) => 2 * scale),
+  },
+];
+
+/** For any op whose weights are `w`. */
+export function quantFaults<P, Inputs extends { readonly w: Tensor }, Outputs>(): Fault<P, Inputs, Outputs>[] {
+  return MISREADINGS.map(({ name, looksLike, applies, misread }) => ({
+    name,
+    class: 'quant decoding',
+    looksLike,
+    outputs({ inputs, reference }) {
+      const { dtype } = inputs.w;
+      if (!isQuant(dtype) || !applies(LAYOUTS[dtype], dtype)) return undefined;
+      return reference({ inputs: { ...inputs, w: misread(inputs.w, LAYOUTS[dtype], dtype) } });
+    },
+  }));
+}
