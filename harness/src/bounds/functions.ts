@@ -23,6 +23,14 @@ export function accumulatorError(arithmetic: Arithmetic): number {
   return roundingFactor(arithmetic) * FORMATS[arithmetic.accumulate].roundoff;
 }
 
+/** What holding a step's result in a declared format, that of operands or of sums, does to it. Zero at full precision. */
+export function narrowedRadius(x: number, arithmetic: Arithmetic): number {
+  const { accumulate } = arithmetic;
+  const asSum =
+    accumulate === 'f32' ? 0 : accumulatorError(arithmetic) * (Math.abs(x) + FORMATS[accumulate].smallestNormal);
+  return Math.max(operandRadius(x, arithmetic), asSum);
+}
+
 /** A kernel that declares an f16 accumulator promises nothing of a sum that large. */
 export function overflowsAccumulator(size: number, { accumulate }: Arithmetic): boolean {
   return size > FORMATS[accumulate].largest;
@@ -62,25 +70,26 @@ const LOOSE_TANH_RADIUS = 1e-5;
 /**
  * As 1/(1 + e⁻ˣ), the exponential's error is damped by σ(−x), and the sum and quotient add theirs.
  * As ½ + ½·tanh(x/2) the error is absolute, half that of a quotient near 1 and one rounding, however small σ is.
+ * A declared format may hold the exponential, the sum and the quotient.
  */
 export function sigmoidRadius(x: number, xRadius: number, arithmetic: Arithmetic): number {
   const value = sigmoid(x);
   const moved = xRadius === 0 ? 0 : Math.max(sigmoid(x + xRadius) - value, value - sigmoid(x - xRadius));
   const byExp = value * (8 * U * (1 + Math.abs(x)) * (1 - value) + 2 * U + QUOTIENT_ERROR);
   const byTanh = QUOTIENT_ERROR / 2 + U + (arithmetic.looseTrig ? LOOSE_TANH_RADIUS / 2 : 0);
-  return moved + byExp + byTanh;
+  return moved + byExp + byTanh + 3 * narrowedRadius(value, arithmetic);
 }
 
 export function silu(x: number): number {
   return x * sigmoid(x);
 }
 
-/** Of x·σ(x), for an x that is an operand. Under a declared format σ and the product may be rounded to it too. */
+/** Of x·σ(x), for an x that is an operand. */
 export function siluRadius(x: number, arithmetic: Arithmetic): number {
   const xRadius = operandRadius(x, arithmetic);
   const share = sigmoid(x);
-  const shareRadius = sigmoidRadius(x, xRadius, arithmetic) + operandRadius(share, arithmetic);
-  return productRadius(x, xRadius, share, shareRadius) + operandRadius(x * share, arithmetic);
+  const shareRadius = sigmoidRadius(x, xRadius, arithmetic);
+  return productRadius(x, xRadius, share, shareRadius) + narrowedRadius(x * share, arithmetic);
 }
 
 /**

@@ -1,6 +1,6 @@
 import type { Arithmetic } from '../precision.ts';
 import { accumulatorError, overflowsAccumulator, QUOTIENT_ERROR } from './functions.ts';
-import { sum, sumRadius } from './sum.ts';
+import { sum, sumRadius, worstSumRadius } from './sum.ts';
 import { operandRounding, TINY, U } from './units.ts';
 
 /** A softmax, with the errors that move weight between elements kept apart from the one that scales them all. */
@@ -17,6 +17,13 @@ export interface SoftmaxWeights {
   readonly largestScore: number;
   /** Σ exp(score − largestScore). */
   readonly total: number;
+}
+
+/** Up to this many terms, the cap on a sum's error is small beside that of the exponentials, and far cheaper. */
+const FEW_TERMS = 32;
+
+function summingRadius(terms: Float64Array, arithmetic: Arithmetic): number {
+  return terms.length <= FEW_TERMS ? worstSumRadius(terms, arithmetic) : sumRadius(terms, arithmetic);
 }
 
 /** How often the running maximum rises, walking forward or backward, whichever is more. */
@@ -38,28 +45,33 @@ function countRises(scores: Float64Array): number {
 export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, arithmetic: Arithmetic): SoftmaxWeights {
   let largestScore = -Infinity;
   for (let i = 0; i < scores.length; i++) largestScore = Math.max(largestScore, scores[i]);
-  const exponentials = new Float64Array(scores.length);
-  for (let i = 0; i < scores.length; i++) exponentials[i] = Math.exp(scores[i] - largestScore);
-  const total = sum(exponentials);
-  const weights = exponentials.map((value) => value / total);
-  const radii = new Float64Array(scores.length);
-  if (arithmetic.valuesOnly) return { weights, radii, leastTotal: 1, sharedError: 0, rescales: 0, largestScore, total };
+  const weights = new Float64Array(scores.length);
+  for (let i = 0; i < scores.length; i++) weights[i] = Math.exp(scores[i] - largestScore);
+  const total = sum(weights);
+  for (let i = 0; i < scores.length; i++) weights[i] /= total;
+  if (arithmetic.valuesOnly)
+    return { weights, radii: scoreRadii, leastTotal: 1, sharedError: 0, rescales: 0, largestScore, total };
 
   const rescales = countRises(scores);
+  const top = scores.indexOf(largestScore);
+  // Scaling rounds a score twice. Its exponential is off as `expError` says, and each rescale is one more of them.
+  const shiftOf = (i: number): number =>
+    scoreRadii[i] + 2 * U * Math.abs(scores[i]) + 8 * U * (1 + largestScore - scores[i] + rescales);
+  // Only differences count. If the top score is very uncertain it is held still, and the others move by that much more.
+  const held = shiftOf(top) > 1 ? shiftOf(top) : 0;
+  const radii = new Float64Array(scores.length);
   let leastTotal = 0;
   for (let i = 0; i < scores.length; i++) {
     if (scores[i] === -Infinity) continue;
-    const gap = largestScore - scores[i];
-    // Scaling rounds a score twice. Its exponential is off as `expError` says, and each rescale is one more of them.
-    const shift = scoreRadii[i] + 2 * U * Math.abs(scores[i]) + 8 * U * (1 + gap + rescales);
-    radii[i] = Math.exp(shift - gap) / total - weights[i];
+    const shift = i === top ? shiftOf(i) - held : shiftOf(i) + held;
+    radii[i] = Math.exp(scores[i] - largestScore + shift) / total - weights[i];
     leastTotal += weights[i] * Math.exp(-shift);
   }
-  const summing = sumRadius(exponentials, arithmetic) / total + rescales * accumulatorError(arithmetic);
+  const summing = summingRadius(weights, arithmetic) + rescales * accumulatorError(arithmetic);
   // Exponentials may be rounded to the declared format before they are summed.
   const { relative, floor } = operandRounding(arithmetic);
   const totalError = summing + relative + (floor * scores.length) / total;
-  const isLost = leastTotal === 0 || sum(radii) === Infinity || totalError >= 1;
+  const isLost = held === Infinity || sum(radii) === Infinity || totalError >= 1;
   const isUnbounded = isLost || overflowsAccumulator(total * (1 + totalError), arithmetic);
   const sharedError = isUnbounded ? Infinity : totalError / (1 - totalError) + QUOTIENT_ERROR;
   return { weights, radii, leastTotal, sharedError, rescales, largestScore, total };
@@ -97,9 +109,10 @@ export function weightedMeanRadius(
   // A kernel that divides last sums the terms with the largest weight at 1.
   if (overflowsAccumulator(2 * termSizes * total, arithmetic)) return Infinity;
   const { relative, floor } = operandRounding(arithmetic);
-  // Splits merged by log-sum-exp round a number the size of the largest score.
-  const scaled = Math.abs(mean) * (sharedError + 2 * U * Math.abs(largestScore));
-  const summed = sumRadius(terms, arithmetic) + termSizes * (rescales * accumulatorError(arithmetic) + 2 * relative);
+  // Splits merged by log-sum-exp round largestScore + log(total), which never errs by more than its second term.
+  const scaled = Math.abs(mean) * (sharedError + 2 * Math.min(U * Math.abs(largestScore), Math.log(total)));
+  const summed =
+    summingRadius(terms, arithmetic) + termSizes * (rescales * accumulatorError(arithmetic) + 2 * relative);
   const flushed = floor * (1 + valueSizes) + 2 * TINY * (terms.length + valueSizes);
   return moved / leastTotal + scaled + summed + flushed;
 }

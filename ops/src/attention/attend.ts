@@ -1,7 +1,7 @@
 /** What the three attentions share. They differ only in which cached rows a query sees. */
-import { accumulatorError, overflowsAccumulator } from '@opdiff/harness/bounds/functions';
-import { softmaxWeights, weightedMeanRadius } from '@opdiff/harness/bounds/softmax';
-import { sum, sumRadius, worstSumRadius } from '@opdiff/harness/bounds/sum';
+import { accumulatorError, operandRadius, overflowsAccumulator } from '@opdiff/harness/bounds/functions';
+import { type SoftmaxWeights, softmaxWeights, weightedMeanRadius } from '@opdiff/harness/bounds/softmax';
+import { sum, worstSumRadius } from '@opdiff/harness/bounds/sum';
 import { operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
 import { type Bounded, bounded } from '@opdiff/harness/expected';
 import type { Arithmetic } from '@opdiff/harness/precision';
@@ -29,81 +29,104 @@ export interface Lookup {
   addUp?(terms: Float64Array, total: number): number;
 }
 
-/** Of scale·Σ terms, where the terms are the products of `query` and `key`. */
-function scoreRadius(
-  query: Float64Array,
-  key: Float64Array,
-  terms: Float64Array,
-  scale: number,
-  arithmetic: Arithmetic,
-): number {
+/** Of scale·Σ terms, where the terms are q·k's products, and `factorSizes` is Σ|q| + Σ|k|. */
+function scoreRadius(terms: Float64Array, factorSizes: number, scale: number, arithmetic: Arithmetic): number {
   let termSizes = 0;
-  let querySizes = 0;
-  let keySizes = 0;
+  let squares = 0;
   for (let i = 0; i < terms.length; i++) {
     termSizes += Math.abs(terms[i]);
-    querySizes += Math.abs(query[i]);
-    keySizes += Math.abs(key[i]);
+    squares += terms[i] * terms[i];
   }
-  const size = Math.abs(scale);
-  if (overflowsAccumulator(termSizes * Math.max(size, 1), arithmetic)) return Infinity;
+  if (overflowsAccumulator(termSizes * Math.max(scale, 1), arithmetic)) return Infinity;
+  const size = Math.abs(sum(terms));
+  // Independent draws that round to nearest in f32 err like √n.
+  const errorsCancel = arithmetic.independent && accumulatorError(arithmetic) === U;
+  const likely = errorsCancel ? 4 * Math.sqrt(terms.length) * U * (size + Math.sqrt(squares)) : Infinity;
+  const summed = Math.min(likely, worstSumRadius(terms, arithmetic));
   const { relative, floor } = operandRounding(arithmetic);
-  const summed = arithmetic.independent ? sumRadius(terms, arithmetic) : worstSumRadius(terms, arithmetic);
   // A kernel may scale q, or both q and k, before it rounds and multiplies them, or scale the sum in its accumulator.
-  const rounded = 2 * (U + relative) * termSizes + (relative + accumulatorError(arithmetic)) * Math.abs(sum(terms));
-  return size * (summed + rounded) + (floor + TINY) * Math.max(size, 1) * (querySizes + keySizes + terms.length);
+  const rounded = 2 * (U + relative) * termSizes + (relative + accumulatorError(arithmetic)) * size;
+  return scale * (summed + rounded) + (floor + TINY) * Math.max(scale, 1) * (factorSizes + terms.length);
 }
 
-/** The scores of one query, with its sink last. */
-function scoresOf(
-  lookup: Lookup,
-  token: number,
-  head: number,
-  rows: readonly number[],
-  arithmetic: Arithmetic,
-): Bounded {
-  const { heads, head_dim, scale, q, keys } = lookup;
-  const start = (token * heads + head) * head_dim;
-  const query = q.subarray(start, start + head_dim);
-  const scores = bounded(rows.length + 1);
-  const terms = new Float64Array(head_dim);
-  for (let j = 0; j < rows.length; j++) {
-    const key = keys.subarray(rows[j] * head_dim, (rows[j] + 1) * head_dim);
-    for (let i = 0; i < head_dim; i++) terms[i] = query[i] * key[i];
-    scores.value[j] = scale * sum(terms);
-    if (!arithmetic.valuesOnly) scores.radius[j] = scoreRadius(query, key, terms, scale, arithmetic);
+/** Room for one query's work, with one more slot for its sink. It is reused while the lists are equally long. */
+class Slots {
+  readonly scores: Bounded;
+  /** One element of each value. The sink has none, so the last stays zero. */
+  readonly column: Float64Array;
+  readonly terms: Float64Array;
+
+  constructor(rows: number) {
+    this.scores = bounded(rows + 1);
+    this.column = new Float64Array(rows + 1);
+    this.terms = new Float64Array(rows + 1);
   }
-  const sink = lookup.sinkOf(token, head);
-  scores.value[rows.length] = sink;
-  if (sink > -Infinity) scores.radius[rows.length] = operandRounding(arithmetic).relative * Math.abs(sink);
-  lookup.tamper?.(scores.value, token);
-  return scores;
 }
 
-function attendOnce(lookup: Lookup, token: number, head: number, arithmetic: Arithmetic, y: Bounded): void {
-  const { heads, head_dim, values } = lookup;
-  const rows = lookup.rowsOf(token, head);
-  if (rows.length === 0) return;
-  const scores = scoresOf(lookup, token, head, rows, arithmetic);
-  const softmax = softmaxWeights(scores.value, scores.radius, arithmetic);
-  // The last of each stays zero: a sink has no value.
-  const column = new Float64Array(rows.length + 1);
-  const terms = new Float64Array(rows.length + 1);
-  const start = (token * heads + head) * head_dim;
-  for (let i = 0; i < head_dim; i++) {
+class Attender {
+  private readonly lookup: Lookup;
+  private readonly arithmetic: Arithmetic;
+  private readonly products: Float64Array;
+  private slots = new Slots(0);
+
+  constructor(lookup: Lookup, arithmetic: Arithmetic) {
+    this.lookup = lookup;
+    this.arithmetic = arithmetic;
+    this.products = new Float64Array(lookup.head_dim);
+  }
+
+  attend(token: number, head: number, y: Bounded): void {
+    const { lookup, arithmetic } = this;
+    const rows = lookup.rowsOf(token, head);
+    if (rows.length === 0) return;
+    if (this.slots.terms.length !== rows.length + 1) this.slots = new Slots(rows.length);
+    const { scores } = this.slots;
+    const start = (token * lookup.heads + head) * lookup.head_dim;
+    this.score(start, rows);
+    const sink = lookup.sinkOf(token, head);
+    scores.value[rows.length] = sink;
+    scores.radius[rows.length] = sink > -Infinity ? operandRadius(sink, arithmetic) : 0;
+    lookup.tamper?.(scores.value, token);
+    this.blend(start, rows, softmaxWeights(scores.value, scores.radius, arithmetic), y);
+  }
+
+  private score(start: number, rows: readonly number[]): void {
+    const { arithmetic, products } = this;
+    const { head_dim, scale, q, keys } = this.lookup;
+    const { scores } = this.slots;
     for (let j = 0; j < rows.length; j++) {
-      column[j] = values[rows[j] * head_dim + i];
-      terms[j] = softmax.weights[j] * column[j];
+      const key = rows[j] * head_dim;
+      let factorSizes = 0;
+      for (let i = 0; i < head_dim; i++) {
+        products[i] = q[start + i] * keys[key + i];
+        factorSizes += Math.abs(q[start + i]) + Math.abs(keys[key + i]);
+      }
+      scores.value[j] = scale * sum(products);
+      if (!arithmetic.valuesOnly) scores.radius[j] = scoreRadius(products, factorSizes, scale, arithmetic);
     }
-    y.value[start + i] = lookup.addUp?.(terms, softmax.total) ?? sum(terms);
-    if (!arithmetic.valuesOnly) y.radius[start + i] = weightedMeanRadius(softmax, column, terms, arithmetic);
+  }
+
+  private blend(start: number, rows: readonly number[], softmax: SoftmaxWeights, y: Bounded): void {
+    const { head_dim, values, addUp } = this.lookup;
+    const { column, terms } = this.slots;
+    const { weights, total } = softmax;
+    for (let i = 0; i < head_dim; i++) {
+      for (let j = 0; j < rows.length; j++) {
+        column[j] = values[rows[j] * head_dim + i];
+        terms[j] = weights[j] * column[j];
+      }
+      y.value[start + i] = addUp?.(terms, total) ?? sum(terms);
+      if (!this.arithmetic.valuesOnly)
+        y.radius[start + i] = weightedMeanRadius(softmax, column, terms, this.arithmetic);
+    }
   }
 }
 
 export function attend(lookup: Lookup, arithmetic: Arithmetic): Bounded {
   const y = bounded(lookup.tokens * lookup.heads * lookup.head_dim);
+  const attender = new Attender(lookup, arithmetic);
   for (let token = 0; token < lookup.tokens; token++) {
-    for (let head = 0; head < lookup.heads; head++) attendOnce(lookup, token, head, arithmetic, y);
+    for (let head = 0; head < lookup.heads; head++) attender.attend(token, head, y);
   }
   return y;
 }

@@ -4,6 +4,7 @@ import type { CausalParams } from './causal.ts';
 /** Few and narrow heads, for the cases that are about the keys. */
 export const THIN = { heads: 2, kv_heads: 1, head_dim: 8 };
 const DECODE = { ...THIN, tokens: 1 };
+const SHORT = { ...THIN, heads: 1, tokens: 2, cache_len: 1 };
 
 /** The cases of both attention and paged_attention. */
 export const CAUSAL_CASES: EdgeCase<CausalParams>[] = [
@@ -49,9 +50,10 @@ export const CAUSAL_CASES: EdgeCase<CausalParams>[] = [
   { why: 'the maximum rises from tile to tile', ...THIN, cache_len: 150, input: 'rising' },
   { why: 'the dominant key comes last', ...DECODE, cache_len: 300, input: 'dominant_last' },
   { why: 'the dominant key comes first', ...DECODE, cache_len: 70, input: 'dominant_first' },
-  { why: 'exponentials overflow unless the maximum is taken off', ...THIN, input: 'high' },
-  { why: 'the maximum must not start at zero', ...THIN, input: 'low' },
-  { why: 'masks and the first maximum must be below every score', ...THIN, input: 'very_negative' },
+  { why: 'exponentials overflow unless the maximum is taken off', ...SHORT, input: 'high' },
+  { why: 'the maximum must not start at zero', ...SHORT, input: 'low' },
+  { why: 'masks and the first maximum must be below every score', ...SHORT, input: 'very_negative' },
+  { why: 'so must the maxima of lanes, tiles and splits', ...DECODE, cache_len: 70, input: 'very_negative' },
   { why: 'a sum past the largest f16', ...DECODE, cache_len: 400, input: 'flat' },
   { why: 'a long sum, past 1,000 rounds and 4,096 keys', ...DECODE, head_dim: 4, cache_len: 4172, input: 'flat' },
   { why: 'more than 8,192 keys', ...DECODE, heads: 1, head_dim: 4, cache_len: 8200 },

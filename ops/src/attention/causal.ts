@@ -56,13 +56,13 @@ export const CAUSAL_HEADS = {
 };
 
 export const CAUSAL_SETTINGS = {
+  scale: SCORE_SCALE,
   window: size('positions that a query sees, itself included; 0 for all', {
     default: 0,
     min: 0,
     drawUpTo: 40,
     typical: [0],
   }),
-  scale: SCORE_SCALE,
   act_type: CONVENTIONS.act_type,
   cache_type: CONVENTIONS.cache_type,
 };

@@ -1,5 +1,6 @@
 import { roundTo } from '@opdiff/harness/float';
 import type { FaultOf } from '@opdiff/harness/op-spec';
+import { differingParams } from '@opdiff/harness/plan/history';
 import { mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
 import type { Operands, Params } from './rope.ts';
 import { type Rotation, rotate, rotationOf } from './rotate.ts';
@@ -21,10 +22,15 @@ function withPositions(change: (position: number, token: number, all: Tensor) =>
     reference({ inputs: { positions: mapValues(positions, (position, token) => change(position, token, positions)) } });
 }
 
-/** Frequencies computed from theta over `width` elements, in place of the table. */
-function withLadder(width: 'rotary_dim' | 'head_dim'): RopeFault['outputs'] {
-  return ({ inputs, params, reference }) => {
-    const inv_freq = mapValues(inputs.inv_freq, (_, pair) => params.theta ** ((-2 * pair) / params[width]));
+/** Frequencies computed in place of the table, from the theta and the width that `basisOf` gives. */
+function withLadder(
+  basisOf: (params: Params, previous?: Params) => readonly [theta: number, width: number] | undefined,
+): RopeFault['outputs'] {
+  return ({ inputs, params, previous, reference }) => {
+    const basis = basisOf(params, previous);
+    if (basis === undefined) return undefined;
+    const [theta, width] = basis;
+    const inv_freq = mapValues(inputs.inv_freq, (_, pair) => theta ** ((-2 * pair) / width));
     return reference({ inputs: { inv_freq }, params: { frequencies: 'theta' } });
   };
 }
@@ -82,13 +88,29 @@ export const ROPE_FAULTS: RopeFault[] = [
     name: 'table-ignored',
     class: 'rope conventions',
     looksLike: 'frequencies are computed from theta, and inv_freq is ignored',
-    outputs: withLadder('rotary_dim'),
+    outputs: withLadder(({ theta, rotary_dim }) => [theta, rotary_dim]),
   },
   {
     name: 'frequencies-from-head',
     class: 'rope conventions',
     looksLike: 'the exponent of theta is divided by head_dim instead of rotary_dim',
-    outputs: withLadder('head_dim'),
+    outputs: withLadder(({ theta, head_dim }) => [theta, head_dim]),
+  },
+  {
+    name: 'theta-fixed',
+    class: 'param ignored',
+    looksLike: 'frequencies are computed from a theta of 10,000, whatever is given',
+    outputs: withLadder(({ rotary_dim }) => [10_000, rotary_dim]),
+  },
+  {
+    name: 'theta-remembered',
+    class: 'state between calls',
+    looksLike: 'the frequencies of the call before are used again, as when one table serves all layers',
+    outputs: withLadder((params, previous) =>
+      previous && differingParams(params, previous).join() === 'theta'
+        ? [previous.theta, params.rotary_dim]
+        : undefined,
+    ),
   },
   {
     name: 'gain-twice',

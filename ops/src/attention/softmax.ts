@@ -1,4 +1,4 @@
-import { operandRadius } from '@opdiff/harness/bounds/functions';
+import { narrowedRadius, operandRadius } from '@opdiff/harness/bounds/functions';
 import { softmaxWeights, weightRadius } from '@opdiff/harness/bounds/softmax';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
 import { bounded } from '@opdiff/harness/expected';
@@ -90,11 +90,11 @@ export class Softmax extends OpSpec<typeof params, Operands> {
       cols,
     })),
     ...[9, 65].map((rows) => ({ why: 'rows past a tile', rows, cols: 8 })),
-    { why: 'a scale of its own', scale: 0.125 },
+    { why: 'a scale of its own', cols: 5, scale: 0.125 },
     { why: 'the maximum must be scaled too', scale: 2.5, input: 'high' },
     { why: 'most exponentials underflow', cols: 300, input: 'spread' },
-    { why: 'exponentials overflow unless the maximum is taken off', input: 'high' },
-    { why: 'the maximum must not start at zero', input: 'low' },
+    { why: 'exponentials overflow unless the maximum is taken off', cols: 5, input: 'high' },
+    { why: 'the maximum must not start at zero', cols: 5, input: 'low' },
     { why: 'masks and the first maximum must be below every score', cols: 33, input: 'very_negative' },
     { why: 'scaled scores below the lowest f16', cols: 33, scale: 2, input: 'very_negative' },
     { why: 'a sum of equal terms, past where f16 stops counting', rows: 1, cols: 4100, input: 'flat' },
@@ -115,18 +115,19 @@ export class Softmax extends OpSpec<typeof params, Operands> {
   reference(inputs: InputsOf<Operands>, { rows, cols, scale }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     const x = valuesOf(inputs.x);
     const y = bounded(rows * cols);
+    const scores = bounded(cols);
     for (let start = 0; start < x.length; start += cols) {
-      const row = x.subarray(start, start + cols);
-      const scores = row.map((value) => scale * value);
-      // A declared format may round x, and its product with the scale.
-      const scoreRadii = row.map(
-        (value) => scale * operandRadius(value, arithmetic) + operandRadius(scale * value, arithmetic),
-      );
-      const softmax = softmaxWeights(scores, scoreRadii, arithmetic);
-      y.value.set(softmax.weights, start);
       for (let i = 0; i < cols; i++) {
+        scores.value[i] = scale * x[start + i];
+        // A declared format may round x, and its product with the scale.
+        scores.radius[i] =
+          scale * operandRadius(x[start + i], arithmetic) + narrowedRadius(scores.value[i], arithmetic);
+      }
+      const softmax = softmaxWeights(scores.value, scores.radius, arithmetic);
+      for (let i = 0; i < cols; i++) {
+        y.value[start + i] = softmax.weights[i];
         // It may also round the exponential, and the quotient.
-        y.radius[start + i] = weightRadius(softmax, i) + 2 * operandRadius(softmax.weights[i], arithmetic);
+        y.radius[start + i] = weightRadius(softmax, i) + 2 * narrowedRadius(softmax.weights[i], arithmetic);
       }
     }
     return { y };

@@ -6,18 +6,26 @@ import type { Operands, Params } from './sparse-attention.ts';
 type Inputs = InputsOf<Operands>;
 type SparseMistake = Mistake<Params, Inputs>;
 
-export function slotsOf({ indices }: Inputs, { picks }: Params, token: number): number[] {
-  return Array.from(indices.data.subarray(token * picks, (token + 1) * picks));
+/** Each query's slots. */
+export function listsOf({ indices }: Inputs, { tokens, picks }: Params): number[][] {
+  return Array.from({ length: tokens }, (_, token) =>
+    Array.from(indices.data.subarray(token * picks, (token + 1) * picks)),
+  );
 }
 
 function withSlots(rowsOf: (slots: number[], params: Params) => number[]): SparseMistake['change'] {
-  return (_, { inputs, params }) => ({ rowsOf: (token) => rowsOf(slotsOf(inputs, params, token), params) });
+  return (_, { inputs, params }) => {
+    const lists = listsOf(inputs, params).map((slots) => rowsOf(slots, params));
+    return { rowsOf: (token) => lists[token] };
+  };
 }
 
 /** An empty slot reads row 0, and gets the score `mask`. */
 function emptyAsMaskedRowZero(mask: number): SparseMistake['change'] {
-  return (lookup, { inputs, params }) =>
-    maskedWith(mask, lookup, (token) => slotsOf(inputs, params, token).flatMap((row) => (row < 0 ? [0] : [])));
+  return (lookup, { inputs, params }) => {
+    const extras = listsOf(inputs, params).map((slots) => slots.filter((row) => row < 0).fill(0));
+    return maskedWith(mask, lookup, (token) => extras[token]);
+  };
 }
 
 export const LIST_MISTAKES: readonly SparseMistake[] = [
@@ -73,11 +81,9 @@ export const LIST_MISTAKES: readonly SparseMistake[] = [
     name: 'masked-first-tile',
     class: 'softmax',
     looksLike: 'a first tile of empty slots gives −∞ minus −∞',
-    change: (_, { inputs, params }) =>
-      spoiledWhere((token) =>
-        slotsOf(inputs, params, token)
-          .slice(0, TILE)
-          .every((row) => row < 0),
-      ),
+    change: (_, { inputs, params }) => {
+      const lists = listsOf(inputs, params);
+      return spoiledWhere((token) => lists[token].every((row, slot) => row < 0 || slot >= TILE));
+    },
   },
 ];

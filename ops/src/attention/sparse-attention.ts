@@ -14,7 +14,7 @@ import { valuesOf } from '@opdiff/harness/tensor';
 import { ATTENTION_MISTAKES, attentionFaults, SINK_MISTAKES } from './attend.faults.ts';
 import { ATTENTION_BOUND, attend, type Lookup } from './attend.ts';
 import { HEAD_DIM, SCORE_SCALE } from './causal.ts';
-import { LIST_MISTAKES, slotsOf } from './sparse-attention.faults.ts';
+import { LIST_MISTAKES, listsOf } from './sparse-attention.faults.ts';
 import { SPARSE_FAMILIES } from './sparse-attention.inputs.ts';
 
 const params = {
@@ -52,12 +52,13 @@ export type Operands = typeof operands;
 function lookupOf(inputs: InputsOf<Operands>, params: Params): Lookup {
   const kv = valuesOf(inputs.kv);
   const sinks = valuesOf(inputs.sinks);
+  const lists = listsOf(inputs, params).map((slots) => slots.filter((row) => row >= 0));
   return {
     ...params,
     q: valuesOf(inputs.q),
     keys: kv,
     values: kv,
-    rowsOf: (token) => slotsOf(inputs, params, token).filter((row) => row >= 0),
+    rowsOf: (token) => lists[token],
     sinkOf: (_, head) => sinks[head],
   };
 }

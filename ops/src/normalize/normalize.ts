@@ -2,6 +2,7 @@
 import {
   accumulatorError,
   inverseRootError,
+  narrowedRadius,
   operandRadius,
   overflowsAccumulator,
   productRadius,
@@ -56,16 +57,19 @@ function factorError(
 
 export function normalizeRows(x: Float64Array, cols: number, divisor: SquaredDivisor, arithmetic: Arithmetic): Bounded {
   const y = bounded(x.length);
+  const row = new Float64Array(cols);
   const squares = new Float64Array(cols);
   for (let start = 0; start < x.length; start += cols) {
-    const row = x.subarray(start, start + cols);
+    for (let i = 0; i < cols; i++) row[i] = x[start + i];
     for (let i = 0; i < cols; i++) squares[i] = row[i] * row[i];
     const factor = 1 / Math.sqrt(divisor(sum(squares)));
     const error = arithmetic.valuesOnly ? 0 : factorError(row, squares, divisor, arithmetic);
-    const factorRadius = factor * error + operandRadius(factor, arithmetic);
+    const factorRadius = factor * error + narrowedRadius(factor, arithmetic);
     for (let i = 0; i < cols; i++) {
       y.value[start + i] = row[i] * factor;
-      y.radius[start + i] = productRadius(row[i], operandRadius(row[i], arithmetic) + TINY, factor, factorRadius);
+      y.radius[start + i] =
+        productRadius(row[i], operandRadius(row[i], arithmetic) + TINY, factor, factorRadius) +
+        narrowedRadius(y.value[start + i], arithmetic);
     }
   }
   return y;
@@ -76,10 +80,10 @@ export function multiplyBy({ value, radius }: Bounded, factors: Bounded, arithme
   const y = bounded(value.length);
   for (let i = 0; i < value.length; i++) {
     const at = i % factors.value.length;
-    // The value is an operand of this product, so a declared format may round it.
-    const valueRadius = radius[i] + operandRadius(value[i], arithmetic);
     y.value[i] = value[i] * factors.value[at];
-    y.radius[i] = productRadius(value[i], valueRadius, factors.value[at], factors.radius[at]);
+    y.radius[i] =
+      productRadius(value[i], radius[i], factors.value[at], factors.radius[at]) +
+      narrowedRadius(y.value[i], arithmetic);
   }
   return y;
 }

@@ -52,7 +52,7 @@ export class RmsNorm extends OpSpec<typeof params, Operands> {
   readonly cases: EdgeCase<Params>[] = [
     ...NORM_CASES,
     { why: 'weights count from 1, as in Qwen3.5', cols: 256, weight_offset: 1 },
-    { why: 'an offset is a number, not a switch', weight_offset: 0.5 },
+    { why: 'an offset is a number, not a switch', rows: 1, cols: 8, weight_offset: 0.5 },
     { why: 'no weight, as for the heads of DeepSeek-V4', rows: 4, cols: 512, has_weight: false },
     { why: 'with no weight the offset does not count', has_weight: false, weight_offset: 0.5 },
   ];

@@ -1,5 +1,6 @@
 /** The activation functions. Each is x times a share that rises from 0 to 1. */
 import {
+  narrowedRadius,
   operandRadius,
   productRadius,
   sigmoid,
@@ -42,7 +43,10 @@ const NORMAL_PEAK = 1 / Math.sqrt(2 * Math.PI);
 
 function timesShareRadius(x: number, share: number, shareRadius: number, arithmetic: Arithmetic): number {
   // A declared format may round the tanh or erf, which is near 1 in size even where the share is tiny.
-  return productRadius(x, operandRadius(x, arithmetic), share, shareRadius + operandRadius(1, arithmetic));
+  return (
+    productRadius(x, operandRadius(x, arithmetic), share, shareRadius + narrowedRadius(1, arithmetic)) +
+    narrowedRadius(x * share, arithmetic)
+  );
 }
 
 export const CURVES = {

@@ -1,11 +1,5 @@
-import {
-  accumulatorError,
-  operandRadius,
-  productRadius,
-  sigmoid,
-  sigmoidRadius,
-} from '@opdiff/harness/bounds/functions';
-import { TINY } from '@opdiff/harness/bounds/units';
+import { narrowedRadius, operandRadius, productRadius, sigmoid, sigmoidRadius } from '@opdiff/harness/bounds/functions';
+import { TINY, U } from '@opdiff/harness/bounds/units';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
 import {
   type EdgeCase,
@@ -62,7 +56,7 @@ const OPERATIONS: Readonly<Record<Params['operation'], Operation>> = {
     radius: (a, b, arithmetic) => {
       const rounded = operandRadius(a, arithmetic) + operandRadius(b, arithmetic);
       // Either neighbour is two roundings to nearest away; both operands and the sum may be flushed.
-      return rounded + 2 * accumulatorError(arithmetic) * (Math.abs(a + b) + rounded) + 3 * TINY;
+      return rounded + 2 * U * (Math.abs(a + b) + rounded) + 3 * TINY;
     },
   },
   multiply: {
@@ -72,8 +66,7 @@ const OPERATIONS: Readonly<Record<Params['operation'], Operation>> = {
   gate: {
     value: (a, b) => a * sigmoid(b),
     radius: (a, b, arithmetic) => {
-      const shareRadius =
-        sigmoidRadius(b, operandRadius(b, arithmetic), arithmetic) + operandRadius(sigmoid(b), arithmetic);
+      const shareRadius = sigmoidRadius(b, operandRadius(b, arithmetic), arithmetic);
       return productRadius(a, operandRadius(a, arithmetic), sigmoid(b), shareRadius);
     },
   },
@@ -164,8 +157,9 @@ export class Elementwise extends OpSpec<typeof params, Operands> {
     const a = valuesOf(inputs.a);
     const b = spread(inputs.b, params);
     const { value, radius } = OPERATIONS[params.operation];
+    const y = a.map((each, i) => value(each, b[i]));
     return {
-      y: { value: a.map((each, i) => value(each, b[i])), radius: a.map((each, i) => radius(each, b[i], arithmetic)) },
+      y: { value: y, radius: a.map((each, i) => radius(each, b[i], arithmetic) + narrowedRadius(y[i], arithmetic)) },
     };
   }
 }

@@ -1,6 +1,6 @@
 /** What the ops over a flat list of elements share. */
-import { operandRadius, productRadius, silu, siluRadius } from '@opdiff/harness/bounds/functions';
-import type { Bounded } from '@opdiff/harness/expected';
+import { narrowedRadius, operandRadius, productRadius, silu, siluRadius } from '@opdiff/harness/bounds/functions';
+import { type Bounded, bounded } from '@opdiff/harness/expected';
 import type { EdgeCase } from '@opdiff/harness/op-spec';
 import { size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
@@ -24,10 +24,14 @@ export const COUNT_CASES: EdgeCase<{ count: number }>[] = [
 
 /** silu(gate) · up. */
 export function swiglu(gate: Float64Array, up: Float64Array, arithmetic: Arithmetic): Bounded {
-  return {
-    value: gate.map((each, i) => silu(each) * up[i]),
-    radius: gate.map((each, i) =>
-      productRadius(silu(each), siluRadius(each, arithmetic), up[i], operandRadius(up[i], arithmetic)),
-    ),
-  };
+  const y = bounded(gate.length);
+  for (let i = 0; i < gate.length; i++) {
+    const gated = silu(gate[i]);
+    y.value[i] = gated * up[i];
+    if (arithmetic.valuesOnly) continue;
+    y.radius[i] =
+      productRadius(gated, siluRadius(gate[i], arithmetic), up[i], operandRadius(up[i], arithmetic)) +
+      narrowedRadius(y.value[i], arithmetic);
+  }
+  return y;
 }

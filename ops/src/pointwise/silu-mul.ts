@@ -21,14 +21,14 @@ const params = {
   count: COUNT,
   act_type: CONVENTIONS.act_type,
 };
-type Params = ParamsOf<typeof params>;
+export type Params = ParamsOf<typeof params>;
 
 const operands = {
   gate: { access: 'read', type: 'act_type', shape: ({ count }) => ({ count }) },
   up: { access: 'read', type: 'act_type', shape: ({ count }) => ({ count }) },
   y: { access: 'write', type: 'act_type', shape: ({ count }) => ({ count }) },
 } satisfies OperandTable<Params>;
-type Operands = typeof operands;
+export type Operands = typeof operands;
 
 /** Another function of the gate, within the error of a sigmoid as a share of both operands. */
 function withCurve(curve: (gate: number) => number): FaultOf<Params, Operands>['outputs'] {

@@ -1,0 +1,26 @@
+import type { VariantOf } from '@opdiff/harness/op-spec';
+import { valuesOf } from '@opdiff/harness/tensor';
+import type { Operands, Params } from '../../attention/softmax.ts';
+import { MACHINES, type Machine, on } from '../machines.ts';
+import { online, throughLogarithm, twoPass } from './softmax-methods.ts';
+
+function variant(name: string, method: typeof twoPass, machine: Machine): VariantOf<Params, Operands> {
+  return {
+    ...on(name, machine),
+    compute: ({ x }, { cols, scale }) => {
+      const y = valuesOf(x).map((value) => machine.round(machine.load(value) * machine.round(scale)));
+      for (let start = 0; start < y.length; start += cols)
+        y.set(method(y.subarray(start, start + cols), machine), start);
+      return { y };
+    },
+  };
+}
+
+export const softmaxVariants = [
+  variant('two-pass', twoPass, MACHINES.plain),
+  variant('two-pass', twoPass, MACHINES.looseLow),
+  variant('online', online, MACHINES.looseHigh),
+  variant('log-sum-exp', throughLogarithm, MACHINES.looseLow),
+  variant('two-pass', twoPass, MACHINES.bf16),
+  variant('online', online, MACHINES.allF16),
+];

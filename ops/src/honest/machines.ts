@@ -1,0 +1,92 @@
+/** Simulated devices for the ops that call functions. Each says what it declares, and rounds accordingly. */
+import { roundTo } from '@opdiff/harness/float';
+import type { Precision } from '@opdiff/harness/precision';
+import {
+  CORRECTLY_ROUNDED,
+  type Functions,
+  f32,
+  flushed,
+  inLanes,
+  inOrder,
+  loose,
+  pairwise,
+  type Round,
+  reversed,
+  type Summation,
+  truncated,
+} from './arithmetic.ts';
+
+export interface Machine extends Functions {
+  /** Completes the name of a variant. */
+  readonly name: string;
+  readonly precision?: Partial<Precision>;
+  /** Rounds an ordinary step. */
+  readonly round: Round;
+  /** Rounds an operand as it is loaded. */
+  readonly load: Round;
+  /** Rounds a step of a sum. */
+  readonly accumulate: Round;
+  readonly summation: Summation;
+}
+
+const unchanged: Round = (value) => value;
+const toF16: Round = (value) => roundTo('f16', value);
+const toBf16: Round = (value) => roundTo('bf16', value);
+
+/** Keeps the first 11 bits of the significand, as a tensor core does. */
+const toTf32: Round = (value) => {
+  if (value === 0 || !Number.isFinite(value)) return value;
+  const step = 2 ** (Math.floor(Math.log2(Math.abs(value))) - 10);
+  return Math.trunc(value / step) * step;
+};
+
+const plain: Machine = {
+  ...CORRECTLY_ROUNDED,
+  name: 'f32',
+  round: f32,
+  load: f32,
+  accumulate: f32,
+  summation: inOrder,
+};
+const flushing = { round: flushed, load: flushed, accumulate: flushed };
+
+export const MACHINES = {
+  plain,
+  float64: {
+    name: 'f64',
+    round: unchanged,
+    load: unchanged,
+    accumulate: unchanged,
+    summation: inOrder,
+    exp: Math.exp,
+    divide: (a, b) => a / b,
+    inverseSqrt: (x) => 1 / Math.sqrt(x),
+  },
+  looseHigh: { ...loose(1), ...flushing, name: 'loose-high', summation: inLanes(32) },
+  looseLow: { ...loose(-1), ...flushing, name: 'loose-low', summation: reversed },
+  f16: { ...plain, name: 'f16-operands', precision: { operands: 'f16' }, load: toF16, summation: pairwise },
+  bf16: { ...plain, name: 'bf16-operands', precision: { operands: 'bf16' }, load: toBf16, summation: inLanes(4) },
+  tensorCore: {
+    ...plain,
+    name: 'tf32-truncated',
+    precision: { operands: 'tf32', rounding: 'any' },
+    load: toTf32,
+    accumulate: truncated,
+  },
+  allF16: {
+    ...plain,
+    name: 'f16-sums',
+    precision: { operands: 'f16', accumulate: 'f16' },
+    load: toF16,
+    accumulate: toF16,
+  },
+} satisfies Record<string, Machine>;
+
+export function total(machine: Machine, terms: ArrayLike<number>): number {
+  return machine.summation(terms, machine.accumulate);
+}
+
+/** The name and the declaration of a variant that runs `method` on `machine`. */
+export function on(method: string, machine: Machine): { name: string; precision?: Partial<Precision> } {
+  return { name: `${method}-${machine.name}`, precision: machine.precision };
+}
