@@ -45,9 +45,9 @@ export function roundingSteps({ relative, floor }: Rounding): Steps {
   return (values) => values.map((value) => (value === 0 ? 0 : relative * Math.abs(value) + floor));
 }
 
-/** What a kernel of this precision does to an activation before using it. */
-export function operandSteps(precision: Precision): Steps | undefined {
-  if (precision.operands === 'f32') return undefined;
+/** What a kernel of this precision does to an activation before using it. Only matrix products take 8-bit ones. */
+export function operandSteps(precision: Precision, isMatrixProduct: boolean): Steps | undefined {
+  if (precision.operands === 'f32' || (precision.operands === 'q8' && !isMatrixProduct)) return undefined;
   if (precision.operands !== 'q8') return roundingSteps(operandRounding(precision));
   // Half of one of the 127 levels between zero and the block's largest value.
   return (values) => {

@@ -27,6 +27,8 @@ export interface JudgeSetting extends Setting {
 export interface StageVerdict extends Judgement {
   readonly stage: Stage;
   readonly node: Node;
+  /** Where one op failed its own bound: all that it was given and gave. */
+  readonly call?: { readonly inputs: Tensors; readonly outputs: Tensors };
 }
 
 export interface Judged {
@@ -127,7 +129,9 @@ export function judgeStages(
       const judgement = judgements[operand];
       if (judgement === undefined) continue;
       const inherited = judgement.status === 'fail' && !hasFiniteActivations(inputs);
-      verdicts.push({ stage, node, ...(inherited ? NOT_FINITE : judgement) });
+      const failedAlone = judgement.status === 'fail' && outputs === undefined;
+      const call = failedAlone ? { inputs: centersOf(inputs), outputs: got as Tensors } : undefined;
+      verdicts.push({ stage, node, ...(inherited ? NOT_FINITE : { ...judgement, call }) });
     }
   }
   return { verdicts, estimates };

@@ -159,7 +159,7 @@ export function propagate(node: Node, inputs: Estimates, setting: Setting, obser
   const unchanged = !choice || choice.chosen.data.every((index, slot) => index === own?.data[slot]);
   const outputs = unchanged ? center.outputs : followChoice(node, choice.chosen, centers);
 
-  const rounding = onlyMoves(center) ? undefined : operandSteps(arithmeticOf(node, setting));
+  const rounding = onlyMoves(center) ? undefined : operandSteps(arithmeticOf(node, setting), 'w_type' in node.params);
   const steps = outputSteps(node, inputs, center, setting);
   const spreads = Object.values(inputs).some(({ variants }) => variants) || choice?.alternatives !== undefined;
   if (!spreads && !rounding && Object.values(steps).every(({ length }) => length === 0)) {

@@ -1,5 +1,5 @@
 import { UsageError } from '@opdiff/harness/errors';
-import { carriedState, named, type Stage, stagesOf } from '@opdiff/harness/program/graph';
+import { carriedState, type Graph, named, type Stage, stagesOf } from '@opdiff/harness/program/graph';
 import { interpret } from '@opdiff/harness/program/interpret';
 import { type Tensor, valuesOf } from '@opdiff/harness/tensor';
 import { GREEDY, LOGITS, type Model, type ModelGraph, type Part, RESIDUAL } from './model.ts';
@@ -20,11 +20,11 @@ export async function loadWeights({ weights }: ModelGraph): Promise<Map<string, 
 }
 
 /** NaN in the reference would make every comparison with it meaningless. */
-export function checkFinite(model: Model, graph: ModelGraph, tensorOf: (stage: Stage) => Tensor): void {
+export function checkFinite(model: Model, graph: Graph, tensorOf: (stage: Stage) => Tensor): void {
   const broken = stagesOf(graph).find((stage) => !valuesOf(tensorOf(stage)).every(Number.isFinite));
   if (broken === undefined) return;
   const node = graph.nodes.find(({ outputs }) => Object.values(outputs).includes(broken));
-  const weights = Object.values(node?.inputs ?? {}).flatMap(({ name }) => graph.weights.get(name)?.name ?? []);
+  const weights = Object.values(node?.inputs ?? {}).flatMap(({ name }) => model.weights.get(name)?.name ?? []);
   const suspect = weights.length > 0 ? `tensor "${weights.join('" or "')}"` : 'the weights';
   throw new UsageError(`${model.name}: stage ${broken.name} is NaN or infinite even in float64. Check ${suspect}`);
 }

@@ -1,0 +1,58 @@
+import { caseId, workOf } from '../case.ts';
+import { knownFaults } from '../diagnose/common-faults.ts';
+import { passingDeclaration } from '../diagnose/declaration.ts';
+import { heatMapOf } from '../diagnose/heat-map.ts';
+import { matchFault } from '../diagnose/match.ts';
+import { describePattern } from '../diagnose/pattern.ts';
+import type { Finding } from '../report.ts';
+import { DrawnCase } from '../run/draw.ts';
+import { judge } from '../run/judge.ts';
+import { pack, place } from '../run/memory.ts';
+import { tensorOfValues, valuesOf } from '../tensor.ts';
+import { operandsOfNode, paramsOfRun } from './graph.ts';
+import { asOperands } from './interpret.ts';
+import type { StageVerdict } from './judge.ts';
+import { arithmeticOf, type Setting } from './propagate.ts';
+
+/** Every known fault costs a run of the reference. */
+const MOST_WORK = 2 ** 24;
+
+export interface StageExplanation extends Pick<Finding, 'diagnosis' | 'fault' | 'heatMap'> {
+  /** The op case of the same sizes. */
+  readonly caseId: string;
+}
+
+/** For a stage that broke its op's bound: the known fault that gives the same output, or the pattern of the error. */
+export function explainStage({ node, call }: StageVerdict, setting: Setting): StageExplanation | undefined {
+  if (call === undefined) return undefined;
+  const { spec } = node;
+  const params = paramsOfRun(node, setting.variables);
+  const testCase = { spec, params, id: caseId(spec, params) };
+  if (workOf(testCase) > MOST_WORK) return { caseId: testCase.id };
+
+  const operands = operandsOfNode(node).map((operand) => {
+    const placed = place({ ...operand, padded: false }, 0, params);
+    const given = call.inputs[operand.name];
+    if (given)
+      pack(
+        placed,
+        given.dtype === operand.dtype ? given : tensorOfValues(operand.dtype, operand.shape, valuesOf(given)),
+      );
+    return placed;
+  });
+  const drawn = new DrawnCase(testCase, operands);
+  const outputs = asOperands(node, call.outputs);
+  const sample = { drawn, outputs, arithmetic: arithmeticOf(node, setting), previous: undefined };
+  const judgement = judge(outputs, drawn.expectedFor(outputs, sample.arithmetic));
+  const { operand, expected } = judgement;
+
+  const fault = knownFaults(spec).find((known) => matchFault(known, sample) === 'reproduces');
+  const declaration = fault?.class === 'precision' ? passingDeclaration([sample]) : undefined;
+  const cause = fault?.looksLike ?? describePattern(drawn, judgement);
+  return {
+    caseId: testCase.id,
+    fault: fault?.name,
+    diagnosis: declaration ? `${cause}; if that is meant, declare ${declaration}` : cause,
+    heatMap: heatMapOf(operand, drawn.operand(operand).axes, outputs[operand], expected[operand]),
+  };
+}

@@ -1,0 +1,160 @@
+import { workOf } from '@opdiff/harness/case';
+import type { Device } from '@opdiff/harness/device';
+import { messageOf, UsageError } from '@opdiff/harness/errors';
+import { Fitter } from '@opdiff/harness/program/fit';
+import type { Graph, Node } from '@opdiff/harness/program/graph';
+import { lower } from '@opdiff/harness/program/lower';
+import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
+import type { Session } from '@opdiff/harness/session';
+import type { Tensor } from '@opdiff/harness/tensor';
+import { LOGITS, type Part } from '../model.ts';
+import { MOVERS } from '../movers.ts';
+import { cacheLayoutFor } from '../runtime/cache-layout.ts';
+import { DeviceModel } from '../runtime/device-model.ts';
+import { PartOnDevice, upload } from './part-on-device.ts';
+import type { CheckPlan, Pass } from './plan.ts';
+import { type Observation, type PartRun, StageError, type Subject } from './subject.ts';
+
+/** For each run, on top of its work. A GPU may have a shader to compile, in software. */
+const BASE_LIMIT_MS = { host: 10_000, webgpu: 60_000, webgl: 120_000 };
+/** Far slower than an interpreter. */
+const SLOWEST_WORK_PER_MS = 500;
+
+export const WHOLE_MODEL = `${LOGITS}.whole_model`;
+
+type Fitted = ReadonlyMap<string, PartRun['graph']>;
+
+function keyOf(part: Part, { tokens }: Pass): string {
+  return `${part}/${tokens.length}`;
+}
+
+function workOfGraph({ nodes }: Pick<Graph, 'nodes'>): number {
+  return nodes.reduce((total, { spec, params }) => total + workOf({ spec, params, id: spec.name }), 0);
+}
+
+/** A backend under the layer check. It holds one part of the model at a time. */
+export class BackendSubject implements Subject {
+  readonly name: string;
+  readonly setting: Subject['setting'];
+  private readonly session: Session;
+  private readonly plan: CheckPlan;
+  private readonly fitted: Fitted;
+  private readonly timeoutMs: number | undefined;
+  private part: PartOnDevice | undefined;
+
+  private constructor(session: Session, plan: CheckPlan, fitted: Fitted, timeoutMs: number | undefined) {
+    this.name = session.info.name;
+    this.setting = { tapped: true, looseTrig: session.info.kind !== 'host' };
+    this.session = session;
+    this.plan = plan;
+    this.fitted = fitted;
+    this.timeoutMs = timeoutMs;
+  }
+
+  /** Rejects with `Unsupported` if the backend cannot run some call. `timeoutMs` is for one run of one part. */
+  static async open(session: Session, plan: CheckPlan, timeoutMs?: number): Promise<BackendSubject> {
+    const fitted = new Map<string, PartRun['graph']>();
+    await session.use(BASE_LIMIT_MS[session.info.kind], async (device) => {
+      const fitter = new Fitter(device, MOVERS);
+      for (const part of plan.parts) {
+        for (const pass of plan.passes.slice(0, 2)) {
+          const graph = plan.graph(part, pass, cacheLayoutFor(device.info));
+          fitted.set(keyOf(part, pass), {
+            ...(plan.judges(part) ? await fitter.fit(graph) : graph),
+            output: graph.output,
+          });
+        }
+      }
+    });
+    return new BackendSubject(session, plan, fitted, timeoutMs);
+  }
+
+  /** The ops that run on filled kernels, and those that run on the backend's own. */
+  opsUsed(): { filled: string[]; own: string[] } {
+    const nodes = [...this.fitted.values()].flatMap((graph) => graph.nodes.filter(({ kernel }) => kernel));
+    const opsOf = (filled: boolean): string[] => {
+      const chosen = nodes.filter(({ kernel }) => (kernel?.name === FILLED_KERNEL) === filled);
+      return [...new Set(chosen.map(({ spec }) => spec.name))].sort();
+    };
+    return { filled: opsOf(true), own: opsOf(false) };
+  }
+
+  graph(part: Part, pass: Pass): PartRun['graph'] {
+    return this.fitted.get(keyOf(part, pass)) as PartRun['graph'];
+  }
+
+  async observe(run: PartRun): Promise<Observation> {
+    try {
+      return await this.session.use(this.limitMs([run.graph, run.graph]), (device) => {
+        this.part ??= new PartOnDevice(device, run);
+        return this.part.observe(run);
+      });
+    } catch (error) {
+      if (error instanceof UsageError) throw error;
+      this.part = undefined;
+      await this.session.close(true);
+      throw (await this.findBrokenCall(run)) ?? new StageError(run.graph.output.name, messageOf(error));
+    }
+  }
+
+  async endPart(): Promise<void> {
+    this.part?.dispose();
+    this.part = undefined;
+  }
+
+  async runWhole(): Promise<Tensor[]> {
+    const { passes, parts } = this.plan;
+    const graphs = passes.flatMap((pass) => parts.map((part) => this.graph(part, pass)));
+    try {
+      return await this.session.use(this.limitMs(graphs), (device) => this.runSequence(device));
+    } catch (error) {
+      if (error instanceof UsageError) throw error;
+      await this.session.close(true);
+      throw new StageError(WHOLE_MODEL, messageOf(error));
+    }
+  }
+
+  private async runSequence(device: Device): Promise<Tensor[]> {
+    const model = await DeviceModel.load(device, this.plan.model, this.plan.room());
+    const sequence = await model.newSequence();
+    const logits: Tensor[] = [];
+    for (const { index, tokens } of this.plan.passes) {
+      const data = await (index === 0 ? sequence.prefill(tokens) : sequence.step(tokens[0]));
+      logits.push({ dtype: 'f32', shape: [1, data.length], data });
+    }
+    sequence.dispose();
+    model.dispose();
+    return logits;
+  }
+
+  private limitMs(graphs: readonly Pick<Graph, 'nodes'>[]): number {
+    if (this.timeoutMs !== undefined) return this.timeoutMs * graphs.length;
+    const work = graphs.reduce((total, graph) => total + workOfGraph(graph), 0);
+    return BASE_LIMIT_MS[this.session.info.kind] + Math.round(work / SLOWEST_WORK_PER_MS);
+  }
+
+  /** Runs the pass again on a new device, waiting for each call, to see which one fails. */
+  private async findBrokenCall(run: PartRun): Promise<StageError | undefined> {
+    const { graph, pass } = run;
+    let current: Node | undefined;
+    try {
+      const { program } = await this.session.use(this.limitMs([graph]), async (device) =>
+        lower(device, graph, { places: upload(device, run, ['weight', 'state', 'input']).places }),
+      );
+      for (const [index, call] of program.calls.entries()) {
+        current = graph.nodes[index];
+        await this.session.use(this.limitMs([{ nodes: [current] }]), async (device) => {
+          await device.run(await device.prepare({ calls: [call] }), { cache_len: pass.position });
+          await device.read(call.operands[call.writes[0]].buffer, 0, 4);
+        });
+      }
+      return undefined;
+    } catch (error) {
+      return (
+        current && new StageError(Object.values(current.outputs)[0].name, `${current.spec.name}: ${messageOf(error)}`)
+      );
+    } finally {
+      await this.session.close(true);
+    }
+  }
+}

@@ -1,0 +1,75 @@
+import type { FloatType } from '@opdiff/harness/dtype';
+import { FULL_PRECISION, type Precision } from '@opdiff/harness/precision';
+import { isNarrow } from '@opdiff/harness/program/estimate';
+import { type Graph, type Stage, stagesOf } from '@opdiff/harness/program/graph';
+import { type Tensor, tensorOfValues } from '@opdiff/harness/tensor';
+import { GREEDY, GREEDY_LOGITS, type Part } from '../model.ts';
+import type { CheckPlan, Pass } from './plan.ts';
+import type { Continuation, StageFile } from './stage-file.ts';
+import type { Observation, PartRun, Subject } from './subject.ts';
+
+export type EnginePrecision = Precision['operands'];
+
+/** What such an engine holds its activations in. With 8-bit products, caches and attention are usually f16. */
+const ACTIVATIONS: Readonly<Record<EnginePrecision, FloatType>> = {
+  f32: 'f32',
+  tf32: 'f32',
+  f16: 'f16',
+  bf16: 'bf16',
+  q8: 'f16',
+};
+
+function promptStages(graph: Graph): Stage[] {
+  return stagesOf(graph).filter(({ name, internal }) => !internal && name !== GREEDY && name !== GREEDY_LOGITS);
+}
+
+/** Another engine under the layer check: its stages for the prompt, and its logits and choice for each step. */
+export class FileSubject implements Subject {
+  readonly name: string;
+  readonly setting: Subject['setting'];
+  readonly hint: string | undefined;
+  private readonly file: StageFile;
+  private readonly plan: CheckPlan;
+  private readonly continuation: Continuation;
+
+  /** Throws a `UsageError` if a tensor has a stage's name but not its shape. */
+  constructor(name: string, file: StageFile, plan: CheckPlan, continuation: Continuation, precision: EnginePrecision) {
+    this.name = name;
+    this.file = file;
+    this.plan = plan;
+    this.continuation = continuation;
+    // Tensor cores, the only home of tf32, truncate.
+    const declared = {
+      ...FULL_PRECISION,
+      operands: precision,
+      rounding: precision === 'tf32' ? 'any' : 'nearest',
+    } as const;
+    this.setting = { tapped: false, precision: declared, activations: ACTIVATIONS[precision] };
+    const stages = plan.parts.flatMap((part) => promptStages(plan.graph(part, plan.passes[0])));
+    const narrow = stages.map((stage) => file.typeOf(stage)).find((dtype) => dtype !== undefined && isNarrow(dtype));
+    const advice = `the file holds ${narrow}: if the engine also computes in it, add --precision ${narrow}`;
+    this.hint = narrow && precision === 'f32' ? advice : undefined;
+  }
+
+  graph(part: Part, pass: Pass): PartRun['graph'] {
+    return this.plan.graph(part, pass);
+  }
+
+  async observe({ graph, pass: { index } }: PartRun): Promise<Observation> {
+    const stages = new Map<string, Tensor | undefined>();
+    for (const stage of index === 0 ? promptStages(graph) : []) stages.set(stage.name, await this.file.read(stage));
+    const { tokens, hasTokens, logits } = this.continuation;
+    if (hasTokens && index < tokens.length) stages.set(GREEDY, tensorOfValues('i32', [1], [tokens[index]]));
+    if (logits && index < tokens.length) {
+      const { vocab } = this.plan.model.config;
+      stages.set(GREEDY_LOGITS, {
+        ...logits,
+        shape: [1, vocab],
+        data: logits.data.subarray(index * vocab, (index + 1) * vocab),
+      });
+    }
+    return { stage: ({ name }) => stages.get(name) };
+  }
+
+  async endPart(): Promise<void> {}
+}
