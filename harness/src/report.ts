@@ -59,6 +59,8 @@ export interface Result {
 
 /** Error over an output's own axes, with long axes binned. */
 export interface HeatMap {
+  /** The failing case that it shows: the smallest often has too few elements. */
+  readonly case?: string;
   readonly operand: string;
   readonly axes: readonly { readonly name: string; readonly size: number; readonly bins: number }[];
   /** The worst ratio of each bin, row-major. `HEAT_CEILING` stands for anything worse, and for NaN. */

@@ -1,47 +1,19 @@
 import type { Case } from '../case.ts';
+import { elementCount } from '../dtype.ts';
 import type { Params } from '../params.ts';
 import { differingParams } from '../plan/history.ts';
-import type { Finding } from '../report.ts';
+import type { Finding, HeatMap } from '../report.ts';
 import { DAMAGE_DIAGNOSES, type DamageKind } from '../run/damage.ts';
-import type { DrawnCase } from '../run/draw.ts';
-import type { Lane } from '../run/lane.ts';
-import type { Symptom, Trial } from '../run/trial.ts';
 import { failsWhen } from './fails-when.ts';
-import { causeOf, type Group, type Observation } from './group.ts';
+import type { Group, Observation } from './group.ts';
 import { heatMapOf } from './heat-map.ts';
-import { neededHistory } from './isolate.ts';
-import { matchFault } from './match.ts';
 import { describePattern } from './pattern.ts';
-import { shrink } from './shrink.ts';
+import { findWitness, type Investigation, type Rerun, type Witness } from './witness.ts';
 
-/** A crash costs a new process and a hang its whole limit, so those get few tries. */
-const SHRINK_TRIES: Partial<Record<Symptom, number>> = { hung: 1, crashed: 16 };
-const USUAL_SHRINK_TRIES = 160;
-/** Fewer wrong elements show no pattern. */
-const TELLING_WRONG_ELEMENTS = 4;
+/** A longer axis shows no more of a pattern. */
+const TELLING_AXIS = 48;
 
 export const RACE = 'race';
-
-export interface Rerun {
-  readonly drawn: DrawnCase;
-  readonly trial: Trial;
-}
-
-/** What explaining a failure needs of the run that found it. */
-export interface Investigation {
-  readonly lane: Lane;
-  readonly observations: readonly Observation[];
-  /** Undefined if the kernel does not support the case, or the run was interrupted. */
-  rerun(testCase: Case): Promise<Rerun | undefined>;
-  repeatCommand(cases: readonly Case[]): string;
-}
-
-interface Witness {
-  readonly testCase: Case;
-  /** What must run before it. Undefined if it did not fail again. */
-  readonly history: readonly Case[] | undefined;
-  readonly rerun?: Rerun;
-}
 
 export interface Explanation {
   readonly finding: Finding;
@@ -49,44 +21,6 @@ export interface Explanation {
   readonly rerun: Rerun | undefined;
   /** The group's failures need earlier cases, so each must be repeated by the finding's command. */
   readonly needsHistory: boolean;
-}
-
-/** The smallest case that shows the group's failure in a new process, as the repeat command will. */
-async function findWitness(group: Group, { lane, observations, rerun }: Investigation): Promise<Witness> {
-  const [first] = group.members;
-  const cause = causeOf(group.symptom, first.result.reason);
-  const failsAlike = (run: Rerun | undefined): run is Rerun => causeOf(run?.trial.symptom, run?.trial.reason) === cause;
-  const showsFault = ({ drawn, trial }: Rerun): boolean => {
-    if (group.fault === undefined || trial.judgement === undefined) return true;
-    const sample = { drawn, outputs: trial.judgement.outputs, arithmetic: trial.arithmetic, previous: undefined };
-    return matchFault(group.fault, sample) === 'reproduces';
-  };
-  const smallest = await shrink(
-    first.testCase,
-    lane.usualConventions,
-    SHRINK_TRIES[group.symptom] ?? USUAL_SHRINK_TRIES,
-    async (candidate) => {
-      const run = await rerun(candidate);
-      return failsAlike(run) && showsFault(run);
-    },
-  );
-  // Each hang ended its process, and waiting for one more would show nothing new.
-  if (group.symptom === 'hung') return { testCase: smallest, history: [] };
-
-  let last: Rerun | undefined;
-  const replay = async (cases: readonly Case[]): Promise<boolean> => {
-    await lane.session.close();
-    let run: Rerun | undefined;
-    for (const testCase of cases) run = await rerun(testCase);
-    if (failsAlike(run)) last = run;
-    return failsAlike(run);
-  };
-  for (const testCase of new Set([smallest, first.testCase])) {
-    if (await replay([testCase])) return { testCase, history: [], rerun: last };
-  }
-  const earlier = observations.slice(0, first.position).map(({ testCase }) => testCase);
-  const history = await neededHistory(first.testCase, earlier, replay);
-  return { testCase: first.testCase, history, rerun: last };
 }
 
 function describeHistory({ testCase, history }: Witness): string | undefined {
@@ -98,27 +32,34 @@ function describeHistory({ testCase, history }: Witness): string | undefined {
   return `state kept between calls: it passes alone, and fails after a case that differs in ${differences}`;
 }
 
-/** The smallest case may have one element, so a pattern is also sought in a larger one. */
-async function findPattern(
-  { members }: Group,
+/** The smallest case may have one element, which shows no pattern: this is a failure with a roomy output. */
+async function tellingRun(
+  { members, symptom }: Group,
   witness: Witness,
   { rerun }: Investigation,
-): Promise<string | undefined> {
-  const patternOf = (run: Rerun | undefined): string | undefined =>
-    run?.trial.judgement && describePattern(run.drawn, run.trial.judgement);
-  const inWitness = patternOf(witness.rerun);
-  if (inWitness !== undefined || (witness.rerun?.trial.judgement?.wrong ?? 0) >= TELLING_WRONG_ELEMENTS)
-    return inWitness;
-  const larger = members[members.length >> 1].testCase;
-  const inLarger = larger.id === witness.testCase.id ? undefined : patternOf(await rerun(larger));
-  return inLarger && `${inLarger}, in ${larger.id}`;
+): Promise<Rerun | undefined> {
+  if (symptom !== 'wrong') return undefined;
+  const room = ({ evidence }: Observation): number => {
+    const [output] = Object.values(evidence?.outputs ?? {});
+    return elementCount(output?.shape.map((size) => Math.min(size, TELLING_AXIS)) ?? [0]);
+  };
+  const roomiest = members.reduce((best, member) => (room(member) > room(best) ? member : best));
+  const run = witness.history?.length ? undefined : await rerun(roomiest.testCase);
+  return run?.trial.symptom === 'wrong' ? run : witness.rerun;
 }
 
-async function diagnose(
-  group: Group,
-  witness: Witness,
-  investigation: Investigation,
-): Promise<Pick<Finding, 'diagnosis' | 'fault'>> {
+function patternOf(run: Rerun | undefined, smallest: Case): string | undefined {
+  const pattern = run?.trial.judgement && describePattern(run.drawn, run.trial.judgement);
+  return pattern && run.drawn.id !== smallest.id ? `${pattern}, in ${run.drawn.id}` : pattern;
+}
+
+function heatMapOfRun({ drawn, trial: { judgement } }: Rerun): HeatMap | undefined {
+  if (judgement === undefined) return undefined;
+  const { operand, outputs, expected } = judgement;
+  return { ...heatMapOf(operand, drawn.operand(operand).axes, outputs[operand], expected[operand]), case: drawn.id };
+}
+
+function diagnose(group: Group, witness: Witness, telling: Rerun | undefined): Pick<Finding, 'diagnosis' | 'fault'> {
   const { symptom, fault, declaration, members } = group;
   if (symptom in DAMAGE_DIAGNOSES) return { fault: symptom, diagnosis: DAMAGE_DIAGNOSES[symptom as DamageKind] };
   if (declaration !== undefined) {
@@ -128,14 +69,14 @@ async function diagnose(
       diagnosis: `${cause}; if that is meant, declare ${declaration}, with which these cases pass`,
     };
   }
-  const isFlaky = members.filter(({ unstable }) => unstable).length * 2 > members.length;
   if (fault !== undefined) return { fault: fault.name, diagnosis: fault.looksLike };
+  const isFlaky = members.filter(({ unstable }) => unstable).length * 2 > members.length;
   if (isFlaky && !witness.history?.length) {
     return { fault: RACE, diagnosis: 'a race or uninitialised memory: a repeat of the same case gives different bits' };
   }
   const history = describeHistory(witness);
   if (history !== undefined || symptom !== 'wrong') return { diagnosis: history };
-  return { diagnosis: await findPattern(group, witness, investigation) };
+  return { diagnosis: patternOf(telling, witness.testCase) ?? patternOf(witness.rerun, witness.testCase) };
 }
 
 function findCondition(
@@ -147,7 +88,7 @@ function findCondition(
   const paramsOf = ({ testCase }: Observation): Params => testCase.params;
   const known = { failing: [smallest.params, ...members.map(paramsOf)], passing: passes.map(paramsOf) };
   return failsWhen(smallest, known, async (probe) => {
-    const trial = symptom in SHRINK_TRIES ? undefined : (await rerun(probe))?.trial;
+    const trial = symptom === 'hung' || symptom === 'crashed' ? undefined : (await rerun(probe))?.trial;
     if (trial?.status === 'pass') return false;
     return trial?.symptom === symptom ? true : undefined;
   });
@@ -159,7 +100,7 @@ export async function explain(group: Group, investigation: Investigation): Promi
   const [first] = group.members;
   const witness = await findWitness(group, investigation);
   const { testCase, history, rerun } = witness;
-  const judgement = group.symptom === 'wrong' ? rerun?.trial.judgement : undefined;
+  const telling = await tellingRun(group, witness, investigation);
   const finding: Finding = {
     suite: 'op',
     name: lane.spec.name,
@@ -172,12 +113,9 @@ export async function explain(group: Group, investigation: Investigation): Promi
     shrunkFrom: testCase.id === first.testCase.id ? undefined : first.testCase.id,
     reason: rerun?.trial.reason ?? first.result.reason ?? '',
     failsWhen: history?.length ? undefined : await findCondition(group, testCase, investigation),
-    ...(await diagnose(group, witness, investigation)),
+    ...diagnose(group, witness, telling),
+    heatMap: telling && heatMapOfRun(telling),
     repeat: investigation.repeatCommand([...(history ?? []), testCase]),
   };
-  if (rerun !== undefined && judgement !== undefined) {
-    const { operand, outputs, expected } = judgement;
-    finding.heatMap = heatMapOf(operand, rerun.drawn.operand(operand).axes, outputs[operand], expected[operand]);
-  }
   return { finding, rerun, needsHistory: Boolean(history?.length) };
 }

@@ -1,6 +1,7 @@
 import { type Case, elementsOf, workOf } from '../case.ts';
-import { explain, type Rerun } from '../diagnose/explain.ts';
+import { explain } from '../diagnose/explain.ts';
 import { groupFailures, type Observation } from '../diagnose/group.ts';
+import type { Rerun } from '../diagnose/witness.ts';
 import { FULL_PRECISION, type Precision } from '../precision.ts';
 import type { Note, Result } from '../report.ts';
 import { shellCommand } from '../shell.ts';

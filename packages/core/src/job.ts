@@ -4,6 +4,7 @@ import { messageOf, UsageError } from '@opdiff/harness/errors';
 import type { SuiteContext } from '@opdiff/harness/suite';
 import { resolveBackends } from './backends.ts';
 import { claimOp, type JobMessage, type JobRequest } from './jobs.ts';
+import { loadSpecs } from './op-modules.ts';
 import { opSuite } from './run-ops.ts';
 import { runSuites } from './run-suites.ts';
 
@@ -25,7 +26,8 @@ async function takeOps(context: SuiteContext): Promise<void> {
     handOver(context);
     return claimOp(claims, step);
   };
-  await opSuite(opOptions, claim)({ ...context, absent: suiteOptions.absent });
+  const specs = await loadSpecs(backendOptions.opModules);
+  await opSuite({ ...opOptions, specs }, claim)({ ...context, absent: suiteOptions.absent });
   handOver(context);
 }
 

@@ -60,7 +60,7 @@ export function parallelOpSuite(
       sources: sessions.map(({ backend }) => backend.source),
       backendOptions,
       suiteOptions: { seed, level, shard, timeoutMs, repeatFlags, absent },
-      opOptions: shared,
+      opOptions: { ...shared, specs: undefined },
       claims,
     };
     const workers = Array.from({ length: threads - 1 }, () => new Worker(builtFile('job.js'), { workerData }));

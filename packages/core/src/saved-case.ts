@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import type { LazyTensor } from '@opdiff/checkpoints/checkpoint';
 import { writeSafetensors } from '@opdiff/checkpoints/safetensors/write';
 import { radiusIn } from '@opdiff/harness/compare';
-import type { Rerun } from '@opdiff/harness/diagnose/explain';
+import type { Rerun } from '@opdiff/harness/diagnose/witness';
 import type { Finding } from '@opdiff/harness/report';
 import type { Tensor } from '@opdiff/harness/tensor';
 

@@ -1,0 +1,71 @@
+import type { Case } from '../case.ts';
+import type { DrawnCase } from '../run/draw.ts';
+import type { Lane } from '../run/lane.ts';
+import type { Symptom, Trial } from '../run/trial.ts';
+import { causeOf, type Group, type Observation } from './group.ts';
+import { neededHistory } from './isolate.ts';
+import { matchFault } from './match.ts';
+import { shrink } from './shrink.ts';
+
+/** A crash costs a new process and a hang its whole limit, so those get few tries. */
+const SHRINK_TRIES: Partial<Record<Symptom, number>> = { hung: 1, crashed: 16 };
+const USUAL_SHRINK_TRIES = 160;
+
+export interface Rerun {
+  readonly drawn: DrawnCase;
+  readonly trial: Trial;
+}
+
+/** What explaining a failure needs of the run that found it. */
+export interface Investigation {
+  readonly lane: Lane;
+  readonly observations: readonly Observation[];
+  /** Undefined if the kernel does not support the case, or the run was interrupted. */
+  rerun(testCase: Case): Promise<Rerun | undefined>;
+  repeatCommand(cases: readonly Case[]): string;
+}
+
+export interface Witness {
+  readonly testCase: Case;
+  /** What must run before it. Undefined if it did not fail again. */
+  readonly history: readonly Case[] | undefined;
+  readonly rerun?: Rerun;
+}
+
+/** The smallest case that shows the group's failure in a new process, as the repeat command will. */
+export async function findWitness(group: Group, { lane, observations, rerun }: Investigation): Promise<Witness> {
+  const [first] = group.members;
+  const cause = causeOf(group.symptom, first.result.reason);
+  const failsAlike = (run: Rerun | undefined): run is Rerun => causeOf(run?.trial.symptom, run?.trial.reason) === cause;
+  const showsFault = ({ drawn, trial }: Rerun): boolean => {
+    if (group.fault === undefined || trial.judgement === undefined) return true;
+    const sample = { drawn, outputs: trial.judgement.outputs, arithmetic: trial.arithmetic, previous: undefined };
+    return matchFault(group.fault, sample) === 'reproduces';
+  };
+  const smallest = await shrink(
+    first.testCase,
+    lane.usualConventions,
+    SHRINK_TRIES[group.symptom] ?? USUAL_SHRINK_TRIES,
+    async (candidate) => {
+      const run = await rerun(candidate);
+      return failsAlike(run) && showsFault(run);
+    },
+  );
+  // Each hang ended its process, and waiting for one more would show nothing new.
+  if (group.symptom === 'hung') return { testCase: smallest, history: [] };
+
+  let last: Rerun | undefined;
+  const replay = async (cases: readonly Case[]): Promise<boolean> => {
+    await lane.session.close();
+    let run: Rerun | undefined;
+    for (const testCase of cases) run = await rerun(testCase);
+    if (failsAlike(run)) last = run;
+    return failsAlike(run);
+  };
+  for (const testCase of new Set([smallest, first.testCase])) {
+    if (await replay([testCase])) return { testCase, history: [], rerun: last };
+  }
+  const earlier = observations.slice(0, first.position).map(({ testCase }) => testCase);
+  const history = await neededHistory(first.testCase, earlier, replay);
+  return { testCase: first.testCase, history, rerun: last };
+}
