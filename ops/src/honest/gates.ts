@@ -1,5 +1,6 @@
 /** Softplus and sigmoid as kernels write them. */
 import { U } from '@opdiff/harness/bounds/units';
+import { ulp } from '@opdiff/harness/float';
 import { type Functions, f32, loose } from './arithmetic.ts';
 
 export interface GateFunctions extends Functions {
@@ -10,7 +11,7 @@ export interface GateFunctions extends Functions {
 /** As far off as WGSL allows, its own rounding included: 2⁻²¹ from 0.5 to 2, and 3 ulp elsewhere. */
 function looseLog(x: number, direction: 1 | -1): number {
   const value = Math.log(x);
-  const error = x >= 0.5 && x <= 2 ? 7.5 * U : 2.5 * U * value;
+  const error = x >= 0.5 && x <= 2 ? 7.5 * U : 2.5 * ulp('f32', value);
   // No logarithm is negative at 1 or above, or a root of it would be NaN.
   return Math.max(f32(value + direction * error), 0);
 }

@@ -134,7 +134,7 @@ export class HyperWeights extends OpSpec<typeof params, Operands> {
     { why: 'the output head', pre_only: true },
     { why: 'the output head, with an eps that shows', streams: 3, pre_only: true, eps: 0.05 },
     ...[65, 257].map((tokens) => ({ why: 'tokens past a tile', tokens, streams: 2, iterations: 2 })),
-    { why: 'more tokens than workgroups', tokens: 65537, streams: 1, pre_only: true },
+    { why: 'more tokens than workgroups', tokens: 65537, streams: 1, pre_only: true, level: 'full' },
   ];
 
   override readonly faults: FaultOf<Params, Operands>[] = [

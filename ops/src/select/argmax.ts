@@ -34,19 +34,22 @@ type Operands = typeof operands;
 
 export type { Operands as ArgmaxOperands, Params as ArgmaxParams };
 
-function indexOfLargest(scores: Float64Array, ties: Ties): number {
-  let best = 0;
-  for (let i = 1; i < scores.length; i++) {
-    if (scores[i] > scores[best] || (ties === 'highest' && scores[i] === scores[best])) best = i;
+/** The column of the largest score in a row, among those from `first` on in steps of `step`. */
+function largestColumn(x: Float64Array, row: number, { cols, ties }: Params, first = 0, step = 1): number {
+  const start = row * cols;
+  const laterWins = ties === 'highest';
+  let best = first;
+  for (let i = first + step; i < cols; i += step) {
+    if (x[start + i] > x[start + best] || (laterWins && x[start + i] === x[start + best])) best = i;
   }
   return best;
 }
 
-/** What a workgroup gives if its reduction settles ties by lane: it meets the columns in this order. */
-function winnerByLane(scores: Float64Array, lanes: number, ties: Ties): number {
-  const columns = Array.from(scores.keys()).sort((a, b) => (a % lanes) - (b % lanes) || a - b);
-  const inLaneOrder = Float64Array.from(columns, (column) => scores[column]);
-  return columns[indexOfLargest(inLaneOrder, ties)];
+/** What a workgroup gives if each lane is right, but the reduction settles ties by lane. */
+function winnerByLane(x: Float64Array, row: number, p: Params, lanes: number): number {
+  const winners = Array.from({ length: lanes }, (_, lane) => largestColumn(x, row, p, lane, lanes));
+  const scores = Float64Array.from(winners, (column) => x[row * p.cols + column]);
+  return winners[largestColumn(scores, 0, { ...p, cols: lanes })];
 }
 
 function tiesByLane(lanes: number): FaultOf<Params, Operands> {
@@ -54,10 +57,10 @@ function tiesByLane(lanes: number): FaultOf<Params, Operands> {
     name: `ties-by-lane-${lanes}`,
     class: 'selection',
     looksLike: `a reduction over ${lanes} threads settles ties by thread, not by index`,
-    outputs: ({ inputs, params: { rows, cols, ties } }) => {
-      if (ties === 'any' || cols <= lanes) return undefined;
+    outputs: ({ inputs, params: p }) => {
+      if (p.ties === 'any' || p.cols <= lanes) return undefined;
       const x = valuesOf(inputs.x);
-      return { index: exact(Array.from({ length: rows }, (_, row) => winnerByLane(rowOf(x, row, cols), lanes, ties))) };
+      return { index: exact(Array.from({ length: p.rows }, (_, row) => winnerByLane(x, row, p, lanes))) };
     },
   };
 }
@@ -81,9 +84,10 @@ export class Argmax extends OpSpec<typeof params, Operands> {
       input: 'diagonal',
     })),
     { why: 'the first column wins', cols: 300, input: 'boundaries' },
-    { why: 'every column wins once', rows: 259, cols: 259, input: 'diagonal' },
-    { why: 'a winner on each side of every tile edge', rows: 24, cols: 2100, input: 'boundaries' },
+    { why: 'every column wins once', rows: 131, cols: 131, input: 'diagonal' },
+    { why: 'a winner on each side of every tile edge', rows: 22, cols: 1100, input: 'boundaries' },
     { why: 'several rows, each with its own winner', rows: 5, cols: 100 },
+    { why: 'rows past a tile', rows: 70, cols: 5 },
     { why: 'the best so far changes at every step', cols: 130, input: 'ascending' },
     { why: 'a best value that starts at 0 never changes', cols: 100, input: 'negative' },
     { why: 'padding with zeros would win', rows: 4, cols: 261, input: 'negative' },
@@ -131,24 +135,23 @@ export class Argmax extends OpSpec<typeof params, Operands> {
     },
   ];
 
-  reference(inputs: InputsOf<Operands>, { rows, cols, ties }: Params): OutputsOf<Operands> {
+  reference(inputs: InputsOf<Operands>, p: Params): OutputsOf<Operands> {
     const x = valuesOf(inputs.x);
-    return { index: exact(new Float64Array(rows).map((_, row) => indexOfLargest(rowOf(x, row, cols), ties))) };
+    return { index: exact(new Float64Array(p.rows).map((_, row) => largestColumn(x, row, p))) };
   }
 
   override nearestAnswer(
     got: ForOutputs<Operands, Tensor>,
     inputs: InputsOf<Operands>,
-    { rows, cols, ties }: Params,
+    p: Params,
     arithmetic: Arithmetic,
   ): OutputsOf<Operands> {
     const x = valuesOf(inputs.x);
     const nearest = (row: number): number => {
-      const scores = rowOf(x, row, cols);
       const index = got.index.data[row];
-      if (index === indexOfLargest(scores, ties)) return index;
-      return nearestChoice([index], storedContest(scores, inputs.x, ties, arithmetic))[0];
+      if (index === largestColumn(x, row, p)) return index;
+      return nearestChoice([index], storedContest(rowOf(x, row, p.cols), inputs.x, p.ties, arithmetic))[0];
     };
-    return { index: exact(new Float64Array(rows).map((_, row) => nearest(row))) };
+    return { index: exact(new Float64Array(p.rows).map((_, row) => nearest(row))) };
   }
 }

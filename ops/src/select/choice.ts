@@ -16,8 +16,9 @@ export interface Contest {
   readonly ties: Ties;
 }
 
-/** The indices of the `count` largest scores, best first, and then empty slots. */
-export function largest(scores: Float64Array, count: number, ties: Ties): number[] {
+/** The indices of the `count` largest scores, best first, and then empty slots. NaN, from a broken stage, is last. */
+export function largest(given: Float64Array, count: number, ties: Ties): number[] {
+  const scores = given.map((score) => (Number.isNaN(score) ? -Infinity : score));
   const cut = count < scores.length ? scores.slice().sort()[scores.length - count] : -Infinity;
   const contenders: number[] = [];
   for (let i = 0; i < scores.length; i++) if (scores[i] >= cut) contenders.push(i);

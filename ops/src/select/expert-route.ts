@@ -85,9 +85,9 @@ export class ExpertRoute extends OpSpec<typeof params, Operands> {
     { why: 'one expert takes all', tokens: 1, experts: 1, picks: 1 },
     { why: 'one pick', tokens: 9, experts: 5, picks: 1 },
     { why: 'every expert is picked', experts: 7, picks: 7 },
-    ...[31, 33, 65].map((experts) => ({ why: 'around a tile', tokens: 40, experts, picks: 8 })),
+    ...[31, 33, 65].map((experts) => ({ why: 'around a tile', tokens: 16, experts, picks: 8 })),
     { why: "DeepSeek-V4's router, decoding", tokens: 1, experts: 256, picks: 6 },
-    { why: 'more experts than threads', tokens: 30, experts: 384, picks: 8 },
+    { why: 'more experts than threads', tokens: 8, experts: 384, picks: 8 },
     { why: 'another scale', route_scale: 2.5 },
     { why: 'a best score that starts at 0 never changes', input: 'negative_bias' },
     { why: 'equal scores are distinct experts', tokens: 6, input: 'ties' },
@@ -97,7 +97,7 @@ export class ExpertRoute extends OpSpec<typeof params, Operands> {
     { why: 'a table that repeats experts', tokens: 5, experts: 3, picks: 3, routing: 'hashed', route_scale: 1 },
     { why: 'a table and large logits', routing: 'hashed', input: 'large' },
     { why: 'token ids past 16 bits', tokens: 2, picks: 2, vocab: 70001, routing: 'hashed' },
-    { why: 'more tokens than workgroups', tokens: 65537, experts: 2, picks: 1 },
+    { why: 'more tokens than workgroups', tokens: 65537, experts: 2, picks: 1, level: 'full' },
     { why: "DeepSeek-V4's table", tokens: 64, experts: 256, vocab: 129280, routing: 'hashed', level: 'full' },
   ];
 

@@ -75,7 +75,7 @@ function scoresOf(inputs: InputsOf<Operands>, p: Params, arithmetic: Arithmetic,
   const matches = bounded(heads);
   for (let t = 0; t < tokens; t++) {
     const queries = Array.from({ length: heads }, (_, head) => rowOf(q, t * heads + head, head_dim));
-    for (let entry = 0; entry < inputs.lengths.data[t]; entry++) {
+    for (let entry = 0; entry < Math.min(inputs.lengths.data[t], entries); entry++) {
       const key = rowOf(keys, entry, head_dim);
       for (let head = 0; head < heads; head++) dotInto(matches, head, key, queries[head], arithmetic);
       const total = sumOverHeads(matches, rowOf(weights, t, heads), rectify, arithmetic);
@@ -124,7 +124,7 @@ export class IndexerScores extends OpSpec<typeof params, Operands> {
     { why: 'more heads than lanes', tokens: 2, heads: 65, head_dim: 4, input: 'positive' },
     { why: 'another scale', scale: 0.37 },
     { why: "DeepSeek-V4's heads, decoding", tokens: 1, heads: 64, head_dim: 128, entries: 4 },
-    { why: 'more entries than workgroups', tokens: 2, heads: 1, head_dim: 1, entries: 65537, input: 'positive' },
+    { why: 'more entries than workgroups', tokens: 1, heads: 1, head_dim: 1, entries: 65537, input: 'positive' },
     { why: 'DeepSeek-V4 at 8,192 tokens', tokens: 2, heads: 64, head_dim: 128, entries: 2048, level: 'full' },
   ];
 

@@ -43,7 +43,7 @@ function tiedPeaks({ index, length, count, stream }: Row): number[] {
 }
 
 export const SCORE_PATTERNS: Readonly<Record<string, ScorePattern>> = {
-  uniform: { about: 'scores in ±4', scores: (row) => withPeaks(row, []) },
+  uniform: { about: 'scores in ±4', scores: (row) => (column) => row.stream.uniform(column, -4, 4) },
   negative: {
     about: 'every score is negative',
     scores: (row) => (column) => row.stream.uniform(column, -9, -1),

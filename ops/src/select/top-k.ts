@@ -41,7 +41,7 @@ export type { Operands as TopKOperands, Params as TopKParams };
 /** Gives the scores that count in each row. */
 function rowsOf({ x, lengths }: InputsOf<Operands>, cols: number): (row: number) => Float64Array {
   const values = valuesOf(x);
-  return (row) => rowOf(values, row, cols, lengths?.data[row]);
+  return (row) => rowOf(values, row, cols, Math.max(0, Math.min(lengths?.data[row] ?? cols, cols)));
 }
 
 export class TopK extends OpSpec<typeof params, Operands> {
@@ -81,7 +81,7 @@ export class TopK extends OpSpec<typeof params, Operands> {
     { why: 'one row, cut short', cols: 100, has_lengths: true, input: 'diagonal' },
     { why: 'ties within a length', rows: 5, cols: 70, has_lengths: true, input: 'ties' },
     { why: 'a row past 8,192 texels', cols: 8193, k: 2, input: 'diagonal' },
-    { why: 'more rows than workgroups', rows: 65537, cols: 2, k: 1 },
+    { why: 'more rows than workgroups', rows: 65537, cols: 2, k: 1, level: 'full' },
     { why: "DeepSeek-V4's indexer", rows: 2, cols: 8192, k: 512, has_lengths: true, level: 'full' },
   ];
 

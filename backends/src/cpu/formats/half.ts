@@ -11,8 +11,28 @@ function f16Value(bits: number): number {
 }
 
 /** The value of each bit pattern. */
-export const F16_VALUES = new Float32Array(PATTERNS).map((_, bits) => f16Value(bits));
-export const BF16_VALUES = new Float32Array(new Int32Array(PATTERNS).map((_, bits) => bits << 16).buffer);
+const F16_VALUES = new Float32Array(PATTERNS).map((_, bits) => f16Value(bits));
+const BF16_VALUES = new Float32Array(new Int32Array(PATTERNS).map((_, bits) => bits << 16).buffer);
+
+/** Four at a time, because the loop costs as much as the look-up. */
+export function widen(
+  type: 'f16' | 'bf16',
+  source: Uint16Array,
+  from: number,
+  target: Float32Array,
+  to: number,
+  count: number,
+): void {
+  const values = type === 'f16' ? F16_VALUES : BF16_VALUES;
+  let i = 0;
+  for (; i + 4 <= count; i += 4) {
+    target[to + i] = values[source[from + i]];
+    target[to + i + 1] = values[source[from + i + 1]];
+    target[to + i + 2] = values[source[from + i + 2]];
+    target[to + i + 3] = values[source[from + i + 3]];
+  }
+  for (; i < count; i++) target[to + i] = values[source[from + i]];
+}
 
 const F32_INFINITY = 0x7f800000;
 const F16_INFINITY = 0x7c00;

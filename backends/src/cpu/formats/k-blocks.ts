@@ -47,13 +47,22 @@ function groupMinimum(bytes: Uint8Array, at: number, group: number): number {
   return (bytes[at + group + 4] >> 4) + 16 * (bytes[at + group] >> 6);
 }
 
+/** Two groups share their bytes, and are decoded together: most weights of real models are of this type. */
 export const decodeQ4K: BlockDecoder = (bytes, at, out, to) => {
-  for (let group = 0; group < 8; group++) {
-    const scale = f16At(bytes, at) * groupScale(bytes, at + 4, group);
-    const minimum = f16At(bytes, at + 2) * groupMinimum(bytes, at + 4, group);
-    const low = at + 16 + 32 * (group >> 1);
-    const shift = 4 * (group & 1);
-    for (let i = 0; i < 32; i++) out[to + 32 * group + i] = scale * ((bytes[low + i] >> shift) & 15) - minimum;
+  const blockScale = f16At(bytes, at);
+  const blockMinimum = f16At(bytes, at + 2);
+  for (let group = 0; group < 8; group += 2) {
+    const lowScale = blockScale * groupScale(bytes, at + 4, group);
+    const lowMinimum = blockMinimum * groupMinimum(bytes, at + 4, group);
+    const highScale = blockScale * groupScale(bytes, at + 4, group + 1);
+    const highMinimum = blockMinimum * groupMinimum(bytes, at + 4, group + 1);
+    const from = at + 16 + 16 * group;
+    const first = to + 32 * group;
+    for (let i = 0; i < 32; i++) {
+      const pair = bytes[from + i];
+      out[first + i] = lowScale * (pair & 15) - lowMinimum;
+      out[first + 32 + i] = highScale * (pair >> 4) - highMinimum;
+    }
   }
 };
 

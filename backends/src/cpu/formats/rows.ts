@@ -1,7 +1,7 @@
 import { BLOCKS, isQuant, type QuantType, type WeightType } from '@opdiff/harness/dtype';
 import type { HostArray } from '../../host/kernel.ts';
 import { copy } from '../vectors.ts';
-import { BF16_VALUES, F16_VALUES, narrow } from './half.ts';
+import { narrow, widen } from './half.ts';
 import { decodeQ2K, decodeQ3K, decodeQ4K, decodeQ5K, decodeQ6K } from './k-blocks.ts';
 import {
   type BlockDecoder,
@@ -40,17 +40,10 @@ function blockReader(bytes: Uint8Array, type: QuantType, width: number): RowRead
   };
 }
 
-function halfReader(bits: Uint16Array, table: Float32Array, width: number, stride: number): RowReader {
-  return (row, out, to) => {
-    const from = row * stride;
-    for (let i = 0; i < width; i++) out[to + i] = table[bits[from + i]];
-  };
-}
-
 function readerOf(data: HostArray, type: WeightType, width: number, stride: number): RowReader {
   if (isQuant(type)) return blockReader(data as Uint8Array, type, width);
   if (type === 'f32') return (row, out, to) => copy(data as Float32Array, row * stride, out, to, width);
-  return halfReader(data as Uint16Array, type === 'f16' ? F16_VALUES : BF16_VALUES, width, stride);
+  return (row, out, to) => widen(type, data as Uint16Array, row * stride, out, to, width);
 }
 
 /** A matrix of any stored type, read and written a row at a time as f32. */

@@ -41,10 +41,10 @@ export const expertRoute = cpuKernel<'expert_route'>((operands, params) => {
       for (let expert = 0; expert < experts; expert++)
         scores[expert] = Math.sqrt(softplus(logits[t * experts + expert]));
       route(t);
-      let total = TOTAL_FLOOR;
+      let total = 0;
       for (let slot = t * picks; slot < (t + 1) * picks; slot++) total = f32(total + scores[ids[slot]]);
       for (let slot = t * picks; slot < (t + 1) * picks; slot++) {
-        weights[slot] = f32(route_scale) * f32(scores[ids[slot]] / total);
+        weights[slot] = f32(route_scale) * f32(scores[ids[slot]] / f32(total + TOTAL_FLOOR));
       }
     }
   };
