@@ -1,0 +1,120 @@
+import { execFileSync } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test, vi } from 'vitest';
+import { runForReport, startCli, tempFolder } from './support/cli.ts';
+import { casesWithRows, matvecModule, printed } from './support/modules.ts';
+
+const PATIENTLY = { timeout: 120_000, interval: 50 };
+
+function runModule(source: string, ...args: string[]) {
+  return runForReport(['run', '--backend', './k.mjs', ...args], { cwd: tempFolder({ 'k.mjs': source }) });
+}
+
+describe('a kernel that misbehaves costs one case', () => {
+  test.each([
+    ['throws', `throw new TypeError('no luck')`, /no luck \(at k.mjs:2:\d+\)/],
+    ['throws what is no error', 'throw { code: 7 }', /code: 7/],
+    ['exits', `console.log('last words'); process.exit(0)`, /exited with status 0.*last words/s],
+    ['segfaults', `process.kill(process.pid, 'SIGSEGV')`, /SIGSEGV/],
+    ['drops a rejected promise', `Promise.reject(new Error('dropped'))`, /uncaught error: dropped/],
+    ['throws from a timer', `await new Promise(() => setTimeout(() => { throw new Error('late'); }))`, /late/],
+    ['loops for ever', 'for (;;);', /hung/],
+    ['never settles', 'await new Promise(() => {})', /hung/],
+  ])('one that %s', async (_, misdeed, reason) => {
+    const module = matvecModule(`if (rows === 2) { ${misdeed} }`);
+    const { status, report } = await runModule(module, ...casesWithRows(1, 2, 3), '--timeout', '1500');
+    expect(report.results.map((result) => result.status)).toEqual(['pass', 'error', 'pass']);
+    expect(report.results[1].reason).toMatch(reason);
+    expect(status).toBe(1);
+  });
+});
+
+test('an op that keeps crashing is given up, and the next op still runs', async () => {
+  const source = `export default { name: 'mine', ops: {
+    matvec() { process.exit(1); },
+    silu_mul({ gate, up, y }) { y.set(gate.map((g, i) => (g / (1 + Math.exp(-g))) * up[i])); },
+  } };`;
+  const { status, stdout, report } = await runModule(source, 'matvec', 'silu_mul');
+  const statusesOf = (op) => new Set(report.results.filter(({ name }) => name === op).map((result) => result.status));
+  expect(statusesOf('matvec')).toEqual(new Set(['error', 'skip']));
+  expect(statusesOf('silu_mul')).toEqual(new Set(['pass']));
+  expect(stdout).toMatch(/given up/);
+  expect(status).toBe(1);
+});
+
+test('what a kernel prints goes to stderr, harmless and within limits', async () => {
+  const noise = `console.log('hello \\x1b[2J'); process.stdout.write('OPD'.repeat(1e6)); console.error('x\\n'.repeat(1e4))`;
+  const outcome = await runModule(matvecModule(noise), ...casesWithRows(1, 2));
+  expect(outcome.report.summary).toEqual({ pass: 2, fail: 0, error: 0, skip: 0 });
+  expect(outcome.stderr).toContain('] hello');
+  expect(outcome.stderr).toContain('--verbose shows it all');
+  expect(outcome.stdout).not.toContain('hello');
+  expect(printed(outcome)).not.toContain('\x1b');
+});
+
+test.each([
+  ['throws', `throw new Error('no CUDA here')`, /setup\(\) failed: no CUDA here/, []],
+  ['exits', 'process.exit(4)', /did not start.*status 4/, []],
+  ['hangs', 'for (;;);', /no answer within 800 ms/, ['--startup-timeout', '800']],
+])('a backend whose setup %s is absent', async (_, misdeed, reason, flags) => {
+  const { status, report } = await runModule(matvecModule('', `setup() { ${misdeed} }`), ...casesWithRows(1), ...flags);
+  expect(report.results).toMatchObject([{ status: 'skip', reason: expect.stringMatching(reason) }]);
+  expect(status).toBe(3);
+});
+
+test('setup and teardown run once, and a timer that is left behind holds nothing up', async () => {
+  const hooks = `async setup() { console.log('up'); setInterval(() => {}, 1000); }, async teardown() { console.log('down'); }`;
+  const { status, stderr } = await runModule(matvecModule('', hooks), ...casesWithRows(1, 2));
+  expect(stderr.match(/up|down/g)).toEqual(['up', 'down']);
+  expect(status).toBe(0);
+});
+
+function isRunning(pid: number): boolean {
+  const table = execFileSync('ps', ['-A', '-o', 'pid=,stat='], { encoding: 'utf8' });
+  return new RegExp(`^ *${pid} +[^Z ]`, 'm').test(table);
+}
+
+/** Starts a run whose second case starts a process of its own, and then does `next`. */
+async function runWithGrandchild(next: string) {
+  const misdeed = `if (rows === 2) {
+    const { pid } = (await import('node:child_process')).spawn('sleep', ['300']);
+    const fs = await import('node:fs');
+    fs.writeFileSync('draft', JSON.stringify([process.pid, pid]));
+    fs.renameSync('draft', 'pids.json');
+    ${next}
+  }`;
+  const cwd = tempFolder({ 'k.mjs': matvecModule(misdeed) });
+  const args = ['run', '--backend', './k.mjs', ...casesWithRows(1, 2), '--timeout', '300000', '--json', 'report.json'];
+  const running = startCli(args, { cwd });
+  await vi.waitUntil(() => existsSync(join(cwd, 'pids.json')), PATIENTLY);
+  const readJson = (name) => JSON.parse(readFileSync(join(cwd, name), 'utf8'));
+  const allEnded = () => vi.waitFor(() => expect(readJson('pids.json').filter(isRunning)).toEqual([]), PATIENTLY);
+  return { ...running, readJson, allEnded };
+}
+
+describe('no child or grandchild outlives the CLI', () => {
+  test('after a run', async () => {
+    const { finished, allEnded } = await runWithGrandchild('');
+    expect((await finished).status).toBe(0);
+    await allEnded();
+  });
+
+  test.each([
+    ['SIGINT', 130],
+    ['SIGTERM', 143],
+  ])('after %s, which still writes what has finished', async (signal, status) => {
+    const { child, finished, readJson, allEnded } = await runWithGrandchild('for (;;);');
+    child.kill(signal);
+    expect((await finished).status).toBe(status);
+    expect(readJson('report.json')).toMatchObject({ complete: false, summary: { pass: 1, error: 0 } });
+    await allEnded();
+  });
+
+  test('after SIGKILL, while a kernel spins', async () => {
+    const { child, readJson, allEnded } = await runWithGrandchild('for (;;);');
+    expect(readJson('pids.json').map(isRunning)).toEqual([true, true]);
+    child.kill('SIGKILL');
+    await allEnded();
+  });
+});
