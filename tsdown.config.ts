@@ -23,6 +23,7 @@ export default defineConfig([
       cli: 'packages/cli/src/main.ts',
       index: 'packages/core/src/index.ts',
       worker: 'packages/core/src/worker.ts',
+      job: 'packages/core/src/job.ts',
       'browser-keeper': 'backends/src/browser/keeper.ts',
     },
     platform: 'node',

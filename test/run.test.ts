@@ -6,7 +6,7 @@ import { CLI, ROOT, runCli, runForReport, runProgram, startCli, tempFolder } fro
 import { casesWithRows, matvecModule, printed } from './support/modules.ts';
 
 const ON_CPU = ['run', '--backend', 'cpu'];
-const BUGGY = ['run', 'matvec', '--backend', join(ROOT, 'examples/host/buggy.ts')];
+const BUGGY = ['run', '--backend', join(ROOT, 'examples/host/buggy.ts'), 'matvec'];
 const NO_BROWSER = { OPDIFF_CHROMIUM: '/no/such/chromium' };
 
 test('the three built-in backends run by default, and the report names their adapters', async () => {
@@ -28,6 +28,13 @@ test('--cases sets the number of random cases, and shards share them all out', a
   expect(all.length - (await casesOf('--cases', '0')).length).toBe(7);
   const shards = [await casesOf('--cases', '7', '--shard', '1/2'), await casesOf('--cases', '7', '--shard', '2/2')];
   expect(shards.flat().sort()).toEqual(all.sort());
+});
+
+test('--jobs changes no result', async () => {
+  const args = [...BUGGY, 'silu_mul', '--backend', 'cpu', '--cases', '2'];
+  const [alone, shared] = await Promise.all([runForReport(args), runForReport([...args, '--jobs', '2'])]);
+  expect(alone.report.summary.fail).toBeGreaterThan(0);
+  expect(shared.report).toEqual(alone.report);
 });
 
 test('--seed random prints the seed that it used', async () => {

@@ -1,3 +1,4 @@
+import { availableParallelism } from 'node:os';
 import { BUILT_IN_BACKENDS } from '@opdiff/core/backends';
 import type { Command } from 'commander';
 import { addSuiteOptions, type SuiteFlags } from '../options.ts';
@@ -12,15 +13,18 @@ interface RunFlags extends SuiteFlags {
   readonly deterministic?: boolean;
   readonly saveFailures?: string;
   readonly maxBytes?: number;
+  readonly jobs?: number | true;
 }
 
 function run(ops: readonly string[], flags: RunFlags): Promise<void> {
   const { backend = BUILT_IN_BACKENDS, against, deterministic, saveFailures, maxBytes } = flags;
   const sources = against === undefined ? backend : [...backend.filter((source) => source !== against), against];
   const selection = { ops, cases: flags.case, randomCases: flags.cases, fuzzSeconds: flags.fuzz };
-  return runSuiteCommand({ ...flags, backend: sources }, async () => {
-    const { opSuite } = await import('@opdiff/core/run-ops');
-    return opSuite({ ...selection, against, deterministic, saveFailures, maxBytes });
+  const options = { ...selection, against, deterministic, saveFailures, maxBytes };
+  const jobs = flags.jobs === true ? availableParallelism() : (flags.jobs ?? 1);
+  return runSuiteCommand({ ...flags, backend: sources }, async (backends) => {
+    if (jobs > 1) return (await import('@opdiff/core/jobs')).parallelOpSuite(options, jobs, backends.options);
+    return (await import('@opdiff/core/run-ops')).opSuite(options);
   });
 }
 
@@ -34,6 +38,7 @@ export function register(program: Command): void {
     .option('--against <backend>', 'compare the other backends with this one directly')
     .option('--fuzz <seconds>', 'keep drawing new cases for this long', seconds)
     .option('--deterministic', 'fail a kernel that gives other bits on a repeat')
+    .option('--jobs [n]', 'check this many ops at once; with no number, one for each core', wholeNumber(1, 256))
     .option('--save-failures <folder>', 'write each smallest failing case there, as safetensors')
     .option('--max-bytes <size>', 'the limit on the operands of one case, such as 32G', byteCount);
   addSuiteOptions(command).action(run);
