@@ -11,8 +11,9 @@ export class BackendSet {
   readonly status = new StatusLine();
   private readonly outputs = new Map<string, BackendOutput>();
 
-  constructor({ backend: sources = BUILT_IN_BACKENDS, fill, browser, startupTimeout, verbose = false }: BackendFlags) {
-    this.options = { fill, browser, startupMs: startupTimeout };
+  constructor(flags: BackendFlags) {
+    const { backend: sources = BUILT_IN_BACKENDS, fill, browser, verbose = false } = flags;
+    this.options = { fill, browser, opModules: flags.opModule, startupMs: flags.startupTimeout };
     const onOutput = (text: string, source: string): void => this.outputs.get(source)?.write(text);
     this.backends = resolveBackends(sources, { ...this.options, onOutput });
     for (const { source, name } of this.backends) {

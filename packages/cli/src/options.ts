@@ -5,6 +5,7 @@ import { milliseconds, oneOf, repeatable, seed, shard } from './parsers.ts';
 
 export interface BackendFlags {
   readonly backend?: readonly string[];
+  readonly opModule?: readonly string[];
   readonly browser?: boolean;
   readonly startupTimeout?: number;
   readonly verbose?: boolean;
@@ -37,6 +38,7 @@ export function addBackendOptions(command: Command): Command {
       'cpu, webgpu, webgl or the path of a module; repeatable (default: the three built in)',
       repeatable,
     )
+    .option('--op-module <path>', 'a module that exports op specs of your own; repeatable', repeatable)
     .option('--require', 'a backend that cannot start is an error, not a skip (also OPDIFF_REQUIRE=1)')
     .option('--browser', 'run webgpu and modules in Chromium instead of Node')
     .option('--startup-timeout <ms>', 'the time that a backend has to start (default: 30000)', milliseconds)

@@ -18,8 +18,12 @@ function chooseSeed({ seed }: SuiteFlags, { status }: BackendSet): number | unde
 }
 
 /** The flags that change what a case does, besides backend and seed. */
-function repeatFlags({ browser, timeout }: SuiteFlags): string[] {
-  return [...(browser ? ['--browser'] : []), ...(timeout === undefined ? [] : ['--timeout', String(timeout)])];
+function repeatFlags({ browser, timeout, opModule = [] }: SuiteFlags): string[] {
+  return [
+    ...(browser ? ['--browser'] : []),
+    ...(timeout === undefined ? [] : ['--timeout', String(timeout)]),
+    ...opModule.flatMap((path) => ['--op-module', path]),
+  ];
 }
 
 /** Runs a suite as the flags say, with progress. After Ctrl-C the report holds what has finished. */

@@ -16,6 +16,8 @@ export interface BackendOptions {
   readonly fill?: boolean;
   /** Runs `webgpu` and all modules in Chromium instead of Node. Default: false. */
   readonly browser?: boolean;
+  /** Modules whose op specs a backend module may implement, besides the built-in ops. */
+  readonly opModules?: readonly string[];
   /** How long a backend may take to start. Default: 30 s. */
   readonly startupMs?: number;
   /** Gets what a backend's process prints. Default: it shows only in the message of a crash. */
@@ -24,8 +26,8 @@ export interface BackendOptions {
 
 type Start = Backend['start'];
 
-function inWorker(source: string, { fill, startupMs, onOutput }: BackendOptions): Start {
-  const args = [builtFile('worker.js'), JSON.stringify({ source, fill } satisfies WorkerRequest)];
+function inWorker(source: string, { fill, opModules, startupMs, onOutput }: BackendOptions): Start {
+  const args = [builtFile('worker.js'), JSON.stringify({ source, fill, opModules } satisfies WorkerRequest)];
   return () => {
     const channel = new ChildChannel(process.execPath, args, (text) => onOutput?.(text, source));
     return RemoteDevice.connect(channel, startupMs);

@@ -1,9 +1,9 @@
-import { createRequire } from 'node:module';
 import { findChromium } from '@opdiff/backends/browser/find-chromium';
 import { softwareDrivers } from '@opdiff/backends/webgpu/drivers';
 import type { Backend } from '@opdiff/harness/device';
 import { BackendAbsent, messageOf } from '@opdiff/harness/errors';
 import { ALL_OPS } from '@opdiff/ops/index';
+import { loadEsbuild } from './loader/bundle.ts';
 
 /** One thing that opdiff looked for. If it is missing, the text says how to get it. */
 export interface Check {
@@ -23,9 +23,8 @@ async function check(subject: string, look: () => string | Promise<string>): Pro
 
 async function describeEsbuild(): Promise<string> {
   try {
-    const esbuild: typeof import('esbuild') = createRequire(import.meta.url)('esbuild');
+    const esbuild = loadEsbuild();
     await esbuild.transform('');
-    await esbuild.stop();
     return `${esbuild.version}, which loads backend modules`;
   } catch (error) {
     const [cause] = messageOf(error).trim().split('\n');

@@ -4,6 +4,7 @@ import { installWebGpu, openDawn } from '@opdiff/backends/webgpu/dawn';
 import type { WebGpuModule } from '@opdiff/backends/webgpu/module';
 import type { Device } from '@opdiff/harness/device';
 import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
+import { loadEsbuild } from './loader/bundle.ts';
 import { explainError } from './loader/explain.ts';
 import { importModule } from './loader/import-module.ts';
 import { NEEDS_PAGE, type WorkerRequest } from './worker-request.ts';
@@ -21,14 +22,15 @@ async function webGpuDevice(module: WebGpuModule): Promise<Device> {
   return createWebGpuDevice(module, await openDawn(module.features));
 }
 
-async function loadBackendModule(path: string): Promise<BackendModule> {
+async function loadBackendModule({ source, opModules }: WorkerRequest): Promise<BackendModule> {
   installWebGpu();
-  const [exports, { validateModule }, { ALL_OPS }] = await Promise.all([
-    importModule(path),
+  const [exports, { validateModule }, specs] = await Promise.all([
+    importModule(source),
     import('@opdiff/backends/validate-module'),
-    import('@opdiff/ops/index'),
+    import('./op-modules.ts').then(({ loadSpecs }) => loadSpecs(opModules)),
   ]);
-  return validateModule(exports.default, path, ALL_OPS);
+  await loadEsbuild().stop();
+  return validateModule(exports.default, source, specs);
 }
 
 async function filled<Operand, Context, Setup>(
@@ -52,10 +54,11 @@ async function userDevice(module: BackendModule, fill: boolean): Promise<Device>
 }
 
 /** Starts a backend in this process. It loads the code of that kind of device alone. */
-export async function startLocalDevice({ source, fill = false }: WorkerRequest): Promise<Device> {
+export async function startLocalDevice(request: WorkerRequest): Promise<Device> {
+  const { source, fill = false } = request;
   if (source === 'cpu') return hostDevice(await builtInHost());
   if (source === 'webgpu') return webGpuDevice(await builtInWebGpu());
-  const module = await loadBackendModule(source);
+  const module = await loadBackendModule(request);
   if (module.kind === 'webgl') throw Object.assign(new Error(`${source} needs a browser`), { name: NEEDS_PAGE });
   return userDevice(module, fill);
 }

@@ -3,6 +3,7 @@ export interface WorkerRequest {
   /** `cpu`, `webgpu`, or the path of a module. */
   readonly source: string;
   readonly fill?: boolean;
+  readonly opModules?: readonly string[];
 }
 
 /** The name of the error with which a worker says that its module can only run in a page. */

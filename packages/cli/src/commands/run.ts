@@ -20,9 +20,10 @@ function run(ops: readonly string[], flags: RunFlags): Promise<void> {
   const { backend = BUILT_IN_BACKENDS, against, deterministic, saveFailures, maxBytes } = flags;
   const sources = against === undefined ? backend : [...backend.filter((source) => source !== against), against];
   const selection = { ops, cases: flags.case, randomCases: flags.cases, fuzzSeconds: flags.fuzz };
-  const options = { ...selection, against, deterministic, saveFailures, maxBytes };
   const jobs = flags.jobs === true ? availableParallelism() : (flags.jobs ?? 1);
   return runSuiteCommand({ ...flags, backend: sources }, async (backends) => {
+    const specs = flags.opModule && (await (await import('@opdiff/core/op-modules')).loadSpecs(flags.opModule));
+    const options = { ...selection, specs, against, deterministic, saveFailures, maxBytes };
     if (jobs > 1) return (await import('@opdiff/core/jobs')).parallelOpSuite(options, jobs, backends.options);
     return (await import('@opdiff/core/run-ops')).opSuite(options);
   });

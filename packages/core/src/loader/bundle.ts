@@ -11,6 +11,11 @@ export type Platform = 'node' | 'browser';
 const MOST_ERRORS_SHOWN = 3;
 const LONGEST_LINE_SHOWN = 160;
 
+/** `import` would first scan all of its source for its exports. */
+export function loadEsbuild(): typeof import('esbuild') {
+  return createRequire(import.meta.url)('esbuild');
+}
+
 function platformOptions(platform: Platform, file: string): BuildOptions {
   if (platform === 'browser') return { platform, plugins: [rawText, runningOpdiff, ownLocation] };
   const requireFromFile = `process.getBuiltinModule('module').createRequire(${JSON.stringify(file)})`;
@@ -38,10 +43,8 @@ function describeError({ location, text }: Message): string {
 export async function bundleModule(path: string, platform: Platform): Promise<string> {
   requireFile(path);
   const file = resolve(path);
-  // `import` would first scan all of esbuild's source for its exports.
-  const esbuild: typeof import('esbuild') = createRequire(import.meta.url)('esbuild');
   try {
-    const { outputFiles } = await esbuild.build({
+    const { outputFiles } = await loadEsbuild().build({
       ...platformOptions(platform, file),
       entryPoints: [file],
       bundle: true,
@@ -57,7 +60,5 @@ export async function bundleModule(path: string, platform: Platform): Promise<st
     const where = platform === 'browser' ? ' for the browser' : '';
     const causes = errors.slice(0, MOST_ERRORS_SHOWN).map(describeError);
     throw new UsageError([`${path} does not compile${where}:`, ...causes].join('\n  '));
-  } finally {
-    await esbuild.stop();
   }
 }
