@@ -1,41 +1,53 @@
 import { defineConfig, type UserConfig } from 'tsdown';
 
-const common: UserConfig = { fixedExtension: false, report: false, logLevel: 'warn' };
+/** What users import. */
+const LIBRARIES = { index: 'packages/core/src/index.ts' };
+
+/** What runs as a process or thread of its own. */
+const PROGRAMS = {
+  cli: 'packages/cli/src/main.ts',
+  worker: 'packages/core/src/worker.ts',
+  job: 'packages/core/src/job.ts',
+  'browser-keeper': 'backends/src/browser/keeper.ts',
+};
+
+const common: UserConfig = {
+  fixedExtension: false,
+  report: false,
+  dts: false,
+  // A build without types leaves the last ones in place.
+  clean: ['dist/*.js'],
+  checks: { pluginTimings: false },
+};
 
 /** One file that a browser loads as it is. */
-function browserBundle(entry: Record<string, string>, options: UserConfig): UserConfig {
-  return {
-    ...common,
-    entry,
-    platform: 'browser',
-    target: 'esnext',
-    dts: false,
-    deps: { alwaysBundle: [/./], onlyBundle: false },
-    outputOptions: { codeSplitting: false },
-    ...options,
-  };
-}
+const forBrowser: UserConfig = {
+  ...common,
+  platform: 'browser',
+  target: 'esnext',
+  deps: { alwaysBundle: [/./], onlyBundle: false },
+  outputOptions: { codeSplitting: false },
+};
 
-export default defineConfig([
+const code: UserConfig[] = [
+  { ...common, entry: { ...LIBRARIES, ...PROGRAMS } },
   {
-    ...common,
-    entry: {
-      cli: 'packages/cli/src/main.ts',
-      index: 'packages/core/src/index.ts',
-      worker: 'packages/core/src/worker.ts',
-      job: 'packages/core/src/job.ts',
-      'browser-keeper': 'backends/src/browser/keeper.ts',
-    },
-    platform: 'node',
-    target: 'node20',
-    // Folds the private workspaces' types into the published ones.
-    dts: { eager: true },
+    ...forBrowser,
+    entry: { page: 'packages/core/src/page.ts' },
+    // gpu.js compiles kernels from the text of their functions.
+    minify: false,
+    copy: [{ from: 'node_modules/gpu.js/LICENSE', to: 'dist', rename: 'gpu.js.LICENSE' }],
   },
-  // Not minified: gpu.js compiles kernels from the text of their functions.
-  browserBundle(
-    { page: 'packages/core/src/page.ts' },
-    { minify: false, copy: [{ from: 'node_modules/gpu.js/LICENSE', to: 'dist', rename: 'gpu.js.LICENSE' }] },
-  ),
-  browserBundle({ 'report-viewer': 'reports/src/viewer/main.ts' }, { minify: true }),
-  { ...common, entry: { setup: 'ci/src/setup/main.ts' }, outDir: 'ci/dist', dts: false },
-]);
+  { ...forBrowser, entry: { 'report-viewer': 'reports/src/viewer/main.ts' }, minify: true },
+  { ...common, entry: { setup: 'ci/src/setup/main.ts' }, outDir: 'ci/dist' },
+];
+
+const types: UserConfig = {
+  ...common,
+  entry: LIBRARIES,
+  clean: ['dist/*.d.ts'],
+  // `eager` folds the private workspaces' types into the published ones.
+  dts: { eager: true, emitDtsOnly: true },
+};
+
+export default defineConfig(({ dts }) => (dts === false ? code : [...code, types]));

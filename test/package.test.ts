@@ -1,4 +1,4 @@
-import { existsSync, readdirSync } from 'node:fs';
+import { cpSync, existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
@@ -41,10 +41,12 @@ async function installAndUse(source: string): Promise<void> {
 
 test('the tarball installs, runs and has types', async () => {
   expect(existsSync(join(ROOT, 'dist/index.d.ts')), 'this test needs `npm run build`').toBe(true);
-  const folder = tempFolder();
-  // Without scripts, because a new build would pull dist/ from under the other tests.
-  await succeed(ROOT, 'npm', 'pack', '--ignore-scripts', '--pack-destination', folder);
-  await installAndUse(join(folder, readdirSync(folder)[0]));
+  // A copy without scripts: npm 10 always runs `prepare`, whose build would pull dist/ from under the other tests.
+  const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
+  const copy = tempFolder({ 'package.json': JSON.stringify({ ...manifest, scripts: {} }) });
+  for (const name of manifest.files) cpSync(join(ROOT, name), join(copy, name), { recursive: true });
+  const tarball = await succeed(copy, 'npm', 'pack', '--silent');
+  await installAndUse(join(copy, tarball.trim()));
 });
 
 test.runIf(process.env.OPDIFF_FULL === '1')('the last commit installs from a git URL, runs and has types', () =>
