@@ -51,7 +51,9 @@ export function runProgram(program: string, args: readonly string[], options?: R
 
 export function startCli(args: readonly string[], options?: RunOptions): Running {
   if (!existsSync(CLI)) throw new Error('the CLI is not built: run `npm run build:quick`');
-  return startProgram(process.execPath, [CLI, ...args], options);
+  // The CLI makes no TLS connection, and reading certificates slows the start of each of its processes.
+  const env = { NODE_EXTRA_CA_CERTS: undefined, ...options?.env };
+  return startProgram(process.execPath, [CLI, ...args], { ...options, env });
 }
 
 /** Runs the built CLI to its end. */

@@ -39,7 +39,7 @@ function describeError({ location, text }: Message): string {
   return `${relative('.', file)}:${line}:${column + 1}: ${text}\n    ${shown}`;
 }
 
-/** A user's module with its own imports, as the text of one ES module. Nothing is written to disk. */
+/** A user's module with its own imports, as the text of one ES module. */
 export async function bundleModule(path: string, platform: Platform): Promise<string> {
   requireFile(path);
   const file = resolve(path);

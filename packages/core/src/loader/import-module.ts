@@ -1,15 +1,35 @@
-import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import { BackendAbsent, messageOf, UsageError } from '@opdiff/harness/errors';
 import { bundleModule } from './bundle.ts';
 import { explainError } from './explain.ts';
 
+/** Node applies source maps only to modules that it reads from a file. */
+function writeTemporary(code: string): { file: string; remove(): void } {
+  try {
+    const folder = mkdtempSync(join(tmpdir(), 'opdiff-'));
+    const file = join(folder, 'bundle.mjs');
+    writeFileSync(file, code);
+    return { file, remove: () => rmSync(folder, { recursive: true, force: true }) };
+  } catch (error) {
+    throw new UsageError(`cannot write to ${tmpdir()}: ${messageOf(error)}. Name another folder in TMPDIR`);
+  }
+}
+
 /** The exports of a user's TypeScript or JavaScript module. Stack traces name the user's own files and lines. */
 export async function importModule(path: string): Promise<Record<string, unknown>> {
-  const code = `${await bundleModule(path, 'node')}\n//# sourceURL=opdiff-bundle:${encodeURIComponent(path)}\n`;
+  const { file, remove } = writeTemporary(await bundleModule(path, 'node'));
   process.setSourceMapsEnabled(true);
+  process.once('exit', remove);
   try {
-    return await import(/* @vite-ignore */ `data:text/javascript;base64,${Buffer.from(code).toString('base64')}`);
+    return await import(/* @vite-ignore */ pathToFileURL(file).href);
   } catch (error) {
     if (error instanceof BackendAbsent) throw error;
-    throw new UsageError(`${path} threw while it was imported: ${explainError(error)}`);
+    throw new UsageError(`${path} threw while it was imported: ${explainError(error).replaceAll(file, path)}`);
+  } finally {
+    process.off('exit', remove);
+    remove();
   }
 }
