@@ -100,7 +100,7 @@ export function angleRadius(angle: number, { looseTrig }: Arithmetic): number {
   return (looseTrig ? 6 : 4) * U * Math.abs(angle);
 }
 
-/** Of `sin` or `cos` at an exact angle: 2 ulp of 1, or twice WGSL's 2⁻¹¹, which it promises only within one turn. */
+/** Of `sin` or `cos` at an exact angle: 2 ulp of 1, and on a GPU WGSL's 2⁻¹¹. */
 export function trigRadius({ looseTrig }: Arithmetic): number {
-  return looseTrig ? 2 ** -10 : 4 * U;
+  return 4 * U + (looseTrig ? 2 ** -11 : 0);
 }

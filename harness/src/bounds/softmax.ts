@@ -8,8 +8,9 @@ export interface SoftmaxWeights {
   readonly weights: Float64Array;
   /** How far each weight may be off before the kernel divides by their total. */
   readonly radii: Float64Array;
-  /** The least that those errors may leave of the total, which is 1. */
+  /** The least and the most that those errors may make of the total, which is 1. */
   readonly leastTotal: number;
+  readonly mostTotal: number;
   /** Relative, and common to all weights: summing them and dividing. Infinite where nothing can be promised. */
   readonly sharedError: number;
   /** How often an online softmax rescales what it has summed. */
@@ -50,7 +51,16 @@ export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, a
   const total = sum(weights);
   for (let i = 0; i < scores.length; i++) weights[i] /= total;
   if (arithmetic.valuesOnly)
-    return { weights, radii: scoreRadii, leastTotal: 1, sharedError: 0, rescales: 0, largestScore, total };
+    return {
+      weights,
+      radii: scoreRadii,
+      leastTotal: 1,
+      mostTotal: 1,
+      sharedError: 0,
+      rescales: 0,
+      largestScore,
+      total,
+    };
 
   const rescales = countRises(scores);
   const top = scores.indexOf(largestScore);
@@ -71,18 +81,22 @@ export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, a
   // Exponentials may be rounded to the declared format before they are summed.
   const { relative, floor } = operandRounding(arithmetic);
   const totalError = summing + relative + (floor * scores.length) / total;
-  const isLost = held === Infinity || sum(radii) === Infinity || totalError >= 1;
+  const mostTotal = 1 + sum(radii);
+  const isLost = held === Infinity || mostTotal === Infinity || totalError >= 1;
   const isUnbounded = isLost || overflowsAccumulator(total * (1 + totalError), arithmetic);
   const sharedError = isUnbounded ? Infinity : totalError / (1 - totalError) + QUOTIENT_ERROR;
-  return { weights, radii, leastTotal, sharedError, rescales, largestScore, total };
+  return { weights, radii, leastTotal, mostTotal, sharedError, rescales, largestScore, total };
 }
 
 /** The whole radius of one weight of a softmax. */
-export function weightRadius({ weights, radii, leastTotal, sharedError }: SoftmaxWeights, index: number): number {
+export function weightRadius(softmax: SoftmaxWeights, index: number): number {
+  const { weights, radii, leastTotal, mostTotal, sharedError } = softmax;
   if (sharedError === Infinity) return Infinity;
-  const largest = ((weights[index] + radii[index]) / leastTotal) * (1 + sharedError);
+  const weight = weights[index];
+  const above = ((weight + radii[index]) / leastTotal) * (1 + sharedError) - weight;
+  const below = weight - ((weight - radii[index]) / mostTotal) * (1 - sharedError);
   // Subnormal exponentials and quotients may be flushed.
-  return largest - weights[index] + 2 * TINY;
+  return Math.max(above, below) + 2 * TINY;
 }
 
 /**

@@ -67,7 +67,7 @@ export class Rope extends OpSpec<typeof params, Operands> {
   readonly formula =
     'pair i turns by φ = positions[t] · inv_freq[i], negated if inverse: (a, b) → gain · (a cos φ − b sin φ, a sin φ + b cos φ); the other elements are copied';
   readonly bound =
-    'gain·(4u·|φ|·√(a² + b²) + 10u·(|a| + |b|)); on a GPU 6u·|φ|, and 2⁻¹⁰·(|a| + |b|) more for sin and cos; under frequencies=theta, also the error of a power in f32';
+    'gain·(4u·|φ|·√(a² + b²) + 10u·(|a| + |b|)); on a GPU 6u·|φ|, and 2⁻¹¹·(|a| + |b|) more for sin and cos; under frequencies=theta, also the error of a power in f32';
   readonly params = params;
   readonly operands = operands;
   override readonly usesTrig = true;

@@ -2,11 +2,10 @@
 import { sum } from '@opdiff/harness/bounds/sum';
 import type { Expected } from '@opdiff/harness/expected';
 import type { Fault } from '@opdiff/harness/fault';
-import { valuesOf } from '@opdiff/harness/tensor';
+import { unwritten, WORKGROUP_LIMIT } from '../fault-tools.ts';
 
 const WORKGROUP = 64;
 const SUBGROUP = 32;
-const MOST_WORKGROUPS = 65_535;
 
 /** Ways to add up only part of a row. */
 export const PARTIAL_SUMS = [
@@ -40,11 +39,9 @@ export function rowsPastDispatchLimit<P extends { rows: number; cols: number }, 
     name: 'rows-past-65535',
     class: 'index arithmetic',
     looksLike: 'rows past the limit of 65,535 workgroups are never written',
-    outputs: ({ params: { rows, cols }, reference, before }) => {
-      if (rows <= MOST_WORKGROUPS) return undefined;
-      const { y } = reference();
-      y.value.set(valuesOf(before('y')).subarray(MOST_WORKGROUPS * cols), MOST_WORKGROUPS * cols);
-      return { y };
+    outputs: (scene) => {
+      const { rows, cols } = scene.params;
+      return rows > WORKGROUP_LIMIT ? unwritten(scene, 'y', (index) => index >= WORKGROUP_LIMIT * cols) : undefined;
     },
   };
 }

@@ -14,7 +14,7 @@ export const clampedSwigluVariants = sigmoidVariants<Clamped.Params, Clamped.Ope
     const up = valuesOf(inputs.up).map((value) =>
       machine.load(Math.abs(value) > limit ? Math.sign(value) * limit : value),
     );
-    const gates = valuesOf(inputs.gate).map((gate) => (gate > limit ? limit : gate));
+    const gates = valuesOf(inputs.gate).map((gate) => Math.min(gate, limit));
     return { y: gates.map((gate, i) => machine.round(siluBy(sigmoid, gate, machine) * up[i])) };
   },
 );

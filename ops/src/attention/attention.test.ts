@@ -1,0 +1,114 @@
+import { makeCase } from '@opdiff/harness/case';
+import { parseCase } from '@opdiff/harness/case-id';
+import { erased } from '@opdiff/harness/op-spec';
+import { drawCase } from '@opdiff/harness/run/draw';
+import { valuesOf } from '@opdiff/harness/tensor';
+import { describe, expect, it } from 'vitest';
+import { closeTo, referenceOf } from '../hand-worked.ts';
+import { ALL_OPS } from '../index.ts';
+import { attentionOps } from './index.ts';
+
+const { attention, paged_attention, sparse_attention } = attentionOps;
+const [LN2, LN3] = [Math.log(2), Math.log(3)];
+
+describe('attention', () => {
+  // The keys weigh 1, 2 and 3 against a query of 1. The fourth row is free.
+  const sizes = { tokens: 2, heads: 1, kv_heads: 1, head_dim: 1, capacity: 4, cache_len: 1 };
+  const inputs = { q: [1, 1], cache_k: [0, LN2, LN3, NaN], cache_v: [3, 6, 9, NaN] };
+
+  it('lets each query see the positions up to its own', () => {
+    expect(referenceOf(attention, sizes, inputs).y).toEqual(closeTo([15 / 3, 42 / 6]));
+  });
+
+  it('counts the query itself in the window', () => {
+    expect(referenceOf(attention, { ...sizes, window: 2 }, inputs).y).toEqual(closeTo([15 / 3, 39 / 5]));
+  });
+
+  it('scales the scores but not the sink', () => {
+    const { y } = referenceOf(attention, { ...sizes, scale: 2, has_sinks: true }, { ...inputs, sinks: [LN2] });
+    expect(y).toEqual(closeTo([(3 + 24) / 7, (3 + 24 + 81) / 16]));
+  });
+
+  it.each([
+    ['head_major', [5, NaN, 7, NaN]],
+    ['token_major', [5, 7, NaN, NaN]],
+  ])('gives neighbouring heads the same kv head, in a %s cache', (cache_layout, cache) => {
+    const params = { tokens: 1, heads: 6, kv_heads: 2, head_dim: 1, capacity: 2, cache_len: 0, cache_layout };
+    const { y } = referenceOf(attention, params, { q: [1, 2, 3, 4, 5, 6], cache_k: cache, cache_v: cache });
+    expect(y).toEqual([5, 5, 5, 7, 7, 7]);
+  });
+});
+
+describe('paged_attention', () => {
+  const sizes = { tokens: 1, heads: 1, kv_heads: 1, head_dim: 1, block_size: 2, blocks: 3, table_len: 3, cache_len: 2 };
+  // Positions 0 and 1 are in block 2, and position 2 starts block 0.
+  const inputs = {
+    q: [1],
+    cache_k: [LN3, NaN, NaN, NaN, 0, LN2],
+    cache_v: [9, NaN, NaN, NaN, 3, 6],
+    block_table: [2, 0, 99],
+  };
+
+  it('finds positions through the table', () => {
+    expect(referenceOf(paged_attention, sizes, inputs).y).toEqual(closeTo([42 / 6]));
+  });
+
+  it('starts a window in the middle of a block', () => {
+    expect(referenceOf(paged_attention, { ...sizes, window: 2 }, inputs).y).toEqual(closeTo([39 / 5]));
+  });
+});
+
+describe('sparse_attention', () => {
+  it("takes each listed row as key and value, beside the head's own sink", () => {
+    const params = { tokens: 2, heads: 2, head_dim: 2, capacity: 3, picks: 3, scale: 1 };
+    const { y } = referenceOf(sparse_attention, params, {
+      q: [LN2, 0, 0, 0, 1, 1, 1, 1],
+      kv: [1, 10, NaN, NaN, 2, 20],
+      indices: [2, -1, 0, -1, -1, -1],
+      sinks: [LN2, LN3],
+    });
+    // Head 0 weighs rows 0 and 2 and its sink 2 : 4 : 2, and head 1 weighs them 1 : 1 : 3. The second list is empty.
+    expect(y).toEqual(closeTo([10 / 8, 100 / 8, 3 / 5, 30 / 5, 0, 0, 0, 0]));
+  });
+
+  it('has a case of 24 rows that leaves out every fourth', () => {
+    const { inputs } = drawCase(makeCase(erased(sparse_attention), sparse_attention.cases[0]), 0);
+    const listed = [0, 1, 3, 4, 5, 7, 8, 9, 11, 12, 13, 15, 16, 17, 19, 20, 21, 23];
+    expect(inputs.kv.shape[0]).toBe(24);
+    expect([...inputs.indices.data]).toEqual([...listed, ...listed, ...listed]);
+    expect(new Set(valuesOf(inputs.sinks)).size).toBe(inputs.sinks.shape[0]);
+  });
+});
+
+describe('defaults', () => {
+  it.each([
+    'attention:cache_len=100,heads=6',
+    'attention:heads=7',
+    'attention:kv_heads=8',
+    'attention:capacity=1',
+    'attention:capacity=16,cache_len=15',
+    'attention:capacity=16,tokens=16',
+    'paged_attention:cache_len=100,block_size=16',
+    'paged_attention:blocks=1',
+    'paged_attention:table_len=2,block_size=1',
+    'sparse_attention:capacity=1',
+    'sparse_attention:picks=100',
+    'rope:head_dim=32',
+    'rope:head_dim=7',
+    'rope:rotary_dim=128',
+  ])('fit the sizes that %s gives', (id) => {
+    const testCase = parseCase(id, ALL_OPS);
+    expect(testCase.id).toContain(id.split(/[:,]/)[1]);
+    expect(() => drawCase(testCase, 0)).not.toThrow();
+  });
+
+  it.each([
+    ['attention:heads=6,kv_heads=4', /multiple of kv_heads/],
+    ['attention:capacity=8,cache_len=7,tokens=2', /raise capacity/],
+    ['paged_attention:blocks=2,block_size=4,cache_len=8', /raise blocks/],
+    ['rope:rotary_dim=7', /must be even/],
+    ['rope:head_dim=8,rotary_dim=16', /must not exceed head_dim/],
+  ])('cannot mend %s', (id, message) => {
+    expect(() => parseCase(id, ALL_OPS)).toThrow(message);
+  });
+});
