@@ -47,18 +47,22 @@ export const MATRIX_FAMILIES: Readonly<Record<string, MatrixFamily>> = {
   },
   integers: {
     about: 'small integers: every summation order is exact',
+    independent: true,
     draw: () => ({ w: INTEGER_WEIGHTS, x: SMALL_INTEGERS }),
   },
   sparse: {
     about: 'small integers with few nonzero weights in a row: exact in a 16-bit accumulator too',
+    independent: true,
     draw: ({ w_type }) => ({ w: SPARSE_WEIGHTS, x: isQuant(w_type) ? SIGNS : SMALL_INTEGERS }),
   },
   two_terms: {
     about: 'small integers with two nonzero inputs: exact in a bf16 accumulator, with quantized weights too',
+    independent: true,
     draw: ({ cols }) => ({ w: INTEGER_WEIGHTS, x: twoNonzeros(cols) }),
   },
   full_scale: {
     about: 'sparse integer weights, and ±127 in every 32 inputs: unchanged by 8-bit activations',
+    independent: true,
     draw: ({ cols }) => ({ w: SPARSE_WEIGHTS, x: fullScaleBlocks(cols) }),
   },
   random_bits: {

@@ -77,11 +77,11 @@ export class Cast extends OpSpec<typeof params, Operands> {
 
   override readonly faults: FaultOf<Params, Operands>[] = [
     {
-      name: 'half-formats-confused',
-      class: 'wiring',
-      looksLike: 'bf16 is read as f16',
-      outputs: ({ inputs: { x }, reference }) =>
-        x.dtype === 'bf16' ? reference({ inputs: { x: { ...x, dtype: 'f16' } } }) : undefined,
+      name: 'input-copied',
+      class: 'formula',
+      looksLike: 'the bits of x are copied as they are, although f16 and bf16 differ',
+      outputs: ({ params: { from_type, to_type }, inputs: { x }, reference }) =>
+        from_type === 'f32' || to_type === 'f32' ? undefined : reference({ inputs: { x: { ...x, dtype: to_type } } }),
     },
     {
       name: 'halves-swapped',

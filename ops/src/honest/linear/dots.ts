@@ -1,6 +1,6 @@
 /** Honest ways to compute one dot product of a weight row and an input. */
 import { BLOCKS, byteLength, isQuant } from '@opdiff/harness/dtype';
-import { roundTo } from '@opdiff/harness/float';
+import { roundTo, ulp } from '@opdiff/harness/float';
 import type { Precision } from '@opdiff/harness/precision';
 import { decodeOffsets, offsetGroupSize } from '@opdiff/harness/quant/decode';
 import { bytesOf, readValues, type Tensor } from '@opdiff/harness/tensor';
@@ -19,8 +19,8 @@ import {
 
 /** A row as a kernel finds it: each weight is its scaled code plus the offset of its group. */
 export interface StoredRow {
-  readonly scaled: Float64Array;
-  readonly offsets: Float64Array;
+  readonly scaled: readonly number[];
+  readonly offsets: readonly number[];
   readonly groupSize: number;
   readonly blockSize: number;
 }
@@ -28,7 +28,7 @@ export interface StoredRow {
 export interface HonestDot {
   readonly name: string;
   readonly precision?: Partial<Precision>;
-  dot(row: StoredRow, x: Float64Array): number;
+  dot(row: StoredRow, x: readonly number[]): number;
 }
 
 const USUAL_GROUP = 32;
@@ -37,22 +37,36 @@ export const f16: Round = (value) => roundTo('f16', value);
 export const bf16: Round = (value) => roundTo('bf16', value);
 /** A tensor core keeps ten bits of the fraction, and drops the rest. */
 const tf32: Round = (value) => {
-  const word = new Uint32Array(Float32Array.of(value).buffer);
-  word[0] &= 0xffffe000;
-  return new Float32Array(word.buffer)[0];
+  const step = ulp('f32', value) * 2 ** 13;
+  return Math.trunc(value / step) * step;
 };
 
-export function storedRow(w: Tensor, row: number): StoredRow {
-  const cols = w.shape.at(-1) ?? 1;
-  const groupSize = offsetGroupSize(w.dtype) || USUAL_GROUP;
-  const offsets = new Float64Array(Math.ceil(cols / groupSize));
-  if (isQuant(w.dtype)) decodeOffsets(w.dtype, bytesOf(w), byteLength(w.dtype, row * cols), offsets);
-  const scaled = readValues(w, row * cols, new Float64Array(cols));
-  for (let i = 0; i < cols; i++) scaled[i] -= offsets[Math.floor(i / groupSize)];
-  return { scaled, offsets, groupSize, blockSize: BLOCKS[w.dtype].elements };
+/** Plain arrays, which are much cheaper to make than typed ones. */
+export function times<T>(count: number, make: (index: number) => T): T[] {
+  const made: T[] = [];
+  for (let index = 0; index < count; index++) made.push(make(index));
+  return made;
 }
 
-export function decoded({ scaled, offsets, groupSize }: StoredRow, round: Round): Float64Array {
+/** Reads any row of the tensor. */
+export function rowReader(w: Tensor): (row: number) => StoredRow {
+  const cols = w.shape.at(-1) ?? 1;
+  const groupSize = offsetGroupSize(w.dtype) || USUAL_GROUP;
+  const values = new Float64Array(cols);
+  const offsets = new Float64Array(Math.ceil(cols / groupSize));
+  return (row) => {
+    readValues(w, row * cols, values);
+    if (isQuant(w.dtype)) decodeOffsets(w.dtype, bytesOf(w), byteLength(w.dtype, row * cols), offsets);
+    return {
+      scaled: times(cols, (i) => values[i] - offsets[Math.floor(i / groupSize)]),
+      offsets: times(offsets.length, (group) => offsets[group]),
+      groupSize,
+      blockSize: BLOCKS[w.dtype].elements,
+    };
+  };
+}
+
+export function decoded({ scaled, offsets, groupSize }: StoredRow, round: Round): number[] {
   return scaled.map((value, i) => round(round(value) + round(offsets[Math.floor(i / groupSize)])));
 }
 
@@ -72,7 +86,7 @@ function offsetsApart(round: Round): HonestDot['dot'] {
       scaled.map((value, i) => round(value * x[i])),
       round,
     );
-    const groupSum = (group: number): number => inOrder(x.subarray(group * groupSize, (group + 1) * groupSize), round);
+    const groupSum = (group: number): number => inOrder(x.slice(group * groupSize, (group + 1) * groupSize), round);
     const ofOffsets = inOrder(
       offsets.map((offset, group) => (offset === 0 ? 0 : round(offset * groupSum(group)))),
       round,
@@ -84,7 +98,7 @@ function offsetsApart(round: Round): HonestDot['dot'] {
 /** As ggml does: one sum of codes and one of inputs for each group. */
 const groupByGroup: HonestDot['dot'] = ({ scaled, offsets, groupSize }, x) =>
   offsets.reduce((total, offset, group) => {
-    const inputs = x.subarray(group * groupSize, (group + 1) * groupSize);
+    const inputs = x.slice(group * groupSize, (group + 1) * groupSize);
     const ofCodes = inLanes(4)(inputs.map((value, i) => f32(value * scaled[group * groupSize + i])));
     return f32(total + fma(offset, inOrder(inputs), ofCodes));
   }, 0);
@@ -95,7 +109,7 @@ interface Q8Style {
   /** How the step is stored. */
   readonly keep: Round;
   /** The sum of a group's inputs, which meets its offset. */
-  sumOf(inputs: Float64Array, codes: Float64Array, step: number): number;
+  sumOf(inputs: readonly number[], codes: readonly number[], step: number): number;
 }
 
 /** ggml's q8_1: an f16 step, and beside it the f16 sum of the inputs before they were quantized. */
@@ -119,8 +133,8 @@ function withQ8Inputs(style: Q8Style, accumulate: Round = f32): HonestDot['dot']
     row.offsets.reduce((total, offset, group) => {
       const start = group * row.groupSize;
       const blockStart = start - (start % style.blockOf(row));
-      const step = style.stepOf(Math.max(...x.subarray(blockStart, blockStart + style.blockOf(row)).map(Math.abs)));
-      const inputs = x.subarray(start, start + row.groupSize);
+      const step = style.stepOf(Math.max(...x.slice(blockStart, blockStart + style.blockOf(row)).map(Math.abs)));
+      const inputs = x.slice(start, start + row.groupSize);
       const codes = inputs.map((value) => (step === 0 ? 0 : Math.round(value / step)));
       const ofCodes = f32(style.keep(step) * inOrder(codes.map((code, i) => f32(code * row.scaled[start + i]))));
       return accumulate(total + accumulate(fma(offset, style.sumOf(inputs, codes, style.keep(step)), ofCodes)));

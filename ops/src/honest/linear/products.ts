@@ -7,7 +7,7 @@ import type * as Expert from '../../linear/expert-matmul.ts';
 import type * as Grouped from '../../linear/grouped-matmul.ts';
 import type { MatrixParams } from '../../linear/matrix.ts';
 import { f32 } from '../arithmetic.ts';
-import { DOTS, decoded, f16, type HonestDot, storedRow } from './dots.ts';
+import { DOTS, decoded, f16, type HonestDot, rowReader, times } from './dots.ts';
 
 type Factors = { readonly w: Tensor; readonly x: Tensor };
 
@@ -24,13 +24,16 @@ function multiply(
   { rows, cols }: MatrixParams,
   wiring: Wiring,
 ): { y: Float64Array } {
-  const x = valuesOf(inputs.x);
-  const y = new Float64Array(wiring.slots * rows).map((_, index) => {
-    const slot = Math.floor(index / rows);
+  const readRow = rowReader(inputs.w);
+  const values = valuesOf(inputs.x);
+  const y = new Float64Array(wiring.slots * rows);
+  for (let slot = 0; slot < wiring.slots; slot++) {
     const matrix = wiring.matrixOf(slot);
+    if (matrix < 0) continue;
     const start = wiring.inputOf(slot) * cols;
-    return matrix < 0 ? 0 : dot(storedRow(inputs.w, matrix * rows + (index % rows)), x.subarray(start, start + cols));
-  });
+    const x = times(cols, (col) => values[start + col]);
+    for (let row = 0; row < rows; row++) y[slot * rows + row] = dot(readRow(matrix * rows + row), x);
+  }
   return { y };
 }
 
@@ -75,7 +78,10 @@ function expertsWith({ name, precision, dot }: HonestDot): VariantOf<Expert.Para
 }
 
 function lookUp(round: (value: number) => number): VariantOf<Embedding.Params, Embedding.Operands>['compute'] {
-  return ({ w, ids }) => ({ y: Array.from(ids.data).flatMap((id) => [...decoded(storedRow(w, id), round)]) });
+  return ({ w, ids }) => {
+    const readRow = rowReader(w);
+    return { y: Array.from(ids.data).flatMap((id) => decoded(readRow(id), round)) };
+  };
 }
 
 export const matvecVariants = Object.values(DOTS).map(matmulWith);

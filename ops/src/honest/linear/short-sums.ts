@@ -6,7 +6,7 @@ import type * as HyperMix from '../../linear/hyper-mix.ts';
 import type * as ShortConv from '../../linear/short-conv.ts';
 import type * as WeightedSum from '../../linear/weighted-sum.ts';
 import { f32, fma, inOrder } from '../arithmetic.ts';
-import { f16 } from './dots.ts';
+import { f16, times } from './dots.ts';
 
 type Pair = readonly [number, number];
 
@@ -29,12 +29,6 @@ const PAIR_SUMS: readonly PairSum[] = [
       ),
   },
 ];
-
-function times<T>(count: number, make: (index: number) => T): T[] {
-  const made: T[] = [];
-  for (let index = 0; index < count; index++) made.push(make(index));
-  return made;
-}
 
 export const weightedSumVariants = PAIR_SUMS.map(
   ({ name, precision, sum }): VariantOf<WeightedSum.Params, WeightedSum.Operands> => ({
