@@ -49,6 +49,7 @@ export const CAUSAL_CASES: EdgeCase<CausalParams>[] = [
   { why: 'a scale of its own', ...THIN, scale: 0.7 },
   { why: 'the maximum rises from tile to tile', ...THIN, cache_len: 150, input: 'rising' },
   { why: 'the dominant key comes last', ...DECODE, cache_len: 300, input: 'dominant_last' },
+  { why: 'the dominant key comes after 1,000 others', ...DECODE, heads: 1, cache_len: 1039, input: 'dominant_last' },
   { why: 'the dominant key comes first', ...DECODE, cache_len: 70, input: 'dominant_first' },
   { why: 'exponentials overflow unless the maximum is taken off', ...SHORT, input: 'high' },
   { why: 'the maximum must not start at zero', ...SHORT, input: 'low' },

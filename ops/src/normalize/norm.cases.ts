@@ -45,6 +45,11 @@ export function normFamilies<P extends NormParams, O>(
       about: 'every element is 40, so all roundings agree and the sum overflows f16',
       draw: () => withX(constant(40)),
     },
+    last_few: {
+      about: 'only the last 4 elements of a row are not zero, so even an f16 sum shows a lost one',
+      draw: ({ cols }) =>
+        withX(elements((index, stream) => (index % cols < cols - 4 ? 0 : stream.uniform(index, 1, 2)))),
+    },
     wide_range: { about: 'sizes from 2⁻¹² to 2¹²', draw: () => withX(wideRange(-12, 12)) },
   };
 }
@@ -62,6 +67,7 @@ export const NORM_CASES: EdgeCase<NormParams>[] = [
   { why: 'a square past the largest f16', cols: 128, input: 'outlier' },
   { why: 'a sum past the largest f16', rows: 1, cols: 2048, input: 'constant' },
   { why: 'small elements beside large ones', input: 'wide_range' },
+  { why: 'the end of a long row counts', rows: 2, cols: 1031, input: 'last_few' },
   { why: 'more than 8,192 columns', rows: 1, cols: 8200 },
   { why: 'more than 65,535 rows', rows: 65_537, cols: 2 },
   { why: 'a prompt of a real width', level: 'full', rows: 257, cols: 4096 },
