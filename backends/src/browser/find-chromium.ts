@@ -1,5 +1,5 @@
 import { accessSync, constants, statSync } from 'node:fs';
-import { delimiter, join, resolve } from 'node:path';
+import { delimiter, resolve } from 'node:path';
 import { BackendAbsent } from '@opdiff/harness/errors';
 
 const COMMANDS = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable', 'microsoft-edge'];
@@ -32,7 +32,7 @@ function isProgram(path: string): boolean {
 function onPath(command: string, { PATH = '' }: NodeJS.ProcessEnv): string[] {
   return PATH.split(delimiter)
     .filter((folder) => folder !== '')
-    .map((folder) => join(folder, command));
+    .map((folder) => resolve(folder, command));
 }
 
 /** The path of the system's Chromium. If OPDIFF_CHROMIUM is set, nothing else is tried. */

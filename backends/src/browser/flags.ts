@@ -1,6 +1,24 @@
 import { mayHaveGpu } from '../webgpu/drivers.ts';
 
+/** Chromium takes only the last such list, so this one also names those of Playwright's that keep it off the network. */
+const UNWANTED_FEATURES = [
+  'AimEnabled',
+  'MediaRouter',
+  'NetworkTimeServiceQuerying',
+  'OptimizationHints',
+  'Translate',
+  // Pages of the browser's own, which cost a second of start-up.
+  'InitialWebUI',
+  'PreloadTopChromeWebUI',
+  'SpareRendererForSitePerProcess',
+  'WebUIOmniboxAimPopup',
+  'WebUIOmniboxFullPopup',
+  'WebUIOmniboxPopup',
+  'WebUIReloadButton',
+];
+
 const ALWAYS = [
+  `--disable-features=${UNWANTED_FEATURES.join(',')}`,
   '--enable-unsafe-webgpu',
   '--enable-unsafe-swiftshader',
   // A large case in software takes longer than the watchdog allows. --timeout ends a real hang.
@@ -12,7 +30,8 @@ const ALWAYS = [
   '--no-proxy-server',
 ];
 
-const SOFTWARE = ['--use-angle=swiftshader', '--use-webgpu-adapter=swiftshader'];
+/** Painting the empty window through SwiftShader would compile shaders for another second. */
+const SOFTWARE = ['--use-angle=swiftshader', '--use-webgpu-adapter=swiftshader', '--disable-gpu-compositing'];
 
 /** Without a display, Linux reaches its GPU only through Vulkan. */
 const HARDWARE = [

@@ -1,7 +1,8 @@
 import type { Channel } from '../remote/channel.ts';
 import { SOCKET_NAME } from './protocol.ts';
 
-function textOf(value: unknown): string {
+/** Any value as text: a page has no `inspect`. */
+export function textOf(value: unknown): string {
   if (typeof value !== 'object' || value instanceof Error) return String(value);
   try {
     return JSON.stringify(value);

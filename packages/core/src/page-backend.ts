@@ -1,41 +1,66 @@
 import { readFile } from 'node:fs/promises';
 import { findChromium } from '@opdiff/backends/browser/find-chromium';
 import { flagSets } from '@opdiff/backends/browser/flags';
-import { openPage } from '@opdiff/backends/browser/page-channel';
+import { openPage, type PageOptions } from '@opdiff/backends/browser/page-channel';
 import { RemoteDevice } from '@opdiff/backends/remote/remote-device';
 import type { Backend, Device } from '@opdiff/harness/device';
 import { BackendAbsent } from '@opdiff/harness/errors';
 import { builtFile } from './built-files.ts';
-import { MODULE_NAME, type PageRequest } from './page-request.ts';
+import { PageModule } from './page-module.ts';
+import { MODULE_NAME, type OpOutline, type PageRequest } from './page-request.ts';
 
-export interface PageBackendOptions extends PageRequest {
+export interface PageBackendOptions extends Omit<PageRequest, 'ownOps'> {
   readonly name: string;
   /** Gives the user's module as one ES module for the browser. It is called once. */
   bundle?(): Promise<string>;
+  /** The paths of modules with users' own ops. */
+  readonly opModules?: readonly string[];
   /** How long a start may take. Default: 30 s. */
   readonly startupMs?: number;
   /** Gets what the page prints. Default: it is dropped. */
   onOutput?(text: string): void;
 }
 
-async function scriptsOf({ bundle }: PageBackendOptions): Promise<Record<string, string>> {
+interface Page extends Omit<PageOptions, 'executable' | 'flags'> {
+  readonly module?: PageModule;
+}
+
+async function outlinesOf(opModules: readonly string[]): Promise<OpOutline[]> {
+  if (opModules.length === 0) return [];
+  const [{ loadSpecs }, { OPS }] = await Promise.all([import('./op-modules.ts'), import('@opdiff/ops/index')]);
+  const own = (await loadSpecs(opModules)).filter(({ name }) => !Object.hasOwn(OPS, name));
+  return own.map(({ name, params, families }) => ({ name, params, families }));
+}
+
+async function pageOf({ source, builtin, fill, bundle, opModules = [], onOutput }: PageBackendOptions): Promise<Page> {
+  const module = bundle && new PageModule(await bundle());
+  const request: PageRequest = { source, builtin, fill, ownOps: module ? await outlinesOf(opModules) : [] };
   const page = await readFile(builtFile('page.js'), 'utf8');
-  return { 'page.js': page, ...(bundle && { [MODULE_NAME]: await bundle() }) };
+  const scripts = { 'page.js': page, ...(module && { [MODULE_NAME]: module.code }) };
+  return { module, scripts, request, keeper: builtFile('browser-keeper.js'), onOutput };
+}
+
+/** A remote device reports every failure through one of these three. */
+function namingUsersLines(device: RemoteDevice, { rethrow }: PageModule): RemoteDevice {
+  const [read, support, task] = [device.read.bind(device), device.support.bind(device), device.task.bind(device)];
+  device.read = (...given) => read(...given).catch(rethrow);
+  device.support = (...given) => support(...given).catch(rethrow);
+  device.task = (...given) => task(...given).catch(rethrow);
+  return device;
 }
 
 /** A backend that runs in a page. Each start opens a Chromium of its own. */
 export function pageBackend(options: PageBackendOptions): Backend {
-  const { source, name, builtin, fill, startupMs, onOutput } = options;
-  const request: PageRequest = { source, builtin, fill };
   let untried = flagSets();
-  let loading: Promise<Record<string, string>> | undefined;
+  let loading: Promise<Page> | undefined;
 
   async function start(): Promise<Device> {
-    loading ??= scriptsOf(options);
-    const page = { scripts: await loading, request, keeper: builtFile('browser-keeper.js'), onOutput };
+    loading ??= pageOf(options);
+    const { module, ...page } = await loading;
     const channel = await openPage({ ...page, executable: findChromium(), flags: untried[0] });
     try {
-      return await RemoteDevice.connect(channel, startupMs);
+      const connecting = RemoteDevice.connect(channel, options.startupMs);
+      return module ? namingUsersLines(await connecting.catch(module.rethrow), module) : await connecting;
     } catch (error) {
       if (!(error instanceof BackendAbsent) || untried.length === 1) throw error;
       untried = untried.slice(1);
@@ -43,5 +68,5 @@ export function pageBackend(options: PageBackendOptions): Backend {
     }
   }
 
-  return { source, name, start };
+  return { source: options.source, name: options.name, start };
 }

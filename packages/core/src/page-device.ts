@@ -12,8 +12,10 @@ import { webgpuBackend } from '@opdiff/backends/webgpu/index';
 import type { WebGpuModule } from '@opdiff/backends/webgpu/module';
 import { installNavigatorGpu } from '@opdiff/backends/webgpu/navigator';
 import type { Device } from '@opdiff/harness/device';
-import { BackendAbsent, messageOf, UsageError } from '@opdiff/harness/errors';
+import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
+import type { OpSpec } from '@opdiff/harness/op-spec';
 import { ALL_OPS } from '@opdiff/ops/index';
+import { explainInPage } from './page-errors.ts';
 import { MODULE_NAME, type PageRequest } from './page-request.ts';
 
 /** The browser's own, taken before `navigator.gpu` is made to lead to the backend's device. */
@@ -28,14 +30,14 @@ async function webGpuDevice(module: WebGpuModule): Promise<Device> {
   return createWebGpuDevice(module, browserGpu);
 }
 
-async function loadModule(source: string): Promise<BackendModule> {
+async function loadModule({ source, ownOps }: PageRequest): Promise<BackendModule> {
   if (browserGpu !== undefined) {
     installNavigatorGpu({ open: async () => browserGpu, languageFeatures: () => browserGpu.wgslLanguageFeatures });
   }
   const exports = await import(/* @vite-ignore */ new URL(MODULE_NAME, location.href).href).catch((error) => {
-    throw new UsageError(`${source} threw while it was imported in the browser: ${messageOf(error)}`);
+    throw new UsageError(`${source} threw while it was imported in the browser: ${explainInPage(error)}`);
   });
-  return validateModule(exports.default, source, ALL_OPS);
+  return validateModule(exports.default, source, [...ALL_OPS, ...(ownOps as OpSpec[])]);
 }
 
 function userDevice(module: BackendModule, fill: boolean): Promise<Device> {
@@ -51,11 +53,12 @@ function userDevice(module: BackendModule, fill: boolean): Promise<Device> {
 }
 
 /** Starts a backend in this page. */
-export async function startPageDevice({ source, builtin, fill = false }: PageRequest): Promise<Device> {
+export async function startPageDevice(request: PageRequest): Promise<Device> {
+  const { builtin, fill = false } = request;
   if (builtin === 'webgl') return webGlDevice(webglBackend);
   if (builtin === 'webgpu') return webGpuDevice(webgpuBackend);
-  return userDevice(await loadModule(source), fill).catch((error) => {
+  return userDevice(await loadModule(request), fill).catch((error) => {
     if (error instanceof BackendAbsent || error instanceof UsageError) throw error;
-    throw new BackendAbsent(`setup() failed: ${messageOf(error)}`);
+    throw new BackendAbsent(`setup() failed: ${explainInPage(error)}`);
   });
 }

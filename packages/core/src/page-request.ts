@@ -1,5 +1,10 @@
+import type { OpSpec } from '@opdiff/harness/op-spec';
+
 /** The name under which a page finds the user's bundled module. */
 export const MODULE_NAME = 'module.js';
+
+/** As much of a user's own op as it takes to check a backend module against it. */
+export type OpOutline = Pick<OpSpec, 'name' | 'params' | 'families'>;
 
 /** What a page is to serve. It finds this as JSON after the # of its address. */
 export interface PageRequest {
@@ -8,4 +13,5 @@ export interface PageRequest {
   /** Default: the user's module. */
   readonly builtin?: 'webgl' | 'webgpu';
   readonly fill?: boolean;
+  readonly ownOps: readonly OpOutline[];
 }
