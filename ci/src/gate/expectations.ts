@@ -75,3 +75,7 @@ export function suiteOf(entry: KnownFailure): Suite {
 export function patternsOf({ when = [] }: Selection): readonly string[] {
   return typeof when === 'string' ? [when] : when;
 }
+
+export function isListOfIds({ when, cases }: Selection): boolean {
+  return when === undefined && cases !== undefined;
+}

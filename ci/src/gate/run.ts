@@ -1,7 +1,7 @@
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { BackendRecord, Level, Suite } from '@opdiff/harness/report';
 import type { GatedReport } from '@opdiff/reports/gated';
-import { type Baseline, type Expectations, type KnownFailure, suiteOf } from './expectations.ts';
+import { type Baseline, type Expectations, isListOfIds, type KnownFailure, suiteOf } from './expectations.ts';
 import { selected } from './pattern.ts';
 import { matchedFault } from './signature.ts';
 import { fails, type Outcome, type Track, tracksOf } from './track.ts';
@@ -109,7 +109,7 @@ export class Run {
   /** Every case that the entry selects passes. A list of ids says too little about another seed's inputs. */
   isMended(entry: KnownFailure): boolean {
     const chosen = this.selectedBy(entry);
-    const isTelling = this.isExact(entry) || entry.when !== undefined || entry.cases === undefined;
+    const isTelling = this.isExact(entry) || !isListOfIds(entry);
     return this.hasWholeTracks && !entry.flaky && isTelling && chosen.length > 0 && !chosen.some(fails);
   }
 }

@@ -36,11 +36,20 @@ export function signatureOf(failures: readonly Outcome[]): Signature {
   };
 }
 
+/**
+ * Several faults may fit the same outputs, and which is named depends on the cases that a shard sees together. The
+ * ratios do not, so another name counts only if they have moved too.
+ */
+function hasOtherCause({ fault, ratio }: Signature, failures: readonly Outcome[]): boolean {
+  const matched = failures.flatMap((failure) => matchedFault(failure) ?? []);
+  if (fault === undefined || matched.includes(fault)) return false;
+  return ratio === undefined ? matched.length === 0 : rounded(medianRatio(failures)) !== ratio;
+}
+
 /** How the failures differ, for the worse, from those that were recorded. */
-export function worsening({ fault, ratio, counts }: Signature, failures: readonly Outcome[]): string | undefined {
-  if (fault !== undefined && !failures.some((failure) => matchedFault(failure) === fault)) {
-    return `the recorded fault, "${fault}", no longer reproduces them`;
-  }
+export function worsening(recorded: Signature, failures: readonly Outcome[]): string | undefined {
+  const { fault, ratio, counts } = recorded;
+  if (hasOtherCause(recorded, failures)) return `the recorded fault, "${fault}", no longer reproduces them`;
   const median = medianRatio(failures);
   if (ratio !== undefined && median !== undefined && median > SEVERALFOLD * ratio) {
     return `their median ratio grew from ${formatRatio(ratio)} to ${formatRatio(median)}`;

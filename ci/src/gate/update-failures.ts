@@ -1,6 +1,6 @@
 import { distinct, groupBy, keyOf } from '@opdiff/reports/overview';
 import { oneLine } from '@opdiff/reports/words';
-import type { KnownFailure } from './expectations.ts';
+import { isListOfIds, type KnownFailure } from './expectations.ts';
 import { learnSelection } from './learn.ts';
 import { selected } from './pattern.ts';
 import type { Run } from './run.ts';
@@ -29,6 +29,15 @@ function newEntry(run: Run, track: Track, failures: readonly Outcome[]): KnownFa
   };
 }
 
+/** Failures that one pattern describes are one entry, whatever faults were named for them. */
+function byCause(track: Track, failures: readonly Outcome[]): Outcome[][] {
+  return [...groupBy(failures, ({ result }) => result.status).values()].flatMap((group) => {
+    const { when, cases } = learnSelection(group, track.outcomes.filter(passes));
+    const isSimple = cases === undefined && !Array.isArray(when);
+    return isSimple ? [group] : [...groupBy(group, ({ fault }) => keyOf(fault)).values()];
+  });
+}
+
 /** Shares the failures out: to the entry that selects them, else to one with their cause, else to a new one. */
 function claimsOf(run: Run, track: Track, entries: readonly KnownFailure[], failures: readonly Outcome[]): Claim[] {
   const claims = entries.map((entry): Claim => ({ entry, failures: [] }));
@@ -39,10 +48,10 @@ function claimsOf(run: Run, track: Track, entries: readonly KnownFailure[], fail
     claim?.failures.push(failure);
     return claim === undefined;
   });
-  for (const group of groupBy(loose, ({ result, fault }) => keyOf(result.status, fault)).values()) {
-    const [first] = group;
+  for (const group of byCause(track, loose)) {
+    const { fault } = signatureOf(group);
     const sameCause = claims.find(
-      ({ entry }) => first.fault !== undefined && entry.fault === first.fault && hasStatus(entry, first),
+      ({ entry }) => fault !== undefined && entry.fault === fault && hasStatus(entry, group[0]),
     );
     if (sameCause === undefined)
       claims.push({ entry: inherit(newEntry(run, track, group), claims, group), failures: group });
@@ -61,19 +70,25 @@ function inherit(entry: KnownFailure, claims: readonly Claim[], group: readonly 
   return emptied ? { ...entry, reason: emptied.reason, adapter: emptied.adapter, origin: emptied.origin } : entry;
 }
 
-/** With every case at hand. A pattern that is still exact stays as it was written. */
+/** With every case at hand. An entry that is still right stays as it was written, unless it is a bare list of ids. */
 function relearn(run: Run, track: Track, { entry, failures }: Claim): KnownFailure[] {
-  if (failures.length === 0) return [];
   const chosen = selected(entry, track.outcomes);
-  const hasIds = entry.cases !== undefined || entry.except !== undefined;
-  const isRight = !hasIds && !chosen.some(passes) && failures.every((failure) => chosen.includes(failure));
-  const unrelated = track.outcomes.filter((outcome) => fails(outcome) && !failures.includes(outcome));
-  const { when, cases, except } = isRight ? entry : learnSelection(failures, track.outcomes.filter(passes), unrelated);
+  const explained = chosen.filter((outcome) => hasStatus(entry, outcome));
+  const selectsRightly =
+    explained.length > 0 && !chosen.some(passes) && failures.every((each) => chosen.includes(each));
+  const isRight = selectsRightly && worsening(entry, explained) === undefined;
+  if (!isRight && failures.length === 0) return [];
+  const own = isRight ? explained : failures;
+  const unrelated = track.outcomes.filter((outcome) => fails(outcome) && !own.includes(outcome));
+  const keepsSelection = selectsRightly && !isListOfIds(entry);
+  const { when, cases, except } = keepsSelection
+    ? entry
+    : learnSelection(own, track.outcomes.filter(passes), unrelated);
   const revised = { ...entry, kernel: track.kernel, when, cases, except };
-  const explained = run.explainedBy({ ...revised, fault: undefined }, track);
-  const isSettled = isRight && worsening(entry, explained) === undefined;
-  if (isSettled && entry.counts === undefined) return [revised];
-  return [{ ...revised, ...signatureOf(explained), fault: signatureOf(failures).fault }];
+  const signature = signatureOf(run.explainedBy({ ...revised, fault: undefined }, track));
+  if (isRight && keepsSelection)
+    return [{ ...revised, ratio: entry.ratio ?? signature.ratio, counts: signature.counts }];
+  return [{ ...revised, ...signature, fault: signatureOf(own).fault }];
 }
 
 function amendedList(
@@ -95,7 +110,7 @@ function amend(run: Run, track: Track, { entry, failures }: Claim): KnownFailure
   const unmatched = failures.filter((failure) => selected(patterns, [failure]).length === 0);
   const cases = amendedList(entry.cases, unmatched, passing);
   const except = amendedList(entry.except, selected(patterns, passing), failures);
-  if (entry.when === undefined && entry.cases !== undefined && cases.length === 0) return [];
+  if (isListOfIds(entry) && cases.length === 0) return [];
   const orNothing = (ids: string[]): string[] | undefined => (ids.length > 0 ? ids : undefined);
   return [{ ...entry, kernel: track.kernel, cases: orNothing(cases), except: orNothing(except), ratio: undefined }];
 }

@@ -2,6 +2,7 @@ import { SUITES } from '@opdiff/ci/gate/expectations';
 import type { Suite as SuiteName } from '@opdiff/harness/report';
 import type { Scope } from '@opdiff/reports/gated';
 import type { Project } from './project.ts';
+import { modelSuite } from './run-model.ts';
 import { opSuite } from './run-ops.ts';
 import type { Suite } from './run-suites.ts';
 
@@ -26,11 +27,13 @@ export function scopeOf({ config }: Project, narrowing: Narrowing): Scope {
 }
 
 /** Ops, models and contracts in turn. Whatever is wrong with the options is thrown here, before any of them runs. */
-export async function gateSuite({ config, specs }: Project, narrowing: Narrowing): Promise<Suite> {
+export async function gateSuite({ config, specs }: Project, narrowing: Narrowing, fill?: boolean): Promise<Suite> {
   const names = askedFor(narrowing) ?? config.suites ?? SUITES;
   const suites: Suite[] = [];
   if (names.includes('op'))
     suites.push(opSuite({ ops: narrowing.ops ?? config.ops, randomCases: config.cases, specs }));
+  const models = narrowing.checkpoints ?? config.checkpoints;
+  if (names.includes('model') && models?.length !== 0) suites.push(await modelSuite({ models, fill }));
   return async (context) => {
     for (const suite of suites) if (!context.signal?.aborted) await suite(context);
   };

@@ -31,7 +31,7 @@ async function judge(ops: readonly string[], flags: GateFlags): Promise<Judgemen
   };
   const { backends: backend, require, level, seed, timeout, browser, fill, opModules: opModule } = project.config;
   const settings = { backend, require, level, seed, timeout, browser, fill, opModule, ...flags };
-  const report = await collectReport(settings, () => gateSuite(project, narrowing));
+  const report = await collectReport(settings, () => gateSuite(project, narrowing, settings.fill));
   return gatekeeper.judge({ ...report, scope: scopeOf(project, narrowing) });
 }
 

@@ -1,0 +1,33 @@
+import { spawnSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { ROOT } from '../../test/support/cli.ts';
+import { sampleReport } from '../../test/support/reports.ts';
+import { renderAnnotations } from './github.ts';
+
+test("an annotation is one line, whatever users' text it holds, and ten at most are written", () => {
+  const problem = { kind: 'now passes', text: '100%\r\n::error::x', line: 4 } as const;
+  const gate = { passed: false, file: 'a,b:c.json', failures: Array(25).fill(problem), warnings: [] };
+  const lines = renderAnnotations(sampleReport([], { gate }), (path) => `sub/${path}`).split('\n');
+  expect(lines[0]).toBe('::error title=opdiff%3A now passes,file=sub/a%2Cb%3Ac.json,line=4::100%25%0A::error::x');
+  expect(lines.slice(9)).toEqual(['::error title=opdiff::16 more errors: see the job summary', '']);
+});
+
+test('the workflow that GitHub runs is the one in ci/', () => {
+  const [ours, theirs] = ['ci/workflow.yml', '.github/workflows/ci.yml'].map((file) =>
+    readFileSync(join(ROOT, file), 'utf8'),
+  );
+  expect(theirs).toBe(ours);
+});
+
+// actionlint reads ci/action.yml too, since the workflow uses it.
+test('actionlint accepts the workflow and the action', ({ skip }) => {
+  const { error, status, stdout } = spawnSync('actionlint', ['ci/workflow.yml'], { cwd: ROOT, encoding: 'utf8' });
+  if (error !== undefined) {
+    const reason = 'actionlint is not on PATH: conda-forge has it';
+    console.warn(`SKIP the check of ci/workflow.yml: ${reason}`);
+    skip(reason);
+  }
+  expect({ status, stdout }).toEqual({ status: 0, stdout: '' });
+});
