@@ -7,6 +7,8 @@ import { q8Errors } from './q8.ts';
 import { TINY } from './units.ts';
 
 const NONE = new Float64Array(0);
+/** A bulk copy takes as long to set up as this many elements take one by one. */
+const SHORT_ROW = 64;
 
 export class WeightRow {
   readonly values: Float64Array;
@@ -17,10 +19,10 @@ export class WeightRow {
   readonly offsets: Float64Array;
   private knownSize: number | undefined;
 
-  constructor(values: Float64Array, dtype: HostType = 'f64') {
+  constructor(values: Float64Array, dtype?: HostType) {
     this.values = values;
-    this.quantized = isQuant(dtype);
-    this.groupSize = offsetGroupSize(dtype);
+    this.quantized = dtype !== undefined && isQuant(dtype);
+    this.groupSize = dtype === undefined ? 0 : offsetGroupSize(dtype);
     this.offsets = this.groupSize === 0 ? NONE : new Float64Array(values.length / this.groupSize);
   }
 
@@ -31,9 +33,16 @@ export class WeightRow {
 
   load(tensor: Tensor, row: number, withOffsets = true): void {
     const { dtype, data } = tensor;
-    const start = row * this.values.length;
-    readValues(tensor, start, this.values);
-    if (withOffsets && isQuant(dtype)) decodeOffsets(dtype, data as Uint8Array, byteLength(dtype, start), this.offsets);
+    const { values } = this;
+    const start = row * values.length;
+    if (data instanceof Float32Array && values.length < SHORT_ROW) {
+      for (let i = 0; i < values.length; i++) values[i] = data[start + i];
+    } else {
+      readValues(tensor, start, values);
+    }
+    if (withOffsets && this.groupSize > 0 && isQuant(dtype)) {
+      decodeOffsets(dtype, data as Uint8Array, byteLength(dtype, start), this.offsets);
+    }
     this.knownSize = undefined;
   }
 

@@ -6,19 +6,31 @@ import { type Bits, LAYOUTS, RUN } from './layouts.ts';
 const scales = new Float64Array(16);
 const mins = new Float64Array(16);
 
-function readGroups(dtype: QuantType, bytes: Uint8Array, block: number): void {
-  const { min, groupScales, groupLevels, groupMins } = LAYOUTS[dtype];
-  const blockScale = readScale(dtype, bytes, block);
-  const blockMin = min === undefined ? 0 : readHalf(bytes, block + min);
-  if (groupScales === undefined || groupLevels === undefined) {
+/** Reads the groups of one block after another. The layout is taken apart once, not for each block. */
+function groupReader(dtype: QuantType, bytes: Uint8Array): (block: number) => void {
+  const { scale, min, groupScales = [], groupLevels = [], groupMins } = LAYOUTS[dtype];
+  return (block) => {
+    const blockScale = dtype === 'mxfp4' ? readScale(dtype, bytes, block) : readHalf(bytes, block + scale);
+    const blockMin = min === undefined ? 0 : readHalf(bytes, block + min);
     scales[0] = blockScale;
     mins[0] = blockMin;
-    return;
-  }
-  for (let group = 0; group < groupScales.length; group++) {
-    scales[group] = blockScale * groupLevels[readField(bytes, block, groupScales[group])];
-    mins[group] = groupMins === undefined ? 0 : -blockMin * readField(bytes, block, groupMins[group]);
-  }
+    for (let group = 0; group < groupScales.length; group++) {
+      scales[group] = blockScale * groupLevels[readField(bytes, block, groupScales[group])];
+      mins[group] = groupMins === undefined ? 0 : -blockMin * readField(bytes, block, groupMins[group]);
+    }
+  };
+}
+
+const LOW_BIT_OF_EACH_BYTE = 0x01010101;
+
+/** The same bits of four bytes in a row, each moved to the bottom of its byte. */
+function fourFields(words: DataView, at: number, { byte, shift, width }: Bits): number {
+  return (words.getInt32(at + byte, true) >> shift) & Math.imul((1 << width) - 1, LOW_BIT_OF_EACH_BYTE);
+}
+
+/** Four bits in a row, from bit `first` on, one to each byte: the product lays copies of them 7 bits apart. */
+function fourBits(words: DataView, at: number, first: number): number {
+  return Math.imul((words.getUint16(at, true) >> first) & 0xf, 0x00204081) & LOW_BIT_OF_EACH_BYTE;
 }
 
 /** Stands in for the high bits of a format that has none. */
@@ -27,34 +39,25 @@ const NO_BITS: Bits = { byte: 0, shift: 0, width: 0 };
 /** Decodes `out.length` elements, a whole number of blocks, from the block that starts at byte `start`. */
 export function decodeBlocks(dtype: QuantType, bytes: Uint8Array, start: number, out: Float64Array): void {
   const { runs, levels, groupSize, highBitsPacked } = LAYOUTS[dtype];
+  const readGroups = groupReader(dtype, bytes);
   const blockBytes = BLOCKS[dtype].bytes;
   const groupShift = groupSize === RUN ? 0 : 1;
+  const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
   for (let block = start, to = 0; to < out.length; block += blockBytes) {
-    readGroups(dtype, bytes, block);
-    for (let run = 0; run < runs.length; run++, to += RUN) {
+    readGroups(block);
+    for (let run = 0; run < runs.length; run++) {
       const { low, high = NO_BITS } = runs[run];
       const scale = scales[run >> groupShift];
       const min = mins[run >> groupShift];
-      const { shift, width } = low;
-      const from = block + low.byte;
-      const mask = (1 << width) - 1;
-      const highFrom = block + high.byte;
-      const highShift = high.shift;
-      const highMask = (1 << high.width) - 1;
-      // Three plain loops are much faster than one that branches.
-      if (high === NO_BITS) {
-        for (let i = 0; i < RUN; i++) out[to + i] = scale * levels[(bytes[from + i] >> shift) & mask] + min;
-      } else if (highBitsPacked) {
-        const tops = bytes[highFrom] | (bytes[highFrom + 1] << 8);
-        for (let i = 0; i < RUN; i++) {
-          const code = ((bytes[from + i] >> shift) & mask) | (((tops >> i) & 1) << width);
-          out[to + i] = scale * levels[code] + min;
-        }
-      } else {
-        for (let i = 0; i < RUN; i++) {
-          const top = (bytes[highFrom + i] >> highShift) & highMask;
-          out[to + i] = scale * levels[((bytes[from + i] >> shift) & mask) | (top << width)] + min;
-        }
+      // Four codes at a time, one in each byte of a word.
+      for (let i = 0; i < RUN; i += 4, to += 4) {
+        let codes = fourFields(words, block + i, low);
+        if (highBitsPacked) codes |= fourBits(words, block + high.byte, i) << low.width;
+        else if (high !== NO_BITS) codes |= fourFields(words, block + i, high) << low.width;
+        out[to] = scale * levels[codes & 0xff] + min;
+        out[to + 1] = scale * levels[(codes >> 8) & 0xff] + min;
+        out[to + 2] = scale * levels[(codes >> 16) & 0xff] + min;
+        out[to + 3] = scale * levels[codes >>> 24] + min;
       }
     }
   }
@@ -72,8 +75,9 @@ export function decodeOffsets(dtype: QuantType, bytes: Uint8Array, start: number
   const { groupSize, zeroPoint } = LAYOUTS[dtype];
   const { elements, bytes: blockBytes } = BLOCKS[dtype];
   const groups = elements / groupSize;
+  const readGroups = groupReader(dtype, bytes);
   for (let block = start, to = 0; to < out.length; block += blockBytes) {
-    readGroups(dtype, bytes, block);
+    readGroups(block);
     for (let group = 0; group < groups; group++) out[to++] = mins[group] - zeroPoint * scales[group];
   }
 }

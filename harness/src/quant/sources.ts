@@ -72,10 +72,20 @@ function symmetricScaler(dtype: QuantType, deviation: number, stream: Stream): B
   };
 }
 
+/** Uniform in ±limit. An f32 matrix is filled in place, because drawing it is most of what a large case costs. */
+function centredFloats(limit: number): Source {
+  const narrow = uniform(-limit, limit);
+  return (target, stream) => {
+    const { data } = target;
+    if (!(data instanceof Float32Array)) return narrow(target, stream);
+    const step = limit * 2 ** -31;
+    for (let i = 0; i < data.length; i++) data[i] = step * stream.bits(i);
+  };
+}
+
 /** Zero-mean weights of about this standard deviation, in any weight type. */
 export function seededWeights(deviation: number): Source {
-  const limit = deviation * Math.sqrt(3);
-  return weights(uniform(-limit, limit), (dtype, stream) => {
+  return weights(centredFloats(deviation * Math.sqrt(3)), (dtype, stream) => {
     const { min } = LAYOUTS[dtype];
     return min === undefined ? symmetricScaler(dtype, deviation, stream) : centredScaler(dtype, min, deviation, stream);
   });
