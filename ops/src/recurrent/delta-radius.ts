@@ -24,21 +24,26 @@ export const CHUNK = 64;
 /** The radius over the RMS deviation. Each run moves by whole radii, so this is a margin for the signs alone. */
 const SPREAD = 4;
 
-/** A sign for each stage, kept for every token: a repeated key or decay repeats its error. The columns are orthogonal. */
-const STEADY_SIGNS = [
-  { decay: 1, delta: 1, state: 1 },
-  { decay: 1, delta: -1, state: -1 },
-  { decay: -1, delta: 1, state: -1 },
-  { decay: -1, delta: -1, state: 1 },
-];
-const FRESH_RUNS = 4;
+const SIGN_COUNT = 4096;
+const GROW = new Int8Array(SIGN_COUNT).fill(1);
+const SHRINK = new Int8Array(SIGN_COUNT).fill(-1);
+const DRAWS = new Stream('delta rule');
+const RANDOM = GROW.map((_, index) => (DRAWS.bits(index) < 0 ? -1 : 1));
 
-/** The sign by which a stage's value moves: +1 grows it. */
-interface Signs {
-  decay(): number;
-  delta(): number;
-  state(): number;
-}
+/** For each stage, a ring of signs: whether an element grows or shrinks. */
+type Signs = Readonly<Record<'decay' | 'delta' | 'state', Int8Array>>;
+
+/**
+ * Four runs keep one sign for a stage throughout, since a repeated key or decay repeats its error; any two stages agree
+ * in half of them. Four more start at another place in the random ring for each token.
+ */
+const RUNS: readonly Signs[] = [
+  { decay: GROW, delta: GROW, state: GROW },
+  { decay: GROW, delta: SHRINK, state: SHRINK },
+  { decay: SHRINK, delta: GROW, state: SHRINK },
+  { decay: SHRINK, delta: SHRINK, state: GROW },
+  ...new Array<Signs>(4).fill({ decay: RANDOM, delta: RANDOM, state: RANDOM }),
+];
 
 /** What one token's stages may be off by, given exact inputs. */
 interface StageRadii {
@@ -118,38 +123,50 @@ function measure(
   return { exact, stages, termSizes };
 }
 
-function perturbedStep(stages: readonly StageRadii[], signs: Signs, arithmetic: Arithmetic): Step {
+/** S = α·S + k·δᵀ, with each element moved by `rounding` times |S| + |kδ|. Gives Sᵀq, to save a pass. */
+function updateRoughly(
+  state: Float64Array,
+  { q, k }: Token,
+  change: { alpha: number; delta: Float64Array },
+  noise: { rounding: number; signs: Int8Array; start: number },
+): Float64Array {
+  const { alpha, delta } = change;
+  const { rounding, signs, start } = noise;
+  const y = new Float64Array(delta.length);
+  for (let i = 0, at = 0; i < k.length; i++) {
+    for (let j = 0; j < delta.length; j++, at++) {
+      const added = k[i] * delta[j];
+      const sum = alpha * state[at] + added;
+      const size = sum + Math.sign(sum) * Math.abs(added);
+      state[at] = sum + signs[(start + at) % SIGN_COUNT] * rounding * size;
+      y[j] += state[at] * q[i];
+    }
+  }
+  return y;
+}
+
+function perturbedStep(stages: readonly StageRadii[], run: number, arithmetic: Arithmetic): Step {
+  const signs = RUNS[run];
+  const starts = DRAWS.fork(String(run));
   // The decayed state, the new term and their sum are each rounded, and |αS| ≤ |S| + |kδ|.
   const rounding = 2 * storageError(arithmetic);
   return (state, token) => {
     const radii = stages[token.position];
-    decay(state, Math.exp(token.logDecay) * (1 + signs.decay() * radii.decay));
-    const delta = correction(token, recall(state, token.k));
-    for (let j = 0; j < delta.length; j++) delta[j] += (delta[j] < 0 ? -1 : 1) * signs.delta() * radii.delta[j];
-    for (let i = 0, at = 0; i < token.k.length; i++) {
-      for (let j = 0; j < delta.length; j++, at++) {
-        const added = token.k[i] * delta[j];
-        const sum = state[at] + added;
-        state[at] = sum + signs.state() * rounding * (sum + (sum < 0 ? -Math.abs(added) : Math.abs(added)));
-      }
+    const start = starts.integer(token.position, 0, SIGN_COUNT - 1);
+    const alpha = Math.exp(token.logDecay) * (1 + signs.decay[start] * radii.decay);
+    const recalled = recall(state, token.k);
+    decay(recalled, alpha);
+    const delta = correction(token, recalled);
+    for (let j = 0; j < delta.length; j++) {
+      delta[j] += (delta[j] < 0 ? -1 : 1) * signs.delta[(start + 1 + j) % SIGN_COUNT] * radii.delta[j];
     }
-    return recall(state, token.q);
+    return updateRoughly(
+      state,
+      token,
+      { alpha, delta },
+      { rounding, signs: signs.state, start: start + 1 + delta.length },
+    );
   };
-}
-
-function allSigns(): Signs[] {
-  const steady = STEADY_SIGNS.map((signs) => ({
-    decay: () => signs.decay,
-    delta: () => signs.delta,
-    state: () => signs.state,
-  }));
-  const fresh = Array.from({ length: FRESH_RUNS }, (_, run) => {
-    const stream = new Stream(`delta rule/${run}`);
-    let index = 0;
-    const next = (): number => (stream.bits(index++) >> 31) | 1;
-    return { decay: next, delta: next, state: next };
-  });
-  return [...steady, ...fresh];
 }
 
 function addSquaredDeviation(squares: Float64Array, run: Float64Array, exact: Float64Array): void {
@@ -160,8 +177,8 @@ function addSquaredDeviation(squares: Float64Array, run: Float64Array, exact: Fl
 function spreadOf(squares: Float64Array, groups: number, groupOf: (index: number) => number): Float64Array {
   const groupMeans = new Float64Array(groups);
   for (let i = 0; i < squares.length; i++) groupMeans[groupOf(i)] += (squares[i] * groups) / squares.length;
-  const runs = STEADY_SIGNS.length + FRESH_RUNS;
-  return squares.map((square, i) => SPREAD * Math.sqrt(Math.max(square, groupMeans[groupOf(i)]) / runs));
+
+  return squares.map((square, i) => SPREAD * Math.sqrt(Math.max(square, groupMeans[groupOf(i)]) / RUNS.length));
 }
 
 /** One head's exact trajectory and its radii, both before the scale. */
@@ -173,10 +190,10 @@ export function boundHead(
   const width = tokens[0].v.length;
   const { exact, stages, termSizes } = measure(initial, tokens, arithmetic);
   const squares = { y: new Float64Array(exact.y.length), state: new Float64Array(initial.length) };
-  for (const signs of allSigns()) {
-    const run = runHead(initial, tokens, perturbedStep(stages, signs, arithmetic));
-    addSquaredDeviation(squares.y, run.y, exact.y);
-    addSquaredDeviation(squares.state, run.state, exact.state);
+  for (const run of RUNS.keys()) {
+    const strayed = runHead(initial, tokens, perturbedStep(stages, run, arithmetic));
+    addSquaredDeviation(squares.y, strayed.y, exact.y);
+    addSquaredDeviation(squares.state, strayed.state, exact.state);
   }
   // Each element of a column, and each product with one, may underflow.
   const floor = 2 * tokens[0].k.length * (TINY + operandRounding(arithmetic).floor);

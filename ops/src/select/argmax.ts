@@ -13,7 +13,7 @@ import { type ParamsOf, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
 import { mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
 import { rowOf } from '../rows.ts';
-import { nearestChoice, storedContest, type Ties } from './choice.ts';
+import { favourOf, nearestChoice, storedContest } from './choice.ts';
 import { rankingFaults } from './ranking-faults.ts';
 import { familiesOf, scoreRows } from './score-rows.ts';
 
@@ -37,10 +37,11 @@ export type { Operands as ArgmaxOperands, Params as ArgmaxParams };
 /** The column of the largest score in a row, among those from `first` on in steps of `step`. */
 function largestColumn(x: Float64Array, row: number, { cols, ties }: Params, first = 0, step = 1): number {
   const start = row * cols;
-  const laterWins = ties === 'highest';
+
   let best = first;
   for (let i = first + step; i < cols; i += step) {
-    if (x[start + i] > x[start + best] || (laterWins && x[start + i] === x[start + best])) best = i;
+    const isTied = x[start + i] === x[start + best];
+    if (isTied ? favourOf(i, ties) > favourOf(best, ties) : x[start + i] > x[start + best]) best = i;
   }
   return best;
 }
@@ -117,8 +118,8 @@ export class Argmax extends OpSpec<typeof params, Operands> {
       looksLike: 'the best value starts at a number that scores can be below',
       outputs: ({ inputs, reference }) => reference({ inputs: { x: mapValues(inputs.x, (x) => Math.max(x, -1e4)) } }),
     },
-    ...rankingFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
     ...[64, 256].map(tiesByLane),
+    ...rankingFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
     {
       name: 'flat-index',
       class: 'index arithmetic',

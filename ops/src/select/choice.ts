@@ -16,13 +16,19 @@ export interface Contest {
   readonly ties: Ties;
 }
 
+/** Of two equal scores, the one with more favour wins. Under `any` the order is scrambled, so that none is relied on. */
+export function favourOf(index: number, ties: Ties): number {
+  if (ties === 'any') return Math.imul(index + 1, 0x9e3779b1);
+  return ties === 'highest' ? index : -index;
+}
+
 /** The indices of the `count` largest scores, best first, and then empty slots. NaN, from a broken stage, is last. */
 export function largest(given: Float64Array, count: number, ties: Ties): number[] {
   const scores = given.map((score) => (Number.isNaN(score) ? -Infinity : score));
   const cut = count < scores.length ? scores.slice().sort()[scores.length - count] : -Infinity;
   const contenders: number[] = [];
   for (let i = 0; i < scores.length; i++) if (scores[i] >= cut) contenders.push(i);
-  contenders.sort((a, b) => scores[b] - scores[a] || (ties === 'highest' ? b - a : a - b));
+  contenders.sort((a, b) => scores[b] - scores[a] || favourOf(b, ties) - favourOf(a, ties));
   return Array.from({ length: count }, (_, slot) => contenders[slot] ?? NONE);
 }
 
@@ -42,15 +48,15 @@ export function storedContest(scores: Float64Array, source: Tensor, ties: Ties, 
 
 /** Whether nothing left out is surely larger than something chosen, or equal to it and favoured by `ties`. */
 function isDefensible(chosen: ReadonlySet<number>, { scores, radiusAt, ties }: Contest): boolean {
-  const favour = { lowest: -1, highest: 1, any: 0 }[ties];
+  const favour = (index: number): number => (ties === 'any' ? 0 : favourOf(index, ties));
   const leastFavour = new Map<number, number>();
   let weakest = Infinity;
   for (const index of chosen) {
     weakest = Math.min(weakest, scores[index] + radiusAt(index));
-    leastFavour.set(scores[index], Math.min(favour * index, leastFavour.get(scores[index]) ?? Infinity));
+    leastFavour.set(scores[index], Math.min(favour(index), leastFavour.get(scores[index]) ?? Infinity));
   }
   const objects = (score: number, index: number): boolean =>
-    score - radiusAt(index) > weakest || favour * index > (leastFavour.get(score) ?? Infinity);
+    score - radiusAt(index) > weakest || favour(index) > (leastFavour.get(score) ?? Infinity);
   return !scores.some((score, index) => !chosen.has(index) && objects(score, index));
 }
 

@@ -52,6 +52,12 @@ const MISRANKINGS: readonly Misranking[] = [
     rank: (score, column, cols) => (column === cols - 1 ? OVERLOOKED : score),
   },
   {
+    name: 'partial-vector-skipped',
+    class: 'tails',
+    looksLike: 'columns are read four at a time, and those left over are not',
+    rank: (score, column, cols) => (column >= cols - (cols % 4) ? OVERLOOKED : score),
+  },
+  {
     name: 'partial-tile-skipped',
     class: 'tails',
     looksLike: 'the last partial block of 64 columns is left out',
@@ -88,5 +94,12 @@ export function rankingFaults<P extends RankingParams, Inputs extends { readonly
       return reference({ params: { ...params, ties: params.ties === 'lowest' ? 'highest' : 'lowest' } });
     },
   };
-  return [wrongTieWinner, ...misrankings];
+  // Last, because it also fits every fault that says which of the equal scores wins.
+  const unorderedTies: Fault<P, Inputs, Outputs> = {
+    name: 'ties-in-no-order',
+    class: 'selection',
+    looksLike: "equal scores are not settled by their index; if that is meant, declare accepts { ties: ['any'] }",
+    outputs: ({ params, reference }) => reference({ params: { ...params, ties: 'any' } }),
+  };
+  return [wrongTieWinner, ...misrankings, unorderedTies];
 }

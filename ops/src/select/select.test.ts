@@ -20,7 +20,7 @@ describe('argmax', () => {
   });
 
   test.each([0, 2, -1, 4])('index %i is wrong under any ties', (index) => {
-    expect(judged('any', index)).toBe(1);
+    expect([1, 3]).toContain(judged('any', index));
   });
 
   test('a subnormal may be flushed, but a small normal score may not', () => {
