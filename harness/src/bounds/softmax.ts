@@ -1,5 +1,5 @@
 import type { Arithmetic } from '../precision.ts';
-import { accumulatorError, overflowsAccumulator, QUOTIENT_ERROR } from './functions.ts';
+import { accumulatorError, expError, overflowsAccumulator, QUOTIENT_ERROR } from './functions.ts';
 import { sum, sumRadius, worstSumRadius } from './sum.ts';
 import { operandRounding, TINY, U } from './units.ts';
 
@@ -124,7 +124,10 @@ export function weightedMeanRadius(
   if (overflowsAccumulator(2 * termSizes * total, arithmetic)) return Infinity;
   const { relative, floor } = operandRounding(arithmetic);
   // Splits merged by log-sum-exp round largestScore + log(total), which never errs by more than its second term.
-  const scaled = Math.abs(mean) * (sharedError + 2 * Math.min(U * Math.abs(largestScore), Math.log(total)));
+  // No division follows their last exponential, so its error does not cancel either.
+  const logarithm = Math.log(total);
+  const merging = 2 * Math.min(U * Math.abs(largestScore), logarithm) + expError(logarithm);
+  const scaled = Math.abs(mean) * (sharedError + merging);
   const summed =
     summingRadius(terms, arithmetic) + termSizes * (rescales * accumulatorError(arithmetic) + 2 * relative);
   const flushed = floor * (1 + valueSizes) + 2 * TINY * (terms.length + valueSizes);

@@ -7,7 +7,7 @@ import { type Bounded, bounded } from '@opdiff/harness/expected';
 import type { Arithmetic } from '@opdiff/harness/precision';
 
 export const ATTENTION_BOUND =
-  'Σ p·expm1(e)·|v − y| + R(p·v) + |y|·(R(w)/Z + 6u + 2u·|m|), where w = exp(s − m), Z = Σw, p = w/Z, R bounds a sum, ' +
+  'Σ p·expm1(e)·|v − y| + R(p·v) + |y|·(R(w)/Z + 14u + 8u·ln Z + 2u·|m|), where w = exp(s − m), Z = Σw, p = w/Z, R bounds a sum, ' +
   'and e = scale·R(q·k) + 2u·|s| + 8u·(1 + m − s + the rises of the running maximum m)';
 
 /** One call of any attention. Keys and values are rows of `head_dim` elements. */
