@@ -1,5 +1,7 @@
 const MOST_LINES = 100;
 const LONGEST_LINE = 1000;
+/** Dawn prints this while it opens some drivers, and has no setting against it. */
+const DRIVER_NOISE = /^Warning: max\w+ artificially reduced/;
 
 /** Passes on what one backend prints, line by line under its name. Only `verbose` lets a flood through. */
 export class BackendOutput {
@@ -28,6 +30,7 @@ export class BackendOutput {
   }
 
   private emit(line: string): void {
+    if (!this.verbose && DRIVER_NOISE.test(line)) return;
     this.lines++;
     if (this.verbose) this.print(`[${this.name}] ${line}`);
     else if (this.lines <= MOST_LINES) this.print(`[${this.name}] ${line.slice(0, LONGEST_LINE)}`);

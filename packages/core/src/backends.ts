@@ -34,13 +34,14 @@ function inWorker(source: string, { fill, opModules, startupMs, onOutput }: Back
   };
 }
 
-async function loadPageBackend(source: string, { fill, startupMs, onOutput }: BackendOptions): Promise<Backend> {
+async function loadPageBackend(source: string, options: BackendOptions): Promise<Backend> {
+  const { fill, opModules, startupMs, onOutput } = options;
   const common = { source, startupMs, onOutput: (text: string) => onOutput?.(text, source) };
   const { pageBackend } = await import('./page-backend.ts');
   if (source === 'webgl' || source === 'webgpu') return pageBackend({ ...common, name: source, builtin: source });
   const { bundleModule } = await import('./loader/bundle.ts');
   const bundle = (): Promise<string> => bundleModule(source, 'browser');
-  return pageBackend({ ...common, name: nameFromPath(source), bundle, fill });
+  return pageBackend({ ...common, name: nameFromPath(source), bundle, fill, opModules });
 }
 
 function inPage(source: string, options: BackendOptions): Start {

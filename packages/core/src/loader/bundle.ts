@@ -25,9 +25,6 @@ function platformOptions(platform: Platform, file: string): BuildOptions {
     // Without this esbuild prefers a package's entry for bundlers, which Node may be unable to load.
     conditions: [],
     banner: { js: `const require = ${requireFromFile};` },
-    sourcemap: 'inline',
-    sourcesContent: false,
-    sourceRoot: pathToFileURL(`${process.cwd()}/`).href,
     plugins: [rawText, runningOpdiff, installedPackages, ownLocation],
   };
 }
@@ -49,6 +46,9 @@ export async function bundleModule(path: string, platform: Platform): Promise<st
       entryPoints: [file],
       bundle: true,
       format: 'esm',
+      sourcemap: 'inline',
+      sourcesContent: false,
+      sourceRoot: pathToFileURL(`${process.cwd()}/`).href,
       loader: { '.wgsl': 'text' },
       logLevel: 'silent',
       write: false,
