@@ -8,7 +8,7 @@ import { Peer } from './peer.ts';
 
 export const STARTUP_MS = 30_000;
 const TEARDOWN_MS = 5_000;
-/** Larger transfers go in parts, so that the other side never holds a second copy of a large operand. */
+/** Larger transfers go in parts, so that neither side needs one more array of the whole size. */
 const TRANSFER_BYTES = 64 * 2 ** 20;
 
 /**
