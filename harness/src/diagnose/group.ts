@@ -12,8 +12,6 @@ import type { KnownFault } from './scene.ts';
 
 /** Every known fault is tried on this many failures; those that fit one are then tried on the rest. */
 const FIRST_SAMPLES = 6;
-/** Passes that break a tie between faults. */
-const PASSING_SAMPLES = 24;
 /** A fault that explains under half of the failures may fit a degenerate case or two by chance. */
 const LEAST_MATCHES_OF_A_MINORITY = 3;
 
@@ -79,6 +77,16 @@ function firstSamples(failures: readonly Observation[]): Observation[] {
   );
 }
 
+/** For each value of each param, the first case that has it. */
+function variety(observations: readonly Observation[]): Observation[] {
+  const seen = new Set<string>();
+  return observations.filter(({ testCase }) => {
+    const before = seen.size;
+    for (const [name, value] of Object.entries(testCase.params)) seen.add(`${name}=${value}`);
+    return seen.size > before;
+  });
+}
+
 function bestFault(failures: Observation[], passes: Observation[], matcher: Matcher): KnownFault | undefined {
   const first = firstSamples(failures);
   const fitting = knownFaults(failures[0].testCase.spec)
@@ -98,7 +106,7 @@ function bestFault(failures: Observation[], passes: Observation[], matcher: Matc
   const mostMatches = Math.max(...scored.map(({ matches }) => matches));
   const tied = scored.filter(({ matches }) => matches === mostMatches).map(({ fault }) => fault);
   if (tied.length <= 1) return tied[0];
-  const contradictions = tied.map((fault) => matcher.those('differs', fault, passes.slice(0, PASSING_SAMPLES)).length);
+  const contradictions = tied.map((fault) => matcher.those('differs', fault, passes).length);
   return tied[contradictions.indexOf(Math.min(...contradictions))];
 }
 
@@ -134,7 +142,7 @@ export function causeOf(symptom: Symptom | undefined, reason = ''): string | und
 /** Sorts a kernel's failures so that one bug is one group. It names no fault that does not reproduce an output. */
 export function groupFailures(observations: readonly Observation[], draw: (testCase: Case) => DrawnCase): Group[] {
   const sorted = observations.toSorted(byWork);
-  const passes = sorted.filter(({ result, evidence }) => result.status === 'pass' && evidence !== undefined);
+  const passes = variety(sorted.filter(({ result, evidence }) => result.status === 'pass' && evidence !== undefined));
   const byCause = new Map<string, Group>();
   for (const observation of sorted) {
     const { symptom, result } = observation;

@@ -22,11 +22,18 @@ function accepts(expected: Expectations, values: Expectations, outputs: Tensors)
   );
 }
 
+function fits(expected: Expectations, outputs: Tensors): boolean {
+  return Object.entries(outputs).every(([name, got]) => judgeOutput(got, expected[name]).wrong === 0);
+}
+
 export function matchFault(fault: KnownFault, { drawn, outputs, arithmetic, previous }: Sample): Match {
   const faulty = fault.outputs(sceneOf(drawn, arithmetic, previous, outputs));
+  if (faulty === undefined) return 'silent';
   const truth = drawn.expectedFor(outputs, arithmetic);
-  if (faulty === undefined || accepts(truth, faulty, outputs)) return 'silent';
-  const fits = Object.entries(outputs).every(([name, got]) => judgeOutput(got, faulty[name]).wrong === 0);
+  if (accepts(truth, faulty, outputs)) {
+    // A fault just inside the radius can be rounded to just outside it.
+    return fits(faulty, outputs) && !fits(truth, outputs) ? 'differs' : 'silent';
+  }
   // A radius that lets the right answer pass as well would fit almost anything.
-  return fits && !accepts(faulty, truth, outputs) ? 'reproduces' : 'differs';
+  return fits(faulty, outputs) && !accepts(faulty, truth, outputs) ? 'reproduces' : 'differs';
 }

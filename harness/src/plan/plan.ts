@@ -18,6 +18,7 @@ export interface PlanOptions {
   readonly level: Level;
   /** Default: 12, or 60 at the full level. */
   readonly randomCases?: number;
+  readonly mostWork?: number;
 }
 
 /** The cases of one kernel. It depends on the kernel's declarations and the options, never on a result. */
@@ -102,6 +103,7 @@ export class Plan {
     const fullNumber = 1 + Object.keys(lane.spec.params).length + wanted.length;
     const shortfall = this.unsupported.length === 0 ? 0 : fullNumber - this.ids.size;
     singles.push(...(await this.drawMore((options.randomCases ?? RANDOM_CASES[options.level]) + shortfall)));
-    for (const testCase of singles) this.units.push([testCase]);
+    const { mostWork = Infinity } = options;
+    for (const testCase of singles) if (workOf(testCase) <= mostWork) this.units.push([testCase]);
   }
 }

@@ -55,8 +55,9 @@ export class OpRun {
     if (inShard(step, this.context.shard)) this.skipBackendsWithoutKernel(step, this.spec.name);
     const plans = new Map<Runner, Plan>();
     const { seed, level, shard, signal } = this.context;
+    const { randomCases, mostWork } = this.options;
     await this.forEachRunner(async (runner) => {
-      const plan = await Plan.of(runner.run.lane, { seed, level, randomCases: this.options.randomCases });
+      const plan = await Plan.of(runner.run.lane, { seed, level, randomCases, mostWork });
       plans.set(runner, plan);
       this.store.expect(plan.units.filter((_, unit) => inShard(step + unit, shard)).flat());
     });

@@ -10,6 +10,8 @@ export interface OpSuiteOptions {
   readonly cases?: readonly Case[];
   /** For each op and kernel. Default: 12, or 60 at the full level. */
   readonly randomCases?: number;
+  /** Leave out the planned cases of more work than this. Only opdiff's scoring of itself does. */
+  readonly mostWork?: number;
   /** Go on drawing new cases for this long, shared evenly among the ops. */
   readonly fuzzMs?: number;
   /** Other bits on a repeat are a failure. */

@@ -27,7 +27,10 @@ export interface HonestScore {
   readonly worstRatio: number;
 }
 
-type ScoreOptions = Pick<CheckOptions, 'seed' | 'onTrial' | 'signal'>;
+/** The few cases above this exist to cross a count limit, and cost more than all the rest. */
+export const SMALL_CASE_WORK = 2 ** 14;
+
+type ScoreOptions = Pick<CheckOptions, 'seed' | 'onTrial' | 'signal' | 'mostWork'>;
 
 /** Puts faulty kernels through the ordinary run at the default level. */
 export async function checkFaults(

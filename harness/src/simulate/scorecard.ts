@@ -1,6 +1,6 @@
 import type { OpSpec } from '../op-spec.ts';
 import type { OpSuiteOptions } from '../run/options.ts';
-import { checkFaults, checkHonest, type FaultScore, type HonestScore } from './score.ts';
+import { checkFaults, checkHonest, type FaultScore, type HonestScore, SMALL_CASE_WORK } from './score.ts';
 import { rulesRejecting, USUAL_RULES } from './usual-rules.ts';
 
 export const SCORECARD_SCHEMA = 1;
@@ -19,7 +19,7 @@ export interface RuleScore {
 export interface Scorecard {
   readonly schema: typeof SCORECARD_SCHEMA;
   readonly seed: number;
-  /** Honest variants ran on this many seeds, from `seed` up. */
+  /** Honest variants ran on this many seeds, from `seed` up: every case on the first, and the small ones on the rest. */
   readonly seeds: number;
   readonly faults: readonly FaultScore[];
   readonly honest: readonly HonestScore[];
@@ -82,6 +82,7 @@ export async function scoreVerdicts(options: ScorecardOptions): Promise<Scorecar
       progress?.(`${spec.name}: honest variants, seed ${seed + turn}`);
       const scores = await checkHonest(spec, variants[spec.name] ?? [], {
         seed: seed + turn,
+        mostWork: turn === 0 ? undefined : SMALL_CASE_WORK,
         signal,
         onTrial: alarms.watch,
       });
