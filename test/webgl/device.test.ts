@@ -1,12 +1,12 @@
 import type { RemoteDevice } from '@opdiff/backends/remote/remote-device';
-import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { completeParams } from '@opdiff/harness/case';
 import { findOp } from '@opdiff/harness/case-id';
 import { QUANT_TYPES } from '@opdiff/harness/dtype';
 import { checkOps } from '@opdiff/harness/run/in-process';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
-import { describeGolden, goldenPath } from '../support/golden.ts';
+import { describeGolden } from '../support/golden.ts';
+import { goldenQuants } from '../support/golden-quants.ts';
 import { NOTHING, newCall, outputOf, readView, releaseAll, spentOn, startMeteredPage } from './support.ts';
 
 let device: RemoteDevice;
@@ -36,10 +36,7 @@ test('passes the cases of every op, with no skip', async () => {
 
 describeGolden("decodes quant blocks on the device to ggml's values", () => {
   test.each(QUANT_TYPES)('%s', async (w_type) => {
-    const file = await openSafetensors(goldenPath('quants.safetensors'));
-    const blocks = (await file.read(`${w_type.toUpperCase()}.blocks`)).data;
-    const values = (await file.read(`${w_type.toUpperCase()}.values`)).data;
-    await file.close();
+    const { blocks, values } = goldenQuants(w_type);
     const rows = values.length / 512;
     const ids = Int32Array.from({ length: rows }, (_, row) => row);
     const y = await outputOf(

@@ -26,12 +26,10 @@ export function shownView(view: TextureView): TextureView {
   return shape.length > 3 ? threeAxes(view) : view;
 }
 
-function stage({ views, scratch }: CallSite): Staged[] {
-  return Object.entries(views).map(([name, whole], slot) => {
-    const view = shownView(whole);
-    const values = scratch.get(ValueTexture, slot, elementCount(view.shape));
-    return { name, view, values, twin: denseView(values, 'f32', view.shape) };
-  });
+function stage({ views, scratch }: CallSite, name: string, slot: number): Staged {
+  const view = shownView(views[name]);
+  const values = scratch.get(ValueTexture, slot, elementCount(view.shape));
+  return { name, view, values, twin: denseView(values, 'f32', view.shape) };
 }
 
 function isList(value: unknown): value is ArrayLike<unknown> {
@@ -89,8 +87,9 @@ export function prepareUserCall(
   context: WebGlContext,
 ): Step {
   const { call, renderer } = site;
-  const operands = stage(site);
-  const outputs = operands.filter(({ name }) => call.writes.includes(name));
+  const operands = Object.keys(site.views).map((name, slot) => stage(site, name, slot));
+  // Returned arrays get textures of their own, since the kernel may return an operand's for another output.
+  const outputs = call.writes.map((name, index) => stage(site, name, operands.length + index));
   const copiesOut = operands.map(({ twin, view }) => renderer.compile(copyPass(twin, view)));
   for (const { view, twin } of outputs) renderer.compile(copyPass(view, twin));
 
