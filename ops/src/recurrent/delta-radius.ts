@@ -24,6 +24,7 @@ export const CHUNK = 64;
 /** The radius over the RMS deviation. Each run moves by whole radii, so this is a margin for the signs alone. */
 const SPREAD = 4;
 
+/** A power of two, so that a mask wraps an index. */
 const SIGN_COUNT = 4096;
 const GROW = new Int8Array(SIGN_COUNT).fill(1);
 const SHRINK = new Int8Array(SIGN_COUNT).fill(-1);
@@ -123,7 +124,7 @@ function measure(
   return { exact, stages, termSizes };
 }
 
-/** S = α·S + k·δᵀ, with each element moved by `rounding` times |S| + |kδ|. Gives Sᵀq, to save a pass. */
+/** S = α·S + k·δᵀ, with each sum and each new term moved by `rounding` times itself. Gives Sᵀq, to save a pass. */
 function updateRoughly(
   state: Float64Array,
   { q, k }: Token,
@@ -137,8 +138,8 @@ function updateRoughly(
     for (let j = 0; j < delta.length; j++, at++) {
       const added = k[i] * delta[j];
       const sum = alpha * state[at] + added;
-      const size = sum + Math.sign(sum) * Math.abs(added);
-      state[at] = sum + signs[(start + at) % SIGN_COUNT] * rounding * size;
+      const place = (start + 2 * at) & (SIGN_COUNT - 2);
+      state[at] = sum + rounding * (signs[place] * sum + signs[place + 1] * added);
       y[j] += state[at] * q[i];
     }
   }

@@ -148,9 +148,12 @@ export class Argmax extends OpSpec<typeof params, Operands> {
     arithmetic: Arithmetic,
   ): OutputsOf<Operands> {
     const x = valuesOf(inputs.x);
+    const { radiusAt } = storedContest(x, inputs.x, p.ties, arithmetic);
     const nearest = (row: number): number => {
-      const index = got.index.data[row];
-      if (index === largestColumn(x, row, p)) return index;
+      const [index, best] = [got.index.data[row], largestColumn(x, row, p)];
+      const [at, bestAt] = [row * p.cols + index, row * p.cols + best];
+      // Most answers are plainly right or plainly wrong, and need no second look at the row.
+      if (index === best || !(x[at] + radiusAt(at) >= x[bestAt] - radiusAt(bestAt))) return best;
       return nearestChoice([index], storedContest(rowOf(x, row, p.cols), inputs.x, p.ties, arithmetic))[0];
     };
     return { index: exact(new Float64Array(p.rows).map((_, row) => nearest(row))) };
