@@ -78,7 +78,7 @@ describe('the terminal', () => {
   test('shows a broken contract with its call sites', () => {
     const measures = [{ counter: 'readbacks', count: 3, budget: 1, sites: ['engine.ts:12'] }];
     const result = sampleResult({ suite: 'contract', name: 'steady_decode', case: 'tiny', status: 'fail', measures });
-    expect(plain(sampleReport([result]))).toMatch(/over +readbacks 3 of 1\n +at engine\.ts:12/);
+    expect(plain(sampleReport([result]))).toMatch(/over +readbacks 3, budget 1\n +at engine\.ts:12/);
   });
 
   test('keeps a table of many backends inside the width', () => {

@@ -35,6 +35,10 @@ export function formatRatio(ratio: number): string {
   return ratio.toFixed(ratio < 0.01 ? 3 : 2);
 }
 
+export function formatError(error: number): string {
+  return error === 0 ? '0' : error.toExponential(1).replace('+', '');
+}
+
 /** `a, b, c and 4 more`. */
 export function listSome(names: readonly string[], most: number): string {
   const rest = names.length - most;
@@ -47,7 +51,7 @@ export function describeBackend({ adapter, software, kind, absent, required }: B
 }
 
 export function describeMeasure({ counter, count, budget, selfReported }: Measure): string {
-  return `${counter} ${formatCount(count)} of ${formatCount(budget)}${selfReported ? ' (self-reported)' : ''}`;
+  return `${counter} ${formatCount(count)}, budget ${formatCount(budget)}${selfReported ? ' (self-reported)' : ''}`;
 }
 
 export function laneName({ backend, kernel }: { readonly backend: string; readonly kernel?: string }): string {
@@ -67,7 +71,8 @@ export function paramsText(id: string): string {
 
 /** A finding as labelled lines, the same in every format. The repeat command is not among them. */
 export function findingFacts(finding: Finding): [label: string, text: string][] {
-  const element = /^([\w.]+\[[\d, ]*\]): (.*)$/s.exec(finding.reason);
+  // A reason that starts with a short element, such as `y[0]: `, has that as its label.
+  const element = /^(?=.{1,12}: )([\w.]+\[[\d, ]*\]): (.*)$/s.exec(finding.reason);
   const facts: [string, string | undefined][] = [
     ['smallest', finding.suite === 'op' ? paramsText(finding.smallest) : undefined],
     ['shrunk from', finding.shrunkFrom && paramsText(finding.shrunkFrom)],

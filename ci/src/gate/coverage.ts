@@ -29,10 +29,16 @@ function settingsOf({ with: lists }: Covered): string[] {
   });
 }
 
+/** Rounding to a 16-bit output alone uses half the radius, and would hide any growth in the other cases. */
+function tellingRatio({ outcomes }: Track): number | undefined {
+  const wide = outcomes.filter(({ params }) => (params.act_type ?? 'f32') === 'f32');
+  return worstRatio((wide.length > 0 ? wide : outcomes).map(({ result }) => result));
+}
+
 export function coveredOf(track: Track): Covered {
   // The errors that made the run give up are judged as failures. How soon it did depends on the shard.
   const givenUp = track.skips.filter(({ reason }) => reason?.startsWith('given up')).length;
-  const ratio = track.outcomes.every(passes) ? worstRatio(track.outcomes.map(({ result }) => result)) : undefined;
+  const ratio = track.outcomes.every(passes) ? tellingRatio(track) : undefined;
   return {
     ran: track.outcomes.length + givenUp,
     skipped: track.skips.length - givenUp || undefined,

@@ -49,7 +49,7 @@ function newFailures(track: Track, unknown: readonly Outcome[]): Problem[] {
     const cases =
       group.length === 1
         ? first.id
-        : `${counted(group.length, track.suite === 'model' ? 'stage' : 'case')}, such as ${first.id}`;
+        : `${counted(group.length, track.suite === 'model' ? 'stage' : 'case')}, ${track.suite === 'model' ? 'from' : 'such as'} ${first.id}`;
     const why = (first.result.diagnosis ?? first.result.reason ?? '').split('\n')[0];
     const text = `${trackName(track)} on ${track.backend}: ${cases}: ${why}`;
     return { kind: 'new failure', backend: track.backend, text, repeat: first.result.repeat };

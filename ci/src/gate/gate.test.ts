@@ -152,7 +152,7 @@ describe('known failures', () => {
 
 describe('coverage', () => {
   const rope = sampleResult({ name: 'rope', case: 'rope:tokens=1', ratio: 0.02 });
-  const half = sampleResult({ case: 'matvec:rows=1,cols=1,w_type=f16' });
+  const half = sampleResult({ case: 'matvec:rows=1,cols=1,w_type=f16,act_type=f16', ratio: 0.5 });
   const other = sampleResult({ backend: 'other' });
   const matvec = cases(NO_BUG);
   const all = [...matvec, half, rope, other];
@@ -193,6 +193,7 @@ describe('coverage', () => {
 
   test('warns when a ratio has grown severalfold, and not before', () => {
     const grown = (ratio: number) => verdict(sampleReport([...matvec, half, { ...rope, ratio }, other]), expectations);
+    expect(expectations.coverage[0].ops?.matvec.ratio).toBe(0.1);
     expect(grown(0.05).warnings).toEqual([]);
     expect(grown(0.2)).toMatchObject({ passed: true, warnings: [{ kind: 'ratio grew' }] });
   });

@@ -11,7 +11,7 @@ import {
   tally,
   tallyText,
 } from '../overview.ts';
-import { describeMeasure, formatRatio, listSome } from '../words.ts';
+import { describeMeasure, formatError, formatRatio, listSome } from '../words.ts';
 import type { Cell, Screen } from './screen.ts';
 
 const MOST_STAGES_UNFOLDED = 60;
@@ -44,7 +44,7 @@ function stageCell(results: readonly GatedResult[], firsts: readonly Result[]): 
   const [result] = results;
   const parts = [
     `${MARK_SIGNS[markOf(result)]} ${result.ratio === undefined ? result.status : formatRatio(result.ratio)}`,
-    result.error !== undefined && `L2 ${result.error === 0 ? 0 : result.error.toExponential(1)}`,
+    result.error !== undefined && `L2 ${formatError(result.error)}`,
     firsts.includes(result) && '← first to move',
   ];
   return { text: parts.filter(Boolean).join('  '), tone: markOf(result) };
@@ -60,24 +60,25 @@ function stageTable(screen: Screen, model: string, results: readonly GatedResult
   return matrixTable(screen, model, matrixOf(results, rowOf), (cell) => stageCell(cell, firsts));
 }
 
-/** One model is shown stage by stage. Of several, only those with a new failure are. */
+/** The only model of a run is shown stage by stage. Otherwise, and in the gate, only those with a new failure are. */
 export function modelSection(screen: Screen, report: GatedReport): string[] {
   const results = ofSuite(report, 'model');
   const models = [...groupBy(results, (result) => result.case)];
+  const isSolo = models.length === 1 && report.gate === undefined;
   const isNew = (result: GatedResult): boolean => isFailure(result) && result.known === undefined;
-  const detailed = models.filter(([, stages]) => models.length === 1 || stages.some(isNew));
+  const detailed = models.filter(([, stages]) => isSolo || stages.some(isNew));
   return [
-    ...(models.length > 1 ? [matrixTable(screen, 'model', matrixOf(results))] : []),
+    ...(models.length > 0 && !isSolo ? [matrixTable(screen, 'model', matrixOf(results))] : []),
     ...detailed.map(([model, stages]) => stageTable(screen, model, stages)),
   ];
 }
 
-function measureLines(screen: Screen, measure: Measure): string[] {
+function measureText(screen: Screen, measure: Measure): string {
   const over = measure.count > measure.budget;
   const text = [describeMeasure(measure), measure.note].filter(Boolean).join(': ');
   const sites = over && measure.sites?.length ? [`at ${listSome(measure.sites, 5)}`] : [];
   const label: Cell = over ? { text: '  over', tone: 'fail' } : { text: '  ok', tone: 'pass' };
-  return [screen.labelled(label, MEASURE_COLUMN, [text, ...sites].join('\n'))];
+  return screen.labelled(label, MEASURE_COLUMN, [text, ...sites].join('\n'));
 }
 
 function contractCell(results: readonly GatedResult[]): Cell {
@@ -97,7 +98,7 @@ export function contractSection(screen: Screen, report: GatedReport): string[] {
   const details = broken.map(({ name, backend, case: model, measures = [] }) =>
     [
       screen.paint('bold', `${name} on ${backend}: ${model}`),
-      ...measures.flatMap((measure) => measureLines(screen, measure)),
+      ...measures.map((measure) => measureText(screen, measure)),
     ].join('\n'),
   );
   return [...tables, ...details];

@@ -1,7 +1,7 @@
 import type { Measure, Result, Suite } from '@opdiff/harness/report';
 import type { GatedResult } from '../gated.ts';
 import { isFailure, markOf } from '../overview.ts';
-import { describeMeasure, formatRatio, paramsText } from '../words.ts';
+import { describeMeasure, formatError, formatRatio, paramsText } from '../words.ts';
 import { chartFigure, decadesOf, type Point, type Tick } from './chart.ts';
 import { badge, type Child, copyable, html, paged, table } from './dom.ts';
 
@@ -18,7 +18,7 @@ function resultRow(result: GatedResult, title: string, isFirst: boolean): HTMLEl
   const remarks = [
     kernel && `kernel ${kernel}`,
     precision && `${precision.operands} operands, ${precision.accumulate} sums`,
-    result.error !== undefined && `relative L2 ${result.error.toExponential(1)}`,
+    result.error !== undefined && `relative L2 ${formatError(result.error)}`,
     reason,
     known && `known: ${known}`,
   ].filter(Boolean);
@@ -47,7 +47,12 @@ function resultList(
   const body = html('tbody');
   const more = paged(body, results, ROWS_A_PAGE, row);
   const scrolling = { class: 'results', tabindex: 0, role: 'group', 'aria-label': `${noun} by ${noun}` };
-  return html('div', scrolling, table(['status', noun, 'ratio'], body), more);
+  return html(
+    'div',
+    scrolling,
+    table(['status', noun, ...(results.some(({ ratio }) => ratio !== undefined) ? ['ratio'] : [])], body),
+    more,
+  );
 }
 
 function opDetails(results: readonly GatedResult[]): Child[] {
@@ -81,7 +86,7 @@ function opDetails(results: readonly GatedResult[]): Child[] {
 function layerTicks(stages: readonly Result[], place: (index: number) => number): Tick[] {
   const layers = stages.map(({ name }) => /^layers\.(\d+)\./.exec(name)?.[1]);
   const starts = layers.flatMap((layer, index) =>
-    layer === undefined || layer === layers[index - 1] ? [] : [{ across: place(index), label: layer }],
+    layer === undefined || layers.indexOf(layer) < index ? [] : [{ across: place(index), label: layer }],
   );
   return starts.filter((_, index) => index % Math.ceil(starts.length / MOST_LAYER_TICKS) === 0);
 }

@@ -6,6 +6,7 @@ import { DETAILS } from './details.ts';
 import { html, paged, table } from './dom.ts';
 
 const ROWS_A_PAGE = 200;
+const LEAST_ROWS_BESIDE_PANEL = 12;
 const STEPS: Readonly<Record<string, readonly [rows: number, columns: number]>> = {
   ArrowUp: [-1, 0],
   ArrowDown: [1, 0],
@@ -43,7 +44,12 @@ export class Explorer {
     const more = paged(body, rows, ROWS_A_PAGE, (row) => this.row(row));
     body.addEventListener('keydown', (event) => this.move(event));
     const matrix = html('div', { class: 'matrix card' }, table([suite, ...backends], body), more);
-    this.element = html('div', { class: 'explorer' }, matrix, this.panel);
+    this.element = html(
+      'div',
+      { class: rows.length < LEAST_ROWS_BESIDE_PANEL ? 'explorer stacked' : 'explorer' },
+      matrix,
+      this.panel,
+    );
     const cells = [...this.choices];
     const [first] = cells.find(([, results]) => results.some(isFailure)) ?? cells[0];
     this.choose(first);
@@ -87,6 +93,9 @@ export class Explorer {
     const isOfModel = (result: Result): boolean =>
       result.suite === 'model' && result.case === first.case && result.backend === first.backend;
     const details = DETAILS[this.suite](this.suite === 'model' ? this.all.filter(isOfModel) : results);
-    this.panel.replaceChildren(html('div', {}, html('h3', {}, `${subjectOf(first)} on ${first.backend}`), ...details));
+    this.panel.replaceChildren(
+      html('h3', {}, `${subjectOf(first)} on ${first.backend}`),
+      html('div', { class: 'parts' }, ...details),
+    );
   }
 }

@@ -59,7 +59,8 @@ button, summary { cursor: pointer; }
 .filters { display: flex; flex-wrap: wrap; gap: 8px 16px; align-items: center; padding: 10px 0; background: var(--page); }
 .filters { position: sticky; top: 0; z-index: 2; margin: 6px 0 -12px; }
 .filters label { display: flex; gap: 6px; align-items: center; white-space: nowrap; }
-.filters input, .filters select { max-width: 240px; }
+.filters input { width: 240px; }
+.filters select { max-width: 240px; }
 .filters output { margin-left: auto; }
 .lines li { display: flex; gap: 10px; align-items: baseline; padding: 7px 14px; }
 .lines li + li { border-top: 1px solid var(--line); }
@@ -87,6 +88,9 @@ const EXPLORER = `
 .explorer { display: flex; flex-wrap: wrap; gap: 12px; align-items: start; }
 .matrix { flex: 1 1 auto; max-width: 100%; overflow-x: auto; padding: 4px 10px 10px; }
 .panel { flex: 1 1 440px; min-width: 0; position: sticky; top: 56px; padding: 14px 18px; }
+.stacked > * { flex-basis: 100%; position: static; }
+.parts { display: flex; flex-wrap: wrap; gap: 4px 32px; align-items: start; }
+.parts > * { flex: 1 1 440px; min-width: 0; }
 table { width: 100%; border-collapse: collapse; }
 th { padding: 5px 8px 5px 4px; text-align: left; font-weight: 500; }
 thead th { overflow-wrap: normal; }
@@ -108,6 +112,7 @@ svg .strong { fill: var(--text); font-weight: 600; stroke: var(--card); stroke-w
 .trace { fill: none; stroke: var(--faint); opacity: 0.35; }
 .dots { stroke: light-dark(#0f6e4f, #5fd3a7); stroke-width: 6; stroke-linecap: round; opacity: 0.75; }
 .crosses { stroke: light-dark(#b8261b, #ff8f85); stroke-width: 1.8; stroke-linecap: round; }
+.stacked .results { max-height: 290px; }
 .results { max-height: 380px; overflow: auto; }
 .results td { padding: 5px 8px 5px 4px; border-top: 1px solid var(--line); vertical-align: baseline; }
 .results td:nth-child(2) { width: 100%; }
