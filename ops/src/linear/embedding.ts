@@ -19,7 +19,8 @@ import { elements, type Source } from '@opdiff/harness/sources';
 import { mapValues, valuesOf } from '@opdiff/harness/tensor';
 import { unwritten } from '../fault-tools.ts';
 import { NEW_VALUES } from '../movement/moved.ts';
-import { MATRIX_PARAMS, rowOf, TOKENS, wholeBlocks } from './matrix.ts';
+import { rowOf } from '../rows.ts';
+import { MATRIX_PARAMS, TOKENS, wholeBlocks } from './matrix.ts';
 import { QUANT_CASES, UNIT_WEIGHTS } from './matrix-families.ts';
 import { quantFaults } from './quant-faults.ts';
 

@@ -15,7 +15,8 @@ import type { Arithmetic } from '@opdiff/harness/precision';
 import { elements, type Source, UNUSED, uniform } from '@opdiff/harness/sources';
 import { mapValues, valuesOf } from '@opdiff/harness/tensor';
 import { gathered, unwritten } from '../fault-tools.ts';
-import { DOT_BOUND, MATRIX_PARAMS, rowOf, TOKENS, wholeBlocks } from './matrix.ts';
+import { rowOf } from '../rows.ts';
+import { DOT_BOUND, MATRIX_PARAMS, TOKENS, wholeBlocks } from './matrix.ts';
 import { MATRIX_FAMILIES, type MatrixFamily, QUANT_CASES, UNIT_WEIGHTS } from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED } from './matrix-faults.ts';
 

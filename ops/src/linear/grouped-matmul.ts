@@ -13,7 +13,8 @@ import { type ParamsOf, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
 import { valuesOf } from '@opdiff/harness/tensor';
 import { gathered, swappedAxes } from '../fault-tools.ts';
-import { DOT_BOUND, MATRIX_PARAMS, rowOf, TOKENS, wholeBlocks } from './matrix.ts';
+import { rowOf } from '../rows.ts';
+import { DOT_BOUND, MATRIX_PARAMS, TOKENS, wholeBlocks } from './matrix.ts';
 import { MATRIX_FAMILIES, QUANT_CASES } from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED, WEIGHTS_TRANSPOSED } from './matrix-faults.ts';
 

@@ -14,7 +14,8 @@ import type { ParamsOf } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
 import { valuesOf } from '@opdiff/harness/tensor';
 import { gathered, swappedAxes, unwritten } from '../fault-tools.ts';
-import { DOT_BOUND, MATRIX_PARAMS, rowOf, TOKENS, wholeBlocks } from './matrix.ts';
+import { rowOf } from '../rows.ts';
+import { DOT_BOUND, MATRIX_PARAMS, TOKENS, wholeBlocks } from './matrix.ts';
 import { MATRIX_FAMILIES, QUANT_CASES } from './matrix-families.ts';
 import {
   ACTIVATIONS_QUANTIZED,

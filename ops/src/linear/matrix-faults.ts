@@ -5,7 +5,8 @@ import type { Fault } from '@opdiff/harness/fault';
 import { roundTo } from '@opdiff/harness/float';
 import { mapValues, readValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
 import { unwritten, WORKGROUP_LIMIT } from '../fault-tools.ts';
-import { type MatrixParams, rowOf } from './matrix.ts';
+import { rowOf } from '../rows.ts';
+import type { MatrixParams } from './matrix.ts';
 
 type Inputs = { readonly w: Tensor; readonly x: Tensor };
 type Outputs = { readonly y: Expected };

@@ -31,8 +31,3 @@ export function wholeBlocks({ cols, w_type }: MatrixParams): { cols?: number } {
   const whole = roundUp(cols, BLOCKS[w_type].elements);
   return whole === cols ? {} : { cols: whole };
 }
-
-/** Row `index` of a matrix with rows of `length`. */
-export function rowOf(values: Float64Array, index: number, length: number): Float64Array {
-  return values.subarray(index * length, (index + 1) * length);
-}

@@ -16,7 +16,8 @@ import { constant, uniform } from '@opdiff/harness/sources';
 import { mapValues, valuesOf } from '@opdiff/harness/tensor';
 import { gathered, swappedAxes, unwritten } from '../fault-tools.ts';
 import { NEW_VALUES, OLD_VALUES } from '../movement/moved.ts';
-import { rowOf, SHORT_SUM_BOUND, TOKENS } from './matrix.ts';
+import { rowOf } from '../rows.ts';
+import { SHORT_SUM_BOUND, TOKENS } from './matrix.ts';
 import { SMALL_INTEGERS } from './matrix-families.ts';
 
 const params = {

@@ -15,7 +15,8 @@ import type { Arithmetic } from '@opdiff/harness/precision';
 import { outliers, uniform } from '@opdiff/harness/sources';
 import { mapValues, valuesOf } from '@opdiff/harness/tensor';
 import { gathered, swappedAxes } from '../fault-tools.ts';
-import { rowOf, SHORT_SUM_BOUND, TOKENS } from './matrix.ts';
+import { rowOf } from '../rows.ts';
+import { SHORT_SUM_BOUND, TOKENS } from './matrix.ts';
 import { SMALL_INTEGERS } from './matrix-families.ts';
 
 const params = {
