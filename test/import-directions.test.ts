@@ -42,7 +42,9 @@ test('lint refuses every import against the directions, and no other', async () 
   const cwd = tempFolder({ ...files, 'biome.json': JSON.stringify(config) });
   const biome = join(ROOT, 'node_modules/.bin/biome');
   const { stdout } = await runProgram(biome, ['lint', '--reporter=github', '--max-diagnostics=none'], { cwd });
-  const errors = stdout.split('\n').filter((line) => /^::error title=\S*(noRestrictedImports|noNodejsModules)/.test(line));
+  const errors = stdout
+    .split('\n')
+    .filter((line) => /^::error title=\S*(noRestrictedImports|noNodejsModules)/.test(line));
   const misjudged = probes.filter(({ file, ok }) => ok === errors.some((error) => error.includes(`${file},`)));
   expect(misjudged).toEqual([]);
 });

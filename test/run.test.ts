@@ -11,9 +11,19 @@ const NO_BROWSER = { OPDIFF_CHROMIUM: '/no/such/chromium' };
 
 test('the three built-in backends run by default, and the report names their adapters', async () => {
   const { status, report } = await runForReport(['run', '--case', 'matvec:rows=3,cols=65', '--require']);
-  expect(report).toMatchObject({ schema: 1, seed: 0, complete: true, summary: { pass: 3, fail: 0, error: 0, skip: 0 } });
+  expect(report).toMatchObject({
+    schema: 1,
+    seed: 0,
+    complete: true,
+    summary: { pass: 3, fail: 0, error: 0, skip: 0 },
+  });
   expect(report.results).toMatchObject(
-    ['cpu', 'webgpu', 'webgl'].map((backend) => ({ suite: 'op', name: 'matvec', case: 'matvec:rows=3,cols=65', backend })),
+    ['cpu', 'webgpu', 'webgl'].map((backend) => ({
+      suite: 'op',
+      name: 'matvec',
+      case: 'matvec:rows=3,cols=65',
+      backend,
+    })),
   );
   for (const backend of report.backends) {
     expect(backend).toMatchObject({ adapter: expect.stringMatching(/\w/), software: expect.any(Boolean) });
@@ -51,7 +61,9 @@ test('a failure writes every report and its smallest case, and its command repea
   expect(readdirSync(join(cwd, 'saved'))).toEqual([expect.stringMatching(/\.safetensors$/)]);
   const [{ repeat, smallest }] = report.findings;
   expect(stdout).toContain(repeat);
-  const again = await runProgram('sh', ['-c', repeat.replace('opdiff', shellCommand([process.execPath, CLI]))], { cwd });
+  const again = await runProgram('sh', ['-c', repeat.replace('opdiff', shellCommand([process.execPath, CLI]))], {
+    cwd,
+  });
   expect(again).toMatchObject({ status: 1, stdout: expect.stringContaining(smallest) });
 });
 

@@ -39,7 +39,14 @@ test('a module with every key is taken as it is', () => {
   const declarations = { accepts: { in_place: [true], frequencies: ['theta'] }, supports: run, precision: run };
   const kernels = ['a', 'b'].map((name) => ({ name, run, pack: run, ...declarations }));
   const hooks = { setup: run, teardown: run, _state: 0 };
-  const module = { name: 'all', kind: 'webgpu', features: ['subgroups'], ...hooks, ...declarations, ops: { rope: kernels } };
+  const module = {
+    name: 'all',
+    kind: 'webgpu',
+    features: ['subgroups'],
+    ...hooks,
+    ...declarations,
+    ops: { rope: kernels },
+  };
   expect(validate(module)).toBe(module);
 });
 

@@ -67,7 +67,10 @@ test('a damaged stream throws nothing but a WireError', () => {
 });
 
 test('typed arrays and non-finite numbers cross the wire', () => {
-  const value = { ratios: [NaN, -Infinity, 1], nested: { x: Float32Array.of(1, 2, 3).subarray(1), ids: Int32Array.of(-1) } };
+  const value = {
+    ratios: [NaN, -Infinity, 1],
+    nested: { x: Float32Array.of(1, 2, 3).subarray(1), ids: Int32Array.of(-1) },
+  };
   const payloads = [];
   const [frame] = read(...encodeFrame({ header: { value: packValue(value, payloads) }, payloads }));
   expect(unpackValue(frame.header.value, frame.payloads)).toEqual(value);
