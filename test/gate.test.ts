@@ -5,7 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { CLI, ROOT, runCli, runForReport, runProgram, tempFolder } from './support/cli.ts';
 
 const EXPECTATIONS = 'opdiff.expectations.json';
-const CONFIG = { backends: ['./kernels.js'], ops: ['silu_mul'], suites: ['op'] };
+const CONFIG = { backends: ['./kernels.js'], ops: ['silu_mul'], suites: ['op'], cases: 4 };
 /** The loop stops at the last whole group of four. */
 const TAIL_BUG = 'if (i >= count - (count % 4)) break;';
 const SECOND_BUG = 'if (count % 4 === 0 && i === 2) continue;';
@@ -135,6 +135,26 @@ describe('the config', () => {
     expect(report).toMatchObject({ seed: 6, backends: [{ name: 'mine', source: 'sub/kernels.js' }] });
     expect(report.findings[0].repeat).toContain('--timeout 70000');
     expect(existsSync(join(cwd, 'sub', EXPECTATIONS))).toBe(true);
+  });
+
+  test('may name ops of its own', async () => {
+    const op = `export class Twice {
+      name = 'twice';
+      params = { count: { kind: 'size', about: 'elements', default: 4, drawUpTo: 9 } };
+      operands = Object.fromEntries([['x', 'read'], ['y', 'write']].map(([name, access]) =>
+        [name, { access, type: 'f32', shape: ({ count }) => ({ count }) }]));
+      families = { ones: { about: 'ones', draw: ({ count }) => ({ x: Array(count).fill(1) }) } };
+      cases = [{ why: 'the defaults' }];
+      faults = [];
+      reference({ x }) { return { y: { value: Float64Array.from(x.data, (value) => 2 * value) } }; }
+    }`;
+    const { run } = project({
+      'opdiff.config.json': JSON.stringify({ ...CONFIG, ops: ['twice'], opModules: ['./op.js'] }),
+      'op.js': op,
+      'kernels.js':
+        'export default { name: "mine", ops: { twice: ({ x, y }) => y.set(x.map((value) => value + value)) } };',
+    });
+    expect(await run('gate')).toMatchObject(exits(0, /twice +│ ✓/));
   });
 
   test('is not needed', async () => {

@@ -30,6 +30,7 @@ export function counted(count: number, noun: string): string {
 /** Two or three digits, and never a figure on the other side of 1 from the value, since 1 decides the verdict. */
 export function formatRatio(ratio: number): string {
   if (ratio === 0) return '0';
+  if (ratio === Infinity) return '∞';
   if (ratio < 0.001 || ratio >= 1000) return ratio.toExponential(1).replace('+', '');
   if (ratio > 1) return ratio < 1.01 ? '1.01' : String(Number(ratio.toPrecision(3)));
   return ratio.toFixed(ratio < 0.01 ? 3 : 2);

@@ -1,9 +1,12 @@
-import { distinct } from '@opdiff/reports/overview';
+import { distinct, groupBy } from '@opdiff/reports/overview';
 import type { Selection } from './expectations.ts';
 import { holds, type Identified, selected, type Term, termText } from './pattern.ts';
 
 const TILES = [2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
 const MOST_TERMS = 4;
+const BEAM = 8;
+/** Values of one param that terms are tried with. Thousands of random cases would otherwise cost their square. */
+const MOST_VALUES = 64;
 /** A pattern drawn from fewer cases is a coincidence. */
 const LEAST_CASES_A_PATTERN = 3;
 /** What a term costs a reader, against one listed case. */
@@ -21,7 +24,9 @@ interface Rule {
 function candidateTerms({ wanted, unwanted }: Rule): Term[] {
   const names = distinct(wanted.flatMap(({ params }) => Object.keys(params)));
   const valuesIn = (cases: readonly Identified[], param: string): string[] =>
-    distinct(cases.map(({ params }) => String(params[param] ?? ''))).filter((value) => PLAIN_VALUE.test(value));
+    distinct(cases.map(({ params }) => String(params[param] ?? '')))
+      .filter((value) => PLAIN_VALUE.test(value))
+      .slice(0, MOST_VALUES);
   const sizes = names.filter((name) => wanted.every(({ params }) => Number.isInteger(params[name])));
   const choices = names.filter((name) => !sizes.includes(name));
   const terms = (params: readonly string[], operator: string, values: (param: string) => string[]): Term[] =>
@@ -49,24 +54,40 @@ function purity({ wanted, unwanted }: Rule): number {
   return Math.log(wanted.length / (wanted.length + unwanted.length));
 }
 
+function gainOver(before: Rule, after: Rule): number {
+  return after.wanted.length * (purity(after) - purity(before));
+}
+
 /** How many lines the rule spares the file, against listing its cases. */
 function saving({ terms, wanted, unwanted }: Rule): number {
   return wanted.length - unwanted.length - TERM_COST * terms.length;
 }
 
-/** Adds the term with the greatest information gain, as Quinlan's FOIL does, and keeps the best rule on the way. */
+/** The rule with one more term, in each way that tells the sides apart better, with its information gain. */
+function refinements(rule: Rule): { option: Rule; gain: number }[] {
+  return candidateTerms(rule)
+    .map((term) => narrowed(rule, term))
+    .filter((option) => option.wanted.length >= LEAST_CASES_A_PATTERN)
+    .map((option) => ({ option, gain: gainOver(rule, option) }))
+    .filter(({ gain }) => gain > 0);
+}
+
+/** A beam search over terms, by information gain as in Quinlan's FOIL. The rule that saves most wins. */
 function bestRule(start: Rule): Rule {
-  let [rule, best] = [start, start];
-  while (rule.terms.length < MOST_TERMS && rule.unwanted.length > 0) {
-    const before = purity(rule);
-    const [next] = candidateTerms(rule)
-      .map((term) => narrowed(rule, term))
-      .filter((option) => option.wanted.length >= LEAST_CASES_A_PATTERN)
-      .map((option) => ({ option, gain: option.wanted.length * (purity(option) - before) }))
-      .sort((a, b) => b.gain - a.gain);
-    if (next === undefined || next.gain <= 0) break;
-    rule = next.option;
-    if (saving(rule) > saving(best)) best = rule;
+  let best = start;
+  let beam = [start];
+  for (let length = 0; length < MOST_TERMS; length++) {
+    const options = beam.flatMap((rule) => {
+      const ranked = refinements(rule).sort((a, b) => b.gain - a.gain);
+      // One term of each form, or the beam would fill with neighbouring limits on one param.
+      const forms = groupBy(ranked, ({ option }) => termText({ ...option.terms[length], values: [] }));
+      return [...forms.values()].slice(0, BEAM).map(([{ option }]) => option);
+    });
+    for (const option of options) if (saving(option) > saving(best)) best = option;
+    const promising = options.filter(
+      (option) => option.unwanted.length > 0 && saving({ ...option, unwanted: [] }) > saving(best),
+    );
+    beam = promising.sort((a, b) => gainOver(start, b) - gainOver(start, a)).slice(0, BEAM);
   }
   return best;
 }

@@ -22,6 +22,15 @@ export interface Project {
   readonly specs: readonly OpSpec[];
 }
 
+export interface ProjectOptions {
+  /** Default: the one in the working folder. */
+  readonly config?: string;
+  /** In place of the config's `opModules`. */
+  readonly opModule?: readonly string[];
+  /** The config's backends are to run, so they must exist. */
+  readonly startsBackends?: boolean;
+}
+
 function findConfig(): string | undefined {
   const found = CONFIG_FILES.filter((file) => existsSync(file));
   if (found.length <= 1) return found[0];
@@ -67,14 +76,17 @@ function requiredSources(document: Document, { backends = BUILT_IN_BACKENDS, req
   });
 }
 
-/** Reads the config file, or the one in the working folder, if there is one. `starts` says that its backends are to run. */
-export async function loadProject(file = findConfig(), starts = false): Promise<Project> {
-  if (file === undefined) return { config: { expectations: EXPECTATIONS_FILE }, specs: await loadSpecs() };
-  const document = await readConfig(file);
-  const config = relocated(document.validated<Config>(schema), dirname(file));
-  const specs = await loadSpecs(config.opModules);
+/** Reads the config, if there is one. */
+export async function loadProject({
+  config: file = findConfig(),
+  opModule,
+  startsBackends,
+}: ProjectOptions): Promise<Project> {
+  const document = file === undefined ? new Document('', {}) : await readConfig(file);
+  const config = relocated(document.validated<Config>(schema), dirname(document.file));
+  const specs = await loadSpecs(opModule ?? config.opModules);
   for (const [index, op] of (config.ops ?? []).entries()) document.within(['ops', index], () => findOp(op, specs));
-  for (const [index, source] of (starts ? (config.backends ?? []) : []).entries()) {
+  for (const [index, source] of (startsBackends ? (config.backends ?? []) : []).entries()) {
     document.within(['backends', index], () => resolveBackends([source]));
   }
   return { config: { ...config, require: requiredSources(document, config) }, specs };

@@ -14,7 +14,8 @@ function plottedRatio(result: Result): number | undefined {
 }
 
 function resultRow(result: GatedResult, title: string, isFirst: boolean): HTMLElement {
-  const { kernel, precision, reason, known, repeat, ratio } = result;
+  const { kernel, precision, reason, known, repeat } = result;
+  const ratio = result.suite === 'contract' ? undefined : plottedRatio(result);
   const remarks = [
     kernel && `kernel ${kernel}`,
     precision && `${precision.operands} operands, ${precision.accumulate} sums`,
@@ -50,7 +51,7 @@ function resultList(
   return html(
     'div',
     scrolling,
-    table(['status', noun, ...(results.some(({ ratio }) => ratio !== undefined) ? ['ratio'] : [])], body),
+    table(['status', noun, ...(results[0]?.suite === 'contract' ? [] : ['ratio'])], body),
     more,
   );
 }

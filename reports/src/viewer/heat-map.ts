@@ -43,7 +43,7 @@ function wrongAlong(axis: Axis, worst: readonly number[]): string {
     const [first, last] = [firstIndexOf(axis, index), firstIndexOf(axis, index + run.length) - 1];
     return first === last ? `${first}` : `${first}–${last}`;
   });
-  return `${axis.name} ${listSome(ranges, 4)}`;
+  return `${axis.name} ${axis.bins < axis.size ? 'within ' : ''}${listSome(ranges, 4)}`;
 }
 
 function cellPaths(ratios: readonly number[], columns: number, width: number, height: number): SVGElement[] {

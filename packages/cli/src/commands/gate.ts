@@ -21,7 +21,7 @@ async function judge(ops: readonly string[], flags: GateFlags): Promise<Judgemen
     import('@opdiff/core/gatekeeper'),
     import('@opdiff/core/run-gate'),
   ]);
-  const project = await loadProject(flags.config, flags.backend === undefined);
+  const project = await loadProject({ ...flags, startsBackends: flags.backend === undefined });
   const gatekeeper = await Gatekeeper.open(project, flags);
   const narrowing = {
     backends: flags.backend,

@@ -9,7 +9,7 @@ async function judge(files: readonly string[], flags: GatingFlags): Promise<Judg
     import('@opdiff/core/gatekeeper'),
     import('@opdiff/core/reporting'),
   ]);
-  const gatekeeper = await Gatekeeper.open(await loadProject(flags.config), flags);
+  const gatekeeper = await Gatekeeper.open(await loadProject(flags), flags);
   await checkReportPaths(flags);
   return gatekeeper.judge(await readAndMerge(files));
 }
