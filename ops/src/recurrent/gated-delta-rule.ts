@@ -54,6 +54,8 @@ type Operands = typeof operands;
 
 export type { Operands as DeltaRuleOperands, Params as DeltaRuleParams };
 
+const THIN = { key_heads: 1, value_heads: 1, key_dim: 3, value_dim: 2 };
+
 export class GatedDeltaRule extends OpSpec<typeof params, Operands> {
   readonly name = 'gated_delta_rule';
   readonly formula =
@@ -78,14 +80,10 @@ export class GatedDeltaRule extends OpSpec<typeof params, Operands> {
     ]),
     { why: 'as many value heads as key heads', key_heads: 3, value_heads: 3 },
     { why: 'another scale', scale: 0.3 },
-    ...[15, 17, 63, 64, 65, 130].map((tokens) => ({
-      why: 'around a chunk',
-      tokens,
-      key_heads: 1,
-      input: 'slow_decay',
-    })),
-    { why: 'exp(a)·exp(−b) overflows within a chunk', tokens: 40, key_heads: 1, input: 'fast_decay' },
-    { why: 'each token overwrites the last', tokens: 70, key_heads: 1, input: 'one_key' },
+    ...[15, 17, 63, 64, 65].map((tokens) => ({ why: 'around a chunk', tokens, ...THIN, input: 'slow_decay' })),
+    { why: 'three chunks of several heads', tokens: 130, input: 'slow_decay' },
+    { why: 'exp(a)·exp(−b) overflows within a chunk', tokens: 40, ...THIN, input: 'fast_decay' },
+    { why: 'each token overwrites the last', tokens: 70, ...THIN, input: 'one_key' },
     { why: 'every write can be read back', tokens: 70, key_heads: 1, input: 'lookup' },
     { why: 'tokens that write nothing', tokens: 9, input: 'gates_at_limits' },
     { why: 'large values', tokens: 6, input: 'outliers' },

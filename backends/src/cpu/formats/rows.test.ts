@@ -1,20 +1,13 @@
-import { readFileSync } from 'node:fs';
 import { QUANT_TYPES } from '@opdiff/harness/dtype';
 import { describe, expect, test } from 'vitest';
-import { describeGolden, goldenPath } from '../../../../test/support/golden.ts';
+import { describeGolden } from '../../../../test/support/golden.ts';
+import { goldenQuants } from '../../../../test/support/golden-quants.ts';
 import { Rows } from './rows.ts';
-
-function goldenBytes(name: string): Uint8Array {
-  const file = readFileSync(goldenPath('quants.safetensors'));
-  const dataStart = 8 + file.readUInt32LE(0);
-  const [start, end] = JSON.parse(file.toString('utf8', 8, dataStart))[name].data_offsets;
-  return new Uint8Array(file.subarray(dataStart + start, dataStart + end));
-}
 
 describeGolden("quant blocks decode to ggml's values", () => {
   test.each(QUANT_TYPES)('%s', (type) => {
-    const expected = new Float32Array(goldenBytes(`${type.toUpperCase()}.values`).buffer);
-    const rows = new Rows(goldenBytes(`${type.toUpperCase()}.blocks`), type, 512, 512);
+    const { blocks, values: expected } = goldenQuants(type);
+    const rows = new Rows(blocks, type, 512, 512);
     const decoded = new Float32Array(expected.length);
     for (let row = 0; row < expected.length / 512; row++) rows.read(row, decoded, row * 512);
     // Adding zero drops the sign of a zero, which means nothing here.
