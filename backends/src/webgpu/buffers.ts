@@ -1,6 +1,7 @@
 import type { BufferId, View } from '@opdiff/harness/device';
 import { roundUp } from '@opdiff/harness/dtype';
 import { spanOf } from '@opdiff/harness/view';
+import { existing } from '../command-queue.ts';
 import type { CommandStream } from './commands.ts';
 import type { GpuOperand } from './widener.ts';
 
@@ -52,8 +53,7 @@ export class Buffers {
     const staging = this.takeStaging(length);
     try {
       this.commands.encoder().copyBufferToBuffer(source, offset, staging, 0, length);
-      this.commands.submit();
-      await staging.mapAsync(GPUMapMode.READ, 0, length);
+      await this.commands.map(staging, length);
       const bytes = new Uint8Array(staging.getMappedRange(0, length)).slice();
       staging.unmap();
       return bytes;
@@ -108,8 +108,6 @@ export class Buffers {
   }
 
   private entry(id: BufferId): Entry {
-    const entry = this.entries.get(id);
-    if (entry === undefined) throw new Error(`there is no buffer ${id}`);
-    return entry;
+    return existing(this.entries, id, 'buffer');
   }
 }

@@ -24,6 +24,8 @@ export interface Dispatch {
   readonly sizes?: Readonly<Record<string, number | boolean>>;
   /** Members of `p`, as f32. */
   readonly reals?: Readonly<Record<string, number>>;
+  /** The operands as the code sees them. Default: the call's. */
+  readonly views?: Readonly<Record<string, View>>;
   /** The bytes of `w` to bind, from the start of the operand. Default: all. */
   readonly slab?: { readonly offset: number; readonly size: number };
   /** The length of `scratch`, an array of vec4f that carries results to the call's next dispatch. */

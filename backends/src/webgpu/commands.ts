@@ -2,24 +2,24 @@
 export class CommandStream {
   /** Counts submissions, so that a program can tell whether its last run is still held back. */
   submissions = 0;
+  /** Host work for the next time that the device is waited for. */
+  whileWaiting: (() => void) | undefined;
   private readonly device: GPUDevice;
-  private openEncoder: GPUCommandEncoder | undefined;
-  private openPass: GPUComputePassEncoder | undefined;
+  private readonly finished: GPUCommandBuffer[] = [];
+  private open: GPUCommandEncoder | undefined;
 
   constructor(device: GPUDevice) {
     this.device = device;
   }
 
   encoder(): GPUCommandEncoder {
-    this.openPass?.end();
-    this.openPass = undefined;
-    this.openEncoder ??= this.device.createCommandEncoder();
-    return this.openEncoder;
+    this.open ??= this.device.createCommandEncoder();
+    return this.open;
   }
 
-  pass(): GPUComputePassEncoder {
-    this.openPass ??= this.encoder().beginComputePass();
-    return this.openPass;
+  append(commands: GPUCommandBuffer): void {
+    this.finish();
+    this.finished.push(commands);
   }
 
   /** Queue writes overtake whatever is held back, so that goes first. */
@@ -29,10 +29,23 @@ export class CommandStream {
   }
 
   submit(): void {
-    if (this.openEncoder === undefined) return;
-    const commands = this.encoder().finish();
-    this.openEncoder = undefined;
+    this.finish();
+    if (this.finished.length === 0) return;
     this.submissions++;
-    this.device.queue.submit([commands]);
+    this.device.queue.submit(this.finished.splice(0));
+  }
+
+  /** Submits, and waits until the start of the buffer can be read. */
+  map(staging: GPUBuffer, length: number): Promise<unknown> {
+    this.submit();
+    const mapped = staging.mapAsync(GPUMapMode.READ, 0, length);
+    this.whileWaiting?.();
+    this.whileWaiting = undefined;
+    return mapped;
+  }
+
+  private finish(): void {
+    if (this.open !== undefined) this.finished.push(this.open.finish());
+    this.open = undefined;
   }
 }

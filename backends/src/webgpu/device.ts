@@ -2,7 +2,7 @@ import type { BufferId, Device, DeviceInfo, Program, ProgramId, Support, Variabl
 import type { DType } from '@opdiff/harness/dtype';
 import { BackendAbsent, messageOf } from '@opdiff/harness/errors';
 import type { Params } from '@opdiff/harness/params';
-import { CommandQueue } from '../command-queue.ts';
+import { CommandQueue, existing } from '../command-queue.ts';
 import { KernelTable } from '../kernel-table.ts';
 import { isBuiltin } from './builtin.ts';
 import { adapterName, isSoftware } from './connection.ts';
@@ -137,9 +137,7 @@ class WebGpuDevice implements Device {
   }
 
   private program(id: ProgramId): PreparedProgram {
-    const program = this.programs.get(id);
-    if (program === undefined) throw new Error(`there is no program ${id}`);
-    return program;
+    return existing(this.programs, id, 'program');
   }
 
   private request<T>(work: () => Promise<T>): Promise<T> {

@@ -3,6 +3,7 @@ import type { KernelTable } from '../kernel-table.ts';
 import { type Dispatch, dispatchesOf, isBuiltin } from './builtin.ts';
 import type { Machine } from './machine.ts';
 import type { WebGpuContext } from './module.ts';
+import { type Launch, Pass } from './pass.ts';
 import { assemble, type Shader } from './shader/assemble.ts';
 import { UniformSlots } from './uniforms.ts';
 import { UserCall } from './user-call.ts';
@@ -19,19 +20,11 @@ interface Planned {
   readonly varies: boolean;
 }
 
-/** A dispatch that is ready to encode. */
-interface Launch {
-  readonly pipeline: GPUComputePipeline;
-  readonly bindGroup: GPUBindGroup;
-  readonly across: number;
-  readonly down: number;
-}
-
 /** A program with its pipelines, bindings and uniforms in place, so that a run only encodes. */
 export class PreparedProgram {
   private readonly machine: Machine;
   private readonly held: BufferId[] = [];
-  private steps: readonly (Launch | UserCall)[] = [];
+  private readonly steps: (Pass | UserCall)[] = [];
   private fixed: UniformSlots | undefined;
   private varying: UniformSlots | undefined;
   /** Dispatches run one after another, so they all share it. */
@@ -55,36 +48,38 @@ export class PreparedProgram {
       return dispatchesOf(kernel, call, this.machine.hardware).map((dispatch) => this.plan(call, dispatch));
     });
     this.allocate(steps.filter((step): step is Planned => !(step instanceof UserCall)));
-    this.steps = steps.map((step) => (step instanceof UserCall ? step : this.bind(step, widenBindings)));
+    for (const step of steps) {
+      if (step instanceof UserCall) this.steps.push(step);
+      else this.add(this.bind(step, widenBindings));
+    }
     this.fixed?.upload({});
     for (const step of this.steps) if (step instanceof UserCall) await step.pack();
   }
 
   async run(variables: Variables): Promise<void> {
-    const { steps } = this;
     this.varying?.upload(variables);
-    // An index, because an iterator allocates on each step until the function is optimized.
-    for (let index = 0; index < steps.length; index++) {
-      const step = steps[index];
+    for (const step of this.steps) {
       if (step instanceof UserCall) await step.run(variables);
-      else this.encode(step);
+      else step.run();
     }
   }
 
   discard(): void {
     this.machine.commands.submit();
+    this.machine.commands.whileWaiting = undefined;
     for (const resource of [this.fixed, this.varying, this.scratch]) resource?.destroy();
     for (const buffer of this.held) this.machine.buffers.letGo(buffer);
   }
 
-  private encode({ pipeline, bindGroup, across, down }: Launch): void {
-    const pass = this.machine.commands.pass();
-    pass.setPipeline(pipeline);
-    pass.setBindGroup(0, bindGroup);
-    pass.dispatchWorkgroups(across, down);
+  private add(launch: Launch): void {
+    const last = this.steps.at(-1);
+    const pass = last instanceof Pass ? last : new Pass(this.machine);
+    if (pass !== last) this.steps.push(pass);
+    pass.launches.push(launch);
   }
 
-  private plan(call: Call, dispatch: Dispatch): Planned {
+  private plan(given: Call, dispatch: Dispatch): Planned {
+    const call = { ...given, operands: dispatch.views ?? given.operands };
     const shader = assemble(call, dispatch, this.machine.hardware);
     const varies = shader.members.some(({ name }) => call.varying?.includes(name));
     return { call, dispatch, shader, varies };

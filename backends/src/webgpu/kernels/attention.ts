@@ -3,8 +3,8 @@ import { attend, CAUSAL_SLOTS } from '../shared/attend.ts';
 
 const addressing = /* wgsl */ `${CAUSAL_SLOTS}
 
-fn key_start(heads: Heads, position: u32) -> u32 {
-  return (heads.kv_head * p.head_rows + position * p.position_rows) * p.head_dim;
+fn key_start(kv_head: u32, position: u32) -> u32 {
+  return (kv_head * p.head_rows + position * p.position_rows) * p.head_dim;
 }`;
 
 export const attention = builtin<'attention'>((params, context) => {

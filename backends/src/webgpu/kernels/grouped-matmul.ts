@@ -1,4 +1,6 @@
 import { builtin } from '../builtin.ts';
-import { projectGroups } from '../shared/project.ts';
+import { project } from '../shared/project.ts';
 
-export const groupedMatmul = builtin<'grouped_matmul'>(projectGroups);
+export const groupedMatmul = builtin<'grouped_matmul'>(({ tokens, groups, rows, cols }, context) =>
+  project({ vectors: tokens * groups, rows, cols, groups }, context),
+);

@@ -1,4 +1,6 @@
 import { builtin } from '../builtin.ts';
-import { projectGroups } from '../shared/project.ts';
+import { project } from '../shared/project.ts';
 
-export const matmul = builtin<'matmul'>((params, context) => projectGroups({ ...params, groups: 1 }, context));
+export const matmul = builtin<'matmul'>(({ tokens, rows, cols }, context) =>
+  project({ vectors: tokens, rows, cols }, context),
+);

@@ -3,9 +3,9 @@ import { attend, CAUSAL_SLOTS } from '../shared/attend.ts';
 
 const addressing = /* wgsl */ `${CAUSAL_SLOTS}
 
-fn key_start(heads: Heads, position: u32) -> u32 {
+fn key_start(kv_head: u32, position: u32) -> u32 {
   let block = u32(load_block_table(position / p.block_size));
-  return ((block * p.block_size + position % p.block_size) * p.kv_heads + heads.kv_head) * p.head_dim;
+  return ((block * p.block_size + position % p.block_size) * p.kv_heads + kv_head) * p.head_dim;
 }`;
 
 export const pagedAttention = builtin<'paged_attention'>((params, context) => {

@@ -4,7 +4,7 @@ import { attend } from '../shared/attend.ts';
 const addressing = /* wgsl */ `
 fn slots_of(token: u32) -> vec2u { return vec2u(token, token + 1) * p.picks; }
 
-fn key_start(heads: Heads, slot: u32) -> u32 {
+fn key_start(kv_head: u32, slot: u32) -> u32 {
   let row = load_indices(slot);
   return select(NO_KEY, u32(row) * p.head_dim, row >= 0);
 }`;

@@ -7,7 +7,7 @@ export interface Slot {
   /** The operand whose binding it reads: itself, or `y` for an `x` that is updated in place. */
   readonly storage: string;
   readonly writable: boolean;
-  /** Its rows start and end on whole vectors, so it is bound as an array of them. */
+  /** It is bound as an array of vectors, which its size, and for floats each row, is a multiple of. */
   readonly wide: boolean;
 }
 
@@ -34,7 +34,8 @@ function isAtomic(slot: Slot): boolean {
 }
 
 function vectorWords(slot: Slot): number {
-  return isHalf(slot) ? 2 : 4;
+  const { bytes } = BLOCKS[slot.dtype];
+  return bytes === 4 || bytes % 16 === 0 ? 4 : 2;
 }
 
 export function declaration(slot: Slot, binding: number): string {
@@ -47,7 +48,9 @@ export function declaration(slot: Slot, binding: number): string {
 function wordAt(slot: Slot): string {
   const words = `${slot.storage}_words`;
   if (isAtomic(slot)) return `atomicLoad(&${words}[index])`;
-  return slot.wide ? `${words}[index / ${vectorWords(slot)}][index % ${vectorWords(slot)}]` : `${words}[index]`;
+  if (!slot.wide) return `${words}[index]`;
+  if (vectorWords(slot) === 4) return `${words}[index / 4][index % 4]`;
+  return `select(${words}[index / 2].x, ${words}[index / 2].y, index % 2 == 1)`;
 }
 
 function quadBody({ name, dtype, storage, wide }: Slot): string {
@@ -67,21 +70,39 @@ function putBody(slot: Slot): string {
     atomicOr(&${words}[index / 2], bits << shift);`;
 }
 
+/** Defines `words`, the four from the one that holds byte `at`, and `next`, the word after them. */
+function fiveWords({ name, wide }: Slot): string {
+  if (!wide) {
+    return /* wgsl */ `
+      let words = vec4u(word_${name}(at / 4), word_${name}(at / 4 + 1), word_${name}(at / 4 + 2), word_${name}(at / 4 + 3));
+      let next = word_${name}(at / 4 + 4);`;
+  }
+  return /* wgsl */ `
+    let four = vec4u(${name}_words[at / 8], ${name}_words[at / 8 + 1]);
+    let two = ${name}_words[at / 8 + 2];
+    let words = select(four, vec4u(four.yzw, two.x), (at & 4) != 0);
+    let next = select(two.x, two.y, (at & 4) != 0);`;
+}
+
+function sixteenBody(slot: Slot): string {
+  const { bytes } = BLOCKS[slot.dtype];
+  if (slot.wide && bytes % 16 === 0) return `return ${slot.name}_words[at / 16];`;
+  const words = `${fiveWords(slot)}\n let later = vec4u(words.yzw, next);`;
+  if (bytes % 4 === 0) return `${words} return words;`;
+  if (bytes % 2 === 0)
+    return `${words} return select(words, (words >> vec4u(16)) | (later << vec4u(16)), (at & 2) != 0);`;
+  // The left shift is in two steps, since one by 32 does nothing.
+  return `${words} return (words >> vec4u(8 * (at % 4))) | ((later << vec4u(31 - 8 * (at % 4))) << vec4u(1));`;
+}
+
 function packedAccessors(slot: Slot): string {
   const { name } = slot;
-  const unaligned = /* wgsl */ `
-    let first = at / 4;
-    let words = vec4u(word_${name}(first), word_${name}(first + 1), word_${name}(first + 2), word_${name}(first + 3));
-    let later = vec4u(words.yzw, word_${name}(first + 4));
-    let shift = 8 * (at % 4);
-    // Two steps, since a shift by 32 does nothing.
-    return (words >> vec4u(shift)) | ((later << vec4u(31 - shift)) << vec4u(1));`;
   return /* wgsl */ `
     fn byte_${name}(at: u32) -> u32 { return extractBits(word_${name}(at / 4), 8 * (at % 4), 8); }
 
     fn half_${name}(at: u32) -> f32 { return from_f16(word_${name}(at / 4) >> (8 * (at % 4))); }
 
-    fn sixteen_${name}(at: u32) -> vec4u { ${slot.wide ? `return ${name}_words[at / 16];` : unaligned} }`;
+    fn sixteen_${name}(at: u32) -> vec4u { ${sixteenBody(slot)} }`;
 }
 
 /**

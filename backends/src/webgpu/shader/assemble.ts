@@ -1,5 +1,6 @@
 import type { Call, View } from '@opdiff/harness/device';
-import { BLOCKS, isQuant } from '@opdiff/harness/dtype';
+import { isQuant } from '@opdiff/harness/dtype';
+import { spanOf } from '@opdiff/harness/view';
 import type { Dispatch, Hardware } from '../builtin.ts';
 import { accessors, copier, declaration, type Slot } from './access.ts';
 import { FORMATS } from './formats.ts';
@@ -39,7 +40,7 @@ export function stepOf({ shape, rowStride }: View): number {
 }
 
 function holdsVectors(view: View): boolean {
-  if (isQuant(view.dtype)) return BLOCKS[view.dtype].bytes % 16 === 0;
+  if (isQuant(view.dtype)) return spanOf(view) % 8 === 0;
   return stepOf(view) % 4 === 0 && view.shape[view.shape.length - 1] % 4 === 0;
 }
 

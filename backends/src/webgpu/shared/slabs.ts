@@ -5,6 +5,7 @@ import { stepOf } from '../shader/assemble.ts';
 
 /** Shaders address packed blocks by byte, in a u32. */
 const MOST_ADDRESSABLE_BYTES = 2 ** 31;
+const VECTOR_BYTES = 16;
 
 /** For kernels that read `w` through `overSlabs`. Rows are counted through all of its matrices. */
 export const SLAB_ROWS = /* wgsl */ `
@@ -18,15 +19,17 @@ export function overSlabs(dispatch: Dispatch, { views: { w }, bindingBytes }: Pl
   const rows = elementCount(w.shape.slice(0, -1));
   const rowBytes = byteLength(w.dtype, stepOf(w));
   const unit = isQuant(w.dtype) ? 1 : byteLength(w.dtype, 1);
-  // A binding starts at an aligned byte before its first row, and ends on a whole word.
-  const room = Math.min(bindingBytes, MOST_ADDRESSABLE_BYTES) - VIEW_ALIGNMENT - 4;
+  // A binding starts at an aligned byte before its first row, and ends on a whole vector, or with the operand.
+  const room = Math.min(bindingBytes, MOST_ADDRESSABLE_BYTES) - VIEW_ALIGNMENT - VECTOR_BYTES;
   const rowsPerSlab = Math.max(1, Math.floor(room / rowBytes));
   return Array.from({ length: Math.ceil(rows / rowsPerSlab) }, (_, index) => {
     const first = index * rowsPerSlab;
     const count = Math.min(rowsPerSlab, rows - first);
     const skip = (first * rowBytes) % VIEW_ALIGNMENT;
     const sizes = { slab_first: first, slab_rows: count, slab_skip: skip / unit, slab_pitch: rowBytes / unit };
-    const slab = { offset: first * rowBytes - skip, size: roundUp(skip + count * rowBytes, 4) };
+    const offset = first * rowBytes - skip;
+    const end = Math.min(roundUp((first + count) * rowBytes, VECTOR_BYTES), roundUp(rows * rowBytes, 4));
+    const slab = { offset, size: end - offset };
     return { ...dispatch, sizes: { ...dispatch.sizes, ...sizes }, slab };
   });
 }
