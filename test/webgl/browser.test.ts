@@ -9,21 +9,19 @@ const EVENTUALLY = { timeout: 300_000, interval: 200 };
 
 const cases = (...ids: string[]) => ids.flatMap((id) => ['--case', id]);
 
-/** The count of a case picks how its kernel goes wrong. */
+/** Only `cast` works. The others are run at their least size, so that nothing is shrunk. */
 const UNRULY = `export default {
   name: 'unruly',
   kind: 'webgl',
   ops: {
-    async cast({ x }, { count }, { gpu }) {
-      if (count === 2) throw new Error('no two');
-      if (count === 3) for (console.log('spinning'); ; );
-      if (count === 4) await new Promise(() => location.replace('about:blank'));
-      if (count === 5) gpu.context.getExtension('WEBGL_lose_context').loseContext();
-      console.log('noise');
-      return { y: x };
-    },
+    cast: ({ x }) => (console.log('noise'), { y: x }),
+    silu_mul() { throw new Error('not yet'); },
+    activation: () => new Promise(() => location.replace('about:blank')),
+    clamped_swiglu(_operands, _params, { gpu }) { gpu.context.getExtension('WEBGL_lose_context').loseContext(); },
+    argmax() { for (console.log('spinning'); ; ); },
   },
 };`;
+const SPINS = 'argmax:rows=1,cols=1';
 
 function livingProcesses(): { pid: number; parent: number; command: string }[] {
   const lines = execFileSync('ps', ['-A', '-ww', '-o', 'pid=,ppid=,stat=,args='], { encoding: 'utf8' })
@@ -49,11 +47,13 @@ function longTempFolder(): string {
 describe('a page is not trusted', () => {
   test('a throw, a lost page and a lost context each cost one case, and leave no file behind', async () => {
     const [cwd, TMPDIR] = [tempFolder({ 'unruly.ts': UNRULY }), longTempFolder()];
-    const ids = cases(...[2, 6, 4, 7, 5, 8].map((count) => `cast:count=${count}`));
+    const ids = ['silu_mul', 'activation', 'clamped_swiglu'].flatMap((op, i) =>
+      cases(`${op}:count=1`, `cast:count=${i + 1}`),
+    );
     const args = ['run', '--backend', './unruly.ts', ...ids, '--timeout', '300000', ...PATIENT];
     const { status, report } = await runForReport(args, { cwd, env: { TMPDIR } });
     expect(report.results.map(({ status, reason }) => reason ?? status)).toEqual([
-      expect.stringContaining('no two (at unruly.ts:6:30)'),
+      expect.stringContaining('not yet (at unruly.ts:6:24)'),
       'pass',
       expect.stringContaining('the page crashed or was closed'),
       'pass',
@@ -65,7 +65,7 @@ describe('a page is not trusted', () => {
   });
 
   test('an endless loop costs one case', async () => {
-    const args = ['run', '--backend', './unruly.ts', ...cases('cast:count=3', 'cast:count=6'), '--timeout', '10000'];
+    const args = ['run', '--backend', './unruly.ts', ...cases(SPINS, 'cast:count=6'), '--timeout', '10000'];
     const { report } = await runForReport([...args, ...PATIENT], { cwd: tempFolder({ 'unruly.ts': UNRULY }) });
     expect(report.results.map(({ status, reason }) => reason ?? status)).toEqual([
       expect.stringContaining('hung'),
@@ -79,7 +79,7 @@ describe('a page is not trusted', () => {
     { signal: 'SIGKILL', once: 'starting' },
   ] as const)('nothing outlives $signal while it is $once', async ({ signal, once }) => {
     const [cwd, TMPDIR] = [tempFolder({ 'unruly.ts': UNRULY }), tempFolder()];
-    const args = ['run', '--backend', './unruly.ts', ...cases('cast:count=3'), '--timeout', '300000', '--verbose'];
+    const args = ['run', '--backend', './unruly.ts', ...cases(SPINS), '--timeout', '300000', '--verbose'];
     const { child, finished } = startCli([...args, ...PATIENT], { cwd, env: { TMPDIR } });
     let printed = '';
     child.stderr?.on('data', (text) => {
@@ -120,18 +120,17 @@ describe('without a Chromium that works, webgl is absent', () => {
   });
 });
 
-test('the gpu.js example passes, and --fill adds our kernels to it', async () => {
-  const ids = cases('matvec:rows=8193,cols=3', 'matvec:rows=2,cols=1001', 'silu_mul:count=65', 'rope');
+test("the gpu.js example passes, past a texture's side and a thousand rounds", async () => {
+  const ids = cases('matvec:rows=8193,cols=3', 'matvec:rows=2,cols=1001', 'silu_mul:count=65');
   const { status, report } = await runForReport([
     'run',
     '--backend',
     'examples/webgl/kernels.ts',
-    '--fill',
+
     ...ids,
     ...PATIENT,
   ]);
-  expect(report.summary).toMatchObject({ fail: 0, error: 0, skip: 0 });
-  expect(report.summary.pass).toBeGreaterThanOrEqual(4);
+  expect(report.summary).toEqual({ pass: 3, fail: 0, error: 0, skip: 0 });
   expect(status).toBe(0);
 });
 

@@ -1,4 +1,4 @@
-import { FLOAT_TYPES, WEIGHT_TYPES } from '@opdiff/harness/dtype';
+import { EVERY_CONVENTION } from '../every-convention.ts';
 import { activation } from './kernels/activation.ts';
 import { argmax } from './kernels/argmax.ts';
 import { attention } from './kernels/attention.ts';
@@ -41,20 +41,7 @@ import type { WebGlModule } from './types.ts';
 export const webglBackend: WebGlModule = {
   name: 'webgl',
   kind: 'webgl',
-  accepts: {
-    w_type: WEIGHT_TYPES,
-    act_type: FLOAT_TYPES,
-    cache_type: FLOAT_TYPES,
-    from_type: FLOAT_TYPES,
-    to_type: FLOAT_TYPES,
-    cache_layout: ['head_major', 'token_major'],
-    in_place: [false, true],
-    strided: [false, true],
-    offsets: [true, false],
-    frequencies: ['table', 'theta'],
-    position_order: ['any', 'consecutive'],
-    ties: ['lowest', 'highest'],
-  },
+  accepts: EVERY_CONVENTION,
   ops: {
     activation,
     argmax,
