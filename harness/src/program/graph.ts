@@ -35,6 +35,8 @@ export type Tensors = Readonly<Record<string, Tensor>>;
 /** Marks a call that picks indices by score: each row of `output` is a set, and near-ties have several right answers. */
 export interface Choice {
   readonly output: string;
+  /** The least and the greatest index that it can give. */
+  readonly range: readonly [number, number];
   /** The call's other outputs, had it picked `chosen`. */
   follow?(chosen: Tensor, inputs: Tensors, params: Params): Tensors;
 }
@@ -103,6 +105,17 @@ export function paramsOfRun({ params, varying }: Node, variables: Variables): Pa
 
 export function operandsOfNode({ spec, params }: Spelling): ResolvedOperand[] {
   return operandsOf(spec, params);
+}
+
+/** What was observed of a call's choice, unless it holds indices that no later call could follow. */
+export function possibleChoice(
+  { choice, outputs }: Node,
+  observed: (stage: Stage) => Tensor | undefined,
+): Tensor | undefined {
+  const chosen = choice && observed(outputs[choice.output]);
+  return choice && chosen?.data.every((index) => index >= choice.range[0] && index <= choice.range[1])
+    ? chosen
+    : undefined;
 }
 
 export function mapRecord<T, U>(

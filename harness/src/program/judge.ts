@@ -2,7 +2,16 @@ import { describeElement, judgeOutput, judgeValues, rejectsZeros } from '../comp
 import type { Expected } from '../expected.ts';
 import { type Tensor, valuesOf } from '../tensor.ts';
 import { type Estimate, eachVariant, isNarrow, perturbed, roundingSteps, storedRounding } from './estimate.ts';
-import { type Graph, mapRecord, type Node, named, paramsOfRun, type Stage, type Tensors } from './graph.ts';
+import {
+  type Graph,
+  mapRecord,
+  type Node,
+  named,
+  paramsOfRun,
+  possibleChoice,
+  type Stage,
+  type Tensors,
+} from './graph.ts';
 import { asOperands, evaluate, expectedOf, sortedRows } from './interpret.ts';
 import { type Judgement, judgeSpan, relativeError, TOO_WIDE } from './judge-span.ts';
 import { differingRows, NearTies, rowsOf } from './near-ties.ts';
@@ -41,6 +50,7 @@ export interface Judged {
 type Got = Readonly<Record<string, Tensor | undefined>>;
 type Judgements = Readonly<Record<string, Judgement | undefined>>;
 
+const MISLED: Judgement = { status: 'skip', reason: 'not judged: an earlier stage gave it wrong indices' };
 const NOT_FINITE: Judgement = { status: 'skip', reason: 'not judged: an earlier stage gave it NaN or infinity' };
 
 function judgeExpected(name: string, got: Tensor, expected: Expected): Judgement {
@@ -102,6 +112,21 @@ function hasFiniteActivations(inputs: Estimates): boolean {
   return activations.every(({ center }) => valuesOf(center).every(Number.isFinite));
 }
 
+/** Judges one call's observed outputs. `recomputed` is absent where the op's own bound applied. */
+function judgeCall(
+  node: Node,
+  inputs: Estimates,
+  observed: Observed,
+  setting: JudgeSetting,
+): { judgements: Judgements; recomputed?: Estimates } {
+  const got = mapRecord(node.outputs, observed);
+  const isOneOp = Object.values(inputs).every(({ trust }) => trust !== 'near') && Object.values(got).every(Boolean);
+  if (setting.tapped && isOneOp)
+    return { judgements: judgeByOpBound(node, centersOf(inputs), got as Tensors, setting) };
+  const recomputed = propagate(node, inputs, setting, possibleChoice(node, observed));
+  return { judgements: judgeRecomputed(node, inputs, recomputed, got, setting), recomputed };
+}
+
 /**
  * Judges each observed stage from the nearest earlier ones, so that only a stage that moves by itself fails.
  * `start` has the graph's given values: see `startingEstimates`.
@@ -114,24 +139,24 @@ export function judgeStages(
 ): Judged {
   const estimates = new Map(start);
   const verdicts: StageVerdict[] = [];
+  // Wrong indices may point anywhere, so the reference goes on with its own, and cannot say what came of the others.
+  const astray = new Set<string>();
   for (const node of graph.nodes) {
     const inputs = mapRecord(node.inputs, (value) => named(estimates, value));
-    const got = mapRecord(node.outputs, observed);
-    const isOneOp = Object.values(inputs).every(({ trust }) => trust !== 'near') && Object.values(got).every(Boolean);
-    const chosen = node.choice && got[node.choice.output];
-    const outputs = setting.tapped && isOneOp ? undefined : propagate(node, inputs, setting, chosen);
-    const judgements = outputs
-      ? judgeRecomputed(node, inputs, outputs, got, setting)
-      : judgeByOpBound(node, centersOf(inputs), got as Tensors, setting);
+    const misled = Object.values(node.inputs).some(({ name }) => astray.has(name));
+    const { judgements, recomputed } = judgeCall(node, inputs, observed, setting);
     for (const [operand, stage] of Object.entries(node.outputs)) {
-      const tensor = got[operand];
-      estimates.set(stage.name, tensor ? adopted(stage, tensor, setting) : (outputs as Estimates)[operand]);
-      const judgement = judgements[operand];
+      const [got, judgement] = [observed(stage), judgements[operand]];
+      const failed = judgement?.status === 'fail';
+      const unusable = failed && stage.dtype === 'i32' && possibleChoice(node, observed) === undefined;
+      if (unusable || (misled && !got)) astray.add(stage.name);
+      const own = (): Estimate => (recomputed ?? propagate(node, inputs, setting))[operand];
+      estimates.set(stage.name, got && !unusable ? adopted(stage, got, setting) : own());
       if (judgement === undefined) continue;
-      const inherited = judgement.status === 'fail' && !hasFiniteActivations(inputs);
-      const failedAlone = judgement.status === 'fail' && outputs === undefined;
-      const call = failedAlone ? { inputs: centersOf(inputs), outputs: got as Tensors } : undefined;
-      verdicts.push({ stage, node, ...(inherited ? NOT_FINITE : { ...judgement, call }) });
+      const excuse = failed && (misled ? MISLED : !hasFiniteActivations(inputs) && NOT_FINITE);
+      const outputs = mapRecord(node.outputs, observed) as Tensors;
+      const call = failed && !recomputed ? { inputs: centersOf(inputs), outputs } : undefined;
+      verdicts.push({ stage, node, ...(excuse || { ...judgement, call }) });
     }
   }
   return { verdicts, estimates };

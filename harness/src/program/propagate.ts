@@ -19,7 +19,7 @@ import {
   storedRounding,
   variantOf,
 } from './estimate.ts';
-import { type Graph, mapRecord, type Node, named, type Stage, type Tensors } from './graph.ts';
+import { type Graph, mapRecord, type Node, named, possibleChoice, type Stage, type Tensors } from './graph.ts';
 import { evaluate, expectedOf, followChoice, outputsOf, startingValues, VALUES_ONLY } from './interpret.ts';
 import { differingRows, NearTies } from './near-ties.ts';
 
@@ -206,7 +206,7 @@ export function estimateStages(
   const estimates = new Map(start);
   for (const node of graph.nodes) {
     const inputs = mapRecord(node.inputs, (value) => named(estimates, value));
-    let chosen = node.choice && observed(node.outputs[node.choice.output]);
+    let chosen = possibleChoice(node, observed);
     if (node.choice && chosen) {
       const own = evaluateOnce(node, centersOf(inputs), setting).outputs[node.choice.output];
       if (differingRows(own, chosen).length === 0) chosen = own;

@@ -115,7 +115,7 @@ export class Model {
       { rows: 1, cols: vocab },
       { x: part === 'head' ? net.lastToken(GREEDY_LOGITS, logits) : logits },
       { index: GREEDY },
-      { choice: { output: 'index' }, either: { ties: ['highest', 'any'] } },
+      { choice: { output: 'index', range: [0, vocab - 1] }, either: { ties: ['highest', 'any'] } },
     );
     return logits;
   }

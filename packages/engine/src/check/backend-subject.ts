@@ -3,7 +3,7 @@ import type { Device } from '@opdiff/harness/device';
 import { messageOf, UsageError } from '@opdiff/harness/errors';
 import { Fitter } from '@opdiff/harness/program/fit';
 import type { Graph, Node } from '@opdiff/harness/program/graph';
-import { lower } from '@opdiff/harness/program/lower';
+import { lower, readTensor } from '@opdiff/harness/program/lower';
 import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
 import type { Session } from '@opdiff/harness/session';
 import type { Tensor } from '@opdiff/harness/tensor';
@@ -97,7 +97,7 @@ export class BackendSubject implements Subject {
     }
   }
 
-  async endPart(): Promise<void> {
+  endPart(): void {
     this.part?.dispose();
     this.part = undefined;
   }
@@ -136,22 +136,27 @@ export class BackendSubject implements Subject {
   /** Runs the pass again on a new device, waiting for each call, to see which one fails. */
   private async findBrokenCall(run: PartRun): Promise<StageError | undefined> {
     const { graph, pass } = run;
+    const before = new Map<string, Tensor>();
     let current: Node | undefined;
     try {
       const { program } = await this.session.use(this.limitMs([graph]), async (device) =>
         lower(device, graph, { places: upload(device, run, ['weight', 'state', 'input']).places }),
       );
       for (const [index, call] of program.calls.entries()) {
-        current = graph.nodes[index];
-        await this.session.use(this.limitMs([{ nodes: [current] }]), async (device) => {
+        const node = graph.nodes[index];
+        current = node;
+        await this.session.use(this.limitMs([{ nodes: [node] }]), async (device) => {
           await device.run(await device.prepare({ calls: [call] }), { cache_len: pass.position });
-          await device.read(call.operands[call.writes[0]].buffer, 0, 4);
+          for (const [operand, stage] of Object.entries(node.outputs)) {
+            before.set(stage.name, await readTensor(device, call.operands[operand], stage));
+          }
         });
       }
       return undefined;
     } catch (error) {
       return (
-        current && new StageError(Object.values(current.outputs)[0].name, `${current.spec.name}: ${messageOf(error)}`)
+        current &&
+        new StageError(Object.values(current.outputs)[0].name, `${current.spec.name}: ${messageOf(error)}`, before)
       );
     } finally {
       await this.session.close(true);

@@ -32,7 +32,7 @@ async function checkPart(
     const memo: Memo = new Map();
     await Promise.all(examiners.map((examiner) => examiner.examine(part, pass, feeds, memo)));
   }
-  for (const examiner of examiners) await examiner.endPart(part);
+  for (const examiner of examiners) examiner.endPart();
 }
 
 /** Takes all examiners through the model side by side, holding one part's weights at a time. */

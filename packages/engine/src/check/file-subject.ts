@@ -70,6 +70,4 @@ export class FileSubject implements Subject {
     }
     return { stage: ({ name }) => stages.get(name) };
   }
-
-  async endPart(): Promise<void> {}
 }

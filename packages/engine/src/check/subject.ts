@@ -22,10 +22,13 @@ export interface PartRun {
 /** A kernel threw, crashed or hung. */
 export class StageError extends Error {
   readonly stage: string;
+  /** The stages of this pass before it, one of which may be the real cause. */
+  readonly before: ReadonlyMap<string, Tensor>;
 
-  constructor(stage: string, reason: string) {
+  constructor(stage: string, reason: string, before: ReadonlyMap<string, Tensor> = new Map()) {
     super(reason);
     this.stage = stage;
+    this.before = before;
   }
 }
 
@@ -37,7 +40,7 @@ export interface Subject {
   /** Passes come in order, and one part after another. Rejects with a `StageError`. */
   observe(run: PartRun): Promise<Observation>;
   /** Frees what the last part took. */
-  endPart(): Promise<void>;
+  endPart?(): void;
   /** The last position's logits for each pass, from the whole model as it is really run. */
   runWhole?(): Promise<Tensor[]>;
   /** What else a failure may mean. */

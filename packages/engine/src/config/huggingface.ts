@@ -23,10 +23,9 @@ function refuseOtherMaths(settings: Settings): void {
 }
 
 function plainRope(settings: Settings, headDim: number, { theta, rotaryFactor }: AttentionDefaults): Rope {
-  const rope = ropeSection(settings);
-  ropeType(rope, []);
-  // A file that has both spellings may keep theta under the newer one alone.
-  const places = [rope, settings.section('rope_parameters'), settings];
+  const sections = [ropeSection(settings), settings.section('rope_parameters')];
+  for (const section of sections) ropeType(section, []);
+  const places = [...sections, settings];
   const holding = (key: string): Settings => places.find((place) => place.has(key)) ?? settings;
   const factorKey = 'partial_rotary_factor';
   if (rotaryFactor === undefined) holding(factorKey).only(factorKey, 1);

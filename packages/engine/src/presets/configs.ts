@@ -103,7 +103,7 @@ export const PRESETS: Readonly<Record<string, Preset>> = {
       n_routed_experts: 6,
       num_experts_per_tok: 2,
       moe_intermediate_size: roundUp(28, block),
-      swiglu_limit: 2,
+      swiglu_limit: 1.5,
       rms_norm_eps: TINY_EPS,
       hc_eps: TINY_EPS,
       rope_theta: 1000,

@@ -28,7 +28,7 @@ function selectEntries(parent: Net, x: Value, latent: Value, config: DeepseekCon
     { rows: tokens, cols: entries, k: picks, has_lengths: true },
     { x: scores, lengths },
     { indices: 'selected' },
-    { choice: { output: 'indices' }, either: { ties: ['highest', 'any'] } },
+    { choice: { output: 'indices', range: [-1, entries - 1] }, either: { ties: ['highest', 'any'] } },
   ).indices;
 }
 

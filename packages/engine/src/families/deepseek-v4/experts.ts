@@ -1,29 +1,23 @@
 import { completeParams } from '@opdiff/harness/case';
 import { elementCount } from '@opdiff/harness/dtype';
 import { erased } from '@opdiff/harness/op-spec';
-import type { Choice, Value } from '@opdiff/harness/program/graph';
+import type { Params } from '@opdiff/harness/params';
+import type { Tensors, Value } from '@opdiff/harness/program/graph';
 import { VALUES_ONLY } from '@opdiff/harness/program/interpret';
-import { tensorOfValues } from '@opdiff/harness/tensor';
+import { type Tensor, tensorOfValues } from '@opdiff/harness/tensor';
 import { OPS } from '@opdiff/ops/index';
 import type { DeepseekConfig, DeepseekLayer } from '../../config/config.ts';
 import type { Net } from '../../net.ts';
 
 /** The weights of experts that someone else chose are those of hashed routing, with a table row for each token. */
-const ROUTING: Choice = {
-  output: 'ids',
-  follow(chosen, { logits }, params) {
-    const route = erased(OPS.expert_route);
-    const [tokens] = chosen.shape;
-    const token_ids = tensorOfValues(
-      'i32',
-      [tokens],
-      Array.from({ length: tokens }, (_, token) => token),
-    );
-    const hashed = completeParams(route, { ...params, routing: 'hashed', vocab: tokens });
-    const { weights } = route.reference({ logits, table: chosen, token_ids }, hashed, VALUES_ONLY);
-    return { weights: { dtype: 'f64', shape: chosen.shape, data: weights.value } };
-  },
-};
+function weightsOfChosen(chosen: Tensor, { logits }: Tensors, params: Params): Tensors {
+  const spec = erased(OPS.expert_route);
+  const [tokens] = chosen.shape;
+  const token_ids = tensorOfValues('i32', [tokens], [...new Array(tokens).keys()]);
+  const hashed = completeParams(spec, { ...params, routing: 'hashed', vocab: tokens });
+  const { weights } = spec.reference({ logits, table: chosen, token_ids }, hashed, VALUES_ONLY);
+  return { weights: { dtype: 'f64', shape: chosen.shape, data: weights.value } };
+}
 
 function route(
   net: Net,
@@ -42,7 +36,7 @@ function route(
     { tokens: net.tokens, experts, picks, route_scale, vocab, routing: hashed ? 'hashed' : 'learned' },
     { logits, ...guides },
     { ids: 'experts', weights: 'moe.weights' },
-    { choice: ROUTING },
+    { choice: { output: 'ids', range: [0, experts - 1], follow: weightsOfChosen } },
   );
 }
 
