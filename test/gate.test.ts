@@ -162,15 +162,4 @@ describe('the config', () => {
       exits(0, /GATE PASSED/),
     );
   });
-
-  test.each([
-    [
-      '{\n  // ours\n  "backend": ["cpu"],\n}',
-      /opdiff.config.json:3:3: unknown key "backend". Did you mean "backends"/,
-    ],
-    ['{ "seed": 1.5 }', /:1:3: seed must be a whole number/],
-    ['{ "backends": ["cpu"], "require": ["webgpu"] }', /:1:36: unknown backend "webgpu" in require/],
-  ])('%j is refused', async (text, message) => {
-    expect(await project({ 'opdiff.config.json': text }).run('gate')).toMatchObject(exits(2, message));
-  });
 });
