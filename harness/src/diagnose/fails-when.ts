@@ -3,6 +3,8 @@ import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 
 const TILES = [2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
+/** One tile alone may take a path of its own. */
+const TILE_PROBES = TILES.flatMap((tile) => [tile, 3 * tile]);
 /** A bug can hide on some inputs, such as zeros, in cases where it does apply. */
 const LEAST_SHARE_FAILING = 0.85;
 const LEAST_CASES = 3;
@@ -21,10 +23,14 @@ function sizeConditions(name: string, failing: readonly Params[], others: readon
   const byTile = TILES.flatMap((tile): Condition[] => [
     {
       text: `${name} is not a multiple of ${tile}`,
-      probes: { name, sizes: TILES },
+      probes: { name, sizes: TILE_PROBES },
       holds: (p) => sizeIn(p) % tile !== 0,
     },
-    { text: `${name} is a multiple of ${tile}`, probes: { name, sizes: TILES }, holds: (p) => sizeIn(p) % tile === 0 },
+    {
+      text: `${name} is a multiple of ${tile}`,
+      probes: { name, sizes: TILE_PROBES },
+      holds: (p) => sizeIn(p) % tile === 0,
+    },
   ]);
   return [
     ...byTile,
