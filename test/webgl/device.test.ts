@@ -2,6 +2,7 @@ import type { RemoteDevice } from '@opdiff/backends/remote/remote-device';
 import { completeParams } from '@opdiff/harness/case';
 import { findOp } from '@opdiff/harness/case-id';
 import { QUANT_TYPES } from '@opdiff/harness/dtype';
+import { DeviceLost } from '@opdiff/harness/errors';
 import { checkOps } from '@opdiff/harness/run/in-process';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
@@ -111,7 +112,19 @@ test('refuses with a reason what no texture holds', async () => {
   const candidates = sizes.map((size) => completeParams(findOp('matvec', ALL_OPS), { rows: 248_320, ...size }));
   const answers = await device.support('matvec', undefined, candidates);
   const reasons = answers.map((answer) => ('reason' in answer ? answer.reason : undefined));
-  expect(reasons).toEqual([undefined, 'w is too large for a WebGL texture of 1 GiB', undefined]);
+  expect(reasons).toEqual([undefined, 'w is too large for a WebGL texture, which ends just under 1 GiB', undefined]);
+});
+
+test('a read that the context drops in silence is a lost device, not zeros', async () => {
+  const buffer = device.allocate('i32', 4);
+  // The word with which a read marks its array is data like any other.
+  const mark = new Uint8Array(Uint32Array.of(0x5ca1ab1e).buffer);
+  device.write(buffer, 0, mark);
+  expect([...(await device.read(buffer, 0, 4))]).toEqual([...mark]);
+  await device.task('dropReads', true);
+  await expect(device.read(buffer, 0, 4)).rejects.toThrow(DeviceLost);
+  await device.task('dropReads', false);
+  device.release(buffer);
 });
 
 describe('in a steady state', () => {

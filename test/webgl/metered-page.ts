@@ -9,11 +9,13 @@ import { seen, usersModule } from './users-module.ts';
 
 const counts = { createTexture: 0, createFramebuffer: 0, createProgram: 0, readPixels: 0, bytesRead: 0 };
 const live = new Set();
+let dropsReads = false;
 
 function onContext(gl) {
   const watch = (name, after) => {
     const original = gl[name].bind(gl);
     gl[name] = (...given) => {
+      if (name === 'readPixels' && dropsReads) return undefined;
       const result = original(...given);
       if (name in counts) counts[name]++;
       after?.(result, given);
@@ -31,7 +33,13 @@ function onContext(gl) {
 }
 
 const module = location.hash.includes('users') ? fillModule(usersModule, webglBackend) : webglBackend;
-const tasks = { counts: () => ({ ...counts, live: live.size }), seen: () => seen };
+const tasks = {
+  counts: () => ({ ...counts, live: live.size }),
+  seen: () => seen,
+  dropReads(drops) {
+    dropsReads = drops;
+  },
+};
 
 connectToHost().then((channel) => {
   serveDevice(createWebGlDevice(module, { onContext, specs: ALL_OPS }), channel, { tasks });

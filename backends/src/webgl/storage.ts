@@ -1,11 +1,17 @@
+import { DeviceLost } from '@opdiff/harness/errors';
 import { createTexture, type Rectangle, rectanglesOf, type Surface, squareShift } from './surface.ts';
 
 /** Every WebGL2 device has textures of 2¹¹ a side. Larger buffers go on in further layers. */
 export const SIDE_SHIFT = 11;
 const SIDE = 1 << SIDE_SHIFT;
 
-/** 1 GiB, the most that SwiftShader allocates at once. Byte addresses then fit a GLSL int too. */
-export const MAX_TEXELS = 2 ** 28;
+export const LAYER_TEXELS = SIDE * SIDE;
+
+/** One layer short of 1 GiB, at which SwiftShader loses the context. Byte addresses then fit a GLSL int too. */
+export const MAX_TEXELS = 63 * LAYER_TEXELS;
+
+/** Any two words would do: no texel can equal both. */
+const UNREAD_MARKS = [0x5ca1ab1e, 0x0ddba115];
 
 /** Near square, since fragments are shaded two by two. Whole rows where possible, so that one call reads it all. */
 function widthShift(texels: number): number {
@@ -68,10 +74,20 @@ export class Storage implements Surface {
     let done = 0;
     for (const rectangle of rectanglesOf(this, first, count)) {
       const end = done + rectangle.width * rectangle.height;
-      this.readRectangle(rectangle, words.subarray(done, end));
+      this.readSurely(rectangle, words.subarray(done, end));
       done = end;
     }
     return words;
+  }
+
+  /** When the GPU process dies, reads leave their array as it was for a while before WebGL says so. */
+  private readSurely(rectangle: Rectangle, words: Uint32Array): void {
+    for (const mark of UNREAD_MARKS) {
+      words[0] = mark;
+      this.readRectangle(rectangle, words);
+      if (words[0] !== mark) return;
+    }
+    throw new DeviceLost('the WebGL context is lost: a read gave nothing');
   }
 
   private readRectangle({ layer, x, y, width, height }: Rectangle, words: Uint32Array): void {
@@ -82,6 +98,7 @@ export class Storage implements Surface {
       return;
     }
     const channels = new Uint32Array(4 * words.length);
+    channels[0] = words[0];
     gl.readPixels(x, y, width, height, gl.RGBA_INTEGER, gl.UNSIGNED_INT, channels);
     for (let i = 0; i < words.length; i++) words[i] = channels[4 * i];
   }
