@@ -1,3 +1,5 @@
+import { napUntil } from './patience.ts';
+
 /** Holds commands back until something needs their result, so that a run and the read after it are one submission. */
 export class CommandStream {
   /** Counts submissions, so that a program can tell whether its last run is still held back. */
@@ -5,10 +7,12 @@ export class CommandStream {
   /** Host work for the next time that the device is waited for. */
   whileWaiting: (() => void) | undefined;
   private readonly device: GPUDevice;
+  private readonly software: boolean;
   private readonly finished: GPUCommandBuffer[] = [];
   private open: GPUCommandEncoder | undefined;
 
-  constructor(device: GPUDevice) {
+  constructor(device: GPUDevice, software: boolean) {
+    this.software = software;
     this.device = device;
   }
 
@@ -41,7 +45,7 @@ export class CommandStream {
     const mapped = staging.mapAsync(GPUMapMode.READ, 0, length);
     this.whileWaiting?.();
     this.whileWaiting = undefined;
-    return mapped;
+    return this.software ? napUntil(mapped) : mapped;
   }
 
   private finish(): void {

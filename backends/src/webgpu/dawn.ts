@@ -31,6 +31,15 @@ interface Instance {
 const instances = new Map<string | undefined, Instance>();
 let opening: Promise<unknown> = Promise.resolve();
 
+/** A guess at the features of a module that is being imported, in case it asks for an adapter at its top level. */
+let expectedFeatures: string[] = [];
+
+/** Reads that guess from the module's source. A wrong one only changes which driver is tried first. */
+export function expectFeaturesOf(source: string): void {
+  const lists = source.match(/\bfeatures"?\s*[:=]\s*\[[^\]]*\]/gi) ?? [];
+  expectedFeatures = ['shader-f16', 'subgroups'].filter((feature) => lists.some((list) => list.includes(feature)));
+}
+
 function loadDawn(): Dawn {
   try {
     return createRequire(import.meta.url)('webgpu');
@@ -58,7 +67,7 @@ export function installWebGpu(): void {
   }
   if (!('navigator' in globalThis)) defineGlobal('navigator', { userAgent: `Node.js/${process.versions.node}` });
   installNavigatorGpu({
-    open: () => openDawn(),
+    open: () => openDawn(expectedFeatures).catch(() => openDawn()),
     languageFeatures: () => loadDawn().create(TOGGLES).wgslLanguageFeatures,
   });
 }
@@ -98,7 +107,7 @@ async function instanceOn(manifest: string | undefined): Promise<Instance> {
 
 function absence(adapters: readonly GPUAdapter[], features: readonly string[]): BackendAbsent {
   const chosen = userDrivers();
-  const unset = `Unset it to let opdiff find a driver`;
+  const unset = 'Unset it to let opdiff find a driver';
   if (adapters.length === 0) {
     if (chosen !== undefined) return new BackendAbsent(`no WebGPU adapter under ${chosen}. ${unset}`);
     return new BackendAbsent(`no GPU and no software Vulkan driver. Install one: ${INSTALL_SWIFTSHADER}`);

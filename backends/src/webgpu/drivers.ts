@@ -1,4 +1,4 @@
-import { existsSync, readdirSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 
@@ -33,8 +33,13 @@ function swiftShaderManifests(): string[] {
     .filter((manifest) => existsSync(manifest));
 }
 
-/** The system's own comes last, because Dawn rejects the one in Debian 12. */
-function lavapipeManifests(): string[] {
+/** Dawn rejects, with a warning, the lavapipe of Debian 12, whose manifest says Vulkan 1.1. */
+function isRecentLavapipe(manifest: string): boolean {
+  if (!/lvp_icd[^/]*\.json$/.test(manifest) || !existsSync(manifest)) return false;
+  return !/"api_version":\s*"1\.[0-2]\./.test(readFileSync(manifest, 'utf8'));
+}
+
+export function lavapipeManifests(): string[] {
   const onPath = (process.env.PATH ?? '').split(delimiter).map((folder) => dirname(folder));
   const prefixes = [
     join(homedir(), '.cache', 'opdiff', 'lavapipe'),
@@ -46,7 +51,7 @@ function lavapipeManifests(): string[] {
   return [...new Set(prefixes)]
     .filter((prefix) => prefix !== '')
     .flatMap((prefix) => entriesOf(join(prefix, 'share', 'vulkan', 'icd.d')))
-    .filter((manifest) => /lvp_icd[^/]*\.json$/.test(manifest));
+    .filter(isRecentLavapipe);
 }
 
 /** The manifests of this machine's software Vulkan drivers, in the order to try them. */

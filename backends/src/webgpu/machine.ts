@@ -30,7 +30,7 @@ function defaultTeamwork({ gpu, adapter }: Connection): Teamwork {
 
 export function createMachine(connection: Connection, options: MachineOptions): Machine {
   const { device, adapter } = connection;
-  const commands = new CommandStream(device);
+  const commands = new CommandStream(device, isSoftware(adapter));
   const hardware: Hardware = {
     teamwork: options.teamwork ?? defaultTeamwork(connection),
     subgroupSize: adapter.info.subgroupMinSize ?? 1,

@@ -1,6 +1,6 @@
 import type { HostModule } from '@opdiff/backends/host/kernel';
 import type { BackendModule } from '@opdiff/backends/module';
-import { installWebGpu, openDawn } from '@opdiff/backends/webgpu/dawn';
+import { expectFeaturesOf, installWebGpu, openDawn } from '@opdiff/backends/webgpu/dawn';
 import type { WebGpuModule } from '@opdiff/backends/webgpu/module';
 import type { Device } from '@opdiff/harness/device';
 import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
@@ -25,7 +25,7 @@ async function webGpuDevice(module: WebGpuModule): Promise<Device> {
 async function loadBackendModule({ source, opModules }: WorkerRequest): Promise<BackendModule> {
   installWebGpu();
   const [exports, { validateModule }, specs] = await Promise.all([
-    importModule(source),
+    importModule(source, expectFeaturesOf),
     import('@opdiff/backends/validate-module'),
     import('./op-modules.ts').then(({ loadSpecs }) => loadSpecs(opModules)),
   ]);

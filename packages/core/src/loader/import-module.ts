@@ -19,8 +19,13 @@ function writeTemporary(code: string): { file: string; remove(): void } {
 }
 
 /** The exports of a user's TypeScript or JavaScript module. Stack traces name the user's own files and lines. */
-export async function importModule(path: string): Promise<Record<string, unknown>> {
-  const { file, remove } = writeTemporary(await bundleModule(path, 'node'));
+export async function importModule(
+  path: string,
+  beforeImport?: (code: string) => void,
+): Promise<Record<string, unknown>> {
+  const code = await bundleModule(path, 'node');
+  beforeImport?.(code);
+  const { file, remove } = writeTemporary(code);
   process.setSourceMapsEnabled(true);
   process.once('exit', remove);
   try {

@@ -1,0 +1,71 @@
+import type { WebGpuOptions } from '@opdiff/backends/webgpu/device';
+import { lavapipeManifests } from '@opdiff/backends/webgpu/drivers';
+import { webgpuBackend } from '@opdiff/backends/webgpu/index';
+import { QUANT_TYPES } from '@opdiff/harness/dtype';
+import { describe, expect, test } from 'vitest';
+import { describeGolden } from '../support/golden.ts';
+import { goldenQuants } from '../support/golden-quants.ts';
+import { callOf, contents, judge, startDevice, vector } from './support.ts';
+
+async function expectPasses(ids: readonly string[], options?: WebGpuOptions, features?: string[]): Promise<void> {
+  const results = await judge({ ...webgpuBackend, features }, ids, options);
+  expect(results.filter(({ status }) => status !== 'pass')).toEqual([]);
+  expect(results).toHaveLength(ids.length);
+}
+
+/** The matrix runs each kernel as software adapters do. These are the kernels that a GPU runs in another shape. */
+const TEAM_CASES = [
+  'matvec:rows=5,cols=2052,w_type=f16',
+  'matvec:rows=5,cols=131',
+  'matvec:rows=6,cols=512,w_type=q4_k',
+  'expert_matmul:tokens=2,picks=2,experts=4,rows=5,cols=256,w_type=q6_k',
+  'attention:tokens=1,heads=6,kv_heads=1,head_dim=64,cache_len=400,cache_type=bf16,has_sinks=true',
+  'sparse_attention:tokens=2,heads=3,head_dim=130,picks=70,capacity=90,poison=nan',
+  'softmax:rows=2,cols=300,act_type=f16,in_place=true',
+  'rms_norm:rows=3,cols=65',
+  'argmax:rows=2,cols=2100,input=ties',
+  'top_k:rows=2,cols=100,k=7,input=ties',
+  'gated_delta_rule:tokens=3,key_heads=1,value_heads=2,key_dim=40,value_dim=6',
+];
+
+describe.each(['subgroups', 'barriers'] as const)('teams that reduce with %s', (teamwork) => {
+  test('give right results', () => expectPasses(TEAM_CASES, { teamwork }));
+});
+
+test('a matrix that is larger than a binding is read in parts', () => {
+  const ids = [
+    'matvec:rows=37,cols=65,w_type=f16,strided=true',
+    'expert_matmul:tokens=3,picks=2,experts=5,rows=7,cols=256,w_type=q6_k',
+    'embedding:tokens=9,rows=70,cols=96,w_type=mxfp4',
+  ];
+  return expectPasses(ids, { bindingBytes: 1000 });
+});
+
+test('more workgroups than one axis holds', () => expectPasses(['cast:count=4194305']));
+
+test('lavapipe is found for shader-f16, and runs the kernels', async ({ skip }) => {
+  if (lavapipeManifests().length === 0) skip('no lavapipe: install mesa-lavapipe from conda-forge');
+  await expectPasses(TEAM_CASES, {}, ['shader-f16']);
+});
+
+describeGolden('packed weights', () => {
+  test('every format decodes to the values that ggml gives', async () => {
+    const device = await startDevice();
+    for (const type of QUANT_TYPES) {
+      const { blocks, values } = goldenQuants(type);
+      const rows = values.length / 512;
+      const w = { buffer: device.allocate(type, blocks.length), dtype: type, shape: [rows, 512], offset: 0 };
+      device.write(w.buffer, 0, blocks);
+      const ids = vector(device, [...Array(rows).keys()], 'i32');
+      const y = { ...vector(device, Array(values.length).fill(0)), shape: [rows, 512] };
+      const call = callOf(`embedding:tokens=${rows},rows=${rows},cols=512,w_type=${type}`, { w, ids, y });
+      await device.run(await device.prepare({ calls: [call] }));
+      const decoded = await contents(device, y);
+      // A subnormal scale, which only MXFP4 has, may be flushed: its levels reach 6 · 2⁻¹²⁶.
+      const wrong = decoded.filter(
+        (value, i) => value !== values[i] && !(value === 0 && Math.abs(values[i]) <= 6 * 2 ** -126),
+      );
+      expect(wrong, type).toEqual([]);
+    }
+  });
+});
