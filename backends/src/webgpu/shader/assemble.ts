@@ -30,6 +30,7 @@ export interface Shader extends Linked {
 const UNIFORM_BINDING = 0;
 const SCRATCH_BINDING = 1;
 const FIRST_OPERAND_BINDING = 2;
+const LARGE_BYTES = 2 ** 21;
 
 /** Linking takes longer than a small case, so its results are kept: by kernel code, then by all else that it reads. */
 const linked = new Map<string, Map<string, Linked>>();
@@ -45,11 +46,12 @@ function holdsVectors(view: View): boolean {
 }
 
 function slotsOf({ operands, writes }: Call, { code }: Dispatch, { teamwork }: Hardware): Slot[] {
+  // In software, vector loads repay their own pipeline only on large operands.
+  const worthIt = teamwork !== 'solo' || Object.values(operands).some((view) => spanOf(view) >= LARGE_BYTES);
   return Object.entries(operands).map(([name, view]) => {
     const writer = writes.includes(name) ? name : writes.find((other) => operands[other]?.buffer === view.buffer);
     const writable = writer !== undefined;
-    // Vector loads gain nothing in software, and would double the pipelines.
-    const gains = teamwork !== 'solo' && (isQuant(view.dtype) || code.includes(`quad_${name}(`));
+    const gains = worthIt && (isQuant(view.dtype) || code.includes(`quad_${name}(`));
     return {
       name,
       dtype: view.dtype,
