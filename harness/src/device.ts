@@ -57,7 +57,14 @@ export interface DeviceInfo {
   readonly adapter: string;
   /** A GPU API emulated on the processor. */
   readonly software: boolean;
+  /** Of kind `host`, but its kernels say that they run on a GPU. */
+  readonly gpu?: boolean;
   readonly kernels: readonly KernelInfo[];
+}
+
+/** GPUs get WGSL's allowance for `sin` and `cos`. */
+export function hasLooseTrig({ kind, gpu = false }: DeviceInfo): boolean {
+  return kind !== 'host' || gpu;
 }
 
 /** A kernel's answer for one set of params: the precision that it computes in, or why it cannot run them. */
@@ -86,6 +93,8 @@ export interface Device {
   /** Milliseconds by the device's own clock for that many runs back to back, or nothing if it has no such clock. */
   time?(program: ProgramId, runs: number, variables?: Variables): Promise<number | undefined>;
   discard(program: ProgramId): void;
+  /** Adds the end of what its process has printed to the message of a hang. */
+  withLastOutput?(cause: string): string;
   /** Tears down. With `force` it waits for nothing: the way to end a device that hangs. */
   close(force?: boolean): Promise<void>;
 }

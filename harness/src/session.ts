@@ -44,6 +44,7 @@ export class Session {
     try {
       return await withinLimit(work(device), limitMs);
     } catch (error) {
+      if (error instanceof DeviceHung) error.message = device.withLastOutput?.(error.message) ?? error.message;
       if (error instanceof DeviceLost || error instanceof DeviceHung) await this.close(true);
       throw error;
     }

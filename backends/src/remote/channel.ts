@@ -11,6 +11,8 @@ export interface Channel {
   send(bytes: Uint8Array): Promise<void>;
   /** Called once, before anything is sent. */
   listen(listener: ChannelListener): void;
+  /** Adds the end of what the other side has printed. */
+  withLastOutput?(cause: string): string;
   /** Ends whatever is at the other side, and settles when it is gone. With `force` it gets no time to finish. */
   close(force: boolean): Promise<void>;
 }

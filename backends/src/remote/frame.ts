@@ -31,7 +31,7 @@ export function encodeFrame({ header, payloads }: Frame): Uint8Array[] {
   return [prefix, json, ...payloads];
 }
 
-function quoted(bytes: Uint8Array): string {
+export function quoted(bytes: Uint8Array): string {
   return JSON.stringify(new TextDecoder().decode(bytes.subarray(0, MOST_BYTES_QUOTED)));
 }
 
@@ -83,6 +83,10 @@ export class FrameReader {
   constructor(onFrame: (frame: Frame) => void, maxPayloadBytes = MAX_PAYLOAD_BYTES) {
     this.onFrame = onFrame;
     this.maxPayloadBytes = maxPayloadBytes;
+  }
+
+  get isBetweenFrames(): boolean {
+    return this.target === this.prefix && this.filled === 0;
   }
 
   /** Throws a `WireError`, after which the reader is of no more use. */

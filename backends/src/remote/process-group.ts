@@ -1,14 +1,27 @@
-import { type ChildProcess, type StdioOptions, spawn } from 'node:child_process';
+import { type ChildProcess, type SpawnOptions, type StdioOptions, spawn } from 'node:child_process';
+import { setTimeout as delay } from 'node:timers/promises';
 
 /** On Windows there are no groups, and the system ends a process's children with it. */
 const HAS_GROUPS = process.platform !== 'win32';
 /** Its input ends when this process does, even by SIGKILL, and it needs nothing of a child that may be spinning. */
 const WATCHDOG = 'read line; kill -KILL -"$1"';
+/** For a child that has been told to end, and for its last output. */
+const GRACE_MS = 1000;
 
 const living = new Set<ProcessGroup>();
 
-function exitOf(child: ChildProcess): Promise<unknown> {
-  return new Promise((resolve) => child.once('exit', resolve).once('error', resolve));
+export function withinGrace(event: Promise<unknown>): Promise<unknown> {
+  return Promise.race([event, delay(GRACE_MS, undefined, { ref: false })]);
+}
+
+/** Settles with how it ended: `exited with status 1`. */
+export function endOf(child: ChildProcess): Promise<string> {
+  return new Promise((resolve) => {
+    child.once('error', (error) => resolve(`could not be started: ${error.message}`));
+    child.once('exit', (status, signal) =>
+      resolve(signal === null ? `exited with status ${status}` : `died of ${signal}`),
+    );
+  });
 }
 
 function killLiving(): void {
@@ -22,15 +35,15 @@ export class ProcessGroup {
   readonly gone: Promise<unknown>;
   private readonly watchdog: ChildProcess | undefined;
 
-  constructor(command: string, args: readonly string[], stdio: StdioOptions) {
-    this.child = spawn(command, args, { stdio, detached: HAS_GROUPS, windowsHide: true });
+  constructor(command: string, args: readonly string[], stdio: StdioOptions, options: SpawnOptions = {}) {
+    this.child = spawn(command, args, { ...options, stdio, detached: HAS_GROUPS, windowsHide: true });
     if (HAS_GROUPS && this.child.pid !== undefined) {
       const watchdogArgs = ['-c', WATCHDOG, 'opdiff-watchdog', String(this.child.pid)];
       this.watchdog = spawn('/bin/sh', watchdogArgs, { stdio: ['pipe', 'ignore', 'ignore'], detached: true });
     }
     if (living.size === 0) process.on('exit', killLiving);
     living.add(this);
-    this.gone = Promise.all([exitOf(this.child).then(() => this.kill()), this.watchdog && exitOf(this.watchdog)]);
+    this.gone = Promise.all([endOf(this.child).then(() => this.kill()), this.watchdog && endOf(this.watchdog)]);
   }
 
   kill(): void {

@@ -99,6 +99,10 @@ export class RemoteDevice implements Device {
     }
   }
 
+  withLastOutput(cause: string): string {
+    return this.channel.withLastOutput?.(cause) ?? cause;
+  }
+
   /** Never rejects: the verdicts stand, whatever becomes of the teardown. */
   async close(force = false): Promise<void> {
     const tornDown = !force && (await this.tearDown());
@@ -116,7 +120,7 @@ export class RemoteDevice implements Device {
   private async endingAfter<T>(limitMs: number, reason: string, answer: Promise<T>): Promise<T> {
     // The second timer lets an answer through that came while this thread was busy.
     let timer = setTimeout(() => {
-      timer = setTimeout(() => this.peer.end(reason), 1);
+      timer = setTimeout(() => this.peer.end(this.withLastOutput(reason)), 1);
     }, limitMs);
     try {
       return await answer;

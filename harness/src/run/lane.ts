@@ -1,5 +1,5 @@
 import { type Case, paramTable } from '../case.ts';
-import type { KernelInfo, Support } from '../device.ts';
+import { hasLooseTrig, type KernelInfo, type Support } from '../device.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, ParamValue } from '../params.ts';
 import type { Session } from '../session.ts';
@@ -36,9 +36,8 @@ export class Lane {
     return this.session.info.name;
   }
 
-  /** GPUs get WGSL's allowance for `sin` and `cos`. */
   get looseTrig(): boolean {
-    return this.session.info.kind !== 'host';
+    return hasLooseTrig(this.session.info);
   }
 
   /** The conventions of a case that names none. */

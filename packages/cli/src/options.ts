@@ -35,7 +35,7 @@ export function addBackendOptions(command: Command): Command {
   return command
     .option(
       '--backend <backend>',
-      'cpu, webgpu, webgl or the path of a module; repeatable (default: the three built in)',
+      'cpu, webgpu, webgl, the path of a module, or exec:COMMAND; repeatable (default: the three built in)',
       repeatable,
     )
     .option('--op-module <path>', 'a module that exports op specs of your own; repeatable', repeatable)

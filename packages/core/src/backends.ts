@@ -1,4 +1,5 @@
 import { resolve } from 'node:path';
+import { commandOf, isExecSource } from '@opdiff/backends/exec/source';
 import { ChildChannel } from '@opdiff/backends/remote/child-channel';
 import { RemoteDevice } from '@opdiff/backends/remote/remote-device';
 import { nameFromPath } from '@opdiff/backends/validate-module';
@@ -68,6 +69,7 @@ function resolveBackend(source: string, options: BackendOptions): Backend {
     const needsPage = source === 'webgl' || (source === 'webgpu' && options.browser);
     return { source, name: source, start: (needsPage ? inPage : inWorker)(source, options) };
   }
+  if (isExecSource(source)) return { source, name: commandOf(source), start: inWorker(source, options) };
   if (!hasModuleExtension(source) && !/[\\/.]/.test(source)) {
     const { message } = unknownName('backend', source, BUILT_IN_BACKENDS);
     throw new UsageError(`${message} Or give the path of a module, such as ./my-kernels.ts`);
@@ -78,7 +80,9 @@ function resolveBackend(source: string, options: BackendOptions): Backend {
 
 /** The backends that `--backend` values name, each once. Nothing starts yet. */
 export function resolveBackends(sources: readonly string[], options: BackendOptions = {}): Backend[] {
-  const identities = sources.map((source) => (BUILT_IN_BACKENDS.includes(source) ? source : resolve(source)));
+  const identities = sources.map((source) =>
+    BUILT_IN_BACKENDS.includes(source) || isExecSource(source) ? source : resolve(source),
+  );
   const distinct = sources.filter((_, index) => identities.indexOf(identities[index]) === index);
   return distinct.map((source) => resolveBackend(source, options));
 }

@@ -1,9 +1,11 @@
+import { isExecSource } from '@opdiff/backends/exec/source';
 import type { HostModule } from '@opdiff/backends/host/kernel';
 import type { BackendModule } from '@opdiff/backends/module';
 import { expectFeaturesOf, installWebGpu, openDawn } from '@opdiff/backends/webgpu/dawn';
 import type { WebGpuModule } from '@opdiff/backends/webgpu/module';
 import type { Device } from '@opdiff/harness/device';
 import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
+import { PYTHON_CLIENT_FOLDER } from './exec.ts';
 import { loadEsbuild } from './loader/bundle.ts';
 import { explainError } from './loader/explain.ts';
 import { importModule } from './loader/import-module.ts';
@@ -53,11 +55,22 @@ async function userDevice(module: BackendModule, fill: boolean): Promise<Device>
   }
 }
 
+async function execDevice({ source, fill = false, opModules }: WorkerRequest): Promise<Device> {
+  const { createExecDevice } = await import('@opdiff/backends/exec/device');
+  return createExecDevice(source, {
+    specs: import('./op-modules.ts').then(({ loadSpecs }) => loadSpecs(opModules)),
+    pythonPath: PYTHON_CLIENT_FOLDER,
+    onOutput: (text) => process.stderr.write(text),
+    deviceOf: (module) => userDevice(module, fill),
+  });
+}
+
 /** Starts a backend in this process. It loads the code of that kind of device alone. */
 export async function startLocalDevice(request: WorkerRequest): Promise<Device> {
   const { source, fill = false } = request;
   if (source === 'cpu') return hostDevice(await builtInHost());
   if (source === 'webgpu') return webGpuDevice(await builtInWebGpu());
+  if (isExecSource(source)) return execDevice(request);
   const module = await loadBackendModule(request);
   if (module.kind === 'webgl') throw Object.assign(new Error(`${source} needs a browser`), { name: NEEDS_PAGE });
   return userDevice(module, fill);

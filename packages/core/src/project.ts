@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
+import { isExecSource } from '@opdiff/backends/exec/source';
 import { findOp } from '@opdiff/harness/case-id';
 import { UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
@@ -50,7 +51,7 @@ async function readConfig(file: string): Promise<Document> {
 function relocated(config: Config, folder: string): Project['config'] {
   const path = (given: string): string => (folder === '.' || isAbsolute(given) ? given : join(folder, given));
   const backend = (source: string): string =>
-    hasModuleExtension(source) && !source.startsWith('exec:') ? path(source) : source;
+    hasModuleExtension(source) && !isExecSource(source) ? path(source) : source;
   const checkpoint = (name: string): string => (/[\\/]/.test(name) || existsSync(path(name)) ? path(name) : name);
   const { backends, require, opModules, checkpoints, expectations = EXPECTATIONS_FILE } = config;
   return {

@@ -1,6 +1,6 @@
 /** What a worker is to serve. It gets this as JSON, in its one argument. */
 export interface WorkerRequest {
-  /** `cpu`, `webgpu`, or the path of a module. */
+  /** `cpu`, `webgpu`, `exec:COMMAND`, or the path of a module. */
   readonly source: string;
   readonly fill?: boolean;
   readonly opModules?: readonly string[];

@@ -1,0 +1,103 @@
+import type { Device } from '@opdiff/harness/device';
+import { UsageError } from '@opdiff/harness/errors';
+import type { OpSpec } from '@opdiff/harness/op-spec';
+import type { Params } from '@opdiff/harness/params';
+import { unknownName } from '@opdiff/harness/suggest';
+import type { HostModule } from '../host/kernel.ts';
+import { completePrecision } from '../kernel-table.ts';
+import type { Declarations } from '../module.ts';
+import { validateModule } from '../validate-module.ts';
+import { Answers } from './answers.ts';
+import { Client, type ClientOptions } from './client.ts';
+import { checkFields, type Fields, type FieldTypes, greet, isFields } from './hello.ts';
+import { forwardingKernel } from './kernel.ts';
+import { commandOf } from './source.ts';
+
+const OP_FIELDS: FieldTypes = { accepts: 'object', precision: 'object', supports: 'boolean' };
+const HELLO_FIELDS: FieldTypes = { name: 'string', ops: 'object', adapter: 'string', gpu: 'boolean', ...OP_FIELDS };
+
+export interface ExecOptions extends ClientOptions {
+  /** They load while the client starts. */
+  readonly specs: Promise<readonly OpSpec[]>;
+  /** Makes a device of the module whose kernels forward to the client. */
+  deviceOf(module: HostModule): Promise<Device>;
+}
+
+/** Each op's declarations, with the backend's `precision` and `supports` where it has none of its own. */
+function opsIn({ ops = {}, precision, supports }: Fields, label: string): [string, Fields][] {
+  const entries = Array.isArray(ops) ? ops.map((op) => [String(op), {}] as const) : Object.entries(ops as Fields);
+  if (entries.length === 0) throw new UsageError(`${label} has no ops. List at least one: "ops": ["matvec"]`);
+  return entries.map(([op, declared]) => {
+    if (!isFields(declared)) throw new UsageError(`ops.${op} in ${label} must be an object, such as {}`);
+    checkFields(declared, OP_FIELDS, `ops.${op} of ${label}`);
+    return [op, { precision, supports, ...declared }];
+  });
+}
+
+function declarationsOf(op: string, declared: Fields, answers: Answers, label: string): Declarations {
+  const usual = completePrecision(declared.precision as Fields, label);
+  return {
+    accepts: declared.accepts as Declarations['accepts'],
+    supports(params: Params) {
+      const answer = answers.of(op, params);
+      return typeof answer === 'string' ? answer : true;
+    },
+    precision(params: Params) {
+      const answer = answers.of(op, params);
+      return typeof answer === 'object' ? answer : usual;
+    },
+  };
+}
+
+/** Has the client asked before the device's kernel table needs the answer. A named kernel is a built-in one. */
+function askFirst(device: Device, answers: Answers): void {
+  const support = device.support.bind(device);
+  const prepare = device.prepare.bind(device);
+  device.support = async (op, kernel, candidates) => {
+    if (kernel === undefined) await answers.learn(op, candidates);
+    return support(op, kernel, candidates);
+  };
+  device.prepare = async (program) => {
+    for (const { op, kernel, params } of program.calls) if (kernel === undefined) await answers.learn(op, [params]);
+    return prepare(program);
+  };
+}
+
+async function deviceOfClient(client: Client, source: string, options: ExecOptions): Promise<Device> {
+  const label = `the hello of ${source}`;
+  const [hello, specs] = await Promise.all([greet(client, 'backend', source), options.specs]);
+  checkFields(hello, HELLO_FIELDS, label);
+  const ops = opsIn(hello, label);
+  const answers = new Answers(
+    client,
+    ops.filter(([, { supports }]) => supports).map(([op]) => op),
+  );
+  const kernels = ops.map(([op, declared]) => {
+    const spec = specs.find(({ name }) => name === op);
+    if (spec === undefined)
+      throw unknownName(
+        'op',
+        op,
+        specs.map(({ name }) => name),
+        `in ${label}`,
+      );
+    return [op, { ...declarationsOf(op, declared, answers, label), run: forwardingKernel(client, spec) }];
+  });
+  const { name = commandOf(source), accepts, adapter = commandOf(source), gpu } = hello;
+  const module = { name, accepts, ops: Object.fromEntries(kernels), teardown: () => client.close() };
+  const device = await options.deviceOf(validateModule(module, label, specs) as HostModule);
+  Object.assign(device.info, { adapter, gpu });
+  askFirst(device, answers);
+  return device;
+}
+
+/** Starts the command of `exec:COMMAND`, and gives a device whose kernels are that client's. */
+export async function createExecDevice(source: string, options: ExecOptions): Promise<Device> {
+  const client = new Client(commandOf(source), options);
+  try {
+    return await deviceOfClient(client, source, options);
+  } catch (error) {
+    await client.close(true);
+    throw error;
+  }
+}

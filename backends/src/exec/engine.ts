@@ -1,0 +1,104 @@
+import { UsageError } from '@opdiff/harness/errors';
+import { completePrecision } from '../kernel-table.ts';
+import { type Frame, WireError } from '../remote/frame.ts';
+import type { Client } from './client.ts';
+import { checkFields, type Fields, type FieldTypes, greet, isFields } from './hello.ts';
+import { type Decoder, type MethodTable, remoteObject, wholeNumber } from './remote-object.ts';
+
+const HELLO_FIELDS: FieldTypes = { name: 'string', adapter: 'string', precision: 'string', methods: 'object' };
+const F32_BYTES = Float32Array.BYTES_PER_ELEMENT;
+
+export interface ClientEngine {
+  readonly name?: string;
+  readonly adapter?: string;
+  /** The engine adapter, with the methods that the client has. */
+  readonly engine: object;
+}
+
+const nothing: Decoder = () => undefined;
+
+function floatsIn(payload: Uint8Array): Float32Array {
+  if (payload.length % F32_BYTES !== 0) throw new WireError(`${payload.length} bytes where f32 values belong`);
+  return new Float32Array(payload.buffer);
+}
+
+function floats({ payloads }: Frame): Float32Array {
+  if (payloads.length !== 1) throw new WireError(`${payloads.length} payloads, where the result needs one`);
+  return floatsIn(payloads[0]);
+}
+
+function state({ header: { value: names }, payloads }: Frame): Record<string, Float32Array> {
+  if (!Array.isArray(names) || names.length !== payloads.length) {
+    throw new WireError('a reply to read_state whose "value" does not name each payload');
+  }
+  return Object.fromEntries(names.map((name, index) => [name, floatsIn(payloads[index])]));
+}
+
+function fieldsIn({ header: { value } }: Frame, method: string): Fields {
+  if (!isFields(value)) throw new WireError(`a reply to ${method} whose "value" is not an object`);
+  return value;
+}
+
+function sequenceMethods(vocab: number): MethodTable {
+  const logits: Decoder = (reply) => {
+    const values = floats(reply);
+    if (values.length !== vocab) throw new WireError(`${values.length} f32 for logits, where "vocab" is ${vocab}`);
+    return values;
+  };
+  return {
+    prefill: logits,
+    prefillFrames: logits,
+    step: logits,
+    directStep: logits,
+    greedy: ({ header }) => wholeNumber(header.value, 'the "value" of greedy'),
+    readState: state,
+    reset: nothing,
+    dispose: nothing,
+  };
+}
+
+function modelIn(client: Client, reply: Frame): object {
+  const described = fieldsIn(reply, 'load');
+  const vocab = wholeNumber(described.vocab, '"vocab"');
+  const hidden = described.hidden === undefined ? undefined : wholeNumber(described.hidden, '"hidden"');
+  const captureMethods = { replay: floats, direct: floats, readCache: floats, dispose: nothing };
+  const model = remoteObject(client, described, {
+    newSequence: (made) => remoteObject(client, fieldsIn(made, 'new_sequence'), sequenceMethods(vocab)),
+    capturePaged: (made) => remoteObject(client, fieldsIn(made, 'capture_paged'), captureMethods),
+    releaseWeights: nothing,
+    dispose: nothing,
+  });
+  if (model.newSequence === undefined) throw new WireError('a model whose "methods" lack new_sequence');
+  return { ...model, vocab, hidden };
+}
+
+function countersIn(reply: Frame, known: readonly string[]): Fields {
+  const counters = fieldsIn(reply, 'counters');
+  for (const [name, count] of Object.entries(counters)) {
+    if (!known.includes(name)) throw new WireError(`the counter "${name}", which is none of ${known.join(', ')}`);
+    wholeNumber(count, `the counter ${name}`);
+  }
+  return counters;
+}
+
+/** Greets a client that is an engine. `counters` are the names that it may report. */
+export async function engineOfClient(
+  client: Client,
+  source: string,
+  counters: readonly string[],
+): Promise<ClientEngine> {
+  const label = `the hello of ${source}`;
+  const hello = await greet(client, 'engine', source);
+  checkFields(hello, HELLO_FIELDS, label);
+  const { name, adapter, methods, precision } = hello;
+  if (!Array.isArray(methods) || !methods.includes('load')) {
+    throw new UsageError(`"methods" in ${label} must list load, and counters if it has any`);
+  }
+  const { operands } = completePrecision({ operands: precision } as Fields, label);
+  const table: MethodTable = {
+    load: (reply) => modelIn(client, reply),
+    counters: (reply) => countersIn(reply, counters),
+  };
+  const engine = { ...remoteObject(client, { handle: 0, methods }, table), precision: operands };
+  return { name, adapter, engine } as ClientEngine;
+}
