@@ -82,6 +82,15 @@ describe('other spellings give the same model', () => {
     );
   });
 
+  test('DeepSeek-V4 under the names that transformers saves', async () => {
+    const { config, tensors } = await presetParts('deepseek-v4-tiny');
+    const special = { 'head.weight': 'head.weight', 'embed.weight': 'model.embed_tokens.weight' };
+    const resaved = (name) =>
+      special[name] ?? `model.${name.replace('hc_head_', 'hc_head.hc_').replace('attn.kv_norm', 'attn.norm')}`;
+    const checkpoint = inMemory(config, new Map([...tensors].map(([name, tensor]) => [resaved(name), tensor])));
+    expect(await logitsOf(checkpointModel(checkpoint))).toEqual(await logitsOf(presetModel({ name: 'deepseek-v4' })));
+  });
+
   test.each([
     ['deepseek-v4-tiny', 'bf16'],
     ['qwen3-tiny', 'f16'],

@@ -73,6 +73,7 @@ test.each([
   [['qwen3', '--tokens', '1,131'], /token 131 .* outside the vocabulary/],
   [['qwen3', '--tokens', '1,x'], /whole numbers/],
   [['qwen3', '--generate', '5000', '--dump', 'a.st'], /context of 4096 positions/],
+  [['qwen3-0.6b', '--prompt-length', '40000'], /fit for 1766/],
   [['qwen3', '--layers', '2'], /no layer 2/],
   [['qwen3', '--w-type', 'q4k'], /Did you mean "q4_k"/],
   [['--dump', 'a.st'], /--dump needs one model/],

@@ -10,6 +10,15 @@ import { ggufName } from './weights/gguf-names.ts';
 /** What stands for `model.`: in a text model, in one with other towers, and in one saved without its head. */
 const PREFIXES = ['model.', 'model.language_model.', 'language_model.model.', ''];
 
+/** transformers loads DeepSeek-V4 under names of its own, and changes only some of them back when it saves. */
+function resavedDeepseekNames(published: string): string[] {
+  const renamed = published
+    .replace(/^embed\./, 'embed_tokens.')
+    .replace(/^hc_head_/, 'hc_head.hc_')
+    .replace('.attn.kv_norm.', '.attn.norm.');
+  return [published, `model.${published}`, renamed, `model.${renamed}`];
+}
+
 /** Throws if a layer that runs has a tensor that it would silently go without, such as a bias or a scale. */
 function refuseLeftovers(checkpoint: Checkpoint, store: CheckpointStore, model: Model, layerPrefix: string): Model {
   const matters = (name: string): boolean => {
@@ -30,8 +39,13 @@ function huggingFaceModel(checkpoint: Checkpoint, name: string): Model {
   const names = new Set(checkpoint.names());
   const usual = checkpoint.config.model_type === 'qwen3_5' ? PREFIXES[1] : PREFIXES[0];
   const prefix = PREFIXES.find((candidate) => names.has(`${candidate}embed_tokens.weight`)) ?? usual;
-  const store = new CheckpointStore(checkpoint, (tensor) => tensor.replace(/^model\./, prefix));
-  const layerPrefix = config.family === 'deepseek_v4' ? 'layers.' : `${prefix}layers.`;
+  const rename = (tensor: string): string => {
+    if (config.family !== 'deepseek_v4') return tensor.replace(/^model\./, prefix);
+    return resavedDeepseekNames(tensor).find((candidate) => names.has(candidate)) ?? tensor;
+  };
+  const store = new CheckpointStore(checkpoint, rename);
+  const isPublishedDeepseek = config.family === 'deepseek_v4' && names.has('embed.weight');
+  const layerPrefix = isPublishedDeepseek ? 'layers.' : `${prefix}layers.`;
   return refuseLeftovers(checkpoint, store, new Model(name, config, store), layerPrefix);
 }
 

@@ -4,12 +4,13 @@ import { Stream } from '@opdiff/harness/random';
 import type { Model, ModelGraph, Part } from '../model.ts';
 import type { CacheLayout, Room } from '../net.ts';
 
-/** With the two steps after it, this closes blocks of 4 and 8 both in the prompt and in a step. */
-const SMALL_PROMPT = 23;
-const LARGE_PROMPT = 8;
+/** 2 GiB in float64. */
+const MOST_LOGITS = 2 ** 28;
 const SMALL_HIDDEN = 256;
-/** The first step meets the kernels for one token, and the second is the first replay. */
-const USUAL_STEPS = 2;
+/** Blocks of 4 and 8 close both in this prompt and in the first step. The second step is the first replay. */
+const SMALL_RUN = { prompt: 23, steps: 2 };
+/** One step meets the kernels for a single token. */
+const LARGE_RUN = { prompt: 8, steps: 1 };
 
 /** One run of the model: the prompt, or one token after it. */
 export interface Pass {
@@ -19,10 +20,14 @@ export interface Pass {
   readonly tokens: readonly number[];
 }
 
+function usualRun({ config }: Model): typeof SMALL_RUN {
+  return config.hidden <= SMALL_HIDDEN ? SMALL_RUN : LARGE_RUN;
+}
+
 /** `count` tokens that depend on the seed alone. */
 export function seededTokens(model: Model, seed: number, count?: number, purpose = 'prompt'): number[] {
-  const { vocab, hidden, context = Infinity } = model.config;
-  const length = count ?? Math.min(hidden <= SMALL_HIDDEN ? SMALL_PROMPT : LARGE_PROMPT, context);
+  const { vocab, context = Infinity } = model.config;
+  const length = count ?? Math.min(usualRun(model).prompt, context);
   const stream = new Stream(`${seed}/${purpose}`);
   return Array.from({ length }, (_, index) => stream.integer(index, 0, vocab - 1));
 }
@@ -30,11 +35,18 @@ export function seededTokens(model: Model, seed: number, count?: number, purpose
 /** The steps of a check that generates nothing. */
 export function usualSteps(model: Model, seed: number, prompt: readonly number[]): number[] {
   const { context = Infinity } = model.config;
-  return seededTokens(model, seed, Math.min(USUAL_STEPS, context - prompt.length), 'steps');
+  return seededTokens(model, seed, Math.min(usualRun(model).steps, context - prompt.length), 'steps');
 }
 
+/** Throws a `UsageError` if the model, or the memory for its logits, has no room for that many tokens. */
 export function checkContext(model: Model, prompt: number, generate: number): void {
-  const { context = Infinity } = model.config;
+  const { context = Infinity, vocab } = model.config;
+  const most = Math.floor(MOST_LOGITS / vocab);
+  if (Math.max(prompt, generate) > most && prompt + generate <= context) {
+    throw new UsageError(
+      `the check holds the logits of every token, and those of ${model.name} fit for ${most}: use fewer`,
+    );
+  }
   if (prompt + generate <= context) return;
   const wanted = `a prompt of ${prompt} tokens${generate > 0 ? ` and ${generate} more to generate` : ''}`;
   const key = 'max_position_embeddings, or context_length in GGUF';
