@@ -61,7 +61,7 @@ async function execDevice({ source, fill = false, opModules }: WorkerRequest): P
     specs: import('./op-modules.ts').then(({ loadSpecs }) => loadSpecs(opModules)),
     pythonPath: PYTHON_CLIENT_FOLDER,
     onOutput: (text) => process.stderr.write(text),
-    deviceOf: (module) => userDevice(module, fill),
+    deviceOf: (module) => userDevice(module as BackendModule, fill),
   });
 }
 
