@@ -86,6 +86,11 @@ export class Client {
     await this.end(DeviceLost, 'the client is closed');
   }
 
+  /** Ends it at once, and fails the request that waits with this cause. */
+  abandon(cause: string): void {
+    this.end(DeviceLost, cause);
+  }
+
   private async exchange<Result>(request: Request<Result>): Promise<Result> {
     const { header, payloads = [], limit = 0, observe, parse } = request;
     if (this.loss !== undefined) throw await this.loss;
@@ -139,7 +144,7 @@ export class Client {
 
   private died(cause: string): void {
     const progress = this.waiting?.reader.progress;
-    this.end(DeviceLost, `the client ${cause}${progress === undefined ? '' : ` ${progress}`}`);
+    this.abandon(`the client ${cause}${progress === undefined ? '' : ` ${progress}`}`);
   }
 
   private broke(error: unknown): Promise<DeviceLost> {

@@ -5,10 +5,10 @@ import { expectFeaturesOf, installWebGpu, openDawn } from '@opdiff/backends/webg
 import type { WebGpuModule } from '@opdiff/backends/webgpu/module';
 import type { Device } from '@opdiff/harness/device';
 import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
-import { PYTHON_CLIENT_FOLDER } from './exec.ts';
 import { loadEsbuild } from './loader/bundle.ts';
 import { explainError } from './loader/explain.ts';
 import { importModule } from './loader/import-module.ts';
+import { PYTHON_CLIENT_FOLDER } from './python-client.ts';
 import { NEEDS_PAGE, type WorkerRequest } from './worker-request.ts';
 
 const builtInHost = async (): Promise<HostModule> => (await import('@opdiff/backends/cpu/index')).cpuBackend;
