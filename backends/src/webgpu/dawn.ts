@@ -72,7 +72,10 @@ export function installWebGpu(): void {
   });
 }
 
-/** The Vulkan loader reads its settings from the environment, which is put back so that child processes choose afresh. */
+/**
+ * The Vulkan loader reads its settings from the environment, which is put back so that child processes choose
+ * afresh.
+ */
 async function withEnvironment<T>(defaults: Readonly<Record<string, string>>, work: () => Promise<T>): Promise<T> {
   const added = Object.keys(defaults).filter((name) => !process.env[name]);
   for (const name of added) process.env[name] = defaults[name];

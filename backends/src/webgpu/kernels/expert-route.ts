@@ -4,7 +4,9 @@ import { builtin } from '../builtin.ts';
 const LEARNED = /* wgsl */ `
 fn choose(token: u32) {
   let start = token * p.experts;
-  for (var expert = 0u; expert < p.experts; expert++) { scratch[start + expert].x = score_of(token, expert) + load_bias(expert); }
+  for (var expert = 0u; expert < p.experts; expert++) {
+    scratch[start + expert].x = score_of(token, expert) + load_bias(expert);
+  }
   for (var pick = 0u; pick < p.picks; pick++) {
     var best = 0u;
     for (var expert = 1u; expert < p.experts; expert++) {

@@ -8,7 +8,9 @@ fn mapped(position: i32, period: i32, base: i32) -> i32 {
     case ${MAPPINGS.indexOf('ring')}: { return base + position % period; }
     case ${MAPPINGS.indexOf('block_start')}: { return position - position % period; }
     case ${MAPPINGS.indexOf('closed_count')}: { return (position + 1) / period; }
-    case ${MAPPINGS.indexOf('closed_entry')}: { return select(-1, base + position / period, (position + 1) % period == 0); }
+    case ${MAPPINGS.indexOf('closed_entry')}: {
+      return select(-1, base + position / period, (position + 1) % period == 0);
+    }
     default: { return position; }
   }
 }

@@ -12,10 +12,14 @@ fn history(row: u32, channel: u32) -> f32 {
 fn run(channel: u32) {
   for (var token = 0u; token < p.tokens; token++) {
     var sum = 0.0;
-    for (var tap = 0u; tap < p.width; tap++) { sum += load_weight(channel * p.width + tap) * history(token + tap, channel); }
+    for (var tap = 0u; tap < p.width; tap++) {
+      sum += load_weight(channel * p.width + tap) * history(token + tap, channel);
+    }
     store_y(token * p.channels + channel, sum);
   }
-  for (var row = 0u; row < p.width - 1; row++) { store_state(row * p.channels + channel, history(p.tokens + row, channel)); }
+  for (var row = 0u; row < p.width - 1; row++) {
+    store_state(row * p.channels + channel, history(p.tokens + row, channel));
+  }
 }`;
 
 export const shortConv = builtin<'short_conv'>(({ tokens, channels, width }) => ({

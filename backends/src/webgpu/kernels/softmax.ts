@@ -9,7 +9,9 @@ fn run(row: u32) {
   for (var column = lane; column < p.cols; column += LANES) { highest = max(highest, load_x(start + column)); }
   highest = team_max(highest);
   var total = 0.0;
-  for (var column = lane; column < p.cols; column += LANES) { total += decay(p.scale * (load_x(start + column) - highest)); }
+  for (var column = lane; column < p.cols; column += LANES) {
+    total += decay(p.scale * (load_x(start + column) - highest));
+  }
   total = team_sum(total);
   for (var column = lane; column < p.cols; column += LANES) {
     store_y(row * p.y_step + column, decay(p.scale * (load_x(start + column) - highest)) / total);

@@ -21,7 +21,9 @@ fn key_at_cut(row: u32, taken: u32) -> u32 {
   var cut = 0u;
   for (var bit = 0x80000000u; bit > 0; bit >>= 1) {
     var reached = 0u;
-    for (var place = lane; place < length_of(row); place += LANES) { reached += u32(key_at(row, place) >= (cut | bit)); }
+    for (var place = lane; place < length_of(row); place += LANES) {
+      reached += u32(key_at(row, place) >= (cut | bit));
+    }
     cut |= select(0, bit, team_sum_u32(reached) >= taken);
   }
   return cut;

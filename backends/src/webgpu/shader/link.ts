@@ -5,7 +5,10 @@ const IDENTIFIER = /[A-Za-z_]\w*/g;
 const BEFORE_DECLARATION = /\n\s*\n(?=\s*(?:\/\/.*\s*)*(?:fn |const |struct |var<|@))/;
 const COMMENT = /\/\/.*/g;
 
-/** Makes a library of WGSL source in which a blank line comes before each declaration, and its comment if it has one. */
+/**
+ * Makes a library of WGSL source in which a blank line comes before each declaration, and its comment if it has
+ * one.
+ */
 export function library(source: string): Library {
   const declarations = source.trim().split(BEFORE_DECLARATION);
   return Object.fromEntries(declarations.map((declaration) => [declaredName(declaration), declaration]));

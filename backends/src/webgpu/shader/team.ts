@@ -70,12 +70,19 @@ const LANES = 1u;
 const lane = 0u;
 
 @compute @workgroup_size(${SOLO_WORKGROUP})
-fn main(@builtin(workgroup_id) id: vec3u, @builtin(num_workgroups) grid: vec3u, @builtin(local_invocation_index) local: u32) {
+fn main(
+  @builtin(workgroup_id) id: vec3u,
+  @builtin(num_workgroups) grid: vec3u,
+  @builtin(local_invocation_index) local: u32,
+) {
   let item = (id.y * grid.x + id.x) * ${SOLO_WORKGROUP} + local;
   if (item < p.items) { run(item); }
 }`;
 
-/** Defines `LANES` and `lane`, and calls `run` for each item. Workgroups lie in a plane, since one axis holds too few. */
+/**
+ * Defines `LANES` and `lane`, and calls `run` for each item. Workgroups lie in a plane, since one axis holds too
+ * few.
+ */
 export function entryPoint({ teamwork, lanes }: Team): string {
   if (teamwork === 'solo') return SOLO_ENTRY;
   const subgroups = teamwork === 'subgroups';

@@ -28,7 +28,9 @@ fn run(item: u32) {
   let heads = heads_of(bundle);
   let sinks = sinks_of(heads);
   var highest = sinks;
-  for (var split = lane; split < p.splits; split += LANES) { highest = max(highest, scratch[part_start(bundle, split)]); }
+  for (var split = lane; split < p.splits; split += LANES) {
+    highest = max(highest, scratch[part_start(bundle, split)]);
+  }
   highest = team_max4(highest);
   var total = vec4f();
   var sum = vec4f();
