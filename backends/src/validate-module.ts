@@ -108,7 +108,7 @@ function checkOps(ops: unknown, { label, specs }: Place): void {
   }
 }
 
-function checkKind({ kind = 'host', features = [] }: Fields, label: string): void {
+export function checkKind({ kind = 'host', features = [] }: Fields, label: string): void {
   if (!KINDS.includes(kind as string)) throw unknownName('kind', String(kind), KINDS, `in ${label}`);
   if (!Array.isArray(features) || features.some((feature) => typeof feature !== 'string')) {
     throw new UsageError(`features in ${label} must list names, such as ['shader-f16']`);

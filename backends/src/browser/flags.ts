@@ -23,6 +23,8 @@ const ALWAYS = [
   '--enable-unsafe-swiftshader',
   // A large case in software takes longer than the watchdog allows. --timeout ends a real hang.
   '--disable-gpu-watchdog',
+  // Contracts read the heap's size, which is otherwise rounded and stale.
+  '--enable-precise-memory-info',
   '--disable-background-networking',
   '--disable-component-update',
   '--disable-sync',

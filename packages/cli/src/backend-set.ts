@@ -13,7 +13,7 @@ export class BackendSet {
 
   constructor(flags: BackendFlags) {
     const { backend: sources = BUILT_IN_BACKENDS, fill, browser, verbose = false } = flags;
-    this.options = { fill, browser, opModules: flags.opModule, startupMs: flags.startupTimeout };
+    this.options = { fill, browser, engines: flags.engine, opModules: flags.opModule, startupMs: flags.startupTimeout };
     const onOutput = (text: string, source: string): void => this.outputs.get(source)?.write(text);
     this.backends = resolveBackends(sources, { ...this.options, onOutput });
     for (const { source, name } of this.backends) {

@@ -13,6 +13,8 @@ export interface BackendFlags {
   readonly require?: boolean | readonly string[];
   /** Only commands that run whole programs offer it. */
   readonly fill?: boolean;
+  /** Those of `backend` that are engines. Only contracts have any. */
+  readonly engine?: readonly string[];
 }
 
 /** A flag that was not given is `undefined`, so that a config can stand in for it. */

@@ -15,6 +15,8 @@ export const BUILT_IN_BACKENDS: readonly string[] = ['cpu', 'webgpu', 'webgl'];
 export interface BackendOptions {
   /** Puts the built-in kernels of its kind, named `built-in`, behind a module's own. Default: false. */
   readonly fill?: boolean;
+  /** The sources that are engines for contracts, and no backend modules. */
+  readonly engines?: readonly string[];
   /** Runs `webgpu` and all modules in Chromium instead of Node. Default: false. */
   readonly browser?: boolean;
   /** Modules whose op specs a backend module may implement, besides the built-in ops. */
@@ -27,8 +29,9 @@ export interface BackendOptions {
 
 type Start = Backend['start'];
 
-function inWorker(source: string, { fill, opModules, startupMs, onOutput }: BackendOptions): Start {
-  const args = [builtFile('worker.js'), JSON.stringify({ source, fill, opModules } satisfies WorkerRequest)];
+function inWorker(source: string, { fill, engines, opModules, startupMs, onOutput }: BackendOptions): Start {
+  const request: WorkerRequest = { source, fill, engine: engines?.includes(source), opModules };
+  const args = [builtFile('worker.js'), JSON.stringify(request)];
   return () => {
     const channel = new ChildChannel(process.execPath, args, (text) => onOutput?.(text, source));
     return RemoteDevice.connect(channel, startupMs);
@@ -36,13 +39,20 @@ function inWorker(source: string, { fill, opModules, startupMs, onOutput }: Back
 }
 
 async function loadPageBackend(source: string, options: BackendOptions): Promise<Backend> {
-  const { fill, opModules, startupMs, onOutput } = options;
+  const { fill, engines, opModules, startupMs, onOutput } = options;
   const common = { source, startupMs, onOutput: (text: string) => onOutput?.(text, source) };
   const { pageBackend } = await import('./page-backend.ts');
   if (source === 'webgl' || source === 'webgpu') return pageBackend({ ...common, name: source, builtin: source });
   const { bundleModule } = await import('./loader/bundle.ts');
   const bundle = (): Promise<string> => bundleModule(source, 'browser');
-  return pageBackend({ ...common, name: nameFromPath(source), bundle, fill, opModules });
+  return pageBackend({
+    ...common,
+    name: nameFromPath(source),
+    bundle,
+    fill,
+    engine: engines?.includes(source),
+    opModules,
+  });
 }
 
 function inPage(source: string, options: BackendOptions): Start {
@@ -65,6 +75,9 @@ function whereItsKindRuns(source: string, options: BackendOptions): Start {
 }
 
 function resolveBackend(source: string, options: BackendOptions): Backend {
+  if (options.engines?.includes(source) && !hasModuleExtension(source) && !isExecSource(source)) {
+    throw new UsageError(`--engine takes the path of a module, such as ./my-engine.ts, or exec:COMMAND, not ${source}`);
+  }
   if (BUILT_IN_BACKENDS.includes(source)) {
     const needsPage = source === 'webgl' || (source === 'webgpu' && options.browser);
     return { source, name: source, start: (needsPage ? inPage : inWorker)(source, options) };

@@ -9,6 +9,7 @@ import { loadEsbuild } from './loader/bundle.ts';
 import { explainError } from './loader/explain.ts';
 import { importModule } from './loader/import-module.ts';
 import { PYTHON_CLIENT_FOLDER } from './python-client.ts';
+import { RIG_HOOKS } from './rig.ts';
 import { NEEDS_PAGE, type WorkerRequest } from './worker-request.ts';
 
 const builtInHost = async (): Promise<HostModule> => (await import('@opdiff/backends/cpu/index')).cpuBackend;
@@ -21,10 +22,10 @@ async function hostDevice(module: HostModule): Promise<Device> {
 
 async function webGpuDevice(module: WebGpuModule): Promise<Device> {
   const { createWebGpuDevice } = await import('@opdiff/backends/webgpu/device');
-  return createWebGpuDevice(module, await openDawn(module.features));
+  return createWebGpuDevice(module, await openDawn(module.features), RIG_HOOKS);
 }
 
-async function loadBackendModule({ source, opModules }: WorkerRequest): Promise<BackendModule> {
+async function loadBackendModule({ source, engine, opModules }: WorkerRequest): Promise<BackendModule> {
   installWebGpu();
   const [exports, { validateModule }, specs] = await Promise.all([
     importModule(source, expectFeaturesOf),
@@ -32,6 +33,7 @@ async function loadBackendModule({ source, opModules }: WorkerRequest): Promise<
     import('./op-modules.ts').then(({ loadSpecs }) => loadSpecs(opModules)),
   ]);
   await loadEsbuild().stop();
+  if (engine) return (await import('./engine-module.ts')).hostEngine(exports.default, source);
   return validateModule(exports.default, source, specs);
 }
 

@@ -32,20 +32,28 @@ async function outlinesOf(opModules: readonly string[]): Promise<OpOutline[]> {
   return own.map(({ name, params, families }) => ({ name, params, families }));
 }
 
-async function pageOf({ source, builtin, fill, bundle, opModules = [], onOutput }: PageBackendOptions): Promise<Page> {
+async function pageOf({
+  source,
+  builtin,
+  fill,
+  engine,
+  bundle,
+  opModules = [],
+  onOutput,
+}: PageBackendOptions): Promise<Page> {
   const module = bundle && new PageModule(await bundle());
-  const request: PageRequest = { source, builtin, fill, ownOps: module ? await outlinesOf(opModules) : [] };
+  const request: PageRequest = { source, builtin, fill, engine, ownOps: module ? await outlinesOf(opModules) : [] };
   const page = await readFile(builtFile('page.js'), 'utf8');
   const scripts = { 'page.js': page, ...(module && { [MODULE_NAME]: module.code }) };
   return { module, scripts, request, keeper: builtFile('browser-keeper.js'), onOutput };
 }
 
 /** A remote device reports every failure through one of these three. */
-function namingUsersLines(device: RemoteDevice, { rethrow }: PageModule): RemoteDevice {
+function namingUsersLines(device: RemoteDevice, { rethrow, locateSites }: PageModule): RemoteDevice {
   const [read, support, task] = [device.read.bind(device), device.support.bind(device), device.task.bind(device)];
   device.read = (...given) => read(...given).catch(rethrow);
   device.support = (...given) => support(...given).catch(rethrow);
-  device.task = (...given) => task(...given).catch(rethrow);
+  device.task = (name, args, answers) => task(name, args, { ...answers, locate: locateSites }).catch(rethrow);
   return device;
 }
 

@@ -15,28 +15,31 @@ import type { Device } from '@opdiff/harness/device';
 import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { ALL_OPS } from '@opdiff/ops/index';
+import { hostEngine } from './engine-module.ts';
 import { explainInPage } from './page-errors.ts';
 import { MODULE_NAME, type PageRequest } from './page-request.ts';
+import { RIG_HOOKS } from './rig.ts';
 
 /** The browser's own, taken before `navigator.gpu` is made to lead to the backend's device. */
 const browserGpu: GPU | undefined = navigator.gpu;
 
 function webGlDevice(module: WebGlModule): Promise<Device> {
-  return createWebGlDevice(module, { specs: ALL_OPS });
+  return createWebGlDevice(module, { specs: ALL_OPS, ...RIG_HOOKS });
 }
 
 async function webGpuDevice(module: WebGpuModule): Promise<Device> {
   if (browserGpu === undefined) throw new BackendAbsent('this Chromium has no WebGPU; OPDIFF_CHROMIUM names another');
-  return createWebGpuDevice(module, browserGpu);
+  return createWebGpuDevice(module, browserGpu, RIG_HOOKS);
 }
 
-async function loadModule({ source, ownOps }: PageRequest): Promise<BackendModule> {
+async function loadModule({ source, engine, ownOps }: PageRequest): Promise<BackendModule> {
   if (browserGpu !== undefined) {
     installNavigatorGpu({ open: async () => browserGpu, languageFeatures: () => browserGpu.wgslLanguageFeatures });
   }
   const exports = await import(/* @vite-ignore */ new URL(MODULE_NAME, location.href).href).catch((error) => {
     throw new UsageError(`${source} threw while it was imported in the browser: ${explainInPage(error)}`);
   });
+  if (engine) return hostEngine(exports.default, source);
   return validateModule(exports.default, source, [...ALL_OPS, ...(ownOps as OpSpec[])]);
 }
 

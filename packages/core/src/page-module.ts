@@ -2,7 +2,9 @@ import { SourceMap } from 'node:module';
 import { relative } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
 import { withUserLocation } from './page-errors.ts';
+import { MODULE_NAME } from './page-request.ts';
 
+const PLACE_IN_MODULE = new RegExp(`${MODULE_NAME}:(\\d+):(\\d+)`, 'g');
 const MAP_COMMENT = '//# sourceMappingURL=data:application/json;base64,';
 
 /** A user's module, bundled for a page. The page gets the code; the source map stays here. */
@@ -21,6 +23,13 @@ export class PageModule {
   readonly rethrow = (error: Error): never => {
     error.message = withUserLocation(error.message, (line, column) => this.locate(line, column));
     throw error;
+  };
+
+  /** Names the user's own files and lines in a meter's call sites. */
+  readonly locateSites = (sites: readonly string[]): string[] => {
+    const inFile = (place: string, line: string, column: string): string =>
+      this.locate(Number(line), Number(column))?.replace(/:\d+$/, '') ?? place;
+    return [...new Set(sites.map((site) => site.replace(PLACE_IN_MODULE, inFile)))];
   };
 
   private locate(line: number, column: number): string | undefined {

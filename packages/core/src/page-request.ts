@@ -13,5 +13,7 @@ export interface PageRequest {
   /** Default: the user's module. */
   readonly builtin?: 'webgl' | 'webgpu';
   readonly fill?: boolean;
+  /** The module is an engine for contracts, and has no kernels. */
+  readonly engine?: boolean;
   readonly ownOps: readonly OpOutline[];
 }

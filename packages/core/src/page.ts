@@ -1,6 +1,7 @@
 // The entry of a backend's own page.
 import { connectToHost } from '@opdiff/backends/browser/host-channel';
 import { serveDevice } from '@opdiff/backends/remote/serve';
+import { contractInPage } from './page-contracts.ts';
 import { startPageDevice } from './page-device.ts';
 import { explainInPage } from './page-errors.ts';
 
@@ -9,4 +10,6 @@ Error.stackTraceLimit = 50;
 
 const request = JSON.parse(decodeURIComponent(location.hash.slice(1)));
 
-connectToHost().then((channel) => serveDevice(startPageDevice(request), channel, { explain: explainInPage }));
+const options = { tasks: { contract: contractInPage }, explain: explainInPage };
+
+connectToHost().then((channel) => serveDevice(startPageDevice(request), channel, options));

@@ -2,6 +2,7 @@ import { SUITES } from '@opdiff/ci/gate/expectations';
 import type { Suite as SuiteName } from '@opdiff/harness/report';
 import type { Scope } from '@opdiff/reports/gated';
 import type { Project } from './project.ts';
+import { contractSuite } from './run-contracts.ts';
 import { modelSuite } from './run-model.ts';
 import { opSuite } from './run-ops.ts';
 import type { Suite } from './run-suites.ts';
@@ -34,6 +35,9 @@ export async function gateSuite({ config, specs }: Project, narrowing: Narrowing
     suites.push(opSuite({ ops: narrowing.ops ?? config.ops, randomCases: config.cases, specs }));
   const models = narrowing.checkpoints ?? config.checkpoints;
   if (names.includes('model') && models?.length !== 0) suites.push(await modelSuite({ models, fill }));
+  if (names.includes('contract') && models?.length !== 0) {
+    suites.push(await contractSuite({ models, fill, budgets: config.budgets }));
+  }
   return async (context) => {
     for (const suite of suites) if (!context.signal?.aborted) await suite(context);
   };

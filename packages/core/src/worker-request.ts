@@ -3,6 +3,8 @@ export interface WorkerRequest {
   /** `cpu`, `webgpu`, `exec:COMMAND`, or the path of a module. */
   readonly source: string;
   readonly fill?: boolean;
+  /** The module is an engine for contracts, and has no kernels. */
+  readonly engine?: boolean;
   readonly opModules?: readonly string[];
 }
 

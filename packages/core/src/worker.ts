@@ -1,5 +1,6 @@
 // The entry of a backend's own process.
 import { writeSync } from 'node:fs';
+import type { Tasks } from '@opdiff/backends/remote/commands';
 import { parentChannel } from '@opdiff/backends/remote/parent-channel';
 import { serveDevice } from '@opdiff/backends/remote/serve';
 import { explainError } from './loader/explain.ts';
@@ -14,6 +15,10 @@ process.on('uncaughtException', (error) => {
   process.exit(1);
 });
 
+const tasks: Tasks = {
+  contract: async (task, context) => (await import('./worker-contracts.ts')).contractInWorker(task, context),
+};
+
 const device = startLocalDevice(JSON.parse(process.argv[2]));
 // No top-level await: a user's module may import a chunk that this entry is part of.
-serveDevice(device, parentChannel(), { explain: explainError }).then(() => process.exit(0));
+serveDevice(device, parentChannel(), { tasks, explain: explainError }).then(() => process.exit(0));

@@ -49,7 +49,7 @@ export class Model {
   readonly layers: readonly number[];
   /** Every weight, as the graphs use it. */
   readonly weights: ReadonlyMap<string, Weight>;
-  private readonly store: TensorStore;
+  readonly store: TensorStore;
   private readonly family: Family;
 
   /** Throws a `UsageError` if a tensor is missing or does not fit the config. */

@@ -19,6 +19,13 @@ const ACTIVATIONS: Readonly<Record<EnginePrecision, FloatType>> = {
   q8: 'f16',
 };
 
+/** The arithmetic of another engine that computes in this type. */
+export function settingOfEngine(operands: EnginePrecision): { precision: Precision; activations: FloatType } {
+  // Tensor cores, the only home of tf32, truncate.
+  const rounding = operands === 'tf32' ? 'any' : 'nearest';
+  return { precision: { ...FULL_PRECISION, operands, rounding }, activations: ACTIVATIONS[operands] };
+}
+
 function promptStages(graph: Graph): Stage[] {
   return stagesOf(graph).filter(({ name, internal }) => !internal && name !== GREEDY && name !== GREEDY_LOGITS);
 }
@@ -38,13 +45,7 @@ export class FileSubject implements Subject {
     this.file = file;
     this.plan = plan;
     this.continuation = continuation;
-    // Tensor cores, the only home of tf32, truncate.
-    const declared = {
-      ...FULL_PRECISION,
-      operands: precision,
-      rounding: precision === 'tf32' ? 'any' : 'nearest',
-    } as const;
-    this.setting = { tapped: false, precision: declared, activations: ACTIVATIONS[precision] };
+    this.setting = { tapped: false, ...settingOfEngine(precision) };
     const stages = plan.parts.flatMap((part) => promptStages(plan.graph(part, plan.passes[0])));
     const narrow = stages.map((stage) => file.typeOf(stage)).find((dtype) => dtype !== undefined && isNarrow(dtype));
     const advice = `the file holds ${narrow}: if the engine also computes in it, add --precision ${narrow}`;

@@ -1,0 +1,73 @@
+import { type Model, type Part, RESIDUAL } from '@opdiff/engine/model';
+import { MOVERS } from '@opdiff/engine/movers';
+import type { Room } from '@opdiff/engine/net';
+import { CheckedPrompt, type Prompt } from '@opdiff/engine/prompt';
+import { loadWeights } from '@opdiff/engine/reference';
+import { roomFor } from '@opdiff/engine/runtime/device-model';
+import type { Device } from '@opdiff/harness/device';
+import type { Estimate } from '@opdiff/harness/program/estimate';
+import { Fitter } from '@opdiff/harness/program/fit';
+import { carriedState, named } from '@opdiff/harness/program/graph';
+import { estimateStages, type Setting, startingEstimates } from '@opdiff/harness/program/propagate';
+
+/** Whose arithmetic the radii allow for: a backend's kernels, or what an engine declares. */
+export type Computer = { readonly device: Device } | Pick<Setting, 'precision' | 'activations'>;
+
+export interface Expectation {
+  /** The last position's, for each run. */
+  readonly logits: readonly Estimate[];
+  /** After the last run, by the names that our engine gives it. */
+  readonly state: ReadonlyMap<string, Estimate>;
+}
+
+/** A model in float64, with the spread that near-ties and low precision give. It holds one part's weights at a time. */
+export class Reference {
+  readonly model: Model;
+  private readonly device: Device | undefined;
+  private readonly fitter: Fitter | undefined;
+  private readonly setting: Omit<Setting, 'variables'>;
+
+  constructor(model: Model, computer: Computer) {
+    this.model = model;
+    this.device = 'device' in computer ? computer.device : undefined;
+    this.fitter = this.device && new Fitter(this.device, MOVERS);
+    this.setting = 'device' in computer ? { looseTrig: computer.device.info.kind !== 'host' } : computer;
+  }
+
+  /** One sequence that takes these runs in turn. All are tokens, or all are frames. */
+  async expect(runs: readonly Prompt[], capacity: number): Promise<Expectation> {
+    const prompts = runs.map((run) => new CheckedPrompt(this.model, run));
+    const room = roomFor(this.model, this.device, { capacity });
+    const outputs: Estimate[] = [];
+    const state = new Map<string, Estimate>();
+    for (const part of [prompts[0].entry, ...this.model.layers, 'last_head'] satisfies Part[]) {
+      const carried = await this.runPart(part, prompts, room, outputs);
+      for (const [name, estimate] of carried) state.set(name.replace(/\.before$/, ''), estimate);
+    }
+    return { logits: outputs, state };
+  }
+
+  /** Replaces each run's residual by the part's output, and gives the part's state. */
+  private async runPart(
+    part: Part,
+    prompts: readonly CheckedPrompt[],
+    room: Room,
+    residuals: Estimate[],
+  ): Promise<Map<string, Estimate>> {
+    const weights = await loadWeights(this.model.graph([part], 1, room));
+    let state = new Map<string, Estimate>();
+    let position = 0;
+    for (const [run, prompt] of prompts.entries()) {
+      const written = this.model.graph([part], prompt.length, room);
+      const graph = (await this.fitter?.fit(written)) ?? written;
+      const carried = residuals[run] ? new Map([...state, [RESIDUAL, residuals[run]]]) : state;
+      const feeds = new Map([...weights, ...prompt.feeds()]);
+      const setting = { ...this.setting, variables: { cache_len: position } };
+      const estimates = estimateStages(graph, startingEstimates(graph, feeds, carried), () => undefined, setting);
+      residuals[run] = named(estimates, written.output);
+      state = carriedState(graph, estimates);
+      position += prompt.length;
+    }
+    return state;
+  }
+}

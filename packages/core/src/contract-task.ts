@@ -1,0 +1,72 @@
+// Runs one contract in the process or page of a backend.
+import type { TaskContext } from '@opdiff/backends/remote/commands';
+import type { LoadRequest } from '@opdiff/contracts/adapter';
+import type { HeapGauge } from '@opdiff/contracts/meter/heap';
+import { meterHostDevice } from '@opdiff/contracts/meter/host';
+import { HostMemory, meterHostMemory } from '@opdiff/contracts/meter/host-memory';
+import type { Meter } from '@opdiff/contracts/meter/meter';
+import { meterWebGlContext } from '@opdiff/contracts/meter/webgl';
+import { meterGpuDevice } from '@opdiff/contracts/meter/webgpu';
+import { loadOurEngine } from '@opdiff/contracts/our-engine';
+import { Reference } from '@opdiff/contracts/reference';
+import { type ContractRequest, type Outcome, runContract } from '@opdiff/contracts/run';
+import type { Subject } from '@opdiff/contracts/subject';
+import { type NamedModel, subjectOfEngine } from '@opdiff/contracts/users-engine';
+import type { Model } from '@opdiff/engine/model';
+import type { Device } from '@opdiff/harness/device';
+import type { Tensor } from '@opdiff/harness/tensor';
+import { type ModelOutline, receiveModel } from './model-transfer.ts';
+import { type Rig, rig } from './rig.ts';
+
+export interface ContractTask extends ContractRequest {
+  /** Absent if a user's engine runs a model of its own. */
+  readonly model?: ModelOutline;
+  /** Where a user's engine finds the model. */
+  readonly checkpoint?: string;
+  /** Whether the backend is a user's. */
+  readonly isUsers: boolean;
+  /** Whether its kernels run in yet another process, so that the heap here holds only their messages. */
+  readonly isElsewhere: boolean;
+}
+
+function gpuMeter(): Meter | undefined {
+  if (rig.gpuDevice !== undefined) return meterGpuDevice(rig.gpuDevice);
+  return rig.gl && meterWebGlContext(rig.gl);
+}
+
+function ourSubject(device: Device, model: Model, isUsers: boolean): Subject {
+  return {
+    load: (capacity) => loadOurEngine(device, model, { capacity, isUsers }),
+    meter: gpuMeter() ?? meterHostDevice(device),
+    metered: device.info.kind,
+    reference: new Reference(model, { device }),
+  };
+}
+
+function usersSubject(engine: NonNullable<Rig['engine']>, named: NamedModel | undefined): Subject {
+  const { kind = 'host', precision } = engine;
+  const memory = new HostMemory();
+  const { adapter, gpuDevice, gl } = rig as Required<Rig>;
+  const devices = { host: { device: memory }, webgpu: { adapter, device: gpuDevice }, webgl: { gl } };
+  const load = (request: LoadRequest): ReturnType<typeof engine.load> => engine.load({ ...request, ...devices[kind] });
+  const subject = subjectOfEngine({ precision, load, counters: engine.counters?.bind(engine) }, named);
+  return engine.counters ? subject : { ...subject, meter: gpuMeter() ?? meterHostMemory(memory), metered: kind };
+}
+
+/** GPU APIs keep their errors until they are asked. */
+async function throwPendingErrors(device: Device): Promise<void> {
+  const buffer = device.allocate('f32', 4);
+  await device.read(buffer, 0, 4);
+  device.release(buffer);
+}
+
+export async function runContractTask(task: ContractTask, context: TaskContext, heap: HeapGauge): Promise<Outcome> {
+  const { device, ask } = context;
+  const model = task.model && receiveModel(task.model, (name) => ask('tensor', name) as Promise<Tensor>);
+  const subject = rig.engine
+    ? usersSubject(rig.engine, model && { model, checkpoint: task.checkpoint as string })
+    : ourSubject(device, model as Model, task.isUsers);
+  const outcome = await runContract(task, { ...subject, heap: task.isElsewhere ? undefined : heap });
+  await throwPendingErrors(device);
+  return outcome;
+}
