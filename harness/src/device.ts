@@ -92,6 +92,8 @@ export interface Device {
   run(program: ProgramId, variables?: Variables): Promise<void>;
   /** Milliseconds by the device's own clock for that many runs back to back, or nothing if it has no such clock. */
   time?(program: ProgramId, runs: number, variables?: Variables): Promise<number | undefined>;
+  /** Milliseconds for that many of its fastest copies from one buffer of this size to another, or nothing if it cannot say. */
+  timeCopy?(bytes: number, runs: number): Promise<number | undefined>;
   discard(program: ProgramId): void;
   /** Adds the end of what its process has printed to the message of a hang. */
   withLastOutput?(cause: string): string;

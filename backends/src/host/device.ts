@@ -61,6 +61,25 @@ class HostDevice implements Device {
     return this.queue.request(() => existing(this.programs, program, 'program').run(variables));
   }
 
+  time(id: ProgramId, runs: number, variables?: Variables): Promise<number> {
+    return this.queue.request(async () => {
+      const program = existing(this.programs, id, 'program');
+      const start = performance.now();
+      for (let run = 0; run < runs; run++) await program.run(variables);
+      return performance.now() - start;
+    });
+  }
+
+  timeCopy(bytes: number, runs: number): Promise<number> {
+    return this.queue.request(() => {
+      // Filled, because pages that were never written are not in memory yet.
+      const [source, target] = [1, 2].map((value) => new Uint8Array(bytes).fill(value));
+      const start = performance.now();
+      for (let run = 0; run < runs; run++) target.set(source);
+      return performance.now() - start;
+    });
+  }
+
   discard(program: ProgramId): void {
     this.queue.command(() => this.programs.delete(program));
   }

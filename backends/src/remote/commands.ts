@@ -19,6 +19,8 @@ export interface Requests {
   hello: { args: undefined; answer: DeviceInfo };
   support: { args: { op: string; kernel?: string; candidates: readonly Params[] }; answer: Support[] };
   read: { args: { buffer: BufferId; offset: number; length: number }; answer: Uint8Array };
+  time: { args: { id: ProgramId; runs: number; variables?: Variables }; answer: number | undefined };
+  timeCopy: { args: { bytes: number; runs: number }; answer: number | undefined };
   task: { args: TaskMessage; answer: unknown };
   close: { args: undefined; answer: unknown };
 }

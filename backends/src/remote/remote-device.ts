@@ -84,6 +84,14 @@ export class RemoteDevice implements Device {
     return this.peer.flush();
   }
 
+  time(id: ProgramId, runs: number, variables?: Variables): Promise<number | undefined> {
+    return this.request('time', { id, runs, variables });
+  }
+
+  timeCopy(bytes: number, runs: number): Promise<number | undefined> {
+    return this.request('timeCopy', { bytes, runs });
+  }
+
   discard(id: ProgramId): void {
     this.notify('discard', { id });
   }

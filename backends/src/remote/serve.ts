@@ -34,6 +34,11 @@ class Ids<Id extends BufferId | ProgramId> extends Map<number, Id> {
   }
 }
 
+interface Names {
+  readonly buffers: Ids<BufferId>;
+  readonly programs: Ids<ProgramId>;
+}
+
 function withDeviceIds(program: Program, buffers: Ids<BufferId>): Program {
   const calls = program.calls.map((call) => {
     const views = Object.entries(call.operands).map(([name, view]) => [
@@ -45,8 +50,7 @@ function withDeviceIds(program: Program, buffers: Ids<BufferId>): Program {
   return { ...program, calls };
 }
 
-function noticeHandlers(device: Device, buffers: Ids<BufferId>): NoticeHandlers {
-  const programs = new Ids<ProgramId>();
+function noticeHandlers(device: Device, { buffers, programs }: Names): NoticeHandlers {
   return {
     allocate: ({ buffer, dtype, bytes }) => buffers.set(buffer, device.allocate(dtype, bytes)),
     write: ({ buffer, offset, bytes }) => device.write(buffers.of(buffer), offset, bytes),
@@ -57,7 +61,7 @@ function noticeHandlers(device: Device, buffers: Ids<BufferId>): NoticeHandlers 
   };
 }
 
-function requestHandlers(device: Device, buffers: Ids<BufferId>, tasks: Tasks, peer: Peer): RequestHandlers {
+function requestHandlers(device: Device, { buffers, programs }: Names, tasks: Tasks, peer: Peer): RequestHandlers {
   const runTask = async ({ task, name, args }: TaskMessage): Promise<unknown> => {
     if (!Object.hasOwn(tasks, name)) throw new Error(`this backend has no task "${name}"`);
     const ask = (question: string, details?: unknown): Promise<unknown> =>
@@ -68,6 +72,8 @@ function requestHandlers(device: Device, buffers: Ids<BufferId>, tasks: Tasks, p
     hello: async () => device.info,
     support: ({ op, kernel, candidates }) => device.support(op, kernel, candidates),
     read: ({ buffer, offset, length }) => device.read(buffers.of(buffer), offset, length),
+    time: async ({ id, runs, variables }) => device.time?.(programs.of(id), runs, variables),
+    timeCopy: async ({ bytes, runs }) => device.timeCopy?.(bytes, runs),
     task: runTask,
     close: () => device.close(),
   };
@@ -81,10 +87,10 @@ class Server {
   private failure: { readonly error: unknown } | undefined;
 
   constructor(starting: Device | Promise<Device>, channel: Channel, { tasks = {}, explain }: ServeOptions) {
-    const buffers = new Ids<BufferId>();
+    const names: Names = { buffers: new Ids(), programs: new Ids() };
     this.handlers = Promise.resolve(starting).then((device) => ({
-      notices: noticeHandlers(device, buffers),
-      requests: requestHandlers(device, buffers, tasks, this.peer),
+      notices: noticeHandlers(device, names),
+      requests: requestHandlers(device, names, tasks, this.peer),
     }));
     this.queue = this.handlers.catch(() => {});
     this.peer = new Peer(channel, { handle: (name, args) => this.enqueue(name, args), explain });

@@ -8,6 +8,7 @@ import { KernelTable } from '../kernel-table.ts';
 import { TextureBuffer } from './buffer.ts';
 import { isBuiltin } from './builtin.ts';
 import { adapterOf, createContext, takeErrors } from './context.ts';
+import { timeCopies } from './copy-probe.ts';
 import { bufferProblem, gpuJsProblem } from './limits.ts';
 import { type Resources, WebGlProgram } from './program.ts';
 import { Renderer } from './renderer.ts';
@@ -90,6 +91,10 @@ class WebGlDevice implements Device, Resources {
 
   run(program: ProgramId, variables: Variables = {}): Promise<void> {
     return this.queue.request(() => this.watched(existing(this.programs, program, 'program').run(variables)));
+  }
+
+  timeCopy(bytes: number, runs: number): Promise<number> {
+    return this.queue.request(() => timeCopies(this.gl, bytes, runs));
   }
 
   discard(program: ProgramId): void {

@@ -6,6 +6,7 @@ import { CommandQueue, existing } from '../command-queue.ts';
 import { KernelTable } from '../kernel-table.ts';
 import { isBuiltin } from './builtin.ts';
 import { adapterName, isSoftware } from './connection.ts';
+import { timeCopies } from './copy-probe.ts';
 import { sizeProblem } from './limits.ts';
 import { createMachine, type Machine, type MachineOptions } from './machine.ts';
 import type { WebGpuContext, WebGpuModule } from './module.ts';
@@ -115,6 +116,10 @@ class WebGpuDevice implements Device {
         for (let run = 0; run < runs; run++) await this.program(program).run(variables);
       });
     });
+  }
+
+  timeCopy(bytes: number, runs: number): Promise<number> {
+    return this.request(() => timeCopies(this.machine, bytes, runs));
   }
 
   discard(program: ProgramId): void {

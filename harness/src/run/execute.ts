@@ -21,7 +21,19 @@ export interface ExecuteOptions {
 
 type Buffers = ReadonlyMap<Uint8Array, BufferId>;
 
-function callOf(drawn: DrawnCase, buffers: Buffers, kernel: string | undefined): Call {
+/** A fresh buffer for each of the case's images. The caller releases them. */
+export function upload(device: Device, drawn: DrawnCase): Buffers {
+  const buffers = new Map<Uint8Array, BufferId>();
+  for (const { image, dtype } of drawn.operands) {
+    if (buffers.has(image)) continue;
+    const buffer = device.allocate(dtype, image.length);
+    buffers.set(image, buffer);
+    device.write(buffer, 0, image);
+  }
+  return buffers;
+}
+
+export function callOf(drawn: DrawnCase, buffers: Buffers, kernel: string | undefined): Call {
   const views = drawn.operands.map(({ name, image, dtype, shape, offset, rowStride }) => [
     name,
     { buffer: buffers.get(image), dtype, shape, offset, rowStride },
@@ -56,14 +68,8 @@ async function readBack(device: Device, drawn: DrawnCase, buffers: Buffers): Pro
 
 /** Runs a case as a program of one call, in fresh buffers, and checks all the memory that it must not change. */
 export async function execute(device: Device, drawn: DrawnCase, options: ExecuteOptions = {}): Promise<Execution> {
-  const buffers = new Map<Uint8Array, BufferId>();
+  const buffers = upload(device, drawn);
   try {
-    for (const { image, dtype } of drawn.operands) {
-      if (buffers.has(image)) continue;
-      const buffer = device.allocate(dtype, image.length);
-      buffers.set(image, buffer);
-      device.write(buffer, 0, image);
-    }
     const { kernel, widenBindings, meanwhile } = options;
     const program = await device.prepare({ calls: [callOf(drawn, buffers, kernel)], widenBindings });
     try {

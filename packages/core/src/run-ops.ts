@@ -27,7 +27,7 @@ export interface OpOptions {
   readonly specs?: readonly OpSpec[];
 }
 
-function selection(options: OpOptions): Pick<OpSuiteOptions, 'specs' | 'cases'> {
+export function selection(options: OpOptions): Pick<OpSuiteOptions, 'specs' | 'cases'> {
   const { ops = [], specs: known = ALL_OPS, maxBytes = DEFAULT_MAX_BYTES } = options;
   const specs = ops.length === 0 ? known : [...new Set(ops)].map((name) => findOp(name, known));
   if (!options.cases?.length) return { specs };

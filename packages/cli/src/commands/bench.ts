@@ -1,3 +1,65 @@
+import { UsageError } from '@opdiff/core/front';
 import type { Command } from 'commander';
+import { addBackendOptions, type SuiteFlags } from '../options.ts';
+import { byteCount, milliseconds, oneOf, repeatable, seed, wholeNumber } from '../parsers.ts';
+import { collectReport } from '../suite-command.ts';
+import { usesColor } from '../terminal.ts';
 
-export function register(_program: Command): void {}
+const MOST_TOKENS = 2 ** 20;
+const HELP = `
+Each kernel's result is judged first, and a wrong kernel gets no time. Neither a time nor a verdict changes the exit status.`;
+
+interface BenchFlags extends SuiteFlags {
+  readonly case?: readonly string[];
+  readonly model?: string;
+  readonly wType?: string;
+  readonly promptLength?: number;
+  readonly generate?: number;
+  readonly workingSet?: number;
+  readonly maxBytes?: number;
+  readonly compare?: string;
+}
+
+function checkCombination({ model, wType, promptLength, generate }: BenchFlags): void {
+  const modelFlags = { 'w-type': wType, 'prompt-length': promptLength, generate };
+  const stray = Object.entries(modelFlags).find(([, value]) => value !== undefined)?.[0];
+  if (stray !== undefined && model === undefined) {
+    throw new UsageError(`--${stray} is for a model: add --model with a checkpoint or a preset`);
+  }
+}
+
+async function run(ops: readonly string[], flags: BenchFlags): Promise<void> {
+  checkCombination(flags);
+  const { Bench, benchStatus } = await import('@opdiff/core/run-bench');
+  const specs = flags.opModule && (await (await import('@opdiff/core/op-modules')).loadSpecs(flags.opModule));
+  const renamed = { cases: flags.case, weightFormat: flags.wType, workingSetBytes: flags.workingSet };
+  const bench = new Bench({ ...flags, ...renamed, ops, specs });
+  const report = bench.report(await collectReport(flags, () => bench.suite()));
+  const { stdout } = process;
+  stdout.write(bench.render(report, { color: usesColor(stdout), width: stdout.columns || undefined }));
+  await bench.write(report);
+  process.exitCode = benchStatus(report);
+}
+
+export function register(program: Command): void {
+  const command = program
+    .command('bench')
+    .description("time kernels at real models' shapes, and a model's decode and prefill")
+    .argument('[op...]', 'the ops to time (default: all, or none with --model)')
+    .option('--case <id>', 'time this case, such as matvec:rows=4096,cols=4096; repeatable', repeatable)
+    .option('--level <level>', '"default", or "full" for large shapes as well', oneOf('level', ['default', 'full']))
+    .option('--model <model>', 'time decode and prefill of a Hugging Face folder, a GGUF file or a preset')
+    .option('--w-type <format>', "the format of a preset's matrices, such as bf16 or q4_k_m (default: f32)")
+    .option('--prompt-length <n>', "the prompt's tokens (default: 850)", wholeNumber(1, MOST_TOKENS))
+    .option('--generate <n>', 'the greedy tokens after it (default: 128)', wholeNumber(1, MOST_TOKENS))
+    .option('--fill', "take a model's ops that a backend lacks from the built-in one of its kind")
+    .option('--working-set <size>', 'the memory that calls rotate over (default: 256M on a GPU, else 64M)', byteCount)
+    .option('--json <file>', 'write the figures as JSON')
+    .option('--compare <file>', 'compare with the figures of an earlier --json')
+    .addHelpText('after', HELP);
+  addBackendOptions(command)
+    .option('--seed <n>', 'the seed of all inputs, or "random" (default: 0)', seed)
+    .option('--timeout <ms>', 'the time for judging one case, and for loading or timing a model', milliseconds)
+    .option('--max-bytes <size>', 'the limit on the operands of one case, such as 32G', byteCount)
+    .action(run);
+}

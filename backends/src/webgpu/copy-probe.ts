@@ -1,0 +1,77 @@
+import { isSoftware } from './connection.ts';
+import type { Machine } from './machine.ts';
+import { timeOnDevice } from './stopwatch.ts';
+
+const LANES = 256;
+const VEC4_BYTES = 16;
+/** Workgroups on the first axis. */
+const ACROSS = 1024;
+
+/** Random words, because a GPU may compress memory that holds zeros. */
+const SHADER = /* wgsl */ `
+@group(0) @binding(0) var<storage, read> source: array<vec4u>;
+@group(0) @binding(1) var<storage, read_write> result: array<vec4u>;
+
+@compute @workgroup_size(${LANES})
+fn copy(@builtin(global_invocation_id) id: vec3u) {
+  let index = id.y * ${ACROSS * LANES} + id.x;
+  if (index < arrayLength(&result)) { result[index] = source[index]; }
+}
+
+@compute @workgroup_size(${LANES})
+fn scramble(@builtin(global_invocation_id) id: vec3u) {
+  let index = id.y * ${ACROSS * LANES} + id.x;
+  if (index < arrayLength(&result)) { result[index] = source[index] ^ ((4 * index + vec4u(0, 1, 2, 3)) * 0x9e3779b9u); }
+}`;
+
+type Encode = (encoder: GPUCommandEncoder) => void;
+
+function byShader(device: GPUDevice, entryPoint: string, from: GPUBuffer, to: GPUBuffer): Encode {
+  const module = device.createShaderModule({ code: SHADER });
+  const pipeline = device.createComputePipeline({ layout: 'auto', compute: { module, entryPoint } });
+  const entries = [from, to].map((buffer, binding) => ({ binding, resource: { buffer } }));
+  const bindGroup = device.createBindGroup({ layout: pipeline.getBindGroupLayout(0), entries });
+  return (encoder) => {
+    const pass = encoder.beginComputePass();
+    pass.setPipeline(pipeline);
+    pass.setBindGroup(0, bindGroup);
+    pass.dispatchWorkgroups(ACROSS, Math.ceil(to.size / (ACROSS * LANES * VEC4_BYTES)));
+    pass.end();
+  };
+}
+
+async function timeEncoded(machine: Machine, encode: Encode, runs: number, target: GPUBuffer): Promise<number> {
+  const { device, commands, buffers } = machine;
+  const encodeAll = async (): Promise<void> => {
+    for (let run = 0; run < runs; run++) encode(commands.encoder());
+  };
+  encode(commands.encoder());
+  await buffers.download(target, 0, 4);
+  if (device.features.has('timestamp-query')) return timeOnDevice(machine, encodeAll);
+  const start = performance.now();
+  await encodeAll();
+  await buffers.download(target, 0, 4);
+  return performance.now() - start;
+}
+
+/** Milliseconds for that many copies, by the copy command or by a shader: which is faster depends on the GPU. */
+export async function timeCopies(machine: Machine, bytes: number, runs: number): Promise<number> {
+  const { device, adapter, commands } = machine;
+  const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
+  const [source, target] = [0, 1].map(() => device.createBuffer({ size: bytes, usage }));
+  const ways: Encode[] = [(encoder) => encoder.copyBufferToBuffer(source, 0, target, 0, bytes)];
+  try {
+    // In software the command is a memcpy, which no shader beats.
+    if (!isSoftware(adapter) && bytes <= device.limits.maxStorageBufferBindingSize) {
+      byShader(device, 'scramble', target, source)(commands.encoder());
+      ways.push(byShader(device, 'copy', source, target));
+    }
+    let fastest = Infinity;
+    for (const way of ways) fastest = Math.min(fastest, await timeEncoded(machine, way, runs, target));
+    return fastest;
+  } finally {
+    commands.submit();
+    source.destroy();
+    target.destroy();
+  }
+}

@@ -1,0 +1,156 @@
+import { bytesOfCase, type Case, workOf } from '../case.ts';
+import type { Device, DeviceInfo } from '../device.ts';
+import type { OpSpec } from '../op-spec.ts';
+import { type DrawnCase, drawCase } from '../run/draw.ts';
+import { Lane } from '../run/lane.ts';
+import type { Session } from '../session.ts';
+import type { SuiteContext } from '../suite.ts';
+import type { BenchCollector, Figures, Outcome } from './record.ts';
+import { Rotation } from './rotation.ts';
+import { runsToFillSample, timingOf } from './sample.ts';
+import { errorOutcome, objection } from './verdict.ts';
+import { benchCases, bytesMoved, type Workload } from './workload.ts';
+
+const MIB = 2 ** 20;
+/** A GPU's clock takes a while to rise, and its last cache holds up to 128 MiB. */
+const ON_GPU = { workingSetBytes: 256 * MIB, warmUpMs: 250 };
+const ON_PROCESSOR = { workingSetBytes: 64 * MIB, warmUpMs: 60 };
+const MOST_COPIES = 256;
+/** Where calls touch only a part of their operands, the copies take at most this many working sets. */
+const MOST_SETS_ALLOCATED = 2;
+const COPY_SAMPLES = 3;
+const BASE_LIMIT_MS = 120_000;
+/** Ten calls, far slower than an interpreter. */
+const SLOWEST_WORK_PER_MS = 50;
+
+export interface OpBenchOptions {
+  readonly specs: readonly OpSpec[];
+  readonly workloads: Readonly<Record<string, Workload | undefined>>;
+  /** In place of the workloads' shapes. */
+  readonly cases?: readonly Case[];
+  /** Default: 256 MiB on a GPU, and 64 MiB on the processor. */
+  readonly workingSetBytes?: number;
+}
+
+function settingsFor({ kind, software }: DeviceInfo): typeof ON_GPU {
+  return kind === 'host' || software ? ON_PROCESSOR : ON_GPU;
+}
+
+/** In 10⁹ a second. */
+function rate(count: number, milliseconds: number): number {
+  return count / milliseconds / 1e6;
+}
+
+async function copyRate(device: Device): Promise<number | undefined> {
+  const bytes = settingsFor(device.info).workingSetBytes;
+  const first = await device.timeCopy?.(bytes, 1);
+  if (first === undefined) return undefined;
+  const runs = 2 * runsToFillSample(first);
+  const samples: number[] = [];
+  while (samples.length < COPY_SAMPLES) samples.push(Number(await device.timeCopy?.(bytes, runs)) / runs);
+  return rate(2 * bytes, timingOf(samples).minMs);
+}
+
+/** Times one case on one kernel after another: nothing else runs while a clock does. */
+class OpBench {
+  private readonly context: SuiteContext;
+  private readonly options: OpBenchOptions;
+  private readonly collector: BenchCollector;
+  private readonly probed = new Set<Session>();
+
+  constructor(context: SuiteContext, options: OpBenchOptions, collector: BenchCollector) {
+    this.context = context;
+    this.options = options;
+    this.collector = collector;
+  }
+
+  async run(): Promise<void> {
+    const { specs, cases } = this.options;
+    if (cases === undefined) for (const spec of specs) await this.runShapes(spec);
+    else for (const testCase of cases) await this.runCase(testCase, this.lanesOf(testCase.spec));
+  }
+
+  private lanesOf(spec: OpSpec): Lane[] {
+    return this.context.sessions.flatMap((session) => {
+      const lanes = Lane.allOf(session, spec);
+      const skip = { status: 'skip', reason: 'not implemented' } as const;
+      const subject = { suite: 'op', name: spec.name, case: spec.name, backend: session.info.name } as const;
+      if (lanes.length === 0) this.collector.results.push({ ...subject, ...skip });
+      return lanes;
+    });
+  }
+
+  private async runShapes(spec: OpSpec): Promise<void> {
+    const lanes = this.lanesOf(spec);
+    const wanted = lanes.map((lane) => benchCases(lane, this.options.workloads[spec.name], this.context.level));
+    for (const [id, testCase] of new Map(wanted.flat().map((each) => [each.id, each]))) {
+      const takers = lanes.filter((_, index) => wanted[index].some((each) => each.id === id));
+      await this.runCase(testCase, takers);
+    }
+  }
+
+  private async runCase(testCase: Case, lanes: readonly Lane[]): Promise<void> {
+    const { seed, signal, progress } = this.context;
+    let drawn: DrawnCase | undefined;
+    const draw = (): DrawnCase => {
+      drawn ??= drawCase(testCase, seed);
+      return drawn;
+    };
+    for (const lane of lanes) {
+      if (signal?.aborted) return;
+      progress?.(`${lane.backend}: ${testCase.id}`);
+      const outcome = await this.outcomeOf(lane, testCase, draw).catch(errorOutcome);
+      const subject = { name: testCase.spec.name, case: testCase.id, backend: lane.backend, kernel: lane.kernel.name };
+      this.collector.results.push({ suite: 'op', ...subject, ...outcome });
+    }
+  }
+
+  private async outcomeOf(lane: Lane, testCase: Case, draw: () => DrawnCase): Promise<Outcome> {
+    const { timeoutMs } = this.context;
+    const refused = await objection(lane, testCase, draw, { timeoutMs });
+    if (refused !== undefined) return refused;
+    await this.probeCopy(lane.session);
+    const limitMs = Math.max(timeoutMs ?? 0, BASE_LIMIT_MS + Math.round(workOf(testCase) / SLOWEST_WORK_PER_MS));
+    return { status: 'pass', ...(await lane.session.use(limitMs, (device) => this.time(device, lane, draw()))) };
+  }
+
+  private async probeCopy(session: Session): Promise<void> {
+    if (this.probed.has(session)) return;
+    this.probed.add(session);
+    const measured = await session.use(BASE_LIMIT_MS, copyRate);
+    if (measured !== undefined) this.collector.copyRates.set(session.info.name, measured);
+  }
+
+  private async time(device: Device, lane: Lane, drawn: DrawnCase): Promise<Figures> {
+    const settings = settingsFor(device.info);
+    const { workloads, workingSetBytes: wanted = settings.workingSetBytes } = this.options;
+    const workload = workloads[drawn.spec.name];
+    const bytes = bytesMoved(drawn, workload);
+    const affordable = (MOST_SETS_ALLOCATED * wanted) / bytesOfCase(drawn);
+    const copies = Math.ceil(Math.min(wanted / bytes, affordable, MOST_COPIES));
+    const rotation = new Rotation(device);
+    try {
+      await rotation.load(drawn, lane.kernel.name, copies);
+      const timing = await rotation.measure(settings.warmUpMs);
+      const flops = workload?.flops?.(drawn.params);
+      const gbPerSecond = rate(bytes, timing.medianMs);
+      const copy = this.collector.copyRates.get(lane.backend);
+      return {
+        ...timing,
+        clock: rotation.clock,
+        bytes,
+        flops,
+        workingSetBytes: copies * bytes,
+        gbPerSecond,
+        gflopPerSecond: flops && rate(flops, timing.medianMs),
+        copyShare: copy && gbPerSecond / copy,
+      };
+    } finally {
+      rotation.dispose();
+    }
+  }
+}
+
+export function benchOps(context: SuiteContext, options: OpBenchOptions, collector: BenchCollector): Promise<void> {
+  return new OpBench(context, options, collector).run();
+}

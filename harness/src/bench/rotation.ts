@@ -1,0 +1,73 @@
+import type { BufferId, Call, Device, ProgramId } from '../device.ts';
+import type { DrawnCase } from '../run/draw.ts';
+import { callOf, upload } from '../run/execute.ts';
+import type { Clock, Timing } from './record.ts';
+import { runsToFillSample, sample, timingOf } from './sample.ts';
+
+/** Copies of one case on a device. Calls take them in turn, so that none finds its operands in a cache. */
+export class Rotation {
+  clock: Clock = 'device';
+  private readonly device: Device;
+  private readonly buffers: BufferId[] = [];
+  private readonly programs: ProgramId[] = [];
+  private readonly calls: Call[] = [];
+
+  constructor(device: Device) {
+    this.device = device;
+  }
+
+  async load(drawn: DrawnCase, kernel: string | undefined, copies: number): Promise<void> {
+    for (let copy = 0; copy < copies; copy++) {
+      const buffers = upload(this.device, drawn);
+      this.buffers.push(...buffers.values());
+      this.calls.push(callOf(drawn, buffers, kernel));
+    }
+    await this.drain();
+  }
+
+  /** The time of one call. A slow kernel's sample is a batch of the copies, and a fast one's is many rounds of all. */
+  async measure(warmUpMs: number): Promise<Timing> {
+    const first = await this.prepare(this.calls.slice(0, 1));
+    const size = Math.min(this.calls.length, runsToFillSample(await this.time(first, 1)));
+    const batches: ProgramId[] = [];
+    for (let start = 0; start < this.calls.length; start += size) {
+      const calls = Array.from({ length: size }, (_, index) => this.calls[(start + index) % this.calls.length]);
+      batches.push(await this.prepare(calls));
+    }
+    let turn = 0;
+    const inTurns = async (runs: number): Promise<number> => {
+      let total = 0;
+      for (let run = 0; run < runs; run++) total += await this.time(batches[turn++ % batches.length], 1);
+      return total;
+    };
+    const samples = await sample(batches.length > 1 ? inTurns : (runs) => this.time(batches[0], runs), warmUpMs);
+    return timingOf(samples.map((milliseconds) => milliseconds / size));
+  }
+
+  dispose(): void {
+    for (const program of this.programs) this.device.discard(program);
+    for (const buffer of this.buffers) this.device.release(buffer);
+  }
+
+  private async prepare(calls: readonly Call[]): Promise<ProgramId> {
+    const program = await this.device.prepare({ calls });
+    this.programs.push(program);
+    return program;
+  }
+
+  private async time(program: ProgramId, runs: number): Promise<number> {
+    const own = this.clock === 'device' ? await this.device.time?.(program, runs) : undefined;
+    if (own !== undefined) return own;
+    this.clock = 'wall';
+    const start = performance.now();
+    for (let run = 0; run < runs; run++) await this.device.run(program);
+    await this.drain();
+    return performance.now() - start;
+  }
+
+  /** A read waits for all earlier commands. */
+  private async drain(): Promise<void> {
+    const [{ operands, writes }] = this.calls;
+    await this.device.read(operands[writes[0]].buffer, 0, 4);
+  }
+}

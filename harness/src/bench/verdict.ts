@@ -1,0 +1,25 @@
+import type { Case } from '../case.ts';
+import { messageOf, UsageError } from '../errors.ts';
+import type { DrawnCase } from '../run/draw.ts';
+import type { Lane } from '../run/lane.ts';
+import { runTrial, type TrialOptions } from '../run/trial.ts';
+import type { Outcome } from './record.ts';
+
+/** Why a kernel gets no time for a case, or nothing if its result is right. The case is drawn only if it is supported. */
+export async function objection(
+  lane: Lane,
+  testCase: Case,
+  draw: () => DrawnCase,
+  options: TrialOptions,
+): Promise<Outcome | undefined> {
+  const [answer] = await lane.ask([testCase]);
+  if ('reason' in answer) return { status: 'skip', reason: answer.reason };
+  const { status, reason } = await runTrial(lane, draw(), answer.precision, options);
+  return status === 'pass' ? undefined : { status, reason };
+}
+
+/** A backend that throws, crashes or hangs loses one figure, and the run goes on. */
+export function errorOutcome(error: unknown): Outcome {
+  if (error instanceof UsageError) throw error;
+  return { status: 'error', reason: messageOf(error) };
+}

@@ -1,0 +1,101 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { createHostDevice } from '@opdiff/backends/host/device';
+import { Rotation } from '@opdiff/harness/bench/rotation';
+import { bytesMoved } from '@opdiff/harness/bench/workload';
+import { makeCase } from '@opdiff/harness/case';
+import { findOp, parseCase } from '@opdiff/harness/case-id';
+import { drawCase } from '@opdiff/harness/run/draw';
+import { ALL_OPS } from '@opdiff/ops/index';
+import { WORKLOADS } from '@opdiff/ops/workloads';
+import { expect, test } from 'vitest';
+import { runCli, runForReport, tempFolder } from './support/cli.ts';
+import { matvecModule, printed } from './support/modules.ts';
+
+const SMALL = ['--case', 'matvec:rows=8,cols=70', '--working-set', '8k'];
+const BUGGY = ['--backend', 'examples/host/buggy.ts'];
+const SHORT_RUN = ['--model', 'qwen3-tiny', '--prompt-length', '3', '--generate', '2'];
+
+test('every shape is a valid case', () => {
+  for (const [name, { shapes, large = [] }] of Object.entries(WORKLOADS)) {
+    for (const shape of [...shapes, ...large])
+      expect(makeCase(findOp(name, ALL_OPS), shape).params).toMatchObject(shape);
+  }
+});
+
+test.each([
+  ['matvec:rows=10,cols=512,w_type=q4_k', 10 * 2 * 144 + 512 * 4 + 10 * 4, 2 * 10 * 512],
+  // Two queries see 4 and 5 of the 100 positions.
+  ['attention:tokens=2,heads=2,kv_heads=1,head_dim=8,capacity=100,cache_len=3', 2 * 5 * 32 + 2 * 4 * 32, 9 * 2 * 8 * 4],
+  ['kv_cache_append_head_major:kv_heads=1,head_dim=8,capacity=100,new_tokens=2', 4 * 2 * 32, undefined],
+  ['short_conv:tokens=1,channels=8,width=3', 32 + 3 * 32 + 2 * 2 * 32 + 32, 48],
+])('the bytes and operations of %s are those worked by hand', (id, bytes, flops) => {
+  const testCase = parseCase(id, ALL_OPS);
+  const workload = WORKLOADS[testCase.spec.name];
+  expect([bytesMoved(testCase, workload), workload.flops?.(testCase.params)]).toEqual([bytes, flops]);
+});
+
+test.each([
+  [0.001, 'fast'],
+  [7, 'slow'],
+])('at %d ms a call, a %s kernel goes round all copies, and is timed by the device', async (callMs) => {
+  const seen = [];
+  const device = await createHostDevice({ name: 'spy', ops: { matvec: ({ w }) => void seen.push(w.buffer) } });
+  device.time = async (program, runs) => {
+    const before = seen.length;
+    for (let run = 0; run < runs; run++) await device.run(program);
+    return (seen.length - before) * callMs;
+  };
+  const rotation = new Rotation(device);
+  await rotation.load(drawCase(parseCase('matvec:rows=1,cols=1', ALL_OPS), 0), undefined, 9);
+  expect((await rotation.measure(0)).medianMs).toBeCloseTo(callMs, 9);
+  expect(new Set(seen.slice(1, 10)).size).toBe(9);
+  expect(seen.slice(10, 19).every((buffer, index) => buffer === seen[1 + index])).toBe(true);
+});
+
+test('a right kernel gets figures and a wrong one none; neither it nor a slowdown gates', async () => {
+  const first = await runForReport(['bench', '--backend', 'cpu', ...BUGGY, ...SMALL]);
+  expect(first.status, printed(first)).toBe(0);
+  const [right, wrong] = first.report.results;
+  expect(right).toMatchObject({ backend: 'cpu', status: 'pass', bytes: 2552, flops: 1120, workingSetBytes: 4 * 2552 });
+  expect(right.gbPerSecond * right.medianMs * 1e6).toBeCloseTo(2552);
+  expect(right.copyShare * first.report.backends[0].copyGbPerSecond).toBeCloseTo(right.gbPerSecond);
+  expect(wrong).toMatchObject({ backend: 'host-buggy', status: 'fail', reason: expect.stringContaining('y[') });
+  expect(wrong).not.toHaveProperty('medianMs');
+  expect(first.stdout).toContain('gets no time');
+
+  const earlier = { ...first.report, processor: 'abacus', results: [{ ...right, medianMs: 1e-9 }] };
+  const file = join(tempFolder({ 'figures.json': JSON.stringify(earlier) }), 'figures.json');
+  const second = await runCli(['bench', '--backend', 'cpu', ...SMALL, '--compare', file, '--json', file]);
+  expect(second.status, printed(second)).toBe(0);
+  expect(second.stdout).toContain('other hardware: abacus');
+  const [again] = JSON.parse(readFileSync(file, 'utf8')).results;
+  expect((again.speedup * again.medianMs) / 1e-9).toBeCloseTo(1);
+});
+
+test('a model gets tokens a second, unless one of its kernels is wrong', async () => {
+  const { report } = await runForReport(['bench', '--backend', 'cpu', ...BUGGY, '--fill', ...SHORT_RUN]);
+  const [prefill, decode, ...buggy] = report.results;
+  expect(prefill.tokensPerSecond * prefill.medianMs).toBeCloseTo(3000);
+  expect(decode.tokensPerSecond * decode.medianMs).toBeCloseTo(1000);
+  expect(decode.callsPerToken).toBeGreaterThan(10);
+  expect(buggy.map(({ status, medianMs }) => [status, medianMs])).toEqual(Array(2).fill(['fail', undefined]));
+  expect(buggy[0].reason).toMatch(/^matvec:/);
+});
+
+test('a kernel that crashes while it is timed loses that figure alone', async () => {
+  const crash = 'if (rows === 1 && (globalThis.calls = (globalThis.calls ?? 0) + 1) > 2) process.exit(9)';
+  const cwd = tempFolder({ 'mine.js': matvecModule(crash) });
+  const { report } = await runForReport(['bench', '--backend', './mine.js', '--case', 'matvec:rows=1', ...SMALL], {
+    cwd,
+  });
+  expect(report.results.map(({ status }) => status)).toEqual(['error', 'pass']);
+});
+
+test.each([
+  [['--compare', 'package.json'], 'holds no figures'],
+  [['--generate', '3'], 'add --model'],
+])('bench %j is refused', async (args, message) => {
+  const outcome = await runCli(['bench', '--backend', 'cpu', ...args]);
+  expect([outcome.status, outcome.stderr]).toEqual([2, expect.stringContaining(message)]);
+});
