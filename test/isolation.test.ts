@@ -1,8 +1,7 @@
-import { execFileSync } from 'node:child_process';
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
-import { runForReport, startCli, tempFolder } from './support/cli.ts';
+import { isRunning, runForReport, startCli, tempFolder } from './support/cli.ts';
 import { casesWithRows, matvecModule, printed } from './support/modules.ts';
 
 const PATIENTLY = { timeout: 120_000, interval: 50 };
@@ -69,11 +68,6 @@ test('setup and teardown run once, and a timer that is left behind holds nothing
   expect(stderr.match(/up|down/g)).toEqual(['up', 'down']);
   expect(status).toBe(0);
 });
-
-function isRunning(pid: number): boolean {
-  const table = execFileSync('ps', ['-A', '-o', 'pid=,stat='], { encoding: 'utf8' });
-  return new RegExp(`^ *${pid} +[^Z ]`, 'm').test(table);
-}
 
 /** Starts a run whose second case starts a process of its own, and then does `next`. */
 async function runWithGrandchild(next: string) {

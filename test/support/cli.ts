@@ -1,4 +1,4 @@
-import { type ChildProcess, spawn } from 'node:child_process';
+import { type ChildProcess, execFileSync, spawn } from 'node:child_process';
 import { existsSync, mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join, resolve } from 'node:path';
@@ -70,6 +70,11 @@ export async function runForReport(
   const outcome = await runCli([...args, '--json', file], options);
   if (!existsSync(file)) throw new Error(`no report; exit status ${outcome.status}\n${outcome.stderr}`);
   return { ...outcome, report: JSON.parse(readFileSync(file, 'utf8')) };
+}
+
+export function isRunning(pid: number): boolean {
+  const table = execFileSync('ps', ['-A', '-o', 'pid=,stat='], { encoding: 'utf8' });
+  return new RegExp(`^ *${pid} +[^Z ]`, 'm').test(table);
 }
 
 /** A new folder outside the repository with these files, removed when the calling test ends. */
