@@ -1,7 +1,7 @@
 import { defineConfig, type UserConfig } from 'tsdown';
 
 /** What users import. */
-const LIBRARIES = { index: 'packages/core/src/index.ts' };
+const LIBRARIES = { index: 'packages/core/src/index.ts', vitest: 'packages/vitest/src/index.ts' };
 
 /** What runs as a process or thread of its own. */
 const PROGRAMS = {
@@ -38,6 +38,7 @@ const code: UserConfig[] = [
     minify: false,
     copy: [{ from: 'node_modules/gpu.js/LICENSE', to: 'dist', rename: 'gpu.js.LICENSE' }],
   },
+  { ...forBrowser, entry: { portable: 'packages/core/src/portable.ts' } },
   { ...forBrowser, entry: { 'report-viewer': 'reports/src/viewer/main.ts' }, minify: true },
   { ...common, entry: { setup: 'ci/src/setup/main.ts' }, outDir: 'ci/dist' },
 ];
@@ -48,6 +49,8 @@ const types: UserConfig = {
   clean: ['dist/*.d.ts'],
   // `eager` folds the private workspaces' types into the published ones.
   dts: { eager: true, emitDtsOnly: true },
+  // The bundler drops the import that gives the matchers a module to extend.
+  banner: ({ fileName }) => (fileName.startsWith('vitest') ? { dts: `import 'vitest';` } : undefined),
 };
 
 export default defineConfig(({ dts }) => (dts === false ? code : [...code, types]));

@@ -16,7 +16,7 @@ interface Place {
 
 const KINDS = ['host', 'webgpu', 'webgl'];
 const DECLARATION_KEYS = ['accepts', 'supports', 'precision'];
-const MODULE_KEYS = ['name', 'kind', 'ops', 'features', 'setup', 'teardown', ...DECLARATION_KEYS];
+const MODULE_KEYS = ['name', 'kind', 'ops', 'specs', 'features', 'setup', 'teardown', ...DECLARATION_KEYS];
 const KERNEL_KEYS = ['name', 'run', 'pack', ...DECLARATION_KEYS];
 const FUNCTION_KEYS = ['setup', 'teardown', 'supports', 'run', 'pack'];
 const EXAMPLE = "export default { name: 'my-kernels', ops: { matvec({ w, x, y }, { rows, cols }) { … } } }";

@@ -39,6 +39,12 @@ export interface ChoiceParam<Value extends string | boolean = string | boolean> 
   readonly values: readonly Value[];
 }
 
+/** It keeps its values in order, so that a kernel's types can follow the default. */
+export interface ConventionParam<Values extends readonly (string | boolean)[]> extends ChoiceParam<Values[number]> {
+  readonly kind: 'convention';
+  readonly values: Values;
+}
+
 export type Param = SizeParam | RealParam | ChoiceParam;
 export type ParamTable = Readonly<Record<string, Param>>;
 
@@ -70,9 +76,9 @@ export function flag(about: string, byDefault: boolean): ChoiceParam<boolean> {
   return { kind: 'choice', about, values: [byDefault, !byDefault] };
 }
 
-export function convention<const Value extends string | boolean>(
+export function convention<const Values extends readonly (string | boolean)[]>(
   about: string,
-  values: readonly Value[],
-): ChoiceParam<Value> {
+  values: Values,
+): ConventionParam<Values> {
   return { kind: 'convention', about, values };
 }

@@ -32,7 +32,7 @@ async function withDraft(path: string, use: (draft: string, target: string) => P
 }
 
 /** Node's recursive `mkdir` never returns where a parent exists and refuses children with ENOENT, as a deleted folder does. */
-async function makeFolder(folder: string): Promise<void> {
+export async function makeFolder(folder: string): Promise<void> {
   if (await stat(folder).catch(() => undefined)) return;
   if (dirname(folder) !== folder) await makeFolder(dirname(folder));
   await mkdir(folder).catch((error) => {

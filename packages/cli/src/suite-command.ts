@@ -1,5 +1,6 @@
 import { startedEarly } from '@opdiff/core/backends';
 import type { Report } from '@opdiff/core/front';
+import { repeatFlags } from '@opdiff/core/repeat-flags';
 import type { ReportPaths } from '@opdiff/core/reporting';
 import type { Suite } from '@opdiff/core/run-suites';
 import { BackendSet } from './backend-set.ts';
@@ -15,15 +16,6 @@ function chooseSeed({ seed }: SuiteFlags, { status }: BackendSet): number | unde
   const chosen = Math.floor(Math.random() * 2 ** 31);
   status.print(`seed ${chosen}`);
   return chosen;
-}
-
-/** The flags that change what a case does, besides backend and seed. */
-function repeatFlags({ browser, timeout, opModule = [] }: SuiteFlags): string[] {
-  return [
-    ...(browser ? ['--browser'] : []),
-    ...(timeout === undefined ? [] : ['--timeout', String(timeout)]),
-    ...opModule.flatMap((path) => ['--op-module', path]),
-  ];
 }
 
 /** Runs a suite as the flags say, with progress. After Ctrl-C the report holds what has finished. */

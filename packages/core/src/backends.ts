@@ -8,6 +8,7 @@ import { UsageError } from '@opdiff/harness/errors';
 import { unknownName } from '@opdiff/harness/suggest';
 import { builtFile } from './built-files.ts';
 import { hasModuleExtension, requireFile } from './loader/module-file.ts';
+import type { OpOutline } from './page-request.ts';
 import { NEEDS_PAGE, type WorkerRequest } from './worker-request.ts';
 
 export const BUILT_IN_BACKENDS: readonly string[] = ['cpu', 'webgpu', 'webgl'];
@@ -21,6 +22,8 @@ export interface BackendOptions {
   readonly browser?: boolean;
   /** Modules whose op specs a backend module may implement, besides the built-in ops. */
   readonly opModules?: readonly string[];
+  /** The same for ops whose specs this process holds as objects. */
+  readonly ownOps?: readonly OpOutline[];
   /** How long a backend may take to start. Default: 30 s. */
   readonly startupMs?: number;
   /** Gets what a backend's process prints. Default: it shows only in the message of a crash. */
@@ -29,8 +32,8 @@ export interface BackendOptions {
 
 type Start = Backend['start'];
 
-function inWorker(source: string, { fill, engines, opModules, startupMs, onOutput }: BackendOptions): Start {
-  const request: WorkerRequest = { source, fill, engine: engines?.includes(source), opModules };
+function inWorker(source: string, { fill, engines, opModules, ownOps, startupMs, onOutput }: BackendOptions): Start {
+  const request: WorkerRequest = { source, fill, engine: engines?.includes(source), opModules, ownOps };
   const args = [builtFile('worker.js'), JSON.stringify(request)];
   return () => {
     const channel = new ChildChannel(process.execPath, args, (text) => onOutput?.(text, source));
@@ -39,7 +42,7 @@ function inWorker(source: string, { fill, engines, opModules, startupMs, onOutpu
 }
 
 async function loadPageBackend(source: string, options: BackendOptions): Promise<Backend> {
-  const { fill, engines, opModules, startupMs, onOutput } = options;
+  const { fill, engines, opModules, ownOps, startupMs, onOutput } = options;
   const common = { source, startupMs, onOutput: (text: string) => onOutput?.(text, source) };
   const { pageBackend } = await import('./page-backend.ts');
   if (source === 'webgl' || source === 'webgpu') return pageBackend({ ...common, name: source, builtin: source });
@@ -51,7 +54,7 @@ async function loadPageBackend(source: string, options: BackendOptions): Promise
     bundle,
     fill,
     engine: engines?.includes(source),
-    opModules,
+    opModules, ownOps,
   });
 }
 

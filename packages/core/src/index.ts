@@ -1,4 +1,4 @@
-export { BackendAbsent, UsageError } from '@opdiff/harness/errors';
-export type { Finding, Report, Result } from '@opdiff/harness/report';
-export type { Config } from './config.ts';
-export { defineBackend } from './define-backend.ts';
+// The package `opdiff` in Node. Importing it loads no op, no backend and no native code.
+export { type RunOptions, run } from './api/run.ts';
+export { loudSkip } from './loud-skip.ts';
+export * from './portable.ts';

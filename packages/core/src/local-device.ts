@@ -5,6 +5,7 @@ import { expectFeaturesOf, installWebGpu, openDawn } from '@opdiff/backends/webg
 import type { WebGpuModule } from '@opdiff/backends/webgpu/module';
 import type { Device } from '@opdiff/harness/device';
 import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
+import type { OpSpec } from '@opdiff/harness/op-spec';
 import { loadEsbuild } from './loader/bundle.ts';
 import { explainError } from './loader/explain.ts';
 import { importModule } from './loader/import-module.ts';
@@ -25,16 +26,23 @@ async function webGpuDevice(module: WebGpuModule): Promise<Device> {
   return createWebGpuDevice(module, await openDawn(module.features), RIG_HOOKS);
 }
 
-async function loadBackendModule({ source, engine, opModules }: WorkerRequest): Promise<BackendModule> {
+async function knownSpecs({ opModules, ownOps = [] }: WorkerRequest): Promise<OpSpec[]> {
+  const { loadSpecs } = await import('./op-modules.ts');
+  return [...(await loadSpecs(opModules)), ...(ownOps as OpSpec[])];
+}
+
+async function loadBackendModule(request: WorkerRequest): Promise<BackendModule> {
+  const { source, engine } = request;
   installWebGpu();
-  const [exports, { validateModule }, specs] = await Promise.all([
+  const [exports, { validateModule }, { specsOfModule, withSpecs }, specs] = await Promise.all([
     importModule(source, expectFeaturesOf),
     import('@opdiff/backends/validate-module'),
-    import('./op-modules.ts').then(({ loadSpecs }) => loadSpecs(opModules)),
+    import('./own-specs.ts'),
+    knownSpecs(request),
   ]);
   await loadEsbuild().stop();
   if (engine) return (await import('./engine-module.ts')).hostEngine(exports.default, source);
-  return validateModule(exports.default, source, specs);
+  return validateModule(exports.default, source, withSpecs(specs, specsOfModule(exports, source)));
 }
 
 async function filled<Operand, Context, Setup>(
@@ -45,7 +53,8 @@ async function filled<Operand, Context, Setup>(
   return fillModule(module, await builtIn);
 }
 
-async function userDevice(module: BackendModule, fill: boolean): Promise<Device> {
+/** The device of a valid module of the kind `host` or `webgpu`. */
+export async function userDevice(module: BackendModule, fill: boolean): Promise<Device> {
   try {
     if (module.kind === 'webgpu') {
       return await webGpuDevice(fill ? await filled(module as WebGpuModule, builtInWebGpu()) : module);
@@ -57,10 +66,11 @@ async function userDevice(module: BackendModule, fill: boolean): Promise<Device>
   }
 }
 
-async function execDevice({ source, fill = false, opModules }: WorkerRequest): Promise<Device> {
+async function execDevice(request: WorkerRequest): Promise<Device> {
+  const { source, fill = false } = request;
   const { createExecDevice } = await import('@opdiff/backends/exec/device');
   return createExecDevice(source, {
-    specs: import('./op-modules.ts').then(({ loadSpecs }) => loadSpecs(opModules)),
+    specs: knownSpecs(request),
     pythonPath: PYTHON_CLIENT_FOLDER,
     onOutput: (text) => process.stderr.write(text),
     deviceOf: (module) => userDevice(module as BackendModule, fill),

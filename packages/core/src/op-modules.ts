@@ -1,34 +1,36 @@
+import { installWebGpu } from '@opdiff/backends/webgpu/dawn';
 import { UsageError } from '@opdiff/harness/errors';
-import { erased, type OpSpec, type SomeOp } from '@opdiff/harness/op-spec';
+import type { OpSpec } from '@opdiff/harness/op-spec';
+import type { Session } from '@opdiff/harness/session';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { importModule } from './loader/import-module.ts';
-import { requireFile } from './loader/module-file.ts';
+import { nameTaken, specsOfModule, withSpecs } from './own-specs.ts';
 
-function hasReference(value: unknown): value is SomeOp {
-  return typeof (value as Partial<SomeOp> | undefined)?.reference === 'function';
+async function specsAt(path: string): Promise<OpSpec[]> {
+  // The module may be a WebGPU backend as well.
+  installWebGpu();
+  return specsOfModule(await importModule(path), path);
 }
 
-/** Known by shape, since a user's module may have its own copy of `OpSpec`. */
-function specsIn(exported: unknown): OpSpec[] {
-  if (Array.isArray(exported)) return exported.flatMap(specsIn);
-  if (typeof exported === 'function' && hasReference(exported.prototype))
-    return [erased(Reflect.construct(exported, []))];
-  return hasReference(exported) ? [erased(exported)] : [];
-}
-
-/** The built-in ops, and the spec classes and instances that these modules export. */
+/** The built-in ops, and those of these modules. */
 export async function loadSpecs(opModules: readonly string[] = []): Promise<OpSpec[]> {
   const specs = [...ALL_OPS];
   for (const path of opModules) {
-    requireFile(path);
-    const found = specsIn([...new Set(Object.values(await importModule(path)))]);
+    const found = await specsAt(path);
     if (found.length === 0) throw new UsageError(`${path} exports no op. Export a class that extends OpSpec`);
-    for (const spec of found) {
-      if (specs.some(({ name }) => name === spec.name)) {
-        throw new UsageError(`${path} exports the op "${spec.name}", and there is one of that name already. Rename it`);
-      }
-      specs.push(spec);
-    }
+    const taken = found.find((spec) => specs.some(({ name }) => name === spec.name));
+    if (taken !== undefined) throw nameTaken(taken, path);
+    specs.push(...found);
+  }
+  return specs;
+}
+
+/** Adds the ops that backend modules bring. Only a module with a kernel for an unknown op is imported here. */
+export async function withBackendsSpecs(known: readonly OpSpec[], sessions: readonly Session[]): Promise<OpSpec[]> {
+  let specs = [...known];
+  for (const { backend, info } of sessions) {
+    const names = new Set(specs.map(({ name }) => name));
+    if (info.kernels.some(({ op }) => !names.has(op))) specs = withSpecs(specs, await specsAt(backend.source));
   }
   return specs;
 }

@@ -7,9 +7,9 @@ import type { Backend, Device } from '@opdiff/harness/device';
 import { BackendAbsent } from '@opdiff/harness/errors';
 import { builtFile } from './built-files.ts';
 import { PageModule } from './page-module.ts';
-import { MODULE_NAME, type OpOutline, type PageRequest } from './page-request.ts';
+import { MODULE_NAME, type OpOutline, outlineOf, type PageRequest } from './page-request.ts';
 
-export interface PageBackendOptions extends Omit<PageRequest, 'ownOps'> {
+export interface PageBackendOptions extends PageRequest {
   readonly name: string;
   /** Gives the user's module as one ES module for the browser. It is called once. */
   bundle?(): Promise<string>;
@@ -29,20 +29,18 @@ async function outlinesOf(opModules: readonly string[]): Promise<OpOutline[]> {
   if (opModules.length === 0) return [];
   const [{ loadSpecs }, { OPS }] = await Promise.all([import('./op-modules.ts'), import('@opdiff/ops/index')]);
   const own = (await loadSpecs(opModules)).filter(({ name }) => !Object.hasOwn(OPS, name));
-  return own.map(({ name, params, families }) => ({ name, params, families }));
+  return own.map(outlineOf);
 }
 
-async function pageOf({
-  source,
-  builtin,
-  fill,
-  engine,
-  bundle,
-  opModules = [],
-  onOutput,
-}: PageBackendOptions): Promise<Page> {
+async function pageOf(options: PageBackendOptions): Promise<Page> {
+  const { source, builtin, fill, engine, bundle, opModules = [], ownOps = [], onOutput } = options;
   const module = bundle && new PageModule(await bundle());
-  const request: PageRequest = { source, builtin, fill, engine, ownOps: module ? await outlinesOf(opModules) : [] };
+  const request: PageRequest = {
+    source,
+    builtin,
+    fill, engine,
+    ownOps: module && [...ownOps, ...(await outlinesOf(opModules))],
+  };
   const page = await readFile(builtFile('page.js'), 'utf8');
   const scripts = { 'page.js': page, ...(module && { [MODULE_NAME]: module.code }) };
   return { module, scripts, request, keeper: builtFile('browser-keeper.js'), onOutput };

@@ -16,6 +16,7 @@ import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { hostEngine } from './engine-module.ts';
+import { specsOfModule, withSpecs } from './own-specs.ts';
 import { explainInPage } from './page-errors.ts';
 import { MODULE_NAME, type PageRequest } from './page-request.ts';
 import { RIG_HOOKS } from './rig.ts';
@@ -32,7 +33,7 @@ async function webGpuDevice(module: WebGpuModule): Promise<Device> {
   return createWebGpuDevice(module, browserGpu, RIG_HOOKS);
 }
 
-async function loadModule({ source, engine, ownOps }: PageRequest): Promise<BackendModule> {
+async function loadModule({ source, engine, ownOps = [] }: PageRequest): Promise<BackendModule> {
   if (browserGpu !== undefined) {
     installNavigatorGpu({ open: async () => browserGpu, languageFeatures: () => browserGpu.wgslLanguageFeatures });
   }
@@ -40,7 +41,8 @@ async function loadModule({ source, engine, ownOps }: PageRequest): Promise<Back
     throw new UsageError(`${source} threw while it was imported in the browser: ${explainInPage(error)}`);
   });
   if (engine) return hostEngine(exports.default, source);
-  return validateModule(exports.default, source, [...ALL_OPS, ...(ownOps as OpSpec[])]);
+  const specs = withSpecs([...ALL_OPS, ...(ownOps as OpSpec[])], specsOfModule(exports, source));
+  return validateModule(exports.default, source, specs);
 }
 
 function userDevice(module: BackendModule, fill: boolean): Promise<Device> {

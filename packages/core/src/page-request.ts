@@ -6,6 +6,10 @@ export const MODULE_NAME = 'module.js';
 /** As much of a user's own op as it takes to check a backend module against it. */
 export type OpOutline = Pick<OpSpec, 'name' | 'params' | 'families'>;
 
+export function outlineOf({ name, params, families }: OpSpec): OpOutline {
+  return { name, params, families };
+}
+
 /** What a page is to serve. It finds this as JSON after the # of its address. */
 export interface PageRequest {
   /** What follows `--backend`. */
@@ -15,5 +19,5 @@ export interface PageRequest {
   readonly fill?: boolean;
   /** The module is an engine for contracts, and has no kernels. */
   readonly engine?: boolean;
-  readonly ownOps: readonly OpOutline[];
+  readonly ownOps?: readonly OpOutline[];
 }

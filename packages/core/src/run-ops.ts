@@ -1,11 +1,14 @@
-import { access, constants, mkdir } from 'node:fs/promises';
+import { access, constants, stat } from 'node:fs/promises';
 import { findOp, parseCase } from '@opdiff/harness/case-id';
-import { messageOf, UsageError } from '@opdiff/harness/errors';
+import { UsageError } from '@opdiff/harness/errors';
+import { fileProblem } from '@opdiff/harness/file-text';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { runOpSuite } from '@opdiff/harness/run/op-suite';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
 import type { SuiteContext } from '@opdiff/harness/suite';
 import { ALL_OPS } from '@opdiff/ops/index';
+import { makeFolder } from '@opdiff/reports/output';
+import { withBackendsSpecs } from './op-modules.ts';
 import type { Suite } from './run-suites.ts';
 import { checkSize, DEFAULT_MAX_BYTES } from './size-limit.ts';
 
@@ -25,6 +28,8 @@ export interface OpOptions {
   readonly maxBytes?: number;
   /** Every op that may be named. Default: the built-in ones. */
   readonly specs?: readonly OpSpec[];
+  /** Some backend is a module, which may bring ops of its own: names are then checked once it has started. */
+  readonly hasModules?: boolean;
 }
 
 export function selection(options: OpOptions): Pick<OpSuiteOptions, 'specs' | 'cases'> {
@@ -43,11 +48,12 @@ export function selection(options: OpOptions): Pick<OpSuiteOptions, 'specs' | 'c
 
 async function failureSaver(folder: string, { seed }: SuiteContext): Promise<OpSuiteOptions['onFinding']> {
   try {
-    await mkdir(folder, { recursive: true });
+    await makeFolder(folder);
+    if (!(await stat(folder)).isDirectory()) throw new Error('it is a file');
     await access(folder, constants.W_OK);
   } catch (error) {
     throw new UsageError(
-      `cannot save failures in ${folder}: ${messageOf(error)}. Name a folder that you can write to.`,
+      `cannot save failures in ${folder}: ${fileProblem(error)}. Name a folder that you can write to.`,
     );
   }
   const { saveCase } = await import('./saved-case.ts');
@@ -56,24 +62,21 @@ async function failureSaver(folder: string, { seed }: SuiteContext): Promise<OpS
   };
 }
 
-/** The op suite. It throws a `UsageError` at once for an unknown op or a bad case id, before any backend is needed. */
-export function opSuite(options: OpOptions, claim?: OpSuiteOptions['claim']): Suite {
-  const selected = selection(options);
+/** What the options come to, once the backends have started. */
+export async function opSuiteOptions(options: OpOptions, context: SuiteContext): Promise<OpSuiteOptions> {
   const { randomCases, deterministic, fuzzSeconds = 0, saveFailures } = options;
-  return async (context) => {
-    const against = context.sessions.find(({ backend }) => backend.source === options.against);
-    if (against !== undefined && context.sessions.length + context.absent.length === 1) {
-      throw new UsageError(`--against ${options.against} needs another backend to compare with it: add --backend.`);
-    }
-    const onFinding = saveFailures === undefined ? undefined : await failureSaver(saveFailures, context);
-    await runOpSuite(context, {
-      ...selected,
-      randomCases,
-      deterministic,
-      fuzzMs: 1000 * fuzzSeconds,
-      against,
-      onFinding,
-      claim,
-    });
-  };
+  const specs = await withBackendsSpecs(options.specs ?? ALL_OPS, context.sessions);
+  const selected = selection({ ...options, specs });
+  const against = context.sessions.find(({ backend }) => backend.source === options.against);
+  if (against !== undefined && context.sessions.length + context.absent.length === 1) {
+    throw new UsageError(`--against ${options.against} needs another backend to compare with it: add --backend.`);
+  }
+  const onFinding = saveFailures === undefined ? undefined : await failureSaver(saveFailures, context);
+  return { ...selected, randomCases, deterministic, fuzzMs: 1000 * fuzzSeconds, against, onFinding };
+}
+
+/** The op suite. An unknown op or a bad case id is a `UsageError`, thrown before any backend is needed if it can be. */
+export function opSuite(options: OpOptions, claim?: OpSuiteOptions['claim']): Suite {
+  if (!options.hasModules) selection(options);
+  return async (context) => runOpSuite(context, { ...(await opSuiteOptions(options, context)), claim });
 }

@@ -23,7 +23,8 @@ function run(ops: readonly string[], flags: RunFlags): Promise<void> {
   const jobs = flags.jobs === true ? availableParallelism() : (flags.jobs ?? 1);
   return runSuiteCommand({ ...flags, backend: sources }, async (backends) => {
     const specs = flags.opModule && (await (await import('@opdiff/core/op-modules')).loadSpecs(flags.opModule));
-    const options = { ...selection, specs, against, deterministic, saveFailures, maxBytes };
+    const hasModules = sources.some((source) => !BUILT_IN_BACKENDS.includes(source));
+    const options = { ...selection, specs, hasModules, against, deterministic, saveFailures, maxBytes };
     if (jobs > 1) return (await import('@opdiff/core/jobs')).parallelOpSuite(options, jobs, backends.options);
     return (await import('@opdiff/core/run-ops')).opSuite(options);
   });

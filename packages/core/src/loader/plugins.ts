@@ -40,9 +40,10 @@ export const rawText: Plugin = {
 export const runningOpdiff: Plugin = {
   name: 'running-opdiff',
   setup(build) {
-    const index = builtFile('index.js');
     build.onResolve({ filter: /^opdiff$/ }, ({ kind }) =>
-      build.initialOptions.platform === 'node' ? external(index, kind) : { path: index, sideEffects: false },
+      build.initialOptions.platform === 'node'
+        ? external(builtFile('index.js'), kind)
+        : { path: builtFile('portable.js'), sideEffects: false },
     );
   },
 };

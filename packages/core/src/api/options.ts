@@ -1,0 +1,37 @@
+import type { Level, Shard } from '@opdiff/harness/report';
+import type { Backend } from './define-backend.ts';
+import type { SpecOrClass } from './op-types.ts';
+
+/**
+ * What `--backend` takes, the URL of a module's file, or a module's default export. All but the last run in a process
+ * of their own.
+ */
+export type BackendSource = string | URL | Backend;
+
+/** Which cases run, and how. Paths are relative to the working folder. */
+export interface CaseOptions {
+  /** Default: all. */
+  readonly ops?: readonly string[];
+  /** The ids of the cases to run, in order; or the number of random cases for each kernel. Default: 12, or 60. */
+  readonly cases?: readonly string[] | number;
+  /** Ops of your own: spec classes or instances, or the paths of modules that export them. */
+  readonly specs?: readonly (SpecOrClass | string)[];
+  /** Default: 0. */
+  readonly seed?: number;
+  /** `full` adds large cases and more random ones. Default: `default`. */
+  readonly level?: Level;
+  /** Runs one part of the cases. Default: all. */
+  readonly shard?: Shard;
+  /** For one case, in milliseconds. Default: it grows with the case. */
+  readonly timeout?: number;
+  /** For a backend to start, in milliseconds. Default: 30,000. */
+  readonly startupTimeout?: number;
+  /** A backend that cannot start is an error, not a skip, as under `OPDIFF_REQUIRE=1`. Default: false. */
+  readonly require?: boolean;
+  /** Runs `webgpu` and module files in Chromium. Default: false. */
+  readonly browser?: boolean;
+  /** Other bits on a repeat of a case are a failure. Default: false. */
+  readonly deterministic?: boolean;
+  /** A folder for the smallest case of each finding, as safetensors. Default: none is saved. */
+  readonly saveFailures?: string;
+}

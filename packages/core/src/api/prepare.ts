@@ -1,0 +1,84 @@
+import { relative } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { inspect } from 'node:util';
+import { validateModule } from '@opdiff/backends/validate-module';
+import type { Backend } from '@opdiff/harness/device';
+import { UsageError } from '@opdiff/harness/errors';
+import type { OpSpec } from '@opdiff/harness/op-spec';
+import { type BackendOptions, BUILT_IN_BACKENDS, resolveBackends } from '../backends.ts';
+import { userDevice } from '../local-device.ts';
+import { loadSpecs } from '../op-modules.ts';
+import { ownSpecs, withSpecs } from '../own-specs.ts';
+import { outlineOf } from '../page-request.ts';
+import { repeatFlags } from '../repeat-flags.ts';
+import type { OpOptions } from '../run-ops.ts';
+import type { SuiteOptions } from '../run-suites.ts';
+import type { BackendSource, CaseOptions } from './options.ts';
+
+/** The public options, as the suites take them. */
+export interface Prepared {
+  readonly suiteOptions: SuiteOptions;
+  readonly opOptions: OpOptions & { readonly specs: readonly OpSpec[] };
+}
+
+const IN_PROCESS = 'the backend object';
+
+export function isModuleObject(source: BackendSource): source is Exclude<BackendSource, string | URL> {
+  return typeof source !== 'string' && !(source instanceof URL);
+}
+
+function textOf(source: string | URL): string {
+  const text = String(source);
+  return text.startsWith('file:') ? relative('.', fileURLToPath(text)) : text;
+}
+
+function inProcess(given: unknown, specs: readonly OpSpec[], browser: boolean | undefined): Backend {
+  if (typeof given !== 'object' || given === null) {
+    throw new UsageError(`a backend is a name, a path or a module's default export, not ${inspect(given)}`);
+  }
+  const module = validateModule(given, IN_PROCESS, specs);
+  const { name, kind } = module;
+  if (kind === 'webgl' || browser) {
+    throw new UsageError(`${name} runs in a browser, which cannot take an object: give the path of its module`);
+  }
+  // It stands where a repeat command has the module's path, which an object does not tell.
+  return { source: `<module of ${name}>`, name, start: () => userDevice(module, false) };
+}
+
+function forwardOutput(text: string, source: string): void {
+  // Built-in backends print nothing but their drivers' chatter.
+  if (!BUILT_IN_BACKENDS.includes(source)) process.stderr.write(text);
+}
+
+/** Checks the backends and specs. Nothing starts yet. */
+export async function prepare(sources: readonly BackendSource[], options: CaseOptions): Promise<Prepared> {
+  const { ops, cases, seed, level, shard, timeout, browser, deterministic, saveFailures } = options;
+  const opModules = options.specs?.filter((spec) => typeof spec === 'string');
+  const objects = sources.filter(isModuleObject);
+  const own = [
+    ...ownSpecs(
+      options.specs?.filter((spec) => typeof spec !== 'string'),
+      'the options',
+    ),
+    ...objects.flatMap((module) => ownSpecs(Object(module).specs, IN_PROCESS)),
+  ];
+  const specs = withSpecs(await loadSpecs(opModules), own);
+  const backendOptions: BackendOptions = {
+    browser,
+    opModules,
+    ownOps: own.map(outlineOf),
+    startupMs: options.startupTimeout,
+    onOutput: forwardOutput,
+  };
+  const backends = [...new Set(sources)].flatMap((source) =>
+    isModuleObject(source) ? inProcess(source, specs, browser) : resolveBackends([textOf(source)], backendOptions),
+  );
+  const require = options.require || process.env.OPDIFF_REQUIRE === '1';
+  const flags = repeatFlags({ browser, timeout, opModule: opModules });
+  const chosen = typeof cases === 'number' ? { randomCases: cases } : { cases };
+  const hasModules = sources.some((source) => !isModuleObject(source) && !BUILT_IN_BACKENDS.includes(textOf(source)));
+  return {
+    suiteOptions: { backends, require, seed, level, shard, timeoutMs: timeout, repeatFlags: flags },
+    opOptions: { ...chosen, ops, specs, hasModules, deterministic, saveFailures },
+  };
+}

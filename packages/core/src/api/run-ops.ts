@@ -1,0 +1,25 @@
+import { BackendAbsent } from '@opdiff/harness/errors';
+import type { Report } from '@opdiff/harness/report';
+import { BUILT_IN_BACKENDS } from '../backends.ts';
+import { opSuite } from '../run-ops.ts';
+import { runSuites } from '../run-suites.ts';
+import { CASE_RULES, checkOptions, type Rules } from './check-options.ts';
+import { prepare } from './prepare.ts';
+import type { RunOptions } from './run.ts';
+
+const RUN_RULES: Rules<RunOptions> = {
+  ...CASE_RULES,
+  backends: ['a list of one or more backends', (value) => Array.isArray(value) && value.length > 0],
+  signal: ['an AbortSignal', (value) => value instanceof AbortSignal],
+};
+
+export async function runOps(options: RunOptions): Promise<Report> {
+  checkOptions(options, RUN_RULES, 'run()');
+  const { suiteOptions, opOptions } = await prepare(options.backends ?? BUILT_IN_BACKENDS, options);
+  const suite = opSuite(opOptions);
+  return runSuites({ ...suiteOptions, signal: options.signal }, (context) => {
+    const missing = context.absent.find(({ required }) => required);
+    if (missing !== undefined) throw new BackendAbsent(`${missing.name} is required, and absent: ${missing.absent}`);
+    return suite(context);
+  });
+}

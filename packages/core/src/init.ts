@@ -1,0 +1,45 @@
+import { lstat, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { UsageError } from '@opdiff/harness/errors';
+import { fileProblem } from '@opdiff/harness/file-text';
+import { shellCommand } from '@opdiff/harness/shell';
+import { unknownName } from '@opdiff/harness/suggest';
+import { builtFile } from './built-files.ts';
+
+/** For each folder of templates/, what `--backend` then takes. */
+const SOURCES: Readonly<Record<string, string>> = {
+  host: './host-backend.ts',
+  wgsl: './wgsl-backend.ts',
+  webgl: './webgl-backend.ts',
+  python: 'exec:python3 python_backend.py',
+};
+
+export interface Scaffold {
+  readonly files: readonly string[];
+  /** The command that gives a first verdict. */
+  readonly command: string;
+}
+
+async function refuseExisting(files: readonly string[]): Promise<void> {
+  const found = await Promise.all(files.map((file) => lstat(file).catch(() => undefined)));
+  const taken = files.filter((_, index) => found[index] !== undefined);
+  if (taken.length === 0) return;
+  throw new UsageError(
+    `init overwrites nothing, and this folder has ${taken.join(', ')}. Rename, or use another folder`,
+  );
+}
+
+/** Copies a template into the working folder: all of its files, or none. */
+export async function writeTemplate(kind: string): Promise<Scaffold> {
+  if (!Object.hasOwn(SOURCES, kind)) throw unknownName('kind of backend', kind, Object.keys(SOURCES));
+  const folder = builtFile(`../templates/${kind}`);
+  const files = (await readdir(folder)).sort();
+  await refuseExisting(files);
+  for (const [index, file] of files.entries()) {
+    await writeFile(file, await readFile(join(folder, file)), { flag: 'wx' }).catch(async (error) => {
+      await Promise.all(files.slice(0, index).map((written) => rm(written)));
+      throw new UsageError(`cannot write ${file} in this folder: ${fileProblem(error)}`);
+    });
+  }
+  return { files, command: shellCommand(['npx', 'opdiff', 'run', '--backend', SOURCES[kind]]) };
+}

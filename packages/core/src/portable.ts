@@ -1,0 +1,23 @@
+// The part of the package `opdiff` that also runs in a browser.
+export type { GpuKernel, GpuThread } from '@opdiff/backends/webgl/types';
+export type { Engine, EngineModel, EngineSequence, LoadRequest, PagedCapture, Paging } from '@opdiff/contracts/adapter';
+export type { Counter, Counts, DeviceMeter, Usage } from '@opdiff/contracts/meter/meter';
+export { meterWebGlContext } from '@opdiff/contracts/meter/webgl';
+export { meterGpuDevice } from '@opdiff/contracts/meter/webgpu';
+export { BackendAbsent, UsageError } from '@opdiff/harness/errors';
+export {
+  type EdgeCase,
+  type Family,
+  type FaultOf,
+  type InputsOf,
+  OpSpec,
+  type OutputsOf,
+} from '@opdiff/harness/op-spec';
+export type { OperandTable } from '@opdiff/harness/operand';
+export type { ParamsOf } from '@opdiff/harness/params';
+export type { Arithmetic, Precision } from '@opdiff/harness/precision';
+export type { Finding, Report, Result } from '@opdiff/harness/report';
+export { valuesOf } from '@opdiff/harness/tensor';
+export { type Backend, defineBackend, type Kernel } from './api/define-backend.ts';
+export { bounds, draw, param } from './api/spec-tools.ts';
+export type { Config } from './config.ts';

@@ -1,0 +1,80 @@
+import type { Backend } from '@opdiff/harness/device';
+import { BackendAbsent } from '@opdiff/harness/errors';
+import { Lane } from '@opdiff/harness/run/lane';
+import type { OpSuiteOptions } from '@opdiff/harness/run/options';
+import { Session } from '@opdiff/harness/session';
+import type { SuiteContext } from '@opdiff/harness/suite';
+import { CASE_RULES, checkOptions } from '../api/check-options.ts';
+import type { BackendSource, CaseOptions } from '../api/options.ts';
+import { isModuleObject, type Prepared, prepare } from '../api/prepare.ts';
+import { opSuiteOptions } from '../run-ops.ts';
+import { type CaseTest, planTests, skippedTest } from './kernel-cases.ts';
+
+export { installWebGpu } from '@opdiff/backends/webgpu/dawn';
+export { shellCommand } from '@opdiff/harness/shell';
+
+/** The tests of one kernel, or the skip of an op that has none. */
+export interface TestGroup {
+  readonly title: string;
+  readonly tests: readonly CaseTest[];
+}
+
+export interface PlannedBackend {
+  readonly name: string;
+  readonly groups: readonly TestGroup[];
+  /** It was given as an object, so no `opdiff run` command can name it. */
+  readonly inProcess: boolean;
+  end(): Promise<void>;
+}
+
+export interface AbsentBackend {
+  readonly name: string;
+  readonly absent: string;
+  readonly required: boolean;
+}
+
+async function planGroups(session: Session, context: SuiteContext, options: OpSuiteOptions): Promise<TestGroup[]> {
+  const groups: TestGroup[] = [];
+  for (const [step, spec] of options.specs.entries()) {
+    if (options.cases?.every((testCase) => testCase.spec !== spec)) continue;
+    const lanes = Lane.allOf(session, spec);
+    if (lanes.length === 0) groups.push({ title: spec.name, tests: [skippedTest('all cases', 'not implemented')] });
+    for (const lane of lanes) {
+      const title = lane.kernel.name === undefined ? spec.name : `${spec.name} (${lane.kernel.name})`;
+      groups.push({ title, tests: await planTests(lane, step, context, options) });
+    }
+  }
+  return groups.filter(({ tests }) => tests.length > 0);
+}
+
+async function planBackend(backend: Backend, prepared: Prepared, inProcess: boolean): Promise<PlannedBackend> {
+  const { seed = 0, level = 'default', shard, timeoutMs, repeatFlags } = prepared.suiteOptions;
+  const session = await Session.open(backend);
+  const collector = { results: [], findings: [], notes: [] };
+  const context = { ...collector, sessions: [session], absent: [], seed, level, shard, timeoutMs, repeatFlags };
+  try {
+    const groups = await planGroups(session, context, await opSuiteOptions(prepared.opOptions, context));
+    // A filter may leave no test to run, and then no hook would end the process. The first test starts another.
+    if (!inProcess) await session.close();
+    return { name: session.info.name, groups, inProcess, end: () => session.end() };
+  } catch (error) {
+    await session.end(true);
+    throw error;
+  }
+}
+
+/** Starts a backend, asks what it supports, and lists its tests, for a test runner to declare. No case runs yet. */
+export async function backendTests(
+  source: BackendSource,
+  options: CaseOptions,
+): Promise<PlannedBackend | AbsentBackend> {
+  checkOptions(options, CASE_RULES, 'testBackend()');
+  const prepared = await prepare([source], options);
+  const { backends, require } = prepared.suiteOptions;
+  try {
+    return await planBackend(backends[0], prepared, isModuleObject(source));
+  } catch (error) {
+    if (!(error instanceof BackendAbsent)) throw error;
+    return { name: backends[0].name, absent: error.message, required: require === true };
+  }
+}

@@ -1,0 +1,107 @@
+import type { Case } from '@opdiff/harness/case';
+import { describeGaps } from '@opdiff/harness/plan/coverage';
+import { Plan } from '@opdiff/harness/plan/plan';
+import type { Finding, Result } from '@opdiff/harness/report';
+import { CaseStore } from '@opdiff/harness/run/case-store';
+import type { Lane } from '@opdiff/harness/run/lane';
+import { LaneRun } from '@opdiff/harness/run/lane-run';
+import type { OpSuiteOptions } from '@opdiff/harness/run/options';
+import { inShard, type SuiteContext } from '@opdiff/harness/suite';
+import { findingFacts, findingTitle } from '@opdiff/reports/words';
+
+/** What came of one test. A failure's text tells its whole finding. */
+export type Verdict =
+  | { readonly status: 'pass' }
+  | { readonly status: 'skip'; readonly text: string }
+  | { readonly status: 'fail'; readonly text: string; readonly repeat: string | undefined };
+
+export interface CaseTest {
+  readonly title: string;
+  run(): Promise<Verdict>;
+}
+
+export function skippedTest(title: string, text: string): CaseTest {
+  return { title, run: async () => ({ status: 'skip', text }) };
+}
+
+function describeFailure({ reason = '' }: Result, finding: Finding | undefined): string {
+  if (finding === undefined) return reason;
+  const facts = findingFacts(finding).map(([label, text]) => `  ${label.padEnd(12)} ${text}`);
+  return [reason, '', findingTitle(finding), ...facts].join('\n');
+}
+
+/** The cases of one kernel, each of which runs only when it is asked for. */
+class KernelCases {
+  private readonly cases: readonly Case[];
+  private readonly store: CaseStore;
+  private readonly laneRun: LaneRun;
+  private readonly findings: Finding[] = [];
+  private readonly results = new Map<number, Result>();
+  private explaining: Promise<void> | undefined;
+
+  constructor(lane: Lane, cases: readonly Case[], context: SuiteContext, options: OpSuiteOptions) {
+    this.cases = cases;
+    this.store = new CaseStore(context.seed);
+    this.laneRun = new LaneRun(lane, { ...context, findings: this.findings }, options, this.store);
+  }
+
+  async verdictOn(index: number): Promise<Verdict> {
+    const result = await this.resultOf(index);
+    if (result.status === 'pass') return { status: 'pass' };
+    if (result.status === 'skip') return { status: 'skip', text: result.reason ?? '' };
+    this.explaining ??= this.explain();
+    await this.explaining;
+    const finding = this.findings.find(({ cases }) => cases.includes(result.case));
+    return { status: 'fail', text: describeFailure(result, finding), repeat: finding?.repeat ?? result.repeat };
+  }
+
+  private async resultOf(index: number): Promise<Result> {
+    const known = this.results.get(index);
+    if (known !== undefined) return known;
+    const { result } = await this.laneRun.run(this.store.get(this.cases[index]), [index]);
+    this.results.set(index, result);
+    return result;
+  }
+
+  /** A diagnosis rests on which cases fail and which pass, so the first failure runs the kernel's other cases too. */
+  private async explain(): Promise<void> {
+    for (const index of this.cases.keys()) await this.resultOf(index);
+    await this.laneRun.conclude();
+  }
+}
+
+function testsOf(lane: Lane, cases: readonly Case[], context: SuiteContext, options: OpSuiteOptions): CaseTest[] {
+  let kernel: KernelCases | undefined;
+  return cases.map(({ id }, index) => ({
+    title: id,
+    async run() {
+      kernel ??= new KernelCases(lane, cases, context, options);
+      const verdict = await kernel.verdictOn(index);
+      // It holds inputs and outputs, which would add up over the ops.
+      if (index === cases.length - 1) kernel = undefined;
+      return verdict;
+    },
+  }));
+}
+
+/** A test for each case that `opdiff run` would give this kernel. `step` is the op's place, which turns the shards. */
+export async function planTests(
+  lane: Lane,
+  step: number,
+  context: SuiteContext,
+  options: OpSuiteOptions,
+): Promise<CaseTest[]> {
+  const { seed, level, shard } = context;
+  if (options.cases !== undefined) {
+    const named = options.cases.filter(({ spec }, index) => spec === lane.spec && inShard(index, shard));
+    return testsOf(lane, named, context, options);
+  }
+  const plan = await Plan.of(lane, { seed, level, randomCases: options.randomCases });
+  const planned = plan.units.filter((_, unit) => inShard(step + unit, shard)).flat();
+  const gaps = describeGaps(plan);
+  const skips = [
+    ...plan.unsupported.map(({ testCase, reason }) => skippedTest(testCase.id, reason)),
+    ...(gaps === undefined ? [] : [skippedTest('not covered', gaps)]),
+  ];
+  return [...testsOf(lane, planned, context, options), ...(inShard(step, shard) ? skips : [])];
+}

@@ -1,0 +1,6 @@
+import { testBackend } from 'opdiff/vitest';
+import { describe } from 'vitest';
+// Only so that watch mode sees the backend's files: it runs in a process of its own.
+import './webgl-backend.js';
+
+describe('conformance', () => testBackend('./webgl-backend.ts'));
