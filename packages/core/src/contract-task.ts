@@ -4,9 +4,6 @@ import type { LoadRequest } from '@opdiff/contracts/adapter';
 import type { HeapGauge } from '@opdiff/contracts/meter/heap';
 import { meterHostDevice } from '@opdiff/contracts/meter/host';
 import { HostMemory, meterHostMemory } from '@opdiff/contracts/meter/host-memory';
-import type { Meter } from '@opdiff/contracts/meter/meter';
-import { meterWebGlContext } from '@opdiff/contracts/meter/webgl';
-import { meterGpuDevice } from '@opdiff/contracts/meter/webgpu';
 import { loadOurEngine } from '@opdiff/contracts/our-engine';
 import { Reference } from '@opdiff/contracts/reference';
 import { type ContractRequest, type Outcome, runContract } from '@opdiff/contracts/run';
@@ -15,6 +12,7 @@ import { type NamedModel, subjectOfEngine } from '@opdiff/contracts/users-engine
 import type { Model } from '@opdiff/engine/model';
 import type { Device } from '@opdiff/harness/device';
 import type { Tensor } from '@opdiff/harness/tensor';
+import { gpuMeter } from './gpu-meter.ts';
 import { type ModelOutline, receiveModel } from './model-transfer.ts';
 import { type Rig, rig } from './rig.ts';
 
@@ -27,11 +25,6 @@ export interface ContractTask extends ContractRequest {
   readonly isUsers: boolean;
   /** Whether its kernels run in yet another process, so that the heap here holds only their messages. */
   readonly isElsewhere: boolean;
-}
-
-function gpuMeter(): Meter | undefined {
-  if (rig.gpuDevice !== undefined) return meterGpuDevice(rig.gpuDevice);
-  return rig.gl && meterWebGlContext(rig.gl);
 }
 
 function ourSubject(device: Device, model: Model, isUsers: boolean): Subject {

@@ -17,6 +17,7 @@ process.on('uncaughtException', (error) => {
 
 const tasks: Tasks = {
   contract: async (task, context) => (await import('./worker-contracts.ts')).contractInWorker(task, context),
+  dispatches: async (step) => (await import('./gpu-meter.ts')).dispatchTask(step),
 };
 
 const device = startLocalDevice(JSON.parse(process.argv[2]));

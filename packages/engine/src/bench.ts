@@ -27,7 +27,7 @@ export interface ModelBenchOptions {
   readonly label: string;
   readonly prompt: readonly number[];
   readonly generate: number;
-  /** How many dispatches or draws a device makes while `work` runs, if it can be metered. */
+  /** How many dispatches or draws a device makes while `work` runs, if it is a GPU. Elsewhere each call is one. */
   countDispatches(device: Device, work: () => Promise<unknown>): Promise<number | undefined>;
 }
 
@@ -101,8 +101,9 @@ async function timeModel(loaded: DeviceModel, options: ModelBenchOptions): Promi
   try {
     const rounds = await runRounds(sequence, options);
     sequence.reset();
-    const dispatchesPerToken = await options.countDispatches(loaded.device, () => sequence.greedy(options.prompt[0]));
     const callsPerToken = (await loaded.graph('embedding', 1, true)).nodes.length;
+    const step = (): Promise<number> => sequence.greedy(options.prompt[0]);
+    const dispatchesPerToken = (await options.countDispatches(loaded.device, step)) ?? callsPerToken;
     const prefill = tokenFigures(
       rounds.map(({ prefillMs }) => prefillMs),
       options.prompt.length,
