@@ -23,8 +23,9 @@ const ALWAYS = [
   '--enable-unsafe-swiftshader',
   // A large case in software takes longer than the watchdog allows. --timeout ends a real hang.
   '--disable-gpu-watchdog',
-  // Contracts read the heap's size, which is otherwise rounded and stale.
+  // Contracts read the heap's size, which is otherwise rounded and stale, between collections of its garbage.
   '--enable-precise-memory-info',
+  '--js-flags=--min-semi-space-size=16',
   '--disable-background-networking',
   '--disable-component-update',
   '--disable-sync',

@@ -1,3 +1,4 @@
+import { DeviceLost, messageOf } from '@opdiff/harness/errors';
 import { Unsupported } from '@opdiff/harness/program/select-kernel';
 import { Breach, firstDifference } from '../driver.ts';
 import type { Trial } from '../trial.ts';
@@ -50,6 +51,9 @@ export async function replay(trial: Trial): Promise<void> {
 
   if (trial.model.releaseWeights === undefined) return trial.omit('weights', 'the engine has no releaseWeights()');
   await trial.model.releaseWeights();
-  const last = await captured.step(tokens[STEPS - 1]);
-  trial.expectSame('the capture has not kept its weights alive', last, direct[STEPS - 1]);
+  const claim = 'the capture has not kept its weights alive';
+  const last = await captured.step(tokens[STEPS - 1]).catch((error) => {
+    throw error instanceof DeviceLost ? error : new Breach(`${claim}: ${messageOf(error)}`);
+  });
+  trial.expectSame(claim, last, direct[STEPS - 1]);
 }

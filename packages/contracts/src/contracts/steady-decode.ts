@@ -8,18 +8,36 @@ const TOKENS = 4;
 const TOKEN_BYTES = 4;
 /** Room for many windows of the heap's measurement. */
 const CAPACITY = 128;
-/** A token costs some promises, and on a GPU an encoder, a pass and a command buffer, however many launches it has. */
-const HEAP_BYTES_A_TOKEN = 4096;
-/** For an encoder, a context and params of its own. */
-const HEAP_BYTES_A_USER_CALL = 8192;
+/**
+ * For each token, however many launches it has. Its promises take about 3 KiB. On a GPU the API's objects for an
+ * encoder, a pass, a command buffer and a mapping take about 7 KiB more. These are twice that, or near it.
+ */
+const HEAP_BYTES = { host: 6 * 1024, gpu: 16 * 1024 };
+const HEAP_BYTES_A_WEBGL_DRAW = 1024;
+/** The token that is read back lands in an array buffer, and may be copied. */
+const TENSOR_BYTES = 64;
 
-/** On a GPU, opdiff wraps each call of a user's kernel, and that costs what the kernel cannot help. */
-function withUserCalls({ subject, model }: Trial, usual: number, each: number, why: string): Budget {
-  const { userCalls = 0 } = model;
-  const applies = userCalls > 0 && subject.metered !== 'host';
-  const reason = `each of the ${userCalls} calls of your kernels in a step ${why}`;
-  const allowance = { most: TOKENS * (usual + each * userCalls), reason };
-  return { most: TOKENS * usual, allowance: applies ? allowance : undefined };
+/** On a GPU opdiff gives each call of a user's kernel an encoder of its own, which the kernel cannot help. */
+function wrappedCalls({ subject, model }: Trial): number {
+  return subject.metered === 'host' ? 0 : (model.userCalls ?? 0);
+}
+
+function submissionBudget(trial: Trial): Budget {
+  const calls = wrappedCalls(trial);
+  const reason = `each of the ${calls} calls of your kernels in a step is a submission, and ends the one before it`;
+  return { most: TOKENS, allowance: { most: TOKENS * (1 + 2 * calls), reason } };
+}
+
+function heapBudget(trial: Trial, draws: number): Budget {
+  const { metered } = trial.subject;
+  const most = TOKENS * (metered === 'host' ? HEAP_BYTES.host : HEAP_BYTES.gpu);
+  const calls = wrappedCalls(trial);
+  const forDraws = metered === 'webgl' ? draws * HEAP_BYTES_A_WEBGL_DRAW : 0;
+  const reasons = [
+    forDraws > 0 && `gpu.js keeps each uniform's array, so each of the ${draws} draws makes new ones`,
+    calls > 0 && `each of the ${calls} calls of your kernels in a step costs as much as a token`,
+  ];
+  return { most, allowance: { most: most * (1 + calls) + forDraws, reason: reasons.filter(Boolean).join('; ') } };
 }
 
 /** Greedy tokens, on a sequence that starts again whenever it is full. */
@@ -42,8 +60,7 @@ function heapWindow(trial: Trial, first: Driver, capacity: number): HeapWindow {
   };
 }
 
-async function checkHeap(trial: Trial, gauge: HeapGauge, window: HeapWindow): Promise<void> {
-  const budget = withUserCalls(trial, HEAP_BYTES_A_TOKEN, HEAP_BYTES_A_USER_CALL, 'gets a context of its own');
+async function checkHeap(trial: Trial, gauge: HeapGauge, window: HeapWindow, budget: Budget): Promise<void> {
   const use = await measureHeap(gauge, window, trial.ceiling('heap_bytes', budget));
   if (use === undefined) {
     trial.breaches.push(`every ${TOKENS} tokens allocate so much on the host that garbage is collected`);
@@ -51,8 +68,7 @@ async function checkHeap(trial: Trial, gauge: HeapGauge, window: HeapWindow): Pr
   }
   const note = `the least of ${use.windows} windows, above a noise floor of ${use.floor} bytes`;
   trial.charge('heap_bytes', { count: use.heap, note }, budget);
-  // The tokens that are read back land in array buffers too.
-  if (use.tensors !== undefined) trial.charge('tensor_bytes', { count: use.tensors }, { most: TOKENS * TOKEN_BYTES });
+  if (use.tensors !== undefined) trial.charge('tensor_bytes', { count: use.tensors }, { most: TOKENS * TENSOR_BYTES });
 }
 
 /** Once warm, a greedy token allocates and creates nothing, and is one submission and one readback of 4 bytes. */
@@ -62,10 +78,11 @@ export async function steadyDecode(trial: Trial): Promise<void> {
   await trial.load(capacity);
   const sequence = (await trial.newSequence()).need('prefill', 'greedy');
   const token = await warmUp(trial, sequence);
-  trial.account(await meter.measure(() => sequence.generate(token, TOKENS)), {
+  const usage = await meter.measure(() => sequence.generate(token, TOKENS));
+  trial.account(usage, {
     readback_bytes: readbackBytes(TOKENS * TOKEN_BYTES, metered),
     readbacks: { most: TOKENS, least: TOKENS },
-    submissions: withUserCalls(trial, 1, 2, 'is a submission, and ends the one before it'),
+    submissions: submissionBudget(trial),
     allocations: { most: 0 },
     pipelines: { most: 0 },
     bind_groups: { most: 0 },
@@ -73,5 +90,11 @@ export async function steadyDecode(trial: Trial): Promise<void> {
   // The meter allocates for every call that it sees.
   meter.stop();
   if (heap === undefined) trial.omit('heap', "it runs in another process, out of sight of V8's figures");
-  else await checkHeap(trial, heap, heapWindow(trial, sequence, capacity));
+  else
+    await checkHeap(
+      trial,
+      heap,
+      heapWindow(trial, sequence, capacity),
+      heapBudget(trial, usage.counts.dispatches ?? 0),
+    );
 }
