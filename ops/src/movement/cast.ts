@@ -36,6 +36,13 @@ const CARRIES = elements((index, stream) => {
   return sign * (1 - 2 ** -stream.integer(3 * index + 1, 7, 24)) * 2 ** stream.integer(3 * index + 2, -13, 15);
 });
 
+/** Odd multiples of 2⁻²⁷, so that none is an f16 already, which would have to be kept. */
+const SUBNORMALS = elements((index, stream) => {
+  const sign = stream.bits(3 * index) < 0 ? -1 : 1;
+  const most = 2 ** stream.integer(3 * index + 1, 1, 12) - 1;
+  return sign * (2 * stream.integer(3 * index + 2, 0, most) + 1) * 2 ** -27;
+});
+
 export class Cast extends OpSpec<typeof params, Operands> {
   readonly name = 'cast';
   readonly formula = 'y = x, in another format';
@@ -52,6 +59,11 @@ export class Cast extends OpSpec<typeof params, Operands> {
       }),
     },
     carries: { about: 'values just below powers of two', draw: () => ({ x: CARRIES }) },
+    subnormals: {
+      about: 'values that are subnormal in f16, which may round to either neighbour or be flushed',
+      suits: ({ from_type, to_type }) => from_type === 'f32' && to_type === 'f16',
+      draw: () => ({ x: SUBNORMALS }),
+    },
     landmarks: {
       about: 'zero, ±1, and the ends of the normal range that all three formats share',
       draw: () => ({ x: oneOf([0, 1, -1, 2 ** -14, -(2 ** -14), 65_280, -65_280]) }),
@@ -70,6 +82,7 @@ export class Cast extends OpSpec<typeof params, Operands> {
       { why: 'zero has no leading one', to_type: narrow, input: 'landmarks' },
       { why: 'zero has no leading one', from_type: narrow, input: 'landmarks' },
     ]),
+    { why: 'the fraction is shifted down', from_type: 'f32', to_type: 'f16', input: 'subnormals' },
     { why: 'past 8,192 texels', count: 8193 },
     { why: 'more elements than one dispatch has workgroups', count: 65_537 },
     { why: 'past 65,535 workgroups of 256, and indices past 2²⁴', count: 2 ** 24 + 3, level: 'full' },

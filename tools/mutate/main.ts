@@ -1,0 +1,115 @@
+// Mutates the source of the cpu kernels, and runs the default level on each mutant until a case fails.
+// Usage: npm run mutate [-- part of a file name ...]
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { relative, resolve } from 'node:path';
+import { createHostDevice } from '@opdiff/backends/host/device';
+import type { HostModule } from '@opdiff/backends/host/kernel';
+import { workOf } from '@opdiff/harness/case';
+import type { OpSpec } from '@opdiff/harness/op-spec';
+import { Plan } from '@opdiff/harness/plan/plan';
+import { FULL_PRECISION } from '@opdiff/harness/precision';
+import { type DrawnCase, drawCase } from '@opdiff/harness/run/draw';
+import { execute } from '@opdiff/harness/run/execute';
+import { judge } from '@opdiff/harness/run/judge';
+import { Lane } from '@opdiff/harness/run/lane';
+import { Session } from '@opdiff/harness/session';
+import { ALL_OPS } from '@opdiff/ops/index';
+import equivalents from './equivalents.json' with { type: 'json' };
+import { CPU_FOLDER, filesUsedBy, KernelLoader } from './kernel-loader.ts';
+import { applyMutation, mutationsOf } from './mutations.ts';
+
+/** Far more than any right kernel takes: decoding tables are built once, and a few kernels are quadratic. */
+const stepLimit = (drawn: DrawnCase): number => 2e6 + 300 * workOf(drawn);
+/** Every op reads through the format code. Trying its mutants on these alone is quicker, and can only kill fewer. */
+const FORMAT_OPS = ['matvec', 'embedding', 'cast', 'softmax', 'kv_cache_append_head_major'];
+const EQUIVALENTS: readonly {
+  readonly why: string;
+  readonly mutants: Readonly<Record<string, string[] | undefined>>;
+}[] = equivalents;
+
+const loader = new KernelLoader();
+const kernelFile = ({ name }: OpSpec): string => resolve(CPU_FOLDER, 'kernels', `${name.replaceAll('_', '-')}.ts`);
+const specs = ALL_OPS.filter((spec) => existsSync(kernelFile(spec)));
+const plans = new Map<OpSpec, DrawnCase[]>();
+
+async function defaultCases(spec: OpSpec): Promise<DrawnCase[]> {
+  if (!plans.has(spec)) {
+    const session = await Session.open({ source: 'cpu', name: 'cpu', start: () => createHostDevice(loader.load()) });
+    const plan = await Plan.of(Lane.allOf(session, spec)[0], { seed: 0, level: 'default' });
+    plans.set(
+      spec,
+      plan.units.flat().map((testCase) => drawCase(testCase, 0)),
+    );
+  }
+  return plans.get(spec) as DrawnCase[];
+}
+
+/** The first case that fails, throws or never ends. */
+async function firstFailure(module: HostModule, cases: readonly DrawnCase[]): Promise<DrawnCase | undefined> {
+  const device = await createHostDevice(module);
+  for (const drawn of cases) {
+    loader.steps = stepLimit(drawn);
+    const execution = await execute(device, drawn).catch(() => undefined);
+    if (execution === undefined || execution.damage !== undefined) return drawn;
+    const expected = drawn.expectedFor(execution.outputs, drawn.arithmetic(FULL_PRECISION, false));
+    if (judge(execution.outputs, expected).wrong > 0) return drawn;
+  }
+  return undefined;
+}
+
+function loadMutant(file: string, text: string): HostModule | undefined {
+  loader.steps = 1e7;
+  try {
+    return loader.load({ file, text });
+  } catch {
+    return undefined;
+  }
+}
+
+/** The labels of the file's mutants, and of those that pass every case of every op that uses the file. */
+async function mutateFile(file: string): Promise<{ mutants: number; survivors: string[] }> {
+  const text = readFileSync(file, 'utf8');
+  const users = specs
+    .filter((spec) => filesUsedBy(kernelFile(spec)).has(file))
+    .filter(({ name }) => !file.includes('formats') || FORMAT_OPS.includes(name));
+  let cases: DrawnCase[] = [];
+  for (const spec of users) cases.push(...(await defaultCases(spec)));
+  cases.sort((a, b) => workOf(a) - workOf(b));
+  const mutations = mutationsOf(text);
+  const survivors: string[] = [];
+  for (const mutation of mutations) {
+    const mutant = loadMutant(file, applyMutation(text, mutation));
+    const failure = mutant && (await firstFailure(mutant, cases));
+    if (mutant !== undefined && failure === undefined) survivors.push(mutation.label);
+    // Neighbouring mutants often fall to the same case.
+    if (failure !== undefined) cases = [failure, ...cases.filter((other) => other !== failure)];
+  }
+  return { mutants: mutations.length, survivors };
+}
+
+for (const spec of specs) {
+  const failure = await firstFailure(loader.load(), await defaultCases(spec));
+  if (failure !== undefined) throw new Error(`${failure.id} fails with no mutation`);
+}
+const wanted = process.argv.slice(2);
+const names = readdirSync(CPU_FOLDER, { recursive: true, encoding: 'utf8' })
+  .filter((name) => name.endsWith('.ts') && !name.endsWith('.test.ts'))
+  .filter((name) => wanted.length === 0 || wanted.some((part) => name.includes(part)));
+const total = { mutants: 0, equivalent: 0, unexplained: 0 };
+for (const file of names.map((name) => resolve(CPU_FOLDER, name))) {
+  const name = relative(CPU_FOLDER, file);
+  const { mutants, survivors } = await mutateFile(file);
+  const unexplained = survivors.filter(
+    (label) => !EQUIVALENTS.some(({ mutants: listed }) => listed[name]?.includes(label)),
+  );
+  total.mutants += mutants;
+  total.equivalent += survivors.length - unexplained.length;
+  total.unexplained += unexplained.length;
+  console.log(`${name}: ${mutants - survivors.length} of ${mutants} killed`);
+  for (const label of unexplained) console.log(`  SURVIVED  ${label}`);
+}
+const killed = total.mutants - total.equivalent - total.unexplained;
+console.log(
+  `${total.mutants} mutants: ${killed} killed, ${total.equivalent} equivalent, ${total.unexplained} unexplained`,
+);
+process.exitCode = total.unexplained === 0 ? 0 : 1;
