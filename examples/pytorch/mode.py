@@ -9,6 +9,7 @@ import torch
 parser = argparse.ArgumentParser(description="PyTorch as a backend of opdiff")
 parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
 parser.add_argument("--mode", choices=["f32", "tf32", "bf16"], default="f32")
+parser.add_argument("--undeclared", action="store_true", help="declare no precision, to see what opdiff says then")
 arguments = parser.parse_args()
 DEVICE, MODE = arguments.device, arguments.mode
 ON_GPU = DEVICE == "cuda"
@@ -25,7 +26,7 @@ torch.set_grad_enabled(False)
 # cuDNN's convolutions use tf32 unless told not to.
 torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = MODE == "tf32"
 # By default cuBLAS may add up partial sums in bf16, which would have to be declared as accumulate: bf16.
-torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = arguments.undeclared
 
 # Tensor cores truncate their sums. Attention uses them in f32 too, with each operand split in two.
 ROUNDING = "any" if ON_GPU else "nearest"
@@ -34,6 +35,8 @@ ATTENTION = {"operands": MODE, "rounding": ROUNDING}
 # Each call rounds its result to the storage type, and an operand in f32 must be cast to it first.
 STEPWISE = {"operands": STORAGE}
 CONVOLUTION = {**PRODUCTS, "operands": MODE}
+if arguments.undeclared:
+    PRODUCTS = ATTENTION = STEPWISE = CONVOLUTION = {}
 
 
 def to_torch(array):

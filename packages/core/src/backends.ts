@@ -54,7 +54,8 @@ async function loadPageBackend(source: string, options: BackendOptions): Promise
     bundle,
     fill,
     engine: engines?.includes(source),
-    opModules, ownOps,
+    opModules,
+    ownOps,
   });
 }
 
@@ -77,6 +78,11 @@ function whereItsKindRuns(source: string, options: BackendOptions): Start {
     });
 }
 
+function asClient(source: string, options: BackendOptions): Start {
+  if (!options.engines?.includes(source)) return inWorker(source, options);
+  return async () => (await import('./exec-engine.ts')).startExecEngine(source, options);
+}
+
 function resolveBackend(source: string, options: BackendOptions): Backend {
   if (options.engines?.includes(source) && !hasModuleExtension(source) && !isExecSource(source)) {
     throw new UsageError(`--engine takes the path of a module, such as ./my-engine.ts, or exec:COMMAND, not ${source}`);
@@ -85,7 +91,7 @@ function resolveBackend(source: string, options: BackendOptions): Backend {
     const needsPage = source === 'webgl' || (source === 'webgpu' && options.browser);
     return { source, name: source, start: (needsPage ? inPage : inWorker)(source, options) };
   }
-  if (isExecSource(source)) return { source, name: commandOf(source), start: inWorker(source, options) };
+  if (isExecSource(source)) return { source, name: commandOf(source), start: asClient(source, options) };
   if (!hasModuleExtension(source) && !/[\\/.]/.test(source)) {
     const { message } = unknownName('backend', source, BUILT_IN_BACKENDS);
     throw new UsageError(`${message} Or give the path of a module, such as ./my-kernels.ts`);
