@@ -13,7 +13,8 @@ const CAPACITY = 128;
  * encoder, a pass, a command buffer and a mapping take about 7 KiB more. These are twice that, or near it.
  */
 const HEAP_BYTES = { host: 6 * 1024, gpu: 16 * 1024 };
-const HEAP_BYTES_A_WEBGL_DRAW = 1024;
+/** Cold code takes 1.3 KiB, and on a software GPU warming it up would take minutes. */
+const HEAP_BYTES_A_WEBGL_DRAW = 2048;
 /** The token that is read back lands in an array buffer, and may be copied. */
 const TENSOR_BYTES = 64;
 
@@ -34,7 +35,8 @@ function heapBudget(trial: Trial, draws: number): Budget {
   const calls = wrappedCalls(trial);
   const forDraws = metered === 'webgl' ? draws * HEAP_BYTES_A_WEBGL_DRAW : 0;
   const reasons = [
-    forDraws > 0 && `gpu.js keeps each uniform's array, so each of the ${draws} draws makes new ones`,
+    forDraws > 0 &&
+      `each of the ${draws} draws hands gpu.js new uniforms, and calls that follow the position are planned anew`,
     calls > 0 && `each of the ${calls} calls of your kernels in a step costs as much as a token`,
   ];
   return { most, allowance: { most: most * (1 + calls) + forDraws, reason: reasons.filter(Boolean).join('; ') } };
