@@ -15,7 +15,7 @@ export function hostEngine({ inLoad = '', inGreedy = '' }: Changes = {}): string
       let length = 0;
       const advance = (token) => {
         words[1] = (31 * words[1] + token + ++length) % 1009;
-        for (let i = 0; i < 8; i++) logits[i] = ((words[1] + 1) * (i + 3) ** 2) % 17;
+        for (let i = 0; i < 8; i++) logits[i] = 1 + ((words[1] + 1) * (i + 3) ** 2) % 17;
         for (let i = 0; i < 8; i++) if (logits[i] > logits[words[0]]) words[0] = i;
       };
       const run = (tokens) => {

@@ -42,11 +42,10 @@ async function measureOnce(gauge: HeapGauge, run: () => Promise<void>): Promise<
   return { heap: after.heap - before.heap, tensors: (after.tensors ?? 0) - (before.tensors ?? 0) };
 }
 
-/** The least figures of some windows. One in which garbage was collected says nothing, and is left out. */
-class Least {
+/** The figures of some windows. One in which garbage was collected says nothing, and is left out. */
+class Windows {
   heap = Infinity;
-  tensors = Infinity;
-  windows = 0;
+  private readonly allTensors: number[] = [];
   private sinceFall = { windows: 0, ms: performance.now() };
 
   add({ heap, tensors }: Required<HeapReading>): void {
@@ -54,8 +53,16 @@ class Least {
     if (heap < 0 || tensors < 0) return;
     if (heap < NOTABLE_FALL * this.heap) this.sinceFall = { windows: 0, ms: performance.now() };
     this.heap = Math.min(this.heap, heap);
-    this.tensors = Math.min(this.tensors, tensors);
-    this.windows++;
+    this.allTensors.push(tensors);
+  }
+
+  get windows(): number {
+    return this.allTensors.length;
+  }
+
+  /** The median: another thread frees array buffers, and may happen to cancel a window's own. */
+  get tensors(): number {
+    return this.allTensors.toSorted((a, b) => a - b)[this.windows >> 1];
   }
 
   hasSettled(enough: number): boolean {
@@ -67,9 +74,9 @@ class Least {
 
 /** The least that the window allocates, once the JIT has settled. Over `enough` heap bytes, it is given longer to. */
 export async function measureHeap(gauge: HeapGauge, window: HeapWindow, enough: number): Promise<HeapUse | undefined> {
-  const idle = new Least();
+  const idle = new Windows();
   while (idle.windows < FLOOR_WINDOWS) idle.add(await measureOnce(gauge, async () => {}));
-  const least = new Least();
+  const least = new Windows();
   while (!least.hasSettled(idle.heap + enough)) {
     await window.prepare();
     least.add(await measureOnce(gauge, window.run));
