@@ -8,7 +8,7 @@ import type { Source } from './sources.ts';
 import type { Tensor } from './tensor.ts';
 
 type Operands = Readonly<Record<string, SomeOperand>>;
-type Values<Table extends ParamTable> = string extends keyof Table ? Params : ParamsOf<Table>;
+export type ParamValues<Table extends ParamTable> = string extends keyof Table ? Params : ParamsOf<Table>;
 
 export type InputsOf<O> = ForInputs<O, Tensor>;
 export type OutputsOf<O> = ForOutputs<O, Expected>;
@@ -44,32 +44,32 @@ export abstract class OpSpec<Table extends ParamTable = ParamTable, O extends Op
   abstract readonly params: Table;
   abstract readonly operands: O;
   /** The first is the default. */
-  abstract readonly families: Readonly<Record<string, Family<Values<Table>, O>>>;
-  abstract readonly cases: readonly EdgeCase<Values<Table>>[];
+  abstract readonly families: Readonly<Record<string, Family<ParamValues<Table>, O>>>;
+  abstract readonly cases: readonly EdgeCase<ParamValues<Table>>[];
   /** Mistakes that every op shares (nothing written, a stride ignored, a param remembered) need no entry. */
-  readonly faults: readonly FaultOf<Values<Table>, O>[] = [];
+  readonly faults: readonly FaultOf<ParamValues<Table>, O>[] = [];
   /** The radius depends on `Arithmetic.looseTrig`. */
   readonly usesTrig: boolean = false;
 
   /** The float64 result, with each element's radius. It never changes its inputs, which may be f64 tensors. */
-  abstract reference(inputs: InputsOf<O>, params: Values<Table>, arithmetic: Arithmetic): OutputsOf<O>;
+  abstract reference(inputs: InputsOf<O>, params: ParamValues<Table>, arithmetic: Arithmetic): OutputsOf<O>;
 
   /** Where several answers are right (a near-tie), the right answer that is nearest to what the kernel gave. */
   nearestAnswer?(
     got: ForOutputs<O, Tensor>,
     inputs: InputsOf<O>,
-    params: Values<Table>,
+    params: ParamValues<Table>,
     arithmetic: Arithmetic,
   ): OutputsOf<O>;
 
   /** Why these params are impossible together, with the way out. */
-  problem?(params: Values<Table>): string | undefined;
+  problem?(params: ParamValues<Table>): string | undefined;
 
   /** Changes to params that were drawn or shrunk one by one, so that they have no problem. None if they are valid. */
-  repair?(params: Values<Table>): Partial<Values<Table>>;
+  repair?(params: ParamValues<Table>): Partial<ParamValues<Table>>;
 
   /** About how many multiplications a case takes. Default: the elements of its operands. */
-  work?(params: Values<Table>): number;
+  work?(params: ParamValues<Table>): number;
 }
 
 /** An instance of any subclass of `OpSpec`. */

@@ -1,3 +1,4 @@
+import { isBlock, resultOf } from '../block/block-spec.ts';
 import { completeParams, defaultOf, operandsOf } from '../case.ts';
 import { byteLength, elementCount, isQuant } from '../dtype.ts';
 import { type Expected, exact } from '../expected.ts';
@@ -151,18 +152,32 @@ function paramFaults(spec: OpSpec): KnownFault[] {
   });
 }
 
+/** In a block, a mistake in writing one stage would feed the next. So it is made in the last, which feeds none. */
+function inResult(spec: OpSpec, fault: KnownFault): KnownFault {
+  if (!isBlock(spec)) return fault;
+  const result = resultOf(spec);
+  const outputs = (scene: Scene): Expectations | undefined => {
+    const faulty = fault.outputs(scene);
+    return faulty && { ...scene.reference(), [result]: faulty[result] };
+  };
+  return { ...fault, outputs };
+}
+
 /** The mistakes that need no knowledge of the op, as far as its operands and params allow them. */
 export function commonFaults(spec: OpSpec): KnownFault[] {
   const operands = operandsOf(spec, completeParams(spec, {}));
   const floatInput = operands.find((operand) => isInput(operand) && isFloat(operand));
   const writesFloats = operands.some((operand) => operand.access === 'write' && isFloat(operand));
   const givesFloats = operands.some((operand) => !isInput(operand) && isFloat(operand));
-  return [
-    NOTHING_WRITTEN,
-    ZEROS,
+  const inWriting = [
     TAIL_UNWRITTEN,
     ...(writesFloats ? [ADDS_INTO_OUTPUT, SCALE_OFF] : []),
     ...(writesFloats && floatInput ? [inputCopied(floatInput.name)] : []),
+  ];
+  return [
+    NOTHING_WRITTEN,
+    ZEROS,
+    ...inWriting.map((fault) => inResult(spec, fault)),
     ...(floatInput ? [OFFSET_IGNORED] : []),
     ...('strided' in spec.params ? [STRIDE_IGNORED] : []),
     ...(givesFloats && floatInput ? [inputsRounded('f16'), inputsRounded('bf16')] : []),

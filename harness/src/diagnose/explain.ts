@@ -1,3 +1,4 @@
+import { atStage } from '../block/verdict.ts';
 import type { Case } from '../case.ts';
 import { elementCount } from '../dtype.ts';
 import type { Params } from '../params.ts';
@@ -101,6 +102,8 @@ export async function explain(group: Group, investigation: Investigation): Promi
   const witness = await findWitness(group, investigation);
   const { testCase, history, rerun } = witness;
   const telling = await tellingRun(group, witness, investigation);
+  const { fault, diagnosis } = diagnose(group, witness, telling);
+  const wrong = rerun?.trial.symptom === 'wrong' ? rerun.trial.judgement : undefined;
   const finding: Finding = {
     suite: 'op',
     name: lane.spec.name,
@@ -113,7 +116,8 @@ export async function explain(group: Group, investigation: Investigation): Promi
     shrunkFrom: testCase.id === first.testCase.id ? undefined : first.testCase.id,
     reason: rerun?.trial.reason ?? first.result.reason ?? '',
     failsWhen: history?.length ? undefined : await findCondition(group, testCase, investigation),
-    ...diagnose(group, witness, telling),
+    fault,
+    diagnosis: rerun && wrong ? atStage(diagnosis, rerun.drawn, wrong) : diagnosis,
     heatMap: telling && heatMapOfRun(telling),
     repeat: investigation.repeatCommand([...(history ?? []), testCase]),
   };

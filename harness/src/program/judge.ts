@@ -99,7 +99,7 @@ function judgeRecomputed(node: Node, inputs: Estimates, outputs: Estimates, got:
 }
 
 /** What later calls are taken to have been given. A copy in a narrow type may have lost digits that they had. */
-function adopted(stage: Stage, got: Tensor, setting: JudgeSetting): Estimate {
+export function adopted(stage: Stage, got: Tensor, setting: JudgeSetting): Estimate {
   if (setting.tapped || got.dtype === 'i32') return { center: got, trust: 'exact' };
   if (!isNarrow(got.dtype)) return { center: got, trust: 'near' };
   const steps = roundingSteps(storedRounding(got.dtype));

@@ -15,7 +15,8 @@ interface Difference {
 /** The largest difference between two backends' outputs; undefined if they hold the same values. */
 function largestDifference(ours: Judgement, theirs: Judgement): Difference | undefined {
   let largest: Difference | undefined;
-  for (const operand of Object.keys(ours.outputs)) {
+  // Two kernels of a block may supply different stages.
+  for (const operand of Object.keys(ours.outputs).filter((name) => name in theirs.outputs)) {
     const [a, b] = [valuesOf(ours.outputs[operand]), valuesOf(theirs.outputs[operand])];
     for (let index = 0; index < a.length; index++) {
       if (a[index] === b[index] || Object.is(a[index], b[index])) continue;

@@ -45,7 +45,7 @@ export class DrawnCase implements Case {
 
   /** Computed once for all the backends that share the arithmetic. */
   expected(arithmetic: Arithmetic): Expectations {
-    const key = [arithmetic.operands, arithmetic.accumulate, arithmetic.rounding, arithmetic.looseTrig].join();
+    const key = JSON.stringify(arithmetic);
     let expected = this.references.get(key);
     if (expected === undefined) {
       expected = this.spec.reference(this.inputs, this.params, arithmetic);

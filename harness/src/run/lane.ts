@@ -1,8 +1,14 @@
+import { BlockProgram } from '../block/block-program.ts';
+import { isBlock } from '../block/block-spec.ts';
+import type { BlockArithmetic } from '../block/expect.ts';
 import { type Case, paramTable } from '../case.ts';
-import { hasLooseTrig, type KernelInfo, type Support } from '../device.ts';
+import { type Device, hasLooseTrig, type KernelInfo, type Support } from '../device.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, ParamValue } from '../params.ts';
+import { FULL_PRECISION, type Precision } from '../precision.ts';
+import { FILLED_KERNEL } from '../program/select-kernel.ts';
 import type { Session } from '../session.ts';
+import type { DrawnCase } from './draw.ts';
 
 /** `supports` is a few comparisons, so only a broken one takes this long. */
 const SUPPORT_LIMIT_MS = 30_000;
@@ -12,24 +18,34 @@ export class Lane {
   readonly session: Session;
   readonly spec: OpSpec;
   readonly kernel: KernelInfo;
-  /** For each convention of the op, the values that the kernel takes, the default first. */
+  /** For each convention of the op, the values that the kernel is tried in, the usual one first. */
   readonly conventions: Readonly<Record<string, readonly ParamValue[]>>;
+  /** Where the kernel is a block's program. */
+  readonly program: BlockProgram | undefined;
   private readonly answers = new Map<string, Support>();
 
-  constructor(session: Session, spec: OpSpec, kernel: KernelInfo) {
+  constructor(session: Session, spec: OpSpec, kernel: KernelInfo, program?: BlockProgram) {
+    this.program = program;
     this.session = session;
     this.spec = spec;
     this.kernel = kernel;
     const conventions = Object.entries(paramTable(spec)).flatMap(([name, param]) => {
       if (param.kind !== 'convention') return [];
       const listed = kernel.accepts[name] ?? param.values.slice(0, 1);
-      return [[name, param.values.filter((value) => listed.includes(value))]];
+      const taken = param.values.filter((value) => listed.includes(value));
+      // Stages say the most about a failure, so a block that has them is mostly run with them.
+      if (isBlock(spec) && name === 'stages') return [[name, taken.toReversed()]];
+      return [[name, program?.planned(name, taken) ?? taken]];
     });
     this.conventions = Object.fromEntries(conventions);
   }
 
+  /** The backend's own kernels, without those of `--fill`. A block that has none runs as its program, if it can. */
   static allOf(session: Session, spec: OpSpec): Lane[] {
-    return session.info.kernels.filter(({ op }) => op === spec.name).map((kernel) => new Lane(session, spec, kernel));
+    const kernels = session.info.kernels.filter(({ op, name }) => op === spec.name && name !== FILLED_KERNEL);
+    const program = kernels.length === 0 && isBlock(spec) ? BlockProgram.on(session.info, spec) : undefined;
+    if (program !== undefined) return [new Lane(session, spec, program.kernel, program)];
+    return kernels.map((kernel) => new Lane(session, spec, kernel));
   }
 
   get backend(): string {
@@ -45,9 +61,20 @@ export class Lane {
     return Object.fromEntries(Object.entries(this.conventions).map(([name, values]) => [name, values[0]]));
   }
 
+  /** Runs `work` on a device that takes calls of this kernel. */
+  use<T>(limitMs: number, work: (device: Device) => Promise<T>): Promise<T> {
+    return this.session.use(limitMs, (device) => work(this.program?.wrap(device) ?? device));
+  }
+
+  /** For a case that the kernel supports. Each call of a program has a precision of its own. */
+  arithmetic(drawn: DrawnCase, precision: Precision): BlockArithmetic {
+    if (this.program === undefined) return drawn.arithmetic(precision, this.looseTrig);
+    return { ...drawn.arithmetic(FULL_PRECISION, this.looseTrig), calls: this.program.callsOf(drawn.id) };
+  }
+
   /** Why the kernel must never meet these params. Conventions that they leave out do not count. */
   refusal(params: Readonly<Record<string, ParamValue | undefined>>): string | undefined {
-    for (const [name, values] of Object.entries({ ...this.kernel.accepts, ...this.conventions })) {
+    for (const [name, values] of Object.entries({ ...this.conventions, ...this.kernel.accepts })) {
       const value = params[name];
       if (value !== undefined && !values.includes(value)) return `accepts only ${name}=${values.join(', ')}`;
     }
@@ -63,8 +90,11 @@ export class Lane {
       else this.answers.set(id, { reason });
     }
     if (open.size > 0) {
+      const { program } = this;
       const answers = await this.session.use(SUPPORT_LIMIT_MS, (device) =>
-        device.support(this.spec.name, this.kernel.name, [...open.values()]),
+        program
+          ? Promise.all([...open].map(([id, params]) => program.support(device, id, params)))
+          : device.support(this.spec.name, this.kernel.name, [...open.values()]),
       );
       for (const [index, id] of [...open.keys()].entries()) this.answers.set(id, answers[index]);
     }

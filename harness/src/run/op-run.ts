@@ -141,9 +141,9 @@ export class OpRun {
   private skipBackendsWithoutKernel(step: number, id: string): void {
     const { sessions, absent, results } = this.context;
     const reasons = [
-      ...sessions.map(({ info }) => ({
-        backend: info.name,
-        reason: info.kernels.some(({ op }) => op === this.spec.name) ? undefined : 'not implemented',
+      ...sessions.map((session) => ({
+        backend: session.info.name,
+        reason: Lane.allOf(session, this.spec).length > 0 ? undefined : 'not implemented',
       })),
       ...absent.map(({ name, absent: why }) => ({ backend: name, reason: `backend absent: ${why}` })),
     ];

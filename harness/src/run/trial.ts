@@ -1,3 +1,5 @@
+import { isBlock } from '../block/block-spec.ts';
+import { describeStage, resultProvesNothing, suppliedOutputs } from '../block/verdict.ts';
 import { bytesOfCase, workOf } from '../case.ts';
 import { DeviceHung, DeviceLost, messageOf, UsageError } from '../errors.ts';
 import type { Tensors } from '../fault.ts';
@@ -56,19 +58,32 @@ function errorTrial(error: unknown): Trial {
   return { status: 'error', symptom: error instanceof DeviceLost ? 'crashed' : 'threw', reason };
 }
 
-function verdictOn(drawn: DrawnCase, runs: Execution[], arithmetic: Arithmetic, options: TrialOptions): Trial {
+function verdictOn(
+  lane: Lane,
+  drawn: DrawnCase,
+  runs: Execution[],
+  arithmetic: Arithmetic,
+  options: TrialOptions,
+): Trial {
   const unstable = runs.length > 1 && !sameBits(runs[0].outputs, runs[1].outputs);
   const distinctRuns = unstable ? runs : runs.slice(0, 1);
-  const judgements = distinctRuns.map(({ outputs }) => judge(outputs, drawn.expectedFor(outputs, arithmetic)));
+  const block = isBlock(drawn.spec);
+  const judgements = distinctRuns.map((run) => {
+    const outputs = block && lane.program === undefined ? suppliedOutputs(drawn, run.outputs) : run.outputs;
+    return judge(outputs, drawn.expectedFor(outputs, arithmetic));
+  });
   const judgement = judgements.find(({ wrong }) => wrong > 0) ?? judgements[0];
   const judged = { judgement, arithmetic, unstable };
   const damage = runs.find((run) => run.damage)?.damage;
   if (damage !== undefined) return { ...judged, status: 'fail', symptom: damage.kind, reason: damage.reason };
-  if (judgement.wrong > 0) return { ...judged, status: 'fail', symptom: 'wrong', reason: describeJudgement(judgement) };
+  if (judgement.wrong > 0) {
+    const reason = block ? describeStage(judgement) : describeJudgement(judgement);
+    return { ...judged, status: 'fail', symptom: 'wrong', reason };
+  }
   if (unstable && options.deterministic) {
     return { ...judged, status: 'fail', symptom: 'unstable', reason: 'a repeat of the case gave different bits' };
   }
-  if (provesNothing(judgement)) {
+  if (block ? resultProvesNothing(drawn, judgement) : provesNothing(judgement)) {
     return { ...judged, status: 'skip', reason: 'no evidence: at the declared precision, zeros would pass too' };
   }
   return { ...judged, status: 'pass' };
@@ -93,23 +108,22 @@ export async function runTrial(
   options: TrialOptions,
 ): Promise<Trial> {
   const { session, kernel } = lane;
-  const arithmetic = drawn.arithmetic(precision, lane.looseTrig);
+  const arithmetic = lane.arithmetic(drawn, precision);
   const limitMs =
     options.timeoutMs ?? BASE_LIMIT_MS[session.info.kind] + Math.round(workOf(drawn) / SLOWEST_WORK_PER_MS);
   const repeats = options.deterministic || bytesOfCase(drawn) <= MOST_BYTES_REPEATED;
-  const meanwhile = (): void => computeReference(drawn, arithmetic);
+  // A block's reference starts from the kernel's own stages, so it has to wait for them.
+  const meanwhile = isBlock(drawn.spec) ? undefined : (): void => computeReference(drawn, arithmetic);
   const runs: Execution[] = [];
   try {
     for (const widenBindings of repeats ? [false, true] : [false]) {
       runs.push(
-        await session.use(limitMs, (device) =>
-          execute(device, drawn, { kernel: kernel.name, widenBindings, meanwhile }),
-        ),
+        await lane.use(limitMs, (device) => execute(device, drawn, { kernel: kernel.name, widenBindings, meanwhile })),
       );
     }
   } catch (error) {
     if (error instanceof UsageError) throw error;
     return errorTrial(error);
   }
-  return verdictOn(drawn, runs, arithmetic, options);
+  return verdictOn(lane, drawn, runs, arithmetic, options);
 }

@@ -15,7 +15,7 @@ function power(base: number, exponent: number): number {
   return result;
 }
 
-function ladder({ theta, rotary_dim }: Params): Source {
+export function ladder({ theta, rotary_dim }: Pick<Params, 'theta' | 'rotary_dim'>): Source {
   return elements((pair) => 1 / power(theta, (2 * pair) / rotary_dim));
 }
 

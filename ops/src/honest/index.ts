@@ -1,4 +1,5 @@
 import { attentionVariants } from './attention/index.ts';
+import { blockVariants } from './blocks/index.ts';
 import { linearVariants } from './linear/index.ts';
 import { movementVariants } from './movement/index.ts';
 import { normalizeVariants } from './normalize/index.ts';
@@ -7,7 +8,7 @@ import { recurrentVariants } from './recurrent/index.ts';
 import { selectVariants } from './select/index.ts';
 import type { VariantsByOp } from './variants.ts';
 
-export const HONEST_VARIANTS: VariantsByOp = {
+const OF_SINGLE_OPS: VariantsByOp = {
   ...attentionVariants,
   ...linearVariants,
   ...movementVariants,
@@ -16,3 +17,5 @@ export const HONEST_VARIANTS: VariantsByOp = {
   ...recurrentVariants,
   ...selectVariants,
 };
+
+export const HONEST_VARIANTS: VariantsByOp = { ...OF_SINGLE_OPS, ...blockVariants(OF_SINGLE_OPS) };

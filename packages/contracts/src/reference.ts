@@ -1,5 +1,4 @@
 import { type Model, type Part, RESIDUAL } from '@opdiff/engine/model';
-import { MOVERS } from '@opdiff/engine/movers';
 import type { Room } from '@opdiff/engine/net';
 import { CheckedPrompt, type Prompt } from '@opdiff/engine/prompt';
 import { loadWeights } from '@opdiff/engine/reference';
@@ -9,6 +8,7 @@ import type { Estimate } from '@opdiff/harness/program/estimate';
 import { Fitter } from '@opdiff/harness/program/fit';
 import { carriedState, named } from '@opdiff/harness/program/graph';
 import { estimateStages, type Setting, startingEstimates } from '@opdiff/harness/program/propagate';
+import { MOVERS } from '@opdiff/ops/blocks/movers';
 
 /** Whose arithmetic the radii allow for: a backend's kernels, or what an engine declares. */
 export type Computer = { readonly device: Device } | Pick<Setting, 'precision' | 'activations'>;

@@ -2,10 +2,10 @@ import { elementCount } from '@opdiff/harness/dtype';
 import type { GraphBuilder, StageName } from '@opdiff/harness/program/builder';
 import type { Value } from '@opdiff/harness/program/graph';
 import type { Tensor } from '@opdiff/harness/tensor';
+import { gather } from '@opdiff/ops/blocks/movers';
 import { OPS } from '@opdiff/ops/index';
 import type { ModelConfig, Rope } from './config/config.ts';
 import { frequencies } from './config/rope.ts';
-import { gather } from './movers.ts';
 import type { Purpose, TensorStore } from './weights/store.ts';
 import { partOf, type RowPart, stacked, type Weight, wholeWeight } from './weights/weights.ts';
 

@@ -1,7 +1,7 @@
 import type { Value } from '@opdiff/harness/program/graph';
+import { gather } from '@opdiff/ops/blocks/movers';
 import { OPS } from '@opdiff/ops/index';
 import type { AttentionMixer } from '../config/config.ts';
-import { gather } from '../movers.ts';
 import { internal, type Net } from '../net.ts';
 import type { RowPart } from '../weights/weights.ts';
 

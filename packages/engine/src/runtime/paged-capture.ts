@@ -6,7 +6,7 @@ import { LoadedGraph } from '@opdiff/harness/program/loaded';
 import { type Place, readTensor } from '@opdiff/harness/program/lower';
 import type { Stream } from '@opdiff/harness/random';
 import { type Tensor, tensorOfValues } from '@opdiff/harness/tensor';
-import { MOVERS } from '../movers.ts';
+import { MOVERS } from '@opdiff/ops/blocks/movers';
 import { checkRoom } from '../prompt.ts';
 import { Buffers } from './buffers.ts';
 import { type PagedStep, type Pool, seededPagedStep } from './paged-step.ts';

@@ -1,7 +1,7 @@
 import { reshaped, type Value } from '@opdiff/harness/program/graph';
+import { gather } from '@opdiff/ops/blocks/movers';
 import { OPS } from '@opdiff/ops/index';
 import type { DeepseekConfig } from '../../config/config.ts';
-import { gather } from '../../movers.ts';
 import type { Net } from '../../net.ts';
 import type { Family } from '../family.ts';
 import { attention } from './attention.ts';

@@ -2,7 +2,7 @@ import { elementCount } from '@opdiff/harness/dtype';
 import type { GraphBuilder } from '@opdiff/harness/program/builder';
 import type { Movers } from '@opdiff/harness/program/fit';
 import type { Stage, Value } from '@opdiff/harness/program/graph';
-import { OPS } from '@opdiff/ops/index';
+import { movementOps } from '../movement/index.ts';
 
 /** Which elements a copy takes: element `[a, b, c]` of `sizes` is at `offset` plus its steps along `strides`. */
 export interface Walk {
@@ -23,7 +23,7 @@ export function gather(
   const counts = { x_count: elementCount(x.shape), y_count: outer * middle * inner };
   const y = builder.blank(naming.name, x.dtype, naming.shape);
   return builder.call(
-    OPS.strided_copy,
+    movementOps.strided_copy,
     { outer, middle, inner, ...counts, ...source, ...target },
     { x, y },
     { y: naming },
@@ -35,7 +35,7 @@ export const MOVERS: Movers = {
     gather(builder, { name, shape: x.shape }, x, { sizes: [1, 1, elementCount(x.shape)], strides: [0, 0, 1] }),
   cast: (builder, name, x, dtype) =>
     builder.call(
-      OPS.cast,
+      movementOps.cast,
       { count: elementCount(x.shape), to_type: dtype as 'f32' },
       { x },
       { y: { name, shape: x.shape } },

@@ -1,0 +1,119 @@
+import { completeParams, paramTable } from '../case.ts';
+import type { Accepts, Device, DeviceInfo, KernelInfo, Support } from '../device.ts';
+import type { OpSpec } from '../op-spec.ts';
+import type { Params, ParamValue } from '../params.ts';
+import { FULL_PRECISION, type Precision } from '../precision.ts';
+import type { Graph, Node } from '../program/graph.ts';
+import { FILLED_KERNEL, Unsupported } from '../program/select-kernel.ts';
+import type { BlockSpec } from './block-spec.ts';
+import { type BlockArithmetic, type CallArithmetic, firstStage } from './expect.ts';
+import { ProgramDevice } from './program-device.ts';
+
+/** The name, in results, of the kernel that a block's program stands for. */
+export const PROGRAM_KERNEL = 'program';
+
+type Calls = NonNullable<BlockArithmetic['calls']>;
+
+/** The backend's own kernels for an op, or else the ones that `--fill` added. */
+function kernelsFor({ kernels }: DeviceInfo, { name }: OpSpec): KernelInfo[] {
+  const all = kernels.filter(({ op }) => op === name);
+  const own = all.filter((kernel) => kernel.name !== FILLED_KERNEL);
+  return own.length > 0 ? own : all;
+}
+
+function takes(info: DeviceInfo, op: OpSpec, name: string, value: ParamValue): boolean {
+  const param = paramTable(op)[name];
+  if (param?.kind !== 'convention') return true;
+  return kernelsFor(info, op).some(({ accepts }) => (accepts[name] ?? param.values.slice(0, 1)).includes(value));
+}
+
+/** The values of each of the block's conventions that all of its ops take. Without any, fitting will say why. */
+function sharedConventions(info: DeviceInfo, spec: BlockSpec, ops: readonly OpSpec[]): Accepts {
+  const conventions = Object.entries(paramTable(spec)).flatMap(([name, param]) => {
+    if (param.kind !== 'convention') return [];
+    const shared = param.values.filter((value) => ops.every((op) => takes(info, op, name, value)));
+    return [[name, shared.length > 0 ? shared : param.values.slice(0, 1)]];
+  });
+  return Object.fromEntries(conventions);
+}
+
+function isFull(precision: Precision): boolean {
+  return Object.entries(FULL_PRECISION).every(([key, value]) => precision[key as keyof Precision] === value);
+}
+
+/** Why a fitted call would not compute what the block's own call does. */
+function mismatch(node: Node, fitted: Node, params: Params): string | undefined {
+  const needs = `${firstStage(node)} needs ${node.spec.name}`;
+  if (params.offsets === true && fitted.params.offsets === false) return `${needs}: it accepts only offsets=false`;
+  const narrowed = ['act_type', 'cache_type'].find(
+    (name) => fitted.params[name] !== node.params[name] && fitted.params[name] !== 'f32',
+  );
+  return narrowed && `${needs}: it accepts ${narrowed} ${fitted.params[narrowed]}, not ${node.params[narrowed]}`;
+}
+
+/** Fitting adds copies and casts, and gives a call whose output is cast a longer name. */
+function fittedCall({ nodes }: Graph, node: Node): Node {
+  const ops = [node.spec, node.fallback?.spec];
+  const stage = firstStage(node);
+  const isIt = (name: string): boolean => name === stage || /^(.*)\.(f32|b?f16)$/.exec(name)?.[1] === stage;
+  return nodes.find((fitted) => ops.includes(fitted.spec) && isIt(firstStage(fitted))) as Node;
+}
+
+function arithmeticOfCall({ either = {} }: Node, { kernel, params }: Node): CallArithmetic {
+  const conventions = Object.fromEntries(Object.keys(either).map((name) => [name, params[name]]));
+  return { conventions, precision: kernel && !isFull(kernel.precision) ? kernel.precision : undefined };
+}
+
+/** A block on a backend that has no kernel for it, but has all of its ops. */
+export class BlockProgram {
+  readonly kernel: KernelInfo;
+  private readonly spec: BlockSpec;
+  private readonly devices = new WeakMap<Device, ProgramDevice>();
+  private readonly calls = new Map<string, Calls>();
+
+  private constructor(spec: BlockSpec, accepts: Accepts) {
+    this.spec = spec;
+    this.kernel = { op: spec.name, name: PROGRAM_KERNEL, accepts };
+  }
+
+  /** Nothing if an op is missing, or if `--fill` would supply them all. */
+  static on(info: DeviceInfo, spec: BlockSpec): BlockProgram | undefined {
+    const ops = spec.wiring(completeParams(spec, {})).graph.nodes.map((node) => node.spec);
+    const kernels = ops.map((op) => kernelsFor(info, op));
+    const runs = kernels.every(({ length }) => length > 0) && kernels.flat().some(({ name }) => name !== FILLED_KERNEL);
+    return runs ? new BlockProgram(spec, sharedConventions(info, spec, ops)) : undefined;
+  }
+
+  /** Of the values of a convention that the backend takes, the few that are worth a case of the program. */
+  planned(name: string, taken: readonly ParamValue[]): readonly ParamValue[] {
+    const wanted = (this.spec.programConventions[name] ?? []).filter((value) => taken.includes(value));
+    return wanted.length > 0 ? wanted : taken.slice(0, 1);
+  }
+
+  wrap(device: Device): ProgramDevice {
+    const wrapped = this.devices.get(device) ?? new ProgramDevice(device, this.spec);
+    this.devices.set(device, wrapped);
+    return wrapped;
+  }
+
+  /** The precision is that of the first call that declares a lower one. Each call is judged by its own. */
+  async support(device: Device, id: string, params: Params): Promise<Support> {
+    try {
+      const fitted = await this.wrap(device).fit(params);
+      const pairs = this.spec.wiring(params).graph.nodes.map((node) => [node, fittedCall(fitted, node)] as const);
+      const reason = pairs.map(([node, call]) => mismatch(node, call, params)).find(Boolean);
+      if (reason !== undefined) return { reason };
+      const calls = pairs.map(([node, call]) => [firstStage(node), arithmeticOfCall(node, call)] as const);
+      this.calls.set(id, Object.fromEntries(calls));
+      return { precision: calls.map(([, { precision }]) => precision).find(Boolean) ?? FULL_PRECISION };
+    } catch (error) {
+      if (error instanceof Unsupported) return { reason: error.message };
+      throw error;
+    }
+  }
+
+  /** For a case that `support` has taken. */
+  callsOf(id: string): Calls | undefined {
+    return this.calls.get(id);
+  }
+}

@@ -1,0 +1,83 @@
+import type { BufferId, Call, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '../device.ts';
+import type { DType } from '../dtype.ts';
+import type { Params } from '../params.ts';
+import { Fitter } from '../program/fit.ts';
+import type { Graph } from '../program/graph.ts';
+import { lower } from '../program/lower.ts';
+import type { BlockSpec } from './block-spec.ts';
+
+/** A device that takes a call of a block, and runs the block's calls as one program. */
+export class ProgramDevice implements Device {
+  readonly info: DeviceInfo;
+  private readonly device: Device;
+  private readonly spec: BlockSpec;
+  private readonly fitter: Fitter;
+  private readonly prepared = new Map<ProgramId, { scratch: readonly BufferId[]; variables: Variables }>();
+
+  constructor(device: Device, spec: BlockSpec) {
+    this.info = device.info;
+    this.device = device;
+    this.spec = spec;
+    this.fitter = new Fitter(device, spec.movers);
+  }
+
+  /** Rejects with `Unsupported` if some call has no kernel. */
+  fit(params: Params): Promise<Graph> {
+    return this.fitter.fit(this.spec.wiring(params).graph);
+  }
+
+  support(op: string, kernel: string | undefined, candidates: readonly Params[]): Promise<Support[]> {
+    return this.device.support(op, kernel, candidates);
+  }
+
+  allocate(dtype: DType, bytes: number): BufferId {
+    return this.device.allocate(dtype, bytes);
+  }
+
+  write(buffer: BufferId, offset: number, bytes: Uint8Array): void {
+    this.device.write(buffer, offset, bytes);
+  }
+
+  read(buffer: BufferId, offset: number, length: number): Promise<Uint8Array> {
+    return this.device.read(buffer, offset, length);
+  }
+
+  release(buffer: BufferId): void {
+    this.device.release(buffer);
+  }
+
+  /** Stages that are not operands share scratch buffers, as they would in an engine. */
+  async prepare({ calls: [call], widenBindings }: Program): Promise<ProgramId> {
+    const graph = await this.fit(call.params);
+    const { program, owned } = lower(this.device, graph, { places: this.placesOf(call), keep: [] });
+    try {
+      const id = await this.device.prepare({ ...program, widenBindings });
+      const varying = graph.nodes.flatMap((node) => node.varying.map((name) => [name, call.params[name]]));
+      this.prepared.set(id, { scratch: owned, variables: Object.fromEntries(varying) });
+      return id;
+    } catch (error) {
+      for (const buffer of owned) this.device.release(buffer);
+      throw error;
+    }
+  }
+
+  run(program: ProgramId, variables?: Variables): Promise<void> {
+    return this.device.run(program, { ...this.prepared.get(program)?.variables, ...variables });
+  }
+
+  discard(program: ProgramId): void {
+    this.device.discard(program);
+    for (const buffer of this.prepared.get(program)?.scratch ?? []) this.device.release(buffer);
+    this.prepared.delete(program);
+  }
+
+  close(force?: boolean): Promise<void> {
+    return this.device.close(force);
+  }
+
+  private placesOf({ params, operands }: Call): Map<string, { buffer: BufferId; offset: number }> {
+    const { outputs } = this.spec.wiring(params);
+    const views = Object.entries(operands);
+    return new Map(views.map(([name, { buffer, offset }]) => [outputs[name]?.storage ?? name, { buffer, offset }]));
+  }
+}

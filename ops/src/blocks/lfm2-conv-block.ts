@@ -1,0 +1,136 @@
+import { BlockSpec } from '@opdiff/harness/block/block-spec';
+import { changed, type Miswiring, together } from '@opdiff/harness/block/miswiring';
+import type { EdgeCase, Family } from '@opdiff/harness/op-spec';
+import type { ForInputs, ForOutputs, OperandTable } from '@opdiff/harness/operand';
+import { type ParamsOf, size } from '@opdiff/harness/params';
+import type { GraphBuilder } from '@opdiff/harness/program/builder';
+import type { Value } from '@opdiff/harness/program/graph';
+import { constant, type Source, uniform } from '@opdiff/harness/sources';
+import { Calls } from './calls.ts';
+import { MOVERS } from './movers.ts';
+import {
+  ACTIVATIONS,
+  BLOCK_CONVENTIONS,
+  BLOCK_SIZES,
+  changesTo,
+  instead,
+  inWholeBlocks,
+  MATRIX,
+  perToken,
+  read,
+  skipped,
+  stage,
+} from './parts.ts';
+
+const params = {
+  ...BLOCK_SIZES,
+  width: size('taps of the filter', { default: 3, min: 2, drawUpTo: 4 }),
+  ...BLOCK_CONVENTIONS,
+};
+export type Params = ParamsOf<typeof params>;
+
+const operands = {
+  x: read('act_type', perToken),
+  in_proj: read('w_type', ({ hidden }: Params) => ({ '3 · hidden': 3 * hidden, hidden })),
+  taps: read('f32', ({ hidden, width }: Params) => ({ hidden, width })),
+  out_proj: read('w_type', ({ hidden }: Params) => ({ rows: hidden, hidden })),
+  bz: stage('act_type', perToken),
+  conv: stage('act_type', perToken),
+  conv_state: {
+    access: 'update',
+    type: 'act_type',
+    shape: ({ width, hidden }) => ({ 'width − 1': width - 1, hidden }),
+  },
+  gated: stage('act_type', perToken),
+  out: { access: 'write', type: 'act_type', shape: perToken },
+} satisfies OperandTable<Params>;
+export type Operands = typeof operands;
+
+const MISWIRINGS: Miswiring<Params>[] = [
+  {
+    name: 'gates-swapped',
+    stage: 'bz',
+    looksLike: 'B and C change places: C gates the input of the convolution, and B its output',
+    rewire: together(changed('bz', { inputs: { a: 'c' } }), changed('gated', { inputs: { a: 'b' } })),
+  },
+  { name: 'input-gate-dropped', stage: 'bz', looksLike: 'z is not gated by B', rewire: skipped('bz', 'z') },
+  {
+    name: 'ungated-convolved',
+    stage: 'conv',
+    looksLike: 'the convolution is bound to z instead of B ⊙ z',
+    rewire: changed('conv', { inputs: { x: 'z' } }),
+  },
+  {
+    name: 'activation-added',
+    stage: 'gated',
+    looksLike: 'SiLU follows the convolution, as in Mamba',
+    rewire: instead((net, value) => net.combine('gated', value('c'), 'multiply', net.silu('silu', value('conv')))),
+  },
+  {
+    name: 'gate-through-sigmoid',
+    stage: 'gated',
+    looksLike: 'C passes through a sigmoid before it gates',
+    rewire: instead((net, value) => net.combine('gated', value('conv'), 'gate', value('c'))),
+  },
+  {
+    name: 'ungated-projected',
+    stage: 'out',
+    looksLike: 'out_proj is bound to the convolution from before its gate',
+    rewire: changed('out', { inputs: { x: 'conv' } }),
+  },
+];
+
+function family(about: string, conv_state: Source): Family<Params, Operands> {
+  return {
+    about,
+    draw: () => ({ x: ACTIVATIONS, in_proj: MATRIX, taps: uniform(-1, 1), out_proj: MATRIX, conv_state }),
+  };
+}
+
+export class Lfm2ConvBlock extends BlockSpec<typeof params, Operands> {
+  readonly name = 'lfm2_conv_block';
+  readonly formula = [
+    'B, C, z = the thirds of in_proj · x',
+    'bz      = B ⊙ z',
+    'conv    = short_conv(bz, taps, conv_state)',
+    'gated   = C ⊙ conv',
+    'out     = out_proj · gated',
+  ].join('\n');
+  readonly params = params;
+  readonly operands = operands;
+  readonly movers = MOVERS;
+  readonly weights = ['in_proj', 'taps', 'out_proj'];
+  readonly programConventions = { w_type: ['f32', 'q4_0'] };
+  readonly miswirings = MISWIRINGS;
+  override readonly faults = this.wiringFaults();
+
+  readonly families: Record<string, Family<Params, Operands>> = {
+    uniform: family('in the middle of a sequence', ACTIVATIONS),
+    fresh: family('at the start of a sequence: the state is zero', constant(0)),
+  };
+
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'a decode step, which moves the state by one row', tokens: 1 },
+    { why: 'a prompt longer than the filter', tokens: 5, input: 'fresh' },
+    { why: 'fewer tokens than the state has rows, and thirds at odd offsets', tokens: 2, hidden: 17, width: 4 },
+    { why: 'LFM2-350M', level: 'full', tokens: 8, hidden: 1024 },
+  ];
+
+  override repair(given: Params): Partial<Params> {
+    return changesTo(given, { hidden: inWholeBlocks(given.hidden, given.w_type) });
+  }
+
+  protected wire(
+    builder: GraphBuilder,
+    inputs: ForInputs<Operands, Value>,
+    { hidden }: Params,
+  ): Required<ForOutputs<Operands, Value>> {
+    const net = new Calls(builder);
+    const projected = net.linear('projected', inputs.x, inputs.in_proj);
+    const [b, c, z] = ['b', 'c', 'z'].map((name, third) => net.slice(name, projected, third * hidden, [hidden]));
+    const bz = net.combine('bz', b, 'multiply', z);
+    const { y: conv, state: conv_state } = net.convolve('conv', bz, inputs.taps, inputs.conv_state);
+    const gated = net.combine('gated', c, 'multiply', conv);
+    return { bz, conv, conv_state, gated, out: net.linear('out', gated, inputs.out_proj) };
+  }
+}

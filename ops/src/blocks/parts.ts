@@ -1,0 +1,94 @@
+/** The params, operands and inputs that blocks have in common. */
+import { STAGES } from '@opdiff/harness/block/block-spec';
+import { type Miswiring, rewritten } from '@opdiff/harness/block/miswiring';
+import { CONVENTIONS } from '@opdiff/harness/conventions';
+import { BLOCKS, roundUp, type WeightType } from '@opdiff/harness/dtype';
+import { real, size } from '@opdiff/harness/params';
+import type { Value } from '@opdiff/harness/program/graph';
+import { seededWeights } from '@opdiff/harness/quant/sources';
+import { type Source, uniform } from '@opdiff/harness/sources';
+import { ladder } from '../attention/rope.inputs.ts';
+import { Calls, type Rotation } from './calls.ts';
+
+/** A relative L2 error says little of a few elements, which may all be near zero by chance. */
+export const LEAST_WIDTH = 8;
+
+export const BLOCK_SIZES = {
+  tokens: size('tokens', { default: 3, drawUpTo: 5, typical: [1] }),
+  hidden: size('elements of x and of out, for each token', { default: 16, min: LEAST_WIDTH, drawUpTo: 40 }),
+};
+
+export const BLOCK_CONVENTIONS = { w_type: CONVENTIONS.w_type, act_type: CONVENTIONS.act_type, stages: STAGES };
+
+export const NORM_EPS = real('of every RMS norm', { default: 1e-6, draws: [1e-5, 0.25], range: 'positive' });
+
+type Axes<P> = (params: P) => Readonly<Record<string, number>>;
+
+export function read<P, const Type extends string>(
+  type: Type,
+  shape: Axes<P>,
+): { access: 'read'; type: Type; shape: Axes<P> } {
+  return { access: 'read', type, shape };
+}
+
+export function stage<P, const Type extends string>(
+  type: Type,
+  shape: Axes<P>,
+): { access: 'write'; type: Type; shape: Axes<P>; present(params: { stages: boolean }): boolean } {
+  return { access: 'write', type, shape, present: ({ stages }) => stages };
+}
+
+export const perToken = ({ tokens, hidden }: { tokens: number; hidden: number }): Record<string, number> => ({
+  tokens,
+  hidden,
+});
+
+/** Weights that keep their input's size. */
+export const MATRIX: Source = (target, stream) =>
+  seededWeights(1 / Math.sqrt(target.shape[target.shape.length - 1]))(target, stream);
+
+export const NORM_WEIGHT = uniform(0.5, 1.5);
+export const ACTIVATIONS = uniform(-2, 2);
+
+function commonDivisor(a: number, b: number): number {
+  return b === 0 ? a : commonDivisor(b, a % b);
+}
+
+/** The least size from `size` up, `count` of which make whole quant blocks. */
+export function inWholeBlocks(size: number, w_type: WeightType, count = 1): number {
+  const { elements } = BLOCKS[w_type];
+  return roundUp(size, elements / commonDivisor(elements, count));
+}
+
+/** The repairs that change something. */
+export function changesTo<P extends object>(params: P, repaired: Partial<P>): Partial<P> {
+  return Object.fromEntries(
+    Object.entries(repaired).filter(([name, value]) => params[name as keyof P] !== value),
+  ) as Partial<P>;
+}
+
+const THETA = 10_000;
+/** The input family whose frequencies follow no theta, as under YaRN. */
+export const ODD_TABLE = 'odd_table';
+
+export function frequencyTable(rotary_dim: number, input: string): Source {
+  return input === ODD_TABLE ? uniform(0.01, 1) : ladder({ theta: THETA, rotary_dim });
+}
+
+/** A block's tokens are consecutive, and its frequencies mostly follow theta, which some ropes need. */
+export function rotationOf(turn: Omit<Rotation, 'theta' | 'either'>, input: string): Rotation {
+  const either = { frequencies: input === ODD_TABLE ? [] : ['theta'], position_order: ['consecutive'] };
+  return { ...turn, theta: THETA, either };
+}
+
+/** Other calls make a stage. They find the right graph's values by name. */
+export function instead<P>(
+  write: (net: Calls, value: (name: string) => Value, params: P) => Value,
+): Miswiring<P>['rewire'] {
+  return rewritten((builder, value, params) => write(new Calls(builder), value, params));
+}
+
+/** The call that makes `stage` is left out, and its input is passed on. */
+export function skipped<P>(stageName: string, input: string): Miswiring<P>['rewire'] {
+  return instead((net, value) => net.copy(stageName, value(input)));
+}

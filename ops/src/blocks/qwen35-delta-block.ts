@@ -1,0 +1,156 @@
+import { BlockSpec } from '@opdiff/harness/block/block-spec';
+import { roundUp } from '@opdiff/harness/dtype';
+import type { EdgeCase, Family } from '@opdiff/harness/op-spec';
+import type { ForInputs, ForOutputs, OperandTable } from '@opdiff/harness/operand';
+import { type ParamsOf, size } from '@opdiff/harness/params';
+import type { GraphBuilder } from '@opdiff/harness/program/builder';
+import type { Value } from '@opdiff/harness/program/graph';
+import { constant, type Source, uniform } from '@opdiff/harness/sources';
+import { Calls } from './calls.ts';
+import { gatedDeltaNet, SAFETENSORS_DIALECT } from './gated-delta-net.ts';
+import { MOVERS } from './movers.ts';
+import {
+  ACTIVATIONS,
+  BLOCK_CONVENTIONS,
+  BLOCK_SIZES,
+  changesTo,
+  inWholeBlocks,
+  LEAST_WIDTH,
+  MATRIX,
+  NORM_EPS,
+  NORM_WEIGHT,
+  perToken,
+  read,
+  stage,
+} from './parts.ts';
+import { DELTA_MISWIRINGS } from './qwen35-delta-block.faults.ts';
+
+const params = {
+  ...BLOCK_SIZES,
+  key_heads: size('heads of q and k', {
+    default: ({ value_heads = 4 }) => (value_heads % 2 === 0 ? 2 : 1),
+    drawUpTo: 2,
+  }),
+  value_heads: size('heads of v; a multiple of key_heads', {
+    default: ({ key_heads = 2 }) => 2 * key_heads,
+    drawUpTo: 4,
+  }),
+  key_dim: size('elements in a head of q and k', { default: 8, min: LEAST_WIDTH, drawUpTo: 12 }),
+  value_dim: size('elements in a head of v', { default: 8, min: LEAST_WIDTH, drawUpTo: 12 }),
+  width: size('taps of the filter', { default: 4, min: 2, drawUpTo: 4 }),
+  eps: NORM_EPS,
+  ...BLOCK_CONVENTIONS,
+};
+export type Params = ParamsOf<typeof params>;
+type Axes = Record<string, number>;
+
+const channelsOf = ({ key_heads, key_dim, value_heads, value_dim }: Params): number =>
+  2 * key_heads * key_dim + value_heads * value_dim;
+const perChannel = (given: Params): Axes => ({ tokens: given.tokens, channels: channelsOf(given) });
+const perKeyHead = ({ tokens, key_heads, key_dim }: Params): Axes => ({ tokens, key_heads, key_dim });
+const perValueHead = ({ tokens, value_heads, value_dim }: Params): Axes => ({ tokens, value_heads, value_dim });
+const gateMatrix = read('w_type', ({ value_heads, hidden }: Params) => ({ value_heads, hidden }));
+const gateVector = read('f32', ({ value_heads }: Params) => ({ value_heads }));
+
+const operands = {
+  x: read('act_type', perToken),
+  in_proj_qkv: read('w_type', (given: Params) => ({ channels: channelsOf(given), hidden: given.hidden })),
+  taps: read('f32', (given: Params) => ({ channels: channelsOf(given), width: given.width })),
+  in_proj_a: gateMatrix,
+  in_proj_b: gateMatrix,
+  a_log: gateVector,
+  dt_bias: gateVector,
+  in_proj_z: read('w_type', ({ value_heads, value_dim, hidden }: Params) => ({ value_heads, value_dim, hidden })),
+  norm: read('f32', ({ value_dim }: Params) => ({ value_dim })),
+  out_proj: read('w_type', ({ hidden, value_heads, value_dim }: Params) => ({
+    hidden,
+    'value_heads · value_dim': value_heads * value_dim,
+  })),
+  qkv: stage('act_type', perChannel),
+  conv_state: {
+    access: 'update',
+    type: 'act_type',
+    shape: (given) => ({ 'width − 1': given.width - 1, channels: channelsOf(given) }),
+  },
+  conv: stage('act_type', perChannel),
+  q: stage('act_type', perKeyHead),
+  k: stage('act_type', perKeyHead),
+  context: stage('act_type', perValueHead),
+  state: {
+    access: 'update',
+    type: 'f32',
+    shape: ({ value_heads, key_dim, value_dim }) => ({ value_heads, key_dim, value_dim }),
+  },
+  gated: stage('act_type', perValueHead),
+  out: { access: 'write', type: 'act_type', shape: perToken },
+} satisfies OperandTable<Params>;
+export type Operands = typeof operands;
+
+const MATRICES = { in_proj_qkv: MATRIX, in_proj_a: MATRIX, in_proj_b: MATRIX, in_proj_z: MATRIX, out_proj: MATRIX };
+/** A head keeps about two thirds of its state for each token, so the state and the new tokens both count. */
+const VECTORS = { taps: uniform(-1, 1), a_log: uniform(-2, 0), dt_bias: uniform(-1, 1), norm: NORM_WEIGHT };
+
+function family(about: string, state: Source): Family<Params, Operands> {
+  return { about, draw: () => ({ x: ACTIVATIONS, ...MATRICES, ...VECTORS, conv_state: state, state }) };
+}
+
+export class Qwen35DeltaBlock extends BlockSpec<typeof params, Operands> {
+  readonly name = 'qwen35_delta_block';
+  readonly formula = [
+    'qkv     = in_proj_qkv · x, of channels = 2 · key_heads · key_dim + value_heads · value_dim',
+    'conv    = silu(short_conv(qkv, taps, conv_state)), whose parts are q, k and v',
+    'q, k    = l2_norm of each head, with 1e-6 inside the root',
+    'context = gated_delta_rule(q, k, v, delta_gates(in_proj_a · x, in_proj_b · x, a_log, dt_bias), state),',
+    '          with grouped heads and a scale of 1 / √key_dim',
+    'gated   = gated_norm(context, in_proj_z · x, norm)',
+    'out     = out_proj · gated',
+  ].join('\n');
+  readonly params = params;
+  readonly operands = operands;
+  readonly movers = MOVERS;
+  readonly weights = Object.keys({ ...MATRICES, ...VECTORS });
+  readonly programConventions = { w_type: ['f32', 'q8_0'] };
+  readonly miswirings = DELTA_MISWIRINGS;
+  override readonly faults = this.wiringFaults();
+
+  readonly families: Record<string, Family<Params, Operands>> = {
+    uniform: family('in the middle of a sequence', uniform(-1, 1)),
+    fresh: family('at the start of a sequence: both states are zero', constant(0)),
+  };
+
+  readonly cases: EdgeCase<Params>[] = [
+    { why: 'a decode step', tokens: 1 },
+    { why: 'a prompt longer than the filter', tokens: 5, input: 'fresh' },
+    { why: 'three value heads for a key head, of unlike sizes', value_heads: 6, key_dim: 9, value_dim: 11, eps: 0.25 },
+    {
+      why: 'Qwen3.5-0.8B',
+      level: 'full',
+      tokens: 4,
+      hidden: 1024,
+      key_heads: 16,
+      value_heads: 16,
+      key_dim: 128,
+      value_dim: 128,
+    },
+  ];
+
+  override problem({ key_heads, value_heads }: Params): string | undefined {
+    return value_heads % key_heads === 0 ? undefined : `value_heads must be a multiple of key_heads (${key_heads})`;
+  }
+
+  override repair(given: Params): Partial<Params> {
+    const value_heads = roundUp(given.value_heads, given.key_heads);
+    const value_dim = inWholeBlocks(given.value_dim, given.w_type, value_heads);
+    return changesTo(given, { hidden: inWholeBlocks(given.hidden, given.w_type), value_heads, value_dim });
+  }
+
+  protected wire(
+    builder: GraphBuilder,
+    inputs: ForInputs<Operands, Value>,
+    given: Params,
+  ): Required<ForOutputs<Operands, Value>> {
+    const net = new Calls(builder);
+    const { v: _, ...stages } = gatedDeltaNet(net, inputs, given, SAFETENSORS_DIALECT);
+    return { ...stages, out: net.linear('out', stages.gated, inputs.out_proj) };
+  }
+}
