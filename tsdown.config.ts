@@ -49,8 +49,6 @@ const types: UserConfig = {
   clean: ['dist/*.d.ts'],
   // `eager` folds the private workspaces' types into the published ones.
   dts: { eager: true, emitDtsOnly: true },
-  // The bundler drops the import that gives the matchers a module to extend.
-  banner: ({ fileName }) => (fileName.startsWith('vitest') ? { dts: `import 'vitest';` } : undefined),
 };
 
 export default defineConfig(({ dts }) => (dts === false ? code : [...code, types]));

@@ -1,23 +1,16 @@
-import { cpSync, existsSync, readFileSync } from 'node:fs';
+import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { ROOT, runProgram, tempFolder } from './support/cli.ts';
-import { matvecSource, printed } from './support/modules.ts';
+import { printed } from './support/modules.ts';
 
-const PROJECT = {
-  'package.json': '{ "private": true, "type": "module" }',
-  'kernels.ts': `import { defineBackend } from 'opdiff';
-    export default defineBackend({ name: 'mine', ops: { ${matvecSource()} } });`,
-  'types.ts': `import { defineBackend, type Report } from 'opdiff';
-    export const passed = (report: Report): number => report.summary.pass;
-    // @ts-expect-error: the types are real, so there is no such field.
-    export const wrong = (report: Report) => report.sumary;
-    export const backend = defineBackend({ name: 'mine', ops: {} });`,
-  'import.js': `process.dlopen = () => { throw new Error('native code was loaded'); };
-    await import('opdiff');
-    if (process.getActiveResourcesInfo().includes('ProcessWrap')) throw new Error('a process was started');`,
-};
+const IMPORT_CHECK = `process.dlopen = () => { throw new Error('native code was loaded'); };
+  await import('opdiff');
+  if (process.getActiveResourcesInfo().includes('ProcessWrap')) throw new Error('a process was started');`;
+
+/** Our type tests, and the example that they import. */
+const TYPE_FILES = ['test/api/types.ts', 'examples/own-op/quick-gelu.ts'];
 
 async function succeed(cwd: string, program: string, ...args: string[]): Promise<string> {
   const outcome = await runProgram(program, args, { cwd });
@@ -25,21 +18,46 @@ async function succeed(cwd: string, program: string, ...args: string[]): Promise
   return outcome.stdout;
 }
 
+/** Runs each line of the guide's shell blocks. A line that ends in `# fails` must exit with 1. */
+async function followGuide(cwd: string, source: string): Promise<string> {
+  const guide = readFileSync(join(ROOT, 'docs/guide.md'), 'utf8');
+  const lines = [...guide.matchAll(/^```sh\n(.*?)\n```$/gms)].flatMap(([, block]) => block.split('\n'));
+  const env = { OPDIFF: source, NO_COLOR: '1', npm_config_prefer_offline: 'true', npm_config_audit: 'false' };
+  let transcript = '';
+  for (const line of lines) {
+    const outcome = await runProgram('sh', ['-c', line], { cwd, env });
+    expect(outcome.status, `${line}\n${printed(outcome)}`).toBe(line.endsWith('# fails') ? 1 : 0);
+    transcript += outcome.stdout;
+  }
+  const shown = [...guide.matchAll(/^```text\n(.*?)\n```$/gms)].flatMap(([, block]) => block.split('\n'));
+  for (const line of shown.filter((text) => /^ +(smallest|looks like|repeat) /.test(text))) {
+    expect(transcript).toContain(line);
+  }
+  return transcript;
+}
+
+/** Without `skipLibCheck`, so that the published declarations are checked too. */
+async function checkTypes(cwd: string): Promise<void> {
+  for (const file of TYPE_FILES) cpSync(join(ROOT, file), join(cwd, file));
+  for (const kind of ['wgsl', 'webgl', 'python']) await succeed(cwd, 'node_modules/.bin/opdiff', 'init', kind);
+  const files = [...TYPE_FILES, ...readdirSync(cwd).filter((name) => name.endsWith('.ts'))];
+  await succeed(cwd, 'node_modules/.bin/tsc', '--noEmit', '--strict', '--module', 'nodenext', ...files);
+}
+
 async function installAndUse(source: string): Promise<void> {
-  const cwd = tempFolder(PROJECT);
-  await succeed(cwd, 'npm', 'install', '--no-audit', '--no-fund', '--prefer-offline', source);
+  const cwd = tempFolder();
+  expect(await followGuide(cwd, source)).toMatch(/Tests +\d+ passed/);
   for (const unwanted of ['gpu.js', 'gl', '@opdiff', '@tensorflow']) {
     expect(existsSync(join(cwd, 'node_modules', unwanted)), unwanted).toBe(false);
   }
-  const backends = ['./kernels.ts', 'cpu', 'webgpu', 'webgl'].flatMap((backend) => ['--backend', backend]);
+  const backends = ['./host-backend.ts', 'cpu', 'webgpu', 'webgl'].flatMap((backend) => ['--backend', backend]);
   const run = ['run', ...backends, '--require', '--case', 'matvec:rows=3,cols=65', '--html', 'report.html'];
   expect(await succeed(cwd, 'npx', '--no', 'opdiff', ...run)).toContain('4 passed');
-  await succeed(cwd, process.execPath, 'import.js');
-  const tsc = join(ROOT, 'node_modules/typescript/bin/tsc');
-  await succeed(cwd, process.execPath, tsc, '--noEmit', '--strict', '--module', 'nodenext', 'types.ts');
+  await succeed(cwd, process.execPath, '--input-type=module', '--eval', IMPORT_CHECK);
+  await checkTypes(cwd);
 }
 
-test('the tarball installs, runs and has types', async () => {
+test("the guide's steps work on the tarball, which runs and has types", async () => {
   expect(existsSync(join(ROOT, 'dist/index.d.ts')), 'this test needs `npm run build`').toBe(true);
   // A copy without scripts: npm 10 always runs `prepare`, whose build would pull dist/ from under the other tests.
   const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));

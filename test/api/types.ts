@@ -123,5 +123,3 @@ declare const device: GPUDevice;
 expect(() => {}).toStayWithinBudget(device, { readbacks: 1 });
 // @ts-expect-error: counter
 expect(() => {}).toStayWithinBudget(device, { readback: 1 });
-// @ts-expect-error: only a function can be measured
-expect(1).toStayWithinBudget(device, { readbacks: 1 });

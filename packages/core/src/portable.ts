@@ -1,6 +1,7 @@
 // The part of the package `opdiff` that also runs in a browser.
 export type { GpuKernel, GpuThread } from '@opdiff/backends/webgl/types';
 export type { Engine, EngineModel, EngineSequence, LoadRequest, PagedCapture, Paging } from '@opdiff/contracts/adapter';
+export type { HostMemory } from '@opdiff/contracts/meter/host-memory';
 export type { Counter, Counts, DeviceMeter, Usage } from '@opdiff/contracts/meter/meter';
 export { meterWebGlContext } from '@opdiff/contracts/meter/webgl';
 export { meterGpuDevice } from '@opdiff/contracts/meter/webgpu';

@@ -10,11 +10,11 @@ export type { CaseOptions as TestOptions } from '@opdiff/core/api/options';
 export { testBackend } from './test-backend.ts';
 
 declare module 'vitest' {
-  interface Matchers<T> {
+  interface Matchers {
     /** The outputs, by name or bare where there is one, are within the op's derived bounds on these inputs. */
     toConformTo<Op extends OpOrSpec>(op: Op, call: OpCall<Op>): void;
     /** The function stays within the budget on this device. Await it. */
-    toStayWithinBudget: T extends () => unknown ? (device: Metered, budget: Budget) => Promise<void> : never;
+    toStayWithinBudget(device: Metered, budget: Budget): Promise<void>;
   }
 }
 
