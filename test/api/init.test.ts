@@ -6,12 +6,14 @@ import { printed } from '../support/modules.ts';
 import { findPython } from '../support/toolchains.ts';
 import { linkedProject, runVitest } from './support.ts';
 
+const FILTER = process.env.OPDIFF_FULL === '1' ? [] : ['-t', 'rows=[1-3],'];
+
 test.for(['wgsl', 'webgl', 'python'])('the %s backend that it writes passes its test', async (kind, { skip }) => {
   const python = kind === 'python' ? (findPython() ?? skip('no Python with numpy')) : undefined;
   const cwd = linkedProject();
   expect((await runCli(['init', kind], { cwd })).stdout).toMatch(/npx opdiff run --backend .*backend/);
   const PATH = [python && dirname(python), process.env.PATH].filter(Boolean).join(delimiter);
-  const outcome = await runVitest([], { cwd, env: { PATH, OPDIFF_REQUIRE: '1' } });
+  const outcome = await runVitest(FILTER, { cwd, env: { PATH, OPDIFF_REQUIRE: '1' } });
   expect(outcome.status, printed(outcome)).toBe(0);
   expect(outcome.stdout).toMatch(/✓ .* > matvec:rows=/);
 });

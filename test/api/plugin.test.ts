@@ -36,7 +36,7 @@ test('tests pass, fail and skip as the cases of `opdiff run` do', async () => {
   expect(stdout).toMatch(/↓ .* > mine > rope > all cases.*not implemented/);
 
   const [message] = withStatus(files['deep/buggy.test.ts'], 'failed').at(-1).failureMessages;
-  expect(message).toMatch(/smallest +rows=1,cols=1\b[\s\S]*looks like +.*last partial block/);
+  expect(message).toMatch(/smallest +rows=1 cols=1\b[\s\S]*looks like +.*last partial block/);
   const [, repeat] = /repeat +opdiff (.*)/.exec(message);
   expect(await runCli(repeat.split(' '), { cwd })).toMatchObject({ status: 1 });
 
