@@ -17,6 +17,7 @@ const HEAP_BYTES = { host: 6 * 1024, gpu: 16 * 1024 };
 const HEAP_BYTES_A_WEBGL_DRAW = 2048;
 /** The token that is read back lands in an array buffer, and may be copied. */
 const TENSOR_BYTES = 64;
+const UNIFORM_BYTES = 256;
 
 /** On a GPU opdiff gives each call of a user's kernel an encoder of its own, which the kernel cannot help. */
 function wrappedCalls({ subject, model }: Trial): number {
@@ -27,6 +28,12 @@ function submissionBudget(trial: Trial): Budget {
   const calls = wrappedCalls(trial);
   const reason = `each of the ${calls} calls of your kernels in a step is a submission, and ends the one before it`;
   return { most: TOKENS, allowance: { most: TOKENS * (1 + 2 * calls), reason } };
+}
+
+function tensorBudget(trial: Trial): Budget {
+  const calls = wrappedCalls(trial);
+  const reason = `each of the ${calls} calls of your kernels in a step may fill an array of uniforms`;
+  return { most: TOKENS * TENSOR_BYTES, allowance: { most: TOKENS * (TENSOR_BYTES + calls * UNIFORM_BYTES), reason } };
 }
 
 function heapBudget(trial: Trial, draws: number): Budget {
@@ -70,7 +77,7 @@ async function checkHeap(trial: Trial, gauge: HeapGauge, window: HeapWindow, bud
   }
   const note = `the least of ${use.windows} windows, above a noise floor of ${use.floor} bytes`;
   trial.charge('heap_bytes', { count: use.heap, note }, budget);
-  if (use.tensors !== undefined) trial.charge('tensor_bytes', { count: use.tensors }, { most: TOKENS * TENSOR_BYTES });
+  if (use.tensors !== undefined) trial.charge('tensor_bytes', { count: use.tensors }, tensorBudget(trial));
 }
 
 /** Once warm, a greedy token allocates and creates nothing, and is one submission and one readback of 4 bytes. */
