@@ -28,6 +28,13 @@ const DECLARATIONS: readonly (readonly Partial<Precision>[])[] = [
 /** f16 and tf32 have the same precision, so the list's order decides between ratios this close. */
 const CLEARLY_TIGHTER = 1.25;
 
+/** Between steps, a kernel on bf16 rounds to bf16. The output's own rounding can let f16 pass too, by luck. */
+function tiersFor(samples: readonly Sample[]): typeof DECLARATIONS {
+  if (samples.some(({ drawn }) => drawn.params.act_type !== 'bf16')) return DECLARATIONS;
+  const [truncating, ...narrower] = DECLARATIONS;
+  return [truncating, [{ operands: 'bf16' }], ...narrower];
+}
+
 /** The worst ratio under the declaration, unless a case still fails or none is evidence. */
 function worstRatio(declaration: Partial<Precision>, samples: readonly Sample[]): number | undefined {
   let worst: number | undefined;
@@ -41,7 +48,7 @@ function worstRatio(declaration: Partial<Precision>, samples: readonly Sample[])
 
 /** The tightest `precision` under which all of these failures would pass, as it is written in a module. */
 export function passingDeclaration(samples: readonly Sample[]): string | undefined {
-  for (const tier of DECLARATIONS) {
+  for (const tier of tiersFor(samples)) {
     let best: { declaration: Partial<Precision>; ratio: number } | undefined;
     for (const declaration of tier) {
       const ratio = worstRatio(declaration, samples);
