@@ -33,7 +33,7 @@ function adaptSequence(sequence: Sequence): EngineSequence {
 
 async function capturePaged(device: Device, { table, ...pool }: Paging): Promise<PagedCapture> {
   const stream = new Stream('paged block');
-  const block = await PagedBlock.load(device, { ...pool, tableLength: table.length }, stream);
+  const block = await PagedBlock.load(device, { ...pool, tableLength: table.length }, 0);
   const capture = await block.capture(table);
   const inputAt = (position: number): Float32Array => {
     const draws = stream.fork(`x/${position}`);

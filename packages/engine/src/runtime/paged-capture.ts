@@ -4,7 +4,6 @@ import { Fitter } from '@opdiff/harness/program/fit';
 import { type Graph, givenAs, type Value } from '@opdiff/harness/program/graph';
 import { LoadedGraph } from '@opdiff/harness/program/loaded';
 import { type Place, readTensor } from '@opdiff/harness/program/lower';
-import type { Stream } from '@opdiff/harness/random';
 import { type Tensor, tensorOfValues } from '@opdiff/harness/tensor';
 import { MOVERS } from '@opdiff/ops/blocks/movers';
 import { checkRoom } from '../prompt.ts';
@@ -75,8 +74,8 @@ export class PagedBlock {
   }
 
   /** Rejects with `Unsupported` if the device lacks a kernel. */
-  static async load(device: Device, pool: Pool, stream: Stream): Promise<PagedBlock> {
-    const step = seededPagedStep(pool, stream);
+  static async load(device: Device, pool: Pool, seed: number): Promise<PagedBlock> {
+    const step = seededPagedStep(pool, seed);
     return new PagedBlock(device, pool, step, await new Fitter(device, MOVERS).fit(step.graph));
   }
 
