@@ -1,0 +1,5 @@
+// First: npm ci --prefix examples/tensorflow
+import '@tensorflow/tfjs-backend-wasm';
+import { tensorflowOn } from './kernels.ts';
+
+export default tensorflowOn({ backend: 'wasm' });
