@@ -2,13 +2,12 @@ import { type Model, type Part, RESIDUAL } from '@opdiff/engine/model';
 import type { Room } from '@opdiff/engine/net';
 import { CheckedPrompt, type Prompt } from '@opdiff/engine/prompt';
 import { loadWeights } from '@opdiff/engine/reference';
-import { roomFor } from '@opdiff/engine/runtime/device-model';
+import { fitterFor, roomFor } from '@opdiff/engine/runtime/device-model';
 import type { Device } from '@opdiff/harness/device';
 import type { Estimate } from '@opdiff/harness/program/estimate';
-import { Fitter } from '@opdiff/harness/program/fit';
+import type { Fitter } from '@opdiff/harness/program/fit';
 import { carriedState, named } from '@opdiff/harness/program/graph';
 import { estimateStages, type Setting, startingEstimates } from '@opdiff/harness/program/propagate';
-import { MOVERS } from '@opdiff/ops/blocks/movers';
 
 /** Whose arithmetic the radii allow for: a backend's kernels, or what an engine declares. */
 export type Computer = { readonly device: Device } | Pick<Setting, 'precision' | 'activations'>;
@@ -30,7 +29,7 @@ export class Reference {
   constructor(model: Model, computer: Computer) {
     this.model = model;
     this.device = 'device' in computer ? computer.device : undefined;
-    this.fitter = this.device && new Fitter(this.device, MOVERS);
+    this.fitter = this.device && fitterFor(this.device);
     this.setting = 'device' in computer ? { looseTrig: computer.device.info.kind !== 'host' } : computer;
   }
 

@@ -38,7 +38,8 @@ async function pageOf(options: PageBackendOptions): Promise<Page> {
   const request: PageRequest = {
     source,
     builtin,
-    fill, engine,
+    fill,
+    engine,
     ownOps: module && [...ownOps, ...(await outlinesOf(opModules))],
   };
   const page = await readFile(builtFile('page.js'), 'utf8');

@@ -13,7 +13,7 @@ const CAPACITY = 128;
  * encoder, a pass, a command buffer and a mapping take about 7 KiB more. These are twice that, or near it.
  */
 const HEAP_BYTES = { host: 6 * 1024, gpu: 16 * 1024 };
-/** Cold code takes 1.3 KiB, and on a software GPU warming it up would take minutes. */
+/** Cold code takes up to 1.5 KiB, and on a software GPU warming it up would take minutes. */
 const HEAP_BYTES_A_WEBGL_DRAW = 2048;
 /** The token that is read back lands in an array buffer, and may be copied. */
 const TENSOR_BYTES = 64;

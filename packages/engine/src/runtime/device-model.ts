@@ -19,6 +19,10 @@ export interface LoadOptions {
 
 const DEFAULT_CHUNK = 256;
 
+export function fitterFor(device: Device): Fitter {
+  return new Fitter(device, MOVERS);
+}
+
 export function roomFor(
   model: Model,
   device: Device | undefined,
@@ -49,7 +53,7 @@ export class DeviceModel {
     this.device = device;
     this.model = model;
     this.room = room;
-    this.fitter = new Fitter(device, MOVERS);
+    this.fitter = fitterFor(device);
     this.buffers = new Buffers(device);
   }
 

@@ -1,13 +1,12 @@
 import type { Device } from '@opdiff/harness/device';
 import { UsageError } from '@opdiff/harness/errors';
-import { Fitter } from '@opdiff/harness/program/fit';
 import { type Graph, givenAs, type Value } from '@opdiff/harness/program/graph';
 import { LoadedGraph } from '@opdiff/harness/program/loaded';
 import { type Place, readTensor } from '@opdiff/harness/program/lower';
 import { type Tensor, tensorOfValues } from '@opdiff/harness/tensor';
-import { MOVERS } from '@opdiff/ops/blocks/movers';
 import { checkRoom } from '../prompt.ts';
 import { Buffers } from './buffers.ts';
+import { fitterFor } from './device-model.ts';
 import { type PagedStep, type Pool, seededPagedStep } from './paged-step.ts';
 
 /** A captured step was given something that it has built in. Nothing was run, so the cache is as it was. */
@@ -76,7 +75,7 @@ export class PagedBlock {
   /** Rejects with `Unsupported` if the device lacks a kernel. */
   static async load(device: Device, pool: Pool, seed: number): Promise<PagedBlock> {
     const step = seededPagedStep(pool, seed);
-    return new PagedBlock(device, pool, step, await new Fitter(device, MOVERS).fit(step.graph));
+    return new PagedBlock(device, pool, step, await fitterFor(device).fit(step.graph));
   }
 
   async capture(table: readonly number[]): Promise<CapturedStep> {
