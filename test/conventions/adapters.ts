@@ -40,7 +40,7 @@ export function withStrides(kernel, shapesOf) {
       places[name] ? Float64Array.from(places[name], (place) => array[place]) : array,
     );
     kernel(dense, params);
-    places.y.forEach((place, index) => (operands.y[place] = dense.y[index]));
+    for (const [index, place] of places.y.entries()) operands.y[place] = dense.y[index];
   };
 }
 

@@ -61,21 +61,27 @@ function heatMapOfRun({ drawn, trial: { judgement } }: Rerun): HeatMap | undefin
 }
 
 function diagnose(group: Group, witness: Witness, telling: Rerun | undefined): Pick<Finding, 'diagnosis' | 'fault'> {
-  const { symptom, fault, declaration, members } = group;
+  const { symptom, fault, declaration, members, isContradicted } = group;
   if (symptom in DAMAGE_DIAGNOSES) return { fault: symptom, diagnosis: DAMAGE_DIAGNOSES[symptom as DamageKind] };
+  const history = describeHistory(witness);
+  const modelsState = fault?.class === 'state between calls' || fault?.class === 'replay';
+  // A remembered value gives the same outputs as a fixed one, but only after the case that it came from.
+  if (witness.history?.length && !modelsState) return { diagnosis: history };
   if (declaration !== undefined) {
-    const cause = fault?.looksLike ?? 'the arithmetic is narrower than declared';
+    const cause = fault?.looksLike ?? 'the error is small: either a bug, or arithmetic narrower than declared';
     return {
       fault: fault?.name,
-      diagnosis: `${cause}; if that is meant, declare ${declaration}, with which these cases pass`,
+      diagnosis: `${cause}; if the rounding is meant, declare ${declaration}, with which these cases pass`,
     };
   }
-  if (fault !== undefined) return { fault: fault.name, diagnosis: fault.looksLike };
+  if (fault !== undefined) {
+    const doubt = isContradicted ? '; or a like mistake, since other cases where this would show pass' : '';
+    return { fault: fault.name, diagnosis: fault.looksLike + doubt };
+  }
   const isFlaky = members.filter(({ unstable }) => unstable).length * 2 > members.length;
-  if (isFlaky && !witness.history?.length) {
+  if (isFlaky) {
     return { fault: RACE, diagnosis: 'a race or uninitialised memory: a repeat of the same case gives different bits' };
   }
-  const history = describeHistory(witness);
   if (history !== undefined || symptom !== 'wrong') return { diagnosis: history };
   return { diagnosis: patternOf(telling, witness.testCase) ?? patternOf(witness.rerun, witness.testCase) };
 }

@@ -14,6 +14,8 @@ import type { KnownFault } from './scene.ts';
 const FIRST_SAMPLES = 6;
 /** A fault that explains under half of the failures may fit a degenerate case or two by chance. */
 const LEAST_MATCHES_OF_A_MINORITY = 3;
+/** Narrow arithmetic shows in most cases that it touches. A small error with more passes a failure than this is a bug. */
+const MOST_PASSES_FOR_ROUNDING = 16;
 
 /** A case that has run on a kernel. */
 export interface Observation {
@@ -35,6 +37,8 @@ export interface Group {
   readonly fault?: KnownFault;
   /** The members whose outputs the fault reproduces. */
   readonly reproduced?: ReadonlySet<Observation>;
+  /** The kernel passes a case where the fault would show, so the fault is at most part of the story. */
+  readonly isContradicted?: boolean;
   /** A `precision` under which they would pass. */
   readonly declaration?: string;
 }
@@ -69,12 +73,9 @@ class Matcher {
 }
 
 /** Small cases are cheap, but the very smallest are degenerate: many faults agree on them. */
-function firstSamples(failures: readonly Observation[]): Observation[] {
-  const step = Math.max(1, (0.75 * failures.length) / FIRST_SAMPLES);
-  return Array.from(
-    { length: Math.min(FIRST_SAMPLES, failures.length) },
-    (_, index) => failures[Math.floor(index * step)],
-  );
+function firstSamples(sorted: readonly Observation[]): Observation[] {
+  const step = Math.max(1, (0.75 * sorted.length) / FIRST_SAMPLES);
+  return Array.from({ length: Math.min(FIRST_SAMPLES, sorted.length) }, (_, index) => sorted[Math.floor(index * step)]);
 }
 
 /** For each value of each param, the first case that has it. */
@@ -120,14 +121,16 @@ function groupWrongResults(failures: Observation[], passes: Observation[], match
     const reproduced = matcher.those('reproduces', fault, open);
     // Where the fault would show and the output differs from its model, as with NaN, the bug is still there.
     const members = [...reproduced, ...matcher.those('differs', fault, open)];
-    groups.push({ symptom: 'wrong', members, fault, reproduced: new Set(reproduced) });
+    const isContradicted = matcher.those('differs', fault, firstSamples(passes)).length > 0;
+    groups.push({ symptom: 'wrong', members, fault, reproduced: new Set(reproduced), isContradicted });
     open = matcher.those('silent', fault, open);
   }
   if (open.length > 0 || groups.length === 0) groups.push({ symptom: 'wrong', members: [...open] });
   groups[0].members.push(...failures.filter(({ evidence }) => evidence === undefined));
 
-  const mayBeRounding = groups.every(
-    ({ fault }) => fault === undefined || ['precision', 'f16 overflow'].includes(fault.class),
+  const isRare = failures.length * MOST_PASSES_FOR_ROUNDING < passes.length;
+  const mayBeRounding = groups.every(({ fault }) =>
+    fault === undefined ? !isRare : ['precision', 'f16 overflow'].includes(fault.class),
   );
   const declaration =
     mayBeRounding && examined.length > 0 && passingDeclaration(examined.map((one) => matcher.sample(one)));

@@ -17,6 +17,14 @@ const MOST_BYTES_REPEATED = 4 * 2 ** 20;
 const BASE_LIMIT_MS = { host: 10_000, webgpu: 30_000, webgl: 30_000 };
 /** Far slower than an interpreter. */
 const SLOWEST_WORK_PER_MS = 500;
+/** In software, a workgroup with barriers is slow however little it does. Thin cases have up to about this many. */
+const MOST_WORKGROUPS = 2 ** 17;
+const SLOWEST_WORKGROUP_MS = { host: 0, webgpu: 1, webgl: 0 };
+
+function usualLimitMs(kind: keyof typeof BASE_LIMIT_MS, work: number): number {
+  const workgroupsMs = Math.min(work, MOST_WORKGROUPS) * SLOWEST_WORKGROUP_MS[kind];
+  return BASE_LIMIT_MS[kind] + workgroupsMs + Math.round(work / SLOWEST_WORK_PER_MS);
+}
 
 export type ErrorSymptom = 'threw' | 'crashed' | 'hung';
 export type Symptom = 'wrong' | 'unstable' | DamageKind | ErrorSymptom;
@@ -109,8 +117,7 @@ export async function runTrial(
 ): Promise<Trial> {
   const { session, kernel } = lane;
   const arithmetic = lane.arithmetic(drawn, precision);
-  const limitMs =
-    options.timeoutMs ?? BASE_LIMIT_MS[session.info.kind] + Math.round(workOf(drawn) / SLOWEST_WORK_PER_MS);
+  const limitMs = options.timeoutMs ?? usualLimitMs(session.info.kind, workOf(drawn));
   const repeats = options.deterministic || bytesOfCase(drawn) <= MOST_BYTES_REPEATED;
   // A block's reference starts from the kernel's own stages, so it has to wait for them.
   const meanwhile = isBlock(drawn.spec) ? undefined : (): void => computeReference(drawn, arithmetic);

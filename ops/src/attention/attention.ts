@@ -134,6 +134,7 @@ export class Attention extends OpSpec<typeof params, Operands> {
     { why: 'a cache that is exactly full', head_dim: 8, tokens: 2, cache_len: 14, capacity: 16 },
     { why: 'a cache that is mostly free', head_dim: 8, capacity: 300 },
     { why: 'a sink for each head, over several queries', head_dim: 16, has_sinks: true },
+    { why: 'a sink for each head of each group, for one query', head_dim: 8, tokens: 1, has_sinks: true },
     { why: 'a sink beside one key', ...THIN, tokens: 1, cache_len: 0, has_sinks: true },
     { why: 'a sink counts once, however the keys are split', ...THIN, tokens: 1, cache_len: 300, has_sinks: true },
     { why: 'a sink counts once in a long context', ...THIN, tokens: 1, cache_len: 1100, has_sinks: true },

@@ -12,6 +12,7 @@ export const CAUSAL_CASES: EdgeCase<CausalParams>[] = [
   { why: 'a first prompt: as many queries as keys', ...THIN, tokens: 9, cache_len: 0 },
   { why: 'two queries after a past', ...THIN, tokens: 2, cache_len: 5 },
   { why: 'queries past a tile of 32', ...THIN, tokens: 33, cache_len: 3 },
+  { why: 'a second tile of 64 queries, after a past', ...THIN, heads: 1, head_dim: 4, tokens: 67, cache_len: 5 },
   ...[32, 63, 64, 65, 257].map((keys) => ({ why: 'keys around a tile', ...DECODE, cache_len: keys - 1 })),
   ...[3, 7, 12].map((ratio) => ({
     why: 'a head ratio that is no power of two',
@@ -20,6 +21,13 @@ export const CAUSAL_CASES: EdgeCase<CausalParams>[] = [
     kv_heads: 2,
     head_dim: 8,
     cache_len: 4,
+  })),
+  ...[3, 5, 6, 7, 12].map((ratio) => ({
+    why: 'such a ratio for one query, which often has a path of its own',
+    ...DECODE,
+    heads: 2 * ratio,
+    kv_heads: 2,
+    cache_len: 2,
   })),
   { why: 'a kv head for each head, of an odd size', heads: 3, kv_heads: 3, head_dim: 7 },
   ...[64, 80, 128, 256, 512].map((head_dim) => ({
@@ -35,6 +43,14 @@ export const CAUSAL_CASES: EdgeCase<CausalParams>[] = [
     ...DECODE,
     window: 8,
     cache_len: keys - 1,
+    input: 'marked',
+  })),
+  ...[1, 2].map((tokens) => ({
+    why: 'a window of several tiles that starts inside one',
+    ...THIN,
+    tokens,
+    window: 128,
+    cache_len: 170,
     input: 'marked',
   })),
   { why: 'the window fills among the queries', ...THIN, tokens: 6, cache_len: 2, window: 5 },

@@ -87,6 +87,7 @@ export class Rope extends OpSpec<typeof params, Operands> {
     { why: 'an odd number of pairs, and one element over', head_dim: 7 },
     { why: 'position 0 turns nothing', input: 'from_0' },
     ...[2, 9, 65].map((tokens) => ({ why: 'tokens past a tile', tokens, head_dim: 6 })),
+    ...[65, 129].map((heads) => ({ why: 'heads past a workgroup', tokens: 2, heads, head_dim: 4 })),
     ...[80, 128, 256, 512].map((head_dim) => ({ why: 'a real head size', tokens: 2, head_dim, theta: 1e6 })),
     { why: 'pairs just past a tile', tokens: 2, head_dim: 130 },
     { why: 'part of a head turns, as in Qwen3.5', tokens: 2, head_dim: 256, rotary_dim: 64, theta: 1e7 },

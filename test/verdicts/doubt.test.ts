@@ -1,0 +1,34 @@
+import { expect, test } from 'vitest';
+import { caseOf, check, matvec, rmsNorm } from './support.ts';
+
+test('a value kept from the first call is told as state, not as a fixed value', async () => {
+  const remembering = () => {
+    let first;
+    return {
+      rms_norm(operands, params) {
+        first ??= params.eps;
+        rmsNorm(operands, { ...params, eps: first });
+      },
+    };
+  };
+  const ids = ['cols=8', 'cols=9,eps=0.01,input=tiny', 'cols=10,eps=0.01,input=tiny'];
+  const { findings } = await check(remembering, { cases: ids.map((id) => caseOf(`rms_norm:${id}`)) });
+  expect(findings).toHaveLength(1);
+  expect(findings[0].diagnosis).toMatch(/^state kept between calls/);
+});
+
+test('a known fault is named with doubt if the kernel passes where it would show', async () => {
+  const cases = [5, 7, 9, 1025, 1029].map((cols) => caseOf(`matvec:rows=3,cols=${cols},input=integers`));
+  const diagnosisOf = async (columns) =>
+    (await check(() => ({ matvec: matvec({ columns }) }), { cases })).findings[0].diagnosis;
+  expect(await diagnosisOf((cols) => (cols > 1024 ? cols - 1 : cols))).toMatch(/a like mistake/);
+  expect(await diagnosisOf((cols) => cols - 1)).toBe('the last column is left out');
+});
+
+test('a small error in one case of many is not put down to rounding', async () => {
+  const slightlyOff = matvec({ term: (weight, value) => weight * value * (1 + 2 ** -13) });
+  const kernel = (operands, params) => (params.cols === 30 ? slightlyOff : matvec())(operands, params);
+  const cases = Array.from({ length: 20 }, (_, index) => caseOf(`matvec:rows=8,cols=${11 + index}`));
+  const { findings } = await check(() => ({ matvec: kernel }), { cases });
+  expect(findings[0].diagnosis).toMatch(/constant factor/);
+});
