@@ -11,6 +11,19 @@ const PROGRAMS = {
   'browser-keeper': 'backends/src/browser/keeper.ts',
 };
 
+/** Each file costs a process about 2 ms to load, so modules that nearly every run needs share a few chunks. */
+const CHUNKS = [
+  {
+    name: 'base',
+    test: /harness.src.(errors|suggest)\.|remote.(peer|frame)\.|core.src.(built-files|worker-request)\.|(module-file|exec.source)\./,
+  },
+  {
+    name: 'cases',
+    test: /harness.src.(\w[\w-]*|run.(draw|memory)|plan.history)\.ts|backends.src.(validate-module|kernel-table)\./,
+  },
+  { name: 'verdicts', test: /harness.src.(run.[\w-]+|diagnose.(group|match))\.ts/ },
+];
+
 const common: UserConfig = {
   fixedExtension: false,
   report: false,
@@ -30,7 +43,7 @@ const forBrowser: UserConfig = {
 };
 
 const code: UserConfig[] = [
-  { ...common, entry: { ...LIBRARIES, ...PROGRAMS } },
+  { ...common, entry: { ...LIBRARIES, ...PROGRAMS }, outputOptions: { codeSplitting: { groups: CHUNKS } } },
   {
     ...forBrowser,
     entry: { page: 'packages/core/src/page.ts' },

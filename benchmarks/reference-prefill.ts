@@ -1,6 +1,6 @@
 // Times the float64 reference on a 32-token prefill of the Qwen3-0.6B preset: every stage, with its bound.
 // Drawing the weights is left out, as it is in peers/transformers_prefill.py. Both use one thread.
-// Usage: npx esbuild benchmarks/reference-prefill.ts --bundle --format=esm | node --input-type=module
+// Usage: npm run benchmark -- prefill
 import { CheckPlan, seededTokens } from '@opdiff/engine/check/plan';
 import { type ModelGraph, RESIDUAL } from '@opdiff/engine/model';
 import { presetModel } from '@opdiff/engine/presets/preset';

@@ -48,7 +48,7 @@ test.each([
   };
   const rotation = new Rotation(device);
   await rotation.load(drawCase(parseCase('matvec:rows=1,cols=1', ALL_OPS), 0), undefined, 9);
-  expect((await rotation.measure(0)).medianMs).toBeCloseTo(callMs, 9);
+  expect((await rotation.measure({ leastMs: 0, mostMs: 0 })).medianMs).toBeCloseTo(callMs, 9);
   expect(new Set(seen.slice(1, 10)).size).toBe(9);
   expect(seen.slice(10, 19).every((buffer, index) => buffer === seen[1 + index])).toBe(true);
 });

@@ -3,7 +3,11 @@ import type { Stream } from './random.ts';
 import { type Tensor, writeValues } from './tensor.ts';
 
 /** Fills one input from its own stream. It may use exact arithmetic only: no `Math.exp`, `sin` or `pow`. */
-export type Source = (target: Tensor, stream: Stream) => void;
+export interface Source {
+  (target: Tensor, stream: Stream): void;
+  /** It never writes `UNUSED`, so a large tensor need not be searched for that. */
+  readonly usesAll?: boolean;
+}
 
 /** Marks an element that must not matter. The harness puts the case's poison there. */
 export const UNUSED = Number.NaN;

@@ -12,9 +12,9 @@ import { errorOutcome, objection } from './verdict.ts';
 import { benchCases, bytesMoved, type Workload } from './workload.ts';
 
 const MIB = 2 ** 20;
-/** A GPU's clock takes a while to rise, and its last cache holds up to 128 MiB. */
-const ON_GPU = { workingSetBytes: 256 * MIB, warmUpMs: 250 };
-const ON_PROCESSOR = { workingSetBytes: 64 * MIB, warmUpMs: 60 };
+/** A GPU may run at a third of its speed for a while after it was idle, and its last cache holds up to 128 MiB. */
+const ON_GPU = { workingSetBytes: 256 * MIB, warmUp: { leastMs: 500, mostMs: 4000 } };
+const ON_PROCESSOR = { workingSetBytes: 64 * MIB, warmUp: { leastMs: 60, mostMs: 60 } };
 const MOST_COPIES = 256;
 /** Where calls touch only a part of their operands, the copies take at most this many working sets. */
 const MOST_SETS_ALLOCATED = 2;
@@ -131,7 +131,7 @@ class OpBench {
     const rotation = new Rotation(device);
     try {
       await rotation.load(drawn, lane.kernel.name, copies);
-      const timing = await rotation.measure(settings.warmUpMs);
+      const timing = await rotation.measure(settings.warmUp);
       const flops = workload?.flops?.(drawn.params);
       const gbPerSecond = rate(bytes, timing.medianMs);
       const copy = this.collector.copyRates.get(lane.backend);

@@ -2,7 +2,7 @@ import type { BufferId, Call, Device, ProgramId } from '../device.ts';
 import type { DrawnCase } from '../run/draw.ts';
 import { callOf, upload } from '../run/execute.ts';
 import type { Clock, Timing } from './record.ts';
-import { runsToFillSample, sample, timingOf } from './sample.ts';
+import { runsToFillSample, sample, timingOf, type WarmUp } from './sample.ts';
 
 /** Copies of one case on a device. Calls take them in turn, so that none finds its operands in a cache. */
 export class Rotation {
@@ -26,7 +26,7 @@ export class Rotation {
   }
 
   /** The time of one call. A slow kernel's sample is a batch of the copies, and a fast one's is many rounds of all. */
-  async measure(warmUpMs: number): Promise<Timing> {
+  async measure(warmUp: WarmUp): Promise<Timing> {
     const first = await this.prepare(this.calls.slice(0, 1));
     const size = Math.min(this.calls.length, runsToFillSample(await this.time(first, 1)));
     const batches: ProgramId[] = [];
@@ -40,7 +40,7 @@ export class Rotation {
       for (let run = 0; run < runs; run++) total += await this.time(batches[turn++ % batches.length], 1);
       return total;
     };
-    const samples = await sample(batches.length > 1 ? inTurns : (runs) => this.time(batches[0], runs), warmUpMs);
+    const samples = await sample(batches.length > 1 ? inTurns : (runs) => this.time(batches[0], runs), warmUp);
     return timingOf(samples.map((milliseconds) => milliseconds / size));
   }
 

@@ -7,6 +7,8 @@ const LEAST_SAMPLES = 5;
 const MOST_SAMPLES = 15;
 /** Once the least number of samples is in, no more are taken after this long. */
 const BUDGET_MS = 300;
+/** The most that the slowest of steady samples takes, over the fastest. */
+const STEADY = 1.15;
 
 /** Does the work that many times, and gives the milliseconds for all. */
 export type Stopwatch = (runs: number) => Promise<number>;
@@ -15,6 +17,10 @@ function quantile(sorted: readonly number[], share: number): number {
   const at = share * (sorted.length - 1);
   const below = sorted[Math.floor(at)];
   return below + (sorted[Math.ceil(at)] - below) * (at % 1);
+}
+
+export function median(values: readonly number[]): number {
+  return timingOf(values).medianMs;
 }
 
 export function timingOf(milliseconds: readonly number[]): Timing {
@@ -27,18 +33,31 @@ export function runsToFillSample(runMs: number): number {
   return Math.min(MOST_RUNS, Math.ceil(SAMPLE_MS / runMs));
 }
 
-/** Warms up, which also finds how many runs fill a sample, and then gives the milliseconds a run of each sample. */
-export async function sample(stopwatch: Stopwatch, warmUpMs: number): Promise<number[]> {
-  let runs = 1;
-  const warmAt = performance.now() + warmUpMs;
-  do {
-    runs = runsToFillSample((await stopwatch(runs)) / runs);
-  } while (performance.now() < warmAt);
+export interface WarmUp {
+  readonly leastMs: number;
+  /** Until then, samples that differ much from each other count as warm-up too. */
+  readonly mostMs: number;
+}
 
+async function takeSamples(stopwatch: Stopwatch, runs: number): Promise<number[]> {
   const samples: number[] = [];
   const doneAt = performance.now() + BUDGET_MS;
   while (samples.length < (performance.now() < doneAt ? MOST_SAMPLES : LEAST_SAMPLES)) {
     samples.push((await stopwatch(runs)) / runs);
   }
   return samples;
+}
+
+/** Warms up, which also finds how many runs fill a sample, and then gives the milliseconds a run of each sample. */
+export async function sample(stopwatch: Stopwatch, { leastMs, mostMs }: WarmUp): Promise<number[]> {
+  const start = performance.now();
+  let runs = 1;
+  do {
+    runs = runsToFillSample((await stopwatch(runs)) / runs);
+  } while (performance.now() - start < leastMs);
+  for (;;) {
+    const samples = await takeSamples(stopwatch, runs);
+    const isSteady = Math.max(...samples) <= STEADY * Math.min(...samples);
+    if (isSteady || performance.now() - start >= mostMs) return samples;
+  }
 }

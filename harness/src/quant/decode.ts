@@ -23,14 +23,19 @@ function groupReader(dtype: QuantType, bytes: Uint8Array): (block: number) => vo
 
 const LOW_BIT_OF_EACH_BYTE = 0x01010101;
 
-/** The same bits of four bytes in a row, each moved to the bottom of its byte. */
-function fourFields(words: DataView, at: number, { byte, shift, width }: Bits): number {
-  return (words.getInt32(at + byte, true) >> shift) & Math.imul((1 << width) - 1, LOW_BIT_OF_EACH_BYTE);
+/** Keeps that many low bits of each byte of a word. */
+function byteMask(width: number): number {
+  return Math.imul((1 << width) - 1, LOW_BIT_OF_EACH_BYTE);
 }
 
 /** Four bits in a row, from bit `first` on, one to each byte: the product lays copies of them 7 bits apart. */
 function fourBits(words: DataView, at: number, first: number): number {
   return Math.imul((words.getUint16(at, true) >> first) & 0xf, 0x00204081) & LOW_BIT_OF_EACH_BYTE;
+}
+
+/** The high bits of four codes in a row, from code `first` on, each at the bottom of its byte. */
+function fourHighs(words: DataView, at: number, first: number, { shift, width }: Bits, packed: boolean): number {
+  return packed ? fourBits(words, at, first) : (words.getInt32(at + first, true) >> shift) & byteMask(width);
 }
 
 /** Stands in for the high bits of a format that has none. */
@@ -49,11 +54,13 @@ export function decodeBlocks(dtype: QuantType, bytes: Uint8Array, start: number,
       const { low, high = NO_BITS } = runs[run];
       const scale = scales[run >> groupShift];
       const min = mins[run >> groupShift];
+      const { byte, shift, width } = low;
+      const mask = byteMask(width);
+      const hasHigh = high !== NO_BITS;
       // Four codes at a time, one in each byte of a word.
       for (let i = 0; i < RUN; i += 4, to += 4) {
-        let codes = fourFields(words, block + i, low);
-        if (highBitsPacked) codes |= fourBits(words, block + high.byte, i) << low.width;
-        else if (high !== NO_BITS) codes |= fourFields(words, block + i, high) << low.width;
+        let codes = (words.getInt32(block + byte + i, true) >> shift) & mask;
+        if (hasHigh) codes |= fourHighs(words, block + high.byte, i, high, highBitsPacked === true) << width;
         out[to] = scale * levels[codes & 0xff] + min;
         out[to + 1] = scale * levels[(codes >> 8) & 0xff] + min;
         out[to + 2] = scale * levels[(codes >> 16) & 0xff] + min;

@@ -72,23 +72,35 @@ function symmetricScaler(dtype: QuantType, deviation: number, stream: Stream): B
   };
 }
 
+/** Four at a time, which lets their conversions to float overlap. */
+function fillScaled(data: Float32Array, stream: Stream, step: number): void {
+  const whole = data.length - (data.length % 4);
+  for (let i = 0; i < whole; i += 4) {
+    data[i] = step * stream.bits(i);
+    data[i + 1] = step * stream.bits(i + 1);
+    data[i + 2] = step * stream.bits(i + 2);
+    data[i + 3] = step * stream.bits(i + 3);
+  }
+  for (let i = whole; i < data.length; i++) data[i] = step * stream.bits(i);
+}
+
 /** Uniform in ±limit. An f32 matrix is filled in place, because drawing it is most of what a large case costs. */
 function centredFloats(limit: number): Source {
   const narrow = uniform(-limit, limit);
   return (target, stream) => {
     const { data } = target;
     if (!(data instanceof Float32Array)) return narrow(target, stream);
-    const step = limit * 2 ** -31;
-    for (let i = 0; i < data.length; i++) data[i] = step * stream.bits(i);
+    fillScaled(data, stream, limit * 2 ** -31);
   };
 }
 
 /** Zero-mean weights of about this standard deviation, in any weight type. */
 export function seededWeights(deviation: number): Source {
-  return weights(centredFloats(deviation * Math.sqrt(3)), (dtype, stream) => {
+  const source = weights(centredFloats(deviation * Math.sqrt(3)), (dtype, stream) => {
     const { min } = LAYOUTS[dtype];
     return min === undefined ? symmetricScaler(dtype, deviation, stream) : centredScaler(dtype, min, deviation, stream);
   });
+  return Object.assign(source, { usesAll: true });
 }
 
 /** The largest element that a block can hold, if its scale is 1 and it has no minimum. */

@@ -72,7 +72,7 @@ function fillOperand(
   const target = dtype === 'i32' ? zeroTensor('f64', shape) : tensor;
   if (typeof content === 'function') content(target, stream);
   else writeValues(target, 0, content);
-  poisonUnused(target, dtype, poison, stream.fork('unused'));
+  if (typeof content !== 'function' || !content.usesAll) poisonUnused(target, dtype, poison, stream.fork('unused'));
   if (target !== tensor) writeValues(tensor, 0, target.data);
   pack(operand, tensor);
   const guardStream = stream.fork('guard');

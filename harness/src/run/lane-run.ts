@@ -1,5 +1,4 @@
 import { type Case, elementsOf, workOf } from '../case.ts';
-import { explain } from '../diagnose/explain.ts';
 import { groupFailures, type Observation } from '../diagnose/group.ts';
 import type { Rerun } from '../diagnose/witness.ts';
 import { FULL_PRECISION, type Precision } from '../precision.ts';
@@ -91,6 +90,7 @@ export class LaneRun {
     for (const group of groupFailures(observations, (testCase) => this.store.get(testCase))) {
       if (context.signal?.aborted) return;
       context.progress?.(`${lane.backend} shrinking ${group.members[0].testCase.id}`);
+      const { explain } = await import('../diagnose/explain.ts');
       const { finding, rerun, needsHistory } = await explain(group, {
         lane,
         observations,

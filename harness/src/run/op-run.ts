@@ -1,7 +1,7 @@
 import type { Case } from '../case.ts';
 import type { OpSpec } from '../op-spec.ts';
 import { describeGaps } from '../plan/coverage.ts';
-import { Plan } from '../plan/plan.ts';
+import type { Plan } from '../plan/plan.ts';
 import type { Result } from '../report.ts';
 import type { Session } from '../session.ts';
 import { inShard, type SuiteContext } from '../suite.ts';
@@ -53,11 +53,13 @@ export class OpRun {
   /** Each kernel's own plan. `step` places the op in the report, and turns the shards so that they come out even. */
   async runPlans(step: number, fuzzMs: number): Promise<void> {
     if (inShard(step, this.context.shard)) this.skipBackendsWithoutKernel(step, this.spec.name);
+    // Planning and shrinking load fast-check, which a named case that passes never needs.
+    const planning = await import('../plan/plan.ts');
     const plans = new Map<Runner, Plan>();
     const { seed, level, shard, signal } = this.context;
     const { randomCases, mostWork } = this.options;
     await this.forEachRunner(async (runner) => {
-      const plan = await Plan.of(runner.run.lane, { seed, level, randomCases, mostWork });
+      const plan = await planning.Plan.of(runner.run.lane, { seed, level, randomCases, mostWork });
       plans.set(runner, plan);
       this.store.expect(plan.units.filter((_, unit) => inShard(step + unit, shard)).flat());
     });

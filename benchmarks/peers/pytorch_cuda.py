@@ -1,6 +1,6 @@
 """Times PyTorch with CUDA on the cases in a file from `opdiff bench --json`, and prints both side by side.
 
-Usage: python3 benchmarks/peers/cuda.py figures.json
+Usage: python3 benchmarks/peers/pytorch_cuda.py figures.json
 Like opdiff, it rotates over 256 MiB of operands and reads the GPU's own clock.
 """
 
