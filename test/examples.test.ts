@@ -1,10 +1,9 @@
-import { existsSync } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { ROOT, runForReport, runProgram } from './support/cli.ts';
 
-function runExample(file: string, ops: string[]) {
-  return runForReport(['run', ...ops, '--backend', `examples/${file}`, '--require']);
+function runExample(file: string, args: string[]) {
+  return runForReport(['run', ...args, '--backend', `examples/${file}`, '--require']);
 }
 
 test.each([
@@ -25,13 +24,22 @@ test.each([
   expect(status).toBe(1);
 });
 
-test("TensorFlow.js's own kernels pass", async () => {
-  const cwd = join(ROOT, 'examples/tensorflow');
-  if (!existsSync(join(cwd, 'node_modules'))) {
-    const install = await runProgram('npm', ['ci', '--no-audit', '--no-fund'], { cwd });
-    expect(install.status, install.stderr).toBe(0);
-  }
-  const { status, stdout, report } = await runExample('tensorflow/cpu.ts', ['matvec', 'matmul', 'softmax', 'argmax']);
+async function install(folder: string): Promise<void> {
+  const cwd = join(ROOT, 'examples', folder);
+  // npm ls fails where a package is absent or of another version.
+  if ((await runProgram('npm', ['ls'], { cwd })).status === 0) return;
+  const { status, stderr } = await runProgram('npm', ['ci', '--ignore-scripts', '--no-audit', '--no-fund'], { cwd });
+  expect(status, stderr).toBe(0);
+}
+
+test.each([
+  ['tensorflow/wasm.ts', ['matmul', 'softmax', 'argmax']],
+  ['tensorflow/cpu.ts', ['--case', 'matmul', '--case', 'top_k']],
+  ['tensorflow/webgl.ts', ['--browser', '--case', 'matmul', '--case', 'top_k']],
+  ['onnxruntime/wasm.ts', ['--case', 'attention', '--case', 'rope', '--case', 'gated_delta_rule']],
+])("the library's own kernels pass in examples/%s", async (file, args) => {
+  await install(dirname(file));
+  const { status, stdout, report } = await runExample(file, args);
   expect(report.summary, stdout).toMatchObject({ fail: 0, error: 0, skip: 0 });
   expect(status).toBe(0);
 });

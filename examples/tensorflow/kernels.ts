@@ -1,6 +1,6 @@
 // TensorFlow.js's kernels as opdiff ops. cpu.ts, wasm.ts and webgl.ts each choose a backend for them.
 import * as tf from '@tensorflow/tfjs-core';
-import { defineBackend } from 'opdiff';
+import { type Backend, defineBackend } from 'opdiff';
 
 interface Subject {
   /** TensorFlow.js's name for the backend. */
@@ -34,7 +34,7 @@ function tensor<Rank extends tf.Rank>(values: ArrayLike<number>, shape: tf.Shape
   return tf.tensor<Rank>(new Float32Array(values), shape);
 }
 
-export function tensorflowOn({ backend, inspect }: Subject): ReturnType<typeof defineBackend> {
+export function tensorflowOn({ backend, inspect }: Subject): Backend {
   /** Copies a result to its output, and frees every tensor that was made on the way. */
   function fill(output: { set(values: ArrayLike<number>): void }, compute: () => tf.Tensor): void {
     tf.tidy(() => {
