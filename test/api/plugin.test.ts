@@ -41,8 +41,10 @@ test('tests pass, fail and skip as the cases of `opdiff run` do', async () => {
   expect(await runCli(repeat.split(' '), { cwd })).toMatchObject({ status: 1 });
 
   expect(withStatus(files['throws.test.ts'], 'failed')[0].failureMessages[0]).toMatch(
-    /not yet \(at throws\.ts:2:\d+\)[\s\S]*repeat +vitest run throws\.test\.ts -t 'matvec:rows=1,cols=1\$'/,
+    /not yet[\s\S]*repeat +vitest run throws\.test\.ts -t 'matvec:rows=1,cols=1\$'/,
   );
+
+  expect(stderr).toMatch(/Caused by: Error: not yet\n.* throws\.ts:2:\d+/);
 
   expect(files['idle.test.ts'].status).toBe('failed');
   expect(stderr).toContain('no case ran on mine: not implemented');

@@ -16,8 +16,8 @@ import { afterAll, describe, expect, type TestContext, test } from 'vitest';
 const SUITE_OPTIONS = { concurrent: false, shuffle: false, timeout: 0 };
 
 /** The case has no line of its own, and opdiff's stack would only hide the finding. */
-function failure(text: string): Error {
-  const error = new Error(text);
+function failure(text: string, cause?: Error): Error {
+  const error = new Error(text, cause && { cause });
   error.name = 'KernelError';
   error.stack = `${error.name}: ${text}`;
   return error;
@@ -28,10 +28,11 @@ function vitestCommand({ task }: TestContext): string {
   return shellCommand(['vitest', 'run', relative('.', task.file.filepath), '-t', pattern]);
 }
 
-function settle(verdict: Verdict, context: TestContext, { inProcess }: PlannedBackend): void {
+function settle(verdict: Verdict, context: TestContext, { inProcess, thrown }: PlannedBackend): void {
   if (verdict.status === 'skip') context.skip(verdict.text);
   if (verdict.status !== 'fail') return;
-  throw failure(`${verdict.text}\n  repeat       ${inProcess ? vitestCommand(context) : verdict.repeat}`);
+  const repeat = inProcess ? vitestCommand(context) : verdict.repeat;
+  throw failure(`${verdict.text}\n  repeat       ${repeat}`, thrown.get(verdict.reason));
 }
 
 function declareCases(backend: PlannedBackend): void {

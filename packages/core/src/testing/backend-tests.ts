@@ -24,6 +24,8 @@ export interface PlannedBackend {
   readonly groups: readonly TestGroup[];
   /** It was given as an object, so no `opdiff run` command can name it. */
   readonly inProcess: boolean;
+  /** What it has thrown in this process, by message. The test runner can trace these to the user's lines. */
+  readonly thrown: ReadonlyMap<string, Error>;
   end(): Promise<void>;
 }
 
@@ -47,6 +49,17 @@ async function planGroups(session: Session, context: SuiteContext, options: OpSu
   return groups.filter(({ tests }) => tests.length > 0);
 }
 
+function recordThrows(session: Session): Map<string, Error> {
+  const thrown = new Map<string, Error>();
+  const use = session.use.bind(session);
+  session.use = (limitMs, work) =>
+    use(limitMs, work).catch((error) => {
+      if (error instanceof Error) thrown.set(error.message, error);
+      throw error;
+    });
+  return thrown;
+}
+
 async function planBackend(backend: Backend, prepared: Prepared, inProcess: boolean): Promise<PlannedBackend> {
   const { seed = 0, level = 'default', shard, timeoutMs, repeatFlags } = prepared.suiteOptions;
   const session = await Session.open(backend);
@@ -56,7 +69,8 @@ async function planBackend(backend: Backend, prepared: Prepared, inProcess: bool
     const groups = await planGroups(session, context, await opSuiteOptions(prepared.opOptions, context));
     // A filter may leave no test to run, and then no hook would end the process. The first test starts another.
     if (!inProcess) await session.close();
-    return { name: session.info.name, groups, inProcess, end: () => session.end() };
+    const thrown = inProcess ? recordThrows(session) : new Map<string, Error>();
+    return { name: session.info.name, groups, inProcess, thrown, end: () => session.end() };
   } catch (error) {
     await session.end(true);
     throw error;

@@ -13,7 +13,7 @@ import { findingFacts, findingTitle } from '@opdiff/reports/words';
 export type Verdict =
   | { readonly status: 'pass' }
   | { readonly status: 'skip'; readonly text: string }
-  | { readonly status: 'fail'; readonly text: string; readonly repeat: string | undefined };
+  | { readonly status: 'fail'; readonly reason: string; readonly text: string; readonly repeat: string | undefined };
 
 export interface CaseTest {
   readonly title: string;
@@ -24,7 +24,7 @@ export function skippedTest(title: string, text: string): CaseTest {
   return { title, run: async () => ({ status: 'skip', text }) };
 }
 
-function describeFailure({ reason = '' }: Result, finding: Finding | undefined): string {
+function describeFailure(reason: string, finding: Finding | undefined): string {
   if (finding === undefined) return reason;
   const facts = findingFacts(finding).map(([label, text]) => `  ${label.padEnd(12)} ${text}`);
   return [reason, '', findingTitle(finding), ...facts].join('\n');
@@ -52,7 +52,8 @@ class KernelCases {
     this.explaining ??= this.explain();
     await this.explaining;
     const finding = this.findings.find(({ cases }) => cases.includes(result.case));
-    return { status: 'fail', text: describeFailure(result, finding), repeat: finding?.repeat ?? result.repeat };
+    const { reason = '' } = result;
+    return { status: 'fail', reason, text: describeFailure(reason, finding), repeat: finding?.repeat ?? result.repeat };
   }
 
   private async resultOf(index: number): Promise<Result> {
