@@ -3,7 +3,7 @@ import { caseOf, check, matvec, rmsNorm } from './support.ts';
 
 test('a value kept from the first call is told as state, not as a fixed value', async () => {
   const remembering = () => {
-    let first;
+    let first: number | undefined;
     return {
       rms_norm(operands, params) {
         first ??= params.eps;
