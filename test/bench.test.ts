@@ -83,6 +83,19 @@ test('a model gets tokens a second, unless one of its kernels is wrong', async (
   expect(buggy[0].reason).toMatch(/^matvec:/);
 });
 
+test('a block without a kernel is timed as its program', async () => {
+  const { report } = await runForReport([
+    'bench',
+    '--backend',
+    'cpu',
+    '--case',
+    'paged_attention_block',
+    '--working-set',
+    '8k',
+  ]);
+  expect(report.results).toMatchObject([{ kernel: 'program', status: 'pass', medianMs: expect.any(Number) }]);
+});
+
 test('a kernel that crashes while it is timed loses that figure alone', async () => {
   const crash = 'if (rows === 1 && (globalThis.calls = (globalThis.calls ?? 0) + 1) > 2) process.exit(9)';
   const cwd = tempFolder({ 'mine.js': matvecModule(crash) });

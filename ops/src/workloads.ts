@@ -105,6 +105,14 @@ const TABLE: Workloads = {
     flops: causalFlops,
     shares: (params) => cacheShares(positionsSeen(params) / (params.blocks * params.block_size)),
   },
+  paged_attention_block: {
+    shapes: [{ hidden: 1024, ...HEADS, ...decodeAt(CONTEXT), ...PAGES, window: 0 }],
+    shares: (params) => cacheShares(positionsSeen(params) / (params.blocks * params.block_size)),
+  },
+  lfm2_conv_block: { shapes: [{ tokens: 1, hidden: 1024, width: 3 }] },
+  qwen35_delta_block: {
+    shapes: [{ tokens: 1, hidden: 1024, key_heads: 16, value_heads: 16, key_dim: 128, value_dim: 128, width: 4 }],
+  },
   sparse_attention: {
     shapes: [{ tokens: 1, heads: 64, head_dim: 512, capacity: 256, picks: 128 }],
     flops: ({ tokens, heads, head_dim, picks }) => 4 * tokens * heads * head_dim * picks,

@@ -111,7 +111,7 @@ class OpBench {
     if (refused !== undefined) return refused;
     await this.probeCopy(lane.session);
     const limitMs = Math.max(timeoutMs ?? 0, BASE_LIMIT_MS + Math.round(workOf(testCase) / SLOWEST_WORK_PER_MS));
-    return { status: 'pass', ...(await lane.session.use(limitMs, (device) => this.time(device, lane, draw()))) };
+    return { status: 'pass', ...(await lane.use(limitMs, (device) => this.time(device, lane, draw()))) };
   }
 
   private async probeCopy(session: Session): Promise<void> {

@@ -28,8 +28,10 @@ export function benchCases(lane: Lane, workload: Workload | undefined, level: Le
   const { shapes, large = [] } = workload ?? { shapes: [typicalShape(lane)] };
   const wanted = level === 'full' ? [...shapes, ...large] : shapes;
   const taken = wanted.filter((shape) => lane.refusal(shape) === undefined);
-  const chosen = taken.length > 0 ? taken : [{ ...shapes[0], ...lane.usualConventions }];
-  return chosen.flatMap((shape) => repairedCase(lane.spec, { ...lane.usualConventions, ...shape }) ?? []);
+  // A block that writes its stages does more than a model asks of it.
+  const usual = { ...lane.usualConventions, ...(lane.conventions.stages?.includes(false) ? { stages: false } : {}) };
+  const chosen = taken.length > 0 ? taken : [{ ...shapes[0], ...usual }];
+  return chosen.flatMap((shape) => repairedCase(lane.spec, { ...usual, ...shape }) ?? []);
 }
 
 /** The least that a call can move: each operand once, and twice if it is updated. */
