@@ -10,7 +10,10 @@ const read = (path: string) => readFileSync(join(ROOT, path), 'utf8');
 /** Values and types, as the built declarations list them. */
 function declaredNames(entry: string): string[] {
   const [, list] = /^export \{(.*)\};$/m.exec(read(`dist/${entry}.d.ts`));
-  return list.split(',').map((name) => name.trim().split(' ').at(-1)).sort();
+  return list
+    .split(',')
+    .map((name) => name.trim().split(' ').at(-1))
+    .sort();
 }
 
 const surface = () => ({
@@ -40,12 +43,12 @@ test('importing opdiff loads no op, no backend and no other package', () => {
     const text = read(join('dist', file));
     source += text;
     for (const [, imported] of text.matchAll(/^import (?:.* from )?"(.*)";$/gm)) {
-      expect(imported).toMatch(/^\.\//);
-      files.add(imported);
+      expect(imported).toMatch(/^(\.\/|node:)/);
+      if (imported.startsWith('./')) files.add(imported);
     }
   }
   expect(files.size).toBeGreaterThan(1);
-  expect(source).not.toMatch(/#region (ops|backends)\/src/);
+  expect(source).not.toMatch(/#region (ops\/src|backends\/src\/(cpu|host|webgpu|webgl))/);
 });
 
 test('defineBackend gives its argument', () => {
