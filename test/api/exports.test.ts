@@ -19,8 +19,8 @@ function declaredNames(entry: string): string[] {
 const surface = () => ({
   'opdiff: values': Object.keys(opdiff).sort(),
   'opdiff: types': declaredNames('index').filter((name) => !(name in opdiff)),
-  'opdiff: helpers': ['param', 'draw', 'bounds'].flatMap((group) =>
-    Object.keys(opdiff[group]).map((name) => `${group}.${name}`),
+  'opdiff: helpers': Object.entries({ param: opdiff.param, draw: opdiff.draw, bounds: opdiff.bounds }).flatMap(
+    ([group, helpers]) => Object.keys(helpers).map((name) => `${group}.${name}`),
   ),
   'opdiff/vitest: values': Object.keys(plugin),
   'opdiff/vitest: types': declaredNames('vitest').filter((name) => !(name in plugin)),

@@ -13,7 +13,9 @@ const plainModule = (before = '') => `${before}\nexport default { name: 'plain',
 
 test('the example takes under 60 lines with its kernel, and passes', async () => {
   const lines = ['quick-gelu.ts', 'kernels.ts'].flatMap((file) =>
-    readFileSync(join(ROOT, 'examples/own-op', file), 'utf8').split('\n').filter(Boolean),
+    readFileSync(join(ROOT, 'examples/own-op', file), 'utf8')
+      .split('\n')
+      .filter(Boolean),
   );
   expect(lines.length).toBeLessThan(60);
   const { summary } = await run({ backends: [example], ops: ['quick_gelu'], cases: 100 });

@@ -35,7 +35,10 @@ test('an absent backend is a skip, unless it is required', async () => {
 
 test('a signal ends the run, and the report says so', async () => {
   const controller = new AbortController();
-  const backend = matvecBackend('aborts', (cols) => (controller.abort(), cols));
+  const backend = matvecBackend('aborts', (cols) => {
+    controller.abort();
+    return cols;
+  });
   expect(await run({ backends: [backend], signal: controller.signal })).toMatchObject({ complete: false });
 });
 
