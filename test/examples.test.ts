@@ -43,3 +43,14 @@ test.each([
   expect(report.summary, stdout).toMatchObject({ fail: 0, error: 0, skip: 0 });
   expect(status).toBe(0);
 });
+
+test("the NaN that ONNX Runtime's Attention takes from unused cache rows is found, and shows without opdiff", async () => {
+  await install('onnxruntime');
+  const { report } = await runExample('onnxruntime/wasm.ts', ['--case', 'attention:poison=nan']);
+  expect(report.results).toMatchObject([
+    { kernel: 'GroupQueryAttention', status: 'pass' },
+    { kernel: 'Attention', status: 'fail', diagnosis: expect.stringMatching(/weight of 0/) },
+  ]);
+  const { stdout } = await runProgram('node', ['examples/onnxruntime/repro-attention-padding.mjs'], { cwd: ROOT });
+  expect(stdout).toContain('padding NaN: in the key gives 5, in the value gives NaN');
+});

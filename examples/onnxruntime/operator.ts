@@ -14,8 +14,9 @@ import {
 import { env, InferenceSession, Tensor } from 'onnxruntime-web';
 
 env.wasm.numThreads = 1;
-env.logLevel = 'error';
 
+// TensorScatter warns on every call that it copies the cache.
+const ERRORS_ONLY = { logSeverityLevel: 3 } as const;
 const MICROSOFT = 'com.microsoft';
 const DATA_TYPES: Partial<Record<Tensor.Type, DataType>> = {
   float32: DataType.FLOAT,
@@ -97,12 +98,9 @@ export async function operator(name: string, call: Call): Promise<Tensor[]> {
       output: outputNames.map((name) => ({ name })),
     },
   });
-  const session = await InferenceSession.create(toBinary(ModelProtoSchema, model), {
-    executionProviders: ['wasm'],
-    logSeverityLevel: 3,
-  });
+  const session = await InferenceSession.create(toBinary(ModelProtoSchema, model), { executionProviders: ['wasm'] });
   try {
-    const results = await session.run(Object.fromEntries(feeds));
+    const results = await session.run(Object.fromEntries(feeds), ERRORS_ONLY);
     return outputNames.map((output) => results[output]);
   } finally {
     await session.release();
