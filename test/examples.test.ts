@@ -46,7 +46,10 @@ test.each([
 
 test("the NaN that ONNX Runtime's Attention takes from unused cache rows is found, and shows without opdiff", async () => {
   await install('onnxruntime');
-  const { report } = await runExample('onnxruntime/wasm.ts', ['--case', 'attention:poison=nan']);
+  const { report } = await runExample('onnxruntime/wasm.ts', [
+    '--case',
+    'attention:tokens=1,heads=1,kv_heads=1,head_dim=8,capacity=2,cache_len=0,poison=nan',
+  ]);
   expect(report.results).toMatchObject([
     { kernel: 'GroupQueryAttention', status: 'pass' },
     { kernel: 'Attention', status: 'fail', diagnosis: expect.stringMatching(/weight of 0/) },
