@@ -25,6 +25,9 @@ export interface Wiring {
 /** The key, in params that no kernel ever sees, under which a known fault asks for its own wiring. */
 const MISWIRED = 'miswired';
 
+/** Diagnosis asks for the same few graphs again and again. */
+const MOST_WIRINGS_KEPT = 1024;
+
 /** An op whose spec is a graph of other ops. Its outputs are listed in order of execution, with the result last. */
 export abstract class BlockSpec<
   Table extends ParamTable = ParamTable,
@@ -40,7 +43,7 @@ export abstract class BlockSpec<
   /** The conventions in which its program is tried, the usual one first. Its ops are tried in all of theirs anyway. */
   abstract readonly programConventions: Readonly<Record<string, readonly ParamValue[]>>;
   abstract readonly miswirings: readonly Miswiring<ParamValues<Table>>[];
-  private readonly wirings = new WeakMap<object, Wiring>();
+  private readonly wirings = new Map<string, Wiring>();
 
   /** Writes the calls down, and gives the value behind every stage and output. */
   protected abstract wire(
@@ -50,8 +53,10 @@ export abstract class BlockSpec<
   ): Required<ForOutputs<O, Value>>;
 
   wiring(params: Params): Wiring {
-    const wiring = this.wirings.get(params) ?? this.build(params);
-    this.wirings.set(params, wiring);
+    const key = JSON.stringify(params);
+    const wiring = this.wirings.get(key) ?? this.build(params);
+    if (this.wirings.size >= MOST_WIRINGS_KEPT) this.wirings.clear();
+    this.wirings.set(key, wiring);
     return wiring;
   }
 

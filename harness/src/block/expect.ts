@@ -9,7 +9,7 @@ import { adopted } from '../program/judge.ts';
 import { arithmeticOf, centersOf, propagate, type Setting, startingEstimates } from '../program/propagate.ts';
 import { type Tensor, valuesOf } from '../tensor.ts';
 import type { Wiring } from './block-spec.ts';
-import { spanOf } from './span.ts';
+import { type Span, spanOf } from './span.ts';
 
 /** How a backend computes one call of a block's program. */
 export interface CallArithmetic {
@@ -28,13 +28,23 @@ export function firstStage({ outputs }: Node): string {
 }
 
 function asComputed(node: Node, { calls }: BlockArithmetic): Node {
-  const { precision, conventions } = calls?.[firstStage(node)] ?? {};
+  const call = calls?.[firstStage(node)];
+  if (call === undefined) return node;
+  const { precision, conventions } = call;
   return { ...node, params: { ...node.params, ...conventions }, kernel: precision && { precision } };
 }
 
 /** One kernel may go on with more digits than a 16-bit stage holds. A program's next call reads the stage itself. */
 function asSupplied(stage: Node['outputs'][string], got: Tensor, setting: Setting, isProgram: boolean): Estimate {
   return adopted(stage, got, { ...setting, tapped: isProgram || !isNarrow(got.dtype) });
+}
+
+/**
+ * Perturbed runs round an op's operands once. Its bound also lets it round what it computes on the way, such as a
+ * norm's scale, and a span must allow all that its last op alone is allowed.
+ */
+function widened({ value, radius }: Span, own: Expected): Span {
+  return { value, radius: radius.map((spread, index) => spread + (own.radius?.[index] ?? 0)) };
 }
 
 function valuesAlone({ graph, outputs }: Wiring, feeds: ReadonlyMap<string, Tensor>): Expectations {
@@ -71,8 +81,10 @@ export function expectStages(wiring: Wiring, inputs: Tensors, got: Tensors, arit
     for (const [key, stage] of Object.entries(node.outputs)) {
       const operand = operandOf.get(stage.name);
       const supplied = operand === undefined ? undefined : got[operand];
-      if (operand !== undefined) {
-        expected[operand] = isOneOp ? bound(key) : spanOf(estimate(key), supplied, inputs[operand]);
+      if (operand !== undefined && isOneOp) expected[operand] = bound(key);
+      else if (operand !== undefined) {
+        const span = spanOf(estimate(key), supplied, inputs[operand]);
+        expected[operand] = arithmeticOf(node, setting).operands === 'f32' ? span : widened(span, bound(key));
       }
       estimates.set(stage.name, supplied ? asSupplied(stage, supplied, setting, 'calls' in arithmetic) : estimate(key));
     }

@@ -103,8 +103,12 @@ export function paramsOfRun({ params, varying }: Node, variables: Variables): Pa
   return { ...params, ...Object.fromEntries(varying.map((name) => [name, variables[name] ?? params[name]])) };
 }
 
-export function operandsOfNode({ spec, params }: Spelling): ResolvedOperand[] {
-  return operandsOf(spec, params);
+const resolvedOperands = new WeakMap<Spelling, ResolvedOperand[]>();
+
+export function operandsOfNode(node: Spelling): readonly ResolvedOperand[] {
+  const operands = resolvedOperands.get(node) ?? operandsOf(node.spec, node.params);
+  resolvedOperands.set(node, operands);
+  return operands;
 }
 
 /** What was observed of a call's choice, unless it holds indices that no later call could follow. */

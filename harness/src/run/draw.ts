@@ -18,6 +18,8 @@ export class DrawnCase implements Case {
   readonly operands: readonly PlacedOperand[];
   readonly inputs: Tensors;
   private readonly references = new Map<string, Expectations>();
+  /** Diagnosis asks about the same outputs once for each known fault. */
+  private readonly answers = new WeakMap<Tensors, { arithmetic: Arithmetic; expected: Expectations }>();
 
   constructor({ spec, params, id }: Case, operands: readonly PlacedOperand[]) {
     this.spec = spec;
@@ -56,7 +58,11 @@ export class DrawnCase implements Case {
 
   /** The right answer that is nearest to these outputs. */
   expectedFor(got: Tensors, arithmetic: Arithmetic): Expectations {
-    return this.spec.nearestAnswer?.(got, this.inputs, this.params, arithmetic) ?? this.expected(arithmetic);
+    const known = this.answers.get(got);
+    if (known?.arithmetic === arithmetic) return known.expected;
+    const expected = this.spec.nearestAnswer?.(got, this.inputs, this.params, arithmetic) ?? this.expected(arithmetic);
+    this.answers.set(got, { arithmetic, expected });
+    return expected;
   }
 }
 

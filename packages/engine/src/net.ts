@@ -2,6 +2,7 @@ import { elementCount } from '@opdiff/harness/dtype';
 import type { GraphBuilder, StageName } from '@opdiff/harness/program/builder';
 import type { Value } from '@opdiff/harness/program/graph';
 import type { Tensor } from '@opdiff/harness/tensor';
+import { Calls, type Rotation } from '@opdiff/ops/blocks/calls';
 import { gather } from '@opdiff/ops/blocks/movers';
 import { OPS } from '@opdiff/ops/index';
 import type { ModelConfig, Rope } from './config/config.ts';
@@ -48,17 +49,20 @@ export function internal(name: string, shape?: readonly number[]): StageName {
 }
 
 /**
- * The vocabulary that model files are written in: one method for each common op, with sizes read from the operands.
+ * The vocabulary that model files are written in: one method for each common op, with weights found by name.
  * The first argument names the stage. Activations are `[tokens, ...]`.
  */
 export class Net {
   readonly builder: GraphBuilder;
+  /** The same calls, for operands that are values already. */
+  readonly calls: Calls;
   private readonly build: Build;
   private readonly tensorPrefix: string;
 
   constructor(build: Build, builder = build.root, tensorPrefix = '') {
     this.build = build;
     this.builder = builder;
+    this.calls = new Calls(builder);
     this.tensorPrefix = tensorPrefix;
   }
 
@@ -95,36 +99,24 @@ export class Net {
 
   /** `W x` for each token, in the given shape. With `part`, W is those rows of a larger matrix. */
   linear(stage: string, x: Value, matrix: string, shape: readonly number[], part?: RowPart): Value {
-    const [tokens, ...features] = x.shape;
-    const sizes = { rows: elementCount(shape), cols: elementCount(features) };
-    const w = this.tensor(matrix, [sizes.rows * (part?.parts ?? 1), sizes.cols], 'matrix', part);
-    const names = { y: { name: stage, shape: [tokens, ...shape] } };
-    if (tokens > 1) return this.builder.call(OPS.matmul, { tokens, ...sizes }, { w, x }, names).y;
-    const fallback = { op: OPS.matmul, params: { tokens, ...sizes } };
-    return this.builder.call(OPS.matvec, sizes, { w, x }, names, { fallback }).y;
+    const size = [elementCount(shape) * (part?.parts ?? 1), elementCount(x.shape.slice(1))];
+    return this.calls.linear(stage, x, this.tensor(matrix, size, 'matrix', part), shape);
   }
 
   /** RMS norm over the last axis, scaled by a tensor if one is named. */
   norm(stage: string, x: Value, tensor?: string): Value {
-    const { eps, normOffset } = this.build.config;
-    const { rows, cols } = asRows(x);
-    const weight = tensor === undefined ? undefined : this.tensor(tensor, [cols], normOffset === 0 ? 'scale' : 'shift');
-    const params = { rows, cols, eps, has_weight: weight !== undefined, weight_offset: weight ? normOffset : 0 };
-    return this.builder.call(OPS.rms_norm, params, { x, weight }, { y: { name: stage, shape: x.shape } }).y;
+    const { eps, normOffset: offset } = this.build.config;
+    const purpose = offset === 0 ? 'scale' : 'shift';
+    const weight = tensor === undefined ? undefined : this.tensor(tensor, x.shape.slice(-1), purpose);
+    return this.calls.norm(stage, x, { eps, offset }, weight);
   }
 
   /** `b` is as large as `a`, or one row for all tokens. `gate` is a · σ(b). */
   combine(stage: string, a: Value, operation: 'add' | 'multiply' | 'gate', b: Value): Value {
-    const [rows, ...features] = a.shape;
-    const broadcast = elementCount(b.shape) === elementCount(a.shape) ? 'none' : 'row';
-    const params = { rows, cols: elementCount(features), operation, broadcast } as const;
-    return this.builder.call(OPS.elementwise, params, { a, b }, { y: { name: stage, shape: a.shape } }).y;
+    return this.calls.combine(stage, a, operation, b);
   }
 
-  /** Turns `x`, which is `[tokens, heads, head_dim]` or has one head. */
-  rope(stage: string, x: Value, rope: Rope, { positions, ...turn }: Turn): Value {
-    const { rows, cols: head_dim } = asRows(x);
-    const sizes = { tokens: this.tokens, heads: rows / this.tokens, head_dim, rotary_dim: rope.dims };
+  rotation(rope: Rope, { positions, ...turn }: Turn): Rotation {
     const shape = [rope.dims / 2];
     const load = async (): Promise<Tensor> => ({ dtype: 'f32', shape, data: frequencies(rope) });
     const inv_freq = this.use({ name: `inv_freq ${JSON.stringify(rope)}`, dtype: 'f32', shape, load });
@@ -132,25 +124,19 @@ export class Net {
       frequencies: rope.yarn ? [] : ['theta'],
       position_order: positions && this.tokens > 1 ? [] : ['consecutive'],
     };
-    const inputs = { x, positions: positions ?? this.positions(), inv_freq };
-    const params = { ...sizes, ...turn, theta: rope.theta };
-    return this.builder.call(OPS.rope, params, inputs, { y: { name: stage, shape: x.shape } }, { either }).y;
+    return { ...turn, positions: positions ?? this.positions(), inv_freq, theta: rope.theta, either };
+  }
+
+  /** Turns `x`, which is `[tokens, heads, head_dim]` or has one head. */
+  rope(stage: string, x: Value, rope: Rope, turn: Turn): Value {
+    return this.calls.rope(stage, x, this.rotation(rope, turn));
   }
 
   /** A causal convolution of each channel of `[tokens, channels]`, with the inputs before them as its state. */
   convolve(stage: string, x: Value, taps: string, width: number): Value {
-    const [tokens, channels] = x.shape;
-    const weight = this.tensor(taps, [channels, 1, width], 'shift');
+    const channels = x.shape[1];
     const state = this.builder.state(`${stage}_state`, 'f32', [width - 1, channels]);
-    const names = { y: stage, state: internal(`${stage}_state`) };
-    return this.builder.call(OPS.short_conv, { tokens, channels, width }, { x, weight, state }, names).y;
-  }
-
-  /** A run of each token's features, from `start` on, in the given shape. */
-  slice(stage: string, x: Value, start: number, shape: readonly number[]): Value {
-    const [tokens, width] = x.shape;
-    const walk = { sizes: [1, tokens, elementCount(shape)], strides: [0, width, 1], offset: start } as const;
-    return gather(this.builder, { name: stage, shape: [tokens, ...shape] }, x, walk);
+    return this.calls.convolve(stage, x, this.tensor(taps, [channels, 1, width], 'shift'), state).y;
   }
 
   /** The last token's features alone. */
@@ -180,10 +166,4 @@ export class Net {
     this.build.weights.set(value.name, weight);
     return value;
   }
-}
-
-/** A value as a matrix whose rows are its last axis. */
-export function asRows({ shape }: Value): { rows: number; cols: number } {
-  const cols = shape[shape.length - 1];
-  return { rows: elementCount(shape) / cols, cols };
 }

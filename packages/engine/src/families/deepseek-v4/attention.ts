@@ -1,8 +1,9 @@
 import type { Value } from '@opdiff/harness/program/graph';
+import { attendAndGroup, latentQueries, TAIL_TURN } from '@opdiff/ops/blocks/deepseek-v4-attention.wiring';
 import { OPS } from '@opdiff/ops/index';
 import type { DeepseekConfig, DeepseekLayer } from '../../config/config.ts';
 import { internal, type Net } from '../../net.ts';
-import { compress, entryCount, ringRows, scatter, TURN } from './compressor.ts';
+import { compress, entryCount, ringRows, scatter } from './compressor.ts';
 
 /** The indexer: scores every entry with small keys of its own, and selects the best for each token. */
 function selectEntries(parent: Net, x: Value, latent: Value, config: DeepseekConfig, layer: DeepseekLayer): Value {
@@ -14,7 +15,7 @@ function selectEntries(parent: Net, x: Value, latent: Value, config: DeepseekCon
   const key = compress(net.scope('compressor', 'compressor'), x, head_dim, layer);
   const stored = net.builder.state('keys', 'f32', [entries, head_dim]);
   const keys = scatter(net, 'keys', stored, key, net.positions('closed_entry', layer.rate));
-  const q = net.rope('q', net.linear('q_proj', latent, 'wq_b.weight', [heads, head_dim]), layer.rope, TURN);
+  const q = net.rope('q', net.linear('q_proj', latent, 'wq_b.weight', [heads, head_dim]), layer.rope, TAIL_TURN);
   const weights = net.linear('weights', x, 'weights_proj.weight', [heads]);
   const lengths = net.positions('closed_count', layer.rate);
   const { scores } = net.builder.call(
@@ -47,7 +48,7 @@ function visibleRows(
   const entries = kind === 'sliding' ? 0 : entryCount(net, layer);
 
   const projected = net.linear('kv_proj', x, 'wkv.weight', [config.headDim]);
-  const row = net.rope('kv', net.norm('kv_norm', projected, 'kv_norm.weight'), rope, TURN);
+  const row = net.rope('kv', net.norm('kv_norm', projected, 'kv_norm.weight'), rope, TAIL_TURN);
   let kv = net.builder.state('cache', 'f32', [ring + entries, config.headDim]);
   if (kind !== 'sliding') {
     const entry = compress(net.scope('compressor', 'compressor'), x, config.headDim, layer);
@@ -69,27 +70,18 @@ function visibleRows(
 /** One vector for each position or entry is both key and value, for all heads. */
 export function attention(parent: Net, x: Value, config: DeepseekConfig, layer: DeepseekLayer): Value {
   const net = parent.scope('attn', 'attn');
-  const { heads, headDim: head_dim, outputGroups: groups, outputRank } = config;
-  const { tokens } = net;
+  const { hidden, eps, heads, headDim: head_dim, queryRank, outputGroups: groups, outputRank: o_rank } = config;
+  const rotation = net.rotation(layer.rope, TAIL_TURN);
 
-  const latent = net.norm('qr', net.linear('q_a', x, 'wq_a.weight', [config.queryRank]), 'q_norm.weight');
-  const normed = net.norm('qn', net.linear('q_b', latent, 'wq_b.weight', [heads, head_dim]));
-  const q = net.rope('q', normed, layer.rope, TURN);
-  const { kv, indices } = visibleRows(parent, x, latent, config, layer);
-  const { y: context } = net.builder.call(
-    OPS.sparse_attention,
-    { tokens, heads, head_dim, capacity: kv.shape[0], picks: indices.shape[1], scale: head_dim ** -0.5 },
-    { q, kv, indices, sinks: net.tensor('attn_sink', [heads], 'shift') },
-    { y: 'context' },
-  );
-  // The values were keys, so they came turned by their positions.
-  const unturned = net.rope('unturned', context, layer.rope, { ...TURN, inverse: true });
-  const cols = (heads * head_dim) / groups;
-  const { y: mid } = net.builder.call(
-    OPS.grouped_matmul,
-    { tokens, groups, rows: outputRank, cols },
-    { w: net.tensor('wo_a.weight', [groups * outputRank, cols], 'matrix'), x: unturned },
-    { y: 'mid' },
-  );
+  const wq_a = net.tensor('wq_a.weight', [queryRank, hidden], 'matrix');
+  const q_norm = net.tensor('q_norm.weight', [queryRank], 'scale');
+  const wq_b = net.tensor('wq_b.weight', [heads * head_dim, queryRank], 'matrix');
+  const { qr, q } = latentQueries(net.calls, { x, wq_a, q_norm, wq_b }, { heads, head_dim, eps }, rotation);
+  const { kv, indices } = visibleRows(parent, x, qr, config, layer);
+
+  const sinks = net.tensor('attn_sink', [heads], 'shift');
+  const wo_a = net.tensor('wo_a.weight', [groups * o_rank, (heads * head_dim) / groups], 'matrix');
+  const settings = { groups, o_rank, scale: head_dim ** -0.5 };
+  const { mid } = attendAndGroup(net.calls, { q, kv, indices, sinks, wo_a }, settings, rotation);
   return parent.linear('mixer', mid, 'attn.wo_b.weight', [config.hidden]);
 }

@@ -1,9 +1,8 @@
 import type { Value } from '@opdiff/harness/program/graph';
+import { TAIL_TURN } from '@opdiff/ops/blocks/deepseek-v4-attention.wiring';
 import { OPS } from '@opdiff/ops/index';
 import type { DeepseekLayer } from '../../config/config.ts';
 import { internal, type Net } from '../../net.ts';
-
-export const TURN = { pairing: 'interleaved', placement: 'tail' } as const;
 
 /** Writes each token's row of `x` to the row of `cache` that `targets` names, or nowhere. */
 export function scatter(net: Net, stage: string, cache: Value, x: Value, targets: Value): Value {
@@ -45,5 +44,5 @@ export function compress(net: Net, x: Value, width: number, { kind, rate, rope }
     { y: 'pooled' },
   );
   const positions = net.positions('block_start', rate);
-  return net.rope('entry', net.norm('norm', pooled, 'norm.weight'), rope, { ...TURN, positions });
+  return net.rope('entry', net.norm('norm', pooled, 'norm.weight'), rope, { ...TAIL_TURN, positions });
 }
