@@ -113,17 +113,17 @@ describe('a backend with only some of the ops', () => {
 });
 
 test('on WebGPU, the nine calls of deepseek_v4_attention are one submission', async () => {
-  let meter;
-  const device = await startDevice(webgpuBackend, { onDevice: (raw) => (meter = meterGpuDevice(raw)) });
+  const meters = [];
+  const device = await startDevice(webgpuBackend, { onDevice: (raw) => void meters.push(meterGpuDevice(raw)) });
   const program = new ProgramDevice(device, deepseek);
   const word = device.allocate('f32', 4);
   const run = program.run.bind(program);
-  let usage;
+  const usages = [];
   // Work is submitted when something is read, so the run is counted with one read, and the others wait for it.
-  program.run = (id) => (usage = meter.measure(() => run(id).then(() => device.read(word, 0, 4))));
-  program.read = (...range) => usage.then(() => device.read(...range));
+  program.run = async (id) => void usages.push(meters[0].measure(() => run(id).then(() => device.read(word, 0, 4))));
+  program.read = (...range) => usages[0].then(() => device.read(...range));
   await execute(program, drawCase(makeCase(deepseek, { stages: true, w_type: 'f16' }), 0));
-  const { counts } = await usage;
+  const { counts } = await usages[0];
   expect(counts.submissions).toBe(1);
   expect(counts.dispatches).toBeGreaterThanOrEqual(9);
 });

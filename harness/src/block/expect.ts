@@ -9,7 +9,7 @@ import { adopted } from '../program/judge.ts';
 import { arithmeticOf, centersOf, propagate, type Setting, startingEstimates } from '../program/propagate.ts';
 import { type Tensor, valuesOf } from '../tensor.ts';
 import type { Wiring } from './block-spec.ts';
-import { type Span, spanOf } from './span.ts';
+import { spanOf } from './span.ts';
 
 /** How a backend computes one call of a block's program. */
 export interface CallArithmetic {
@@ -39,14 +39,6 @@ function asSupplied(stage: Node['outputs'][string], got: Tensor, setting: Settin
   return adopted(stage, got, { ...setting, tapped: isProgram || !isNarrow(got.dtype) });
 }
 
-/**
- * Perturbed runs round an op's operands once. Its bound also lets it round what it computes on the way, such as a
- * norm's scale, and a span must allow all that its last op alone is allowed.
- */
-function widened({ value, radius }: Span, own: Expected): Span {
-  return { value, radius: radius.map((spread, index) => spread + (own.radius?.[index] ?? 0)) };
-}
-
 function valuesAlone({ graph, outputs }: Wiring, feeds: ReadonlyMap<string, Tensor>): Expectations {
   const values = interpret(graph, feeds);
   return mapRecord(outputs, (stage) => {
@@ -64,7 +56,7 @@ export function feedsOf({ graph }: Wiring, inputs: Tensors): Map<string, Tensor>
 export function expectStages(wiring: Wiring, inputs: Tensors, got: Tensors, arithmetic: BlockArithmetic): Expectations {
   const feeds = feedsOf(wiring, inputs);
   if (arithmetic.valuesOnly) return valuesAlone(wiring, feeds);
-  const setting = { variables: {}, precision: arithmetic, looseTrig: arithmetic.looseTrig };
+  const setting = { variables: {}, precision: arithmetic, looseTrig: arithmetic.looseTrig, ownBounds: true };
   const operandOf = new Map(Object.entries(wiring.outputs).map(([operand, { name }]) => [name, operand]));
   const estimates = startingEstimates(wiring.graph, feeds);
   const expected: Record<string, Expected> = {};
@@ -81,10 +73,8 @@ export function expectStages(wiring: Wiring, inputs: Tensors, got: Tensors, arit
     for (const [key, stage] of Object.entries(node.outputs)) {
       const operand = operandOf.get(stage.name);
       const supplied = operand === undefined ? undefined : got[operand];
-      if (operand !== undefined && isOneOp) expected[operand] = bound(key);
-      else if (operand !== undefined) {
-        const span = spanOf(estimate(key), supplied, inputs[operand]);
-        expected[operand] = arithmeticOf(node, setting).operands === 'f32' ? span : widened(span, bound(key));
+      if (operand !== undefined) {
+        expected[operand] = isOneOp ? bound(key) : spanOf(estimate(key), supplied, inputs[operand]);
       }
       estimates.set(stage.name, supplied ? asSupplied(stage, supplied, setting, 'calls' in arithmetic) : estimate(key));
     }

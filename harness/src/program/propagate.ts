@@ -39,6 +39,11 @@ export interface Setting {
   /** What every float stage is rounded to, whatever the graph says. */
   readonly activations?: FloatType;
   readonly looseTrig?: boolean;
+  /**
+   * A call that rounds its operands also moves by its op's own bound, which covers rounded weights and what it rounds
+   * on the way. That suits a span of a few calls; over many it leaves no evidence.
+   */
+  readonly ownBounds?: boolean;
   readonly memo?: Memo;
 }
 
@@ -108,8 +113,9 @@ function moveSteps(
  */
 function innerSteps(node: Node, inputs: Tensors, setting: Setting): Readonly<Record<string, Expected>> | undefined {
   const arithmetic = arithmeticOf(node, setting);
+  const rounds = arithmetic.operands !== 'f32' && setting.ownBounds === true;
   const recurs = arithmetic.operands !== 'f32' && Object.keys(node.outputs).some((name) => name in node.inputs);
-  if (arithmetic.accumulate === 'f32' && !recurs) return undefined;
+  if (arithmetic.accumulate === 'f32' && !recurs && !rounds) return undefined;
   return expectedOf(node, inputs, setting.variables, arithmetic);
 }
 
