@@ -64,6 +64,15 @@ export class CaseStore {
     this.wake();
   }
 
+  /** Draws an expected case before its turn, if there is room. */
+  drawAhead(testCase: Case): void {
+    try {
+      if (this.makeRoom(bytesHeld(testCase))) this.get(testCase);
+    } catch {
+      // A family that throws does so again in the case's own turn, and is not taken for the running kernel's error.
+    }
+  }
+
   /** Any case, at once. */
   get(testCase: Case): DrawnCase {
     let drawn = this.held.get(testCase.id);

@@ -59,12 +59,12 @@ export class LaneRun {
   }
 
   /** Runs a case for the report. There is no trial if the kernel cannot run it. */
-  async run(drawn: DrawnCase, order: number[]): Promise<{ result: Result; trial?: Trial }> {
+  async run(drawn: DrawnCase, order: number[], next?: Case): Promise<{ result: Result; trial?: Trial }> {
     if (this.givenUp) return { result: this.skip(drawn, order, this.givenUpReason()) };
     const [support] = await this.lane.ask([drawn]);
     if ('reason' in support) return { result: this.skip(drawn, order, support.reason) };
     this.context.progress?.(`${this.lane.backend} ${drawn.id}`);
-    const trial = await this.trial(drawn, support.precision);
+    const trial = await this.trial(drawn, support.precision, next);
     const ratio = trial.judgement?.ratio;
     const result = this.report(drawn, order, {
       status: trial.status,
@@ -113,10 +113,11 @@ export class LaneRun {
     return `given up after ${this.errorsInARow.length} cases in a row that ${[...new Set(this.errorsInARow)].join(' or ')}`;
   }
 
-  private trial(drawn: DrawnCase, precision: Precision): Promise<Trial> {
+  private trial(drawn: DrawnCase, precision: Precision, next?: Case): Promise<Trial> {
     return runTrial(this.lane, drawn, precision, {
       timeoutMs: this.context.timeoutMs,
       deterministic: this.options.deterministic,
+      prepareNext: next && ((): void => this.store.drawAhead(next)),
     });
   }
 

@@ -65,9 +65,11 @@ export class OpRun {
     });
     await this.forEachRunner(async (runner) => {
       const plan = plans.get(runner) as Plan;
-      for (const [unit, cases] of plan.units.entries()) {
-        if (!inShard(step + unit, shard)) continue;
-        for (const [index, testCase] of cases.entries()) await this.runOn(runner, testCase, step, [unit, index]);
+      const turns = plan.units.flatMap((cases, unit) =>
+        inShard(step + unit, shard) ? cases.map((testCase, index) => ({ testCase, position: [unit, index] })) : [],
+      );
+      for (const [turn, { testCase, position }] of turns.entries()) {
+        await this.runOn(runner, testCase, step, position, turns[turn + 1]?.testCase);
       }
       if (inShard(step, shard)) this.reportUnsupported(runner, plan, step);
     });
@@ -123,10 +125,11 @@ export class OpRun {
     testCase: Case,
     step: number,
     position: number[],
+    next?: Case,
   ): Promise<void> {
     if (this.context.signal?.aborted) return this.store.forget(testCase);
     await this.store.take(testCase, async (drawn) => {
-      const { result, trial } = await run.run(drawn, [0, step, ...rank, ...position]);
+      const { result, trial } = await run.run(drawn, [0, step, ...rank, ...position], next);
       const peerOrder = [0, step, this.context.sessions.length, ...rank, ...position];
       if (trial !== undefined) await comparison?.compare(drawn, result, trial, peerOrder);
     });

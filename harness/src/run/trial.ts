@@ -52,6 +52,8 @@ export interface TrialOptions {
   readonly timeoutMs?: number;
   /** Other bits on a repeat are a failure. */
   readonly deterministic?: boolean;
+  /** Host work to do while the device repeats the case. */
+  prepareNext?(): void;
 }
 
 function sameBits(a: Tensors, b: Tensors): boolean {
@@ -120,10 +122,11 @@ export async function runTrial(
   const limitMs = options.timeoutMs ?? usualLimitMs(session.info.kind, workOf(drawn));
   const repeats = options.deterministic || bytesOfCase(drawn) <= MOST_BYTES_REPEATED;
   // A block's reference starts from the kernel's own stages, so it has to wait for them.
-  const meanwhile = isBlock(drawn.spec) ? undefined : (): void => computeReference(drawn, arithmetic);
+  const firstWork = isBlock(drawn.spec) ? undefined : (): void => computeReference(drawn, arithmetic);
   const runs: Execution[] = [];
   try {
     for (const widenBindings of repeats ? [false, true] : [false]) {
+      const meanwhile = widenBindings ? options.prepareNext : firstWork;
       runs.push(
         await lane.use(limitMs, (device) => execute(device, drawn, { kernel: kernel.name, widenBindings, meanwhile })),
       );

@@ -1,22 +1,27 @@
 // Runs `opdiff model` on real-size presets, and prints the peak memory of all its processes together. Linux only.
-// Usage: node benchmarks/model-memory.mjs [the arguments of one `opdiff model` run]
+// Usage: npm run benchmark:memory [-- the arguments of one `opdiff model` run]
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { fileURLToPath } from 'node:url';
 
-const CLI = fileURLToPath(new URL('../dist/cli.js', import.meta.url));
+const CLI = 'dist/cli.js';
 const SAMPLE_MS = 50;
 const TICKS_A_SECOND = 100;
-const firstLayers = (count) => ['--layers', [...new Array(count).keys()].join()];
+const firstLayers = (count: number): string[] => ['--layers', [...new Array(count).keys()].join()];
 const RUNS = [
   ['qwen3.5-0.8b', '--w-type', 'q4_k_m', '--prompt-length', '8'],
   ['deepseek-v4-flash', '--layers', '2', '--prompt-length', '2'],
   ...[4, 8, 16].map((count) => ['lfm2-350m', '--w-type', 'q8_0', '--prompt-length', '1', ...firstLayers(count)]),
 ];
 
+interface Usage {
+  readonly now: number;
+  readonly peak: number;
+  readonly seconds: number;
+}
+
 /** Nothing, for a process that has just ended. */
-function procFile(pid, name) {
+function procFile(pid: string, name: string): string {
   try {
     return readFileSync(`/proc/${pid}/${name}`, 'utf8');
   } catch {
@@ -24,26 +29,30 @@ function procFile(pid, name) {
   }
 }
 
-function family(pid) {
+function family(pid: string): string[] {
   const children = procFile(pid, `task/${pid}/children`).split(' ').filter(Boolean);
   return [pid, ...children.flatMap(family)];
 }
 
 /** `peak` is the kernel's own high-water mark, which sampling cannot miss. */
-function usageOf(pid) {
+function usageOf(pid: string): Usage {
   const status = procFile(pid, 'status');
-  const gibibytes = (key) => Number(new RegExp(`${key}:\\s*(\\d+)`).exec(status)?.[1] ?? 0) / 2 ** 20;
-  const [user, system] = procFile(pid, 'stat').split(') ').at(-1).split(' ').slice(11, 13).map(Number);
+  const gibibytes = (key: string): number => Number(new RegExp(`${key}:\\s*(\\d+)`).exec(status)?.[1] ?? 0) / 2 ** 20;
+  const [user, system] = procFile(pid, 'stat')
+    .replace(/^.*\) /s, '')
+    .split(' ')
+    .slice(11, 13)
+    .map(Number);
   return { now: gibibytes('VmRSS'), peak: gibibytes('VmHWM'), seconds: (user + system) / TICKS_A_SECOND };
 }
 
-async function measure(args) {
+async function measure(args: readonly string[]): Promise<void> {
   const child = spawn(process.execPath, [CLI, 'model', ...args, '--backend', 'cpu'], { stdio: 'ignore' });
-  const latest = new Map();
+  const latest = new Map<string, Usage>();
   let together = 0;
   const timer = setInterval(() => {
-    const alive = family(child.pid)
-      .map((pid) => [pid, usageOf(pid)])
+    const alive = family(String(child.pid))
+      .map((pid) => [pid, usageOf(pid)] as const)
       .filter(([, { now }]) => now > 0);
     for (const [pid, usage] of alive) latest.set(pid, usage);
     together = Math.max(
@@ -53,7 +62,7 @@ async function measure(args) {
   }, SAMPLE_MS);
   const [status] = await once(child, 'exit');
   clearInterval(timer);
-  const total = (key) => [...latest.values()].reduce((sum, usage) => sum + usage[key], 0);
+  const total = (key: keyof Usage): number => [...latest.values()].reduce((sum, usage) => sum + usage[key], 0);
   const memory = `${together.toFixed(2)} GiB at once, ${total('peak').toFixed(2)} GiB as the sum of each process's peak`;
   console.log(`${args.join(' ')}\n  exit ${status}, ${memory}, ${total('seconds').toFixed(0)} CPU-seconds`);
 }
