@@ -39,6 +39,14 @@ function asSupplied(stage: Node['outputs'][string], got: Tensor, setting: Settin
   return adopted(stage, got, { ...setting, tapped: isProgram || !isNarrow(got.dtype) });
 }
 
+function once<T>(compute: () => T): () => T {
+  let result: T | undefined;
+  return () => {
+    result ??= compute();
+    return result;
+  };
+}
+
 function valuesAlone({ graph, outputs }: Wiring, feeds: ReadonlyMap<string, Tensor>): Expectations {
   const values = interpret(graph, feeds);
   return mapRecord(outputs, (stage) => {
@@ -64,19 +72,19 @@ export function expectStages(wiring: Wiring, inputs: Tensors, got: Tensors, arit
   for (const node of wiring.graph.nodes.map((call) => asComputed(call, arithmetic))) {
     const given = mapRecord(node.inputs, (value) => named(estimates, value));
     const isOneOp = Object.values(given).every(({ trust }) => trust !== 'near');
-    let bounds: Expectations | undefined;
-    let recomputed: Readonly<Record<string, Estimate>> | undefined;
-    const bound = (key: string): Expected =>
-      (bounds ??= expectedOf(node, centersOf(given), {}, arithmeticOf(node, setting)))[key];
-    const estimate = (key: string): Estimate => (recomputed ??= propagate(node, given, setting))[key];
+    const bounds = once(() => expectedOf(node, centersOf(given), {}, arithmeticOf(node, setting)));
+    const recomputed = once(() => propagate(node, given, setting));
 
     for (const [key, stage] of Object.entries(node.outputs)) {
       const operand = operandOf.get(stage.name);
       const supplied = operand === undefined ? undefined : got[operand];
       if (operand !== undefined) {
-        expected[operand] = isOneOp ? bound(key) : spanOf(estimate(key), supplied, inputs[operand]);
+        expected[operand] = isOneOp ? bounds()[key] : spanOf(recomputed()[key], supplied, inputs[operand]);
       }
-      estimates.set(stage.name, supplied ? asSupplied(stage, supplied, setting, 'calls' in arithmetic) : estimate(key));
+      estimates.set(
+        stage.name,
+        supplied ? asSupplied(stage, supplied, setting, 'calls' in arithmetic) : recomputed()[key],
+      );
     }
   }
   return expected;
