@@ -22,7 +22,13 @@ test('a known fault is named with doubt if the kernel passes where it would show
   const diagnosisOf = async (columns) =>
     (await check(() => ({ matvec: matvec({ columns }) }), { cases })).findings[0].diagnosis;
   expect(await diagnosisOf((cols) => (cols > 1024 ? cols - 1 : cols))).toMatch(/a like mistake/);
-  expect(await diagnosisOf((cols) => cols - 1)).toBe('the last column is left out');
+  expect(await diagnosisOf((cols) => cols - 1)).toMatch(/^the last column is left out(?!.*a like mistake)/);
+});
+
+test('faults that a case cannot tell apart are all named', async () => {
+  const cases = [caseOf('matvec:rows=3,cols=65,input=integers')];
+  const { findings } = await check(() => ({ matvec: matvec({ columns: () => 64 }) }), { cases });
+  expect(findings[0].diagnosis).toMatch(/is left out.*; on these cases, .*tail.* would give the same outputs/);
 });
 
 test('a small error in one case of many is not put down to rounding', async () => {

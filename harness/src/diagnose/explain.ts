@@ -9,10 +9,12 @@ import { failsWhen } from './fails-when.ts';
 import type { Group, Observation } from './group.ts';
 import { heatMapOf } from './heat-map.ts';
 import { describePattern } from './pattern.ts';
+import type { KnownFault } from './scene.ts';
 import { findWitness, type Investigation, type Rerun, type Witness } from './witness.ts';
 
 /** A longer axis shows no more of a pattern. */
 const TELLING_AXIS = 48;
+const MOST_RIVALS_NAMED = 3;
 
 export const RACE = 'race';
 
@@ -60,8 +62,15 @@ function heatMapOfRun({ drawn, trial: { judgement } }: Rerun): HeatMap | undefin
   return { ...heatMapOf(operand, drawn.operand(operand).axes, outputs[operand], expected[operand]), case: drawn.id };
 }
 
+function describeRivals(rivals: readonly KnownFault[]): string {
+  if (rivals.length === 0) return '';
+  const more = rivals.length > MOST_RIVALS_NAMED ? ' and others' : '';
+  const names = rivals.slice(0, MOST_RIVALS_NAMED).map(({ name }) => name);
+  return `; on these cases, ${names.join(', ')}${more} would give the same outputs`;
+}
+
 function diagnose(group: Group, witness: Witness, telling: Rerun | undefined): Pick<Finding, 'diagnosis' | 'fault'> {
-  const { symptom, fault, declaration, members, isContradicted } = group;
+  const { symptom, fault, declaration, members, isContradicted, rivals = [] } = group;
   if (symptom in DAMAGE_DIAGNOSES) return { fault: symptom, diagnosis: DAMAGE_DIAGNOSES[symptom as DamageKind] };
   const history = describeHistory(witness);
   const modelsState = fault?.class === 'state between calls' || fault?.class === 'replay';
@@ -76,7 +85,7 @@ function diagnose(group: Group, witness: Witness, telling: Rerun | undefined): P
   }
   if (fault !== undefined) {
     const doubt = isContradicted ? '; or a like mistake, since other cases where this would show pass' : '';
-    return { fault: fault.name, diagnosis: fault.looksLike + doubt };
+    return { fault: fault.name, diagnosis: fault.looksLike + (doubt || describeRivals(rivals)) };
   }
   const isFlaky = members.filter(({ unstable }) => unstable).length * 2 > members.length;
   if (isFlaky) {

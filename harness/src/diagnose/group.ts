@@ -35,6 +35,8 @@ export interface Group {
   readonly symptom: Symptom;
   readonly members: Observation[];
   readonly fault?: KnownFault;
+  /** Other faults that fit these cases just as well. */
+  readonly rivals?: readonly KnownFault[];
   /** The members whose outputs the fault reproduces. */
   readonly reproduced?: ReadonlySet<Observation>;
   /** The kernel passes a case where the fault would show, so the fault is at most part of the story. */
@@ -88,7 +90,8 @@ function variety(observations: readonly Observation[]): Observation[] {
   });
 }
 
-function bestFault(failures: Observation[], passes: Observation[], matcher: Matcher): KnownFault | undefined {
+/** The faults that explain the failures best: several, if these cases cannot tell them apart. */
+function bestFaults(failures: Observation[], passes: Observation[], matcher: Matcher): KnownFault[] {
   const first = firstSamples(failures);
   const fitting = knownFaults(failures[0].testCase.spec)
     .map((fault) => ({ fault, hits: matcher.those('reproduces', fault, first).length }))
@@ -106,9 +109,9 @@ function bestFault(failures: Observation[], passes: Observation[], matcher: Matc
   const scored = favourites.length > 0 ? favourites : credible(fitting);
   const mostMatches = Math.max(...scored.map(({ matches }) => matches));
   const tied = scored.filter(({ matches }) => matches === mostMatches).map(({ fault }) => fault);
-  if (tied.length <= 1) return tied[0];
+  if (tied.length <= 1) return tied;
   const contradictions = tied.map((fault) => matcher.those('differs', fault, passes).length);
-  return tied[contradictions.indexOf(Math.min(...contradictions))];
+  return tied.filter((_, index) => contradictions[index] === Math.min(...contradictions));
 }
 
 function groupWrongResults(failures: Observation[], passes: Observation[], matcher: Matcher): Group[] {
@@ -116,13 +119,13 @@ function groupWrongResults(failures: Observation[], passes: Observation[], match
   const groups: Group[] = [];
   let open = examined;
   while (open.length > 0) {
-    const fault = bestFault(open, passes, matcher);
+    const [fault, ...rivals] = bestFaults(open, passes, matcher);
     if (fault === undefined) break;
     const reproduced = matcher.those('reproduces', fault, open);
     // Where the fault would show and the output differs from its model, as with NaN, the bug is still there.
     const members = [...reproduced, ...matcher.those('differs', fault, open)];
     const isContradicted = matcher.those('differs', fault, firstSamples(passes)).length > 0;
-    groups.push({ symptom: 'wrong', members, fault, reproduced: new Set(reproduced), isContradicted });
+    groups.push({ symptom: 'wrong', members, fault, rivals, reproduced: new Set(reproduced), isContradicted });
     open = matcher.those('silent', fault, open);
   }
   if (open.length > 0 || groups.length === 0) groups.push({ symptom: 'wrong', members: [...open] });
