@@ -164,6 +164,12 @@ describe('precision', () => {
     const report = await check('deepseek-v4-tiny', backend, { promptLength: 19, layers: [1] });
     expect(failures(report)).toEqual([]);
   });
+
+  test("a span's radius allows for rounded weights as well as rounded activations", async () => {
+    const backend = filled(roundingMatrixProducts('bf16'), { precision: { operands: 'bf16' } });
+    const { results } = await check('deepseek-v4-tiny', backend, { promptLength: 23, layers: [0, 1] }, 3);
+    expect(results.find(({ name }) => name === 'layers.1.end_to_end').ratio).toBeLessThan(0.7);
+  });
 });
 
 describe('what cannot run is a skip with its reason', () => {

@@ -29,8 +29,8 @@ export function builtIn(op: string) {
   return typeof kernel === 'function' ? kernel : (...args) => kernel.run(...args);
 }
 
-export async function check(model: string, backend: Backend, options: ModelOptions = {}): Promise<Report> {
-  return runSuites({ backends: [backend] }, await modelSuite({ promptLength: 5, ...options, models: [model] }));
+export async function check(model: string, backend: Backend, options: ModelOptions = {}, seed = 0): Promise<Report> {
+  return runSuites({ backends: [backend], seed }, await modelSuite({ promptLength: 5, ...options, models: [model] }));
 }
 
 export function compare(options: CompareOptions): Promise<Report> {

@@ -48,7 +48,12 @@ export function roundingSteps({ relative, floor }: Rounding): Steps {
 /** What a kernel of this precision does to an activation before using it. Only matrix products take 8-bit ones. */
 export function operandSteps(precision: Precision, isMatrixProduct: boolean): Steps | undefined {
   if (precision.operands === 'f32' || (precision.operands === 'q8' && !isMatrixProduct)) return undefined;
-  if (precision.operands !== 'q8') return roundingSteps(operandRounding(precision));
+  if (precision.operands !== 'q8') {
+    // Each product w·x has two rounded factors. Weights are too many to perturb, so x moves for both.
+    const factors = isMatrixProduct ? 2 : 1;
+    const { relative, floor } = operandRounding(precision);
+    return roundingSteps({ relative: factors * relative, floor });
+  }
   // Half of one of the 127 levels between zero and the block's largest value.
   return (values) => {
     const steps = new Float64Array(values.length);
