@@ -141,8 +141,16 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
     { why: 'groups of one head, and no width a multiple of 4', hidden: 17, q_rank: 9, heads: 3, groups: 3, o_rank: 11 },
     { why: 'scaled frequencies, and an eps that counts', input: ODD_TABLE, eps: 0.25 },
     { why: 'more slots than rows, and a scale of its own', capacity: 4, scale: 1 },
-    { why: 'quantized weights', w_type: 'q8_0' },
-    { why: 'a decode step on quantized weights', tokens: 1, w_type: 'q4_k' },
+    { why: 'quantized weights', hidden: 32, q_rank: 32, head_dim: 16, o_rank: 16, w_type: 'q8_0' },
+    {
+      why: 'a decode step on quantized weights',
+      tokens: 1,
+      hidden: 256,
+      q_rank: 256,
+      head_dim: 128,
+      o_rank: 128,
+      w_type: 'q4_k',
+    },
     {
       why: "a decode step with DeepSeek-V4-Flash's heads and ranks, and a quarter of its groups",
       level: 'full',
