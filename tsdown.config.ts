@@ -8,6 +8,7 @@ const PROGRAMS = {
   cli: 'packages/cli/src/main.ts',
   worker: 'packages/core/src/worker.ts',
   job: 'packages/core/src/job.ts',
+  'product-thread': 'packages/core/src/products/thread.ts',
   'browser-keeper': 'backends/src/browser/keeper.ts',
 };
 

@@ -1,7 +1,7 @@
 /** The two sides of a dot product, with what its bound needs to know of each. */
 import { BLOCKS, byteLength, type HostType, isQuant } from '../dtype.ts';
 import type { Precision } from '../precision.ts';
-import { decodeOffsets, offsetGroupSize } from '../quant/decode.ts';
+import { decodeBlocks, offsetGroupSize } from '../quant/decode.ts';
 import { readValues, type Tensor } from '../tensor.ts';
 import { q8Errors } from './q8.ts';
 import { TINY } from './units.ts';
@@ -31,17 +31,16 @@ export class WeightRow {
     return new WeightRow(new Float64Array(shape.at(-1) ?? 1), dtype);
   }
 
-  load(tensor: Tensor, row: number, withOffsets = true): void {
+  load(tensor: Tensor, row: number): void {
     const { dtype, data } = tensor;
     const { values } = this;
     const start = row * values.length;
     if (data instanceof Float32Array && values.length < SHORT_ROW) {
       for (let i = 0; i < values.length; i++) values[i] = data[start + i];
+    } else if (this.groupSize > 0 && isQuant(dtype)) {
+      decodeBlocks(dtype, data as Uint8Array, byteLength(dtype, start), values, this.offsets);
     } else {
       readValues(tensor, start, values);
-    }
-    if (withOffsets && this.groupSize > 0 && isQuant(dtype)) {
-      decodeOffsets(dtype, data as Uint8Array, byteLength(dtype, start), this.offsets);
     }
     this.knownSize = undefined;
   }

@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
+import { byteLength } from '../dtype.ts';
 import { bounded } from '../expected.ts';
 import { roundTo } from '../float.ts';
 import { F32_ARITHMETIC } from '../precision.ts';
@@ -7,6 +8,7 @@ import { seededWeights } from '../quant/sources.ts';
 import { Stream } from '../random.ts';
 import { tensorOfValues, valuesOf, zeroTensor } from '../tensor.ts';
 import { multiplyInto } from './dot.ts';
+import { TILE_COLUMNS } from './dot-tile.ts';
 import { U } from './units.ts';
 
 function product(tensor, x, arithmetic = {}) {
@@ -86,10 +88,14 @@ test.each([
   expect(errorInOrder(w, x, accumulate)).toBeLessThan(dot(w, x, { accumulate, independent: true }).radius);
 });
 
-test.each([{}, { independent: true }, { valuesOnly: true }])(
-  'tiles agree with single products under %o',
-  (arithmetic) => {
-    const [rows, cols, tokens] = [5, 256, 7];
+const SHAPES = [
+  { why: 'odd counts of rows and vectors', rows: 5, cols: 256, tokens: 7 },
+  { why: 'more vectors than a tile holds', rows: 3, cols: TILE_COLUMNS / 2, tokens: 7 },
+  { why: 'rows longer than a tile', rows: 2, cols: TILE_COLUMNS + 256, tokens: 2 },
+];
+
+describe.each([{}, { independent: true }, { valuesOnly: true }])('under %o', (arithmetic) => {
+  test.each(SHAPES)('a matrix product agrees with single products: $why', ({ rows, cols, tokens }) => {
     const tensor = zeroTensor('q4_k', [rows + 1, cols]);
     seededWeights(1)(tensor, new Stream('w'));
     const inputs = Array.from({ length: tokens }, (_, t) => Float64Array.from(draws(`x${t}`, cols, -1)));
@@ -97,10 +103,10 @@ test.each([{}, { independent: true }, { valuesOnly: true }])(
     const vectors = inputs.map((values, t) => ({ values, at: t * rows }));
     multiplyInto(y, { tensor, first: 1, count: rows }, vectors, { ...F32_ARITHMETIC, ...arithmetic });
     y.value.forEach((value, at) => {
-      const row = { ...tensor, data: tensor.data.subarray(144 * (1 + (at % rows))) };
+      const row = { ...tensor, data: tensor.data.subarray(byteLength('q4_k', cols) * (1 + (at % rows))) };
       const x = inputs[Math.floor(at / rows)];
       expect(value).toBe(valuesOf({ ...row, shape: [cols] }).reduce((sum, w, c) => sum + w * x[c], 0));
       expect(y.radius[at]).toBe(product(row, x, arithmetic).radius);
     });
-  },
-);
+  });
+});

@@ -4,7 +4,16 @@ import type { Arithmetic } from '../precision.ts';
 import type { Tensor } from '../tensor.ts';
 import { InputVector, WeightRow } from './dot-factors.ts';
 import { dotRadius } from './dot-radius.ts';
-import { Tile } from './dot-tile.ts';
+import {
+  loadRows,
+  loadVectors,
+  multiplyTile,
+  TILE_COLUMNS,
+  type Totals,
+  tileCapacity,
+  tileTotals,
+  totalsOf,
+} from './dot-tile.ts';
 
 /** A vector to multiply by, and the index in the output of its product with the first row. */
 export interface Multiplicand {
@@ -19,36 +28,100 @@ export interface Rows {
   readonly count: number;
 }
 
-const tile = new Tile();
+/** Each row times each vector, into `y`. */
+export interface Product {
+  readonly y: Bounded;
+  readonly rows: Rows;
+  readonly vectors: readonly Multiplicand[];
+  readonly arithmetic: Arithmetic;
+}
 
-/** Multiplies each row by each vector. A row is decoded once, and the matrix never whole. */
-export function multiplyInto(y: Bounded, rows: Rows, vectors: readonly Multiplicand[], arithmetic: Arithmetic): void {
-  if (vectors.length === 0) return;
-  const pair = [WeightRow.of(rows.tensor), WeightRow.of(rows.tensor)];
-  const values = vectors.map((vector) => vector.values);
-  const inputs = arithmetic.valuesOnly
-    ? []
-    : values.map((x) => InputVector.forMatrix(x, rows.tensor.dtype, arithmetic));
-  for (let row = 0; row < rows.count; row += 2) {
-    const height = Math.min(2, rows.count - row);
-    for (let r = 0; r < height; r++) pair[r].load(rows.tensor, rows.first + row + r, !arithmetic.valuesOnly);
-    for (let first = 0; first < vectors.length; ) {
-      const width = tile.multiply(pair[0].values, pair[1].values, values, first, arithmetic);
-      for (let v = 0; v < width; v++, first++) {
-        for (let r = 0; r < height; r++) {
-          const at = vectors[first].at + row + r;
-          const totals = tile.totals[2 * v + r];
-          y.value[at] = totals.sum;
-          if (!arithmetic.valuesOnly) y.radius[at] = dotRadius(totals, pair[r], inputs[first], arithmetic);
-        }
+/** Does a product on several threads, or declines it with `false`. */
+export type ProductSharer = (product: Product) => boolean;
+
+let sharer: ProductSharer | undefined;
+
+/** Fills a product's output, any rows at a time. It decodes two rows at once, and the matrix never whole. */
+export class RowMultiplier {
+  private readonly product: Product;
+  private readonly pair: readonly WeightRow[];
+  private readonly inputs: readonly InputVector[];
+
+  constructor(product: Product) {
+    const { rows, vectors, arithmetic } = product;
+    this.product = product;
+    this.pair = [WeightRow.of(rows.tensor), WeightRow.of(rows.tensor)];
+    this.inputs = arithmetic.valuesOnly
+      ? []
+      : vectors.map(({ values }) => InputVector.forMatrix(values, rows.tensor.dtype, arithmetic));
+  }
+
+  /** The rows from `start` up to `end`, counted from the product's first. */
+  multiply(start: number, end: number): void {
+    if (this.pair[0].values.length > TILE_COLUMNS) this.multiplyPlainly(start, end);
+    else this.multiplyInTiles(start, end);
+  }
+
+  private multiplyInTiles(start: number, end: number): void {
+    const { vectors } = this.product;
+    const capacity = tileCapacity(this.pair[0].values.length);
+    for (let first = 0; first < vectors.length; first += capacity) {
+      const batch = vectors.slice(first, first + capacity).map(({ values }) => values);
+      loadVectors(batch);
+      for (let row = start; row < end; row += 2) this.multiplyPair(row, Math.min(2, end - row), first, batch.length);
+    }
+  }
+
+  /** One or two rows, by the `count` vectors in the tile, which start with the product's `first`. */
+  private multiplyPair(row: number, height: number, first: number, count: number): void {
+    const { pair } = this;
+    for (let r = 0; r < height; r++) this.load(pair[r], row + r);
+    loadRows(pair[0].values, pair[1].values);
+    for (let done = 0; done < count; ) {
+      const width = multiplyTile(done, count - done, pair[0].values.length, this.product.arithmetic);
+      for (let v = 0; v < width; v++, done++) {
+        for (let r = 0; r < height; r++) this.store(tileTotals(r, v), pair[r], row + r, first + done);
       }
     }
   }
+
+  private multiplyPlainly(start: number, end: number): void {
+    const [weights] = this.pair;
+    for (let row = start; row < end; row++) {
+      this.load(weights, row);
+      for (const [vector, { values }] of this.product.vectors.entries()) {
+        this.store(totalsOf(weights.values, values), weights, row, vector);
+      }
+    }
+  }
+
+  private load(weights: WeightRow, row: number): void {
+    const { tensor, first } = this.product.rows;
+    weights.load(tensor, first + row);
+  }
+
+  private store(totals: Totals, weights: WeightRow, row: number, vector: number): void {
+    const { y, vectors, arithmetic } = this.product;
+    const at = vectors[vector].at + row;
+    y.value[at] = totals.sum;
+    if (!arithmetic.valuesOnly) y.radius[at] = dotRadius(totals, weights, this.inputs[vector], arithmetic);
+  }
+}
+
+/** The harness itself starts no thread, since it runs in pages too. */
+export function shareProductsWith(newSharer: ProductSharer | undefined): void {
+  sharer = newSharer;
+}
+
+/** Multiplies each row by each vector. */
+export function multiplyInto(y: Bounded, rows: Rows, vectors: readonly Multiplicand[], arithmetic: Arithmetic): void {
+  const product = { y, rows, vectors, arithmetic };
+  if (vectors.length > 0 && !sharer?.(product)) new RowMultiplier(product).multiply(0, rows.count);
 }
 
 /** One sum of products that is not part of a matrix product, so that nothing in it is quantized. */
 export function dotInto(y: Bounded, at: number, a: Float64Array, b: Float64Array, arithmetic: Arithmetic): void {
-  const totals = tile.multiplyOne(a, b);
+  const totals = totalsOf(a, b);
   y.value[at] = totals.sum;
   if (!arithmetic.valuesOnly) y.radius[at] = dotRadius(totals, new WeightRow(a), new InputVector(b), arithmetic);
 }

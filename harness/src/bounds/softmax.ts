@@ -15,8 +15,9 @@ export interface SoftmaxWeights {
   readonly sharedError: number;
   /** How often an online softmax rescales what it has summed. */
   readonly rescales: number;
-  readonly largestScore: number;
-  /** Σ exp(score − largestScore). */
+  /** Relative: what merging splits by their log-sum-exps may do to a weighted mean. */
+  readonly mergingError: number;
+  /** Σ exp(score − the largest score). */
   readonly total: number;
 }
 
@@ -42,6 +43,15 @@ function countRises(scores: Float64Array): number {
   return Math.max(forward, backward);
 }
 
+/**
+ * Splits merged by log-sum-exp round largestScore + log(total), which never errs by more than its second term.
+ * No division follows their last exponential, so its error does not cancel either.
+ */
+function errorOfMerging(largestScore: number, total: number): number {
+  const logarithm = Math.log(total);
+  return 2 * Math.min(U * Math.abs(largestScore), logarithm) + expError(logarithm);
+}
+
 /** The softmax of scores known to within `scoreRadii`. −∞ masks a score; at least one must be finite. */
 export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, arithmetic: Arithmetic): SoftmaxWeights {
   let largestScore = -Infinity;
@@ -58,7 +68,7 @@ export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, a
       mostTotal: 1,
       sharedError: 0,
       rescales: 0,
-      largestScore,
+      mergingError: 0,
       total,
     };
 
@@ -85,7 +95,16 @@ export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, a
   const isLost = held === Infinity || mostTotal === Infinity || totalError >= 1;
   const isUnbounded = isLost || overflowsAccumulator(total * (1 + totalError), arithmetic);
   const sharedError = isUnbounded ? Infinity : totalError / (1 - totalError) + QUOTIENT_ERROR;
-  return { weights, radii, leastTotal, mostTotal, sharedError, rescales, largestScore, total };
+  return {
+    weights,
+    radii,
+    leastTotal,
+    mostTotal,
+    sharedError,
+    rescales,
+    mergingError: errorOfMerging(largestScore, total),
+    total,
+  };
 }
 
 /** The whole radius of one weight of a softmax. */
@@ -109,7 +128,7 @@ export function weightedMeanRadius(
   terms: Float64Array,
   arithmetic: Arithmetic,
 ): number {
-  const { radii, leastTotal, sharedError, rescales, largestScore, total } = softmax;
+  const { radii, leastTotal, sharedError, rescales, mergingError, total } = softmax;
   if (sharedError === Infinity) return Infinity;
   const mean = sum(terms);
   let moved = 0;
@@ -123,11 +142,7 @@ export function weightedMeanRadius(
   // A kernel that divides last sums the terms with the largest weight at 1.
   if (overflowsAccumulator(2 * termSizes * total, arithmetic)) return Infinity;
   const { relative, floor } = operandRounding(arithmetic);
-  // Splits merged by log-sum-exp round largestScore + log(total), which never errs by more than its second term.
-  // No division follows their last exponential, so its error does not cancel either.
-  const logarithm = Math.log(total);
-  const merging = 2 * Math.min(U * Math.abs(largestScore), logarithm) + expError(logarithm);
-  const scaled = Math.abs(mean) * (sharedError + merging);
+  const scaled = Math.abs(mean) * (sharedError + mergingError);
   const summed =
     summingRadius(terms, arithmetic) + termSizes * (rescales * accumulatorError(arithmetic) + 2 * relative);
   const flushed = floor * (1 + valueSizes) + 2 * TINY * (terms.length + valueSizes);

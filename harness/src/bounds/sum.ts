@@ -2,6 +2,8 @@ import { FORMATS } from '../float.ts';
 import type { Arithmetic } from '../precision.ts';
 
 const LANE_COUNTS = [1, 4, 32];
+/** 2³² over the golden ratio: its multiples spread neighbouring numbers evenly. */
+const GOLDEN_HASH = 0x9e3779b9;
 
 /** B: how large a partial sum gets, in order or in interleaved lanes, plus ‖t‖₂ for the orders not walked. */
 function partialSumSize(terms: Float64Array): number {
@@ -24,18 +26,29 @@ function partialSumSize(terms: Float64Array): number {
   return Math.sqrt(squares) + widestSwing;
 }
 
-/** N: terms that share a bin round alike, so their errors add up instead of cancelling. */
+/** An open hash table of bins, which every sum reuses: sorting them took most of a norm's time. */
+let bins = new Int32Array(0);
+let occupants = new Int32Array(0);
+
+/**
+ * N: terms that share a bin round alike, so their errors add up instead of cancelling. It is the sum over the bins of
+ * their occupants squared. No term is larger than B, so a bin's number fits 32 bits.
+ */
 function correlatedCount(terms: Float64Array, binWidth: number): number {
-  const bins = terms
-    .filter((term) => term !== 0)
-    .map((term) => Math.floor(term / binWidth))
-    .sort();
+  const spareBits = Math.clz32(2 * terms.length);
+  const slots = 2 ** (32 - spareBits);
+  if (bins.length < slots) [bins, occupants] = [new Int32Array(slots), new Int32Array(slots)];
+  occupants.fill(0, 0, slots);
   let total = 0;
-  let run = 0;
-  for (let i = 0; i < bins.length; i++) {
-    run = i > 0 && bins[i] === bins[i - 1] ? run + 1 : 1;
-    // Adds up to run² over the bin.
-    total += 2 * run - 1;
+  for (let i = 0; i < terms.length; i++) {
+    if (terms[i] === 0) continue;
+    const bin = Math.floor(terms[i] / binWidth) | 0;
+    let slot = Math.imul(bin, GOLDEN_HASH) >>> spareBits;
+    while (occupants[slot] > 0 && bins[slot] !== bin) slot = (slot + 1) & (slots - 1);
+    bins[slot] = bin;
+    // One more occupant takes k² to (k + 1)².
+    total += 2 * occupants[slot] + 1;
+    occupants[slot]++;
   }
   return total;
 }

@@ -1,24 +1,39 @@
-import { BLOCKS, type HostType, isQuant, type QuantType } from '../dtype.ts';
+import { BLOCKS, byteLength, type HostType, isQuant, type QuantType } from '../dtype.ts';
 import { readField, readHalf, readScale } from './fields.ts';
 import { type Bits, LAYOUTS, RUN } from './layouts.ts';
 
-/** The scale and the minimum of each group of the block in hand. No block has more than 16 groups. */
-const scales = new Float64Array(16);
-const mins = new Float64Array(16);
+/** Blocks are decoded this many elements at a time in the arrays below, which V8 reads much faster than arguments. */
+const CHUNK = 4096;
+/** No format takes more bytes than q8_0. */
+const packedBytes = new Uint8Array(byteLength('q8_0', CHUNK));
+const WORKSPACE = Object.freeze({
+  packed: packedBytes,
+  words: new DataView(packedBytes.buffer),
+  /** What each code stands for. */
+  levels: new Float64Array(256),
+  /** The scale and the minimum of each group. */
+  scales: new Float64Array(CHUNK / RUN),
+  mins: new Float64Array(CHUNK / RUN),
+  decoded: new Float64Array(CHUNK),
+});
 
-/** Reads the groups of one block after another. The layout is taken apart once, not for each block. */
-function groupReader(dtype: QuantType, bytes: Uint8Array): (block: number) => void {
-  const { scale, min, groupScales = [], groupLevels = [], groupMins } = LAYOUTS[dtype];
-  return (block) => {
-    const blockScale = dtype === 'mxfp4' ? readScale(dtype, bytes, block) : readHalf(bytes, block + scale);
-    const blockMin = min === undefined ? 0 : readHalf(bytes, block + min);
-    scales[0] = blockScale;
-    mins[0] = blockMin;
-    for (let group = 0; group < groupScales.length; group++) {
-      scales[group] = blockScale * groupLevels[readField(bytes, block, groupScales[group])];
-      mins[group] = groupMins === undefined ? 0 : -blockMin * readField(bytes, block, groupMins[group]);
+function readGroups(dtype: QuantType, blocks: number): void {
+  const { packed, scales, mins } = WORKSPACE;
+  const { scale, min, groupScales, groupLevels = [], groupMins } = LAYOUTS[dtype];
+  const blockBytes = BLOCKS[dtype].bytes;
+  for (let block = 0, to = 0; block < blocks * blockBytes; block += blockBytes) {
+    const blockScale = dtype === 'mxfp4' ? readScale(dtype, packed, block) : readHalf(packed, block + scale);
+    const blockMin = min === undefined ? 0 : readHalf(packed, block + min);
+    if (groupScales === undefined) {
+      scales[to] = blockScale;
+      mins[to++] = blockMin;
+      continue;
     }
-  };
+    for (let group = 0; group < groupScales.length; group++) {
+      scales[to] = blockScale * groupLevels[readField(packed, block, groupScales[group])];
+      mins[to++] = groupMins === undefined ? 0 : -blockMin * readField(packed, block, groupMins[group]);
+    }
+  }
 }
 
 const LOW_BIT_OF_EACH_BYTE = 0x01010101;
@@ -34,37 +49,34 @@ function fourBits(words: DataView, at: number, first: number): number {
 }
 
 /** The high bits of four codes in a row, from code `first` on, each at the bottom of its byte. */
-function fourHighs(words: DataView, at: number, first: number, { shift, width }: Bits, packed: boolean): number {
-  return packed ? fourBits(words, at, first) : (words.getInt32(at + first, true) >> shift) & byteMask(width);
+function fourHighs(words: DataView, at: number, first: number, { shift, width }: Bits, sideBySide: boolean): number {
+  return sideBySide ? fourBits(words, at, first) : (words.getInt32(at + first, true) >> shift) & byteMask(width);
 }
 
 /** Stands in for the high bits of a format that has none. */
 const NO_BITS: Bits = { byte: 0, shift: 0, width: 0 };
 
-/** Decodes `out.length` elements, a whole number of blocks, from the block that starts at byte `start`. */
-export function decodeBlocks(dtype: QuantType, bytes: Uint8Array, start: number, out: Float64Array): void {
-  const { runs, levels, groupSize, highBitsPacked } = LAYOUTS[dtype];
-  const readGroups = groupReader(dtype, bytes);
+function readElements(dtype: QuantType, blocks: number): void {
+  const { words, levels, scales, mins, decoded } = WORKSPACE;
+  const { runs, groupSize, highBitsPacked = false } = LAYOUTS[dtype];
   const blockBytes = BLOCKS[dtype].bytes;
-  const groupShift = groupSize === RUN ? 0 : 1;
-  const words = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  for (let block = start, to = 0; to < out.length; block += blockBytes) {
-    readGroups(block);
+  const groupShift = Math.log2(groupSize) | 0;
+  for (let block = 0, to = 0; block < blocks * blockBytes; block += blockBytes) {
     for (let run = 0; run < runs.length; run++) {
       const { low, high = NO_BITS } = runs[run];
-      const scale = scales[run >> groupShift];
-      const min = mins[run >> groupShift];
+      const scale = scales[to >> groupShift];
+      const min = mins[to >> groupShift];
       const { byte, shift, width } = low;
       const mask = byteMask(width);
       const hasHigh = high !== NO_BITS;
       // Four codes at a time, one in each byte of a word.
       for (let i = 0; i < RUN; i += 4, to += 4) {
         let codes = (words.getInt32(block + byte + i, true) >> shift) & mask;
-        if (hasHigh) codes |= fourHighs(words, block + high.byte, i, high, highBitsPacked === true) << width;
-        out[to] = scale * levels[codes & 0xff] + min;
-        out[to + 1] = scale * levels[(codes >> 8) & 0xff] + min;
-        out[to + 2] = scale * levels[(codes >> 16) & 0xff] + min;
-        out[to + 3] = scale * levels[codes >>> 24] + min;
+        if (hasHigh) codes |= fourHighs(words, block + high.byte, i, high, highBitsPacked) << width;
+        decoded[to] = scale * levels[codes & 0xff] + min;
+        decoded[to + 1] = scale * levels[(codes >> 8) & 0xff] + min;
+        decoded[to + 2] = scale * levels[(codes >> 16) & 0xff] + min;
+        decoded[to + 3] = scale * levels[codes >>> 24] + min;
       }
     }
   }
@@ -77,14 +89,34 @@ export function offsetGroupSize(dtype: HostType): number {
   return min !== undefined || zeroPoint !== 0 ? groupSize : 0;
 }
 
-/** The offset of each of `out.length` groups, from the block that starts at byte `start`. */
-export function decodeOffsets(dtype: QuantType, bytes: Uint8Array, start: number, out: Float64Array): void {
-  const { groupSize, zeroPoint } = LAYOUTS[dtype];
-  const { elements, bytes: blockBytes } = BLOCKS[dtype];
-  const groups = elements / groupSize;
-  const readGroups = groupReader(dtype, bytes);
-  for (let block = start, to = 0; to < out.length; block += blockBytes) {
-    readGroups(block);
-    for (let group = 0; group < groups; group++) out[to++] = mins[group] - zeroPoint * scales[group];
+/**
+ * Decodes `out.length` elements, a whole number of blocks, from the block that starts at byte `start`.
+ * `offsets` gets the offset of each of their groups.
+ */
+export function decodeBlocks(
+  dtype: QuantType,
+  bytes: Uint8Array,
+  start: number,
+  out: Float64Array,
+  offsets?: Float64Array,
+): void {
+  if (start + byteLength(dtype, out.length) > bytes.length) throw new RangeError(`too few bytes of ${dtype} blocks`);
+  const { packed, levels, scales, mins, decoded } = WORKSPACE;
+  const layout = LAYOUTS[dtype];
+  const { groupSize, zeroPoint } = layout;
+  levels.set(layout.levels);
+  for (let done = 0; done < out.length; done += CHUNK) {
+    const count = Math.min(CHUNK, out.length - done);
+    const blocks = Math.ceil(count / BLOCKS[dtype].elements);
+    const from = start + byteLength(dtype, done);
+    packed.set(bytes.subarray(from, from + blocks * BLOCKS[dtype].bytes));
+    readGroups(dtype, blocks);
+    readElements(dtype, blocks);
+    out.set(decoded.subarray(0, count), done);
+    if (offsets === undefined) continue;
+    const firstGroup = done / groupSize;
+    for (let group = 0; group < count / groupSize; group++) {
+      offsets[firstGroup + group] = mins[group] - zeroPoint * scales[group];
+    }
   }
 }

@@ -2,7 +2,7 @@ import { describe, expect, test } from 'vitest';
 import { BLOCKS, QUANT_TYPES, WEIGHT_TYPES } from '../dtype.ts';
 import { Stream } from '../random.ts';
 import { valuesOf, zeroTensor } from '../tensor.ts';
-import { decodeOffsets, offsetGroupSize } from './decode.ts';
+import { decodeBlocks, offsetGroupSize } from './decode.ts';
 import { readScale } from './fields.ts';
 import { LAYOUTS, RUN } from './layouts.ts';
 import { INTEGER_WEIGHTS, SPARSE_WEIGHTS } from './probes.ts';
@@ -71,7 +71,7 @@ test.each(QUANT_TYPES.filter(offsetGroupSize))('the offset of a %s group is what
   const tensor = drawn(RANDOM_BLOCKS, dtype, [BLOCKS[dtype].elements]);
   const { runs, groupSize, highBitsPacked } = LAYOUTS[dtype];
   const offsets = new Float64Array(BLOCKS[dtype].elements / groupSize);
-  decodeOffsets(dtype, tensor.data, 0, offsets);
+  decodeBlocks(dtype, tensor.data, 0, new Float64Array(BLOCKS[dtype].elements), offsets);
   for (const { low, high } of runs) {
     tensor.data.fill(0, low.byte, low.byte + RUN);
     if (high) tensor.data.fill(0, high.byte, high.byte + (highBitsPacked ? 2 : RUN));

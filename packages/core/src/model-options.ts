@@ -2,6 +2,7 @@ import { checkContext, seededTokens } from '@opdiff/engine/check/plan';
 import type { Model } from '@opdiff/engine/model';
 import { UsageError } from '@opdiff/harness/errors';
 import { openModel } from './open-model.ts';
+import { withProductThreads } from './products/pool.ts';
 
 /** What is run of a model, as plain data. */
 export interface ModelOptions {
@@ -32,7 +33,7 @@ export async function withModel<T>(
 ): Promise<T> {
   const { model, close } = await openModel({ model: argument, weightFormat, layers, seed });
   try {
-    return await use(model);
+    return await withProductThreads(() => use(model));
   } finally {
     await close();
   }

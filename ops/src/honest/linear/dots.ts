@@ -2,7 +2,7 @@
 import { BLOCKS, byteLength, isQuant } from '@opdiff/harness/dtype';
 import { roundTo, ulp } from '@opdiff/harness/float';
 import type { Precision } from '@opdiff/harness/precision';
-import { decodeOffsets, offsetGroupSize } from '@opdiff/harness/quant/decode';
+import { decodeBlocks, offsetGroupSize } from '@opdiff/harness/quant/decode';
 import { bytesOf, readValues, type Tensor } from '@opdiff/harness/tensor';
 import {
   f32,
@@ -55,8 +55,8 @@ export function rowReader(w: Tensor): (row: number) => StoredRow {
   const values = new Float64Array(cols);
   const offsets = new Float64Array(Math.ceil(cols / groupSize));
   return (row) => {
-    readValues(w, row * cols, values);
-    if (isQuant(w.dtype)) decodeOffsets(w.dtype, bytesOf(w), byteLength(w.dtype, row * cols), offsets);
+    if (isQuant(w.dtype)) decodeBlocks(w.dtype, bytesOf(w), byteLength(w.dtype, row * cols), values, offsets);
+    else readValues(w, row * cols, values);
     return {
       scaled: times(cols, (i) => values[i] - offsets[Math.floor(i / groupSize)]),
       offsets: times(offsets.length, (group) => offsets[group]),

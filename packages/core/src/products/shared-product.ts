@@ -1,0 +1,43 @@
+/** A matrix product in shared memory, whose rows go to whichever thread asks first. */
+import { type Product, RowMultiplier } from '@opdiff/harness/bounds/dot';
+
+/** Enough to make a claim cheap, and few enough that the threads finish together. */
+const ROWS_A_CLAIM = 16;
+/** The places in `counters`. */
+const CLAIMED = 0;
+const FINISHED = 1;
+/** A claim takes milliseconds, so a thread that is silent for this long has died. */
+const PATIENCE_MS = 20_000;
+
+export interface SharedProduct extends Product {
+  /** Rows that are claimed, and rows that are finished. */
+  readonly counters: Int32Array;
+}
+
+export function withCounters(product: Product): SharedProduct {
+  return { ...product, counters: new Int32Array(new SharedArrayBuffer(2 * Int32Array.BYTES_PER_ELEMENT)) };
+}
+
+/** Multiplies rows until none is unclaimed. A thread that comes too late reads nothing but the counters. */
+export function takePart(product: SharedProduct): void {
+  const { counters, rows } = product;
+  let multiplier: RowMultiplier | undefined;
+  for (;;) {
+    const start = Atomics.add(counters, CLAIMED, ROWS_A_CLAIM);
+    if (start >= rows.count) return;
+    const end = Math.min(start + ROWS_A_CLAIM, rows.count);
+    multiplier ??= new RowMultiplier(product);
+    multiplier.multiply(start, end);
+    Atomics.add(counters, FINISHED, end - start);
+    Atomics.notify(counters, FINISHED);
+  }
+}
+
+/** Blocks until the other threads have finished their rows. False if one of them never does. */
+export function awaitOthers({ counters, rows }: SharedProduct, patienceMs = PATIENCE_MS): boolean {
+  for (;;) {
+    const finished = Atomics.load(counters, FINISHED);
+    if (finished === rows.count) return true;
+    if (Atomics.wait(counters, FINISHED, finished, patienceMs) === 'timed-out') return false;
+  }
+}
