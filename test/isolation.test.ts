@@ -29,6 +29,28 @@ describe('a kernel that misbehaves costs one case', () => {
   });
 });
 
+describe('with other cases queued before and behind it, a kernel that misbehaves costs that one case', () => {
+  test.each([
+    ['throws', `throw new TypeError('no luck')`, /no luck/],
+    ['is killed', `process.kill(process.pid, 'SIGKILL')`, /SIGKILL/],
+    ['drops a rejected promise', `Promise.reject(new Error('dropped'))`, /uncaught error: dropped/],
+    ['loops for ever', 'for (;;);', /hung/],
+    ['throws, and dies in the repeat', `dies = true; throw new TypeError('no luck')`, /no luck/],
+  ])('one that %s', async (_, misdeed, reason) => {
+    // The case comes late enough for a full queue. It misbehaves only once, which keeps shrinking short.
+    const module = `import { existsSync, writeFileSync } from 'node:fs';
+      let dies = false;
+      ${matvecModule(`if (dies) process.exit(1);
+        if (rows === 257 && cols === 12 && !existsSync('done')) { writeFileSync('done', ''); ${misdeed} }`)}`;
+    const { report } = await runModule(module, 'matvec', '--timeout', '3000');
+    const culprit = report.results.findIndex(({ status }) => status !== 'pass');
+    expect(report.results[culprit]).toMatchObject({ case: 'matvec:rows=257,cols=12', status: 'error' });
+    expect(report.results[culprit].reason).toMatch(reason);
+    expect(report.summary).toMatchObject({ fail: 0, error: 1, skip: 0 });
+    expect(Math.min(culprit, report.results.length - culprit)).toBeGreaterThan(12);
+  });
+});
+
 test('an op that keeps crashing is given up, and the next op still runs', async () => {
   const source = `export default { name: 'mine', ops: {
     matvec() { process.exit(1); },

@@ -76,6 +76,8 @@ export type Support = { readonly precision: Precision } | { readonly reason: str
  */
 export interface Device {
   readonly info: DeviceInfo;
+  /** It works on its own, and sends each answer before it goes on, so that a crash loses no earlier answer. */
+  readonly pipelined?: boolean;
   /** Asks a kernel's `supports` and `precision`, and the device's limits, about many params at once. */
   support(op: string, kernel: string | undefined, candidates: readonly Params[]): Promise<Support[]>;
   /** A buffer of zeros. `bytes` is a multiple of 4. */

@@ -38,6 +38,11 @@ export class Session {
     return new Session(backend, await backend.start());
   }
 
+  /** The device of the last `use`, unless it has been ended. */
+  get current(): Device | undefined {
+    return this.device;
+  }
+
   /** Runs `work` on a live device. Starting one does not count against the limit. */
   async use<T>(limitMs: number, work: (device: Device) => Promise<T>): Promise<T> {
     const device = await this.liveDevice();

@@ -7,6 +7,8 @@ export interface ChannelListener {
 
 /** An ordered stream of bytes each way: a pipe to a process, or a socket to a page. */
 export interface Channel {
+  /** What the other side has finished sending arrives, even if it then crashes or hangs. */
+  readonly deliversAll?: boolean;
   /** Settles once `bytes` may be changed again. It never rejects: a broken channel calls `closed`. */
   send(bytes: Uint8Array): Promise<void>;
   /** Called once, before anything is sent. */

@@ -1,24 +1,29 @@
 import type { Duplex } from 'node:stream';
 import type { Channel, ChannelListener } from './channel.ts';
 import { OutputTail } from './output-tail.ts';
-import { WIRE_FD } from './parent-channel.ts';
+import { ANSWERS_FD, COMMANDS_FD } from './parent-channel.ts';
 import { endOf, ProcessGroup, withinGrace } from './process-group.ts';
 
 /** A channel to a new process, which it owns. */
 export class ChildChannel implements Channel {
+  readonly deliversAll = true;
   private readonly group: ProcessGroup;
-  private readonly wire: Duplex;
+  private readonly commands: Duplex;
+  private readonly answers: Duplex;
   private readonly ended: Promise<string>;
   private readonly tail = new OutputTail();
 
   /** `onOutput` gets what the child prints, on either stream. */
   constructor(command: string, args: readonly string[], onOutput?: (text: string) => void) {
-    this.group = new ProcessGroup(command, args, ['ignore', 'pipe', 'pipe', 'pipe']);
+    this.group = new ProcessGroup(command, args, ['ignore', 'pipe', 'pipe', 'pipe', 'pipe']);
     const { child } = this.group;
-    this.wire = child.stdio[WIRE_FD] as Duplex;
-    // A broken wire is reported through the child's exit, which says more.
-    this.wire.on('error', () => {});
-    this.wire.on('close', () => withinGrace(this.group.gone).then(() => this.group.kill()));
+    this.commands = child.stdio[COMMANDS_FD] as Duplex;
+    this.answers = child.stdio[ANSWERS_FD] as Duplex;
+    for (const wire of [this.commands, this.answers]) {
+      // A broken wire is reported through the child's exit, which says more.
+      wire.on('error', () => {});
+      wire.on('close', () => withinGrace(this.group.gone).then(() => this.group.kill()));
+    }
     for (const stream of [child.stdout, child.stderr]) {
       stream?.setEncoding('utf8').on('data', (text: string) => {
         this.tail.add(text);
@@ -29,17 +34,17 @@ export class ChildChannel implements Channel {
   }
 
   send(bytes: Uint8Array): Promise<void> {
-    return new Promise((resolve) => this.wire.write(bytes, () => resolve()));
+    return new Promise((resolve) => this.commands.write(bytes, () => resolve()));
   }
 
   listen(listener: ChannelListener): void {
-    this.wire.on('data', (bytes: Uint8Array) => listener.data(bytes));
+    this.answers.on('data', (bytes: Uint8Array) => listener.data(bytes));
     this.ended.then((reason) => listener.closed(reason));
   }
 
   async close(force: boolean): Promise<void> {
     if (!force) {
-      this.wire.end();
+      this.commands.end();
       await withinGrace(this.group.gone);
     }
     this.group.kill();

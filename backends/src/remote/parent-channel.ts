@@ -1,22 +1,27 @@
 import { Socket } from 'node:net';
 import type { Channel } from './channel.ts';
 
-/** The wire has a descriptor of its own, so that nothing that a kernel prints can break it. */
-export const WIRE_FD = 3;
+/**
+ * The wire has descriptors of its own, so that nothing that a kernel prints can break it. It has one for each way: a
+ * write to a process that has died closes its socket, along with the answers that are still unread there.
+ */
+export const COMMANDS_FD = 3;
+export const ANSWERS_FD = 4;
 
 /** The child's end of the wire. */
 export function parentChannel(): Channel {
-  const wire = new Socket({ fd: WIRE_FD, readable: true, writable: true });
-  wire.on('error', () => {});
+  const commands = new Socket({ fd: COMMANDS_FD, readable: true, writable: false }).on('error', () => {});
+  const answers = new Socket({ fd: ANSWERS_FD, readable: false, writable: true }).on('error', () => {});
   return {
     // Node reports a rejected promise that nobody awaits before the next immediate. Sending only then makes such a
     // promise fail the case that left it behind, and not the next.
-    send: (bytes) => new Promise((resolve) => setImmediate(() => wire.write(bytes, () => resolve()))),
+    send: (bytes) => new Promise((resolve) => setImmediate(() => answers.write(bytes, () => resolve()))),
     listen(listener) {
-      wire.on('data', (bytes) => listener.data(bytes)).on('close', () => listener.closed('the parent is gone'));
+      commands.on('data', (bytes) => listener.data(bytes)).on('close', () => listener.closed('the parent is gone'));
     },
     async close() {
-      wire.destroy();
+      commands.destroy();
+      answers.destroy();
     },
   };
 }

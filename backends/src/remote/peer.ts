@@ -58,7 +58,6 @@ export class Peer {
       const id = ++this.lastId;
       this.post({ name, id, value: args });
       this.waiting.set(id, { resolve, reject });
-      this.outbox.flush();
     });
   }
 

@@ -18,6 +18,7 @@ const TRANSFER_BYTES = 64 * 2 ** 20;
 export class RemoteDevice implements Device {
   // Set by `connect`, the only way to get an instance.
   info!: DeviceInfo;
+  readonly pipelined: boolean;
   private readonly channel: Channel;
   private readonly peer: Peer;
   private readonly answersByTask = new Map<number, Answers>();
@@ -25,6 +26,7 @@ export class RemoteDevice implements Device {
 
   private constructor(channel: Channel) {
     this.channel = channel;
+    this.pipelined = channel.deliversAll === true;
     this.peer = new Peer(channel, { handle: (_, question) => this.answer(question as TaskMessage) });
   }
 

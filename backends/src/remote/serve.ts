@@ -84,6 +84,7 @@ class Server {
   readonly peer: Peer;
   private readonly handlers: Promise<{ notices: Handlers; requests: Handlers }>;
   private queue: Promise<unknown>;
+  private hasAnswered = false;
   private failure: { readonly error: unknown } | undefined;
 
   constructor(starting: Device | Promise<Device>, channel: Channel, { tasks = {}, explain }: ServeOptions) {
@@ -105,13 +106,23 @@ class Server {
   private async execute(name: string, args: never): Promise<unknown> {
     const { notices, requests } = await this.handlers;
     const notice = notices[name];
-    if (notice !== undefined) return this.keepFailure(name, () => notice(args));
+    if (notice !== undefined) {
+      if (this.hasAnswered) await this.sendAnswers();
+      return this.keepFailure(name, () => notice(args));
+    }
+    this.hasAnswered = true;
     const failure = this.failure;
     this.failure = undefined;
     if (failure !== undefined && name !== 'close') throw failure.error;
     const request = requests[name];
     if (request === undefined) throw new Error(`unknown command "${name}"`);
     return request(args);
+  }
+
+  /** The next kernel may crash or hang, and the answers of the last one must not go down with it. */
+  private async sendAnswers(): Promise<void> {
+    this.hasAnswered = false;
+    await this.peer.flush().catch(() => {});
   }
 
   private async keepFailure(name: string, notice: () => unknown): Promise<void> {

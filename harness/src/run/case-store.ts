@@ -2,6 +2,8 @@ import { bytesOfCase, type Case } from '../case.ts';
 import { type DrawnCase, drawCase } from './draw.ts';
 
 const MOST_BYTES = 64 * 2 ** 20;
+/** Cases that no backend waits for are kept within this, since diagnosis or a fuzzing backend may ask again. */
+const SPARE_BYTES = 8 * 2 ** 20;
 /** Guard bands, and the reference's two float64 for each output element. */
 const bytesHeld = (testCase: Case): number => 8192 + 3 * bytesOfCase(testCase);
 
@@ -64,13 +66,9 @@ export class CaseStore {
     this.wake();
   }
 
-  /** Draws an expected case before its turn, if there is room. */
-  drawAhead(testCase: Case): void {
-    try {
-      if (this.makeRoom(bytesHeld(testCase))) this.get(testCase);
-    } catch {
-      // A family that throws does so again in the case's own turn, and is not taken for the running kernel's error.
-    }
+  /** An expected case before its turn, if there is room. */
+  drawAhead(testCase: Case): DrawnCase | undefined {
+    return this.held.has(testCase.id) || this.makeRoom(bytesHeld(testCase)) ? this.get(testCase) : undefined;
   }
 
   /** Any case, at once. */
@@ -87,7 +85,7 @@ export class CaseStore {
 
   private makeRoom(bytes: number): boolean {
     for (const [id, drawn] of this.held) {
-      if (this.bytes + bytes <= MOST_BYTES) break;
+      if (this.bytes + bytes <= SPARE_BYTES) break;
       if (this.wanted.has(id)) continue;
       this.held.delete(id);
       this.bytes -= bytesHeld(drawn);

@@ -19,6 +19,11 @@ export interface ExecuteOptions {
   meanwhile?(): void;
 }
 
+/** Wrapped, so that awaiting the launch does not await the answer. */
+export interface Launched {
+  readonly execution: Promise<Execution>;
+}
+
 type Buffers = ReadonlyMap<Uint8Array, BufferId>;
 
 /** A fresh buffer for each of the case's images. The caller releases them. */
@@ -66,24 +71,35 @@ async function readBack(device: Device, drawn: DrawnCase, buffers: Buffers): Pro
   };
 }
 
-/** Runs a case as a program of one call, in fresh buffers, and checks all the memory that it must not change. */
-export async function execute(device: Device, drawn: DrawnCase, options: ExecuteOptions = {}): Promise<Execution> {
+/**
+ * Gives the device every command of one execution: a program of one call, in fresh buffers, and the reads that check
+ * all the memory that it must not change. Only a very large case is answered by then.
+ */
+export async function launch(device: Device, drawn: DrawnCase, options: ExecuteOptions): Promise<Launched> {
   const buffers = upload(device, drawn);
   try {
     const { kernel, widenBindings, meanwhile } = options;
     const program = await device.prepare({ calls: [callOf(drawn, buffers, kernel)], widenBindings });
     try {
-      const [, execution] = await Promise.all([
+      const answers = Promise.all([
         device.run(program),
         readBack(device, drawn, buffers),
         // A turn later, so that the commands above are on their way.
         Promise.resolve().then(meanwhile),
       ]);
-      return execution;
+      const execution = answers.then(([, read]) => read);
+      // Its failure is heard by whoever awaits it, which may be much later.
+      const settled = execution.catch(() => {});
+      if (drawn.operands.some(({ image }) => image.length > READ_BYTES)) await settled;
+      return { execution };
     } finally {
       device.discard(program);
     }
   } finally {
     for (const buffer of buffers.values()) device.release(buffer);
   }
+}
+
+export async function execute(device: Device, drawn: DrawnCase, options: ExecuteOptions = {}): Promise<Execution> {
+  return (await launch(device, drawn, options)).execution;
 }

@@ -1,4 +1,5 @@
 import { type Case, elementsOf, workOf } from '../case.ts';
+import type { Support } from '../device.ts';
 import { groupFailures, type Observation } from '../diagnose/group.ts';
 import type { Rerun } from '../diagnose/witness.ts';
 import { FULL_PRECISION, type Precision } from '../precision.ts';
@@ -8,8 +9,10 @@ import type { SuiteContext } from '../suite.ts';
 import type { CaseStore } from './case-store.ts';
 import type { DrawnCase } from './draw.ts';
 import type { Lane } from './lane.ts';
+import type { Lookahead } from './lookahead.ts';
 import type { OpSuiteOptions } from './options.ts';
 import { runTrial, type Symptom, type Trial } from './trial.ts';
+import type { TrialOptions } from './trial-rules.ts';
 
 /** How much of an op's patience each kind of error uses up, when they come in a row. */
 const ERROR_WEIGHTS: Partial<Record<Symptom, number>> = { threw: 3, crashed: 3, hung: 5 };
@@ -36,6 +39,7 @@ export class LaneRun {
   private readonly observations: Observation[] = [];
   private failures = 0;
   private workKept = 0;
+  private afterLastError = 0;
   private errorsInARow: Symptom[] = [];
 
   constructor(lane: Lane, context: SuiteContext, options: OpSuiteOptions, store: CaseStore) {
@@ -45,8 +49,17 @@ export class LaneRun {
     this.store = store;
   }
 
+  /** How many of the latest cases ran to their end, right or wrong. */
+  get casesSinceError(): number {
+    return this.observations.length - this.afterLastError;
+  }
+
   get givenUp(): boolean {
     return this.errorsInARow.reduce((total, symptom) => total + (ERROR_WEIGHTS[symptom] ?? 0), 0) >= PATIENCE;
+  }
+
+  get trialOptions(): TrialOptions {
+    return { timeoutMs: this.context.timeoutMs, deterministic: this.options.deterministic };
   }
 
   skip(testCase: Case, order: number[], reason: string): Result {
@@ -58,13 +71,18 @@ export class LaneRun {
     this.context.notes.push({ kind, backend, name: spec.name, text: kernel.name ? `${kernel.name}: ${text}` : text });
   }
 
+  /** Reports a skip if the kernel cannot run the case, which then need not be drawn. */
+  async skipIfUnable(testCase: Case, order: number[]): Promise<Result | undefined> {
+    const support = await this.supportFor(testCase);
+    return 'reason' in support ? this.skip(testCase, order, support.reason) : undefined;
+  }
+
   /** Runs a case for the report. There is no trial if the kernel cannot run it. */
-  async run(drawn: DrawnCase, order: number[], next?: Case): Promise<{ result: Result; trial?: Trial }> {
-    if (this.givenUp) return { result: this.skip(drawn, order, this.givenUpReason()) };
-    const [support] = await this.lane.ask([drawn]);
+  async run(drawn: DrawnCase, order: number[], ahead?: Lookahead): Promise<{ result: Result; trial?: Trial }> {
+    const support = await this.supportFor(drawn);
     if ('reason' in support) return { result: this.skip(drawn, order, support.reason) };
     this.context.progress?.(`${this.lane.backend} ${drawn.id}`);
-    const trial = await this.trial(drawn, support.precision, next);
+    const trial = await this.trial(drawn, support.precision, ahead);
     const ratio = trial.judgement?.ratio;
     const result = this.report(drawn, order, {
       status: trial.status,
@@ -109,16 +127,16 @@ export class LaneRun {
     }
   }
 
+  private async supportFor(testCase: Case): Promise<Support> {
+    return this.givenUp ? { reason: this.givenUpReason() } : (await this.lane.ask([testCase]))[0];
+  }
+
   private givenUpReason(): string {
     return `given up after ${this.errorsInARow.length} cases in a row that ${[...new Set(this.errorsInARow)].join(' or ')}`;
   }
 
-  private trial(drawn: DrawnCase, precision: Precision, next?: Case): Promise<Trial> {
-    return runTrial(this.lane, drawn, precision, {
-      timeoutMs: this.context.timeoutMs,
-      deterministic: this.options.deterministic,
-      prepareNext: next && ((): void => this.store.drawAhead(next)),
-    });
+  private trial(drawn: DrawnCase, precision: Precision, ahead?: Lookahead): Promise<Trial> {
+    return runTrial(this.lane, drawn, precision, this.trialOptions, ahead);
   }
 
   private async rerun(testCase: Case): Promise<Rerun | undefined> {
@@ -150,6 +168,7 @@ export class LaneRun {
     const testCase = { spec, params, id };
     if (trial.status === 'error') this.errorsInARow.push(trial.symptom);
     else this.errorsInARow = [];
+    if (trial.status === 'error') this.afterLastError = this.observations.length + 1;
     const work = workOf(testCase);
     const isEarlyFailure = trial.status === 'fail' && this.failures++ < ALWAYS_KEPT_FAILURES && work <= MOST_WORK_KEPT;
     const keeps = isEarlyFailure || (work <= MOST_WORK_KEPT_A_CASE && this.workKept < MOST_WORK_KEPT);

@@ -63,7 +63,12 @@ export class Lane {
 
   /** Runs `work` on a device that takes calls of this kernel. */
   use<T>(limitMs: number, work: (device: Device) => Promise<T>): Promise<T> {
-    return this.session.use(limitMs, (device) => work(this.program?.wrap(device) ?? device));
+    return this.session.use(limitMs, (device) => work(this.adapt(device)));
+  }
+
+  /** The session's device as one that takes calls of this kernel. */
+  adapt(device: Device): Device {
+    return this.program?.wrap(device) ?? device;
   }
 
   /** For a case that the kernel supports. Each call of a program has a precision of its own. */
@@ -99,6 +104,12 @@ export class Lane {
       for (const [index, id] of [...open.keys()].entries()) this.answers.set(id, answers[index]);
     }
     return cases.map(({ id }) => this.answers.get(id) as Support);
+  }
+
+  /** The precision that the backend has given for a case, if it has been asked and runs it. */
+  knownPrecision({ id }: Case): Precision | undefined {
+    const answer = this.answers.get(id);
+    return answer !== undefined && 'precision' in answer ? answer.precision : undefined;
   }
 
   async supported(cases: readonly Case[]): Promise<Case[]> {

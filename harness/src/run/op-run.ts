@@ -9,6 +9,7 @@ import { Comparison } from './against.ts';
 import { CaseStore } from './case-store.ts';
 import { Lane } from './lane.ts';
 import { LaneRun } from './lane-run.ts';
+import { Lookahead } from './lookahead.ts';
 import type { OpSuiteOptions } from './options.ts';
 import type { Trial } from './trial.ts';
 
@@ -20,6 +21,17 @@ interface Runner {
   readonly comparison: Comparison | undefined;
   /** Where its results stand among the other kernels'. */
   readonly rank: readonly number[];
+}
+
+interface Turn {
+  readonly testCase: Case;
+  readonly position: number[];
+}
+
+/** A kernel's plan, and the part of it that falls to this shard. */
+interface Schedule {
+  readonly plan: Plan;
+  readonly turns: readonly Turn[];
 }
 
 /** One op on every backend. */
@@ -52,45 +64,26 @@ export class OpRun {
 
   /** Each kernel's own plan. `step` places the op in the report, and turns the shards so that they come out even. */
   async runPlans(step: number, fuzzMs: number): Promise<void> {
-    if (inShard(step, this.context.shard)) this.skipBackendsWithoutKernel(step, this.spec.name);
+    const { seed, level, shard } = this.context;
+    const { randomCases, mostWork } = this.options;
+    if (inShard(step, shard)) this.skipBackendsWithoutKernel(step, this.spec.name);
     // Planning and shrinking load fast-check, which a named case that passes never needs.
     const planning = await import('../plan/plan.ts');
-    const plans = new Map<Runner, Plan>();
-    const { seed, level, shard, signal } = this.context;
-    const { randomCases, mostWork } = this.options;
+    const schedules = new Map<Runner, Schedule>();
     await this.forEachRunner(async (runner) => {
       const plan = await planning.Plan.of(runner.run.lane, { seed, level, randomCases, mostWork });
-      plans.set(runner, plan);
-      this.store.expect(plan.units.filter((_, unit) => inShard(step + unit, shard)).flat());
-    });
-    await this.forEachRunner(async (runner) => {
-      const plan = plans.get(runner) as Plan;
       const turns = plan.units.flatMap((cases, unit) =>
         inShard(step + unit, shard) ? cases.map((testCase, index) => ({ testCase, position: [unit, index] })) : [],
       );
-      for (const [turn, { testCase, position }] of turns.entries()) {
-        await this.runOn(runner, testCase, step, position, turns[turn + 1]?.testCase);
-      }
+      schedules.set(runner, { plan, turns });
+      this.store.expect(turns.map(({ testCase }) => testCase));
+    });
+    await this.forEachRunner(async (runner) => {
+      const { plan, turns } = schedules.get(runner) as Schedule;
+      await this.runTurns(runner, turns, step);
       if (inShard(step, shard)) this.reportUnsupported(runner, plan, step);
     });
-    if (fuzzMs === 0) return;
-    const deadline = performance.now() + fuzzMs;
-    const positions = new Map([...plans].map(([runner, plan]) => [runner, plan.units.length + 1]));
-    const inTime = (): boolean => performance.now() < deadline && !signal?.aborted;
-    while (inTime() && positions.size > 0) {
-      await this.forEachRunner(async (runner) => {
-        const position = positions.get(runner);
-        const cases =
-          position === undefined || runner.run.givenUp ? [] : await plans.get(runner)?.drawMore(FUZZ_BATCH, 'full');
-        if (position === undefined || !cases?.length) return void positions.delete(runner);
-        positions.set(runner, position + 1);
-        for (const [index, testCase] of cases.entries()) {
-          if (!inTime() || !inShard(index, shard)) continue;
-          this.store.expect([testCase]);
-          await this.runOn(runner, testCase, step, [position, index]);
-        }
-      });
-    }
+    if (fuzzMs > 0) await this.fuzz(schedules, step, performance.now() + fuzzMs);
   }
 
   /** One case that the user named, on every kernel. */
@@ -106,6 +99,37 @@ export class OpRun {
       await run.conclude();
     });
     await this.peer?.conclude();
+  }
+
+  private async runTurns(runner: Runner, turns: readonly Turn[], step: number): Promise<void> {
+    const cases = turns.map(({ testCase }) => testCase);
+    const { run } = runner;
+    const ahead = new Lookahead(run.lane, this.store, cases, run.trialOptions);
+    for (const [turn, { testCase, position }] of turns.entries()) {
+      // A kernel earns its place in the queue, so one that always throws or hangs is given one case at a time.
+      if (!this.context.signal?.aborted) ahead.beginTurn(turn, run.casesSinceError);
+      await this.runOn(runner, testCase, step, position, ahead);
+      await ahead.endTurn();
+    }
+  }
+
+  /** Batches of further random cases, until the deadline or until no plan has more. */
+  private async fuzz(schedules: ReadonlyMap<Runner, Schedule>, step: number, deadline: number): Promise<void> {
+    const { shard, signal } = this.context;
+    const unspent = new Map(schedules);
+    const inTime = (): boolean => performance.now() < deadline && !signal?.aborted;
+    for (let batch = 1; inTime() && unspent.size > 0; batch++) {
+      await this.forEachRunner(async (runner) => {
+        const plan = runner.run.givenUp ? undefined : unspent.get(runner)?.plan;
+        const cases = (await plan?.drawMore(FUZZ_BATCH, 'full')) ?? [];
+        if (plan === undefined || cases.length === 0) return void unspent.delete(runner);
+        for (const [index, testCase] of cases.entries()) {
+          if (!inTime() || !inShard(index, shard)) continue;
+          this.store.expect([testCase]);
+          await this.runOn(runner, testCase, step, [plan.units.length + batch, index]);
+        }
+      });
+    }
   }
 
   /** Backends work side by side, and one backend's kernels in turn. A peer serves one backend at a time. */
@@ -125,11 +149,13 @@ export class OpRun {
     testCase: Case,
     step: number,
     position: number[],
-    next?: Case,
+    ahead?: Lookahead,
   ): Promise<void> {
     if (this.context.signal?.aborted) return this.store.forget(testCase);
+    const order = [0, step, ...rank, ...position];
+    if (await run.skipIfUnable(testCase, order)) return this.store.forget(testCase);
     await this.store.take(testCase, async (drawn) => {
-      const { result, trial } = await run.run(drawn, [0, step, ...rank, ...position], next);
+      const { result, trial } = await run.run(drawn, order, ahead);
       const peerOrder = [0, step, this.context.sessions.length, ...rank, ...position];
       if (trial !== undefined) await comparison?.compare(drawn, result, trial, peerOrder);
     });

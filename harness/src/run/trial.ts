@@ -1,6 +1,5 @@
 import { isBlock } from '../block/block-spec.ts';
 import { describeStage, resultProvesNothing, suppliedOutputs } from '../block/verdict.ts';
-import { bytesOfCase, workOf } from '../case.ts';
 import { DeviceHung, DeviceLost, messageOf, UsageError } from '../errors.ts';
 import type { Tensors } from '../fault.ts';
 import type { Arithmetic, Precision } from '../precision.ts';
@@ -10,21 +9,8 @@ import type { DrawnCase } from './draw.ts';
 import { type Execution, execute } from './execute.ts';
 import { describeJudgement, type Judgement, judge, provesNothing } from './judge.ts';
 import type { Lane } from './lane.ts';
-
-/** Larger cases run once: the small ones show races and stray writes as well. */
-const MOST_BYTES_REPEATED = 4 * 2 ** 20;
-/** A GPU's first case may have a shader to compile, in software. */
-const BASE_LIMIT_MS = { host: 10_000, webgpu: 30_000, webgl: 30_000 };
-/** Far slower than an interpreter. */
-const SLOWEST_WORK_PER_MS = 500;
-/** In software, a workgroup with barriers is slow however little it does. Thin cases have up to about this many. */
-const MOST_WORKGROUPS = 2 ** 17;
-const SLOWEST_WORKGROUP_MS = { host: 0, webgpu: 1, webgl: 0 };
-
-function usualLimitMs(kind: keyof typeof BASE_LIMIT_MS, work: number): number {
-  const workgroupsMs = Math.min(work, MOST_WORKGROUPS) * SLOWEST_WORKGROUP_MS[kind];
-  return BASE_LIMIT_MS[kind] + workgroupsMs + Math.round(work / SLOWEST_WORK_PER_MS);
-}
+import type { Lookahead } from './lookahead.ts';
+import { bindingsOf, limitMsOf, type TrialOptions } from './trial-rules.ts';
 
 export type ErrorSymptom = 'threw' | 'crashed' | 'hung';
 export type Symptom = 'wrong' | 'unstable' | DamageKind | ErrorSymptom;
@@ -46,14 +32,6 @@ interface Judged {
   readonly arithmetic: Arithmetic;
   /** A repeat gave other bits. */
   readonly unstable: boolean;
-}
-
-export interface TrialOptions {
-  readonly timeoutMs?: number;
-  /** Other bits on a repeat are a failure. */
-  readonly deterministic?: boolean;
-  /** Host work to do while the device repeats the case. */
-  prepareNext?(): void;
 }
 
 function sameBits(a: Tensors, b: Tensors): boolean {
@@ -110,26 +88,29 @@ function computeReference(drawn: DrawnCase, arithmetic: Arithmetic): void {
   }
 }
 
-/** Runs a case twice: with exact bindings, and then with bindings that let a stray write reach the guard band. */
+/** Runs a case and judges it. With `ahead`, the device may have been given it already. */
 export async function runTrial(
   lane: Lane,
   drawn: DrawnCase,
   precision: Precision,
   options: TrialOptions,
+  ahead?: Lookahead,
 ): Promise<Trial> {
-  const { session, kernel } = lane;
   const arithmetic = lane.arithmetic(drawn, precision);
-  const limitMs = options.timeoutMs ?? usualLimitMs(session.info.kind, workOf(drawn));
-  const repeats = options.deterministic || bytesOfCase(drawn) <= MOST_BYTES_REPEATED;
-  // A block's reference starts from the kernel's own stages, so it has to wait for them.
-  const firstWork = isBlock(drawn.spec) ? undefined : (): void => computeReference(drawn, arithmetic);
+  const limitMs = limitMsOf(lane, drawn, options);
   const runs: Execution[] = [];
   try {
-    for (const widenBindings of repeats ? [false, true] : [false]) {
-      const meanwhile = widenBindings ? options.prepareNext : firstWork;
-      runs.push(
-        await lane.use(limitMs, (device) => execute(device, drawn, { kernel: kernel.name, widenBindings, meanwhile })),
-      );
+    for (const widenBindings of bindingsOf(drawn, options)) {
+      // A block's reference starts from the kernel's own stages, so it has to wait for them.
+      const meanwhile = isBlock(drawn.spec) ? undefined : (): void => computeReference(drawn, arithmetic);
+      const execution = lane.use(limitMs, async (device) => {
+        const launched = ahead?.takeLaunched();
+        if (launched === undefined)
+          return execute(device, drawn, { kernel: lane.kernel.name, widenBindings, meanwhile });
+        meanwhile?.();
+        return launched;
+      });
+      runs.push(await (ahead?.workUntil(execution) ?? execution));
     }
   } catch (error) {
     if (error instanceof UsageError) throw error;

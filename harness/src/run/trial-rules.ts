@@ -1,0 +1,36 @@
+/** How often a case runs, and how long each run may take. */
+import { bytesOfCase, type Case, workOf } from '../case.ts';
+import type { Lane } from './lane.ts';
+
+/** Larger cases run once: the small ones show races and stray writes as well. */
+const MOST_BYTES_REPEATED = 4 * 2 ** 20;
+/** A GPU's first case may have a shader to compile, in software. */
+const BASE_LIMIT_MS = { host: 10_000, webgpu: 30_000, webgl: 30_000 };
+/** Far slower than an interpreter. */
+const SLOWEST_WORK_PER_MS = 500;
+/** In software, a workgroup with barriers is slow however little it does. Thin cases have up to about this many. */
+const MOST_WORKGROUPS = 2 ** 17;
+const SLOWEST_WORKGROUP_MS = { host: 0, webgpu: 1, webgl: 0 };
+
+export interface TrialOptions {
+  readonly timeoutMs?: number;
+  /** Other bits on a repeat are a failure. */
+  readonly deterministic?: boolean;
+}
+
+export function isSmall(testCase: Case): boolean {
+  return bytesOfCase(testCase) <= MOST_BYTES_REPEATED;
+}
+
+/** For each run, whether its bindings are widened: exact ones first, then ones that let a stray write reach the guard band. */
+export function bindingsOf(testCase: Case, { deterministic }: TrialOptions): boolean[] {
+  return deterministic || isSmall(testCase) ? [false, true] : [false];
+}
+
+export function limitMsOf({ session }: Lane, testCase: Case, { timeoutMs }: TrialOptions): number {
+  if (timeoutMs !== undefined) return timeoutMs;
+  const { kind } = session.info;
+  const work = workOf(testCase);
+  const workgroupsMs = Math.min(work, MOST_WORKGROUPS) * SLOWEST_WORKGROUP_MS[kind];
+  return BASE_LIMIT_MS[kind] + workgroupsMs + Math.round(work / SLOWEST_WORK_PER_MS);
+}
