@@ -51,6 +51,12 @@ describe('with other cases queued before and behind it, a kernel that misbehaves
   });
 });
 
+test('a kernel that misspells an operand is told their names', async () => {
+  const source = `export default { name: 'mine', ops: { matvec({ weights, y }) { y[0] = weights[0]; } } };`;
+  const { stdout } = await runModule(source, ...casesWithRows(1));
+  expect(stdout).toContain('the operands of matvec are w, x, y');
+});
+
 test('an op that keeps crashing is given up, and the next op still runs', async () => {
   const source = `export default { name: 'mine', ops: {
     matvec() { process.exit(1); },

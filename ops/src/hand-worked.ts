@@ -1,23 +1,36 @@
 /** For tests that hold a reference to values worked out by hand. */
 import { completeParams, operandsOf, type SomeParams } from '@opdiff/harness/case';
 import { elementCount } from '@opdiff/harness/dtype';
+import type { Tensors } from '@opdiff/harness/fault';
 import { erased, type SomeOp } from '@opdiff/harness/op-spec';
-import { F32_ARITHMETIC } from '@opdiff/harness/precision';
+import { F32_ARITHMETIC, type Precision } from '@opdiff/harness/precision';
 import { tensorOfValues } from '@opdiff/harness/tensor';
 import { expect } from 'vitest';
 
 type Lists = Readonly<Record<string, readonly number[]>>;
 
+interface Options {
+  /** What a kernel gave: the result is then the nearest right answer. */
+  readonly got?: Lists;
+  readonly precision?: Partial<Precision>;
+}
+
 /** The reference's values, for inputs that are taken as they are, in f64. */
-export function referenceOf(op: SomeOp, given: SomeParams, inputs: Lists): Lists {
+export function referenceOf(op: SomeOp, given: SomeParams, inputs: Lists, { got, precision }: Options = {}): Lists {
   const spec = erased(op);
   const params = completeParams(spec, given);
-  const operands = operandsOf(spec, params).filter(({ access }) => access !== 'write');
-  const tensors = operands.map(({ name, dtype, shape }) => {
-    expect(inputs[name], name).toHaveLength(elementCount(shape));
-    return [name, tensorOfValues(dtype === 'i32' ? dtype : 'f64', shape, inputs[name])];
-  });
-  const outputs = spec.reference(Object.fromEntries(tensors), params, F32_ARITHMETIC);
+  const tensorsOf = (lists: Lists): Tensors => {
+    const operands = operandsOf(spec, params).filter(({ name }) => name in lists);
+    const tensors = operands.map(({ name, dtype, shape }) => {
+      expect(lists[name], name).toHaveLength(elementCount(shape));
+      return [name, tensorOfValues(dtype === 'i32' ? dtype : 'f64', shape, lists[name])];
+    });
+    return Object.fromEntries(tensors);
+  };
+  const arithmetic = { ...F32_ARITHMETIC, ...precision };
+  const outputs =
+    (got && spec.nearestAnswer?.(tensorsOf(got), tensorsOf(inputs), params, arithmetic)) ??
+    spec.reference(tensorsOf(inputs), params, arithmetic);
   return Object.fromEntries(Object.entries(outputs).map(([name, { value }]) => [name, [...value]]));
 }
 

@@ -30,6 +30,10 @@ export interface Dispatch {
   readonly slab?: { readonly offset: number; readonly size: number };
   /** The length of `scratch`, an array of vec4f that carries results to the call's next dispatch. */
   readonly scratch?: number;
+  /** It stores each element of `y` exactly once, with `store_y`, so a pointwise call can go on from there. */
+  readonly storesOnce?: boolean;
+  /** Item i stores element i of `y`, and loads only element i of these operands. */
+  readonly pointwise?: readonly string[];
 }
 
 export interface PlanContext extends Hardware {

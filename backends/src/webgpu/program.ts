@@ -1,6 +1,7 @@
 import type { BufferId, Call, Program, Variables } from '@opdiff/harness/device';
 import type { KernelTable } from '../kernel-table.ts';
-import { type Dispatch, dispatchesOf, isBuiltin } from './builtin.ts';
+import { dispatchesOf, isBuiltin } from './builtin.ts';
+import { fuse, type Step } from './fuse.ts';
 import type { Machine } from './machine.ts';
 import type { WebGpuContext } from './module.ts';
 import { type Launch, Pass } from './pass.ts';
@@ -13,9 +14,9 @@ import type { GpuOperand } from './widener.ts';
 const MOST_WORKGROUPS = 65_535;
 const VEC4_BYTES = 16;
 
-interface Planned {
-  readonly call: Call;
-  readonly dispatch: Dispatch;
+type Table = KernelTable<GpuOperand, WebGpuContext>;
+
+interface Planned extends Step {
   readonly shader: Shader;
   readonly varies: boolean;
 }
@@ -34,19 +35,14 @@ export class PreparedProgram {
     this.machine = machine;
   }
 
-  async prepare(
-    { calls, widenBindings = false }: Program,
-    table: KernelTable<GpuOperand, WebGpuContext>,
-  ): Promise<void> {
+  async prepare({ calls, widenBindings = false }: Program, table: Table): Promise<void> {
     for (const { buffer } of calls.flatMap((call) => Object.values(call.operands))) {
       this.machine.buffers.hold(buffer);
       this.held.push(buffer);
     }
-    const steps = calls.flatMap((call): (Planned | UserCall)[] => {
-      const kernel = table.find(call);
-      if (!isBuiltin(kernel)) return [new UserCall(this.machine, kernel, call, widenBindings)];
-      return dispatchesOf(kernel, call, this.machine.hardware).map((dispatch) => this.plan(call, dispatch));
-    });
+    const steps = this.stepsOf(calls, table, widenBindings).map((step) =>
+      step instanceof UserCall ? step : this.plan(step),
+    );
     this.allocate(steps.filter((step): step is Planned => !(step instanceof UserCall)));
     for (const step of steps) {
       if (step instanceof UserCall) this.steps.push(step);
@@ -78,8 +74,26 @@ export class PreparedProgram {
     pass.launches.push(launch);
   }
 
-  private plan(given: Call, dispatch: Dispatch): Planned {
-    const call = { ...given, operands: dispatch.views ?? given.operands };
+  private stepsOf(calls: readonly Call[], table: Table, widen: boolean): (Step | UserCall)[] {
+    const steps: (Step | UserCall)[] = [];
+    for (const call of calls) {
+      const kernel = table.find(call);
+      if (!isBuiltin(kernel)) {
+        steps.push(new UserCall(this.machine, kernel, call, widen));
+        continue;
+      }
+      for (const dispatch of dispatchesOf(kernel, call, this.machine.hardware)) {
+        const step = { call: { ...call, operands: dispatch.views ?? call.operands }, dispatch };
+        const last = steps.at(-1);
+        const both = last === undefined || last instanceof UserCall ? undefined : fuse(last, step);
+        if (both === undefined) steps.push(step);
+        else steps[steps.length - 1] = both;
+      }
+    }
+    return steps;
+  }
+
+  private plan({ call, dispatch }: Step): Planned {
     const shader = assemble(call, dispatch, this.machine.hardware);
     const varies = shader.members.some(({ name }) => call.varying?.includes(name));
     return { call, dispatch, shader, varies };

@@ -1,5 +1,5 @@
 import { atStage } from '../block/verdict.ts';
-import type { Case } from '../case.ts';
+import { type Case, operandsOf } from '../case.ts';
 import { elementCount } from '../dtype.ts';
 import type { Params } from '../params.ts';
 import { differingParams } from '../plan/history.ts';
@@ -69,6 +69,13 @@ function describeRivals(rivals: readonly KnownFault[]): string {
   return `; on these cases, ${names.join(', ')}${more} would give the same outputs`;
 }
 
+/** In a module without types, a misspelt operand is simply undefined. */
+function describeMisspelling({ members: [{ result }] }: Group, { spec, params }: Case): string | undefined {
+  if (!/properties of undefined|undefined is not/.test(result.reason ?? '')) return undefined;
+  const operands = operandsOf(spec, params).map(({ name }) => name);
+  return `perhaps a misspelt name: in this case, the operands of ${spec.name} are ${operands.join(', ')}`;
+}
+
 function diagnose(group: Group, witness: Witness, telling: Rerun | undefined): Pick<Finding, 'diagnosis' | 'fault'> {
   const { symptom, fault, declaration, members, isContradicted, rivals = [] } = group;
   if (symptom in DAMAGE_DIAGNOSES) return { fault: symptom, diagnosis: DAMAGE_DIAGNOSES[symptom as DamageKind] };
@@ -91,6 +98,7 @@ function diagnose(group: Group, witness: Witness, telling: Rerun | undefined): P
   if (isFlaky) {
     return { fault: RACE, diagnosis: 'a race or uninitialised memory: a repeat of the same case gives different bits' };
   }
+  if (symptom === 'threw') return { diagnosis: history ?? describeMisspelling(group, witness.testCase) };
   if (history !== undefined || symptom !== 'wrong') return { diagnosis: history };
   return { diagnosis: patternOf(telling, witness.testCase) ?? patternOf(witness.rerun, witness.testCase) };
 }

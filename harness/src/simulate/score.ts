@@ -13,6 +13,7 @@ export interface FaultScore {
   readonly caught: boolean;
   /** The fault named by the finding with the most cases. */
   readonly namedAs: string | undefined;
+  /** More than one means that a user would be told of one bug as several. */
   readonly findings: number;
   readonly error: string | undefined;
 }

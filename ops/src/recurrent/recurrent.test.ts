@@ -3,7 +3,7 @@ import { erased } from '@opdiff/harness/op-spec';
 import { FULL_PRECISION } from '@opdiff/harness/precision';
 import { drawCase } from '@opdiff/harness/run/draw';
 import { describe, expect, test } from 'vitest';
-import { answer, near } from '../../../test/support/hand-worked.ts';
+import { closeTo, referenceOf } from '../hand-worked.ts';
 import { recurrentOps } from './index.ts';
 
 const { delta_gates, gated_delta_rule, kv_compress, hyper_weights } = recurrentOps;
@@ -19,9 +19,9 @@ test.each([
   ['negated', [-2, -1]],
 ])('delta_gates with %s rates', (rate_form, rate) => {
   const inputs = { a: [1, 999], b: [0, LN3], rate, dt_bias: [-1, 1] };
-  expect(answer(delta_gates, { tokens: 1, heads: 2, rate_form }, inputs)).toEqual({
-    log_decay: near(-2 * Math.LN2, -1000),
-    beta: near(0.5, 0.75),
+  expect(referenceOf(delta_gates, { tokens: 1, heads: 2, rate_form }, inputs)).toEqual({
+    log_decay: closeTo([-2 * Math.LN2, -1000]),
+    beta: closeTo([0.5, 0.75]),
   });
 });
 
@@ -37,7 +37,10 @@ describe('gated_delta_rule', () => {
       state: [2, 4, 6, 8],
     };
     // Halved, S is [1 2; 3 4]. δ = (2, −1) makes it [3 1; 3 4]. Then Sᵀk = (4.2, 3.8), so δ = (5, 0).
-    expect(answer(gated_delta_rule, params, inputs)).toEqual({ y: near(6, 8, 12, 2), state: near(6, 1, 7, 4) });
+    expect(referenceOf(gated_delta_rule, params, inputs)).toEqual({
+      y: closeTo([6, 8, 12, 2]),
+      state: closeTo([6, 1, 7, 4]),
+    });
   });
 
   test.each([
@@ -47,7 +50,7 @@ describe('gated_delta_rule', () => {
     const params = { tokens: 1, key_heads: 2, value_heads: 4, key_dim: 1, value_dim: 1, head_order };
     const [zeros, ones] = [Array(4).fill(0), Array(4).fill(1)];
     const inputs = { q: [2, 3], k: [1, 1], v: ones, log_decay: zeros, beta: ones, state: zeros };
-    expect(answer(gated_delta_rule, params, inputs).y).toEqual(y);
+    expect(referenceOf(gated_delta_rule, params, inputs).y).toEqual(y);
   });
 
   test('over 512 tokens the radius stays a small part of the output, and is the same every time', () => {
@@ -69,13 +72,13 @@ describe('kv_compress', () => {
   test('pools a closed block from a ring that wraps, and gives zeros for an open one', () => {
     // Positions 2 and 3 are rows 2 and 0, and get the weights 1 and 3·3.
     const inputs = { values: [20, NONE, 10], logits: [LN3, NONE, 0], ape: [0, LN3], positions: [3, 2] };
-    expect(answer(kv_compress, { tokens: 2, rate: 2, width: 1, ring: 3 }, inputs).y).toEqual(near(19, 0));
+    expect(referenceOf(kv_compress, { tokens: 2, rate: 2, width: 1, ring: 3 }, inputs).y).toEqual(closeTo([19, 0]));
   });
 
   test('overlap adds the first halves of the block before, if there is one', () => {
     const inputs = { values: [4, 5, NONE, 8], logits: [0, 0, NONE, 0], ape: [LN3, 0], positions: [0, 1] };
     const params = { tokens: 2, rate: 1, width: 1, ring: 2, overlap: true };
-    expect(answer(kv_compress, params, inputs).y).toEqual(near(5, (3 * 4 + 8) / 4));
+    expect(referenceOf(kv_compress, params, inputs).y).toEqual(closeTo([5, (3 * 4 + 8) / 4]));
   });
 });
 
@@ -83,22 +86,22 @@ describe('hyper_weights', () => {
   test('one round, with an eps that shows', () => {
     const inputs = { mu: [0, LN3, 0, 0, 0, LN3 / 3, 0, 0], base: [0, 0, -LN3, 0, 0, 0, 0, 0], scale: [1, 2, 3] };
     // The rows' softmax plus eps is [0.5 1; 0.75 0.75], whose columns sum to 1.25 and 1.75.
-    expect(answer(hyper_weights, { tokens: 1, streams: 2, iterations: 1, eps: 0.25 }, inputs)).toEqual({
-      pre: near(0.75, 1),
-      post: near(0.5, 1),
-      mix: near(0.5 / 1.5, 1 / 2, 0.75 / 1.5, 0.75 / 2),
+    expect(referenceOf(hyper_weights, { tokens: 1, streams: 2, iterations: 1, eps: 0.25 }, inputs)).toEqual({
+      pre: closeTo([0.75, 1]),
+      post: closeTo([0.5, 1]),
+      mix: closeTo([0.5 / 1.5, 1 / 2, 0.75 / 1.5, 0.75 / 2]),
     });
   });
 
   test('many rounds reach the doubly stochastic matrix with the same cross ratio', () => {
     const inputs = { mu: [0, 0, 0, 0, 2 * LN3, 0, 0, 0], base: Array(8).fill(0), scale: [1, 1, 1] };
-    const { mix } = answer(hyper_weights, { tokens: 1, streams: 2, eps: 1e-14 }, inputs);
-    expect(mix).toEqual(near(0.75, 0.25, 0.25, 0.75));
+    const { mix } = referenceOf(hyper_weights, { tokens: 1, streams: 2, eps: 1e-14 }, inputs);
+    expect(mix).toEqual(closeTo([0.75, 0.25, 0.25, 0.75]));
   });
 
   test('pre_only has one output', () => {
     const params = { tokens: 1, streams: 1, eps: 0.25, pre_only: true };
-    expect(answer(hyper_weights, params, { mu: [2], base: [-1], scale: [0.5] })).toEqual({ pre: [0.75] });
+    expect(referenceOf(hyper_weights, params, { mu: [2], base: [-1], scale: [0.5] })).toEqual({ pre: [0.75] });
   });
 
   test("after twenty rounds the radius is still below f16's rounding", () => {

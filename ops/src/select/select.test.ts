@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
-import { answer, near } from '../../../test/support/hand-worked.ts';
+import { closeTo, referenceOf } from '../hand-worked.ts';
 import { selectOps } from './index.ts';
 
 const { argmax, top_k, expert_route, indexer_scores } = selectOps;
@@ -8,10 +8,10 @@ const { argmax, top_k, expert_route, indexer_scores } = selectOps;
 describe('argmax', () => {
   const x = [1, 7, 3, 7];
   const judged = (ties, index, scores = x, precision = {}) =>
-    answer(argmax, { cols: scores.length, ties }, { x: scores }, { got: { index: [index] }, precision }).index[0];
+    referenceOf(argmax, { cols: scores.length, ties }, { x: scores }, { got: { index: [index] }, precision }).index[0];
 
   test('each row has its own winner, negative or not', () => {
-    expect(answer(argmax, { rows: 2, cols: 3 }, { x: [-5, -2, -9, 0, 1, 4] }).index).toEqual([1, 2]);
+    expect(referenceOf(argmax, { rows: 2, cols: 3 }, { x: [-5, -2, -9, 0, 1, 4] }).index).toEqual([1, 2]);
   });
 
   test('ties decides among equal scores, and −0 equals +0', () => {
@@ -41,11 +41,11 @@ describe('argmax', () => {
 
 describe('top_k', () => {
   const judged = (x, indices, ties = 'lowest') =>
-    answer(top_k, { cols: x.length, k: indices.length, ties }, { x }, { got: { indices } }).indices;
+    referenceOf(top_k, { cols: x.length, k: indices.length, ties }, { x }, { got: { indices } }).indices;
 
   test('lengths cut a row short, and slots left over hold −1', () => {
     const inputs = { x: [1, 3, 2, 9, 9, 9, -1, -2, 9], lengths: [3, 0, 1] };
-    const { indices } = answer(top_k, { rows: 3, cols: 3, k: 2, has_lengths: true }, inputs);
+    const { indices } = referenceOf(top_k, { rows: 3, cols: 3, k: 2, has_lengths: true }, inputs);
     expect(indices).toEqual([1, 2, -1, -1, 0, -1]);
   });
 
@@ -82,38 +82,40 @@ describe('expert_route', () => {
   const params = { tokens: 1, experts: 3, picks: 2, route_scale: 2 };
 
   test('the bias chooses, but does not weigh', () => {
-    expect(answer(expert_route, params, { logits, bias: [1.5, 0, 0] })).toEqual({
+    expect(referenceOf(expert_route, params, { logits, bias: [1.5, 0, 0] })).toEqual({
       ids: [2, 0],
-      weights: near(1.5, 0.5),
+      weights: closeTo([1.5, 0.5]),
     });
   });
 
   test("a near-tie may go either way, and the weights follow the kernel's choice", () => {
     const got = { ids: [0, 2] };
-    expect(answer(expert_route, params, { logits, bias: [1 - 1e-7, 0, 0] }, { got })).toEqual({
+    expect(referenceOf(expert_route, params, { logits, bias: [1 - 1e-7, 0, 0] }, { got })).toEqual({
       ids: [0, 2],
-      weights: near(0.5, 1.5),
+      weights: closeTo([0.5, 1.5]),
     });
-    expect(answer(expert_route, params, { logits, bias: [0.9999, 0, 0] }, { got }).ids).toEqual([1, 2]);
+    expect(referenceOf(expert_route, params, { logits, bias: [0.9999, 0, 0] }, { got }).ids).toEqual([1, 2]);
   });
 
   test("hashed ids keep the table's order and its repeats", () => {
     const inputs = { logits, table: [0, 0, 0, 1, 0, 1], token_ids: [1] };
     const hashed = { ...params, picks: 3, vocab: 2, routing: 'hashed' };
-    expect(answer(expert_route, hashed, inputs, { got: { ids: [0, 1, 1] } })).toEqual({
+    expect(referenceOf(expert_route, hashed, inputs, { got: { ids: [0, 1, 1] } })).toEqual({
       ids: [1, 0, 1],
-      weights: near(0.8, 0.4, 0.8),
+      weights: closeTo([0.8, 0.4, 0.8]),
     });
   });
 
   test('NaN logits from a broken stage lose, and stop nothing', () => {
-    expect(answer(expert_route, params, { logits: [Number.NaN, Number.NaN, 1], bias: [0, 0, 0] }).ids).toEqual([2, 0]);
+    expect(referenceOf(expert_route, params, { logits: [Number.NaN, Number.NaN, 1], bias: [0, 0, 0] }).ids).toEqual([
+      2, 0,
+    ]);
   });
 });
 
 test('indexer_scores rectifies each head before weighting it, and is 0 past the length', () => {
   const inputs = { q: [1, 2, -1, 1], keys: [3, 1, 0, 2, Number.NaN, Number.NaN], weights: [2, -5], lengths: [2] };
   // The heads' products are (5, −2) for the first key and (4, 2) for the second.
-  const { scores } = answer(indexer_scores, { tokens: 1, heads: 2, head_dim: 2, entries: 3, scale: 0.5 }, inputs);
+  const { scores } = referenceOf(indexer_scores, { tokens: 1, heads: 2, head_dim: 2, entries: 3, scale: 0.5 }, inputs);
   expect(scores).toEqual([5, -1, 0]);
 });

@@ -55,3 +55,8 @@ export function seconds(text: string): number {
   if (/^[\d.]+$/.test(text) && value > 0) return value;
   throw new InvalidArgumentError('Give a number of seconds above 0.');
 }
+
+/** What `--seed random` comes to. */
+export function randomSeed(): number {
+  return Math.floor(Math.random() * 2 ** 31);
+}

@@ -6,6 +6,7 @@ import type { Suite } from '@opdiff/core/run-suites';
 import { BackendSet } from './backend-set.ts';
 import { catchInterrupts, interruptible } from './interrupt.ts';
 import { requiredBackends, type SuiteFlags } from './options.ts';
+import { randomSeed } from './parsers.ts';
 import { usesColor } from './terminal.ts';
 
 /** Imports a suite and checks its options, while the backends start. */
@@ -13,7 +14,7 @@ export type LoadSuite = (backends: BackendSet) => Promise<Suite>;
 
 function chooseSeed({ seed }: SuiteFlags, { status }: BackendSet): number | undefined {
   if (seed !== 'random') return seed;
-  const chosen = Math.floor(Math.random() * 2 ** 31);
+  const chosen = randomSeed();
   status.print(`seed ${chosen}`);
   return chosen;
 }

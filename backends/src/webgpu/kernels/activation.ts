@@ -33,5 +33,6 @@ fn run(index: u32) {
 export const activation = builtin<'activation'>(({ count, curve }) => ({
   code,
   items: count,
+  pointwise: ['x'],
   sizes: { curve: CURVES.indexOf(curve) },
 }));

@@ -15,5 +15,6 @@ fn run(index: u32) {
 
 export const elementwise = builtin<'elementwise'>(({ rows, cols, operation, broadcast }) => {
   const [b_down, b_across] = { none: [cols, 1], row: [0, 1], column: [1, 0] }[broadcast];
-  return { code, items: rows * cols, sizes: { cols, b_down, b_across, operation: OPERATIONS.indexOf(operation) } };
+  const sizes = { cols, b_down, b_across, operation: OPERATIONS.indexOf(operation) };
+  return { code, items: rows * cols, sizes, pointwise: broadcast === 'none' ? ['a', 'b'] : ['a'] };
 });

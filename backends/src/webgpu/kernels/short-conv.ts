@@ -25,5 +25,6 @@ fn run(channel: u32) {
 export const shortConv = builtin<'short_conv'>(({ tokens, channels, width }) => ({
   code,
   items: channels,
+  storesOnce: true,
   sizes: { tokens, channels, width },
 }));

@@ -5,4 +5,4 @@ fn run(index: u32) {
   store_y(index, silu(load_gate(index)) * load_up(index));
 }`;
 
-export const siluMul = builtin<'silu_mul'>(({ count }) => ({ code, items: count }));
+export const siluMul = builtin<'silu_mul'>(({ count }) => ({ code, items: count, pointwise: ['gate', 'up'] }));

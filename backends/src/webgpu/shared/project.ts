@@ -153,5 +153,6 @@ export function project(
     // The binding must be filled even where it is never read.
     views: { w, x, y, ids: ids ?? { buffer: x.buffer, offset: x.offset, dtype: 'i32', shape: [1] } },
   };
-  return overSlabs(dispatch, context);
+  const slabs = overSlabs(dispatch, context);
+  return slabs.map((slab) => ({ ...slab, storesOnce: slabs.length === 1 }));
 }

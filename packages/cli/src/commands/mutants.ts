@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { seed as parseSeed, wholeNumber } from '../parsers.ts';
+import { seed as parseSeed, randomSeed, wholeNumber } from '../parsers.ts';
 import { StatusLine, usesColor } from '../terminal.ts';
 
 interface MutantFlags {
@@ -11,7 +11,7 @@ interface MutantFlags {
 async function mutants(ops: readonly string[], flags: MutantFlags): Promise<void> {
   const { isClean, renderScorecard, runMutants } = await import('@opdiff/core/run-mutants');
   const status = new StatusLine();
-  const seed = flags.seed === 'random' ? Math.floor(Math.random() * 2 ** 31) : (flags.seed ?? 0);
+  const seed = flags.seed === 'random' ? randomSeed() : (flags.seed ?? 0);
   const progress = (label: string): void => status.show(label);
   const scorecard = await runMutants({ ops, seed, seeds: flags.seeds ?? 1, json: flags.json, progress }).finally(() =>
     status.clear(),
