@@ -19,6 +19,16 @@ const PAGES = { block_size: 16, blocks: CONTEXT / 16, table_len: CONTEXT / 16 };
 const ROWS = { rows: PROMPT, cols: 1024 };
 const HEAD_ROWS = { rows: 16 * PROMPT, cols: 128 };
 const ACTIVATIONS = { count: PROMPT * 3584 };
+const LATENT_ATTENTION = {
+  tokens: 1,
+  hidden: 4096,
+  q_rank: 1024,
+  o_rank: 1024,
+  head_dim: 512,
+  rotary_dim: 64,
+  capacity: 640,
+  picks: 640,
+};
 
 function decodeAt(positions: number): { tokens: number; cache_len: number } {
   return { tokens: 1, cache_len: positions - 1 };
@@ -160,6 +170,11 @@ const TABLE: Workloads = {
   },
   position_map: { shapes: [{ tokens: PROMPT }] },
   index_list: { shapes: [{ tokens: PROMPT, window: 128, entries: 512, rate: 4 }] },
+  deepseek_v4_attention: {
+    // One of the model's eight groups of heads, and then all.
+    shapes: [{ ...LATENT_ATTENTION, heads: 8, groups: 1 }],
+    large: [{ ...LATENT_ATTENTION, heads: 64, groups: 8, w_type: 'bf16' }],
+  },
 };
 
 /** Each entry is only ever given its own op's params. */
