@@ -27,7 +27,8 @@ const CORE_OPS = [
   'kv_cache_append_head_major',
   'kv_cache_append_token_major',
 ];
-const START_UP_RUNS = 11;
+const MATVEC_ROUNDS = 5;
+const START_UP_ROUNDS = 11;
 const FEW_CASES = 500;
 const PRINT_PEAK = 'data:text/javascript,process.on("exit",()=>console.error(process.resourceUsage().maxRSS,"KiB"))';
 /** Reading a certificate bundle slows every start of Node, and so would flatter the ratios. */
@@ -57,7 +58,7 @@ function node(...args: string[]): ReturnType<typeof run> {
   return run(process.execPath, ...args);
 }
 
-/** A script and its peer both print their CPU-seconds first. */
+/** A script and its peer both print their seconds first. */
 function ourSeconds(script: string, ...args: string[]): number {
   return Number.parseFloat(node(besideThis(script), ...args).stdout);
 }
@@ -66,12 +67,22 @@ function peerSeconds(script: string, ...args: string[]): number {
   return Number.parseFloat(run(PYTHON, `benchmarks/peers/${script}`, ...args).stdout);
 }
 
+/** A shared machine's speed drifts, so the sides take turns, and each gives its median. */
+function inTurns(rounds: number, sides: readonly (() => number)[]): number[] {
+  const samples = Array.from({ length: rounds }, () => sides.map((side) => side()));
+  return sides.map((_, side) => median(samples.map((round) => round[side])));
+}
+
 function matvec(): Row[] {
+  const libraries = ['numpy', 'PyTorch'];
   return ['f32', 'q4_k'].flatMap((type) => {
-    const ours = ourSeconds('matvec-case.js', type);
-    return ['numpy', 'PyTorch'].map((library) => {
+    const [ours, ...peers] = inTurns(MATVEC_ROUNDS, [
+      () => ourSeconds('matvec-case.js', type),
+      ...libraries.map((library) => (): number => peerSeconds('matvec.py', type, library)),
+    ]);
+    return libraries.map((library, index) => {
       const what = `a 4,096² matvec case in ${type}, over ${library}`;
-      return { what, target: '≤ 1', ours, peer: peerSeconds('matvec.py', type, library), unit: 'CPU-s' };
+      return { what, target: '≤ 1', ours, peer: peers[index], unit: 'CPU-s' };
     });
   });
 }
@@ -79,15 +90,14 @@ function matvec(): Row[] {
 function prefill(): Row[] {
   const what = "the reference's Qwen3-0.6B prefill, over transformers";
   const peer = peerSeconds('transformers_prefill.py');
-  return [{ what, target: '≤ 10', ours: ourSeconds('reference-prefill.js'), peer, unit: 'CPU-s' }];
+  return [{ what, target: '≤ 10', ours: ourSeconds('reference-prefill.js'), peer, unit: 's' }];
 }
 
 function startUp(): Row[] {
-  const pairs = Array.from({ length: START_UP_RUNS }, () => [
-    node(CLI, 'run', ...USERS_BACKEND, '--case', 'matvec:rows=3,cols=65').seconds,
-    node('-e', '0').seconds,
+  const [ours, peer] = inTurns(START_UP_ROUNDS, [
+    () => node(CLI, 'run', ...USERS_BACKEND, '--case', 'matvec:rows=3,cols=65').seconds,
+    () => node('-e', '0').seconds,
   ]);
-  const [ours, peer] = [0, 1].map((side) => median(pairs.map((pair) => pair[side])));
   return [{ what: "one case on a user's host backend, over `node -e 0`", target: '< 10', ours, peer, unit: 's' }];
 }
 

@@ -1,6 +1,6 @@
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
-import { ROOT, runForReport, runProgram } from './support/cli.ts';
+import { ONLINE, ROOT, runForReport, runProgram } from './support/cli.ts';
 
 function runExample(file: string, args: string[]) {
   return runForReport(['run', ...args, '--backend', `examples/${file}`, '--require']);
@@ -28,7 +28,10 @@ async function install(folder: string): Promise<void> {
   const cwd = join(ROOT, 'examples', folder);
   // npm ls fails where a package is absent or of another version.
   if ((await runProgram('npm', ['ls'], { cwd })).status === 0) return;
-  const { status, stderr } = await runProgram('npm', ['ci', '--ignore-scripts', '--no-audit', '--no-fund'], { cwd });
+  const { status, stderr } = await runProgram('npm', ['ci', '--ignore-scripts', '--no-audit', '--no-fund'], {
+    cwd,
+    env: ONLINE,
+  });
   expect(status, stderr).toBe(0);
 }
 

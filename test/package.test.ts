@@ -2,7 +2,7 @@ import { cpSync, existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
-import { ROOT, runProgram, tempFolder } from './support/cli.ts';
+import { ONLINE, ROOT, runProgram, tempFolder } from './support/cli.ts';
 import { printed } from './support/modules.ts';
 
 const IMPORT_CHECK = `process.dlopen = () => { throw new Error('native code was loaded'); };
@@ -22,7 +22,13 @@ async function succeed(cwd: string, program: string, ...args: string[]): Promise
 async function followGuide(cwd: string, source: string): Promise<string> {
   const guide = readFileSync(join(ROOT, 'docs/guide.md'), 'utf8');
   const lines = [...guide.matchAll(/^```sh\n(.*?)\n```$/gms)].flatMap(([, block]) => block.split('\n'));
-  const env = { OPDIFF: source, NO_COLOR: '1', npm_config_prefer_offline: 'true', npm_config_audit: 'false' };
+  const env = {
+    ...ONLINE,
+    OPDIFF: source,
+    NO_COLOR: '1',
+    npm_config_prefer_offline: 'true',
+    npm_config_audit: 'false',
+  };
   let transcript = '';
   for (const line of lines) {
     const outcome = await runProgram('sh', ['-c', line], { cwd, env });

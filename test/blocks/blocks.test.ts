@@ -121,7 +121,10 @@ test('on WebGPU, the nine calls of deepseek_v4_attention are one submission', as
   const usages = [];
   // Work is submitted when something is read, so the run is counted with one read, and the others wait for it.
   program.run = async (id) => void usages.push(meters[0].measure(() => run(id).then(() => device.read(word, 0, 4))));
-  program.read = (...range) => usages[0].then(() => device.read(...range));
+  for (const command of ['read', 'discard', 'release']) {
+    const original = program[command].bind(program);
+    program[command] = (...args) => usages[0].then(() => original(...args));
+  }
   await execute(program, drawCase(makeCase(deepseek, { stages: true, w_type: 'f16' }), 0));
   const { counts } = await usages[0];
   expect(counts.submissions).toBe(1);

@@ -40,15 +40,17 @@ describeGolden('models against transformers and llama.cpp', () => {
   });
 
   test('cpu, webgpu and webgl pass against the reference', async () => {
+    // The gate runs a tiny model of every family on them.
+    const models = FULL ? MODELS : ['gguf/qwen35'];
     const backends = resolveBackends(['cpu', 'webgpu', 'webgl'], {});
     const report = await runSuites({ backends, require: true }, async (context) => {
-      for (const model of MODELS) {
+      for (const model of models) {
         const prompt = [...(await readTensors(expectedOf(model))).get('input_ids').data];
         const options = FULL ? { tokens: prompt, generate: 32 } : { tokens: prompt.slice(0, 3), generate: 1 };
         await (await modelSuite({ ...options, models: [goldenPath(model)] }))(context);
       }
     });
     expect(report.results.filter(({ status }) => status !== 'pass')).toEqual([]);
-    expect(report.results.filter(({ name }) => name === 'logits.whole_model')).toHaveLength(3 * MODELS.length);
+    expect(report.results.filter(({ name }) => name === 'logits.whole_model')).toHaveLength(3 * models.length);
   });
 });

@@ -30,6 +30,9 @@ export interface Running {
 /** What the machine that runs the tests may have set, and would change what the CLI does. */
 const NOT_INHERITED = { OPDIFF_REQUIRE: undefined, GITHUB_ACTIONS: undefined, FORCE_COLOR: undefined };
 
+/** The environment of a program that installs packages. vitest.config.ts has set the certificates aside. */
+export const ONLINE = { NODE_EXTRA_CA_CERTS: process.env.OPDIFF_TEST_CA_CERTS || undefined };
+
 export function startProgram(program: string, args: readonly string[], options: RunOptions = {}): Running {
   const env = { ...process.env, ...NOT_INHERITED, ...options.env };
   const child = spawn(program, args, { cwd: options.cwd ?? ROOT, env, stdio: ['ignore', 'pipe', 'pipe'] });
@@ -51,9 +54,7 @@ export function runProgram(program: string, args: readonly string[], options?: R
 
 export function startCli(args: readonly string[], options?: RunOptions): Running {
   if (!existsSync(CLI)) throw new Error('the CLI is not built: run `npm run build:quick`');
-  // The CLI makes no TLS connection, and reading certificates slows the start of each of its processes.
-  const env = { NODE_EXTRA_CA_CERTS: undefined, ...options?.env };
-  return startProgram(process.execPath, [CLI, ...args], { ...options, env });
+  return startProgram(process.execPath, [CLI, ...args], options);
 }
 
 /** Runs the built CLI to its end. */

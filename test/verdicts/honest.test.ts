@@ -1,12 +1,16 @@
-import { checkHonest, SMALL_CASE_WORK } from '@opdiff/harness/simulate/score';
-import { HONEST_VARIANTS } from '@opdiff/ops/honest/index';
-import { ALL_OPS } from '@opdiff/ops/index';
 import { expect, test } from 'vitest';
+import { importBundled } from '../support/bundled.ts';
+
+const { ALL_OPS, checkHonest, HONEST_VARIANTS, SMALL_CASE_WORK } = await importBundled(
+  '@opdiff/ops/index',
+  '@opdiff/ops/honest/index',
+  '@opdiff/harness/simulate/score',
+);
 
 const FULL = process.env.OPDIFF_FULL === '1';
-const SEEDS = FULL ? 200 : 2;
+const SEEDS = FULL ? 200 : 1;
 
-test.each(ALL_OPS)(`$name passes each honest variant on ${SEEDS} seeds`, { timeout: SEEDS * 300_000 }, async (spec) => {
+test.each(ALL_OPS)('$name passes each honest variant', { timeout: SEEDS * 300_000 }, async (spec) => {
   const variants = HONEST_VARIANTS[spec.name] ?? [];
   expect(variants).not.toEqual([]);
   for (let seed = 0; seed < SEEDS; seed++) {

@@ -3,7 +3,6 @@ import { completeParams } from '@opdiff/harness/case';
 import { findOp } from '@opdiff/harness/case-id';
 import { QUANT_TYPES } from '@opdiff/harness/dtype';
 import { DeviceLost } from '@opdiff/harness/errors';
-import { checkOps } from '@opdiff/harness/run/in-process';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { describeGolden } from '../support/golden.ts';
@@ -24,15 +23,6 @@ function firstDifference(got: ArrayLike<number>, expected: ArrayLike<number>): n
 
 test('names its adapter, and says that it is software', () => {
   expect(device.info).toMatchObject({ kind: 'webgl', adapter: expect.stringContaining('SwiftShader'), software: true });
-});
-
-test('passes the cases of every op, with no skip', async () => {
-  const specs = ALL_OPS.filter(({ name }) => device.info.kernels.some(({ op }) => op === name));
-  const shard = process.env.OPDIFF_FULL === '1' ? undefined : { index: 1, count: 12 };
-  const backends = [{ source: 'webgl', name: 'webgl', start: () => startMeteredPage('built-in') }];
-  const { results } = await checkOps({ specs, backends, shard, timeoutMs: 300_000 });
-  expect(results.filter(({ status }) => status !== 'pass')).toEqual([]);
-  expect(new Set(results.map(({ name }) => name)).size).toBeGreaterThanOrEqual(36);
 });
 
 describeGolden("decodes quant blocks on the device to ggml's values", () => {

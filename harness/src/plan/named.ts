@@ -1,4 +1,5 @@
 import { type Case, repairedCase, type SomeParams, workOf } from '../case.ts';
+import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 import type { Level } from '../report.ts';
 import type { Lane } from '../run/lane.ts';
@@ -41,7 +42,7 @@ function varied(lane: Lane, rows: readonly Row[], name: string, value: Params[st
 }
 
 /** The spec's edge cases in the kernel's conventions, then in its further conventions and with the other poison. */
-export function namedCases(lane: Lane, level: Level): NamedCase[] {
+function listNamedCases(lane: Lane, level: Level): NamedCase[] {
   const rows = (lane.spec.cases as readonly Row[]).filter((row) => row.level === undefined || level === 'full');
   const further = Object.entries(lane.conventions).flatMap(([name, values]) =>
     values.slice(1).map((value) => ({ name, value })),
@@ -55,4 +56,15 @@ export function namedCases(lane: Lane, level: Level): NamedCase[] {
     // A team may expect the NaN to fail, and must still be able to gate on the finite poison.
     ...rows.filter(({ poison }) => poison === 'nan').flatMap((row) => inConventions(lane, row, { poison: 'huge' })),
   ];
+}
+
+const lists = new WeakMap<OpSpec, Map<string, readonly NamedCase[]>>();
+
+/** Kernels that take the same conventions share one list. */
+export function namedCases(lane: Lane, level: Level): readonly NamedCase[] {
+  const known = lists.get(lane.spec) ?? new Map<string, readonly NamedCase[]>();
+  const key = JSON.stringify([level, lane.conventions]);
+  const cases = known.get(key) ?? listNamedCases(lane, level);
+  lists.set(lane.spec, known.set(key, cases));
+  return cases;
 }
