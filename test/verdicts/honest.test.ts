@@ -1,9 +1,10 @@
 import { expect, test } from 'vitest';
 import { importBundled } from '../support/bundled.ts';
 
-const { ALL_OPS, checkHonest, HONEST_VARIANTS, SMALL_CASE_WORK } = await importBundled(
+const { ALL_OPS, checkHonest, HONEST_VARIANTS, parseCase, SMALL_CASE_WORK } = await importBundled(
   '@opdiff/ops/index',
   '@opdiff/ops/honest/index',
+  '@opdiff/harness/case-id',
   '@opdiff/harness/simulate/score',
 );
 
@@ -19,4 +20,14 @@ test.each(ALL_OPS)('$name passes each honest variant', { timeout: SEEDS * 300_00
     expect(scores.flatMap(({ falseAlarms }) => falseAlarms)).toEqual([]);
     expect(scores.filter(({ cases, skips }) => cases === 0 || skips * 2 > cases)).toEqual([]);
   }
+});
+
+test('a key element that cancels in the convolution does not leave its row of the state without a radius', async () => {
+  const id =
+    'qwen35_delta_block:tokens=4,hidden=17,key_heads=2,value_heads=2,key_dim=10,value_dim=12,width=2,eps=0.25,' +
+    'w_type=f16,act_type=f16,offsets=false,input=fresh';
+  const testCase = parseCase(id, ALL_OPS);
+  const variants = HONEST_VARIANTS.qwen35_delta_block;
+  const scores = await checkHonest(testCase.spec, variants, { seed: 62, cases: [testCase] });
+  expect(scores).toMatchObject(variants.map(() => ({ cases: 1, falseAlarms: [], skips: 0 })));
 });

@@ -23,6 +23,8 @@ export interface Estimate {
   readonly variants?: readonly Tensor[];
   /** `weight` and `exact`: the center holds the very numbers that the next kernel is given. */
   readonly trust: 'weight' | 'exact' | 'near';
+  /** A state that a recurrence computes, as a sum of outer products over its last two axes. */
+  readonly isRecurrent?: boolean;
 }
 
 /** How far each element may be moved. */
@@ -102,20 +104,36 @@ export function rootMeanSquare(values: Float64Array): number {
   return Math.sqrt(squares / Math.max(1, values.length));
 }
 
-/** MARGIN × the larger of each element's deviation over the perturbed runs and its row's, plus f32's own share. */
-export function radiusOf({ center, variants = [] }: Estimate): Float64Array {
+/** For each element, the root mean square of the `length` elements, `stride` apart, that share a line with it. */
+function typicalAlong(values: Float64Array, length: number, stride: number): Float64Array {
+  const typical = new Float64Array(values.length);
+  for (let plane = 0; plane < values.length; plane += length * stride) {
+    for (let first = plane; first < plane + stride; first++) {
+      let squares = 0;
+      for (let i = 0; i < length; i++) squares += values[first + i * stride] ** 2;
+      for (let i = 0; i < length; i++) typical[first + i * stride] = Math.sqrt(squares / length);
+    }
+  }
+  return typical;
+}
+
+/**
+ * MARGIN × the larger of each element's deviation over the perturbed runs and its row's, plus f32's own share.
+ *
+ * Where two like terms cancel, their errors show only in a run that gives them opposite signs, and once in 16 times
+ * none does. The row stands in for such an element. But a row of a recurrent state is one element of a key times a
+ * vector, so the whole row shares that luck. There the column, which meets every element of the key, counts as well.
+ */
+export function radiusOf({ center, variants = [], isRecurrent }: Estimate): Float64Array {
   const values = valuesOf(center);
-  const deviation = new Float64Array(values.length);
+  const squares = new Float64Array(values.length);
   for (const variant of variants.map(valuesOf)) {
-    for (let i = 0; i < values.length; i++) deviation[i] += (variant[i] - values[i]) ** 2 / VARIANTS;
+    for (let i = 0; i < values.length; i++) squares[i] += (variant[i] - values[i]) ** 2 / VARIANTS;
   }
-  const radius = deviation.map(Math.sqrt);
+  const deviation = squares.map(Math.sqrt);
+  const width = rowLength(center.shape);
+  const ofRow = typicalAlong(deviation, width, 1);
+  const ofColumn = isRecurrent ? typicalAlong(deviation, center.shape.at(-2) ?? 1, width) : ofRow;
   const floor = SPAN_TOLERANCE * rootMeanSquare(values);
-  const length = rowLength(center.shape);
-  for (let start = 0; start < radius.length; start += length) {
-    const row = radius.subarray(start, start + length);
-    const typical = rootMeanSquare(row);
-    for (let i = 0; i < length; i++) row[i] = MARGIN * Math.max(row[i], typical) + floor;
-  }
-  return radius;
+  return deviation.map((own, i) => MARGIN * Math.max(own, ofRow[i], ofColumn[i]) + floor);
 }

@@ -190,6 +190,7 @@ export function propagate(node: Node, inputs: Estimates, setting: Setting, obser
   return mapRecord(outputs, (tensor, operand) => ({
     center: tensor,
     trust: 'near',
+    isRecurrent: operand in node.inputs && center.expected[operand].radius !== undefined,
     variants: runs.map((results, run) =>
       steps[operand].reduce(
         (result, step, index) => perturbed(result, step, run, forkSigns(signs, `${operand}/${index}`)),
