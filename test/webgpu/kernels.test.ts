@@ -2,7 +2,7 @@ import type { WebGpuOptions } from '@opdiff/backends/webgpu/device';
 import { lavapipeManifests } from '@opdiff/backends/webgpu/drivers';
 import { webgpuBackend } from '@opdiff/backends/webgpu/index';
 import { QUANT_TYPES } from '@opdiff/harness/dtype';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { describeGolden } from '../support/golden.ts';
 import { goldenQuants } from '../support/golden-quants.ts';
 import { callOf, contents, judge, startDevice, vector } from './support.ts';
@@ -46,6 +46,23 @@ test('more workgroups than one axis holds', () => expectPasses(['cast:count=4194
 test('lavapipe is found for shader-f16, and runs the kernels', async ({ skip }) => {
   if (lavapipeManifests().length === 0) skip('no lavapipe: install mesa-lavapipe from conda-forge');
   await expectPasses(TEAM_CASES, {}, ['shader-f16']);
+});
+
+test('where there is shader-f16, teams with subgroups load f16 with it, and the portable path does not', async ({
+  skip,
+}) => {
+  if (lavapipeManifests().length === 0) skip('no lavapipe: install mesa-lavapipe from conda-forge');
+  const ids = [
+    'matvec:rows=5,cols=2052,w_type=f16,act_type=f16',
+    'attention:tokens=1,heads=6,kv_heads=1,head_dim=64,cache_len=400,cache_type=f16,poison=nan',
+  ];
+  const usesF16 = async (teamwork) => {
+    const spies = [];
+    const onDevice = (device) => spies.push(vi.spyOn(device, 'createShaderModule'));
+    await expectPasses(ids, { teamwork, onDevice }, ['shader-f16']);
+    return spies[0].mock.calls.some(([{ code }]) => code.includes('vec4<f16>'));
+  };
+  expect([await usesF16('subgroups'), await usesF16('barriers')]).toEqual([true, false]);
 });
 
 describeGolden('packed weights', () => {

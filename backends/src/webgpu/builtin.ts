@@ -10,6 +10,8 @@ export interface Hardware {
   readonly teamwork: Teamwork;
   /** The least that the adapter uses. */
   readonly subgroupSize: number;
+  /** Vectors of f16 are loaded with WGSL's own type. Sums stay in f32. */
+  readonly nativeF16: boolean;
   readonly bindingBytes: number;
 }
 

@@ -31,8 +31,10 @@ function defaultTeamwork({ gpu, adapter }: Connection): Teamwork {
 export function createMachine(connection: Connection, options: MachineOptions): Machine {
   const { device, adapter } = connection;
   const commands = new CommandStream(device, isSoftware(adapter));
+  const teamwork = options.teamwork ?? defaultTeamwork(connection);
   const hardware: Hardware = {
-    teamwork: options.teamwork ?? defaultTeamwork(connection),
+    teamwork,
+    nativeF16: teamwork === 'subgroups' && device.features.has('shader-f16'),
     subgroupSize: adapter.info.subgroupMinSize ?? 1,
     bindingBytes: options.bindingBytes ?? device.limits.maxStorageBufferBindingSize,
   };

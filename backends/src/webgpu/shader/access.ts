@@ -9,6 +9,8 @@ export interface Slot {
   readonly writable: boolean;
   /** It is bound as an array of vectors, which its size, and for floats each row, is a multiple of. */
   readonly wide: boolean;
+  /** Those vectors are `vec4<f16>`, which needs `shader-f16`. */
+  readonly nativeF16: boolean;
 }
 
 const DECODE: Readonly<Record<string, string>> = {
@@ -39,7 +41,8 @@ function vectorWords(slot: Slot): number {
 }
 
 export function declaration(slot: Slot, binding: number): string {
-  const plain = slot.wide ? `vec${vectorWords(slot)}u` : 'u32';
+  const vector = slot.nativeF16 ? 'vec4<f16>' : `vec${vectorWords(slot)}u`;
+  const plain = slot.wide ? vector : 'u32';
   const element = isAtomic(slot) ? 'atomic<u32>' : plain;
   const access = slot.writable ? 'read_write' : 'read';
   return `@group(0) @binding(${binding}) var<storage, ${access}> ${slot.name}_words: array<${element}>;`;
@@ -49,11 +52,13 @@ function wordAt(slot: Slot): string {
   const words = `${slot.storage}_words`;
   if (isAtomic(slot)) return `atomicLoad(&${words}[index])`;
   if (!slot.wide) return `${words}[index]`;
+  if (slot.nativeF16) return `bitcast<vec2u>(${words}[index / 2])[index % 2]`;
   if (vectorWords(slot) === 4) return `${words}[index / 4][index % 4]`;
   return `select(${words}[index / 2].x, ${words}[index / 2].y, index % 2 == 1)`;
 }
 
-function quadBody({ name, dtype, storage, wide }: Slot): string {
+function quadBody({ name, dtype, storage, wide, nativeF16 }: Slot): string {
+  if (nativeF16) return `return vec4f(${storage}_words[(row_start + column) / 4]);`;
   if (wide) return `return quad_from_${dtype}(${storage}_words[(row_start + column) / 4]);`;
   return /* wgsl */ `
     let at = row_start + column;

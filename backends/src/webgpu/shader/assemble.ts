@@ -45,20 +45,16 @@ function holdsVectors(view: View): boolean {
   return stepOf(view) % 4 === 0 && view.shape[view.shape.length - 1] % 4 === 0;
 }
 
-function slotsOf({ operands, writes }: Call, { code }: Dispatch, { teamwork }: Hardware): Slot[] {
+function slotsOf({ operands, writes }: Call, { code }: Dispatch, { teamwork, nativeF16 }: Hardware): Slot[] {
   // In software, vector loads repay their own pipeline only on large operands.
   const worthIt = teamwork !== 'solo' || Object.values(operands).some((view) => spanOf(view) >= LARGE_BYTES);
   return Object.entries(operands).map(([name, view]) => {
     const writer = writes.includes(name) ? name : writes.find((other) => operands[other]?.buffer === view.buffer);
     const writable = writer !== undefined;
     const gains = worthIt && (isQuant(view.dtype) || code.includes(`quad_${name}(`));
-    return {
-      name,
-      dtype: view.dtype,
-      storage: writer ?? name,
-      writable,
-      wide: gains && !writable && holdsVectors(view),
-    };
+    const wide = gains && !writable && holdsVectors(view);
+    const { dtype } = view;
+    return { name, dtype, storage: writer ?? name, writable, wide, nativeF16: nativeF16 && wide && dtype === 'f16' };
   });
 }
 
@@ -87,6 +83,7 @@ function libraryFor(slots: readonly Slot[], team: Team): Library {
 function linkAll(code: string, slots: readonly Slot[], team: Team, fields: string): Linked {
   const needed = link(code, libraryFor(slots, team));
   const source = [
+    ...(slots.some(({ nativeF16 }) => nativeF16) ? ['enable f16;'] : []),
     entryPoint(team),
     `struct Params { ${fields} }`,
     `@group(0) @binding(${UNIFORM_BINDING}) var<uniform> p: Params;`,
