@@ -3,14 +3,28 @@ import { DeviceHung, DeviceLost } from './errors.ts';
 
 const TICK_MS = 100;
 
+let ownWorkMs = 0;
+
+/** For work that is done piece by piece while devices are waited for. It holds up their messages, so their limits stop. */
+export function asOwnWork<T>(work: () => T): T {
+  const start = performance.now();
+  try {
+    return work();
+  } finally {
+    ownWorkMs += performance.now() - start;
+  }
+}
+
 /** Rejects after `limitMs` in which this thread was free to hear an answer: our own work is not the device's time. */
 async function withinLimit<T>(work: Promise<T>, limitMs: number): Promise<T> {
   let timer: ReturnType<typeof setInterval> | undefined;
   const expired = new Promise<never>((_, reject) => {
     const tick = Math.min(TICK_MS, limitMs);
     let waited = 0;
+    let excused = ownWorkMs;
     timer = setInterval(() => {
-      waited += tick;
+      waited += Math.max(0, tick - (ownWorkMs - excused));
+      excused = ownWorkMs;
       if (waited > limitMs) reject(new DeviceHung(`hung: no answer within ${limitMs} ms (--timeout raises the limit)`));
     }, tick);
   });

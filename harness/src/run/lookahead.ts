@@ -1,6 +1,7 @@
 import { isBlock } from '../block/block-spec.ts';
 import type { Case } from '../case.ts';
 import type { Device } from '../device.ts';
+import { asOwnWork } from '../session.ts';
 import type { CaseStore } from './case-store.ts';
 import type { DrawnCase } from './draw.ts';
 import { type Execution, launch } from './execute.ts';
@@ -77,7 +78,7 @@ export class Lookahead {
   /** Prepares later cases one by one, and hears the answer between them. */
   async workUntil<T>(answer: Promise<T>): Promise<T> {
     const prepareOne = (): void => {
-      if (this.prepareNext()) timer = setTimeout(prepareOne);
+      if (asOwnWork(() => this.prepareNext())) timer = setTimeout(prepareOne);
     };
     let timer = setTimeout(prepareOne);
     try {
