@@ -64,7 +64,11 @@ function ourSeconds(script: string, ...args: string[]): number {
 }
 
 function peerSeconds(script: string, ...args: string[]): number {
-  return Number.parseFloat(run(PYTHON, `benchmarks/peers/${script}`, ...args).stdout);
+  try {
+    return Number.parseFloat(run(PYTHON, `benchmarks/peers/${script}`, ...args).stdout);
+  } catch (error) {
+    throw new Error(`${messageOf(error)}. Set PYTHON to an interpreter with numpy, torch and transformers`);
+  }
 }
 
 /** A shared machine's speed drifts, so the sides take turns, and each gives its median. */
@@ -143,7 +147,7 @@ function growth(): Row[] {
 function jobs(): Row[] {
   const seconds = (...flags: string[]): number => node(CLI, 'run', '--backend', 'cpu', ...flags).seconds;
   const what = `every op on cpu with \`--jobs\` on ${availableParallelism()} cores, over one job`;
-  return [{ what, target: '< 1', ours: seconds('--jobs'), peer: seconds(), unit: 's' }];
+  return [{ what, target: '', ours: seconds('--jobs'), peer: seconds(), unit: 's' }];
 }
 
 const PARTS: Readonly<Record<string, () => Row[] | Promise<Row[]>>> = {
@@ -160,11 +164,16 @@ function formatRow({ what, ours, peer, unit, target }: Row): string {
   return `| ${what} | ${amount(ours)} | ${amount(peer)} | ${(ours / peer).toFixed(2)} | ${target} |`;
 }
 
+const asked = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
+const unknown = asked.find((name) => !Object.hasOwn(PARTS, name));
+if (unknown !== undefined) {
+  console.error(`there is no part "${unknown}": the parts are ${Object.keys(PARTS).join(', ')}`);
+  process.exit(2);
+}
 console.log(`${availableParallelism()} × ${cpus()[0]?.model}, Node ${process.versions.node}\n`);
 console.log('| what | opdiff | peer | ratio | target |\n|---|---|---|---|---|');
-for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS)) {
+for (const name of asked) {
   try {
-    if (!Object.hasOwn(PARTS, name)) throw new Error(`the parts are ${Object.keys(PARTS).join(', ')}`);
     for (const row of await PARTS[name]()) console.log(formatRow(row));
   } catch (error) {
     console.error(`${name} was not measured: ${messageOf(error)}`);

@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createHostDevice } from '@opdiff/backends/host/device';
 import { Rotation } from '@opdiff/harness/bench/rotation';
@@ -8,8 +8,8 @@ import { findOp, parseCase } from '@opdiff/harness/case-id';
 import { drawCase } from '@opdiff/harness/run/draw';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { WORKLOADS } from '@opdiff/ops/workloads';
-import { expect, test } from 'vitest';
-import { runCli, runForReport, tempFolder } from './support/cli.ts';
+import { expect, test, vi } from 'vitest';
+import { runCli, runForReport, startCli, tempFolder } from './support/cli.ts';
 import { matvecModule, printed } from './support/modules.ts';
 
 const SMALL = ['--case', 'matvec:rows=8,cols=70', '--working-set', '8k'];
@@ -71,6 +71,21 @@ test('a right kernel gets figures and a wrong one none; neither it nor a slowdow
   expect(second.stdout).toContain('other hardware: abacus');
   const [again] = JSON.parse(readFileSync(file, 'utf8')).results;
   expect((again.speedup * again.medianMs) / 1e-9).toBeCloseTo(1);
+});
+
+test('Ctrl-C blames no kernel, and leaves the baseline alone', async () => {
+  const stalls = `if (process.env.STALL) { (await import('node:fs')).writeFileSync('stalled', ''); for (;;); }`;
+  const cwd = tempFolder({ 'k.mjs': matvecModule(stalls) });
+  const args = ['bench', '--backend', './k.mjs', ...SMALL, '--timeout', '300000', '--json', 'figures.json'];
+  await runCli(args, { cwd });
+  const baseline = readFileSync(join(cwd, 'figures.json'), 'utf8');
+  const { child, finished } = startCli([...args, '--compare', './figures.json'], { cwd, env: { STALL: '1' } });
+  await vi.waitUntil(() => existsSync(join(cwd, 'stalled')), { timeout: 120_000 });
+  child.kill('SIGINT');
+  const outcome = await finished;
+  expect(outcome).toMatchObject({ status: 130, stderr: expect.stringContaining('keeps its earlier figures') });
+  expect(outcome.stdout).not.toMatch(/gets no time|failed|has no time/);
+  expect(readFileSync(join(cwd, 'figures.json'), 'utf8')).toBe(baseline);
 });
 
 test('a model gets tokens a second, unless one of its kernels is wrong', async () => {

@@ -57,6 +57,13 @@ test('a kernel that misspells an operand is told their names', async () => {
   expect(stdout).toContain('the operands of matvec are w, x, y');
 });
 
+test('three hangs in a row give the op up, and no rule is made of what they happen to share', async () => {
+  const { report } = await runModule(matvecModule('if (rows > 60) for (;;);'), 'matvec', '--timeout', '1500');
+  expect(report.summary).toMatchObject({ fail: 0, error: 3 });
+  expect(report.findings).toHaveLength(1);
+  expect(report.findings[0]).not.toHaveProperty('failsWhen');
+});
+
 test('an op that keeps crashing is given up, and the next op still runs', async () => {
   const source = `export default { name: 'mine', ops: {
     matvec() { process.exit(1); },

@@ -100,6 +100,8 @@ class OpBench {
       if (signal?.aborted) return;
       progress?.(`${lane.backend}: ${testCase.id}`);
       const outcome = await this.outcomeOf(lane, testCase, draw).catch(errorOutcome);
+      // An interrupt ends the device in mid-case, which is no fault of the kernel's.
+      if (signal?.aborted) return;
       const subject = { name: testCase.spec.name, case: testCase.id, backend: lane.backend, kernel: lane.kernel.name };
       this.collector.results.push({ suite: 'op', ...subject, ...outcome });
     }

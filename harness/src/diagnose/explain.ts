@@ -103,16 +103,18 @@ function diagnose(group: Group, witness: Witness, telling: Rerun | undefined): P
   return { diagnosis: patternOf(telling, witness.testCase) ?? patternOf(witness.rerun, witness.testCase) };
 }
 
-function findCondition(
+async function findCondition(
   { members, symptom }: Group,
   smallest: Case,
   { observations, rerun }: Investigation,
 ): Promise<string | undefined> {
+  // A few hangs in a row end the op, unshrunk. Neighbouring cases share much by chance, so they show no rule.
+  if (symptom === 'hung') return undefined;
   const passes = observations.filter(({ result }) => result.status === 'pass');
   const paramsOf = ({ testCase }: Observation): Params => testCase.params;
   const known = { failing: [smallest.params, ...members.map(paramsOf)], passing: passes.map(paramsOf) };
   return failsWhen(smallest, known, async (probe) => {
-    const trial = symptom === 'hung' || symptom === 'crashed' ? undefined : (await rerun(probe))?.trial;
+    const trial = symptom === 'crashed' ? undefined : (await rerun(probe))?.trial;
     if (trial?.status === 'pass') return false;
     return trial?.symptom === symptom ? true : undefined;
   });

@@ -1,3 +1,4 @@
+import { realpath } from 'node:fs/promises';
 import { cpus } from 'node:os';
 import { benchOps } from '@opdiff/harness/bench/op-bench';
 import { BENCH_SCHEMA, type BenchCollector, type BenchReport } from '@opdiff/harness/bench/record';
@@ -18,6 +19,11 @@ export interface BenchOptions extends Pick<OpOptions, 'ops' | 'cases' | 'specs' 
   /** An earlier file of figures. */
   readonly compare?: string;
   readonly json?: string;
+}
+
+async function isSameFile(a: string, b: string): Promise<boolean> {
+  const [first, second] = await Promise.all([a, b].map((path) => realpath(path).catch(() => undefined)));
+  return first !== undefined && first === second;
 }
 
 /** One run of `opdiff bench`: a suite, and what becomes of its figures. */
@@ -65,9 +71,15 @@ export class Bench {
     return renderBench(report, this.earlier, terminal);
   }
 
-  async write(report: BenchReport): Promise<void> {
-    const { json } = this.options;
-    if (json !== undefined) await writeAtomically('the figures', json, `${JSON.stringify(report, undefined, 2)}\n`);
+  /** Says why, if the figures are not written: those of an interrupted run must not replace their own baseline. */
+  async write(report: BenchReport): Promise<string | undefined> {
+    const { json, compare } = this.options;
+    if (json === undefined) return undefined;
+    if (!report.complete && compare !== undefined && (await isSameFile(json, compare))) {
+      return `${json} keeps its earlier figures, since this run did not finish.`;
+    }
+    await writeAtomically('the figures', json, `${JSON.stringify(report, undefined, 2)}\n`);
+    return undefined;
   }
 }
 

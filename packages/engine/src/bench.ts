@@ -148,6 +148,7 @@ export async function benchModel(
     const outcomes = await outcomesOn(context, session, options).catch((error) =>
       both(error instanceof Unsupported ? { status: 'skip', reason: error.message } : errorOutcome(error)),
     );
+    if (context.signal?.aborted) return;
     for (const [name, outcome] of Object.entries(outcomes)) {
       results.push({ suite: 'model', name, case: options.label, backend: session.info.name, ...outcome });
     }

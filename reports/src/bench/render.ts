@@ -91,6 +91,7 @@ function backendSection(screen: Screen, backend: BenchBackend, report: BenchRepo
 }
 
 function comparisonNotes(report: BenchReport, earlier: BenchReport): string[] {
+  if (report.results.every(({ status }) => status !== 'pass')) return [];
   const matched = report.results.filter(({ speedup }) => speedup !== undefined).length;
   if (matched === 0) return ['The earlier file has no time for any of these cases on these backends.'];
   const moved = report.backends.flatMap(({ name, kind, adapter }) => {

@@ -1,4 +1,4 @@
-import { UsageError } from '@opdiff/core/front';
+import { UsageError, visible } from '@opdiff/core/front';
 import type { Command } from 'commander';
 import { addBackendOptions, type SuiteFlags } from '../options.ts';
 import { byteCount, milliseconds, oneOf, repeatable, seed, wholeNumber } from '../parsers.ts';
@@ -37,7 +37,8 @@ async function run(ops: readonly string[], flags: BenchFlags): Promise<void> {
   const report = bench.report(await collectReport(flags, () => bench.suite()));
   const { stdout } = process;
   stdout.write(bench.render(report, { color: usesColor(stdout), width: stdout.columns || undefined }));
-  await bench.write(report);
+  const unwritten = await bench.write(report);
+  if (unwritten !== undefined) console.error(visible(unwritten));
   process.exitCode = benchStatus(report);
 }
 
