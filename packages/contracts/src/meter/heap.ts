@@ -42,17 +42,23 @@ async function measureOnce(gauge: HeapGauge, run: () => Promise<void>): Promise<
   return { heap: after.heap - before.heap, tensors: (after.tensors ?? 0) - (before.tensors ?? 0) };
 }
 
-/** The figures of some windows. One in which garbage was collected says nothing, and is left out. */
+/**
+ * The figures of some windows. One in which the heap shrank says nothing, and is left out. A collection may also free
+ * just a part of what its window allocated, so a low figure counts only if the window before it was as low.
+ */
 class Windows {
   heap = Infinity;
+  private lastHeap = Infinity;
   private readonly allTensors: number[] = [];
   private sinceFall = { windows: 0, ms: performance.now() };
 
   add({ heap, tensors }: Required<HeapReading>): void {
     this.sinceFall.windows++;
     if (heap < 0 || tensors < 0) return;
-    if (heap < NOTABLE_FALL * this.heap) this.sinceFall = { windows: 0, ms: performance.now() };
-    this.heap = Math.min(this.heap, heap);
+    const confirmed = Math.max(heap, this.lastHeap);
+    this.lastHeap = heap;
+    if (confirmed < NOTABLE_FALL * this.heap) this.sinceFall = { windows: 0, ms: performance.now() };
+    this.heap = Math.min(this.heap, confirmed);
     this.allTensors.push(tensors);
   }
 
@@ -81,7 +87,7 @@ export async function measureHeap(gauge: HeapGauge, window: HeapWindow, enough: 
     await window.prepare();
     least.add(await measureOnce(gauge, window.run));
   }
-  if (least.windows === 0) return undefined;
+  if (least.heap === Infinity) return undefined;
   const tensors = gauge.read().tensors === undefined ? undefined : least.tensors;
   return { heap: Math.max(0, least.heap - idle.heap), tensors, floor: idle.heap, windows: least.windows };
 }
