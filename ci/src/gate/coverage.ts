@@ -57,8 +57,9 @@ function lostConventions(track: Track, before: Covered): string[] {
 function lossIn(run: Run, baseline: Baseline, track: Track, before: Covered): string | undefined {
   const now = coveredOf(track);
   const why = track.skips.at(-1)?.reason;
-  if (run.hasWholeTracks && now.ran === 0) return `ran before, and is now skipped: ${why}`;
-  const isCountable = run.hasWholeTracks && baseline.level === run.report.level;
+  const isWhole = run.hasWholeTracksOf(track.suite);
+  if (isWhole && now.ran === 0) return `ran before, and is now skipped: ${why}`;
+  const isCountable = isWhole && baseline.level === run.report.level;
   const lost = isCountable && track.spec && track.outcomes.length === now.ran ? lostConventions(track, before) : [];
   if (lost.length > 0) return `no longer runs with ${listSome(lost, MOST_NAMES)}`;
   // A further convention brings skips of its own, and shares out the cases anew.

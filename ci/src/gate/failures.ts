@@ -62,7 +62,7 @@ function checkTrack(run: Run, track: Track, { problems, known }: FailureCheck): 
     const explained = run.explainedBy(entry, track);
     for (const outcome of explained) accounted.add(outcome);
     // A signature describes all the failures of an entry together, so a part of them cannot be held against it.
-    const isComparable = run.hasWholeTracks && run.isExact(entry) && explained.length > 0;
+    const isComparable = run.hasWholeTracksOf(track.suite) && run.isExact(entry) && explained.length > 0;
     const change = isComparable ? worsening(entry, explained) : undefined;
     if (change !== undefined) {
       const text = `the cases that were expected to fail now fail differently: ${change}`;

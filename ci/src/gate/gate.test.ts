@@ -186,6 +186,16 @@ describe('coverage', () => {
     expect(record(report, expectations)).toEqual(expectations);
   });
 
+  test('of contracts is not lost on fewer checkpoints, nor are their known failures, unless the config has fewer', () => {
+    const replay = (model: string, status = 'pass') =>
+      sampleResult({ suite: 'contract', name: 'replay', case: model, status, ratio: undefined });
+    const known = record(sampleReport([replay('first'), replay('second', 'fail')]));
+    const narrowed = sampleReport([replay('first')], { scope: { allBackends: false, wholeSuites: ['op'] } });
+    expect(kinds(narrowed, known)).toEqual([]);
+    expect(record(narrowed, known)).toEqual(known);
+    expect(kinds(sampleReport([replay('first')]), known)).toContain('lost coverage');
+  });
+
   test('of an absent backend survives an update', () => {
     const { coverage } = record(sampleReport(all.slice(0, -1), { backends }), expectations);
     expect(coverage[1]).toEqual(expectations.coverage[1]);

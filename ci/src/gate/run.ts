@@ -29,6 +29,11 @@ export class Run {
     return this.hasWholeTracks && this.report.scope?.wholeSuites.includes(suite) === true;
   }
 
+  /** The same for one suite. A contract's cases are its models, and `--checkpoint` may have left some out. */
+  hasWholeTracksOf(suite: Suite): boolean {
+    return suite === 'contract' ? this.hasWholeSuite(suite) : this.hasWholeTracks;
+  }
+
   /** The backend, if it started. */
   started(name: string): BackendRecord | undefined {
     return this.report.backends.find((backend) => backend.name === name && backend.absent === undefined);
@@ -103,13 +108,15 @@ export class Run {
   isOrphan(entry: KnownFailure): boolean {
     if (!this.applies(entry) || !this.isAtLevel(entry) || this.selectedBy(entry).length > 0) return false;
     const hasTrack = this.tracks.some((track) => this.entriesOf(track).includes(entry));
-    return hasTrack ? this.hasWholeTracks : this.hasWholeSuite(suiteOf(entry));
+    return hasTrack ? this.hasWholeTracksOf(suiteOf(entry)) : this.hasWholeSuite(suiteOf(entry));
   }
 
   /** Every case that the entry selects passes. A list of ids says too little about another seed's inputs. */
   isMended(entry: KnownFailure): boolean {
     const chosen = this.selectedBy(entry);
     const isTelling = this.isExact(entry) || !isListOfIds(entry);
-    return this.hasWholeTracks && !entry.flaky && isTelling && chosen.length > 0 && !chosen.some(fails);
+    return (
+      this.hasWholeTracksOf(suiteOf(entry)) && !entry.flaky && isTelling && chosen.length > 0 && !chosen.some(fails)
+    );
   }
 }

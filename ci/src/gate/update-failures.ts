@@ -127,7 +127,7 @@ export function updatedFailures(run: Run, seesAllOf: (backend: string) => boolea
     );
     const failures = track.outcomes.filter((outcome) => fails(outcome) && !settled.has(outcome));
     for (const entry of entries.filter(isOpen)) replaced.add(entry);
-    const revise = seesAllOf(track.backend) ? relearn : amend;
+    const revise = seesAllOf(track.backend) && run.hasWholeTracksOf(track.suite) ? relearn : amend;
     return claimsOf(run, track, entries.filter(isOpen), failures).flatMap((claim) => revise(run, track, claim));
   });
   const isSpent = (entry: KnownFailure): boolean =>

@@ -26,7 +26,7 @@ function updatedSuite(run: Run, backend: string, suite: Suite): Record<string, C
   const before = new Map(Object.entries(run.baseline(backend)?.[`${suite}s`] ?? {}));
   const tracks = run.tracks.filter((track) => track.backend === backend && track.suite === suite);
   const active = tracks.filter(({ outcomes }) => outcomes.length > 0);
-  if (!seesAllOf(run, backend))
+  if (!seesAllOf(run, backend) || !run.hasWholeTracksOf(suite))
     return Object.fromEntries([...active.map((track) => [trackName(track), {}]), ...before]);
   const unseen = [...before].filter(
     ([name]) => !run.hasWholeSuite(suite) && !tracks.some((track) => isKernelOf(name, track)),
