@@ -62,8 +62,8 @@ export interface DeviceInfo {
   readonly kernels: readonly KernelInfo[];
 }
 
-/** GPUs get WGSL's allowance for `sin` and `cos`. */
-export function hasLooseTrig({ kind, gpu = false }: DeviceInfo): boolean {
+/** GPUs get WGSL's allowances for `sin`, `cos` and f16. */
+export function isGpu({ kind, gpu = false }: DeviceInfo): boolean {
   return kind !== 'host' || gpu;
 }
 

@@ -64,8 +64,8 @@ export interface HonestVariant<P, Inputs, Values> {
   readonly name: string;
   /** What it declares. Default: full precision. */
   readonly precision?: Partial<Precision>;
-  /** It uses the loose `sin` and `cos` of a GPU. */
-  readonly looseTrig?: boolean;
+  /** It needs a GPU's allowance for `sin`, `cos` or f16. */
+  readonly gpu?: boolean;
   /** The conventions that it takes. Default: all. */
   readonly accepts?: { readonly [Name in keyof P]?: readonly P[Name][] };
   /** Every output, whole and dense. The harness rounds it to the output's type. */

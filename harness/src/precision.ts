@@ -15,10 +15,17 @@ export interface Precision {
 
 export const FULL_PRECISION: Precision = { operands: 'f32', accumulate: 'f32', rounding: 'nearest' };
 
+/** 8-bit blocks keep their step in f16. */
+export function usesF16({ operands, accumulate }: Precision): boolean {
+  return operands === 'f16' || operands === 'q8' || accumulate === 'f16';
+}
+
 /** All that a bound may depend on besides the inputs. */
 export interface Arithmetic extends Precision {
   /** `sin` and `cos` are only as good as WGSL promises. */
   readonly looseTrig: boolean;
+  /** As in WGSL, what is held in f16 may go to either neighbour, or to zero if it is subnormal. */
+  readonly looseF16: boolean;
   /** The inputs are independent draws, so rounding errors cancel like √n. */
   readonly independent: boolean;
   /** Nobody will read the radii, so the costly ones may be left at zero. */
@@ -28,6 +35,7 @@ export interface Arithmetic extends Precision {
 export const F32_ARITHMETIC: Arithmetic = {
   ...FULL_PRECISION,
   looseTrig: false,
+  looseF16: false,
   independent: false,
   valuesOnly: false,
 };

@@ -64,7 +64,7 @@ export function feedsOf({ graph }: Wiring, inputs: Tensors): Map<string, Tensor>
 export function expectStages(wiring: Wiring, inputs: Tensors, got: Tensors, arithmetic: BlockArithmetic): Expectations {
   const feeds = feedsOf(wiring, inputs);
   if (arithmetic.valuesOnly) return valuesAlone(wiring, feeds);
-  const setting = { variables: {}, precision: arithmetic, looseTrig: arithmetic.looseTrig, ownBounds: true };
+  const setting = { variables: {}, precision: arithmetic, gpu: arithmetic.looseF16, ownBounds: true };
   const operandOf = new Map(Object.entries(wiring.outputs).map(([operand, { name }]) => [name, operand]));
   const estimates = startingEstimates(wiring.graph, feeds);
   const expected: Record<string, Expected> = {};

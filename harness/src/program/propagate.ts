@@ -38,7 +38,8 @@ export interface Setting {
   readonly precision?: Precision;
   /** What every float stage is rounded to, whatever the graph says. */
   readonly activations?: FloatType;
-  readonly looseTrig?: boolean;
+  /** It gets WGSL's allowances for `sin`, `cos` and f16. */
+  readonly gpu?: boolean;
   /**
    * A call that rounds its operands also moves by its op's own bound, which covers rounded weights and what it rounds
    * on the way. That suits a span of a few calls; over many it leaves no evidence.
@@ -52,8 +53,14 @@ interface Evaluated {
   readonly outputs: Tensors;
 }
 
-export function arithmeticOf(node: Node, { precision = FULL_PRECISION, looseTrig = false }: Setting): Arithmetic {
-  return { ...(node.kernel?.precision ?? precision), looseTrig, independent: false, valuesOnly: false };
+export function arithmeticOf(node: Node, { precision = FULL_PRECISION, gpu = false }: Setting): Arithmetic {
+  return {
+    ...(node.kernel?.precision ?? precision),
+    looseTrig: gpu,
+    looseF16: gpu,
+    independent: false,
+    valuesOnly: false,
+  };
 }
 
 export function signsOf(name: string, { variables }: Setting): Signs {

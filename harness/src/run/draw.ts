@@ -3,7 +3,7 @@ import { elementCount } from '../dtype.ts';
 import type { Expectations, Tensors } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, Poison } from '../params.ts';
-import type { Arithmetic, Precision } from '../precision.ts';
+import { type Arithmetic, type Precision, usesF16 } from '../precision.ts';
 import { Stream } from '../random.ts';
 import type { Source } from '../sources.ts';
 import { writeValues, zeroTensor } from '../tensor.ts';
@@ -40,14 +40,15 @@ export class DrawnCase implements Case {
     return operand;
   }
 
-  arithmetic(precision: Precision, looseTrig: boolean): Arithmetic {
+  arithmetic(precision: Precision, gpu: boolean): Arithmetic {
     const independent = this.spec.families[String(this.params.input)].independent === true;
-    return { ...precision, looseTrig: looseTrig && this.spec.usesTrig, independent, valuesOnly: false };
+    return { ...precision, looseTrig: gpu && this.spec.usesTrig, looseF16: gpu, independent, valuesOnly: false };
   }
 
   /** Computed once for all the backends that share the arithmetic. */
   expected(arithmetic: Arithmetic): Expectations {
-    const key = JSON.stringify(arithmetic);
+    // Without f16, a GPU and a host share their radii. Blocks, whose calls may differ, are told apart by `looseTrig`.
+    const key = JSON.stringify({ ...arithmetic, looseF16: arithmetic.looseF16 && usesF16(arithmetic) });
     let expected = this.references.get(key);
     if (expected === undefined) {
       expected = this.spec.reference(this.inputs, this.params, arithmetic);

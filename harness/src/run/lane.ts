@@ -2,7 +2,7 @@ import { BlockProgram } from '../block/block-program.ts';
 import { isBlock } from '../block/block-spec.ts';
 import type { BlockArithmetic } from '../block/expect.ts';
 import { type Case, paramTable } from '../case.ts';
-import { type Device, hasLooseTrig, type KernelInfo, type Support } from '../device.ts';
+import { type Device, isGpu, type KernelInfo, type Support } from '../device.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, ParamValue } from '../params.ts';
 import { FULL_PRECISION, type Precision } from '../precision.ts';
@@ -52,8 +52,8 @@ export class Lane {
     return this.session.info.name;
   }
 
-  get looseTrig(): boolean {
-    return hasLooseTrig(this.session.info);
+  get gpu(): boolean {
+    return isGpu(this.session.info);
   }
 
   /** The conventions of a case that names none. */
@@ -73,8 +73,8 @@ export class Lane {
 
   /** For a case that the kernel supports. Each call of a program has a precision of its own. */
   arithmetic(drawn: DrawnCase, precision: Precision): BlockArithmetic {
-    if (this.program === undefined) return drawn.arithmetic(precision, this.looseTrig);
-    return { ...drawn.arithmetic(FULL_PRECISION, this.looseTrig), calls: this.program.callsOf(drawn.id) };
+    if (this.program === undefined) return drawn.arithmetic(precision, this.gpu);
+    return { ...drawn.arithmetic(FULL_PRECISION, this.gpu), calls: this.program.callsOf(drawn.id) };
   }
 
   /** Why the kernel must never meet these params. Conventions that they leave out do not count. */

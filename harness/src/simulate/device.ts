@@ -12,7 +12,7 @@ import { tensorOfValues } from '../tensor.ts';
 export interface Simulation {
   readonly name: string;
   readonly precision?: Partial<Precision>;
-  readonly looseTrig?: boolean;
+  readonly gpu?: boolean;
   /** Conventions that are not listed are taken in every value. */
   readonly accepts?: Accepts;
   /** The values of each output. `call` counts the device's calls, and `drawn` is its live memory. */
@@ -40,7 +40,7 @@ class SimulatedDevice implements Device {
       param.kind === 'convention' ? [[name, param.values]] : [],
     );
     const kernels = [{ op: spec.name, accepts: { ...Object.fromEntries(conventions), ...simulation.accepts } }];
-    const kind = simulation.looseTrig ? 'webgpu' : 'host';
+    const kind = simulation.gpu ? 'webgpu' : 'host';
     this.info = { name: simulation.name, kind, adapter: 'simulated', software: true, kernels };
   }
 

@@ -84,7 +84,7 @@ export function mutantsOf(spec: OpSpec): Mutant[] {
 }
 
 export function simulationOf(variant: SomeVariant): Simulation {
-  const { name, precision, looseTrig } = variant;
+  const { name, precision, gpu } = variant;
   const compute = computedOnce(({ inputs, params }) => variant.compute(inputs, params));
-  return { name, precision, looseTrig, accepts: variant.accepts as Accepts | undefined, compute };
+  return { name, precision, gpu, accepts: variant.accepts as Accepts | undefined, compute };
 }

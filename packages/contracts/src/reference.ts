@@ -3,7 +3,7 @@ import type { Room } from '@opdiff/engine/net';
 import { CheckedPrompt, type Prompt } from '@opdiff/engine/prompt';
 import { loadWeights } from '@opdiff/engine/reference';
 import { fitterFor, roomFor } from '@opdiff/engine/runtime/device-model';
-import type { Device } from '@opdiff/harness/device';
+import { type Device, isGpu } from '@opdiff/harness/device';
 import type { Estimate } from '@opdiff/harness/program/estimate';
 import type { Fitter } from '@opdiff/harness/program/fit';
 import { carriedState, named } from '@opdiff/harness/program/graph';
@@ -30,7 +30,7 @@ export class Reference {
     this.model = model;
     this.device = 'device' in computer ? computer.device : undefined;
     this.fitter = this.device && fitterFor(this.device);
-    this.setting = 'device' in computer ? { looseTrig: computer.device.info.kind !== 'host' } : computer;
+    this.setting = 'device' in computer ? { gpu: isGpu(computer.device.info) } : computer;
   }
 
   /** One sequence that takes these runs in turn. All are tokens, or all are frames. */

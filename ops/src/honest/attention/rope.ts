@@ -24,7 +24,7 @@ function variant(name: string, machine: Machine, { frequency, cosineAndSine }: W
   const { round, load, accumulate } = machine;
   return {
     ...on(name, machine),
-    looseTrig: cosineAndSine !== undefined,
+    gpu: cosineAndSine !== undefined,
     accepts: frequency && { frequencies: ['theta'] },
     compute: ({ x, positions, inv_freq }, params) => {
       const { heads, head_dim, rotary_dim, gain } = params;

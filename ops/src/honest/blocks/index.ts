@@ -28,8 +28,8 @@ const RECIPES: readonly Recipe[] = [
 ];
 
 function variantFor({ spec, params }: Node, recipe: Recipe, ofOps: VariantsByOp): SomeVariant {
-  const takes = ({ accepts = {}, looseTrig }: SomeVariant): boolean =>
-    !looseTrig && Object.entries(accepts).every(([name, values]) => values?.includes(params[name]));
+  const takes = ({ accepts = {}, gpu }: SomeVariant): boolean =>
+    !gpu && Object.entries(accepts).every(([name, values]) => values?.includes(params[name]));
   const variants = (ofOps[spec.name] as unknown as readonly SomeVariant[]).filter(takes);
   const declaring = (precision: Partial<Precision> | undefined): SomeVariant[] =>
     variants.filter((variant) => JSON.stringify(variant.precision) === JSON.stringify(precision));

@@ -99,7 +99,8 @@ export function conformance(received: unknown, op: OpOrSpec, call: SomeCall): Ou
     spec,
   );
   const precision = completePrecision(call.precision, 'the call');
-  const arithmetic = { ...F32_ARITHMETIC, ...precision, looseTrig: call.gpu === true && spec.usesTrig };
+  const gpu = call.gpu === true;
+  const arithmetic = { ...F32_ARITHMETIC, ...precision, looseTrig: gpu && spec.usesTrig, looseF16: gpu };
   const expected =
     spec.nearestAnswer?.(outputs, inputs, params, arithmetic) ?? spec.reference(inputs, params, arithmetic);
   const judgement = judge(outputs, expected);

@@ -1,6 +1,6 @@
 import { workOf } from '@opdiff/harness/case';
 import type { Device } from '@opdiff/harness/device';
-import { hasLooseTrig } from '@opdiff/harness/device';
+import { isGpu } from '@opdiff/harness/device';
 import { messageOf, UsageError } from '@opdiff/harness/errors';
 import { Fitter } from '@opdiff/harness/program/fit';
 import type { Graph, Node } from '@opdiff/harness/program/graph';
@@ -45,7 +45,7 @@ export class BackendSubject implements Subject {
 
   private constructor(session: Session, plan: CheckPlan, fitted: Fitted, timeoutMs: number | undefined) {
     this.name = session.info.name;
-    this.setting = { tapped: true, looseTrig: hasLooseTrig(session.info) };
+    this.setting = { tapped: true, gpu: isGpu(session.info) };
     this.session = session;
     this.plan = plan;
     this.fitted = fitted;
