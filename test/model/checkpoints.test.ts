@@ -3,21 +3,14 @@ import { savePreset } from '@opdiff/core/open-model';
 import { checkpointModel } from '@opdiff/engine/load';
 import { asRead } from '@opdiff/engine/presets/gguf-metadata';
 import { presetFiles, presetModel } from '@opdiff/engine/presets/preset';
-import { ReferenceSequence } from '@opdiff/engine/reference';
 import { elementCount } from '@opdiff/harness/dtype';
 import { UsageError } from '@opdiff/harness/errors';
 import { Stream } from '@opdiff/harness/random';
 import { tensorOfValues, zeroTensor } from '@opdiff/harness/tensor';
 import { describe, expect, test } from 'vitest';
 import { tempFolder } from '../support/cli.ts';
+import { logitsOf } from './reference-run.ts';
 import { inMemory, presetParts } from './support.ts';
-
-const PROMPT = [3, 1, 4, 1, 5, 9, 2, 6, 5];
-
-async function logitsOf(model) {
-  const room = { capacity: PROMPT.length, chunk: PROMPT.length, cacheLayout: 'head_major' };
-  return (await new ReferenceSequence(model, room).run(PROMPT)).logits;
-}
 
 /** The preset as a checkpoint with these keys changed; `undefined` removes one. */
 async function changed(preset, keys, changeTensors = () => {}) {
@@ -39,6 +32,12 @@ describe('other spellings give the same model', () => {
     ['qwen3-tiny', { rope_parameters: undefined, rope_theta: 1000, rope_scaling: null }],
     ['qwen3-tiny', { rope_parameters: undefined, rope_scaling: { type: 'default', rope_theta: 1000 } }],
     ['qwen3-tiny', { rope_theta: 5, sliding_window: 4, use_sliding_window: false, tie_word_embeddings: undefined }],
+    ['qwen3-tiny', { rope_scaling: { type: 'default', rope_type: 'default', rope_theta: 1000 } }],
+    ['qwen3-tiny', { architectures: ['FSDPQwen3ForCausalLM'], is_causal: true, per_layer_config: {} }],
+    ['qwen3-tiny', { architectures: ['Qwen3Model'], quantization: null }],
+    ['lfm2-tiny', { architectures: ['LFM2ForCausalLM'], auto_map: { AutoModel: 'a/b--modeling_lfm2.LFM2Model' } }],
+    ['qwen3.5-tiny', { model_type: 'qwen3_5', architectures: undefined, output_gate_type: 'swish' }],
+    ['deepseek-v4-tiny', { rope_scaling: {}, rope_parameters: yarn }],
     ['lfm2-tiny', { layer_types: undefined, full_attn_idxs: [1], tie_word_embeddings: false, tie_embedding: true }],
     ['lfm2-tiny', { block_auto_adjust_ff_dim: true, block_ff_dim: 100, block_multiple_of: 32, intermediate_size: 7 }],
     ['lfm2-tiny', { block_auto_adjust_ff_dim: true, intermediate_size: 145, block_ffn_dim_multiplier: null }],
@@ -121,6 +120,27 @@ describe('bad input names the file and the key or tensor', () => {
     ['qwen3-tiny', { quantization_config: { bits: 4 } }, /"quantization_config"/],
     ['qwen3-tiny', { rope_scaling: { type: 'yarn', factor: 4 } }, /"rope_scaling.type".*"yarn"/],
     ['qwen3-tiny', { rope_parameters: { rope_type: 'linear' }, rope_scaling: {} }, /"rope_parameters.rope_type"/],
+    ['qwen3-tiny', { rope_parameters: { type: 'default', rope_type: 'yarn' } }, /"rope_parameters.rope_type"/],
+    ['qwen3-tiny', { rope_scaling: { type: 'default' } }, /"rope_scaling" and "rope_parameters" describe different/],
+    ['qwen3-tiny', { rope_parameters: { full_attention: { rope_theta: 5 } } }, /"rope_parameters.full_attention"/],
+    ['qwen3-tiny', { is_causal: false }, /"is_causal" is false/],
+    ['qwen3-tiny', { use_bidirectional_attention: true }, /"use_bidirectional_attention" is true/],
+    ['qwen3-tiny', { architectures: ['Qwen3ForSequenceClassification'] }, /"architectures" names "Qwen3ForSeq/],
+    ['qwen3-tiny', { auto_map: { AutoModel: 'own.Qwen3BidirectionalModel' } }, /"auto_map.AutoModel" names/],
+    ['qwen3-tiny', { model_file: 'own.py' }, /"model_file"/],
+    ['qwen3-tiny', { quantization: { group_size: 64, bits: 4 } }, /"quantization" is/],
+    ['qwen3-tiny', { per_layer_config: { 1: { rms_norm_eps: 1 } } }, /"per_layer_config"/],
+    ['lfm2-tiny', { architectures: ['Lfm2BidirectionalModel'] }, /"architectures" names "Lfm2BidirectionalModel"/],
+    ['lfm2-tiny', { conv_causal: false }, /"conv_causal" is false/],
+    ['qwen3.5-tiny', { output_gate_type: 'sigmoid' }, /"output_gate_type"/],
+    ['qwen3.5-tiny', { model_type: 'qwen3_5', text_config: { is_causal: false } }, /"text_config.is_causal"/],
+    ['deepseek-v4-tiny', { norm_topk_prob: false }, /"norm_topk_prob"/],
+    ['deepseek-v4-tiny', { rope_scaling: { type: 'yarn', rope_type: 'default' } }, /"rope_scaling.rope_type"/],
+    [
+      'deepseek-v4-tiny',
+      { rope_scaling: undefined, rope_parameters: { main: {}, compress: { rope_type: 'yarn', factor: 16 } } },
+      /"rope_parameters.compress.attention_factor" is not set/,
+    ],
     ['qwen3-tiny', { hidden_size: '48' }, /"hidden_size" must be a whole number/],
     ['qwen3-tiny', { num_key_value_heads: 3 }, /no multiple of "num_key_value_heads"/],
     ['qwen3-tiny', { num_key_value_heads: null }, /weights: tensor "model.layers.0.self_attn.k_proj.weight" has shape/],
@@ -153,6 +173,15 @@ describe('bad input names the file and the key or tensor', () => {
       );
     expect(() => open({ 'general.architecture': 'llama' })).toThrow(/"general.architecture".*"llama"/);
     expect(() => open({ 'qwen3.rope.scaling.type': 'yarn' })).toThrow(/"qwen3.rope.scaling.type"/);
+    expect(() => open({ 'qwen3.rope.scaling.attn_factor': 1.2 })).toThrow(/"qwen3.rope.scaling.attn_factor"/);
+    expect(() => open({ 'qwen3.attention.causal': false })).toThrow(/"qwen3.attention.causal"/);
+    expect(() => open({ 'qwen3.attention.indexer.key_length': 64 })).toThrow(/"qwen3.attention.indexer.key_length"/);
+    for (const name of ['output.bias', 'output_norm.bias', 'blk.1.attn_sinks.weight', 'rope_freqs.weight']) {
+      expect(() => open({}, [[name, zeroTensor('f32', [1])]])).toThrow(`"${name}" would change the maths`);
+    }
+    const unused = ['cls.output.weight', 'v.blk.0.attn_q.bias', 'blk.2.nextn.enorm.weight'];
+    const ignored = unused.map((name) => [name, zeroTensor('f32', [1])]);
+    expect(open({ 'qwen3.pooling_type': 3 }, ignored).layers).toEqual([0, 1]);
     expect(() => open({}, [['blk.0.attn_q.bias', tensorOfValues('f32', [1], [1])]])).toThrow(/"blk.0.attn_q.bias"/);
     expect(open({ 'qwen3.block_count': 3, 'qwen3.nextn_predict_layers': 1 }).layers).toEqual([0, 1]);
   });

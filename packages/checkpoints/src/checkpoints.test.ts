@@ -76,6 +76,28 @@ describe('a Hugging Face checkpoint', () => {
     expect(await readAll(Promise.resolve(checkpoint))).toEqual({ a: MATRIX, b: MATRIX });
   });
 
+  test('gives a tensor that a shard holds and the index leaves out', async () => {
+    const header = { b: W, bias: { dtype: 'F32', shape: [0], data_offsets: [24, 24] } };
+    const folder = tempFolder({ ...SHARDED, 'model-00002-of-00002.safetensors': safetensors(header) });
+    expect(Object.keys(await readAll(openCheckpoint(folder)))).toEqual(['a', 'b', 'bias']);
+  });
+
+  test('opens the weights that the config names', async () => {
+    const folder = tempFolder({
+      'config.json': '{"transformers_weights": "tuned.safetensors"}',
+      'model.safetensors': safetensors({ base: W }),
+      'tuned.safetensors': safetensors({ tuned: W }),
+    });
+    expect(await readAll(openCheckpoint(folder))).toEqual({ tuned: MATRIX });
+  });
+
+  test('with an adapter opens only by the name of its weights', async () => {
+    const folder = tempFolder({ ...SHARDED, 'adapter_config.json': '{}' });
+    expect(await refusal(openCheckpoint(folder))).toMatch(/adapter_config.json describes an adapter/);
+    const named = openCheckpoint(join(folder, 'model.safetensors.index.json'));
+    expect(await readAll(named)).toEqual({ a: MATRIX, b: MATRIX });
+  });
+
   const { 'model-00002-of-00002.safetensors': _, ...withoutShard } = SHARDED;
   const { 'model.safetensors.index.json': __, ...withoutIndex } = SHARDED;
   const weights = (bytes: string | Uint8Array) => ({ 'config.json': '{}', 'model.safetensors': bytes });

@@ -32,14 +32,17 @@ export async function readIndex(index: string): Promise<Map<string, string[]>> {
 }
 
 async function openShards(index: string, files: TensorFile[]): Promise<void> {
-  for (const [shard, names] of await readIndex(index)) {
+  const shards = await readIndex(index);
+  const listed = new Set([...shards.values()].flat());
+  for (const [shard, names] of shards) {
     const path = join(dirname(index), shard);
     if (!existsSync(path)) {
       throw new UsageError(`${path} is missing: ${basename(index)} puts ${tensorLabel(names[0])} there. Download it`);
     }
     const { file, tensors } = await readSafetensorsHeader(path);
     const promised = new Set(names);
-    files.push({ file, tensors: tensors.filter(({ name }) => promised.has(name)) });
+    // transformers and MLX load all that a shard holds. The index only decides between copies.
+    files.push({ file, tensors: tensors.filter(({ name }) => promised.has(name) || !listed.has(name)) });
     const held = new Set(tensors.map(({ name }) => name));
     const lacking = names.find((name) => !held.has(name));
     if (lacking !== undefined)

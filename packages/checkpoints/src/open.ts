@@ -8,7 +8,9 @@ import { openGguf, partsOf } from './gguf/read.ts';
 import { MAGIC } from './gguf/types.ts';
 import { CONFIG, INDEX, isIndex, openHuggingFace, readIndex, WEIGHTS } from './huggingface.ts';
 import { InputFile } from './input-file.ts';
+import { readJsonFile } from './json.ts';
 
+const ADAPTER = 'adapter_config.json';
 const PYTORCH_PICKLE = /\.(bin|pt|pth|ckpt)$/;
 const CONVERT_ADVICE = 'opdiff reads safetensors and GGUF, not PyTorch pickles. Save the model as safetensors';
 
@@ -37,6 +39,19 @@ function weightsIn(folder: string, names: readonly string[]): string {
   throw new UsageError(`${folder} has neither ${WEIGHTS} nor ${INDEX}. ${advice}${others}`);
 }
 
+/** Opens the weights that transformers would, where the user has named none. */
+async function openByConfig(configPath: string, names: readonly string[]): Promise<Checkpoint> {
+  const folder = dirname(configPath);
+  if (names.includes(ADAPTER)) {
+    const advice = 'Merge it into the weights, or name the weights file to run them without it';
+    throw new UsageError(`${join(folder, ADAPTER)} describes an adapter, which opdiff does not apply. ${advice}`);
+  }
+  const named = existsSync(configPath) ? (await readJsonFile(configPath)).transformers_weights : undefined;
+  if (named === undefined || named === null) return openHuggingFace(configPath, weightsIn(folder, names));
+  if (typeof named === 'string' && names.includes(named)) return openHuggingFace(configPath, join(folder, named));
+  throw new UsageError(`${configPath}: key "transformers_weights" must name a file in the same folder`);
+}
+
 async function listFolder(folder: string): Promise<string[]> {
   return (await orUsageError(folder, readdir(folder))).sort();
 }
@@ -50,7 +65,7 @@ async function openFolder(folder: string): Promise<Checkpoint> {
   if (!names.some((name) => name === CONFIG || name.endsWith('.safetensors'))) {
     throw new UsageError(`${folder} is no checkpoint: it has no ${CONFIG} and no .gguf file`);
   }
-  return openHuggingFace(join(folder, CONFIG), weightsIn(folder, names));
+  return openByConfig(join(folder, CONFIG), names);
 }
 
 /** One shard stands for all that its index lists. */
@@ -75,7 +90,7 @@ export async function openCheckpoint(path: string): Promise<Checkpoint> {
   if (path.endsWith('.gguf') || (await startsAsGguf(path))) return openGguf(path);
   const folder = dirname(path);
   if (path.endsWith('.safetensors') || isIndex(path)) return openHuggingFace(join(folder, CONFIG), await wholeOf(path));
-  if (path.endsWith('.json')) return openHuggingFace(path, weightsIn(folder, await listFolder(folder)));
+  if (path.endsWith('.json')) return openByConfig(path, await listFolder(folder));
   if (PYTORCH_PICKLE.test(path)) throw new UsageError(`${path}: ${CONVERT_ADVICE}`);
   throw new UsageError(
     `${path} is no checkpoint. Name a model's folder, its ${CONFIG}, or a .safetensors or .gguf file`,

@@ -121,7 +121,7 @@ export class Net {
     const load = async (): Promise<Tensor> => ({ dtype: 'f32', shape, data: frequencies(rope) });
     const inv_freq = this.use({ name: `inv_freq ${JSON.stringify(rope)}`, dtype: 'f32', shape, load });
     const either = {
-      frequencies: rope.yarn ? [] : ['theta'],
+      frequencies: rope.yarn || rope.stillPairs ? [] : ['theta'],
       position_order: positions && this.tokens > 1 ? [] : ['consecutive'],
     };
     return { ...turn, positions: positions ?? this.positions(), inv_freq, theta: rope.theta, either };

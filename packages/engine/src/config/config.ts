@@ -12,6 +12,8 @@ export interface Rope {
   readonly dims: number;
   readonly theta: number;
   readonly yarn?: Yarn;
+  /** The pairs that do not turn, if there are any. */
+  readonly stillPairs?: readonly number[];
 }
 
 export interface AttentionMixer {
@@ -37,7 +39,7 @@ export interface DeltaMixer {
   readonly keyDim: number;
   readonly valueDim: number;
   readonly convWidth: number;
-  /** GGUF stores the decay rate negated and the value heads tiled, and llama.cpp floors the key's length. */
+  /** GGUF stores the decay rate negated and the value heads tiled. Its L2 norms use the model's eps, not 1e-6. */
   readonly dialect: 'huggingface' | 'gguf';
 }
 

@@ -1,5 +1,5 @@
 import type { DeepseekConfig, DeepseekLayer, Rope, Yarn } from './config.ts';
-import { ropeSection, ropeType, turnedChannels } from './rope.ts';
+import { readRopeSection, ropeType, turnedChannels } from './rope.ts';
 import type { Settings } from './settings.ts';
 
 type Kind = DeepseekLayer['kind'];
@@ -45,9 +45,13 @@ function compressionRates(settings: Settings): Record<Kind, number> {
   };
 }
 
-function yarnOf(rope: Settings): Yarn | undefined {
+/** `impliesUnscaled`: leaving `attention_factor` out means 1. Otherwise transformers derives it from `factor`. */
+function yarnOf(rope: Settings, impliesUnscaled: boolean): Yarn | undefined {
   if (ropeType(rope, ['yarn']) === 'default') return undefined;
   rope.only('attention_factor', 1);
+  if (rope.raw('attention_factor') === null || !(impliesUnscaled || rope.has('attention_factor'))) {
+    throw rope.error('attention_factor', 'is not set, so YaRN would scale cos and sin. opdiff implements only 1');
+  }
   rope.only('truncate', true);
   return {
     factor: rope.real('factor'),
@@ -70,31 +74,29 @@ function ropeDims(settings: Settings, own: Settings, headDim: number): number {
 }
 
 /** Sliding layers use `main`, and compressed ones `compress`. In the published spelling only the latter is scaled. */
-function ropes(settings: Settings, headDim: number): { main: Rope; compress: Rope } {
-  const thetas = { main: settings.real('rope_theta', 10_000), compress: settings.real('compress_rope_theta', 160_000) };
-  const saved = settings.section('rope_parameters');
-  if (saved.has('main') || saved.has('compress')) {
+function ropes(settings: Settings, section: Settings, headDim: number): { main: Rope; compress: Rope } {
+  const theta = settings.real('rope_theta', 10_000);
+  if (section.has('main') || section.has('compress')) {
     const read = (label: 'main' | 'compress'): Rope => {
-      if (!saved.has(label)) throw saved.error(label, 'is missing: "main" and "compress" go together');
-      const own = saved.section(label);
-      return {
-        dims: ropeDims(settings, own, headDim),
-        theta: own.real('rope_theta', thetas[label]),
-        yarn: yarnOf(own),
-      };
+      if (!section.has(label)) throw section.error(label, 'is missing: "main" and "compress" go together');
+      const own = section.section(label);
+      // In this spelling transformers does not read `compress_rope_theta`.
+      return { dims: ropeDims(settings, own, headDim), theta: own.real('rope_theta', theta), yarn: yarnOf(own, false) };
     };
     return { main: read('main'), compress: read('compress') };
   }
   const dims = ropeDims(settings, settings, headDim);
-  const yarn = yarnOf(ropeSection(settings));
-  return { main: { dims, theta: thetas.main }, compress: { dims, theta: thetas.compress, yarn } };
+  return {
+    main: { dims, theta },
+    compress: { dims, theta: settings.real('compress_rope_theta', 160_000), yarn: yarnOf(section, true) },
+  };
 }
 
 function layers(settings: Settings, headDim: number): DeepseekLayer[] {
   const count = settings.layerCount('num_hidden_layers', 43);
   const hashed = hashedLayers(settings, count);
   const rates = compressionRates(settings);
-  const { main, compress } = ropes(settings, headDim);
+  const { main, compress } = readRopeSection(settings, (section) => ropes(settings, section, headDim));
   return layerKinds(settings, count).map((kind, layer) => ({
     kind,
     rate: rates[kind],
@@ -105,6 +107,7 @@ function layers(settings: Settings, headDim: number): DeepseekLayer[] {
 
 function experts(settings: Settings): DeepseekConfig['experts'] {
   settings.only('scoring_func', 'sqrtsoftplus');
+  settings.only('norm_topk_prob', true);
   const count = settings.size(settings.spelling('num_local_experts', 'n_routed_experts'), 256);
   return {
     count,

@@ -23,7 +23,22 @@ function byLayer(settings: Settings, key: string, layer: number, byDefault?: num
   return value;
 }
 
-function attention(settings: Settings, layer: number, gated: boolean): AttentionMixer {
+/**
+ * llama.cpp deals Qwen3.5's pairs in turn to three position axes, each up to the size of its section. The other pairs
+ * get a fourth axis, which is 0 for text. The published sections leave none to it.
+ */
+function stillPairs(settings: Settings, dims: number): number[] | undefined {
+  const key = 'rope.dimension_sections';
+  if (!settings.has(key)) return undefined;
+  const sections = settings.sizes(key);
+  const total = sections.reduce((sum, size) => sum + size, 0);
+  if (sections.length < 3 || total === 0) throw settings.error(key, 'must hold 3 or 4 sizes, not all 0');
+  const isStill = (pair: number): boolean => pair % total >= 3 * sections[(pair % total) % 3];
+  const still = [...new Array(dims / 2).keys()].filter(isStill);
+  return still.length > 0 ? still : undefined;
+}
+
+function attention(settings: Settings, layer: number, isQwen35: boolean): AttentionMixer {
   const heads = settings.size('attention.head_count');
   const kvHeads = byLayer(settings, 'attention.head_count_kv', layer, heads);
   settings.multiple('attention.head_count', heads, 'attention.head_count_kv', kvHeads);
@@ -35,8 +50,12 @@ function attention(settings: Settings, layer: number, gated: boolean): Attention
     settings.size('rope.dimension_count', headDim),
     headDim,
   );
-  const rope = { dims, theta: settings.real('rope.freq_base', 10_000) };
-  return { kind: 'attention', heads, kvHeads, headDim, rope, gated };
+  const rope = {
+    dims,
+    theta: settings.real('rope.freq_base', 10_000),
+    stillPairs: isQwen35 ? stillPairs(settings, dims) : undefined,
+  };
+  return { kind: 'attention', heads, kvHeads, headDim, rope, gated: isQwen35 };
 }
 
 function gatedDelta(settings: Settings): DeltaMixer {
@@ -56,13 +75,18 @@ function gatedDelta(settings: Settings): DeltaMixer {
   };
 }
 
+/** Qwen3.5 lists its delta layers, or else gives the period of its attention layers. */
+function isRecurrent(settings: Settings, layer: number): boolean {
+  const key = 'attention.recurrent_layers';
+  if (!settings.has(key)) return (layer + 1) % settings.size('full_attention_interval', 4) !== 0;
+  return Boolean(settings.perLayer(key, settings.layerCount('block_count'), [true, false, 1, 0])[layer]);
+}
+
 function mixer(family: DecoderConfig['family'], settings: Settings, layer: number): Mixer {
   if (family === 'lfm2' && byLayer(settings, 'attention.head_count_kv', layer) === 0) {
     return { kind: 'conv', width: settings.size('shortconv.l_cache', undefined, { min: 2 }), bias: false };
   }
-  if (family === 'qwen3_5' && (layer + 1) % settings.size('full_attention_interval', 4) !== 0) {
-    return gatedDelta(settings);
-  }
+  if (family === 'qwen3_5' && isRecurrent(settings, layer)) return gatedDelta(settings);
   return attention(settings, layer, family === 'qwen3_5');
 }
 
@@ -74,7 +98,10 @@ export function ggufConfig(metadata: Settings, { vocab, tied }: GgufFacts): Deco
   // With a factor and no type, llama.cpp scales linearly.
   if (!settings.has('rope.scaling.type')) settings.only('rope.scaling.factor', 0, 1);
   settings.only('rope.scale_linear', 0, 1);
+  // llama.cpp scales cos and sin by this, whatever the type.
+  settings.only('rope.scaling.attn_factor', 1);
   settings.only('attention.sliding_window', 0);
+  settings.only('attention.indexer.key_length', 0);
   settings.only('attention.causal', true);
   settings.only('expert_count', 0);
   const blocks = settings.layerCount('block_count');

@@ -1,7 +1,8 @@
 import { roundUp } from '@opdiff/harness/dtype';
 import type { AttentionMixer, DecoderConfig, DeltaMixer, Mixer, ModelConfig, Rope } from './config.ts';
 import { deepseekConfig } from './deepseek-v4.ts';
-import { ropeSection, ropeType, turnedChannels } from './rope.ts';
+import { refuseOtherMaths } from './other-maths.ts';
+import { readRopeSection, ropeType, turnedChannels } from './rope.ts';
 import type { Settings } from './settings.ts';
 
 const MODEL_TYPES = ['lfm2', 'qwen3', 'qwen3_5', 'qwen3_5_text', 'deepseek_v4'] as const;
@@ -16,17 +17,16 @@ interface AttentionDefaults {
   headDim(heads: number): number;
 }
 
-function refuseOtherMaths(settings: Settings): void {
-  for (const key of ['attention_bias', 'mlp_bias', 'use_sliding_window']) settings.only(key, false);
-  settings.only('hidden_act', 'silu');
-  settings.only('quantization_config');
-}
-
-function plainRope(settings: Settings, headDim: number, { theta, rotaryFactor }: AttentionDefaults): Rope {
-  const sections = [ropeSection(settings), settings.section('rope_parameters')];
-  for (const section of sections) ropeType(section, []);
-  const places = [...sections, settings];
-  const holding = (key: string): Settings => places.find((place) => place.has(key)) ?? settings;
+function plainRope(
+  settings: Settings,
+  section: Settings,
+  headDim: number,
+  { theta, rotaryFactor }: AttentionDefaults,
+): Rope {
+  ropeType(section, []);
+  // Other families nest a rope for each type of layer here.
+  section.only('full_attention');
+  const holding = (key: string): Settings => (section.has(key) ? section : settings);
   const factorKey = 'partial_rotary_factor';
   if (rotaryFactor === undefined) holding(factorKey).only(factorKey, 1);
   const dims = Math.floor(headDim * holding(factorKey).real(factorKey, rotaryFactor ?? 1));
@@ -44,7 +44,8 @@ function attention(settings: Settings, defaults: AttentionDefaults): AttentionMi
   );
   settings.multiple('num_attention_heads', heads, 'num_key_value_heads', kvHeads);
   const headDim = settings.size('head_dim', defaults.headDim(heads));
-  return { kind: 'attention', heads, kvHeads, headDim, rope: plainRope(settings, headDim, defaults), gated: false };
+  const rope = readRopeSection(settings, (section) => plainRope(settings, section, headDim, defaults));
+  return { kind: 'attention', heads, kvHeads, headDim, rope, gated: false };
 }
 
 /** Each layer's mixer: by `layer_types`, or else by the family's older way to say it. */
@@ -87,6 +88,7 @@ function lfm2Width(settings: Settings): number {
 
 function lfm2(settings: Settings): DecoderConfig {
   settings.only('block_use_swiglu', true);
+  settings.only('conv_causal', true);
   const hidden = settings.size('hidden_size', 2560);
   const full = attention(settings, {
     heads: 32,
@@ -129,10 +131,12 @@ function gatedDelta(settings: Settings): DeltaMixer {
   };
 }
 
-/** In the published form the text model's keys are nested, and tying is not. */
-function qwen35(text: Settings, top: Settings): DecoderConfig {
-  refuseOtherMaths(text);
+/** In the published form the text model's keys are nested. MLX also takes them at the top level. */
+function qwen35(top: Settings, type: string): DecoderConfig {
+  const text = type === 'qwen3_5' && top.has('text_config') ? top.section('text_config') : top;
+  refuseOtherMaths(text, 'qwen3_5');
   text.only('attn_output_gate', true);
+  text.only('output_gate_type', 'swish', 'silu');
   const full = attention(text, { heads: 16, kvHeads: 4, theta: 10_000, rotaryFactor: 0.25, headDim: () => 256 });
   const byType = { linear_attention: gatedDelta(text), full_attention: { ...full, gated: true } };
   const attends = (layer: number): boolean => (layer + 1) % text.size('full_attention_interval', 4) === 0;
@@ -143,7 +147,8 @@ function qwen35(text: Settings, top: Settings): DecoderConfig {
     ffn: text.size('intermediate_size', 12_288),
     eps: text.real('rms_norm_eps', 1e-6, '0 or more'),
     normOffset: 1,
-    tied: top.flag('tie_word_embeddings', false),
+    // transformers reads the outer flag, and MLX the inner one.
+    tied: [top, text].some((place) => place.flag('tie_word_embeddings', false)),
     context: text.context('max_position_embeddings'),
     layers: mixers(text, byType, (layer) => (attends(layer) ? 'full_attention' : 'linear_attention')),
   };
@@ -152,9 +157,9 @@ function qwen35(text: Settings, top: Settings): DecoderConfig {
 /** Reads a config.json. */
 export function huggingFaceConfig(settings: Settings): ModelConfig {
   const type = settings.oneOf('model_type', MODEL_TYPES);
-  refuseOtherMaths(settings);
+  refuseOtherMaths(settings, type === 'qwen3_5_text' ? 'qwen3_5' : type);
   if (type === 'lfm2') return lfm2(settings);
   if (type === 'qwen3') return qwen3(settings);
   if (type === 'deepseek_v4') return deepseekConfig(settings);
-  return qwen35(type === 'qwen3_5' ? settings.section('text_config') : settings, settings);
+  return qwen35(settings, type);
 }

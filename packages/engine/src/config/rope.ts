@@ -1,13 +1,21 @@
 import type { Rope, Yarn } from './config.ts';
 import type { Settings } from './settings.ts';
 
-/** The rope's own keys, under their newer or their older name. */
-export function ropeSection(settings: Settings): Settings {
-  return settings.section(settings.spelling('rope_scaling', 'rope_parameters'));
+/** Reads the rope's keys under their older or newer name. Engines differ on which wins, so both must agree. */
+export function readRopeSection<T>(settings: Settings, read: (section: Settings) => T): T {
+  if (!settings.hasEntries('rope_scaling')) return read(settings.section('rope_parameters'));
+  const older = read(settings.section('rope_scaling'));
+  if (!settings.hasEntries('rope_parameters')) return older;
+  if (JSON.stringify(read(settings.section('rope_parameters'))) === JSON.stringify(older)) return older;
+  throw settings.error('rope_scaling', 'and "rope_parameters" describe different ropes. Keep only one of them');
 }
 
 export function ropeType<const Type extends string>(rope: Settings, valid: readonly Type[]): Type | 'default' {
-  return rope.oneOf(rope.spelling('type', 'rope_type'), ['default', ...valid], 'default');
+  const types = ['default', ...valid] as const;
+  const older = rope.oneOf('type', types, 'default');
+  const type = rope.oneOf('rope_type', types, older);
+  if (type === older || !rope.has('type')) return type;
+  throw rope.error('rope_type', `is "${type}", but "type" beside it is "${older}". Keep only one of them`);
 }
 
 /** `key` is the one to blame if a head cannot turn that many channels. */
@@ -30,9 +38,10 @@ function yarnRamp({ dims, theta }: Rope, { originalContext, betaFast, betaSlow }
 
 /** The angle by which each pair turns from one position to the next. */
 export function frequencies(rope: Rope): Float32Array {
-  const { dims, theta, yarn } = rope;
+  const { dims, theta, yarn, stillPairs } = rope;
   const ramp = yarn ? yarnRamp(rope, yarn) : (): number => 0;
   return Float32Array.from({ length: dims / 2 }, (_, pair) => {
+    if (stillPairs?.includes(pair)) return 0;
     const slowed = ramp(pair);
     return theta ** ((-2 * pair) / dims) * (1 - slowed + slowed / (yarn?.factor ?? 1));
   });

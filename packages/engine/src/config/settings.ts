@@ -34,6 +34,11 @@ export class Settings {
     return (this.raw(key) ?? undefined) !== undefined;
   }
 
+  /** Whether the object under a key has any entry. */
+  hasEntries(key: string): boolean {
+    return Object.keys(this.section(key).values).length > 0;
+  }
+
   /** The first of these spellings that is present, or else the last. */
   spelling(...keys: string[]): string {
     return keys.find((key) => this.has(key)) ?? keys[keys.length - 1];
@@ -82,6 +87,13 @@ export class Settings {
   oneOf<const Value extends string>(key: string, valid: readonly Value[], byDefault?: Value): Value {
     const isValid = (value: unknown): value is Value => valid.includes(value as Value);
     return this.read(key, byDefault, isValid, `one that opdiff implements (${valid.join(', ')})`);
+  }
+
+  /** An empty list if it is absent. */
+  names(key: string): string[] {
+    const isList = (value: unknown): value is string[] =>
+      Array.isArray(value) && value.every((item) => typeof item === 'string');
+    return this.read(key, [], isList, 'a list of names');
   }
 
   sizes(key: string): number[] {

@@ -11,7 +11,7 @@ const ATTENTION = { queryNorm: 'q_norm.weight', keyNorm: 'k_norm.weight', output
 /** The two ways in which checkpoints and their engines spell the same gated delta net. */
 function dialectOf({ dialect }: DeltaMixer, eps: number): Dialect {
   return dialect === 'gguf'
-    ? { unit: { eps, eps_mode: 'floor' }, rate_form: 'negated', head_order: 'tiled' }
+    ? { unit: { eps, eps_mode: 'inside' }, rate_form: 'negated', head_order: 'tiled' }
     : SAFETENSORS_DIALECT;
 }
 

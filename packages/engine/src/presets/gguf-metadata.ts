@@ -21,9 +21,9 @@ function mixerKeys(mixer: Mixer, { family, layers }: DecoderConfig): Metadata {
     };
   }
   const kvHeads = layers.map((layer) => (layer.kind === 'attention' ? layer.kvHeads : 0));
-  // Text has one position on all three of Qwen3.5's axes, so any split of the pairs among them is the same.
-  const third = Math.floor(mixer.rope.dims / 6);
-  const sections: GgufValue = { type: 'i32', value: [mixer.rope.dims / 2 - 2 * third, third, third, 0] };
+  // Pair i goes to position axis i % 3. With any other split llama.cpp leaves some pairs unturned.
+  const axisPairs = [0, 1, 2].map((axis) => Math.ceil((mixer.rope.dims / 2 - axis) / 3));
+  const sections: GgufValue = { type: 'i32', value: [...axisPairs, 0] };
   return {
     'attention.head_count': u32(mixer.heads),
     'attention.head_count_kv': family === 'lfm2' ? { type: 'i32', value: kvHeads } : u32(mixer.kvHeads),

@@ -15,9 +15,10 @@ function typeProblem({ purpose }: TensorRequest, { dtype }: TensorInfo): string 
 
 /** A checkpoint's tensors, checked against what the config implies. */
 export class CheckpointStore implements TensorStore {
+  /** The checkpoint's names that requests have reached so far. */
+  readonly used = new Set<string>();
   private readonly checkpoint: Checkpoint;
   private readonly rename: (name: string) => string;
-  private readonly used = new Set<string>();
 
   constructor(checkpoint: Checkpoint, rename: (name: string) => string) {
     this.checkpoint = checkpoint;
@@ -39,10 +40,5 @@ export class CheckpointStore implements TensorStore {
     if (wanted !== undefined) throw new UsageError(`${label} is ${info.dtype}, but it must hold ${wanted}`);
     this.used.add(name);
     return { dtype: info.dtype, label, read: () => this.checkpoint.read(name) };
-  }
-
-  /** The names that no request has reached so far. */
-  unused(): string[] {
-    return this.checkpoint.names().filter((name) => !this.used.has(name));
   }
 }
