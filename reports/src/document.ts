@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { UsageError } from '@opdiff/harness/errors';
-import { decodeText, fileProblem, isRecord } from '@opdiff/harness/file-text';
+import { decodeText, fileProblem, isRecord, TOO_DEEP, tooDeepAt } from '@opdiff/harness/file-text';
 import { unknownName } from '@opdiff/harness/suggest';
 import { Ajv, type ErrorObject } from 'ajv';
 import { findNodeAtLocation, type Node, type ParseError, parse, parseTree, printParseErrorCode } from 'jsonc-parser';
@@ -74,6 +74,8 @@ export class Document {
 
   /** Takes comments and trailing commas. */
   static parse(file: string, text: string): Document {
+    const tooDeep = tooDeepAt(text);
+    if (tooDeep !== undefined) throw new Document(file, undefined, text).errorAt(tooDeep, `the file ${TOO_DEEP}`);
     try {
       return new Document(file, JSON.parse(text), text);
     } catch {

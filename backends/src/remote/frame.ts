@@ -1,3 +1,5 @@
+import { TOO_DEEP, tooDeepAt } from '@opdiff/harness/file-text';
+
 /**
  * A frame is the letters `OPD`, a byte with the version, the header's length (u32, little-endian), the header
  * (a JSON object in UTF-8), and then the payloads, whose lengths the header lists under `payloads`.
@@ -48,12 +50,15 @@ function headerLength(prefix: Uint8Array): number {
 }
 
 function parseHeader(json: Uint8Array): Record<string, unknown> {
+  let text: string;
   let header: unknown;
   try {
-    header = JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(json));
+    text = new TextDecoder('utf-8', { fatal: true }).decode(json);
+    header = JSON.parse(text);
   } catch {
     throw new WireError(`a malformed frame: its header is not JSON: ${quoted(json)}`);
   }
+  if (tooDeepAt(text) !== undefined) throw new WireError(`a malformed frame: its header ${TOO_DEEP}`);
   if (typeof header !== 'object' || header === null || Array.isArray(header)) {
     throw new WireError(`a malformed frame: its header is not a JSON object: ${quoted(json)}`);
   }

@@ -1,10 +1,12 @@
 import { messageOf } from '@opdiff/harness/errors';
-import { decodeText, isRecord } from '@opdiff/harness/file-text';
+import { decodeText, isRecord, TOO_DEEP, tooDeepAt } from '@opdiff/harness/file-text';
 import { InputFile, MOST_HEADER_BYTES } from './input-file.ts';
 
 function parseJson(file: InputFile, what: string, bytes: Uint8Array): unknown {
+  const json = decodeText(bytes);
+  if (tooDeepAt(json) !== undefined) throw file.error(`${what} ${TOO_DEEP}`);
   try {
-    return JSON.parse(decodeText(bytes));
+    return JSON.parse(json);
   } catch (error) {
     throw file.error(`${what} is not valid JSON: ${messageOf(error)}`);
   }
