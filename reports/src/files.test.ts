@@ -3,18 +3,19 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { tempFolder } from '../../test/support/cli.ts';
 import { hostileReport, sampleFinding, sampleReport, sampleResult } from '../../test/support/reports.ts';
+import { checkOutputs } from './check-outputs.ts';
 import type { GatedReport } from './gated.ts';
 import { mergeReports } from './merge.ts';
 import { readReport } from './read.ts';
-import { checkReportPaths, writeReports } from './write.ts';
+import { reportOutputs, writeReports } from './write.ts';
 
 describe('report files', () => {
   test('are written into new folders and through links, and read back', async () => {
-    const folder = tempFolder({ 'real.json': 'old' });
+    const folder = tempFolder({ 'real.json': '' });
     symlinkSync('real.json', join(folder, 'link.json'));
     const paths = { json: join(folder, 'link.json'), junit: join(folder, 'a/b/junit.xml') };
-    await checkReportPaths(paths);
-    expect(readFileSync(paths.json, 'utf8')).toBe('old');
+    await checkOutputs(reportOutputs(paths));
+    expect(readFileSync(paths.json, 'utf8')).toBe('');
     const { gate: _, ...report } = hostileReport();
     await writeReports(hostileReport(), paths);
     expect(await readReport(join(folder, 'real.json'))).toEqual(report);
@@ -35,7 +36,7 @@ describe('report files', () => {
   ])('%o is refused before the run', async (names, message) => {
     const folder = tempFolder({ file: '' });
     const paths = Object.fromEntries(Object.entries(names).map(([format, name]) => [format, join(folder, name)]));
-    await expect(checkReportPaths(paths)).rejects.toThrow(message);
+    await expect(checkOutputs(reportOutputs(paths))).rejects.toThrow(message);
   });
 
   test.each([

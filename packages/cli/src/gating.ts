@@ -1,7 +1,9 @@
 import { visible } from '@opdiff/core/front';
 import type { GateOptions, Judgement } from '@opdiff/core/gatekeeper';
+import type { Project } from '@opdiff/core/project';
 import type { ReportPaths } from '@opdiff/core/reporting';
 import type { Command } from 'commander';
+import { textStream } from './stdout.ts';
 import { publishReport } from './suite-command.ts';
 
 export interface GatingFlags extends GateOptions, ReportPaths {
@@ -16,15 +18,21 @@ export function addGatingOptions(command: Command): Command {
     .option('--update', 'rewrite the expectations so that this run meets them');
 }
 
+/** The files that a project has the gate read. */
+export function projectInputs({ file, config }: Project, flags: GatingFlags): (string | undefined)[] {
+  return [file, flags.expectations ?? config.expectations, ...(config.opModules ?? [])];
+}
+
 /** Prints and writes the judgement that `judge` reaches, and sets the exit status. */
 export async function publishJudgement(flags: GatingFlags, judge: () => Promise<Judgement>): Promise<void> {
   const { tellGitHub, withPlainLog } = await import('@opdiff/core/github');
-  const { report, exitStatus } = await withPlainLog(async () => {
+  const out = textStream(flags);
+  const { report, exitStatus } = await withPlainLog(out, async () => {
     const judgement = await judge();
     await publishReport(judgement.report, flags);
-    if (judgement.message !== undefined) console.log(visible(judgement.message));
+    if (judgement.message !== undefined) out.write(`${visible(judgement.message)}\n`);
     return judgement;
   });
-  await tellGitHub(report);
+  await tellGitHub(out, report);
   process.exitCode = exitStatus;
 }

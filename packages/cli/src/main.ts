@@ -3,6 +3,7 @@ import { UsageError, visible } from '@opdiff/core/front';
 import { CommanderError } from 'commander';
 import { interruptStatus } from './interrupt.ts';
 import { createProgram } from './program.ts';
+import { flushed, stdoutProblem, watchStdout } from './stdout.ts';
 
 const BAD_USAGE = 2;
 /** `EX_SOFTWARE`: a fault of opdiff's own must not look like a verdict. */
@@ -19,20 +20,19 @@ function statusOf(error: unknown): number {
   return INTERNAL_ERROR;
 }
 
-function flushed(stream: NodeJS.WriteStream): Promise<unknown> {
-  return new Promise((resolve) => stream.write('', resolve));
-}
-
 async function main(): Promise<void> {
-  const streams = [process.stdout, process.stderr];
-  // A reader that leaves, as `head` does, changes neither the report files nor the exit status.
-  for (const stream of streams) stream.on('error', () => {});
+  watchStdout();
   try {
     await createProgram().parseAsync();
   } catch (error) {
     process.exitCode = statusOf(error);
   }
-  await Promise.all(streams.map(flushed));
+  const problem = await stdoutProblem();
+  if (problem !== undefined) {
+    console.error(`error: cannot write to stdout: ${problem}`);
+    process.exitCode ||= BAD_USAGE;
+  }
+  await flushed(process.stderr);
   // Also ends backends that were started and never used.
   process.exit(interruptStatus() ?? process.exitCode);
 }

@@ -1,5 +1,5 @@
 import type { Level, Shard } from '@opdiff/core/front';
-import type { ReportPaths } from '@opdiff/core/reporting';
+import type { CommandFiles } from '@opdiff/core/reporting';
 import type { Command } from 'commander';
 import { milliseconds, oneOf, repeatable, seed, shard } from './parsers.ts';
 
@@ -18,7 +18,7 @@ export interface BackendFlags {
 }
 
 /** A flag that was not given is `undefined`, so that a config can stand in for it. */
-export interface SuiteFlags extends BackendFlags, ReportPaths {
+export interface SuiteFlags extends BackendFlags, CommandFiles {
   readonly seed?: number | 'random';
   readonly level?: Level;
   readonly timeout?: number;

@@ -18,7 +18,7 @@ const EXIT_STATUSES = `
 Exit status:
   0  all passed
   1  a case failed, crashed or hung
-  2  bad usage or a bad input file
+  2  bad usage, a bad input file, or output that could not be written
   3  a required backend is absent, or no case ran`;
 
 export function createProgram(): Command {

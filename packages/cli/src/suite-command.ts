@@ -7,6 +7,7 @@ import { BackendSet } from './backend-set.ts';
 import { catchInterrupts, interruptible } from './interrupt.ts';
 import { requiredBackends, type SuiteFlags } from './options.ts';
 import { randomSeed } from './parsers.ts';
+import { textStream } from './stdout.ts';
 import { usesColor } from './terminal.ts';
 
 /** Imports a suite and checks its options, while the backends start. */
@@ -29,12 +30,12 @@ export async function collectReport(flags: SuiteFlags, loadSuite: LoadSuite): Pr
   );
   try {
     set.status.show('starting');
-    const [suite, { runSuites }, { checkReportPaths }] = await Promise.all([
+    const [suite, { runSuites }, { checkFiles }] = await Promise.all([
       loadSuite(set),
       import('@opdiff/core/run-suites'),
       import('@opdiff/core/reporting'),
     ]);
-    await checkReportPaths(flags);
+    await checkFiles(flags);
     const options = {
       backends: early.map(interruptible),
       require: requiredBackends(flags),
@@ -55,8 +56,8 @@ export async function collectReport(flags: SuiteFlags, loadSuite: LoadSuite): Pr
 /** Prints the report and writes the files that the flags name. */
 export async function publishReport(report: Report, paths: ReportPaths): Promise<void> {
   const { renderTerminal, writeReports } = await import('@opdiff/core/reporting');
-  const { stdout } = process;
-  stdout.write(renderTerminal(report, { color: usesColor(stdout), width: stdout.columns || undefined }));
+  const out = textStream(paths);
+  out.write(renderTerminal(report, { color: usesColor(out), width: out.columns || undefined }));
   await writeReports(report, paths);
 }
 

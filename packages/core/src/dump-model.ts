@@ -1,30 +1,27 @@
-import { existsSync } from 'node:fs';
 import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { writeSafetensors } from '@opdiff/checkpoints/safetensors/write';
 import { runReference, STAGE_FILE_VERSION, VERSION_KEY } from '@opdiff/engine/check/stage-file';
-import { UsageError } from '@opdiff/harness/errors';
+import type { Output } from '@opdiff/reports/check-outputs';
 import { type ModelOptions, promptFor, withModel } from './model-options.ts';
-
-/** Only weights have such names: no stage does. */
-const WEIGHT_NAME = /\.weight$/;
 
 export interface Dumped {
   readonly tensors: number;
   readonly greedy: readonly number[];
 }
 
-async function holdsWeights(path: string): Promise<boolean> {
-  if (path.endsWith('.gguf') || path.endsWith('config.json')) return true;
-  const file = await openSafetensors(path).catch(() => undefined);
-  await file?.close();
-  return file?.names().some((name) => WEIGHT_NAME.test(name)) ?? false;
+/** Another engine's stages have the same names, and may state their version, but do not name our model. */
+async function isDump(path: string): Promise<boolean> {
+  const { metadata, close } = await openSafetensors(path);
+  await close();
+  return VERSION_KEY in metadata && 'model' in metadata;
+}
+
+export function dumpOutput(path: string): Output {
+  return { flag: 'dump', what: 'the stages', path, isOurs: isDump };
 }
 
 /** Writes the reference's stages for the prompt, and its greedy continuation, as safetensors. */
 export async function dumpModel(argument: string, path: string, options: ModelOptions, seed: number): Promise<Dumped> {
-  if (existsSync(path) && (await holdsWeights(path))) {
-    throw new UsageError(`${path} is part of a model, and --dump would overwrite it. Name another file`);
-  }
   const { generate = 0, layers } = options;
   const isPicked = (name: string): boolean => {
     const layer = /^layers\.(\d+)\./.exec(name)?.[1];

@@ -11,22 +11,22 @@ function inGitHubActions(): boolean {
 }
 
 /** Under GitHub Actions, nothing that `work` prints is taken for a workflow command. */
-export async function withPlainLog<T>(work: () => Promise<T>): Promise<T> {
+export async function withPlainLog<T>(log: NodeJS.WritableStream, work: () => Promise<T>): Promise<T> {
   if (!inGitHubActions()) return work();
   const [stop, resume] = withoutCommands(randomUUID());
-  process.stdout.write(stop);
+  log.write(stop);
   try {
     return await work();
   } finally {
-    process.stdout.write(resume);
+    log.write(resume);
   }
 }
 
 /** Under GitHub Actions, prints the annotations and adds to the job summary. */
-export async function tellGitHub(report: GatedReport): Promise<void> {
+export async function tellGitHub(log: NodeJS.WritableStream, report: GatedReport): Promise<void> {
   if (!inGitHubActions()) return;
   const { GITHUB_WORKSPACE = '.', GITHUB_STEP_SUMMARY } = process.env;
-  process.stdout.write(renderAnnotations(report, (path) => relative(GITHUB_WORKSPACE, path).replaceAll(sep, '/')));
+  log.write(renderAnnotations(report, (path) => relative(GITHUB_WORKSPACE, path).replaceAll(sep, '/')));
   if (!GITHUB_STEP_SUMMARY) return;
   await appendFile(GITHUB_STEP_SUMMARY, `${renderMarkdown(report)}\n`).catch((error) => {
     console.error(`warning: cannot write the job summary to ${GITHUB_STEP_SUMMARY}: ${fileProblem(error)}`);

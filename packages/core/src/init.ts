@@ -1,7 +1,7 @@
-import { lstat, readdir, readFile, rm, writeFile } from 'node:fs/promises';
+import { lstat, readdir, readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { UsageError } from '@opdiff/harness/errors';
-import { fileProblem } from '@opdiff/harness/file-text';
+import { writeAtomically, writeTogether } from '@opdiff/harness/node/output';
 import { shellCommand } from '@opdiff/harness/shell';
 import { unknownName } from '@opdiff/harness/suggest';
 import { builtFile } from './built-files.ts';
@@ -35,11 +35,8 @@ export async function writeTemplate(kind: string): Promise<Scaffold> {
   const folder = builtFile(`../templates/${kind}`);
   const files = (await readdir(folder)).sort();
   await refuseExisting(files);
-  for (const [index, file] of files.entries()) {
-    await writeFile(file, await readFile(join(folder, file)), { flag: 'wx' }).catch(async (error) => {
-      await Promise.all(files.slice(0, index).map((written) => rm(written)));
-      throw new UsageError(`cannot write ${file} in this folder: ${fileProblem(error)}`);
-    });
-  }
+  await writeTogether('.', files, async () => {
+    for (const file of files) await writeAtomically('the template', file, await readFile(join(folder, file), 'utf8'));
+  });
   return { files, command: shellCommand(['npx', 'opdiff', 'run', '--backend', SOURCES[kind]]) };
 }

@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { writeFile } from 'node:fs/promises';
+import { lstat } from 'node:fs/promises';
 import { join, normalize } from 'node:path';
 import { writeGguf } from '@opdiff/checkpoints/gguf/write';
 import { CONFIG, INDEX, WEIGHTS } from '@opdiff/checkpoints/huggingface';
@@ -10,10 +10,12 @@ import type { Model } from '@opdiff/engine/model';
 import { PRESETS } from '@opdiff/engine/presets/configs';
 import { findPreset, presetFiles, presetModel } from '@opdiff/engine/presets/preset';
 import { UsageError } from '@opdiff/harness/errors';
-import { fileProblem } from '@opdiff/harness/file-text';
+import { writeAtomically, writeTogether } from '@opdiff/harness/node/output';
 import { nearestName } from '@opdiff/harness/suggest';
 
 const GGUF_FILE = 'model.gguf';
+/** What `--save` writes, and what would be loaded in its place. */
+export const SAVED_FILES = [CONFIG, WEIGHTS, INDEX, GGUF_FILE];
 
 /** Plain data, from which any process can open the same model. */
 export interface ModelSource {
@@ -68,19 +70,17 @@ export async function savePreset(
   if (name === undefined) throw new UsageError(`--save writes presets, and ${argument} is a checkpoint already`);
   if (layers !== undefined) throw new UsageError('--save writes whole models, so it cannot be used with --layers');
   const files = presetFiles({ name, ...options });
-  const taken = [CONFIG, WEIGHTS, INDEX, GGUF_FILE].find((file) => existsSync(join(folder, file)));
-  if (taken !== undefined) {
-    throw new UsageError(`${join(folder, taken)} exists, and --save overwrites no model. Name another folder`);
+  for (const path of SAVED_FILES.map((file) => join(folder, file))) {
+    const taken = await lstat(path).catch(() => undefined);
+    if (taken) throw new UsageError(`${path} exists, and --save overwrites no model. Name another folder`);
   }
   if (files.format === 'gguf') {
-    await writeGguf(join(folder, GGUF_FILE), files.metadata, files.tensors);
+    await writeTogether(folder, [GGUF_FILE], () => writeGguf(join(folder, GGUF_FILE), files.metadata, files.tensors));
     return join(folder, GGUF_FILE);
   }
-  await writeSafetensors(join(folder, WEIGHTS), files.tensors, { format: 'pt' });
-  try {
-    await writeFile(join(folder, CONFIG), `${JSON.stringify(files.config, undefined, 2)}\n`);
-  } catch (error) {
-    throw new UsageError(`cannot write ${join(folder, CONFIG)}: ${fileProblem(error)}`);
-  }
+  await writeTogether(folder, [WEIGHTS, CONFIG], async () => {
+    await writeSafetensors(join(folder, WEIGHTS), files.tensors, { format: 'pt' });
+    await writeAtomically('the config', join(folder, CONFIG), `${JSON.stringify(files.config, undefined, 2)}\n`);
+  });
   return folder;
 }

@@ -17,6 +17,8 @@ const CONFIG_FILES = ['ts', 'mts', 'js', 'mjs', 'json', 'jsonc'].map((extension)
 const EXPECTATIONS_FILE = 'opdiff.expectations.json';
 
 export interface Project {
+  /** The config's own path, if there is one. */
+  readonly file?: string;
   /** With its paths made relative to the working folder. */
   readonly config: Config & { readonly expectations: string };
   /** The built-in ops and the project's own. */
@@ -90,5 +92,5 @@ export async function loadProject({
   for (const [index, source] of (startsBackends ? (config.backends ?? []) : []).entries()) {
     document.within(['backends', index], () => resolveBackends([source]));
   }
-  return { config: { ...config, require: requiredSources(document, config) }, specs };
+  return { file, config: { ...config, require: requiredSources(document, config) }, specs };
 }

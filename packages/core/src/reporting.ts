@@ -1,3 +1,4 @@
 export { renderTerminal } from '@opdiff/reports/terminal';
 export { visible } from '@opdiff/reports/words';
-export { checkReportPaths, type ReportPaths, writeReports } from '@opdiff/reports/write';
+export { type ReportPaths, writeReports } from '@opdiff/reports/write';
+export { type CommandFiles, checkFiles } from './command-files.ts';

@@ -71,12 +71,13 @@ export class Bench {
     return renderBench(report, this.earlier, terminal);
   }
 
-  /** Says why, if the figures are not written: those of an interrupted run must not replace their own baseline. */
+  /** Says why, if the figures are not written: a run that is cut short must not replace its own baseline. */
   async write(report: BenchReport): Promise<string | undefined> {
     const { json, compare } = this.options;
     if (json === undefined) return undefined;
-    if (!report.complete && compare !== undefined && (await isSameFile(json, compare))) {
-      return `${json} keeps its earlier figures, since this run did not finish.`;
+    const isWhole = report.complete && benchStatus(report) === 0;
+    if (!isWhole && compare !== undefined && (await isSameFile(json, compare))) {
+      return `${json} keeps its earlier figures, since this run did not time all that it should.`;
     }
     await writeAtomically('the figures', json, `${JSON.stringify(report, undefined, 2)}\n`);
     return undefined;

@@ -2,7 +2,9 @@ import { findOp } from '@opdiff/harness/case-id';
 import { type Scorecard, type ScorecardOptions, scoreVerdicts } from '@opdiff/harness/simulate/scorecard';
 import { HONEST_VARIANTS } from '@opdiff/ops/honest/index';
 import { ALL_OPS } from '@opdiff/ops/index';
-import { checkWritable, writeAtomically } from '@opdiff/reports/output';
+import { checkOutputs } from '@opdiff/reports/check-outputs';
+import { writeAtomically } from '@opdiff/reports/output';
+import { IS_OURS } from '@opdiff/reports/recognize';
 
 export { isClean } from '@opdiff/harness/simulate/scorecard';
 export { renderScorecard } from '@opdiff/reports/scorecard';
@@ -17,7 +19,8 @@ export interface MutantOptions extends Pick<ScorecardOptions, 'seed' | 'seeds' |
 
 export async function runMutants({ ops, json, ...options }: MutantOptions): Promise<Scorecard> {
   const specs = ops.length === 0 ? ALL_OPS : [...new Set(ops)].map((name) => findOp(name, ALL_OPS));
-  if (json !== undefined) await checkWritable(JSON_FILE, json);
+  if (json !== undefined)
+    await checkOutputs([{ flag: 'json', what: JSON_FILE, path: json, isOurs: IS_OURS.scorecard }]);
   const scorecard = await scoreVerdicts({ ...options, specs, variants: HONEST_VARIANTS });
   if (json !== undefined) await writeAtomically(JSON_FILE, json, `${JSON.stringify(scorecard, undefined, 2)}\n`);
   return scorecard;

@@ -2,12 +2,12 @@ import { access, constants, stat } from 'node:fs/promises';
 import { findOp, parseCase } from '@opdiff/harness/case-id';
 import { UsageError } from '@opdiff/harness/errors';
 import { fileProblem } from '@opdiff/harness/file-text';
+import { makeFolder } from '@opdiff/harness/node/output';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { runOpSuite } from '@opdiff/harness/run/op-suite';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
 import type { SuiteContext } from '@opdiff/harness/suite';
 import { ALL_OPS } from '@opdiff/ops/index';
-import { makeFolder } from '@opdiff/reports/output';
 import { withBackendsSpecs } from './op-modules.ts';
 import type { Suite } from './run-suites.ts';
 import { checkSize, DEFAULT_MAX_BYTES } from './size-limit.ts';
@@ -46,17 +46,25 @@ export function selection(options: OpOptions): Pick<OpSuiteOptions, 'specs' | 'c
   return { specs, cases };
 }
 
-async function failureSaver(folder: string, { seed }: SuiteContext): Promise<OpSuiteOptions['onFinding']> {
+async function failureSaver(
+  folder: string,
+  specs: readonly OpSpec[],
+  { seed }: SuiteContext,
+): Promise<OpSuiteOptions['onFinding']> {
   try {
-    await makeFolder(folder);
+    makeFolder(folder);
     if (!(await stat(folder)).isDirectory()) throw new Error('it is a file');
-    await access(folder, constants.W_OK);
+    await access(folder, constants.R_OK | constants.W_OK);
   } catch (error) {
     throw new UsageError(
       `cannot save failures in ${folder}: ${fileProblem(error)}. Name a folder that you can write to.`,
     );
   }
-  const { saveCase } = await import('./saved-case.ts');
+  const { checkSavedCases, saveCase } = await import('./saved-case.ts');
+  await checkSavedCases(
+    folder,
+    specs.map(({ name }) => name),
+  );
   return async (finding, run) => {
     finding.savedAs = await saveCase(folder, finding, run, seed);
   };
@@ -71,7 +79,7 @@ export async function opSuiteOptions(options: OpOptions, context: SuiteContext):
   if (against !== undefined && context.sessions.length + context.absent.length === 1) {
     throw new UsageError(`--against ${options.against} needs another backend to compare with it: add --backend.`);
   }
-  const onFinding = saveFailures === undefined ? undefined : await failureSaver(saveFailures, context);
+  const onFinding = saveFailures === undefined ? undefined : await failureSaver(saveFailures, selected.specs, context);
   return { ...selected, randomCases, deterministic, fuzzMs: 1000 * fuzzSeconds, against, onFinding };
 }
 

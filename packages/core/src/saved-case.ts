@@ -1,13 +1,19 @@
 import { createHash } from 'node:crypto';
+import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { LazyTensor } from '@opdiff/checkpoints/checkpoint';
+import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { writeSafetensors } from '@opdiff/checkpoints/safetensors/write';
 import { radiusIn } from '@opdiff/harness/compare';
 import type { Rerun } from '@opdiff/harness/diagnose/witness';
 import type { Finding } from '@opdiff/harness/report';
 import type { Tensor } from '@opdiff/harness/tensor';
+import { checkReplaceable } from '@opdiff/reports/check-outputs';
 
 const SAVED_CASE_VERSION = 1;
+const FORMAT = 'opdiff-case';
+/** `BACKEND-OP-HASH.safetensors` */
+const FILE_NAME = /-(\w+)-[0-9a-f]{8}\.safetensors$/;
 
 function lazy(name: string, tensor: Tensor): LazyTensor {
   return { name, dtype: tensor.dtype, shape: tensor.shape, load: () => tensor };
@@ -30,6 +36,20 @@ function tensorsOf({ drawn, trial }: Rerun): LazyTensor[] {
   return [...inputs, ...judged];
 }
 
+async function isSavedCase(path: string): Promise<boolean> {
+  const { metadata, close } = await openSafetensors(path);
+  await close();
+  return metadata.format === FORMAT;
+}
+
+/** Throws a `UsageError` if some other file in the folder has a name that a case of these ops could get. */
+export async function checkSavedCases(folder: string, ops: readonly string[]): Promise<void> {
+  for (const name of await readdir(folder)) {
+    if (!ops.includes(FILE_NAME.exec(name)?.[1] ?? '')) continue;
+    await checkReplaceable({ flag: 'save-failures', path: join(folder, name), isOurs: isSavedCase });
+  }
+}
+
 /** Writes a finding's smallest case as one safetensors file in the folder, and gives its path. */
 export async function saveCase(folder: string, finding: Finding, run: Rerun, seed: number): Promise<string> {
   const { backend, kernel, name, smallest, reason, diagnosis, repeat } = finding;
@@ -39,7 +59,7 @@ export async function saveCase(folder: string, finding: Finding, run: Rerun, see
   const stem = `${backend.slice(0, 60)}-${name}`.replace(/^\W+|[^\w.-]+/g, '_');
   const path = join(folder, `${stem}-${hash.slice(0, 8)}.safetensors`);
   await writeSafetensors(path, tensorsOf(run), {
-    format: 'opdiff-case',
+    format: FORMAT,
     version: String(SAVED_CASE_VERSION),
     op: name,
     case: smallest,

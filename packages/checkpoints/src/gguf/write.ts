@@ -1,6 +1,7 @@
 import { roundUp } from '@opdiff/harness/dtype';
+import { writeAtomically } from '@opdiff/harness/node/output';
 import type { GgufValue, LazyTensor } from '../checkpoint.ts';
-import { piecesOf, sizeOf, writePieces } from '../output-file.ts';
+import { piecesOf, sizeOf } from '../output-file.ts';
 import { DEFAULT_ALIGNMENT, MAGIC, TENSOR_TYPES, VALUE_TYPES, type ValueType } from './types.ts';
 
 type Metadata = Readonly<Record<string, GgufValue>>;
@@ -74,5 +75,5 @@ export function writeGguf(path: string, metadata: Metadata, tensors: readonly La
       yield paddingAfter(sizeOf(tensor));
     }
   }
-  return writePieces(path, pieces());
+  return writeAtomically('the model', path, pieces());
 }

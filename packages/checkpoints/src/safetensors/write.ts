@@ -1,6 +1,7 @@
 import { byteLength, isQuant, roundUp } from '@opdiff/harness/dtype';
+import { writeAtomically } from '@opdiff/harness/node/output';
 import type { LazyTensor } from '../checkpoint.ts';
-import { piecesOf, sizeOf, writePieces } from '../output-file.ts';
+import { piecesOf, sizeOf } from '../output-file.ts';
 import { LENGTH_BYTES, METADATA_KEY, SAFETENSORS_TYPES } from './types.ts';
 
 type Metadata = Readonly<Record<string, string>>;
@@ -39,5 +40,5 @@ export function writeSafetensors(path: string, tensors: readonly LazyTensor[], m
     yield header(ordered, metadata);
     for (const tensor of ordered) yield* piecesOf(tensor);
   }
-  return writePieces(path, pieces());
+  return writeAtomically('tensors', path, pieces());
 }

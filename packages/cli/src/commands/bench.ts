@@ -2,6 +2,7 @@ import { UsageError, visible } from '@opdiff/core/front';
 import type { Command } from 'commander';
 import { addBackendOptions, type SuiteFlags } from '../options.ts';
 import { byteCount, milliseconds, oneOf, repeatable, seed, wholeNumber } from '../parsers.ts';
+import { textStream } from '../stdout.ts';
 import { collectReport } from '../suite-command.ts';
 import { usesColor } from '../terminal.ts';
 
@@ -34,9 +35,11 @@ async function run(ops: readonly string[], flags: BenchFlags): Promise<void> {
   const specs = flags.opModule && (await (await import('@opdiff/core/op-modules')).loadSpecs(flags.opModule));
   const renamed = { cases: flags.case, weightFormat: flags.wType, workingSetBytes: flags.workingSet };
   const bench = new Bench({ ...flags, ...renamed, ops, specs });
-  const report = bench.report(await collectReport(flags, () => bench.suite()));
-  const { stdout } = process;
-  stdout.write(bench.render(report, { color: usesColor(stdout), width: stdout.columns || undefined }));
+  // The baseline is not listed as an input: --json may update it.
+  const files = { json: undefined, figures: flags.json, models: [flags.model] };
+  const report = bench.report(await collectReport({ ...flags, ...files }, () => bench.suite()));
+  const out = textStream(flags);
+  out.write(bench.render(report, { color: usesColor(out), width: out.columns || undefined }));
   const unwritten = await bench.write(report);
   if (unwritten !== undefined) console.error(visible(unwritten));
   process.exitCode = benchStatus(report);

@@ -33,7 +33,8 @@ function addBudget(text: string, earlier: Budgets = {}): Budgets {
 function run(model: string | undefined, flags: ContractFlags): Promise<void> {
   const { backend, engine: engines, contract: contracts, budget: budgets, wType: weightFormat, fill } = flags;
   const options = { models: model === undefined ? [] : [model], contracts, budgets, engines, weightFormat, fill };
-  return runSuiteCommand({ ...flags, backend: engines ? [...(backend ?? []), ...engines] : backend }, async () =>
+  const sources = engines ? [...(backend ?? []), ...engines] : backend;
+  return runSuiteCommand({ ...flags, backend: sources, models: [model] }, async () =>
     (await import('@opdiff/core/run-contracts')).contractSuite(options),
   );
 }

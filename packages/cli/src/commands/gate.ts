@@ -1,7 +1,7 @@
 import type { Config } from '@opdiff/core/config';
 import type { Judgement } from '@opdiff/core/gatekeeper';
 import type { Command } from 'commander';
-import { addGatingOptions, type GatingFlags, publishJudgement } from '../gating.ts';
+import { addGatingOptions, type GatingFlags, projectInputs, publishJudgement } from '../gating.ts';
 import { addSuiteOptions, type SuiteFlags } from '../options.ts';
 import { oneOf, repeatable } from '../parsers.ts';
 import { collectReport } from '../suite-command.ts';
@@ -31,7 +31,8 @@ async function judge(ops: readonly string[], flags: GateFlags): Promise<Judgemen
   };
   const { backends: backend, require, level, seed, timeout, browser, fill, opModules: opModule } = project.config;
   const settings = { backend, require, level, seed, timeout, browser, fill, opModule, ...flags };
-  const report = await collectReport(settings, () => gateSuite(project, narrowing, settings.fill));
+  const files = { models: flags.checkpoint ?? project.config.checkpoints, inputs: projectInputs(project, flags) };
+  const report = await collectReport({ ...settings, ...files }, () => gateSuite(project, narrowing, settings.fill));
   return gatekeeper.judge({ ...report, scope: scopeOf(project, narrowing) });
 }
 

@@ -3,6 +3,7 @@ import type { ModelOptions } from '@opdiff/core/model-options';
 import { type Command, InvalidArgumentError } from 'commander';
 import { addSuiteOptions, type SuiteFlags } from '../options.ts';
 import { wholeNumber } from '../parsers.ts';
+import { textStream } from '../stdout.ts';
 import { runSuiteCommand } from '../suite-command.ts';
 
 const MOST_TOKENS = 2 ** 20;
@@ -13,8 +14,6 @@ Presets:
 
 interface ModelFlags extends SuiteFlags, Omit<ModelOptions, 'weightFormat'> {
   readonly wType?: string;
-  readonly save?: string;
-  readonly dump?: string;
   readonly compare?: string;
   readonly precision?: string;
 }
@@ -48,18 +47,20 @@ function checkCombination(model: string | undefined, flags: ModelFlags): void {
   }
 }
 
-async function writeFiles(model: string, options: ModelOptions, { save, dump, seed }: ModelFlags): Promise<void> {
+async function writeFiles(model: string, options: ModelOptions, flags: ModelFlags): Promise<void> {
+  const { save, dump, seed } = flags;
+  const print = (line: string): unknown => textStream(flags).write(`${line}\n`);
   const seedNumber = Number(seed ?? 0);
   if (save !== undefined) {
     const { savePreset } = await import('@opdiff/core/open-model');
     const { weightFormat, layers } = options;
-    console.log(`saved ${model} as ${await savePreset({ model, weightFormat, layers, seed: seedNumber }, save)}`);
+    print(`saved ${model} as ${await savePreset({ model, weightFormat, layers, seed: seedNumber }, save)}`);
   }
   if (dump !== undefined) {
     const { dumpModel } = await import('@opdiff/core/dump-model');
     const { tensors, greedy } = await dumpModel(model, dump, options, seedNumber);
-    if (greedy.length > 0) console.log(`greedy tokens: ${greedy.join(',')}`);
-    console.log(`wrote ${tensors} tensors of the reference to ${dump}`);
+    if (greedy.length > 0) print(`greedy tokens: ${greedy.join(',')}`);
+    print(`wrote ${tensors} tensors of the reference to ${dump}`);
   }
 }
 
@@ -67,14 +68,18 @@ async function run(model: string | undefined, flags: ModelFlags): Promise<void> 
   checkCombination(model, flags);
   const { tokens, promptLength, generate, layers, wType, fill, save, dump, compare, precision } = flags;
   const options = { tokens, promptLength, generate, layers, fill, weightFormat: wType };
-  if (model !== undefined) await writeFiles(model, options, flags);
+  const settings = { ...flags, models: [model], inputs: [compare] };
+  if (model !== undefined && (save ?? dump) !== undefined) {
+    await (await import('@opdiff/core/reporting')).checkFiles(settings);
+    await writeFiles(model, options, flags);
+  }
   if (model !== undefined && compare !== undefined) {
-    return runSuiteCommand({ ...flags, backend: [] }, async () =>
+    return runSuiteCommand({ ...settings, backend: [] }, async () =>
       (await import('@opdiff/core/run-model')).compareSuite({ ...options, model, compare, precision }),
     );
   }
   if ((save ?? dump) !== undefined && flags.backend === undefined) return;
-  return runSuiteCommand(flags, async () =>
+  return runSuiteCommand(settings, async () =>
     (await import('@opdiff/core/run-model')).modelSuite({ ...options, models: model === undefined ? [] : [model] }),
   );
 }

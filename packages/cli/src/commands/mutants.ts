@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { seed as parseSeed, randomSeed, wholeNumber } from '../parsers.ts';
+import { textStream } from '../stdout.ts';
 import { StatusLine, usesColor } from '../terminal.ts';
 
 interface MutantFlags {
@@ -16,8 +17,8 @@ async function mutants(ops: readonly string[], flags: MutantFlags): Promise<void
   const scorecard = await runMutants({ ops, seed, seeds: flags.seeds ?? 1, json: flags.json, progress }).finally(() =>
     status.clear(),
   );
-  const { stdout } = process;
-  stdout.write(renderScorecard(scorecard, { color: usesColor(stdout), width: stdout.columns || undefined }));
+  const out = textStream(flags);
+  out.write(renderScorecard(scorecard, { color: usesColor(out), width: out.columns || undefined }));
   process.exitCode = isClean(scorecard) ? 0 : 1;
 }
 

@@ -1,16 +1,17 @@
 import type { Judgement } from '@opdiff/core/gatekeeper';
 import type { Command } from 'commander';
-import { addGatingOptions, type GatingFlags, publishJudgement } from '../gating.ts';
+import { addGatingOptions, type GatingFlags, projectInputs, publishJudgement } from '../gating.ts';
 import { addReportOptions } from '../options.ts';
 
 async function judge(files: readonly string[], flags: GatingFlags): Promise<Judgement> {
-  const [{ loadProject }, { Gatekeeper, readAndMerge }, { checkReportPaths }] = await Promise.all([
+  const [{ loadProject }, { Gatekeeper, readAndMerge }, { checkFiles }] = await Promise.all([
     import('@opdiff/core/project'),
     import('@opdiff/core/gatekeeper'),
     import('@opdiff/core/reporting'),
   ]);
-  const gatekeeper = await Gatekeeper.open(await loadProject(flags), flags);
-  await checkReportPaths(flags);
+  const project = await loadProject(flags);
+  const gatekeeper = await Gatekeeper.open(project, flags);
+  await checkFiles({ ...flags, inputs: [...files, ...projectInputs(project, flags)] });
   return gatekeeper.judge(await readAndMerge(files));
 }
 

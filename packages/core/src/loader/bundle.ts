@@ -2,7 +2,7 @@ import { createRequire } from 'node:module';
 import { relative, resolve } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { UsageError } from '@opdiff/harness/errors';
-import type { BuildFailure, BuildOptions, Message } from 'esbuild';
+import type { BuildFailure, BuildOptions, BuildResult, Message } from 'esbuild';
 import { requireFile } from './module-file.ts';
 import { installedPackages, ownLocation, rawText, runningOpdiff } from './plugins.ts';
 
@@ -36,23 +36,34 @@ function describeError({ location, text }: Message): string {
   return `${relative('.', file)}:${line}:${column + 1}: ${text}\n    ${shown}`;
 }
 
+function build(path: string, platform: Platform): Promise<BuildResult<{ write: false; metafile: true }>> {
+  const file = resolve(path);
+  return loadEsbuild().build({
+    ...platformOptions(platform, file),
+    entryPoints: [file],
+    bundle: true,
+    format: 'esm',
+    sourcemap: 'inline',
+    sourcesContent: false,
+    sourceRoot: pathToFileURL(`${process.cwd()}/`).href,
+    loader: { '.wgsl': 'text' },
+    logLevel: 'silent',
+    write: false,
+    metafile: true,
+  });
+}
+
+/** The files of a module's bundle. None if it does not compile, which loading it reports. */
+export async function bundledFiles(path: string): Promise<string[]> {
+  const result = await build(path, 'node').catch(() => undefined);
+  return Object.keys(result?.metafile.inputs ?? {}).map((input) => input.replace(/^raw:/, ''));
+}
+
 /** A user's module with its own imports, as the text of one ES module. */
 export async function bundleModule(path: string, platform: Platform): Promise<string> {
   requireFile(path);
-  const file = resolve(path);
   try {
-    const { outputFiles } = await loadEsbuild().build({
-      ...platformOptions(platform, file),
-      entryPoints: [file],
-      bundle: true,
-      format: 'esm',
-      sourcemap: 'inline',
-      sourcesContent: false,
-      sourceRoot: pathToFileURL(`${process.cwd()}/`).href,
-      loader: { '.wgsl': 'text' },
-      logLevel: 'silent',
-      write: false,
-    });
+    const { outputFiles } = await build(path, platform);
     return outputFiles[0].text;
   } catch (error) {
     const { errors } = error as Partial<BuildFailure>;

@@ -8,12 +8,17 @@ import { explainError } from './explain.ts';
 
 /** Node applies source maps only to modules that it reads from a file. */
 function writeTemporary(code: string): { file: string; remove(): void } {
+  let folder: string | undefined;
+  const remove = (): void => {
+    if (folder !== undefined) rmSync(folder, { recursive: true, force: true });
+  };
   try {
-    const folder = mkdtempSync(join(tmpdir(), 'opdiff-'));
+    folder = mkdtempSync(join(tmpdir(), 'opdiff-'));
     const file = join(folder, 'bundle.mjs');
     writeFileSync(file, code);
-    return { file, remove: () => rmSync(folder, { recursive: true, force: true }) };
+    return { file, remove };
   } catch (error) {
+    remove();
     throw new UsageError(`cannot write to ${tmpdir()}: ${messageOf(error)}. Name another folder in TMPDIR`);
   }
 }
