@@ -1,10 +1,9 @@
 /** The two sides of a dot product, with what its bound needs to know of each. */
 import { BLOCKS, byteLength, type HostType, isQuant } from '../dtype.ts';
-import type { Precision } from '../precision.ts';
 import { decodeBlocks, offsetGroupSize } from '../quant/decode.ts';
 import { readValues, type Tensor } from '../tensor.ts';
 import { q8Errors } from './q8.ts';
-import { TINY } from './units.ts';
+import { type Rounder, TINY } from './units.ts';
 
 const NONE = new Float64Array(0);
 /** A bulk copy takes as long to set up as this many elements take one by one. */
@@ -90,11 +89,11 @@ export class InputVector {
     this.hasSubnormals = hasSubnormals;
   }
 
-  static forMatrix(values: Float64Array, weightType: HostType, { operands }: Precision): InputVector {
+  static forMatrix(values: Float64Array, weightType: HostType, rounder: Rounder): InputVector {
     const vector = new InputVector(values);
     const groupSize = offsetGroupSize(weightType);
     if (groupSize > 0) vector.addUpGroups(groupSize);
-    if (operands === 'q8') vector.q8Errors = q8Errors(values, BLOCKS[weightType].elements);
+    if (rounder.operands === 'q8') vector.q8Errors = q8Errors(values, BLOCKS[weightType].elements, rounder);
     return vector;
   }
 

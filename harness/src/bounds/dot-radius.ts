@@ -4,7 +4,18 @@ import type { Arithmetic } from '../precision.ts';
 import { countTerms, isExact } from './dot-exact.ts';
 import type { InputVector, WeightRow } from './dot-factors.ts';
 import type { Totals } from './dot-tile.ts';
-import { operandRounding, roundingFactor, TINY, U } from './units.ts';
+import { accumulatorError } from './functions.ts';
+import {
+  flushRadius,
+  operandRounding,
+  type Rounding,
+  roundingFactor,
+  roundingTo,
+  sumsFlushBelow,
+  TINY,
+  truncatesSums,
+  U,
+} from './units.ts';
 
 /** The terms that a kernel may add up. With weight offsets they are scale·code·x and offset·x, not their sum t. */
 interface Terms {
@@ -47,13 +58,13 @@ function termsOf({ sum, size, squares }: Totals, { offsets }: WeightRow, vector:
  * For any terms: n − 1 additions err by u·P each, and the products by 2u·P together. Truncation doubles that, to
  * 2(n + 1)·u·P. Rounding to nearest gets 2·n·u·P, which also covers twice the terms, as with offsets.
  */
-function worstRadius({ reach }: Terms, count: number, roundoff: number, { rounding }: Arithmetic): number {
-  return 2 * (rounding === 'any' ? count + 1 : count) * roundoff * reach;
+function worstRadius({ reach }: Terms, count: number, roundoff: number, arithmetic: Arithmetic): number {
+  return 2 * (truncatesSums(arithmetic) ? count + 1 : count) * roundoff * reach;
 }
 
 /** For independent draws: errors of either sign add up like √n, and those of truncation like n. */
-function likelyRadius(terms: Terms, count: number, roundoff: number, { rounding }: Arithmetic): number {
-  const roundings = 4 * Math.sqrt(count) + (rounding === 'any' ? 2 * count : 0);
+function likelyRadius(terms: Terms, count: number, roundoff: number, arithmetic: Arithmetic): number {
+  const roundings = 4 * Math.sqrt(count) + (truncatesSums(arithmetic) ? 2 * count : 0);
   // A sum of like signs grows until its spacing nears the mean term. Small terms then round away, always downward,
   // and the share that is lost grows as the square of that nearness.
   const nearness = (count * roundoff * Math.abs(terms.sum)) / terms.size;
@@ -67,27 +78,51 @@ function summationRadius(terms: Terms, row: WeightRow, vector: InputVector, arit
   const count = accumulate === 'f32' ? vector.nonzeros : countTerms(row, vector);
   const worst =
     worstRadius(terms, count, roundoff, arithmetic) +
-    (row.quantized ? DEQUANT_ROUNDINGS * roundingFactor(arithmetic) * roundoff * terms.size : 0);
+    (row.quantized ? DEQUANT_ROUNDINGS * accumulatorError(arithmetic) * terms.size : 0);
   const rounding = independent ? Math.min(worst, likelyRadius(terms, count, roundoff, arithmetic)) : worst;
   // Each product and each sum may be flushed, or in f16 be rounded on the grid of its subnormals.
-  return rounding + 2 * count * (accumulate === 'f16' ? 2 ** -24 : TINY);
+  const underflow = 2 * count * (accumulate === 'f16' ? 2 ** -24 : TINY);
+  // As in `underflowRadius`, no term is flushed twice. With offsets there are twice as many.
+  const flushed = Math.min(terms.size, (row.groupSize > 0 ? 2 : 1) * count * sumsFlushBelow(arithmetic));
+  return rounding + underflow + flushed;
+}
+
+/** What a flush may take from a weight: itself, or with an offset either part or their rounded sum. */
+export function weightFlushRadius(row: WeightRow, index: number, { relative, flushBelow }: Rounding): number {
+  const weight = row.values[index];
+  const offset = row.offsetAt(index);
+  const decoding = row.quantized ? DECODE_ROUNDINGS * relative * row.sizeAt(index) : 0;
+  const parts = offset === 0 ? 0 : flushRadius(weight - offset, flushBelow, decoding) + flushRadius(offset, flushBelow);
+  return parts + flushRadius(weight, flushBelow, decoding);
+}
+
+/** A flushed operand takes its product with it. A block's scale is no operand: to lose that is to lose the block. */
+function flushedProducts(row: WeightRow, { values }: InputVector, rounding: Rounding): number {
+  let lost = 0;
+  for (let i = 0; i < values.length; i++) {
+    const size = Math.abs(values[i]);
+    lost += size * (size < rounding.flushBelow ? row.sizeAt(i) : weightFlushRadius(row, i, rounding));
+  }
+  return lost;
 }
 
 /** Both operands are rounded to the declared format, or flushed if they are subnormal in f32. */
 function operandsRadius({ size }: Terms, row: WeightRow, vector: InputVector, arithmetic: Arithmetic): number {
-  const { relative, floor } = operandRounding(arithmetic);
+  const rounding = operandRounding(arithmetic);
+  const { relative, floor, flushBelow } = rounding;
   const roundings = 1 + (row.quantized ? DECODE_ROUNDINGS : 1);
   // (1 + relative)^roundings − 1, to second order.
   const rounded = roundings * relative * (1 + roundings * relative) * size;
   const ofInputs = floor > 0 || vector.hasSubnormals ? (floor + TINY) * row.size : 0;
-  return rounded + ofInputs + (floor + TINY) * vector.size;
+  const flushed = flushBelow > 0 ? flushedProducts(row, vector, rounding) : 0;
+  return rounded + ofInputs + (floor + TINY) * vector.size + flushed;
 }
 
 /** Each input moves by up to half a step, and the step by one f16 rounding. */
 function q8Radius({ size }: Terms, row: WeightRow, errors: Float64Array, arithmetic: Arithmetic): number {
   let moved = 0;
   for (let i = 0; i < errors.length; i++) moved += errors[i] * row.sizeAt(i);
-  return roundingFactor(arithmetic) * (moved + (FORMATS.f16.roundoff + STEP_ERROR) * size);
+  return roundingFactor(arithmetic) * (moved + STEP_ERROR * size) + roundingTo('f16', arithmetic).relative * size;
 }
 
 export function dotRadius(totals: Totals, row: WeightRow, vector: InputVector, arithmetic: Arithmetic): number {
@@ -98,7 +133,9 @@ export function dotRadius(totals: Totals, row: WeightRow, vector: InputVector, a
   if (isExact(row, vector, terms.reach, arithmetic)) {
     if (q8Errors === undefined) return 0;
     // A loose division leaves the step just off its power of two, and then f32 sums round after all.
-    return STEP_ERROR * terms.size + worstRadius(terms, countTerms(row, vector), U, arithmetic);
+    // A GPU may also take that step on to the next f16, where rounding to nearest would bring it back.
+    const stepError = STEP_ERROR + (arithmetic.looseF16 ? roundingTo('f16', arithmetic).relative : 0);
+    return stepError * terms.size + worstRadius(terms, countTerms(row, vector), U, arithmetic);
   }
   const radius = summationRadius(terms, row, vector, arithmetic) + operandsRadius(terms, row, vector, arithmetic);
   return q8Errors === undefined ? radius : radius + q8Radius(terms, row, q8Errors, arithmetic);

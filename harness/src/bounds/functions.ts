@@ -4,31 +4,35 @@
  */
 import { FORMATS } from '../float.ts';
 import type { Arithmetic } from '../precision.ts';
-import { operandRounding, roundingFactor, TINY, U } from './units.ts';
+import { flushRadius, operandRounding, sumsFlushBelow, TINY, truncatesSums, U } from './units.ts';
 
 /** 2.5 ulp, and one more rounding where a kernel multiplies by the reciprocal. */
 export const QUOTIENT_ERROR = 6 * U;
 /** `inverseSqrt` is off by 2 ulp, and WGSL's `sqrt` is its reciprocal. */
 export const ROOT_ERROR = 4 * U + QUOTIENT_ERROR;
 
-/** What rounding to the declared operand format does to `x`. Zero at full precision. */
-export function operandRadius(x: number, arithmetic: Arithmetic): number {
+/** What rounding to the declared operand format does to `x`, known to within `xRadius`. Zero at full precision. */
+export function operandRadius(x: number, arithmetic: Arithmetic, xRadius = 0): number {
   if (arithmetic.operands === 'f32') return 0;
-  const { relative, floor } = operandRounding(arithmetic);
-  return relative * Math.abs(x) + floor;
+  const { relative, floor, flushBelow } = operandRounding(arithmetic);
+  return relative * Math.abs(x) + floor + flushRadius(x, flushBelow, xRadius);
 }
 
 /** One rounding of the declared accumulator. */
 export function accumulatorError(arithmetic: Arithmetic): number {
-  return roundingFactor(arithmetic) * FORMATS[arithmetic.accumulate].roundoff;
+  return (truncatesSums(arithmetic) ? 2 : 1) * FORMATS[arithmetic.accumulate].roundoff;
 }
 
-/** What holding a step's result in a declared format, that of operands or of sums, does to it. Zero at full precision. */
-export function narrowedRadius(x: number, arithmetic: Arithmetic): number {
+/**
+ * What holding a step's result in a declared format, that of operands or of sums, does to it. Zero at full precision.
+ * Without `xRadius`, any result may have come out small enough to be flushed.
+ */
+export function narrowedRadius(x: number, arithmetic: Arithmetic, xRadius = Infinity): number {
   const { accumulate } = arithmetic;
   const asSum =
     accumulate === 'f32' ? 0 : accumulatorError(arithmetic) * (Math.abs(x) + FORMATS[accumulate].smallestNormal);
-  return Math.max(operandRadius(x, arithmetic), asSum);
+  const flushed = flushRadius(x, sumsFlushBelow(arithmetic), xRadius);
+  return Math.max(operandRadius(x, arithmetic, xRadius), asSum + flushed);
 }
 
 /** A kernel that declares an f16 accumulator promises nothing of a sum that large. */

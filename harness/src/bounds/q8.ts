@@ -1,10 +1,9 @@
 /** 8-bit activations: each block becomes whole steps of its largest size / 127, and keeps that step as an f16. */
 import { FORMATS, roundTo, ulp } from '../float.ts';
+import { flushRadius, type Rounder, roundingTo } from './units.ts';
 
 const BLOCK = 32;
 const STEPS = 127;
-/** Half the spacing of f16's subnormals: the most that rounding moves a very small step. */
-const STEP_FLOOR = 2 ** -25;
 
 function largestSize(block: Float64Array): number {
   return block.reduce((largest, value) => Math.max(largest, Math.abs(value)), 0);
@@ -22,16 +21,23 @@ function survives(block: Float64Array, step: number): boolean {
 
 /**
  * The most that each element moves, apart from the relative error of the step. A kernel may use blocks of 32, or
- * blocks as long as those of its weights. Zeros stay zeros.
+ * blocks as long as those of its weights. Zeros stay zeros, and a block whose step is flushed is lost whole.
  */
-export function q8Errors(values: Float64Array, weightBlock: number): Float64Array {
+export function q8Errors(values: Float64Array, weightBlock: number, rounder: Rounder): Float64Array {
+  // The caller doubles these errors under `rounding: 'any'`.
+  const { relative, floor, flushBelow } = roundingTo('f16', { ...rounder, rounding: 'nearest' });
   const errors = new Float64Array(values.length);
   for (const length of new Set([BLOCK, Math.max(BLOCK, weightBlock)])) {
     for (let start = 0; start < values.length; start += length) {
       const block = values.subarray(start, start + length);
       const step = largestSize(block) / STEPS;
       if (survives(block, step)) continue;
-      for (let i = 0; i < block.length; i++) if (block[i] !== 0) errors[start + i] = step / 2 + STEPS * STEP_FLOOR;
+      const moved = step / 2 + STEPS * floor;
+      const mayBeLost = flushRadius(step, flushBelow, relative * step) > 0;
+      for (let i = 0; i < block.length; i++) {
+        if (block[i] === 0) continue;
+        errors[start + i] = Math.max(errors[start + i], moved, mayBeLost ? Math.abs(block[i]) : 0);
+      }
     }
   }
   return errors;

@@ -1,7 +1,7 @@
 import type { Arithmetic } from '../precision.ts';
 import { accumulatorError, expError, overflowsAccumulator, QUOTIENT_ERROR } from './functions.ts';
 import { sum, sumRadius, worstSumRadius } from './sum.ts';
-import { operandRounding, TINY, U } from './units.ts';
+import { flushRadius, operandRounding, TINY, U } from './units.ts';
 
 /** A softmax, with the errors that move weight between elements kept apart from the one that scales them all. */
 export interface SoftmaxWeights {
@@ -89,8 +89,12 @@ export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, a
   }
   const summing = summingRadius(weights, arithmetic) + rescales * accumulatorError(arithmetic);
   // Exponentials may be rounded to the declared format before they are summed.
-  const { relative, floor } = operandRounding(arithmetic);
-  const totalError = summing + relative + (floor * scores.length) / total;
+  const { relative, floor, flushBelow } = operandRounding(arithmetic);
+  let flushed = 0;
+  if (flushBelow > 0) {
+    for (let i = 0; i < scores.length; i++) flushed += flushRadius(weights[i] * total, flushBelow, radii[i] * total);
+  }
+  const totalError = summing + relative + (floor * scores.length + flushed) / total;
   const mostTotal = 1 + sum(radii);
   const isLost = held === Infinity || mostTotal === Infinity || totalError >= 1;
   const isUnbounded = isLost || overflowsAccumulator(total * (1 + totalError), arithmetic);
@@ -119,6 +123,19 @@ export function weightRadius(softmax: SoftmaxWeights, index: number): number {
 }
 
 /**
+ * What a flush of a weight or a value takes from a weighted mean. A weight is smallest after the division by the total,
+ * so that covers a kernel that narrows it before.
+ */
+function flushedTerms({ weights, radii, mostTotal }: SoftmaxWeights, values: Float64Array, flushBelow: number): number {
+  let lost = 0;
+  for (let i = 0; i < values.length; i++) {
+    const mayBeLost = (weights[i] - radii[i]) / mostTotal < flushBelow || Math.abs(values[i]) < flushBelow;
+    if (mayBeLost) lost += (weights[i] + radii[i]) * Math.abs(values[i]);
+  }
+  return lost;
+}
+
+/**
  * Of `mean`, which is Σ weight·value. `terms` are those products. Weight that moves between elements matters only
  * as far as their values differ from the mean.
  */
@@ -141,10 +158,12 @@ export function weightedMeanRadius(
   }
   // A kernel that divides last sums the terms with the largest weight at 1.
   if (overflowsAccumulator(2 * termSizes * total, arithmetic)) return Infinity;
-  const { relative, floor } = operandRounding(arithmetic);
+  const { relative, floor, flushBelow } = operandRounding(arithmetic);
   const scaled = Math.abs(mean) * (sharedError + mergingError);
   const summed =
     summingRadius(terms, arithmetic) + termSizes * (rescales * accumulatorError(arithmetic) + 2 * relative);
-  const flushed = floor * (1 + valueSizes) + 2 * TINY * (terms.length + valueSizes);
-  return moved / leastTotal + scaled + summed + flushed;
+  const underflow = floor * (1 + valueSizes) + 2 * TINY * (terms.length + valueSizes);
+  const radius = moved / leastTotal + scaled + summed + underflow;
+  if (flushBelow === 0) return radius;
+  return radius + flushedTerms(softmax, values, flushBelow) + flushRadius(mean, flushBelow, radius);
 }

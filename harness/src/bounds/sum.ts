@@ -1,5 +1,6 @@
 import { FORMATS } from '../float.ts';
 import type { Arithmetic } from '../precision.ts';
+import { sumsFlushBelow, truncatesSums } from './units.ts';
 
 const LANE_COUNTS = [1, 4, 32];
 /** 2³² over the golden ratio: its multiples spread neighbouring numbers evenly. */
@@ -53,14 +54,21 @@ function correlatedCount(terms: Float64Array, binWidth: number): number {
   return total;
 }
 
-/** An f16 accumulator rounds on a fixed grid below its smallest normal value. */
-function underflowRadius(terms: Float64Array, { accumulate }: Arithmetic): number {
-  return accumulate === 'f16' ? terms.length * 2 ** -24 : 0;
+/**
+ * An f16 accumulator rounds on a fixed grid below its smallest normal value, and on a GPU may flush there. A flush loses
+ * less than that value, and no more than the terms in it, which no other flush can lose again: Σ min(|t|, 2⁻¹⁴) in all.
+ */
+function underflowRadius(terms: Float64Array, arithmetic: Arithmetic): number {
+  if (arithmetic.accumulate !== 'f16') return 0;
+  const flushBelow = sumsFlushBelow(arithmetic);
+  return terms.reduce((total, term) => total + Math.min(Math.abs(term), flushBelow), terms.length * 2 ** -24);
 }
 
 /** Truncation errs in one direction, by up to an ulp of the partial sum at each step. */
-function truncatedRadius(terms: Float64Array, roundoff: number): number {
-  return 2 * terms.length * roundoff * partialSumSize(terms);
+function truncatedRadius(terms: Float64Array, { accumulate }: Arithmetic): number {
+  // Adding a zero never rounds, which keeps sparse probes sharp. Only a narrow accumulator is worth counting them.
+  const count = accumulate === 'f32' ? terms.length : terms.filter((term) => term !== 0).length;
+  return 2 * count * FORMATS[accumulate].roundoff * partialSumSize(terms);
 }
 
 /**
@@ -80,7 +88,7 @@ export function worstSumRadius(terms: Float64Array, arithmetic: Arithmetic): num
   const step = roundoff * Math.max(positive, negative);
   let cap = 0;
   for (let i = 0; i < terms.length; i++) cap += 2 * Math.min(Math.abs(terms[i]), step);
-  const truncated = arithmetic.rounding === 'any' ? truncatedRadius(terms, roundoff) : 0;
+  const truncated = truncatesSums(arithmetic) ? truncatedRadius(terms, arithmetic) : 0;
   return Math.max(cap, truncated) + underflowRadius(terms, arithmetic);
 }
 
@@ -91,7 +99,7 @@ export function worstSumRadius(terms: Float64Array, arithmetic: Arithmetic): num
 export function sumRadius(terms: Float64Array, arithmetic: Arithmetic): number {
   const cap = worstSumRadius(terms, arithmetic);
   // N ≥ n and B ≥ ‖t‖₂ ≥ P/√n, so for a few terms the cap is about as small, and cheaper.
-  if (cap === 0 || terms.length <= 2 || arithmetic.rounding === 'any') return cap;
+  if (cap === 0 || terms.length <= 2 || truncatesSums(arithmetic)) return cap;
   const step = FORMATS[arithmetic.accumulate].roundoff * partialSumSize(terms);
   if (!(step > 0)) return cap;
   const likely = 3 * Math.sqrt(correlatedCount(terms, 2 * step)) * step;

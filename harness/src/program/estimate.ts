@@ -1,4 +1,11 @@
-import { operandRounding, type Rounding, roundingFactor } from '../bounds/units.ts';
+import {
+  flushRadius,
+  operandRounding,
+  type Rounder,
+  type Rounding,
+  roundingFactor,
+  roundingTo,
+} from '../bounds/units.ts';
 import type { FloatType, HostType } from '../dtype.ts';
 import { FULL_PRECISION, type Precision } from '../precision.ts';
 import type { Stream } from '../random.ts';
@@ -39,29 +46,33 @@ export function isNarrow(dtype: HostType): dtype is Exclude<FloatType, 'f32'> {
 }
 
 /** Rounding to a storage type. */
-export function storedRounding(dtype: HostType, rounding: Precision['rounding'] = 'nearest'): Rounding {
-  return operandRounding({ ...FULL_PRECISION, operands: isNarrow(dtype) ? dtype : 'f32', rounding });
+export function storedRounding(dtype: HostType, gpu = false, rounding: Precision['rounding'] = 'nearest'): Rounding {
+  return roundingTo(isNarrow(dtype) ? dtype : 'f32', { ...FULL_PRECISION, rounding, looseF16: gpu });
 }
 
-export function roundingSteps({ relative, floor }: Rounding): Steps {
-  return (values) => values.map((value) => (value === 0 ? 0 : relative * Math.abs(value) + floor));
+export function roundingSteps({ relative, floor, flushBelow }: Rounding): Steps {
+  return (values) =>
+    values.map((value) => (value === 0 ? 0 : relative * Math.abs(value) + floor + flushRadius(value, flushBelow)));
 }
 
 /** What a kernel of this precision does to an activation before using it. Only matrix products take 8-bit ones. */
-export function operandSteps(precision: Precision, isMatrixProduct: boolean): Steps | undefined {
+export function operandSteps(precision: Rounder, isMatrixProduct: boolean): Steps | undefined {
   if (precision.operands === 'f32' || (precision.operands === 'q8' && !isMatrixProduct)) return undefined;
   if (precision.operands !== 'q8') {
     // Each product w·x has two rounded factors. Weights are too many to perturb, so x moves for both.
     const factors = isMatrixProduct ? 2 : 1;
-    const { relative, floor } = operandRounding(precision);
-    return roundingSteps({ relative: factors * relative, floor });
+    const rounding = operandRounding(precision);
+    return roundingSteps({ ...rounding, relative: factors * rounding.relative });
   }
-  // Half of one of the 127 levels between zero and the block's largest value.
+  // Half of one of the 127 levels between zero and the block's largest value. A flushed step loses its whole block.
+  const { flushBelow } = roundingTo('f16', precision);
   return (values) => {
     const steps = new Float64Array(values.length);
     for (let start = 0; start < values.length; start += Q8_BLOCK) {
-      const largest = Math.max(...values.subarray(start, start + Q8_BLOCK).map(Math.abs));
-      steps.fill((roundingFactor(precision) * largest) / 254, start, start + Q8_BLOCK);
+      const sizes = values.subarray(start, start + Q8_BLOCK).map(Math.abs);
+      const largest = Math.max(...sizes);
+      if (largest / 127 < flushBelow) steps.set(sizes, start);
+      else steps.fill((roundingFactor(precision) * largest) / 254, start, start + Q8_BLOCK);
     }
     return steps;
   };

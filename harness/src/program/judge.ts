@@ -102,7 +102,7 @@ function judgeRecomputed(node: Node, inputs: Estimates, outputs: Estimates, got:
 export function adopted(stage: Stage, got: Tensor, setting: JudgeSetting): Estimate {
   if (setting.tapped || got.dtype === 'i32') return { center: got, trust: 'exact' };
   if (!isNarrow(got.dtype)) return { center: got, trust: 'near' };
-  const steps = roundingSteps(storedRounding(got.dtype));
+  const steps = roundingSteps(storedRounding(got.dtype, setting.gpu));
   const signs = signsOf(`${stage.name}/stored`, setting);
   return { center: got, trust: 'near', variants: eachVariant((run) => perturbed(got, steps, run, signs)) };
 }

@@ -105,13 +105,13 @@ function moveSteps(
   node: Node,
   operand: string,
   inputs: Estimates,
-  { activations = 'f32' }: Setting,
+  { activations = 'f32', gpu }: Setting,
 ): Steps | undefined {
   const { dtype } = node.outputs[operand];
   const narrows = isNarrow(dtype) && Object.values(node.inputs).some((x) => x.dtype !== dtype && x.dtype !== 'i32');
   const loadsWeights = isNarrow(activations) && Object.values(inputs).some(({ trust }) => trust === 'weight');
   if (!narrows && !loadsWeights) return undefined;
-  return roundingSteps(narrows ? storedRounding(dtype, 'any') : storedRounding(activations));
+  return roundingSteps(narrows ? storedRounding(dtype, gpu, 'any') : storedRounding(activations, gpu));
 }
 
 /**
@@ -140,7 +140,7 @@ function outputSteps(node: Node, inputs: Estimates, center: Evaluated, setting: 
     const stored = isNarrow(dtype) ? dtype : (setting.activations ?? 'f32');
     const radius = inner?.[operand].radius;
     const rounding = isNarrow(stored)
-      ? [roundingSteps(storedRounding(stored, arithmeticOf(node, setting).rounding))]
+      ? [roundingSteps(storedRounding(stored, setting.gpu, arithmeticOf(node, setting).rounding))]
       : [];
     return radius ? [...rounding, () => radius.map((bound) => bound / MARGIN)] : rounding;
   });

@@ -2,9 +2,9 @@
 import { accumulatorError, operandRadius, overflowsAccumulator } from '@opdiff/harness/bounds/functions';
 import { type SoftmaxWeights, softmaxWeights, weightedMeanRadius } from '@opdiff/harness/bounds/softmax';
 import { sum, worstSumRadius } from '@opdiff/harness/bounds/sum';
-import { operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
+import { operandRounding, sumsFlushBelow, TINY, U } from '@opdiff/harness/bounds/units';
 import { type Bounded, bounded } from '@opdiff/harness/expected';
-import type { Arithmetic } from '@opdiff/harness/precision';
+import { type Arithmetic, usesF16 } from '@opdiff/harness/precision';
 
 export const ATTENTION_BOUND =
   'Σ p·expm1(e)·|v − y| + R(p·v) + |y|·(R(w)/Z + 14u + 8u·ln Z + 2u·|m|), where w = exp(s − m), Z = Σw, p = w/Z, R bounds a sum, ' +
@@ -47,6 +47,19 @@ function scoreRadius(terms: Float64Array, factorSizes: number, scale: number, ar
   // A kernel may scale q, or both q and k, before it rounds and multiplies them, or scale the sum in its accumulator.
   const rounded = 2 * (U + relative) * termSizes + (relative + accumulatorError(arithmetic)) * size;
   return scale * (summed + rounded) + (floor + TINY) * Math.max(scale, 1) * (factorSizes + terms.length);
+}
+
+/** What f16 flushes take from a score: the products of a subnormal q or k, scaled or not, and the score itself. */
+function flushedScore(q: Float64Array, k: Float64Array, scale: number, arithmetic: Arithmetic): number {
+  const { flushBelow } = operandRounding(arithmetic);
+  let lost = flushBelow;
+  for (let i = 0; i < q.length; i++) {
+    const product = scale * Math.abs(q[i] * k[i]);
+    const least = Math.min(Math.abs(q[i]), Math.abs(k[i])) * Math.min(scale, 1);
+    // The sum's own radius has the flushes of unscaled products only.
+    lost += least < flushBelow ? product : Math.min(product, sumsFlushBelow(arithmetic));
+  }
+  return lost;
 }
 
 /** Room for one query's work, with one more slot for its sink. It is reused while the lists are equally long. */
@@ -102,7 +115,12 @@ class Attender {
         factorSizes += Math.abs(q[start + i]) + Math.abs(keys[key + i]);
       }
       scores.value[j] = scale * sum(products);
-      if (!arithmetic.valuesOnly) scores.radius[j] = scoreRadius(products, factorSizes, scale, arithmetic);
+      if (arithmetic.valuesOnly) continue;
+      scores.radius[j] = scoreRadius(products, factorSizes, scale, arithmetic);
+      if (arithmetic.looseF16 && usesF16(arithmetic)) {
+        const [query, cached] = [q.subarray(start, start + head_dim), keys.subarray(key, key + head_dim)];
+        scores.radius[j] += flushedScore(query, cached, scale, arithmetic);
+      }
     }
   }
 

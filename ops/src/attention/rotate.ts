@@ -1,5 +1,5 @@
 import { accumulatorError, angleRadius, operandRadius, trigRadius } from '@opdiff/harness/bounds/functions';
-import { operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
+import { operandRounding, sumsFlushBelow, TINY, U } from '@opdiff/harness/bounds/units';
 import type { Bounded } from '@opdiff/harness/expected';
 import type { InputsOf } from '@opdiff/harness/op-spec';
 import type { Arithmetic } from '@opdiff/harness/precision';
@@ -45,14 +45,18 @@ export function rotationOf(inputs: InputsOf<Operands>, params: Params): Rotation
 
 /** Of either element of a turned pair, where the angle may be off by `turn`. */
 function pairRadius(a: number, b: number, turn: number, gain: number, arithmetic: Arithmetic): number {
-  const { relative, floor } = operandRounding(arithmetic);
+  const { relative, floor, flushBelow } = operandRounding(arithmetic);
   // The gain and its product round in f32, and two products and their sum in the accumulator.
   // A declared format rounds x, the sine and cosine, and their products. Angles are never rounded to it.
   const perElement = trigRadius(arithmetic) + 3 * U + 3 * accumulatorError(arithmetic) + 3 * relative;
   const size = Math.abs(a) + Math.abs(b);
   const underflow = 4 * (TINY + floor) + (arithmetic.accumulate === 'f16' ? 2 ** -23 : 0);
+  // An f16 flush may take the sine or cosine (times size), a and b (times the gain), the two products and their sum.
+  const flushed = Math.max(flushBelow, sumsFlushBelow(arithmetic)) * (Math.max(Math.abs(gain), 1) * (size + 2) + 3);
   return (
-    Math.abs(gain) * (turn * Math.sqrt(a * a + b * b) + perElement * size) + underflow * (1 + Math.abs(gain) + size)
+    Math.abs(gain) * (turn * Math.sqrt(a * a + b * b) + perElement * size) +
+    underflow * (1 + Math.abs(gain) + size) +
+    flushed
   );
 }
 

@@ -127,7 +127,8 @@ export class Softmax extends OpSpec<typeof params, Operands> {
       for (let i = 0; i < cols; i++) {
         y.value[start + i] = softmax.weights[i];
         // It may also round the exponential, and the quotient.
-        y.radius[start + i] = weightRadius(softmax, i) + 2 * narrowedRadius(softmax.weights[i], arithmetic);
+        const radius = weightRadius(softmax, i);
+        y.radius[start + i] = radius + 2 * narrowedRadius(softmax.weights[i], arithmetic, radius);
       }
     }
     return { y };

@@ -1,5 +1,5 @@
 import { WeightRow } from '@opdiff/harness/bounds/dot-factors';
-import { DECODE_ROUNDINGS } from '@opdiff/harness/bounds/dot-radius';
+import { DECODE_ROUNDINGS, weightFlushRadius } from '@opdiff/harness/bounds/dot-radius';
 import { operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
 import { isQuant } from '@opdiff/harness/dtype';
 import { bounded, exact } from '@opdiff/harness/expected';
@@ -111,7 +111,8 @@ export class Embedding extends OpSpec<typeof params, Operands> {
   }
 
   reference({ w, ids }: InputsOf<Operands>, { tokens, cols }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const { relative, floor } = operandRounding(arithmetic);
+    const rounding = operandRounding(arithmetic);
+    const { relative, floor } = rounding;
     const row = WeightRow.of(w);
     const y = bounded(tokens * cols);
     for (const [t, id] of valuesOf(ids).entries()) {
@@ -119,7 +120,11 @@ export class Embedding extends OpSpec<typeof params, Operands> {
       y.value.set(row.values, t * cols);
       // A block's products are exact in f32, so only the sum with its offset rounds, by an ulp at most.
       const radiusAt = (value: number, c: number): number =>
-        2 * U * Math.abs(value) + (row.quantized ? DECODE_ROUNDINGS : 1) * relative * row.sizeAt(c) + floor + TINY;
+        2 * U * Math.abs(value) +
+        (row.quantized ? DECODE_ROUNDINGS : 1) * relative * row.sizeAt(c) +
+        floor +
+        TINY +
+        weightFlushRadius(row, c, rounding);
       rowOf(y.radius, t, cols).set(row.values.map(radiusAt));
     }
     return { y: row.quantized || relative > 0 ? y : exact(y.value) };

@@ -9,7 +9,7 @@ import {
   QUOTIENT_ERROR,
 } from '@opdiff/harness/bounds/functions';
 import { sum, sumRadius } from '@opdiff/harness/bounds/sum';
-import { TINY } from '@opdiff/harness/bounds/units';
+import { flushRadius, sumsFlushBelow, TINY } from '@opdiff/harness/bounds/units';
 import type { FloatType } from '@opdiff/harness/dtype';
 import { type Bounded, bounded } from '@opdiff/harness/expected';
 import { type ParamsOf, real, size } from '@opdiff/harness/params';
@@ -52,7 +52,9 @@ function factorError(
   const squared = divisor(total);
   const moved = Math.max(divisor(total + radius) - squared, squared - divisor(Math.max(total - radius, 0)));
   // Taking the mean is a quotient; eps and its addition round once each.
-  return inverseRootError(squared, moved + squared * (QUOTIENT_ERROR + 2 * accumulatorError(arithmetic)));
+  // The mean may be flushed. eps may not: without it a row of zeros gives NaN.
+  const flushed = flushRadius(squared - divisor(0), sumsFlushBelow(arithmetic), moved);
+  return inverseRootError(squared, moved + flushed + squared * (QUOTIENT_ERROR + 2 * accumulatorError(arithmetic)));
 }
 
 export function normalizeRows(x: Float64Array, cols: number, divisor: SquaredDivisor, arithmetic: Arithmetic): Bounded {
@@ -64,12 +66,11 @@ export function normalizeRows(x: Float64Array, cols: number, divisor: SquaredDiv
     for (let i = 0; i < cols; i++) squares[i] = row[i] * row[i];
     const factor = 1 / Math.sqrt(divisor(sum(squares)));
     const error = arithmetic.valuesOnly ? 0 : factorError(row, squares, divisor, arithmetic);
-    const factorRadius = factor * error + narrowedRadius(factor, arithmetic);
+    const factorRadius = factor * error + narrowedRadius(factor, arithmetic, factor * error);
     for (let i = 0; i < cols; i++) {
       y.value[start + i] = row[i] * factor;
-      y.radius[start + i] =
-        productRadius(row[i], operandRadius(row[i], arithmetic) + TINY, factor, factorRadius) +
-        narrowedRadius(y.value[start + i], arithmetic);
+      const radius = productRadius(row[i], operandRadius(row[i], arithmetic) + TINY, factor, factorRadius);
+      y.radius[start + i] = radius + narrowedRadius(y.value[start + i], arithmetic, radius);
     }
   }
   return y;

@@ -4,7 +4,7 @@
  */
 import { dotInto } from '@opdiff/harness/bounds/dot';
 import { accumulatorError, expError } from '@opdiff/harness/bounds/functions';
-import { operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
+import { flushRadius, operandRounding, sumsFlushBelow, TINY, U } from '@opdiff/harness/bounds/units';
 import { bounded } from '@opdiff/harness/expected';
 import type { Arithmetic } from '@opdiff/harness/precision';
 import { Stream } from '@opdiff/harness/random';
@@ -59,6 +59,11 @@ function storageError(arithmetic: Arithmetic): number {
   return accumulatorError(arithmetic) + operandRounding(arithmetic).relative;
 }
 
+/** A stored value below this may become zero. */
+export function storageFlushBelow(arithmetic: Arithmetic): number {
+  return Math.max(operandRounding(arithmetic).flushBelow, sumsFlushBelow(arithmetic));
+}
+
 /**
  * A chunked kernel adds up each token's k·δᵀ afresh, so the error of a term stays even when a later token has
  * overwritten the term itself. Each has its own exp, and two products that are stored.
@@ -103,6 +108,7 @@ function measure(
   for (let i = 0; i < initial.length; i++) termSizes[i % width] += initial[i] * initial[i];
   for (let j = 0; j < width; j++) termSizes[j] = Math.sqrt(termSizes[j]);
   const [stored, term] = [storageError(arithmetic), termError(arithmetic)];
+  const flushBelow = storageFlushBelow(arithmetic);
   const stages: StageRadii[] = [];
   const exact = runHead(initial, tokens, (state, token) => {
     const { q, k, v, beta } = token;
@@ -113,26 +119,33 @@ function measure(
     const deltaRadii = recallRadii(state, k, arithmetic).map((radius, j) => {
       // Three roundings: β·v, β·Sᵀk and their difference.
       const rounded = 3 * stored * (Math.abs(v[j]) + Math.abs(recalled[j]));
-      return Math.abs(beta) * (radius + rounded + (term * keySize * alpha * termSizes[j]) / SPREAD);
+      const moved = Math.abs(beta) * (radius + rounded + (term * keySize * alpha * termSizes[j]) / SPREAD);
+      // A flush of β takes all of δ. Else it may take v, Sᵀk or δ itself.
+      if (Math.abs(beta) < flushBelow) return moved + Math.abs(delta[j]);
+      const lost = flushRadius(v[j], flushBelow) + flushRadius(recalled[j], flushBelow, radius);
+      return moved + Math.abs(beta) * lost + flushRadius(delta[j], flushBelow, moved);
     });
     store(state, k, delta);
     for (let j = 0; j < width; j++) termSizes[j] = Math.hypot(alpha * termSizes[j], keySize * delta[j]);
     const y = recallRadii(state, q, arithmetic).map((radius, j) => radius + 2 * term * querySize * termSizes[j]);
-    stages.push({ decay: decayRadius(tokens, token), delta: deltaRadii, y });
+    stages.push({ decay: decayRadius(tokens, token) + (alpha < flushBelow ? 1 : 0), delta: deltaRadii, y });
     return recall(state, q);
   });
   return { exact, stages, termSizes };
 }
 
-/** S = α·S + k·δᵀ, with each sum and each new term moved by `rounding` times itself. Gives Sᵀq, to save a pass. */
+/**
+ * S = α·S + k·δᵀ, with each sum and each new term moved by `rounding` times itself. Gives Sᵀq, to save a pass.
+ * Where the sign says shrink, what may be flushed is: a loss that comes back at every token then adds up as it would.
+ */
 function updateRoughly(
   state: Float64Array,
   { q, k }: Token,
   change: { alpha: number; delta: Float64Array },
-  noise: { rounding: number; signs: Int8Array; start: number },
+  noise: { rounding: number; flushBelow: number; signs: Int8Array; start: number },
 ): Float64Array {
   const { alpha, delta } = change;
-  const { rounding, signs, start } = noise;
+  const { rounding, flushBelow, signs, start } = noise;
   const y = new Float64Array(delta.length);
   for (let i = 0, at = 0; i < k.length; i++) {
     for (let j = 0; j < delta.length; j++, at++) {
@@ -140,6 +153,10 @@ function updateRoughly(
       const sum = alpha * state[at] + added;
       const place = (start + 2 * at) & (SIGN_COUNT - 2);
       state[at] = sum + rounding * (signs[place] * sum + signs[place + 1] * added);
+      if (flushBelow > 0 && signs[place] < 0) {
+        if (Math.min(Math.abs(k[i]), Math.abs(added)) < flushBelow) state[at] -= added;
+        if (Math.abs(state[at]) < flushBelow) state[at] = 0;
+      }
       y[j] += state[at] * q[i];
     }
   }
@@ -151,6 +168,7 @@ function perturbedStep(stages: readonly StageRadii[], run: number, arithmetic: A
   const starts = DRAWS.fork(String(run));
   // The decayed state, the new term and their sum are each rounded, and |αS| ≤ |S| + |kδ|.
   const rounding = 2 * storageError(arithmetic);
+  const flushBelow = storageFlushBelow(arithmetic);
   return (state, token) => {
     const radii = stages[token.position];
     const start = starts.integer(token.position, 0, SIGN_COUNT - 1);
@@ -165,7 +183,7 @@ function perturbedStep(stages: readonly StageRadii[], run: number, arithmetic: A
       state,
       token,
       { alpha, delta },
-      { rounding, signs: signs.state, start: start + 1 + delta.length },
+      { rounding, flushBelow, signs: signs.state, start: start + 1 + delta.length },
     );
   };
 }
@@ -203,8 +221,9 @@ export function boundHead(
     (spread, i) => spread + stages[positionOf(i)].y[i % width] + floor,
   );
   const term = 2 * termError(arithmetic);
+  const flushBelow = storageFlushBelow(arithmetic);
   const state = spreadOf(squares.state, width, (i) => i % width).map(
-    (spread, i) => spread + term * termSizes[i % width] + floor,
+    (spread, i) => spread + term * termSizes[i % width] + floor + flushRadius(exact.state[i], flushBelow, spread),
   );
   return { value: exact, radius: { y, state } };
 }

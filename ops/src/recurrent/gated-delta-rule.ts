@@ -1,4 +1,4 @@
-import { U } from '@opdiff/harness/bounds/units';
+import { flushRadius, U } from '@opdiff/harness/bounds/units';
 import { CONVENTIONS } from '@opdiff/harness/conventions';
 import { roundUp } from '@opdiff/harness/dtype';
 import { bounded } from '@opdiff/harness/expected';
@@ -8,7 +8,7 @@ import { choice, type ParamsOf, real, size } from '@opdiff/harness/params';
 import type { Arithmetic } from '@opdiff/harness/precision';
 import { valuesOf } from '@opdiff/harness/tensor';
 import { rowOf } from '../rows.ts';
-import { boundHead } from './delta-radius.ts';
+import { boundHead, storageFlushBelow } from './delta-radius.ts';
 import { deltaStep, runHead, tokensByHead } from './delta-recurrence.ts';
 import { deltaRuleFamilies } from './gated-delta-rule.families.ts';
 import { deltaRuleFaults } from './gated-delta-rule.faults.ts';
@@ -137,7 +137,8 @@ export class GatedDeltaRule extends OpSpec<typeof params, Operands> {
           const [from, to] = [position * p.value_dim + j, row * p.value_dim + j];
           y.value[to] = p.scale * value.y[from];
           // The scale is rounded, and so is the product with it.
-          y.radius[to] = p.scale * (radius?.y[from] ?? 0) + 4 * U * Math.abs(y.value[to]);
+          const error = p.scale * (radius?.y[from] ?? 0) + 4 * U * Math.abs(y.value[to]);
+          y.radius[to] = error + flushRadius(y.value[to], storageFlushBelow(arithmetic), error);
         }
       }
     }

@@ -1,6 +1,6 @@
 /** A square matrix made doubly stochastic, with a radius for each element. */
 import { accumulatorError, expError, QUOTIENT_ERROR } from '@opdiff/harness/bounds/functions';
-import { operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
+import { flushRadius, operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
 import { type Bounded, bounded } from '@opdiff/harness/expected';
 
 import type { Arithmetic } from '@opdiff/harness/precision';
@@ -51,7 +51,8 @@ function relativeRadius(
 ): number {
   const n = Math.sqrt(startErrors.length);
   // The division, an ulp for adding the offset, and the declared format.
-  const elementError = QUOTIENT_ERROR + 2 * U + operandRounding(arithmetic).relative;
+  const { relative, flushBelow } = operandRounding(arithmetic);
+  const elementError = QUOTIENT_ERROR + 2 * U + relative;
   // n additions, of an ulp at most, to a sum of positive terms.
   const totalError = 2 * n * accumulatorError(arithmetic);
   const sensitivity = new Float64Array(n * n);
@@ -64,7 +65,9 @@ function relativeRadius(
     for (let line = 0; line < n; line++) {
       let toTotal = 0;
       for (let i = 0, at = line * across; i < n; i++, at += along) {
-        radius += Math.abs(sensitivity[at]) * (elementError + TINY / (shares[at] + offset));
+        radius +=
+          Math.abs(sensitivity[at]) *
+          (elementError + (TINY + flushRadius(shares[at], flushBelow)) / (shares[at] + offset));
         sensitivity[at] *= shares[at] / (shares[at] + offset);
         toTotal += sensitivity[at];
       }

@@ -1,7 +1,6 @@
 /** Choosing the largest of some scores, and which other choices are right too. */
-import { operandRounding } from '@opdiff/harness/bounds/units';
+import { operandRounding, type Rounder } from '@opdiff/harness/bounds/units';
 import { FORMATS } from '@opdiff/harness/float';
-import type { Precision } from '@opdiff/harness/precision';
 import type { Tensor } from '@opdiff/harness/tensor';
 
 export type Ties = 'lowest' | 'highest' | 'any';
@@ -33,15 +32,15 @@ export function largest(given: Float64Array, count: number, ties: Ties): number[
 }
 
 /** A stored score is exact, unless the kernel may flush it to zero or says that it rounds its operands. */
-export function storedContest(scores: Float64Array, source: Tensor, ties: Ties, precision: Precision): Contest {
-  const { relative, floor } = operandRounding(precision);
+export function storedContest(scores: Float64Array, source: Tensor, ties: Ties, precision: Rounder): Contest {
+  const { relative, floor, flushBelow } = operandRounding(precision);
   const { smallestNormal } = FORMATS[source.dtype === 'f16' ? 'f16' : 'f32'];
   const overflow = precision.operands === 'f16' ? FORMATS.f16.largest : Infinity;
   const radiusAt = (index: number): number => {
     const size = Math.abs(scores[index]);
     if (size === Infinity) return 0;
     if (size > overflow) return Infinity;
-    return relative * size + floor + (size < smallestNormal ? size : 0);
+    return relative * size + floor + (size < Math.max(smallestNormal, flushBelow) ? size : 0);
   };
   return { scores, radiusAt, ties };
 }

@@ -62,7 +62,7 @@ function sumOverHeads(matches: Bounded, weights: Float64Array, rectify: Rectifie
     const moved = Math.max(rectify(match + radius) - value, value - rectify(match - radius));
     // The scale may go into the weights, and the match may be rounded for a second matrix product.
     const weightRadius = 2 * U * Math.abs(weight) + operandRadius(weight, arithmetic);
-    carried += productRadius(weight, weightRadius, value, moved + operandRadius(value, arithmetic));
+    carried += productRadius(weight, weightRadius, value, moved + operandRadius(value, arithmetic, moved));
     return weight * value;
   });
   return { value: sum(terms), radius: carried + worstSumRadius(terms, arithmetic) };

@@ -1,6 +1,6 @@
 import { operandRadius, QUOTIENT_ERROR, ROOT_ERROR } from '@opdiff/harness/bounds/functions';
 import { worstSumRadius } from '@opdiff/harness/bounds/sum';
-import { operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
+import { flushRadius, operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
 import { bounded, exact } from '@opdiff/harness/expected';
 import type { InputsOf, OutputsOf } from '@opdiff/harness/op-spec';
 import type { Arithmetic } from '@opdiff/harness/precision';
@@ -22,7 +22,10 @@ function affinity(logit: number, arithmetic: Arithmetic): Estimate {
   const lowest = Math.sqrt(Math.max(square.value - square.radius, 0));
   return {
     value,
-    radius: Math.max(highest - value, value - lowest) + ROOT_ERROR * highest + operandRadius(highest, arithmetic),
+    radius:
+      Math.max(highest - value, value - lowest) +
+      ROOT_ERROR * highest +
+      operandRadius(highest, arithmetic, highest - lowest),
   };
 }
 
@@ -31,13 +34,15 @@ function shares(chosen: readonly Estimate[], arithmetic: Arithmetic): Estimate[]
   const values = Float64Array.from(chosen, ({ value }) => value);
   const total = values.reduce((sum, value) => sum + value, TOTAL_FLOOR);
   const allRadii = chosen.reduce((sum, { radius }) => sum + radius, 0);
-  const rounding = SHARE_ERROR + operandRounding(arithmetic).relative + worstSumRadius(values, arithmetic) / total;
+  const { relative, flushBelow } = operandRounding(arithmetic);
+  const rounding = SHARE_ERROR + relative + worstSumRadius(values, arithmetic) / total;
   return chosen.map(({ value, radius }) => {
     const othersRadius = allRadii - radius;
     const highest = (value + radius) / (value + radius + Math.max(total - value - othersRadius, 0));
     const lowest = Math.max(value - radius, 0) / (total + Math.max(-value, -radius) + othersRadius);
     const share = value / total;
-    return { value: share, radius: Math.max(highest - share, share - lowest) + rounding * highest + TINY };
+    const error = Math.max(highest - share, share - lowest) + rounding * highest + TINY;
+    return { value: share, radius: error + flushRadius(share, flushBelow, error) };
   });
 }
 
