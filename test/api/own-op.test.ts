@@ -28,7 +28,7 @@ test("a backend module's own op is run unasked, shrunk and diagnosed, and the re
   expect(status).toBe(1);
   const smallest = expect.stringMatching(/^quick_gelu:count=1\b/);
   expect(report.findings).toMatchObject([{ name: 'quick_gelu', fault: 'sigmoid-negated', smallest }]);
-  expect(await runCli(report.findings[0].repeat.split(' ').slice(1))).toMatchObject({ status: 1 });
+  expect(await runCli(report.findings[0].repeat.replaceAll("'", '').split(' ').slice(1))).toMatchObject({ status: 1 });
 });
 
 test.each([

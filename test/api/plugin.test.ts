@@ -38,7 +38,7 @@ test('tests pass, fail and skip as the cases of `opdiff run` do', async () => {
   const [message] = withStatus(files['deep/buggy.test.ts'], 'failed').at(-1).failureMessages;
   expect(message).toMatch(/smallest +rows=1 cols=1\b[\s\S]*looks like +.*last partial block/);
   const [, repeat] = /repeat +opdiff (.*)/.exec(message);
-  expect(await runCli(repeat.split(' '), { cwd })).toMatchObject({ status: 1 });
+  expect(await runCli(repeat.replaceAll("'", '').split(' '), { cwd })).toMatchObject({ status: 1 });
 
   expect(withStatus(files['throws.test.ts'], 'failed')[0].failureMessages[0]).toMatch(
     /not yet[\s\S]*repeat +vitest run throws\.test\.ts -t 'matvec:rows=1,cols=1\$'/,

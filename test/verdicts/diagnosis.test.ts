@@ -2,7 +2,7 @@ import { roundTo } from '@opdiff/harness/float';
 import { describe, expect, test } from 'vitest';
 import { caseOf, check, matvec, rmsNorm } from './support.ts';
 
-const casesIn = (command) => [...command.matchAll(/--case (\S+)/g)].map(([, id]) => caseOf(id));
+const casesIn = (command) => [...command.matchAll(/--case '?([^\s']+)/g)].map(([, id]) => caseOf(id));
 
 test('a dropped tail is one finding, shrunk, named and repeatable', async () => {
   const ops = () => ({ matvec: matvec({ columns: (cols) => (cols > 64 ? cols - (cols % 64) : cols) }) });
@@ -13,7 +13,7 @@ test('a dropped tail is one finding, shrunk, named and repeatable', async () => 
   expect(finding.diagnosis).toMatch(/last partial block/);
   expect(finding.failsWhen).toMatch(/cols is not a multiple of 64/);
   expect(finding.cases).toEqual(withStatus('fail').map((result) => result.case));
-  expect(finding.repeat).toBe(`opdiff run --backend ./mine.ts --seed 0 --case ${finding.smallest}`);
+  expect(finding.repeat).toBe(`opdiff run --backend ./mine.ts --seed 0 --case '${finding.smallest}'`);
   expect((await check(ops, { cases: casesIn(finding.repeat) })).results[0].reason).toBe(finding.reason);
 });
 
