@@ -1,6 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createHostDevice } from '@opdiff/backends/host/device';
+import { webgpuBackend } from '@opdiff/backends/webgpu/index';
 import { Rotation } from '@opdiff/harness/bench/rotation';
 import { bytesMoved } from '@opdiff/harness/bench/workload';
 import { makeCase } from '@opdiff/harness/case';
@@ -8,9 +9,10 @@ import { findOp, parseCase } from '@opdiff/harness/case-id';
 import { drawCase } from '@opdiff/harness/run/draw';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { WORKLOADS } from '@opdiff/ops/workloads';
-import { expect, test, vi } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { runCli, runForReport, startCli, tempFolder } from './support/cli.ts';
 import { matvecModule, printed } from './support/modules.ts';
+import { startDevice } from './webgpu/support.ts';
 
 const SMALL = ['--case', 'matvec:rows=8,cols=70', '--working-set', '8k'];
 const BUGGY = ['--backend', 'examples/host/buggy.ts'];
@@ -51,6 +53,31 @@ test.each([
   expect((await rotation.measure({ leastMs: 0, mostMs: 0 })).medianMs).toBeCloseTo(callMs, 9);
   expect(new Set(seen.slice(1, 10)).size).toBe(9);
   expect(seen.slice(10, 19).every((buffer, index) => buffer === seen[1 + index])).toBe(true);
+});
+
+test.each([
+  ['zero', 0, 0],
+  ['zero at the start only', 0, 5000],
+  ['the same twice', 5000, 5000],
+])('timestamps that read %s leave the timing to the wall clock', async (_, start, end) => {
+  const device = await startDevice({
+    ...webgpuBackend,
+    setup() {
+      const stamps = BigUint64Array.of(BigInt(start), BigInt(end));
+      const resolve = vi.spyOn(GPUCommandEncoder.prototype, 'resolveQuerySet');
+      resolve.mockImplementation(() => {
+        const mapped = vi.spyOn(GPUBuffer.prototype, 'getMappedRange');
+        mapped.mockReturnValueOnce(stamps.buffer.slice(0));
+      });
+      onTestFinished(() => void vi.restoreAllMocks());
+    },
+  });
+  const rotation = new Rotation(device);
+  await rotation.load(drawCase(parseCase('matvec:rows=1,cols=1', ALL_OPS), 0), undefined, 1);
+  expect((await rotation.measure({ leastMs: 0, mostMs: 0 })).minMs).toBeGreaterThan(0);
+  expect(GPUCommandEncoder.prototype.resolveQuerySet).toHaveBeenCalledOnce();
+  expect(rotation.clock).toBe('wall');
+  expect(await device.timeCopy?.(1024, 1)).toBeGreaterThan(0);
 });
 
 test('a right kernel gets figures and a wrong one none; neither it nor a slowdown gates', async () => {

@@ -41,13 +41,14 @@ function byShader(device: GPUDevice, entryPoint: string, from: GPUBuffer, to: GP
 }
 
 async function timeEncoded(machine: Machine, encode: Encode, runs: number, target: GPUBuffer): Promise<number> {
-  const { device, commands, buffers } = machine;
+  const { commands, buffers } = machine;
   const encodeAll = async (): Promise<void> => {
     for (let run = 0; run < runs; run++) encode(commands.encoder());
   };
   encode(commands.encoder());
   await buffers.download(target, 0, 4);
-  if (device.features.has('timestamp-query')) return timeOnDevice(machine, encodeAll);
+  const own = await timeOnDevice(machine, encodeAll);
+  if (own !== undefined) return own;
   const start = performance.now();
   await encodeAll();
   await buffers.download(target, 0, 4);

@@ -110,12 +110,11 @@ class WebGpuDevice implements Device {
   }
 
   time(program: ProgramId, runs: number, variables: Variables = NO_VARIABLES): Promise<number | undefined> {
-    return this.request(async () => {
-      if (!this.machine.device.features.has('timestamp-query')) return undefined;
-      return timeOnDevice(this.machine, async () => {
+    return this.request(() =>
+      timeOnDevice(this.machine, async () => {
         for (let run = 0; run < runs; run++) await this.program(program).run(variables);
-      });
-    });
+      }),
+    );
   }
 
   timeCopy(bytes: number, runs: number): Promise<number> {

@@ -40,7 +40,10 @@ export class Rotation {
       for (let run = 0; run < runs; run++) total += await this.time(batches[turn++ % batches.length], 1);
       return total;
     };
+    const { clock } = this;
     const samples = await sample(batches.length > 1 ? inTurns : (runs) => this.time(batches[0], runs), warmUp);
+    // The device's clock gave out on the way, and the two clocks' samples do not mix.
+    if (this.clock !== clock) return this.measure(warmUp);
     return timingOf(samples.map((milliseconds) => milliseconds / size));
   }
 
