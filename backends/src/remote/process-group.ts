@@ -1,7 +1,7 @@
-import { type ChildProcess, type SpawnOptions, type StdioOptions, spawn } from 'node:child_process';
+import { type ChildProcess, type SpawnOptions, type StdioOptions, spawn, spawnSync } from 'node:child_process';
 import { setTimeout as delay } from 'node:timers/promises';
 
-/** On Windows there are no groups, and the system ends a process's children with it. */
+/** Windows has no groups. There the system ends this process's own children with it, but not theirs. */
 const HAS_GROUPS = process.platform !== 'win32';
 /** Its input ends when this process does, even by SIGKILL, and it needs nothing of a child that may be spinning. */
 const WATCHDOG = 'read line; kill -KILL -"$1"';
@@ -22,6 +22,26 @@ export function endOf(child: ChildProcess): Promise<string> {
       resolve(signal === null ? `exited with status ${status}` : `died of ${signal}`),
     );
   });
+}
+
+/** Ends a child and all that it has started. It waits, so that it works in an exit handler too. */
+export function killTree(
+  child: Pick<ChildProcess, 'pid' | 'exitCode' | 'signalCode'>,
+  platform = process.platform,
+): void {
+  const { pid, exitCode, signalCode } = child;
+  if (pid === undefined) return;
+  if (platform === 'win32') {
+    // A client's own process is under cmd.exe. Once that has exited, its id may be another program's.
+    if (exitCode !== null || signalCode !== null) return;
+    spawnSync('taskkill', ['/pid', String(pid), '/t', '/f'], { stdio: 'ignore', windowsHide: true });
+    return;
+  }
+  try {
+    process.kill(-pid, 'SIGKILL');
+  } catch {
+    // Its last process has exited already.
+  }
 }
 
 function killLiving(): void {
@@ -49,12 +69,7 @@ export class ProcessGroup {
   kill(): void {
     if (!living.delete(this)) return;
     if (living.size === 0) process.off('exit', killLiving);
-    const { pid } = this.child;
-    try {
-      if (pid !== undefined) process.kill(HAS_GROUPS ? -pid : pid, 'SIGKILL');
-    } catch {
-      // Its last process has exited already.
-    }
+    killTree(this.child);
     this.watchdog?.kill('SIGKILL');
   }
 }
