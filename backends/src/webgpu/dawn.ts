@@ -1,8 +1,9 @@
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { BackendAbsent, messageOf } from '@opdiff/harness/errors';
+import { loadFailureAdvice, noAdapterAdvice, noFeatureAdvice } from './advice.ts';
 import { isSoftware, requestAdapter } from './connection.ts';
-import { DRIVER_VARIABLES, INSTALL_LAVAPIPE, INSTALL_SWIFTSHADER, mayHaveGpu, softwareDrivers } from './drivers.ts';
+import { DRIVER_VARIABLES, mayHaveGpu, softwareDrivers } from './drivers.ts';
 import { installNavigatorGpu } from './navigator.ts';
 
 type Dawn = typeof import('webgpu');
@@ -44,8 +45,7 @@ function loadDawn(): Dawn {
   try {
     return createRequire(import.meta.url)('webgpu');
   } catch (error) {
-    const [cause] = messageOf(error).split('\n');
-    throw new BackendAbsent(`the webgpu package does not load (${cause}). Reinstall it: npm install webgpu`);
+    throw new BackendAbsent(loadFailureAdvice(messageOf(error)));
   }
 }
 
@@ -110,17 +110,12 @@ async function instanceOn(manifest: string | undefined): Promise<Instance> {
 
 function absence(adapters: readonly GPUAdapter[], features: readonly string[]): BackendAbsent {
   const chosen = userDrivers();
-  const unset = 'Unset it to let opdiff find a driver';
-  if (adapters.length === 0) {
-    if (chosen !== undefined) return new BackendAbsent(`no WebGPU adapter under ${chosen}. ${unset}`);
-    return new BackendAbsent(`no GPU and no software Vulkan driver. Install one: ${INSTALL_SWIFTSHADER}`);
-  }
+  const unset = `under ${chosen}. Unset it to let opdiff find a driver`;
+  if (adapters.length === 0) return new BackendAbsent(chosen ? `no WebGPU adapter ${unset}` : noAdapterAdvice());
   const missing = features.filter((feature) => adapters.some((adapter) => !adapter.features.has(feature)));
   const tried = adapters.map(({ info }) => info.description || info.device).join('; ');
   const lack = `no WebGPU adapter has ${missing.join(' and ')} (tried ${tried})`;
-  if (chosen !== undefined) return new BackendAbsent(`${lack} under ${chosen}. ${unset}`);
-  const software = adapters.every(isSoftware) ? 'Use a machine with a GPU, or install' : 'Install';
-  return new BackendAbsent(`${lack}. ${software} lavapipe, which has shader-f16 and subgroups: ${INSTALL_LAVAPIPE}`);
+  return new BackendAbsent(chosen ? `${lack} ${unset}` : `${lack}. ${noFeatureAdvice(adapters.every(isSoftware))}`);
 }
 
 async function findGpu(features: readonly string[]): Promise<GPU> {

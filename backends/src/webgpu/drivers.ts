@@ -5,9 +5,6 @@ import { delimiter, dirname, join } from 'node:path';
 /** The variables with which a user names the Vulkan drivers to load. */
 export const DRIVER_VARIABLES = ['VK_DRIVER_FILES', 'VK_ICD_FILENAMES'] as const;
 
-export const INSTALL_SWIFTSHADER = 'sudo apt-get install -y chromium libvulkan1';
-export const INSTALL_LAVAPIPE = 'micromamba create -y -p ~/.cache/opdiff/lavapipe -c conda-forge mesa-lavapipe';
-
 const SWIFTSHADER_MANIFEST = 'vk_swiftshader_icd.json';
 const BROWSER_FOLDERS = [
   '/usr/lib/chromium',
