@@ -53,7 +53,11 @@ runs:
         echo "artifact=$ARTIFACT${SHARD:+-shard-${SHARD%%/*}}" >> "$GITHUB_OUTPUT"
         command=(gate)
         if [ -n "$SHARD" ]; then command+=(--shard "$SHARD"); fi
-        if [ -n "$MERGE" ]; then command=(report "$MERGE"/*/report.json); fi
+        if [ -n "$MERGE" ]; then
+          command=(report "$MERGE"/*/report.json)
+          # download-artifact gives a lone artifact no folder of its own.
+          if [ ! -f "${command[1]}" ] && [ -f "$MERGE/report.json" ]; then command[1]="$MERGE/report.json"; fi
+        fi
         while IFS= read -r argument; do
           if [ -n "$argument" ]; then command+=("$argument"); fi
         done <<< "$ARGS"
@@ -63,7 +67,7 @@ runs:
 
     - name: Upload the reports
       if: always() && inputs.artifact != '' && steps.gate.outputs.reports != ''
-      uses: actions/upload-artifact@v4
+      uses: actions/upload-artifact@v7
       with:
         name: ${{ steps.gate.outputs.artifact }}
         path: ${{ steps.gate.outputs.reports }}
