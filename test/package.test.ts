@@ -4,6 +4,7 @@ import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
 import { ONLINE, ROOT, runProgram, tempFolder } from './support/cli.ts';
 import { printed } from './support/modules.ts';
+import { packageCopy } from './support/packed.ts';
 
 const IMPORT_CHECK = `process.dlopen = () => { throw new Error('native code was loaded'); };
   await import('opdiff');
@@ -65,10 +66,7 @@ async function installAndUse(source: string): Promise<void> {
 
 test("the guide's steps work on the tarball, which runs and has types", async () => {
   expect(existsSync(join(ROOT, 'dist/index.d.ts')), 'this test needs `npm run build`').toBe(true);
-  // A copy without scripts: npm 10 always runs `prepare`, whose build would pull dist/ from under the other tests.
-  const manifest = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
-  const copy = tempFolder({ 'package.json': JSON.stringify({ ...manifest, scripts: {} }) });
-  for (const name of manifest.files) cpSync(join(ROOT, name), join(copy, name), { recursive: true });
+  const copy = packageCopy();
   const tarball = await succeed(copy, 'npm', 'pack', '--silent');
   await installAndUse(join(copy, tarball.trim()));
 });
