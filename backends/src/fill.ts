@@ -11,6 +11,7 @@ function standaloneKernels<Operand, Context>(
   return kernels.map((kernel) => {
     const declarations: Partial<KernelObject<Operand, Context>> = {
       accepts: { ...module.accepts, ...kernel.accepts },
+      ownConventions: Object.keys(kernel.accepts ?? {}),
       precision: kernel.precision ?? module.precision,
       supports(params) {
         const verdict = module.supports === undefined || module.supports(params, op);

@@ -1,9 +1,10 @@
 import type { Accepts, Call, KernelInfo, Support } from '@opdiff/harness/device';
 import { FLOAT_TYPES } from '@opdiff/harness/dtype';
-import { messageOf, UsageError } from '@opdiff/harness/errors';
+import { messageOf, saysMachineLacks, UsageError } from '@opdiff/harness/errors';
 import type { Params } from '@opdiff/harness/params';
 import { FULL_PRECISION, OPERAND_PRECISIONS, type Precision, ROUNDINGS } from '@opdiff/harness/precision';
 import { unknownName } from '@opdiff/harness/suggest';
+import { listedParams, refusalBy } from './declared-params.ts';
 import type { BackendModule, Declarations, KernelEntry, KernelObject } from './module.ts';
 
 const PRECISION_VALUES: Readonly<Record<string, readonly string[]>> = {
@@ -43,7 +44,13 @@ export class KernelTable<Operand, Context> {
 
   infos(): KernelInfo[] {
     return Object.keys(this.module.ops).flatMap((op) =>
-      this.kernels(op).map((kernel) => ({ op, name: kernel.name, accepts: this.accepts(kernel) })),
+      this.kernels(op).map((kernel) => ({
+        op,
+        name: kernel.name,
+        accepts: this.accepts(kernel),
+        ownConventions: kernel.ownConventions ?? Object.keys(kernel.accepts ?? {}),
+        params: listedParams(kernel.params),
+      })),
     );
   }
 
@@ -72,15 +79,17 @@ export class KernelTable<Operand, Context> {
     return { ...this.module.accepts, ...kernel.accepts };
   }
 
-  private takes(op: string, kernel: Declarations, params: Params): boolean {
+  private takes(op: string, kernel: KernelObject<Operand, Context>, params: Params): boolean {
     const listed = Object.entries(this.accepts(kernel));
     const accepted = listed.every(([name, values]) => !(name in params) || values.includes(params[name]));
     return accepted && 'precision' in this.answer(op, kernel, params);
   }
 
-  private answer(op: string, kernel: Declarations, params: Params): Support {
+  private answer(op: string, kernel: KernelObject<Operand, Context>, params: Params): Support {
     const owner = `${op} of ${this.module.name}`;
     try {
+      const refusal = kernel.params && refusalBy(kernel.params, params, owner);
+      if (refusal !== undefined) return refusal;
       for (const declarations of [this.module, kernel]) {
         const verdict = declarations.supports === undefined || declarations.supports(params, op);
         if (typeof verdict === 'string') return { reason: verdict || 'not supported' };
@@ -92,7 +101,8 @@ export class KernelTable<Operand, Context> {
       return { precision: completePrecision(typeof declared === 'function' ? declared(params) : declared, owner) };
     } catch (error) {
       if (error instanceof UsageError) throw error;
-      throw new UsageError(`supports() or precision() of ${owner} threw: ${messageOf(error)}`);
+      if (saysMachineLacks(error)) return { reason: error.message, absent: true };
+      throw new UsageError(`params, supports() or precision() of ${owner} threw: ${messageOf(error)}`);
     }
   }
 }

@@ -1,6 +1,9 @@
 import type { Accepts, BackendKind } from '@opdiff/harness/device';
-import type { Params } from '@opdiff/harness/params';
+import type { Params, ParamValue } from '@opdiff/harness/params';
 import type { Precision } from '@opdiff/harness/precision';
+
+/** The values that a kernel takes of one param: a list, or what follows from the other params. */
+export type Taken = readonly ParamValue[] | ((params: Params) => ParamValue | readonly ParamValue[]);
 
 /** What a backend says for all of its kernels, or a kernel for itself. */
 export interface Declarations {
@@ -26,6 +29,10 @@ export type KernelFunction<Operand, Context> = (
 
 export interface KernelObject<Operand, Context> extends Declarations {
   readonly name?: string;
+  /** The shapes that it takes, by param. */
+  readonly params?: Readonly<Record<string, Taken>>;
+  /** Set where its backend's conventions have been folded into `accepts`. */
+  readonly ownConventions?: readonly string[];
   readonly run: KernelFunction<Operand, Context>;
   /** Repacks the operand `w` from its host array, once for each weight. */
   pack?(weights: Float32Array | Uint16Array | Uint8Array, params: Params, context: Context): unknown;

@@ -3,6 +3,7 @@ import { UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Precision } from '@opdiff/harness/precision';
 import { unknownName } from '@opdiff/harness/suggest';
+import { checkDeclaredParams } from './declared-params.ts';
 import { completePrecision } from './kernel-table.ts';
 import type { BackendModule } from './module.ts';
 
@@ -17,7 +18,7 @@ interface Place {
 const KINDS = ['host', 'webgpu', 'webgl'];
 const DECLARATION_KEYS = ['accepts', 'supports', 'precision'];
 const MODULE_KEYS = ['name', 'kind', 'ops', 'specs', 'features', 'setup', 'teardown', ...DECLARATION_KEYS];
-const KERNEL_KEYS = ['name', 'run', 'pack', ...DECLARATION_KEYS];
+const KERNEL_KEYS = ['name', 'run', 'pack', 'params', ...DECLARATION_KEYS];
 const FUNCTION_KEYS = ['setup', 'teardown', 'supports', 'run', 'pack'];
 const EXAMPLE = "export default { name: 'my-kernels', ops: { matvec({ w, x, y }, { rows, cols }) { … } } }";
 
@@ -79,18 +80,19 @@ function checkFields(fields: Fields, keys: readonly string[], place: Place): voi
   if (typeof fields.precision !== 'function') completePrecision(fields.precision as Partial<Precision>, label);
 }
 
-function checkKernel(kernel: unknown, place: Place): void {
+function checkKernel(kernel: unknown, spec: OpSpec, place: Place): void {
   if (isFields(kernel)) checkFields(kernel, KERNEL_KEYS, place);
   if (!isFields(kernel) || kernel.run === undefined) {
     throw new UsageError(`${place.label} must be a function, an object with run(), or an array of such objects`);
   }
+  if (kernel.params !== undefined) checkDeclaredParams(kernel.params, spec, place.label);
 }
 
-function checkEntry(entry: unknown, place: Place): void {
+function checkEntry(entry: unknown, spec: OpSpec, place: Place): void {
   if (typeof entry === 'function') return;
   const kernels: unknown[] = Array.isArray(entry) ? entry : [entry];
   if (kernels.length === 0) throw new UsageError(`${place.label} lists no kernel`);
-  for (const kernel of kernels) checkKernel(kernel, place);
+  for (const kernel of kernels) checkKernel(kernel, spec, place);
   const names = kernels.map((kernel) => (kernel as Fields).name);
   if (kernels.length > 1 && (names.includes(undefined) || new Set(names).size < names.length)) {
     throw new UsageError(`${place.label} has several kernels, so each needs a name of its own`);
@@ -104,7 +106,7 @@ function checkOps(ops: unknown, { label, specs }: Place): void {
   const opNames = specs.map((spec) => spec.name);
   for (const [op, entry] of Object.entries(ops)) {
     if (!opNames.includes(op)) throw unknownName('op', op, opNames, `in ${label}`);
-    checkEntry(entry, { label: `ops.${op} of ${label}`, specs });
+    checkEntry(entry, specs[opNames.indexOf(op)], { label: `ops.${op} of ${label}`, specs });
   }
 }
 

@@ -21,10 +21,11 @@ import struct
 import sys
 import traceback
 from types import SimpleNamespace
+from typing import NoReturn
 
 import numpy as np
 
-__all__ = ["Backend", "RequiresRecapture", "from_bf16", "serve_engine", "to_bf16"]
+__all__ = ["Backend", "BackendAbsent", "RequiresRecapture", "absent", "from_bf16", "serve_engine", "to_bf16"]
 
 _MAGIC = b"OPD\x01"
 # numpy has no bf16, so those are held as their bits. Quant blocks are bytes.
@@ -114,6 +115,21 @@ def _serve(role, handlers):
         sink.flush()
 
 
+class BackendAbsent(Exception):
+    """For `supports` to raise when this machine lacks what the kernel needs."""
+
+
+def absent(reason: str) -> NoReturn:
+    """Tells opdiff that this machine lacks what the whole client needs, and exits. That is a skip, unlike a crash."""
+    if "OPDIFF_WIRE" not in os.environ:
+        sys.exit(reason)
+    source, sink = _take_streams()
+    _read_frame(source)
+    sink.writelines(_encode_frame({"error": reason}))
+    sink.flush()
+    sys.exit(0)
+
+
 def _given(**fields):
     return {name: value for name, value in fields.items() if value is not None}
 
@@ -163,12 +179,18 @@ class Backend:
         self._precision = precision
         self._kernels = {}
 
-    def op(self, run=None, *, name=None, accepts=None, supports=None, precision=None):
-        """Decorates a function of (tensors, params) that is named after its op. `supports` gets the params."""
+    def op(self, run=None, *, name=None, accepts=None, params=None, supports=None, precision=None):
+        """Decorates a function of (tensors, params) that is named after its op. `supports` gets the params.
+
+        params  the shapes that it takes: {"head_dim": [64, 128], "value_dim": lambda p: p.key_dim}
+        """
+        declared = dict(accepts=accepts, params=params, supports=supports, precision=precision)
         if run is None:
-            return functools.partial(self.op, name=name, accepts=accepts, supports=supports, precision=precision)
-        precision = self._precision if precision is None else precision
-        kernel = SimpleNamespace(run=run, accepts=accepts, supports=supports, precision=precision)
+            return functools.partial(self.op, name=name, **declared)
+        kernel = SimpleNamespace(run=run, **declared)
+        kernel.precision = self._precision if precision is None else precision
+        kernel.rules = {key: taken for key, taken in (params or {}).items() if callable(taken)}
+        kernel.lists = {key: taken for key, taken in (params or {}).items() if not callable(taken)}
         self._kernels[name or run.__name__] = kernel
         return run
 
@@ -180,8 +202,9 @@ class Backend:
         ops = {}
         for op, kernel in self._kernels.items():
             varies = callable(kernel.precision)
-            asks = varies or bool(kernel.supports or self._supports)
-            ops[op] = _given(accepts=kernel.accepts, precision=None if varies else kernel.precision, supports=asks)
+            asks = varies or bool(kernel.supports or self._supports or kernel.rules)
+            precision = None if varies else kernel.precision
+            ops[op] = _given(accepts=kernel.accepts, params=kernel.lists or None, precision=precision, supports=asks)
         return {**self._hello, "ops": ops}, []
 
     def _answer_all(self, request, payloads):
@@ -189,8 +212,17 @@ class Backend:
 
     def _answer(self, op, params):
         kernel = self._kernels[op]
+        if any(getattr(params, name) not in values for name, values in kernel.lists.items()):
+            return "not among its params"
+        for name, rule in kernel.rules.items():
+            values = np.atleast_1d(rule(params)).tolist()
+            if getattr(params, name) not in values:
+                return {"instead": {name: values}}
         for supports, arguments in (self._supports, (params, op)), (kernel.supports, (params,)):
-            verdict = True if supports is None else supports(*arguments)
+            try:
+                verdict = True if supports is None else supports(*arguments)
+            except BackendAbsent as lack:
+                return {"absent": str(lack)}
             if verdict is None:
                 raise TypeError("supports gave None: return True, or the reason why not")
             if isinstance(verdict, str) or not verdict:

@@ -28,6 +28,10 @@ export function paramTable(spec: OpSpec): ParamTable {
   return table;
 }
 
+export function sizeNames({ params }: OpSpec): string[] {
+  return Object.keys(params).filter((name) => params[name].kind === 'size');
+}
+
 export function defaultOf(param: Param, params: Params): ParamValue {
   if ('values' in param) return param.values[0];
   return typeof param.default === 'number' ? param.default : param.default(params as Record<string, number>);
@@ -67,7 +71,7 @@ export function operandsOf(spec: OpSpec, params: Params): ResolvedOperand[] {
   });
 }
 
-function valueProblem(name: string, param: Param, value: ParamValue): string | undefined {
+export function valueProblem(name: string, param: Param, value: ParamValue): string | undefined {
   if ('values' in param) {
     return param.values.some((valid) => valid === value)
       ? undefined

@@ -49,6 +49,10 @@ export interface KernelInfo {
   readonly name?: string;
   /** A convention that is not listed keeps its default. */
   readonly accepts: Accepts;
+  /** The conventions that the kernel lists itself, and not through its backend. */
+  readonly ownConventions?: readonly string[];
+  /** The only values that it takes of some other params. */
+  readonly params?: Accepts;
 }
 
 export interface DeviceInfo {
@@ -68,7 +72,15 @@ export function isGpu({ kind, gpu = false }: DeviceInfo): boolean {
 }
 
 /** A kernel's answer for one set of params: the precision that it computes in, or why it cannot run them. */
-export type Support = { readonly precision: Precision } | { readonly reason: string };
+export type Support = { readonly precision: Precision } | Refusal;
+
+export interface Refusal {
+  readonly reason: string;
+  /** The values that the kernel's `params` give in place of those that it was asked about. */
+  readonly instead?: Params;
+  /** The kernel would take them on a machine that had what it needs. */
+  readonly absent?: boolean;
+}
 
 /**
  * Memory and kernels, here or in another process. Commands take effect in the order given. A command that returns

@@ -4,10 +4,27 @@ export class UsageError extends Error {
   readonly code = 'OPDIFF_USAGE';
 }
 
-/** A backend cannot start on this machine. The message says what is missing and how to get it. */
+/** This machine lacks what a backend or a kernel needs, which is a skip. The message says what, and how to get it. */
 export class BackendAbsent extends Error {
-  override readonly name = 'BackendAbsent';
+  override readonly name: string = 'BackendAbsent';
   readonly code = 'OPDIFF_BACKEND_ABSENT';
+}
+
+/** A backend's own code threw, crashed or hung as it started. It is as absent as any, but never a skip. */
+export class BackendBroken extends BackendAbsent {
+  override readonly name = 'BackendBroken';
+}
+
+/** By name, since a user's module may have its own copy of the class, or none. */
+export function saysMachineLacks(error: unknown): error is Error {
+  return Object(error).name === 'BackendAbsent';
+}
+
+/** What a user's `setup` threw, as the reason why its backend did not start. */
+export function setupFailure(error: unknown, explain: (error: unknown) => string): Error {
+  if (saysMachineLacks(error)) return new BackendAbsent(error.message);
+  if (error instanceof UsageError) return error;
+  return new BackendBroken(`setup() failed: ${explain(error)}. If the machine lacks something, throw BackendAbsent`);
 }
 
 /** The device, or the process that held it, is gone. Only a new one can go on. */

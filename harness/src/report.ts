@@ -93,9 +93,9 @@ export interface Finding {
   savedAs?: string;
 }
 
-/** Something that a reader must know and that is no verdict. */
+/** Something that a reader must know and that is no verdict. `unchecked` is code that the run has no evidence on. */
 export interface Note {
-  readonly kind: 'not covered' | 'not deterministic' | 'given up' | 'filled' | 'wide radius' | 'info';
+  readonly kind: 'unchecked' | 'not covered' | 'not deterministic' | 'given up' | 'filled' | 'wide radius' | 'info';
   readonly backend?: string;
   readonly name?: string;
   readonly text: string;
@@ -110,6 +110,9 @@ export interface BackendRecord {
   readonly software?: boolean;
   /** Why it could not start. */
   readonly absent?: string;
+  /** It is absent because its own code failed, and not for what the machine lacks. */
+  readonly broken?: boolean;
+  /** Its absence is an error: the user said so, or it is broken. */
   readonly required?: boolean;
 }
 
@@ -133,6 +136,20 @@ export function summarize(results: readonly Result[]): Record<Status, number> {
   const summary = { pass: 0, fail: 0, error: 0, skip: 0 };
   for (const { status } of results) summary[status]++;
   return summary;
+}
+
+/** What keeps a run from passing though no case may have failed. A shard leaves that to the merged report. */
+export function uncheckedOf({ notes, shard }: Report): Note[] {
+  return (shard?.count ?? 1) > 1 ? [] : notes.filter(({ kind }) => kind === 'unchecked');
+}
+
+/** 0: all passed. 1: a case failed, crashed or hung. 3: a backend is broken or required, or something went unchecked. */
+export function exitStatus(report: Report): 0 | 1 | 3 {
+  const { backends, summary } = report;
+  if (backends.some(({ absent, required }) => absent !== undefined && required)) return 3;
+  if (uncheckedOf(report).length > 0) return 3;
+  if (summary.fail + summary.error > 0) return 1;
+  return summary.pass > 0 ? 0 : 3;
 }
 
 /** Sorts results into the order of an unsharded run on one core. Results without an `order` keep their places. */

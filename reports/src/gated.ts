@@ -15,6 +15,7 @@ export type ProblemKind =
   | 'absent'
   | 'incomplete'
   | 'nothing ran'
+  | 'unchecked'
   | 'ratio grew'
   | 'matches nothing'
   | 'not compared';

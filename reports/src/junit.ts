@@ -1,7 +1,8 @@
+import { uncheckedOf } from '@opdiff/harness/report';
 import type { GatedReport, GatedResult, Problem } from './gated.ts';
 import { escapeMarkup } from './markup.ts';
 import { groupBy, headlineOf, keyOf } from './overview.ts';
-import { clip, describeBackend, describeMeasure, oneLine, visible } from './words.ts';
+import { clip, describeAbsence, describeBackend, describeMeasure, describeNote, oneLine, visible } from './words.ts';
 
 const MOST_MESSAGE_CHARACTERS = 1000;
 
@@ -57,7 +58,12 @@ function runCases(report: GatedReport): TestCase[] {
     const problems = report.gate.failures.filter(({ kind }: Problem) => kind !== 'new failure');
     return problems.map(({ kind, text }, index) => failure(`${kind} ${index + 1}`, text));
   }
-  return passed || word === 'FAILED' ? [] : [failure(word.toLowerCase(), counts)];
+  const absent = report.backends.filter((backend) => backend.required && backend.absent !== undefined);
+  const causes = [
+    ...absent.map((backend) => failure(`${backend.name} starts`, describeAbsence(backend))),
+    ...uncheckedOf(report).map((note, index) => failure(`unchecked ${index + 1}`, describeNote(note))),
+  ];
+  return passed || word === 'FAILED' || causes.length > 0 ? causes : [failure(word.toLowerCase(), counts)];
 }
 
 function caseXml({ classname, name, outcome, message = '', details = '' }: TestCase): string {

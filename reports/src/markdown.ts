@@ -1,9 +1,10 @@
-import type { Suite } from '@opdiff/harness/report';
+import { type Suite, uncheckedOf } from '@opdiff/harness/report';
 import type { GatedReport, Problem } from './gated.ts';
 import {
   headlineOf,
   type Matrix,
   matrixOf,
+  notesToShow,
   ofSuite,
   runSettings,
   type Story,
@@ -16,6 +17,7 @@ import {
   counted,
   describeBackend,
   describeMeasure,
+  describeNote,
   findingFacts,
   findingTitle,
   formatCount,
@@ -129,14 +131,14 @@ export function renderMarkdown(report: GatedReport): string {
     ({ backend, reason, count, subjects }) =>
       `- ${formatCount(count)} on ${code(backend)}: ${code(reason)} (${code(listSome(subjects, 6))})`,
   );
-  const notes = report.notes.map(
-    ({ kind, backend, name, text }) => `- ${kind}: ${code([name, backend, text].filter(Boolean).join(': '))}`,
-  );
+  const unchecked = report.gate === undefined ? uncheckedOf(report).map((note) => `- ${code(describeNote(note))}`) : [];
+  const notes = notesToShow(report).map((note) => `- ${note.kind}: ${code(describeNote(note))}`);
   const paragraphs = [
     `## opdiff: ${word.toLowerCase()}`,
     `${counts} (${runSettings(report)}). In the tables, the figure after · is the worst error / radius: above 1 fails.`,
     fitted(backends, ROOM.backends, 'backend').join('\n'),
     gateText(report),
+    section('Unchecked', unchecked, ROOM.gate, 'kernel'),
     ...(['op', 'model', 'contract'] as const).map((suite) => matrixText(suite, matrixOf(ofSuite(report, suite)))),
     section('Failures', stories.filter((story) => story.known === undefined).map(storyText), ROOM.findings, 'finding'),
     folded(counted(known.length, 'known failure'), known, ROOM.known, 'known failure'),

@@ -1,5 +1,5 @@
 import { UsageError } from '@opdiff/harness/errors';
-import { type BackendRecord, compareOrder, summarize } from '@opdiff/harness/report';
+import { type BackendRecord, compareOrder, type Note, summarize } from '@opdiff/harness/report';
 import type { GatedReport, Scope } from './gated.ts';
 import { mergeFindings } from './merge-findings.ts';
 import { distinct, groupBy, keyOf } from './overview.ts';
@@ -71,9 +71,21 @@ function mergeBackends(records: readonly BackendRecord[]): BackendRecord[] {
       ...(started ?? same[0]),
       ...(adapters.length > 1 && { adapter: adapters.join(' / '), software: same.some(({ software }) => software) }),
       absent: same.find(({ absent }) => absent !== undefined)?.absent,
+      broken: same.find(({ broken }) => broken)?.broken,
       required: same.find(({ required }) => required)?.required ?? same[0].required,
     };
   });
+}
+
+function noteKey({ kind, backend, name, text }: Note): string {
+  return keyOf(kind, backend, name, text);
+}
+
+/** What one shard has no evidence on, another may have checked. */
+function notesOfRun(shards: readonly GatedReport[]): Note[] {
+  const keys = shards.map(({ notes }) => new Set(notes.map(noteKey)));
+  const holds = (note: Note): boolean => note.kind !== 'unchecked' || keys.every((each) => each.has(noteKey(note)));
+  return shards.flatMap(({ notes }) => notes.filter(holds));
 }
 
 function mergeScopes(scopes: readonly (Scope | undefined)[]): Scope | undefined {
@@ -102,10 +114,7 @@ export function mergeReports(parts: readonly ReportFile[]): GatedReport {
     reports.flatMap((report) => report.findings),
     ordered,
   );
-  const notes = groupBy(
-    reports.flatMap((report) => report.notes),
-    ({ kind, backend, name, text }) => keyOf(kind, backend, name, text),
-  );
+  const notes = groupBy(runs.flatMap(notesOfRun), noteKey);
   return {
     ...first,
     complete: reports.every(({ complete }) => complete),

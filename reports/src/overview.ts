@@ -1,4 +1,13 @@
-import { type Finding, type Report, type Result, type Status, type Suite, summarize } from '@opdiff/harness/report';
+import {
+  type Finding,
+  type Note,
+  type Report,
+  type Result,
+  type Status,
+  type Suite,
+  summarize,
+  uncheckedOf,
+} from '@opdiff/harness/report';
 import type { GatedReport, GatedResult } from './gated.ts';
 import { counted, formatCount, formatRatio } from './words.ts';
 
@@ -98,6 +107,11 @@ export function ofSuite({ results }: GatedReport, suite: Suite): GatedResult[] {
   return results.filter((result) => result.suite === suite);
 }
 
+/** What a shard alone has no evidence on matters only to the merge. */
+export function notesToShow(report: Report): Note[] {
+  return [...uncheckedOf(report), ...report.notes.filter(({ kind }) => kind !== 'unchecked')];
+}
+
 export interface SkipGroup {
   readonly backend: string;
   readonly reason: string;
@@ -176,24 +190,31 @@ export interface Headline {
   readonly counts: string;
 }
 
-function verdictWord({ complete, summary, backends, gate }: GatedReport): string {
+function verdictWord(report: GatedReport): string {
+  const { complete, summary, backends, gate } = report;
   if (!complete) return 'INCOMPLETE';
   if (gate !== undefined) return gate.passed ? 'GATE PASSED' : 'GATE FAILED';
   if (summary.fail + summary.error > 0) return 'FAILED';
+  if (backends.some(({ broken }) => broken)) return 'BACKEND BROKEN';
   if (backends.some(({ absent, required }) => required && absent !== undefined)) return 'REQUIRED BACKEND ABSENT';
-  return summary.pass === 0 ? 'NOTHING RAN' : 'PASSED';
+  if (summary.pass === 0) return 'NOTHING RAN';
+  return uncheckedOf(report).length > 0 ? 'NOT ALL CHECKED' : 'PASSED';
 }
 
 export function headlineOf(report: GatedReport): Headline {
   const { pass, fail, error, skip } = report.summary;
   const known = report.results.filter((result) => result.known !== undefined).length;
-  const absent = report.backends.filter((backend) => backend.absent !== undefined).length;
+  const broken = report.backends.filter((backend) => backend.broken).length;
+  const absent = report.backends.filter((backend) => backend.absent !== undefined).length - broken;
+  const unchecked = uncheckedOf(report).length;
   const counts = [
     `${formatCount(pass)} passed`,
     `${formatCount(fail)} failed`,
     error > 0 && counted(error, 'error'),
     known > 0 && `${formatCount(known)} of them known`,
     `${formatCount(skip)} skipped`,
+    unchecked > 0 && `${formatCount(unchecked)} unchecked`,
+    broken > 0 && `${counted(broken, 'backend')} broken`,
     absent > 0 && `${counted(absent, 'backend')} absent`,
   ];
   const word = verdictWord(report);

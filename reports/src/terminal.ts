@@ -1,9 +1,28 @@
 import type { Note } from '@opdiff/harness/report';
 import type { GatedReport, Problem } from './gated.ts';
-import { distinct, groupBy, headlineOf, keyOf, runSettings, type Story, skipGroups, storiesOf } from './overview.ts';
+import {
+  distinct,
+  groupBy,
+  headlineOf,
+  keyOf,
+  notesToShow,
+  runSettings,
+  type Story,
+  skipGroups,
+  storiesOf,
+} from './overview.ts';
 import { type Cell, Screen, type TerminalOptions } from './terminal/screen.ts';
 import { contractSection, modelSection, opSection } from './terminal/tables.ts';
-import { counted, describeBackend, findingFacts, findingTitle, formatCount, listSome, oneLine } from './words.ts';
+import {
+  counted,
+  describeBackend,
+  describeNote,
+  findingFacts,
+  findingTitle,
+  formatCount,
+  listSome,
+  oneLine,
+} from './words.ts';
 
 const TAG_COLUMN = 6;
 const FACT_COLUMN = 15;
@@ -21,7 +40,8 @@ function backendLines(screen: Screen, { backends }: GatedReport): string[] {
   const names = backends.map(({ name }) => oneLine(name, 32));
   const column = Math.max(0, ...names.map((name) => name.length)) + 2;
   return backends.map((backend, index) => {
-    const tone = backend.absent === undefined ? 'bold' : 'skip';
+    const absentTone = backend.broken ? 'fail' : 'skip';
+    const tone = backend.absent === undefined ? 'bold' : absentTone;
     return screen.labelled({ text: names[index], tone }, column, describeBackend(backend));
   });
 }
@@ -42,7 +62,7 @@ function skipLines(screen: Screen, report: GatedReport): string[] {
   const absent = new Set(report.backends.filter((backend) => backend.absent !== undefined).map(({ name }) => name));
   const lines = skipGroups(report).map(({ backend, reason, count, subjects }) => {
     const why = absent.has(backend)
-      ? 'the backend is absent (see above)'
+      ? 'the backend did not start (see above)'
       : `${reason} (${listSome(subjects, MOST_NAMES)})`;
     return screen.labelled({ text: 'SKIP', tone: 'skip' }, TAG_COLUMN, `${formatCount(count)} on ${backend}: ${why}`);
   });
@@ -54,8 +74,9 @@ function noteLines(screen: Screen, notes: readonly Note[]): string[] {
   return [...groupBy(notes, ({ kind, backend, text }) => keyOf(kind, backend, text)).values()].map((group) => {
     const { kind, backend, text } = group[0];
     const names = listSome(distinct(group.flatMap(({ name }) => name ?? [])), MOST_NAMES);
-    const parts = [kind !== 'info' && kind, [names, backend].filter(Boolean).join(' on '), text];
-    return screen.labelled({ text: 'NOTE', tone: 'skip' }, TAG_COLUMN, parts.filter(Boolean).join(': '));
+    const parts = [kind !== 'info' && kind, describeNote({ name: names, backend, text })];
+    const tone = kind === 'unchecked' ? 'fail' : 'skip';
+    return screen.labelled({ text: 'NOTE', tone }, TAG_COLUMN, parts.filter(Boolean).join(': '));
   });
 }
 
@@ -92,7 +113,7 @@ export function renderTerminal(report: GatedReport, options: TerminalOptions): s
     ...contractSection(screen, report),
     ...andMore(screen, textsOf(false), MOST_FINDINGS, 'finding'),
     andMore(screen, textsOf(true), MOST_FINDINGS, 'known failure').join('\n'),
-    [...skipLines(screen, report), ...noteLines(screen, report.notes)].join('\n'),
+    [...skipLines(screen, report), ...noteLines(screen, notesToShow(report))].join('\n'),
     gateLines(screen, report).join('\n'),
     closingLine(screen, report),
   ];

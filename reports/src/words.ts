@@ -1,4 +1,4 @@
-import type { BackendRecord, Finding, Measure } from '@opdiff/harness/report';
+import type { BackendRecord, Finding, Measure, Note } from '@opdiff/harness/report';
 
 /** Control characters, and the marks that reorder text or break a line. */
 const INVISIBLE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]|\p{Cs}/gu;
@@ -46,9 +46,15 @@ export function listSome(names: readonly string[], most: number): string {
   return rest > 0 ? `${names.slice(0, most).join(', ')} and ${formatCount(rest)} more` : names.join(', ');
 }
 
-export function describeBackend({ adapter, software, kind, absent, required }: BackendRecord): string {
+export function describeBackend({ adapter, software, kind, absent, broken, required }: BackendRecord): string {
+  if (broken) return `broken: ${absent}`;
   if (absent !== undefined) return `absent${required ? ', and required' : ''}: ${absent}`;
   return `${adapter ?? kind ?? ''}${software ? ' (software)' : ''}`;
+}
+
+/** Why the absence of this backend fails a run. */
+export function describeAbsence({ name, absent, broken }: Omit<BackendRecord, 'source'>): string {
+  return `${name} is ${broken ? 'broken' : 'required, and absent'}: ${absent}`;
 }
 
 export function describeMeasure({ counter, count, budget, selfReported }: Measure): string {
@@ -57,6 +63,11 @@ export function describeMeasure({ counter, count, budget, selfReported }: Measur
 
 export function laneName({ backend, kernel }: { readonly backend: string; readonly kernel?: string }): string {
   return kernel === undefined ? backend : `${backend} (${kernel})`;
+}
+
+/** `matvec on mine: …` */
+export function describeNote({ name, backend, text }: Omit<Note, 'kind'>): string {
+  return [[name, backend].filter(Boolean).join(' on '), text].filter(Boolean).join(': ');
 }
 
 export function findingTitle(finding: Finding): string {

@@ -5,8 +5,8 @@ import { type Frame, WireError } from '../remote/frame.ts';
 import type { Client } from './client.ts';
 import { isFields } from './hello.ts';
 
-/** Supported, why not, or supported at this precision. */
-export type Answer = true | string | Partial<Precision>;
+/** Supported, why not, supported at this precision, the params that it takes instead, or what the machine lacks. */
+export type Answer = true | string | (Partial<Precision> & { readonly instead?: Params; readonly absent?: string });
 
 function answersIn({ header: { answers } }: Frame, count: number): Answer[] {
   if (!Array.isArray(answers) || answers.length !== count) {

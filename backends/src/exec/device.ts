@@ -1,11 +1,11 @@
 import type { Device } from '@opdiff/harness/device';
-import { UsageError } from '@opdiff/harness/errors';
+import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Params } from '@opdiff/harness/params';
 import { unknownName } from '@opdiff/harness/suggest';
 import type { HostModule } from '../host/kernel.ts';
 import { completePrecision } from '../kernel-table.ts';
-import type { Declarations } from '../module.ts';
+import type { Declarations, Taken } from '../module.ts';
 import { validateModule } from '../validate-module.ts';
 import { Answers } from './answers.ts';
 import { Client, type ClientOptions } from './client.ts';
@@ -13,8 +13,9 @@ import { checkFields, type Fields, type FieldTypes, greet, isFields } from './he
 import { forwardingKernel } from './kernel.ts';
 import { commandOf } from './source.ts';
 
-const OP_FIELDS: FieldTypes = { accepts: 'object', precision: 'object', supports: 'boolean' };
-const HELLO_FIELDS: FieldTypes = { name: 'string', ops: 'object', adapter: 'string', gpu: 'boolean', ...OP_FIELDS };
+const SHARED_FIELDS: FieldTypes = { accepts: 'object', precision: 'object', supports: 'boolean' };
+const OP_FIELDS: FieldTypes = { params: 'object', ...SHARED_FIELDS };
+const HELLO_FIELDS: FieldTypes = { name: 'string', ops: 'object', adapter: 'string', gpu: 'boolean', ...SHARED_FIELDS };
 
 export interface ExecOptions extends ClientOptions {
   /** They load while the client starts. */
@@ -34,12 +35,23 @@ function opsIn({ ops = {}, precision, supports }: Fields, label: string): [strin
   });
 }
 
+/** The client's lists, and for each other param what its answers put in place of the one that was asked about. */
+function paramsOf({ name: op, params: table }: OpSpec, declared: Fields, answers: Answers): Record<string, Taken> {
+  const asked = declared.supports ? Object.keys(table).filter((name) => table[name].kind !== 'convention') : [];
+  const answered = asked.map((name) => [
+    name,
+    (params: Params) => Object(answers.of(op, params)).instead?.[name] ?? params[name],
+  ]);
+  return { ...Object.fromEntries(answered), ...(declared.params as Fields) };
+}
+
 function declarationsOf(op: string, declared: Fields, answers: Answers, label: string): Declarations {
   const usual = completePrecision(declared.precision as Fields, label);
   return {
     accepts: declared.accepts as Declarations['accepts'],
     supports(params: Params) {
       const answer = answers.of(op, params);
+      if (typeof answer === 'object' && answer.absent !== undefined) throw new BackendAbsent(answer.absent);
       return typeof answer === 'string' ? answer : true;
     },
     precision(params: Params) {
@@ -81,7 +93,8 @@ async function deviceOfClient(client: Client, source: string, options: ExecOptio
         specs.map(({ name }) => name),
         `in ${label}`,
       );
-    return [op, { ...declarationsOf(op, declared, answers, label), run: forwardingKernel(client, spec) }];
+    const params = paramsOf(spec, declared, answers);
+    return [op, { ...declarationsOf(op, declared, answers, label), params, run: forwardingKernel(client, spec) }];
   });
   const { name = commandOf(source), accepts, adapter = commandOf(source), gpu } = hello;
   const module = { name, accepts, ops: Object.fromEntries(kernels), teardown: () => client.close() };

@@ -1,5 +1,6 @@
-import { BackendAbsent, DeviceLost, messageOf, UsageError } from '@opdiff/harness/errors';
+import { BackendAbsent, BackendBroken, DeviceLost, messageOf, UsageError } from '@opdiff/harness/errors';
 import { unknownName } from '@opdiff/harness/suggest';
+import type { Frame } from '../remote/frame.ts';
 import { type Client, ClientBroke } from './client.ts';
 
 export type Fields = Readonly<Record<string, unknown>>;
@@ -20,12 +21,19 @@ export function checkFields(fields: Fields, types: FieldTypes, label: string): v
   }
 }
 
-/** A client that cannot start is absent; one that does not speak the protocol is a mistake. */
+/** An error in reply to the hello says what the machine lacks, unless it names an exception of the client's own. */
+function refuseAbsent({ header: { error, name = 'BackendAbsent' } }: Frame): void {
+  if (typeof error === 'string' && name === 'BackendAbsent') throw new BackendAbsent(error);
+}
+
+/** A client that dies first is broken; one that does not speak the protocol is a mistake. */
 export async function greet(client: Client, role: 'backend' | 'engine', source: string): Promise<Fields> {
   try {
-    return await client.request({ header: { type: 'hello', role }, parse: ({ header }) => header });
+    const hello = { type: 'hello', role };
+    return await client.request({ header: hello, observe: refuseAbsent, parse: ({ header }) => header });
   } catch (error) {
+    if (error instanceof BackendAbsent) throw error;
     if (error instanceof ClientBroke) throw new UsageError(`${source}: ${error.message}`);
-    throw new BackendAbsent(error instanceof DeviceLost ? `did not start: ${error.message}` : messageOf(error));
+    throw new BackendBroken(error instanceof DeviceLost ? `did not start: ${error.message}` : messageOf(error));
   }
 }

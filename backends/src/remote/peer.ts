@@ -1,4 +1,4 @@
-import { BackendAbsent, DeviceLost, messageOf, UsageError } from '@opdiff/harness/errors';
+import { BackendAbsent, BackendBroken, DeviceLost, messageOf, UsageError } from '@opdiff/harness/errors';
 import type { Channel } from './channel.ts';
 import { encodeFrame, type Frame, FrameReader, WireError } from './frame.ts';
 import { Outbox } from './outbox.ts';
@@ -24,7 +24,7 @@ export interface PeerOptions {
   explain?(error: unknown): string;
 }
 
-const ERROR_CLASSES = [UsageError, BackendAbsent, DeviceLost];
+const ERROR_CLASSES = [UsageError, BackendAbsent, BackendBroken, DeviceLost];
 
 function revived({ name = 'Error', message = 'no message' }: NonNullable<Message['error']>): Error {
   const known = ERROR_CLASSES.map((ErrorClass) => new ErrorClass(message)).find((error) => error.name === name);

@@ -1,6 +1,6 @@
 import type { BufferId, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '@opdiff/harness/device';
 import type { DType } from '@opdiff/harness/dtype';
-import { BackendAbsent, DeviceLost } from '@opdiff/harness/errors';
+import { BackendBroken, DeviceLost } from '@opdiff/harness/errors';
 import type { Params } from '@opdiff/harness/params';
 import type { Channel } from './channel.ts';
 import type { Answers, Notices, Requests, TaskMessage } from './commands.ts';
@@ -30,7 +30,7 @@ export class RemoteDevice implements Device {
     this.peer = new Peer(channel, { handle: (_, question) => this.answer(question as TaskMessage) });
   }
 
-  /** Waits for the other side's device. If that fails the channel is closed; a crash or a hang is `BackendAbsent`. */
+  /** Waits for the other side's device. If that fails the channel is closed; a crash or a hang is `BackendBroken`. */
   static async connect(channel: Channel, startupMs = STARTUP_MS): Promise<RemoteDevice> {
     const device = new RemoteDevice(channel);
     try {
@@ -39,7 +39,7 @@ export class RemoteDevice implements Device {
       return device;
     } catch (error) {
       await device.close(true);
-      throw error instanceof DeviceLost ? new BackendAbsent(`did not start: ${error.message}`) : error;
+      throw error instanceof DeviceLost ? new BackendBroken(`did not start: ${error.message}`) : error;
     }
   }
 

@@ -1,21 +1,28 @@
 import type { OpSpec } from '@opdiff/harness/op-spec';
+import { uncheckedOf } from '@opdiff/harness/report';
 import type { GatedReport, Problem, ProblemKind, Verdict } from '@opdiff/reports/gated';
+import { describeAbsence, describeNote } from '@opdiff/reports/words';
 import { checkCoverage } from './coverage.ts';
 import type { Expectations } from './expectations.ts';
 import { checkFailures } from './failures.ts';
 import { Run } from './run.ts';
 
 const WARNINGS: readonly ProblemKind[] = ['ratio grew', 'matches nothing', 'not compared'];
+const NO_EVIDENCE: readonly ProblemKind[] = ['absent', 'nothing ran', 'unchecked'];
 
 export interface JudgedReport extends GatedReport {
   gate: Verdict;
 }
 
-function runProblems({ complete, backends, summary }: GatedReport): Problem[] {
+function runProblems(report: GatedReport): Problem[] {
+  const { complete, backends, summary } = report;
   const absent = backends.filter((backend) => backend.required && backend.absent !== undefined);
-  const problems = absent.map(
-    ({ name, absent: why }): Problem => ({ kind: 'absent', backend: name, text: `${name} is required: ${why}` }),
-  );
+  const problems = [
+    ...absent.map((backend): Problem => ({ kind: 'absent', backend: backend.name, text: describeAbsence(backend) })),
+    ...uncheckedOf(report).map(
+      (note): Problem => ({ kind: 'unchecked', backend: note.backend, text: describeNote(note) }),
+    ),
+  ];
   if (!complete) return [...problems, { kind: 'incomplete', text: 'the run was interrupted. Run it again to its end' }];
   const ran = summary.pass + summary.fail + summary.error;
   return ran > 0 ? problems : [...problems, { kind: 'nothing ran', text: 'every case was skipped' }];
@@ -35,8 +42,8 @@ export function gate(report: GatedReport, expectations: Expectations, specs: rea
   };
 }
 
-/** 3 if a required backend is absent or nothing ran, and 1 for any other failure. */
+/** 3 if the run lacks evidence that it should have, and 1 for any other failure. */
 export function exitStatusOf({ passed, failures }: Verdict): number {
   if (passed) return 0;
-  return failures.some(({ kind }) => kind === 'absent' || kind === 'nothing ran') ? 3 : 1;
+  return failures.some(({ kind }) => NO_EVIDENCE.includes(kind)) ? 3 : 1;
 }

@@ -1,5 +1,7 @@
-import type { Case } from '../case.ts';
+import { type Case, paramTable, sizeNames } from '../case.ts';
 import type { ParamValue } from '../params.ts';
+import type { Shard } from '../report.ts';
+import type { Lane } from '../run/lane.ts';
 import type { Plan } from './plan.ts';
 
 const MOST_LISTED = 6;
@@ -17,9 +19,8 @@ function valuesOfParam(cases: readonly Case[], name: string): ParamValue[] {
 /** What the named cases would have tried, and no case inside the kernel's `supports` does. */
 export function describeGaps(plan: Plan): string | undefined {
   const skipped = plan.unsupported.map(({ testCase }) => testCase);
-  if (skipped.length === 0) return undefined;
   const run = plan.units.flat();
-  if (run.length === 0) return 'no case was found that the kernel supports; name one with --case';
+  if (skipped.length === 0 || run.length === 0) return undefined;
   const gaps = Object.keys(skipped[0].params).flatMap((name) => {
     const covered = valuesOfParam(run, name);
     const missed = valuesOfParam(skipped, name).filter((value) => !covered.includes(value));
@@ -27,4 +28,44 @@ export function describeGaps(plan: Plan): string | undefined {
   });
   const never = gaps.length === 0 ? '' : `; never run: ${gaps.join('; ')}`;
   return `${skipped.length} named cases lie outside what the kernel supports${never}`;
+}
+
+/** What the kernel's own `accepts` lists to no effect, so that its author may believe it tested. */
+export function describeIdleConventions({ spec, kernel }: Lane): string | undefined {
+  const table = paramTable(spec);
+  const idle = kernel.ownConventions?.filter((name) => !Object.hasOwn(table, name)) ?? [];
+  if (idle.length === 0) return undefined;
+  const own = Object.keys(table).filter((name) => table[name].kind === 'convention');
+  return `its accepts lists ${idle.join(', ')}, which ${spec.name} does not have, so no case tests that. The op's conventions are ${own.join(', ')}`;
+}
+
+/**
+ * Why the cases that got a verdict do not make a check of the kernel. The texts hold no counts: a merge keeps those
+ * that every shard gives.
+ */
+export function whyUnchecked({ lane, units, unsupported }: Plan, judged: readonly Case[], shard?: Shard): string[] {
+  // A block's program is no kernel of the user's: its calls are checked as their own ops.
+  if (lane.program !== undefined) return [];
+  const planned = units.flat();
+  const advice = 'Correct supports, or list the shapes that it takes under params';
+  if (planned.length === 0) {
+    if (unsupported.some(({ absent }) => absent)) return [];
+    const reasons = listed([...new Set(unsupported.map(({ reason }) => reason))]);
+    return [`no case ran, because the kernel refused all that were tried (${reasons}). ${advice}`];
+  }
+  const sizes = sizeNames(lane.spec);
+  const isListed = (name: string): boolean => lane.kernel.params?.[name] !== undefined;
+  if (!sizes.every(isListed) && lane.sizesAboveOne.size === 0) {
+    return [`the kernel refused every case with a size above 1. ${advice}`];
+  }
+  const none =
+    judged.length === 0 ? ['every case proved nothing: at the declared precision, zeros would pass too'] : [];
+  if (none.length > 0 && shard === undefined) return none;
+  const couldGrow = (name: string): boolean =>
+    lane.sizesAboveOne.has(name) || (lane.kernel.params?.[name] ?? []).some((size) => Number(size) > 1);
+  const stuck = sizes.filter((name) => couldGrow(name) && judged.every(({ params }) => Number(params[name]) <= 1));
+  return [
+    ...none,
+    ...stuck.map((name) => `the kernel takes ${name} above 1, but no such case gave evidence. Name one with --case`),
+  ];
 }

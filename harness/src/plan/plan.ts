@@ -1,9 +1,10 @@
 import { type Case, repairedCase, workOf } from '../case.ts';
+import type { Refusal } from '../device.ts';
 import { Stream } from '../random.ts';
 import type { Level } from '../report.ts';
 import type { Lane } from '../run/lane.ts';
 import { sampleCases } from './arbitrary.ts';
-import { fitCases, searchSupported } from './fit.ts';
+import { CaseFitter } from './fit.ts';
 import { historyChain } from './history.ts';
 import { type NamedCase, namedCases } from './named.ts';
 
@@ -26,11 +27,11 @@ export class Plan {
   /** Cases that must stay together, in this order, when the work is split. */
   readonly units: Case[][] = [];
   /** Named cases outside `supports`. Each is a skip, and its nearest supported case runs in its place. */
-  readonly unsupported: { readonly testCase: NamedCase; readonly reason: string }[] = [];
-  private readonly lane: Lane;
+  readonly unsupported: (Refusal & { readonly testCase: NamedCase })[] = [];
+  readonly lane: Lane;
   private readonly options: PlanOptions;
   private readonly ids = new Set<string>();
-  private anchor: Case | undefined;
+  private fitter: CaseFitter | undefined;
   private batches = 0;
 
   private constructor(lane: Lane, options: PlanOptions) {
@@ -68,12 +69,8 @@ export class Plan {
   /** Each case, or else the nearest supported one. */
   private async fit(cases: readonly Case[]): Promise<Case[]> {
     const supported = new Set(await this.lane.supported(cases));
-    if (this.anchor === undefined || supported.size === cases.length) return [...supported];
-    const fitted = await fitCases(
-      this.lane,
-      this.anchor,
-      cases.filter((testCase) => !supported.has(testCase)),
-    );
+    if (this.fitter === undefined || supported.size === cases.length) return [...supported];
+    const fitted = await this.fitter.fit(cases.filter((testCase) => !supported.has(testCase)));
     return cases.map((testCase) => (supported.has(testCase) ? testCase : (fitted.shift() as Case)));
   }
 
@@ -83,14 +80,10 @@ export class Plan {
     const answers = await lane.ask(named);
     const supported = named.filter((_, index) => 'precision' in answers[index]);
     for (const [index, answer] of answers.entries()) {
-      if ('reason' in answer) this.unsupported.push({ testCase: named[index], reason: answer.reason });
+      if ('reason' in answer) this.unsupported.push({ ...answer, testCase: named[index] });
     }
-    this.anchor =
-      supported.toSorted((a, b) => workOf(a) - workOf(b))[0] ??
-      (await searchSupported(
-        lane,
-        this.unsupported.map(({ reason }) => reason),
-      ));
+    const reasons = this.unsupported.map(({ reason }) => reason);
+    this.fitter = await CaseFitter.of(lane, named, reasons);
 
     // The chain comes first, so that no case of it is dropped as a repeat of a named one.
     const [start] = await this.fit([repairedCase(lane.spec, lane.usualConventions) ?? []].flat());
@@ -99,6 +92,8 @@ export class Plan {
 
     const wanted = named.filter((testCase) => !testCase.large || supported.includes(testCase));
     const singles = (await this.fit(wanted)).filter((testCase) => this.claim(testCase));
+    const missing = (await this.fitter?.complete([...chain, ...singles])) ?? [];
+    singles.push(...missing.filter((testCase) => this.claim(testCase)));
     // A narrow kernel has a shorter chain, and several named cases may fit to one. Random cases make up for both.
     const fullNumber = 1 + Object.keys(lane.spec.params).length + wanted.length;
     const shortfall = this.unsupported.length === 0 ? 0 : fullNumber - this.ids.size;

@@ -54,6 +54,11 @@ export class LaneRun {
     return this.observations.length - this.afterLastError;
   }
 
+  /** The cases that got a verdict. */
+  get judged(): Case[] {
+    return this.observations.filter(({ result }) => result.status !== 'skip').map(({ testCase }) => testCase);
+  }
+
   get givenUp(): boolean {
     return this.errorsInARow.reduce((total, symptom) => total + (ERROR_WEIGHTS[symptom] ?? 0), 0) >= PATIENCE;
   }

@@ -1,7 +1,7 @@
 import { BlockProgram } from '../block/block-program.ts';
 import { isBlock } from '../block/block-spec.ts';
 import type { BlockArithmetic } from '../block/expect.ts';
-import { type Case, paramTable } from '../case.ts';
+import { type Case, paramTable, sizeNames } from '../case.ts';
 import { type Device, isGpu, type KernelInfo, type Support } from '../device.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, ParamValue } from '../params.ts';
@@ -22,6 +22,8 @@ export class Lane {
   readonly conventions: Readonly<Record<string, readonly ParamValue[]>>;
   /** Where the kernel is a block's program. */
   readonly program: BlockProgram | undefined;
+  /** The sizes of which the kernel has said that it takes a value above 1. */
+  readonly sizesAboveOne = new Set<string>();
   private readonly answers = new Map<string, Support>();
 
   constructor(session: Session, spec: OpSpec, kernel: KernelInfo, program?: BlockProgram) {
@@ -101,7 +103,7 @@ export class Lane {
           ? Promise.all([...open].map(([id, params]) => program.support(device, id, params)))
           : device.support(this.spec.name, this.kernel.name, [...open.values()]),
       );
-      for (const [index, id] of [...open.keys()].entries()) this.answers.set(id, answers[index]);
+      for (const [index, [id, params]] of [...open].entries()) this.learn(id, params, answers[index]);
     }
     return cases.map(({ id }) => this.answers.get(id) as Support);
   }
@@ -115,5 +117,11 @@ export class Lane {
   async supported(cases: readonly Case[]): Promise<Case[]> {
     const answers = await this.ask(cases);
     return cases.filter((_, index) => 'precision' in answers[index]);
+  }
+
+  private learn(id: string, params: Params, answer: Support): void {
+    this.answers.set(id, answer);
+    if ('reason' in answer) return;
+    for (const name of sizeNames(this.spec)) if (Number(params[name]) > 1) this.sizesAboveOne.add(name);
   }
 }

@@ -1,6 +1,6 @@
 import type { Case } from '../case.ts';
 import type { OpSpec } from '../op-spec.ts';
-import { describeGaps } from '../plan/coverage.ts';
+import { describeGaps, describeIdleConventions, whyUnchecked } from '../plan/coverage.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Result } from '../report.ts';
 import type { Session } from '../session.ts';
@@ -84,6 +84,12 @@ export class OpRun {
       if (inShard(step, shard)) this.reportUnsupported(runner, plan, step);
     });
     if (fuzzMs > 0) await this.fuzz(schedules, step, performance.now() + fuzzMs);
+    await this.forEachRunner(async (runner) => {
+      const { plan } = schedules.get(runner) as Schedule;
+      // A kernel that was given up has failed, and that is the reason why its other cases did not run.
+      if (runner.run.givenUp) return;
+      for (const text of whyUnchecked(plan, runner.run.judged, shard)) runner.run.note('unchecked', text);
+    });
   }
 
   /** One case that the user named, on every kernel. */
@@ -95,6 +101,8 @@ export class OpRun {
 
   async conclude(): Promise<void> {
     await this.forEachRunner(async ({ run, comparison }) => {
+      const idle = describeIdleConventions(run.lane);
+      if (idle !== undefined) run.note('not covered', idle);
       comparison?.conclude();
       await run.conclude();
     });

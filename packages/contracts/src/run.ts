@@ -40,6 +40,8 @@ export interface Outcome {
   readonly ratio?: number;
   readonly measures?: Measure[];
   readonly omissions?: readonly Omission[];
+  /** Every call went to a kernel that `--fill` added. */
+  readonly allFilled?: boolean;
 }
 
 function outcomeOf(name: ContractName, trial: Trial): Outcome {

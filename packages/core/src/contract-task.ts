@@ -11,6 +11,7 @@ import type { Subject } from '@opdiff/contracts/subject';
 import { type NamedModel, subjectOfEngine } from '@opdiff/contracts/users-engine';
 import type { Model } from '@opdiff/engine/model';
 import type { Device } from '@opdiff/harness/device';
+import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
 import type { Tensor } from '@opdiff/harness/tensor';
 import { gpuMeter } from './gpu-meter.ts';
 import { type ModelOutline, receiveModel } from './model-transfer.ts';
@@ -53,13 +54,27 @@ async function throwPendingErrors(device: Device): Promise<void> {
   device.release(buffer);
 }
 
+/** Counts, until it is stopped, the prepared calls of kernels that `--fill` did not add. */
+function countOwnCalls(device: Device): { count: number; stop(): void } {
+  const { prepare } = device;
+  const counter = { count: 0, stop: () => void Object.assign(device, { prepare }) };
+  device.prepare = (program) => {
+    counter.count += program.calls.filter(({ kernel }) => kernel !== FILLED_KERNEL).length;
+    return prepare.call(device, program);
+  };
+  return counter;
+}
+
 export async function runContractTask(task: ContractTask, context: TaskContext, heap: HeapGauge): Promise<Outcome> {
   const { device, ask } = context;
   const model = task.model && receiveModel(task.model, (name) => ask('tensor', name) as Promise<Tensor>);
+  const ownCalls = countOwnCalls(device);
   const subject = rig.engine
     ? usersSubject(rig.engine, model && { model, checkpoint: task.checkpoint as string })
     : ourSubject(device, model as Model, task.isUsers);
-  const outcome = await runContract(task, { ...subject, heap: task.isElsewhere ? undefined : heap });
+  const outcome = await runContract(task, { ...subject, heap: task.isElsewhere ? undefined : heap }).finally(
+    ownCalls.stop,
+  );
   await throwPendingErrors(device);
-  return outcome;
+  return { ...outcome, allFilled: ownCalls.count === 0 };
 }

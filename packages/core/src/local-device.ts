@@ -4,7 +4,7 @@ import type { BackendModule } from '@opdiff/backends/module';
 import { expectFeaturesOf, installWebGpu, openDawn } from '@opdiff/backends/webgpu/dawn';
 import type { WebGpuModule } from '@opdiff/backends/webgpu/module';
 import type { Device } from '@opdiff/harness/device';
-import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
+import { setupFailure } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { loadEsbuild } from './loader/bundle.ts';
 import { explainError } from './loader/explain.ts';
@@ -61,8 +61,7 @@ export async function userDevice(module: BackendModule, fill: boolean): Promise<
     }
     return await hostDevice(fill ? await filled(module as HostModule, builtInHost()) : module);
   } catch (error) {
-    if (error instanceof BackendAbsent || error instanceof UsageError) throw error;
-    throw new BackendAbsent(`setup() failed: ${explainError(error)}`);
+    throw setupFailure(error, explainError);
   }
 }
 

@@ -64,12 +64,16 @@ export function pageBackend(options: PageBackendOptions): Backend {
   async function start(): Promise<Device> {
     loading ??= pageOf(options);
     const { module, ...page } = await loading;
-    const channel = await openPage({ ...page, executable: findChromium(), flags: untried[0] });
+    const executable = findChromium();
+    const channel = await openPage({ ...page, executable, flags: untried[0] });
     try {
       const connecting = RemoteDevice.connect(channel, options.startupMs);
       return module ? namingUsersLines(await connecting.catch(module.rethrow), module) : await connecting;
     } catch (error) {
-      if (!(error instanceof BackendAbsent) || untried.length === 1) throw error;
+      if (!(error instanceof BackendAbsent)) throw error;
+      // A browser that does not run is the machine's lack, whatever the page would have held.
+      const lacksBrowser = error.message.startsWith(`did not start: ${executable} ended`);
+      if (untried.length === 1) throw lacksBrowser ? new BackendAbsent(error.message) : error;
       untried = untried.slice(1);
       return start();
     }

@@ -12,7 +12,7 @@ import { webgpuBackend } from '@opdiff/backends/webgpu/index';
 import type { WebGpuModule } from '@opdiff/backends/webgpu/module';
 import { installNavigatorGpu } from '@opdiff/backends/webgpu/navigator';
 import type { Device } from '@opdiff/harness/device';
-import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
+import { BackendAbsent, saysMachineLacks, setupFailure, UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { hostEngine } from './engine-module.ts';
@@ -38,6 +38,7 @@ async function loadModule({ source, engine, ownOps = [] }: PageRequest): Promise
     installNavigatorGpu({ open: async () => browserGpu, languageFeatures: () => browserGpu.wgslLanguageFeatures });
   }
   const exports = await import(/* @vite-ignore */ new URL(MODULE_NAME, location.href).href).catch((error) => {
+    if (saysMachineLacks(error)) throw error;
     throw new UsageError(`${source} threw while it was imported in the browser: ${explainInPage(error)}`);
   });
   if (engine) return hostEngine(exports.default, source);
@@ -63,7 +64,6 @@ export async function startPageDevice(request: PageRequest): Promise<Device> {
   if (builtin === 'webgl') return webGlDevice(webglBackend);
   if (builtin === 'webgpu') return webGpuDevice(webgpuBackend);
   return userDevice(await loadModule(request), fill).catch((error) => {
-    if (error instanceof BackendAbsent || error instanceof UsageError) throw error;
-    throw new BackendAbsent(`setup() failed: ${explainInPage(error)}`);
+    throw setupFailure(error, explainInPage);
   });
 }

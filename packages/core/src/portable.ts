@@ -17,7 +17,7 @@ export {
 export type { OperandTable } from '@opdiff/harness/operand';
 export type { ParamsOf } from '@opdiff/harness/params';
 export type { Arithmetic, Precision } from '@opdiff/harness/precision';
-export type { Finding, Report, Result } from '@opdiff/harness/report';
+export { exitStatus, type Finding, type Report, type Result } from '@opdiff/harness/report';
 export { valuesOf } from '@opdiff/harness/tensor';
 export { type Backend, defineBackend, type Kernel } from './api/define-backend.ts';
 export { bounds, draw, param } from './api/spec-tools.ts';

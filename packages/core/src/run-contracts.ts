@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { type AllOverrides, checkOverrides, contractNamed } from '@opdiff/contracts/budgets';
 import { CONTRACT_NAMES, type ContractName } from '@opdiff/contracts/names';
+import type { Outcome } from '@opdiff/contracts/run';
 import { TINY_PRESETS } from '@opdiff/engine/presets/configs';
 import { UsageError } from '@opdiff/harness/errors';
 import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
@@ -11,6 +12,7 @@ import { shellCommand } from '@opdiff/harness/shell';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';
 import { findingsOf, resultsOf } from './contract-results.ts';
 import { type Target, tryContract } from './contract-session.ts';
+import { noteIdleKernels } from './idle-kernels.ts';
 import { modelFlags, withModel } from './model-options.ts';
 import { presetNamed, savePreset } from './open-model.ts';
 import type { Suite } from './run-suites.ts';
@@ -71,6 +73,8 @@ function roundsOf(context: SuiteContext, options: ContractOptions): Round[] {
 class ContractRun {
   private readonly context: SuiteContext;
   private readonly options: ContractOptions;
+  /** The backends whose own kernels have run. */
+  private readonly busy = new Set<string>();
 
   constructor(context: SuiteContext, options: ContractOptions) {
     this.context = context;
@@ -85,6 +89,7 @@ class ContractRun {
       else await withModel(argument, options, context.seed, (model) => this.runOnFiles(round, argument, { model }));
     }
     context.findings.push(...findingsOf(context.results));
+    noteIdleKernels(context, 'contracts', this.busy);
     for (const { info } of context.sessions) {
       if (!info.kernels.some(({ name }) => name === FILLED_KERNEL)) continue;
       const text = 'in contracts, the calls that its kernels do not take ran on built-in ones: opdiff model lists them';
@@ -118,10 +123,11 @@ class ContractRun {
     for (const name of round.names) {
       context.progress?.(`${model}: ${name} on ${lane.name}`);
       const request = { name, seed: context.seed, overrides: this.options.budgets?.[name] };
-      const outcome = lane.session
+      const { allFilled, ...outcome }: Outcome = lane.session
         ? await tryContract(lane.session, request, target, context.timeoutMs)
-        : { status: 'skip' as const, reason: lane.absent };
+        : { status: 'skip', reason: lane.absent };
       if (context.signal?.aborted) return;
+      if (outcome.status !== 'skip' && !allFilled) this.busy.add(lane.name);
       const repeat = this.repeatCommand(name, lane, round);
       context.results.push(
         ...resultsOf(outcome, { name, model, backend: lane.name, repeat, order: [round.order, lane.place] }),

@@ -3,6 +3,7 @@ import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { checkParts } from '@opdiff/engine/check/check';
 import { checkBackends } from '@opdiff/engine/check/check-backends';
 import { Examiner } from '@opdiff/engine/check/examiner';
+import { fileCoverage } from '@opdiff/engine/check/file-coverage';
 import { type EnginePrecision, FileSubject } from '@opdiff/engine/check/file-subject';
 import { CheckPlan, usualSteps } from '@opdiff/engine/check/plan';
 import { publish } from '@opdiff/engine/check/publish';
@@ -15,10 +16,9 @@ import { OPERAND_PRECISIONS } from '@opdiff/harness/precision';
 import { shellCommand } from '@opdiff/harness/shell';
 import { unknownName } from '@opdiff/harness/suggest';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';
+import { noteIdleKernels } from './idle-kernels.ts';
 import { type ModelOptions, modelFlags, promptFor, withModel } from './model-options.ts';
 import type { Suite } from './run-suites.ts';
-
-const MOST_NAMES_LISTED = 40;
 
 export interface CompareOptions extends ModelOptions {
   readonly model: string;
@@ -56,9 +56,9 @@ async function checkModel(
   argument: string,
   order: number,
   options: ModelOptions,
-): Promise<void> {
+): Promise<string[]> {
   const { generate = 0, layers, fill } = options;
-  await withModel(argument, options, context.seed, async (model) => {
+  return withModel(argument, options, context.seed, async (model) => {
     const prompt = promptFor(model, options, context.seed);
     if (generate > 0) context.progress?.(`${model.name}: greedy tokens of the reference`);
     const greedy = generate > 0 ? (await runReference(model, prompt, generate)).greedy : undefined;
@@ -66,7 +66,7 @@ async function checkModel(
     const plan = new CheckPlan(model, prompt, greedy ?? usualSteps(model, context.seed, prompt), layers);
     const repeat = (source: string): string =>
       repeatCommand(context, argument, options, ['--backend', source, ...(fill ? ['--fill'] : [])]);
-    await checkBackends(context, { plan, order, greedy, repeat });
+    return checkBackends(context, { plan, order, greedy, repeat });
   });
 }
 
@@ -75,10 +75,12 @@ export async function modelSuite(options: ModelOptions & { readonly models?: rea
   const models = options.models?.length ? options.models : TINY_PRESETS;
   for (const argument of models) await withModel(argument, options, 0, async (model) => promptFor(model, options, 0));
   return async (context) => {
+    const busy = new Set<string>();
     for (const [order, argument] of models.entries()) {
-      if (inShard(order, context.shard) && !context.signal?.aborted)
-        await checkModel(context, argument, order, options);
+      if (!inShard(order, context.shard) || context.signal?.aborted) continue;
+      for (const backend of await checkModel(context, argument, order, options)) busy.add(backend);
     }
+    noteIdleKernels(context, 'models', busy);
   };
 }
 
@@ -126,10 +128,8 @@ async function compareFile(
   const repeat = repeatCommand(context, options.model, options, flags);
   publish(context, examiner.tally, { model: model.name, backend, repeat, order: [0, 0] });
   if (options.generate) noteGreedy(context, model, (await runReference(model, prompt, options.generate)).greedy);
-  const others = file.others();
-  const more = others.length > MOST_NAMES_LISTED ? `, and ${others.length - MOST_NAMES_LISTED} more` : '';
-  const text = `these tensors name no stage, and were left: ${others.slice(0, MOST_NAMES_LISTED).join(', ')}${more}`;
-  if (others.length > 0) context.notes.push({ kind: 'not covered', backend, text });
+  const notes = fileCoverage(file, plan, examiner.tally);
+  context.notes.push(...notes.map((note) => ({ ...note, backend })));
 }
 
 /** The layer check on the stages that another engine wrote. It needs no backend. */

@@ -1,9 +1,11 @@
 import type { Backend } from '@opdiff/harness/device';
-import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
+import { BackendAbsent, BackendBroken, UsageError } from '@opdiff/harness/errors';
 import { type BackendRecord, compareOrder, REPORT_SCHEMA, type Report, summarize } from '@opdiff/harness/report';
 import { Session } from '@opdiff/harness/session';
 import type { Collector, SuiteContext } from '@opdiff/harness/suite';
 import manifest from '../../../package.json' with { type: 'json' };
+
+export { exitStatus } from '@opdiff/harness/report';
 
 export const VERSION: string = manifest.version;
 
@@ -34,6 +36,7 @@ function recordOf(
 ): BackendRecord {
   const listed = Array.isArray(require) && (require.includes(source) || require.includes(name));
   const required = require === true || listed || undefined;
+  if (opened instanceof BackendBroken) return { name, source, absent: opened.message, broken: true, required: true };
   if (opened instanceof BackendAbsent) return { name, source, absent: opened.message, required };
   const { kind, adapter, software } = opened.info;
   return { name: opened.info.name, source, kind, adapter, software, required };
@@ -109,11 +112,4 @@ export async function runSuites(options: SuiteOptions, suite: Suite): Promise<Re
   } finally {
     await Promise.all(sessions.map((session) => session.end(!finished)));
   }
-}
-
-/** 0: all passed. 1: a case failed, crashed or hung. 3: a required backend is absent, or no case ran. */
-export function exitStatus({ backends, summary }: Report): 0 | 1 | 3 {
-  if (backends.some(({ absent, required }) => absent !== undefined && required)) return 3;
-  if (summary.fail + summary.error > 0) return 1;
-  return summary.pass > 0 ? 0 : 3;
 }

@@ -31,6 +31,7 @@ function vitestCommand({ task }: TestContext): string {
 function settle(verdict: Verdict, context: TestContext, { inProcess, thrown }: PlannedBackend): void {
   if (verdict.status === 'skip') context.skip(verdict.text);
   if (verdict.status !== 'fail') return;
+  if (verdict.repeat === undefined) throw failure(verdict.text);
   const repeat = inProcess ? vitestCommand(context) : verdict.repeat;
   throw failure(`${verdict.text}\n  repeat       ${repeat}`, thrown.get(verdict.reason));
 }
@@ -55,9 +56,9 @@ function declareCases(backend: PlannedBackend): void {
   }, 0);
 }
 
-function declareAbsence({ name, absent, required }: AbsentBackend): void {
+function declareAbsence({ name, absent, failure: why }: AbsentBackend): void {
   test('starts', (context) => {
-    if (required) throw new BackendAbsent(`${name} is required, and absent: ${absent}`);
+    if (why !== undefined) throw new BackendAbsent(why);
     const reason = `${name} is absent: ${absent}`;
     context.skip(loudSkip(reason), reason);
   });

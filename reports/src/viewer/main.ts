@@ -40,5 +40,5 @@ function show(results: GatedResult[]): void {
 document.head.append(html('style', {}, STYLE));
 document.body.append(
   header(report),
-  html('main', {}, gateSection(report), filterBar(report, show), content, noteSection(report.notes)),
+  html('main', {}, gateSection(report), filterBar(report, show), content, noteSection(report)),
 );

@@ -1,6 +1,6 @@
-import type { BackendRecord, Note } from '@opdiff/harness/report';
+import type { BackendRecord } from '@opdiff/harness/report';
 import type { GatedReport, Problem } from '../gated.ts';
-import { headlineOf, runSettings, type Story, skipGroups } from '../overview.ts';
+import { headlineOf, notesToShow, runSettings, type Story, skipGroups } from '../overview.ts';
 import { describeBackend, findingFacts, findingTitle, formatCount, listSome } from '../words.ts';
 import { badge, button, type Child, copyable, html, paged, section } from './dom.ts';
 import { heatMapFigure } from './heat-map.ts';
@@ -106,9 +106,9 @@ export function skipSection(report: GatedReport): Child {
   ]);
 }
 
-export function noteSection(notes: readonly Note[]): Child {
-  return lines('notes', 'Notes', notes, ({ kind, backend, name, text }) => [
-    badge('skip', kind),
+export function noteSection(report: GatedReport): Child {
+  return lines('notes', 'Notes', notesToShow(report), ({ kind, backend, name, text }) => [
+    badge(kind === 'unchecked' ? 'fail' : 'skip', kind),
     html('span', {}, html('strong', {}, [name, backend].filter(Boolean).join(' on ')), ` ${text}`),
   ]);
 }

@@ -79,6 +79,12 @@ interface Declarations<P> {
 }
 
 interface KernelBody<S extends Spec, Kind extends BackendKind, P> extends Declarations<P> {
+  /** The shapes that it takes: for a param, its values, or a function of the params that gives them. */
+  readonly params?: {
+    readonly [Name in Exclude<keyof P, keyof Accepts<S>>]?:
+      | readonly P[Name][]
+      | ((params: P) => P[Name] | readonly P[Name][]);
+  };
   readonly run: KernelFunction<S, Kind, P>;
   /** Repacks the operand `w` from host memory, once for each weight. The result is `context.packed`. */
   pack?(

@@ -1,5 +1,6 @@
 import { BackendAbsent } from '@opdiff/harness/errors';
 import type { Report } from '@opdiff/harness/report';
+import { describeAbsence } from '@opdiff/reports/words';
 import { BUILT_IN_BACKENDS } from '../backends.ts';
 import { opSuite } from '../run-ops.ts';
 import { runSuites } from '../run-suites.ts';
@@ -19,7 +20,7 @@ export async function runOps(options: RunOptions): Promise<Report> {
   const suite = opSuite(opOptions);
   return runSuites({ ...suiteOptions, signal: options.signal }, (context) => {
     const missing = context.absent.find(({ required }) => required);
-    if (missing !== undefined) throw new BackendAbsent(`${missing.name} is required, and absent: ${missing.absent}`);
+    if (missing !== undefined) throw new BackendAbsent(describeAbsence(missing));
     return suite(context);
   });
 }

@@ -9,8 +9,9 @@ export interface RunOptions extends CaseOptions {
 }
 
 /**
- * Does what `opdiff run` does, and gives the report. A wrong kernel is no rejection: read `summary` and `findings`.
- * It rejects with `UsageError` for bad options or modules, and with `BackendAbsent` for a required backend.
+ * Does what `opdiff run` does, and gives the report. A wrong kernel is no rejection: ask `exitStatus`.
+ * It rejects with `UsageError` for bad options or modules, and with `BackendAbsent` for a backend that is
+ * broken, or required and absent.
  */
 export async function run(options: RunOptions = {}): Promise<Report> {
   const { runOps } = await import('./run-ops.ts');

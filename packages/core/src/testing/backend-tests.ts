@@ -1,9 +1,10 @@
 import type { Backend } from '@opdiff/harness/device';
-import { BackendAbsent } from '@opdiff/harness/errors';
+import { BackendAbsent, BackendBroken } from '@opdiff/harness/errors';
 import { Lane } from '@opdiff/harness/run/lane';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
 import { Session } from '@opdiff/harness/session';
 import type { SuiteContext } from '@opdiff/harness/suite';
+import { describeAbsence } from '@opdiff/reports/words';
 import { CASE_RULES, checkOptions } from '../api/check-options.ts';
 import type { BackendSource, CaseOptions } from '../api/options.ts';
 import { isModuleObject, type Prepared, prepare } from '../api/prepare.ts';
@@ -32,7 +33,8 @@ export interface PlannedBackend {
 export interface AbsentBackend {
   readonly name: string;
   readonly absent: string;
-  readonly required: boolean;
+  /** Why that fails the test, if it does. */
+  readonly failure: string | undefined;
 }
 
 async function planGroups(session: Session, context: SuiteContext, options: OpSuiteOptions): Promise<TestGroup[]> {
@@ -89,6 +91,7 @@ export async function backendTests(
     return await planBackend(backends[0], prepared, isModuleObject(source));
   } catch (error) {
     if (!(error instanceof BackendAbsent)) throw error;
-    return { name: backends[0].name, absent: error.message, required: require === true };
+    const record = { name: backends[0].name, absent: error.message, broken: error instanceof BackendBroken };
+    return { ...record, failure: record.broken || require === true ? describeAbsence(record) : undefined };
   }
 }

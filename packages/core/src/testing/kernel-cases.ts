@@ -1,5 +1,5 @@
 import type { Case } from '@opdiff/harness/case';
-import { describeGaps } from '@opdiff/harness/plan/coverage';
+import { describeGaps, describeIdleConventions, whyUnchecked } from '@opdiff/harness/plan/coverage';
 import { Plan } from '@opdiff/harness/plan/plan';
 import type { Finding, Result } from '@opdiff/harness/report';
 import { CaseStore } from '@opdiff/harness/run/case-store';
@@ -22,6 +22,11 @@ export interface CaseTest {
 
 export function skippedTest(title: string, text: string): CaseTest {
   return { title, run: async () => ({ status: 'skip', text }) };
+}
+
+function uncheckedVerdict(reasons: readonly string[]): Verdict | undefined {
+  const text = reasons.join('\n');
+  return text === '' ? undefined : { status: 'fail', reason: text, text: `unchecked: ${text}`, repeat: undefined };
 }
 
 function describeFailure(reason: string, finding: Finding | undefined): string {
@@ -56,6 +61,12 @@ class KernelCases {
     return { status: 'fail', reason, text: describeFailure(reason, finding), repeat: finding?.repeat ?? result.repeat };
   }
 
+  /** Only once all of the plan's cases have run, and no filter has left any out. */
+  uncheckedUnder(plan: Plan): Verdict | undefined {
+    const isWhole = this.results.size === plan.units.flat().length && !this.laneRun.givenUp;
+    return isWhole ? uncheckedVerdict(whyUnchecked(plan, this.laneRun.judged)) : undefined;
+  }
+
   private async resultOf(index: number): Promise<Result> {
     const known = this.results.get(index);
     if (known !== undefined) return known;
@@ -71,16 +82,25 @@ class KernelCases {
   }
 }
 
-function testsOf(lane: Lane, cases: readonly Case[], context: SuiteContext, options: OpSuiteOptions): CaseTest[] {
+/** With the plan, the last test also fails if the kernel has gone unchecked. */
+function testsOf(
+  lane: Lane,
+  cases: readonly Case[],
+  context: SuiteContext,
+  options: OpSuiteOptions,
+  plan?: Plan,
+): CaseTest[] {
   let kernel: KernelCases | undefined;
   return cases.map(({ id }, index) => ({
     title: id,
     async run() {
       kernel ??= new KernelCases(lane, cases, context, options);
       const verdict = await kernel.verdictOn(index);
+      if (index < cases.length - 1) return verdict;
+      const unchecked = plan && verdict.status !== 'fail' ? kernel.uncheckedUnder(plan) : undefined;
       // It holds inputs and outputs, which would add up over the ops.
-      if (index === cases.length - 1) kernel = undefined;
-      return verdict;
+      kernel = undefined;
+      return unchecked ?? verdict;
     },
   }));
 }
@@ -93,6 +113,9 @@ export async function planTests(
   options: OpSuiteOptions,
 ): Promise<CaseTest[]> {
   const { seed, level, shard } = context;
+  const idle = describeIdleConventions(lane);
+  // Test runners hide the reasons of skips.
+  if (idle !== undefined) process.stderr.write(`NOTE ${lane.spec.name} on ${lane.backend}: ${idle}\n`);
   if (options.cases !== undefined) {
     const named = options.cases.filter(({ spec }, index) => spec === lane.spec && inShard(index, shard));
     return testsOf(lane, named, context, options);
@@ -104,5 +127,9 @@ export async function planTests(
     ...plan.unsupported.map(({ testCase, reason }) => skippedTest(testCase.id, reason)),
     ...(gaps === undefined ? [] : [skippedTest('not covered', gaps)]),
   ];
-  return [...testsOf(lane, planned, context, options), ...(inShard(step, shard) ? skips : [])];
+  const refusal = plan.units.flat().length === 0 ? uncheckedVerdict(whyUnchecked(plan, [])) : undefined;
+  const tests = refusal
+    ? [{ title: 'is checked', run: async () => refusal }]
+    : testsOf(lane, planned, context, options, plan);
+  return [...tests, ...(inShard(step, shard) ? skips : [])];
 }

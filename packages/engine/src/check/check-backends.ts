@@ -88,8 +88,8 @@ async function checkWhole(context: SuiteContext, plan: CheckPlan, examiners: rea
   await Promise.all(examiners.map((examiner) => examiner.examineWhole()));
 }
 
-/** The layer check of one model on every backend of the run. */
-export async function checkBackends(context: SuiteContext, check: BackendCheck): Promise<void> {
+/** The layer check of one model on every backend of the run. It gives the backends whose own kernels ran. */
+export async function checkBackends(context: SuiteContext, check: BackendCheck): Promise<string[]> {
   const { plan } = check;
   const { sessions, absent } = context;
   const model = plan.model.name;
@@ -110,4 +110,7 @@ export async function checkBackends(context: SuiteContext, check: BackendCheck):
     report(unjudged(plan, reason), name, source, sessions.length + place);
   }
   context.notes.push(...examiners.flatMap((examiner) => nearTieNotes(examiner, check)));
+  return opened.flatMap((subject) =>
+    subject instanceof BackendSubject && subject.opsUsed().own.length > 0 ? subject.name : [],
+  );
 }

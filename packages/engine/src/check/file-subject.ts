@@ -26,7 +26,7 @@ export function settingOfEngine(operands: EnginePrecision): { precision: Precisi
   return { precision: { ...FULL_PRECISION, operands, rounding }, activations: ACTIVATIONS[operands] };
 }
 
-function promptStages(graph: Graph): Stage[] {
+export function promptStages(graph: Graph): Stage[] {
   return stagesOf(graph).filter(({ name, internal }) => !internal && name !== GREEDY && name !== GREEDY_LOGITS);
 }
 

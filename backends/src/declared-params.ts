@@ -1,0 +1,71 @@
+/** A kernel's `params`: the shapes that it takes, stated so that nothing need be searched. */
+import { paramTable, valueProblem } from '@opdiff/harness/case';
+import type { Accepts, Refusal } from '@opdiff/harness/device';
+import { UsageError } from '@opdiff/harness/errors';
+import { isRecord } from '@opdiff/harness/file-text';
+import type { OpSpec } from '@opdiff/harness/op-spec';
+import type { Params, ParamValue } from '@opdiff/harness/params';
+import { unknownName } from '@opdiff/harness/suggest';
+import type { Taken } from './module.ts';
+
+type Declared = Readonly<Record<string, Taken>>;
+
+const EXAMPLE = '{ head_dim: [64, 128], value_dim: (p) => p.key_dim }';
+
+export function checkDeclaredParams(declared: unknown, spec: OpSpec, label: string): void {
+  if (!isRecord(declared)) throw new UsageError(`params in ${label} must be an object, such as ${EXAMPLE}`);
+  const table = paramTable(spec);
+  for (const [name, taken] of Object.entries(declared)) {
+    if (!Object.hasOwn(table, name)) throw unknownName('param', name, Object.keys(spec.params), `in ${label}`);
+    if (table[name].kind === 'convention')
+      throw new UsageError(`${name} in ${label} is a convention: list it in accepts`);
+    if (typeof taken === 'function') continue;
+    if (!Array.isArray(taken) || taken.length === 0) {
+      throw new UsageError(`params.${name} in ${label} must be a list of values, or a function: ${EXAMPLE}`);
+    }
+    for (const value of taken) {
+      const problem = valueProblem(name, table[name], value);
+      if (problem !== undefined)
+        throw new UsageError(`in the params of ${label}, ${problem}, not ${JSON.stringify(value)}`);
+    }
+  }
+}
+
+export function listedParams(declared: Declared = {}): Accepts {
+  return Object.fromEntries(Object.entries(declared).filter(([, taken]) => Array.isArray(taken))) as Accepts;
+}
+
+/** The least size that reaches the wanted one, or else the largest. */
+function nearestOf(values: readonly ParamValue[], wanted: ParamValue): ParamValue {
+  if (typeof wanted !== 'number') return values[0];
+  const sorted = (values as number[]).toSorted((a, b) => a - b);
+  return sorted.find((value) => value >= wanted) ?? sorted[sorted.length - 1];
+}
+
+function valuesTaken(name: string, taken: Taken, params: Params, owner: string): readonly ParamValue[] {
+  const values = [typeof taken === 'function' ? taken(params) : taken].flat();
+  const isValue = (value: unknown): boolean => typeof value === typeof params[name] && !Number.isNaN(value);
+  if (values.length > 0 && values.every(isValue)) return values;
+  throw new UsageError(
+    `params.${name} of ${owner} gave [${values.map(String)}]: return a value of ${name}, or a list of them`,
+  );
+}
+
+/** Lists come first, so that a function sees only the values that they allow. */
+export function refusalBy(declared: Declared, params: Params, owner: string): Refusal | undefined {
+  for (const rules of [listedParams(declared), declared]) {
+    const misfits = Object.entries<Taken>(rules)
+      .map(([name, taken]) => ({ name, taken, values: valuesTaken(name, taken, params, owner) }))
+      .filter(({ name, values }) => !values.includes(params[name]));
+    if (misfits.length === 0) continue;
+    const [{ name, taken }] = misfits;
+    return {
+      reason:
+        typeof taken === 'function'
+          ? `its ${name} follows from other params`
+          : `takes only ${name}=${taken.join(', ')}`,
+      instead: Object.fromEntries(misfits.map((each) => [each.name, nearestOf(each.values, params[each.name])])),
+    };
+  }
+  return undefined;
+}

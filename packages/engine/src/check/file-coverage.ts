@@ -1,0 +1,44 @@
+import type { Note } from '@opdiff/harness/report';
+import { nearestName } from '@opdiff/harness/suggest';
+import { GREEDY, GREEDY_LOGITS, LOGITS } from '../model.ts';
+import { TOKEN_IDS } from '../net.ts';
+import { promptStages } from './file-subject.ts';
+import type { CheckPlan } from './plan.ts';
+import type { StageFile } from './stage-file.ts';
+import type { Tally } from './tally.ts';
+
+const MAX_MISSED_NAMES = 6;
+const MAX_UNKNOWN_NAMES = 40;
+
+function listed(names: readonly string[], max: number, describe = (name: string): string => name): string {
+  const more = names.length > max ? `, and ${names.length - max} more` : '';
+  return names.slice(0, max).map(describe).join(', ') + more;
+}
+
+/** An embedding is a table look-up, and a token can be right by luck: neither shows that an engine computes rightly. */
+function isEvidence(stage: string): boolean {
+  return stage.startsWith('layers.') || stage.startsWith(LOGITS) || stage === GREEDY_LOGITS;
+}
+
+/** What the check of a file of stages has left out, on either side. */
+export function fileCoverage(file: StageFile, plan: CheckPlan, { entries }: Tally): Note[] {
+  const judged = [...entries].filter(([, { status }]) => status !== 'skip').map(([name]) => name);
+  const stages = plan.promptGraphs().flatMap(promptStages);
+  const missed = stages.filter((stage) => file.typeOf(stage) === undefined).map(({ name }) => name);
+  const unknown = file.others();
+  const notes: Note[] = [];
+  if (!judged.some(isEvidence)) {
+    const text = 'no stage of a layer was judged, nor the logits. opdiff model --dump writes them under their names';
+    notes.push({ kind: 'unchecked', text });
+  }
+  if (missed.length > 0) {
+    const text = `the file lacks ${missed.length} of the ${stages.length} stages: ${listed(missed, MAX_MISSED_NAMES)}`;
+    notes.push({ kind: 'not covered', text });
+  }
+  if (unknown.length > 0) {
+    const known = [...stages.map(({ name }) => name), TOKEN_IDS, GREEDY, GREEDY_LOGITS];
+    const names = listed(unknown, MAX_UNKNOWN_NAMES, (name) => `${name} (nearest: ${nearestName(name, known)})`);
+    notes.push({ kind: 'not covered', text: `these tensors name no stage, and were left: ${names}` });
+  }
+  return notes;
+}
