@@ -230,8 +230,13 @@ class Backend:
         return (kernel.precision(params) or {}) if callable(kernel.precision) else True
 
     def _run(self, request, payloads):
+        places = {name: tensor["payload"] for name, tensor in request["tensors"].items()}
+        written = [places[name] for name in request["outputs"]]
+        # Native code writes through numpy's read-only flag.
+        before = {name: payloads[place].copy() for name, place in places.items() if place not in written}
         self._kernels[request["op"]].run(Tensors(request, payloads), SimpleNamespace(**request["params"]))
-        return {}, [payloads[request["tensors"][name]["payload"]] for name in request["outputs"]]
+        changed = [name for name, copy in before.items() if not np.array_equal(copy, payloads[places[name]])]
+        return _given(changed=changed or None), [payloads[places[name]] for name in request["outputs"] + changed]
 
 
 class RequiresRecapture(Exception):

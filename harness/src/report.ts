@@ -39,6 +39,8 @@ export interface Result {
   status: Status;
   /** On all but `pass`. */
   reason?: string;
+  /** All that is wrong in an op's case or a model's stage: `wrong`, `nan`, `write-past-the-end`, `threw` and so on. */
+  symptoms?: readonly string[];
   /** The worst error / radius, where that is finite. */
   ratio?: number;
   /** The shrunk case of this failure's finding. */
@@ -50,7 +52,7 @@ export interface Result {
   precision?: Precision;
   /** The elements of all operands. */
   size?: number;
-  /** Model stages: the relative L2 error. */
+  /** The relative L2 error, of a model's stage or of an op's wrong values. */
   error?: number;
   measures?: Measure[];
   /** Its place in the unsharded run, compared element by element, so that shards merge into the same order. */
@@ -87,6 +89,8 @@ export interface Finding {
   diagnosis?: string;
   /** The name of the known fault that matched. */
   fault?: string;
+  /** Other known faults that fit these cases as well. */
+  rivals?: string[];
   repeat: string;
   heatMap?: HeatMap;
   /** Where `--save-failures` put it. */

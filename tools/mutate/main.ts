@@ -50,7 +50,7 @@ async function firstFailure(module: HostModule, cases: readonly DrawnCase[]): Pr
   for (const drawn of cases) {
     loader.steps = stepLimit(drawn);
     const execution = await execute(device, drawn).catch(() => undefined);
-    if (execution === undefined || execution.damage !== undefined) return drawn;
+    if (execution === undefined || execution.damage.length > 0) return drawn;
     const expected = drawn.expectedFor(execution.outputs, drawn.arithmetic(FULL_PRECISION, false));
     if (judge(execution.outputs, expected).wrong > 0) return drawn;
   }

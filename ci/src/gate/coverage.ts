@@ -6,7 +6,7 @@ import { counted, formatRatio, listSome } from '@opdiff/reports/words';
 import { type Baseline, type Covered, SEVERALFOLD, SUITES } from './expectations.ts';
 import type { Run } from './run.ts';
 import { rounded } from './signature.ts';
-import { isKernelOf, passes, type Track, trackName } from './track.ts';
+import { isGivenUp, isKernelOf, passes, type Track, trackName } from './track.ts';
 
 /** Growth from next to nothing to next to nothing is noise. */
 const LEAST_RATIO = 0.005;
@@ -36,12 +36,10 @@ function tellingRatio({ outcomes }: Track): number | undefined {
 }
 
 export function coveredOf(track: Track): Covered {
-  // The errors that made the run give up are judged as failures. How soon it did depends on the shard.
-  const givenUp = track.skips.filter(({ reason }) => reason?.startsWith('given up')).length;
   const ratio = track.outcomes.every(passes) ? tellingRatio(track) : undefined;
   return {
-    ran: track.outcomes.length + givenUp,
-    skipped: track.skips.length - givenUp || undefined,
+    ran: track.outcomes.length,
+    skipped: track.skips.length || undefined,
     ratio: rounded(ratio),
     with: conventionsOf(track),
   };
@@ -55,12 +53,14 @@ function lostConventions(track: Track, before: Covered): string[] {
 }
 
 function lossIn(run: Run, baseline: Baseline, track: Track, before: Covered): string | undefined {
+  // A track that was given up is a problem of its own.
+  if (track.skips.some(isGivenUp)) return undefined;
   const now = coveredOf(track);
   const why = track.skips.at(-1)?.reason;
   const isWhole = run.hasWholeTracksOf(track.suite);
   if (isWhole && now.ran === 0) return `ran before, and is now skipped: ${why}`;
   const isCountable = isWhole && baseline.level === run.report.level;
-  const lost = isCountable && track.spec && track.outcomes.length === now.ran ? lostConventions(track, before) : [];
+  const lost = isCountable && track.spec ? lostConventions(track, before) : [];
   if (lost.length > 0) return `no longer runs with ${listSome(lost, MOST_NAMES)}`;
   // A further convention brings skips of its own, and shares out the cases anew.
   const hasGrown = settingsOf(now).some((setting) => !settingsOf(before).includes(setting));

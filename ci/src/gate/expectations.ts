@@ -1,9 +1,12 @@
 import type { Level, Suite } from '@opdiff/harness/report';
+import type { Comment } from './comments.ts';
 
 export const EXPECTATIONS_SCHEMA = 1;
 export const SUITES: readonly Suite[] = ['op', 'model', 'contract'];
 /** A figure that has grown by this factor has grown severalfold. */
 export const SEVERALFOLD = 3;
+/** Under other inputs an error varies by luck, so only this factor is growth. */
+export const FAR_LARGER = 10;
 
 /** Which cases of a track an entry is about. With neither `when` nor `cases`: all of them. */
 export interface Selection {
@@ -22,6 +25,20 @@ export interface Signature {
   readonly counts?: Readonly<Record<string, number>>;
 }
 
+/** How one case failed. */
+export interface Sighting {
+  /** Its symptoms, with spaces between. */
+  readonly as?: string;
+  readonly message?: string;
+  /** The relative L2 error. */
+  readonly error?: number;
+  readonly ratio?: number;
+  /** The known fault that reproduced its output. */
+  readonly fault?: string;
+  /** Default: 0. */
+  readonly seed?: number;
+}
+
 /** One entry of `failures`. It has exactly one of `op`, `model` and `contract`. */
 export interface KnownFailure extends Selection, Signature, Readonly<Partial<Record<Suite, string>>> {
   readonly backend: string;
@@ -35,8 +52,12 @@ export interface KnownFailure extends Selection, Signature, Readonly<Partial<Rec
   /** Its cases may do anything. */
   readonly flaky?: boolean;
   readonly reason: string;
-  /** Where it stood in the file, and the comments that people wrote there. */
-  readonly origin?: { readonly line: number; readonly comments: readonly string[] };
+  /** Other faults that fitted as well, and that another seed may name. */
+  readonly rivals?: readonly string[];
+  /** By case. */
+  readonly seen?: Readonly<Record<string, Sighting>>;
+  /** Where it stood in the file, and in the list. */
+  readonly origin?: { readonly line: number; readonly index: number };
 }
 
 /** What ran of one track. It is empty if a shard recorded it, since a shard sees only a part. */
@@ -64,8 +85,9 @@ export interface Expectations {
   readonly file: string;
   readonly failures: readonly KnownFailure[];
   readonly coverage: readonly Baseline[];
-  /** The file's `$schema`, and the comments that belong to no entry. */
-  readonly preamble?: { readonly schemaLink?: string; readonly comments: readonly string[] };
+  /** The file's `$schema`. */
+  readonly schemaLink?: string;
+  readonly comments?: readonly Comment[];
 }
 
 export function suiteOf(entry: KnownFailure): Suite {

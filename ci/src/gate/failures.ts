@@ -5,8 +5,9 @@ import { groupBy } from '@opdiff/reports/overview';
 import { counted, listSome } from '@opdiff/reports/words';
 import { type KnownFailure, patternsOf, suiteOf } from './expectations.ts';
 import type { Run } from './run.ts';
+import { changeIn, driftOf } from './sighting.ts';
 import { worsening } from './signature.ts';
-import { fails, type Outcome, passes, type Track, trackName } from './track.ts';
+import { fails, isGivenUp, type Outcome, passes, type Track, trackName } from './track.ts';
 
 export interface FailureCheck {
   readonly problems: Problem[];
@@ -56,28 +57,65 @@ function newFailures(track: Track, unknown: readonly Outcome[]): Problem[] {
   });
 }
 
+function changeInAll(run: Run, entry: KnownFailure, failures: readonly Outcome[]): string | undefined {
+  const setting = run.settingOf(entry);
+  if (entry.flaky || failures.length === 0) return undefined;
+  const drift = driftOf(entry, failures, setting);
+  // A signature describes all the failures of an entry together, so a part of them cannot be held against it.
+  if (drift !== undefined || !setting.isWhole || !run.isAtLevel(entry)) return drift;
+  // Its figures are those of one version's bounds. What is on record case by case says more.
+  if (!setting.isExact && entry.seen !== undefined)
+    return worsening({ ...entry, fault: undefined, ratio: undefined }, failures);
+  return worsening(entry, failures, (run.baseline(entry.backend)?.seed ?? setting.seed) === setting.seed);
+}
+
+/** Of several entries about one failure, those that have it on record decide. */
+function judgesOf(entries: readonly KnownFailure[], { id }: Outcome): readonly KnownFailure[] {
+  const informed = entries.filter(({ seen, flaky }) => flaky || seen?.[id] !== undefined);
+  return informed.length > 0 ? informed : entries;
+}
+
 function checkTrack(run: Run, track: Track, { problems, known }: FailureCheck): void {
-  const accounted = new Set<Outcome>();
-  for (const entry of run.entriesOf(track)) {
-    const explained = run.explainedBy(entry, track);
-    for (const outcome of explained) accounted.add(outcome);
-    // A signature describes all the failures of an entry together, so a part of them cannot be held against it.
-    const isComparable = run.hasWholeTracksOf(track.suite) && run.isExact(entry) && explained.length > 0;
-    const change = isComparable ? worsening(entry, explained) : undefined;
-    if (change !== undefined) {
-      const text = `the cases that were expected to fail now fail differently: ${change}`;
-      problems.push({ ...about(entry, 'new failure', text), repeat: explained[0].result.repeat });
-      continue;
-    }
-    for (const { result, fault } of explained)
-      if (!known.has(result) || fault === entry.fault) known.set(result, entry.reason);
+  const explained = new Map(run.entriesOf(track).map((entry) => [entry, run.explainedBy(entry, track)]));
+  const changed = new Map([...explained.keys()].map((entry) => [entry, [] as { outcome: Outcome; change: string }[]]));
+  const overall = new Map([...explained].map(([entry, failures]) => [entry, changeInAll(run, entry, failures)]));
+  const unknown: Outcome[] = [];
+  for (const outcome of track.outcomes.filter(fails)) {
+    const entries = judgesOf(
+      [...explained.keys()].filter((entry) => explained.get(entry)?.includes(outcome)),
+      outcome,
+    );
+    const changes = entries.map((entry) => changeIn(entry, outcome, run.settingOf(entry)));
+    const fitting = entries.filter((entry, index) => (changes[index] ?? overall.get(entry)) === undefined);
+    const entry = fitting.find(({ fault }) => fault === outcome.fault) ?? fitting[0];
+    if (entry !== undefined) known.set(outcome.result, entry.reason);
+    else if (entries.length === 0) unknown.push(outcome);
+    else if (changes[0] !== undefined) changed.get(entries[0])?.push({ outcome, change: changes[0] });
   }
-  problems.push(
-    ...newFailures(
-      track,
-      track.outcomes.filter((outcome) => fails(outcome) && !accounted.has(outcome)),
-    ),
-  );
+  for (const [entry, failures] of explained) {
+    const [first, ...others] = changed.get(entry) ?? [];
+    const more = others.length === 0 ? '' : ` and ${counted(others.length, 'more case')}`;
+    const change = first ? `in ${first.outcome.id}${more}: ${first.change}` : overall.get(entry);
+    if (change === undefined) continue;
+    const text = `what was expected to fail now fails differently: ${change}`;
+    problems.push({ ...about(entry, 'new failure', text), repeat: (first?.outcome ?? failures[0]).result.repeat });
+  }
+  problems.push(...newFailures(track, unknown), ...givenUp(track));
+}
+
+function givenUp(track: Track): Problem[] {
+  const skips = track.skips.filter(isGivenUp);
+  if (skips.length === 0) return [];
+  const what = `${counted(skips.length, 'case')} never ran (${skips[0].reason})`;
+  const text = `${trackName(track)} on ${track.backend}: ${what}. Once its errors are recorded, opdiff gate runs them all`;
+  return [{ kind: 'incomplete', backend: track.backend, text }];
+}
+
+function lackingSightings(run: Run, entry: KnownFailure): Problem[] {
+  if (entry.seen !== undefined || entry.flaky || !run.selectedBy(entry).some(fails)) return [];
+  const text =
+    'how each case fails is not recorded, so a second bug in these cases may go unseen. Record it with --update';
+  return [about(entry, 'not compared', text)];
 }
 
 /** The report's failures against the known ones, in both directions. */
@@ -85,6 +123,6 @@ export function checkFailures(run: Run): FailureCheck {
   const check: FailureCheck = { problems: [], known: new Map() };
   for (const track of run.tracks) checkTrack(run, track, check);
   for (const entry of run.expectations.failures)
-    check.problems.push(...nowPassing(run, entry), ...matchingNothing(run, entry));
+    check.problems.push(...nowPassing(run, entry), ...matchingNothing(run, entry), ...lackingSightings(run, entry));
   return check;
 }

@@ -1,4 +1,5 @@
 import { keyOf } from '@opdiff/reports/overview';
+import { withComments } from './comments.ts';
 import {
   type Baseline,
   EXPECTATIONS_SCHEMA,
@@ -9,7 +10,7 @@ import {
 } from './expectations.ts';
 
 const WHERE = ['backend', 'op', 'model', 'contract', 'kernel', 'adapter', 'level'] as const;
-const WHAT = ['when', 'cases', 'except', 'status', 'fault', 'ratio', 'counts', 'flaky', 'reason'] as const;
+const WHAT = ['when', 'cases', 'except', 'status', 'fault', 'ratio', 'counts', 'flaky', 'reason', 'rivals'] as const;
 const RECORDED_FROM = ['backend', 'source', 'level', 'seed', 'opdiff', 'hardware'] as const;
 
 /** By code unit, since a locale would sort the file differently on another machine. */
@@ -37,13 +38,16 @@ function members<T>(value: T, keys: readonly (keyof T & string)[]): string[] {
   return keys.filter((key) => value[key] !== undefined).map((key) => member(key, valueText(value[key])));
 }
 
-/** Without the indentation that their lines had, which `block` gives them again. */
-function commentLines(comments: readonly string[] = []): string[] {
-  return comments.map((comment) => comment.replace(/\n[ \t]*/g, '\n '));
+/** A line for each member, sorted by name. */
+function tableText(key: string, table: object = {}): string[] {
+  const lines = sortedBy(Object.entries(table), ([name]) => name).map(([name, value]) =>
+    member(name, valueText(value)),
+  );
+  return lines.length === 0 ? [] : [member(key, block('{', lines, '}'))];
 }
 
 function entryText(entry: KnownFailure): string {
-  return [...commentLines(entry.origin?.comments), block('{', members(entry, [...WHERE, ...WHAT]), '}')].join('\n');
+  return block('{', [...members(entry, [...WHERE, ...WHAT]), ...tableText('seen', entry.seen)], '}');
 }
 
 function entryKey(entry: KnownFailure): string {
@@ -53,21 +57,18 @@ function entryKey(entry: KnownFailure): string {
 }
 
 function baselineText(baseline: Baseline): string {
-  const suites = SUITES.flatMap((suite) => {
-    const tracks = sortedBy(Object.entries(baseline[`${suite}s`] ?? {}), ([name]) => name);
-    const lines = tracks.map(([name, covered]) => member(name, valueText(covered)));
-    return lines.length === 0 ? [] : [member(`${suite}s`, block('{', lines, '}'))];
-  });
+  const suites = SUITES.flatMap((suite) => tableText(`${suite}s`, baseline[`${suite}s`]));
   return block('{', [...members(baseline, RECORDED_FROM), ...suites], '}');
 }
 
 /** Sorted, with one fact a line, so that a diff shows what changed and nothing else. */
-export function formatExpectations({ failures, coverage, preamble }: Expectations): string {
+export function formatExpectations({ failures, coverage, schemaLink, comments = [] }: Expectations): string {
+  const entries = sortedBy(failures, entryKey);
   const baselines = sortedBy(coverage, ({ backend, level }) => keyOf(backend, level));
   const body = [
-    ...members({ $schema: preamble?.schemaLink, schema: EXPECTATIONS_SCHEMA }, ['$schema', 'schema']),
-    member('failures', block('[', sortedBy(failures, entryKey).map(entryText), ']')),
+    ...members({ $schema: schemaLink, schema: EXPECTATIONS_SCHEMA }, ['$schema', 'schema']),
+    member('failures', block('[', entries.map(entryText), ']')),
     member('coverage', block('[', baselines.map(baselineText), ']')),
   ];
-  return `${[...commentLines(preamble?.comments), block('{', body, '}')].join('\n')}\n`;
+  return withComments(`${block('{', body, '}')}\n`, comments, (index) => entries[index].origin?.index);
 }

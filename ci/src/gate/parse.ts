@@ -4,8 +4,8 @@ import { UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { unknownName } from '@opdiff/harness/suggest';
 import type { Document, JsonPath } from '@opdiff/reports/document';
-import { visit } from 'jsonc-parser';
 import schema from '../../../schemas/expectations.schema.json' with { type: 'json' };
+import { commentsOf } from './comments.ts';
 import { type Baseline, type Expectations, type KnownFailure, patternsOf, SUITES, suiteOf } from './expectations.ts';
 import { parsePattern, type Term } from './pattern.ts';
 import { SUITE_PARAMS } from './track.ts';
@@ -51,31 +51,15 @@ function checkEntry(document: Document, path: JsonPath, entry: KnownFailure, spe
   document.within([...path, 'when'], () => checkPatterns(entry, spec));
 }
 
-/** The comments of each entry, and under -1 the rest. A comment is an entry's if it is above it, in it, or on its last line. */
-function commentsByEntry(document: Document): Map<number, string[]> {
-  const list = document.nodeAt(['failures']);
-  const lastLines = (list?.children ?? []).map(({ offset, length }) => document.lineAt(offset + length));
-  const comments = new Map<number, string[]>();
-  visit(document.text, {
-    onComment(offset, length, line) {
-      const isInList = list !== undefined && offset > list.offset && offset < list.offset + list.length;
-      const owner = isInList ? lastLines.findIndex((last) => line + 1 <= last) : -1;
-      comments.set(owner, [...(comments.get(owner) ?? []), document.text.slice(offset, offset + length).trimEnd()]);
-    },
-  });
-  return comments;
-}
-
 /** Throws a `UsageError` that gives the place of whatever is wrong. */
 export function parseExpectations(document: Document, specs: readonly OpSpec[]): Expectations {
   const stored = document.refuseRepeatedKeys().validated<Stored>(schema);
-  const comments = commentsByEntry(document);
   const failures = (stored.failures ?? []).map((entry, index) => {
     const path = ['failures', index];
     checkEntry(document, path, entry, specs);
     const line = document.lineAt(document.nodeAt(path)?.offset ?? 0);
-    return { ...entry, origin: { line, comments: comments.get(index) ?? [] } };
+    return { ...entry, origin: { line, index } };
   });
-  const preamble = { schemaLink: stored.$schema, comments: comments.get(-1) ?? [] };
-  return { file: document.file, failures, coverage: stored.coverage ?? [], preamble };
+  const { $schema: schemaLink, coverage = [] } = stored;
+  return { file: document.file, failures, coverage, schemaLink, comments: commentsOf(document.text) };
 }

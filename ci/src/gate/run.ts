@@ -3,6 +3,7 @@ import type { BackendRecord, Level, Suite } from '@opdiff/harness/report';
 import type { GatedReport } from '@opdiff/reports/gated';
 import { type Baseline, type Expectations, isListOfIds, type KnownFailure, suiteOf } from './expectations.ts';
 import { selected } from './pattern.ts';
+import { messageOf, type Setting } from './sighting.ts';
 import { matchedFault } from './signature.ts';
 import { fails, type Outcome, type Track, tracksOf } from './track.ts';
 
@@ -93,15 +94,23 @@ export class Run {
     return tracks.flatMap(({ outcomes }) => selected(entry, outcomes));
   }
 
-  /** The failures of the track that the entry accounts for. Among other cases than its own, its fault speaks for it too. */
+  settingOf(entry: KnownFailure): Setting {
+    return { seed: this.report.seed, isExact: this.isExact(entry), isWhole: this.hasWholeTracksOf(suiteOf(entry)) };
+  }
+
+  /**
+   * The failures of the track that the entry is about, however they fail. Among other cases than its own, its fault
+   * speaks for it too, and so does the message of its throws.
+   */
   explainedBy(entry: KnownFailure, { outcomes }: Track): Outcome[] {
-    const chosen = new Set(selected(entry, outcomes));
-    const fault = this.isExact(entry) ? undefined : entry.fault;
-    return outcomes.filter(
-      (outcome) =>
-        (entry.flaky ? fails(outcome) : outcome.result.status === (entry.status ?? 'fail')) &&
-        (chosen.has(outcome) || (fault !== undefined && matchedFault(outcome) === fault)),
+    const failures = outcomes.filter((outcome) =>
+      entry.flaky ? fails(outcome) : outcome.result.status === (entry.status ?? 'fail'),
     );
+    const chosen = selected(entry, failures);
+    if (this.isExact(entry)) return chosen;
+    const messages = entry.status === 'error' && !entry.flaky ? chosen.flatMap((each) => messageOf(each) ?? []) : [];
+    const causes = new Set([entry.fault, ...(entry.rivals ?? []), ...messages].filter(Boolean));
+    return failures.filter((each) => chosen.includes(each) || causes.has(matchedFault(each) ?? messageOf(each)));
   }
 
   /** Nothing is left for the entry to select, though the run had everything that it was written for. */

@@ -14,6 +14,8 @@ export interface Outcome extends Identified {
   readonly result: Result;
   /** The known fault that its finding names, whether or not that reproduces this very case. */
   readonly fault?: string;
+  /** Other faults that fit its finding as well. */
+  readonly rivals: readonly string[];
 }
 
 /** What the gate follows from run to run: one kernel of an op, one model or one contract, on one backend. */
@@ -52,8 +54,8 @@ function kernelOf({ suite, kernel }: Result): string | undefined {
 }
 
 export function tracksOf(report: GatedReport, specs: readonly OpSpec[]): Track[] {
-  const faults = new Map(
-    storiesOf(report).flatMap(({ finding, results }) => results.map((result) => [result, finding.fault])),
+  const findings = new Map(
+    storiesOf(report).flatMap(({ finding, results }) => results.map((result) => [result, finding])),
   );
   const groups = groupBy(report.results, (result) =>
     keyOf(result.backend, result.suite, subjectOf(result), kernelOf(result)),
@@ -69,7 +71,10 @@ export function tracksOf(report: GatedReport, specs: readonly OpSpec[]): Track[]
       spec,
       outcomes: results
         .filter(({ status }) => status !== 'skip')
-        .map((result) => ({ ...identify(result, spec), result, fault: faults.get(result) })),
+        .map((result) => {
+          const { fault, rivals = [] } = findings.get(result) ?? {};
+          return { ...identify(result, spec), result, fault, rivals };
+        }),
       skips: results.filter(({ status }) => status === 'skip'),
     };
   });
@@ -82,6 +87,10 @@ export function trackName({ subject, kernel }: Pick<Track, 'subject' | 'kernel'>
 
 export function fails({ result }: Outcome): boolean {
   return result.status !== 'pass';
+}
+
+export function isGivenUp({ reason }: Result): boolean {
+  return reason?.startsWith('given up') === true;
 }
 
 export function passes(outcome: Outcome): boolean {

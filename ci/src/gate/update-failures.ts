@@ -4,6 +4,7 @@ import { isListOfIds, type KnownFailure } from './expectations.ts';
 import { learnSelection } from './learn.ts';
 import { selected } from './pattern.ts';
 import type { Run } from './run.ts';
+import { changeIn, withSightings } from './sighting.ts';
 import { signatureOf, worsening } from './signature.ts';
 import { fails, type Outcome, passes, type Track } from './track.ts';
 
@@ -85,10 +86,12 @@ function relearn(run: Run, track: Track, { entry, failures }: Claim): KnownFailu
     ? entry
     : learnSelection(own, track.outcomes.filter(passes), unrelated);
   const revised = { ...entry, kernel: track.kernel, when, cases, except };
-  const signature = signatureOf(run.explainedBy({ ...revised, fault: undefined }, track));
+  const covered = selected(revised, track.outcomes).filter((outcome) => hasStatus(entry, outcome));
+  const signature = signatureOf(covered);
+  const { seen, rivals } = withSightings(entry, covered, { ...run.settingOf(entry), isExact: true });
   if (isRight && keepsSelection)
-    return [{ ...revised, ratio: entry.ratio ?? signature.ratio, counts: signature.counts }];
-  return [{ ...revised, ...signature, fault: signatureOf(own).fault }];
+    return [{ ...revised, ratio: entry.ratio ?? signature.ratio, counts: signature.counts, seen, rivals }];
+  return [{ ...revised, ...signature, fault: signatureOf(own).fault, seen, rivals }];
 }
 
 function amendedList(
@@ -103,7 +106,10 @@ function amendedList(
 }
 
 /** With only some of the cases at hand, only ids are safe: a new pattern would also speak for cases that did not run. */
-function amend(run: Run, track: Track, { entry, failures }: Claim): KnownFailure[] {
+function amend(run: Run, track: Track, { entry: before, failures }: Claim): KnownFailure[] {
+  // An entry that has no case on record, or is about several kernels, gets no record from a part of its cases.
+  const mayRecord = before.kernel === track.kernel && (before.seen !== undefined || before.origin === undefined);
+  const entry = mayRecord ? withSightings(before, failures, { ...run.settingOf(before), isWhole: false }) : before;
   const passing = run.isExact(entry) ? selected(entry, track.outcomes).filter(passes) : [];
   if (passing.length === 0 && selected(entry, failures).length === failures.length) return [entry];
   const patterns = { when: entry.when, cases: entry.cases && [] };
@@ -122,9 +128,9 @@ export function updatedFailures(run: Run, seesAllOf: (backend: string) => boolea
   const tracks = run.tracks.filter(({ backend, outcomes }) => run.started(backend) && outcomes.length > 0);
   const rewritten = tracks.flatMap((track) => {
     const entries = run.entriesOf(track);
-    const settled = new Set(
-      entries.filter((entry) => !isOpen(entry)).flatMap((entry) => run.explainedBy(entry, track)),
-    );
+    const unchanged = (entry: KnownFailure): Outcome[] =>
+      run.explainedBy(entry, track).filter((outcome) => changeIn(entry, outcome, run.settingOf(entry)) === undefined);
+    const settled = new Set(entries.filter((entry) => !isOpen(entry)).flatMap(unchanged));
     const failures = track.outcomes.filter((outcome) => fails(outcome) && !settled.has(outcome));
     for (const entry of entries.filter(isOpen)) replaced.add(entry);
     const revise = seesAllOf(track.backend) && run.hasWholeTracksOf(track.suite) ? relearn : amend;

@@ -142,6 +142,7 @@ export async function explain(group: Group, investigation: Investigation): Promi
     reason: rerun?.trial.reason ?? first.result.reason ?? '',
     failsWhen: history?.length ? undefined : await findCondition(group, testCase, investigation),
     fault,
+    rivals: group.rivals?.length ? group.rivals.map(({ name }) => name) : undefined,
     diagnosis: rerun && wrong ? atStage(diagnosis, rerun.drawn, wrong) : diagnosis,
     heatMap: telling && heatMapOfRun(telling),
     repeat: investigation.repeatCommand([...(history ?? []), testCase]),

@@ -62,12 +62,20 @@ function damageAt(operand: PlacedOperand, byte: number): Damage {
   return { kind: 'input-changed', reason: `changed the input ${elementName(name, row * length + column, shape)}` };
 }
 
-/** Compares `after`, which was read from byte `start` of the operand's buffer, with what was written there. */
-export function findDamage(operand: PlacedOperand, after: Uint8Array, start: number): Damage | undefined {
+/**
+ * Compares `after`, which was read from byte `start` of the operand's buffer, with what was written there. It gives the
+ * first damage before the operand, within it and after it.
+ */
+export function findDamage(operand: PlacedOperand, after: Uint8Array, start: number): Damage[] {
   const before = operand.image.subarray(start, start + after.length);
-  let byte = firstDifference(before, after);
-  while (byte < after.length && bothNaN(operand, before, after, byte)) byte = firstDifference(before, after, byte + 1);
-  return byte < after.length ? damageAt(operand, start + byte) : undefined;
+  const edges = [operand.offset, operand.offset + spanOf(operand)].map((edge) => edge - start);
+  const found: Damage[] = [];
+  for (let byte = firstDifference(before, after); byte < after.length; ) {
+    const isDamage = !bothNaN(operand, before, after, byte);
+    if (isDamage) found.push(damageAt(operand, start + byte));
+    byte = firstDifference(before, after, isDamage ? (edges.find((edge) => edge > byte) ?? after.length) : byte + 1);
+  }
+  return found;
 }
 
 /** GPUs store whole words, so the half word after an odd number of f16 is the output's own. */
@@ -79,10 +87,6 @@ function guardsOfOutput(operand: PlacedOperand): ByteRange[] {
   }));
 }
 
-export function findGuardDamage(operand: PlacedOperand, image: Uint8Array): Damage | undefined {
-  for (const { start, end } of guardsOfOutput(operand)) {
-    const damage = findDamage(operand, image.subarray(start, end), start);
-    if (damage !== undefined) return damage;
-  }
-  return undefined;
+export function findGuardDamage(operand: PlacedOperand, image: Uint8Array): Damage[] {
+  return guardsOfOutput(operand).flatMap(({ start, end }) => findDamage(operand, image.subarray(start, end), start));
 }

@@ -9,7 +9,7 @@ const READ_BYTES = 32 * 2 ** 20;
 
 export interface Execution {
   readonly outputs: Tensors;
-  readonly damage?: Damage;
+  readonly damage: readonly Damage[];
 }
 
 export interface ExecuteOptions {
@@ -47,13 +47,13 @@ export function callOf(drawn: DrawnCase, buffers: Buffers, kernel: string | unde
   return { op: drawn.spec.name, kernel, params: drawn.params, operands: Object.fromEntries(views), writes };
 }
 
-async function checkInput(device: Device, buffer: BufferId, operand: PlacedOperand): Promise<Damage | undefined> {
+async function checkInput(device: Device, buffer: BufferId, operand: PlacedOperand): Promise<Damage[]> {
   const { length } = operand.image;
+  const damage: Damage[] = [];
   for (let start = 0; start < length; start += READ_BYTES) {
-    const damage = findDamage(operand, await device.read(buffer, start, Math.min(READ_BYTES, length - start)), start);
-    if (damage !== undefined) return damage;
+    damage.push(...findDamage(operand, await device.read(buffer, start, Math.min(READ_BYTES, length - start)), start));
   }
-  return undefined;
+  return damage;
 }
 
 async function readBack(device: Device, drawn: DrawnCase, buffers: Buffers): Promise<Execution> {
@@ -67,7 +67,7 @@ async function readBack(device: Device, drawn: DrawnCase, buffers: Buffers): Pro
   const guardDamage = outputs.map((output, index) => findGuardDamage(output, images[index]));
   return {
     outputs: Object.fromEntries(outputs.map((output, index) => [output.name, unpack(output, images[index])])),
-    damage: [...guardDamage, ...inputDamage].find(Boolean),
+    damage: [...guardDamage, ...inputDamage].flat(),
   };
 }
 

@@ -11,11 +11,12 @@ import type { DrawnCase } from './draw.ts';
 import type { Lane } from './lane.ts';
 import type { Lookahead } from './lookahead.ts';
 import type { OpSuiteOptions } from './options.ts';
+import { symptomsOf } from './symptoms.ts';
 import { runTrial, type Symptom, type Trial } from './trial.ts';
 import type { TrialOptions } from './trial-rules.ts';
 
-/** How much of an op's patience each kind of error uses up, when they come in a row. */
-const ERROR_WEIGHTS: Partial<Record<Symptom, number>> = { threw: 3, crashed: 3, hung: 5 };
+/** How much of an op's patience each kind of error uses up, when they come in a row. A throw costs no time. */
+const ERROR_WEIGHTS: Partial<Record<Symptom, number>> = { crashed: 3, hung: 5 };
 const PATIENCE = 15;
 /** Outputs are kept for diagnosis from the first few failures and from small cases, up to a total. */
 const ALWAYS_KEPT_FAILURES = 3;
@@ -60,6 +61,7 @@ export class LaneRun {
   }
 
   get givenUp(): boolean {
+    if (this.options.expectsErrors?.(this.lane.backend, this.lane.spec.name)) return false;
     return this.errorsInARow.reduce((total, symptom) => total + (ERROR_WEIGHTS[symptom] ?? 0), 0) >= PATIENCE;
   }
 
@@ -92,6 +94,7 @@ export class LaneRun {
     const result = this.report(drawn, order, {
       status: trial.status,
       reason: trial.reason,
+      ...symptomsOf(trial),
       ratio: Number.isFinite(ratio) && trial.status !== 'skip' ? ratio : undefined,
       repeat: trial.symptom && this.repeatCommand([drawn]),
       precision: isFull(support.precision) ? undefined : support.precision,
@@ -171,7 +174,7 @@ export class LaneRun {
 
   private observe({ spec, params, id }: Case, result: Result, trial: Trial): void {
     const testCase = { spec, params, id };
-    if (trial.status === 'error') this.errorsInARow.push(trial.symptom);
+    if (trial.status === 'error' && trial.symptom !== 'threw') this.errorsInARow.push(trial.symptom);
     else this.errorsInARow = [];
     if (trial.status === 'error') this.afterLastError = this.observations.length + 1;
     const work = workOf(testCase);

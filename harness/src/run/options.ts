@@ -18,6 +18,8 @@ export interface OpSuiteOptions {
   readonly deterministic?: boolean;
   /** A session of the context. It runs the other backends' cases instead of its own, and is compared with them. */
   readonly against?: Session;
+  /** Whether crashes and hangs of this op are on record, so that they must not keep its other cases from running. */
+  expectsErrors?(backend: string, op: string): boolean;
   /** Where several jobs share the ops: whether this job is the one to run the op at this place in `specs`. */
   claim?(step: number): boolean;
   /** Sees each case that a kernel has run for the report. */

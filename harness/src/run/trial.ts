@@ -1,6 +1,6 @@
 import { isBlock } from '../block/block-spec.ts';
 import { describeStage, resultProvesNothing, suppliedOutputs } from '../block/verdict.ts';
-import { DeviceHung, DeviceLost, messageOf, UsageError } from '../errors.ts';
+import { BackendAbsent, DeviceHung, DeviceLost, messageOf, UsageError } from '../errors.ts';
 import type { Tensors } from '../fault.ts';
 import type { Arithmetic, Precision } from '../precision.ts';
 import { bytesOf } from '../tensor.ts';
@@ -32,6 +32,7 @@ interface Judged {
   readonly arithmetic: Arithmetic;
   /** A repeat gave other bits. */
   readonly unstable: boolean;
+  readonly damage: readonly DamageKind[];
 }
 
 function sameBits(a: Tensors, b: Tensors): boolean {
@@ -43,7 +44,9 @@ function sameBits(a: Tensors, b: Tensors): boolean {
 function errorTrial(error: unknown): Trial {
   const reason = messageOf(error) || 'threw without a message';
   if (error instanceof DeviceHung) return { status: 'error', symptom: 'hung', reason };
-  return { status: 'error', symptom: error instanceof DeviceLost ? 'crashed' : 'threw', reason };
+  // A backend that does not start again costs a process for each case, as a crash does.
+  const isGone = error instanceof DeviceLost || error instanceof BackendAbsent;
+  return { status: 'error', symptom: isGone ? 'crashed' : 'threw', reason };
 }
 
 function verdictOn(
@@ -61,8 +64,9 @@ function verdictOn(
     return judge(outputs, drawn.expectedFor(outputs, arithmetic));
   });
   const judgement = judgements.find(({ wrong }) => wrong > 0) ?? judgements[0];
-  const judged = { judgement, arithmetic, unstable };
-  const damage = runs.find((run) => run.damage)?.damage;
+  const allDamage = runs.flatMap((run) => run.damage);
+  const judged = { judgement, arithmetic, unstable, damage: [...new Set(allDamage.map(({ kind }) => kind))] };
+  const [damage] = allDamage;
   if (damage !== undefined) return { ...judged, status: 'fail', symptom: damage.kind, reason: damage.reason };
   if (judgement.wrong > 0) {
     const reason = block ? describeStage(judgement) : describeJudgement(judgement);

@@ -5,6 +5,7 @@ import { exitStatusOf, gate, type JudgedReport } from '@opdiff/ci/gate/gate';
 import { parseExpectations } from '@opdiff/ci/gate/parse';
 import { updated } from '@opdiff/ci/gate/update';
 import { UsageError } from '@opdiff/harness/errors';
+import { withLock } from '@opdiff/harness/node/lock';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { Document } from '@opdiff/reports/document';
 import type { GatedReport } from '@opdiff/reports/gated';
@@ -35,6 +36,10 @@ export async function readAndMerge(files: readonly string[]): Promise<GatedRepor
   return mergeReports(parts);
 }
 
+async function readExpectations(file: string, specs: readonly OpSpec[]): Promise<Expectations> {
+  return existsSync(file) ? parseExpectations(await Document.read(file), specs) : { file, failures: [], coverage: [] };
+}
+
 /** The gate with its file. It is opened before a run, so that a bad file costs no time. */
 export class Gatekeeper {
   private readonly expectations: Expectations;
@@ -50,10 +55,15 @@ export class Gatekeeper {
   static async open({ config, specs }: Project, { expectations, update = false }: GateOptions): Promise<Gatekeeper> {
     const file = expectations ?? config.expectations;
     if (update) await checkWritable(WHAT, file);
-    if (existsSync(file)) return new Gatekeeper(parseExpectations(await Document.read(file), specs), specs, update);
-    if (expectations !== undefined && !update)
+    if (expectations !== undefined && !update && !existsSync(file))
       throw new UsageError(`cannot read ${file}: no such file. --update creates it`);
-    return new Gatekeeper({ file, failures: [], coverage: [] }, specs, update);
+    return new Gatekeeper(await readExpectations(file, specs), specs, update);
+  }
+
+  /** Whether errors of this op are on record, or are about to be. */
+  expectsErrors(backend: string, op: string): boolean {
+    const entries = this.expectations.failures.filter((entry) => entry.backend === backend && entry.op === op);
+    return this.update || entries.some(({ status, flaky }) => status === 'error' || flaky);
   }
 
   async judge(report: GatedReport): Promise<Judgement> {
@@ -61,7 +71,7 @@ export class Gatekeeper {
     const exitStatus = exitStatusOf(judged.gate);
     const { file } = this.expectations;
     const isSound = report.complete && exitStatus !== 3;
-    if (this.update && isSound) return this.record(report);
+    if (this.update && isSound) return withLock(WHAT, file, () => this.record(report));
     if (this.update) return { report: judged, exitStatus, message: `${file} is left as it was.` };
     const canRecord = isSound && judged.gate.failures.some(({ kind }) => kind === 'new failure');
     return {
@@ -74,7 +84,8 @@ export class Gatekeeper {
   /** What cannot be recorded away, such as an absent backend, is a warning here and fails the next gate. */
   private async record(report: GatedReport): Promise<Judgement> {
     const { file } = this.expectations;
-    const text = formatExpectations(updated(report, this.expectations, this.specs));
+    // Another update, or an editor, may have changed the file during the run.
+    const text = formatExpectations(updated(report, await readExpectations(file, this.specs), this.specs));
     const written = parseExpectations(Document.parse(file, text), this.specs);
     await writeAtomically(WHAT, file, text);
     const judged = gate(report, written, this.specs);

@@ -27,7 +27,7 @@ async function takeOps(context: SuiteContext): Promise<void> {
     return claimOp(claims, step);
   };
   const specs = await loadSpecs(backendOptions.opModules);
-  await opSuite({ ...opOptions, specs }, claim)({ ...context, absent: suiteOptions.absent });
+  await opSuite({ ...opOptions, specs }, { claim })({ ...context, absent: suiteOptions.absent });
   handOver(context);
 }
 

@@ -53,7 +53,7 @@ export function parallelOpSuite(
   if (threads === 1) return opSuite(opOptions);
   const claims = new Uint8Array(new SharedArrayBuffer(MOST_OPS));
   const shared = { ...opOptions, fuzzSeconds: (opOptions.fuzzSeconds ?? 0) * threads };
-  const ownShare = opSuite(shared, (step) => claimOp(claims, step));
+  const ownShare = opSuite(shared, { claim: (step) => claimOp(claims, step) });
   return async (context) => {
     const { seed, level, shard, timeoutMs, repeatFlags, absent, sessions, signal } = context;
     const workerData: JobRequest = {

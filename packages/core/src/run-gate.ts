@@ -1,6 +1,7 @@
 import { SUITES } from '@opdiff/ci/gate/expectations';
 import type { Suite as SuiteName } from '@opdiff/harness/report';
 import type { Scope } from '@opdiff/reports/gated';
+import type { Gatekeeper } from './gatekeeper.ts';
 import type { Project } from './project.ts';
 import { contractSuite } from './run-contracts.ts';
 import { modelSuite } from './run-model.ts';
@@ -28,11 +29,18 @@ export function scopeOf({ config }: Project, narrowing: Narrowing): Scope {
 }
 
 /** Ops, models and contracts in turn. Whatever is wrong with the options is thrown here, before any of them runs. */
-export async function gateSuite({ config, specs }: Project, narrowing: Narrowing, fill?: boolean): Promise<Suite> {
+export async function gateSuite(
+  { config, specs }: Project,
+  narrowing: Narrowing,
+  gatekeeper: Gatekeeper,
+  fill?: boolean,
+): Promise<Suite> {
   const names = askedFor(narrowing) ?? config.suites ?? SUITES;
   const suites: Suite[] = [];
-  if (names.includes('op'))
-    suites.push(opSuite({ ops: narrowing.ops ?? config.ops, randomCases: config.cases, specs }));
+  if (names.includes('op')) {
+    const options = { ops: narrowing.ops ?? config.ops, randomCases: config.cases, specs };
+    suites.push(opSuite(options, { expectsErrors: (backend, op) => gatekeeper.expectsErrors(backend, op) }));
+  }
   const models = narrowing.checkpoints ?? config.checkpoints;
   if (names.includes('model') && models?.length !== 0) suites.push(await modelSuite({ models, fill }));
   if (names.includes('contract') && models?.length !== 0) {

@@ -84,7 +84,7 @@ export async function opSuiteOptions(options: OpOptions, context: SuiteContext):
 }
 
 /** The op suite. An unknown op or a bad case id is a `UsageError`, thrown before any backend is needed if it can be. */
-export function opSuite(options: OpOptions, claim?: OpSuiteOptions['claim']): Suite {
+export function opSuite(options: OpOptions, hooks: Pick<OpSuiteOptions, 'claim' | 'expectsErrors'> = {}): Suite {
   if (!options.hasModules) selection(options);
-  return async (context) => runOpSuite(context, { ...(await opSuiteOptions(options, context)), claim });
+  return async (context) => runOpSuite(context, { ...(await opSuiteOptions(options, context)), ...hooks });
 }

@@ -32,7 +32,9 @@ async function judge(ops: readonly string[], flags: GateFlags): Promise<Judgemen
   const { backends: backend, require, level, seed, timeout, browser, fill, opModules: opModule } = project.config;
   const settings = { backend, require, level, seed, timeout, browser, fill, opModule, ...flags };
   const files = { models: flags.checkpoint ?? project.config.checkpoints, inputs: projectInputs(project, flags) };
-  const report = await collectReport({ ...settings, ...files }, () => gateSuite(project, narrowing, settings.fill));
+  const report = await collectReport({ ...settings, ...files }, () =>
+    gateSuite(project, narrowing, gatekeeper, settings.fill),
+  );
   return gatekeeper.judge({ ...report, scope: scopeOf(project, narrowing) });
 }
 

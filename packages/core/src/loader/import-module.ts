@@ -2,7 +2,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
-import { BackendAbsent, messageOf, UsageError } from '@opdiff/harness/errors';
+import { messageOf, saysMachineLacks, UsageError } from '@opdiff/harness/errors';
 import { bundleModule } from './bundle.ts';
 import { explainError } from './explain.ts';
 
@@ -36,7 +36,7 @@ export async function importModule(
   try {
     return await import(/* @vite-ignore */ pathToFileURL(file).href);
   } catch (error) {
-    if (error instanceof BackendAbsent) throw error;
+    if (saysMachineLacks(error)) throw error;
     throw new UsageError(`${path} threw while it was imported: ${explainError(error).replaceAll(file, path)}`);
   } finally {
     process.off('exit', remove);

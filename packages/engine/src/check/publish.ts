@@ -1,7 +1,7 @@
 import { formatValue } from '@opdiff/harness/compare';
 import type { Finding, Note, Result } from '@opdiff/harness/report';
 import type { Collector } from '@opdiff/harness/suite';
-import { isFailure, type Tally } from './tally.ts';
+import { type Entry, isFailure, type Tally } from './tally.ts';
 
 /** A radius of this share of the values lets all but gross faults pass. */
 const WIDE = 0.1;
@@ -18,6 +18,11 @@ export interface Origin {
 
 function finite(figure: number | undefined): number | undefined {
   return Number.isFinite(figure) ? figure : undefined;
+}
+
+function symptomsOf({ status, error = 0 }: Entry): string[] | undefined {
+  if (status !== 'fail') return undefined;
+  return Number.isFinite(error) ? ['wrong'] : ['wrong', Number.isNaN(error) ? 'nan' : 'infinity'];
 }
 
 function findingOf({ entries, firstFailure }: Tally, { model, backend, repeat }: Origin): Finding | undefined {
@@ -61,6 +66,7 @@ export function publish(collector: Collector, tally: Tally, origin: Origin): voi
       backend,
       status: entry.status,
       reason: entry.reason,
+      symptoms: symptomsOf(entry),
       ratio: finite(entry.ratio),
       error: finite(entry.error),
       diagnosis: entry.diagnosis,

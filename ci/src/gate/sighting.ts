@@ -1,0 +1,178 @@
+/** How each known case failed when it was recorded, and what counts as failing in a new way. */
+import { DAMAGE_DIAGNOSES } from '@opdiff/harness/run/damage';
+import { distinct } from '@opdiff/reports/overview';
+import { formatError, formatRatio, oneLine } from '@opdiff/reports/words';
+import { FAR_LARGER, type KnownFailure, SEVERALFOLD, type Sighting } from './expectations.ts';
+import { matchedFault, median, rounded } from './signature.ts';
+import type { Outcome } from './track.ts';
+
+/** Whether these show depends on the values in a case, and so on the seed. */
+const OF_VALUES = ['wrong', 'nan', 'infinity'];
+const NOT_FINITE = ['nan', 'infinity'];
+/** The same bug on the same inputs gives the same error, to the two digits that are recorded and rounding. */
+const SAME_ERROR = 1.15;
+/** The median growth of fewer cases is mostly luck. */
+const MIN_CASES_FOR_A_MEDIAN = 5;
+const MAX_MESSAGE_CHARACTERS = 160;
+
+export interface Setting {
+  readonly seed: number;
+  /** The bounds are those that the entry was recorded under, so ratios can be compared. */
+  readonly isExact: boolean;
+  /** The diagnosis has seen all of the kernel's cases. */
+  readonly isWhole: boolean;
+}
+
+function masked(text: string): string {
+  const placeless = text.split('\n')[0].replace(/ \(at .*\)|, in step \d+.*/, '');
+  return oneLine(placeless.replace(/0x[\da-f]+|-?\d[\d.]*(e[+-]?\d+)?/gi, '#'), MAX_MESSAGE_CHARACTERS);
+}
+
+/** What was thrown, or what a contract found, without the numbers and places that change while the cause does not. */
+export function messageOf({
+  result: { suite, status, reason = '', symptoms = ['threw'] },
+}: Outcome): string | undefined {
+  if (status === 'error') return symptoms.includes('threw') ? masked(reason) : undefined;
+  if (suite !== 'contract') return undefined;
+  return distinct(reason.split('; ').map((breach) => masked(breach.split(': ')[0]))).join('; ');
+}
+
+function sightingOf(outcome: Outcome, seed: number): Sighting {
+  const { symptoms, error, ratio, suite } = outcome.result;
+  const fault = matchedFault(outcome);
+  const hasWrongValues = symptoms?.includes('wrong') ?? suite !== 'contract';
+  return {
+    as: symptoms?.join(' '),
+    message: messageOf(outcome),
+    error: hasWrongValues ? rounded(error) : undefined,
+    ratio: hasWrongValues ? rounded(ratio) : undefined,
+    // A stray write is named as a fault, but says nothing of the values.
+    fault: fault !== undefined && fault in DAMAGE_DIAGNOSES ? undefined : fault,
+    seed: seed || undefined,
+  };
+}
+
+function symptomsIn(sightings: readonly Sighting[]): string[] {
+  return sightings.flatMap(({ as }) => as?.split(' ') ?? []);
+}
+
+function growth(now: number | undefined, before: number | undefined): number | undefined {
+  return now === undefined || !before ? undefined : now / before;
+}
+
+function worst(sightings: readonly Sighting[], figure: 'error' | 'ratio'): number {
+  return Math.max(0, ...sightings.map((sighting) => sighting[figure] ?? 0));
+}
+
+function newSymptom(now: Sighting, known: readonly string[]): string | undefined {
+  const symptom = known.length === 0 ? undefined : symptomsIn([now]).find((each) => !known.includes(each));
+  return symptom && `"${symptom}" is new, where "${distinct(known).join('", "')}" was recorded`;
+}
+
+function newMessage({ message }: Sighting, { message: before }: Sighting): string | undefined {
+  const part =
+    before === undefined ? undefined : message?.split('; ').find((each) => !before.split('; ').includes(each));
+  return part && `"${part}" is new, where "${before}" was recorded`;
+}
+
+function otherFault(now: Sighting, before: Sighting): string {
+  const was = before.fault === undefined ? 'no known fault' : `"${before.fault}"`;
+  return `${was} reproduced it, and now ${now.fault === undefined ? 'none' : `"${now.fault}"`} does`;
+}
+
+function changeOnSameInputs(now: Sighting, before: Sighting, { isExact }: Setting): string | undefined {
+  const change = newSymptom(now, symptomsIn([before])) ?? newMessage(now, before);
+  if (change !== undefined || (now.fault !== undefined && now.fault === before.fault)) return change;
+  if (now.error !== undefined && before.error !== undefined && now.error > SEVERALFOLD * before.error) {
+    return `its error grew from ${formatError(before.error)} to ${formatError(now.error)}`;
+  }
+  const ofRatio = (isExact && growth(now.ratio, before.ratio)) || 1;
+  if (ofRatio > SEVERALFOLD)
+    return `its ratio grew from ${formatRatio(before.ratio ?? 0)} to ${formatRatio(now.ratio ?? 0)}`;
+  // Which of several faults that fit is named depends on the other cases, so a name alone is no change.
+  const moved = [growth(now.error, before.error) ?? 1, ofRatio].some(
+    (factor) => Math.max(factor, 1 / factor) > SAME_ERROR,
+  );
+  return moved && now.fault !== before.fault ? otherFault(now, before) : undefined;
+}
+
+/** A relative error is large by luck where terms cancel, and a ratio where they are exact. Luck does not swell both. */
+function isFarLarger(now: Sighting, all: readonly Sighting[]): boolean {
+  const factors = (['error', 'ratio'] as const).flatMap((figure) => growth(now[figure], worst(all, figure)) ?? []);
+  const limit = factors.length === 1 ? FAR_LARGER ** 2 : FAR_LARGER;
+  return factors.length > 0 && factors.every((factor) => factor > limit);
+}
+
+function changeOnOtherInputs(entry: KnownFailure, outcome: Outcome, setting: Setting): string | undefined {
+  const now = sightingOf(outcome, setting.seed);
+  const all = Object.values(entry.seen ?? {});
+  const before = entry.seen?.[outcome.id];
+  const faults = [...all.map(({ fault }) => fault), ...(entry.rivals ?? [])];
+  const isSameFault = now.fault !== undefined && [now.fault, ...outcome.rivals].some((name) => faults.includes(name));
+  const ofAll = symptomsIn(all);
+  const mayBeNaN =
+    isSameFault || ofAll.some((each) => NOT_FINITE.includes(each)) || (!before && outcome.params.poison === 'nan');
+  const known = [
+    ...(before ? symptomsIn([before]) : ofAll),
+    ...(ofAll.includes('wrong') ? OF_VALUES.filter((each) => mayBeNaN || !NOT_FINITE.includes(each)) : []),
+  ];
+  const change =
+    newSymptom(now, known) ?? (outcome.result.status === 'error' ? newMessage(now, before ?? {}) : undefined);
+  if (change !== undefined || isSameFault) return change;
+  if (isFarLarger(now, all)) return 'its error is far larger than any that was recorded';
+  const wasNamed = before?.fault !== undefined && outcome.result.suite === 'op' && setting.isWhole;
+  return wasNamed && now.fault !== undefined ? otherFault(now, before) : undefined;
+}
+
+function hasSameInputs(before: Sighting, { seed }: Setting): boolean {
+  // A race gives other outputs on the same inputs too.
+  return (before.seed ?? 0) === seed && before.fault !== 'race';
+}
+
+/** How this case fails in a way that the entry does not record. */
+export function changeIn(entry: KnownFailure, outcome: Outcome, setting: Setting): string | undefined {
+  if (entry.flaky || entry.seen === undefined) return undefined;
+  const before = entry.seen[outcome.id];
+  if (before === undefined || !hasSameInputs(before, setting)) return changeOnOtherInputs(entry, outcome, setting);
+  return changeOnSameInputs(sightingOf(outcome, setting.seed), before, setting);
+}
+
+/** Under other inputs one case says little, but the recorded cases together do. */
+export function driftOf(
+  { seen = {} }: KnownFailure,
+  failures: readonly Outcome[],
+  setting: Setting,
+): string | undefined {
+  const pairs = failures.flatMap((outcome) => {
+    const before = seen[outcome.id];
+    return before && !hasSameInputs(before, setting) ? [{ before, now: sightingOf(outcome, setting.seed) }] : [];
+  });
+  const factors = pairs.flatMap(({ now, before }) => growth(now.error, before.error) ?? []);
+  const factor = factors.length < MIN_CASES_FOR_A_MEDIAN ? 1 : (median(factors) as number);
+  if (factor > FAR_LARGER) return `their errors are ${formatRatio(factor)} times those recorded`;
+  const named = pairs.filter(({ before }) => before.fault !== undefined);
+  const isLost = setting.isWhole && named.length >= MIN_CASES_FOR_A_MEDIAN && named.every(({ now }) => !now.fault);
+  return isLost ? `the recorded fault, "${named[0].before.fault}", no longer reproduces them` : undefined;
+}
+
+/** The entry with these failures on record. A sighting that still fits stays, so that the file does not churn. */
+export function withSightings(entry: KnownFailure, failures: readonly Outcome[], setting: Setting): KnownFailure {
+  const sightings = failures.map((outcome): [string, Sighting] => {
+    const [before, now] = [entry.seen?.[outcome.id], sightingOf(outcome, setting.seed)];
+    if (before === undefined) return [outcome.id, now];
+    const fitsBothWays =
+      hasSameInputs(before, setting) &&
+      before.as === now.as &&
+      (changeOnSameInputs(now, before, setting) ?? changeOnSameInputs(before, now, setting)) === undefined;
+    // A part of the cases, perhaps under another seed, replaces only what it contradicts.
+    const stillFits = !setting.isWhole && changeIn(entry, outcome, setting) === undefined;
+    return [outcome.id, fitsBothWays || stillFits ? before : now];
+  });
+  const [seen, rivals] = setting.isWhole ? [] : [entry.seen, entry.rivals];
+  const names = distinct([...(rivals ?? []), ...failures.flatMap((outcome) => outcome.rivals)]).sort();
+  return {
+    ...entry,
+    rivals: names.length > 0 ? names : undefined,
+    seen: { ...seen, ...Object.fromEntries(sightings) },
+  };
+}
