@@ -62,12 +62,32 @@ test('a team adopts the gate with a bug, adds another, and mends them', async ()
   write('kernels.js', kernels(TAIL_BUG, SECOND_BUG));
   expect(await run('gate')).toMatchObject(exits(1, /new failure: silu_mul on mine/));
   expect(await run('gate', '--update')).toMatchObject({ status: 0 });
-  expect(read(EXPECTATIONS)).toMatch(/ask Kim.*ticket 7/s);
+  expect(read(EXPECTATIONS)).toMatch(/"reason": "ticket 7", \/\/ ask Kim/);
 
   write('kernels.js', kernels(SECOND_BUG));
   expect(await run('gate')).toMatchObject(exits(1, /now passes: silu_mul on mine/));
   write('kernels.js', kernels());
   expect(await run('gate', '--update')).toMatchObject(exits(0, /with 0 known failures/));
+});
+
+test('recorded crashes leave the other cases to run, and two updates at once both stay', async () => {
+  const crashes = kernels('if (count > 3000) process.exit(9);');
+  const { run, read, write } = project({
+    'kernels.js': crashes,
+    'other.js': kernels(TAIL_BUG).replace('mine', 'other'),
+  });
+  await Promise.all(['./kernels.js', './other.js'].map((backend) => run('gate', '--update', '--backend', backend)));
+  const { failures, coverage } = JSON.parse(read(EXPECTATIONS));
+  expect(failures.map(({ backend, status }) => [backend, status])).toEqual([
+    ['mine', 'error'],
+    ['other', undefined],
+  ]);
+  expect(coverage[0].ops).toEqual(coverage[1].ops);
+
+  write('kernels.js', kernels('if (count > 1000) process.exit(9);', SECOND_BUG));
+  const { stdout } = await run('gate');
+  expect(stdout).toMatch(/^FAIL +silu_mul on mine/m);
+  expect(stdout).not.toContain('given up');
 });
 
 test('the gate is red when the GPU disappears, and an update does not hide that', async () => {
@@ -82,7 +102,7 @@ test('the gate is red when the GPU disappears, and an update does not hide that'
   expect(await withoutGpu('gate', '--update')).toMatchObject(exits(0, /WARN +lost coverage: webgpu/));
   expect(read(EXPECTATIONS)).toBe(recorded);
   expect(await withoutGpu('gate')).toMatchObject(exits(1, /lost coverage: webgpu ran before, and is now absent/));
-  expect(await withoutGpu('gate', '--require')).toMatchObject(exits(3, /absent: webgpu is required/));
+  expect(await withoutGpu('gate', '--require')).toMatchObject(exits(3, /absent: webgpu is required, and absent/));
 });
 
 test('three shards, run by the action, merge to the verdict of the whole', async () => {

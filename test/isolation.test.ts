@@ -88,12 +88,13 @@ test('what a kernel prints goes to stderr, harmless and within limits', async ()
 });
 
 test.each([
-  ['throws', `throw new Error('no CUDA here')`, /setup\(\) failed: no CUDA here/, []],
+  ['throws', `throw new Error('no luck')`, /setup\(\) failed: no luck/, []],
   ['exits', 'process.exit(4)', /did not start.*status 4/, []],
   ['hangs', 'for (;;);', /no answer within 800 ms/, ['--startup-timeout', '800']],
-])('a backend whose setup %s is absent', async (_, misdeed, reason, flags) => {
+])('a backend whose setup %s is broken', async (_, misdeed, reason, flags) => {
   const { status, report } = await runModule(matvecModule('', `setup() { ${misdeed} }`), ...casesWithRows(1), ...flags);
   expect(report.results).toMatchObject([{ status: 'skip', reason: expect.stringMatching(reason) }]);
+  expect(report.backends).toMatchObject([{ broken: true }]);
   expect(status).toBe(3);
 });
 

@@ -10,7 +10,8 @@ const HEAD = `import { testBackend } from 'opdiff/vitest';\n`;
 const byObject = (file: string, options = '{}') =>
   `${HEAD}import backend from './${file}';\nawait testBackend(backend, ${options});`;
 const MATVEC = `{ ops: ['matvec'], cases: 2 }`;
-const ABSENT = matvecModule('', `setup() { throw new Error('no such device'); }`);
+const ABSENT = `import { BackendAbsent } from 'opdiff';
+${matvecModule('', `setup() { throw new BackendAbsent('no such device'); }`)}`;
 
 const withStatus = (file, status: string) => file.assertionResults.filter((result) => result.status === status);
 
@@ -25,6 +26,10 @@ test('tests pass, fail and skip as the cases of `opdiff run` do', async () => {
     'idle.test.ts': byObject('narrow.ts', `{ ops: ['rope'] }`),
     'absent.ts': ABSENT,
     'absent.test.ts': byObject('absent.ts'),
+    'broken.test.ts': `${HEAD}await testBackend({ name: 'b', setup() { null.x; }, ops: { matvec() {} } });`,
+    'refuses.test.ts': `${HEAD}import mine from './narrow.ts';
+      const silu_mul = { supports: () => 'never', accepts: { w_type: ['f16'] }, run() {} };
+      await testBackend({ ops: { ...mine.ops, silu_mul } }, { ops: ['matvec', 'silu_mul'], cases: 0 });`,
   });
   const { files, stdout, stderr } = await runVitest([], { cwd });
 
@@ -51,6 +56,9 @@ test('tests pass, fail and skip as the cases of `opdiff run` do', async () => {
 
   expect(files['absent.test.ts'].assertionResults).toMatchObject([{ status: 'skipped' }]);
   expect(stderr).toMatch(/^SKIP mine is absent: .*no such device/m);
+  expect(withStatus(files['broken.test.ts'], 'failed')[0].failureMessages[0]).toMatch(/b is broken: setup/);
+  expect(withStatus(files['refuses.test.ts'], 'failed')[0].failureMessages[0]).toMatch(/refused all .*never/);
+  expect(stderr).toMatch(/^NOTE silu_mul on .*accepts lists w_type/m);
 });
 
 test('-t runs only the cases that match, and OPDIFF_REQUIRE=1 fails an absent backend', async () => {

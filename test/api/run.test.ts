@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
-import { BackendAbsent, run, UsageError } from 'opdiff';
+import { BackendAbsent, exitStatus, run, UsageError } from 'opdiff';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { tempFolder } from '../support/cli.ts';
 import { matvecModule } from '../support/modules.ts';
@@ -22,7 +22,7 @@ test('one call takes a built-in name, a file and an object', async () => {
 });
 
 test('an absent backend is a skip, unless it is required', async () => {
-  const backends = [{ ...mine, setup: () => Promise.reject(new Error('no such device')) }];
+  const backends = [{ ...mine, setup: () => Promise.reject(new BackendAbsent('no such device')) }];
   onTestFinished(() => void vi.unstubAllEnvs());
   vi.stubEnv('OPDIFF_REQUIRE', undefined);
   expect((await run({ backends, cases })).results).toMatchObject([
@@ -31,6 +31,13 @@ test('an absent backend is a skip, unless it is required', async () => {
   await expect(run({ backends, cases, require: true })).rejects.toThrow(BackendAbsent);
   vi.stubEnv('OPDIFF_REQUIRE', '1');
   await expect(run({ backends, cases })).rejects.toThrow(BackendAbsent);
+});
+
+test('a backend whose own setup fails is a rejection, and a kernel that takes nothing is status 3', async () => {
+  const broken = { ...mine, setup: () => Promise.reject(new TypeError('oops')) };
+  await expect(run({ backends: [broken], cases })).rejects.toThrow(/in-process is broken: setup\(\) failed: oops/);
+  const ops = { ...mine.ops, silu_mul: { supports: () => 'never', run() {} } };
+  expect(exitStatus(await run({ backends: [{ ops }], ops: ['matvec', 'silu_mul'], cases: 0 }))).toBe(3);
 });
 
 test('a signal ends the run, and the report says so', async () => {

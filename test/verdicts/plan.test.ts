@@ -42,7 +42,7 @@ describe('a kernel for few shapes', () => {
     const { calls, results, notes } = await callsOf('silu_mul', { supports: () => 'not today' });
     expect(calls).toEqual([]);
     expect(new Set(results.map(({ status, reason }) => `${status} ${reason}`))).toEqual(new Set(['skip not today']));
-    expect(notes[0].text).toMatch(/no case was found/);
+    expect(notes).toMatchObject([{ kind: 'unchecked', text: expect.stringMatching(/refused all .*not today/) }]);
   });
 });
 

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createExecDevice } from '@opdiff/backends/exec/device';
 import { createHostDevice } from '@opdiff/backends/host/device';
-import { BackendAbsent, DeviceLost, UsageError } from '@opdiff/harness/errors';
+import { BackendAbsent, BackendBroken, DeviceLost, UsageError } from '@opdiff/harness/errors';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { isRunning, runForReport, startCli, tempFolder } from '../support/cli.ts';
@@ -39,6 +39,7 @@ describe('the message names the cause, and ends with stderr, when a client', () 
     ['sends f64', 'send(frame({}, Float64Array.from(y)))', /16 bytes for y, which is f32 \[2\] and has 8/],
     ['sends too little', 'send(frame({}, y.slice(1)))', /4 bytes for y/],
     ['sends its inputs back too', 'send(frame({}, w, x, y))', /3 payloads, where the outputs \(y\) need one each/],
+    ['says that it changed an output', `send(frame({ changed: ['y'] }, y, y))`, /must list inputs/],
     ['gives an error that is no text', 'send(frame({ error: 5 }))', /"error" that is not a string/],
   ])('%s', async (_, misdeed, cause) => {
     const error = await runTwoRows(await start(nodeClient(`${misdeed}; stall()`))).catch((thrown) => thrown);
@@ -57,11 +58,12 @@ test('after an error reply the same client goes on', async () => {
 });
 
 test.each([
-  ['exec:no-such-program', BackendAbsent, /did not start.*status 127.*no-such-program/s],
-  ['exec:exec sleep 300 >&-', BackendAbsent, /closed its stdout/],
+  ['exec:no-such-program', BackendBroken, /did not start.*status 127.*no-such-program/s],
+  ['exec:exec sleep 300 >&-', BackendBroken, /closed its stdout/],
   ['exec:echo loading; sleep 300', UsageError, /"loading\\n" where a frame should start/],
   ['exec: ', UsageError, /needs a command/],
   [{ error: 'no CUDA here' }, BackendAbsent, /^no CUDA here$/],
+  [{ error: 'TypeError: oops', name: 'TypeError' }, BackendBroken, /oops/],
   [{ name: 'mine' }, UsageError, /has no ops/],
   [{ ops: ['matvek'] }, UsageError, /matvek.*matvec/s],
   [{ ops: { matvec: true } }, UsageError, /ops.matvec .* must be an object/],
@@ -71,7 +73,7 @@ test.each([
   [{ ops: ['matvec'], precision: { operands: 'f8' } }, UsageError, /f8/],
 ])('a bad start is explained: %j', async (given, kind, message) => {
   const error = await start(typeof given === 'string' ? given : nodeClient('', given)).catch((thrown) => thrown);
-  expect(error).toBeInstanceOf(kind);
+  expect(error.constructor).toBe(kind);
   expect(error.message).toMatch(message);
 });
 

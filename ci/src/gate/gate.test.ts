@@ -150,6 +150,81 @@ describe('known failures', () => {
   });
 });
 
+describe('in one known case', () => {
+  const WRONG = { symptoms: ['wrong'], error: 0.01 };
+  const THROWS = { status: 'error', symptoms: ['threw'], reason: 'no 65 columns (at k.js:3:1)', ratio: undefined };
+  const ONE = 'matvec:rows=5,cols=65';
+  const reportOf = (usual, one = {}, changes = {}) =>
+    sampleReport(
+      cases(TAIL, usual).map((result) => (result.case === ONE ? { ...result, ...one } : result)),
+      changes,
+    );
+  const ELSEWHERE = [{}, { seed: 1 }, { versions: { opdiff: '2.0.0' } }];
+
+  test.each([
+    ['a stray write', WRONG, { symptoms: ['wrong', 'write-past-the-end'] }],
+    ['a changed input', WRONG, { symptoms: ['wrong', 'input-changed'] }],
+    ['a NaN', WRONG, { symptoms: ['wrong', 'nan'], ratio: undefined }],
+    ['a far larger error', WRONG, { error: 0.9, ratio: 9000 }],
+    ['a wrong value beside a stray write', { symptoms: ['input-changed'] }, { symptoms: ['wrong', 'input-changed'] }],
+    ['a crash in place of a throw', THROWS, { symptoms: ['crashed'] }],
+    ['another throw', THROWS, { reason: 'x is not defined' }],
+  ])('%s is new, under any seed or version, and in a shard', (_title, usual, one) => {
+    const expectations = record(reportOf(usual));
+    for (const changes of [...ELSEWHERE, { shard: { index: 1, count: 2 } }]) {
+      expect(kinds(reportOf(usual, {}, changes), expectations)).toEqual([]);
+      const worse = reportOf(usual, one, changes);
+      expect(verdict(worse, expectations).failures).toMatchObject([{ text: expect.stringContaining(ONE) }]);
+      expect(kinds(worse, record(worse, expectations))).toEqual([]);
+    }
+  });
+
+  test.each([
+    ['a smaller error', WRONG, { error: 0.001, ratio: 10 }],
+    ['a throw that has moved to another line', THROWS, { reason: 'no 65 columns (at k.js:9:1)' }],
+  ])('%s is still known', (_title, usual, one) => {
+    for (const changes of ELSEWHERE) expect(kinds(reportOf(usual, one, changes), record(reportOf(usual)))).toEqual([]);
+  });
+
+  test('a NaN is new though another case of the entry is known to give one', () => {
+    const nan = { symptoms: ['wrong', 'nan'] };
+    expect(kinds(reportOf({ ...WRONG, ...nan }), record(reportOf(WRONG, nan)))).toEqual(['new failure']);
+  });
+
+  test('a tighter bound in another version is no larger error', () => {
+    const tighter = reportOf({ ...WRONG, ratio: 5000 }, {}, { versions: { opdiff: '2.0.0' } });
+    expect(kinds(tighter, record(reportOf(WRONG)))).toEqual([]);
+  });
+
+  test('another fault is new under another seed too, unless it fitted as well before', () => {
+    const now = diagnosed('scale', cases(TAIL, WRONG), { seed: 1 });
+    const before = diagnosed('tail', cases(TAIL, WRONG));
+    expect(kinds(now, record(before))).toEqual(['new failure']);
+    before.findings[0].rivals = ['scale'];
+    expect(kinds(now, record(before))).toEqual([]);
+  });
+
+  test('an entry without a record of its cases holds them to what it does say, and an update of its op adds one', () => {
+    const old = {
+      ...written({ when: 'cols%64!=0', fault: 'tail', ratio: 100 }),
+      coverage: [{ backend: 'mine', level: 'default', seed: 0, opdiff: '0.1.0', ops: { matvec: {}, rope: {} } }],
+    };
+    const narrowed = { scope: { allBackends: false, wholeSuites: [] } };
+    const report = (one = {}) => diagnosed('tail', reportOf(WRONG, one).results, narrowed);
+    expect(verdict(report(), old)).toMatchObject({
+      passed: true,
+      warnings: [{ text: expect.stringContaining('--update') }, {}],
+    });
+    expect(kinds(report({ symptoms: ['wrong', 'input-changed'] }), old)).toEqual(['new failure']);
+    expect(record(report(), old).failures[0].seen[ONE]).toEqual({
+      as: 'wrong',
+      error: 0.01,
+      ratio: 100,
+      fault: 'tail',
+    });
+  });
+});
+
 describe('coverage', () => {
   const rope = sampleResult({ name: 'rope', case: 'rope:tokens=1', ratio: 0.02 });
   const half = sampleResult({ case: 'matvec:rows=1,cols=1,w_type=f16,act_type=f16', ratio: 0.5 });
@@ -194,6 +269,19 @@ describe('coverage', () => {
     expect(kinds(narrowed, known)).toEqual([]);
     expect(record(narrowed, known)).toEqual(known);
     expect(kinds(sampleReport([replay('first')]), known)).toContain('lost coverage');
+  });
+
+  test('moves to another version by an update of all that is recorded, with whatever flags', () => {
+    const later = { versions: { opdiff: '2.0.0' }, scope: { allBackends: false, wholeSuites: [] } };
+    expect(record(sampleReport(all, later), expectations).coverage[0].opdiff).toBe('2.0.0');
+    expect(record(sampleReport([rope], later), expectations).coverage[0].opdiff).toBe('1.0.0');
+  });
+
+  test('does not count cases that were given up, and the gate does not pass without them', () => {
+    const givenUp = { ...skipped(sampleResult({ case: 'matvec:rows=9' })), reason: 'given up after 3 cases' };
+    const report = sampleReport([sampleResult({ status: 'error', reason: 'hung' }), givenUp]);
+    expect(record(report).coverage[0].ops.matvec).toEqual({ ran: 1, skipped: 1 });
+    expect(kinds(report, record(report))).toEqual(['incomplete']);
   });
 
   test('of an absent backend survives an update', () => {
@@ -255,39 +343,72 @@ describe('the file', () => {
   const ENTRY = '"backend": "mine", "op": "matvec", "reason": "ticket 7"';
   const file = (entry: string) => `{\n"schema": 1,\n"failures": [\n{ ${entry} },\n]}`;
 
-  test('keeps reasons and comments when its patterns change', () => {
-    const before = parse(
-      `// ours\n{ "schema": 1, "failures": [\n/* above */\n{ ${ENTRY}, "when": "cols<2000" }, // beside\n] }`,
-    );
-    expect(formatExpectations(record(sampleReport(cases(TAIL)), before))).toMatchInlineSnapshot(`
-      "// ours
-      {
-        "schema": 1,
-        "failures": [
-          /* above */
-          // beside
-          {
-            "backend": "mine",
-            "op": "matvec",
-            "when": "cols%64!=0",
-            "ratio": 100,
-            "reason": "ticket 7"
-          }
-        ],
-        "coverage": [
-          {
-            "backend": "mine",
-            "level": "default",
-            "seed": 0,
-            "opdiff": "1.0.0",
-            "ops": {
-              "matvec": { "ran": 30 }
-            }
-          }
-        ]
+  test('keeps reasons, and each comment where it was, when entries are sorted and their patterns change', () => {
+    const before = parse(`// ours
+      { "schema": 1, "failures": [
+        { "backend": "other", "op": "rope", "reason": "later" }, // beside other
+        /* above
+           mine */
+        { ${ENTRY},
+          // above when
+          "when": "cols<2000", // beside when
+          "except": ["matvec:rows=9,cols=9"] // on a key that goes
+        },
+        // goes with its entry
+        { ${ENTRY}, "when": "cols=1000" }
+        // ends the list
+      ],
+      // above coverage
+      "coverage": [{ "backend": "mine", "level": "default", "seed": 0, "ops": {
+        "matvec": { "ran": 1 } // beside matvec
+      } }] }
+      // below all`);
+    const report = sampleReport(cases((rows, cols) => rows === 1 && cols < 64));
+    const text = formatExpectations(updated(report, before, ALL_OPS));
+    expect(text).toBe(`// ours
+{
+  "schema": 1,
+  "failures": [
+    /* above
+       mine */
+    // on a key that goes
+    {
+      "backend": "mine",
+      "op": "matvec",
+      // above when
+      "when": "rows=1, cols<64", // beside when
+      "ratio": 100,
+      "reason": "ticket 7",
+      "seen": {
+        "matvec:rows=1,cols=1": { "ratio": 100 },
+        "matvec:rows=1,cols=31": { "ratio": 100 },
+        "matvec:rows=1,cols=32": { "ratio": 100 },
+        "matvec:rows=1,cols=63": { "ratio": 100 }
       }
-      "
-    `);
+    },
+    {
+      "backend": "other",
+      "op": "rope",
+      "reason": "later"
+    } // beside other
+    // ends the list
+  ],
+  // above coverage
+  "coverage": [
+    {
+      "backend": "mine",
+      "level": "default",
+      "seed": 0,
+      "opdiff": "1.0.0",
+      "ops": {
+        "matvec": { "ran": 30 } // beside matvec
+      }
+    }
+  ]
+}
+// below all
+`);
+    expect(formatExpectations(updated(report, parse(text), ALL_OPS))).toBe(text);
   });
 
   test.each([

@@ -3,6 +3,9 @@ import { formatRatio } from '@opdiff/reports/words';
 import { FAR_LARGER, type KnownFailure, SEVERALFOLD, type Signature } from './expectations.ts';
 import type { Outcome } from './track.ts';
 
+const THROWN_AT = / \(at .+:\d+\)$/;
+const MISPLACES_WRITES = /stride|offset/;
+
 /** Two digits: more would change with every adapter. */
 export function rounded(ratio: number | undefined): number | undefined {
   return ratio === undefined ? undefined : Number(ratio.toPrecision(2));
@@ -50,13 +53,33 @@ function hasOtherCause({ fault, ratio }: Signature, failures: readonly Outcome[]
   return ratio === undefined ? matched.length === 0 : rounded(medianRatio(failures)) !== ratio;
 }
 
-/** The fault of an entry says whether its cases wrote where they must not, or only gave wrong values. */
-function newKind({ fault, ratio }: Signature, failures: readonly Outcome[]): string | undefined {
-  if (fault === undefined ? ratio === undefined : fault in DAMAGE_DIAGNOSES) return undefined;
-  const damage = failures.map(({ result }) => result.symptoms?.find((symptom) => symptom in DAMAGE_DIAGNOSES));
-  if (damage.every(Boolean)) return `"${damage[0]}" is new, where wrong values were recorded`;
-  const allNaN = ratio !== undefined && failures.every(({ result }) => result.symptoms?.includes('nan'));
-  return allNaN && failures.length > 1 ? 'they all give NaN, where finite values were recorded' : undefined;
+/** What an entry with no case on record still says of the kind of its failures, through its fault, ratio and reason. */
+function newKind(
+  { fault, ratio, reason }: KnownFailure,
+  failures: readonly Outcome[],
+  isSameSeed: boolean,
+): string | undefined {
+  const showing = (symptom: string): Outcome[] => failures.filter(({ result }) => result.symptoms?.includes(symptom));
+  const stops = ['crashed', 'hung'].find((symptom) => showing(symptom).length === failures.length);
+  if (stops && THROWN_AT.test(reason)) return `"${stops}" is new, where a throw was recorded`;
+
+  const mayDamage =
+    Object.entries(DAMAGE_DIAGNOSES).some(([kind, text]) => fault === kind || reason === text) ||
+    MISPLACES_WRITES.test(fault ?? '');
+  const damage = Object.keys(DAMAGE_DIAGNOSES).find((kind) =>
+    // Without a fault's name, the entry may have stood for some stray writes among its wrong values.
+    fault === undefined ? ratio !== undefined && showing(kind).length === failures.length : showing(kind).length > 0,
+  );
+  if (damage && !mayDamage) return `"${damage}" is new, where wrong values were recorded`;
+
+  // A NaN has no ratio, so new ones move the median.
+  const hasMoved = isSameSeed ? rounded(medianRatio(failures)) !== ratio : medianRatio(failures) === undefined;
+  const unexplained = showing('nan').filter(
+    (failure) => matchedFault(failure) === undefined && failure.params.poison !== 'nan',
+  );
+  return ratio !== undefined && hasMoved && unexplained.length > 0
+    ? '"nan" is new, where finite values were recorded'
+    : undefined;
 }
 
 /** How the failures together differ, for the worse, from those that were recorded. */
@@ -70,5 +93,5 @@ export function worsening(recorded: KnownFailure, failures: readonly Outcome[], 
   if (ratio !== undefined && now !== undefined && now > (isSameSeed ? SEVERALFOLD : FAR_LARGER ** 2) * ratio) {
     return `their median ratio grew from ${formatRatio(ratio)} to ${formatRatio(now)}`;
   }
-  return seen === undefined ? newKind(recorded, failures) : undefined;
+  return seen === undefined ? newKind(recorded, failures, isSameSeed) : undefined;
 }

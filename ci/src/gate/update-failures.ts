@@ -107,8 +107,9 @@ function amendedList(
 
 /** With only some of the cases at hand, only ids are safe: a new pattern would also speak for cases that did not run. */
 function amend(run: Run, track: Track, { entry: before, failures }: Claim): KnownFailure[] {
-  // An entry that has no case on record, or is about several kernels, gets no record from a part of its cases.
-  const mayRecord = before.kernel === track.kernel && (before.seen !== undefined || before.origin === undefined);
+  // A first record from a part of an entry's cases would be held against the others.
+  const canStart = before.origin === undefined || run.hasWholeTracksOf(track.suite);
+  const mayRecord = before.kernel === track.kernel && (before.seen !== undefined || canStart);
   const entry = mayRecord ? withSightings(before, failures, { ...run.settingOf(before), isWhole: false }) : before;
   const passing = run.isExact(entry) ? selected(entry, track.outcomes).filter(passes) : [];
   if (passing.length === 0 && selected(entry, failures).length === failures.length) return [entry];

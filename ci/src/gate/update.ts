@@ -10,11 +10,16 @@ import { updatedFailures } from './update-failures.ts';
 /** A ratio that has moved by less than this factor is left as recorded, so that the file does not churn. */
 const STEADY = 1.5;
 
-/** A baseline has one seed, so only a run of everything can move it to another. */
+/** A baseline has one seed and one version, so only a run of all that it records can move it to another. */
 function seesAllOf(run: Run, backend: string): boolean {
   const baseline = run.baseline(backend);
   if (baseline === undefined || run.repeats(baseline)) return run.hasWholeTracks;
-  return SUITES.every((suite) => run.hasWholeSuite(suite));
+  const hasRun = (suite: Suite, name: string): boolean =>
+    run.hasWholeTracksOf(suite) &&
+    run.tracks.some((track) => track.backend === backend && track.suite === suite && isKernelOf(name, track));
+  const isSeen = (suite: Suite): boolean =>
+    run.hasWholeSuite(suite) || Object.keys(baseline[`${suite}s`] ?? {}).every((name) => hasRun(suite, name));
+  return run.hasWholeTracks && SUITES.every(isSeen);
 }
 
 function steadied(now: Covered, { ratio: before }: Covered = {}): Covered {

@@ -1,0 +1,158 @@
+import { createHostDevice } from '@opdiff/backends/host/device';
+import { validateModule } from '@opdiff/backends/validate-module';
+import { BackendAbsent } from '@opdiff/harness/errors';
+import { whyUnchecked } from '@opdiff/harness/plan/coverage';
+import { Plan } from '@opdiff/harness/plan/plan';
+import { Lane } from '@opdiff/harness/run/lane';
+import { Session } from '@opdiff/harness/session';
+import { ALL_OPS } from '@opdiff/ops/index';
+import { describe, expect, test } from 'vitest';
+import { check, matvec } from './support.ts';
+
+/** The plan of a kernel with these declarations. Nothing runs. */
+async function planOf(op, declarations) {
+  const module = validateModule({ ops: { [op]: { ...declarations, run() {} } } }, 'mine.ts', ALL_OPS);
+  const session = await Session.open({ source: 'mine', name: 'mine', start: () => createHostDevice(module) });
+  const [lane] = Lane.allOf(
+    session,
+    ALL_OPS.find(({ name }) => name === op),
+  );
+  const plan = await Plan.of(lane, { seed: 0, level: 'default' });
+  const cases = plan.units.flat();
+  const valuesOf = (name) => [...new Set(cases.map(({ params }) => params[name]))].sort((a, b) => a - b);
+  return { plan, cases, valuesOf };
+}
+
+describe('supports does not collapse the cases of a kernel that', () => {
+  test.each([
+    [
+      'ties two sizes and fixes a choice',
+      'gated_delta_rule',
+      (p) => p.key_dim === p.value_dim && p.head_order === 'tiled',
+      { key_dim: [33, 128], tokens: [65, 1025] },
+    ],
+    ['holds two sizes in proportion', 'attention', (p) => p.heads === 4 * p.kv_heads, { kv_heads: [2, 3] }],
+    ['ties three sizes', 'matmul', (p) => p.rows === p.cols && p.cols === p.tokens, { tokens: [65] }],
+    [
+      'ties a real to a size',
+      'attention',
+      (p) => p.scale === 1 / Math.sqrt(p.head_dim) && p.has_sinks,
+      { head_dim: [64, 128] },
+    ],
+    [
+      'takes pairs that follow no rule',
+      'gated_delta_rule',
+      (p) => ['1,1', '192,128'].includes(`${p.key_dim},${p.value_dim}`),
+      { key_dim: [192] },
+    ],
+    ['takes one odd size besides 1', 'matvec', (p) => p.cols === 1 || p.cols === 777, { cols: [777], rows: [257] }],
+    ['has an upper limit', 'matvec', (p) => p.cols <= 1000 || 'at most 1000', { cols: [1000] }],
+  ])('%s', async (_title, op, supports, wanted) => {
+    const { cases, valuesOf } = await planOf(op, { supports });
+    expect(cases.filter(({ params }) => supports(params) !== true)).toEqual([]);
+    for (const [name, values] of Object.entries(wanted)) expect(valuesOf(name)).toEqual(expect.arrayContaining(values));
+  });
+});
+
+describe('a kernel that declares its params', () => {
+  test('gets every listed value and no other, with the other sizes as the named cases have them', async () => {
+    const params = {
+      key_dim: [23, 37],
+      value_dim: (p) => p.key_dim + 100,
+      head_order: ['tiled'],
+      key_heads: () => [1, 3],
+    };
+    const { valuesOf } = await planOf('gated_delta_rule', { params });
+    expect(['key_dim', 'value_dim', 'head_order', 'key_heads'].map(valuesOf)).toEqual([
+      [23, 37],
+      [123, 137],
+      ['tiled'],
+      [1, 3],
+    ]);
+    expect(valuesOf('tokens')).toEqual(expect.arrayContaining([1, 2, 5, 15, 17]));
+  });
+
+  test('gets a listed value that is far larger than any named case', async () => {
+    expect((await planOf('matvec', { params: { rows: [3, 50_000], cols: [4097] } })).valuesOf('rows')).toEqual([
+      3, 50_000,
+    ]);
+  });
+
+  test.each([
+    [[1], /params in .* must be an object/],
+    [{ colls: [1] }, /unknown param "colls".*"cols"/],
+    [{ cols: 64 }, /must be a list of values, or a function/],
+    [{ cols: [0] }, /cols must be a whole number, 1 or more, not 0/],
+    [{ w_type: ['f16'] }, /list it in accepts/],
+    [{ cols: (p) => p.row }, /params.cols of matvec .* gave \[undefined\]/],
+  ])('is told what is wrong with %o', async (params, message) => {
+    await expect(planOf('matvec', { params })).rejects.toThrow(message);
+  });
+});
+
+describe('a kernel is unchecked', () => {
+  const unchecked = ({ notes }) => notes.filter(({ kind }) => kind === 'unchecked').map(({ text }) => text);
+
+  test('if every case proves nothing', async () => {
+    const precision = { operands: 'bf16', accumulate: 'bf16', rounding: 'any' };
+    const supports = (p) => p.rows === 1 && p.cols === 60_000 && p.input === 'unit';
+    const outcome = await check(() => ({ matvec: { precision, params: { cols: [60_000] }, supports, run: matvec() } }));
+    expect(outcome.withStatus('pass')).toEqual([]);
+    expect(unchecked(outcome)).toEqual([expect.stringContaining('every case proved nothing')]);
+  });
+
+  test('if a size that it takes larger got a verdict only at 1', async () => {
+    const { plan, cases } = await planOf('matvec', {});
+    expect(whyUnchecked(plan, cases)).toEqual([]);
+    const short = cases.filter(({ params }) => params.cols === 1);
+    expect(whyUnchecked(plan, short)).toContainEqual(expect.stringContaining('takes cols above 1'));
+  });
+
+  test('if it takes no size above 1, unless it declares that', async () => {
+    const reasons = async (declarations) => {
+      const { plan, cases } = await planOf('silu_mul', declarations);
+      return whyUnchecked(plan, cases);
+    };
+    expect(await reasons({ supports: (p) => p.count === 1 })).toEqual([expect.stringContaining('above 1')]);
+    expect(await reasons({ params: { count: [1] } })).toEqual([]);
+  });
+
+  test('but not for what the machine lacks, nor for a size that it takes only at 1', async () => {
+    const lacking = {
+      supports() {
+        throw new BackendAbsent('no subgroups');
+      },
+      run() {},
+    };
+    const outcome = await check(() => ({
+      silu_mul: lacking,
+      matvec: { supports: (p) => p.rows === 1, run: matvec() },
+    }));
+    expect(unchecked(outcome)).toEqual([]);
+    expect(outcome.withStatus('skip').map(({ reason }) => reason)).toContain('no subgroups');
+  });
+});
+
+test("a convention that the op lacks gets a note in a kernel's own accepts, and not in its backend's", async () => {
+  const accepts = { ties: ['any'] };
+  const options = { randomCases: 0 };
+  const own = await check(() => ({ matvec: { accepts, run: matvec() } }), options);
+  expect(own.notes).toMatchObject([
+    { text: expect.stringContaining('accepts lists ties, which matvec does not have') },
+  ]);
+  expect((await check(() => ({ matvec: matvec() }), options, { accepts })).notes).toEqual([]);
+});
+
+test('a result lists all that is wrong in its case, and throws give no op up', async () => {
+  const run = (operands, params) => {
+    if (params.cols > 5) throw new Error('not yet');
+    matvec()(operands, params);
+    const { x, y } = operands;
+    for (const array of [x, y]) new Float32Array(array.buffer, array.byteOffset, array.length + 1)[array.length] = 0;
+    x[0] = 123;
+    y[0] = NaN;
+  };
+  const { withStatus } = await check(() => ({ matvec: run }));
+  expect(withStatus('fail')[0].symptoms).toEqual(['wrong', 'nan', 'write-past-the-end', 'input-changed']);
+  expect(withStatus('skip')).toEqual([]);
+});
