@@ -98,6 +98,9 @@ defineBackend({ ops: { matvec: { accepts: { w_type: ['q4k'] }, run() {} } } });
 defineBackend({ ops: { rope: { accepts: { pairing: ['half'] }, run() {} } } });
 // @ts-expect-error: key of a kernel
 defineBackend({ ops: { matvec: { suports: () => true, run() {} } } });
+defineBackend({ ops: { gated_delta_rule: { params: { key_dim: [64, 128], value_dim: (p) => p.key_dim }, run() {} } } });
+// @ts-expect-error: a declared param
+defineBackend({ ops: { matvec: { params: { columns: [64] }, run() {} } } });
 // @ts-expect-error: precision
 defineBackend({ precision: { operands: 'fp16' }, ops: { matvec() {} } });
 // @ts-expect-error: a host kernel has no device

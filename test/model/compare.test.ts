@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { dumpModel } from '@opdiff/core/dump-model';
+import { exitStatus } from '@opdiff/harness/report';
 import { mapValues, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
 import { describe, expect, test } from 'vitest';
 import { tempFolder } from '../support/cli.ts';
@@ -142,7 +143,22 @@ describe('what a file may be like', () => {
       'logits pass',
       'logits.end_to_end pass',
     ]);
-    expect(report.notes).toMatchObject([{ text: expect.stringMatching(/name no stage.*: scratch$/) }]);
+    expect(report.notes[1].text).toMatch(/name no stage.*: scratch /);
+    expect(exitStatus(report)).toBe(0);
+  });
+
+  test('a file with no stage of a layer and no logits is no pass, and its names get suggestions', async () => {
+    const stages = await stagesOf('qwen3-tiny');
+    const report = await judged('qwen3-tiny', [
+      ...keeping(stages, /^(input_ids|embed.*)$/),
+      ['layer.1.out', stages.get('layers.1.out')],
+    ]);
+    expect([exitStatus(report), report.summary.pass]).toEqual([3, 1]);
+    expect(report.notes.map(({ text }) => text)).toEqual([
+      expect.stringContaining('no stage of a layer was judged'),
+      expect.stringContaining(`lacks ${stages.size - 2} of the ${stages.size - 1} stages: layers.0.`),
+      expect.stringContaining('layer.1.out (nearest: layers.1.out)'),
+    ]);
   });
 
   test('a wrong greedy token or expert fails', async () => {

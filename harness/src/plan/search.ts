@@ -1,5 +1,5 @@
 /** Finding any case, and the sizes around it, that a kernel supports. Nothing runs: the kernel is only asked. */
-import { type Case, defaultOf, repairedCase, type SomeParams, sizeNames, workOf } from '../case.ts';
+import { type Case, defaultOf, paramTable, repairedCase, type SomeParams, sizeNames, workOf } from '../case.ts';
 import type { Param, ParamValue, SizeParam } from '../params.ts';
 import { Stream } from '../random.ts';
 import type { Lane } from '../run/lane.ts';
@@ -65,14 +65,14 @@ export async function searchAtRandom(lane: Lane, hints: number[], round: number)
   const { spec, kernel } = lane;
   const candidates = Array.from({ length: CANDIDATES_A_ROUND }, (_, index) => {
     const earlier: number[] = [];
-    const pairs = Object.entries(spec.params).map(([name, param]) => {
+    const pairs = Object.entries(paramTable(spec)).map(([name, param]) => {
       const stream = new Stream(`${round}/${index}/${name}`);
       const listed = lane.conventions[name] ?? kernel.accepts[name] ?? kernel.params?.[name];
       const value = listed === undefined ? searchValue(param, hints, earlier, stream) : stream.pick(0, listed);
       if (param.kind === 'size' && value !== undefined) earlier.push(Number(value));
       return [name, value];
     });
-    return repairedCase(spec, { ...lane.usualConventions, ...Object.fromEntries(pairs) }) ?? [];
+    return repairedCase(spec, Object.fromEntries(pairs)) ?? [];
   });
   return supportedAmong(lane, candidates.flat());
 }

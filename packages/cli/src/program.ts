@@ -19,7 +19,7 @@ Exit status:
   0  all passed
   1  a case failed, crashed or hung
   2  bad usage, a bad input file, or output that could not be written
-  3  a required backend is absent, or no case ran`;
+  3  something went unchecked: a backend is broken, or required and absent, or a kernel got no verdict`;
 
 export function createProgram(): Command {
   const program = new Command('opdiff')
