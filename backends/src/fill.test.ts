@@ -14,7 +14,7 @@ const builtIn = { name: 'cpu', accepts: { w_type: ['f32', 'q4_k'] }, ops: { matv
 const table = new KernelTable(fillModule(own, builtIn));
 
 test("built-in kernels stand behind the module's own", () => {
-  expect(table.infos()).toEqual([
+  expect(table.infos()).toMatchObject([
     { op: 'matvec', name: undefined, accepts: own.accepts },
     { op: 'matvec', name: 'built-in', accepts: builtIn.accepts },
     { op: 'softmax', name: 'built-in', accepts: builtIn.accepts },

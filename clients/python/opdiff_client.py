@@ -169,7 +169,7 @@ class Backend:
     supports   a function of (params, op) that gives True, or the reason why not
     precision  {"operands": "bf16"}, or a function of the params that gives it
     adapter    what it runs on, for reports
-    gpu        True gets a GPU's allowance for sin and cos
+    gpu        True gets a GPU's allowance for sin, cos and f16
     """
 
     def __init__(self, name=None, *, accepts=None, supports=None, precision=None, adapter=None, gpu=None):

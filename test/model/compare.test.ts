@@ -125,7 +125,7 @@ describe('what a file may be like', () => {
     const stages = new Map(keeping(await stagesOf(await saved('qwen3-tiny', round)), COARSE));
     expect(failedNames(await judged('qwen3-tiny', stages))[0]).toBe('layers.0.mixer');
     const declared = await judged('qwen3-tiny', stages, { precision: 'bf16' });
-    expect([failures(declared), declared.notes.map(({ kind }) => kind)]).toEqual([[], ['wide radius']]);
+    expect([failures(declared), declared.notes.map(({ kind }) => kind)]).toEqual([[], ['wide radius', 'not covered']]);
     stages.set(
       'layers.1.ffn',
       mapValues(stages.get('layers.1.ffn'), (value) => value * 1.25),

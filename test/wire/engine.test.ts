@@ -74,7 +74,7 @@ Model.new_sequence = lambda self: Sequence(self.embeddings, self.capacity + 2)`,
     expect(results.prefill_steps.status).toBe('pass');
   });
 
-  test('is absent if it never says hello', async () => {
+  test('is broken if it never says hello', async () => {
     const { status, results } = await runEngine('time.sleep(300)', ...only('state'), '--startup-timeout', '300');
     expect(results.state.reason).toContain('no answer within 300 ms');
     expect(status).toBe(3);
