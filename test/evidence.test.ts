@@ -23,6 +23,15 @@ test.each([
   expect(await runCli(['report', 'run.json', '--update'], { cwd })).toMatchObject({ status });
 });
 
+test('a kernel for which the machine lacks something is a skip, and status 3 under --require', async () => {
+  const lacks = `supports() { throw Object.assign(new Error('no subgroups'), { name: 'BackendAbsent' }); }`;
+  const cwd = tempFolder({ 'k.js': REFUSES.replace(`supports: () => 'never'`, lacks) });
+  const run = (...args) =>
+    runCli(['run', 'matvec', 'silu_mul', '--backend', './k.js', '--cases', '0', ...args], { cwd });
+  expect(await run()).toMatchObject({ status: 0, stdout: expect.stringContaining('no subgroups') });
+  expect(await run('--require')).toMatchObject({ status: 3 });
+});
+
 test('a kernel that takes no case is status 3 in a whole run and in merged shards, and in no part of one', async () => {
   const cwd = tempFolder({ 'k.js': REFUSES });
   const run = (...args) => runCli(['run', '--backend', './k.js', '--cases', '0', ...args], { cwd });

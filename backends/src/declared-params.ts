@@ -35,13 +35,6 @@ export function listedParams(declared: Declared = {}): Accepts {
   return Object.fromEntries(Object.entries(declared).filter(([, taken]) => Array.isArray(taken))) as Accepts;
 }
 
-/** The least size that reaches the wanted one, or else the largest. */
-function nearestOf(values: readonly ParamValue[], wanted: ParamValue): ParamValue {
-  if (typeof wanted !== 'number') return values[0];
-  const sorted = (values as number[]).toSorted((a, b) => a - b);
-  return sorted.find((value) => value >= wanted) ?? sorted[sorted.length - 1];
-}
-
 function valuesTaken(name: string, taken: Taken, params: Params, owner: string): readonly ParamValue[] {
   const values = [typeof taken === 'function' ? taken(params) : taken].flat();
   const isValue = (value: unknown): boolean => typeof value === typeof params[name] && !Number.isNaN(value);
@@ -64,7 +57,7 @@ export function refusalBy(declared: Declared, params: Params, owner: string): Re
         typeof taken === 'function'
           ? `its ${name} follows from other params`
           : `takes only ${name}=${taken.join(', ')}`,
-      instead: Object.fromEntries(misfits.map((each) => [each.name, nearestOf(each.values, params[each.name])])),
+      instead: Object.fromEntries(misfits.map((each) => [each.name, each.values])),
     };
   }
   return undefined;

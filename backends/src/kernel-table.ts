@@ -2,6 +2,7 @@ import type { Accepts, Call, KernelInfo, Support } from '@opdiff/harness/device'
 import { FLOAT_TYPES } from '@opdiff/harness/dtype';
 import { messageOf, saysMachineLacks, UsageError } from '@opdiff/harness/errors';
 import type { Params } from '@opdiff/harness/params';
+import { numbersIn } from '@opdiff/harness/params';
 import { FULL_PRECISION, OPERAND_PRECISIONS, type Precision, ROUNDINGS } from '@opdiff/harness/precision';
 import { unknownName } from '@opdiff/harness/suggest';
 import { listedParams, refusalBy } from './declared-params.ts';
@@ -50,6 +51,7 @@ export class KernelTable<Operand, Context> {
         accepts: this.accepts(kernel),
         ownConventions: kernel.ownConventions ?? Object.keys(kernel.accepts ?? {}),
         params: listedParams(kernel.params),
+        hints: numbersIn(`${kernel.supports} ${this.module.supports}`),
       })),
     );
   }

@@ -127,6 +127,10 @@ export function repairedCase(spec: OpSpec, given: SomeParams): Case | undefined 
   return caseProblem(spec, params) === undefined ? { spec, params, id: caseId(spec, params) } : undefined;
 }
 
+export function hasParams({ params }: Case, wanted: SomeParams): boolean {
+  return Object.entries(wanted).every(([name, value]) => params[name] === value);
+}
+
 export function elementsOf({ spec, params }: Case): number {
   return operandsOf(spec, params).reduce((total, { shape }) => total + elementCount(shape), 0);
 }

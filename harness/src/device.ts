@@ -53,6 +53,8 @@ export interface KernelInfo {
   readonly ownConventions?: readonly string[];
   /** The only values that it takes of some other params. */
   readonly params?: Accepts;
+  /** The numbers in the source of its `supports`: sizes worth asking about. */
+  readonly hints?: readonly number[];
 }
 
 export interface DeviceInfo {
@@ -77,7 +79,7 @@ export type Support = { readonly precision: Precision } | Refusal;
 export interface Refusal {
   readonly reason: string;
   /** The values that the kernel's `params` give in place of those that it was asked about. */
-  readonly instead?: Params;
+  readonly instead?: Accepts;
   /** The kernel would take them on a machine that had what it needs. */
   readonly absent?: boolean;
 }

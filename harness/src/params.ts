@@ -82,3 +82,7 @@ export function convention<const Values extends readonly (string | boolean)[]>(
 ): ConventionParam<Values> {
   return { kind: 'convention', about, values };
 }
+
+export function numbersIn(text: string): number[] {
+  return [...new Set(text.match(/\b\d+\b/g))].map(Number);
+}

@@ -39,7 +39,7 @@ export interface Result {
   status: Status;
   /** On all but `pass`. */
   reason?: string;
-  /** All that is wrong in an op's case or a model's stage: `wrong`, `nan`, `write-past-the-end`, `threw` and so on. */
+  /** All that is wrong in an op's case or a model's stage: `wrong`, `nan`, `write-past-the-end:y`, `threw` and so on. */
   symptoms?: readonly string[];
   /** The worst error / radius, where that is finite. */
   ratio?: number;
@@ -97,9 +97,20 @@ export interface Finding {
   savedAs?: string;
 }
 
-/** Something that a reader must know and that is no verdict. `unchecked` is code that the run has no evidence on. */
+/**
+ * Something that a reader must know and that is no verdict. `unchecked` is code that the run has no evidence on, and
+ * `absent` a kernel for which the machine lacks something.
+ */
 export interface Note {
-  readonly kind: 'unchecked' | 'not covered' | 'not deterministic' | 'given up' | 'filled' | 'wide radius' | 'info';
+  readonly kind:
+    | 'unchecked'
+    | 'absent'
+    | 'not covered'
+    | 'not deterministic'
+    | 'given up'
+    | 'filled'
+    | 'wide radius'
+    | 'info';
   readonly backend?: string;
   readonly name?: string;
   readonly text: string;

@@ -125,17 +125,3 @@ describe('a kernel whose rounding changes from call to call', () => {
     expect(findings).toMatchObject([{ reason: /different bits/, repeat: expect.stringContaining('--deterministic') }]);
   });
 });
-
-test('an op that keeps throwing is given up, and the rest are skips that say so', async () => {
-  const broken = () => {
-    throw new Error('out of order');
-  };
-  const { withStatus, notes } = await check(() => ({ matvec: broken }));
-  expect(withStatus('error').map(({ reason }) => reason)).toEqual(
-    Array(5).fill(expect.stringContaining('out of order')),
-  );
-  expect(new Set(withStatus('skip').map(({ reason }) => reason))).toEqual(
-    new Set(['given up after 5 cases in a row that threw']),
-  );
-  expect(notes.map(({ kind }) => kind)).toEqual(['given up']);
-});

@@ -1,13 +1,15 @@
 import { createHostDevice } from '@opdiff/backends/host/device';
 import { validateModule } from '@opdiff/backends/validate-module';
 import { BackendAbsent } from '@opdiff/harness/errors';
-import { whyUnchecked } from '@opdiff/harness/plan/coverage';
+import { describeUnrunValues, whyUnchecked } from '@opdiff/harness/plan/coverage';
 import { Plan } from '@opdiff/harness/plan/plan';
 import { Lane } from '@opdiff/harness/run/lane';
 import { Session } from '@opdiff/harness/session';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { describe, expect, test } from 'vitest';
 import { check, matvec } from './support.ts';
+
+const TABLE = ['64x64', '192x576', '576x1536'];
 
 /** The plan of a kernel with these declarations. Nothing runs. */
 async function planOf(op, declarations) {
@@ -46,6 +48,19 @@ describe('supports does not collapse the cases of a kernel that', () => {
       { key_dim: [192] },
     ],
     ['takes one odd size besides 1', 'matvec', (p) => p.cols === 1 || p.cols === 777, { cols: [777], rows: [257] }],
+    ['takes one wide row besides 1', 'matvec', (p) => p.cols === 1 || p.cols === 90 * 32, { cols: [2880] }],
+    [
+      'looks its shapes up in a table',
+      'matvec',
+      (p) => TABLE.includes(`${p.rows}x${p.cols}`),
+      { rows: [64, 192, 576], cols: [64, 1536] },
+    ],
+    [
+      'fixes three sizes and gives no reason',
+      'attention',
+      (p) => p.heads === 36 && p.kv_heads === 9 && p.head_dim === 72,
+      { heads: [36], tokens: [1, 2] },
+    ],
     ['has an upper limit', 'matvec', (p) => p.cols <= 1000 || 'at most 1000', { cols: [1000] }],
   ])('%s', async (_title, op, supports, wanted) => {
     const { cases, valuesOf } = await planOf(op, { supports });
@@ -78,6 +93,28 @@ describe('a kernel that declares its params', () => {
     ]);
   });
 
+  test('gets every value that a function lists, and a convention that it takes at one odd shape only', async () => {
+    const { valuesOf } = await planOf('matvec', {
+      accepts: { w_type: ['f32', 'f16'] },
+      params: { cols: () => [100, 102, 104, 9000] },
+      supports: (p) => p.w_type === 'f32' || p.rows === 4321,
+    });
+    expect([valuesOf('cols'), valuesOf('w_type')]).toEqual([
+      [100, 102, 104, 9000],
+      ['f32', 'f16'],
+    ]);
+  });
+
+  test("gets a model's head, and hears of a listed value that is too large or that it refuses", async () => {
+    const params = { rows: [151_936, 10_000_000, 77], cols: [4096] };
+    const { plan, valuesOf } = await planOf('matvec', { params, supports: (p) => p.rows > 77 });
+    expect(valuesOf('rows')).toEqual([151_936]);
+    expect(describeUnrunValues(plan)).toEqual([
+      expect.stringMatching(/rows=10000000, which never ran: .* too large/),
+      expect.stringMatching(/rows=77, which never ran: it refused/),
+    ]);
+  });
+
   test.each([
     [[1], /params in .* must be an object/],
     [{ colls: [1] }, /unknown param "colls".*"cols"/],
@@ -95,7 +132,7 @@ describe('a kernel is unchecked', () => {
 
   test('if every case proves nothing', async () => {
     const precision = { operands: 'bf16', accumulate: 'bf16', rounding: 'any' };
-    const supports = (p) => p.rows === 1 && p.cols === 60_000 && p.input === 'unit';
+    const supports = (p) => p.rows === 1 && p.cols === 60_000 && p.input === 'uniform';
     const outcome = await check(() => ({ matvec: { precision, params: { cols: [60_000] }, supports, run: matvec() } }));
     expect(outcome.withStatus('pass')).toEqual([]);
     expect(unchecked(outcome)).toEqual([expect.stringContaining('every case proved nothing')]);
@@ -153,6 +190,12 @@ test('a result lists all that is wrong in its case, and throws give no op up', a
     y[0] = NaN;
   };
   const { withStatus } = await check(() => ({ matvec: run }));
-  expect(withStatus('fail')[0].symptoms).toEqual(['wrong', 'nan', 'write-past-the-end', 'input-changed']);
+  expect(withStatus('fail')[0].symptoms).toEqual([
+    'wrong',
+    'nan',
+    'write-past-the-end:y',
+    'input-changed:x',
+    'write-past-the-end:x',
+  ]);
   expect(withStatus('skip')).toEqual([]);
 });

@@ -1,3 +1,4 @@
+import type { Accepts } from '@opdiff/harness/device';
 import { DeviceLost, messageOf, UsageError } from '@opdiff/harness/errors';
 import type { Params } from '@opdiff/harness/params';
 import type { Precision } from '@opdiff/harness/precision';
@@ -6,7 +7,7 @@ import type { Client } from './client.ts';
 import { isFields } from './hello.ts';
 
 /** Supported, why not, supported at this precision, the params that it takes instead, or what the machine lacks. */
-export type Answer = true | string | (Partial<Precision> & { readonly instead?: Params; readonly absent?: string });
+export type Answer = true | string | (Partial<Precision> & { readonly instead?: Accepts; readonly absent?: string });
 
 function answersIn({ header: { answers } }: Frame, count: number): Answer[] {
   if (!Array.isArray(answers) || answers.length !== count) {

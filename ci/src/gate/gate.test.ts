@@ -89,6 +89,20 @@ describe('known failures', () => {
     expect(kinds(sampleReport(cases(NO_BUG), { seed: 1 }), expectations)).toEqual(['now passes']);
   });
 
+  test('do not spread to a named case that passed, under another version', () => {
+    const named = (bug: Bug) =>
+      cases(bug, {}, [32, 64, 128]).map((each) => ({ ...each, case: each.case.replace('rows=5,', 'rows=33,') }));
+    const expectations = record(
+      diagnosed(
+        'tail',
+        named((_, cols) => cols > 100),
+      ),
+    );
+    const spread = (bug: Bug) => kinds(diagnosed('tail', named(bug), { versions: { opdiff: '2.0.0' } }), expectations);
+    expect(spread((_, cols) => cols > 100)).toEqual([]);
+    expect(spread((_, cols) => cols > 32)).toEqual(['new failure']);
+  });
+
   test('of the full level leave the default level alone, and survive its update', () => {
     const full = sampleReport(
       cases((rows, cols) => TAIL(rows, cols) || cols > 4000, {}, [...COLUMNS, 8192]),
@@ -184,6 +198,12 @@ describe('in one known case', () => {
     ['a throw that has moved to another line', THROWS, { reason: 'no 65 columns (at k.js:9:1)' }],
   ])('%s is still known', (_title, usual, one) => {
     for (const changes of ELSEWHERE) expect(kinds(reportOf(usual, one, changes), record(reportOf(usual)))).toEqual([]);
+  });
+
+  test('a throw whose message holds an id is the same throw', () => {
+    const withId = (id) => reportOf({ ...THROWS, reason: `job ${id} failed in buffer_${id.length}` });
+    const ids = ['9b1deb4d-3b7d-4bad-9bdd-2b0d7b3dcb6d', 'ffadbeef-cafe-4bad-adbd-e2e0d7b3dcb6', 'a7f3c2', '0x7ffe12'];
+    for (const id of ids) expect(kinds(withId(id), record(withId(ids[0])))).toEqual([]);
   });
 
   test('a NaN is new though another case of the entry is known to give one', () => {

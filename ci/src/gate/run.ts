@@ -5,7 +5,7 @@ import { type Baseline, type Expectations, isListOfIds, type KnownFailure, suite
 import { selected } from './pattern.ts';
 import { messageOf, type Setting } from './sighting.ts';
 import { matchedFault } from './signature.ts';
-import { fails, type Outcome, type Track, tracksOf } from './track.ts';
+import { fails, namedCaseIds, type Outcome, type Track, trackName, tracksOf } from './track.ts';
 
 /** A report beside the expectations: which parts of them it can speak to, and how firmly. */
 export class Run {
@@ -99,18 +99,31 @@ export class Run {
   }
 
   /**
-   * The failures of the track that the entry is about, however they fail. Among other cases than its own, its fault
+   * The failures of the track that the entry is about, however they fail. In cases that it cannot have met, its fault
    * speaks for it too, and so does the message of its throws.
    */
-  explainedBy(entry: KnownFailure, { outcomes }: Track): Outcome[] {
-    const failures = outcomes.filter((outcome) =>
+  explainedBy(entry: KnownFailure, track: Track): Outcome[] {
+    const failures = track.outcomes.filter((outcome) =>
       entry.flaky ? fails(outcome) : outcome.result.status === (entry.status ?? 'fail'),
     );
     const chosen = selected(entry, failures);
     if (this.isExact(entry)) return chosen;
     const messages = entry.status === 'error' && !entry.flaky ? chosen.flatMap((each) => messageOf(each) ?? []) : [];
     const causes = new Set([entry.fault, ...(entry.rivals ?? []), ...messages].filter(Boolean));
-    return failures.filter((each) => chosen.includes(each) || causes.has(matchedFault(each) ?? messageOf(each)));
+    const passedBefore = this.metBy(entry, track);
+    const hasCause = (each: Outcome): boolean => causes.has(matchedFault(each) ?? messageOf(each));
+    return failures.filter((each) => chosen.includes(each) || (hasCause(each) && !passedBefore.has(each.id)));
+  }
+
+  /** The cases whose verdicts the entry was written from: every run has the spec's named cases. */
+  private metBy(entry: KnownFailure, track: Track): Set<string> {
+    const baseline = this.baseline(entry.backend, entry.level ?? 'default');
+    // Wrong values may show under one seed alone. Errors without `seen` may have given the op up.
+    const isTelling =
+      entry.status === 'error'
+        ? entry.seen !== undefined || !baseline?.ops?.[trackName(track)]?.skipped
+        : baseline?.seed === this.report.seed;
+    return new Set(isTelling && !entry.flaky ? namedCaseIds(track) : []);
   }
 
   /** Nothing is left for the entry to select, though the run had everything that it was written for. */

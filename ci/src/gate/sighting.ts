@@ -23,9 +23,13 @@ export interface Setting {
   readonly isWhole: boolean;
 }
 
+/** Numbers, addresses and ids become #. */
 function masked(text: string): string {
   const placeless = text.split('\n')[0].replace(/ \(at .*\)|, in step \d+.*/, '');
-  return oneLine(placeless.replace(/0x[\da-f]+|-?\d[\d.]*(e[+-]?\d+)?/gi, '#'), MAX_MESSAGE_CHARACTERS);
+  return oneLine(
+    placeless.replace(/\b[\da-f]{4,}(-[\da-f]{4,})+|-?\b[\da-f]*\d[\w.]*([+-]\d+)?|(?<=_)\d+/gi, '#'),
+    MAX_MESSAGE_CHARACTERS,
+  );
 }
 
 /** What was thrown, or what a contract found, without the numbers and places that change while the cause does not. */

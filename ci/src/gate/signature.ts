@@ -59,7 +59,8 @@ function newKind(
   failures: readonly Outcome[],
   isSameSeed: boolean,
 ): string | undefined {
-  const showing = (symptom: string): Outcome[] => failures.filter(({ result }) => result.symptoms?.includes(symptom));
+  const showing = (symptom: string): Outcome[] =>
+    failures.filter(({ result }) => result.symptoms?.some((each) => each.startsWith(symptom)));
   const stops = ['crashed', 'hung'].find((symptom) => showing(symptom).length === failures.length);
   if (stops && THROWN_AT.test(reason)) return `"${stops}" is new, where a throw was recorded`;
 

@@ -1,4 +1,4 @@
-import { completeParams } from '@opdiff/harness/case';
+import { completeParams, paramTable, repairedCase } from '@opdiff/harness/case';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Params, ParamValue } from '@opdiff/harness/params';
 import type { Result, Suite } from '@opdiff/harness/report';
@@ -83,6 +83,17 @@ export function tracksOf(report: GatedReport, specs: readonly OpSpec[]): Track[]
 /** `matvec`, or `matvec (tiled)`: its key in a baseline. */
 export function trackName({ subject, kernel }: Pick<Track, 'subject' | 'kernel'>): string {
   return kernel === undefined ? subject : `${subject} (${kernel})`;
+}
+
+/** The spec's own cases of the default level, in the conventions that all of the track's cases share. */
+export function namedCaseIds({ spec, outcomes }: Track): string[] {
+  if (spec === undefined) return [];
+  const shared = Object.entries(outcomes[0]?.params ?? {}).filter(
+    ([name, value]) =>
+      paramTable(spec)[name]?.kind === 'convention' && outcomes.every(({ params }) => params[name] === value),
+  );
+  const rows = spec.cases.filter(({ level }) => level === undefined);
+  return rows.flatMap((row) => repairedCase(spec, { ...Object.fromEntries(shared), ...row })?.id ?? []);
 }
 
 export function fails({ result }: Outcome): boolean {

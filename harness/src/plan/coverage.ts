@@ -1,4 +1,4 @@
-import { type Case, paramTable, sizeNames } from '../case.ts';
+import { type Case, hasParams, paramTable, type SomeParams, sizeNames } from '../case.ts';
 import type { ParamValue } from '../params.ts';
 import type { Shard } from '../report.ts';
 import type { Lane } from '../run/lane.ts';
@@ -16,6 +16,28 @@ function valuesOfParam(cases: readonly Case[], name: string): ParamValue[] {
   return values.sort((a, b) => (typeof a === 'number' ? a - Number(b) : 0));
 }
 
+/** Each value that the kernel lists in `accepts` or `params`. */
+export function declaredValues({ conventions, kernel, spec }: Lane): SomeParams[] {
+  const lists = Object.entries({ ...conventions, ...kernel.params }).filter(([name]) => name in paramTable(spec));
+  return lists.flatMap(([name, values]) => values.map((value) => ({ [name]: value })));
+}
+
+function tooLargeText({ id }: Case): string {
+  return `${id} is too large to run unless you name it with --case`;
+}
+
+/** What the kernel's `params` list, and no case has. */
+export function describeUnrunValues({ lane, units, tooLarge }: Plan): string[] {
+  const planned = units.flat();
+  const unrun = declaredValues(lane).filter((value) => !planned.some((each) => hasParams(each, value)));
+  return unrun.flatMap((value) => {
+    const [[name, size]] = Object.entries(value);
+    if (planned.length === 0 || lane.kernel.params?.[name] === undefined) return [];
+    const large = tooLarge.find((each) => hasParams(each, value));
+    return `it lists ${name}=${size}, which never ran: ${large ? tooLargeText(large) : 'it refused every such case that was tried'}`;
+  });
+}
+
 /** What the named cases would have tried, and no case inside the kernel's `supports` does. */
 export function describeGaps(plan: Plan): string | undefined {
   const skipped = plan.unsupported.map(({ testCase }) => testCase);
@@ -27,7 +49,7 @@ export function describeGaps(plan: Plan): string | undefined {
     return missed.length === 0 ? [] : [`${name}=${listed(missed)}`];
   });
   const never = gaps.length === 0 ? '' : `; never run: ${gaps.join('; ')}`;
-  return `${skipped.length} named cases lie outside what the kernel supports${never}`;
+  return `the kernel does not support ${skipped.length} of the named cases${never}`;
 }
 
 /** What the kernel's own `accepts` lists to no effect, so that its author may believe it tested. */
@@ -43,13 +65,18 @@ export function describeIdleConventions({ spec, kernel }: Lane): string | undefi
  * Why the cases that got a verdict do not make a check of the kernel. The texts hold no counts: a merge keeps those
  * that every shard gives.
  */
-export function whyUnchecked({ lane, units, unsupported }: Plan, judged: readonly Case[], shard?: Shard): string[] {
+export function whyUnchecked(
+  { lane, units, unsupported, tooLarge }: Plan,
+  judged: readonly Case[],
+  shard?: Shard,
+): string[] {
   // A block's program is no kernel of the user's: its calls are checked as their own ops.
   if (lane.program !== undefined) return [];
   const planned = units.flat();
   const advice = 'Correct supports, or list the shapes that it takes under params';
   if (planned.length === 0) {
     if (unsupported.some(({ absent }) => absent)) return [];
+    if (tooLarge.length > 0) return [`no case ran: ${tooLargeText(tooLarge[0])}`];
     const reasons = listed([...new Set(unsupported.map(({ reason }) => reason))]);
     return [`no case ran, because the kernel refused all that were tried (${reasons}). ${advice}`];
   }

@@ -1,12 +1,12 @@
-import { type Case, paramTable, sizeNames, workOf } from '../case.ts';
+import { type Case, hasParams, paramTable, type SomeParams, sizeNames, workOf } from '../case.ts';
 import { roundUp } from '../dtype.ts';
-import type { ParamValue } from '../params.ts';
+import { numbersIn, type ParamValue } from '../params.ts';
 import type { Lane } from '../run/lane.ts';
+import { declaredValues } from './coverage.ts';
 import {
   changed,
   chosenParams,
   exploreSizes,
-  MAX_WORK_SEARCHED,
   searchAtRandom,
   settle,
   smallest,
@@ -17,8 +17,12 @@ import {
 
 const TILES = [2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
 const SMALL_WORK = 2 ** 21;
+/** A kernel whose smallest case is larger gets that case, and one for each value that it lists. */
+const MAX_WORK_VARIED = 2 ** 28;
+/** A size that takes no more of the values tried is taken from a table, and each entry gets a case. */
+const MAX_TABLE_ENTRIES = 12;
 const ANCHOR_ROUNDS = 20;
-const ROUNDS_FOR_A_STUCK_SIZE = 2;
+const ROUNDS_FOR_A_VALUE = 2;
 /** Of the sizes that are known to be supported, this many of the nearest are tried at each step. */
 const KNOWN_STEPS = 3;
 
@@ -43,6 +47,16 @@ function withListedValues({ kernel }: Lane, testCase: Case, turn: number): Case 
   return changed(testCase, Object.fromEntries(changes))[0] ?? testCase;
 }
 
+/** A supported case, and the sizes that it stands for. */
+interface Entry {
+  readonly testCase: Case;
+  readonly fixed: SomeParams;
+}
+
+function entryOf(testCase: Case, names: readonly string[]): Entry {
+  return { testCase, fixed: Object.fromEntries(names.map((name) => [name, testCase.params[name]])) };
+}
+
 /** Moves cases into what a kernel supports. It starts from a supported one, the anchor, and changes a param at a time. */
 export class CaseFitter {
   private readonly lane: Lane;
@@ -58,11 +72,10 @@ export class CaseFitter {
 
   /** Nothing if no supported case can be found. The numbers in the kernel's reasons are hints. */
   static async of(lane: Lane, named: readonly Case[], reasons: readonly string[]): Promise<CaseFitter | undefined> {
-    const hints = [...new Set(reasons.join(' ').match(/\d+/g))].map(Number);
-    const affordable = (cases: Case[]): Case[] => cases.filter((each) => workOf(each) <= MAX_WORK_SEARCHED);
-    let anchor = smallest(await lane.supported(named)) ?? smallest(affordable(await supportedAmong(lane, named)));
-    for (let round = 0; anchor === undefined && round < ANCHOR_ROUNDS; round++) {
-      anchor = smallest(affordable(await searchAtRandom(lane, hints, round)));
+    const hints = [...new Set([...numbersIn(reasons.join(' ')), ...(lane.kernel.hints ?? [])])];
+    let anchor = smallest(await lane.supported(named)) ?? smallest(await supportedAmong(lane, named));
+    for (let round = 0; round < ANCHOR_ROUNDS && !(anchor && workOf(anchor) <= MAX_WORK_VARIED); round++) {
+      anchor = smallest([anchor ?? [], await searchAtRandom(lane, hints, round)].flat());
     }
     return anchor && new CaseFitter(lane, anchor, hints);
   }
@@ -70,6 +83,7 @@ export class CaseFitter {
   /** For each case, the nearest that the kernel supports. */
   async fit(cases: readonly Case[]): Promise<Case[]> {
     const { lane, anchor } = this;
+    if (workOf(anchor) > MAX_WORK_VARIED) return cases.map(() => anchor);
     const ties = await this.explore();
     const walks = cases.map((testCase, turn) => ({
       wanted: withListedValues(lane, testCase, turn),
@@ -93,35 +107,58 @@ export class CaseFitter {
     return walks.map(({ current }) => current);
   }
 
-  /** The smallest cases for what `planned` lacks: each value that the kernel lists, and each size above 1. */
-  async complete(planned: readonly Case[]): Promise<Case[]> {
+  /** The smallest cases for what `planned` lacks: each value that the kernel declares, and each size above 1. */
+  async complete(planned: readonly Case[], isNarrow: boolean): Promise<Case[]> {
     const { lane, anchor, hints } = this;
-    const listed = Object.entries(lane.kernel.params ?? {}).flatMap(([name, values]) =>
-      name in anchor.params ? values.map((value) => ({ name, value })) : [],
-    );
-    const needs = [
-      ...sizeNames(lane.spec).map((name) => (each: Case) => Number(each.params[name]) > 1),
-      ...listed.map(
-        ({ name, value }) =>
-          (each: Case) =>
-            each.params[name] === value,
-      ),
-    ].filter((need) => !planned.some(need));
-    if (needs.length === 0) return [];
-    const known = [
-      ...(await supportedAmong(
+    const found = isNarrow ? [...(await this.tableEntries()), ...(await this.alternativesTo(planned))] : [];
+    const lacks = (fixed: SomeParams): boolean => !planned.some((each) => hasParams(each, fixed));
+    const values = declaredValues(lane).filter(lacks);
+    const stuck = sizeNames(lane.spec).filter((name) => planned.every(({ params }) => Number(params[name]) <= 1));
+    const search = async (fixed: SomeParams, isWanted: (each: Case) => boolean): Promise<Case | undefined> => {
+      const bases = [anchor, ...planned, ...(await this.explore()).flatMap(({ cases }) => cases)];
+      const known = await supportedAmong(
         lane,
-        listed.flatMap(({ name, value }) => changed(anchor, { [name]: value })),
-      )),
-      ...(await this.explore()).flatMap(({ cases }) => cases),
+        bases.flatMap((base) => changed(base, fixed)),
+      );
+      // A value may be free only under another choice.
+      for (let round = 0; round < ROUNDS_FOR_A_VALUE && !known.some(isWanted); round++) {
+        known.push(...(await searchAtRandom(lane, hints, round, fixed)));
+      }
+      return smallest(known.filter(isWanted));
+    };
+    const searched: (Case | undefined)[] = [];
+    for (const fixed of values) searched.push(await search(fixed, (each) => hasParams(each, fixed)));
+    for (const name of stuck) searched.push(await search({}, ({ params }) => Number(params[name]) > 1));
+    return [
+      ...found.filter(({ fixed }) => lacks(fixed)).map(({ testCase }) => testCase),
+      ...searched.flatMap((each) => each ?? []),
     ];
-    // A size may be free to grow only under another choice.
-    for (let round = 0; round < ROUNDS_FOR_A_STUCK_SIZE && !needs.every((need) => known.some(need)); round++) {
-      known.push(...(await searchAtRandom(lane, hints, round)));
+  }
+
+  private async tableEntries(): Promise<Entry[]> {
+    return (await this.explore()).flatMap(({ names, cases }) => {
+      const entries = new Map(cases.map((testCase) => [testCase.id, entryOf(testCase, names)]));
+      return entries.size <= MAX_TABLE_ENTRIES ? [...entries.values()] : [];
+    });
+  }
+
+  /** A function in `params` shows its list only when it refuses, so it is asked about a size beside each case's. */
+  private async alternativesTo(planned: readonly Case[]): Promise<Entry[]> {
+    const { lane } = this;
+    const entries = new Map<string, Entry>();
+    for (const name of sizeNames(lane.spec).filter((each) => lane.kernel.params?.[each] === undefined)) {
+      const probes = planned.flatMap((base) => changed(base, { [name]: 2 * Number(base.params[name]) + 1 }));
+      const answers = await lane.ask(probes);
+      const offered = answers.flatMap((answer, index) =>
+        (('reason' in answer && answer.instead?.[name]) || []).flatMap((size) =>
+          changed(probes[index], { [name]: size }),
+        ),
+      );
+      for (const testCase of (await supportedAmong(lane, offered)).sort((a, b) => workOf(b) - workOf(a))) {
+        entries.set(`${name}=${testCase.params[name]}`, entryOf(testCase, [name]));
+      }
     }
-    return needs
-      .flatMap((need) => smallest(known.filter(need)) ?? [])
-      .filter((each) => workOf(each) <= MAX_WORK_SEARCHED);
+    return [...entries.values()];
   }
 
   private explore(): Promise<Tie[]> {

@@ -1,4 +1,4 @@
-import { type Case, repairedCase, workOf } from '../case.ts';
+import { bytesOfCase, type Case, repairedCase, workOf } from '../case.ts';
 import type { Refusal } from '../device.ts';
 import { Stream } from '../random.ts';
 import type { Level } from '../report.ts';
@@ -13,6 +13,9 @@ const MOST_RANDOM_WORK = { default: 2 ** 16, full: 2 ** 20 };
 /** A kernel for very few shapes may have no more cases to give. */
 const MOST_BARREN_BATCHES = 4;
 const BATCH = 32;
+/** A kernel's declarations never lead to a larger case than this. The user can still name one. */
+const MAX_BYTES_PLANNED = 2 ** 32 - 2 ** 20;
+const MAX_WORK_PLANNED = 2 ** 34;
 
 export interface PlanOptions {
   readonly seed: number;
@@ -28,6 +31,8 @@ export class Plan {
   readonly units: Case[][] = [];
   /** Named cases outside `supports`. Each is a skip, and its nearest supported case runs in its place. */
   readonly unsupported: (Refusal & { readonly testCase: NamedCase })[] = [];
+  /** Supported cases that are left out for their size. */
+  readonly tooLarge: Case[] = [];
   readonly lane: Lane;
   private readonly options: PlanOptions;
   private readonly ids = new Set<string>();
@@ -60,10 +65,12 @@ export class Plan {
     return drawn;
   }
 
-  private claim({ id }: Case): boolean {
-    const isNew = !this.ids.has(id);
-    this.ids.add(id);
-    return isNew;
+  private claim(testCase: Case): boolean {
+    if (this.ids.has(testCase.id)) return false;
+    this.ids.add(testCase.id);
+    const fits = bytesOfCase(testCase) <= MAX_BYTES_PLANNED && workOf(testCase) <= MAX_WORK_PLANNED;
+    if (!fits) this.tooLarge.push(testCase);
+    return fits;
   }
 
   /** Each case, or else the nearest supported one. */
@@ -92,7 +99,7 @@ export class Plan {
 
     const wanted = named.filter((testCase) => !testCase.large || supported.includes(testCase));
     const singles = (await this.fit(wanted)).filter((testCase) => this.claim(testCase));
-    const missing = (await this.fitter?.complete([...chain, ...singles])) ?? [];
+    const missing = (await this.fitter?.complete([...chain, ...singles], this.unsupported.length > 0)) ?? [];
     singles.push(...missing.filter((testCase) => this.claim(testCase)));
     // A narrow kernel has a shorter chain, and several named cases may fit to one. Random cases make up for both.
     const fullNumber = 1 + Object.keys(lane.spec.params).length + wanted.length;

@@ -9,14 +9,14 @@ const MODEL_SIZES = [
   3, 5, 6, 7, 12, 14, 24, 28, 40, 48, 80, 96, 112, 192, 384, 576, 768, 896, 1536, 2560, 3072, 3584, 5120,
 ];
 /** Tried for a size that none of the usual values lifts above 1. */
-const EVERY_SMALL_SIZE = Array.from({ length: 1024 }, (_, index) => index + 1);
+const RARE_SIZES = [1, 32].flatMap((step) => Array.from({ length: 1024 }, (_, index) => step * (index + 1)));
 const CANDIDATES_A_ROUND = 1000;
 /** The groups of more sizes than this are too many to try. */
 const MAX_SIZES_SEARCHED_WIDELY = 5;
+/** Pairs of larger values are tried only where so few sizes are held that the pairs are few too. */
 const MAX_SIZE_IN_A_PAIR = 512;
 /** A declared size may follow another, which the op then repairs, and so on. */
 const MAX_SETTLING_ROUNDS = 4;
-export const MAX_WORK_SEARCHED = 2 ** 28;
 
 /** The params of a case, less the reals at their default: those go on following the sizes. */
 export function chosenParams({ spec, params }: Case): SomeParams {
@@ -29,6 +29,13 @@ export function changed(base: Case, changes: SomeParams): Case[] {
   return [repairedCase(base.spec, { ...chosenParams(base), ...changes }) ?? []].flat();
 }
 
+/** The least size that reaches the wanted one, or else the largest. */
+function nearestOf(values: readonly ParamValue[], wanted: ParamValue): ParamValue {
+  if (typeof wanted !== 'number') return values[0];
+  const sorted = (values as number[]).toSorted((a, b) => a - b);
+  return sorted.find((value) => value >= wanted) ?? sorted[sorted.length - 1];
+}
+
 /** For each candidate, itself or what the kernel's `params` make of it, if the kernel supports that. */
 export async function settle(lane: Lane, candidates: readonly Case[], round = 1): Promise<Map<Case, Case>> {
   const settled = new Map<Case, Case>();
@@ -36,7 +43,12 @@ export async function settle(lane: Lane, candidates: readonly Case[], round = 1)
   for (const [index, answer] of (await lane.ask(candidates)).entries()) {
     const candidate = candidates[index];
     if ('precision' in answer) settled.set(candidate, candidate);
-    else if (answer.instead) for (const next of changed(candidate, answer.instead)) moved.set(next, candidate);
+    if (!('instead' in answer)) continue;
+    const nearest = Object.entries(answer.instead ?? {}).map(([name, values]) => [
+      name,
+      nearestOf(values, candidate.params[name]),
+    ]);
+    for (const next of changed(candidate, Object.fromEntries(nearest))) moved.set(next, candidate);
   }
   if (moved.size === 0 || round > MAX_SETTLING_ROUNDS) return settled;
   for (const [next, end] of await settle(lane, [...moved.keys()], round + 1)) settled.set(moved.get(next) as Case, end);
@@ -51,28 +63,40 @@ export function smallest(cases: readonly Case[]): Case | undefined {
   return cases.toSorted((a, b) => workOf(a) - workOf(b))[0];
 }
 
-function searchValue(param: Param, hints: number[], earlier: number[], stream: Stream): ParamValue | undefined {
+function searchValue(
+  param: Param,
+  hints: number[],
+  earlier: number[],
+  isWide: boolean,
+  stream: Stream,
+): ParamValue | undefined {
   if ('values' in param) return stream.pick(0, [param.values[0], ...param.values]);
   if (param.kind === 'real') return stream.pick(0, [undefined, undefined, undefined, ...param.draws]);
   const { min = 1, typical = [] } = param;
-  const pools = [[undefined], [min], typical, hints, earlier, POWERS_OF_TWO, POWERS_OF_TWO.slice(0, 7), MODEL_SIZES];
-  const filled = pools.filter((pool) => pool.length > 0);
+  const common = [[min], earlier, POWERS_OF_TWO, POWERS_OF_TWO.slice(0, 7), MODEL_SIZES];
+  const filled = [[undefined], typical, hints, ...(isWide ? common : [])].filter((pool) => pool.length > 0);
   return stream.pick<number | undefined>(1, stream.pick(0, filled));
 }
 
 /** The supported ones of a round of random cases. `hints`, and sizes that the case has already, are tried often. */
-export async function searchAtRandom(lane: Lane, hints: number[], round: number): Promise<Case[]> {
+export async function searchAtRandom(
+  lane: Lane,
+  hints: number[],
+  round: number,
+  fixed: SomeParams = {},
+): Promise<Case[]> {
   const { spec, kernel } = lane;
   const candidates = Array.from({ length: CANDIDATES_A_ROUND }, (_, index) => {
     const earlier: number[] = [];
     const pairs = Object.entries(paramTable(spec)).map(([name, param]) => {
       const stream = new Stream(`${round}/${index}/${name}`);
       const listed = lane.conventions[name] ?? kernel.accepts[name] ?? kernel.params?.[name];
-      const value = listed === undefined ? searchValue(param, hints, earlier, stream) : stream.pick(0, listed);
+      const value =
+        listed === undefined ? searchValue(param, hints, earlier, index % 2 === 0, stream) : stream.pick(0, listed);
       if (param.kind === 'size' && value !== undefined) earlier.push(Number(value));
       return [name, value];
     });
-    return repairedCase(spec, Object.fromEntries(pairs)) ?? [];
+    return repairedCase(spec, { ...Object.fromEntries(pairs), ...fixed }) ?? [];
   });
   return supportedAmong(lane, candidates.flat());
 }
@@ -140,13 +164,15 @@ export async function exploreSizes(lane: Lane, anchor: Case, hints: readonly num
   );
   // Pairs that follow no rule, such as keys of 192 with values of 128.
   for (const [a, b] of areFew ? groupsOf(held, 2) : []) {
-    const [ofA, ofB] = [a, b].map((name) => usual(name).filter((value) => value <= MAX_SIZE_IN_A_PAIR));
+    const [ofA, ofB] = [a, b].map((name) =>
+      usual(name).filter((value) => held.length <= 3 || value <= MAX_SIZE_IN_A_PAIR),
+    );
     await record(
       [a, b],
       ofA.flatMap((first) => ofB.flatMap((second) => changed(anchor, { [a]: first, [b]: second }))),
     );
   }
   const stuck = held.filter((name) => sizeIn(anchor, name) <= 1 && neverAbove(name, 1));
-  await moveTogether([...groupsOf(stuck, 1), ...(areFew ? groupsOf(stuck, 2) : [])], () => EVERY_SMALL_SIZE);
+  await moveTogether([...groupsOf(stuck, 1), ...(areFew ? groupsOf(stuck, 2) : [])], () => RARE_SIZES);
   return ties;
 }

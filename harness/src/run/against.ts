@@ -75,6 +75,9 @@ export class Comparison {
     const disputes = [...this.sides].map(([side, count]) => `the reference sides with ${side} in ${count}`);
     const honest = `where both are right they differ by at most ${formatValue(this.largestHonest, 2)}`;
     const counts = `${this.compared} cases compared, ${this.identical} identical`;
-    this.ours.note('info', `against ${this.peer.lane.backend}: ${[counts, ...disputes, honest].join('; ')}`);
+    this.ours.note(
+      this.compared === 0 ? 'not covered' : 'info',
+      `against ${this.peer.lane.backend}: ${[counts, ...disputes, honest].join('; ')}`,
+    );
   }
 }

@@ -9,6 +9,7 @@ export type DamageKind = 'write-past-the-end' | 'write-before-the-start' | 'writ
 /** A write to memory that the op must leave alone. */
 export interface Damage {
   readonly kind: DamageKind;
+  readonly operand: string;
   readonly reason: string;
 }
 
@@ -43,7 +44,7 @@ function bothNaN({ dtype }: PlacedOperand, before: Uint8Array, after: Uint8Array
   return holdsNaN(before) && holdsNaN(after);
 }
 
-function damageAt(operand: PlacedOperand, byte: number): Damage {
+function damageAt(operand: PlacedOperand, byte: number): Omit<Damage, 'operand'> {
   const { name, dtype, shape, offset, rowStride } = operand;
   const element = Math.floor((byte - offset) / BLOCKS[dtype].bytes) * BLOCKS[dtype].elements;
   if (byte < offset) {
@@ -72,7 +73,7 @@ export function findDamage(operand: PlacedOperand, after: Uint8Array, start: num
   const found: Damage[] = [];
   for (let byte = firstDifference(before, after); byte < after.length; ) {
     const isDamage = !bothNaN(operand, before, after, byte);
-    if (isDamage) found.push(damageAt(operand, start + byte));
+    if (isDamage) found.push({ ...damageAt(operand, start + byte), operand: operand.name });
     byte = firstDifference(before, after, isDamage ? (edges.find((edge) => edge > byte) ?? after.length) : byte + 1);
   }
   return found;

@@ -1,6 +1,6 @@
 import type { Case } from '../case.ts';
 import type { OpSpec } from '../op-spec.ts';
-import { describeGaps, describeIdleConventions, whyUnchecked } from '../plan/coverage.ts';
+import { describeGaps, describeIdleConventions, describeUnrunValues, whyUnchecked } from '../plan/coverage.ts';
 import type { Plan } from '../plan/plan.ts';
 import type { Result } from '../report.ts';
 import type { Session } from '../session.ts';
@@ -173,8 +173,9 @@ export class OpRun {
     for (const [index, { testCase, reason }] of plan.unsupported.entries()) {
       run.skip(testCase, [0, step, ...rank, plan.units.length, index], reason);
     }
-    const gaps = describeGaps(plan);
-    if (gaps !== undefined) run.note('not covered', gaps);
+    for (const text of [describeGaps(plan) ?? [], describeUnrunValues(plan)].flat()) run.note('not covered', text);
+    const lack = plan.unsupported.find(({ absent }) => absent);
+    if (lack !== undefined) run.note('absent', lack.reason);
   }
 
   private skipBackendsWithoutKernel(step: number, id: string): void {

@@ -7,7 +7,7 @@ import type { Trial } from './trial.ts';
 
 type Symptoms = Pick<Result, 'symptoms' | 'error'>;
 
-/** The error is that of the wrong elements that are finite, in the output where it is largest. */
+/** The error is that of the wrong elements, in the output where it is largest. One that is not finite counts as zero. */
 function ofWrongValues({ outputs, expected }: Judgement): Required<Symptoms> {
   const symptoms = new Set(['wrong']);
   let error = 0;
@@ -20,7 +20,7 @@ function ofWrongValues({ outputs, expected }: Judgement): Required<Symptoms> {
       if (Number.isFinite(value[i])) wanted += value[i] ** 2;
       if (ratios[i] <= 1) continue;
       if (!Number.isFinite(got[i])) symptoms.add(Number.isNaN(got[i]) ? 'nan' : 'infinity');
-      else if (Number.isFinite(value[i])) missed += (got[i] - value[i]) ** 2;
+      if (Number.isFinite(value[i])) missed += ((Number.isFinite(got[i]) ? got[i] : 0) - value[i]) ** 2;
     }
     // Where zeros are right, the error is absolute.
     error = Math.max(error, Math.sqrt(missed / (wanted || 1)));

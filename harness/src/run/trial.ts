@@ -32,7 +32,8 @@ interface Judged {
   readonly arithmetic: Arithmetic;
   /** A repeat gave other bits. */
   readonly unstable: boolean;
-  readonly damage: readonly DamageKind[];
+  /** Each kind with its operand, as `input-changed:x`. */
+  readonly damage: readonly string[];
 }
 
 function sameBits(a: Tensors, b: Tensors): boolean {
@@ -65,7 +66,12 @@ function verdictOn(
   });
   const judgement = judgements.find(({ wrong }) => wrong > 0) ?? judgements[0];
   const allDamage = runs.flatMap((run) => run.damage);
-  const judged = { judgement, arithmetic, unstable, damage: [...new Set(allDamage.map(({ kind }) => kind))] };
+  const judged = {
+    judgement,
+    arithmetic,
+    unstable,
+    damage: [...new Set(allDamage.map(({ kind, operand }) => `${kind}:${operand}`))],
+  };
   const [damage] = allDamage;
   if (damage !== undefined) return { ...judged, status: 'fail', symptom: damage.kind, reason: damage.reason };
   if (judgement.wrong > 0) {

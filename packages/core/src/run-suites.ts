@@ -1,6 +1,13 @@
 import type { Backend } from '@opdiff/harness/device';
 import { BackendAbsent, BackendBroken, UsageError } from '@opdiff/harness/errors';
-import { type BackendRecord, compareOrder, REPORT_SCHEMA, type Report, summarize } from '@opdiff/harness/report';
+import {
+  type BackendRecord,
+  compareOrder,
+  type Note,
+  REPORT_SCHEMA,
+  type Report,
+  summarize,
+} from '@opdiff/harness/report';
 import { Session } from '@opdiff/harness/session';
 import type { Collector, SuiteContext } from '@opdiff/harness/suite';
 import manifest from '../../../package.json' with { type: 'json' };
@@ -60,6 +67,10 @@ function reportOf(context: SuiteContext, backends: BackendRecord[]): Report {
   const places = new Map(results.map(({ backend, name }, index) => [`${backend}\n${name}`, index]));
   const placeOf = ({ backend, name }: { backend?: string; name?: string }): number =>
     places.get(`${backend}\n${name}`) ?? -1;
+  const notes = context.notes.map((note): Note => {
+    const isRequired = note.kind === 'absent' && backends.find(({ name }) => name === note.backend)?.required;
+    return isRequired ? { ...note, kind: 'unchecked', text: `required, but absent: ${note.text}` } : note;
+  });
   return {
     schema: REPORT_SCHEMA,
     versions: { opdiff: VERSION, node: process.versions.node, platform: `${process.platform}-${process.arch}` },
@@ -71,7 +82,7 @@ function reportOf(context: SuiteContext, backends: BackendRecord[]): Report {
     summary: summarize(results),
     results,
     findings: context.findings.toSorted((a, b) => placeOf(a) - placeOf(b)),
-    notes: context.notes.toSorted((a, b) => placeOf(a) - placeOf(b)),
+    notes: notes.toSorted((a, b) => placeOf(a) - placeOf(b)),
   };
 }
 
