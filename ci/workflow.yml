@@ -1,5 +1,5 @@
-# GitHub runs the copy of this file in .github/workflows. A test keeps the two alike.
-name: CI
+# Copy this file to .github/workflows in a project that has opdiff among its dependencies.
+name: opdiff
 
 on:
   push:
@@ -10,20 +10,6 @@ permissions:
   contents: read
 
 jobs:
-  test:
-    runs-on: ubuntu-latest
-    timeout-minutes: 45
-    steps:
-      - uses: actions/checkout@v7
-      - uses: actions/setup-node@v7
-        with:
-          node-version: 20
-          cache: npm
-      - run: sudo apt-get update -q && sudo apt-get install -q -y libvulkan1
-      - run: npm ci
-      - run: npm test
-
-  # The gate as users run it: through the action, in shards.
   shard:
     runs-on: ubuntu-latest
     timeout-minutes: 30
@@ -38,7 +24,7 @@ jobs:
           node-version: 20
           cache: npm
       - run: npm ci
-      - uses: ./ci
+      - uses: ./node_modules/opdiff/ci
         with:
           shard: ${{ matrix.shard }}/3
 
@@ -58,6 +44,6 @@ jobs:
         with:
           pattern: opdiff-shard-*
           path: ${{ runner.temp }}/shards
-      - uses: ./ci
+      - uses: ./node_modules/opdiff/ci
         with:
           merge: ${{ runner.temp }}/shards

@@ -89,3 +89,26 @@ backend.serve()`,
     expect(report.notes.filter(({ kind }) => kind === 'unchecked')).toEqual([]);
   });
 });
+
+test('a process that dies in supports is a broken backend, with no stack', async () => {
+  const cwd = tempFolder({ 'k.js': matvecModule('', 'supports: () => process.exit(9)') });
+  const { status, report } = await runForReport(['run', 'matvec', '--backend', './k.js'], { cwd });
+  expect(status).toBe(3);
+  expect(report.backends).toMatchObject([{ broken: true, absent: expect.stringContaining('supports() of matvec') }]);
+});
+
+test('a teardown that throws gets a note', async () => {
+  const cwd = tempFolder({ 'k.js': matvecModule('', `teardown() { throw new Error('still mapped'); }`) });
+  const run = await runCli(['run', ...ONE_CASE, '--backend', './k.js'], { cwd });
+  expect(run).toMatchObject({ status: 0, stdout: expect.stringMatching(/NOTE .*teardown\(\) failed:.*still mapped/s) });
+});
+
+test('a setup that works only once is named, and makes no race of a wrong kernel', async () => {
+  const setup = `setup() { mkdirSync('lock'); }`;
+  const source = `import { mkdirSync } from 'node:fs'; export default { ${setup}, ops: { matvec({ y }) { y.fill(7); } } };`;
+  const cwd = tempFolder({ 'k.js': source });
+  const { status, report } = await runForReport(['run', ...ONE_CASE, '--backend', './k.js'], { cwd });
+  expect([status, report.findings.length]).toEqual([1, 1]);
+  expect(report.findings[0].diagnosis ?? '').not.toContain('race');
+  expect(report.notes).toMatchObject([{ kind: 'hook failed', text: expect.stringContaining('did not start again') }]);
+});

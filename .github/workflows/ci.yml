@@ -1,4 +1,4 @@
-# GitHub runs the copy of this file in .github/workflows. A test keeps the two alike.
+# The shard and gate jobs are those of ci/workflow.yml, with the action of this checkout. A test keeps them alike.
 name: CI
 
 on:

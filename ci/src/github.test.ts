@@ -14,16 +14,27 @@ test("an annotation is one line, whatever users' text it holds, and ten at most 
   expect(lines.slice(9)).toEqual(['::error title=opdiff::16 more errors: see the job summary', '']);
 });
 
-test('the workflow that GitHub runs is the one in ci/', () => {
-  const [ours, theirs] = ['ci/workflow.yml', '.github/workflows/ci.yml'].map((file) =>
+test('what a green gate has not covered is a warning', () => {
+  const gate = { passed: true, file: 'e.json', failures: [], warnings: [] };
+  const notes = [{ kind: 'not covered', name: 'matvec', backend: 'k', text: 'its accepts lists pairing' }] as const;
+  const text = renderAnnotations(sampleReport([], { gate, notes: [...notes] }), String);
+  expect(text).toBe('::warning title=opdiff%3A not covered::matvec on k: its accepts lists pairing\n');
+});
+
+test('users get the jobs that we run, with the action of the installed package', () => {
+  const [shipped, ours] = ['ci/workflow.yml', '.github/workflows/ci.yml'].map((file) =>
     readFileSync(join(ROOT, file), 'utf8'),
   );
-  expect(theirs).toBe(ours);
+  const jobs = (text) => text.slice(text.indexOf('\n  shard:'));
+  expect(jobs(shipped)).toBe(jobs(ours).replaceAll('uses: ./ci', 'uses: ./node_modules/opdiff/ci'));
 });
 
 // actionlint reads ci/action.yml too, since the workflow uses it.
 test('actionlint accepts the workflow and the action', ({ skip }) => {
-  const { error, status, stdout } = spawnSync('actionlint', ['ci/workflow.yml'], { cwd: ROOT, encoding: 'utf8' });
+  const { error, status, stdout } = spawnSync('actionlint', ['ci/workflow.yml', '.github/workflows/ci.yml'], {
+    cwd: ROOT,
+    encoding: 'utf8',
+  });
   if (error !== undefined) {
     const reason = 'actionlint is not on PATH: conda-forge has it';
     console.warn(`SKIP the check of ci/workflow.yml: ${reason}`);

@@ -15,6 +15,17 @@ export class BackendBroken extends BackendAbsent {
   override readonly name = 'BackendBroken';
 }
 
+/** A backend that had started can no longer say what it supports, or does not start again. */
+export class BackendStopped extends BackendBroken {
+  /** As given to `--backend`. */
+  readonly source: string;
+
+  constructor(source: string, message: string) {
+    super(message);
+    this.source = source;
+  }
+}
+
 /** By name, since a user's module may have its own copy of the class, or none. */
 export function saysMachineLacks(error: unknown): error is Error {
   return Object(error).name === 'BackendAbsent';

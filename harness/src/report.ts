@@ -110,6 +110,7 @@ export interface Note {
     | 'given up'
     | 'filled'
     | 'wide radius'
+    | 'hook failed'
     | 'info';
   readonly backend?: string;
   readonly name?: string;

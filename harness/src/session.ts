@@ -1,7 +1,10 @@
 import type { Backend, Device, DeviceInfo } from './device.ts';
-import { DeviceHung, DeviceLost } from './errors.ts';
+import { BackendAbsent, BackendStopped, DeviceHung, DeviceLost, messageOf } from './errors.ts';
+import type { Note } from './report.ts';
 
 const TICK_MS = 100;
+
+export const NO_RESTART = 'the backend did not start again';
 
 let ownWorkMs = 0;
 
@@ -41,11 +44,14 @@ export class Session {
   readonly info: DeviceInfo;
   private device: Device | undefined;
   private ended = false;
+  /** The op of a `support` that has not been answered. */
+  private askedAbout: string | undefined;
+  private readonly hookFailures = new Set<string>();
 
   private constructor(backend: Backend, device: Device) {
     this.backend = backend;
     this.info = device.info;
-    this.device = device;
+    this.device = this.watched(device);
   }
 
   static async open(backend: Backend): Promise<Session> {
@@ -57,15 +63,28 @@ export class Session {
     return this.device;
   }
 
+  /** What went wrong in ending a device or starting another. No case shows it. */
+  get notes(): Note[] {
+    return [...this.hookFailures].map((text) => ({ kind: 'hook failed', backend: this.info.name, text }));
+  }
+
   /** Runs `work` on a live device. Starting one does not count against the limit. */
   async use<T>(limitMs: number, work: (device: Device) => Promise<T>): Promise<T> {
     const device = await this.liveDevice();
     try {
       return await withinLimit(work(device), limitMs);
     } catch (error) {
-      if (error instanceof DeviceHung) error.message = device.withLastOutput?.(error.message) ?? error.message;
-      if (error instanceof DeviceLost || error instanceof DeviceHung) await this.close(true);
-      throw error;
+      const op = this.askedAbout;
+      this.askedAbout = undefined;
+      if (!(error instanceof DeviceLost || error instanceof DeviceHung)) throw error;
+      if (error instanceof DeviceHung) {
+        // `--timeout` is for cases.
+        const cause = op === undefined ? error.message : `no answer within ${limitMs} ms`;
+        error.message = device.withLastOutput?.(cause) ?? cause;
+      }
+      await this.close(true);
+      if (op === undefined) throw error;
+      throw new BackendStopped(this.backend.source, `it died or hung in supports() of ${op}: ${error.message}`);
     }
   }
 
@@ -73,7 +92,14 @@ export class Session {
   async close(force = false): Promise<void> {
     const device = this.device;
     this.device = undefined;
-    await device?.close(force);
+    this.askedAbout = undefined;
+    await device?.close(force).catch((error) => this.hookFailures.add(`teardown() failed: ${messageOf(error)}`));
+  }
+
+  /** Swaps the device for one that remembers nothing. Throws `BackendStopped` if none starts. */
+  async restart(): Promise<void> {
+    await this.close();
+    if (!this.ended) await this.liveDevice();
   }
 
   /** Closes for good: work that is still under way can start no new device. */
@@ -82,8 +108,31 @@ export class Session {
     await this.close(force);
   }
 
+  /** A crash in `supports` belongs to no case, so `use` has to tell it from the others. */
+  private watched(device: Device): Device {
+    const support = device.support.bind(device);
+    device.support = async (op, kernel, candidates) => {
+      this.askedAbout = op;
+      const answers = await support(op, kernel, candidates);
+      this.askedAbout = undefined;
+      return answers;
+    };
+    return device;
+  }
+
+  private async startAgain(): Promise<Device> {
+    try {
+      return this.watched(await this.backend.start());
+    } catch (error) {
+      if (!(error instanceof BackendAbsent)) throw error;
+      const reason = `${NO_RESTART}: ${error.message}`;
+      this.hookFailures.add(reason);
+      throw new BackendStopped(this.backend.source, reason);
+    }
+  }
+
   private async liveDevice(): Promise<Device> {
-    if (!this.ended) this.device ??= await this.backend.start();
+    if (!this.ended) this.device ??= await this.startAgain();
     if (this.device !== undefined && !this.ended) return this.device;
     await this.close(true);
     throw new DeviceLost('the run has ended');

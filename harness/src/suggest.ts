@@ -23,6 +23,23 @@ export function nearestName(typed: string, valid: readonly string[]): string | u
   return valid.toSorted((a, b) => distance(a) - distance(b))[0];
 }
 
+/**
+ * The dotted name that `typed` spells but for a prefix, its separators or a slip in a word. A short word, such as a
+ * layer's number or the q of q_proj, has to match.
+ */
+export function misspeltName(typed: string, valid: readonly string[]): string | undefined {
+  const wordsOf = (name: string): string[] => name.toLowerCase().split(/[^a-z0-9]+/);
+  const given = wordsOf(typed);
+  const plausible = valid.filter((name) => {
+    const words = wordsOf(name);
+    const tail = given.slice(-words.length);
+    const isPrefixPlain = !given.slice(0, -words.length).some((word) => /\d/.test(word));
+    const isClose = (word: string, index: number): boolean => editDistance(word, tail[index]) <= word.length / 4;
+    return tail.length === words.length && isPrefixPlain && words.every(isClose);
+  });
+  return nearestName(typed, plausible);
+}
+
 /** `unknown op "matvek". Did you mean "matvec"?`, with the valid names if they are few. */
 export function unknownName(what: string, typed: string, valid: readonly string[], where = ''): UsageError {
   const nearest = nearestName(typed, valid);

@@ -43,7 +43,7 @@ function collision({ flag, path }: Output, other: Reserved): UsageError {
 export async function checkReplaceable({ flag, path, isOurs }: Omit<Output, 'what'>, file = path): Promise<void> {
   if (!existsSync(file) || statSync(file).size === 0 || (await isOurs(file).catch(() => false))) return;
   throw new UsageError(
-    `--${flag} would replace ${path}, which opdiff did not write in this format. Name another path, or delete the file`,
+    `--${flag} would replace ${path}, which opdiff did not write in this format, or which was edited since. Name another path, or delete the file`,
   );
 }
 

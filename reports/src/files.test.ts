@@ -1,10 +1,11 @@
-import { lstatSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { appendFileSync, lstatSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { tempFolder } from '../../test/support/cli.ts';
 import { hostileReport, sampleFinding, sampleReport, sampleResult } from '../../test/support/reports.ts';
 import { checkOutputs } from './check-outputs.ts';
 import type { GatedReport } from './gated.ts';
+import { renderMarkdown } from './markdown.ts';
 import { mergeReports } from './merge.ts';
 import { readReport } from './read.ts';
 import { reportOutputs, writeReports } from './write.ts';
@@ -38,6 +39,19 @@ describe('report files', () => {
     const paths = Object.fromEntries(Object.entries(names).map(([format, name]) => [format, join(folder, name)]));
     await expect(checkOutputs(reportOutputs(paths))).rejects.toThrow(message);
   });
+
+  test.each(['markdown', 'junit', 'html', 'unsealed'])(
+    '%s is replaced only until a user adds to it',
+    async (format) => {
+      const path = join(tempFolder({}), 'report');
+      const paths = { [format === 'unsealed' ? 'markdown' : format]: path };
+      if (format === 'unsealed') appendFileSync(path, renderMarkdown(hostileReport()));
+      else await writeReports(hostileReport(), paths);
+      await checkOutputs(reportOutputs(paths));
+      appendFileSync(path, '- todo: mend `matvec`\n');
+      await expect(checkOutputs(reportOutputs(paths))).rejects.toThrow(/edited since/);
+    },
+  );
 
   test.each([
     ['{"schema": 2}', /r\.json:1:2: .*schema 2.*Upgrade opdiff/],

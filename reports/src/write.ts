@@ -5,9 +5,14 @@ import { renderJson } from './json.ts';
 import { renderJunit } from './junit.ts';
 import { renderMarkdown } from './markdown.ts';
 import { writeAtomically } from './output.ts';
-import { IS_OURS } from './recognize.ts';
+import { IS_OURS, sealed } from './recognize.ts';
 
-const RENDERERS = { json: renderJson, junit: renderJunit, markdown: renderMarkdown, html: renderHtml };
+const RENDERERS = {
+  json: renderJson,
+  junit: renderJunit,
+  markdown: (report: GatedReport): string => sealed(renderMarkdown(report)),
+  html: renderHtml,
+};
 
 type Format = keyof typeof RENDERERS;
 

@@ -57,9 +57,13 @@ describe('a faulty kernel is named at its stage, and later stages are not blamed
     expect(failedNames(report)).toEqual(['layers.0.delta.conv_state', 'logits.end_to_end']);
   });
 
-  test('NaN', async () => {
-    const report = await check('qwen3-tiny', filled({ silu_mul: ({ y }) => y.fill(Number.NaN) }), { layers: [0] });
+  test.each([Number.NaN, Number.NEGATIVE_INFINITY])('%d, after which no stage passes', async (value) => {
+    const report = await check('qwen3-tiny', filled({ silu_mul: ({ y }) => y.fill(value) }), { layers: [0] });
     expect(failedNames(report)).toEqual(['layers.0.mlp.hidden', 'logits.end_to_end']);
+    const layer = report.results.filter(({ name }) => name.startsWith('layers.0.'));
+    const later = layer.slice(layer.findIndex(({ status }) => status === 'fail') + 1);
+    const skip = { status: 'skip', reason: expect.stringContaining('NaN or infinity') };
+    expect(later).toMatchObject([skip, skip]);
   });
 
   test('routing to an expert that does not exist', async () => {

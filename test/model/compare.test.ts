@@ -143,7 +143,7 @@ describe('what a file may be like', () => {
       'logits pass',
       'logits.end_to_end pass',
     ]);
-    expect(report.notes[1].text).toMatch(/name no stage.*: scratch /);
+    expect(report.notes[1].text).toMatch(/name no stage.*: scratch\. Stages have names such as .*layers\.0\./);
     expect(exitStatus(report)).toBe(0);
   });
 
@@ -151,7 +151,7 @@ describe('what a file may be like', () => {
     const stages = await stagesOf('qwen3-tiny');
     const report = await judged('qwen3-tiny', [
       ...keeping(stages, /^(input_ids|embed.*)$/),
-      ['layer.1.out', stages.get('layers.1.out')],
+      ...['layer.1.out', 'layers.7.out', 'blk.0.ffn'].map((name) => [name, stages.get('layers.1.out')]),
     ]);
     expect([exitStatus(report), report.summary.pass]).toEqual([3, 1]);
     expect(report.notes.map(({ text }) => text)).toEqual([
@@ -159,6 +159,7 @@ describe('what a file may be like', () => {
       expect.stringContaining(`lacks ${stages.size - 2} of the ${stages.size - 1} stages: layers.0.`),
       expect.stringContaining('layer.1.out (nearest: layers.1.out)'),
     ]);
+    expect(report.notes[2].text.match(/nearest/g)).toHaveLength(1);
   });
 
   test('a wrong greedy token or expert fails', async () => {

@@ -23,11 +23,15 @@ export class RemoteDevice implements Device {
   private readonly peer: Peer;
   private readonly answersByTask = new Map<number, Answers>();
   private lastId = 0;
+  private isGone = false;
 
   private constructor(channel: Channel) {
     this.channel = channel;
     this.pipelined = channel.deliversAll === true;
     this.peer = new Peer(channel, { handle: (_, question) => this.answer(question as TaskMessage) });
+    this.peer.lost.then(() => {
+      this.isGone = true;
+    });
   }
 
   /** Waits for the other side's device. If that fails the channel is closed; a crash or a hang is `BackendBroken`. */
@@ -113,18 +117,17 @@ export class RemoteDevice implements Device {
     return this.channel.withLastOutput?.(cause) ?? cause;
   }
 
-  /** Never rejects: the verdicts stand, whatever becomes of the teardown. */
+  /** Rejects if the teardown throws, crashes or hangs. The other side is ended all the same. */
   async close(force = false): Promise<void> {
-    const tornDown = !force && (await this.tearDown());
-    this.peer.end('the device is closed');
-    await this.channel.close(!tornDown);
-  }
-
-  private tearDown(): Promise<boolean> {
-    return this.endingAfter(TEARDOWN_MS, 'teardown hung', this.request('close', undefined)).then(
-      () => true,
-      () => false,
-    );
+    let tornDown = false;
+    try {
+      if (force || this.isGone) return;
+      await this.endingAfter(TEARDOWN_MS, `no answer within ${TEARDOWN_MS} ms`, this.request('close', undefined));
+      tornDown = true;
+    } finally {
+      this.peer.end('the device is closed');
+      await this.channel.close(!tornDown);
+    }
   }
 
   private async endingAfter<T>(limitMs: number, reason: string, answer: Promise<T>): Promise<T> {

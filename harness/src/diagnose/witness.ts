@@ -1,7 +1,9 @@
 import type { Case } from '../case.ts';
+import { BackendStopped } from '../errors.ts';
 import type { DrawnCase } from '../run/draw.ts';
 import type { Lane } from '../run/lane.ts';
 import type { Symptom, Trial } from '../run/trial.ts';
+import { NO_RESTART } from '../session.ts';
 import { causeOf, type Group, type Observation } from './group.ts';
 import { neededHistory } from './isolate.ts';
 import { matchFault } from './match.ts';
@@ -32,8 +34,7 @@ export interface Witness {
   readonly rerun?: Rerun;
 }
 
-/** The smallest case that shows the group's failure in a new process, as the repeat command will. */
-export async function findWitness(group: Group, { lane, observations, rerun }: Investigation): Promise<Witness> {
+async function searchWitness(group: Group, { lane, observations, rerun }: Investigation): Promise<Witness> {
   const [first] = group.members;
   const cause = causeOf(group.symptom, first.result.reason);
   const failsAlike = (run: Rerun | undefined): run is Rerun => causeOf(run?.trial.symptom, run?.trial.reason) === cause;
@@ -56,7 +57,7 @@ export async function findWitness(group: Group, { lane, observations, rerun }: I
 
   let last: Rerun | undefined;
   const replay = async (cases: readonly Case[]): Promise<boolean> => {
-    await lane.session.close();
+    await lane.session.restart();
     let run: Rerun | undefined;
     for (const testCase of cases) run = await rerun(testCase);
     if (failsAlike(run)) last = run;
@@ -68,4 +69,18 @@ export async function findWitness(group: Group, { lane, observations, rerun }: I
   const earlier = observations.slice(0, first.position).map(({ testCase }) => testCase);
   const history = await neededHistory(first.testCase, earlier, replay);
   return { testCase: first.testCase, history, rerun: last };
+}
+
+/** The smallest case that shows the group's failure in a new process, as the repeat command will. */
+export async function findWitness(group: Group, investigation: Investigation): Promise<Witness> {
+  const [{ testCase, result }] = group.members;
+  // A backend that does not start shows nothing about whether a case fails again.
+  const asFirstSeen = { testCase, history: [] };
+  if (result.reason?.startsWith(NO_RESTART)) return asFirstSeen;
+  try {
+    return await searchWitness(group, investigation);
+  } catch (error) {
+    if (error instanceof BackendStopped) return asFirstSeen;
+    throw error;
+  }
 }

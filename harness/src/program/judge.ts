@@ -112,6 +112,14 @@ function hasFiniteActivations(inputs: Estimates): boolean {
   return activations.every(({ center }) => valuesOf(center).every(Number.isFinite));
 }
 
+/** Minus infinity is also how right code masks a score, so it counts only in a stage that is known to be wrong. */
+function hasSpoiltInput(node: Node, inputs: Estimates, wrong: ReadonlySet<string>): boolean {
+  return Object.entries(inputs).some(([operand, { trust, center }]) => {
+    const mask = wrong.has(node.inputs[operand].name) ? undefined : Number.NEGATIVE_INFINITY;
+    return trust !== 'weight' && valuesOf(center).some((value) => !Number.isFinite(value) && value !== mask);
+  });
+}
+
 /** Judges one call's observed outputs. `recomputed` is absent where the op's own bound applied. */
 function judgeCall(
   node: Node,
@@ -141,19 +149,22 @@ export function judgeStages(
   const verdicts: StageVerdict[] = [];
   // Wrong indices may point anywhere, so the reference goes on with its own, and cannot say what came of the others.
   const astray = new Set<string>();
+  const wrong = new Set<string>();
   for (const node of graph.nodes) {
     const inputs = mapRecord(node.inputs, (value) => named(estimates, value));
     const misled = Object.values(node.inputs).some(({ name }) => astray.has(name));
+    const spoilt = hasSpoiltInput(node, inputs, wrong);
     const { judgements, recomputed } = judgeCall(node, inputs, observed, setting);
     for (const [operand, stage] of Object.entries(node.outputs)) {
       const [got, judgement] = [observed(stage), judgements[operand]];
       const failed = judgement?.status === 'fail';
       const unusable = failed && stage.dtype === 'i32' && possibleChoice(node, observed) === undefined;
       if (unusable || (misled && !got)) astray.add(stage.name);
+      if (failed || spoilt) wrong.add(stage.name);
       const own = (): Estimate => (recomputed ?? propagate(node, inputs, setting))[operand];
       estimates.set(stage.name, got && !unusable ? adopted(stage, got, setting) : own());
       if (judgement === undefined) continue;
-      const excuse = failed && (misled ? MISLED : !hasFiniteActivations(inputs) && NOT_FINITE);
+      const excuse = failed && misled ? MISLED : (spoilt || (failed && !hasFiniteActivations(inputs))) && NOT_FINITE;
       const outputs = mapRecord(node.outputs, observed) as Tensors;
       const call = failed && !recomputed ? { inputs: centersOf(inputs), outputs } : undefined;
       verdicts.push({ stage, node, ...(excuse || { ...judgement, call }) });

@@ -2,6 +2,7 @@ import { type Case, elementsOf, workOf } from '../case.ts';
 import type { Support } from '../device.ts';
 import { groupFailures, type Observation } from '../diagnose/group.ts';
 import type { Rerun } from '../diagnose/witness.ts';
+import { BackendStopped } from '../errors.ts';
 import { FULL_PRECISION, type Precision } from '../precision.ts';
 import type { Note, Result } from '../report.ts';
 import { shellCommand } from '../shell.ts';
@@ -149,7 +150,11 @@ export class LaneRun {
 
   private async rerun(testCase: Case): Promise<Rerun | undefined> {
     if (this.context.signal?.aborted) return undefined;
-    const [support] = await this.lane.ask([testCase]);
+    const [support] = await this.lane.ask([testCase]).catch((error): Support[] => {
+      // That must not cost the finding, which makes the run red anyway.
+      if (error instanceof BackendStopped) return [{ reason: error.message }];
+      throw error;
+    });
     if ('reason' in support) return undefined;
     const drawn = this.store.get(testCase);
     return { drawn, trial: await this.trial(drawn, support.precision) };

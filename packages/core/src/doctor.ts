@@ -1,7 +1,7 @@
 import { findChromium } from '@opdiff/backends/browser/find-chromium';
 import { softwareDrivers } from '@opdiff/backends/webgpu/drivers';
 import type { Backend } from '@opdiff/harness/device';
-import { BackendAbsent, messageOf } from '@opdiff/harness/errors';
+import { BackendAbsent, BackendBroken, messageOf } from '@opdiff/harness/errors';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { loadEsbuild } from './loader/bundle.ts';
 
@@ -34,7 +34,9 @@ async function describeEsbuild(): Promise<string> {
 
 async function describeBackend(backend: Backend): Promise<string> {
   const device = await backend.start();
-  await device.close();
+  await device.close().catch((error) => {
+    throw new BackendBroken(`teardown() failed: ${messageOf(error)}`);
+  });
   const { adapter, software, kernels } = device.info;
   const ops = new Set(kernels.map(({ op }) => op));
   return `${adapter}${software ? ', software' : ''}; ${ops.size} of ${ALL_OPS.length} ops`;

@@ -1,7 +1,7 @@
 /** The entry of a worker thread that shares the op suite with the main one, on backends of its own. */
 import { parentPort, workerData } from 'node:worker_threads';
 import { messageOf, UsageError } from '@opdiff/harness/errors';
-import type { SuiteContext } from '@opdiff/harness/suite';
+import type { Collector, SuiteContext } from '@opdiff/harness/suite';
 import { resolveBackends } from './backends.ts';
 import { claimOp, type JobMessage, type JobRequest } from './jobs.ts';
 import { loadSpecs } from './op-modules.ts';
@@ -15,7 +15,7 @@ function send(message: JobMessage): void {
   parentPort?.postMessage(message);
 }
 
-function handOver({ results, findings, notes }: SuiteContext): void {
+function handOver({ results, findings, notes }: Collector): void {
   send({ found: { results: results.splice(0), findings: findings.splice(0), notes: notes.splice(0) } });
 }
 
@@ -33,11 +33,13 @@ async function takeOps(context: SuiteContext): Promise<void> {
 
 parentPort?.once('message', () => controller.abort());
 try {
-  await runSuites(
+  const report = await runSuites(
     { ...suiteOptions, backends: resolveBackends(sources, backendOptions), signal: controller.signal },
     takeOps,
   );
-  send({ done: true });
+  handOver(report);
+  const stopped = report.complete ? undefined : report.backends.find(({ broken }) => broken);
+  send(stopped?.absent === undefined ? { done: true } : { stopped: stopped.absent, source: stopped.source });
 } catch (error) {
   send({ failure: messageOf(error), isUsage: error instanceof UsageError });
 }

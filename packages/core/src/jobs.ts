@@ -1,10 +1,10 @@
 import { Worker } from 'node:worker_threads';
-import { UsageError } from '@opdiff/harness/errors';
+import { BackendStopped, UsageError } from '@opdiff/harness/errors';
 import type { Collector, SuiteContext } from '@opdiff/harness/suite';
 import type { BackendOptions } from './backends.ts';
 import { builtFile } from './built-files.ts';
 import { type OpOptions, opSuite } from './run-ops.ts';
-import type { Suite } from './run-suites.ts';
+import { addOnce, type Suite } from './run-suites.ts';
 
 /** More ops than any run has. */
 const MOST_OPS = 2 ** 16;
@@ -18,7 +18,8 @@ export interface JobRequest {
   readonly claims: Uint8Array;
 }
 
-export type JobMessage = { found: Collector } | { done: true } | { failure: string; isUsage: boolean };
+export type JobMessage =
+  { found: Collector } | { done: true } | { stopped: string; source: string } | { failure: string; isUsage: boolean };
 
 /** True for the first job that asks. */
 export function claimOp(claims: Uint8Array, step: number): boolean {
@@ -31,12 +32,13 @@ function collectFrom(worker: Worker, context: SuiteContext): Promise<void> {
     worker.on('exit', (code) => reject(new Error(`a job ended early, with status ${code}`)));
     worker.on('message', (message: JobMessage) => {
       if ('done' in message) resolve();
+      else if ('stopped' in message) reject(new BackendStopped(message.source, message.stopped));
       else if ('failure' in message)
         reject(message.isUsage ? new UsageError(message.failure) : new Error(message.failure));
       else {
         for (const result of message.found.results) context.results.push(result);
         context.findings.push(...message.found.findings);
-        context.notes.push(...message.found.notes);
+        for (const note of message.found.notes) addOnce(context.notes, note);
       }
     });
   });

@@ -1,5 +1,5 @@
 import type { Backend } from '@opdiff/harness/device';
-import { BackendAbsent, BackendBroken, UsageError } from '@opdiff/harness/errors';
+import { BackendAbsent, BackendBroken, BackendStopped, UsageError } from '@opdiff/harness/errors';
 import {
   type BackendRecord,
   compareOrder,
@@ -60,8 +60,8 @@ function checkNamesDiffer(records: readonly BackendRecord[]): void {
   }
 }
 
-function reportOf(context: SuiteContext, backends: BackendRecord[]): Report {
-  const { seed, level, shard, signal } = context;
+function reportOf(context: SuiteContext, backends: BackendRecord[], complete: boolean): Report {
+  const { seed, level, shard } = context;
   const results = context.results.toSorted(compareOrder);
   // Backends and jobs finish in any order, and a report should not.
   const places = new Map(results.map(({ backend, name }, index) => [`${backend}\n${name}`, index]));
@@ -77,13 +77,19 @@ function reportOf(context: SuiteContext, backends: BackendRecord[]): Report {
     seed,
     level,
     shard,
-    complete: !signal?.aborted,
+    complete,
     backends,
     summary: summarize(results),
     results,
     findings: context.findings.toSorted((a, b) => placeOf(a) - placeOf(b)),
     notes: notes.toSorted((a, b) => placeOf(a) - placeOf(b)),
   };
+}
+
+/** Each job has its own copy of a backend, and they tend to fail alike. */
+export function addOnce(notes: Note[], note: Note): void {
+  if (!notes.some(({ backend, name, text }) => backend === note.backend && name === note.name && text === note.text))
+    notes.push(note);
 }
 
 /** Settles when the suite does, or as soon as the signal aborts: a kernel that hangs must not hold up Ctrl-C. */
@@ -107,7 +113,6 @@ export async function runSuites(options: SuiteOptions, suite: Suite): Promise<Re
   const sessions = attempts.flatMap((attempt) =>
     attempt.status === 'fulfilled' && attempt.value instanceof Session ? [attempt.value] : [],
   );
-  let finished = false;
   try {
     const records = attempts.map((attempt, index) => {
       if (attempt.status === 'rejected') throw attempt.reason;
@@ -117,10 +122,19 @@ export async function runSuites(options: SuiteOptions, suite: Suite): Promise<Re
     const collector: Collector = { results: [], findings: [], notes: [] };
     const absent = records.filter((record) => record.absent !== undefined);
     const context: SuiteContext = { ...rest, ...collector, sessions, absent, seed, level };
-    if (!options.signal?.aborted) await untilAborted(suite(context), options.signal);
-    finished = !options.signal?.aborted;
-    return reportOf(context, records);
+    try {
+      if (!options.signal?.aborted) await untilAborted(suite(context), options.signal);
+    } catch (error) {
+      if (!(error instanceof BackendStopped)) throw error;
+      const broken = { absent: error.message, broken: true, required: true };
+      const marked = records.map((record) => (record.source === error.source ? { ...record, ...broken } : record));
+      return reportOf(context, marked, false);
+    }
+    if (options.signal?.aborted) return reportOf(context, records, false);
+    await Promise.all(sessions.map((session) => session.end()));
+    for (const note of sessions.flatMap((session) => session.notes)) addOnce(context.notes, note);
+    return reportOf(context, records, true);
   } finally {
-    await Promise.all(sessions.map((session) => session.end(!finished)));
+    await Promise.all(sessions.map((session) => session.end(true)));
   }
 }

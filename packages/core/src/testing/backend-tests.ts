@@ -4,7 +4,7 @@ import { Lane } from '@opdiff/harness/run/lane';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
 import { Session } from '@opdiff/harness/session';
 import type { SuiteContext } from '@opdiff/harness/suite';
-import { describeAbsence } from '@opdiff/reports/words';
+import { describeAbsence, describeNote } from '@opdiff/reports/words';
 import { CASE_RULES, checkOptions } from '../api/check-options.ts';
 import type { BackendSource, CaseOptions } from '../api/options.ts';
 import { isModuleObject, type Prepared, prepare } from '../api/prepare.ts';
@@ -62,6 +62,11 @@ function recordThrows(session: Session): Map<string, Error> {
   return thrown;
 }
 
+async function endAloud(session: Session): Promise<void> {
+  await session.end();
+  for (const note of session.notes) process.stderr.write(`NOTE ${describeNote(note)}\n`);
+}
+
 async function planBackend(backend: Backend, prepared: Prepared, inProcess: boolean): Promise<PlannedBackend> {
   const { seed = 0, level = 'default', shard, timeoutMs, repeatFlags } = prepared.suiteOptions;
   const session = await Session.open(backend);
@@ -72,7 +77,7 @@ async function planBackend(backend: Backend, prepared: Prepared, inProcess: bool
     // A filter may leave no test to run, and then no hook would end the process. The first test starts another.
     if (!inProcess) await session.close();
     const thrown = inProcess ? recordThrows(session) : new Map<string, Error>();
-    return { name: session.info.name, groups, inProcess, thrown, end: () => session.end() };
+    return { name: session.info.name, groups, inProcess, thrown, end: () => endAloud(session) };
   } catch (error) {
     await session.end(true);
     throw error;

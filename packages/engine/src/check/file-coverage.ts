@@ -1,5 +1,5 @@
 import type { Note } from '@opdiff/harness/report';
-import { nearestName } from '@opdiff/harness/suggest';
+import { misspeltName } from '@opdiff/harness/suggest';
 import { GREEDY, GREEDY_LOGITS, LOGITS } from '../model.ts';
 import { TOKEN_IDS } from '../net.ts';
 import { promptStages } from './file-subject.ts';
@@ -37,8 +37,12 @@ export function fileCoverage(file: StageFile, plan: CheckPlan, { entries }: Tall
   }
   if (unknown.length > 0) {
     const known = [...stages.map(({ name }) => name), TOKEN_IDS, GREEDY, GREEDY_LOGITS];
-    const names = listed(unknown, MAX_UNKNOWN_NAMES, (name) => `${name} (nearest: ${nearestName(name, known)})`);
-    notes.push({ kind: 'not covered', text: `these tensors name no stage, and were left: ${names}` });
+    const names = listed(unknown, MAX_UNKNOWN_NAMES, (name) => {
+      const meant = misspeltName(name, known);
+      return meant === undefined ? name : `${name} (nearest: ${meant})`;
+    });
+    const examples = `Stages have names such as ${listed(known, MAX_MISSED_NAMES)}; --dump writes them all`;
+    notes.push({ kind: 'not covered', text: `these tensors name no stage, and were left: ${names}. ${examples}` });
   }
   return notes;
 }
