@@ -20,9 +20,9 @@ const CHUNKS = [
   },
   {
     name: 'cases',
-    test: /harness.src.(\w[\w-]*|run.(draw|memory)|plan.history)\.ts|backends.src.(validate-module|kernel-table)\./,
+    test: /harness.src.(\w[\w-]*|trial.(draw|memory)|plan.history)\.ts|backends.src.(validate-module|kernel-table)\./,
   },
-  { name: 'verdicts', test: /harness.src.(run.[\w-]+|diagnose.(group|match))\.ts/ },
+  { name: 'verdicts', test: /harness.src.((run|trial).[\w-]+|diagnose.(group|match))\.ts/ },
 ];
 
 const common: UserConfig = {

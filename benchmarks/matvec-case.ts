@@ -3,9 +3,9 @@
 import { median } from '@opdiff/harness/bench/sample';
 import { parseCase } from '@opdiff/harness/case-id';
 import { FULL_PRECISION } from '@opdiff/harness/precision';
-import { drawCase } from '@opdiff/harness/run/draw';
-import { judge } from '@opdiff/harness/run/judge';
 import { tensorOfValues } from '@opdiff/harness/tensor';
+import { drawCase } from '@opdiff/harness/trial/draw';
+import { judge } from '@opdiff/harness/trial/judge';
 import { ALL_OPS } from '@opdiff/ops/index';
 
 const SIDE = 4096;

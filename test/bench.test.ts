@@ -6,7 +6,7 @@ import { Rotation } from '@opdiff/harness/bench/rotation';
 import { bytesMoved } from '@opdiff/harness/bench/workload';
 import { makeCase } from '@opdiff/harness/case';
 import { findOp, parseCase } from '@opdiff/harness/case-id';
-import { drawCase } from '@opdiff/harness/run/draw';
+import { drawCase } from '@opdiff/harness/trial/draw';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { WORKLOADS } from '@opdiff/ops/workloads';
 import { expect, onTestFinished, test, vi } from 'vitest';
@@ -50,7 +50,7 @@ test.each([
   };
   const rotation = new Rotation(device);
   await rotation.load(drawCase(parseCase('matvec:rows=1,cols=1', ALL_OPS), 0), undefined, 9);
-  expect((await rotation.measure({ leastMs: 0, mostMs: 0 })).medianMs).toBeCloseTo(callMs, 9);
+  expect((await rotation.measure({ leastMs: 0, maxMs: 0 })).medianMs).toBeCloseTo(callMs, 9);
   expect(new Set(seen.slice(1, 10)).size).toBe(9);
   expect(seen.slice(10, 19).every((buffer, index) => buffer === seen[1 + index])).toBe(true);
 });
@@ -74,7 +74,7 @@ test.each([
   });
   const rotation = new Rotation(device);
   await rotation.load(drawCase(parseCase('matvec:rows=1,cols=1', ALL_OPS), 0), undefined, 1);
-  expect((await rotation.measure({ leastMs: 0, mostMs: 0 })).minMs).toBeGreaterThan(0);
+  expect((await rotation.measure({ leastMs: 0, maxMs: 0 })).minMs).toBeGreaterThan(0);
   expect(GPUCommandEncoder.prototype.resolveQuerySet).toHaveBeenCalledOnce();
   expect(rotation.clock).toBe('wall');
   expect(await device.timeCopy?.(1024, 1)).toBeGreaterThan(0);

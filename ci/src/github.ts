@@ -3,8 +3,8 @@ import type { GatedReport, Problem } from '@opdiff/reports/gated';
 import { clip, counted, describeNote, visible } from '@opdiff/reports/words';
 
 /** GitHub shows ten errors and ten warnings for a step, and drops the rest unseen. */
-const MOST_ANNOTATIONS = 10;
-const MOST_MESSAGE_CHARACTERS = 2000;
+const MAX_ANNOTATIONS = 10;
+const MAX_MESSAGE_CHARACTERS = 2000;
 const MODULE_FILE = /\.[cm]?[jt]s$/;
 
 /** Nobody opens the log of a green job. */
@@ -28,7 +28,7 @@ function command(
   const pairs = Object.entries(properties).flatMap(([key, value]) =>
     value === undefined ? [] : [`${key}=${escapeProperty(String(value))}`],
   );
-  return `::${level} ${pairs.join(',')}::${escapeMessage(clip(message, MOST_MESSAGE_CHARACTERS))}\n`;
+  return `::${level} ${pairs.join(',')}::${escapeMessage(clip(message, MAX_MESSAGE_CHARACTERS))}\n`;
 }
 
 /** Workflow commands that show the gate's problems on a pull request. `inRepository` gives a path as GitHub knows it. */
@@ -44,8 +44,8 @@ export function renderAnnotations(
     return command(level, properties, repeat === undefined ? text : `${text}\n${repeat}`);
   };
   const annotations = (level: string, problems: readonly Annotated[]): string[] => {
-    if (problems.length <= MOST_ANNOTATIONS) return problems.map((problem) => annotation(level, problem));
-    const shown = problems.slice(0, MOST_ANNOTATIONS - 1);
+    if (problems.length <= MAX_ANNOTATIONS) return problems.map((problem) => annotation(level, problem));
+    const shown = problems.slice(0, MAX_ANNOTATIONS - 1);
     const rest = `${counted(problems.length - shown.length, `more ${level}`)}: see the job summary`;
     return [...annotations(level, shown), command(level, { title: 'opdiff' }, rest)];
   };

@@ -1,6 +1,6 @@
 import { UsageError } from './errors.ts';
 
-const MOST_NAMES_LISTED = 16;
+const MAX_NAMES_LISTED = 16;
 
 function editDistance(a: string, b: string): number {
   let above = Array.from({ length: b.length + 1 }, (_, column) => column);
@@ -45,6 +45,6 @@ export function unknownName(what: string, typed: string, valid: readonly string[
   const nearest = nearestName(typed, valid);
   const place = where && ` ${where}`;
   const hint = nearest === undefined ? '' : ` Did you mean "${nearest}"?`;
-  const list = valid.length > 1 && valid.length <= MOST_NAMES_LISTED ? ` Valid: ${valid.join(', ')}.` : '';
+  const list = valid.length > 1 && valid.length <= MAX_NAMES_LISTED ? ` Valid: ${valid.join(', ')}.` : '';
   return new UsageError(`unknown ${what} ${JSON.stringify(typed)}${place}.${hint}${list}`);
 }

@@ -4,7 +4,7 @@ import { escapeMarkup } from './markup.ts';
 import { groupBy, headlineOf, keyOf } from './overview.ts';
 import { clip, describeAbsence, describeBackend, describeMeasure, describeNote, oneLine, visible } from './words.ts';
 
-const MOST_MESSAGE_CHARACTERS = 1000;
+const MAX_MESSAGE_CHARACTERS = 1000;
 
 interface TestCase {
   readonly classname: string;
@@ -69,7 +69,7 @@ function runCases(report: GatedReport): TestCase[] {
 function caseXml({ classname, name, outcome, message = '', details = '' }: TestCase): string {
   const opening = `    <testcase${attributes({ classname, name, time: 0 })}`;
   if (outcome === undefined) return `${opening}/>`;
-  const said = attributes({ message: clip(message, MOST_MESSAGE_CHARACTERS) });
+  const said = attributes({ message: clip(message, MAX_MESSAGE_CHARACTERS) });
   return `${opening}><${outcome}${said}>${escapeMarkup(visible(details))}</${outcome}></testcase>`;
 }
 

@@ -27,12 +27,12 @@ import {
 
 /** GitHub refuses a comment of more than 65,536 characters. The sections' shares, in bytes, add up to less. */
 const ROOM = { gate: 9000, backends: 3000, matrix: 5000, findings: 22_000, known: 3000, skips: 3000, notes: 3000 };
-const MOST_CHARACTERS = 400;
-const MOST_COMMAND_CHARACTERS = 2000;
-const MOST_COLUMNS = 8;
+const MAX_CHARACTERS = 400;
+const MAX_COMMAND_CHARACTERS = 2000;
+const MAX_COLUMNS = 8;
 
 /** Users' text goes in a code span: only there are markup, links, `@mentions` and `#123` all left alone. */
-function code(text: string, most = MOST_CHARACTERS): string {
+function code(text: string, most = MAX_CHARACTERS): string {
   const line = oneLine(text, most).trim();
   if (line === '') return '';
   const longestRun = Math.max(0, ...(line.match(/`+/g) ?? []).map((run) => run.length));
@@ -73,10 +73,10 @@ function tableRow(cells: readonly string[]): string {
 /** If not all rows fit, those that fail come first. */
 function matrixText(suite: Suite, { backends, rows }: Matrix): string {
   if (rows.length === 0) return '';
-  const shown = backends.slice(0, MOST_COLUMNS);
+  const shown = backends.slice(0, MAX_COLUMNS);
   const head = `${tableRow([suite, ...shown.map(codeCell)])}\n${tableRow([suite, ...shown].map(() => '---'))}`;
   const lines = rows.map(({ name, cells }) => {
-    const tallies = cells.slice(0, MOST_COLUMNS).map((cell) => (cell.length === 0 ? undefined : tally(cell)));
+    const tallies = cells.slice(0, MAX_COLUMNS).map((cell) => (cell.length === 0 ? undefined : tally(cell)));
     const failing = tallies.map((each) => each?.mark === 'fail' || each?.mark === 'error');
     const texts = tallies.map((each) => (each ? tallyText(each) : ''));
     const line = tableRow([codeCell(name), ...texts.map((text, column) => (failing[column] ? `**${text}**` : text))]);
@@ -107,7 +107,7 @@ function storyText({ finding, results }: Story): string {
     ...measures.map(
       (measure) => `over budget: ${code([describeMeasure(measure), ...(measure.sites ?? [])].join(' at '))}`,
     ),
-    ...(finding.repeat ? [`repeat: ${code(finding.repeat, MOST_COMMAND_CHARACTERS)}`] : []),
+    ...(finding.repeat ? [`repeat: ${code(finding.repeat, MAX_COMMAND_CHARACTERS)}`] : []),
   ];
   return [`- **${finding.status.toUpperCase()}** ${code(findingTitle(finding))}`, ...facts].join('\n  - ');
 }

@@ -10,7 +10,7 @@ export interface ReportFile {
   readonly report: GatedReport;
 }
 
-const MOST_SHARDS_SOUGHT = 10_000;
+const MAX_SHARDS_SOUGHT = 10_000;
 
 function requireSame(parts: readonly ReportFile[], what: string, read: (report: GatedReport) => unknown): void {
   const [first] = parts;
@@ -29,7 +29,7 @@ function requireEveryShardOnce(parts: readonly ReportFile[]): void {
     if (second === undefined) continue;
     throw new UsageError(`cannot merge: shard ${index}/${count} is given twice, in ${first.file} and ${second.file}`);
   }
-  const indices = Array.from({ length: Math.min(count, MOST_SHARDS_SOUGHT) }, (_, index) => String(index + 1));
+  const indices = Array.from({ length: Math.min(count, MAX_SHARDS_SOUGHT) }, (_, index) => String(index + 1));
   const missing = indices.filter((index) => !byIndex.has(index)).map((index) => `${index}/${count}`);
   if (missing.length === 0) return;
   const backends = parts[0].report.backends.map(({ name }) => name).join(', ');

@@ -5,7 +5,7 @@ import { type Cell, Screen, type TerminalOptions } from './terminal/screen.ts';
 import { counted, formatCount } from './words.ts';
 
 const LABEL_COLUMN = 13;
-const MOST_ALARMS_SHOWN = 3;
+const MAX_ALARMS_SHOWN = 3;
 
 const isNamed = ({ fault, namedAs }: FaultScore): boolean => namedAs === fault;
 const total = (scores: readonly HonestScore[], of: (score: HonestScore) => number): number =>
@@ -72,7 +72,7 @@ function problems(screen: Screen, { faults, honest }: Scorecard): string[] {
   });
   const ofVariants = honest.flatMap(({ variant, falseAlarms }) =>
     falseAlarms
-      .slice(0, MOST_ALARMS_SHOWN)
+      .slice(0, MAX_ALARMS_SHOWN)
       .map((result) =>
         line('FALSE ALARM', 'fail', `${variant}: ${result.case} on seed ${result.seed}: ${result.reason}`),
       ),

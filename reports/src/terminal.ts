@@ -26,9 +26,9 @@ import {
 
 const TAG_COLUMN = 6;
 const FACT_COLUMN = 15;
-const MOST_FINDINGS = 40;
-const MOST_SKIP_REASONS = 12;
-const MOST_NAMES = 6;
+const MAX_FINDINGS = 40;
+const MAX_SKIP_REASONS = 12;
+const MAX_NAMES = 6;
 
 function andMore(screen: Screen, lines: readonly string[], most: number, noun: string): string[] {
   if (lines.length <= most) return [...lines];
@@ -63,17 +63,17 @@ function skipLines(screen: Screen, report: GatedReport): string[] {
   const lines = skipGroups(report).map(({ backend, reason, count, subjects }) => {
     const why = absent.has(backend)
       ? 'the backend did not start (see above)'
-      : `${reason} (${listSome(subjects, MOST_NAMES)})`;
+      : `${reason} (${listSome(subjects, MAX_NAMES)})`;
     return screen.labelled({ text: 'SKIP', tone: 'skip' }, TAG_COLUMN, `${formatCount(count)} on ${backend}: ${why}`);
   });
-  return andMore(screen, lines, MOST_SKIP_REASONS, 'reason');
+  return andMore(screen, lines, MAX_SKIP_REASONS, 'reason');
 }
 
 /** Notes that differ only in their op are one line. */
 function noteLines(screen: Screen, notes: readonly Note[]): string[] {
   return [...groupBy(notes, ({ kind, backend, text }) => keyOf(kind, backend, text)).values()].map((group) => {
     const { kind, backend, text } = group[0];
-    const names = listSome(distinct(group.flatMap(({ name }) => name ?? [])), MOST_NAMES);
+    const names = listSome(distinct(group.flatMap(({ name }) => name ?? [])), MAX_NAMES);
     const parts = [kind !== 'info' && kind, describeNote({ name: names, backend, text })];
     const tone = kind === 'unchecked' ? 'fail' : 'skip';
     return screen.labelled({ text: 'NOTE', tone }, TAG_COLUMN, parts.filter(Boolean).join(': '));
@@ -89,10 +89,7 @@ function gateLines(screen: Screen, { gate }: GatedReport): string[] {
   };
   const warnings = gate.warnings.map((problem) => lineOf({ text: 'WARN', tone: 'skip' }, problem));
   const failures = gate.failures.map((problem) => lineOf({ text: 'GATE', tone: 'fail' }, problem));
-  return [
-    ...andMore(screen, warnings, MOST_FINDINGS, 'warning'),
-    ...andMore(screen, failures, MOST_FINDINGS, 'problem'),
-  ];
+  return [...andMore(screen, warnings, MAX_FINDINGS, 'warning'), ...andMore(screen, failures, MAX_FINDINGS, 'problem')];
 }
 
 function closingLine(screen: Screen, report: GatedReport): string {
@@ -111,8 +108,8 @@ export function renderTerminal(report: GatedReport, options: TerminalOptions): s
     ...opSection(screen, report),
     ...modelSection(screen, report),
     ...contractSection(screen, report),
-    ...andMore(screen, textsOf(false), MOST_FINDINGS, 'finding'),
-    andMore(screen, textsOf(true), MOST_FINDINGS, 'known failure').join('\n'),
+    ...andMore(screen, textsOf(false), MAX_FINDINGS, 'finding'),
+    andMore(screen, textsOf(true), MAX_FINDINGS, 'known failure').join('\n'),
     [...skipLines(screen, report), ...noteLines(screen, notesToShow(report))].join('\n'),
     gateLines(screen, report).join('\n'),
     closingLine(screen, report),

@@ -30,7 +30,7 @@ test.each(ALL_OPS)('$name fails each known fault at the default level, and names
   const showsAll = FULL || WITH_SHARED_FAULTS.includes(spec.name);
   const mutants = mutantsOf(spec).filter(({ specific }) => specific || showsAll);
   // The small cases settle most faults, at a fraction of the cost.
-  for (const { fault, caught } of unnamed(await checkFaults(spec, { mostWork: SMALL_CASE_WORK }, mutants))) {
+  for (const { fault, caught } of unnamed(await checkFaults(spec, { maxWork: SMALL_CASE_WORK }, mutants))) {
     const mutant = mutants.find(({ name }) => name === fault);
     if (caught || showsAll) expect(unnamed(await checkFaults(spec, {}, [mutant]))).toEqual([]);
     else expect(await isCaught(spec, mutant), fault).toBe(true);

@@ -6,7 +6,7 @@ const { ALL_OPS, checkHonest, drawCase, FULL_PRECISION, HONEST_VARIANTS, parseCa
   '@opdiff/ops/honest/index',
   '@opdiff/harness/case-id',
   '@opdiff/harness/precision',
-  '@opdiff/harness/run/draw',
+  '@opdiff/harness/trial/draw',
   '@opdiff/harness/simulate/score',
   '@opdiff/harness/tensor',
 );
@@ -40,7 +40,7 @@ test.each([
 ])('%s on a GPU may take %j to either f16 neighbour, and flush them', async (op, operands) => {
   const spec = ALL_OPS.find(({ name }) => name === op);
   const variants = [Math.floor, Math.ceil].map((toWhole) => narrowing(op, operands, toWhole));
-  const scores = await checkHonest(spec, variants, { mostWork: 2 ** 12 });
+  const scores = await checkHonest(spec, variants, { maxWork: 2 ** 12 });
   expect(scores.flatMap(({ falseAlarms }) => falseAlarms)).toEqual([]);
   expect(scores.filter(({ cases, skips }) => skips * 2 >= cases)).toEqual([]);
 });

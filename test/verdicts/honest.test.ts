@@ -15,8 +15,8 @@ test.each(ALL_OPS)('$name passes each honest variant', { timeout: SEEDS * 300_00
   const variants = HONEST_VARIANTS[spec.name] ?? [];
   expect(variants).not.toEqual([]);
   for (let seed = 0; seed < SEEDS; seed++) {
-    const mostWork = FULL && seed === 0 ? undefined : SMALL_CASE_WORK;
-    const scores = await checkHonest(spec, variants, { seed, mostWork });
+    const maxWork = FULL && seed === 0 ? undefined : SMALL_CASE_WORK;
+    const scores = await checkHonest(spec, variants, { seed, maxWork });
     expect(scores.flatMap(({ falseAlarms }) => falseAlarms)).toEqual([]);
     expect(scores.filter(({ cases, skips }) => cases === 0 || skips * 2 > cases)).toEqual([]);
   }

@@ -19,7 +19,7 @@ describe.each(ALL_OPS)('$name', (spec) => {
   });
 
   test('draws random cases whose ids lead back to them and are safe in a shell', () => {
-    const cases = sampleCases(spec, {}, { seed: 1, count: 40, mostWork: 2 ** 16 });
+    const cases = sampleCases(spec, {}, { seed: 1, count: 40, maxWork: 2 ** 16 });
     expect(cases.length).toBeGreaterThan(10);
     for (const { id, params } of cases) {
       expect(id).toMatch(/^[\w:=,.+-]+$/);

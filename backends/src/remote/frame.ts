@@ -16,7 +16,7 @@ export const MAX_PAYLOAD_BYTES = 2 ** 32;
 
 const MAGIC = new TextEncoder().encode('OPD');
 const PREFIX_BYTES = 8;
-const MOST_BYTES_QUOTED = 60;
+const MAX_BYTES_QUOTED = 60;
 
 /** The other side sent something that is no frame. Nothing after it can be trusted. */
 export class WireError extends Error {
@@ -34,7 +34,7 @@ export function encodeFrame({ header, payloads }: Frame): Uint8Array[] {
 }
 
 export function quoted(bytes: Uint8Array): string {
-  return JSON.stringify(new TextDecoder().decode(bytes.subarray(0, MOST_BYTES_QUOTED)));
+  return JSON.stringify(new TextDecoder().decode(bytes.subarray(0, MAX_BYTES_QUOTED)));
 }
 
 function headerLength(prefix: Uint8Array): number {

@@ -7,7 +7,7 @@ import type { GpuOperand } from './widener.ts';
 
 /** Staging buffers up to this size are kept for the next read. A row of logits fits. */
 const KEPT_STAGING_BYTES = 4 * 2 ** 20;
-const LEAST_STAGING_BYTES = 2 ** 14;
+const MIN_STAGING_BYTES = 2 ** 14;
 
 interface Entry {
   readonly buffer: GPUBuffer;
@@ -100,7 +100,7 @@ export class Buffers {
   }
 
   private takeStaging(length: number): GPUBuffer {
-    const rounded = Math.max(LEAST_STAGING_BYTES, 2 ** Math.ceil(Math.log2(length)));
+    const rounded = Math.max(MIN_STAGING_BYTES, 2 ** Math.ceil(Math.log2(length)));
     const size = rounded > KEPT_STAGING_BYTES ? length : rounded;
     const idle = this.idleStaging.findIndex((staging) => staging.size === size);
     if (idle >= 0) return this.idleStaging.splice(idle, 1)[0];

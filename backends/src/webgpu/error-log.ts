@@ -3,7 +3,7 @@ import { DeviceLost, messageOf } from '@opdiff/harness/errors';
 /** Dawn's words for the use of an object whose creation failed. They do not repeat why it failed. */
 const CONSEQUENCE = /\[Invalid \w+[^\]]*\] is invalid/;
 const LASTING_OBJECT = /Create(ShaderModule|\w*Pipeline\w*|BindGroupLayout)/;
-const MOST_MESSAGES = 3;
+const MAX_MESSAGES = 3;
 
 /** Collects a device's errors until a promise can carry them. */
 export class ErrorLog {
@@ -57,7 +57,7 @@ export class ErrorLog {
     const messages = [...new Set(this.fresh)];
     this.fresh = [];
     const causes = messages.filter((message) => !CONSEQUENCE.test(message));
-    const told = causes.length > 0 ? causes : [...[...this.lasting].slice(1 - MOST_MESSAGES), messages[0]];
-    return new Error(told.slice(0, MOST_MESSAGES).join('\n'));
+    const told = causes.length > 0 ? causes : [...[...this.lasting].slice(1 - MAX_MESSAGES), messages[0]];
+    return new Error(told.slice(0, MAX_MESSAGES).join('\n'));
   }
 }

@@ -11,7 +11,7 @@ import { UserCall } from './user-call.ts';
 import type { GpuOperand } from './widener.ts';
 
 /** Every device allows this many workgroups on each axis. */
-const MOST_WORKGROUPS = 65_535;
+const MAX_WORKGROUPS = 65_535;
 const VEC4_BYTES = 16;
 
 type Table = KernelTable<GpuOperand, WebGpuContext>;
@@ -115,7 +115,7 @@ export class PreparedProgram {
     widener.outputs = widen ? call.writes.map((name) => buffers.operand(call.operands[name])) : [];
     const bindGroup = device.createBindGroup({ layout, entries });
     widener.outputs = [];
-    const down = Math.max(1, Math.ceil(shader.workgroups / MOST_WORKGROUPS));
+    const down = Math.max(1, Math.ceil(shader.workgroups / MAX_WORKGROUPS));
     return { pipeline, bindGroup, across: Math.ceil(shader.workgroups / down), down };
   }
 

@@ -15,10 +15,10 @@ export class Widener {
   outputs: readonly GpuOperand[] = [];
   /** A shader that guards with `arrayLength` would take the guard band for its own. */
   private lengthIsRead = false;
-  private readonly mostBytes: number;
+  private readonly maxBytes: number;
 
   constructor(device: GPUDevice) {
-    this.mostBytes = device.limits.maxStorageBufferBindingSize;
+    this.maxBytes = device.limits.maxStorageBufferBindingSize;
     const createShaderModule = device.createShaderModule.bind(device);
     const createBindGroup = device.createBindGroup.bind(device);
     device.createShaderModule = (descriptor) => {
@@ -36,7 +36,7 @@ export class Widener {
     const endsAnOutput = (output: GpuOperand): boolean =>
       output.buffer === buffer && size !== undefined && offset + size === output.offset + output.size;
     if (!this.outputs.some(endsAnOutput)) return entry;
-    const most = this.mostBytes - (this.mostBytes % 4);
+    const most = this.maxBytes - (this.maxBytes % 4);
     return { ...entry, resource: { buffer, offset, size: Math.min(buffer.size - offset, most) } };
   }
 }

@@ -9,8 +9,8 @@ import { rounded } from './signature.ts';
 import { isGivenUp, isKernelOf, passes, type Track, trackName } from './track.ts';
 
 /** Growth from next to nothing to next to nothing is noise. */
-const LEAST_RATIO = 0.005;
-const MOST_NAMES = 8;
+const MIN_RATIO = 0.005;
+const MAX_NAMES = 8;
 
 /** The values that ran of each convention that did not stay at its default. */
 function conventionsOf({ spec, outcomes }: Track): string | undefined {
@@ -61,7 +61,7 @@ function lossIn(run: Run, baseline: Baseline, track: Track, before: Covered): st
   if (isWhole && now.ran === 0) return `ran before, and is now skipped: ${why}`;
   const isCountable = isWhole && baseline.level === run.report.level;
   const lost = isCountable && track.spec ? lostConventions(track, before) : [];
-  if (lost.length > 0) return `no longer runs with ${listSome(lost, MOST_NAMES)}`;
+  if (lost.length > 0) return `no longer runs with ${listSome(lost, MAX_NAMES)}`;
   // A further convention brings skips of its own, and shares out the cases anew.
   const hasGrown = settingsOf(now).some((setting) => !settingsOf(before).includes(setting));
   if (before.ran === undefined || !run.repeats(baseline) || hasGrown) return undefined;
@@ -72,7 +72,7 @@ function lossIn(run: Run, baseline: Baseline, track: Track, before: Covered): st
 
 function growthIn(track: Track, { ratio: before }: Covered): string | undefined {
   const { ratio } = coveredOf(track);
-  if (before === undefined || ratio === undefined || ratio < SEVERALFOLD * Math.max(before, LEAST_RATIO))
+  if (before === undefined || ratio === undefined || ratio < SEVERALFOLD * Math.max(before, MIN_RATIO))
     return undefined;
   return `still passes, but its worst ratio grew from ${formatRatio(before)} to ${formatRatio(ratio)}`;
 }
@@ -111,7 +111,7 @@ function trackProblems(run: Run, baseline: Baseline): Problem[] {
   return [...groupBy(changes, ({ text }) => String(text)).values()].map((same) => {
     const names = listSome(
       same.map(({ name }) => name),
-      MOST_NAMES,
+      MAX_NAMES,
     );
     return { kind: same[0].kind, backend: baseline.backend, text: `${names} on ${baseline.backend}: ${same[0].text}` };
   });

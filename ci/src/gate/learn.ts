@@ -3,12 +3,12 @@ import type { Selection } from './expectations.ts';
 import { holds, type Identified, selected, type Term, termText } from './pattern.ts';
 
 const TILES = [2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
-const MOST_TERMS = 4;
+const MAX_TERMS = 4;
 const BEAM = 8;
 /** Values of one param that terms are tried with. Thousands of random cases would otherwise cost their square. */
-const MOST_VALUES = 64;
+const MAX_VALUES = 64;
 /** A pattern drawn from fewer cases is a coincidence. */
-const LEAST_CASES_A_PATTERN = 3;
+const MIN_CASES_A_PATTERN = 3;
 /** What a term costs a reader, against one listed case. */
 const TERM_COST = 0.9;
 const PLAIN_VALUE = /^[\w.+-]+$/;
@@ -26,7 +26,7 @@ function candidateTerms({ wanted, unwanted }: Rule): Term[] {
   const valuesIn = (cases: readonly Identified[], param: string): string[] =>
     distinct(cases.map(({ params }) => String(params[param] ?? '')))
       .filter((value) => PLAIN_VALUE.test(value))
-      .slice(0, MOST_VALUES);
+      .slice(0, MAX_VALUES);
   const sizes = names.filter((name) => wanted.every(({ params }) => Number.isInteger(params[name])));
   const choices = names.filter((name) => !sizes.includes(name));
   const terms = (params: readonly string[], operator: string, values: (param: string) => string[]): Term[] =>
@@ -67,7 +67,7 @@ function saving({ terms, wanted, unwanted }: Rule): number {
 function refinements(rule: Rule): { option: Rule; gain: number }[] {
   return candidateTerms(rule)
     .map((term) => narrowed(rule, term))
-    .filter((option) => option.wanted.length >= LEAST_CASES_A_PATTERN)
+    .filter((option) => option.wanted.length >= MIN_CASES_A_PATTERN)
     .map((option) => ({ option, gain: gainOver(rule, option) }))
     .filter(({ gain }) => gain > 0);
 }
@@ -76,7 +76,7 @@ function refinements(rule: Rule): { option: Rule; gain: number }[] {
 function bestRule(start: Rule): Rule {
   let best = start;
   let beam = [start];
-  for (let length = 0; length < MOST_TERMS; length++) {
+  for (let length = 0; length < MAX_TERMS; length++) {
     const options = beam.flatMap((rule) => {
       const ranked = refinements(rule).sort((a, b) => b.gain - a.gain);
       // One term of each form, or the beam would fill with neighbouring limits on one param.
@@ -95,7 +95,7 @@ function bestRule(start: Rule): Rule {
 function learnRules(failing: readonly Identified[], others: readonly Identified[]): Rule[] {
   const rules: Rule[] = [];
   let left = failing;
-  while (left.length >= LEAST_CASES_A_PATTERN) {
+  while (left.length >= MIN_CASES_A_PATTERN) {
     const rule = bestRule({ terms: [], wanted: left, unwanted: others });
     if (saving(rule) <= 1) break;
     rules.push(rule);

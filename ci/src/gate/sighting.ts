@@ -1,5 +1,5 @@
 /** How each known case failed when it was recorded, and what counts as failing in a new way. */
-import { DAMAGE_DIAGNOSES } from '@opdiff/harness/run/damage';
+import { DAMAGE_DIAGNOSES } from '@opdiff/harness/trial/damage';
 import { distinct } from '@opdiff/reports/overview';
 import { formatError, formatRatio, oneLine } from '@opdiff/reports/words';
 import { FAR_LARGER, type KnownFailure, SEVERALFOLD, type Sighting } from './expectations.ts';

@@ -1,4 +1,4 @@
-import { DAMAGE_DIAGNOSES } from '@opdiff/harness/run/damage';
+import { DAMAGE_DIAGNOSES } from '@opdiff/harness/trial/damage';
 import { formatRatio } from '@opdiff/reports/words';
 import { FAR_LARGER, type KnownFailure, SEVERALFOLD, type Signature } from './expectations.ts';
 import type { Outcome } from './track.ts';

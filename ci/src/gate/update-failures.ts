@@ -8,7 +8,7 @@ import { changeIn, withSightings } from './sighting.ts';
 import { signatureOf, worsening } from './signature.ts';
 import { fails, type Outcome, passes, type Track } from './track.ts';
 
-const MOST_REASON_CHARACTERS = 160;
+const MAX_REASON_CHARACTERS = 160;
 
 /** An entry and the failures that it is to stand for. */
 interface Claim {
@@ -26,7 +26,7 @@ function newEntry(run: Run, track: Track, failures: readonly Outcome[]): KnownFa
     cases: [],
     status: result.status === 'error' ? 'error' : undefined,
     fault: signatureOf(failures).fault,
-    reason: oneLine((result.diagnosis ?? result.reason ?? '').split('\n')[0], MOST_REASON_CHARACTERS) || result.status,
+    reason: oneLine((result.diagnosis ?? result.reason ?? '').split('\n')[0], MAX_REASON_CHARACTERS) || result.status,
   };
 }
 

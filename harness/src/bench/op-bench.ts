@@ -1,10 +1,10 @@
 import { bytesOfCase, type Case, workOf } from '../case.ts';
 import type { Device, DeviceInfo } from '../device.ts';
 import type { OpSpec } from '../op-spec.ts';
-import { type DrawnCase, drawCase } from '../run/draw.ts';
-import { Lane } from '../run/lane.ts';
 import type { Session } from '../session.ts';
 import type { SuiteContext } from '../suite.ts';
+import { type DrawnCase, drawCase } from '../trial/draw.ts';
+import { Lane } from '../trial/lane.ts';
 import type { BenchCollector, Figures, Outcome } from './record.ts';
 import { Rotation } from './rotation.ts';
 import { runsToFillSample, timingOf } from './sample.ts';
@@ -13,11 +13,11 @@ import { benchCases, bytesMoved, type Workload } from './workload.ts';
 
 const MIB = 2 ** 20;
 /** A GPU may run at a third of its speed for a while after it was idle, and its last cache holds up to 128 MiB. */
-const ON_GPU = { workingSetBytes: 256 * MIB, warmUp: { leastMs: 500, mostMs: 4000 } };
-const ON_PROCESSOR = { workingSetBytes: 64 * MIB, warmUp: { leastMs: 60, mostMs: 60 } };
-const MOST_COPIES = 256;
+const ON_GPU = { workingSetBytes: 256 * MIB, warmUp: { leastMs: 500, maxMs: 4000 } };
+const ON_PROCESSOR = { workingSetBytes: 64 * MIB, warmUp: { leastMs: 60, maxMs: 60 } };
+const MAX_COPIES = 256;
 /** Where calls touch only a part of their operands, the copies take at most this many working sets. */
-const MOST_SETS_ALLOCATED = 2;
+const MAX_SETS_ALLOCATED = 2;
 const COPY_SAMPLES = 3;
 const BASE_LIMIT_MS = 120_000;
 /** Ten calls, far slower than an interpreter. */
@@ -128,8 +128,8 @@ class OpBench {
     const { workloads, workingSetBytes: wanted = settings.workingSetBytes } = this.options;
     const workload = workloads[drawn.spec.name];
     const bytes = bytesMoved(drawn, workload);
-    const affordable = (MOST_SETS_ALLOCATED * wanted) / bytesOfCase(drawn);
-    const copies = Math.ceil(Math.min(wanted / bytes, affordable, MOST_COPIES));
+    const affordable = (MAX_SETS_ALLOCATED * wanted) / bytesOfCase(drawn);
+    const copies = Math.ceil(Math.min(wanted / bytes, affordable, MAX_COPIES));
     const rotation = new Rotation(device);
     try {
       await rotation.load(drawn, lane.kernel.name, copies);

@@ -1,6 +1,6 @@
 import type { BufferId, Call, Device, ProgramId } from '../device.ts';
-import type { DrawnCase } from '../run/draw.ts';
-import { callOf, upload } from '../run/execute.ts';
+import type { DrawnCase } from '../trial/draw.ts';
+import { callOf, upload } from '../trial/execute.ts';
 import type { Clock, Timing } from './record.ts';
 import { runsToFillSample, sample, timingOf, type WarmUp } from './sample.ts';
 

@@ -8,13 +8,13 @@ test('the median and the spread are those worked by hand', () => {
 
 test('the first, slow run is no sample, and samples are for one run', async () => {
   const asked = [];
-  const samples = await sample(async (runs) => (asked.push(runs) === 1 ? 5 : runs / 2), { leastMs: 0, mostMs: 0 });
+  const samples = await sample(async (runs) => (asked.push(runs) === 1 ? 5 : runs / 2), { leastMs: 0, maxMs: 0 });
   expect(new Set(samples)).toEqual(new Set([0.5]));
   expect(asked).toEqual([1, ...samples.map(() => 4)]);
 });
 
 test('samples from before the device is steady are dropped', async () => {
   let count = 0;
-  const samples = await sample(async () => (count++ < 3 ? 90 : 30), { leastMs: 0, mostMs: Infinity });
+  const samples = await sample(async () => (count++ < 3 ? 90 : 30), { leastMs: 0, maxMs: Infinity });
   expect(new Set(samples)).toEqual(new Set([30]));
 });

@@ -2,9 +2,9 @@ import type { Timing } from './record.ts';
 
 /** Long enough to hide a clock's grain and the start of a submission. */
 const SAMPLE_MS = 20;
-const MOST_RUNS = 1000;
-const LEAST_SAMPLES = 5;
-const MOST_SAMPLES = 15;
+const MAX_RUNS = 1000;
+const MIN_SAMPLES = 5;
+const MAX_SAMPLES = 15;
 /** Once the least number of samples is in, no more are taken after this long. */
 const BUDGET_MS = 300;
 /** The most that the slowest of steady samples takes, over the fastest. */
@@ -30,26 +30,26 @@ export function timingOf(milliseconds: readonly number[]): Timing {
 }
 
 export function runsToFillSample(runMs: number): number {
-  return Math.min(MOST_RUNS, Math.ceil(SAMPLE_MS / runMs));
+  return Math.min(MAX_RUNS, Math.ceil(SAMPLE_MS / runMs));
 }
 
 export interface WarmUp {
   readonly leastMs: number;
   /** Until then, samples that differ much from each other count as warm-up too. */
-  readonly mostMs: number;
+  readonly maxMs: number;
 }
 
 async function takeSamples(stopwatch: Stopwatch, runs: number): Promise<number[]> {
   const samples: number[] = [];
   const doneAt = performance.now() + BUDGET_MS;
-  while (samples.length < (performance.now() < doneAt ? MOST_SAMPLES : LEAST_SAMPLES)) {
+  while (samples.length < (performance.now() < doneAt ? MAX_SAMPLES : MIN_SAMPLES)) {
     samples.push((await stopwatch(runs)) / runs);
   }
   return samples;
 }
 
 /** Warms up, which also finds how many runs fill a sample, and then gives the milliseconds a run of each sample. */
-export async function sample(stopwatch: Stopwatch, { leastMs, mostMs }: WarmUp): Promise<number[]> {
+export async function sample(stopwatch: Stopwatch, { leastMs, maxMs }: WarmUp): Promise<number[]> {
   const start = performance.now();
   let runs = 1;
   do {
@@ -58,6 +58,6 @@ export async function sample(stopwatch: Stopwatch, { leastMs, mostMs }: WarmUp):
   for (;;) {
     const samples = await takeSamples(stopwatch, runs);
     const isSteady = Math.max(...samples) <= STEADY * Math.min(...samples);
-    if (isSteady || performance.now() - start >= mostMs) return samples;
+    if (isSteady || performance.now() - start >= maxMs) return samples;
   }
 }

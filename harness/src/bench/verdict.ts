@@ -1,9 +1,9 @@
 import type { Case } from '../case.ts';
 import { messageOf, UsageError } from '../errors.ts';
-import type { DrawnCase } from '../run/draw.ts';
-import type { Lane } from '../run/lane.ts';
-import { runTrial } from '../run/trial.ts';
-import type { TrialOptions } from '../run/trial-rules.ts';
+import type { DrawnCase } from '../trial/draw.ts';
+import type { Lane } from '../trial/lane.ts';
+import { runTrial } from '../trial/trial.ts';
+import type { TrialOptions } from '../trial/trial-rules.ts';
 import type { Outcome } from './record.ts';
 
 /** Why a kernel gets no time for a case, or nothing if its result is right. The case is drawn only if it is supported. */

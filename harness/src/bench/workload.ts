@@ -2,7 +2,7 @@ import { type Case, operandsOf, paramTable, repairedCase, type SomeParams } from
 import { byteLength, elementCount } from '../dtype.ts';
 import type { Params } from '../params.ts';
 import type { Level } from '../report.ts';
-import type { Lane } from '../run/lane.ts';
+import type { Lane } from '../trial/lane.ts';
 
 /** How an op is benchmarked. Conventions that a shape leaves out follow the kernel. */
 export interface Workload<P = Params> {

@@ -26,7 +26,7 @@ export interface Wiring {
 const MISWIRED = 'miswired';
 
 /** Diagnosis asks for the same few graphs again and again. */
-const MOST_WIRINGS_KEPT = 1024;
+const MAX_WIRINGS_KEPT = 1024;
 
 /** An op whose spec is a graph of other ops. Its outputs are listed in order of execution, with the result last. */
 export abstract class BlockSpec<
@@ -55,7 +55,7 @@ export abstract class BlockSpec<
   wiring(params: Params): Wiring {
     const key = JSON.stringify(params);
     const wiring = this.wirings.get(key) ?? this.build(params);
-    if (this.wirings.size >= MOST_WIRINGS_KEPT) this.wirings.clear();
+    if (this.wirings.size >= MAX_WIRINGS_KEPT) this.wirings.clear();
     this.wirings.set(key, wiring);
     return wiring;
   }

@@ -1,11 +1,11 @@
 import { describeElement, formatValue, rejectsZeros } from '../compare.ts';
 import type { Tensors } from '../fault.ts';
 import { SPAN_TOLERANCE } from '../program/estimate.ts';
-import { firstDifference } from '../run/damage.ts';
-import type { DrawnCase } from '../run/draw.ts';
-import type { Judgement } from '../run/judge.ts';
-import { unpack } from '../run/memory.ts';
 import { bytesOf } from '../tensor.ts';
+import { firstDifference } from '../trial/damage.ts';
+import type { DrawnCase } from '../trial/draw.ts';
+import type { Judgement } from '../trial/judge.ts';
+import { unpack } from '../trial/memory.ts';
 import { resultOf } from './block-spec.ts';
 import type { Span } from './span.ts';
 

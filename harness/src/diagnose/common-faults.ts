@@ -7,8 +7,8 @@ import { roundTo, ulp } from '../float.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { ResolvedOperand } from '../operand.ts';
 import { differingParams } from '../plan/history.ts';
-import type { PlacedOperand } from '../run/memory.ts';
 import { mapValues, type Tensor, valuesOf } from '../tensor.ts';
+import type { PlacedOperand } from '../trial/memory.ts';
 import { type KnownFault, mapOutputs, type Scene } from './scene.ts';
 
 const TILE = 64;

@@ -1,5 +1,5 @@
 import { FULL_PRECISION, type Precision } from '../precision.ts';
-import { judge, provesNothing } from '../run/judge.ts';
+import { judge, provesNothing } from '../trial/judge.ts';
 import type { Sample } from './match.ts';
 
 /** Those that give up one thing come first: a later one is named only if none of them would pass. */

@@ -4,7 +4,7 @@ import { elementCount } from '../dtype.ts';
 import type { Params } from '../params.ts';
 import { differingParams } from '../plan/history.ts';
 import type { Finding, HeatMap } from '../report.ts';
-import { DAMAGE_DIAGNOSES, type DamageKind } from '../run/damage.ts';
+import { DAMAGE_DIAGNOSES, type DamageKind } from '../trial/damage.ts';
 import { failsWhen } from './fails-when.ts';
 import type { Group, Observation } from './group.ts';
 import { heatMapOf } from './heat-map.ts';
@@ -14,7 +14,7 @@ import { findWitness, type Investigation, type Rerun, type Witness } from './wit
 
 /** A longer axis shows no more of a pattern. */
 const TELLING_AXIS = 48;
-const MOST_RIVALS_NAMED = 3;
+const MAX_RIVALS_NAMED = 3;
 
 export const RACE = 'race';
 
@@ -64,8 +64,8 @@ function heatMapOfRun({ drawn, trial: { judgement } }: Rerun): HeatMap | undefin
 
 function describeRivals(rivals: readonly KnownFault[]): string {
   if (rivals.length === 0) return '';
-  const more = rivals.length > MOST_RIVALS_NAMED ? ' and others' : '';
-  const names = rivals.slice(0, MOST_RIVALS_NAMED).map(({ name }) => name);
+  const more = rivals.length > MAX_RIVALS_NAMED ? ' and others' : '';
+  const names = rivals.slice(0, MAX_RIVALS_NAMED).map(({ name }) => name);
   return `; on these cases, ${names.join(', ')}${more} would give the same outputs`;
 }
 

@@ -6,8 +6,8 @@ const TILES = [2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
 /** One tile alone may take a path of its own. */
 const TILE_PROBES = TILES.flatMap((tile) => [tile, 3 * tile]);
 /** A bug can hide on some inputs, such as zeros, in cases where it does apply. */
-const LEAST_SHARE_FAILING = 0.85;
-const LEAST_CASES = 3;
+const MIN_SHARE_FAILING = 0.85;
+const MIN_CASES = 3;
 
 interface Condition {
   readonly text: string;
@@ -57,17 +57,17 @@ function conditionsOf(spec: OpSpec, failing: readonly Params[], passing: readonl
 
 /** A condition on the params, or two, that every failure meets and hardly any pass does. */
 function separate(spec: OpSpec, failing: readonly Params[], passing: readonly Params[]): Condition[] {
-  if (failing.length < LEAST_CASES || passing.length < LEAST_CASES) return [];
+  if (failing.length < MIN_CASES || passing.length < MIN_CASES) return [];
   const necessary = conditionsOf(spec, failing, passing).filter(({ holds }) => failing.every(holds));
   const chosen: Condition[] = [];
   let unexplained = passing;
   while (chosen.length < 2) {
     const left = necessary.map((condition) => ({ condition, passes: unexplained.filter(condition.holds) }));
     const [best] = left.sort((a, b) => a.passes.length - b.passes.length);
-    if (best === undefined || unexplained.length - best.passes.length < LEAST_CASES) return [];
+    if (best === undefined || unexplained.length - best.passes.length < MIN_CASES) return [];
     chosen.push(best.condition);
     unexplained = best.passes;
-    if (failing.length >= LEAST_SHARE_FAILING * (failing.length + unexplained.length)) return chosen;
+    if (failing.length >= MIN_SHARE_FAILING * (failing.length + unexplained.length)) return chosen;
   }
   return [];
 }

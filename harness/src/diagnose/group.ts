@@ -3,8 +3,8 @@ import type { Tensors } from '../fault.ts';
 import type { Params } from '../params.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { Result } from '../report.ts';
-import type { DrawnCase } from '../run/draw.ts';
-import type { Symptom } from '../run/trial.ts';
+import type { DrawnCase } from '../trial/draw.ts';
+import type { Symptom } from '../trial/trial.ts';
 import { knownFaults } from './common-faults.ts';
 import { passingDeclaration } from './declaration.ts';
 import { type Match, matchFault, type Sample } from './match.ts';
@@ -13,9 +13,9 @@ import type { KnownFault } from './scene.ts';
 /** Every known fault is tried on this many failures; those that fit one are then tried on the rest. */
 const FIRST_SAMPLES = 6;
 /** A fault that explains under half of the failures may fit a degenerate case or two by chance. */
-const LEAST_MATCHES_OF_A_MINORITY = 3;
+const MIN_MATCHES_OF_A_MINORITY = 3;
 /** Narrow arithmetic shows in most cases that it touches. A small error with more passes a failure than this is a bug. */
-const MOST_PASSES_FOR_ROUNDING = 16;
+const MAX_PASSES_FOR_ROUNDING = 16;
 
 /** A case that has run on a kernel. */
 export interface Observation {
@@ -101,14 +101,14 @@ function bestFaults(failures: Observation[], passes: Observation[], matcher: Mat
       const matches = matcher.those('reproduces', fault, failures).length;
       const misses = matcher.those('differs', fault, failures).length;
       const explainsEnough =
-        2 * matches >= failures.length || (matches >= LEAST_MATCHES_OF_A_MINORITY && matches > misses);
+        2 * matches >= failures.length || (matches >= MIN_MATCHES_OF_A_MINORITY && matches > misses);
       return explainsEnough ? [{ fault, matches }] : [];
     });
-  const mostHits = Math.max(...fitting.map(({ hits }) => hits));
-  const favourites = credible(fitting.filter(({ hits }) => hits >= mostHits - 1));
+  const maxHits = Math.max(...fitting.map(({ hits }) => hits));
+  const favourites = credible(fitting.filter(({ hits }) => hits >= maxHits - 1));
   const scored = favourites.length > 0 ? favourites : credible(fitting);
-  const mostMatches = Math.max(...scored.map(({ matches }) => matches));
-  const tied = scored.filter(({ matches }) => matches === mostMatches).map(({ fault }) => fault);
+  const maxMatches = Math.max(...scored.map(({ matches }) => matches));
+  const tied = scored.filter(({ matches }) => matches === maxMatches).map(({ fault }) => fault);
   if (tied.length <= 1) return tied;
   const contradictions = tied.map((fault) => matcher.those('differs', fault, passes).length);
   return tied.filter((_, index) => contradictions[index] === Math.min(...contradictions));
@@ -131,7 +131,7 @@ function groupWrongResults(failures: Observation[], passes: Observation[], match
   if (open.length > 0 || groups.length === 0) groups.push({ symptom: 'wrong', members: [...open] });
   groups[0].members.push(...failures.filter(({ evidence }) => evidence === undefined));
 
-  const isRare = failures.length * MOST_PASSES_FOR_ROUNDING < passes.length;
+  const isRare = failures.length * MAX_PASSES_FOR_ROUNDING < passes.length;
   const mayBeRounding = groups.every(({ fault }) =>
     fault === undefined ? !isRare : ['precision', 'f16 overflow'].includes(fault.class),
   );

@@ -4,12 +4,12 @@ import type { Expected } from '../expected.ts';
 import { HEAT_CEILING, type HeatMap } from '../report.ts';
 import { coordinatesOf, denseStrides, type Tensor, valuesOf } from '../tensor.ts';
 
-const MOST_CELLS = 4096;
-const MOST_BINS_AN_AXIS = 128;
+const MAX_CELLS = 4096;
+const MAX_BINS_AN_AXIS = 128;
 
 function binCounts(shape: readonly number[]): number[] {
-  const bins = shape.map((size) => Math.min(size, MOST_BINS_AN_AXIS));
-  while (elementCount(bins) > MOST_CELLS) {
+  const bins = shape.map((size) => Math.min(size, MAX_BINS_AN_AXIS));
+  while (elementCount(bins) > MAX_CELLS) {
     const finest = bins.indexOf(Math.max(...bins));
     bins[finest] = Math.ceil(bins[finest] / 2);
   }

@@ -2,7 +2,7 @@ import { judgeOutput, judgeValues } from '../compare.ts';
 import type { Expectations, Tensors } from '../fault.ts';
 import type { Params } from '../params.ts';
 import type { Arithmetic } from '../precision.ts';
-import type { DrawnCase } from '../run/draw.ts';
+import type { DrawnCase } from '../trial/draw.ts';
 import { type KnownFault, sceneOf } from './scene.ts';
 
 /** A case with what a kernel gave for it. */

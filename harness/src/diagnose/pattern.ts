@@ -1,11 +1,11 @@
 import { elementRatios, formatValue, judgeValues } from '../compare.ts';
-import type { DrawnCase } from '../run/draw.ts';
-import type { Judgement } from '../run/judge.ts';
-import { type PlacedOperand, unpack } from '../run/memory.ts';
 import { coordinatesOf, valuesOf } from '../tensor.ts';
+import type { DrawnCase } from '../trial/draw.ts';
+import type { Judgement } from '../trial/judge.ts';
+import { type PlacedOperand, unpack } from '../trial/memory.ts';
 
 /** Fewer elements fit any constant factor too easily. */
-const LEAST_FOR_A_FACTOR = 4;
+const MIN_FOR_A_FACTOR = 4;
 /** The sizes of error worth naming, each with room for a few roundings. */
 const ROUNDING_SIZES = [
   { from: 2 ** -14, to: 2 ** -10, name: 'f16' },
@@ -49,15 +49,12 @@ function describeValues(
   // The factor is itself estimated from rounded values.
   const slack = radius.map((element, index) => 2 * element + 2 ** -22 * Math.abs(value[index]));
   const unscaled = got.map((element) => element / factor);
-  if (
-    wrong.length >= LEAST_FOR_A_FACTOR &&
-    judgeValues(operand.dtype, unscaled, { value, radius: slack }).wrong === 0
-  ) {
+  if (wrong.length >= MIN_FOR_A_FACTOR && judgeValues(operand.dtype, unscaled, { value, radius: slack }).wrong === 0) {
     return `off by a constant factor of ${formatValue(factor, 6)}`;
   }
   const relative = Math.sqrt(total((index) => (got[index] - value[index]) ** 2) / squares);
   const size = ROUNDING_SIZES.find(({ from, to }) => relative >= from && relative < to);
-  return size && wrong.length >= LEAST_FOR_A_FACTOR ? `off by about as much as ${size.name} rounding` : undefined;
+  return size && wrong.length >= MIN_FOR_A_FACTOR ? `off by about as much as ${size.name} rounding` : undefined;
 }
 
 /** What the wrong elements have in common, for when no known fault reproduces them. */

@@ -1,8 +1,8 @@
 import type { Expectations, Fault, FaultScene, Tensors } from '../fault.ts';
 import type { Params } from '../params.ts';
 import type { Arithmetic } from '../precision.ts';
-import type { DrawnCase } from '../run/draw.ts';
-import { readMemory, unpack } from '../run/memory.ts';
+import type { DrawnCase } from '../trial/draw.ts';
+import { readMemory, unpack } from '../trial/memory.ts';
 
 /** The scene of any op. Faults that all ops share may also look at where the operands lie. */
 export interface Scene extends FaultScene<Params, Tensors, Expectations> {

@@ -4,7 +4,7 @@ import type { Params, SizeParam } from '../params.ts';
 import { EDGE_SIZES } from '../plan/arbitrary.ts';
 
 /** The multiplications that one search may spend, so that a large failure does not take hours to shrink. */
-const MOST_WORK = 2 ** 28;
+const MAX_WORK = 2 ** 28;
 
 /** Sizes at the edge of a tile first, since a bug may skip the sizes between, and then by halving. */
 function smallerSizes({ min = 1 }: SizeParam, size: number): number[] {
@@ -74,18 +74,18 @@ class SimplerCases extends fc.Arbitrary<Case> {
   }
 }
 
-/** The smallest case found that `stillFails`, in at most `mostTries` runs. */
+/** The smallest case found that `stillFails`, in at most `maxTries` runs. */
 export async function shrink(
   start: Case,
   usual: Params,
-  mostTries: number,
+  maxTries: number,
   stillFails: (candidate: Case) => Promise<boolean>,
 ): Promise<Case> {
   const verdicts = new Map([[start.id, true]]);
   let work = 0;
   let thrown: { error: unknown } | undefined;
   const passes = async (candidate: Case): Promise<boolean> => {
-    const affordable = thrown === undefined && verdicts.size <= mostTries && work < MOST_WORK;
+    const affordable = thrown === undefined && verdicts.size <= maxTries && work < MAX_WORK;
     if (affordable && !verdicts.has(candidate.id)) {
       work += workOf(candidate);
       try {

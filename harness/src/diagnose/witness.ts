@@ -1,9 +1,9 @@
 import type { Case } from '../case.ts';
 import { BackendStopped } from '../errors.ts';
-import type { DrawnCase } from '../run/draw.ts';
-import type { Lane } from '../run/lane.ts';
-import type { Symptom, Trial } from '../run/trial.ts';
 import { NO_RESTART } from '../session.ts';
+import type { DrawnCase } from '../trial/draw.ts';
+import type { Lane } from '../trial/lane.ts';
+import type { Symptom, Trial } from '../trial/trial.ts';
 import { causeOf, type Group, type Observation } from './group.ts';
 import { neededHistory } from './isolate.ts';
 import { matchFault } from './match.ts';

@@ -23,14 +23,14 @@ function paramArbitrary(
 }
 
 /** Halves sizes in turn, since the largest alone may be held up by the others. */
-function withinWork(spec: OpSpec, drawn: SomeParams, mostWork: number): Case | undefined {
+function withinWork(spec: OpSpec, drawn: SomeParams, maxWork: number): Case | undefined {
   const sizes = Object.entries(spec.params).flatMap(([name, param]) =>
     param.kind === 'size' ? [{ name, min: param.min ?? 1 }] : [],
   );
   const params = { ...drawn };
   for (let turn = 0; ; turn++) {
     const testCase = repairedCase(spec, params);
-    if (testCase === undefined || workOf(testCase) <= mostWork) return testCase;
+    if (testCase === undefined || workOf(testCase) <= maxWork) return testCase;
     const reducible = sizes.filter(({ name, min }) => Number(params[name]) > min);
     if (reducible.length === 0) return testCase;
     const { name, min } = reducible[turn % reducible.length];
@@ -38,11 +38,11 @@ function withinWork(spec: OpSpec, drawn: SomeParams, mostWork: number): Case | u
   }
 }
 
-/** Valid cases in the given conventions, of about `mostWork` at most. The same seed gives the same list. */
+/** Valid cases in the given conventions, of about `maxWork` at most. The same seed gives the same list. */
 export function sampleCases(
   spec: OpSpec,
   conventions: Readonly<Record<string, readonly Params[string][]>>,
-  options: { readonly seed: number; readonly count: number; readonly mostWork: number },
+  options: { readonly seed: number; readonly count: number; readonly maxWork: number },
 ): Case[] {
   const fields = Object.entries(paramTable(spec)).map(([name, param]) => [
     name,
@@ -50,5 +50,5 @@ export function sampleCases(
   ]);
   const arbitrary = fc.record<SomeParams>(Object.fromEntries(fields));
   const drawn = fc.sample(arbitrary, { seed: options.seed, numRuns: options.count, unbiased: true });
-  return drawn.flatMap((params) => withinWork(spec, params, options.mostWork) ?? []);
+  return drawn.flatMap((params) => withinWork(spec, params, options.maxWork) ?? []);
 }

@@ -1,14 +1,14 @@
 import { type Case, hasParams, paramTable, type SomeParams, sizeNames } from '../case.ts';
 import type { ParamValue } from '../params.ts';
 import type { Shard } from '../report.ts';
-import type { Lane } from '../run/lane.ts';
+import type { Lane } from '../trial/lane.ts';
 import type { Plan } from './plan.ts';
 
-const MOST_LISTED = 6;
+const MAX_LISTED = 6;
 
 function listed(values: readonly ParamValue[]): string {
-  const more = values.length > MOST_LISTED ? ` and ${values.length - MOST_LISTED} more` : '';
-  return values.slice(0, MOST_LISTED).join(', ') + more;
+  const more = values.length > MAX_LISTED ? ` and ${values.length - MAX_LISTED} more` : '';
+  return values.slice(0, MAX_LISTED).join(', ') + more;
 }
 
 function valuesOfParam(cases: readonly Case[], name: string): ParamValue[] {

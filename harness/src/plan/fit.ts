@@ -1,7 +1,7 @@
 import { type Case, hasParams, paramTable, type SomeParams, sizeNames, workOf } from '../case.ts';
 import { roundUp } from '../dtype.ts';
 import { numbersIn, type ParamValue } from '../params.ts';
-import type { Lane } from '../run/lane.ts';
+import type { Lane } from '../trial/lane.ts';
 import { declaredValues } from './coverage.ts';
 import {
   changed,

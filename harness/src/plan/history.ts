@@ -1,6 +1,6 @@
 import { type Case, repairedCase } from '../case.ts';
 import type { Param, Params, ParamValue } from '../params.ts';
-import type { Lane } from '../run/lane.ts';
+import type { Lane } from '../trial/lane.ts';
 
 function otherValues(param: Param, value: ParamValue): ParamValue[] {
   if (param.kind === 'convention') return [];

@@ -2,14 +2,14 @@ import { type Case, repairedCase, type SomeParams, workOf } from '../case.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 import type { Level } from '../report.ts';
-import type { Lane } from '../run/lane.ts';
+import type { Lane } from '../trial/lane.ts';
 
 /** At the default level, a kernel's further convention values share about this many cases. */
 const CONVENTION_CASES = 24;
-const LEAST_CASES_A_VALUE = 3;
+const MIN_CASES_A_VALUE = 3;
 const NAN_TWINS = 6;
 /** Cases that exist to cross a count limit are not multiplied by conventions and poisons. */
-const MOST_WORK_VARIED = 2 ** 16;
+const MAX_WORK_VARIED = 2 ** 16;
 
 export interface NamedCase extends Case {
   readonly why: string;
@@ -37,7 +37,7 @@ function spread<T>(items: readonly T[], count: number, turn: number): T[] {
 function varied(lane: Lane, rows: readonly Row[], name: string, value: Params[string]): NamedCase[] {
   const open = rows.filter((row) => row[name] === undefined && row.level === undefined);
   const cases = open.flatMap((row) => inConventions(lane, row, { [name]: value }));
-  const small = cases.filter((testCase) => workOf(testCase) <= MOST_WORK_VARIED);
+  const small = cases.filter((testCase) => workOf(testCase) <= MAX_WORK_VARIED);
   return small.length > 0 ? small : cases.slice(0, 1);
 }
 
@@ -47,8 +47,7 @@ function listNamedCases(lane: Lane, level: Level): NamedCase[] {
   const further = Object.entries(lane.conventions).flatMap(([name, values]) =>
     values.slice(1).map((value) => ({ name, value })),
   );
-  const share =
-    level === 'full' ? Infinity : Math.max(LEAST_CASES_A_VALUE, Math.ceil(CONVENTION_CASES / further.length));
+  const share = level === 'full' ? Infinity : Math.max(MIN_CASES_A_VALUE, Math.ceil(CONVENTION_CASES / further.length));
   return [
     ...rows.flatMap((row) => inConventions(lane, row)),
     ...further.flatMap(({ name, value }, turn) => spread(varied(lane, rows, name, value), share, turn)),

@@ -2,16 +2,16 @@ import { bytesOfCase, type Case, repairedCase, workOf } from '../case.ts';
 import type { Refusal } from '../device.ts';
 import { Stream } from '../random.ts';
 import type { Level } from '../report.ts';
-import type { Lane } from '../run/lane.ts';
+import type { Lane } from '../trial/lane.ts';
 import { sampleCases } from './arbitrary.ts';
 import { CaseFitter } from './fit.ts';
 import { historyChain } from './history.ts';
 import { type NamedCase, namedCases } from './named.ts';
 
 const RANDOM_CASES = { default: 12, full: 60 };
-const MOST_RANDOM_WORK = { default: 2 ** 16, full: 2 ** 20 };
+const MAX_RANDOM_WORK = { default: 2 ** 16, full: 2 ** 20 };
 /** A kernel for very few shapes may have no more cases to give. */
-const MOST_BARREN_BATCHES = 4;
+const MAX_BARREN_BATCHES = 4;
 const BATCH = 32;
 /** A kernel's declarations never lead to a larger case than this. The user can still name one. */
 const MAX_BYTES_PLANNED = 2 ** 32 - 2 ** 20;
@@ -22,7 +22,7 @@ export interface PlanOptions {
   readonly level: Level;
   /** Default: 12, or 60 at the full level. */
   readonly randomCases?: number;
-  readonly mostWork?: number;
+  readonly maxWork?: number;
 }
 
 /** The cases of one kernel. It depends on the kernel's declarations and the options, never on a result. */
@@ -54,9 +54,9 @@ export class Plan {
   async drawMore(count: number, level = this.options.level): Promise<Case[]> {
     const { lane, options } = this;
     const drawn: Case[] = [];
-    for (let barren = 0; drawn.length < count && barren < MOST_BARREN_BATCHES; ) {
+    for (let barren = 0; drawn.length < count && barren < MAX_BARREN_BATCHES; ) {
       const seed = new Stream(`${options.seed}/${lane.spec.name}`).bits(this.batches++);
-      const batch = sampleCases(lane.spec, lane.conventions, { seed, count: BATCH, mostWork: MOST_RANDOM_WORK[level] });
+      const batch = sampleCases(lane.spec, lane.conventions, { seed, count: BATCH, maxWork: MAX_RANDOM_WORK[level] });
       const before = drawn.length;
       for (const testCase of await this.fit(batch))
         if (drawn.length < count && this.claim(testCase)) drawn.push(testCase);
@@ -105,7 +105,7 @@ export class Plan {
     const fullNumber = 1 + Object.keys(lane.spec.params).length + wanted.length;
     const shortfall = this.unsupported.length === 0 ? 0 : fullNumber - this.ids.size;
     singles.push(...(await this.drawMore((options.randomCases ?? RANDOM_CASES[options.level]) + shortfall)));
-    const { mostWork = Infinity } = options;
-    for (const testCase of singles) if (workOf(testCase) <= mostWork) this.units.push([testCase]);
+    const { maxWork = Infinity } = options;
+    for (const testCase of singles) if (workOf(testCase) <= maxWork) this.units.push([testCase]);
   }
 }

@@ -2,7 +2,7 @@
 import { type Case, defaultOf, paramTable, repairedCase, type SomeParams, sizeNames, workOf } from '../case.ts';
 import type { Param, ParamValue, SizeParam } from '../params.ts';
 import { Stream } from '../random.ts';
-import type { Lane } from '../run/lane.ts';
+import type { Lane } from '../trial/lane.ts';
 
 const POWERS_OF_TWO = Array.from({ length: 15 }, (_, power) => 2 ** power);
 const MODEL_SIZES = [

@@ -5,17 +5,17 @@ import { heatMapOf } from '../diagnose/heat-map.ts';
 import { matchFault } from '../diagnose/match.ts';
 import { describePattern } from '../diagnose/pattern.ts';
 import type { Finding } from '../report.ts';
-import { DrawnCase } from '../run/draw.ts';
-import { judge } from '../run/judge.ts';
-import { pack, place } from '../run/memory.ts';
 import { tensorOfValues, valuesOf } from '../tensor.ts';
+import { DrawnCase } from '../trial/draw.ts';
+import { judge } from '../trial/judge.ts';
+import { pack, place } from '../trial/memory.ts';
 import { operandsOfNode, paramsOfRun } from './graph.ts';
 import { asOperands } from './interpret.ts';
 import type { StageVerdict } from './judge.ts';
 import { arithmeticOf, type Setting } from './propagate.ts';
 
 /** Every known fault costs a run of the reference. */
-const MOST_WORK = 2 ** 24;
+const MAX_WORK = 2 ** 24;
 
 export interface StageExplanation extends Pick<Finding, 'diagnosis' | 'fault' | 'heatMap'> {
   /** The op case of the same sizes. */
@@ -28,7 +28,7 @@ export function explainStage({ node, call }: StageVerdict, setting: Setting): St
   const { spec } = node;
   const params = paramsOfRun(node, setting.variables);
   const testCase = { spec, params, id: caseId(spec, params) };
-  if (workOf(testCase) > MOST_WORK) return { caseId: testCase.id };
+  if (workOf(testCase) > MAX_WORK) return { caseId: testCase.id };
 
   const operands = operandsOfNode(node).map((operand) => {
     const placed = place({ ...operand, padded: false }, 0, params);

@@ -1,10 +1,10 @@
 import { elementName, formatValue } from '../compare.ts';
 import type { Result } from '../report.ts';
 import { valuesOf } from '../tensor.ts';
-import type { DrawnCase } from './draw.ts';
-import type { Judgement } from './judge.ts';
+import type { DrawnCase } from '../trial/draw.ts';
+import type { Judgement } from '../trial/judge.ts';
+import type { Trial } from '../trial/trial.ts';
 import type { LaneRun } from './lane-run.ts';
-import type { Trial } from './trial.ts';
 
 interface Difference {
   readonly size: number;

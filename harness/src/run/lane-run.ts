@@ -7,22 +7,22 @@ import { FULL_PRECISION, type Precision } from '../precision.ts';
 import type { Note, Result } from '../report.ts';
 import { shellCommand } from '../shell.ts';
 import type { SuiteContext } from '../suite.ts';
-import type { CaseStore } from './case-store.ts';
-import type { DrawnCase } from './draw.ts';
-import type { Lane } from './lane.ts';
-import type { Lookahead } from './lookahead.ts';
+import type { CaseStore } from '../trial/case-store.ts';
+import type { DrawnCase } from '../trial/draw.ts';
+import type { Lane } from '../trial/lane.ts';
+import type { Lookahead } from '../trial/lookahead.ts';
+import { symptomsOf } from '../trial/symptoms.ts';
+import { runTrial, type Symptom, type Trial } from '../trial/trial.ts';
+import type { TrialOptions } from '../trial/trial-rules.ts';
 import type { OpSuiteOptions } from './options.ts';
-import { symptomsOf } from './symptoms.ts';
-import { runTrial, type Symptom, type Trial } from './trial.ts';
-import type { TrialOptions } from './trial-rules.ts';
 
 /** How much of an op's patience each kind of error uses up, when they come in a row. A throw costs no time. */
 const ERROR_WEIGHTS: Partial<Record<Symptom, number>> = { crashed: 3, hung: 5 };
 const PATIENCE = 15;
 /** Outputs are kept for diagnosis from the first few failures and from small cases, up to a total. */
 const ALWAYS_KEPT_FAILURES = 3;
-const MOST_WORK_KEPT_A_CASE = 2 ** 15;
-const MOST_WORK_KEPT = 2 ** 23;
+const MAX_WORK_KEPT_A_CASE = 2 ** 15;
+const MAX_WORK_KEPT = 2 ** 23;
 
 function isFull({ operands, accumulate, rounding }: Precision): boolean {
   return (
@@ -183,8 +183,8 @@ export class LaneRun {
     else this.errorsInARow = [];
     if (trial.status === 'error') this.afterLastError = this.observations.length + 1;
     const work = workOf(testCase);
-    const isEarlyFailure = trial.status === 'fail' && this.failures++ < ALWAYS_KEPT_FAILURES && work <= MOST_WORK_KEPT;
-    const keeps = isEarlyFailure || (work <= MOST_WORK_KEPT_A_CASE && this.workKept < MOST_WORK_KEPT);
+    const isEarlyFailure = trial.status === 'fail' && this.failures++ < ALWAYS_KEPT_FAILURES && work <= MAX_WORK_KEPT;
+    const keeps = isEarlyFailure || (work <= MAX_WORK_KEPT_A_CASE && this.workKept < MAX_WORK_KEPT);
     if (keeps) this.workKept += work;
     this.observations.push({
       testCase,

@@ -5,13 +5,13 @@ import type { Plan } from '../plan/plan.ts';
 import type { Result } from '../report.ts';
 import type { Session } from '../session.ts';
 import { inShard, type SuiteContext } from '../suite.ts';
+import { CaseStore } from '../trial/case-store.ts';
+import { Lane } from '../trial/lane.ts';
+import { Lookahead } from '../trial/lookahead.ts';
+import type { Trial } from '../trial/trial.ts';
 import { Comparison } from './against.ts';
-import { CaseStore } from './case-store.ts';
-import { Lane } from './lane.ts';
 import { LaneRun } from './lane-run.ts';
-import { Lookahead } from './lookahead.ts';
 import type { OpSuiteOptions } from './options.ts';
-import type { Trial } from './trial.ts';
 
 const FUZZ_BATCH = 16;
 
@@ -65,13 +65,13 @@ export class OpRun {
   /** Each kernel's own plan. `step` places the op in the report, and turns the shards so that they come out even. */
   async runPlans(step: number, fuzzMs: number): Promise<void> {
     const { seed, level, shard } = this.context;
-    const { randomCases, mostWork } = this.options;
+    const { randomCases, maxWork } = this.options;
     if (inShard(step, shard)) this.skipBackendsWithoutKernel(step, this.spec.name);
     // Planning and shrinking load fast-check, which a named case that passes never needs.
     const planning = await import('../plan/plan.ts');
     const schedules = new Map<Runner, Schedule>();
     await this.forEachRunner(async (runner) => {
-      const plan = await planning.Plan.of(runner.run.lane, { seed, level, randomCases, mostWork });
+      const plan = await planning.Plan.of(runner.run.lane, { seed, level, randomCases, maxWork });
       const turns = plan.units.flatMap((cases, unit) =>
         inShard(step + unit, shard) ? cases.map((testCase, index) => ({ testCase, position: [unit, index] })) : [],
       );

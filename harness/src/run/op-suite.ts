@@ -1,6 +1,6 @@
 import type { OpSpec } from '../op-spec.ts';
 import { inShard, type SuiteContext } from '../suite.ts';
-import { Lane } from './lane.ts';
+import { Lane } from '../trial/lane.ts';
 import { OpRun } from './op-run.ts';
 import type { OpSuiteOptions } from './options.ts';
 

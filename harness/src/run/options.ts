@@ -11,7 +11,7 @@ export interface OpSuiteOptions {
   /** For each op and kernel. Default: 12, or 60 at the full level. */
   readonly randomCases?: number;
   /** Leave out the planned cases of more work than this. Only opdiff's scoring of itself does. */
-  readonly mostWork?: number;
+  readonly maxWork?: number;
   /** Go on drawing new cases for this long, shared evenly among the ops. */
   readonly fuzzMs?: number;
   /** Other bits on a repeat are a failure. */

@@ -4,9 +4,9 @@ import type { DType } from '../dtype.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 import { FULL_PRECISION, type Precision } from '../precision.ts';
-import { DrawnCase } from '../run/draw.ts';
-import { pack } from '../run/memory.ts';
 import { tensorOfValues } from '../tensor.ts';
+import { DrawnCase } from '../trial/draw.ts';
+import { pack } from '../trial/memory.ts';
 
 /** A kernel written against whole cases instead of memory: a known fault, or an honest variant. */
 export interface Simulation {

@@ -7,7 +7,7 @@ import type { FaultClass, HonestVariant, Tensors } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 import { F32_ARITHMETIC } from '../precision.ts';
-import type { DrawnCase } from '../run/draw.ts';
+import type { DrawnCase } from '../trial/draw.ts';
 import { spanOf } from '../view.ts';
 import type { Simulation } from './device.ts';
 

@@ -82,7 +82,7 @@ export async function scoreVerdicts(options: ScorecardOptions): Promise<Scorecar
       progress?.(`${spec.name}: honest variants, seed ${seed + turn}`);
       const scores = await checkHonest(spec, variants[spec.name] ?? [], {
         seed: seed + turn,
-        mostWork: turn === 0 ? undefined : SMALL_CASE_WORK,
+        maxWork: turn === 0 ? undefined : SMALL_CASE_WORK,
         signal,
         onTrial: alarms.watch,
       });

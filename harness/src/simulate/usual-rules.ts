@@ -1,6 +1,6 @@
 import { ulp } from '../float.ts';
-import type { Judgement } from '../run/judge.ts';
 import { type Tensor, valuesOf } from '../tensor.ts';
+import type { Judgement } from '../trial/judge.ts';
 
 /** A hand-set tolerance, as test suites use them, to score ours against. */
 export interface UsualRule {

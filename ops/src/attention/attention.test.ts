@@ -1,8 +1,8 @@
 import { makeCase } from '@opdiff/harness/case';
 import { parseCase } from '@opdiff/harness/case-id';
 import { erased } from '@opdiff/harness/op-spec';
-import { drawCase } from '@opdiff/harness/run/draw';
 import { valuesOf } from '@opdiff/harness/tensor';
+import { drawCase } from '@opdiff/harness/trial/draw';
 import { describe, expect, it } from 'vitest';
 import { closeTo, referenceOf } from '../hand-worked.ts';
 import { ALL_OPS } from '../index.ts';

@@ -1,6 +1,6 @@
 import { makeCase, type SomeParams } from '@opdiff/harness/case';
 import { erased } from '@opdiff/harness/op-spec';
-import { drawCase } from '@opdiff/harness/run/draw';
+import { drawCase } from '@opdiff/harness/trial/draw';
 import { describe, expect, it } from 'vitest';
 import { closeTo, referenceOf } from '../hand-worked.ts';
 import { Rope } from './rope.ts';

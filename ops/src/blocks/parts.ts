@@ -11,11 +11,11 @@ import { ladder } from '../attention/rope.inputs.ts';
 import { Calls, type Rotation } from './calls.ts';
 
 /** A relative L2 error says little of a few elements, which may all be near zero by chance. */
-export const LEAST_WIDTH = 8;
+export const MIN_WIDTH = 8;
 
 export const BLOCK_SIZES = {
   tokens: size('tokens', { default: 3, drawUpTo: 5, typical: [1] }),
-  hidden: size('elements of x and of out, for each token', { default: 16, min: LEAST_WIDTH, drawUpTo: 40 }),
+  hidden: size('elements of x and of out, for each token', { default: 16, min: MIN_WIDTH, drawUpTo: 40 }),
 };
 
 export const BLOCK_CONVENTIONS = { w_type: CONVENTIONS.w_type, act_type: CONVENTIONS.act_type, stages: STAGES };

@@ -1,7 +1,7 @@
 /** Softplus and sigmoid as kernels write them. */
 import { U } from '@opdiff/harness/bounds/units';
 import { ulp } from '@opdiff/harness/float';
-import { type Functions, f32, loose } from './arithmetic.ts';
+import { type Functions, f32, loose } from '@opdiff/harness/simulate/arithmetic';
 
 export interface GateFunctions extends Functions {
   softplus(x: number): number;

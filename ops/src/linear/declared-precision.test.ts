@@ -1,8 +1,8 @@
 import { repairedCase, workOf } from '@opdiff/harness/case';
 import { judgeOutput } from '@opdiff/harness/compare';
 import { FULL_PRECISION } from '@opdiff/harness/precision';
-import { drawCase } from '@opdiff/harness/run/draw';
 import { mapValues, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
+import { drawCase } from '@opdiff/harness/trial/draw';
 import { describe, expect, test } from 'vitest';
 import { matvecVariants } from '../honest/linear/products.ts';
 import { Matvec } from './matvec.ts';

@@ -1,6 +1,6 @@
 import { makeCase, repairedCase } from '@opdiff/harness/case';
-import { drawCase } from '@opdiff/harness/run/draw';
 import { valuesOf } from '@opdiff/harness/tensor';
+import { drawCase } from '@opdiff/harness/trial/draw';
 import { describe, expect, test } from 'vitest';
 import { referenceOf } from '../hand-worked.ts';
 import { movementOps } from './index.ts';

@@ -16,11 +16,11 @@ import { mapValues, valuesOf } from '@opdiff/harness/tensor';
 import { add, type Estimate, multiply, operand, sigmoid } from '../estimate.ts';
 import { type Normalization, sinkhorn, sinkhornSteps } from './sinkhorn.ts';
 
-const MOST_STREAMS = 8;
+const MAX_STREAMS = 8;
 
 const params = {
   tokens: size('tokens', { default: 3, drawUpTo: 9, typical: [1] }),
-  streams: size(`residual streams, up to ${MOST_STREAMS}`, { default: 4, drawUpTo: MOST_STREAMS, typical: [4] }),
+  streams: size(`residual streams, up to ${MAX_STREAMS}`, { default: 4, drawUpTo: MAX_STREAMS, typical: [4] }),
   iterations: size('rounds of Sinkhorn normalization', { default: 20, drawUpTo: 24, typical: [20] }),
   eps: real('added to pre, to the softmax and to each sum', { default: 1e-6, draws: [1e-3, 0.05], range: 'positive' }),
   pre_only: flag('only pre, as before the output head', false),
@@ -177,11 +177,11 @@ export class HyperWeights extends OpSpec<typeof params, Operands> {
   ];
 
   override problem({ streams }: Params): string | undefined {
-    return streams > MOST_STREAMS ? `streams must be ${MOST_STREAMS} or fewer` : undefined;
+    return streams > MAX_STREAMS ? `streams must be ${MAX_STREAMS} or fewer` : undefined;
   }
 
   override repair({ streams }: Params): Partial<Params> {
-    return streams > MOST_STREAMS ? { streams: MOST_STREAMS } : {};
+    return streams > MAX_STREAMS ? { streams: MAX_STREAMS } : {};
   }
 
   /** The radius takes a pass over every step for each element of mix. */

@@ -1,7 +1,7 @@
 import { makeCase } from '@opdiff/harness/case';
 import { erased } from '@opdiff/harness/op-spec';
 import { FULL_PRECISION } from '@opdiff/harness/precision';
-import { drawCase } from '@opdiff/harness/run/draw';
+import { drawCase } from '@opdiff/harness/trial/draw';
 import { describe, expect, test } from 'vitest';
 import { closeTo, referenceOf } from '../hand-worked.ts';
 import { recurrentOps } from './index.ts';

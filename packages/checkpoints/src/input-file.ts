@@ -5,9 +5,9 @@ import { decodeText, fileProblem } from '@opdiff/harness/file-text';
 
 const LFS_POINTER = 'version https://git-lfs';
 /** One `read` call takes less than 2 GiB. */
-const MOST_BYTES_A_READ = 2 ** 30;
+const MAX_BYTES_A_READ = 2 ** 30;
 /** safetensors sets this limit on its header. GGUF headers, tokenizer included, are a tenth of it. */
-export const MOST_HEADER_BYTES = 100_000_000;
+export const MAX_HEADER_BYTES = 100_000_000;
 
 /** An open file whose every error is a `UsageError` that names it. */
 export class InputFile {
@@ -73,7 +73,7 @@ export class InputFile {
   async read(what: string, position: number, length: number): Promise<Uint8Array> {
     const bytes = new Uint8Array(length);
     for (let done = 0; done < length; ) {
-      const wanted = Math.min(length - done, MOST_BYTES_A_READ);
+      const wanted = Math.min(length - done, MAX_BYTES_A_READ);
       const { bytesRead } = await this.handle.read(bytes, done, wanted, position + done);
       if (bytesRead === 0) throw this.error(`the file became shorter while ${what} was read`);
       done += bytesRead;

@@ -1,6 +1,6 @@
 import { messageOf } from '@opdiff/harness/errors';
 import { decodeText, isRecord, TOO_DEEP, tooDeepAt } from '@opdiff/harness/file-text';
-import { InputFile, MOST_HEADER_BYTES } from './input-file.ts';
+import { InputFile, MAX_HEADER_BYTES } from './input-file.ts';
 
 function parseJson(file: InputFile, what: string, bytes: Uint8Array): unknown {
   const json = decodeText(bytes);
@@ -19,7 +19,7 @@ export async function readObject(
   position: number,
   length: number,
 ): Promise<Record<string, unknown>> {
-  if (length > MOST_HEADER_BYTES) throw file.error(`${what} takes ${length} bytes; the limit is ${MOST_HEADER_BYTES}`);
+  if (length > MAX_HEADER_BYTES) throw file.error(`${what} takes ${length} bytes; the limit is ${MAX_HEADER_BYTES}`);
   const value = parseJson(file, what, await file.read(what, position, length));
   if (!isRecord(value)) throw file.error(`${what} is not a JSON object`);
   return value;

@@ -1,4 +1,4 @@
-const MOST_LINES = 100;
+const MAX_LINES = 100;
 const LONGEST_LINE = 1000;
 /** Dawn prints this while it opens some drivers, and has no setting against it. */
 const DRIVER_NOISE = /^Warning: max\w+ artificially reduced/;
@@ -33,7 +33,7 @@ export class BackendOutput {
     if (!this.verbose && DRIVER_NOISE.test(line)) return;
     this.lines++;
     if (this.verbose) this.print(`[${this.name}] ${line}`);
-    else if (this.lines <= MOST_LINES) this.print(`[${this.name}] ${line.slice(0, LONGEST_LINE)}`);
-    else if (this.lines === MOST_LINES + 1) this.print(`[${this.name}] prints more; --verbose shows it all`);
+    else if (this.lines <= MAX_LINES) this.print(`[${this.name}] ${line.slice(0, LONGEST_LINE)}`);
+    else if (this.lines === MAX_LINES + 1) this.print(`[${this.name}] prints more; --verbose shows it all`);
   }
 }

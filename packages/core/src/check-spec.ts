@@ -4,8 +4,8 @@ import { messageOf, UsageError } from '@opdiff/harness/errors';
 import type { Expected } from '@opdiff/harness/expected';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { FULL_PRECISION } from '@opdiff/harness/precision';
-import { drawCase } from '@opdiff/harness/run/draw';
 import { unknownName } from '@opdiff/harness/suggest';
+import { drawCase } from '@opdiff/harness/trial/draw';
 
 const PARAM_KINDS = ['size', 'real', 'choice', 'convention'];
 const COMMON_PARAMS = ['input', 'poison', 'offsets'];

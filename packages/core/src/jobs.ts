@@ -7,7 +7,7 @@ import { type OpOptions, opSuite } from './run-ops.ts';
 import { addOnce, type Suite } from './run-suites.ts';
 
 /** More ops than any run has. */
-const MOST_OPS = 2 ** 16;
+const MAX_OPS = 2 ** 16;
 
 export interface JobRequest {
   readonly sources: readonly string[];
@@ -53,7 +53,7 @@ export function parallelOpSuite(
   // Named cases run in order, and one op cannot be shared.
   const threads = opOptions.cases?.length ? 1 : Math.min(jobs, opOptions.ops?.length || jobs);
   if (threads === 1) return opSuite(opOptions);
-  const claims = new Uint8Array(new SharedArrayBuffer(MOST_OPS));
+  const claims = new Uint8Array(new SharedArrayBuffer(MAX_OPS));
   const shared = { ...opOptions, fuzzSeconds: (opOptions.fuzzSeconds ?? 0) * threads };
   const ownShare = opSuite(shared, { claim: (step) => claimOp(claims, step) });
   return async (context) => {

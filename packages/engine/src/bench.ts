@@ -5,17 +5,17 @@ import { type Case, repairedCase } from '@opdiff/harness/case';
 import type { Device, Variables } from '@opdiff/harness/device';
 import type { Node } from '@opdiff/harness/program/graph';
 import { Unsupported } from '@opdiff/harness/program/select-kernel';
-import { drawCase } from '@opdiff/harness/run/draw';
-import { Lane } from '@opdiff/harness/run/lane';
 import type { Session } from '@opdiff/harness/session';
 import type { SuiteContext } from '@opdiff/harness/suite';
+import { drawCase } from '@opdiff/harness/trial/draw';
+import { Lane } from '@opdiff/harness/trial/lane';
 import type { Model } from './model.ts';
 import { DeviceModel } from './runtime/device-model.ts';
 import type { Sequence } from './runtime/sequence.ts';
 
 /** The prefill's kernels are judged on this many tokens: the reference of a whole piece takes minutes. */
 const JUDGED_TOKENS = 4;
-const MOST_ROUNDS = 6;
+const MAX_ROUNDS = 6;
 /** No round starts after this long. A first round that takes longer is too slow to need a warm-up. */
 const BUDGET_MS = 10_000;
 /** A long prompt on a slow backend takes hours, so there is no limit unless one is given. */
@@ -87,7 +87,7 @@ async function runRounds(sequence: Sequence, options: ModelBenchOptions): Promis
   const rounds: Round[] = [];
   do {
     rounds.push(await runRound(sequence, options));
-  } while (rounds.length < MOST_ROUNDS && performance.now() < doneAt);
+  } while (rounds.length < MAX_ROUNDS && performance.now() < doneAt);
   return rounds.length > 1 ? rounds.slice(1) : rounds;
 }
 

@@ -3,7 +3,7 @@ import { type Cell, Screen, type TerminalOptions } from '../terminal/screen.ts';
 import { counted, describeBackend, formatCount, listSome, oneLine } from '../words.ts';
 
 const REASON_COLUMN = 9;
-const MOST_OPS_LISTED = 6;
+const MAX_OPS_LISTED = 6;
 const NOT_IMPLEMENTED = 'not implemented';
 
 /** A column shows only if a result has something for it. */
@@ -64,7 +64,7 @@ function untimed(screen: Screen, results: readonly Measurement[]): string[] {
       const label: Cell = { text: result.status, tone: result.status };
       return screen.labelled(label, REASON_COLUMN, `${titleOf(result)} gets no time\n${result.reason}`);
     });
-  const text = `${NOT_IMPLEMENTED}: ${listSome(missing, MOST_OPS_LISTED)}`;
+  const text = `${NOT_IMPLEMENTED}: ${listSome(missing, MAX_OPS_LISTED)}`;
   return missing.length === 0
     ? lines
     : [...lines, screen.labelled({ text: 'skip', tone: 'skip' }, REASON_COLUMN, text)];

@@ -16,9 +16,9 @@ export interface Cell {
 }
 
 const SGR: Readonly<Record<Tone, number>> = { pass: 32, fail: 31, error: 35, skip: 33, known: 36, bold: 1, dim: 2 };
-const LEAST_WIDTH = 40;
-const MOST_CELL_CHARACTERS = 60;
-const MOST_LINES_A_FACT = 12;
+const MIN_WIDTH = 40;
+const MAX_CELL_CHARACTERS = 60;
+const MAX_LINES_A_FACT = 12;
 /** A border and a space on each side. */
 const CELL_MARGIN = 3;
 
@@ -40,7 +40,7 @@ export class Screen {
 
   constructor({ color, width }: TerminalOptions) {
     this.color = color;
-    this.width = Math.max(LEAST_WIDTH, width || 120);
+    this.width = Math.max(MIN_WIDTH, width || 120);
   }
 
   paint(tone: Tone | undefined, text: string): string {
@@ -50,9 +50,9 @@ export class Screen {
   /** A label, and text that wraps in a column beside it. */
   labelled(label: Cell, column: number, text: string): string {
     const all = visible(text).trimEnd().split('\n');
-    const hidden = all.length - MOST_LINES_A_FACT;
-    const shown = hidden > 1 ? [...all.slice(0, MOST_LINES_A_FACT), `… ${hidden} more lines in the JSON report`] : all;
-    const lines = shown.flatMap((line) => wrap(line, Math.max(LEAST_WIDTH / 2, this.width - column)));
+    const hidden = all.length - MAX_LINES_A_FACT;
+    const shown = hidden > 1 ? [...all.slice(0, MAX_LINES_A_FACT), `… ${hidden} more lines in the JSON report`] : all;
+    const lines = shown.flatMap((line) => wrap(line, Math.max(MIN_WIDTH / 2, this.width - column)));
     const gap = ' '.repeat(Math.max(1, column - oneLine(label.text).length));
     return `${this.paint(label.tone, label.text)}${gap}${lines.join(`\n${' '.repeat(column)}`)}`.trimEnd();
   }
@@ -65,7 +65,7 @@ export class Screen {
   /** Columns that do not fit go on in a further table, under the same first column. */
   table(head: readonly string[], rows: readonly (readonly Cell[])[]): string {
     const all = [head.map((text): Cell => ({ text, tone: 'bold' })), ...rows].map((row) =>
-      row.map((cell) => ({ ...cell, text: oneLine(cell.text, MOST_CELL_CHARACTERS) })),
+      row.map((cell) => ({ ...cell, text: oneLine(cell.text, MAX_CELL_CHARACTERS) })),
     );
     const widths = head.map((_, column) => all.reduce((most, row) => Math.max(most, row[column].text.length), 0));
     const tables = this.columnGroups(widths).map((columns) => {

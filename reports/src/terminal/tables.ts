@@ -14,7 +14,7 @@ import {
 import { describeMeasure, formatError, formatRatio, listSome } from '../words.ts';
 import type { Cell, Screen } from './screen.ts';
 
-const MOST_STAGES_UNFOLDED = 60;
+const MAX_STAGES_UNFOLDED = 60;
 const MEASURE_COLUMN = 8;
 
 function tallyCell(results: readonly GatedResult[]): Cell {
@@ -54,7 +54,7 @@ function stageCell(results: readonly GatedResult[], firsts: readonly Result[]): 
 function stageTable(screen: Screen, model: string, results: readonly GatedResult[]): string {
   const firsts = [...groupBy(results.filter(isFailure), ({ backend }) => backend).values()].map(([first]) => first);
   const unfolded = new Set([undefined, ...firsts.map(layerOf)]);
-  const isShort = new Set(results.map(({ name }) => name)).size <= MOST_STAGES_UNFOLDED;
+  const isShort = new Set(results.map(({ name }) => name)).size <= MAX_STAGES_UNFOLDED;
   const rowOf = (result: Result): string =>
     isShort || unfolded.has(layerOf(result)) ? result.name : `${layerOf(result)}.*`;
   return matrixTable(screen, model, matrixOf(results, rowOf), (cell) => stageCell(cell, firsts));

@@ -8,7 +8,7 @@ const TOP = 12;
 const BOTTOM = HEIGHT - 40;
 /** Zero and infinity have no logarithm, so each gets a band at its end of the axis. */
 const BAND = 22;
-const MOST_TICKS = 6;
+const MAX_TICKS = 6;
 const SUPERSCRIPTS: Readonly<Record<string, string>> = Object.fromEntries(
   [...'-0123456789'].map((digit, index) => [digit, '⁻⁰¹²³⁴⁵⁶⁷⁸⁹'[index]]),
 );
@@ -52,7 +52,7 @@ export function decadesOf(values: readonly number[]): Decades {
   const powers = values.filter((value) => value > 0 && value < Infinity).map(Math.log10);
   const low = Math.floor(powers.reduce((a, b) => Math.min(a, b), powers[0] ?? 0));
   const high = Math.ceil(powers.reduce((a, b) => Math.max(a, b), low + 1));
-  const step = Math.ceil((high - low) / MOST_TICKS);
+  const step = Math.ceil((high - low) / MAX_TICKS);
   const marked = Array.from({ length: high - low + 1 }, (_, index) => low + index).filter(
     (power) => power % step === 0,
   );

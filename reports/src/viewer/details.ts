@@ -6,7 +6,7 @@ import { chartFigure, decadesOf, type Point, type Tick } from './chart.ts';
 import { badge, type Child, copyable, html, paged, table } from './dom.ts';
 
 const ROWS_A_PAGE = 50;
-const MOST_LAYER_TICKS = 12;
+const MAX_LAYER_TICKS = 12;
 
 /** A failure with no finite ratio is off the top of a chart. */
 function plottedRatio(result: Result): number | undefined {
@@ -89,7 +89,7 @@ function layerTicks(stages: readonly Result[], place: (index: number) => number)
   const starts = layers.flatMap((layer, index) =>
     layer === undefined || layers.indexOf(layer) < index ? [] : [{ across: place(index), label: layer }],
   );
-  return starts.filter((_, index) => index % Math.ceil(starts.length / MOST_LAYER_TICKS) === 0);
+  return starts.filter((_, index) => index % Math.ceil(starts.length / MAX_LAYER_TICKS) === 0);
 }
 
 function modelDetails(stages: readonly GatedResult[]): Child[] {

@@ -6,7 +6,7 @@ import { DETAILS } from './details.ts';
 import { html, paged, table } from './dom.ts';
 
 const ROWS_A_PAGE = 200;
-const LEAST_ROWS_BESIDE_PANEL = 12;
+const MIN_ROWS_BESIDE_PANEL = 12;
 const STEPS: Readonly<Record<string, readonly [rows: number, columns: number]>> = {
   ArrowUp: [-1, 0],
   ArrowDown: [1, 0],
@@ -46,7 +46,7 @@ export class Explorer {
     const matrix = html('div', { class: 'matrix card' }, table([suite, ...backends], body), more);
     this.element = html(
       'div',
-      { class: rows.length < LEAST_ROWS_BESIDE_PANEL ? 'explorer stacked' : 'explorer' },
+      { class: rows.length < MIN_ROWS_BESIDE_PANEL ? 'explorer stacked' : 'explorer' },
       matrix,
       this.panel,
     );

@@ -15,9 +15,9 @@ const LEVELS = [
 const SCALAR: Axis = { name: 'value', size: 1, bins: 1 };
 const WIDTH = 440;
 const LEFT = 92;
-const MOST_HEIGHT = 168;
+const MAX_HEIGHT = 168;
 const LARGEST_CELL = 28;
-const LEAST_CELL_WITH_GAP = 6;
+const MIN_CELL_WITH_GAP = 6;
 const AXIS_HEIGHT = 20;
 
 function firstIndexOf({ size, bins }: Axis, bin: number): number {
@@ -47,7 +47,7 @@ function wrongAlong(axis: Axis, worst: readonly number[]): string {
 }
 
 function cellPaths(ratios: readonly number[], columns: number, width: number, height: number): SVGElement[] {
-  const gap = (size: number): number => (size >= LEAST_CELL_WITH_GAP ? 1 : 0);
+  const gap = (size: number): number => (size >= MIN_CELL_WITH_GAP ? 1 : 0);
   const [innerWidth, innerHeight] = [width - gap(width), height - gap(height)];
   const outlines = LEVELS.map(() => '');
   for (const [index, ratio] of ratios.entries()) {
@@ -66,7 +66,7 @@ function label(x: number, y: number, anchor: string, text: string): SVGElement {
 function grid(ratios: readonly number[], across: Axis, down: readonly Axis[]): SVGElement {
   const rows = Math.max(1, ratios.length / across.bins);
   const cellWidth = Math.min(LARGEST_CELL, (WIDTH - LEFT) / across.bins);
-  const cellHeight = Math.min(down.length === 0 ? 18 : LARGEST_CELL, MOST_HEIGHT / rows);
+  const cellHeight = Math.min(down.length === 0 ? 18 : LARGEST_CELL, MAX_HEIGHT / rows);
   const [right, bottom] = [LEFT + cellWidth * across.bins, cellHeight * rows];
   const base = bottom + AXIS_HEIGHT / 2;
   const isTall = down.length > 0 && bottom >= 40 + 14 * down.length;

@@ -10,7 +10,7 @@ fn key_start(kv_head: u32, position: u32) -> u32 {
 export const attention = builtin<'attention'>((params, context) => {
   const { kv_heads, capacity, cache_len, window, cache_layout } = params;
   const [head_rows, position_rows] = cache_layout === 'head_major' ? [capacity, 1] : [1, kv_heads];
-  const mostSlots = Math.min(window || capacity, capacity);
+  const maxSlots = Math.min(window || capacity, capacity);
   const sizes = { cache_len, window, head_rows, position_rows };
-  return attend({ ...params, mostSlots, cache: ['cache_k', 'cache_v'], addressing, sizes }, context);
+  return attend({ ...params, maxSlots, cache: ['cache_k', 'cache_v'], addressing, sizes }, context);
 });

@@ -10,7 +10,7 @@ fn key_start(kv_head: u32, position: u32) -> u32 {
 
 export const pagedAttention = builtin<'paged_attention'>((params, context) => {
   const { block_size, table_len, cache_len, window } = params;
-  const mostSlots = Math.min(window || Number.POSITIVE_INFINITY, table_len * block_size);
+  const maxSlots = Math.min(window || Number.POSITIVE_INFINITY, table_len * block_size);
   const sizes = { cache_len, window, block_size };
-  return attend({ ...params, mostSlots, cache: ['cache_k', 'cache_v'], addressing, sizes }, context);
+  return attend({ ...params, maxSlots, cache: ['cache_k', 'cache_v'], addressing, sizes }, context);
 });

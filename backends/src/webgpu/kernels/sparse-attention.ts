@@ -12,7 +12,7 @@ fn key_start(kv_head: u32, slot: u32) -> u32 {
 export const sparseAttention = builtin<'sparse_attention'>((params, context) => {
   const { picks } = params;
   return attend(
-    { ...params, kv_heads: 1, mostSlots: picks, cache: ['kv', 'kv'], addressing, sizes: { picks } },
+    { ...params, kv_heads: 1, maxSlots: picks, cache: ['kv', 'kv'], addressing, sizes: { picks } },
     context,
   );
 });

@@ -23,7 +23,7 @@ interface Attention {
   readonly head_dim: number;
   readonly scale: number;
   /** The most slots that a query can have, on any run. */
-  readonly mostSlots: number;
+  readonly maxSlots: number;
   /** The operands that hold the keys and the values. */
   readonly cache: readonly [string, string];
   /** WGSL for `slots_of(token)`, a range, and `key_start(kv_head, slot)`, an element of the cache or `NO_KEY`. */
@@ -75,10 +75,10 @@ fn run(row: u32) {
 
 /** Teams over splits of the keys, then a merge. */
 function attendInSplits(attention: Attention, hasSinks: boolean): Dispatch[] {
-  const { tokens, heads, kv_heads, head_dim, scale, mostSlots, cache, addressing } = attention;
+  const { tokens, heads, kv_heads, head_dim, scale, maxSlots, cache, addressing } = attention;
   const group = heads / kv_heads;
   const bundles = tokens * kv_heads * Math.ceil(group / 4);
-  const splits = Math.max(1, Math.min(Math.ceil(mostSlots / TILE), Math.floor(BUSY_TEAMS / bundles)));
+  const splits = Math.max(1, Math.min(Math.ceil(maxSlots / TILE), Math.floor(BUSY_TEAMS / bundles)));
   const sizes = { kv_heads, group, head_dim, splits };
   const lanes = head_dim > 128 ? 128 : 64;
   const tiles = {

@@ -4,7 +4,7 @@ import type { Dispatch, PlanContext } from '../builtin.ts';
 import { stepOf } from '../shader/assemble.ts';
 
 /** Shaders address packed blocks by byte, in a u32. */
-const MOST_ADDRESSABLE_BYTES = 2 ** 31;
+const MAX_ADDRESSABLE_BYTES = 2 ** 31;
 const VECTOR_BYTES = 16;
 
 /** For kernels that read `w` through `overSlabs`. Rows are counted through all of its matrices. */
@@ -20,7 +20,7 @@ export function overSlabs(dispatch: Dispatch, { views: { w }, bindingBytes }: Pl
   const rowBytes = byteLength(w.dtype, stepOf(w));
   const unit = isQuant(w.dtype) ? 1 : byteLength(w.dtype, 1);
   // A binding starts at an aligned byte before its first row, and ends on a whole vector, or with the operand.
-  const room = Math.min(bindingBytes, MOST_ADDRESSABLE_BYTES) - VIEW_ALIGNMENT - VECTOR_BYTES;
+  const room = Math.min(bindingBytes, MAX_ADDRESSABLE_BYTES) - VIEW_ALIGNMENT - VECTOR_BYTES;
   const rowsPerSlab = Math.max(1, Math.floor(room / rowBytes));
   return Array.from({ length: Math.ceil(rows / rowsPerSlab) }, (_, index) => {
     const first = index * rowsPerSlab;

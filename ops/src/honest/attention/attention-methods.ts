@@ -1,5 +1,5 @@
 /** Ways to compute one query's output. */
-import { MACHINES, type Machine, total } from '../machines.ts';
+import { MACHINES, type Machine, total } from '@opdiff/harness/simulate/machines';
 import { largestOf, logSumExp, throughLogarithm, twoPass, weightOf } from './softmax-methods.ts';
 
 /** All that one query reads. */

@@ -1,11 +1,11 @@
 import type { HonestVariant } from '@opdiff/harness/fault';
 import type { InputsOf } from '@opdiff/harness/op-spec';
+import { on } from '@opdiff/harness/simulate/machines';
 import { readValues, type Tensor } from '@opdiff/harness/tensor';
 import type * as Plain from '../../attention/attention.ts';
 import type { CausalParams } from '../../attention/causal.ts';
 import type * as Paged from '../../attention/paged-attention.ts';
 import type * as Sparse from '../../attention/sparse-attention.ts';
-import { on } from '../machines.ts';
 import { ATTENTION_METHODS, type Query } from './attention-methods.ts';
 
 type Sizes = Pick<CausalParams, 'tokens' | 'heads' | 'head_dim' | 'scale'>;

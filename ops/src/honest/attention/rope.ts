@@ -1,8 +1,8 @@
 import type { VariantOf } from '@opdiff/harness/op-spec';
+import { f32, truncated } from '@opdiff/harness/simulate/arithmetic';
+import { MACHINES, type Machine, on } from '@opdiff/harness/simulate/machines';
 import { valuesOf } from '@opdiff/harness/tensor';
 import type { Operands, Params } from '../../attention/rope.ts';
-import { f32, truncated } from '../arithmetic.ts';
-import { MACHINES, type Machine, on } from '../machines.ts';
 
 type RopeVariant = VariantOf<Params, Operands>;
 

@@ -1,5 +1,5 @@
 /** Ways to find the weights of a softmax. */
-import { type Machine, total } from '../machines.ts';
+import { type Machine, total } from '@opdiff/harness/simulate/machines';
 
 export function largestOf(scores: Float64Array): number {
   return scores.reduce((a, b) => Math.max(a, b), -Infinity);

@@ -1,7 +1,7 @@
 import type { VariantOf } from '@opdiff/harness/op-spec';
+import { MACHINES, type Machine, on } from '@opdiff/harness/simulate/machines';
 import { valuesOf } from '@opdiff/harness/tensor';
 import type { Operands, Params } from '../../attention/softmax.ts';
-import { MACHINES, type Machine, on } from '../machines.ts';
 import { online, throughLogarithm, twoPass } from './softmax-methods.ts';
 
 function variant(name: string, method: typeof twoPass, machine: Machine): VariantOf<Params, Operands> {

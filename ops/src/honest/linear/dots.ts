@@ -3,7 +3,6 @@ import { BLOCKS, byteLength, isQuant } from '@opdiff/harness/dtype';
 import { roundTo, ulp } from '@opdiff/harness/float';
 import type { Precision } from '@opdiff/harness/precision';
 import { decodeBlocks, offsetGroupSize } from '@opdiff/harness/quant/decode';
-import { bytesOf, readValues, type Tensor } from '@opdiff/harness/tensor';
 import {
   f32,
   flushed,
@@ -15,7 +14,8 @@ import {
   type Round,
   type Summation,
   truncated,
-} from '../arithmetic.ts';
+} from '@opdiff/harness/simulate/arithmetic';
+import { bytesOf, readValues, type Tensor } from '@opdiff/harness/tensor';
 
 /** A row as a kernel finds it: each weight is its scaled code plus the offset of its group. */
 export interface StoredRow {

@@ -1,12 +1,12 @@
 /** The ops that read a weight matrix, each in several kinds of arithmetic. */
 import type { HonestVariant } from '@opdiff/harness/fault';
 import type { VariantOf } from '@opdiff/harness/op-spec';
+import { f32 } from '@opdiff/harness/simulate/arithmetic';
 import { type Tensor, valuesOf } from '@opdiff/harness/tensor';
 import type * as Embedding from '../../linear/embedding.ts';
 import type * as Expert from '../../linear/expert-matmul.ts';
 import type * as Grouped from '../../linear/grouped-matmul.ts';
 import type { MatrixParams } from '../../linear/matrix.ts';
-import { f32 } from '../arithmetic.ts';
 import { DOTS, decoded, f16, type HonestDot, rowReader, times } from './dots.ts';
 
 type Factors = { readonly w: Tensor; readonly x: Tensor };

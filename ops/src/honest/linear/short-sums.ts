@@ -1,11 +1,11 @@
 /** The ops that add up a few products for each element. */
 import type { VariantOf } from '@opdiff/harness/op-spec';
 import type { Precision } from '@opdiff/harness/precision';
+import { f32, fma, inOrder } from '@opdiff/harness/simulate/arithmetic';
 import { valuesOf } from '@opdiff/harness/tensor';
 import type * as HyperMix from '../../linear/hyper-mix.ts';
 import type * as ShortConv from '../../linear/short-conv.ts';
 import type * as WeightedSum from '../../linear/weighted-sum.ts';
-import { f32, fma, inOrder } from '../arithmetic.ts';
 import { f16, times } from './dots.ts';
 
 type Pair = readonly [number, number];

@@ -1,9 +1,9 @@
 import type { VariantOf } from '@opdiff/harness/op-spec';
+import { MACHINES, type Machine, on, total } from '@opdiff/harness/simulate/machines';
 import { type Tensor, valuesOf } from '@opdiff/harness/tensor';
 import type * as Gated from '../../normalize/gated-norm.ts';
 import type * as L2 from '../../normalize/l2-norm.ts';
 import type * as Rms from '../../normalize/rms-norm.ts';
-import { MACHINES, type Machine, on, total } from '../machines.ts';
 import { sigmoidVariants, siluBy } from '../pointwise/sigmoids.ts';
 
 /** Each element through `scaled`, which also gets the sum of its row's squares. */

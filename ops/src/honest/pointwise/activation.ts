@@ -1,6 +1,6 @@
+import type { Machine } from '@opdiff/harness/simulate/machines';
 import { valuesOf } from '@opdiff/harness/tensor';
 import type { Operands, Params } from '../../pointwise/activation.ts';
-import type { Machine } from '../machines.ts';
 import { sigmoidVariants, siluBy } from './sigmoids.ts';
 
 /** Abramowitz and Stegun's 7.1.26, highest power first. */

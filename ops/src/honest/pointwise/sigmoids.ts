@@ -1,5 +1,5 @@
 import type { InputsOf, VariantOf } from '@opdiff/harness/op-spec';
-import { MACHINES, type Machine, on } from '../machines.ts';
+import { MACHINES, type Machine, on } from '@opdiff/harness/simulate/machines';
 
 export type Sigmoid = (x: number, machine: Machine) => number;
 

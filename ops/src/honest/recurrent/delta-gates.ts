@@ -1,7 +1,7 @@
 import type { VariantOf } from '@opdiff/harness/op-spec';
+import { f32 } from '@opdiff/harness/simulate/arithmetic';
 import { valuesOf } from '@opdiff/harness/tensor';
 import type { DeltaGatesOperands, DeltaGatesParams } from '../../recurrent/delta-gates.ts';
-import { f32 } from '../arithmetic.ts';
 import { type GateFunctions, looseGates, STABLE_GATES } from '../gates.ts';
 
 type Variant = VariantOf<DeltaGatesParams, DeltaGatesOperands>;

@@ -1,8 +1,8 @@
 import { roundTo } from '@opdiff/harness/float';
 import type { VariantOf } from '@opdiff/harness/op-spec';
+import { CORRECTLY_ROUNDED, f32, flushed, loose, type Round } from '@opdiff/harness/simulate/arithmetic';
 import { valuesOf } from '@opdiff/harness/tensor';
 import type { DeltaRuleOperands, DeltaRuleParams } from '../../recurrent/gated-delta-rule.ts';
-import { CORRECTLY_ROUNDED, f32, flushed, loose, type Round } from '../arithmetic.ts';
 
 type Variant = VariantOf<DeltaRuleParams, DeltaRuleOperands>;
 type Vector = readonly number[];

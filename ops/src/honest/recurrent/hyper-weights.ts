@@ -1,7 +1,7 @@
 import type { VariantOf } from '@opdiff/harness/op-spec';
+import { f32, inOrder, pairwise, type Summation } from '@opdiff/harness/simulate/arithmetic';
 import { valuesOf } from '@opdiff/harness/tensor';
 import type { HyperWeightsOperands, HyperWeightsParams } from '../../recurrent/hyper-weights.ts';
-import { f32, inOrder, pairwise, type Summation } from '../arithmetic.ts';
 import { type GateFunctions, looseGates, STABLE_GATES } from '../gates.ts';
 
 type Variant = VariantOf<HyperWeightsParams, HyperWeightsOperands>;

@@ -1,7 +1,7 @@
 import type { VariantOf } from '@opdiff/harness/op-spec';
+import { type Functions, f32, fma, loose } from '@opdiff/harness/simulate/arithmetic';
 import { valuesOf } from '@opdiff/harness/tensor';
 import type { KvCompressOperands, KvCompressParams } from '../../recurrent/kv-compress.ts';
-import { type Functions, f32, fma, loose } from '../arithmetic.ts';
 
 type Variant = VariantOf<KvCompressParams, KvCompressOperands>;
 

@@ -1,8 +1,8 @@
 import { roundTo } from '@opdiff/harness/float';
 import type { VariantOf } from '@opdiff/harness/op-spec';
+import { f32, type Round, reversed } from '@opdiff/harness/simulate/arithmetic';
 import { valuesOf } from '@opdiff/harness/tensor';
 import type { ExpertRouteOperands, ExpertRouteParams } from '../../select/expert-route.ts';
-import { f32, type Round, reversed } from '../arithmetic.ts';
 import { type GateFunctions, looseGates, STABLE_GATES } from '../gates.ts';
 
 type Variant = VariantOf<ExpertRouteParams, ExpertRouteOperands>;

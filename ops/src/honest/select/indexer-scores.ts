@@ -1,8 +1,8 @@
 import { roundTo } from '@opdiff/harness/float';
 import type { VariantOf } from '@opdiff/harness/op-spec';
+import { f32, inOrder, pairwise, type Round, type Summation } from '@opdiff/harness/simulate/arithmetic';
 import { valuesOf } from '@opdiff/harness/tensor';
 import type { IndexerOperands, IndexerParams } from '../../select/indexer-scores.ts';
-import { f32, inOrder, pairwise, type Round, type Summation } from '../arithmetic.ts';
 
 type Variant = VariantOf<IndexerParams, IndexerOperands>;
 

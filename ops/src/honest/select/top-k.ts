@@ -1,8 +1,8 @@
 import { roundTo } from '@opdiff/harness/float';
 import type { VariantOf } from '@opdiff/harness/op-spec';
+import { flushed, type Round } from '@opdiff/harness/simulate/arithmetic';
 import { valuesOf } from '@opdiff/harness/tensor';
 import type { TopKOperands, TopKParams } from '../../select/top-k.ts';
-import { flushed, type Round } from '../arithmetic.ts';
 
 type Variant = VariantOf<TopKParams, TopKOperands>;
 

@@ -1,10 +1,10 @@
 import type { UsageError } from '@opdiff/harness/errors';
-import { type InputFile, MOST_HEADER_BYTES } from '../input-file.ts';
+import { type InputFile, MAX_HEADER_BYTES } from '../input-file.ts';
 import { VALUE_TYPES, type ValueType } from './types.ts';
 
 const WINDOW_BYTES = 2 ** 20;
 /** In all lists together. The largest vocabularies, with their merges and scores, need a tenth of this. */
-const MOST_ITEMS = 2 ** 24;
+const MAX_ITEMS = 2 ** 24;
 const DEEPEST_ARRAY = 4;
 
 /**
@@ -18,7 +18,7 @@ export class Cursor {
   private readonly file: InputFile;
   private window: Buffer = Buffer.alloc(0);
   private windowStart = 0;
-  private itemsLeft = MOST_ITEMS;
+  private itemsLeft = MAX_ITEMS;
 
   constructor(file: InputFile) {
     this.file = file;
@@ -31,7 +31,7 @@ export class Cursor {
   take(length: number): Buffer {
     const end = this.position + length;
     if (end > this.file.size) throw this.file.truncated(this.subject, end);
-    if (end > MOST_HEADER_BYTES) throw this.damaged(`ends past the limit of ${MOST_HEADER_BYTES} bytes for a header`);
+    if (end > MAX_HEADER_BYTES) throw this.damaged(`ends past the limit of ${MAX_HEADER_BYTES} bytes for a header`);
     if (end > this.windowStart + this.window.length) {
       const bytes = this.file.peek(this.position, Math.max(length, WINDOW_BYTES));
       this.window = Buffer.from(bytes.buffer, 0, bytes.length);

@@ -12,7 +12,7 @@ import {
 import { Cursor } from './cursor.ts';
 import { DEFAULT_ALIGNMENT, MAGIC, TENSOR_TYPES, tensorTypeName } from './types.ts';
 
-const MOST_AXES = 4;
+const MAX_AXES = 4;
 /** llama.cpp names the parts of a split model `name-00001-of-00003.gguf`. */
 const PART_NUMBER = /-\d{5}(?=-of-(\d{5})\.gguf$)/;
 
@@ -54,7 +54,7 @@ function readDescriptor(file: InputFile, cursor: Cursor, alignment: number): Sto
   const name = cursor.string();
   cursor.subject = tensorLabel(name);
   const rank = cursor.u32();
-  if (rank > MOST_AXES) throw cursor.damaged(`claims ${rank} axes`);
+  if (rank > MAX_AXES) throw cursor.damaged(`claims ${rank} axes`);
   const shape = Array.from({ length: rank }, () => cursor.u64()).reverse();
   if (!shape.every(Number.isSafeInteger)) throw cursor.damaged(`claims the shape [${shape.join(', ')}]`);
   const typeId = cursor.u32();

@@ -6,7 +6,7 @@ import { textStream } from '../stdout.ts';
 import { collectReport } from '../suite-command.ts';
 import { usesColor } from '../terminal.ts';
 
-const MOST_TOKENS = 2 ** 20;
+const MAX_TOKENS = 2 ** 20;
 const HELP = `
 Each kernel's result is judged first, and a wrong kernel gets no time. Neither a time nor a verdict changes the exit status.`;
 
@@ -54,8 +54,8 @@ export function register(program: Command): void {
     .option('--level <level>', '"default", or "full" for large shapes as well', oneOf('level', ['default', 'full']))
     .option('--model <model>', 'time decode and prefill of a Hugging Face folder, a GGUF file or a preset')
     .option('--w-type <format>', "the format of a preset's matrices, such as bf16 or q4_k_m (default: f32)")
-    .option('--prompt-length <n>', "the prompt's tokens (default: 850)", wholeNumber(1, MOST_TOKENS))
-    .option('--generate <n>', 'the greedy tokens after it (default: 128)', wholeNumber(1, MOST_TOKENS))
+    .option('--prompt-length <n>', "the prompt's tokens (default: 850)", wholeNumber(1, MAX_TOKENS))
+    .option('--generate <n>', 'the greedy tokens after it (default: 128)', wholeNumber(1, MAX_TOKENS))
     .option('--fill', "take a model's ops that a backend lacks from the built-in one of its kind")
     .option('--working-set <size>', 'the memory that calls rotate over (default: 256M on a GPU, else 64M)', byteCount)
     .option('--json <file>', 'write the figures as JSON')

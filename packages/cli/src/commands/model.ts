@@ -6,7 +6,7 @@ import { wholeNumber } from '../parsers.ts';
 import { textStream } from '../stdout.ts';
 import { runSuiteCommand } from '../suite-command.ts';
 
-const MOST_TOKENS = 2 ** 20;
+const MAX_TOKENS = 2 ** 20;
 const HELP = `
 Presets:
   lfm2-tiny, qwen3-tiny, qwen3.5-tiny, deepseek-v4-tiny     (the default: all four)
@@ -90,8 +90,8 @@ export function register(program: Command): void {
     .description('check layers and whole models, and name the first stage that moves')
     .argument('[model]', 'a Hugging Face folder, a GGUF file or a preset (default: the tiny presets)')
     .option('--tokens <ids>', 'the prompt, such as 1,2,3 (default: seeded tokens)', numberList)
-    .option('--prompt-length <n>', 'the number of seeded tokens', wholeNumber(1, MOST_TOKENS))
-    .option('--generate <n>', 'go on for n greedy tokens', wholeNumber(0, MOST_TOKENS))
+    .option('--prompt-length <n>', 'the number of seeded tokens', wholeNumber(1, MAX_TOKENS))
+    .option('--generate <n>', 'go on for n greedy tokens', wholeNumber(0, MAX_TOKENS))
     .option('--layers <numbers>', 'check only these layers, such as 0,3', layerList)
     .option('--w-type <format>', "the format of a preset's matrices, such as bf16, q8_0 or q4_k_m (default: f32)")
     .option('--fill', 'take the ops that a backend lacks from the built-in one of its kind')

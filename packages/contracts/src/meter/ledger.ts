@@ -10,7 +10,7 @@ import {
 import { sitesOf, type Trace, traceBelow } from './sites.ts';
 
 /** Taking a stack costs more than most of the calls that are counted. */
-const MOST_TRACES = 200;
+const MAX_TRACES = 200;
 
 type Method = (...args: unknown[]) => unknown;
 
@@ -84,7 +84,7 @@ export class Ledger implements DeviceMeter {
     this.totals[counter] += amount;
     for (const { byCounter } of this.measurements) {
       const traces = byCounter.get(counter) as Trace[];
-      if (traces.length < MOST_TRACES) traces.push(this.trace());
+      if (traces.length < MAX_TRACES) traces.push(this.trace());
     }
   }
 

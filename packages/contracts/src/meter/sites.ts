@@ -10,7 +10,7 @@ interface Frame {
 }
 
 const STACK_FRAME = /^\s+at (?:async )?(?:.*? \()?((?:file:|https?:|\/|[A-Za-z]:\\).*):(\d+):(\d+)\)?$/;
-const MOST_SITES = 5;
+const MAX_SITES = 5;
 /** The innermost call is often in a helper, and says little without its caller. */
 const FRAMES_IN_A_SITE = 2;
 
@@ -55,5 +55,5 @@ export function sitesOf(traces: Iterable<Trace>): string[] {
   const tally = new Map<string, number>();
   for (const site of [...traces].map(siteOf).filter(Boolean)) tally.set(site, (tally.get(site) ?? 0) + 1);
   const ranked = [...tally].sort(([, a], [, b]) => b - a);
-  return ranked.slice(0, MOST_SITES).map(([site]) => site);
+  return ranked.slice(0, MAX_SITES).map(([site]) => site);
 }

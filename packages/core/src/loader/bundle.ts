@@ -8,7 +8,7 @@ import { installedPackages, ownLocation, rawText, runningOpdiff } from './plugin
 
 export type Platform = 'node' | 'browser';
 
-const MOST_ERRORS_SHOWN = 3;
+const MAX_ERRORS_SHOWN = 3;
 const LONGEST_LINE_SHOWN = 160;
 
 /** `import` would first scan all of its source for its exports. */
@@ -69,7 +69,7 @@ export async function bundleModule(path: string, platform: Platform): Promise<st
     const { errors } = error as Partial<BuildFailure>;
     if (errors === undefined) throw error;
     const where = platform === 'browser' ? ' for the browser' : '';
-    const causes = errors.slice(0, MOST_ERRORS_SHOWN).map(describeError);
+    const causes = errors.slice(0, MAX_ERRORS_SHOWN).map(describeError);
     throw new UsageError([`${path} does not compile${where}:`, ...causes].join('\n  '));
   }
 }

@@ -8,11 +8,11 @@ import { builtFile } from '../built-files.ts';
 import { awaitOthers, type SharedProduct, takePart, withCounters } from './shared-product.ts';
 
 /** Fewer multiplications are done before another thread has woken. */
-const LEAST_SHARED_WORK = 2 ** 20;
+const MIN_SHARED_WORK = 2 ** 20;
 /** Weights and results pass through shared memory in slabs of about this size. */
 const SLAB_BYTES = 16 * 2 ** 20;
 /** The calling thread alone copies the slabs, so more threads would gain little. */
-const MOST_THREADS = 16;
+const MAX_THREADS = 16;
 const F64_BYTES = Float64Array.BYTES_PER_ELEMENT;
 
 /** Shared memory that is used again and again: fresh pages are slow, and idle threads would never free the old. */
@@ -43,7 +43,7 @@ export class ProductPool {
   share(product: Product): boolean {
     const { rows, vectors } = product;
     const cols = rows.tensor.shape.at(-1) ?? 1;
-    if (rows.count * cols * vectors.length < LEAST_SHARED_WORK) return false;
+    if (rows.count * cols * vectors.length < MIN_SHARED_WORK) return false;
     this.workers ??= Array.from({ length: this.threads - 1 }, () => this.startWorker());
     if (this.workers.length === 0) return false;
 
@@ -116,7 +116,7 @@ let open: { readonly pool: ProductPool; users: number } | undefined;
 
 /** While `work` runs, the reference uses every core for large products. Threads start with the first of them. */
 export async function withProductThreads<T>(work: () => Promise<T>): Promise<T> {
-  open ??= { pool: new ProductPool(Math.min(availableParallelism(), MOST_THREADS)), users: 0 };
+  open ??= { pool: new ProductPool(Math.min(availableParallelism(), MAX_THREADS)), users: 0 };
   const mine = open;
   mine.users++;
   shareProductsWith((product) => mine.pool.share(product));

@@ -1,9 +1,9 @@
 import type { Backend } from '@opdiff/harness/device';
 import { BackendAbsent, BackendBroken } from '@opdiff/harness/errors';
-import { Lane } from '@opdiff/harness/run/lane';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
 import { Session } from '@opdiff/harness/session';
 import type { SuiteContext } from '@opdiff/harness/suite';
+import { Lane } from '@opdiff/harness/trial/lane';
 import { describeAbsence, describeNote } from '@opdiff/reports/words';
 import { CASE_RULES, checkOptions } from '../api/check-options.ts';
 import type { BackendSource, CaseOptions } from '../api/options.ts';

@@ -2,11 +2,11 @@ import type { Case } from '@opdiff/harness/case';
 import { describeGaps, describeIdleConventions, whyUnchecked } from '@opdiff/harness/plan/coverage';
 import { Plan } from '@opdiff/harness/plan/plan';
 import type { Finding, Result } from '@opdiff/harness/report';
-import { CaseStore } from '@opdiff/harness/run/case-store';
-import type { Lane } from '@opdiff/harness/run/lane';
 import { LaneRun } from '@opdiff/harness/run/lane-run';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';
+import { CaseStore } from '@opdiff/harness/trial/case-store';
+import type { Lane } from '@opdiff/harness/trial/lane';
 import { findingFacts, findingTitle } from '@opdiff/reports/words';
 
 /** What came of one test. A failure's text tells its whole finding. */

@@ -11,7 +11,7 @@ import { publish } from './publish.ts';
 import { Tally } from './tally.ts';
 
 /** Past this many bytes of weights, a model is run only a layer at a time. */
-const MOST_BYTES_WHOLE = { default: 2 ** 28, full: 2 ** 32 };
+const MAX_BYTES_WHOLE = { default: 2 ** 28, full: 2 ** 32 };
 
 export interface BackendCheck {
   readonly plan: CheckPlan;
@@ -79,8 +79,8 @@ function nearTieNotes({ subject, choices, tally }: Examiner, { plan, greedy = []
 async function checkWhole(context: SuiteContext, plan: CheckPlan, examiners: readonly Examiner[]): Promise<void> {
   const { name, weightBytes } = plan.model;
   if (!plan.judgesAll || examiners.length === 0 || context.signal?.aborted) return;
-  if (weightBytes > MOST_BYTES_WHOLE[context.level]) {
-    const way = weightBytes <= MOST_BYTES_WHOLE.full ? '; --level full also runs it whole' : '';
+  if (weightBytes > MAX_BYTES_WHOLE[context.level]) {
+    const way = weightBytes <= MAX_BYTES_WHOLE.full ? '; --level full also runs it whole' : '';
     context.notes.push({ kind: 'info', name, text: `it was run a layer at a time${way}` });
     return;
   }

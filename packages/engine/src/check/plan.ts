@@ -5,7 +5,7 @@ import type { Model, ModelGraph, Part } from '../model.ts';
 import type { CacheLayout, Room } from '../net.ts';
 
 /** 2 GiB in float64. */
-const MOST_LOGITS = 2 ** 28;
+const MAX_LOGITS = 2 ** 28;
 const SMALL_HIDDEN = 256;
 /** Blocks of 4 and 8 close both in this prompt and in the first step. The second step is the first replay. */
 const SMALL_RUN = { prompt: 23, steps: 2 };
@@ -41,7 +41,7 @@ export function usualSteps(model: Model, seed: number, prompt: readonly number[]
 /** Throws a `UsageError` if the model, or the memory for its logits, has no room for that many tokens. */
 export function checkContext(model: Model, prompt: number, generate: number): void {
   const { context = Infinity, vocab } = model.config;
-  const most = Math.floor(MOST_LOGITS / vocab);
+  const most = Math.floor(MAX_LOGITS / vocab);
   if (Math.max(prompt, generate) > most && prompt + generate <= context) {
     throw new UsageError(
       `the check holds the logits of every token, and those of ${model.name} fit for ${most}: use fewer`,

@@ -11,8 +11,8 @@ const LAYER_TYPES = {
 } as const;
 const RATIOS = { 0: 'sliding', 4: 'sparse', 128: 'heavy' } as const;
 /** Each round and each pick costs time or memory that no tensor's shape limits. */
-const MOST_ITERATIONS = 10_000;
-const MOST_PICKS = 65_536;
+const MAX_ITERATIONS = 10_000;
+const MAX_PICKS = 65_536;
 
 function layerKinds(settings: Settings, count: number): Kind[] {
   if (settings.has('layer_types')) {
@@ -144,12 +144,12 @@ export function deepseekConfig(settings: Settings): DeepseekConfig {
     indexer: {
       heads: settings.size('index_n_heads', 64),
       headDim: settings.size('index_head_dim', 128),
-      picks: settings.size('index_topk', 512, { max: MOST_PICKS }),
+      picks: settings.size('index_topk', 512, { max: MAX_PICKS }),
     },
     experts: experts(settings),
     hyper: {
       streams: settings.size('hc_mult', 4),
-      iterations: settings.size('hc_sinkhorn_iters', 20, { max: MOST_ITERATIONS }),
+      iterations: settings.size('hc_sinkhorn_iters', 20, { max: MAX_ITERATIONS }),
       eps: settings.real('hc_eps', 1e-6, '0 or more'),
     },
   };

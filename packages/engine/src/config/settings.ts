@@ -3,7 +3,7 @@ import { isRecord } from '@opdiff/harness/file-text';
 
 /** Far above any real size, and far below what would exhaust memory before a tensor's shape contradicts it. */
 const LARGEST_SIZE = 2 ** 24;
-const MOST_LAYERS = 4096;
+const MAX_LAYERS = 4096;
 
 function shown(value: unknown): string {
   const text = JSON.stringify(value, (_, part) => (typeof part === 'bigint' ? Number(part) : part)) ?? 'nothing';
@@ -64,7 +64,7 @@ export class Settings {
   }
 
   layerCount(key: string, byDefault?: number): number {
-    return this.size(key, byDefault, { max: MOST_LAYERS });
+    return this.size(key, byDefault, { max: MAX_LAYERS });
   }
 
   /** A limit that costs nothing however large it is. */

@@ -1,8 +1,8 @@
 import { makeCase } from '@opdiff/harness/case';
 import { erased } from '@opdiff/harness/op-spec';
 import { type Graph, givenAs, named, type Value } from '@opdiff/harness/program/graph';
-import { drawCase } from '@opdiff/harness/run/draw';
 import type { Tensor } from '@opdiff/harness/tensor';
+import { drawCase } from '@opdiff/harness/trial/draw';
 import { OPS } from '@opdiff/ops/index';
 
 /** The shape of a paged cache. */

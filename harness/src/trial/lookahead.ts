@@ -9,9 +9,9 @@ import type { Lane } from './lane.ts';
 import { bindingsOf, isSmall, limitMsOf, type TrialOptions } from './trial-rules.ts';
 
 /** Enough to keep a device busy through a slow reference. */
-const MOST_CASES_QUEUED = 12;
+const MAX_CASES_QUEUED = 12;
 /** Enough to keep the harness busy while a device compiles a shader. */
-const MOST_CASES_PREPARED = 64;
+const MAX_CASES_PREPARED = 64;
 
 interface Queued {
   readonly turn: number;
@@ -50,7 +50,7 @@ export class Lookahead {
     this.forgetLostDevice();
     const { device } = this;
     if (!device?.pipelined) return;
-    const end = Math.min(turn + Math.min(count, MOST_CASES_QUEUED), this.cases.length);
+    const end = Math.min(turn + Math.min(count, MAX_CASES_QUEUED), this.cases.length);
     for (let next = (this.queue.at(-1)?.turn ?? turn - 1) + 1; next < end; next++) {
       const mayQueue = isSmall(this.cases[next]) && this.lane.knownPrecision(this.cases[next]) !== undefined;
       const drawn = mayQueue ? this.draw(next) : undefined;
@@ -108,7 +108,7 @@ export class Lookahead {
 
   /** False if no case is left, or there is no room for it. */
   private prepareNext(): boolean {
-    const end = Math.min(this.turn + MOST_CASES_PREPARED, this.cases.length);
+    const end = Math.min(this.turn + MAX_CASES_PREPARED, this.cases.length);
     const drawn = this.nextToPrepare < end ? this.draw(this.nextToPrepare) : undefined;
     if (drawn === undefined) return false;
     this.nextToPrepare++;

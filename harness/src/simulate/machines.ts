@@ -1,6 +1,6 @@
 /** Simulated devices for the ops that call functions. Each says what it declares, and rounds accordingly. */
-import { roundTo } from '@opdiff/harness/float';
-import type { Precision } from '@opdiff/harness/precision';
+import { roundTo } from '../float.ts';
+import type { Precision } from '../precision.ts';
 import {
   CORRECTLY_ROUNDED,
   type Functions,

@@ -3,13 +3,13 @@ import { bytesOfCase, type Case, workOf } from '../case.ts';
 import type { Lane } from './lane.ts';
 
 /** Larger cases run once: the small ones show races and stray writes as well. */
-const MOST_BYTES_REPEATED = 4 * 2 ** 20;
+const MAX_BYTES_REPEATED = 4 * 2 ** 20;
 /** A GPU's first case may have a shader to compile, in software. */
 const BASE_LIMIT_MS = { host: 10_000, webgpu: 30_000, webgl: 30_000 };
 /** Far slower than an interpreter. */
 const SLOWEST_WORK_PER_MS = 500;
 /** In software, a workgroup with barriers is slow however little it does. Thin cases have up to about this many. */
-const MOST_WORKGROUPS = 2 ** 17;
+const MAX_WORKGROUPS = 2 ** 17;
 const SLOWEST_WORKGROUP_MS = { host: 0, webgpu: 1, webgl: 0 };
 
 export interface TrialOptions {
@@ -19,7 +19,7 @@ export interface TrialOptions {
 }
 
 export function isSmall(testCase: Case): boolean {
-  return bytesOfCase(testCase) <= MOST_BYTES_REPEATED;
+  return bytesOfCase(testCase) <= MAX_BYTES_REPEATED;
 }
 
 /** For each run, whether its bindings are widened: exact ones first, then ones that let a stray write reach the guard band. */
@@ -31,6 +31,6 @@ export function limitMsOf({ session }: Lane, testCase: Case, { timeoutMs }: Tria
   if (timeoutMs !== undefined) return timeoutMs;
   const { kind } = session.info;
   const work = workOf(testCase);
-  const workgroupsMs = Math.min(work, MOST_WORKGROUPS) * SLOWEST_WORKGROUP_MS[kind];
+  const workgroupsMs = Math.min(work, MAX_WORKGROUPS) * SLOWEST_WORKGROUP_MS[kind];
   return BASE_LIMIT_MS[kind] + workgroupsMs + Math.round(work / SLOWEST_WORK_PER_MS);
 }

@@ -1,7 +1,7 @@
 import { bytesOfCase, type Case } from '../case.ts';
 import { type DrawnCase, drawCase } from './draw.ts';
 
-const MOST_BYTES = 64 * 2 ** 20;
+const MAX_BYTES = 64 * 2 ** 20;
 /** Cases that no backend waits for are kept within this, since diagnosis or a fuzzing backend may ask again. */
 const SPARE_BYTES = 8 * 2 ** 20;
 /** Guard bands, and the reference's two float64 for each output element. */
@@ -90,7 +90,7 @@ export class CaseStore {
       this.held.delete(id);
       this.bytes -= bytesHeld(drawn);
     }
-    return this.bytes + bytes <= MOST_BYTES || this.held.size === 0;
+    return this.bytes + bytes <= MAX_BYTES || this.held.size === 0;
   }
 
   private wake(): void {

@@ -1,6 +1,6 @@
 /** Device arithmetic, simulated: every step rounds, and functions are as far off as WGSL allows. */
-import { TINY } from '@opdiff/harness/bounds/units';
-import { ulp } from '@opdiff/harness/float';
+import { TINY } from '../bounds/units.ts';
+import { ulp } from '../float.ts';
 
 export type Round = (value: number) => number;
 export type Summation = (terms: ArrayLike<number>, round?: Round) => number;
