@@ -31,7 +31,7 @@ export const FAULT_CLASSES = [
 export type FaultClass = (typeof FAULT_CLASSES)[number];
 
 /** One case, as a known fault sees it. */
-export interface FaultScene<P, Inputs, Outputs> {
+export interface FaultContext<P, Inputs, Outputs> {
   readonly params: P;
   readonly inputs: Inputs;
   readonly arithmetic: Arithmetic;
@@ -53,7 +53,7 @@ export interface Fault<P, Inputs, Outputs> {
   /** Completes "looks like …". */
   readonly looksLike: string;
   /** What the faulty kernel gives, within what radius; nothing where the mistake makes no difference. */
-  outputs(scene: FaultScene<P, Inputs, Outputs>): Outputs | undefined;
+  outputs(context: FaultContext<P, Inputs, Outputs>): Outputs | undefined;
 }
 
 export type Tensors = Readonly<Record<string, Tensor>>;

@@ -19,13 +19,13 @@ export function swappedAxes(index: number, outer: number, inner: number, length 
 
 /** The right outputs, but some elements of one of them keep what they held before. */
 export function unwritten<Name extends string, Outputs extends Readonly<Record<Name, Expected>>>(
-  scene: { reference(): Outputs; before(operand: string): Tensor },
+  context: { reference(): Outputs; before(operand: string): Tensor },
   name: Name,
   isUnwritten: (index: number) => boolean,
 ): Outputs {
-  const outputs = scene.reference();
+  const outputs = context.reference();
   const { value, radius } = outputs[name];
-  for (const [index, old] of valuesOf(scene.before(name)).entries()) {
+  for (const [index, old] of valuesOf(context.before(name)).entries()) {
     if (!isUnwritten(index)) continue;
     value[index] = old;
     if (radius !== undefined) radius[index] = 0;

@@ -138,7 +138,7 @@ export interface Story {
   readonly known?: string;
 }
 
-/** In a model, the finding at the first stage that moves stands for the later stages too. */
+/** In a model, the finding at the first stage that diverges stands for the later stages too. */
 function failureKey({ suite, name, backend, kernel }: Finding | Result, id: string): string {
   return suite === 'model' ? keyOf(suite, backend, id) : keyOf(suite, backend, id, name, kernel);
 }

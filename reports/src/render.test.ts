@@ -59,7 +59,7 @@ describe('the terminal', () => {
     `);
   });
 
-  test('marks the first stage that moves, and folds the other layers of a long model', () => {
+  test('marks the first stage that diverges, and folds the other layers of a long model', () => {
     const stages = Array.from({ length: 80 }, (_, index) => {
       const name = `layers.${index >> 2}.${['norm', 'mixer', 'ffn', 'out'][index % 4]}`;
       return sampleResult({

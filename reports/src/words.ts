@@ -61,7 +61,7 @@ export function describeMeasure({ counter, count, budget, selfReported }: Measur
   return `${counter} ${formatCount(count)}, budget ${formatCount(budget)}${selfReported ? ' (self-reported)' : ''}`;
 }
 
-export function laneName({ backend, kernel }: { readonly backend: string; readonly kernel?: string }): string {
+export function kernelName({ backend, kernel }: { readonly backend: string; readonly kernel?: string }): string {
   return kernel === undefined ? backend : `${backend} (${kernel})`;
 }
 
@@ -71,7 +71,7 @@ export function describeNote({ name, backend, text }: Omit<Note, 'kind'>): strin
 }
 
 export function findingTitle(finding: Finding): string {
-  const where = `${finding.name} on ${laneName(finding)}`;
+  const where = `${finding.name} on ${kernelName(finding)}`;
   if (finding.suite !== 'op') return `${where}: ${listSome(finding.cases, 3)}`;
   return `${where}: ${formatCount(finding.cases.length)} of ${counted(finding.total, 'case')}`;
 }

@@ -6,7 +6,7 @@ import { webgpuBackend } from '@opdiff/backends/webgpu/index';
 import { meterGpuDevice } from '@opdiff/contracts/meter/webgpu';
 import { ProgramDevice } from '@opdiff/harness/block/program-device';
 import { makeCase } from '@opdiff/harness/case';
-import { sceneOf } from '@opdiff/harness/diagnose/scene';
+import { faultContextOf } from '@opdiff/harness/diagnose/fault-context';
 import { F32_ARITHMETIC } from '@opdiff/harness/precision';
 import { checkOps } from '@opdiff/harness/run/in-process';
 import { tensorOfValues } from '@opdiff/harness/tensor';
@@ -43,7 +43,9 @@ describe.each(Object.values(blockOps))('$name', (spec) => {
 
   test.each(spec.miswirings)('$name is caught at $stage', ({ name, stage }) => {
     const drawn = drawCase(makeCase(spec, { stages: true }), 0);
-    const faulty = spec.faults.find((fault) => fault.name === name).outputs(sceneOf(drawn, F32_ARITHMETIC, undefined));
+    const faulty = spec.faults
+      .find((fault) => fault.name === name)
+      .outputs(faultContextOf(drawn, F32_ARITHMETIC, undefined));
     const got = Object.fromEntries(
       drawn.outputs.map((output) => [
         output.name,
@@ -71,9 +73,9 @@ describe('a block as one kernel', () => {
     ]);
   });
 
-  test('has an unknown fault placed at the first stage that moves', async () => {
+  test('has an unknown fault placed at the first stage that diverges', async () => {
     const { findings } = await check(oneKernel({ gate: (c, value) => c + value }));
-    const atGated = expect.stringMatching(/the first stage that moves is gated/);
+    const atGated = expect.stringMatching(/the first stage that diverges is gated/);
     expect(findings).toMatchObject([{ reason: atGated, diagnosis: atGated }]);
   });
 
@@ -103,7 +105,9 @@ describe('a backend with only some of the ops', () => {
   test('runs it under --fill, and its wrong op moves the first stage that uses it', async () => {
     const cases = [makeCase(conv, { stages: true })];
     const { results } = await check(fillModule(subtracting, cpuBackend), conv, { cases });
-    expect(results).toMatchObject([{ status: 'fail', reason: expect.stringMatching(/first stage that moves is bz/) }]);
+    expect(results).toMatchObject([
+      { status: 'fail', reason: expect.stringMatching(/first stage that diverges is bz/) },
+    ]);
   });
 
   test('skips a block under --fill if it has none of its ops', async () => {

@@ -2,9 +2,9 @@ import { createHostDevice } from '@opdiff/backends/host/device';
 import { validateModule } from '@opdiff/backends/validate-module';
 import { BackendAbsent } from '@opdiff/harness/errors';
 import { describeUnrunValues, whyUnchecked } from '@opdiff/harness/plan/coverage';
-import { Plan } from '@opdiff/harness/plan/plan';
+import { CasePlan } from '@opdiff/harness/plan/plan';
 import { Session } from '@opdiff/harness/session';
-import { Lane } from '@opdiff/harness/trial/lane';
+import { TestedKernel } from '@opdiff/harness/trial/kernel';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { describe, expect, test } from 'vitest';
 import { check, matvec } from './support.ts';
@@ -15,11 +15,11 @@ const TABLE = ['64x64', '192x576', '576x1536'];
 async function planOf(op, declarations) {
   const module = validateModule({ ops: { [op]: { ...declarations, run() {} } } }, 'mine.ts', ALL_OPS);
   const session = await Session.open({ source: 'mine', name: 'mine', start: () => createHostDevice(module) });
-  const [lane] = Lane.allOf(
+  const [kernel] = TestedKernel.allOf(
     session,
     ALL_OPS.find(({ name }) => name === op),
   );
-  const plan = await Plan.of(lane, { seed: 0, level: 'default' });
+  const plan = await CasePlan.of(kernel, { seed: 0, level: 'default' });
   const cases = plan.units.flat();
   const valuesOf = (name) => [...new Set(cases.map(({ params }) => params[name]))].sort((a, b) => a - b);
   return { plan, cases, valuesOf };

@@ -6,13 +6,13 @@ import { createHostDevice } from '@opdiff/backends/host/device';
 import type { HostModule } from '@opdiff/backends/host/kernel';
 import { workOf } from '@opdiff/harness/case';
 import type { OpSpec } from '@opdiff/harness/op-spec';
-import { Plan } from '@opdiff/harness/plan/plan';
+import { CasePlan } from '@opdiff/harness/plan/plan';
 import { FULL_PRECISION } from '@opdiff/harness/precision';
 import { Session } from '@opdiff/harness/session';
 import { type DrawnCase, drawCase } from '@opdiff/harness/trial/draw';
 import { execute } from '@opdiff/harness/trial/execute';
 import { judge } from '@opdiff/harness/trial/judge';
-import { Lane } from '@opdiff/harness/trial/lane';
+import { TestedKernel } from '@opdiff/harness/trial/kernel';
 import { ALL_OPS } from '@opdiff/ops/index';
 import equivalents from './equivalents.json' with { type: 'json' };
 import { CPU_FOLDER, filesUsedBy, KernelLoader } from './kernel-loader.ts';
@@ -35,7 +35,7 @@ const plans = new Map<OpSpec, DrawnCase[]>();
 async function defaultCases(spec: OpSpec): Promise<DrawnCase[]> {
   if (!plans.has(spec)) {
     const session = await Session.open({ source: 'cpu', name: 'cpu', start: () => createHostDevice(loader.load()) });
-    const plan = await Plan.of(Lane.allOf(session, spec)[0], { seed: 0, level: 'default' });
+    const plan = await CasePlan.of(TestedKernel.allOf(session, spec)[0], { seed: 0, level: 'default' });
     plans.set(
       spec,
       plan.units.flat().map((testCase) => drawCase(testCase, 0)),

@@ -4,7 +4,7 @@ import type { OpSpec } from '../op-spec.ts';
 import type { Session } from '../session.ts';
 import type { SuiteContext } from '../suite.ts';
 import { type DrawnCase, drawCase } from '../trial/draw.ts';
-import { Lane } from '../trial/lane.ts';
+import { TestedKernel } from '../trial/kernel.ts';
 import type { BenchCollector, Figures, Outcome } from './record.ts';
 import { Rotation } from './rotation.ts';
 import { runsToFillSample, timingOf } from './sample.ts';
@@ -67,53 +67,58 @@ class OpBench {
   async run(): Promise<void> {
     const { specs, cases } = this.options;
     if (cases === undefined) for (const spec of specs) await this.runShapes(spec);
-    else for (const testCase of cases) await this.runCase(testCase, this.lanesOf(testCase.spec));
+    else for (const testCase of cases) await this.runCase(testCase, this.kernelsOf(testCase.spec));
   }
 
-  private lanesOf(spec: OpSpec): Lane[] {
+  private kernelsOf(spec: OpSpec): TestedKernel[] {
     return this.context.sessions.flatMap((session) => {
-      const lanes = Lane.allOf(session, spec);
+      const kernels = TestedKernel.allOf(session, spec);
       const skip = { status: 'skip', reason: 'not implemented' } as const;
       const subject = { suite: 'op', name: spec.name, case: spec.name, backend: session.info.name } as const;
-      if (lanes.length === 0) this.collector.results.push({ ...subject, ...skip });
-      return lanes;
+      if (kernels.length === 0) this.collector.results.push({ ...subject, ...skip });
+      return kernels;
     });
   }
 
   private async runShapes(spec: OpSpec): Promise<void> {
-    const lanes = this.lanesOf(spec);
-    const wanted = lanes.map((lane) => benchCases(lane, this.options.workloads[spec.name], this.context.level));
+    const kernels = this.kernelsOf(spec);
+    const wanted = kernels.map((kernel) => benchCases(kernel, this.options.workloads[spec.name], this.context.level));
     for (const [id, testCase] of new Map(wanted.flat().map((each) => [each.id, each]))) {
-      const takers = lanes.filter((_, index) => wanted[index].some((each) => each.id === id));
+      const takers = kernels.filter((_, index) => wanted[index].some((each) => each.id === id));
       await this.runCase(testCase, takers);
     }
   }
 
-  private async runCase(testCase: Case, lanes: readonly Lane[]): Promise<void> {
+  private async runCase(testCase: Case, kernels: readonly TestedKernel[]): Promise<void> {
     const { seed, signal, progress } = this.context;
     let drawn: DrawnCase | undefined;
     const draw = (): DrawnCase => {
       drawn ??= drawCase(testCase, seed);
       return drawn;
     };
-    for (const lane of lanes) {
+    for (const kernel of kernels) {
       if (signal?.aborted) return;
-      progress?.(`${lane.backend}: ${testCase.id}`);
-      const outcome = await this.outcomeOf(lane, testCase, draw).catch(errorOutcome);
+      progress?.(`${kernel.backend}: ${testCase.id}`);
+      const outcome = await this.outcomeOf(kernel, testCase, draw).catch(errorOutcome);
       // An interrupt ends the device in mid-case, which is no fault of the kernel's.
       if (signal?.aborted) return;
-      const subject = { name: testCase.spec.name, case: testCase.id, backend: lane.backend, kernel: lane.kernel.name };
+      const subject = {
+        name: testCase.spec.name,
+        case: testCase.id,
+        backend: kernel.backend,
+        kernel: kernel.info.name,
+      };
       this.collector.results.push({ suite: 'op', ...subject, ...outcome });
     }
   }
 
-  private async outcomeOf(lane: Lane, testCase: Case, draw: () => DrawnCase): Promise<Outcome> {
+  private async outcomeOf(kernel: TestedKernel, testCase: Case, draw: () => DrawnCase): Promise<Outcome> {
     const { timeoutMs } = this.context;
-    const refused = await objection(lane, testCase, draw, { timeoutMs });
+    const refused = await objection(kernel, testCase, draw, { timeoutMs });
     if (refused !== undefined) return refused;
-    await this.probeCopy(lane.session);
+    await this.probeCopy(kernel.session);
     const limitMs = Math.max(timeoutMs ?? 0, BASE_LIMIT_MS + Math.round(workOf(testCase) / SLOWEST_WORK_PER_MS));
-    return { status: 'pass', ...(await lane.use(limitMs, (device) => this.time(device, lane, draw()))) };
+    return { status: 'pass', ...(await kernel.use(limitMs, (device) => this.time(device, kernel, draw()))) };
   }
 
   private async probeCopy(session: Session): Promise<void> {
@@ -123,7 +128,7 @@ class OpBench {
     if (measured !== undefined) this.collector.copyRates.set(session.info.name, measured);
   }
 
-  private async time(device: Device, lane: Lane, drawn: DrawnCase): Promise<Figures> {
+  private async time(device: Device, kernel: TestedKernel, drawn: DrawnCase): Promise<Figures> {
     const settings = settingsFor(device.info);
     const { workloads, workingSetBytes: wanted = settings.workingSetBytes } = this.options;
     const workload = workloads[drawn.spec.name];
@@ -132,11 +137,11 @@ class OpBench {
     const copies = Math.ceil(Math.min(wanted / bytes, affordable, MAX_COPIES));
     const rotation = new Rotation(device);
     try {
-      await rotation.load(drawn, lane.kernel.name, copies);
+      await rotation.load(drawn, kernel.info.name, copies);
       const timing = await rotation.measure(settings.warmUp);
       const flops = workload?.flops?.(drawn.params);
       const gbPerSecond = rate(bytes, timing.medianMs);
-      const copy = this.collector.copyRates.get(lane.backend);
+      const copy = this.collector.copyRates.get(kernel.backend);
       return {
         ...timing,
         clock: rotation.clock,

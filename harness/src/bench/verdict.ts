@@ -1,21 +1,21 @@
 import type { Case } from '../case.ts';
 import { messageOf, UsageError } from '../errors.ts';
 import type { DrawnCase } from '../trial/draw.ts';
-import type { Lane } from '../trial/lane.ts';
+import type { TestedKernel } from '../trial/kernel.ts';
 import { runTrial } from '../trial/trial.ts';
 import type { TrialOptions } from '../trial/trial-rules.ts';
 import type { Outcome } from './record.ts';
 
 /** Why a kernel gets no time for a case, or nothing if its result is right. The case is drawn only if it is supported. */
 export async function objection(
-  lane: Lane,
+  kernel: TestedKernel,
   testCase: Case,
   draw: () => DrawnCase,
   options: TrialOptions,
 ): Promise<Outcome | undefined> {
-  const [answer] = await lane.ask([testCase]);
+  const [answer] = await kernel.ask([testCase]);
   if ('reason' in answer) return { status: 'skip', reason: answer.reason };
-  const { status, reason } = await runTrial(lane, draw(), answer.precision, options);
+  const { status, reason } = await runTrial(kernel, draw(), answer.precision, options);
   return status === 'pass' ? undefined : { status, reason };
 }
 

@@ -2,7 +2,7 @@ import { type Case, operandsOf, paramTable, repairedCase, type SomeParams } from
 import { byteLength, elementCount } from '../dtype.ts';
 import type { Params } from '../params.ts';
 import type { Level } from '../report.ts';
-import type { Lane } from '../trial/lane.ts';
+import type { TestedKernel } from '../trial/kernel.ts';
 
 /** How an op is benchmarked. Conventions that a shape leaves out follow the kernel. */
 export interface Workload<P = Params> {
@@ -16,7 +16,7 @@ export interface Workload<P = Params> {
 }
 
 /** An op without a workload runs at the largest sizes that its params call typical. */
-function typicalShape({ spec }: Lane): SomeParams {
+function typicalShape({ spec }: TestedKernel): SomeParams {
   const sizes = Object.entries(paramTable(spec)).flatMap(([name, param]) =>
     param.kind === 'size' && param.typical ? [[name, Math.max(...param.typical)]] : [],
   );
@@ -24,14 +24,17 @@ function typicalShape({ spec }: Lane): SomeParams {
 }
 
 /** The shapes that are in the kernel's conventions. If it takes none of those, the first in its own. */
-export function benchCases(lane: Lane, workload: Workload | undefined, level: Level): Case[] {
-  const { shapes, large = [] } = workload ?? { shapes: [typicalShape(lane)] };
+export function benchCases(kernel: TestedKernel, workload: Workload | undefined, level: Level): Case[] {
+  const { shapes, large = [] } = workload ?? { shapes: [typicalShape(kernel)] };
   const wanted = level === 'full' ? [...shapes, ...large] : shapes;
-  const taken = wanted.filter((shape) => lane.refusal(shape) === undefined);
+  const taken = wanted.filter((shape) => kernel.refusal(shape) === undefined);
   // A block that writes its stages does more than a model asks of it.
-  const usual = { ...lane.usualConventions, ...(lane.conventions.stages?.includes(false) ? { stages: false } : {}) };
+  const usual = {
+    ...kernel.usualConventions,
+    ...(kernel.conventions.stages?.includes(false) ? { stages: false } : {}),
+  };
   const chosen = taken.length > 0 ? taken : [{ ...shapes[0], ...usual }];
-  return chosen.flatMap((shape) => repairedCase(lane.spec, { ...usual, ...shape }) ?? []);
+  return chosen.flatMap((shape) => repairedCase(kernel.spec, { ...usual, ...shape }) ?? []);
 }
 
 /** The least that a call can move: each operand once, and twice if it is updated. */

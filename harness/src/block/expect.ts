@@ -36,7 +36,7 @@ function asComputed(node: Node, { calls }: BlockArithmetic): Node {
 
 /** One kernel may go on with more digits than a 16-bit stage holds. A program's next call reads the stage itself. */
 function asSupplied(stage: Node['outputs'][string], got: Tensor, setting: Setting, isProgram: boolean): Estimate {
-  return adopted(stage, got, { ...setting, tapped: isProgram || !isNarrow(got.dtype) });
+  return adopted(stage, got, { ...setting, captured: isProgram || !isNarrow(got.dtype) });
 }
 
 function once<T>(compute: () => T): () => T {

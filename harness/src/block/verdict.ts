@@ -19,7 +19,7 @@ export function suppliedOutputs(drawn: DrawnCase, outputs: Tensors): Tensors {
   return Object.fromEntries(supplied);
 }
 
-/** `first stage that moves: q (qr, qn are right); q[0, 1, 2]: got …` */
+/** `first stage that diverges: q (qr, qn are right); q[0, 1, 2]: got …` */
 export function describeStage({ operand, outputs, expected, worst }: Judgement): string {
   const names = Object.keys(outputs);
   const earlier = names.slice(0, names.indexOf(operand));
@@ -29,7 +29,7 @@ export function describeStage({ operand, outputs, expected, worst }: Judgement):
     ? [`relative L2 error ${formatValue(relativeError, 2)}, allowed ${formatValue(SPAN_TOLERANCE)}`]
     : [];
   const element = describeElement(operand, outputs[operand], expected[operand], worst);
-  return [`the first stage that moves is ${operand} (${after})`, ...error, element].join('; ');
+  return [`the first stage that diverges is ${operand} (${after})`, ...error, element].join('; ');
 }
 
 /** A cache that is mostly left alone always rejects zeros, so only the result says whether a case is evidence. */
@@ -45,5 +45,5 @@ export function atStage(
   { operand }: Judgement,
 ): string | undefined {
   if (params.stages !== true || diagnosis?.endsWith(`in stage ${operand}`)) return diagnosis;
-  return [diagnosis, `the first stage that moves is ${operand}`].filter(Boolean).join('; ');
+  return [diagnosis, `the first stage that diverges is ${operand}`].filter(Boolean).join('; ');
 }

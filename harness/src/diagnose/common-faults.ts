@@ -9,7 +9,7 @@ import type { ResolvedOperand } from '../operand.ts';
 import { differingParams } from '../plan/history.ts';
 import { mapValues, type Tensor, valuesOf } from '../tensor.ts';
 import type { PlacedOperand } from '../trial/memory.ts';
-import { type KnownFault, mapOutputs, type Scene } from './scene.ts';
+import { type DrawnContext, type KnownFault, mapOutputs } from './fault-context.ts';
 
 const TILE = 64;
 const SCALE_ERROR = 1 + 1 / 1024;
@@ -18,50 +18,56 @@ const isInput = ({ access }: ResolvedOperand): boolean => access === 'read';
 const isFloat = ({ dtype }: ResolvedOperand): boolean => dtype !== 'i32';
 
 /** Changes the outputs that the call writes afresh. The fault's own rounding goes into the radius. */
-function changeWritten(scene: Scene, change: (value: number, index: number, name: string) => number): Expectations {
-  return mapOutputs(scene.reference(), (output, name): Expected => {
-    const operand = scene.drawn.operand(name);
+function changeWritten(
+  context: DrawnContext,
+  change: (value: number, index: number, name: string) => number,
+): Expectations {
+  return mapOutputs(context.reference(), (output, name): Expected => {
+    const operand = context.drawn.operand(name);
     if (operand.access !== 'write' || !isFloat(operand)) return output;
     const value = output.value.map((element, index) => change(element, index, name));
     return { value, radius: value.map((element, index) => (output.radius?.[index] ?? 0) + 2 * ulp('f32', element)) };
   });
 }
 
-function changeInputs(scene: Scene, change: (operand: PlacedOperand) => Tensor | undefined): Expectations | undefined {
-  const changed = scene.drawn.operands.filter(isInput).flatMap((operand) => {
+function changeInputs(
+  context: DrawnContext,
+  change: (operand: PlacedOperand) => Tensor | undefined,
+): Expectations | undefined {
+  const changed = context.drawn.operands.filter(isInput).flatMap((operand) => {
     const tensor = isFloat(operand) && !isQuant(operand.dtype) ? change(operand) : undefined;
     return tensor === undefined ? [] : [[operand.name, tensor] as const];
   });
-  return changed.length === 0 ? undefined : scene.reference({ inputs: Object.fromEntries(changed) });
+  return changed.length === 0 ? undefined : context.reference({ inputs: Object.fromEntries(changed) });
 }
 
-function misread(scene: Scene, { name, shape }: PlacedOperand, start: number): Tensor {
-  return { dtype: 'f64', shape, data: scene.memory(name, start, elementCount(shape)) };
+function misread(context: DrawnContext, { name, shape }: PlacedOperand, start: number): Tensor {
+  return { dtype: 'f64', shape, data: context.memory(name, start, elementCount(shape)) };
 }
 
 const NOTHING_WRITTEN: KnownFault = {
   name: 'nothing-written',
   class: 'tails',
   looksLike: 'the output is never written',
-  outputs: (scene) => mapOutputs(scene.reference(), (_, name) => exact(valuesOf(scene.before(name)))),
+  outputs: (context) => mapOutputs(context.reference(), (_, name) => exact(valuesOf(context.before(name)))),
 };
 
 const ZEROS: KnownFault = {
   name: 'zeros',
   class: 'formula',
   looksLike: 'the output is all zeros',
-  outputs: (scene) =>
-    mapOutputs(scene.reference(), ({ value }) => ({ value: value.fill(0), radius: new Float64Array(value.length) })),
+  outputs: (context) =>
+    mapOutputs(context.reference(), ({ value }) => ({ value: value.fill(0), radius: new Float64Array(value.length) })),
 };
 
 const TAIL_UNWRITTEN: KnownFault = {
   name: 'tail-unwritten',
   class: 'tails',
   looksLike: `the tile count is rounded down: the last partial block of ${TILE} output elements is never written`,
-  outputs: (scene) =>
-    mapOutputs(scene.reference(), (output, name) => {
+  outputs: (context) =>
+    mapOutputs(context.reference(), (output, name) => {
       const start = output.value.length - (output.value.length % TILE);
-      output.value.set(valuesOf(scene.before(name)).subarray(start), start);
+      output.value.set(valuesOf(context.before(name)).subarray(start), start);
       output.radius?.fill(0, start);
       return output;
     }),
@@ -71,11 +77,11 @@ const ADDS_INTO_OUTPUT: KnownFault = {
   name: 'adds-into-output',
   class: 'state between calls',
   looksLike: 'the result is added to what the output held, as if it started at zero',
-  outputs(scene) {
-    const before = Object.fromEntries(scene.drawn.outputs.map(({ name }) => [name, valuesOf(scene.before(name))]));
-    const outputs = changeWritten(scene, (value, index, name) => value + before[name][index]);
+  outputs(context) {
+    const before = Object.fromEntries(context.drawn.outputs.map(({ name }) => [name, valuesOf(context.before(name))]));
+    const outputs = changeWritten(context, (value, index, name) => value + before[name][index]);
     // Summing into the output rounds at its size once for each term; the square root of the work bounds that well.
-    const roundings = Math.sqrt(scene.drawn.operands.reduce((most, { shape }) => Math.max(most, ...shape), 1));
+    const roundings = Math.sqrt(context.drawn.operands.reduce((most, { shape }) => Math.max(most, ...shape), 1));
     return mapOutputs(outputs, ({ value, radius }) => ({
       value,
       radius: radius?.map((element, index) => element + roundings * ulp('f32', value[index])),
@@ -87,23 +93,23 @@ const SCALE_OFF: KnownFault = {
   name: 'scale-off',
   class: 'formula',
   looksLike: 'the result is too large by one part in 1,024',
-  outputs: (scene) => changeWritten(scene, (value) => value * SCALE_ERROR),
+  outputs: (context) => changeWritten(context, (value) => value * SCALE_ERROR),
 };
 
 const STRIDE_IGNORED: KnownFault = {
   name: 'stride-ignored',
   class: 'strides',
   looksLike: "an input's width is taken for its row stride",
-  outputs: (scene) => changeInputs(scene, (operand) => (operand.padded ? misread(scene, operand, 0) : undefined)),
+  outputs: (context) => changeInputs(context, (operand) => (operand.padded ? misread(context, operand, 0) : undefined)),
 };
 
 const OFFSET_IGNORED: KnownFault = {
   name: 'offset-ignored',
   class: 'strides',
   looksLike: 'inputs are read from the start of their buffers, without their offsets',
-  outputs: (scene) =>
-    changeInputs(scene, (operand) =>
-      operand.offset > 0 ? misread(scene, operand, -operand.offset / byteLength(operand.dtype, 1)) : undefined,
+  outputs: (context) =>
+    changeInputs(context, (operand) =>
+      operand.offset > 0 ? misread(context, operand, -operand.offset / byteLength(operand.dtype, 1)) : undefined,
     ),
 };
 
@@ -112,9 +118,9 @@ function inputCopied(input: string): KnownFault {
     name: 'input-copied',
     class: 'formula',
     looksLike: `the output is a copy of ${input}`,
-    outputs(scene) {
-      const values = valuesOf(scene.inputs[input]);
-      return changeWritten(scene, (_, index) => values[index % values.length]);
+    outputs(context) {
+      const values = valuesOf(context.inputs[input]);
+      return changeWritten(context, (_, index) => values[index % values.length]);
     },
   };
 }
@@ -124,8 +130,8 @@ function inputsRounded(dtype: 'f16' | 'bf16'): KnownFault {
     name: `inputs-rounded-to-${dtype}`,
     class: 'precision',
     looksLike: `the inputs are rounded to ${dtype}`,
-    outputs: (scene) =>
-      changeInputs(scene, ({ name }) => mapValues(scene.inputs[name], (value) => roundTo(dtype, value))),
+    outputs: (context) =>
+      changeInputs(context, ({ name }) => mapValues(context.inputs[name], (value) => roundTo(dtype, value))),
   };
 }
 
@@ -156,9 +162,9 @@ function paramFaults(spec: OpSpec): KnownFault[] {
 function inResult(spec: OpSpec, fault: KnownFault): KnownFault {
   if (!isBlock(spec)) return fault;
   const result = resultOf(spec);
-  const outputs = (scene: Scene): Expectations | undefined => {
-    const faulty = fault.outputs(scene);
-    return faulty && { ...scene.reference(), [result]: faulty[result] };
+  const outputs = (context: DrawnContext): Expectations | undefined => {
+    const faulty = fault.outputs(context);
+    return faulty && { ...context.reference(), [result]: faulty[result] };
   };
   return { ...fault, outputs };
 }

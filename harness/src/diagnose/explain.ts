@@ -6,14 +6,14 @@ import { differingParams } from '../plan/history.ts';
 import type { Finding, HeatMap } from '../report.ts';
 import { DAMAGE_DIAGNOSES, type DamageKind } from '../trial/damage.ts';
 import { failsWhen } from './fails-when.ts';
+import type { KnownFault } from './fault-context.ts';
 import type { Group, Observation } from './group.ts';
 import { heatMapOf } from './heat-map.ts';
 import { describePattern } from './pattern.ts';
-import type { KnownFault } from './scene.ts';
-import { findWitness, type Investigation, type Rerun, type Witness } from './witness.ts';
+import { findReproduction, type Investigation, type Reproduction, type Rerun } from './reproduce.ts';
 
 /** A longer axis shows no more of a pattern. */
-const TELLING_AXIS = 48;
+const MAX_USEFUL_AXIS = 48;
 const MAX_RIVALS_NAMED = 3;
 
 export const RACE = 'race';
@@ -26,7 +26,7 @@ export interface Explanation {
   readonly needsHistory: boolean;
 }
 
-function describeHistory({ testCase, history }: Witness): string | undefined {
+function describeHistory({ testCase, history }: Reproduction): string | undefined {
   if (history === undefined) return 'a race or uninitialised memory: it did not fail when it was run again';
   if (history.length === 0) return undefined;
   if (history.length > 1)
@@ -36,19 +36,19 @@ function describeHistory({ testCase, history }: Witness): string | undefined {
 }
 
 /** The smallest case may have one element, which shows no pattern: this is a failure with a roomy output. */
-async function tellingRun(
+async function runWithLargeOutput(
   { members, symptom }: Group,
-  witness: Witness,
+  reproduction: Reproduction,
   { rerun }: Investigation,
 ): Promise<Rerun | undefined> {
   if (symptom !== 'wrong') return undefined;
   const room = ({ evidence }: Observation): number => {
     const [output] = Object.values(evidence?.outputs ?? {});
-    return elementCount(output?.shape.map((size) => Math.min(size, TELLING_AXIS)) ?? [0]);
+    return elementCount(output?.shape.map((size) => Math.min(size, MAX_USEFUL_AXIS)) ?? [0]);
   };
   const roomiest = members.reduce((best, member) => (room(member) > room(best) ? member : best));
-  const run = witness.history?.length ? undefined : await rerun(roomiest.testCase);
-  return run?.trial.symptom === 'wrong' ? run : witness.rerun;
+  const run = reproduction.history?.length ? undefined : await rerun(roomiest.testCase);
+  return run?.trial.symptom === 'wrong' ? run : reproduction.rerun;
 }
 
 function patternOf(run: Rerun | undefined, smallest: Case): string | undefined {
@@ -76,13 +76,17 @@ function describeMisspelling({ members: [{ result }] }: Group, { spec, params }:
   return `perhaps a misspelt name: in this case, the operands of ${spec.name} are ${operands.join(', ')}`;
 }
 
-function diagnose(group: Group, witness: Witness, telling: Rerun | undefined): Pick<Finding, 'diagnosis' | 'fault'> {
+function diagnose(
+  group: Group,
+  reproduction: Reproduction,
+  largeRun: Rerun | undefined,
+): Pick<Finding, 'diagnosis' | 'fault'> {
   const { symptom, fault, declaration, members, isContradicted, rivals = [] } = group;
   if (symptom in DAMAGE_DIAGNOSES) return { fault: symptom, diagnosis: DAMAGE_DIAGNOSES[symptom as DamageKind] };
-  const history = describeHistory(witness);
+  const history = describeHistory(reproduction);
   const modelsState = fault?.class === 'state between calls' || fault?.class === 'replay';
   // A remembered value gives the same outputs as a fixed one, but only after the case that it came from.
-  if (witness.history?.length && !modelsState) return { diagnosis: history };
+  if (reproduction.history?.length && !modelsState) return { diagnosis: history };
   if (declaration !== undefined) {
     const cause = fault?.looksLike ?? 'the error is small: either a bug, or arithmetic narrower than declared';
     return {
@@ -98,9 +102,11 @@ function diagnose(group: Group, witness: Witness, telling: Rerun | undefined): P
   if (isFlaky) {
     return { fault: RACE, diagnosis: 'a race or uninitialised memory: a repeat of the same case gives different bits' };
   }
-  if (symptom === 'threw') return { diagnosis: history ?? describeMisspelling(group, witness.testCase) };
+  if (symptom === 'threw') return { diagnosis: history ?? describeMisspelling(group, reproduction.testCase) };
   if (history !== undefined || symptom !== 'wrong') return { diagnosis: history };
-  return { diagnosis: patternOf(telling, witness.testCase) ?? patternOf(witness.rerun, witness.testCase) };
+  return {
+    diagnosis: patternOf(largeRun, reproduction.testCase) ?? patternOf(reproduction.rerun, reproduction.testCase),
+  };
 }
 
 async function findCondition(
@@ -122,18 +128,18 @@ async function findCondition(
 
 /** Shrinks a group's failure, checks that it repeats, and says what it looks like. */
 export async function explain(group: Group, investigation: Investigation): Promise<Explanation> {
-  const { lane, observations } = investigation;
+  const { kernel, observations } = investigation;
   const [first] = group.members;
-  const witness = await findWitness(group, investigation);
-  const { testCase, history, rerun } = witness;
-  const telling = await tellingRun(group, witness, investigation);
-  const { fault, diagnosis } = diagnose(group, witness, telling);
+  const reproduction = await findReproduction(group, investigation);
+  const { testCase, history, rerun } = reproduction;
+  const largeRun = await runWithLargeOutput(group, reproduction, investigation);
+  const { fault, diagnosis } = diagnose(group, reproduction, largeRun);
   const wrong = rerun?.trial.symptom === 'wrong' ? rerun.trial.judgement : undefined;
   const finding: Finding = {
     suite: 'op',
-    name: lane.spec.name,
-    backend: lane.backend,
-    kernel: lane.kernel.name,
+    name: kernel.spec.name,
+    backend: kernel.backend,
+    kernel: kernel.info.name,
     status: first.result.status === 'error' ? 'error' : 'fail',
     cases: group.members.toSorted((a, b) => a.position - b.position).map((member) => member.testCase.id),
     total: observations.length,
@@ -144,7 +150,7 @@ export async function explain(group: Group, investigation: Investigation): Promi
     fault,
     rivals: group.rivals?.length ? group.rivals.map(({ name }) => name) : undefined,
     diagnosis: rerun && wrong ? atStage(diagnosis, rerun.drawn, wrong) : diagnosis,
-    heatMap: telling && heatMapOfRun(telling),
+    heatMap: largeRun && heatMapOfRun(largeRun),
     repeat: investigation.repeatCommand([...(history ?? []), testCase]),
   };
   return { finding, rerun, needsHistory: Boolean(history?.length) };

@@ -7,8 +7,8 @@ import type { DrawnCase } from '../trial/draw.ts';
 import type { Symptom } from '../trial/trial.ts';
 import { knownFaults } from './common-faults.ts';
 import { passingDeclaration } from './declaration.ts';
+import type { KnownFault } from './fault-context.ts';
 import { type Match, matchFault, type Sample } from './match.ts';
-import type { KnownFault } from './scene.ts';
 
 /** Every known fault is tried on this many failures; those that fit one are then tried on the rest. */
 const FIRST_SAMPLES = 6;

@@ -3,7 +3,7 @@ import type { Expectations, Tensors } from '../fault.ts';
 import type { Params } from '../params.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { DrawnCase } from '../trial/draw.ts';
-import { type KnownFault, sceneOf } from './scene.ts';
+import { faultContextOf, type KnownFault } from './fault-context.ts';
 
 /** A case with what a kernel gave for it. */
 export interface Sample {
@@ -27,7 +27,7 @@ function fits(expected: Expectations, outputs: Tensors): boolean {
 }
 
 export function matchFault(fault: KnownFault, { drawn, outputs, arithmetic, previous }: Sample): Match {
-  const faulty = fault.outputs(sceneOf(drawn, arithmetic, previous, outputs));
+  const faulty = fault.outputs(faultContextOf(drawn, arithmetic, previous, outputs));
   if (faulty === undefined) return 'silent';
   const truth = drawn.expectedFor(outputs, arithmetic);
   if (accepts(truth, faulty, outputs)) {

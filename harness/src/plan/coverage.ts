@@ -1,8 +1,8 @@
 import { type Case, hasParams, paramTable, type SomeParams, sizeNames } from '../case.ts';
 import type { ParamValue } from '../params.ts';
 import type { Shard } from '../report.ts';
-import type { Lane } from '../trial/lane.ts';
-import type { Plan } from './plan.ts';
+import type { TestedKernel } from '../trial/kernel.ts';
+import type { CasePlan } from './plan.ts';
 
 const MAX_LISTED = 6;
 
@@ -17,8 +17,8 @@ function valuesOfParam(cases: readonly Case[], name: string): ParamValue[] {
 }
 
 /** Each value that the kernel lists in `accepts` or `params`. */
-export function declaredValues({ conventions, kernel, spec }: Lane): SomeParams[] {
-  const lists = Object.entries({ ...conventions, ...kernel.params }).filter(([name]) => name in paramTable(spec));
+export function declaredValues({ conventions, info, spec }: TestedKernel): SomeParams[] {
+  const lists = Object.entries({ ...conventions, ...info.params }).filter(([name]) => name in paramTable(spec));
   return lists.flatMap(([name, values]) => values.map((value) => ({ [name]: value })));
 }
 
@@ -27,19 +27,19 @@ function tooLargeText({ id }: Case): string {
 }
 
 /** What the kernel's `params` list, and no case has. */
-export function describeUnrunValues({ lane, units, tooLarge }: Plan): string[] {
+export function describeUnrunValues({ kernel, units, tooLarge }: CasePlan): string[] {
   const planned = units.flat();
-  const unrun = declaredValues(lane).filter((value) => !planned.some((each) => hasParams(each, value)));
+  const unrun = declaredValues(kernel).filter((value) => !planned.some((each) => hasParams(each, value)));
   return unrun.flatMap((value) => {
     const [[name, size]] = Object.entries(value);
-    if (planned.length === 0 || lane.kernel.params?.[name] === undefined) return [];
+    if (planned.length === 0 || kernel.info.params?.[name] === undefined) return [];
     const large = tooLarge.find((each) => hasParams(each, value));
     return `it lists ${name}=${size}, which never ran: ${large ? tooLargeText(large) : 'it refused every such case that was tried'}`;
   });
 }
 
 /** What the named cases would have tried, and no case inside the kernel's `supports` does. */
-export function describeGaps(plan: Plan): string | undefined {
+export function describeGaps(plan: CasePlan): string | undefined {
   const skipped = plan.unsupported.map(({ testCase }) => testCase);
   const run = plan.units.flat();
   if (skipped.length === 0 || run.length === 0) return undefined;
@@ -53,9 +53,9 @@ export function describeGaps(plan: Plan): string | undefined {
 }
 
 /** What the kernel's own `accepts` lists to no effect, so that its author may believe it tested. */
-export function describeIdleConventions({ spec, kernel }: Lane): string | undefined {
+export function describeIdleConventions({ spec, info }: TestedKernel): string | undefined {
   const table = paramTable(spec);
-  const idle = kernel.ownConventions?.filter((name) => !Object.hasOwn(table, name)) ?? [];
+  const idle = info.ownConventions?.filter((name) => !Object.hasOwn(table, name)) ?? [];
   if (idle.length === 0) return undefined;
   const own = Object.keys(table).filter((name) => table[name].kind === 'convention');
   return `its accepts lists ${idle.join(', ')}, which ${spec.name} does not have, so no case tests that. The op's conventions are ${own.join(', ')}`;
@@ -66,12 +66,12 @@ export function describeIdleConventions({ spec, kernel }: Lane): string | undefi
  * that every shard gives.
  */
 export function whyUnchecked(
-  { lane, units, unsupported, tooLarge }: Plan,
+  { kernel, units, unsupported, tooLarge }: CasePlan,
   judged: readonly Case[],
   shard?: Shard,
 ): string[] {
   // A block's program is no kernel of the user's: its calls are checked as their own ops.
-  if (lane.program !== undefined) return [];
+  if (kernel.program !== undefined) return [];
   const planned = units.flat();
   const advice = 'Correct supports, or list the shapes that it takes under params';
   if (planned.length === 0) {
@@ -80,16 +80,16 @@ export function whyUnchecked(
     const reasons = listed([...new Set(unsupported.map(({ reason }) => reason))]);
     return [`no case ran, because the kernel refused all that were tried (${reasons}). ${advice}`];
   }
-  const sizes = sizeNames(lane.spec);
-  const isListed = (name: string): boolean => lane.kernel.params?.[name] !== undefined;
-  if (!sizes.every(isListed) && lane.sizesAboveOne.size === 0) {
+  const sizes = sizeNames(kernel.spec);
+  const isListed = (name: string): boolean => kernel.info.params?.[name] !== undefined;
+  if (!sizes.every(isListed) && kernel.sizesAboveOne.size === 0) {
     return [`the kernel refused every case with a size above 1. ${advice}`];
   }
   const none =
     judged.length === 0 ? ['every case proved nothing: at the declared precision, zeros would pass too'] : [];
   if (none.length > 0 && shard === undefined) return none;
   const couldGrow = (name: string): boolean =>
-    lane.sizesAboveOne.has(name) || (lane.kernel.params?.[name] ?? []).some((size) => Number(size) > 1);
+    kernel.sizesAboveOne.has(name) || (kernel.info.params?.[name] ?? []).some((size) => Number(size) > 1);
   const stuck = sizes.filter((name) => couldGrow(name) && judged.every(({ params }) => Number(params[name]) <= 1));
   return [
     ...none,

@@ -1,7 +1,7 @@
 import { type Case, hasParams, paramTable, type SomeParams, sizeNames, workOf } from '../case.ts';
 import { roundUp } from '../dtype.ts';
 import { numbersIn, type ParamValue } from '../params.ts';
-import type { Lane } from '../trial/lane.ts';
+import type { TestedKernel } from '../trial/kernel.ts';
 import { declaredValues } from './coverage.ts';
 import {
   changed,
@@ -37,8 +37,8 @@ function distance({ params }: Case, wanted: Case, names: readonly string[]): num
 }
 
 /** In place of a value that the kernel's `params` do not list, cases take turns at the listed ones that reach it. */
-function withListedValues({ kernel }: Lane, testCase: Case, turn: number): Case {
-  const changes = Object.entries(kernel.params ?? {}).flatMap(([name, listed]): [string, ParamValue][] => {
+function withListedValues({ info }: TestedKernel, testCase: Case, turn: number): Case {
+  const changes = Object.entries(info.params ?? {}).flatMap(([name, listed]): [string, ParamValue][] => {
     const value = testCase.params[name];
     if (value === undefined || listed.includes(value)) return [];
     const reaching = listed.filter((each) => typeof each !== 'number' || each > Number(value));
@@ -59,43 +59,47 @@ function entryOf(testCase: Case, names: readonly string[]): Entry {
 
 /** Moves cases into what a kernel supports. It starts from a supported one, the anchor, and changes a param at a time. */
 export class CaseFitter {
-  private readonly lane: Lane;
+  private readonly kernel: TestedKernel;
   private readonly anchor: Case;
   private readonly hints: number[];
   private ties: Promise<Tie[]> | undefined;
 
-  private constructor(lane: Lane, anchor: Case, hints: number[]) {
-    this.lane = lane;
+  private constructor(kernel: TestedKernel, anchor: Case, hints: number[]) {
+    this.kernel = kernel;
     this.anchor = anchor;
     this.hints = hints;
   }
 
   /** Nothing if no supported case can be found. The numbers in the kernel's reasons are hints. */
-  static async of(lane: Lane, named: readonly Case[], reasons: readonly string[]): Promise<CaseFitter | undefined> {
-    const hints = [...new Set([...numbersIn(reasons.join(' ')), ...(lane.kernel.hints ?? [])])];
-    let anchor = smallest(await lane.supported(named)) ?? smallest(await supportedAmong(lane, named));
+  static async of(
+    kernel: TestedKernel,
+    named: readonly Case[],
+    reasons: readonly string[],
+  ): Promise<CaseFitter | undefined> {
+    const hints = [...new Set([...numbersIn(reasons.join(' ')), ...(kernel.info.hints ?? [])])];
+    let anchor = smallest(await kernel.supported(named)) ?? smallest(await supportedAmong(kernel, named));
     for (let round = 0; round < ANCHOR_ROUNDS && !(anchor && workOf(anchor) <= MAX_WORK_VARIED); round++) {
-      anchor = smallest([anchor ?? [], await searchAtRandom(lane, hints, round)].flat());
+      anchor = smallest([anchor ?? [], await searchAtRandom(kernel, hints, round)].flat());
     }
-    return anchor && new CaseFitter(lane, anchor, hints);
+    return anchor && new CaseFitter(kernel, anchor, hints);
   }
 
   /** For each case, the nearest that the kernel supports. */
   async fit(cases: readonly Case[]): Promise<Case[]> {
-    const { lane, anchor } = this;
+    const { kernel, anchor } = this;
     if (workOf(anchor) > MAX_WORK_VARIED) return cases.map(() => anchor);
     const ties = await this.explore();
     const walks = cases.map((testCase, turn) => ({
-      wanted: withListedValues(lane, testCase, turn),
+      wanted: withListedValues(kernel, testCase, turn),
       maxWork: Math.max(SMALL_WORK, 2 * workOf(anchor), 2 * workOf(testCase)),
       current: anchor,
     }));
-    const sizes = sizeNames(lane.spec);
-    const names = Object.keys(paramTable(lane.spec));
+    const sizes = sizeNames(kernel.spec);
+    const names = Object.keys(paramTable(kernel.spec));
     // Twice, because one param may be held by another that comes later.
     for (const name of [...names, ...names]) {
       const steps = walks.map(({ current, wanted }) => this.stepsToward(current, wanted, name, ties));
-      const settled = await settle(lane, steps.flat());
+      const settled = await settle(kernel, steps.flat());
       for (const [index, walk] of walks.entries()) {
         const options = steps[index].flatMap((step) => settled.get(step) ?? []);
         const ranked = [...options.filter((step) => workOf(step) <= walk.maxWork), walk.current];
@@ -109,20 +113,20 @@ export class CaseFitter {
 
   /** The smallest cases for what `planned` lacks: each value that the kernel declares, and each size above 1. */
   async complete(planned: readonly Case[], isNarrow: boolean): Promise<Case[]> {
-    const { lane, anchor, hints } = this;
+    const { kernel, anchor, hints } = this;
     const found = isNarrow ? [...(await this.tableEntries()), ...(await this.alternativesTo(planned))] : [];
     const lacks = (fixed: SomeParams): boolean => !planned.some((each) => hasParams(each, fixed));
-    const values = declaredValues(lane).filter(lacks);
-    const stuck = sizeNames(lane.spec).filter((name) => planned.every(({ params }) => Number(params[name]) <= 1));
+    const values = declaredValues(kernel).filter(lacks);
+    const stuck = sizeNames(kernel.spec).filter((name) => planned.every(({ params }) => Number(params[name]) <= 1));
     const search = async (fixed: SomeParams, isWanted: (each: Case) => boolean): Promise<Case | undefined> => {
       const bases = [anchor, ...planned, ...(await this.explore()).flatMap(({ cases }) => cases)];
       const known = await supportedAmong(
-        lane,
+        kernel,
         bases.flatMap((base) => changed(base, fixed)),
       );
       // A value may be free only under another choice.
       for (let round = 0; round < ROUNDS_FOR_A_VALUE && !known.some(isWanted); round++) {
-        known.push(...(await searchAtRandom(lane, hints, round, fixed)));
+        known.push(...(await searchAtRandom(kernel, hints, round, fixed)));
       }
       return smallest(known.filter(isWanted));
     };
@@ -144,17 +148,17 @@ export class CaseFitter {
 
   /** A function in `params` shows its list only when it refuses, so it is asked about a size beside each case's. */
   private async alternativesTo(planned: readonly Case[]): Promise<Entry[]> {
-    const { lane } = this;
+    const { kernel } = this;
     const entries = new Map<string, Entry>();
-    for (const name of sizeNames(lane.spec).filter((each) => lane.kernel.params?.[each] === undefined)) {
+    for (const name of sizeNames(kernel.spec).filter((each) => kernel.info.params?.[each] === undefined)) {
       const probes = planned.flatMap((base) => changed(base, { [name]: 2 * Number(base.params[name]) + 1 }));
-      const answers = await lane.ask(probes);
+      const answers = await kernel.ask(probes);
       const offered = answers.flatMap((answer, index) =>
         (('reason' in answer && answer.instead?.[name]) || []).flatMap((size) =>
           changed(probes[index], { [name]: size }),
         ),
       );
-      for (const testCase of (await supportedAmong(lane, offered)).sort((a, b) => workOf(b) - workOf(a))) {
+      for (const testCase of (await supportedAmong(kernel, offered)).sort((a, b) => workOf(b) - workOf(a))) {
         entries.set(`${name}=${testCase.params[name]}`, entryOf(testCase, [name]));
       }
     }
@@ -162,7 +166,7 @@ export class CaseFitter {
   }
 
   private explore(): Promise<Tie[]> {
-    this.ties ??= exploreSizes(this.lane, this.anchor, this.hints);
+    this.ties ??= exploreSizes(this.kernel, this.anchor, this.hints);
     return this.ties;
   }
 

@@ -1,6 +1,6 @@
 import { type Case, repairedCase } from '../case.ts';
 import type { Param, Params, ParamValue } from '../params.ts';
-import type { Lane } from '../trial/lane.ts';
+import type { TestedKernel } from '../trial/kernel.ts';
 
 function otherValues(param: Param, value: ParamValue): ParamValue[] {
   if (param.kind === 'convention') return [];
@@ -17,14 +17,14 @@ export function differingParams(a: Params, b: Params): string[] {
 }
 
 /** Cases that each differ from the one before in one param: a kernel that remembers that param gets them wrong. */
-export async function historyChain(lane: Lane, start: Case): Promise<Case[]> {
+export async function historyChain(kernel: TestedKernel, start: Case): Promise<Case[]> {
   const chain = [start];
-  for (const [name, param] of Object.entries(lane.spec.params)) {
+  for (const [name, param] of Object.entries(kernel.spec.params)) {
     const { params } = chain[chain.length - 1];
     const candidates = otherValues(param, params[name])
-      .flatMap((value) => repairedCase(lane.spec, { ...params, [name]: value }) ?? [])
+      .flatMap((value) => repairedCase(kernel.spec, { ...params, [name]: value }) ?? [])
       .filter((candidate) => differingParams(params, candidate.params).join() === name);
-    chain.push(...(await lane.supported(candidates)).slice(0, 1));
+    chain.push(...(await kernel.supported(candidates)).slice(0, 1));
   }
   return chain;
 }

@@ -2,7 +2,7 @@ import { type Case, repairedCase, type SomeParams, workOf } from '../case.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 import type { Level } from '../report.ts';
-import type { Lane } from '../trial/lane.ts';
+import type { TestedKernel } from '../trial/kernel.ts';
 
 /** At the default level, a kernel's further convention values share about this many cases. */
 const CONVENTION_CASES = 24;
@@ -18,9 +18,9 @@ export interface NamedCase extends Case {
 
 type Row = SomeParams & { readonly why: string; readonly level?: 'full' };
 
-function inConventions(lane: Lane, row: Row, changes: Params = {}): NamedCase[] {
-  const takes = Object.entries(lane.conventions).every(([name, values]) => values.includes(row[name] ?? values[0]));
-  const testCase = takes ? repairedCase(lane.spec, { ...lane.usualConventions, ...row, ...changes }) : undefined;
+function inConventions(kernel: TestedKernel, row: Row, changes: Params = {}): NamedCase[] {
+  const takes = Object.entries(kernel.conventions).every(([name, values]) => values.includes(row[name] ?? values[0]));
+  const testCase = takes ? repairedCase(kernel.spec, { ...kernel.usualConventions, ...row, ...changes }) : undefined;
   return testCase === undefined ? [] : [{ ...testCase, why: row.why, large: row.level === 'full' }];
 }
 
@@ -34,36 +34,36 @@ function spread<T>(items: readonly T[], count: number, turn: number): T[] {
 }
 
 /** The rows that leave a param open, with that param set. */
-function varied(lane: Lane, rows: readonly Row[], name: string, value: Params[string]): NamedCase[] {
+function varied(kernel: TestedKernel, rows: readonly Row[], name: string, value: Params[string]): NamedCase[] {
   const open = rows.filter((row) => row[name] === undefined && row.level === undefined);
-  const cases = open.flatMap((row) => inConventions(lane, row, { [name]: value }));
+  const cases = open.flatMap((row) => inConventions(kernel, row, { [name]: value }));
   const small = cases.filter((testCase) => workOf(testCase) <= MAX_WORK_VARIED);
   return small.length > 0 ? small : cases.slice(0, 1);
 }
 
 /** The spec's edge cases in the kernel's conventions, then in its further conventions and with the other poison. */
-function listNamedCases(lane: Lane, level: Level): NamedCase[] {
-  const rows = (lane.spec.cases as readonly Row[]).filter((row) => row.level === undefined || level === 'full');
-  const further = Object.entries(lane.conventions).flatMap(([name, values]) =>
+function listNamedCases(kernel: TestedKernel, level: Level): NamedCase[] {
+  const rows = (kernel.spec.cases as readonly Row[]).filter((row) => row.level === undefined || level === 'full');
+  const further = Object.entries(kernel.conventions).flatMap(([name, values]) =>
     values.slice(1).map((value) => ({ name, value })),
   );
   const share = level === 'full' ? Infinity : Math.max(MIN_CASES_A_VALUE, Math.ceil(CONVENTION_CASES / further.length));
   return [
-    ...rows.flatMap((row) => inConventions(lane, row)),
-    ...further.flatMap(({ name, value }, turn) => spread(varied(lane, rows, name, value), share, turn)),
-    ...spread(varied(lane, rows, 'poison', 'nan'), level === 'full' ? Infinity : NAN_TWINS, 1),
+    ...rows.flatMap((row) => inConventions(kernel, row)),
+    ...further.flatMap(({ name, value }, turn) => spread(varied(kernel, rows, name, value), share, turn)),
+    ...spread(varied(kernel, rows, 'poison', 'nan'), level === 'full' ? Infinity : NAN_TWINS, 1),
     // A team may expect the NaN to fail, and must still be able to gate on the finite poison.
-    ...rows.filter(({ poison }) => poison === 'nan').flatMap((row) => inConventions(lane, row, { poison: 'huge' })),
+    ...rows.filter(({ poison }) => poison === 'nan').flatMap((row) => inConventions(kernel, row, { poison: 'huge' })),
   ];
 }
 
 const lists = new WeakMap<OpSpec, Map<string, readonly NamedCase[]>>();
 
 /** Kernels that take the same conventions share one list. */
-export function namedCases(lane: Lane, level: Level): readonly NamedCase[] {
-  const known = lists.get(lane.spec) ?? new Map<string, readonly NamedCase[]>();
-  const key = JSON.stringify([level, lane.conventions]);
-  const cases = known.get(key) ?? listNamedCases(lane, level);
-  lists.set(lane.spec, known.set(key, cases));
+export function namedCases(kernel: TestedKernel, level: Level): readonly NamedCase[] {
+  const known = lists.get(kernel.spec) ?? new Map<string, readonly NamedCase[]>();
+  const key = JSON.stringify([level, kernel.conventions]);
+  const cases = known.get(key) ?? listNamedCases(kernel, level);
+  lists.set(kernel.spec, known.set(key, cases));
   return cases;
 }

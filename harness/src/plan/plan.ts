@@ -2,7 +2,7 @@ import { bytesOfCase, type Case, repairedCase, workOf } from '../case.ts';
 import type { Refusal } from '../device.ts';
 import { Stream } from '../random.ts';
 import type { Level } from '../report.ts';
-import type { Lane } from '../trial/lane.ts';
+import type { TestedKernel } from '../trial/kernel.ts';
 import { sampleCases } from './arbitrary.ts';
 import { CaseFitter } from './fit.ts';
 import { historyChain } from './history.ts';
@@ -26,37 +26,41 @@ export interface PlanOptions {
 }
 
 /** The cases of one kernel. It depends on the kernel's declarations and the options, never on a result. */
-export class Plan {
+export class CasePlan {
   /** Cases that must stay together, in this order, when the work is split. */
   readonly units: Case[][] = [];
   /** Named cases outside `supports`. Each is a skip, and its nearest supported case runs in its place. */
   readonly unsupported: (Refusal & { readonly testCase: NamedCase })[] = [];
   /** Supported cases that are left out for their size. */
   readonly tooLarge: Case[] = [];
-  readonly lane: Lane;
+  readonly kernel: TestedKernel;
   private readonly options: PlanOptions;
   private readonly ids = new Set<string>();
   private fitter: CaseFitter | undefined;
   private batches = 0;
 
-  private constructor(lane: Lane, options: PlanOptions) {
-    this.lane = lane;
+  private constructor(kernel: TestedKernel, options: PlanOptions) {
+    this.kernel = kernel;
     this.options = options;
   }
 
-  static async of(lane: Lane, options: PlanOptions): Promise<Plan> {
-    const plan = new Plan(lane, options);
+  static async of(kernel: TestedKernel, options: PlanOptions): Promise<CasePlan> {
+    const plan = new CasePlan(kernel, options);
     await plan.build();
     return plan;
   }
 
   /** Up to `count` supported cases that the plan has not given before. */
   async drawMore(count: number, level = this.options.level): Promise<Case[]> {
-    const { lane, options } = this;
+    const { kernel, options } = this;
     const drawn: Case[] = [];
     for (let barren = 0; drawn.length < count && barren < MAX_BARREN_BATCHES; ) {
-      const seed = new Stream(`${options.seed}/${lane.spec.name}`).bits(this.batches++);
-      const batch = sampleCases(lane.spec, lane.conventions, { seed, count: BATCH, maxWork: MAX_RANDOM_WORK[level] });
+      const seed = new Stream(`${options.seed}/${kernel.spec.name}`).bits(this.batches++);
+      const batch = sampleCases(kernel.spec, kernel.conventions, {
+        seed,
+        count: BATCH,
+        maxWork: MAX_RANDOM_WORK[level],
+      });
       const before = drawn.length;
       for (const testCase of await this.fit(batch))
         if (drawn.length < count && this.claim(testCase)) drawn.push(testCase);
@@ -75,26 +79,26 @@ export class Plan {
 
   /** Each case, or else the nearest supported one. */
   private async fit(cases: readonly Case[]): Promise<Case[]> {
-    const supported = new Set(await this.lane.supported(cases));
+    const supported = new Set(await this.kernel.supported(cases));
     if (this.fitter === undefined || supported.size === cases.length) return [...supported];
     const fitted = await this.fitter.fit(cases.filter((testCase) => !supported.has(testCase)));
     return cases.map((testCase) => (supported.has(testCase) ? testCase : (fitted.shift() as Case)));
   }
 
   private async build(): Promise<void> {
-    const { lane, options } = this;
-    const named = [...new Map(namedCases(lane, options.level).map((testCase) => [testCase.id, testCase])).values()];
-    const answers = await lane.ask(named);
+    const { kernel, options } = this;
+    const named = [...new Map(namedCases(kernel, options.level).map((testCase) => [testCase.id, testCase])).values()];
+    const answers = await kernel.ask(named);
     const supported = named.filter((_, index) => 'precision' in answers[index]);
     for (const [index, answer] of answers.entries()) {
       if ('reason' in answer) this.unsupported.push({ ...answer, testCase: named[index] });
     }
     const reasons = this.unsupported.map(({ reason }) => reason);
-    this.fitter = await CaseFitter.of(lane, named, reasons);
+    this.fitter = await CaseFitter.of(kernel, named, reasons);
 
     // The chain comes first, so that no case of it is dropped as a repeat of a named one.
-    const [start] = await this.fit([repairedCase(lane.spec, lane.usualConventions) ?? []].flat());
-    const chain = start === undefined ? [] : await historyChain(lane, start);
+    const [start] = await this.fit([repairedCase(kernel.spec, kernel.usualConventions) ?? []].flat());
+    const chain = start === undefined ? [] : await historyChain(kernel, start);
     this.units.push(chain.filter((testCase) => this.claim(testCase)));
 
     const wanted = named.filter((testCase) => !testCase.large || supported.includes(testCase));
@@ -102,7 +106,7 @@ export class Plan {
     const missing = (await this.fitter?.complete([...chain, ...singles], this.unsupported.length > 0)) ?? [];
     singles.push(...missing.filter((testCase) => this.claim(testCase)));
     // A narrow kernel has a shorter chain, and several named cases may fit to one. Random cases make up for both.
-    const fullNumber = 1 + Object.keys(lane.spec.params).length + wanted.length;
+    const fullNumber = 1 + Object.keys(kernel.spec.params).length + wanted.length;
     const shortfall = this.unsupported.length === 0 ? 0 : fullNumber - this.ids.size;
     singles.push(...(await this.drawMore((options.randomCases ?? RANDOM_CASES[options.level]) + shortfall)));
     const { maxWork = Infinity } = options;

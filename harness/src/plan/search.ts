@@ -2,7 +2,7 @@
 import { type Case, defaultOf, paramTable, repairedCase, type SomeParams, sizeNames, workOf } from '../case.ts';
 import type { Param, ParamValue, SizeParam } from '../params.ts';
 import { Stream } from '../random.ts';
-import type { Lane } from '../trial/lane.ts';
+import type { TestedKernel } from '../trial/kernel.ts';
 
 const POWERS_OF_TWO = Array.from({ length: 15 }, (_, power) => 2 ** power);
 const MODEL_SIZES = [
@@ -37,10 +37,10 @@ function nearestOf(values: readonly ParamValue[], wanted: ParamValue): ParamValu
 }
 
 /** For each candidate, itself or what the kernel's `params` make of it, if the kernel supports that. */
-export async function settle(lane: Lane, candidates: readonly Case[], round = 1): Promise<Map<Case, Case>> {
+export async function settle(kernel: TestedKernel, candidates: readonly Case[], round = 1): Promise<Map<Case, Case>> {
   const settled = new Map<Case, Case>();
   const moved = new Map<Case, Case>();
-  for (const [index, answer] of (await lane.ask(candidates)).entries()) {
+  for (const [index, answer] of (await kernel.ask(candidates)).entries()) {
     const candidate = candidates[index];
     if ('precision' in answer) settled.set(candidate, candidate);
     if (!('instead' in answer)) continue;
@@ -51,12 +51,13 @@ export async function settle(lane: Lane, candidates: readonly Case[], round = 1)
     for (const next of changed(candidate, Object.fromEntries(nearest))) moved.set(next, candidate);
   }
   if (moved.size === 0 || round > MAX_SETTLING_ROUNDS) return settled;
-  for (const [next, end] of await settle(lane, [...moved.keys()], round + 1)) settled.set(moved.get(next) as Case, end);
+  for (const [next, end] of await settle(kernel, [...moved.keys()], round + 1))
+    settled.set(moved.get(next) as Case, end);
   return settled;
 }
 
-export async function supportedAmong(lane: Lane, candidates: readonly Case[]): Promise<Case[]> {
-  return [...(await settle(lane, candidates)).values()];
+export async function supportedAmong(kernel: TestedKernel, candidates: readonly Case[]): Promise<Case[]> {
+  return [...(await settle(kernel, candidates)).values()];
 }
 
 export function smallest(cases: readonly Case[]): Case | undefined {
@@ -80,17 +81,17 @@ function searchValue(
 
 /** The supported ones of a round of random cases. `hints`, and sizes that the case has already, are tried often. */
 export async function searchAtRandom(
-  lane: Lane,
+  kernel: TestedKernel,
   hints: number[],
   round: number,
   fixed: SomeParams = {},
 ): Promise<Case[]> {
-  const { spec, kernel } = lane;
+  const { spec, info } = kernel;
   const candidates = Array.from({ length: CANDIDATES_A_ROUND }, (_, index) => {
     const earlier: number[] = [];
     const pairs = Object.entries(paramTable(spec)).map(([name, param]) => {
       const stream = new Stream(`${round}/${index}/${name}`);
-      const listed = lane.conventions[name] ?? kernel.accepts[name] ?? kernel.params?.[name];
+      const listed = kernel.conventions[name] ?? info.accepts[name] ?? info.params?.[name];
       const value =
         listed === undefined ? searchValue(param, hints, earlier, index % 2 === 0, stream) : stream.pick(0, listed);
       if (param.kind === 'size' && value !== undefined) earlier.push(Number(value));
@@ -98,7 +99,7 @@ export async function searchAtRandom(
     });
     return repairedCase(spec, { ...Object.fromEntries(pairs), ...fixed }) ?? [];
   });
-  return supportedAmong(lane, candidates.flat());
+  return supportedAmong(kernel, candidates.flat());
 }
 
 /** One size set to a value, with those that are tied to it moved in proportion, and by the same amount. */
@@ -122,23 +123,23 @@ function groupsOf(names: readonly string[], count: number): string[][] {
   return names.flatMap((name, index) => groupsOf(names.slice(index + 1), count - 1).map((rest) => [name, ...rest]));
 }
 
-function usualValues({ spec, kernel }: Lane, anchor: Case, name: string, hints: readonly number[]): number[] {
+function usualValues({ spec, info }: TestedKernel, anchor: Case, name: string, hints: readonly number[]): number[] {
   const size = Number(anchor.params[name]);
   const { typical = [] } = spec.params[name] as SizeParam;
-  const listed = (kernel.params?.[name] ?? []) as number[];
+  const listed = (info.params?.[name] ?? []) as number[];
   const near = [size + 1, 2 * size, 3 * size, 5 * size];
   return [...new Set([...near, ...listed, ...typical, ...hints, ...POWERS_OF_TWO, ...MODEL_SIZES])];
 }
 
 /** How the sizes of a supported case can change: each alone, and then those that cannot grow alone in groups. */
-export async function exploreSizes(lane: Lane, anchor: Case, hints: readonly number[]): Promise<Tie[]> {
-  const sizes = sizeNames(lane.spec);
+export async function exploreSizes(kernel: TestedKernel, anchor: Case, hints: readonly number[]): Promise<Tie[]> {
+  const sizes = sizeNames(kernel.spec);
   const sizeIn = ({ params }: Case, name: string): number => Number(params[name]);
-  const usual = (name: string): number[] => usualValues(lane, anchor, name, hints);
+  const usual = (name: string): number[] => usualValues(kernel, anchor, name, hints);
   const ties: Tie[] = [];
   const record = async (names: string[], candidates: Case[]): Promise<void> => {
     const moved = (each: Case): string[] => sizes.filter((name) => sizeIn(each, name) !== sizeIn(anchor, name));
-    const cases = (await supportedAmong(lane, candidates)).filter((each) => moved(each).join() === names.join());
+    const cases = (await supportedAmong(kernel, candidates)).filter((each) => moved(each).join() === names.join());
     if (cases.length > 0) ties.push({ names, cases });
   };
   const moveTogether = async (groups: string[][], valuesOf: (name: string) => number[]): Promise<void> => {
@@ -155,7 +156,7 @@ export async function exploreSizes(lane: Lane, anchor: Case, hints: readonly num
 
   await moveTogether(groupsOf(sizes, 1), usual);
   const held = sizes.filter(
-    (name) => neverAbove(name, sizeIn(anchor, name)) && lane.kernel.params?.[name]?.length !== 1,
+    (name) => neverAbove(name, sizeIn(anchor, name)) && kernel.info.params?.[name]?.length !== 1,
   );
   const areFew = held.length <= MAX_SIZES_SEARCHED_WIDELY;
   await moveTogether(

@@ -2,7 +2,7 @@ import { elementName, formatValue, judgeValues, radiusIn, rejectsZeros } from '.
 import { type Tensor, valuesOf } from '../tensor.ts';
 import { type Estimate, radiusOf, rootMeanSquare, SPAN_TOLERANCE } from './estimate.ts';
 
-export interface Judgement {
+export interface TensorVerdict {
   /** `skip`: nothing can be said, because zeros would pass or the inputs are not finite. */
   readonly status: 'pass' | 'fail' | 'skip';
   readonly reason?: string;
@@ -26,7 +26,7 @@ function worstElement(name: string, got: Tensor, value: Float64Array, index: num
   return `${elementName(name, index, got.shape)}: ${values}`;
 }
 
-function judgeAtF32(name: string, got: Tensor, value: Float64Array): Judgement {
+function judgeAtF32(name: string, got: Tensor, value: Float64Array): TensorVerdict {
   const values = valuesOf(got);
   // A stage that is stored in f16 or bf16 is not charged for that last rounding.
   const excess = values.map((element, i) =>
@@ -41,7 +41,7 @@ function judgeAtF32(name: string, got: Tensor, value: Float64Array): Judgement {
   return { status: 'fail', ratio, error, reason: `${total}; ${worstElement(name, got, value, worst)}` };
 }
 
-function judgeByRadius(name: string, got: Tensor, value: Float64Array, radius: Float64Array): Judgement {
+function judgeByRadius(name: string, got: Tensor, value: Float64Array, radius: Float64Array): TensorVerdict {
   const values = valuesOf(got);
   const { ratio, worst } = judgeValues(got.dtype, values, { value, radius });
   const figures = { ratio, error: relativeError(values, value), width: rootMeanSquare(radius) / rootMeanSquare(value) };
@@ -54,7 +54,7 @@ function judgeByRadius(name: string, got: Tensor, value: Float64Array, radius: F
 }
 
 /** Judges floats that come from several ops: by relative L2 at f32, and else by the spread of the perturbed runs. */
-export function judgeSpan(name: string, got: Tensor, estimate: Estimate): Judgement {
+export function judgeSpan(name: string, got: Tensor, estimate: Estimate): TensorVerdict {
   const value = valuesOf(estimate.center);
   if (estimate.variants === undefined) return judgeAtF32(name, got, value);
   return judgeByRadius(name, got, value, radiusOf(estimate));

@@ -13,7 +13,7 @@ import {
   type Tensors,
 } from './graph.ts';
 import { asOperands, evaluate, expectedOf, sortedRows } from './interpret.ts';
-import { type Judgement, judgeSpan, relativeError, TOO_WIDE } from './judge-span.ts';
+import { judgeSpan, relativeError, type TensorVerdict, TOO_WIDE } from './judge-span.ts';
 import { differingRows, NearTies, rowsOf } from './near-ties.ts';
 import {
   arithmeticOf,
@@ -27,13 +27,13 @@ import {
 
 export interface JudgeSetting extends Setting {
   /**
-   * The observed stages are the very numbers that later calls were given, as in a tapped run, so that one op's own
+   * The observed stages are the very numbers that later calls were given, as in a captured run, so that one op's own
    * bound applies between them. Copies that another engine wrote down are not: it may have kept more digits.
    */
-  readonly tapped: boolean;
+  readonly captured: boolean;
 }
 
-export interface StageVerdict extends Judgement {
+export interface StageVerdict extends TensorVerdict {
   readonly stage: Stage;
   readonly node: Node;
   /** Where one op failed its own bound: all that it was given and gave. */
@@ -48,12 +48,12 @@ export interface Judged {
 }
 
 type Got = Readonly<Record<string, Tensor | undefined>>;
-type Judgements = Readonly<Record<string, Judgement | undefined>>;
+type TensorVerdicts = Readonly<Record<string, TensorVerdict | undefined>>;
 
-const MISLED: Judgement = { status: 'skip', reason: 'not judged: an earlier stage gave it wrong indices' };
-const NOT_FINITE: Judgement = { status: 'skip', reason: 'not judged: an earlier stage gave it NaN or infinity' };
+const MISLED: TensorVerdict = { status: 'skip', reason: 'not judged: an earlier stage gave it wrong indices' };
+const NOT_FINITE: TensorVerdict = { status: 'skip', reason: 'not judged: an earlier stage gave it NaN or infinity' };
 
-function judgeExpected(name: string, got: Tensor, expected: Expected): Judgement {
+function judgeExpected(name: string, got: Tensor, expected: Expected): TensorVerdict {
   const { ratio, worst, wrong } = judgeOutput(got, expected);
   const error = got.dtype === 'i32' ? undefined : relativeError(valuesOf(got), expected.value);
   if (ratio > 1) {
@@ -64,7 +64,7 @@ function judgeExpected(name: string, got: Tensor, expected: Expected): Judgement
   return { status: 'pass', ratio, error };
 }
 
-function judgeByOpBound(node: Node, inputs: Tensors, got: Tensors, setting: Setting): Judgements {
+function judgeByOpBound(node: Node, inputs: Tensors, got: Tensors, setting: Setting): TensorVerdicts {
   const arithmetic = arithmeticOf(node, setting);
   const params = paramsOfRun(node, setting.variables);
   const expected =
@@ -73,7 +73,7 @@ function judgeByOpBound(node: Node, inputs: Tensors, got: Tensors, setting: Sett
   return mapRecord(node.outputs, ({ name }, operand) => judgeExpected(name, got[operand], expected[operand]));
 }
 
-function judgeChoice(node: Node, operand: string, inputs: Estimates, got: Tensor, setting: Setting): Judgement {
+function judgeChoice(node: Node, operand: string, inputs: Estimates, got: Tensor, setting: Setting): TensorVerdict {
   const { name } = node.outputs[operand];
   const own = evaluate(node, centersOf(inputs), setting.variables)[operand];
   const differing = differingRows(own, got);
@@ -86,7 +86,13 @@ function judgeChoice(node: Node, operand: string, inputs: Estimates, got: Tensor
   return { status: 'fail', reason: `${reason}, and it is no near-tie` };
 }
 
-function judgeRecomputed(node: Node, inputs: Estimates, outputs: Estimates, got: Got, setting: Setting): Judgements {
+function judgeRecomputed(
+  node: Node,
+  inputs: Estimates,
+  outputs: Estimates,
+  got: Got,
+  setting: Setting,
+): TensorVerdicts {
   return mapRecord(node.outputs, ({ name, dtype }, operand) => {
     const tensor = got[operand];
     if (tensor === undefined) return undefined;
@@ -100,7 +106,7 @@ function judgeRecomputed(node: Node, inputs: Estimates, outputs: Estimates, got:
 
 /** What later calls are taken to have been given. A copy in a narrow type may have lost digits that they had. */
 export function adopted(stage: Stage, got: Tensor, setting: JudgeSetting): Estimate {
-  if (setting.tapped || got.dtype === 'i32') return { center: got, trust: 'exact' };
+  if (setting.captured || got.dtype === 'i32') return { center: got, trust: 'exact' };
   if (!isNarrow(got.dtype)) return { center: got, trust: 'near' };
   const steps = roundingSteps(storedRounding(got.dtype, setting.gpu));
   const signs = signsOf(`${stage.name}/stored`, setting);
@@ -126,17 +132,17 @@ function judgeCall(
   inputs: Estimates,
   observed: Observed,
   setting: JudgeSetting,
-): { judgements: Judgements; recomputed?: Estimates } {
+): { judgements: TensorVerdicts; recomputed?: Estimates } {
   const got = mapRecord(node.outputs, observed);
   const isOneOp = Object.values(inputs).every(({ trust }) => trust !== 'near') && Object.values(got).every(Boolean);
-  if (setting.tapped && isOneOp)
+  if (setting.captured && isOneOp)
     return { judgements: judgeByOpBound(node, centersOf(inputs), got as Tensors, setting) };
   const recomputed = propagate(node, inputs, setting, possibleChoice(node, observed));
   return { judgements: judgeRecomputed(node, inputs, recomputed, got, setting), recomputed };
 }
 
 /**
- * Judges each observed stage from the nearest earlier ones, so that only a stage that moves by itself fails.
+ * Judges each observed stage from the nearest earlier ones, so that only a stage that diverges by itself fails.
  * `start` has the graph's given values: see `startingEstimates`.
  */
 export function judgeStages(
@@ -148,18 +154,18 @@ export function judgeStages(
   const estimates = new Map(start);
   const verdicts: StageVerdict[] = [];
   // Wrong indices may point anywhere, so the reference goes on with its own, and cannot say what came of the others.
-  const astray = new Set<string>();
+  const badIndices = new Set<string>();
   const wrong = new Set<string>();
   for (const node of graph.nodes) {
     const inputs = mapRecord(node.inputs, (value) => named(estimates, value));
-    const misled = Object.values(node.inputs).some(({ name }) => astray.has(name));
+    const misled = Object.values(node.inputs).some(({ name }) => badIndices.has(name));
     const spoilt = hasSpoiltInput(node, inputs, wrong);
     const { judgements, recomputed } = judgeCall(node, inputs, observed, setting);
     for (const [operand, stage] of Object.entries(node.outputs)) {
       const [got, judgement] = [observed(stage), judgements[operand]];
       const failed = judgement?.status === 'fail';
       const unusable = failed && stage.dtype === 'i32' && possibleChoice(node, observed) === undefined;
-      if (unusable || (misled && !got)) astray.add(stage.name);
+      if (unusable || (misled && !got)) badIndices.add(stage.name);
       if (failed || spoilt) wrong.add(stage.name);
       const own = (): Estimate => (recomputed ?? propagate(node, inputs, setting))[operand];
       estimates.set(stage.name, got && !unusable ? adopted(stage, got, setting) : own());

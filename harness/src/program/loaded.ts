@@ -45,7 +45,7 @@ export class LoadedGraph {
   }
 
   /** Every stage that is still there after a run, by name. It must have been prepared without `keep`. */
-  async tap(): Promise<Map<string, Tensor>> {
+  async capture(): Promise<Map<string, Tensor>> {
     const reads = [...lastingStages(this.graph).values()].map(
       async (stage): Promise<[string, Tensor]> => [stage.name, await this.read(stage)],
     );

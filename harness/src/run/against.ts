@@ -4,7 +4,7 @@ import { valuesOf } from '../tensor.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import type { Judgement } from '../trial/judge.ts';
 import type { Trial } from '../trial/trial.ts';
-import type { LaneRun } from './lane-run.ts';
+import type { KernelRun } from './kernel-run.ts';
 
 interface Difference {
   readonly size: number;
@@ -29,8 +29,8 @@ function largestDifference(ours: Judgement, theirs: Judgement): Difference | und
 
 /** Runs a kernel's cases on a second backend too, and says where the two differ and who is right. */
 export class Comparison {
-  private readonly ours: LaneRun;
-  private readonly peer: LaneRun;
+  private readonly ours: KernelRun;
+  private readonly peer: KernelRun;
   /** The peer runs each case once for its own results, however many kernels are compared with it. */
   private readonly peerRuns: Map<string, { result: Result; trial?: Trial }>;
   private readonly sides = new Map<string, number>();
@@ -38,7 +38,7 @@ export class Comparison {
   private identical = 0;
   private largestHonest = 0;
 
-  constructor(ours: LaneRun, peer: LaneRun, peerRuns: Map<string, { result: Result; trial?: Trial }>) {
+  constructor(ours: KernelRun, peer: KernelRun, peerRuns: Map<string, { result: Result; trial?: Trial }>) {
     this.ours = ours;
     this.peer = peer;
     this.peerRuns = peerRuns;
@@ -56,7 +56,7 @@ export class Comparison {
       this.largestHonest = Math.max(this.largestHonest, difference?.size ?? 0);
       return;
     }
-    const [name, peerName] = [this.ours.lane.backend, this.peer.lane.backend];
+    const [name, peerName] = [this.ours.kernel.backend, this.peer.kernel.backend];
     const side = ours.wrong === 0 ? name : theirs.wrong === 0 ? peerName : 'neither';
     this.sides.set(side, (this.sides.get(side) ?? 0) + 1);
     const valueIn = ({ outputs }: Judgement, { operand, index }: Difference): string =>
@@ -77,7 +77,7 @@ export class Comparison {
     const counts = `${this.compared} cases compared, ${this.identical} identical`;
     this.ours.note(
       this.compared === 0 ? 'not covered' : 'info',
-      `against ${this.peer.lane.backend}: ${[counts, ...disputes, honest].join('; ')}`,
+      `against ${this.peer.kernel.backend}: ${[counts, ...disputes, honest].join('; ')}`,
     );
   }
 }

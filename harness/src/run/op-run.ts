@@ -1,23 +1,23 @@
 import type { Case } from '../case.ts';
 import type { OpSpec } from '../op-spec.ts';
 import { describeGaps, describeIdleConventions, describeUnrunValues, whyUnchecked } from '../plan/coverage.ts';
-import type { Plan } from '../plan/plan.ts';
+import type { CasePlan } from '../plan/plan.ts';
 import type { Result } from '../report.ts';
 import type { Session } from '../session.ts';
 import { inShard, type SuiteContext } from '../suite.ts';
 import { CaseStore } from '../trial/case-store.ts';
-import { Lane } from '../trial/lane.ts';
+import { TestedKernel } from '../trial/kernel.ts';
 import { Lookahead } from '../trial/lookahead.ts';
 import type { Trial } from '../trial/trial.ts';
 import { Comparison } from './against.ts';
-import { LaneRun } from './lane-run.ts';
+import { KernelRun } from './kernel-run.ts';
 import type { OpSuiteOptions } from './options.ts';
 
 const FUZZ_BATCH = 16;
 
 /** A kernel that runs its own cases. */
 interface Runner {
-  readonly run: LaneRun;
+  readonly run: KernelRun;
   readonly comparison: Comparison | undefined;
   /** Where its results stand among the other kernels'. */
   readonly rank: readonly number[];
@@ -30,7 +30,7 @@ interface Turn {
 
 /** A kernel's plan, and the part of it that falls to this shard. */
 interface Schedule {
-  readonly plan: Plan;
+  readonly plan: CasePlan;
   readonly turns: readonly Turn[];
 }
 
@@ -41,15 +41,15 @@ export class OpRun {
   private readonly options: OpSuiteOptions;
   private readonly store: CaseStore;
   private readonly runners: Runner[];
-  private readonly peer: LaneRun | undefined;
+  private readonly peer: KernelRun | undefined;
 
   constructor(spec: OpSpec, context: SuiteContext, options: OpSuiteOptions) {
     this.spec = spec;
     this.context = context;
     this.options = options;
     this.store = new CaseStore(context.seed);
-    const runsOf = (session: Session): LaneRun[] =>
-      Lane.allOf(session, spec).map((lane) => new LaneRun(lane, context, options, this.store));
+    const runsOf = (session: Session): KernelRun[] =>
+      TestedKernel.allOf(session, spec).map((kernel) => new KernelRun(kernel, context, options, this.store));
     const peer = options.against && runsOf(options.against)[0];
     const peerRuns = new Map<string, { result: Result; trial?: Trial }>();
     this.peer = peer;
@@ -71,7 +71,7 @@ export class OpRun {
     const planning = await import('../plan/plan.ts');
     const schedules = new Map<Runner, Schedule>();
     await this.forEachRunner(async (runner) => {
-      const plan = await planning.Plan.of(runner.run.lane, { seed, level, randomCases, maxWork });
+      const plan = await planning.CasePlan.of(runner.run.kernel, { seed, level, randomCases, maxWork });
       const turns = plan.units.flatMap((cases, unit) =>
         inShard(step + unit, shard) ? cases.map((testCase, index) => ({ testCase, position: [unit, index] })) : [],
       );
@@ -101,7 +101,7 @@ export class OpRun {
 
   async conclude(): Promise<void> {
     await this.forEachRunner(async ({ run, comparison }) => {
-      const idle = describeIdleConventions(run.lane);
+      const idle = describeIdleConventions(run.kernel);
       if (idle !== undefined) run.note('not covered', idle);
       comparison?.conclude();
       await run.conclude();
@@ -112,7 +112,7 @@ export class OpRun {
   private async runTurns(runner: Runner, turns: readonly Turn[], step: number): Promise<void> {
     const cases = turns.map(({ testCase }) => testCase);
     const { run } = runner;
-    const ahead = new Lookahead(run.lane, this.store, cases, run.trialOptions);
+    const ahead = new Lookahead(run.kernel, this.store, cases, run.trialOptions);
     for (const [turn, { testCase, position }] of turns.entries()) {
       // A kernel earns its place in the queue, so one that always throws or hangs is given one case at a time.
       if (!this.context.signal?.aborted) ahead.beginTurn(turn, run.casesSinceError);
@@ -145,7 +145,7 @@ export class OpRun {
     const { sessions, signal } = this.context;
     const queues = this.peer
       ? [this.runners]
-      : sessions.map((session) => this.runners.filter(({ run }) => run.lane.session === session));
+      : sessions.map((session) => this.runners.filter(({ run }) => run.kernel.session === session));
     const workThrough = async (queue: readonly Runner[]): Promise<void> => {
       for (const runner of queue) if (!signal?.aborted) await work(runner);
     };
@@ -169,7 +169,7 @@ export class OpRun {
     });
   }
 
-  private reportUnsupported({ run, rank }: Runner, plan: Plan, step: number): void {
+  private reportUnsupported({ run, rank }: Runner, plan: CasePlan, step: number): void {
     for (const [index, { testCase, reason }] of plan.unsupported.entries()) {
       run.skip(testCase, [0, step, ...rank, plan.units.length, index], reason);
     }
@@ -183,7 +183,7 @@ export class OpRun {
     const reasons = [
       ...sessions.map((session) => ({
         backend: session.info.name,
-        reason: Lane.allOf(session, this.spec).length > 0 ? undefined : 'not implemented',
+        reason: TestedKernel.allOf(session, this.spec).length > 0 ? undefined : 'not implemented',
       })),
       ...absent.map(({ name, absent: why }) => ({ backend: name, reason: `backend absent: ${why}` })),
     ];

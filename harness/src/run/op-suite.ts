@@ -1,6 +1,6 @@
 import type { OpSpec } from '../op-spec.ts';
 import { inShard, type SuiteContext } from '../suite.ts';
-import { Lane } from '../trial/lane.ts';
+import { TestedKernel } from '../trial/kernel.ts';
 import { OpRun } from './op-run.ts';
 import type { OpSuiteOptions } from './options.ts';
 
@@ -19,7 +19,9 @@ async function runNamedCases(context: SuiteContext, options: OpSuiteOptions): Pr
 export async function runOpSuite(context: SuiteContext, options: OpSuiteOptions): Promise<void> {
   if (options.cases !== undefined) return runNamedCases(context, options);
   const { specs, fuzzMs = 0 } = options;
-  const implemented = specs.filter((spec) => context.sessions.some((session) => Lane.allOf(session, spec).length > 0));
+  const implemented = specs.filter((spec) =>
+    context.sessions.some((session) => TestedKernel.allOf(session, spec).length > 0),
+  );
   for (const [step, spec] of specs.entries()) {
     if (context.signal?.aborted) return;
     if (options.claim?.(step) === false) continue;

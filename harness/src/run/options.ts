@@ -1,5 +1,5 @@
 import type { Case } from '../case.ts';
-import type { Rerun } from '../diagnose/witness.ts';
+import type { Rerun } from '../diagnose/reproduce.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Finding, Result } from '../report.ts';
 import type { Session } from '../session.ts';

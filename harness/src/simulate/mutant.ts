@@ -1,7 +1,7 @@
 import type { Accepts } from '../device.ts';
 import { knownFaults } from '../diagnose/common-faults.ts';
 import { RACE } from '../diagnose/explain.ts';
-import { type KnownFault, mapOutputs, sceneOf } from '../diagnose/scene.ts';
+import { faultContextOf, type KnownFault, mapOutputs } from '../diagnose/fault-context.ts';
 import { roundUp } from '../dtype.ts';
 import type { FaultClass, HonestVariant, Tensors } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
@@ -45,7 +45,7 @@ function mutantOf(fault: KnownFault, specific: boolean): Mutant {
     class: fault.class,
     specific,
     compute: computedOnce((drawn, { previous }) => {
-      const faulty = fault.outputs(sceneOf(drawn, VALUES_ONLY, previous));
+      const faulty = fault.outputs(faultContextOf(drawn, VALUES_ONLY, previous));
       return faulty === undefined ? rightValues(drawn) : mapOutputs(faulty, ({ value }) => value.slice());
     }),
   };

@@ -5,7 +5,7 @@ import { asOwnWork } from '../session.ts';
 import type { CaseStore } from './case-store.ts';
 import type { DrawnCase } from './draw.ts';
 import { type Execution, launch } from './execute.ts';
-import type { Lane } from './lane.ts';
+import type { TestedKernel } from './kernel.ts';
 import { bindingsOf, isSmall, limitMsOf, type TrialOptions } from './trial-rules.ts';
 
 /** Enough to keep a device busy through a slow reference. */
@@ -24,7 +24,7 @@ interface Queued {
  * Answers are still awaited one at a time, each within its own limit, so a crash or a hang is laid to its own case.
  */
 export class Lookahead {
-  private readonly lane: Lane;
+  private readonly kernel: TestedKernel;
   private readonly store: CaseStore;
   private readonly cases: readonly Case[];
   private readonly options: TrialOptions;
@@ -36,8 +36,8 @@ export class Lookahead {
   /** Settles when the last run in the queue has given all its commands. */
   private lastLaunch: Promise<unknown> = Promise.resolve();
 
-  constructor(lane: Lane, store: CaseStore, cases: readonly Case[], options: TrialOptions) {
-    this.lane = lane;
+  constructor(kernel: TestedKernel, store: CaseStore, cases: readonly Case[], options: TrialOptions) {
+    this.kernel = kernel;
     this.store = store;
     this.cases = cases;
     this.options = options;
@@ -52,7 +52,7 @@ export class Lookahead {
     if (!device?.pipelined) return;
     const end = Math.min(turn + Math.min(count, MAX_CASES_QUEUED), this.cases.length);
     for (let next = (this.queue.at(-1)?.turn ?? turn - 1) + 1; next < end; next++) {
-      const mayQueue = isSmall(this.cases[next]) && this.lane.knownPrecision(this.cases[next]) !== undefined;
+      const mayQueue = isSmall(this.cases[next]) && this.kernel.knownPrecision(this.cases[next]) !== undefined;
       const drawn = mayQueue ? this.draw(next) : undefined;
       if (drawn === undefined) return;
       for (const widenBindings of bindingsOf(drawn, this.options)) this.enqueue(device, next, drawn, widenBindings);
@@ -70,8 +70,8 @@ export class Lookahead {
     for (;;) {
       const execution = this.takeLaunched();
       if (execution === undefined) return;
-      const limitMs = limitMsOf(this.lane, this.cases[this.turn], this.options);
-      await this.lane.session.use(limitMs, () => execution).catch(() => {});
+      const limitMs = limitMsOf(this.kernel, this.cases[this.turn], this.options);
+      await this.kernel.session.use(limitMs, () => execution).catch(() => {});
     }
   }
 
@@ -90,15 +90,15 @@ export class Lookahead {
 
   /** What a lost device was given runs again on the next one, in its own turn. */
   private forgetLostDevice(): void {
-    if (this.device === this.lane.session.current) return;
-    this.device = this.lane.session.current;
+    if (this.device === this.kernel.session.current) return;
+    this.device = this.kernel.session.current;
     this.queue = [];
     this.lastLaunch = Promise.resolve();
   }
 
   private enqueue(device: Device, turn: number, drawn: DrawnCase, widenBindings: boolean): void {
-    const options = { kernel: this.lane.kernel.name, widenBindings };
-    const launched = this.lastLaunch.then(() => launch(this.lane.adapt(device), drawn, options));
+    const options = { kernel: this.kernel.info.name, widenBindings };
+    const launched = this.lastLaunch.then(() => launch(this.kernel.adapt(device), drawn, options));
     const execution = launched.then((run) => run.execution);
     // Failures are heard in their turn.
     execution.catch(() => {});
@@ -112,10 +112,10 @@ export class Lookahead {
     const drawn = this.nextToPrepare < end ? this.draw(this.nextToPrepare) : undefined;
     if (drawn === undefined) return false;
     this.nextToPrepare++;
-    const precision = this.lane.knownPrecision(drawn);
+    const precision = this.kernel.knownPrecision(drawn);
     // A block's reference starts from the kernel's own stages.
     if (precision !== undefined && !isBlock(drawn.spec)) {
-      unlessItThrows(() => drawn.expected(this.lane.arithmetic(drawn, precision)));
+      unlessItThrows(() => drawn.expected(this.kernel.arithmetic(drawn, precision)));
     }
     return true;
   }

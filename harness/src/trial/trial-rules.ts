@@ -1,6 +1,6 @@
 /** How often a case runs, and how long each run may take. */
 import { bytesOfCase, type Case, workOf } from '../case.ts';
-import type { Lane } from './lane.ts';
+import type { TestedKernel } from './kernel.ts';
 
 /** Larger cases run once: the small ones show races and stray writes as well. */
 const MAX_BYTES_REPEATED = 4 * 2 ** 20;
@@ -27,7 +27,7 @@ export function bindingsOf(testCase: Case, { deterministic }: TrialOptions): boo
   return deterministic || isSmall(testCase) ? [false, true] : [false];
 }
 
-export function limitMsOf({ session }: Lane, testCase: Case, { timeoutMs }: TrialOptions): number {
+export function limitMsOf({ session }: TestedKernel, testCase: Case, { timeoutMs }: TrialOptions): number {
   if (timeoutMs !== undefined) return timeoutMs;
   const { kind } = session.info;
   const work = workOf(testCase);

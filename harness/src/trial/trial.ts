@@ -8,7 +8,7 @@ import { type DamageKind, firstDifference } from './damage.ts';
 import type { DrawnCase } from './draw.ts';
 import { type Execution, execute } from './execute.ts';
 import { describeJudgement, type Judgement, judge, provesNothing } from './judge.ts';
-import type { Lane } from './lane.ts';
+import type { TestedKernel } from './kernel.ts';
 import type { Lookahead } from './lookahead.ts';
 import { bindingsOf, limitMsOf, type TrialOptions } from './trial-rules.ts';
 
@@ -51,7 +51,7 @@ function errorTrial(error: unknown): Trial {
 }
 
 function verdictOn(
-  lane: Lane,
+  kernel: TestedKernel,
   drawn: DrawnCase,
   runs: Execution[],
   arithmetic: Arithmetic,
@@ -61,7 +61,7 @@ function verdictOn(
   const distinctRuns = unstable ? runs : runs.slice(0, 1);
   const block = isBlock(drawn.spec);
   const judgements = distinctRuns.map((run) => {
-    const outputs = block && lane.program === undefined ? suppliedOutputs(drawn, run.outputs) : run.outputs;
+    const outputs = block && kernel.program === undefined ? suppliedOutputs(drawn, run.outputs) : run.outputs;
     return judge(outputs, drawn.expectedFor(outputs, arithmetic));
   });
   const judgement = judgements.find(({ wrong }) => wrong > 0) ?? judgements[0];
@@ -100,23 +100,23 @@ function computeReference(drawn: DrawnCase, arithmetic: Arithmetic): void {
 
 /** Runs a case and judges it. With `ahead`, the device may have been given it already. */
 export async function runTrial(
-  lane: Lane,
+  kernel: TestedKernel,
   drawn: DrawnCase,
   precision: Precision,
   options: TrialOptions,
   ahead?: Lookahead,
 ): Promise<Trial> {
-  const arithmetic = lane.arithmetic(drawn, precision);
-  const limitMs = limitMsOf(lane, drawn, options);
+  const arithmetic = kernel.arithmetic(drawn, precision);
+  const limitMs = limitMsOf(kernel, drawn, options);
   const runs: Execution[] = [];
   try {
     for (const widenBindings of bindingsOf(drawn, options)) {
       // A block's reference starts from the kernel's own stages, so it has to wait for them.
       const meanwhile = isBlock(drawn.spec) ? undefined : (): void => computeReference(drawn, arithmetic);
-      const execution = lane.use(limitMs, async (device) => {
+      const execution = kernel.use(limitMs, async (device) => {
         const launched = ahead?.takeLaunched();
         if (launched === undefined)
-          return execute(device, drawn, { kernel: lane.kernel.name, widenBindings, meanwhile });
+          return execute(device, drawn, { kernel: kernel.info.name, widenBindings, meanwhile });
         meanwhile?.();
         return launched;
       });
@@ -126,5 +126,5 @@ export async function runTrial(
     if (error instanceof UsageError) throw error;
     return errorTrial(error);
   }
-  return verdictOn(lane, drawn, runs, arithmetic, options);
+  return verdictOn(kernel, drawn, runs, arithmetic, options);
 }

@@ -1,7 +1,7 @@
 /** The mistakes that the three attentions share. */
 
 import type { Expected } from '@opdiff/harness/expected';
-import type { Fault, FaultScene } from '@opdiff/harness/fault';
+import type { Fault, FaultContext } from '@opdiff/harness/fault';
 import { roundTo } from '@opdiff/harness/float';
 import { attend, type Lookup } from './attend.ts';
 import { MAXIMUM_MISTAKES, runningMaxima, TILE } from './softmax.faults.ts';
@@ -12,7 +12,7 @@ export type LookupOf<P, I> = (inputs: I, params: P) => Lookup;
 
 /** A fault as a change to the lookup. No change means that the mistake makes no difference here. */
 export interface Mistake<P, I> extends Omit<AttentionFault<P, I>, 'outputs'> {
-  change(lookup: Lookup, scene: FaultScene<P, I, Output>): Partial<Lookup> | undefined;
+  change(lookup: Lookup, context: FaultContext<P, I, Output>): Partial<Lookup> | undefined;
 }
 
 export function attentionFaults<P, I>(
@@ -21,10 +21,10 @@ export function attentionFaults<P, I>(
 ): AttentionFault<P, I>[] {
   return mistakes.map(({ change, ...about }) => ({
     ...about,
-    outputs: (scene) => {
-      const lookup = lookupOf(scene.inputs, scene.params);
-      const changes = change(lookup, scene);
-      return changes && { y: attend({ ...lookup, ...changes }, scene.arithmetic) };
+    outputs: (context) => {
+      const lookup = lookupOf(context.inputs, context.params);
+      const changes = change(lookup, context);
+      return changes && { y: attend({ ...lookup, ...changes }, context.arithmetic) };
     },
   }));
 }

@@ -101,7 +101,7 @@ export class Embedding extends OpSpec<typeof params, Operands> {
       name: 'one-workgroup-a-row',
       class: 'tails',
       looksLike: 'only the first 256 elements of a row are copied',
-      outputs: (scene) => unwritten(scene, 'y', (index) => index % scene.params.cols >= 256),
+      outputs: (context) => unwritten(context, 'y', (index) => index % context.params.cols >= 256),
     },
     ...quantFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
   ];

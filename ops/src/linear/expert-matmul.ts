@@ -156,17 +156,18 @@ export class ExpertMatmul extends OpSpec<typeof params, Operands> {
       name: 'empty-slot-unwritten',
       class: 'unused slots',
       looksLike: 'the output of an id of −1 is left as it was, not zeroed',
-      outputs: (scene) => unwritten(scene, 'y', (i) => scene.inputs.ids.data[Math.floor(i / scene.params.rows)] < 0),
+      outputs: (context) =>
+        unwritten(context, 'y', (i) => context.inputs.ids.data[Math.floor(i / context.params.rows)] < 0),
     },
     {
       name: 'repeated-id-skipped',
       class: 'selection',
       looksLike: 'a token that picks an expert twice gets only the first of the two results',
-      outputs(scene) {
-        const { picks, rows } = scene.params;
-        const ids = valuesOf(scene.inputs.ids);
+      outputs(context) {
+        const { picks, rows } = context.params;
+        const ids = valuesOf(context.inputs.ids);
         const repeats = ids.map((id, slot) => Number(id >= 0 && ids.indexOf(id, slot - (slot % picks)) < slot));
-        return unwritten(scene, 'y', (index) => repeats[Math.floor(index / rows)] === 1);
+        return unwritten(context, 'y', (index) => repeats[Math.floor(index / rows)] === 1);
       },
     },
     {

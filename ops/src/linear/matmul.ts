@@ -124,9 +124,9 @@ export class Matmul extends OpSpec<typeof params, Operands> {
       name: 'token-tail-unwritten',
       class: 'tails',
       looksLike: 'tokens are taken four at a time, and those left over are never written',
-      outputs(scene) {
-        const { tokens, rows } = scene.params;
-        return tokens > 4 ? unwritten(scene, 'y', (index) => index >= (tokens - (tokens % 4)) * rows) : undefined;
+      outputs(context) {
+        const { tokens, rows } = context.params;
+        return tokens > 4 ? unwritten(context, 'y', (index) => index >= (tokens - (tokens % 4)) * rows) : undefined;
       },
     },
     ...quantFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),

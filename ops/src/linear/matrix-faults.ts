@@ -80,9 +80,9 @@ export const ROWS_PAST_LIMIT: MatrixFault = {
   name: 'rows-past-the-dispatch-limit',
   class: 'index arithmetic',
   looksLike: `rows from ${WORKGROUP_LIMIT} on are never written: one dispatch has no more workgroups`,
-  outputs: (scene) => {
-    const { rows } = scene.params;
-    return rows > WORKGROUP_LIMIT ? unwritten(scene, 'y', (index) => index % rows >= WORKGROUP_LIMIT) : undefined;
+  outputs: (context) => {
+    const { rows } = context.params;
+    return rows > WORKGROUP_LIMIT ? unwritten(context, 'y', (index) => index % rows >= WORKGROUP_LIMIT) : undefined;
   },
 };
 

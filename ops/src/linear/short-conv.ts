@@ -108,7 +108,7 @@ export class ShortConv extends OpSpec<typeof params, Operands> {
       name: 'state-not-updated',
       class: 'recurrent state',
       looksLike: 'the state is left as it was',
-      outputs: (scene) => unwritten(scene, 'state', () => true),
+      outputs: (context) => unwritten(context, 'state', () => true),
     },
     {
       name: 'state-lost-on-short-chunk',
@@ -123,9 +123,9 @@ export class ShortConv extends OpSpec<typeof params, Operands> {
       name: 'state-not-shifted',
       class: 'recurrent state',
       looksLike: 'with fewer tokens than the state has rows, its old rows stay where they were',
-      outputs(scene) {
-        const { tokens, channels, width } = scene.params;
-        return unwritten(scene, 'state', (index) => index < (width - 1 - tokens) * channels);
+      outputs(context) {
+        const { tokens, channels, width } = context.params;
+        return unwritten(context, 'state', (index) => index < (width - 1 - tokens) * channels);
       },
     },
     {

@@ -109,9 +109,9 @@ export class Cast extends OpSpec<typeof params, Operands> {
       name: 'odd-half-unwritten',
       class: 'tails',
       looksLike: '16-bit results are written in pairs, and the last of an odd count is left out',
-      outputs(scene) {
-        const { count, to_type } = scene.params;
-        return to_type === 'f32' ? undefined : unwritten(scene, 'y', (index) => index >= count - (count % 2));
+      outputs(context) {
+        const { count, to_type } = context.params;
+        return to_type === 'f32' ? undefined : unwritten(context, 'y', (index) => index >= count - (count % 2));
       },
     },
     {

@@ -39,9 +39,9 @@ export function rowsPastDispatchLimit<P extends { rows: number; cols: number }, 
     name: 'rows-past-65535',
     class: 'index arithmetic',
     looksLike: 'rows past the limit of 65,535 workgroups are never written',
-    outputs: (scene) => {
-      const { rows, cols } = scene.params;
-      return rows > WORKGROUP_LIMIT ? unwritten(scene, 'y', (index) => index >= WORKGROUP_LIMIT * cols) : undefined;
+    outputs: (context) => {
+      const { rows, cols } = context.params;
+      return rows > WORKGROUP_LIMIT ? unwritten(context, 'y', (index) => index >= WORKGROUP_LIMIT * cols) : undefined;
     },
   };
 }

@@ -1,5 +1,5 @@
 import type { Expected } from '@opdiff/harness/expected';
-import type { FaultScene } from '@opdiff/harness/fault';
+import type { FaultContext } from '@opdiff/harness/fault';
 import { roundTo } from '@opdiff/harness/float';
 import type { FaultOf, InputsOf, OutputsOf } from '@opdiff/harness/op-spec';
 import { mapValues, valuesOf } from '@opdiff/harness/tensor';
@@ -10,10 +10,10 @@ import { correction, decay, deltaStep, recall, runHead, type Step, store, tokens
 import type { DeltaRuleOperands as Operands, DeltaRuleParams as Params } from './gated-delta-rule.ts';
 
 type Outputs = OutputsOf<Operands>;
-type Scene = FaultScene<Params, InputsOf<Operands>, Outputs>;
+type Context = FaultContext<Params, InputsOf<Operands>, Outputs>;
 
 /** The outputs of a wrong step, with the radii of the right one. */
-function stepping(step: Step): (scene: Scene) => Outputs {
+function stepping(step: Step): (context: Context) => Outputs {
   return ({ inputs, params, reference }) => {
     const { y, state } = reference();
     const { key_dim, value_dim, scale } = params;
@@ -155,13 +155,13 @@ export const deltaRuleFaults: FaultOf<Params, Operands>[] = [
     name: 'decay-factored',
     class: 'exponential overflow',
     looksLike: 'the decay between two tokens is exp(a)·exp(−b), which overflows within a chunk',
-    outputs: (scene) => {
+    outputs: (context) => {
       let total = 0;
       return stepping((state, token) => {
         total = token.logDecay + (token.position % CHUNK === 0 ? 0 : total);
         if (-total > EXP_LIMIT) state.fill(Number.NaN);
         return deltaStep(state, token);
-      })(scene);
+      })(context);
     },
   },
 ];

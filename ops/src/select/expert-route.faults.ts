@@ -1,6 +1,6 @@
 import { sigmoid } from '@opdiff/harness/bounds/functions';
 import { exact } from '@opdiff/harness/expected';
-import type { FaultScene } from '@opdiff/harness/fault';
+import type { FaultContext } from '@opdiff/harness/fault';
 import type { FaultOf, InputsOf, OutputsOf } from '@opdiff/harness/op-spec';
 import { mapValues, type Tensor, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
 import { EXP_LIMIT, softplusOf } from '../estimate.ts';
@@ -8,7 +8,7 @@ import { rowOf } from '../rows.ts';
 import type { ExpertRouteOperands as Operands, ExpertRouteParams as Params } from './expert-route.ts';
 
 type Outputs = OutputsOf<Operands>;
-type Scene = FaultScene<Params, InputsOf<Operands>, Outputs>;
+type Context = FaultContext<Params, InputsOf<Operands>, Outputs>;
 
 /** The logits whose right scores are what a wrong scoring function gives. */
 function scoredBy(logits: Tensor, score: (logit: number) => number): Tensor {
@@ -16,10 +16,10 @@ function scoredBy(logits: Tensor, score: (logit: number) => number): Tensor {
 }
 
 /** The right experts, with weights from other terms, and the right weights' radii in proportion. */
-function reweighted(scene: Scene, termOf: (score: number, expert: number) => number, normalized: boolean): Outputs {
-  const { tokens, experts, picks, route_scale } = scene.params;
-  const logits = valuesOf(scene.inputs.logits);
-  const { ids, weights } = scene.reference();
+function reweighted(context: Context, termOf: (score: number, expert: number) => number, normalized: boolean): Outputs {
+  const { tokens, experts, picks, route_scale } = context.params;
+  const logits = valuesOf(context.inputs.logits);
+  const { ids, weights } = context.reference();
   const value = new Float64Array(tokens * picks);
   for (let token = 0; token < tokens; token++) {
     const scoreOf = (expert: number): number => Math.sqrt(softplusOf(logits[token * experts + expert]));
@@ -44,16 +44,16 @@ export const expertRouteFaults: FaultOf<Params, Operands>[] = [
     name: 'bias-in-weights',
     class: 'selection',
     looksLike: 'the selection bias is left in the weights',
-    outputs: (scene) => {
-      const { bias } = scene.inputs;
-      return bias && reweighted(scene, (score, expert) => score + bias.data[expert], true);
+    outputs: (context) => {
+      const { bias } = context.inputs;
+      return bias && reweighted(context, (score, expert) => score + bias.data[expert], true);
     },
   },
   {
     name: 'weights-not-normalized',
     class: 'formula',
     looksLike: 'the weights are not divided by their sum',
-    outputs: (scene) => reweighted(scene, (score) => score, false),
+    outputs: (context) => reweighted(context, (score) => score, false),
   },
   {
     name: 'root-left-out',

@@ -1,6 +1,6 @@
 import { formatValue, judgeValues, rejectsZeros } from '@opdiff/harness/compare';
 import { type Estimate, radiusOf, SPAN_TOLERANCE } from '@opdiff/harness/program/estimate';
-import { type Judgement, relativeError, TOO_WIDE } from '@opdiff/harness/program/judge-span';
+import { relativeError, type TensorVerdict, TOO_WIDE } from '@opdiff/harness/program/judge-span';
 import type { Subject } from './subject.ts';
 
 /** Each of two honest f32 results lies within the tolerance of the true one. */
@@ -13,7 +13,12 @@ export interface Way {
   estimate(): Promise<Estimate | undefined>;
 }
 
-function withinRadii(name: string, got: Float64Array, value: Float64Array, estimates: readonly Estimate[]): Judgement {
+function withinRadii(
+  name: string,
+  got: Float64Array,
+  value: Float64Array,
+  estimates: readonly Estimate[],
+): TensorVerdict {
   const [first, second] = estimates.map(radiusOf);
   const expected = { value, radius: first.map((radius, index) => radius + second[index]) };
   const { ratio, worst } = judgeValues('f32', got, expected);
@@ -29,7 +34,12 @@ function withinRadii(name: string, got: Float64Array, value: Float64Array, estim
  * Whether two ways to compute one tensor agree. Most do as closely as f32 demands. Only for the others does the
  * reference run, to see whether low precision or a near-tie between experts accounts for the difference.
  */
-export async function judgeAgreement(name: string, a: Way, b: Way, { precision = 'f32' }: Subject): Promise<Judgement> {
+export async function judgeAgreement(
+  name: string,
+  a: Way,
+  b: Way,
+  { precision = 'f32' }: Subject,
+): Promise<TensorVerdict> {
   if (a.values.length !== b.values.length) {
     return { status: 'fail', reason: `${name} has ${a.values.length} elements against ${b.values.length}` };
   }

@@ -1,4 +1,4 @@
-import type { Judgement } from '@opdiff/harness/program/judge-span';
+import type { TensorVerdict } from '@opdiff/harness/program/judge-span';
 import { Stream } from '@opdiff/harness/random';
 import type { Measure } from '@opdiff/harness/report';
 import type { Budget, Overrides } from './budgets.ts';
@@ -102,7 +102,7 @@ export class Trial {
   }
 
   /** Takes in a comparison within a bound. */
-  record(part: string, claim: string, { status, reason, ratio }: Judgement): void {
+  record(part: string, claim: string, { status, reason, ratio }: TensorVerdict): void {
     if (Number.isFinite(ratio)) this.ratio = Math.max(this.ratio ?? 0, ratio as number);
     if (status === 'fail') throw new Breach(`${claim}: ${reason}`);
     if (status === 'skip') this.omit(part, reason as string);

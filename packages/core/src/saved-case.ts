@@ -5,7 +5,7 @@ import type { LazyTensor } from '@opdiff/checkpoints/checkpoint';
 import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { writeSafetensors } from '@opdiff/checkpoints/safetensors/write';
 import { radiusIn } from '@opdiff/harness/compare';
-import type { Rerun } from '@opdiff/harness/diagnose/witness';
+import type { Rerun } from '@opdiff/harness/diagnose/reproduce';
 import type { Finding } from '@opdiff/harness/report';
 import type { Tensor } from '@opdiff/harness/tensor';
 import { checkReplaceable } from '@opdiff/reports/check-outputs';

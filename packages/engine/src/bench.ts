@@ -8,7 +8,7 @@ import { Unsupported } from '@opdiff/harness/program/select-kernel';
 import type { Session } from '@opdiff/harness/session';
 import type { SuiteContext } from '@opdiff/harness/suite';
 import { drawCase } from '@opdiff/harness/trial/draw';
-import { Lane } from '@opdiff/harness/trial/lane';
+import { TestedKernel } from '@opdiff/harness/trial/kernel';
 import type { Model } from './model.ts';
 import { DeviceModel } from './runtime/device-model.ts';
 import type { Sequence } from './runtime/sequence.ts';
@@ -59,11 +59,9 @@ async function wrongCall(context: SuiteContext, session: Session, loaded: Device
       if (judged.has(testCase.id)) continue;
       judged.add(testCase.id);
       context.progress?.(`${session.info.name}: judging ${testCase.id}`);
-      const [kernel] = session.info.kernels.filter(
-        ({ op, name }) => op === node.spec.name && name === node.kernel?.name,
-      );
-      const lane = new Lane(session, node.spec, kernel);
-      const found = await objection(lane, testCase, () => drawCase(testCase, context.seed), context);
+      const [info] = session.info.kernels.filter(({ op, name }) => op === node.spec.name && name === node.kernel?.name);
+      const kernel = new TestedKernel(session, node.spec, info);
+      const found = await objection(kernel, testCase, () => drawCase(testCase, context.seed), context);
       if (found !== undefined && found.status !== 'skip')
         return { ...found, reason: `${testCase.id}: ${found.reason}` };
     }

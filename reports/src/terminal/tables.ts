@@ -50,7 +50,7 @@ function stageCell(results: readonly GatedResult[], firsts: readonly Result[]): 
   return { text: parts.filter(Boolean).join('  '), tone: markOf(result) };
 }
 
-/** A long model gets a row for each layer, but for the layers in which something first moves. */
+/** A long model gets a row for each layer, but for the layers in which something first diverges. */
 function stageTable(screen: Screen, model: string, results: readonly GatedResult[]): string {
   const firsts = [...groupBy(results.filter(isFailure), ({ backend }) => backend).values()].map(([first]) => first);
   const unfolded = new Set([undefined, ...firsts.map(layerOf)]);

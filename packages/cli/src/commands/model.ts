@@ -87,7 +87,7 @@ async function run(model: string | undefined, flags: ModelFlags): Promise<void> 
 export function register(program: Command): void {
   const command = program
     .command('model')
-    .description('check layers and whole models, and name the first stage that moves')
+    .description('check layers and whole models, and name the first stage that diverges')
     .argument('[model]', 'a Hugging Face folder, a GGUF file or a preset (default: the tiny presets)')
     .option('--tokens <ids>', 'the prompt, such as 1,2,3 (default: seeded tokens)', numberList)
     .option('--prompt-length <n>', 'the number of seeded tokens', wholeNumber(1, MAX_TOKENS))

@@ -3,7 +3,7 @@ import { BackendAbsent, BackendBroken } from '@opdiff/harness/errors';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
 import { Session } from '@opdiff/harness/session';
 import type { SuiteContext } from '@opdiff/harness/suite';
-import { Lane } from '@opdiff/harness/trial/lane';
+import { TestedKernel } from '@opdiff/harness/trial/kernel';
 import { describeAbsence, describeNote } from '@opdiff/reports/words';
 import { CASE_RULES, checkOptions } from '../api/check-options.ts';
 import type { BackendSource, CaseOptions } from '../api/options.ts';
@@ -41,11 +41,11 @@ async function planGroups(session: Session, context: SuiteContext, options: OpSu
   const groups: TestGroup[] = [];
   for (const [step, spec] of options.specs.entries()) {
     if (options.cases?.every((testCase) => testCase.spec !== spec)) continue;
-    const lanes = Lane.allOf(session, spec);
-    if (lanes.length === 0) groups.push({ title: spec.name, tests: [skippedTest('all cases', 'not implemented')] });
-    for (const lane of lanes) {
-      const title = lane.kernel.name === undefined ? spec.name : `${spec.name} (${lane.kernel.name})`;
-      groups.push({ title, tests: await planTests(lane, step, context, options) });
+    const kernels = TestedKernel.allOf(session, spec);
+    if (kernels.length === 0) groups.push({ title: spec.name, tests: [skippedTest('all cases', 'not implemented')] });
+    for (const kernel of kernels) {
+      const title = kernel.info.name === undefined ? spec.name : `${spec.name} (${kernel.info.name})`;
+      groups.push({ title, tests: await planTests(kernel, step, context, options) });
     }
   }
   return groups.filter(({ tests }) => tests.length > 0);

@@ -1,12 +1,12 @@
 import type { Case } from '@opdiff/harness/case';
 import { describeGaps, describeIdleConventions, whyUnchecked } from '@opdiff/harness/plan/coverage';
-import { Plan } from '@opdiff/harness/plan/plan';
+import { CasePlan } from '@opdiff/harness/plan/plan';
 import type { Finding, Result } from '@opdiff/harness/report';
-import { LaneRun } from '@opdiff/harness/run/lane-run';
+import { KernelRun } from '@opdiff/harness/run/kernel-run';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';
 import { CaseStore } from '@opdiff/harness/trial/case-store';
-import type { Lane } from '@opdiff/harness/trial/lane';
+import type { TestedKernel } from '@opdiff/harness/trial/kernel';
 import { findingFacts, findingTitle } from '@opdiff/reports/words';
 
 /** What came of one test. A failure's text tells its whole finding. */
@@ -39,15 +39,15 @@ function describeFailure(reason: string, finding: Finding | undefined): string {
 class KernelCases {
   private readonly cases: readonly Case[];
   private readonly store: CaseStore;
-  private readonly laneRun: LaneRun;
+  private readonly kernelRun: KernelRun;
   private readonly findings: Finding[] = [];
   private readonly results = new Map<number, Result>();
   private explaining: Promise<void> | undefined;
 
-  constructor(lane: Lane, cases: readonly Case[], context: SuiteContext, options: OpSuiteOptions) {
+  constructor(kernel: TestedKernel, cases: readonly Case[], context: SuiteContext, options: OpSuiteOptions) {
     this.cases = cases;
     this.store = new CaseStore(context.seed);
-    this.laneRun = new LaneRun(lane, { ...context, findings: this.findings }, options, this.store);
+    this.kernelRun = new KernelRun(kernel, { ...context, findings: this.findings }, options, this.store);
   }
 
   async verdictOn(index: number): Promise<Verdict> {
@@ -62,15 +62,15 @@ class KernelCases {
   }
 
   /** Only once all of the plan's cases have run, and no filter has left any out. */
-  uncheckedUnder(plan: Plan): Verdict | undefined {
-    const isWhole = this.results.size === plan.units.flat().length && !this.laneRun.givenUp;
-    return isWhole ? uncheckedVerdict(whyUnchecked(plan, this.laneRun.judged)) : undefined;
+  uncheckedUnder(plan: CasePlan): Verdict | undefined {
+    const isWhole = this.results.size === plan.units.flat().length && !this.kernelRun.givenUp;
+    return isWhole ? uncheckedVerdict(whyUnchecked(plan, this.kernelRun.judged)) : undefined;
   }
 
   private async resultOf(index: number): Promise<Result> {
     const known = this.results.get(index);
     if (known !== undefined) return known;
-    const { result } = await this.laneRun.run(this.store.get(this.cases[index]), [index]);
+    const { result } = await this.kernelRun.run(this.store.get(this.cases[index]), [index]);
     this.results.set(index, result);
     return result;
   }
@@ -78,28 +78,28 @@ class KernelCases {
   /** A diagnosis rests on which cases fail and which pass, so the first failure runs the kernel's other cases too. */
   private async explain(): Promise<void> {
     for (const index of this.cases.keys()) await this.resultOf(index);
-    await this.laneRun.conclude();
+    await this.kernelRun.conclude();
   }
 }
 
 /** With the plan, the last test also fails if the kernel has gone unchecked. */
 function testsOf(
-  lane: Lane,
+  kernel: TestedKernel,
   cases: readonly Case[],
   context: SuiteContext,
   options: OpSuiteOptions,
-  plan?: Plan,
+  plan?: CasePlan,
 ): CaseTest[] {
-  let kernel: KernelCases | undefined;
+  let running: KernelCases | undefined;
   return cases.map(({ id }, index) => ({
     title: id,
     async run() {
-      kernel ??= new KernelCases(lane, cases, context, options);
-      const verdict = await kernel.verdictOn(index);
+      running ??= new KernelCases(kernel, cases, context, options);
+      const verdict = await running.verdictOn(index);
       if (index < cases.length - 1) return verdict;
-      const unchecked = plan && verdict.status !== 'fail' ? kernel.uncheckedUnder(plan) : undefined;
+      const unchecked = plan && verdict.status !== 'fail' ? running.uncheckedUnder(plan) : undefined;
       // It holds inputs and outputs, which would add up over the ops.
-      kernel = undefined;
+      running = undefined;
       return unchecked ?? verdict;
     },
   }));
@@ -107,20 +107,20 @@ function testsOf(
 
 /** A test for each case that `opdiff run` would give this kernel. `step` is the op's place, which turns the shards. */
 export async function planTests(
-  lane: Lane,
+  kernel: TestedKernel,
   step: number,
   context: SuiteContext,
   options: OpSuiteOptions,
 ): Promise<CaseTest[]> {
   const { seed, level, shard } = context;
-  const idle = describeIdleConventions(lane);
+  const idle = describeIdleConventions(kernel);
   // Test runners hide the reasons of skips.
-  if (idle !== undefined) process.stderr.write(`NOTE ${lane.spec.name} on ${lane.backend}: ${idle}\n`);
+  if (idle !== undefined) process.stderr.write(`NOTE ${kernel.spec.name} on ${kernel.backend}: ${idle}\n`);
   if (options.cases !== undefined) {
-    const named = options.cases.filter(({ spec }, index) => spec === lane.spec && inShard(index, shard));
-    return testsOf(lane, named, context, options);
+    const named = options.cases.filter(({ spec }, index) => spec === kernel.spec && inShard(index, shard));
+    return testsOf(kernel, named, context, options);
   }
-  const plan = await Plan.of(lane, { seed, level, randomCases: options.randomCases });
+  const plan = await CasePlan.of(kernel, { seed, level, randomCases: options.randomCases });
   const planned = plan.units.filter((_, unit) => inShard(step + unit, shard)).flat();
   const gaps = describeGaps(plan);
   const skips = [
@@ -130,6 +130,6 @@ export async function planTests(
   const refusal = plan.units.flat().length === 0 ? uncheckedVerdict(whyUnchecked(plan, [])) : undefined;
   const tests = refusal
     ? [{ title: 'is checked', run: async () => refusal }]
-    : testsOf(lane, planned, context, options, plan);
+    : testsOf(kernel, planned, context, options, plan);
   return [...tests, ...(inShard(step, shard) ? skips : [])];
 }

@@ -45,7 +45,7 @@ export class BackendSubject implements Subject {
 
   private constructor(session: Session, plan: CheckPlan, fitted: Fitted, timeoutMs: number | undefined) {
     this.name = session.info.name;
-    this.setting = { tapped: true, gpu: isGpu(session.info) };
+    this.setting = { captured: true, gpu: isGpu(session.info) };
     this.session = session;
     this.plan = plan;
     this.fitted = fitted;

@@ -1,8 +1,8 @@
+import { explainStage } from '@opdiff/harness/diagnose/explain-stage';
 import type { Estimate } from '@opdiff/harness/program/estimate';
-import { explainStage } from '@opdiff/harness/program/explain-stage';
 import { named } from '@opdiff/harness/program/graph';
 import { type JudgeSetting, judgeStages, type StageVerdict } from '@opdiff/harness/program/judge';
-import { type Judgement, judgeSpan } from '@opdiff/harness/program/judge-span';
+import { judgeSpan, type TensorVerdict } from '@opdiff/harness/program/judge-span';
 import { estimateStages, type Memo, type Observed } from '@opdiff/harness/program/propagate';
 import { type Tensor, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
 import { GREEDY, GREEDY_LOGITS, LOGITS, type Part } from '../model.ts';
@@ -43,7 +43,7 @@ export class Examiner {
   async examine(part: Part, pass: Pass, feeds: Feeds, memo: Memo): Promise<void> {
     if (this.stopped) return;
     const step = { graph: this.subject.graph(part, pass), pass };
-    if (this.subject.setting.tapped && !this.plan.judges(part)) {
+    if (this.subject.setting.captured && !this.plan.judges(part)) {
       const { center } = named(
         this.runReference(step, feeds, () => undefined, memo),
         step.graph.output,
@@ -59,7 +59,7 @@ export class Examiner {
     this.own.advance(step, estimates);
     if (!this.plan.judges(part)) return;
     for (const verdict of verdicts) {
-      if (this.subject.setting.tapped) this.recordTapped(verdict, pass);
+      if (this.subject.setting.captured) this.recordCaptured(verdict, pass);
       else
         this.recordWritten(verdict, pass, observation.stage(verdict.stage) as Tensor, named(expected, verdict.stage));
     }
@@ -115,7 +115,7 @@ export class Examiner {
     } catch (error) {
       if (!(error instanceof StageError)) throw error;
       const { verdicts } = judgeStages(graph, start, ({ name }) => error.before.get(name), this.settingOf(pass));
-      for (const verdict of verdicts) this.recordTapped(verdict, pass);
+      for (const verdict of verdicts) this.recordCaptured(verdict, pass);
       this.tally.add(error.stage, { status: 'error', reason: error.message }, pass);
       this.tally.skipRest(this.plan.stageNames(), `not judged: the backend broke at ${error.stage}`);
       this.stopped = true;
@@ -123,7 +123,7 @@ export class Examiner {
     }
   }
 
-  private recordTapped(verdict: StageVerdict, pass: Pass): void {
+  private recordCaptured(verdict: StageVerdict, pass: Pass): void {
     const { stage, node, call: _, ...judgement } = verdict;
     const isNew = judgement.status === 'fail' && this.tally.entries.get(stage.name)?.status !== 'fail';
     const explanation = isNew ? explainStage(verdict, this.settingOf(pass)) : undefined;
@@ -140,7 +140,7 @@ export class Examiner {
     const isSharper = cause === undefined && local.width !== undefined && expected.variants === undefined;
     const mayClear = cause !== undefined && local.status !== 'pass';
     const direct = stage.dtype !== 'i32' && (isSharper || mayClear) ? judgeSpan(stage.name, got, expected) : undefined;
-    const judgement: Judgement = direct && (isSharper || direct.status === 'pass') ? direct : local;
+    const judgement: TensorVerdict = direct && (isSharper || direct.status === 'pass') ? direct : local;
     // A step's logits span the whole model.
     const inherited = cause !== undefined && pass.index > 0 ? `it may follow from ${cause}` : undefined;
     const diagnosis = judgement.status === 'fail' ? (inherited ?? this.subject.hint) : undefined;
@@ -167,6 +167,6 @@ export class Examiner {
     const choice = verdicts.find(({ stage }) => stage.name === GREEDY);
     if (choice) this.choices.push(observation.stage(choice.stage)?.data[0] as number);
     // Whether another engine went on from a token that it should not have chosen is not known.
-    if (choice?.status === 'fail' && !this.subject.setting.tapped) this.stopped = true;
+    if (choice?.status === 'fail' && !this.subject.setting.captured) this.stopped = true;
   }
 }

@@ -45,7 +45,7 @@ export class FileSubject implements Subject {
     this.file = file;
     this.plan = plan;
     this.continuation = continuation;
-    this.setting = { tapped: false, ...settingOfEngine(precision) };
+    this.setting = { captured: false, ...settingOfEngine(precision) };
     const stages = plan.parts.flatMap((part) => promptStages(plan.graph(part, plan.passes[0])));
     const narrow = stages.map((stage) => file.typeOf(stage)).find((dtype) => dtype !== undefined && isNarrow(dtype));
     const advice = `the file holds ${narrow}: if the engine also computes in it, add --precision ${narrow}`;

@@ -53,24 +53,24 @@ class Track {
 export class PartOnDevice {
   readonly device: Device;
   private readonly weights: Buffers;
-  private readonly tapped: Track;
+  private readonly captured: Track;
   private readonly untapped: Track;
 
   constructor(device: Device, first: PartRun) {
     this.device = device;
     this.weights = upload(device, first, ['weight']);
-    this.tapped = new Track(device, this.weights, first);
+    this.captured = new Track(device, this.weights, first);
     this.untapped = new Track(device, this.weights, first, [first.graph.output.storage]);
   }
 
   async observe(run: PartRun): Promise<Observation> {
-    const stages: Map<string, Tensor> = await (await this.tapped.run(run)).tap();
+    const stages: Map<string, Tensor> = await (await this.captured.run(run)).capture();
     const untapped = await (await this.untapped.run(run)).read(run.graph.output);
     return { stage: ({ name }) => stages.get(name), untapped };
   }
 
   dispose(): void {
-    this.tapped.dispose();
+    this.captured.dispose();
     this.untapped.dispose();
     this.weights.release();
   }

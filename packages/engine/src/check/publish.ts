@@ -55,7 +55,7 @@ function widthNote({ entries }: Tally, { model, backend }: Origin): Note[] {
   return [{ kind: 'wide radius', backend, name: model, text: `at ${stages}, ${size}: only gross faults show there` }];
 }
 
-/** Adds a result for each stage, in order, and a finding at the first that moves. */
+/** Adds a result for each stage, in order, and a finding at the first that diverges. */
 export function publish(collector: Collector, tally: Tally, origin: Origin): void {
   const { model, backend, repeat, order } = origin;
   const results = [...tally.entries].map(

@@ -1,10 +1,10 @@
-import type { StageExplanation } from '@opdiff/harness/program/explain-stage';
-import type { Judgement } from '@opdiff/harness/program/judge-span';
+import type { StageExplanation } from '@opdiff/harness/diagnose/explain-stage';
+import type { TensorVerdict } from '@opdiff/harness/program/judge-span';
 import type { Status } from '@opdiff/harness/report';
 import type { Pass } from './plan.ts';
 
 /** What is known of one stage, over all passes. */
-export interface Entry extends Omit<Judgement, 'status'>, Partial<StageExplanation> {
+export interface Entry extends Omit<TensorVerdict, 'status'>, Partial<StageExplanation> {
   readonly status: Status;
 }
 

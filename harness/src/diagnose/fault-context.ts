@@ -1,16 +1,16 @@
-import type { Expectations, Fault, FaultScene, Tensors } from '../fault.ts';
+import type { Expectations, Fault, FaultContext, Tensors } from '../fault.ts';
 import type { Params } from '../params.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import { readMemory, unpack } from '../trial/memory.ts';
 
-/** The scene of any op. Faults that all ops share may also look at where the operands lie. */
-export interface Scene extends FaultScene<Params, Tensors, Expectations> {
+/** The context of any op. Faults that all ops share may also look at where the operands lie. */
+export interface DrawnContext extends FaultContext<Params, Tensors, Expectations> {
   readonly drawn: DrawnCase;
 }
 
 export interface KnownFault extends Omit<Fault<Params, Tensors, Expectations>, 'outputs'> {
-  outputs(scene: Scene): Expectations | undefined;
+  outputs(context: DrawnContext): Expectations | undefined;
 }
 
 export function mapOutputs<T>(
@@ -21,7 +21,12 @@ export function mapOutputs<T>(
 }
 
 /** With `got`, a fault follows the kernel's own choices where several are right. */
-export function sceneOf(drawn: DrawnCase, arithmetic: Arithmetic, previous: Params | undefined, got?: Tensors): Scene {
+export function faultContextOf(
+  drawn: DrawnCase,
+  arithmetic: Arithmetic,
+  previous: Params | undefined,
+  got?: Tensors,
+): DrawnContext {
   const { spec } = drawn;
   return {
     drawn,

@@ -1,7 +1,7 @@
 import { type Case, elementsOf, workOf } from '../case.ts';
 import type { Support } from '../device.ts';
 import { groupFailures, type Observation } from '../diagnose/group.ts';
-import type { Rerun } from '../diagnose/witness.ts';
+import type { Rerun } from '../diagnose/reproduce.ts';
 import { BackendStopped } from '../errors.ts';
 import { FULL_PRECISION, type Precision } from '../precision.ts';
 import type { Note, Result } from '../report.ts';
@@ -9,7 +9,7 @@ import { shellCommand } from '../shell.ts';
 import type { SuiteContext } from '../suite.ts';
 import type { CaseStore } from '../trial/case-store.ts';
 import type { DrawnCase } from '../trial/draw.ts';
-import type { Lane } from '../trial/lane.ts';
+import type { TestedKernel } from '../trial/kernel.ts';
 import type { Lookahead } from '../trial/lookahead.ts';
 import { symptomsOf } from '../trial/symptoms.ts';
 import { runTrial, type Symptom, type Trial } from '../trial/trial.ts';
@@ -33,8 +33,8 @@ function isFull({ operands, accumulate, rounding }: Precision): boolean {
 }
 
 /** One kernel's way through its cases: results as they come, and findings at the end. */
-export class LaneRun {
-  readonly lane: Lane;
+export class KernelRun {
+  readonly kernel: TestedKernel;
   private readonly context: SuiteContext;
   private readonly options: OpSuiteOptions;
   private readonly store: CaseStore;
@@ -44,8 +44,8 @@ export class LaneRun {
   private afterLastError = 0;
   private errorsInARow: Symptom[] = [];
 
-  constructor(lane: Lane, context: SuiteContext, options: OpSuiteOptions, store: CaseStore) {
-    this.lane = lane;
+  constructor(kernel: TestedKernel, context: SuiteContext, options: OpSuiteOptions, store: CaseStore) {
+    this.kernel = kernel;
     this.context = context;
     this.options = options;
     this.store = store;
@@ -62,7 +62,7 @@ export class LaneRun {
   }
 
   get givenUp(): boolean {
-    if (this.options.expectsErrors?.(this.lane.backend, this.lane.spec.name)) return false;
+    if (this.options.expectsErrors?.(this.kernel.backend, this.kernel.spec.name)) return false;
     return this.errorsInARow.reduce((total, symptom) => total + (ERROR_WEIGHTS[symptom] ?? 0), 0) >= PATIENCE;
   }
 
@@ -75,8 +75,8 @@ export class LaneRun {
   }
 
   note(kind: Note['kind'], text: string): void {
-    const { backend, spec, kernel } = this.lane;
-    this.context.notes.push({ kind, backend, name: spec.name, text: kernel.name ? `${kernel.name}: ${text}` : text });
+    const { backend, spec, info } = this.kernel;
+    this.context.notes.push({ kind, backend, name: spec.name, text: info.name ? `${info.name}: ${text}` : text });
   }
 
   /** Reports a skip if the kernel cannot run the case, which then need not be drawn. */
@@ -89,7 +89,7 @@ export class LaneRun {
   async run(drawn: DrawnCase, order: number[], ahead?: Lookahead): Promise<{ result: Result; trial?: Trial }> {
     const support = await this.supportFor(drawn);
     if ('reason' in support) return { result: this.skip(drawn, order, support.reason) };
-    this.context.progress?.(`${this.lane.backend} ${drawn.id}`);
+    this.context.progress?.(`${this.kernel.backend} ${drawn.id}`);
     const trial = await this.trial(drawn, support.precision, ahead);
     const ratio = trial.judgement?.ratio;
     const result = this.report(drawn, order, {
@@ -107,7 +107,7 @@ export class LaneRun {
 
   /** Groups, shrinks and diagnoses the failures. */
   async conclude(): Promise<void> {
-    const { context, observations, lane } = this;
+    const { context, observations, kernel } = this;
     if (this.givenUp) this.note('given up', this.givenUpReason());
     const unstable = observations.filter((observation) => observation.unstable);
     if (unstable.length > 0) {
@@ -116,10 +116,10 @@ export class LaneRun {
     }
     for (const group of groupFailures(observations, (testCase) => this.store.get(testCase))) {
       if (context.signal?.aborted) return;
-      context.progress?.(`${lane.backend} shrinking ${group.members[0].testCase.id}`);
+      context.progress?.(`${kernel.backend} shrinking ${group.members[0].testCase.id}`);
       const { explain } = await import('../diagnose/explain.ts');
       const { finding, rerun, needsHistory } = await explain(group, {
-        lane,
+        kernel,
         observations,
         rerun: (testCase) => this.rerun(testCase),
         repeatCommand: (cases) => this.repeatCommand(cases),
@@ -137,7 +137,7 @@ export class LaneRun {
   }
 
   private async supportFor(testCase: Case): Promise<Support> {
-    return this.givenUp ? { reason: this.givenUpReason() } : (await this.lane.ask([testCase]))[0];
+    return this.givenUp ? { reason: this.givenUpReason() } : (await this.kernel.ask([testCase]))[0];
   }
 
   private givenUpReason(): string {
@@ -145,12 +145,12 @@ export class LaneRun {
   }
 
   private trial(drawn: DrawnCase, precision: Precision, ahead?: Lookahead): Promise<Trial> {
-    return runTrial(this.lane, drawn, precision, this.trialOptions, ahead);
+    return runTrial(this.kernel, drawn, precision, this.trialOptions, ahead);
   }
 
   private async rerun(testCase: Case): Promise<Rerun | undefined> {
     if (this.context.signal?.aborted) return undefined;
-    const [support] = await this.lane.ask([testCase]).catch((error): Support[] => {
+    const [support] = await this.kernel.ask([testCase]).catch((error): Support[] => {
       // That must not cost the finding, which makes the run red anyway.
       if (error instanceof BackendStopped) return [{ reason: error.message }];
       throw error;
@@ -161,13 +161,13 @@ export class LaneRun {
   }
 
   private report(testCase: Case, order: number[], verdict: Partial<Result> & Pick<Result, 'status'>): Result {
-    const { spec, backend, kernel } = this.lane;
+    const { spec, backend, info } = this.kernel;
     const result: Result = {
       suite: 'op',
       name: spec.name,
       case: testCase.id,
       backend,
-      kernel: kernel.name,
+      kernel: info.name,
       ...verdict,
       size: elementsOf(testCase),
       order,
@@ -201,7 +201,7 @@ export class LaneRun {
   private repeatCommand(cases: readonly Case[]): string {
     const { seed, repeatFlags = [] } = this.context;
     return shellCommand([
-      ...['opdiff', 'run', '--backend', this.lane.session.backend.source, ...repeatFlags, '--seed', String(seed)],
+      ...['opdiff', 'run', '--backend', this.kernel.session.backend.source, ...repeatFlags, '--seed', String(seed)],
       ...(this.options.deterministic ? ['--deterministic'] : []),
       ...cases.flatMap(({ id }) => ['--case', id]),
     ]);

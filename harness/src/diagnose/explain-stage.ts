@@ -1,18 +1,18 @@
 import { caseId, workOf } from '../case.ts';
-import { knownFaults } from '../diagnose/common-faults.ts';
-import { passingDeclaration } from '../diagnose/declaration.ts';
-import { heatMapOf } from '../diagnose/heat-map.ts';
-import { matchFault } from '../diagnose/match.ts';
-import { describePattern } from '../diagnose/pattern.ts';
+import { operandsOfNode, paramsOfRun } from '../program/graph.ts';
+import { asOperands } from '../program/interpret.ts';
+import type { StageVerdict } from '../program/judge.ts';
+import { arithmeticOf, type Setting } from '../program/propagate.ts';
 import type { Finding } from '../report.ts';
 import { tensorOfValues, valuesOf } from '../tensor.ts';
 import { DrawnCase } from '../trial/draw.ts';
 import { judge } from '../trial/judge.ts';
 import { pack, place } from '../trial/memory.ts';
-import { operandsOfNode, paramsOfRun } from './graph.ts';
-import { asOperands } from './interpret.ts';
-import type { StageVerdict } from './judge.ts';
-import { arithmeticOf, type Setting } from './propagate.ts';
+import { knownFaults } from './common-faults.ts';
+import { passingDeclaration } from './declaration.ts';
+import { heatMapOf } from './heat-map.ts';
+import { matchFault } from './match.ts';
+import { describePattern } from './pattern.ts';
 
 /** Every known fault costs a run of the reference. */
 const MAX_WORK = 2 ** 24;

@@ -14,10 +14,10 @@ import type { DrawnCase } from './draw.ts';
 const SUPPORT_LIMIT_MS = 30_000;
 
 /** One kernel of one backend, for one op. */
-export class Lane {
+export class TestedKernel {
   readonly session: Session;
   readonly spec: OpSpec;
-  readonly kernel: KernelInfo;
+  readonly info: KernelInfo;
   /** For each convention of the op, the values that the kernel is tried in, the usual one first. */
   readonly conventions: Readonly<Record<string, readonly ParamValue[]>>;
   /** Where the kernel is a block's program. */
@@ -26,14 +26,14 @@ export class Lane {
   readonly sizesAboveOne = new Set<string>();
   private readonly answers = new Map<string, Support>();
 
-  constructor(session: Session, spec: OpSpec, kernel: KernelInfo, program?: BlockProgram) {
+  constructor(session: Session, spec: OpSpec, info: KernelInfo, program?: BlockProgram) {
     this.program = program;
     this.session = session;
     this.spec = spec;
-    this.kernel = kernel;
+    this.info = info;
     const conventions = Object.entries(paramTable(spec)).flatMap(([name, param]) => {
       if (param.kind !== 'convention') return [];
-      const listed = kernel.accepts[name] ?? param.values.slice(0, 1);
+      const listed = info.accepts[name] ?? param.values.slice(0, 1);
       const taken = param.values.filter((value) => listed.includes(value));
       // Stages say the most about a failure, so a block that has them is mostly run with them.
       if (isBlock(spec) && name === 'stages') return [[name, taken.toReversed()]];
@@ -43,11 +43,11 @@ export class Lane {
   }
 
   /** The backend's own kernels, without those of `--fill`. A block that has none runs as its program, if it can. */
-  static allOf(session: Session, spec: OpSpec): Lane[] {
+  static allOf(session: Session, spec: OpSpec): TestedKernel[] {
     const kernels = session.info.kernels.filter(({ op, name }) => op === spec.name && name !== FILLED_KERNEL);
     const program = kernels.length === 0 && isBlock(spec) ? BlockProgram.on(session.info, spec) : undefined;
-    if (program !== undefined) return [new Lane(session, spec, program.kernel, program)];
-    return kernels.map((kernel) => new Lane(session, spec, kernel));
+    if (program !== undefined) return [new TestedKernel(session, spec, program.kernel, program)];
+    return kernels.map((info) => new TestedKernel(session, spec, info));
   }
 
   get backend(): string {
@@ -81,7 +81,7 @@ export class Lane {
 
   /** Why the kernel must never meet these params. Conventions that they leave out do not count. */
   refusal(params: Readonly<Record<string, ParamValue | undefined>>): string | undefined {
-    for (const [name, values] of Object.entries({ ...this.conventions, ...this.kernel.accepts })) {
+    for (const [name, values] of Object.entries({ ...this.conventions, ...this.info.accepts })) {
       const value = params[name];
       if (value !== undefined && !values.includes(value)) return `accepts only ${name}=${values.join(', ')}`;
     }
@@ -101,7 +101,7 @@ export class Lane {
       const answers = await this.session.use(SUPPORT_LIMIT_MS, (device) =>
         program
           ? Promise.all([...open].map(([id, params]) => program.support(device, id, params)))
-          : device.support(this.spec.name, this.kernel.name, [...open.values()]),
+          : device.support(this.spec.name, this.info.name, [...open.values()]),
       );
       for (const [index, [id, params]] of [...open].entries()) this.learn(id, params, answers[index]);
     }

@@ -2,7 +2,7 @@ import type { Case } from '../case.ts';
 import { BackendStopped } from '../errors.ts';
 import { NO_RESTART } from '../session.ts';
 import type { DrawnCase } from '../trial/draw.ts';
-import type { Lane } from '../trial/lane.ts';
+import type { TestedKernel } from '../trial/kernel.ts';
 import type { Symptom, Trial } from '../trial/trial.ts';
 import { causeOf, type Group, type Observation } from './group.ts';
 import { neededHistory } from './isolate.ts';
@@ -20,21 +20,21 @@ export interface Rerun {
 
 /** What explaining a failure needs of the run that found it. */
 export interface Investigation {
-  readonly lane: Lane;
+  readonly kernel: TestedKernel;
   readonly observations: readonly Observation[];
   /** Undefined if the kernel does not support the case, or the run was interrupted. */
   rerun(testCase: Case): Promise<Rerun | undefined>;
   repeatCommand(cases: readonly Case[]): string;
 }
 
-export interface Witness {
+export interface Reproduction {
   readonly testCase: Case;
   /** What must run before it. Undefined if it did not fail again. */
   readonly history: readonly Case[] | undefined;
   readonly rerun?: Rerun;
 }
 
-async function searchWitness(group: Group, { lane, observations, rerun }: Investigation): Promise<Witness> {
+async function searchReproduction(group: Group, { kernel, observations, rerun }: Investigation): Promise<Reproduction> {
   const [first] = group.members;
   const cause = causeOf(group.symptom, first.result.reason);
   const failsAlike = (run: Rerun | undefined): run is Rerun => causeOf(run?.trial.symptom, run?.trial.reason) === cause;
@@ -45,7 +45,7 @@ async function searchWitness(group: Group, { lane, observations, rerun }: Invest
   };
   const smallest = await shrink(
     first.testCase,
-    lane.usualConventions,
+    kernel.usualConventions,
     SHRINK_TRIES[group.symptom] ?? USUAL_SHRINK_TRIES,
     async (candidate) => {
       const run = await rerun(candidate);
@@ -57,7 +57,7 @@ async function searchWitness(group: Group, { lane, observations, rerun }: Invest
 
   let last: Rerun | undefined;
   const replay = async (cases: readonly Case[]): Promise<boolean> => {
-    await lane.session.restart();
+    await kernel.session.restart();
     let run: Rerun | undefined;
     for (const testCase of cases) run = await rerun(testCase);
     if (failsAlike(run)) last = run;
@@ -72,13 +72,13 @@ async function searchWitness(group: Group, { lane, observations, rerun }: Invest
 }
 
 /** The smallest case that shows the group's failure in a new process, as the repeat command will. */
-export async function findWitness(group: Group, investigation: Investigation): Promise<Witness> {
+export async function findReproduction(group: Group, investigation: Investigation): Promise<Reproduction> {
   const [{ testCase, result }] = group.members;
   // A backend that does not start shows nothing about whether a case fails again.
   const asFirstSeen = { testCase, history: [] };
   if (result.reason?.startsWith(NO_RESTART)) return asFirstSeen;
   try {
-    return await searchWitness(group, investigation);
+    return await searchReproduction(group, investigation);
   } catch (error) {
     if (error instanceof BackendStopped) return asFirstSeen;
     throw error;
