@@ -6,9 +6,9 @@ const LIBRARIES = { index: 'packages/core/src/index.ts', vitest: 'packages/vites
 /** What runs as a process or thread of its own. */
 const PROGRAMS = {
   cli: 'packages/cli/src/main.ts',
-  worker: 'packages/core/src/worker.ts',
-  job: 'packages/core/src/job.ts',
-  'product-thread': 'packages/core/src/products/thread.ts',
+  worker: 'packages/core/src/serve/worker.ts',
+  job: 'packages/core/src/suites/job.ts',
+  'product-thread': 'packages/core/src/models/products/thread.ts',
   'browser-keeper': 'backends/src/browser/keeper.ts',
 };
 
@@ -16,7 +16,7 @@ const PROGRAMS = {
 const CHUNKS = [
   {
     name: 'base',
-    test: /harness.src.(errors|suggest)\.|remote.(peer|frame)\.|core.src.(built-files|worker-request)\.|(module-file|exec.source)\./,
+    test: /harness.src.(errors|suggest)\.|remote.(peer|frame)\.|core.src.(built-files|launch.worker-request)\.|(module-file|exec.source)\./,
   },
   {
     name: 'cases',
@@ -47,7 +47,7 @@ const code: UserConfig[] = [
   { ...common, entry: { ...LIBRARIES, ...PROGRAMS }, outputOptions: { codeSplitting: { groups: CHUNKS } } },
   {
     ...forBrowser,
-    entry: { page: 'packages/core/src/page.ts' },
+    entry: { page: 'packages/core/src/serve/page.ts' },
     // gpu.js compiles kernels from the text of their functions.
     minify: false,
     copy: [{ from: 'node_modules/gpu.js/LICENSE', to: 'dist', rename: 'gpu.js.LICENSE' }],

@@ -1,5 +1,5 @@
-import { withModel } from '@opdiff/core/model-options';
-import { savePreset } from '@opdiff/core/open-model';
+import { savePreset } from '@opdiff/core/models/open';
+import { withModel } from '@opdiff/core/models/options';
 import { checkpointModel } from '@opdiff/engine/load';
 import { asRead } from '@opdiff/engine/presets/gguf-metadata';
 import { presetFiles, presetModel } from '@opdiff/engine/presets/preset';

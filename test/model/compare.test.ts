@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { dumpModel } from '@opdiff/core/dump-model';
+import { dumpModel } from '@opdiff/core/models/dump';
 import { exitStatus } from '@opdiff/harness/report';
 import { mapValues, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
 import { describe, expect, test } from 'vitest';

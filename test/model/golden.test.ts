@@ -1,8 +1,8 @@
 import { join } from 'node:path';
-import { resolveBackends } from '@opdiff/core/backends';
-import { dumpModel } from '@opdiff/core/dump-model';
-import { modelSuite } from '@opdiff/core/run-model';
-import { runSuites } from '@opdiff/core/run-suites';
+import { resolveBackends } from '@opdiff/core/launch/backends';
+import { dumpModel } from '@opdiff/core/models/dump';
+import { modelSuite } from '@opdiff/core/suites/model';
+import { runSuites } from '@opdiff/core/suites/run';
 import { relativeError } from '@opdiff/harness/program/judge-span';
 import { valuesOf } from '@opdiff/harness/tensor';
 import { expect, test } from 'vitest';

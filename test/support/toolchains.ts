@@ -1,5 +1,5 @@
 import { spawnSync } from 'node:child_process';
-import { loudSkip } from '@opdiff/core/loud-skip';
+import { loudSkip } from '@opdiff/core/api/loud-skip';
 
 function works(program: string, ...args: string[]): boolean {
   return spawnSync(program, args, { stdio: 'ignore' }).status === 0;

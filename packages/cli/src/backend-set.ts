@@ -1,5 +1,5 @@
-import { type BackendOptions, BUILT_IN_BACKENDS, resolveBackends } from '@opdiff/core/backends';
-import type { Backend } from '@opdiff/core/front';
+import type { Backend } from '@opdiff/core/commands/front';
+import { type BackendOptions, BUILT_IN_BACKENDS, resolveBackends } from '@opdiff/core/launch/backends';
 import { BackendOutput } from './backend-output.ts';
 import type { BackendFlags } from './options.ts';
 import { StatusLine } from './terminal.ts';

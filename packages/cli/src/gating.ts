@@ -1,7 +1,7 @@
-import { visible } from '@opdiff/core/front';
-import type { GateOptions, Judgement } from '@opdiff/core/gatekeeper';
-import type { Project } from '@opdiff/core/project';
-import type { ReportPaths } from '@opdiff/core/reporting';
+import { visible } from '@opdiff/core/commands/front';
+import type { ReportPaths } from '@opdiff/core/commands/reporting';
+import type { Project } from '@opdiff/core/load/project';
+import type { GateOptions, Judgement } from '@opdiff/core/suites/gatekeeper';
 import type { Command } from 'commander';
 import { textStream } from './stdout.ts';
 import { publishReport } from './suite-command.ts';
@@ -25,7 +25,7 @@ export function projectInputs({ file, config }: Project, flags: GatingFlags): (s
 
 /** Prints and writes the judgement that `judge` reaches, and sets the exit status. */
 export async function publishJudgement(flags: GatingFlags, judge: () => Promise<Judgement>): Promise<void> {
-  const { tellGitHub, withPlainLog } = await import('@opdiff/core/github');
+  const { tellGitHub, withPlainLog } = await import('@opdiff/core/commands/github');
   const out = textStream(flags);
   const { report, exitStatus } = await withPlainLog(out, async () => {
     const judgement = await judge();

@@ -1,5 +1,5 @@
 import { constants } from 'node:os';
-import { type Backend, BackendAbsent } from '@opdiff/core/front';
+import { type Backend, BackendAbsent } from '@opdiff/core/commands/front';
 
 const SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 /** npm and npx pass on the Ctrl-C that the terminal has already sent to this process. */

@@ -1,5 +1,5 @@
 #!/usr/bin/env node
-import { BackendAbsent, UsageError, visible } from '@opdiff/core/front';
+import { BackendAbsent, UsageError, visible } from '@opdiff/core/commands/front';
 import { CommanderError } from 'commander';
 import { interruptStatus } from './interrupt.ts';
 import { createProgram } from './program.ts';

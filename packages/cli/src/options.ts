@@ -1,5 +1,5 @@
-import type { Level, Shard } from '@opdiff/core/front';
-import type { CommandFiles } from '@opdiff/core/reporting';
+import type { Level, Shard } from '@opdiff/core/commands/front';
+import type { CommandFiles } from '@opdiff/core/commands/reporting';
 import type { Command } from 'commander';
 import { milliseconds, oneOf, repeatable, seed, shard } from './parsers.ts';
 

@@ -1,4 +1,4 @@
-import { type Shard, unknownName } from '@opdiff/core/front';
+import { type Shard, unknownName } from '@opdiff/core/commands/front';
 import { InvalidArgumentError } from 'commander';
 
 const LARGEST_SEED = 2 ** 32 - 1;

@@ -1,6 +1,6 @@
 import { fstatSync, writeFileSync } from 'node:fs';
-import { fileProblem, isStdout } from '@opdiff/core/front';
-import type { CommandFiles } from '@opdiff/core/reporting';
+import { fileProblem, isStdout } from '@opdiff/core/commands/front';
+import type { CommandFiles } from '@opdiff/core/commands/reporting';
 
 /** A reader that leaves, as `head` does, has had all that it wanted. */
 const READER_LEFT = ['EPIPE', 'ECONNRESET'];

@@ -1,8 +1,8 @@
-import { startedEarly } from '@opdiff/core/backends';
-import type { Report } from '@opdiff/core/front';
-import { repeatFlags } from '@opdiff/core/repeat-flags';
-import type { ReportPaths } from '@opdiff/core/reporting';
-import type { Suite } from '@opdiff/core/run-suites';
+import type { Report } from '@opdiff/core/commands/front';
+import type { ReportPaths } from '@opdiff/core/commands/reporting';
+import { startedEarly } from '@opdiff/core/launch/backends';
+import { repeatFlags } from '@opdiff/core/suites/repeat-flags';
+import type { Suite } from '@opdiff/core/suites/run';
 import { BackendSet } from './backend-set.ts';
 import { catchInterrupts, interruptible } from './interrupt.ts';
 import { requiredBackends, type SuiteFlags } from './options.ts';
@@ -32,8 +32,8 @@ export async function collectReport(flags: SuiteFlags, loadSuite: LoadSuite): Pr
     set.status.show('starting');
     const [suite, { runSuites }, { checkFiles }] = await Promise.all([
       loadSuite(set),
-      import('@opdiff/core/run-suites'),
-      import('@opdiff/core/reporting'),
+      import('@opdiff/core/suites/run'),
+      import('@opdiff/core/commands/reporting'),
     ]);
     await checkFiles(flags);
     const options = {
@@ -55,7 +55,7 @@ export async function collectReport(flags: SuiteFlags, loadSuite: LoadSuite): Pr
 
 /** Prints the report and writes the files that the flags name. */
 export async function publishReport(report: Report, paths: ReportPaths): Promise<void> {
-  const { renderTerminal, writeReports } = await import('@opdiff/core/reporting');
+  const { renderTerminal, writeReports } = await import('@opdiff/core/commands/reporting');
   const out = textStream(paths);
   out.write(renderTerminal(report, { color: usesColor(out), width: out.columns || undefined }));
   await writeReports(report, paths);
@@ -65,6 +65,6 @@ export async function publishReport(report: Report, paths: ReportPaths): Promise
 export async function runSuiteCommand(flags: SuiteFlags, loadSuite: LoadSuite): Promise<void> {
   const report = await collectReport(flags, loadSuite);
   await publishReport(report, flags);
-  const { exitStatus } = await import('@opdiff/core/run-suites');
+  const { exitStatus } = await import('@opdiff/core/suites/run');
   process.exitCode = exitStatus(report);
 }

@@ -1,4 +1,4 @@
-import { visible } from '@opdiff/core/front';
+import { visible } from '@opdiff/core/commands/front';
 
 const CLEAR_LINE = '\r\x1b[2K';
 const REDRAW_MS = 80;

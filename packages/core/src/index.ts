@@ -1,4 +1,5 @@
 // The package `opdiff` in Node. Importing it loads no op, no backend and no native code.
+
+export { loudSkip } from './api/loud-skip.ts';
 export { type RunOptions, run } from './api/run.ts';
-export { loudSkip } from './loud-skip.ts';
 export * from './portable.ts';

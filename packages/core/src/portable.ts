@@ -19,6 +19,6 @@ export type { ParamsOf } from '@opdiff/harness/params';
 export type { Arithmetic, Precision } from '@opdiff/harness/precision';
 export { exitStatus, type Finding, type Report, type Result } from '@opdiff/harness/report';
 export { valuesOf } from '@opdiff/harness/tensor';
+export type { Config } from './api/config.ts';
 export { type Backend, defineBackend, type Kernel } from './api/define-backend.ts';
 export { bounds, draw, param } from './api/spec-tools.ts';
-export type { Config } from './config.ts';

@@ -1,8 +1,8 @@
 import { existsSync } from 'node:fs';
 import { dirname, join, relative } from 'node:path';
+import { loudSkip } from '@opdiff/core/api/loud-skip';
 import type { BackendSource, CaseOptions } from '@opdiff/core/api/options';
-import { BackendAbsent } from '@opdiff/core/front';
-import { loudSkip } from '@opdiff/core/loud-skip';
+import { BackendAbsent } from '@opdiff/core/commands/front';
 import {
   type AbsentBackend,
   backendTests,

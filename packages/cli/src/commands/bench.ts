@@ -1,4 +1,4 @@
-import { UsageError, visible } from '@opdiff/core/front';
+import { UsageError, visible } from '@opdiff/core/commands/front';
 import type { Command } from 'commander';
 import { addBackendOptions, type SuiteFlags } from '../options.ts';
 import { byteCount, milliseconds, oneOf, repeatable, seed, wholeNumber } from '../parsers.ts';
@@ -31,8 +31,8 @@ function checkCombination({ model, wType, promptLength, generate }: BenchFlags):
 
 async function run(ops: readonly string[], flags: BenchFlags): Promise<void> {
   checkCombination(flags);
-  const { Bench, benchStatus } = await import('@opdiff/core/run-bench');
-  const specs = flags.opModule && (await (await import('@opdiff/core/op-modules')).loadSpecs(flags.opModule));
+  const { Bench, benchStatus } = await import('@opdiff/core/suites/bench');
+  const specs = flags.opModule && (await (await import('@opdiff/core/load/op-modules')).loadSpecs(flags.opModule));
   const renamed = { cases: flags.case, weightFormat: flags.wType, workingSetBytes: flags.workingSet };
   const bench = new Bench({ ...flags, ...renamed, ops, specs });
   // The baseline is not listed as an input: --json may update it.

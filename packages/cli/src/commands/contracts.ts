@@ -1,4 +1,4 @@
-import type { Config } from '@opdiff/core/config';
+import type { Config } from '@opdiff/core/api/config';
 import { type Command, InvalidArgumentError } from 'commander';
 import { addSuiteOptions, type SuiteFlags } from '../options.ts';
 import { repeatable } from '../parsers.ts';
@@ -35,7 +35,7 @@ function run(model: string | undefined, flags: ContractFlags): Promise<void> {
   const options = { models: model === undefined ? [] : [model], contracts, budgets, engines, weightFormat, fill };
   const sources = engines ? [...(backend ?? []), ...engines] : backend;
   return runSuiteCommand({ ...flags, backend: sources, models: [model] }, async () =>
-    (await import('@opdiff/core/run-contracts')).contractSuite(options),
+    (await import('@opdiff/core/suites/contracts')).contractSuite(options),
   );
 }
 

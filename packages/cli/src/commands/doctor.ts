@@ -1,10 +1,10 @@
-import { visible } from '@opdiff/core/front';
+import { visible } from '@opdiff/core/commands/front';
 import type { Command } from 'commander';
 import { BackendSet } from '../backend-set.ts';
 import { addBackendOptions, type BackendFlags, requiredBackends } from '../options.ts';
 
 async function doctor(flags: BackendFlags): Promise<void> {
-  const { checkBackends, checkMachine } = await import('@opdiff/core/doctor');
+  const { checkBackends, checkMachine } = await import('@opdiff/core/commands/doctor');
   const set = new BackendSet(flags);
   set.status.show('starting each backend');
   const checking = Promise.all([checkMachine(), checkBackends(set.backends)]);

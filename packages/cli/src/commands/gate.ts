@@ -1,5 +1,5 @@
-import type { Config } from '@opdiff/core/config';
-import type { Judgement } from '@opdiff/core/gatekeeper';
+import type { Config } from '@opdiff/core/api/config';
+import type { Judgement } from '@opdiff/core/suites/gatekeeper';
 import type { Command } from 'commander';
 import { addGatingOptions, type GatingFlags, projectInputs, publishJudgement } from '../gating.ts';
 import { addSuiteOptions, type SuiteFlags } from '../options.ts';
@@ -17,9 +17,9 @@ const suiteName = oneOf<Suites[number]>('suite', ['op', 'model', 'contract']);
 
 async function judge(ops: readonly string[], flags: GateFlags): Promise<Judgement> {
   const [{ loadProject }, { Gatekeeper }, { gateSuite, scopeOf }] = await Promise.all([
-    import('@opdiff/core/project'),
-    import('@opdiff/core/gatekeeper'),
-    import('@opdiff/core/run-gate'),
+    import('@opdiff/core/load/project'),
+    import('@opdiff/core/suites/gatekeeper'),
+    import('@opdiff/core/suites/gate'),
   ]);
   const project = await loadProject({ ...flags, startsBackends: flags.backend === undefined });
   const gatekeeper = await Gatekeeper.open(project, flags);

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 
 async function init(kind: string): Promise<void> {
-  const { writeTemplate } = await import('@opdiff/core/init');
+  const { writeTemplate } = await import('@opdiff/core/commands/init');
   const { files, command } = await writeTemplate(kind);
   const lines = [
     ...files.map((file) => `wrote ${file}`),

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 
 async function list(ops: readonly string[], { all }: { readonly all?: boolean }): Promise<void> {
-  const { describeOps, opIndex, opsPage } = await import('@opdiff/core/op-docs');
+  const { describeOps, opIndex, opsPage } = await import('@opdiff/core/commands/op-docs');
   if (ops.length > 0) process.stdout.write(describeOps(ops));
   else process.stdout.write(all ? opsPage() : opIndex());
 }

@@ -1,5 +1,5 @@
-import { UsageError } from '@opdiff/core/front';
-import type { ModelOptions } from '@opdiff/core/model-options';
+import { UsageError } from '@opdiff/core/commands/front';
+import type { ModelOptions } from '@opdiff/core/models/options';
 import { type Command, InvalidArgumentError } from 'commander';
 import { addSuiteOptions, type SuiteFlags } from '../options.ts';
 import { wholeNumber } from '../parsers.ts';
@@ -52,12 +52,12 @@ async function writeFiles(model: string, options: ModelOptions, flags: ModelFlag
   const print = (line: string): unknown => textStream(flags).write(`${line}\n`);
   const seedNumber = Number(seed ?? 0);
   if (save !== undefined) {
-    const { savePreset } = await import('@opdiff/core/open-model');
+    const { savePreset } = await import('@opdiff/core/models/open');
     const { weightFormat, layers } = options;
     print(`saved ${model} as ${await savePreset({ model, weightFormat, layers, seed: seedNumber }, save)}`);
   }
   if (dump !== undefined) {
-    const { dumpModel } = await import('@opdiff/core/dump-model');
+    const { dumpModel } = await import('@opdiff/core/models/dump');
     const { tensors, greedy } = await dumpModel(model, dump, options, seedNumber);
     if (greedy.length > 0) print(`greedy tokens: ${greedy.join(',')}`);
     print(`wrote ${tensors} tensors of the reference to ${dump}`);
@@ -70,17 +70,17 @@ async function run(model: string | undefined, flags: ModelFlags): Promise<void> 
   const options = { tokens, promptLength, generate, layers, fill, weightFormat: wType };
   const settings = { ...flags, models: [model], inputs: [compare] };
   if (model !== undefined && (save ?? dump) !== undefined) {
-    await (await import('@opdiff/core/reporting')).checkFiles(settings);
+    await (await import('@opdiff/core/commands/reporting')).checkFiles(settings);
     await writeFiles(model, options, flags);
   }
   if (model !== undefined && compare !== undefined) {
     return runSuiteCommand({ ...settings, backend: [] }, async () =>
-      (await import('@opdiff/core/run-model')).compareSuite({ ...options, model, compare, precision }),
+      (await import('@opdiff/core/suites/model')).compareSuite({ ...options, model, compare, precision }),
     );
   }
   if ((save ?? dump) !== undefined && flags.backend === undefined) return;
   return runSuiteCommand(settings, async () =>
-    (await import('@opdiff/core/run-model')).modelSuite({ ...options, models: model === undefined ? [] : [model] }),
+    (await import('@opdiff/core/suites/model')).modelSuite({ ...options, models: model === undefined ? [] : [model] }),
   );
 }
 

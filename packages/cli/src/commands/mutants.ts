@@ -10,7 +10,7 @@ interface MutantFlags {
 }
 
 async function mutants(ops: readonly string[], flags: MutantFlags): Promise<void> {
-  const { isClean, renderScorecard, runMutants } = await import('@opdiff/core/run-mutants');
+  const { isClean, renderScorecard, runMutants } = await import('@opdiff/core/suites/mutants');
   const status = new StatusLine();
   const seed = flags.seed === 'random' ? randomSeed() : (flags.seed ?? 0);
   const progress = (label: string): void => status.show(label);

@@ -1,13 +1,13 @@
-import type { Judgement } from '@opdiff/core/gatekeeper';
+import type { Judgement } from '@opdiff/core/suites/gatekeeper';
 import type { Command } from 'commander';
 import { addGatingOptions, type GatingFlags, projectInputs, publishJudgement } from '../gating.ts';
 import { addReportOptions } from '../options.ts';
 
 async function judge(files: readonly string[], flags: GatingFlags): Promise<Judgement> {
   const [{ loadProject }, { Gatekeeper, readAndMerge }, { checkFiles }] = await Promise.all([
-    import('@opdiff/core/project'),
-    import('@opdiff/core/gatekeeper'),
-    import('@opdiff/core/reporting'),
+    import('@opdiff/core/load/project'),
+    import('@opdiff/core/suites/gatekeeper'),
+    import('@opdiff/core/commands/reporting'),
   ]);
   const project = await loadProject(flags);
   const gatekeeper = await Gatekeeper.open(project, flags);

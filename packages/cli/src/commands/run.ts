@@ -1,6 +1,6 @@
 import { availableParallelism } from 'node:os';
-import { BUILT_IN_BACKENDS } from '@opdiff/core/backends';
-import { removeDrafts } from '@opdiff/core/front';
+import { removeDrafts } from '@opdiff/core/commands/front';
+import { BUILT_IN_BACKENDS } from '@opdiff/core/launch/backends';
 import type { Command } from 'commander';
 import { addSuiteOptions, type SuiteFlags } from '../options.ts';
 import { byteCount, repeatable, seconds, wholeNumber } from '../parsers.ts';
@@ -23,12 +23,12 @@ function run(ops: readonly string[], flags: RunFlags): Promise<void> {
   const selection = { ops, cases: flags.case, randomCases: flags.cases, fuzzSeconds: flags.fuzz };
   const jobs = flags.jobs === true ? availableParallelism() : (flags.jobs ?? 1);
   return runSuiteCommand({ ...flags, backend: sources }, async (backends) => {
-    const specs = flags.opModule && (await (await import('@opdiff/core/op-modules')).loadSpecs(flags.opModule));
+    const specs = flags.opModule && (await (await import('@opdiff/core/load/op-modules')).loadSpecs(flags.opModule));
     const hasModules = sources.some((source) => !BUILT_IN_BACKENDS.includes(source));
     const options = { ...selection, specs, hasModules, against, deterministic, saveFailures, maxBytes };
     if (jobs > 1 && saveFailures !== undefined) process.once('exit', () => removeDrafts(saveFailures));
-    if (jobs > 1) return (await import('@opdiff/core/jobs')).parallelOpSuite(options, jobs, backends.options);
-    return (await import('@opdiff/core/run-ops')).opSuite(options);
+    if (jobs > 1) return (await import('@opdiff/core/suites/jobs')).parallelOpSuite(options, jobs, backends.options);
+    return (await import('@opdiff/core/suites/ops')).opSuite(options);
   });
 }
 

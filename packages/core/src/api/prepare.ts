@@ -5,14 +5,14 @@ import { validateModule } from '@opdiff/backends/validate-module';
 import type { Backend } from '@opdiff/harness/device';
 import { UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
-import { type BackendOptions, BUILT_IN_BACKENDS, resolveBackends } from '../backends.ts';
-import { userDevice } from '../local-device.ts';
-import { loadSpecs } from '../op-modules.ts';
-import { ownSpecs, withSpecs } from '../own-specs.ts';
-import { outlineOf } from '../page-request.ts';
-import { repeatFlags } from '../repeat-flags.ts';
-import type { OpOptions } from '../run-ops.ts';
-import type { SuiteOptions } from '../run-suites.ts';
+import { type BackendOptions, BUILT_IN_BACKENDS, resolveBackends } from '../launch/backends.ts';
+import { outlineOf } from '../launch/page-request.ts';
+import { loadSpecs } from '../load/op-modules.ts';
+import { ownSpecs, withSpecs } from '../load/own-specs.ts';
+import { userDevice } from '../serve/local-device.ts';
+import type { OpOptions } from '../suites/ops.ts';
+import { repeatFlags } from '../suites/repeat-flags.ts';
+import type { SuiteOptions } from '../suites/run.ts';
 import type { BackendSource, CaseOptions } from './options.ts';
 
 /** The public options, as the suites take them. */

@@ -1,9 +1,9 @@
 import { BackendAbsent } from '@opdiff/harness/errors';
 import type { Report } from '@opdiff/harness/report';
 import { describeAbsence } from '@opdiff/reports/words';
-import { BUILT_IN_BACKENDS } from '../backends.ts';
-import { opSuite } from '../run-ops.ts';
-import { runSuites } from '../run-suites.ts';
+import { BUILT_IN_BACKENDS } from '../launch/backends.ts';
+import { opSuite } from '../suites/ops.ts';
+import { runSuites } from '../suites/run.ts';
 import { CASE_RULES, checkOptions, type Rules } from './check-options.ts';
 import { prepare } from './prepare.ts';
 import type { RunOptions } from './run.ts';

@@ -8,7 +8,7 @@ import { describeAbsence, describeNote } from '@opdiff/reports/words';
 import { CASE_RULES, checkOptions } from '../api/check-options.ts';
 import type { BackendSource, CaseOptions } from '../api/options.ts';
 import { isModuleObject, type Prepared, prepare } from '../api/prepare.ts';
-import { opSuiteOptions } from '../run-ops.ts';
+import { opSuiteOptions } from '../suites/ops.ts';
 import { type CaseTest, planTests, skippedTest } from './kernel-cases.ts';
 
 export { installWebGpu } from '@opdiff/backends/webgpu/dawn';

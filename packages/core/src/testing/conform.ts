@@ -13,7 +13,7 @@ import { type Tensor, type TensorData, tensorOfValues, typedView } from '@opdiff
 import { describeJudgement, judge, provesNothing } from '@opdiff/harness/trial/judge';
 import { ALL_OPS } from '@opdiff/ops/index';
 import type { OpOrSpec, Plain, SpecOf } from '../api/op-types.ts';
-import { ownSpecs } from '../own-specs.ts';
+import { ownSpecs } from '../load/own-specs.ts';
 
 /** One call of an op, on inputs of your own. */
 export interface OpCall<Op extends OpOrSpec> {

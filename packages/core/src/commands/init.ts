@@ -1,0 +1,42 @@
+import { lstat, readdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { UsageError } from '@opdiff/harness/errors';
+import { writeAtomically, writeTogether } from '@opdiff/harness/node/output';
+import { shellCommand } from '@opdiff/harness/shell';
+import { unknownName } from '@opdiff/harness/suggest';
+import { builtFile } from '../built-files.ts';
+
+/** For each folder of templates/, what `--backend` then takes. */
+const SOURCES: Readonly<Record<string, string>> = {
+  host: './host-backend.ts',
+  wgsl: './wgsl-backend.ts',
+  webgl: './webgl-backend.ts',
+  python: 'exec:python3 python_backend.py',
+};
+
+export interface Scaffold {
+  readonly files: readonly string[];
+  /** The command that gives a first verdict. */
+  readonly command: string;
+}
+
+async function refuseExisting(files: readonly string[]): Promise<void> {
+  const found = await Promise.all(files.map((file) => lstat(file).catch(() => undefined)));
+  const taken = files.filter((_, index) => found[index] !== undefined);
+  if (taken.length === 0) return;
+  throw new UsageError(
+    `init overwrites nothing, and this folder has ${taken.join(', ')}. Rename, or use another folder`,
+  );
+}
+
+/** Copies a template into the working folder: all of its files, or none. */
+export async function writeTemplate(kind: string): Promise<Scaffold> {
+  if (!Object.hasOwn(SOURCES, kind)) throw unknownName('kind of backend', kind, Object.keys(SOURCES));
+  const folder = builtFile(`../packages/cli/templates/${kind}`);
+  const files = (await readdir(folder)).sort();
+  await refuseExisting(files);
+  await writeTogether('.', files, async () => {
+    for (const file of files) await writeAtomically('the template', file, await readFile(join(folder, file), 'utf8'));
+  });
+  return { files, command: shellCommand(['npx', 'opdiff', 'run', '--backend', SOURCES[kind]]) };
+}

@@ -1,0 +1,51 @@
+import { checkContext, seededTokens } from '@opdiff/engine/check/plan';
+import type { Model } from '@opdiff/engine/model';
+import { UsageError } from '@opdiff/harness/errors';
+import { openModel } from './open.ts';
+import { withProductThreads } from './products/pool.ts';
+
+/** What is run of a model, as plain data. */
+export interface ModelOptions {
+  /** The prompt. Default: seeded tokens. */
+  readonly tokens?: readonly number[];
+  /** How many seeded tokens. */
+  readonly promptLength?: number;
+  /** Greedy tokens after the prompt. */
+  readonly generate?: number;
+  readonly layers?: readonly number[];
+  /** The format of a preset's matrices. */
+  readonly weightFormat?: string;
+  /** Whether the backends were opened with `--fill`. */
+  readonly fill?: boolean;
+}
+
+/** The options as the flags that gave them. */
+export function modelFlags({ tokens, promptLength, generate, layers, weightFormat }: ModelOptions): string[] {
+  const flags = { tokens, 'prompt-length': promptLength, generate, layers, 'w-type': weightFormat };
+  return Object.entries(flags).flatMap(([flag, value]) => (value === undefined ? [] : [`--${flag}`, String(value)]));
+}
+
+export async function withModel<T>(
+  argument: string,
+  { weightFormat, layers }: ModelOptions,
+  seed: number,
+  use: (model: Model) => Promise<T>,
+): Promise<T> {
+  const { model, close } = await openModel({ model: argument, weightFormat, layers, seed });
+  try {
+    return await withProductThreads(() => use(model));
+  } finally {
+    await close();
+  }
+}
+
+/** Throws a `UsageError` if the model cannot take it. */
+export function promptFor(model: Model, { tokens, promptLength, generate = 0 }: ModelOptions, seed: number): number[] {
+  if (tokens && promptLength) throw new UsageError('give either --tokens or --prompt-length, not both');
+  checkContext(model, promptLength ?? 0, 0);
+  const prompt = tokens ? [...tokens] : seededTokens(model, seed, promptLength);
+  if (prompt.length === 0) throw new UsageError('the prompt is empty: give at least one token');
+  model.checkTokens(prompt);
+  checkContext(model, prompt.length, generate);
+  return prompt;
+}

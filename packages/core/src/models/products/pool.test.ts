@@ -1,0 +1,71 @@
+import { once } from 'node:events';
+import { Worker } from 'node:worker_threads';
+import { RowMultiplier } from '@opdiff/harness/bounds/dot';
+import { bounded } from '@opdiff/harness/expected';
+import { F32_ARITHMETIC } from '@opdiff/harness/precision';
+import { seededWeights } from '@opdiff/harness/quant/sources';
+import { Stream } from '@opdiff/harness/random';
+import { zeroTensor } from '@opdiff/harness/tensor';
+import { afterAll, expect, test } from 'vitest';
+import { builtFile } from '../../built-files.ts';
+import { ProductPool } from './pool.ts';
+import { awaitOthers, takePart, withCounters } from './shared-product.ts';
+
+const pool = new ProductPool(3);
+afterAll(() => pool.end());
+
+/** It leaves out the tensor's first three rows, and a gap between the vectors' results. */
+function productOf({ dtype = 'f32', rows, cols, tokens, arithmetic = {} }) {
+  const tensor = zeroTensor(dtype, [rows + 3, cols]);
+  seededWeights(1)(tensor, new Stream('w'));
+  const vectors = Array.from({ length: tokens }, (_, token) => {
+    const stream = new Stream(`x${token}`);
+    return { values: Float64Array.from({ length: cols }, (_, i) => stream.uniform(i, -1, 1)), at: token * (rows + 1) };
+  });
+  const y = bounded(tokens * (rows + 1));
+  return { y, rows: { tensor, first: 3, count: rows }, vectors, arithmetic: { ...F32_ARITHMETIC, ...arithmetic } };
+}
+
+function onOneThread(shape) {
+  const product = productOf(shape);
+  new RowMultiplier(product).multiply(0, shape.rows);
+  return product.y;
+}
+
+const sameBits = (a, b) => Buffer.from(a.buffer).equals(Buffer.from(b.buffer));
+
+test.each([
+  { why: 'two slabs', rows: 4201, cols: 1024, tokens: 3 },
+  { why: 'quant blocks at odd addresses', dtype: 'mxfp4', rows: 1001, cols: 96, tokens: 17 },
+  { why: '8-bit activations', dtype: 'q4_k', rows: 999, cols: 512, tokens: 3, arithmetic: { operands: 'q8' } },
+  { why: 'values alone', dtype: 'bf16', rows: 333, cols: 513, tokens: 9, arithmetic: { valuesOnly: true } },
+])('threads give the bits that one thread gives: $why', (shape) => {
+  const product = productOf(shape);
+  expect(pool.share(product)).toBe(true);
+  const { value, radius } = onOneThread(shape);
+  expect([sameBits(product.y.value, value), sameBits(product.y.radius, radius)]).toEqual([true, true]);
+});
+
+test('a small product, and any product on one core, is left to the caller', () => {
+  expect(pool.share(productOf({ rows: 64, cols: 64, tokens: 2 }))).toBe(false);
+  expect(new ProductPool(1).share(productOf({ rows: 1024, cols: 1024, tokens: 2 }))).toBe(false);
+});
+
+test('a helper thread can do a whole product by itself', async () => {
+  const shape = { rows: 50, cols: 64, tokens: 3 };
+  const shared = () => new Float64Array(new SharedArrayBuffer(8 * 3 * 51));
+  const product = withCounters({ ...productOf(shape), y: { value: shared(), radius: shared() } });
+  const worker = new Worker(builtFile('product-thread.js'));
+  await once(worker, 'online');
+  worker.postMessage(product);
+  expect(awaitOthers(product)).toBe(true);
+  await worker.terminate();
+  expect(product.y).toEqual(onOneThread(shape));
+});
+
+test('rows that a thread claims and never finishes are not taken for done', () => {
+  const product = withCounters(productOf({ rows: 50, cols: 64, tokens: 3 }));
+  product.counters[0] = 16;
+  takePart(product);
+  expect(awaitOthers(product, 10)).toBe(false);
+});

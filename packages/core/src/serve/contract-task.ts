@@ -1,0 +1,80 @@
+// Runs one contract in the process or page of a backend.
+import type { TaskContext } from '@opdiff/backends/remote/commands';
+import type { LoadRequest } from '@opdiff/contracts/adapter';
+import type { HeapGauge } from '@opdiff/contracts/meter/heap';
+import { meterHostDevice } from '@opdiff/contracts/meter/host';
+import { HostMemory, meterHostMemory } from '@opdiff/contracts/meter/host-memory';
+import { loadOurEngine } from '@opdiff/contracts/our-engine';
+import { Reference } from '@opdiff/contracts/reference';
+import { type ContractRequest, type Outcome, runContract } from '@opdiff/contracts/run';
+import type { Subject } from '@opdiff/contracts/subject';
+import { type NamedModel, subjectOfEngine } from '@opdiff/contracts/users-engine';
+import type { Model } from '@opdiff/engine/model';
+import type { Device } from '@opdiff/harness/device';
+import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
+import type { Tensor } from '@opdiff/harness/tensor';
+import { type ModelOutline, receiveModel } from '../models/transfer.ts';
+import { gpuMeter } from './gpu-meter.ts';
+import { type Rig, rig } from './rig.ts';
+
+export interface ContractTask extends ContractRequest {
+  /** Absent if a user's engine runs a model of its own. */
+  readonly model?: ModelOutline;
+  /** Where a user's engine finds the model. */
+  readonly checkpoint?: string;
+  /** Whether the backend is a user's. */
+  readonly isUsers: boolean;
+  /** Whether its kernels run in yet another process, so that the heap here holds only their messages. */
+  readonly isElsewhere: boolean;
+}
+
+function ourSubject(device: Device, model: Model, isUsers: boolean): Subject {
+  return {
+    load: (capacity) => loadOurEngine(device, model, { capacity, isUsers }),
+    meter: gpuMeter() ?? meterHostDevice(device),
+    metered: device.info.kind,
+    reference: new Reference(model, { device }),
+  };
+}
+
+function usersSubject(engine: NonNullable<Rig['engine']>, named: NamedModel | undefined): Subject {
+  const { kind = 'host', precision } = engine;
+  const memory = new HostMemory();
+  const { adapter, gpuDevice, gl } = rig as Required<Rig>;
+  const devices = { host: { device: memory }, webgpu: { adapter, device: gpuDevice }, webgl: { gl } };
+  const load = (request: LoadRequest): ReturnType<typeof engine.load> => engine.load({ ...request, ...devices[kind] });
+  const subject = subjectOfEngine({ precision, load, counters: engine.counters?.bind(engine) }, named);
+  return engine.counters ? subject : { ...subject, meter: gpuMeter() ?? meterHostMemory(memory), metered: kind };
+}
+
+/** GPU APIs keep their errors until they are asked. */
+async function throwPendingErrors(device: Device): Promise<void> {
+  const buffer = device.allocate('f32', 4);
+  await device.read(buffer, 0, 4);
+  device.release(buffer);
+}
+
+/** Counts, until it is stopped, the prepared calls of kernels that `--fill` did not add. */
+function countOwnCalls(device: Device): { count: number; stop(): void } {
+  const { prepare } = device;
+  const counter = { count: 0, stop: () => void Object.assign(device, { prepare }) };
+  device.prepare = (program) => {
+    counter.count += program.calls.filter(({ kernel }) => kernel !== FILLED_KERNEL).length;
+    return prepare.call(device, program);
+  };
+  return counter;
+}
+
+export async function runContractTask(task: ContractTask, context: TaskContext, heap: HeapGauge): Promise<Outcome> {
+  const { device, ask } = context;
+  const model = task.model && receiveModel(task.model, (name) => ask('tensor', name) as Promise<Tensor>);
+  const ownCalls = countOwnCalls(device);
+  const subject = rig.engine
+    ? usersSubject(rig.engine, model && { model, checkpoint: task.checkpoint as string })
+    : ourSubject(device, model as Model, task.isUsers);
+  const outcome = await runContract(task, { ...subject, heap: task.isElsewhere ? undefined : heap }).finally(
+    ownCalls.stop,
+  );
+  await throwPendingErrors(device);
+  return { ...outcome, allFilled: ownCalls.count === 0 };
+}

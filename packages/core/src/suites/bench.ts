@@ -1,0 +1,91 @@
+import { realpath } from 'node:fs/promises';
+import { cpus } from 'node:os';
+import { benchOps } from '@opdiff/harness/bench/op-bench';
+import { BENCH_SCHEMA, type BenchCollector, type BenchReport } from '@opdiff/harness/bench/record';
+import type { Report } from '@opdiff/harness/report';
+import { WORKLOADS } from '@opdiff/ops/workloads';
+import { compared, readBench } from '@opdiff/reports/bench/compare';
+import { renderBench } from '@opdiff/reports/bench/render';
+import { writeAtomically } from '@opdiff/reports/output';
+import type { TerminalOptions } from '@opdiff/reports/terminal/screen';
+import type { ModelOptions } from '../models/options.ts';
+import { type OpOptions, selection } from './ops.ts';
+import type { Suite } from './run.ts';
+
+export interface BenchOptions extends Pick<OpOptions, 'ops' | 'cases' | 'specs' | 'maxBytes'>, ModelOptions {
+  /** A checkpoint or a preset. With it, only the ops and cases that are named run. */
+  readonly model?: string;
+  readonly workingSetBytes?: number;
+  /** An earlier file of figures. */
+  readonly compare?: string;
+  readonly json?: string;
+}
+
+async function isSameFile(a: string, b: string): Promise<boolean> {
+  const [first, second] = await Promise.all([a, b].map((path) => realpath(path).catch(() => undefined)));
+  return first !== undefined && first === second;
+}
+
+/** One run of `opdiff bench`: a suite, and what becomes of its figures. */
+export class Bench {
+  private readonly options: BenchOptions;
+  private readonly collector: BenchCollector = { results: [], copyRates: new Map() };
+  private earlier: BenchReport | undefined;
+
+  constructor(options: BenchOptions) {
+    this.options = options;
+  }
+
+  /** Rejects with a `UsageError` for a bad op, case, model or file, before anything is measured. */
+  async suite(): Promise<Suite> {
+    const { options, collector } = this;
+    const { model, ops = [], cases = [], workingSetBytes, compare } = options;
+    const opOptions = { ...selection(options), workloads: WORKLOADS, workingSetBytes };
+    this.earlier = compare === undefined ? undefined : await readBench(compare);
+    const modelSuite =
+      model === undefined ? undefined : await (await import('./bench-model.ts')).modelBench(model, options, collector);
+    return async (context) => {
+      if (model === undefined || ops.length + cases.length > 0) await benchOps(context, opOptions, collector);
+      await modelSuite?.(context);
+    };
+  }
+
+  /** Takes the report of the run that the suite was part of. */
+  report({ versions, seed, level, complete, backends }: Report): BenchReport {
+    const { results, copyRates } = this.collector;
+    const report: BenchReport = {
+      schema: BENCH_SCHEMA,
+      kind: 'bench',
+      versions,
+      processor: `${cpus().length} × ${cpus()[0]?.model ?? 'unknown'}`,
+      seed,
+      level,
+      complete,
+      backends: backends.map((backend) => ({ ...backend, copyGbPerSecond: copyRates.get(backend.name) })),
+      results: [...results],
+    };
+    return this.earlier ? compared(report, this.earlier) : report;
+  }
+
+  render(report: BenchReport, terminal: TerminalOptions): string {
+    return renderBench(report, this.earlier, terminal);
+  }
+
+  /** Says why, if the figures are not written: a run that is cut short must not replace its own baseline. */
+  async write(report: BenchReport): Promise<string | undefined> {
+    const { json, compare } = this.options;
+    if (json === undefined) return undefined;
+    const isWhole = report.complete && benchStatus(report) === 0;
+    if (!isWhole && compare !== undefined && (await isSameFile(json, compare))) {
+      return `${json} keeps its earlier figures, since this run did not time all that it should.`;
+    }
+    await writeAtomically('the figures', json, `${JSON.stringify(report, undefined, 2)}\n`);
+    return undefined;
+  }
+}
+
+/** No time and no verdict changes it: 3 if a required backend is absent or no case ran, and else 0. */
+export function benchStatus({ backends, results }: BenchReport): 0 | 3 {
+  const lacksRequired = backends.some(({ absent, required }) => absent !== undefined && required);
+  return lacksRequired || results.every(({ status }) => status === 'skip') ? 3 : 0;
+}

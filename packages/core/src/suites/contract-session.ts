@@ -1,0 +1,59 @@
+import { isExecSource } from '@opdiff/backends/exec/source';
+import { RemoteDevice } from '@opdiff/backends/remote/remote-device';
+import type { OutsideEngine } from '@opdiff/contracts/adapter';
+import { type ContractRequest, type Outcome, runContract } from '@opdiff/contracts/run';
+import { subjectOfEngine } from '@opdiff/contracts/users-engine';
+import type { Model } from '@opdiff/engine/model';
+import type { Device } from '@opdiff/harness/device';
+import { messageOf, UsageError } from '@opdiff/harness/errors';
+import type { Session } from '@opdiff/harness/session';
+import { BUILT_IN_BACKENDS } from '../launch/backends.ts';
+import { offerModel } from '../models/transfer.ts';
+import type { ContractTask } from '../serve/contract-task.ts';
+
+/** For one contract, on top of its work. A GPU may have shaders to compile, in software. */
+const BASE_LIMIT_MS = { host: 120_000, webgpu: 300_000, webgl: 600_000 };
+/** The longest contract reads all weights some 300 times: this allows for 30 MB a second. */
+const WEIGHT_BYTES_PER_MS = 100;
+
+/** What a contract runs on. A user's engine that is given no model loads its own. */
+export interface Target {
+  readonly model?: Model;
+  /** Where a user's engine finds it. */
+  readonly checkpoint?: string;
+}
+
+function tryOn(
+  device: Device,
+  request: ContractRequest,
+  { model, checkpoint }: Target,
+  source: string,
+): Promise<Outcome> {
+  if ('engine' in device) {
+    const named = model && { model, checkpoint: checkpoint as string };
+    return runContract(request, subjectOfEngine(device.engine as OutsideEngine, named));
+  }
+  if (!(device instanceof RemoteDevice)) throw new Error('contracts need a backend in a process of its own');
+  const offer = model && offerModel(model);
+  const whose = { isUsers: !BUILT_IN_BACKENDS.includes(source), isElsewhere: isExecSource(source) };
+  const task: ContractTask = { ...request, model: offer?.outline, checkpoint, ...whose };
+  return device.task('contract', task, offer && { tensor: offer.read }) as Promise<Outcome>;
+}
+
+/** Tries one contract on a backend or an engine. After a throw, a crash or a hang, the next one gets a new device. */
+export async function tryContract(
+  session: Session,
+  request: ContractRequest,
+  target: Target,
+  timeoutMs: number | undefined,
+): Promise<Outcome> {
+  const workMs = Math.round((target.model?.weightBytes ?? 0) / WEIGHT_BYTES_PER_MS);
+  const limitMs = timeoutMs ?? BASE_LIMIT_MS[session.info.kind] + workMs;
+  try {
+    return await session.use(limitMs, (device) => tryOn(device, request, target, session.backend.source));
+  } catch (error) {
+    if (error instanceof UsageError) throw error;
+    await session.close(true);
+    return { status: 'error', reason: messageOf(error) };
+  }
+}

@@ -1,0 +1,161 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join, resolve } from 'node:path';
+import { type AllOverrides, checkOverrides, contractNamed } from '@opdiff/contracts/budgets';
+import { CONTRACT_NAMES, type ContractName } from '@opdiff/contracts/names';
+import type { Outcome } from '@opdiff/contracts/run';
+import { TINY_PRESETS } from '@opdiff/engine/presets/configs';
+import { UsageError } from '@opdiff/harness/errors';
+import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
+import type { Session } from '@opdiff/harness/session';
+import { shellCommand } from '@opdiff/harness/shell';
+import { inShard, type SuiteContext } from '@opdiff/harness/suite';
+import { presetNamed, savePreset } from '../models/open.ts';
+import { modelFlags, withModel } from '../models/options.ts';
+import { findingsOf, resultsOf } from './contract-results.ts';
+import { type Target, tryContract } from './contract-session.ts';
+import { noteIdleKernels } from './idle-kernels.ts';
+import type { Suite } from './run.ts';
+
+/** The case of an engine that is given no model. */
+const OWN_MODEL = 'own-model';
+
+export interface ContractOptions {
+  /** Checkpoints or presets. Default: the tiny presets, and for an engine its own model. */
+  readonly models?: readonly string[];
+  /** Default: all. */
+  readonly contracts?: readonly string[];
+  readonly budgets?: AllOverrides;
+  /** Those of the run's backends, by source, that are users' engines. */
+  readonly engines?: readonly string[];
+  /** The format of a preset's matrices. */
+  readonly weightFormat?: string;
+  /** Whether the backends were opened with `--fill`. */
+  readonly fill?: boolean;
+}
+
+/** A backend or an engine of the run. One that is absent has a reason in place of a session. */
+interface Lane {
+  readonly name: string;
+  readonly source: string;
+  readonly place: number;
+  readonly isEngine: boolean;
+  readonly session?: Session;
+  readonly absent?: string;
+}
+
+/** The contracts of one model that fall to this shard. Without an argument, engines run their own model. */
+interface Round {
+  readonly argument: string | undefined;
+  readonly order: number;
+  readonly names: readonly ContractName[];
+  readonly lanes: readonly Lane[];
+}
+
+function lanesOf({ sessions, absent }: SuiteContext, { engines = [] }: ContractOptions): Lane[] {
+  const started = sessions.map((session) => ({ name: session.info.name, source: session.backend.source, session }));
+  return [...started, ...absent].map((lane, place) => ({ ...lane, place, isEngine: engines.includes(lane.source) }));
+}
+
+function roundsOf(context: SuiteContext, options: ContractOptions): Round[] {
+  const { models = [], contracts = CONTRACT_NAMES } = options;
+  const lanes = lanesOf(context, options);
+  const chosen = CONTRACT_NAMES.filter((name) => contracts.includes(name));
+  const rounds = (models.length > 0 ? models : [...TINY_PRESETS, undefined]).map((argument, order) => ({
+    argument,
+    order,
+    names: chosen.filter((_, index) => inShard(order * chosen.length + index, context.shard)),
+    lanes: lanes.filter(({ isEngine }) => models.length > 0 || isEngine === (argument === undefined)),
+  }));
+  return rounds.filter((round) => round.names.length > 0 && round.lanes.length > 0);
+}
+
+class ContractRun {
+  private readonly context: SuiteContext;
+  private readonly options: ContractOptions;
+  /** The backends whose own kernels have run. */
+  private readonly busy = new Set<string>();
+
+  constructor(context: SuiteContext, options: ContractOptions) {
+    this.context = context;
+    this.options = options;
+  }
+
+  async run(): Promise<void> {
+    const { context, options } = this;
+    for (const round of roundsOf(context, options)) {
+      const { argument } = round;
+      if (argument === undefined) await this.runRound(round, {});
+      else await withModel(argument, options, context.seed, (model) => this.runOnFiles(round, argument, { model }));
+    }
+    context.findings.push(...findingsOf(context.results));
+    noteIdleKernels(context, 'contracts', this.busy);
+    for (const { info } of context.sessions) {
+      if (!info.kernels.some(({ name }) => name === FILLED_KERNEL)) continue;
+      const text = 'in contracts, the calls that its kernels do not take ran on built-in ones: opdiff model lists them';
+      context.notes.push({ kind: 'filled', backend: info.name, text });
+    }
+  }
+
+  /** A user's engine loads from files, so a preset is written out for as long as the round lasts. */
+  private async runOnFiles(round: Round, argument: string, target: Target): Promise<void> {
+    if (!round.lanes.some(({ isEngine }) => isEngine)) return this.runRound(round, target);
+    if (presetNamed(argument) === undefined) return this.runRound(round, { ...target, checkpoint: resolve(argument) });
+    const folder = mkdtempSync(join(tmpdir(), 'opdiff-'));
+    const remove = (): void => rmSync(folder, { recursive: true, force: true });
+    process.once('exit', remove);
+    try {
+      const source = { model: argument, weightFormat: this.options.weightFormat, seed: this.context.seed };
+      await this.runRound(round, { ...target, checkpoint: await savePreset(source, folder) });
+    } finally {
+      process.off('exit', remove);
+      remove();
+    }
+  }
+
+  private async runRound(round: Round, target: Target): Promise<void> {
+    await Promise.all(round.lanes.map((lane) => this.runLane(lane, round, target)));
+  }
+
+  private async runLane(lane: Lane, round: Round, target: Target): Promise<void> {
+    const { context } = this;
+    const model = target.model?.name ?? OWN_MODEL;
+    for (const name of round.names) {
+      context.progress?.(`${model}: ${name} on ${lane.name}`);
+      const request = { name, seed: context.seed, overrides: this.options.budgets?.[name] };
+      const { allFilled, ...outcome }: Outcome = lane.session
+        ? await tryContract(lane.session, request, target, context.timeoutMs)
+        : { status: 'skip', reason: lane.absent };
+      if (context.signal?.aborted) return;
+      if (outcome.status !== 'skip' && !allFilled) this.busy.add(lane.name);
+      const repeat = this.repeatCommand(name, lane, round);
+      context.results.push(
+        ...resultsOf(outcome, { name, model, backend: lane.name, repeat, order: [round.order, lane.place] }),
+      );
+    }
+  }
+
+  private repeatCommand(name: ContractName, { source, isEngine }: Lane, { argument }: Round): string {
+    const { budgets, fill, weightFormat } = this.options;
+    const { seed, repeatFlags = [] } = this.context;
+    return shellCommand([
+      ...['opdiff', 'contracts', ...(argument === undefined ? [] : [argument.replace(/^-/, './-')])],
+      ...['--contract', name, isEngine ? '--engine' : '--backend', source, ...(fill && !isEngine ? ['--fill'] : [])],
+      ...['--seed', String(seed), ...modelFlags({ weightFormat }), ...repeatFlags],
+      ...Object.entries(budgets?.[name] ?? {}).flatMap(([counter, most]) => ['--budget', `${name}.${counter}=${most}`]),
+    ]);
+  }
+}
+
+/** The contracts on the run's backends and engines. It rejects at once if a model, a name or a budget is bad. */
+export async function contractSuite(options: ContractOptions): Promise<Suite> {
+  const { models = [], contracts = [], budgets = {}, engines = [], weightFormat } = options;
+  for (const name of contracts) contractNamed(name);
+  checkOverrides(budgets);
+  if (weightFormat !== undefined && models.length === 0 && engines.length > 0) {
+    throw new UsageError('--w-type is for presets, and an engine that is given none runs its own model: name a preset');
+  }
+  const opened = models.length > 0 ? models : TINY_PRESETS.slice(0, 1);
+  for (const argument of opened) await withModel(argument, options, 0, async () => {});
+  return (context) => new ContractRun(context, options).run();
+}

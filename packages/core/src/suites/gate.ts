@@ -1,0 +1,52 @@
+import { SUITES } from '@opdiff/ci/gate/expectations';
+import type { Suite as SuiteName } from '@opdiff/harness/report';
+import type { Scope } from '@opdiff/reports/gated';
+import type { Project } from '../load/project.ts';
+import { contractSuite } from './contracts.ts';
+import type { Gatekeeper } from './gatekeeper.ts';
+import { modelSuite } from './model.ts';
+import { opSuite } from './ops.ts';
+import type { Suite } from './run.ts';
+
+/** What flags ask for in place of the config. What they leave out is not gone; what the config leaves out is. */
+export interface Narrowing {
+  readonly backends?: readonly string[];
+  readonly suites?: readonly SuiteName[];
+  readonly ops?: readonly string[];
+  readonly checkpoints?: readonly string[];
+}
+
+function askedFor({ suites, ops }: Narrowing): readonly SuiteName[] | undefined {
+  return suites ?? (ops && ['op']);
+}
+
+export function scopeOf({ config }: Project, narrowing: Narrowing): Scope {
+  const isWhole = (suite: SuiteName): boolean => (suite === 'op' ? narrowing.ops : narrowing.checkpoints) === undefined;
+  return {
+    allBackends: config.backends !== undefined && narrowing.backends === undefined,
+    wholeSuites: SUITES.filter((suite) => (askedFor(narrowing) ?? SUITES).includes(suite) && isWhole(suite)),
+  };
+}
+
+/** Ops, models and contracts in turn. Whatever is wrong with the options is thrown here, before any of them runs. */
+export async function gateSuite(
+  { config, specs }: Project,
+  narrowing: Narrowing,
+  gatekeeper: Gatekeeper,
+  fill?: boolean,
+): Promise<Suite> {
+  const names = askedFor(narrowing) ?? config.suites ?? SUITES;
+  const suites: Suite[] = [];
+  if (names.includes('op')) {
+    const options = { ops: narrowing.ops ?? config.ops, randomCases: config.cases, specs };
+    suites.push(opSuite(options, { expectsErrors: (backend, op) => gatekeeper.expectsErrors(backend, op) }));
+  }
+  const models = narrowing.checkpoints ?? config.checkpoints;
+  if (names.includes('model') && models?.length !== 0) suites.push(await modelSuite({ models, fill }));
+  if (names.includes('contract') && models?.length !== 0) {
+    suites.push(await contractSuite({ models, fill, budgets: config.budgets }));
+  }
+  return async (context) => {
+    for (const suite of suites) if (!context.signal?.aborted) await suite(context);
+  };
+}

@@ -1,0 +1,151 @@
+import { basename } from 'node:path';
+import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
+import { checkParts } from '@opdiff/engine/check/check';
+import { checkBackends } from '@opdiff/engine/check/check-backends';
+import { Examiner } from '@opdiff/engine/check/examiner';
+import { fileCoverage } from '@opdiff/engine/check/file-coverage';
+import { type EnginePrecision, FileSubject } from '@opdiff/engine/check/file-subject';
+import { CheckPlan, usualSteps } from '@opdiff/engine/check/plan';
+import { publish } from '@opdiff/engine/check/publish';
+import { runReference, STAGE_FILE_VERSION, StageFile, VERSION_KEY } from '@opdiff/engine/check/stage-file';
+import type { Model } from '@opdiff/engine/model';
+import { TOKEN_IDS } from '@opdiff/engine/net';
+import { TINY_PRESETS } from '@opdiff/engine/presets/configs';
+import { UsageError } from '@opdiff/harness/errors';
+import { OPERAND_PRECISIONS } from '@opdiff/harness/precision';
+import { shellCommand } from '@opdiff/harness/shell';
+import { unknownName } from '@opdiff/harness/suggest';
+import { inShard, type SuiteContext } from '@opdiff/harness/suite';
+import { type ModelOptions, modelFlags, promptFor, withModel } from '../models/options.ts';
+import { noteIdleKernels } from './idle-kernels.ts';
+import type { Suite } from './run.ts';
+
+export interface CompareOptions extends ModelOptions {
+  readonly model: string;
+  /** The safetensors file of another engine's stages. */
+  readonly compare: string;
+  /** What that engine computes in. Default: f32. */
+  readonly precision?: string;
+}
+
+function repeatCommand(
+  context: SuiteContext,
+  argument: string,
+  options: ModelOptions,
+  more: readonly string[],
+): string {
+  const level = context.level === 'full' ? ['--level', 'full'] : [];
+  const path = argument.startsWith('-') ? `./${argument}` : argument;
+  const flags = [
+    ...more,
+    '--seed',
+    String(context.seed),
+    ...modelFlags(options),
+    ...level,
+    ...(context.repeatFlags ?? []),
+  ];
+  return shellCommand(['opdiff', 'model', path, ...flags]);
+}
+
+function noteGreedy(context: SuiteContext, model: Model, tokens: readonly number[]): void {
+  context.notes.push({ kind: 'info', name: model.name, text: `greedy tokens: ${tokens.join(',')}` });
+}
+
+async function checkModel(
+  context: SuiteContext,
+  argument: string,
+  order: number,
+  options: ModelOptions,
+): Promise<string[]> {
+  const { generate = 0, layers, fill } = options;
+  return withModel(argument, options, context.seed, async (model) => {
+    const prompt = promptFor(model, options, context.seed);
+    if (generate > 0) context.progress?.(`${model.name}: greedy tokens of the reference`);
+    const greedy = generate > 0 ? (await runReference(model, prompt, generate)).greedy : undefined;
+    if (greedy) noteGreedy(context, model, greedy);
+    const plan = new CheckPlan(model, prompt, greedy ?? usualSteps(model, context.seed, prompt), layers);
+    const repeat = (source: string): string =>
+      repeatCommand(context, argument, options, ['--backend', source, ...(fill ? ['--fill'] : [])]);
+    return checkBackends(context, { plan, order, greedy, repeat });
+  });
+}
+
+/** The layer check on the run's backends. It rejects at once if a model or a prompt is bad, before any backend is needed. */
+export async function modelSuite(options: ModelOptions & { readonly models?: readonly string[] }): Promise<Suite> {
+  const models = options.models?.length ? options.models : TINY_PRESETS;
+  for (const argument of models) await withModel(argument, options, 0, async (model) => promptFor(model, options, 0));
+  return async (context) => {
+    const busy = new Set<string>();
+    for (const [order, argument] of models.entries()) {
+      if (!inShard(order, context.shard) || context.signal?.aborted) continue;
+      for (const backend of await checkModel(context, argument, order, options)) busy.add(backend);
+    }
+    noteIdleKernels(context, 'models', busy);
+  };
+}
+
+function precisionOf(typed = 'f32'): EnginePrecision {
+  const precision = OPERAND_PRECISIONS.find((candidate) => candidate === typed.toLowerCase());
+  if (precision === undefined) throw unknownName('precision', typed, OPERAND_PRECISIONS);
+  return precision;
+}
+
+async function promptOfFile(file: StageFile, model: Model, options: ModelOptions, seed: number): Promise<number[]> {
+  const written = await file.tokens(TOKEN_IDS, model);
+  const given = options.tokens || options.promptLength ? promptFor(model, options, seed) : undefined;
+  if (written && given && written.join() !== given.join()) {
+    throw file.error(TOKEN_IDS, 'is not the prompt on the command line. Leave --tokens out, or give the same');
+  }
+  const tokens = written ?? given;
+  if (tokens === undefined)
+    throw file.error(TOKEN_IDS, 'is missing, so the prompt is unknown. Write it, or give --tokens');
+  return promptFor(model, { ...options, tokens, promptLength: undefined }, seed);
+}
+
+async function compareFile(
+  context: SuiteContext,
+  model: Model,
+  file: StageFile,
+  options: CompareOptions,
+): Promise<void> {
+  const prompt = await promptOfFile(file, model, options, context.seed);
+  const continuation = await file.continuation(model);
+  const judged = continuation.tokens.slice(0, options.generate);
+  promptFor(model, { tokens: prompt, generate: judged.length }, context.seed);
+  const plan = new CheckPlan(model, prompt, judged.slice(0, -1), options.layers);
+  const backend = basename(file.path);
+  const subject = new FileSubject(
+    backend,
+    file,
+    plan,
+    { ...continuation, tokens: judged },
+    precisionOf(options.precision),
+  );
+  const examiner = new Examiner(subject, plan);
+  await checkParts(plan, [examiner], context);
+
+  const flags = ['--compare', file.path, ...(options.precision ? ['--precision', options.precision] : [])];
+  const repeat = repeatCommand(context, options.model, options, flags);
+  publish(context, examiner.tally, { model: model.name, backend, repeat, order: [0, 0] });
+  if (options.generate) noteGreedy(context, model, (await runReference(model, prompt, options.generate)).greedy);
+  const notes = fileCoverage(file, plan, examiner.tally);
+  context.notes.push(...notes.map((note) => ({ ...note, backend })));
+}
+
+/** The layer check on the stages that another engine wrote. It needs no backend. */
+export function compareSuite(options: CompareOptions): Suite {
+  precisionOf(options.precision);
+  return (context) =>
+    withModel(options.model, options, context.seed, async (model) => {
+      const source = await openSafetensors(options.compare);
+      try {
+        const version = source.metadata[VERSION_KEY] ?? STAGE_FILE_VERSION;
+        if (version !== STAGE_FILE_VERSION) {
+          throw new UsageError(`${options.compare} has stages of version ${version}. Update opdiff to read it`);
+        }
+        await compareFile(context, model, new StageFile(options.compare, source), options);
+      } finally {
+        await source.close();
+      }
+    });
+}

@@ -1,0 +1,90 @@
+import { access, constants, stat } from 'node:fs/promises';
+import { findOp, parseCase } from '@opdiff/harness/case-id';
+import { UsageError } from '@opdiff/harness/errors';
+import { fileProblem } from '@opdiff/harness/file-text';
+import { makeFolder } from '@opdiff/harness/node/output';
+import type { OpSpec } from '@opdiff/harness/op-spec';
+import { runOpSuite } from '@opdiff/harness/run/op-suite';
+import type { OpSuiteOptions } from '@opdiff/harness/run/options';
+import type { SuiteContext } from '@opdiff/harness/suite';
+import { ALL_OPS } from '@opdiff/ops/index';
+import { withBackendsSpecs } from '../load/op-modules.ts';
+import type { Suite } from './run.ts';
+import { checkSize, DEFAULT_MAX_BYTES } from './size-limit.ts';
+
+/** Plain data, but for `specs`, so that it can be sent to another job. */
+export interface OpOptions {
+  /** Default: all. */
+  readonly ops?: readonly string[];
+  /** Case ids, to run in order instead of the ops' own cases. */
+  readonly cases?: readonly string[];
+  readonly randomCases?: number;
+  readonly fuzzSeconds?: number;
+  readonly deterministic?: boolean;
+  /** The source of the backend that the others are compared with. It must be among the run's backends. */
+  readonly against?: string;
+  /** A folder for each finding's smallest case. */
+  readonly saveFailures?: string;
+  readonly maxBytes?: number;
+  /** Every op that may be named. Default: the built-in ones. */
+  readonly specs?: readonly OpSpec[];
+  /** Some backend is a module, which may bring ops of its own: names are then checked once it has started. */
+  readonly hasModules?: boolean;
+}
+
+export function selection(options: OpOptions): Pick<OpSuiteOptions, 'specs' | 'cases'> {
+  const { ops = [], specs: known = ALL_OPS, maxBytes = DEFAULT_MAX_BYTES } = options;
+  const specs = ops.length === 0 ? known : [...new Set(ops)].map((name) => findOp(name, known));
+  if (!options.cases?.length) return { specs };
+  const cases = options.cases.map((id) => parseCase(id, known));
+  for (const testCase of cases) {
+    checkSize(testCase, maxBytes);
+    if (specs.includes(testCase.spec)) continue;
+    throw new UsageError(`the case ${testCase.id} is not of ${ops.join(' or ')}. With --case, no op needs naming.`);
+  }
+  if (options.fuzzSeconds) throw new UsageError('--fuzz draws its own cases, so it cannot be used with --case.');
+  return { specs, cases };
+}
+
+async function failureSaver(
+  folder: string,
+  specs: readonly OpSpec[],
+  { seed }: SuiteContext,
+): Promise<OpSuiteOptions['onFinding']> {
+  try {
+    makeFolder(folder);
+    if (!(await stat(folder)).isDirectory()) throw new Error('it is a file');
+    await access(folder, constants.R_OK | constants.W_OK);
+  } catch (error) {
+    throw new UsageError(
+      `cannot save failures in ${folder}: ${fileProblem(error)}. Name a folder that you can write to.`,
+    );
+  }
+  const { checkSavedCases, saveCase } = await import('./saved-case.ts');
+  await checkSavedCases(
+    folder,
+    specs.map(({ name }) => name),
+  );
+  return async (finding, run) => {
+    finding.savedAs = await saveCase(folder, finding, run, seed);
+  };
+}
+
+/** What the options come to, once the backends have started. */
+export async function opSuiteOptions(options: OpOptions, context: SuiteContext): Promise<OpSuiteOptions> {
+  const { randomCases, deterministic, fuzzSeconds = 0, saveFailures } = options;
+  const specs = await withBackendsSpecs(options.specs ?? ALL_OPS, context.sessions);
+  const selected = selection({ ...options, specs });
+  const against = context.sessions.find(({ backend }) => backend.source === options.against);
+  if (against !== undefined && context.sessions.length + context.absent.length === 1) {
+    throw new UsageError(`--against ${options.against} needs another backend to compare with it: add --backend.`);
+  }
+  const onFinding = saveFailures === undefined ? undefined : await failureSaver(saveFailures, selected.specs, context);
+  return { ...selected, randomCases, deterministic, fuzzMs: 1000 * fuzzSeconds, against, onFinding };
+}
+
+/** The op suite. An unknown op or a bad case id is a `UsageError`, thrown before any backend is needed if it can be. */
+export function opSuite(options: OpOptions, hooks: Pick<OpSuiteOptions, 'claim' | 'expectsErrors'> = {}): Suite {
+  if (!options.hasModules) selection(options);
+  return async (context) => runOpSuite(context, { ...(await opSuiteOptions(options, context)), ...hooks });
+}

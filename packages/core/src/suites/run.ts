@@ -1,0 +1,140 @@
+import type { Backend } from '@opdiff/harness/device';
+import { BackendAbsent, BackendBroken, BackendStopped, UsageError } from '@opdiff/harness/errors';
+import {
+  type BackendRecord,
+  compareOrder,
+  type Note,
+  REPORT_SCHEMA,
+  type Report,
+  summarize,
+} from '@opdiff/harness/report';
+import { Session } from '@opdiff/harness/session';
+import type { Collector, SuiteContext } from '@opdiff/harness/suite';
+import manifest from '../../../../package.json' with { type: 'json' };
+
+export { exitStatus } from '@opdiff/harness/report';
+
+export const VERSION: string = manifest.version;
+
+export type Suite = (context: SuiteContext) => Promise<void>;
+
+export interface SuiteOptions
+  extends Partial<
+    Pick<SuiteContext, 'seed' | 'level' | 'shard' | 'timeoutMs' | 'signal' | 'repeatFlags' | 'progress'>
+  > {
+  readonly backends: readonly Backend[];
+  /** Backends whose absence is an error: all, or those with these sources or names. */
+  readonly require?: boolean | readonly string[];
+}
+
+async function open(backend: Backend): Promise<Session | BackendAbsent> {
+  try {
+    return await Session.open(backend);
+  } catch (error) {
+    if (error instanceof BackendAbsent) return error;
+    throw error;
+  }
+}
+
+function recordOf(
+  { source, name }: Backend,
+  opened: Session | BackendAbsent,
+  require: SuiteOptions['require'],
+): BackendRecord {
+  const listed = Array.isArray(require) && (require.includes(source) || require.includes(name));
+  const required = require === true || listed || undefined;
+  if (opened instanceof BackendBroken) return { name, source, absent: opened.message, broken: true, required: true };
+  if (opened instanceof BackendAbsent) return { name, source, absent: opened.message, required };
+  const { kind, adapter, software } = opened.info;
+  return { name: opened.info.name, source, kind, adapter, software, required };
+}
+
+function checkNamesDiffer(records: readonly BackendRecord[]): void {
+  for (const record of records) {
+    const first = records.find(({ name }) => name === record.name);
+    if (first === record) continue;
+    const name = JSON.stringify(record.name);
+    throw new UsageError(
+      `${first?.source} and ${record.source} are both named ${name}: give each backend its own name`,
+    );
+  }
+}
+
+function reportOf(context: SuiteContext, backends: BackendRecord[], complete: boolean): Report {
+  const { seed, level, shard } = context;
+  const results = context.results.toSorted(compareOrder);
+  // Backends and jobs finish in any order, and a report should not.
+  const places = new Map(results.map(({ backend, name }, index) => [`${backend}\n${name}`, index]));
+  const placeOf = ({ backend, name }: { backend?: string; name?: string }): number =>
+    places.get(`${backend}\n${name}`) ?? -1;
+  const notes = context.notes.map((note): Note => {
+    const isRequired = note.kind === 'absent' && backends.find(({ name }) => name === note.backend)?.required;
+    return isRequired ? { ...note, kind: 'unchecked', text: `required, but absent: ${note.text}` } : note;
+  });
+  return {
+    schema: REPORT_SCHEMA,
+    versions: { opdiff: VERSION, node: process.versions.node, platform: `${process.platform}-${process.arch}` },
+    seed,
+    level,
+    shard,
+    complete,
+    backends,
+    summary: summarize(results),
+    results,
+    findings: context.findings.toSorted((a, b) => placeOf(a) - placeOf(b)),
+    notes: notes.toSorted((a, b) => placeOf(a) - placeOf(b)),
+  };
+}
+
+/** Each job has its own copy of a backend, and they tend to fail alike. */
+export function addOnce(notes: Note[], note: Note): void {
+  if (!notes.some(({ backend, name, text }) => backend === note.backend && name === note.name && text === note.text))
+    notes.push(note);
+}
+
+/** Settles when the suite does, or as soon as the signal aborts: a kernel that hangs must not hold up Ctrl-C. */
+async function untilAborted(work: Promise<void>, signal: AbortSignal | undefined): Promise<void> {
+  let stop = (): void => {};
+  const aborted = new Promise<void>((resolve) => {
+    stop = resolve;
+  });
+  signal?.addEventListener('abort', stop);
+  try {
+    await Promise.race([work, aborted]);
+  } finally {
+    signal?.removeEventListener('abort', stop);
+  }
+}
+
+/** Starts the backends, runs the suite on those that are there, ends them, and gives the report. */
+export async function runSuites(options: SuiteOptions, suite: Suite): Promise<Report> {
+  const { backends, require, seed = 0, level = 'default', ...rest } = options;
+  const attempts = await Promise.allSettled(backends.map(open));
+  const sessions = attempts.flatMap((attempt) =>
+    attempt.status === 'fulfilled' && attempt.value instanceof Session ? [attempt.value] : [],
+  );
+  try {
+    const records = attempts.map((attempt, index) => {
+      if (attempt.status === 'rejected') throw attempt.reason;
+      return recordOf(backends[index], attempt.value, require);
+    });
+    checkNamesDiffer(records);
+    const collector: Collector = { results: [], findings: [], notes: [] };
+    const absent = records.filter((record) => record.absent !== undefined);
+    const context: SuiteContext = { ...rest, ...collector, sessions, absent, seed, level };
+    try {
+      if (!options.signal?.aborted) await untilAborted(suite(context), options.signal);
+    } catch (error) {
+      if (!(error instanceof BackendStopped)) throw error;
+      const broken = { absent: error.message, broken: true, required: true };
+      const marked = records.map((record) => (record.source === error.source ? { ...record, ...broken } : record));
+      return reportOf(context, marked, false);
+    }
+    if (options.signal?.aborted) return reportOf(context, records, false);
+    await Promise.all(sessions.map((session) => session.end()));
+    for (const note of sessions.flatMap((session) => session.notes)) addOnce(context.notes, note);
+    return reportOf(context, records, true);
+  } finally {
+    await Promise.all(sessions.map((session) => session.end(true)));
+  }
+}
