@@ -1,9 +1,7 @@
-/**
- * The radius of the gated delta rule. Intervals blow up in a recurrence, so the float64 rule is run eight more times
- * with each stage moved by its own radius, and the radius follows from how far those runs stray.
- */
+/** The radius of the gated delta rule, from perturbed runs: radii carried through a recurrence blow up. */
 import { dotInto } from '@opdiff/harness/bounds/dot';
 import { accumulatorError, expError } from '@opdiff/harness/bounds/functions';
+import { eachRun, MARGIN, RUNS, spreadRadius } from '@opdiff/harness/bounds/perturb';
 import { flushRadius, operandRounding, sumsFlushBelow, TINY, U } from '@opdiff/harness/bounds/units';
 import { bounded } from '@opdiff/harness/expected';
 import type { Arithmetic } from '@opdiff/harness/precision';
@@ -21,10 +19,8 @@ import {
 
 /** Chunked kernels work on this many tokens at once. */
 export const CHUNK = 64;
-/** The radius over the RMS deviation. Each run moves by whole radii, so this is a margin for the signs alone. */
-const SPREAD = 4;
 
-/** A power of two, so that a mask wraps an index. */
+/** Signs come from a ring, since a hash for each element of the state would cost more than the step. A power of two. */
 const SIGN_COUNT = 4096;
 const GROW = new Int8Array(SIGN_COUNT).fill(1);
 const SHRINK = new Int8Array(SIGN_COUNT).fill(-1);
@@ -38,12 +34,12 @@ type Signs = Readonly<Record<'decay' | 'delta' | 'state', Int8Array>>;
  * Four runs keep one sign for a stage throughout, since a repeated key or decay repeats its error; any two stages agree
  * in half of them. Four more start at another place in the random ring for each token.
  */
-const RUNS: readonly Signs[] = [
+const SIGNS_BY_RUN: readonly Signs[] = [
   { decay: GROW, delta: GROW, state: GROW },
   { decay: GROW, delta: SHRINK, state: SHRINK },
   { decay: SHRINK, delta: GROW, state: SHRINK },
   { decay: SHRINK, delta: SHRINK, state: GROW },
-  ...new Array<Signs>(4).fill({ decay: RANDOM, delta: RANDOM, state: RANDOM }),
+  ...new Array<Signs>(RUNS / 2).fill({ decay: RANDOM, delta: RANDOM, state: RANDOM }),
 ];
 
 /** What one token's stages may be off by, given exact inputs. */
@@ -119,7 +115,7 @@ function measure(
     const deltaRadii = recallRadii(state, k, arithmetic).map((radius, j) => {
       // Three roundings: β·v, β·Sᵀk and their difference.
       const rounded = 3 * stored * (Math.abs(v[j]) + Math.abs(recalled[j]));
-      const moved = Math.abs(beta) * (radius + rounded + (term * keySize * alpha * termSizes[j]) / SPREAD);
+      const moved = Math.abs(beta) * (radius + rounded + (term * keySize * alpha * termSizes[j]) / MARGIN);
       // A flush of β takes all of δ. Else it may take v, Sᵀk or δ itself.
       if (Math.abs(beta) < flushBelow) return moved + Math.abs(delta[j]);
       const lost = flushRadius(v[j], flushBelow) + flushRadius(recalled[j], flushBelow, radius);
@@ -164,7 +160,7 @@ function updateRoughly(
 }
 
 function perturbedStep(stages: readonly StageRadii[], run: number, arithmetic: Arithmetic): Step {
-  const signs = RUNS[run];
+  const signs = SIGNS_BY_RUN[run];
   const starts = DRAWS.fork(String(run));
   // The decayed state, the new term and their sum are each rounded, and |αS| ≤ |S| + |kδ|.
   const rounding = 2 * storageError(arithmetic);
@@ -188,18 +184,6 @@ function perturbedStep(stages: readonly StageRadii[], run: number, arithmetic: A
   };
 }
 
-function addSquaredDeviation(squares: Float64Array, run: Float64Array, exact: Float64Array): void {
-  for (let i = 0; i < squares.length; i++) squares[i] += (run[i] - exact[i]) ** 2;
-}
-
-/** One element's deviation can be small by chance, so it is never taken to be below that of its group. */
-function spreadOf(squares: Float64Array, groups: number, groupOf: (index: number) => number): Float64Array {
-  const groupMeans = new Float64Array(groups);
-  for (let i = 0; i < squares.length; i++) groupMeans[groupOf(i)] += (squares[i] * groups) / squares.length;
-
-  return squares.map((square, i) => SPREAD * Math.sqrt(Math.max(square, groupMeans[groupOf(i)]) / RUNS.length));
-}
-
 /** One head's exact trajectory and its radii, both before the scale. */
 export function boundHead(
   initial: Float64Array,
@@ -208,21 +192,16 @@ export function boundHead(
 ): { value: Trajectory; radius: Trajectory } {
   const width = tokens[0].v.length;
   const { exact, stages, termSizes } = measure(initial, tokens, arithmetic);
-  const squares = { y: new Float64Array(exact.y.length), state: new Float64Array(initial.length) };
-  for (const run of RUNS.keys()) {
-    const strayed = runHead(initial, tokens, perturbedStep(stages, run, arithmetic));
-    addSquaredDeviation(squares.y, strayed.y, exact.y);
-    addSquaredDeviation(squares.state, strayed.state, exact.state);
-  }
+  const runs = eachRun((run) => runHead(initial, tokens, perturbedStep(stages, run, arithmetic)));
+  const [outputs, states] = [runs.map(({ y }) => y), runs.map(({ state }) => state)];
   // Each element of a column, and each product with one, may underflow.
   const floor = 2 * tokens[0].k.length * (TINY + operandRounding(arithmetic).floor);
-  const positionOf = (i: number): number => Math.floor(i / width);
-  const y = spreadOf(squares.y, tokens.length, positionOf).map(
-    (spread, i) => spread + stages[positionOf(i)].y[i % width] + floor,
+  const y = spreadRadius(exact.y, outputs, [{ length: width, stride: 1 }]).map(
+    (spread, i) => spread + stages[Math.floor(i / width)].y[i % width] + floor,
   );
   const term = 2 * termError(arithmetic);
   const flushBelow = storageFlushBelow(arithmetic);
-  const state = spreadOf(squares.state, width, (i) => i % width).map(
+  const state = spreadRadius(exact.state, states, [{ length: initial.length / width, stride: width }]).map(
     (spread, i) => spread + term * termSizes[i % width] + floor + flushRadius(exact.state[i], flushBelow, spread),
   );
   return { value: exact, radius: { y, state } };
