@@ -52,10 +52,10 @@ export function completeParams(spec: OpSpec, given: SomeParams): Params {
   return Object.fromEntries(Object.keys(table).map((name) => [name, resolve(name) as ParamValue]));
 }
 
-/** Sizes always appear and other params unless they are the default, so a param added later changes no id. */
+/** An op's first sizes always appear, and other params unless they are the default: a new param changes no id. */
 export function caseId(spec: OpSpec, params: Params): string {
   const shown = Object.entries(paramTable(spec)).filter(
-    ([name, param]) => param.kind === 'size' || params[name] !== defaultOf(param, params),
+    ([name, param]) => (param.kind === 'size' && !param.added) || params[name] !== defaultOf(param, params),
   );
   const pairs = shown.map(([name]) => `${name}=${params[name]}`);
   return pairs.length === 0 ? spec.name : `${spec.name}:${pairs.join(',')}`;

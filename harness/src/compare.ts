@@ -1,6 +1,6 @@
-import type { FloatType, HostType } from './dtype.ts';
+import { type FloatType, FORMATS, type HostType, isNarrow } from './dtype.ts';
 import type { Expected } from './expected.ts';
-import { FORMATS, roundTo, ulp } from './float.ts';
+import { roundTo, ulp } from './float.ts';
 import { coordinatesOf, type Tensor, valuesOf } from './tensor.ts';
 
 export interface OutputVerdict {
@@ -10,10 +10,6 @@ export interface OutputVerdict {
   readonly worst: number;
   /** How many elements have a ratio above 1. */
   readonly wrong: number;
-}
-
-function isNarrow(dtype: HostType): dtype is 'f16' | 'bf16' {
-  return dtype === 'f16' || dtype === 'bf16';
 }
 
 /** A radius with the last rounding added: to either neighbour in the output's type, or to zero if subnormal. */

@@ -1,56 +1,204 @@
-export const FLOAT_TYPES = ['f32', 'f16', 'bf16'] as const;
-export const QUANT_TYPES = [
-  'q4_0',
-  'q4_1',
-  'q5_0',
-  'q5_1',
-  'q8_0',
-  'q2_k',
-  'q3_k',
-  'q4_k',
-  'q5_k',
-  'q6_k',
-  'iq4_nl',
-  'mxfp4',
-] as const;
-export const WEIGHT_TYPES = [...FLOAT_TYPES, ...QUANT_TYPES] as const;
+/** The table of number formats. A new format is an entry here, and a decoder in each backend. */
+import { bf16ToNumber, f16ToNumber, numberToBf16, numberToF16 } from './half.ts';
+import {
+  bits,
+  counting,
+  E2M1_LEVELS,
+  IQ4_LEVELS,
+  type Layout,
+  linear,
+  nibbles,
+  plane,
+  RUN,
+  SIGNED_BYTES,
+  SIX_BIT_GROUPS,
+  table,
+  times,
+} from './quant/layouts.ts';
 
-export type FloatType = (typeof FLOAT_TYPES)[number];
-export type QuantType = (typeof QUANT_TYPES)[number];
-export type WeightType = FloatType | QuantType;
-/** What a device can hold. */
-export type DType = WeightType | 'i32';
-/** What the host can hold: `f64` exists for the reference alone. */
-export type HostType = DType | 'f64';
+export type TensorData = Float64Array | Float32Array | Int32Array | Uint16Array | Uint8Array;
 
+/** The unit of storage. A row is always a whole number of blocks. */
 export interface Block {
   readonly elements: number;
   readonly bytes: number;
 }
 
-/** The unit of storage of each type. A row is always a whole number of blocks. */
-export const BLOCKS: Readonly<Record<HostType, Block>> = {
-  f64: { elements: 1, bytes: 8 },
-  f32: { elements: 1, bytes: 4 },
-  i32: { elements: 1, bytes: 4 },
-  f16: { elements: 1, bytes: 2 },
-  bf16: { elements: 1, bytes: 2 },
-  q4_0: { elements: 32, bytes: 18 },
-  q4_1: { elements: 32, bytes: 20 },
-  q5_0: { elements: 32, bytes: 22 },
-  q5_1: { elements: 32, bytes: 24 },
-  q8_0: { elements: 32, bytes: 34 },
-  q2_k: { elements: 256, bytes: 84 },
-  q3_k: { elements: 256, bytes: 110 },
-  q4_k: { elements: 256, bytes: 144 },
-  q5_k: { elements: 256, bytes: 176 },
-  q6_k: { elements: 256, bytes: 210 },
-  iq4_nl: { elements: 32, bytes: 18 },
-  mxfp4: { elements: 32, bytes: 17 },
+export interface Format extends Block {
+  /** The typed array that holds it. */
+  readonly array: new (
+    buffer: ArrayBufferLike,
+    byteOffset: number,
+    length: number,
+  ) => TensorData;
+  /** Its type id in a GGUF file, and its dtype in a safetensors file. */
+  readonly gguf?: number;
+  readonly safetensors?: string;
+  /** For a float that is held as its bits. */
+  readonly decode?: (bits: number) => number;
+  readonly encode?: (value: number) => number;
+  /** For codes that fill their bytes from the low bits up: what each stands for. */
+  readonly codes?: ArrayLike<number>;
+  /** Tensors of their own, applied to the values in this order. */
+  readonly scales?: readonly ScaleTensor[];
+}
+
+/** One number for each tile of a matrix: a scale, a zero point or a bias. */
+export interface ScaleTensor {
+  readonly name: string;
+  readonly format: Format;
+  /** `Infinity` is a whole axis. Tiles at the edges may be partial. */
+  readonly tile: readonly [rows: number, cols: number];
+  readonly apply: (value: number, scale: number) => number;
+}
+
+export interface FloatFormat extends Format {
+  /** The most that rounding to nearest changes a normal value, relative to it. */
+  readonly roundoff: number;
+  readonly smallestNormal: number;
+  readonly largest: number;
+  readonly round: (value: number) => number;
+}
+
+/** ggml's way: codes and their scales together in each block. */
+export interface QuantFormat extends Format, Layout {
+  readonly array: Uint8ArrayConstructor;
+}
+
+/** The size and the limits of a float laid out as in IEEE 754. */
+function ieee(exponentBits: number, fractionBits: number): Omit<FloatFormat, 'array' | 'round'> {
+  const bias = 2 ** (exponentBits - 1) - 1;
+  return {
+    elements: 1,
+    bytes: (1 + exponentBits + fractionBits) / 8,
+    roundoff: 2 ** -(fractionBits + 1),
+    smallestNormal: 2 ** (1 - bias),
+    largest: (2 - 2 ** -fractionBits) * 2 ** bias,
+  };
+}
+
+function quant(entry: Omit<QuantFormat, 'array' | 'elements'>): QuantFormat {
+  return { array: Uint8Array, elements: RUN * entry.runs.length, ...entry };
+}
+
+const FLOATS = {
+  f32: { ...ieee(8, 23), array: Float32Array, gguf: 0, safetensors: 'F32', round: Math.fround },
+  f16: {
+    ...ieee(5, 10),
+    array: Uint16Array,
+    gguf: 1,
+    safetensors: 'F16',
+    decode: f16ToNumber,
+    encode: numberToF16,
+    round: (value: number): number => f16ToNumber(numberToF16(value)),
+  },
+  bf16: {
+    ...ieee(8, 7),
+    array: Uint16Array,
+    gguf: 30,
+    safetensors: 'BF16',
+    decode: bf16ToNumber,
+    encode: numberToBf16,
+    round: (value: number): number => bf16ToNumber(numberToBf16(value)),
+  },
+} satisfies Record<string, FloatFormat>;
+
+const QUANTS = {
+  q4_0: quant({ gguf: 2, bytes: 18, scale: 0, ...nibbles(2), ...linear(4, 8) }),
+  q4_1: quant({ gguf: 3, bytes: 20, scale: 0, min: 2, ...nibbles(4), ...linear(4, 0) }),
+  q5_0: quant({ gguf: 6, bytes: 22, scale: 0, ...nibbles(6, 2), ...linear(5, 16) }),
+  q5_1: quant({ gguf: 7, bytes: 24, scale: 0, min: 2, ...nibbles(8, 4), ...linear(5, 0) }),
+  q8_0: quant({
+    gguf: 8,
+    bytes: 34,
+    scale: 0,
+    groupSize: 32,
+    runs: times(2, (run) => ({ low: bits(2 + RUN * run, 0, 8) })),
+    ...table(SIGNED_BYTES),
+  }),
+  q2_k: quant({
+    gguf: 10,
+    bytes: 84,
+    scale: 80,
+    min: 82,
+    groupSize: 16,
+    groupLevels: counting(16, 0),
+    groupScales: times(16, (g) => ({ low: bits(g, 0, 4) })),
+    groupMins: times(16, (g) => ({ low: bits(g, 4, 4) })),
+    runs: times(16, (run) => ({ low: plane(16, 2, 32, run) })),
+    ...linear(2, 0),
+  }),
+  q3_k: quant({
+    gguf: 11,
+    bytes: 110,
+    scale: 108,
+    groupSize: 16,
+    groupLevels: counting(64, -32),
+    groupScales: times(16, (g) => ({
+      low: bits(96 + (g % 8), 4 * (g >> 3), 4),
+      high: bits(104 + (g % 4), 2 * (g >> 2), 2),
+    })),
+    runs: times(16, (run) => ({ low: plane(32, 2, 32, run), high: plane(0, 1, 32, run) })),
+    ...linear(3, 4),
+  }),
+  q4_k: quant({
+    gguf: 12,
+    bytes: 144,
+    ...SIX_BIT_GROUPS,
+    runs: times(16, (run) => ({ low: plane(16, 4, 32, run) })),
+    ...linear(4, 0),
+  }),
+  q5_k: quant({
+    gguf: 13,
+    bytes: 176,
+    ...SIX_BIT_GROUPS,
+    runs: times(16, (run) => ({ low: plane(48, 4, 32, run), high: plane(16, 1, 32, run) })),
+    ...linear(5, 0),
+  }),
+  q6_k: quant({
+    gguf: 14,
+    bytes: 210,
+    scale: 208,
+    groupSize: 16,
+    groupLevels: SIGNED_BYTES,
+    groupScales: times(16, (g) => ({ low: bits(192 + g, 0, 8) })),
+    runs: times(16, (run) => ({ low: plane(0, 4, 64, run), high: plane(128, 2, 32, run) })),
+    ...linear(6, 32),
+  }),
+  iq4_nl: quant({ gguf: 20, bytes: 18, scale: 0, ...nibbles(2), ...table(IQ4_LEVELS) }),
+  mxfp4: quant({ gguf: 39, bytes: 17, scale: 0, scaleIsExponent: true, ...nibbles(1), ...table(E2M1_LEVELS) }),
 };
 
+export const FORMATS = {
+  ...FLOATS,
+  ...QUANTS,
+  i32: { elements: 1, bytes: 4, array: Int32Array, gguf: 26, safetensors: 'I32' },
+  f64: { elements: 1, bytes: 8, array: Float64Array, gguf: 28, safetensors: 'F64' },
+} satisfies Record<string, Format>;
+
+export type FloatType = keyof typeof FLOATS;
+export type QuantType = keyof typeof QUANTS;
+export type WeightType = FloatType | QuantType;
+/** What the host can hold. */
+export type HostType = keyof typeof FORMATS;
+/** What a device can hold: `f64` exists for the reference alone. */
+export type DType = Exclude<HostType, 'f64'>;
+
+/** The first is the default of every convention that chooses a format. */
+export const FLOAT_TYPES = Object.keys(FLOATS) as ['f32', ...FloatType[]];
+export const QUANT_TYPES = Object.keys(QUANTS) as QuantType[];
+export const WEIGHT_TYPES = [...FLOAT_TYPES, ...QUANT_TYPES] as const;
+
+/** The table, for code that asks only how a format is stored. */
+export const BLOCKS: Readonly<Record<HostType, Format>> = FORMATS;
+
 export function isQuant(dtype: HostType): dtype is QuantType {
-  return BLOCKS[dtype].elements > 1;
+  return dtype in QUANTS;
+}
+
+/** A float with fewer bits than f32. */
+export function isNarrow(dtype: HostType): dtype is Exclude<FloatType, 'f32'> {
+  return BLOCKS[dtype].encode !== undefined;
 }
 
 export function elementCount(shape: readonly number[]): number {
@@ -58,7 +206,7 @@ export function elementCount(shape: readonly number[]): number {
 }
 
 export function byteLength(dtype: HostType, elements: number): number {
-  return (elements / BLOCKS[dtype].elements) * BLOCKS[dtype].bytes;
+  return (elements / FORMATS[dtype].elements) * FORMATS[dtype].bytes;
 }
 
 export function roundUp(value: number, multiple: number): number {

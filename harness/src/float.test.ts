@@ -1,6 +1,7 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { bf16ToNumber, f16ToNumber, numberToBf16, numberToF16, roundTo, ulp } from './float.ts';
+import { roundTo, ulp } from './float.ts';
+import { bf16ToNumber, f16ToNumber, numberToBf16, numberToF16 } from './half.ts';
 
 test('f16 bits have their IEEE values', () => {
   const bits = [0x3c00, 0xc000, 0x7bff, 0x0001, 0x03ff, 0x0400, 0x8000, 0x7c00, 0x3555];

@@ -7,7 +7,7 @@ export type Params = Readonly<Record<string, ParamValue>>;
  */
 export type NumberDefault = number | ((sizes: Readonly<Record<string, number>>) => number);
 
-/** A whole number. Sizes always appear in a case id. */
+/** A whole number. It appears in every case id, unless it is `added`. */
 export interface SizeParam {
   readonly kind: 'size';
   readonly about: string;
@@ -20,6 +20,8 @@ export interface SizeParam {
   readonly typical?: readonly number[];
   /** It may change between runs of one prepared program, so no shape depends on it. */
   readonly varying?: boolean;
+  /** The op had cases before it had this size. Ids leave it out at its default, so that those cases keep their bytes. */
+  readonly added?: boolean;
 }
 
 export interface RealParam {

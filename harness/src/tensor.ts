@@ -1,25 +1,22 @@
-import { byteLength, elementCount, type HostType, isQuant } from './dtype.ts';
-import { bf16ToNumber, f16ToNumber, numberToBf16, numberToF16 } from './float.ts';
+import { BLOCKS, byteLength, elementCount, type HostType, isQuant, type TensorData } from './dtype.ts';
 import { decodeBlocks } from './quant/decode.ts';
+import { readElements } from './read-elements.ts';
 
-/** f16 and bf16 are held as their bits, and quant types as packed blocks. */
-export type TensorData = Float64Array | Float32Array | Int32Array | Uint16Array | Uint8Array;
+export type { TensorData };
 
-/** A dense, row-major tensor in host memory. */
+/** A dense, row-major tensor in host memory. Narrow floats are held as their bits, and quant types as packed blocks. */
 export interface Tensor {
   readonly dtype: HostType;
   readonly shape: readonly number[];
   readonly data: TensorData;
+  /** By name, the scale tensors that its format has. */
+  readonly scales?: Readonly<Record<string, TensorData>>;
 }
 
 /** Views bytes, which must be aligned for the type, as its typed array. */
 export function typedView(dtype: HostType, bytes: Uint8Array): TensorData {
-  const { buffer, byteOffset, length } = bytes;
-  if (dtype === 'f64') return new Float64Array(buffer, byteOffset, length / 8);
-  if (dtype === 'f32') return new Float32Array(buffer, byteOffset, length / 4);
-  if (dtype === 'i32') return new Int32Array(buffer, byteOffset, length / 4);
-  if (dtype === 'f16' || dtype === 'bf16') return new Uint16Array(buffer, byteOffset, length / 2);
-  return bytes;
+  if (isQuant(dtype)) return bytes;
+  return new BLOCKS[dtype].array(bytes.buffer, bytes.byteOffset, bytes.length / BLOCKS[dtype].bytes);
 }
 
 export function bytesOf({ data }: Tensor): Uint8Array {
@@ -44,28 +41,18 @@ export function tensorOfValues(dtype: HostType, shape: readonly number[], values
 }
 
 /** Decodes `out.length` elements from element `start` on: the way to walk a matrix too large to decode whole. */
-export function readValues({ dtype, data }: Tensor, start: number, out: Float64Array): Float64Array {
-  if (isQuant(dtype)) {
-    decodeBlocks(dtype, data as Uint8Array, byteLength(dtype, start), out);
-  } else if (dtype === 'f16') {
-    for (let i = 0; i < out.length; i++) out[i] = f16ToNumber(data[start + i]);
-  } else if (dtype === 'bf16') {
-    for (let i = 0; i < out.length; i++) out[i] = bf16ToNumber(data[start + i]);
-  } else {
-    out.set(data.subarray(start, start + out.length));
-  }
+export function readValues(tensor: Tensor, start: number, out: Float64Array): Float64Array {
+  const { dtype, data } = tensor;
+  if (isQuant(dtype)) decodeBlocks(dtype, data as Uint8Array, byteLength(dtype, start), out);
+  else readElements(BLOCKS[dtype], tensor, start, out);
   return out;
 }
 
 export function writeValues({ dtype, data }: Tensor, start: number, values: ArrayLike<number>): void {
   if (isQuant(dtype)) throw new Error(`${dtype} blocks cannot be written as single values`);
-  if (dtype === 'f16') {
-    for (let i = 0; i < values.length; i++) data[start + i] = numberToF16(values[i]);
-  } else if (dtype === 'bf16') {
-    for (let i = 0; i < values.length; i++) data[start + i] = numberToBf16(values[i]);
-  } else {
-    data.set(values, start);
-  }
+  const { encode } = BLOCKS[dtype];
+  if (encode === undefined) data.set(values, start);
+  else for (let i = 0; i < values.length; i++) data[start + i] = encode(values[i]);
 }
 
 /** Every element, decoded. An f64 tensor gives its own array, so copy the result before changing it. */

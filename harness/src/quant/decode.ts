@@ -1,6 +1,6 @@
-import { BLOCKS, byteLength, type HostType, isQuant, type QuantType } from '../dtype.ts';
+import { byteLength, FORMATS, type HostType, isQuant, type QuantFormat, type QuantType } from '../dtype.ts';
 import { readField, readHalf, readScale } from './fields.ts';
-import { type Bits, LAYOUTS, RUN } from './layouts.ts';
+import { type Bits, RUN } from './layouts.ts';
 
 /** Blocks are decoded this many elements at a time in the arrays below, which V8 reads much faster than arguments. */
 const CHUNK = 4096;
@@ -17,12 +17,11 @@ const WORKSPACE = Object.freeze({
   decoded: new Float64Array(CHUNK),
 });
 
-function readGroups(dtype: QuantType, blocks: number): void {
+function readGroups(format: QuantFormat, blocks: number): void {
   const { packed, scales, mins } = WORKSPACE;
-  const { scale, min, groupScales, groupLevels = [], groupMins } = LAYOUTS[dtype];
-  const blockBytes = BLOCKS[dtype].bytes;
+  const { bytes: blockBytes, scale, scaleIsExponent, min, groupScales, groupLevels = [], groupMins } = format;
   for (let block = 0, to = 0; block < blocks * blockBytes; block += blockBytes) {
-    const blockScale = dtype === 'mxfp4' ? readScale(dtype, packed, block) : readHalf(packed, block + scale);
+    const blockScale = scaleIsExponent ? readScale(format, packed, block) : readHalf(packed, block + scale);
     const blockMin = min === undefined ? 0 : readHalf(packed, block + min);
     if (groupScales === undefined) {
       scales[to] = blockScale;
@@ -56,10 +55,9 @@ function fourHighs(words: DataView, at: number, first: number, { shift, width }:
 /** Stands in for the high bits of a format that has none. */
 const NO_BITS: Bits = { byte: 0, shift: 0, width: 0 };
 
-function readElements(dtype: QuantType, blocks: number): void {
+function readCodes(format: QuantFormat, blocks: number): void {
   const { words, levels, scales, mins, decoded } = WORKSPACE;
-  const { runs, groupSize, highBitsPacked = false } = LAYOUTS[dtype];
-  const blockBytes = BLOCKS[dtype].bytes;
+  const { bytes: blockBytes, runs, groupSize, highBitsPacked = false } = format;
   const groupShift = Math.log2(groupSize) | 0;
   for (let block = 0, to = 0; block < blocks * blockBytes; block += blockBytes) {
     for (let run = 0; run < runs.length; run++) {
@@ -85,7 +83,7 @@ function readElements(dtype: QuantType, blocks: number): void {
 /** How many elements share an offset: a minimum, or a zero point that a kernel may fold out. 0 if there is none. */
 export function offsetGroupSize(dtype: HostType): number {
   if (!isQuant(dtype)) return 0;
-  const { min, zeroPoint, groupSize } = LAYOUTS[dtype];
+  const { min, zeroPoint, groupSize } = FORMATS[dtype];
   return min !== undefined || zeroPoint !== 0 ? groupSize : 0;
 }
 
@@ -102,16 +100,16 @@ export function decodeBlocks(
 ): void {
   if (start + byteLength(dtype, out.length) > bytes.length) throw new RangeError(`too few bytes of ${dtype} blocks`);
   const { packed, levels, scales, mins, decoded } = WORKSPACE;
-  const layout = LAYOUTS[dtype];
-  const { groupSize, zeroPoint } = layout;
-  levels.set(layout.levels);
+  const format = FORMATS[dtype];
+  const { groupSize, zeroPoint } = format;
+  levels.set(format.levels);
   for (let done = 0; done < out.length; done += CHUNK) {
     const count = Math.min(CHUNK, out.length - done);
-    const blocks = Math.ceil(count / BLOCKS[dtype].elements);
+    const blocks = Math.ceil(count / format.elements);
     const from = start + byteLength(dtype, done);
-    packed.set(bytes.subarray(from, from + blocks * BLOCKS[dtype].bytes));
-    readGroups(dtype, blocks);
-    readElements(dtype, blocks);
+    packed.set(bytes.subarray(from, from + blocks * format.bytes));
+    readGroups(format, blocks);
+    readCodes(format, blocks);
     out.set(decoded.subarray(0, count), done);
     if (offsets === undefined) continue;
     const firstGroup = done / groupSize;

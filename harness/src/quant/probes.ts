@@ -1,9 +1,8 @@
 /** Weights that are small whole multiples of a power of two, in any format, so that their sums are exact. */
-import { BLOCKS, type QuantType } from '../dtype.ts';
+import type { QuantFormat } from '../dtype.ts';
 import type { Stream } from '../random.ts';
 import { elements, oneOf, type Source } from '../sources.ts';
 import { writeField, writeHalf, writeScale } from './fields.ts';
-import { LAYOUTS } from './layouts.ts';
 import { type BlockScaler, blocksInRow, weights } from './sources.ts';
 
 /** Keeps a long row of 8-bit codes inside the range of an f16 output. */
@@ -12,15 +11,15 @@ const SCALE = 2 ** -4;
 const NONZEROS_IN_A_ROW = 32;
 
 /** `factorOf` gives the whole number that scales each group, counted through the tensor. 0 silences the group. */
-function probeScaler(dtype: QuantType, stream: Stream, factorOf: (group: number) => number): BlockScaler {
-  const { min, groupSize, groupScales, groupLevels, groupMins = [] } = LAYOUTS[dtype];
-  const groups = BLOCKS[dtype].elements / groupSize;
+function probeScaler(format: QuantFormat, stream: Stream, factorOf: (group: number) => number): BlockScaler {
+  const { min, groupSize, groupScales, groupLevels, groupMins = [] } = format;
+  const groups = format.elements / groupSize;
   return (bytes, block, index) => {
     const factor = groupScales === undefined ? factorOf(index) : 1;
-    writeScale(dtype, bytes, block, factor * stream.pick(2 * index, [SCALE, -SCALE]));
+    writeScale(format, bytes, block, factor * stream.pick(2 * index, [SCALE, -SCALE]));
     if (min !== undefined) writeHalf(bytes, block + min, factor * stream.pick(2 * index + 1, [3, -2]) * SCALE);
-    // An mxfp4 scale is never zero, so its codes have to be.
-    if (dtype === 'mxfp4' && factor === 0) bytes.fill(0, block + 1, block + BLOCKS.mxfp4.bytes);
+    // A power of two is never zero, so the codes have to be.
+    if (format.scaleIsExponent && factor === 0) bytes.fill(0, block + 1, block + format.bytes);
     if (groupScales === undefined || groupLevels === undefined) return;
     for (let group = 0; group < groups; group++) {
       const groupFactor = factorOf(index * groups + group);
@@ -31,9 +30,9 @@ function probeScaler(dtype: QuantType, stream: Stream, factorOf: (group: number)
 }
 
 /** No float weight is zero, so every term counts. */
-export const INTEGER_WEIGHTS: Source = weights(oneOf([-3, -2, -1, 1, 2, 3]), (dtype, stream) => {
+export const INTEGER_WEIGHTS: Source = weights(oneOf([-3, -2, -1, 1, 2, 3]), (format, stream) => {
   const factors = stream.fork('factors');
-  return probeScaler(dtype, stream, (group) => factors.integer(group, 1, 2));
+  return probeScaler(format, stream, (group) => factors.integer(group, 1, 2));
 });
 
 const sparseFloats: Source = (target, stream) => {
@@ -51,9 +50,9 @@ const sparseFloats: Source = (target, stream) => {
  * Rows with few nonzeros, which a narrow accumulator sums exactly. They move on from row to row, so that cols / 32 rows
  * cover every column. A quantized row has one live group, and its first two rows take the last and the first.
  */
-export const SPARSE_WEIGHTS: Source = weights(sparseFloats, (dtype, stream, target) => {
-  const groups = (blocksInRow(target) * BLOCKS[dtype].elements) / LAYOUTS[dtype].groupSize;
-  return probeScaler(dtype, stream, (group) => {
+export const SPARSE_WEIGHTS: Source = weights(sparseFloats, (format, stream, target) => {
+  const groups = (blocksInRow(target) * format.elements) / format.groupSize;
+  return probeScaler(format, stream, (group) => {
     const row = Math.floor(group / groups);
     return (group + 1) % groups === row % groups ? 1 : 0;
   });

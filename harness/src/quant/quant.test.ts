@@ -1,10 +1,10 @@
 import { describe, expect, test } from 'vitest';
-import { BLOCKS, QUANT_TYPES, WEIGHT_TYPES } from '../dtype.ts';
+import { FORMATS, QUANT_TYPES, WEIGHT_TYPES } from '../dtype.ts';
 import { Stream } from '../random.ts';
 import { valuesOf, zeroTensor } from '../tensor.ts';
 import { decodeBlocks, offsetGroupSize } from './decode.ts';
 import { readScale } from './fields.ts';
-import { LAYOUTS, RUN } from './layouts.ts';
+import { RUN } from './layouts.ts';
 import { INTEGER_WEIGHTS, SPARSE_WEIGHTS } from './probes.ts';
 import { RANDOM_BLOCKS, seededWeights } from './sources.ts';
 
@@ -30,7 +30,7 @@ test.each(WEIGHT_TYPES)('seeded %s weights have zero mean and the deviation aske
 });
 
 describe.each(QUANT_TYPES)('%s', (dtype) => {
-  const { elements, bytes } = BLOCKS[dtype];
+  const { elements, bytes } = FORMATS[dtype];
 
   test('random blocks are finite, and every bit of a block changes some value', () => {
     const tensor = drawn(RANDOM_BLOCKS, dtype, [6, elements]);
@@ -44,7 +44,7 @@ describe.each(QUANT_TYPES)('%s', (dtype) => {
 
   test('random blocks have subnormal scales, and negative ones if the format can', () => {
     const { data } = drawn(RANDOM_BLOCKS, dtype, [6, 3 * elements]);
-    const scales = Array.from({ length: 18 }, (_, block) => readScale(dtype, data, block * bytes));
+    const scales = Array.from({ length: 18 }, (_, block) => readScale(FORMATS[dtype], data, block * bytes));
     expect(scales.some((scale) => scale !== 0 && Math.abs(scale) < 2 ** -14)).toBe(true);
     expect(scales.some((scale) => scale < 0)).toBe(dtype !== 'mxfp4');
   });
@@ -56,7 +56,7 @@ describe.each(QUANT_TYPES)('%s', (dtype) => {
   });
 
   test('sparse probes have one live group in a row, and another in the next row', () => {
-    const { groupSize } = LAYOUTS[dtype];
+    const { groupSize } = FORMATS[dtype];
     const groups = 512 / groupSize;
     const live = new Set();
     valuesOf(drawn(SPARSE_WEIGHTS, dtype, [groups, 512])).forEach((value, index) => {
@@ -68,10 +68,10 @@ describe.each(QUANT_TYPES)('%s', (dtype) => {
 });
 
 test.each(QUANT_TYPES.filter(offsetGroupSize))('the offset of a %s group is what a code of 0 decodes to', (dtype) => {
-  const tensor = drawn(RANDOM_BLOCKS, dtype, [BLOCKS[dtype].elements]);
-  const { runs, groupSize, highBitsPacked } = LAYOUTS[dtype];
-  const offsets = new Float64Array(BLOCKS[dtype].elements / groupSize);
-  decodeBlocks(dtype, tensor.data, 0, new Float64Array(BLOCKS[dtype].elements), offsets);
+  const tensor = drawn(RANDOM_BLOCKS, dtype, [FORMATS[dtype].elements]);
+  const { runs, groupSize, highBitsPacked } = FORMATS[dtype];
+  const offsets = new Float64Array(FORMATS[dtype].elements / groupSize);
+  decodeBlocks(dtype, tensor.data, 0, new Float64Array(FORMATS[dtype].elements), offsets);
   for (const { low, high } of runs) {
     tensor.data.fill(0, low.byte, low.byte + RUN);
     if (high) tensor.data.fill(0, high.byte, high.byte + (highBitsPacked ? 2 : RUN));

@@ -1,11 +1,9 @@
 /** Weights in any format. Quantized ones are made directly as blocks: random codes under chosen scales. */
-import { BLOCKS, isQuant, type QuantType } from '../dtype.ts';
-import { FORMATS } from '../float.ts';
+import { FORMATS, isQuant, type QuantFormat } from '../dtype.ts';
 import type { Stream } from '../random.ts';
 import { type Source, uniform } from '../sources.ts';
 import { bytesOf, type Tensor } from '../tensor.ts';
 import { writeField, writeHalf, writeScale } from './fields.ts';
-import { LAYOUTS } from './layouts.ts';
 
 /** Sets the scales of one block of random bits, which starts at byte `block` and is the `index`th of its tensor. */
 export type BlockScaler = (bytes: Uint8Array, block: number, index: number) => void;
@@ -20,13 +18,13 @@ function fillRandomBytes(bytes: Uint8Array, stream: Stream): void {
 /** `plain` for float weights; for quantized ones, random bits that a scaler then makes into valid blocks. */
 export function weights(
   plain: Source,
-  scalerFor: (dtype: QuantType, stream: Stream, target: Tensor) => BlockScaler,
+  scalerFor: (format: QuantFormat, stream: Stream, target: Tensor) => BlockScaler,
 ): Source {
   return (target, stream) => {
     if (!isQuant(target.dtype)) return plain(target, stream);
     const bytes = bytesOf(target);
-    const blockBytes = BLOCKS[target.dtype].bytes;
-    const scaleBlock = scalerFor(target.dtype, stream.fork('scales'), target);
+    const blockBytes = FORMATS[target.dtype].bytes;
+    const scaleBlock = scalerFor(FORMATS[target.dtype], stream.fork('scales'), target);
     fillRandomBytes(bytes, stream);
     for (let index = 0; index * blockBytes < bytes.length; index++) scaleBlock(bytes, index * blockBytes, index);
   };
@@ -41,8 +39,8 @@ function rootMeanSquare(values: Float64Array, centre = 0): number {
 }
 
 /** As a quantizer leaves a format with a minimum: positive scales, and minimums that centre each group on zero. */
-function centredScaler(dtype: QuantType, min: number, deviation: number, stream: Stream): BlockScaler {
-  const { levels, groupLevels = Float64Array.of(1), groupScales = [], groupMins = [] } = LAYOUTS[dtype];
+function centredScaler(format: QuantFormat, min: number, deviation: number, stream: Stream): BlockScaler {
+  const { levels, groupLevels = Float64Array.of(1), groupScales = [], groupMins = [] } = format;
   const centre = mean(levels);
   const half = groupLevels.length >> 1;
   const typical = deviation / (rootMeanSquare(levels, centre) * rootMeanSquare(groupLevels.subarray(half)));
@@ -50,7 +48,7 @@ function centredScaler(dtype: QuantType, min: number, deviation: number, stream:
   const groupStream = stream.fork('groups');
   return (bytes, block, index) => {
     const scale = typical * stream.uniform(index, 0.75, 1.25);
-    writeScale(dtype, bytes, block, scale);
+    writeScale(format, bytes, block, scale);
     writeHalf(bytes, block + min, minPerScale * scale);
     for (let group = 0; group < groupScales.length; group++) {
       const level = half + (groupStream.bits(index * groupScales.length + group) & (half - 1));
@@ -61,14 +59,14 @@ function centredScaler(dtype: QuantType, min: number, deviation: number, stream:
 }
 
 /** Scales of either sign, which cancel the small mean that the levels have. */
-function symmetricScaler(dtype: QuantType, deviation: number, stream: Stream): BlockScaler {
-  const { levels, groupLevels = Float64Array.of(1) } = LAYOUTS[dtype];
-  // mxfp4 rounds a scale down to a power of two, which costs √2 on average.
+function symmetricScaler(format: QuantFormat, deviation: number, stream: Stream): BlockScaler {
+  const { levels, groupLevels = Float64Array.of(1) } = format;
+  // An exponent rounds a scale down to a power of two, which costs √2 on average.
   const typical =
-    (deviation * (dtype === 'mxfp4' ? Math.SQRT2 : 1)) / (rootMeanSquare(levels) * rootMeanSquare(groupLevels));
+    (deviation * (format.scaleIsExponent ? Math.SQRT2 : 1)) / (rootMeanSquare(levels) * rootMeanSquare(groupLevels));
   return (bytes, block, index) => {
     const sign = stream.bits(index) & 1 ? -1 : 1;
-    writeScale(dtype, bytes, block, sign * typical * stream.uniform(index, 0.65, 1.3));
+    writeScale(format, bytes, block, sign * typical * stream.uniform(index, 0.65, 1.3));
   };
 }
 
@@ -96,30 +94,32 @@ function centredFloats(limit: number): Source {
 
 /** Zero-mean weights of about this standard deviation, in any weight type. */
 export function seededWeights(deviation: number): Source {
-  const source = weights(centredFloats(deviation * Math.sqrt(3)), (dtype, stream) => {
-    const { min } = LAYOUTS[dtype];
-    return min === undefined ? symmetricScaler(dtype, deviation, stream) : centredScaler(dtype, min, deviation, stream);
+  const source = weights(centredFloats(deviation * Math.sqrt(3)), (format, stream) => {
+    const { min } = format;
+    return min === undefined
+      ? symmetricScaler(format, deviation, stream)
+      : centredScaler(format, min, deviation, stream);
   });
   return Object.assign(source, { usesAll: true });
 }
 
 /** The largest element that a block can hold, if its scale is 1 and it has no minimum. */
-function largestLevel(dtype: QuantType): number {
-  const { levels, groupLevels = [1] } = LAYOUTS[dtype];
+function largestLevel(format: QuantFormat): number {
+  const { levels, groupLevels = [1] } = format;
   return Math.max(...levels.map(Math.abs)) * Math.max(...groupLevels.map(Math.abs));
 }
 
 export function blocksInRow({ dtype, shape }: Tensor): number {
-  return (shape.at(-1) ?? 1) / BLOCKS[dtype].elements;
+  return (shape.at(-1) ?? 1) / FORMATS[dtype].elements;
 }
 
 /**
  * Blocks in which every bit counts. Scales and minimums have either sign and any significand; their exponents span
  * four octaves and keep the elements within ±8. In every third row they are subnormal in f16.
  */
-export const RANDOM_BLOCKS: Source = weights(uniform(-1, 1), (dtype, stream, target) => {
-  const { min, levels } = LAYOUTS[dtype];
-  const topScale = 4 / largestLevel(dtype);
+export const RANDOM_BLOCKS: Source = weights(uniform(-1, 1), (format, stream, target) => {
+  const { min, levels } = format;
+  const topScale = 4 / largestLevel(format);
   const topSubnormal = 0.99 * FORMATS.f16.smallestNormal;
   const rowLength = blocksInRow(target);
   const drawBelow = (top: number, index: number): number => {
@@ -128,7 +128,7 @@ export const RANDOM_BLOCKS: Source = weights(uniform(-1, 1), (dtype, stream, tar
   };
   return (bytes, block, index) => {
     const isSubnormal = Math.floor(index / rowLength) % 3 === 2;
-    writeScale(dtype, bytes, block, drawBelow(isSubnormal ? topSubnormal : topScale, 2 * index));
+    writeScale(format, bytes, block, drawBelow(isSubnormal ? topSubnormal : topScale, 2 * index));
     if (min === undefined) return;
     writeHalf(
       bytes,

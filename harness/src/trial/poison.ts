@@ -1,5 +1,4 @@
-import { byteLength, type DType, isQuant } from '../dtype.ts';
-import { numberToBf16, numberToF16 } from '../float.ts';
+import { BLOCKS, byteLength, type DType, isQuant } from '../dtype.ts';
 import type { Poison } from '../params.ts';
 import type { Stream } from '../random.ts';
 import { elements, type Source } from '../sources.ts';
@@ -41,8 +40,8 @@ export function fillGuard(bytes: Uint8Array, dtype: DType, poison: Poison, strea
 export function poisonUnused(tensor: Tensor, dtype: DType, poison: Poison, stream: Stream): void {
   const { data } = tensor;
   if (isQuant(dtype) || (poison === 'nan' && dtype !== 'i32')) return;
-  if (data instanceof Uint16Array) {
-    const encode = dtype === 'f16' ? numberToF16 : numberToBf16;
+  const { encode } = BLOCKS[tensor.dtype];
+  if (encode !== undefined) {
     const marker = encode(Number.NaN);
     for (let i = 0; i < data.length; i++) if (data[i] === marker) data[i] = encode(poisonAt(dtype, poison, stream, i));
   } else {

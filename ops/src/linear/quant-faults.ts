@@ -1,34 +1,33 @@
 /** Mistakes in decoding quant blocks, each as the weights that the kernel then sees. */
 
 import { WeightRow } from '@opdiff/harness/bounds/dot-factors';
-import { BLOCKS, isQuant, type QuantType } from '@opdiff/harness/dtype';
+import { FORMATS, isQuant, type QuantFormat, type QuantType } from '@opdiff/harness/dtype';
 import type { Fault } from '@opdiff/harness/fault';
-import { FORMATS } from '@opdiff/harness/float';
 import { readField, readHalf, readScale, writeField, writeHalf, writeScale } from '@opdiff/harness/quant/fields';
-import { LAYOUTS, type Layout, RUN } from '@opdiff/harness/quant/layouts';
+import { RUN } from '@opdiff/harness/quant/layouts';
 import { bytesOf, mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
 
 interface Misreading {
   readonly name: string;
   readonly looksLike: string;
-  applies(layout: Layout, dtype: QuantType): boolean;
-  misread(w: Tensor, layout: Layout, dtype: QuantType): Tensor;
+  applies(format: QuantFormat, dtype: QuantType): boolean;
+  misread(w: Tensor, format: QuantFormat): Tensor;
 }
 
-type BlockChange = (bytes: Uint8Array, block: number, layout: Layout, dtype: QuantType) => void;
+type BlockChange = (bytes: Uint8Array, block: number, format: QuantFormat) => void;
 
 /** A mistake that amounts to decoding other bytes rightly. */
 function inEachBlock(change: BlockChange): Misreading['misread'] {
-  return (w, layout, dtype) => {
+  return (w, format) => {
     const bytes = bytesOf(w).slice();
-    for (let block = 0; block < bytes.length; block += BLOCKS[dtype].bytes) change(bytes, block, layout, dtype);
+    for (let block = 0; block < bytes.length; block += format.bytes) change(bytes, block, format);
     return { ...w, data: bytes };
   };
 }
 
 function changedScale(change: (scale: number) => number): Misreading['misread'] {
-  return inEachBlock((bytes, block, _, dtype) =>
-    writeScale(dtype, bytes, block, change(readScale(dtype, bytes, block))),
+  return inEachBlock((bytes, block, format) =>
+    writeScale(format, bytes, block, change(readScale(format, bytes, block))),
   );
 }
 
@@ -85,14 +84,15 @@ function withoutOffsets(w: Tensor): Tensor {
 }
 
 function unsignedCodes(w: Tensor): Tensor {
+  const { q8_0 } = FORMATS;
   const bytes = bytesOf(w);
   return mapValues(w, (value, index) => {
-    const scale = readScale('q8_0', bytes, Math.floor(index / BLOCKS.q8_0.elements) * BLOCKS.q8_0.bytes);
+    const scale = readScale(q8_0, bytes, Math.floor(index / q8_0.elements) * q8_0.bytes);
     return value / scale < 0 ? value + 256 * scale : value;
   });
 }
 
-const hasF16Scale: Misreading['applies'] = (_, dtype) => dtype !== 'mxfp4';
+const hasF16Scale: Misreading['applies'] = ({ scaleIsExponent }) => !scaleIsExponent;
 const hasMin: Misreading['applies'] = ({ min }) => min !== undefined;
 
 const MISREADINGS: readonly Misreading[] = [
@@ -184,8 +184,8 @@ export function quantFaults<P, Inputs extends { readonly w: Tensor }, Outputs>()
     looksLike,
     outputs({ inputs, reference }) {
       const { dtype } = inputs.w;
-      if (!isQuant(dtype) || !applies(LAYOUTS[dtype], dtype)) return undefined;
-      return reference({ inputs: { ...inputs, w: misread(inputs.w, LAYOUTS[dtype], dtype) } });
+      if (!isQuant(dtype) || !applies(FORMATS[dtype], dtype)) return undefined;
+      return reference({ inputs: { ...inputs, w: misread(inputs.w, FORMATS[dtype]) } });
     },
   }));
 }

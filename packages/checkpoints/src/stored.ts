@@ -1,11 +1,18 @@
 import { constants } from 'node:buffer';
-import { byteLength, elementCount, type HostType } from '@opdiff/harness/dtype';
+import { BLOCKS, byteLength, elementCount, FORMATS, type HostType } from '@opdiff/harness/dtype';
 import { UsageError } from '@opdiff/harness/errors';
 import { type Tensor, tensorOfBytes } from '@opdiff/harness/tensor';
 import type { Rows, TensorInfo, TensorSource } from './checkpoint.ts';
 import type { InputFile } from './input-file.ts';
 
+/** Files also hold wider integers, which are read as i32. */
 export type StoredType = HostType | 'i64' | 'u32';
+
+/** Our formats, by what one kind of file calls them. */
+export function typesBy(name: 'gguf' | 'safetensors'): [unknown, HostType][] {
+  const types = Object.keys(FORMATS) as HostType[];
+  return types.filter((type) => name in FORMATS[type]).map((type) => [BLOCKS[type][name], type]);
+}
 
 /** Where a tensor's bytes lie. */
 export interface StoredTensor {

@@ -1,4 +1,4 @@
-import type { StoredType } from '../stored.ts';
+import { type StoredType, typesBy } from '../stored.ts';
 
 export const MAGIC = 'GGUF';
 export const DEFAULT_ALIGNMENT = 32;
@@ -21,26 +21,7 @@ export const VALUE_TYPES = [
 ] as const;
 export type ValueType = (typeof VALUE_TYPES)[number];
 
-export const TENSOR_TYPES: ReadonlyMap<number, StoredType> = new Map([
-  [0, 'f32'],
-  [1, 'f16'],
-  [2, 'q4_0'],
-  [3, 'q4_1'],
-  [6, 'q5_0'],
-  [7, 'q5_1'],
-  [8, 'q8_0'],
-  [10, 'q2_k'],
-  [11, 'q3_k'],
-  [12, 'q4_k'],
-  [13, 'q5_k'],
-  [14, 'q6_k'],
-  [20, 'iq4_nl'],
-  [26, 'i32'],
-  [27, 'i64'],
-  [28, 'f64'],
-  [30, 'bf16'],
-  [39, 'mxfp4'],
-]);
+export const TENSOR_TYPES = new Map<unknown, StoredType>([...typesBy('gguf'), [27, 'i64']]);
 
 /** ggml's other types, so that an error can name them. */
 const UNSUPPORTED_TYPES: ReadonlyMap<number, string> = new Map([

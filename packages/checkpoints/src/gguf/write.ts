@@ -1,14 +1,13 @@
-import { roundUp } from '@opdiff/harness/dtype';
+import { FORMATS, roundUp } from '@opdiff/harness/dtype';
 import { writeAtomically } from '@opdiff/harness/node/output';
 import type { GgufValue, LazyTensor } from '../checkpoint.ts';
 import { piecesOf, sizeOf } from '../output-file.ts';
-import { DEFAULT_ALIGNMENT, MAGIC, TENSOR_TYPES, VALUE_TYPES, type ValueType } from './types.ts';
+import { DEFAULT_ALIGNMENT, MAGIC, VALUE_TYPES, type ValueType } from './types.ts';
 
 type Metadata = Readonly<Record<string, GgufValue>>;
 
 const VERSION = 3;
 const NUMBER_ARRAYS = { u32: Uint32Array, i32: Int32Array, f32: Float32Array };
-const TYPE_IDS = new Map([...TENSOR_TYPES].map(([id, type]) => [type, id]));
 
 function u32(value: number): Uint8Array {
   return new Uint8Array(Uint32Array.of(value).buffer);
@@ -42,13 +41,9 @@ function descriptors(tensors: readonly LazyTensor[]): Uint8Array[] {
     const { name, shape, dtype } = tensor;
     const start = roundUp(end, DEFAULT_ALIGNMENT);
     end = start + sizeOf(tensor);
-    return [
-      text(name),
-      u32(shape.length),
-      ...shape.toReversed().map(u64),
-      u32(TYPE_IDS.get(dtype) as number),
-      u64(start),
-    ];
+    const id = FORMATS[dtype].gguf;
+    if (id === undefined) throw new Error(`GGUF has no type for ${dtype}`);
+    return [text(name), u32(shape.length), ...shape.toReversed().map(u64), u32(id), u64(start)];
   });
 }
 

@@ -1,11 +1,7 @@
-import type { StoredType } from '../stored.ts';
+import { type StoredType, typesBy } from '../stored.ts';
 
-export const SAFETENSORS_TYPES: ReadonlyMap<string, StoredType> = new Map([
-  ['F64', 'f64'],
-  ['F32', 'f32'],
-  ['F16', 'f16'],
-  ['BF16', 'bf16'],
-  ['I32', 'i32'],
+export const SAFETENSORS_TYPES = new Map<unknown, StoredType>([
+  ...typesBy('safetensors'),
   ['U32', 'u32'],
   ['I64', 'i64'],
 ]);

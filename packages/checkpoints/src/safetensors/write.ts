@@ -1,16 +1,14 @@
-import { byteLength, isQuant, roundUp } from '@opdiff/harness/dtype';
+import { byteLength, FORMATS, isQuant, roundUp } from '@opdiff/harness/dtype';
 import { writeAtomically } from '@opdiff/harness/node/output';
 import type { LazyTensor } from '../checkpoint.ts';
 import { piecesOf, sizeOf } from '../output-file.ts';
-import { LENGTH_BYTES, METADATA_KEY, SAFETENSORS_TYPES } from './types.ts';
+import { LENGTH_BYTES, METADATA_KEY } from './types.ts';
 
 type Metadata = Readonly<Record<string, string>>;
 
-const TYPE_NAMES = new Map([...SAFETENSORS_TYPES].map(([name, type]) => [type, name]));
-
 /** The format has no quant types, so blocks are stored as bytes, with the last axis counting bytes. */
 function layoutOf({ dtype, shape }: LazyTensor): { dtype: string | undefined; shape: readonly number[] } {
-  if (!isQuant(dtype)) return { dtype: TYPE_NAMES.get(dtype), shape };
+  if (!isQuant(dtype)) return { dtype: FORMATS[dtype].safetensors, shape };
   return { dtype: 'U8', shape: shape.with(-1, byteLength(dtype, shape[shape.length - 1])) };
 }
 

@@ -1,5 +1,6 @@
 // The types of an op's params and operands, read from its spec and narrowed to what a kernel accepts.
 import type { CONVENTIONS } from '@opdiff/harness/conventions';
+import type { DType, FORMATS } from '@opdiff/harness/dtype';
 import type { ForOperands, SomeOperand } from '@opdiff/harness/operand';
 import type { ParamsOf, ParamTable } from '@opdiff/harness/params';
 import type { Ops } from '@opdiff/ops/index';
@@ -60,13 +61,7 @@ export type KernelParams<S extends Spec, Accepted> = Plain<{
 }>;
 
 /** f16 and bf16 are held as their bits, and quant types as packed blocks. */
-export type ArrayOf<Type> = Type extends 'f32'
-  ? Float32Array
-  : Type extends 'i32'
-    ? Int32Array
-    : Type extends 'f16' | 'bf16'
-      ? Uint16Array
-      : Uint8Array;
+export type ArrayOf<Type> = Type extends DType ? (typeof FORMATS)[Type]['array']['prototype'] : Uint8Array;
 
 type TypeOf<Operand, Params> = Operand extends { type: infer Type }
   ? Type extends keyof Params
