@@ -12,6 +12,9 @@ const PROGRAMS = {
   'browser-keeper': 'backends/src/browser/keeper.ts',
 };
 
+/** Only `opdiff mutants` loads the honest variants, and never in a page. */
+const HONEST = /\.honest\.ts$/;
+
 /** Each file costs a process about 2 ms to load, so modules that nearly every run needs share a few chunks. */
 const CHUNKS = [
   {
@@ -23,6 +26,7 @@ const CHUNKS = [
     test: /harness.src.(\w[\w-]*|trial.(draw|memory)|plan.history)\.ts|backends.src.(validate-module|kernel-table)\./,
   },
   { name: 'verdicts', test: /harness.src.((run|trial).[\w-]+|diagnose.(group|match))\.ts/ },
+  { name: 'honest', test: HONEST },
 ];
 
 const common: UserConfig = {
@@ -39,7 +43,7 @@ const forBrowser: UserConfig = {
   ...common,
   platform: 'browser',
   target: 'esnext',
-  deps: { alwaysBundle: [/./], onlyBundle: false },
+  deps: { alwaysBundle: [/./], neverBundle: [HONEST], onlyBundle: false },
   outputOptions: { codeSplitting: false },
 };
 

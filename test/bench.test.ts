@@ -5,10 +5,9 @@ import { webgpuBackend } from '@opdiff/backends/webgpu/index';
 import { Rotation } from '@opdiff/harness/bench/rotation';
 import { bytesMoved } from '@opdiff/harness/bench/workload';
 import { makeCase } from '@opdiff/harness/case';
-import { findOp, parseCase } from '@opdiff/harness/case-id';
+import { parseCase } from '@opdiff/harness/case-id';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import { ALL_OPS } from '@opdiff/ops/index';
-import { WORKLOADS } from '@opdiff/ops/workloads';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { runCli, runForReport, startCli, tempFolder } from './support/cli.ts';
 import { matvecModule, printed } from './support/modules.ts';
@@ -19,9 +18,9 @@ const BUGGY = ['--backend', 'examples/host/buggy.ts'];
 const SHORT_RUN = ['--model', 'qwen3-tiny', '--prompt-length', '3', '--generate', '2'];
 
 test('every shape is a valid case', () => {
-  for (const [name, { shapes, large = [] }] of Object.entries(WORKLOADS)) {
-    for (const shape of [...shapes, ...large])
-      expect(makeCase(findOp(name, ALL_OPS), shape).params).toMatchObject(shape);
+  for (const spec of ALL_OPS) {
+    const { shapes = [], large = [] } = spec.workload ?? {};
+    for (const shape of [...shapes, ...large]) expect(makeCase(spec, shape).params).toMatchObject(shape);
   }
 });
 
@@ -33,8 +32,7 @@ test.each([
   ['short_conv:tokens=1,channels=8,width=3', 32 + 3 * 32 + 2 * 2 * 32 + 32, 48],
 ])('the bytes and operations of %s are those worked by hand', (id, bytes, flops) => {
   const testCase = parseCase(id, ALL_OPS);
-  const workload = WORKLOADS[testCase.spec.name];
-  expect([bytesMoved(testCase, workload), workload.flops?.(testCase.params)]).toEqual([bytes, flops]);
+  expect([bytesMoved(testCase), testCase.spec.workload.flops?.(testCase.params)]).toEqual([bytes, flops]);
 });
 
 test.each([

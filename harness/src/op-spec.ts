@@ -6,6 +6,7 @@ import type { Arithmetic } from './precision.ts';
 import type { Stream } from './random.ts';
 import type { Source } from './sources.ts';
 import type { Tensor } from './tensor.ts';
+import type { Workload } from './workload.ts';
 
 type Operands = Readonly<Record<string, SomeOperand>>;
 export type ParamValues<Table extends ParamTable> = string extends keyof Table ? Params : ParamsOf<Table>;
@@ -50,6 +51,8 @@ export abstract class OpSpec<Table extends ParamTable = ParamTable, O extends Op
   readonly faults: readonly FaultOf<ParamValues<Table>, O>[] = [];
   /** The radius depends on `Arithmetic.looseTrig`. */
   readonly usesTrig: boolean = false;
+  /** What `opdiff bench` runs. Default: the largest typical sizes. */
+  readonly workload?: Workload<ParamValues<Table>>;
 
   /** The float64 result, with each element's radius. It never changes its inputs, which may be f64 tensors. */
   abstract reference(inputs: InputsOf<O>, params: ParamValues<Table>, arithmetic: Arithmetic): OutputsOf<O>;
@@ -70,6 +73,9 @@ export abstract class OpSpec<Table extends ParamTable = ParamTable, O extends Op
 
   /** About how many multiplications a case takes. Default: the elements of its operands. */
   work?(params: ParamValues<Table>): number;
+
+  /** Other right ways to compute it, for `opdiff mutants`. Import them here, so that no other run loads them. */
+  honestVariants?(): Promise<readonly VariantOf<ParamValues<Table>, O>[]>;
 }
 
 /** An instance of any subclass of `OpSpec`. */

@@ -1,13 +1,14 @@
 /** Single numbers that carry their radius, for ops whose formula is a short chain of scalar steps. */
+import type { Arithmetic } from '@opdiff/harness/spec';
 import {
   expError,
   operandRadius,
   productRadius,
   sigmoid as sigmoidOf,
   sigmoidRadius,
-} from '@opdiff/harness/bounds/functions';
-import { TINY, U } from '@opdiff/harness/bounds/units';
-import type { Arithmetic } from '@opdiff/harness/precision';
+  TINY,
+  U,
+} from '@opdiff/harness/spec';
 
 /** `exp` overflows f32 past ln(2¹²⁸). */
 export const EXP_LIMIT = 128 * Math.LN2;

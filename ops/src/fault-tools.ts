@@ -1,6 +1,5 @@
 /** Ways to state a known fault as a small change to the inputs or the outputs. */
-import type { Expected } from '@opdiff/harness/expected';
-import { mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import { type Expected, mapValues, type Tensor, valuesOf } from '@opdiff/harness/spec';
 
 /** The most workgroups along one axis of a WebGPU dispatch, unless a higher limit is asked for. */
 export const WORKGROUP_LIMIT = 65_535;

@@ -1,10 +1,7 @@
 /** For tests that hold a reference to values worked out by hand. */
 import { completeParams, operandsOf, type SomeParams } from '@opdiff/harness/case';
-import { elementCount } from '@opdiff/harness/dtype';
-import type { Tensors } from '@opdiff/harness/fault';
-import { erased, type SomeOp } from '@opdiff/harness/op-spec';
-import { F32_ARITHMETIC, type Precision } from '@opdiff/harness/precision';
-import { tensorOfValues } from '@opdiff/harness/tensor';
+import type { Precision, SomeOp, Tensors } from '@opdiff/harness/spec';
+import { elementCount, erased, F32_ARITHMETIC, tensorOfValues } from '@opdiff/harness/spec';
 import { expect } from 'vitest';
 
 type Lists = Readonly<Record<string, readonly number[]>>;

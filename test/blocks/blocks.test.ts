@@ -4,6 +4,7 @@ import { createHostDevice } from '@opdiff/backends/host/device';
 import { validateModule } from '@opdiff/backends/validate-module';
 import { webgpuBackend } from '@opdiff/backends/webgpu/index';
 import { meterGpuDevice } from '@opdiff/contracts/meter/webgpu';
+import { isBlock } from '@opdiff/harness/block/block-spec';
 import { ProgramDevice } from '@opdiff/harness/block/program-device';
 import { makeCase } from '@opdiff/harness/case';
 import { faultContextOf } from '@opdiff/harness/diagnose/fault-context';
@@ -13,13 +14,12 @@ import { tensorOfValues } from '@opdiff/harness/tensor';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import { execute } from '@opdiff/harness/trial/execute';
 import { judge } from '@opdiff/harness/trial/judge';
-import { blockOps } from '@opdiff/ops/blocks/index';
-import { ALL_OPS } from '@opdiff/ops/index';
+import { ALL_OPS, OPS } from '@opdiff/ops/index';
 import { describe, expect, test } from 'vitest';
 import { startDevice } from '../webgpu/support.ts';
 import { convKernel } from './conv-kernel.ts';
 
-const { lfm2_conv_block: conv, deepseek_v4_attention: deepseek } = blockOps;
+const { lfm2_conv_block: conv, deepseek_v4_attention: deepseek } = OPS;
 
 function check(module, spec = conv, options = {}) {
   const backends = [{ source: './mine.ts', name: module.name, start: () => createHostDevice(module) }];
@@ -33,7 +33,7 @@ function oneKernel(options, stages = [false, true]) {
   return validateModule({ name: 'mine', ops }, './mine.ts', ALL_OPS);
 }
 
-describe.each(Object.values(blockOps))('$name', (spec) => {
+describe.each(ALL_OPS.filter(isBlock))('$name', (spec) => {
   test('passes as a program on the cpu backend, with and without stages', async () => {
     const { results } = await check(cpuBackend, spec);
     expect(distinct(results, 'status')).toEqual(['pass']);

@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
 import { importBundled } from '../support/bundled.ts';
 
-const { ALL_OPS, checkHonest, drawCase, FULL_PRECISION, HONEST_VARIANTS, parseCase, valuesOf } = await importBundled(
+const { ALL_OPS, checkHonest, drawCase, FULL_PRECISION, honestVariantsOf, parseCase, valuesOf } = await importBundled(
   '@opdiff/ops/index',
-  '@opdiff/ops/honest/index',
+  '@opdiff/harness/simulate/honest',
   '@opdiff/harness/case-id',
   '@opdiff/harness/precision',
   '@opdiff/harness/trial/draw',
@@ -19,9 +19,8 @@ function narrowed(value: number, toWhole: (steps: number) => number): number {
   return Math.sign(value) * toWhole(Math.abs(value) / step) * step;
 }
 
-/** The op's first honest variant, on these operands as WGSL may convert them. */
-function narrowing(op: string, operands: string[], toWhole: (steps: number) => number) {
-  const [plain] = HONEST_VARIANTS[op];
+/** An honest variant, on these operands as WGSL may convert them. */
+function narrowing(plain, operands: string[], toWhole: (steps: number) => number) {
   const narrow = (tensor) => ({ ...tensor, dtype: 'f64', data: valuesOf(tensor).map((x) => narrowed(x, toWhole)) });
   const compute = (inputs, params) =>
     plain.compute({ ...inputs, ...Object.fromEntries(operands.map((name) => [name, narrow(inputs[name])])) }, params);
@@ -39,7 +38,8 @@ test.each([
   ['lfm2_conv_block', ['x']],
 ])('%s on a GPU may take %j to either f16 neighbour, and flush them', async (op, operands) => {
   const spec = ALL_OPS.find(({ name }) => name === op);
-  const variants = [Math.floor, Math.ceil].map((toWhole) => narrowing(op, operands, toWhole));
+  const [plain] = await honestVariantsOf(spec);
+  const variants = [Math.floor, Math.ceil].map((toWhole) => narrowing(plain, operands, toWhole));
   const scores = await checkHonest(spec, variants, { maxWork: 2 ** 12 });
   expect(scores.flatMap(({ falseAlarms }) => falseAlarms)).toEqual([]);
   expect(scores.filter(({ cases, skips }) => skips * 2 >= cases)).toEqual([]);

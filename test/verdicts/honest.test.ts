@@ -1,9 +1,9 @@
 import { expect, test } from 'vitest';
 import { importBundled } from '../support/bundled.ts';
 
-const { ALL_OPS, checkHonest, HONEST_VARIANTS, parseCase, SMALL_CASE_WORK } = await importBundled(
+const { ALL_OPS, checkHonest, honestVariantsOf, parseCase, SMALL_CASE_WORK } = await importBundled(
   '@opdiff/ops/index',
-  '@opdiff/ops/honest/index',
+  '@opdiff/harness/simulate/honest',
   '@opdiff/harness/case-id',
   '@opdiff/harness/simulate/score',
 );
@@ -12,7 +12,7 @@ const FULL = process.env.OPDIFF_FULL === '1';
 const SEEDS = FULL ? 200 : 1;
 
 test.each(ALL_OPS)('$name passes each honest variant', { timeout: SEEDS * 300_000 }, async (spec) => {
-  const variants = HONEST_VARIANTS[spec.name] ?? [];
+  const variants = await honestVariantsOf(spec);
   expect(variants).not.toEqual([]);
   for (let seed = 0; seed < SEEDS; seed++) {
     const maxWork = FULL && seed === 0 ? undefined : SMALL_CASE_WORK;
@@ -27,7 +27,7 @@ test('a key element that cancels in the convolution does not leave its row of th
     'qwen35_delta_block:tokens=4,hidden=17,key_heads=2,value_heads=2,key_dim=10,value_dim=12,width=2,eps=0.25,' +
     'w_type=f16,act_type=f16,offsets=false,input=fresh';
   const testCase = parseCase(id, ALL_OPS);
-  const variants = HONEST_VARIANTS.qwen35_delta_block;
+  const variants = await honestVariantsOf(testCase.spec);
   const scores = await checkHonest(testCase.spec, variants, { seed: 62, cases: [testCase] });
   expect(scores).toMatchObject(variants.map(() => ({ cases: 1, falseAlarms: [], skips: 0 })));
 });

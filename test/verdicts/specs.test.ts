@@ -5,7 +5,7 @@ import { ALL_OPS, OPS } from '@opdiff/ops/index';
 import { describe, expect, test } from 'vitest';
 import { caseOf } from './support.ts';
 
-test('each op is listed under its own name', () => {
+test('no two ops share a name', () => {
   expect(Object.keys(OPS)).toEqual(ALL_OPS.map(({ name }) => name));
 });
 

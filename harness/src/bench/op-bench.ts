@@ -9,7 +9,7 @@ import type { BenchCollector, Figures, Outcome } from './record.ts';
 import { Rotation } from './rotation.ts';
 import { runsToFillSample, timingOf } from './sample.ts';
 import { errorOutcome, objection } from './verdict.ts';
-import { benchCases, bytesMoved, type Workload } from './workload.ts';
+import { benchCases, bytesMoved } from './workload.ts';
 
 const MIB = 2 ** 20;
 /** A GPU may run at a third of its speed for a while after it was idle, and its last cache holds up to 128 MiB. */
@@ -25,7 +25,6 @@ const SLOWEST_WORK_PER_MS = 50;
 
 export interface OpBenchOptions {
   readonly specs: readonly OpSpec[];
-  readonly workloads: Readonly<Record<string, Workload | undefined>>;
   /** In place of the workloads' shapes. */
   readonly cases?: readonly Case[];
   /** Default: 256 MiB on a GPU, and 64 MiB on the processor. */
@@ -82,7 +81,7 @@ class OpBench {
 
   private async runShapes(spec: OpSpec): Promise<void> {
     const kernels = this.kernelsOf(spec);
-    const wanted = kernels.map((kernel) => benchCases(kernel, this.options.workloads[spec.name], this.context.level));
+    const wanted = kernels.map((kernel) => benchCases(kernel, this.context.level));
     for (const [id, testCase] of new Map(wanted.flat().map((each) => [each.id, each]))) {
       const takers = kernels.filter((_, index) => wanted[index].some((each) => each.id === id));
       await this.runCase(testCase, takers);
@@ -130,16 +129,15 @@ class OpBench {
 
   private async time(device: Device, kernel: TestedKernel, drawn: DrawnCase): Promise<Figures> {
     const settings = settingsFor(device.info);
-    const { workloads, workingSetBytes: wanted = settings.workingSetBytes } = this.options;
-    const workload = workloads[drawn.spec.name];
-    const bytes = bytesMoved(drawn, workload);
+    const { workingSetBytes: wanted = settings.workingSetBytes } = this.options;
+    const bytes = bytesMoved(drawn);
     const affordable = (MAX_SETS_ALLOCATED * wanted) / bytesOfCase(drawn);
     const copies = Math.ceil(Math.min(wanted / bytes, affordable, MAX_COPIES));
     const rotation = new Rotation(device);
     try {
       await rotation.load(drawn, kernel.info.name, copies);
       const timing = await rotation.measure(settings.warmUp);
-      const flops = workload?.flops?.(drawn.params);
+      const flops = drawn.spec.workload?.flops?.(drawn.params);
       const gbPerSecond = rate(bytes, timing.medianMs);
       const copy = this.collector.copyRates.get(kernel.backend);
       return {

@@ -1,5 +1,6 @@
 import type { OpSpec } from '../op-spec.ts';
 import type { OpSuiteOptions } from '../run/options.ts';
+import { honestVariantsOf } from './honest.ts';
 import { checkFaults, checkHonest, type FaultScore, type HonestScore, SMALL_CASE_WORK } from './score.ts';
 import { rulesRejecting, USUAL_RULES } from './usual-rules.ts';
 
@@ -30,7 +31,6 @@ export interface Scorecard {
 
 export interface ScorecardOptions {
   readonly specs: readonly OpSpec[];
-  readonly variants: Readonly<Record<string, readonly { readonly precision?: object }[]>>;
   readonly seed: number;
   readonly seeds: number;
   readonly signal?: AbortSignal;
@@ -70,17 +70,20 @@ function addSeed(total: HonestScore, more: HonestScore): HonestScore {
 
 /** Runs every known fault and honest variant, and scores our verdicts and the usual rules on the same outputs. */
 export async function scoreVerdicts(options: ScorecardOptions): Promise<Scorecard> {
-  const { specs, variants, seed, seeds, signal, progress } = options;
+  const { specs, seed, seeds, signal, progress } = options;
   const [catches, alarms] = [new Rejections(), new Rejections()];
   const faults: FaultScore[] = [];
   const honest: HonestScore[] = [];
+  let fullPrecisionVariants = 0;
   for (const spec of specs) {
     progress?.(`${spec.name}: known faults`);
     faults.push(...(await checkFaults(spec, { seed, signal, onTrial: catches.watch })));
+    const variants = await honestVariantsOf(spec);
+    fullPrecisionVariants += variants.filter(({ precision }) => !precision).length;
     let totals: HonestScore[] = [];
     for (let turn = 0; turn < seeds; turn++) {
       progress?.(`${spec.name}: honest variants, seed ${seed + turn}`);
-      const scores = await checkHonest(spec, variants[spec.name] ?? [], {
+      const scores = await checkHonest(spec, variants, {
         seed: seed + turn,
         maxWork: turn === 0 ? undefined : SMALL_CASE_WORK,
         signal,
@@ -97,9 +100,6 @@ export async function scoreVerdicts(options: ScorecardOptions): Promise<Scorecar
     falseAlarms: alarms.count(rule, 'all'),
     falseAlarmsOnUniform: alarms.count(rule, 'uniform'),
   }));
-  const fullPrecisionVariants = specs
-    .flatMap(({ name }) => variants[name] ?? [])
-    .filter(({ precision }) => !precision).length;
   return { schema: SCORECARD_SCHEMA, seed, seeds, faults, honest, rules, fullPrecisionVariants };
 }
 

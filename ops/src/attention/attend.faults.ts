@@ -1,8 +1,6 @@
 /** The mistakes that the three attentions share. */
 
-import type { Expected } from '@opdiff/harness/expected';
-import type { Fault, FaultContext } from '@opdiff/harness/fault';
-import { roundTo } from '@opdiff/harness/float';
+import { type Expected, type Fault, type FaultContext, roundTo } from '@opdiff/harness/spec';
 import { attend, type Lookup } from './attend.ts';
 import { MAXIMUM_MISTAKES, runningMaxima, TILE } from './softmax.faults.ts';
 

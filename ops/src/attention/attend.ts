@@ -1,10 +1,20 @@
 /** What the three attentions share. They differ only in which cached rows a query sees. */
-import { accumulatorError, operandRadius, overflowsAccumulator } from '@opdiff/harness/bounds/functions';
-import { type SoftmaxWeights, softmaxWeights, weightedMeanRadius } from '@opdiff/harness/bounds/softmax';
-import { sum, worstSumRadius } from '@opdiff/harness/bounds/sum';
-import { operandRounding, sumsFlushBelow, TINY, U } from '@opdiff/harness/bounds/units';
-import { type Bounded, bounded } from '@opdiff/harness/expected';
-import { type Arithmetic, usesF16 } from '@opdiff/harness/precision';
+import type { Arithmetic, Bounded, SoftmaxWeights } from '@opdiff/harness/spec';
+import {
+  accumulatorError,
+  bounded,
+  operandRadius,
+  operandRounding,
+  overflowsAccumulator,
+  softmaxWeights,
+  sum,
+  sumsFlushBelow,
+  TINY,
+  U,
+  usesF16,
+  weightedMeanRadius,
+  worstSumRadius,
+} from '@opdiff/harness/spec';
 
 export const ATTENTION_BOUND =
   'Σ p·expm1(e)·|v − y| + R(p·v) + |y|·(R(w)/Z + 14u + 8u·ln Z + 2u·|m|), where w = exp(s − m), Z = Σw, p = w/Z, R bounds a sum, ' +

@@ -5,10 +5,9 @@ import { valuesOf } from '@opdiff/harness/tensor';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import { describe, expect, it } from 'vitest';
 import { closeTo, referenceOf } from '../hand-worked.ts';
-import { ALL_OPS } from '../index.ts';
-import { attentionOps } from './index.ts';
+import { ALL_OPS, OPS } from '../index.ts';
 
-const { attention, paged_attention, sparse_attention } = attentionOps;
+const { attention, paged_attention, sparse_attention } = OPS;
 const [LN2, LN3] = [Math.log(2), Math.log(3)];
 
 describe('attention', () => {

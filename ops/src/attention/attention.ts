@@ -1,16 +1,16 @@
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { flag, type ParamsOf, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, flag, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
+import { CONTEXT, cacheShares, decodeAt, PROMPT, QWEN_HEADS } from '../bench-sizes.ts';
 import { ATTENTION_MISTAKES, attentionFaults, SINK_MISTAKES } from './attend.faults.ts';
 import { ATTENTION_BOUND, attend, type Lookup } from './attend.ts';
 import { CAUSAL_CASES, THIN } from './causal.cases.ts';
@@ -19,6 +19,7 @@ import {
   CAUSAL_HEADS,
   CAUSAL_SETTINGS,
   type CausalRules,
+  causalFlops,
   causalLengths,
   causalRows,
   causalRules,
@@ -26,6 +27,7 @@ import {
   groupingProblem,
   lastSpan,
   lengthOf,
+  positionsSeen,
   repairGrouping,
 } from './causal.ts';
 import { keys, profileFamilies, queries, sinks, values } from './profiles.ts';
@@ -105,6 +107,8 @@ const LAYOUT_MISTAKES: readonly RuleMistake<Params, unknown>[] = [
   },
 ];
 
+const LONG_CONTEXT = 8192;
+
 export class Attention extends OpSpec<typeof params, Operands> {
   readonly name = 'attention';
   readonly formula =
@@ -158,6 +162,25 @@ export class Attention extends OpSpec<typeof params, Operands> {
     ...ATTENTION_MISTAKES,
   ]);
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ ...QWEN_HEADS, ...decodeAt(CONTEXT), capacity: CONTEXT }],
+    large: [
+      ...(['f32', 'bf16'] as const).flatMap((cache_type) =>
+        [QWEN_HEADS, { ...QWEN_HEADS, heads: 32 }, { heads: 8, kv_heads: 2, head_dim: 256 }].map((heads) => ({
+          ...heads,
+          ...decodeAt(LONG_CONTEXT),
+          capacity: LONG_CONTEXT,
+          cache_type,
+        })),
+      ),
+      { ...QWEN_HEADS, tokens: PROMPT, cache_len: 0, capacity: PROMPT },
+    ],
+    flops: causalFlops,
+    shares: (params) => cacheShares(positionsSeen(params) / params.capacity),
+  };
+
+  override honestVariants = async () => (await import('./attend.honest.ts')).plainVariants;
+
   override problem(params: Params): string | undefined {
     const needed = lengthOf(params);
     if (needed <= params.capacity) return groupingProblem(params);
@@ -179,3 +202,5 @@ export class Attention extends OpSpec<typeof params, Operands> {
     return { y: attend(lookupOf(inputs, params), arithmetic) };
   }
 }
+
+export const ATTENTION = new Attention();

@@ -1,4 +1,4 @@
-import type { EdgeCase } from '@opdiff/harness/op-spec';
+import type { EdgeCase } from '@opdiff/harness/spec';
 import type { CausalParams } from './causal.ts';
 
 /** Few and narrow heads, for the cases that are about the keys. */

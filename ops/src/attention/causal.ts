@@ -1,7 +1,5 @@
 /** What attention over a plain cache and over a paged one share: grouped heads, causal order and the window. */
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { roundUp } from '@opdiff/harness/dtype';
-import { type ParamsOf, real, type SizeParam, size } from '@opdiff/harness/params';
+import { CONVENTIONS, type ParamsOf, real, roundUp, type SizeParam, size } from '@opdiff/harness/spec';
 import type { Lookup } from './attend.ts';
 import type { Span } from './profiles.ts';
 
@@ -119,4 +117,16 @@ export function causalRows({ span, kvHeadOf, rowAt }: CausalRules): Lookup['rows
     for (let position = first; position <= last; position++) rows.push(rowAt(kvHead, position));
     return rows;
   };
+}
+
+export function positionsSeen({ tokens, cache_len, window }: CausalParams): number {
+  return Math.min(cache_len + tokens, window > 0 ? window + tokens - 1 : Infinity);
+}
+
+/** Each query sees only the positions up to its own. */
+export function causalFlops(params: CausalParams): number {
+  const queries = Array.from({ length: params.tokens }, (_, token) =>
+    causalWork({ ...params, tokens: 1, cache_len: params.cache_len + token }),
+  );
+  return 2 * queries.reduce((total, work) => total + work);
 }

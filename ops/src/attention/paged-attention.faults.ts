@@ -1,5 +1,4 @@
-import { roundUp } from '@opdiff/harness/dtype';
-import type { InputsOf } from '@opdiff/harness/op-spec';
+import { type InputsOf, roundUp } from '@opdiff/harness/spec';
 import type { RuleMistake } from './causal.faults.ts';
 import type { CausalRules } from './causal.ts';
 import type { Operands, Params } from './paged-attention.ts';

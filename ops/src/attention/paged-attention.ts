@@ -1,17 +1,16 @@
-import { roundUp } from '@opdiff/harness/dtype';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { elements, UNUSED } from '@opdiff/harness/sources';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { elements, OpSpec, roundUp, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
+import { CONTEXT, cacheShares, decodeAt, PAGES, QWEN_HEADS } from '../bench-sizes.ts';
 import { ATTENTION_MISTAKES, attentionFaults } from './attend.faults.ts';
 import { ATTENTION_BOUND, attend, type Lookup } from './attend.ts';
 import { CAUSAL_CASES, THIN } from './causal.cases.ts';
@@ -20,6 +19,7 @@ import {
   CAUSAL_HEADS,
   CAUSAL_SETTINGS,
   type CausalRules,
+  causalFlops,
   causalLengths,
   causalRows,
   causalRules,
@@ -27,6 +27,7 @@ import {
   groupingProblem,
   lastSpan,
   lengthOf,
+  positionsSeen,
   repairGrouping,
 } from './causal.ts';
 import { PAGING_MISTAKES, throughTable } from './paged-attention.faults.ts';
@@ -185,6 +186,14 @@ export class PagedAttention extends OpSpec<typeof params, Operands> {
     ...ATTENTION_MISTAKES,
   ]);
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ ...QWEN_HEADS, ...decodeAt(CONTEXT), ...PAGES }],
+    flops: causalFlops,
+    shares: (params) => cacheShares(positionsSeen(params) / (params.blocks * params.block_size)),
+  };
+
+  override honestVariants = async () => (await import('./attend.honest.ts')).pagedVariants;
+
   override problem(params: Params): string | undefined {
     const used = usedBlocks(params);
     const short = (['blocks', 'table_len'] as const).find((name) => params[name] < used);
@@ -210,3 +219,5 @@ export class PagedAttention extends OpSpec<typeof params, Operands> {
     return { y: attend(lookupOf(inputs, params), arithmetic) };
   }
 }
+
+export const PAGED_ATTENTION = new PagedAttention();

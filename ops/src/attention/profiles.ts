@@ -1,8 +1,5 @@
 /** The input families that the three attentions share, as shapes of the scores. Element 0 of q and k sets the shape. */
-import { FORMATS, roundTo } from '@opdiff/harness/float';
-import type { Family } from '@opdiff/harness/op-spec';
-import type { Stream } from '@opdiff/harness/random';
-import { elements, type Source, UNUSED } from '@opdiff/harness/sources';
+import { elements, type Family, FORMATS, roundTo, type Source, type Stream, UNUSED } from '@opdiff/harness/spec';
 
 /** The positions that the last query sees. */
 export interface Span {

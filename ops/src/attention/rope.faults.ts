@@ -1,7 +1,5 @@
-import { roundTo } from '@opdiff/harness/float';
-import type { FaultOf } from '@opdiff/harness/op-spec';
 import { differingParams } from '@opdiff/harness/plan/history';
-import { mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import { type FaultOf, mapValues, roundTo, type Tensor, valuesOf } from '@opdiff/harness/spec';
 import type { Operands, Params } from './rope.ts';
 import { type Rotation, rotate, rotationOf } from './rotate.ts';
 

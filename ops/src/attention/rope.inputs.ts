@@ -1,6 +1,4 @@
-import type { Family } from '@opdiff/harness/op-spec';
-import type { Stream } from '@opdiff/harness/random';
-import { elements, outliers, type Source, uniform } from '@opdiff/harness/sources';
+import { elements, type Family, outliers, type Source, type Stream, uniform } from '@opdiff/harness/spec';
 import type { Operands, Params } from './rope.ts';
 
 /** base^exponent, for an exponent in [0, 1), from square roots alone: unlike `Math.pow`, they round alike everywhere. */

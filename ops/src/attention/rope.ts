@@ -1,15 +1,16 @@
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { choice, convention, flag, type ParamsOf, real, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, choice, convention, flag, OpSpec, real, size } from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 import { ROPE_FAULTS } from './rope.faults.ts';
 import { ROPE_FAMILIES } from './rope.inputs.ts';
 import { rotate, rotationOf } from './rotate.ts';
@@ -127,6 +128,10 @@ export class Rope extends OpSpec<typeof params, Operands> {
 
   override readonly faults: FaultOf<Params, Operands>[] = ROPE_FAULTS;
 
+  override readonly workload: Workload<Params> = { shapes: [{ tokens: PROMPT, heads: 16, head_dim: 128 }] };
+
+  override honestVariants = async () => (await import('./rope.honest.ts')).ropeVariants;
+
   override problem({ head_dim, rotary_dim }: Params): string | undefined {
     if (rotary_dim % 2 !== 0) return `rotary_dim must be even, because elements turn in pairs, not ${rotary_dim}`;
     if (rotary_dim > head_dim) return `rotary_dim (${rotary_dim}) must not exceed head_dim (${head_dim})`;
@@ -142,3 +147,5 @@ export class Rope extends OpSpec<typeof params, Operands> {
     return { y: rotate(rotationOf(inputs, params), arithmetic) };
   }
 }
+
+export const ROPE = new Rope();

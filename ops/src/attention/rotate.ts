@@ -1,9 +1,15 @@
-import { accumulatorError, angleRadius, operandRadius, trigRadius } from '@opdiff/harness/bounds/functions';
-import { operandRounding, sumsFlushBelow, TINY, U } from '@opdiff/harness/bounds/units';
-import type { Bounded } from '@opdiff/harness/expected';
-import type { InputsOf } from '@opdiff/harness/op-spec';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type { Arithmetic, Bounded, InputsOf } from '@opdiff/harness/spec';
+import {
+  accumulatorError,
+  angleRadius,
+  operandRadius,
+  operandRounding,
+  sumsFlushBelow,
+  TINY,
+  trigRadius,
+  U,
+  valuesOf,
+} from '@opdiff/harness/spec';
 import type { Operands, Params } from './rope.ts';
 
 /** One call of rope, in parts, so that a known fault can change one. */

@@ -1,5 +1,4 @@
-import type { FaultOf } from '@opdiff/harness/op-spec';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+import { type FaultOf, mapValues, valuesOf } from '@opdiff/harness/spec';
 import { PARTIAL_SUMS, rowsPastDispatchLimit } from '../normalize/row.faults.ts';
 import type { Operands, Params } from './softmax.ts';
 

@@ -1,20 +1,30 @@
-import { narrowedRadius, operandRadius } from '@opdiff/harness/bounds/functions';
-import { softmaxWeights, weightRadius } from '@opdiff/harness/bounds/softmax';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { bounded } from '@opdiff/harness/expected';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
 import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
+  bounded,
+  CONVENTIONS,
+  constant,
+  elements,
+  narrowedRadius,
   OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, real, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { constant, elements, uniform } from '@opdiff/harness/sources';
-import { valuesOf } from '@opdiff/harness/tensor';
+  operandRadius,
+  real,
+  size,
+  softmaxWeights,
+  uniform,
+  valuesOf,
+  weightRadius,
+} from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 import { SOFTMAX_FAULTS } from './softmax.faults.ts';
 
 const params = {
@@ -112,6 +122,10 @@ export class Softmax extends OpSpec<typeof params, Operands> {
 
   override readonly faults: FaultOf<Params, Operands>[] = SOFTMAX_FAULTS;
 
+  override readonly workload: Workload<Params> = { shapes: [{ rows: PROMPT, cols: 1024 }] };
+
+  override honestVariants = async () => (await import('./softmax.honest.ts')).softmaxVariants;
+
   reference(inputs: InputsOf<Operands>, { rows, cols, scale }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     const x = valuesOf(inputs.x);
     const y = bounded(rows * cols);
@@ -134,3 +148,5 @@ export class Softmax extends OpSpec<typeof params, Operands> {
     return { y };
   }
 }
+
+export const SOFTMAX = new Softmax();

@@ -1,4 +1,4 @@
-import type { InputsOf } from '@opdiff/harness/op-spec';
+import type { InputsOf } from '@opdiff/harness/spec';
 import { type Mistake, maskedWith, spoiledWhere } from './attend.faults.ts';
 import { FINITE_FLOOR, TILE } from './softmax.faults.ts';
 import type { Operands, Params } from './sparse-attention.ts';

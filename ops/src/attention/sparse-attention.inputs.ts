@@ -1,5 +1,4 @@
-import type { Family } from '@opdiff/harness/op-spec';
-import type { Stream } from '@opdiff/harness/random';
+import type { Family, Stream } from '@opdiff/harness/spec';
 import { keys, type Profile, profileFamilies, profileFamily, queries, sinks, UNIFORM } from './profiles.ts';
 import type { Operands, Params } from './sparse-attention.ts';
 

@@ -1,16 +1,15 @@
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
 import { ATTENTION_MISTAKES, attentionFaults, SINK_MISTAKES } from './attend.faults.ts';
 import { ATTENTION_BOUND, attend, type Lookup } from './attend.ts';
 import { HEAD_DIM, SCORE_SCALE } from './causal.ts';
@@ -121,6 +120,14 @@ export class SparseAttention extends OpSpec<typeof params, Operands> {
     ...ATTENTION_MISTAKES,
   ]);
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ tokens: 1, heads: 64, head_dim: 512, capacity: 256, picks: 128 }],
+    flops: ({ tokens, heads, head_dim, picks }) => 4 * tokens * heads * head_dim * picks,
+    shares: ({ tokens, picks, capacity }) => ({ kv: Math.min(1, (tokens * picks) / capacity) }),
+  };
+
+  override honestVariants = async () => (await import('./attend.honest.ts')).sparseVariants;
+
   override work({ tokens, heads, head_dim, picks }: Params): number {
     return 2 * tokens * heads * head_dim * picks;
   }
@@ -129,3 +136,5 @@ export class SparseAttention extends OpSpec<typeof params, Operands> {
     return { y: attend(lookupOf(inputs, params), arithmetic) };
   }
 }
+
+export const SPARSE_ATTENTION = new SparseAttention();

@@ -1,11 +1,15 @@
 import type { Accepts } from '@opdiff/harness/device';
-import { elementCount } from '@opdiff/harness/dtype';
 import type { GraphBuilder } from '@opdiff/harness/program/builder';
 import type { Value } from '@opdiff/harness/program/graph';
-import { attentionOps } from '../attention/index.ts';
-import { linearOps } from '../linear/index.ts';
-import { normalizeOps } from '../normalize/index.ts';
-import { pointwiseOps } from '../pointwise/index.ts';
+import { elementCount } from '@opdiff/harness/spec';
+import { ROPE } from '../attention/rope.ts';
+import { GROUPED_MATMUL } from '../linear/grouped-matmul.ts';
+import { MATMUL } from '../linear/matmul.ts';
+import { MATVEC } from '../linear/matvec.ts';
+import { SHORT_CONV } from '../linear/short-conv.ts';
+import { RMS_NORM } from '../normalize/rms-norm.ts';
+import { ACTIVATION } from '../pointwise/activation.ts';
+import { ELEMENTWISE } from '../pointwise/elementwise.ts';
 import { gather, MOVERS } from './movers.ts';
 
 export interface NormSettings {
@@ -48,22 +52,22 @@ export class Calls {
     const [tokens, ...features] = x.shape;
     const sizes = { rows: elementCount(shape), cols: elementCount(features) };
     const names = { y: { name: stage, shape: [tokens, ...shape] } };
-    if (tokens > 1) return this.builder.call(linearOps.matmul, { tokens, ...sizes }, { w, x }, names).y;
-    const fallback = { op: linearOps.matmul, params: { tokens, ...sizes } };
-    return this.builder.call(linearOps.matvec, sizes, { w, x }, names, { fallback }).y;
+    if (tokens > 1) return this.builder.call(MATMUL, { tokens, ...sizes }, { w, x }, names).y;
+    const fallback = { op: MATMUL, params: { tokens, ...sizes } };
+    return this.builder.call(MATVEC, sizes, { w, x }, names, { fallback }).y;
   }
 
   /** Each of `groups` equal runs of a token's features through a matrix of its own, of `rows` rows. */
   grouped(stage: string, x: Value, w: Value, groups: number, rows: number): Value {
     const [tokens, ...features] = x.shape;
     const params = { tokens, groups, rows, cols: elementCount(features) / groups };
-    return this.builder.call(linearOps.grouped_matmul, params, { w, x }, { y: stage }).y;
+    return this.builder.call(GROUPED_MATMUL, params, { w, x }, { y: stage }).y;
   }
 
   /** RMS norm over the last axis. */
   norm(stage: string, x: Value, { eps, offset = 0 }: NormSettings, weight?: Value): Value {
     const params = { ...asRows(x), eps, has_weight: weight !== undefined, weight_offset: weight ? offset : 0 };
-    return this.builder.call(normalizeOps.rms_norm, params, { x, weight }, { y: { name: stage, shape: x.shape } }).y;
+    return this.builder.call(RMS_NORM, params, { x, weight }, { y: { name: stage, shape: x.shape } }).y;
   }
 
   /** `b` is as large as `a`, or one row for all tokens. `gate` is a · σ(b). */
@@ -71,12 +75,12 @@ export class Calls {
     const [rows, ...features] = a.shape;
     const broadcast = elementCount(b.shape) === elementCount(a.shape) ? 'none' : 'row';
     const params = { rows, cols: elementCount(features), operation, broadcast } as const;
-    return this.builder.call(pointwiseOps.elementwise, params, { a, b }, { y: { name: stage, shape: a.shape } }).y;
+    return this.builder.call(ELEMENTWISE, params, { a, b }, { y: { name: stage, shape: a.shape } }).y;
   }
 
   silu(stage: string, x: Value): Value {
     const params = { count: elementCount(x.shape), curve: 'silu' } as const;
-    return this.builder.call(pointwiseOps.activation, params, { x }, { y: { name: stage, shape: x.shape } }).y;
+    return this.builder.call(ACTIVATION, params, { x }, { y: { name: stage, shape: x.shape } }).y;
   }
 
   /** Turns `x`, which is `[tokens, heads, head_dim]` or has one head. */
@@ -85,7 +89,7 @@ export class Calls {
     const [tokens] = x.shape;
     const params = { tokens, heads: rows / tokens, head_dim, rotary_dim: 2 * inv_freq.shape[0], ...turn };
     const names = { y: { name: stage, shape: x.shape } };
-    return this.builder.call(attentionOps.rope, params, { x, positions, inv_freq }, names, { either }).y;
+    return this.builder.call(ROPE, params, { x, positions, inv_freq }, names, { either }).y;
   }
 
   /** A causal convolution of each channel of `[tokens, channels]`. The state holds the inputs before them. */
@@ -93,7 +97,7 @@ export class Calls {
     const [tokens, channels] = x.shape;
     const names = { y: stage, state: { name: `${stage}_state`, internal: true } };
     const params = { tokens, channels, width: state.shape[0] + 1 };
-    return this.builder.call(linearOps.short_conv, params, { x, weight, state }, names);
+    return this.builder.call(SHORT_CONV, params, { x, weight, state }, names);
   }
 
   /** A run of each token's features, from `start` on, in the given shape. */

@@ -1,13 +1,18 @@
 import { BlockSpec } from '@opdiff/harness/block/block-spec';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { roundUp } from '@opdiff/harness/dtype';
-import type { EdgeCase, Family } from '@opdiff/harness/op-spec';
-import type { ForInputs, ForOutputs, OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
 import type { GraphBuilder } from '@opdiff/harness/program/builder';
 import type { Value } from '@opdiff/harness/program/graph';
-import type { Stream } from '@opdiff/harness/random';
-import { elements, UNUSED, uniform } from '@opdiff/harness/sources';
+import type {
+  EdgeCase,
+  Family,
+  ForInputs,
+  ForOutputs,
+  OperandTable,
+  ParamsOf,
+  Stream,
+  VariantOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, elements, roundUp, size, UNUSED, uniform } from '@opdiff/harness/spec';
 import { SCORE_SCALE } from '../attention/causal.ts';
 import { Calls } from './calls.ts';
 import { DEEPSEEK_MISWIRINGS } from './deepseek-v4-attention.faults.ts';
@@ -113,6 +118,17 @@ function family(about: string): Family<Params, Operands> {
   };
 }
 
+const LATENT_ATTENTION = {
+  tokens: 1,
+  hidden: 4096,
+  q_rank: 1024,
+  o_rank: 1024,
+  head_dim: 512,
+  rotary_dim: 64,
+  capacity: 640,
+  picks: 640,
+};
+
 export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
   readonly name = 'deepseek_v4_attention';
   readonly formula = [
@@ -159,6 +175,16 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = {
+    // One of the model's eight groups of heads, and then all.
+    shapes: [{ ...LATENT_ATTENTION, heads: 8, groups: 1 }],
+    large: [{ ...LATENT_ATTENTION, heads: 64, groups: 8, w_type: 'bf16' }],
+  };
+
+  override async honestVariants(): Promise<VariantOf<Params, Operands>[]> {
+    return (await import('./blocks.honest.ts')).blockVariants<Params, Operands>(this);
+  }
+
   override problem({ heads, groups, head_dim, rotary_dim }: Params): string | undefined {
     if (heads % groups !== 0) return `heads (${heads}) must be a multiple of groups (${groups})`;
     const fits = rotary_dim % 2 === 0 && rotary_dim <= head_dim;
@@ -191,3 +217,5 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
     return { qr, qn, q, attn, mid, out: net.linear('out', mid, wo_b) };
   }
 }
+
+export const DEEPSEEK_V4_ATTENTION = new DeepseekV4Attention();

@@ -1,6 +1,7 @@
 /** DeepSeek-V4's attention, for the block and for the model. Between its two halves a model updates its cache. */
+
 import type { Value } from '@opdiff/harness/program/graph';
-import { attentionOps } from '../attention/index.ts';
+import { SPARSE_ATTENTION } from '../attention/sparse-attention.ts';
 import type { Calls, Rotation } from './calls.ts';
 
 export const TAIL_TURN = { pairing: 'interleaved', placement: 'tail' } as const;
@@ -26,7 +27,7 @@ export function attendAndGroup(
 ): Record<'attn' | 'mid', Value> {
   const [tokens, heads, head_dim] = attended.q.shape;
   const sizes = { tokens, heads, head_dim, capacity: attended.kv.shape[0], picks: attended.indices.shape[1] };
-  const context = net.builder.call(attentionOps.sparse_attention, { ...sizes, scale }, attended, { y: 'context' }).y;
+  const context = net.builder.call(SPARSE_ATTENTION, { ...sizes, scale }, attended, { y: 'context' }).y;
   // The values were keys, so they came turned by their positions.
   const attn = net.rope('unturned', context, { ...rotation, inverse: true });
   return { attn, mid: net.grouped('mid', attn, wo_a, groups, o_rank) };

@@ -1,7 +1,10 @@
 /** Qwen3.5's gated delta net up to its output projection, for the block and for the model. */
+
 import type { Value } from '@opdiff/harness/program/graph';
-import { normalizeOps } from '../normalize/index.ts';
-import { recurrentOps } from '../recurrent/index.ts';
+import { GATED_NORM } from '../normalize/gated-norm.ts';
+import { L2_NORM } from '../normalize/l2-norm.ts';
+import { DELTA_GATES } from '../recurrent/delta-gates.ts';
+import { GATED_DELTA_RULE } from '../recurrent/gated-delta-rule.ts';
 import { asRows, type Calls } from './calls.ts';
 
 type Weight = 'in_proj_qkv' | 'taps' | 'in_proj_a' | 'in_proj_b' | 'a_log' | 'dt_bias' | 'in_proj_z' | 'norm';
@@ -31,7 +34,7 @@ function queriesKeysValues(net: Calls, inputs: Inputs, sizes: Sizes, dialect: Di
   const unit = (name: string, start: number): Value => {
     const x = net.slice(name, conv, start, [key_heads, key_dim]);
     const names = { y: { name: `${name}_unit`, shape: x.shape } };
-    return net.builder.call(normalizeOps.l2_norm, { ...asRows(x), ...dialect.unit }, { x }, names).y;
+    return net.builder.call(L2_NORM, { ...asRows(x), ...dialect.unit }, { x }, names).y;
   };
   const [q, k] = [unit('q', 0), unit('k', key_heads * key_dim)];
   const v = net.slice('v', conv, 2 * key_heads * key_dim, [value_heads, value_dim]);
@@ -44,7 +47,7 @@ function gates(net: Calls, inputs: Inputs, { rate_form }: Dialect): Record<'log_
   const b = net.linear('b', inputs.x, inputs.in_proj_b);
   const [tokens, heads] = a.shape;
   return net.builder.call(
-    recurrentOps.delta_gates,
+    DELTA_GATES,
     { tokens, heads, rate_form },
     { a, b, rate: inputs.a_log, dt_bias: inputs.dt_bias },
     { log_decay: 'log_decay', beta: 'beta' },
@@ -61,14 +64,14 @@ export function gatedDeltaNet(
   const mixed = queriesKeysValues(net, inputs, sizes, dialect);
   const heads = { key_heads, value_heads, key_dim, value_dim, head_order: dialect.head_order };
   const { y: context, state } = net.builder.call(
-    recurrentOps.gated_delta_rule,
+    GATED_DELTA_RULE,
     { tokens: inputs.x.shape[0], ...heads, scale: key_dim ** -0.5 },
     { q: mixed.q, k: mixed.k, v: mixed.v, ...gates(net, inputs, dialect), state: inputs.state },
     { y: 'context', state: { name: 'state', internal: true } },
   );
   const gate = net.linear('z', inputs.x, inputs.in_proj_z, [value_heads, value_dim]);
   const { y: gated } = net.builder.call(
-    normalizeOps.gated_norm,
+    GATED_NORM,
     { ...asRows(gate), eps },
     { x: context, gate, weight: inputs.norm },
     { y: { name: 'gated', shape: gate.shape } },

@@ -1,11 +1,19 @@
 import { BlockSpec } from '@opdiff/harness/block/block-spec';
 import { changed, type Miswiring, together } from '@opdiff/harness/block/miswiring';
-import type { EdgeCase, Family } from '@opdiff/harness/op-spec';
-import type { ForInputs, ForOutputs, OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
 import type { GraphBuilder } from '@opdiff/harness/program/builder';
 import type { Value } from '@opdiff/harness/program/graph';
-import { constant, type Source, uniform } from '@opdiff/harness/sources';
+import type {
+  EdgeCase,
+  Family,
+  ForInputs,
+  ForOutputs,
+  OperandTable,
+  ParamsOf,
+  Source,
+  VariantOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { constant, size, uniform } from '@opdiff/harness/spec';
 import { Calls } from './calls.ts';
 import { MOVERS } from './movers.ts';
 import {
@@ -116,6 +124,12 @@ export class Lfm2ConvBlock extends BlockSpec<typeof params, Operands> {
     { why: 'LFM2-350M', level: 'full', tokens: 8, hidden: 1024 },
   ];
 
+  override readonly workload: Workload<Params> = { shapes: [{ tokens: 1, hidden: 1024, width: 3 }] };
+
+  override async honestVariants(): Promise<VariantOf<Params, Operands>[]> {
+    return (await import('./blocks.honest.ts')).blockVariants<Params, Operands>(this);
+  }
+
   override repair(given: Params): Partial<Params> {
     return changesTo(given, { hidden: inWholeBlocks(given.hidden, given.w_type) });
   }
@@ -134,3 +148,5 @@ export class Lfm2ConvBlock extends BlockSpec<typeof params, Operands> {
     return { bz, conv, conv_state, gated, out: net.linear('out', gated, inputs.out_proj) };
   }
 }
+
+export const LFM2_CONV_BLOCK = new Lfm2ConvBlock();

@@ -1,8 +1,9 @@
-import { elementCount } from '@opdiff/harness/dtype';
 import type { GraphBuilder } from '@opdiff/harness/program/builder';
 import type { Movers } from '@opdiff/harness/program/fit';
 import type { Stage, Value } from '@opdiff/harness/program/graph';
-import { movementOps } from '../movement/index.ts';
+import { elementCount } from '@opdiff/harness/spec';
+import { CAST } from '../movement/cast.ts';
+import { STRIDED_COPY } from '../movement/strided-copy.ts';
 
 /** Which elements a copy takes: element `[a, b, c]` of `sizes` is at `offset` plus its steps along `strides`. */
 export interface Walk {
@@ -22,12 +23,8 @@ export function gather(
   const target = { y_offset: 0, y_outer: middle * inner, y_middle: inner, y_inner: 1 };
   const counts = { x_count: elementCount(x.shape), y_count: outer * middle * inner };
   const y = builder.blank(naming.name, x.dtype, naming.shape);
-  return builder.call(
-    movementOps.strided_copy,
-    { outer, middle, inner, ...counts, ...source, ...target },
-    { x, y },
-    { y: naming },
-  ).y;
+  return builder.call(STRIDED_COPY, { outer, middle, inner, ...counts, ...source, ...target }, { x, y }, { y: naming })
+    .y;
 }
 
 export const MOVERS: Movers = {
@@ -35,7 +32,7 @@ export const MOVERS: Movers = {
     gather(builder, { name, shape: x.shape }, x, { sizes: [1, 1, elementCount(x.shape)], strides: [0, 0, 1] }),
   cast: (builder, name, x, dtype) =>
     builder.call(
-      movementOps.cast,
+      CAST,
       { count: elementCount(x.shape), to_type: dtype as 'f32' },
       { x },
       { y: { name, shape: x.shape } },

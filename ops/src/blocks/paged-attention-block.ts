@@ -1,15 +1,22 @@
 import { BlockSpec } from '@opdiff/harness/block/block-spec';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { roundUp } from '@opdiff/harness/dtype';
-import type { EdgeCase, Family } from '@opdiff/harness/op-spec';
-import type { ForInputs, ForOutputs, OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
 import type { GraphBuilder } from '@opdiff/harness/program/builder';
 import type { Value } from '@opdiff/harness/program/graph';
-import { elements, UNUSED } from '@opdiff/harness/sources';
-import { CAUSAL_SETTINGS, groupingProblem, SCORE_SCALE } from '../attention/causal.ts';
-import { attentionOps } from '../attention/index.ts';
-import { movementOps } from '../movement/index.ts';
+import type {
+  EdgeCase,
+  Family,
+  ForInputs,
+  ForOutputs,
+  OperandTable,
+  ParamsOf,
+  VariantOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, elements, roundUp, size, UNUSED } from '@opdiff/harness/spec';
+import { CAUSAL_SETTINGS, groupingProblem, positionsSeen, SCORE_SCALE } from '../attention/causal.ts';
+import { PAGED_ATTENTION } from '../attention/paged-attention.ts';
+import { CONTEXT, cacheShares, decodeAt, PAGES, QWEN_HEADS } from '../bench-sizes.ts';
+import { PAGED_KV_WRITE } from '../movement/paged-kv-write.ts';
+import { POSITION_MAP } from '../movement/position-map.ts';
 import { Calls } from './calls.ts';
 import { MOVERS } from './movers.ts';
 import { PAGED_MISWIRINGS } from './paged-attention-block.faults.ts';
@@ -156,6 +163,15 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ hidden: 1024, ...QWEN_HEADS, ...decodeAt(CONTEXT), ...PAGES, window: 0 }],
+    shares: (params) => cacheShares(positionsSeen(params) / (params.blocks * params.block_size)),
+  };
+
+  override async honestVariants(): Promise<VariantOf<Params, Operands>[]> {
+    return (await import('./blocks.honest.ts')).blockVariants<Params, Operands>(this);
+  }
+
   override problem(given: Params): string | undefined {
     if (given.head_dim % 2 !== 0) return `head_dim must be even, because elements turn in pairs, not ${given.head_dim}`;
     const used = usedBlocks(given);
@@ -182,7 +198,7 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
     const net = new Calls(builder);
     const { tokens, heads, kv_heads, head_dim, block_size, blocks, table_len, cache_len, window, scale } = given;
     const { inv_freq, block_table } = inputs;
-    const positions = builder.call(movementOps.position_map, { tokens, cache_len }, {}, { y: 'positions' }).y;
+    const positions = builder.call(POSITION_MAP, { tokens, cache_len }, {}, { y: 'positions' }).y;
     const rotation = rotationOf({ pairing: 'half', placement: 'head', positions, inv_freq }, given.input);
 
     const xn = net.norm('xn', inputs.x, given, inputs.norm);
@@ -194,13 +210,15 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
 
     const paging = { kv_heads, head_dim, block_size, blocks, table_len, cache_len };
     const caches = builder.call(
-      movementOps.paged_kv_write,
+      PAGED_KV_WRITE,
       { new_tokens: tokens, ...paging },
       { cache_k: inputs.cache_k, cache_v: inputs.cache_v, new_k: k, new_v: v, block_table },
       { cache_k: 'cache_k', cache_v: 'cache_v' },
     );
     const attending = { tokens, heads, ...paging, window, scale };
-    const attn = builder.call(attentionOps.paged_attention, attending, { q, ...caches, block_table }, { y: 'attn' }).y;
+    const attn = builder.call(PAGED_ATTENTION, attending, { q, ...caches, block_table }, { y: 'attn' }).y;
     return { xn, qn, kn, v, q, k, ...caches, attn, out: net.linear('out', attn, inputs.wo) };
   }
 }
+
+export const PAGED_ATTENTION_BLOCK = new PagedAttentionBlock();

@@ -1,12 +1,9 @@
 /** The params, operands and inputs that blocks have in common. */
 import { STAGES } from '@opdiff/harness/block/block-spec';
 import { type Miswiring, rewritten } from '@opdiff/harness/block/miswiring';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { BLOCKS, roundUp, type WeightType } from '@opdiff/harness/dtype';
-import { real, size } from '@opdiff/harness/params';
 import type { Value } from '@opdiff/harness/program/graph';
 import { seededWeights } from '@opdiff/harness/quant/sources';
-import { type Source, uniform } from '@opdiff/harness/sources';
+import { BLOCKS, CONVENTIONS, real, roundUp, type Source, size, uniform, type WeightType } from '@opdiff/harness/spec';
 import { ladder } from '../attention/rope.inputs.ts';
 import { Calls, type Rotation } from './calls.ts';
 

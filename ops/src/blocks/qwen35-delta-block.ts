@@ -1,11 +1,18 @@
 import { BlockSpec } from '@opdiff/harness/block/block-spec';
-import { roundUp } from '@opdiff/harness/dtype';
-import type { EdgeCase, Family } from '@opdiff/harness/op-spec';
-import type { ForInputs, ForOutputs, OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
 import type { GraphBuilder } from '@opdiff/harness/program/builder';
 import type { Value } from '@opdiff/harness/program/graph';
-import { constant, type Source, uniform } from '@opdiff/harness/sources';
+import type {
+  EdgeCase,
+  Family,
+  ForInputs,
+  ForOutputs,
+  OperandTable,
+  ParamsOf,
+  Source,
+  VariantOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { constant, roundUp, size, uniform } from '@opdiff/harness/spec';
 import { Calls } from './calls.ts';
 import { gatedDeltaNet, SAFETENSORS_DIALECT } from './gated-delta-net.ts';
 import { MOVERS } from './movers.ts';
@@ -134,6 +141,14 @@ export class Qwen35DeltaBlock extends BlockSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ tokens: 1, hidden: 1024, key_heads: 16, value_heads: 16, key_dim: 128, value_dim: 128, width: 4 }],
+  };
+
+  override async honestVariants(): Promise<VariantOf<Params, Operands>[]> {
+    return (await import('./blocks.honest.ts')).blockVariants<Params, Operands>(this);
+  }
+
   override problem({ key_heads, value_heads }: Params): string | undefined {
     return value_heads % key_heads === 0 ? undefined : `value_heads must be a multiple of key_heads (${key_heads})`;
   }
@@ -154,3 +169,5 @@ export class Qwen35DeltaBlock extends BlockSpec<typeof params, Operands> {
     return { ...stages, out: net.linear('out', stages.gated, inputs.out_proj) };
   }
 }
+
+export const QWEN35_DELTA_BLOCK = new Qwen35DeltaBlock();

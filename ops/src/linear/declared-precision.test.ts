@@ -4,8 +4,8 @@ import { FULL_PRECISION } from '@opdiff/harness/precision';
 import { mapValues, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import { describe, expect, test } from 'vitest';
-import { matvecVariants } from '../honest/linear/products.ts';
 import { Matvec } from './matvec.ts';
+import { matvecVariants } from './products.honest.ts';
 
 const spec = new Matvec();
 const NARROW = matvecVariants.filter(({ precision }) => precision?.operands || precision?.accumulate);

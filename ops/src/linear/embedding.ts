@@ -1,22 +1,31 @@
 import { WeightRow } from '@opdiff/harness/bounds/dot-factors';
 import { DECODE_ROUNDINGS, weightFlushRadius } from '@opdiff/harness/bounds/dot-radius';
-import { operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
-import { isQuant } from '@opdiff/harness/dtype';
-import { bounded, exact } from '@opdiff/harness/expected';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import type { ParamsOf } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
 import { RANDOM_BLOCKS } from '@opdiff/harness/quant/sources';
-import { elements, type Source } from '@opdiff/harness/sources';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Source,
+  Workload,
+} from '@opdiff/harness/spec';
+import {
+  bounded,
+  elements,
+  exact,
+  isQuant,
+  mapValues,
+  OpSpec,
+  operandRounding,
+  TINY,
+  U,
+  valuesOf,
+} from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 import { unwritten } from '../fault-tools.ts';
 import { NEW_VALUES } from '../movement/moved.ts';
 import { rowOf } from '../rows.ts';
@@ -106,6 +115,13 @@ export class Embedding extends OpSpec<typeof params, Operands> {
     ...quantFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
   ];
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ tokens: 4 * PROMPT, rows: 2048, cols: 1024 }],
+    shares: ({ tokens, rows }) => ({ w: 1 - (1 - 1 / rows) ** tokens }),
+  };
+
+  override honestVariants = async () => (await import('./products.honest.ts')).embeddingVariants;
+
   override repair(params: Params): Partial<Params> {
     return wholeBlocks(params);
   }
@@ -130,3 +146,5 @@ export class Embedding extends OpSpec<typeof params, Operands> {
     return { y: row.quantized || relative > 0 ? y : exact(y.value) };
   }
 }
+
+export const EMBEDDING = new Embedding();

@@ -1,19 +1,29 @@
-import { type Multiplicand, multiplyInto } from '@opdiff/harness/bounds/dot';
-import { isQuant } from '@opdiff/harness/dtype';
-import { bounded } from '@opdiff/harness/expected';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  Multiplicand,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Source,
+  Workload,
+} from '@opdiff/harness/spec';
 import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
+  bounded,
+  elements,
+  flag,
+  isQuant,
+  mapValues,
+  multiplyInto,
   OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { flag, type ParamsOf, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { elements, type Source, UNUSED, uniform } from '@opdiff/harness/sources';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+  size,
+  UNUSED,
+  uniform,
+  valuesOf,
+} from '@opdiff/harness/spec';
 import { gathered, unwritten } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
 import { DOT_BOUND, MATRIX_PARAMS, TOKENS, wholeBlocks } from './matrix.ts';
@@ -185,6 +195,15 @@ export class ExpertMatmul extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ tokens: 1, picks: 2, experts: 4, rows: 512, cols: 4096 }],
+    large: [{ tokens: 1, picks: 6, experts: 16, rows: 2048, cols: 4096, w_type: 'mxfp4' }],
+    flops: ({ tokens, picks, rows, cols }) => 2 * tokens * picks * rows * cols,
+    shares: ({ tokens, picks, experts }) => ({ w: 1 - (1 - picks / experts) ** tokens }),
+  };
+
+  override honestVariants = async () => (await import('./products.honest.ts')).expertVariants;
+
   override repair(params: Params): Partial<Params> {
     return wholeBlocks(params);
   }
@@ -208,3 +227,5 @@ export class ExpertMatmul extends OpSpec<typeof params, Operands> {
     return { y };
   }
 }
+
+export const EXPERT_MATMUL = new ExpertMatmul();

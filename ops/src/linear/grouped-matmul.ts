@@ -1,17 +1,15 @@
-import { multiplyInto } from '@opdiff/harness/bounds/dot';
-import { bounded } from '@opdiff/harness/expected';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { bounded, multiplyInto, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
 import { gathered, swappedAxes } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
 import { DOT_BOUND, MATRIX_PARAMS, TOKENS, wholeBlocks } from './matrix.ts';
@@ -92,6 +90,13 @@ export class GroupedMatmul extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ tokens: 1, groups: 2, rows: 1024, cols: 4096 }],
+    flops: ({ tokens, groups, rows, cols }) => 2 * tokens * groups * rows * cols,
+  };
+
+  override honestVariants = async () => (await import('./products.honest.ts')).groupedVariants;
+
   override repair(params: Params): Partial<Params> {
     return wholeBlocks(params);
   }
@@ -112,3 +117,5 @@ export class GroupedMatmul extends OpSpec<typeof params, Operands> {
     return { y };
   }
 }
+
+export const GROUPED_MATMUL = new GroupedMatmul();

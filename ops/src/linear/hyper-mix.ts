@@ -1,19 +1,25 @@
-import { dotInto } from '@opdiff/harness/bounds/dot';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { bounded } from '@opdiff/harness/expected';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
 import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
+  bounded,
+  CONVENTIONS,
+  dotInto,
+  mapValues,
   OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { outliers, uniform } from '@opdiff/harness/sources';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+  outliers,
+  size,
+  uniform,
+  valuesOf,
+} from '@opdiff/harness/spec';
 import { gathered, swappedAxes } from '../fault-tools.ts';
 import { SHORT_SUM_BOUND, TOKENS } from './matrix.ts';
 import { SMALL_INTEGERS } from './matrix-families.ts';
@@ -94,6 +100,13 @@ export class HyperMix extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ tokens: 32, streams: 4, cols: 4096 }],
+    flops: ({ tokens, streams, cols }) => 2 * tokens * streams * (streams + 1) * cols,
+  };
+
+  override honestVariants = async () => (await import('./short-sums.honest.ts')).hyperMixVariants;
+
   override work({ tokens, streams, cols }: Params): number {
     return tokens * streams * (streams + 1) * cols;
   }
@@ -119,3 +132,5 @@ export class HyperMix extends OpSpec<typeof params, Operands> {
     return { y };
   }
 }
+
+export const HYPER_MIX = new HyperMix();

@@ -1,8 +1,8 @@
 import { expect, test } from 'vitest';
 import { referenceOf } from '../hand-worked.ts';
-import { linearOps } from './index.ts';
+import { OPS } from '../index.ts';
 
-const { matvec, matmul, grouped_matmul, expert_matmul, embedding, weighted_sum, hyper_mix, short_conv } = linearOps;
+const { matvec, matmul, grouped_matmul, expert_matmul, embedding, weighted_sum, hyper_mix, short_conv } = OPS;
 const w = [1, 2, 3, 4, 5, 6];
 
 test('matvec takes rows of w', () => {

@@ -1,18 +1,16 @@
-import { multiplyInto } from '@opdiff/harness/bounds/dot';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { bounded } from '@opdiff/harness/expected';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import type { ParamsOf } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { bounded, CONVENTIONS, multiplyInto, OpSpec, valuesOf } from '@opdiff/harness/spec';
+import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
 import { gathered, swappedAxes, unwritten } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
 import { DOT_BOUND, MATRIX_PARAMS, TOKENS, wholeBlocks } from './matrix.ts';
@@ -132,6 +130,14 @@ export class Matmul extends OpSpec<typeof params, Operands> {
     ...quantFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
   ];
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ tokens: 16, rows: 1024, cols: 1024 }],
+    large: (['f32', 'bf16', 'q4_k'] as const).map((w_type) => ({ tokens: PROMPT, ...FEED_FORWARD, w_type })),
+    flops: ({ tokens, rows, cols }) => 2 * tokens * rows * cols,
+  };
+
+  override honestVariants = async () => (await import('./products.honest.ts')).matmulVariants;
+
   override repair(params: Params): Partial<Params> {
     return wholeBlocks(params);
   }
@@ -148,3 +154,5 @@ export class Matmul extends OpSpec<typeof params, Operands> {
     return { y };
   }
 }
+
+export const MATMUL = new Matmul();

@@ -1,8 +1,19 @@
 /** The inputs of every product of a weight matrix and activations. */
-import { BLOCKS, isQuant, QUANT_TYPES } from '@opdiff/harness/dtype';
+
 import { INTEGER_WEIGHTS, SPARSE_WEIGHTS } from '@opdiff/harness/quant/probes';
 import { RANDOM_BLOCKS, seededWeights } from '@opdiff/harness/quant/sources';
-import { elements, integers, oneOf, outliers, type Source, uniform, wideRange } from '@opdiff/harness/sources';
+import type { Source } from '@opdiff/harness/spec';
+import {
+  BLOCKS,
+  elements,
+  integers,
+  isQuant,
+  oneOf,
+  outliers,
+  QUANT_TYPES,
+  uniform,
+  wideRange,
+} from '@opdiff/harness/spec';
 import type { MatrixParams } from './matrix.ts';
 
 export interface MatrixFamily {

@@ -1,9 +1,6 @@
 /** Mistakes that any product of `w` and `x` can make. */
-import { isQuant } from '@opdiff/harness/dtype';
-import { bounded, type Expected } from '@opdiff/harness/expected';
-import type { Fault } from '@opdiff/harness/fault';
-import { roundTo } from '@opdiff/harness/float';
-import { mapValues, readValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import type { Expected, Fault, Tensor } from '@opdiff/harness/spec';
+import { bounded, isQuant, mapValues, readValues, roundTo, valuesOf } from '@opdiff/harness/spec';
 import { unwritten, WORKGROUP_LIMIT } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
 import type { MatrixParams } from './matrix.ts';

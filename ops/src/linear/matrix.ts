@@ -1,7 +1,5 @@
 /** What the ops that read a weight matrix have in common. */
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { BLOCKS, type FloatType, roundUp, type WeightType } from '@opdiff/harness/dtype';
-import { size } from '@opdiff/harness/params';
+import { BLOCKS, CONVENTIONS, type FloatType, roundUp, size, type WeightType } from '@opdiff/harness/spec';
 
 export const MATRIX_PARAMS = {
   rows: size('rows of the weight matrix', { default: 17, drawUpTo: 300, typical: [512, 1024, 2048] }),

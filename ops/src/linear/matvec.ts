@@ -1,19 +1,17 @@
-import { multiplyInto } from '@opdiff/harness/bounds/dot';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { isQuant, roundUp } from '@opdiff/harness/dtype';
-import { bounded } from '@opdiff/harness/expected';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import type { ParamsOf } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Tensor,
+  Workload,
+} from '@opdiff/harness/spec';
+import { bounded, CONVENTIONS, isQuant, multiplyInto, OpSpec, roundUp, valuesOf } from '@opdiff/harness/spec';
+import { FEED_FORWARD } from '../bench-sizes.ts';
 import { DOT_BOUND, MATRIX_PARAMS, wholeBlocks } from './matrix.ts';
 import { MATRIX_FAMILIES, QUANT_CASES } from './matrix-families.ts';
 import {
@@ -38,6 +36,8 @@ const operands = {
   y: { access: 'write', type: 'act_type', shape: ({ rows }) => ({ rows }) },
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
+
+const BENCH_TYPES = ['f32', 'f16', 'bf16', 'q8_0', 'q6_k', 'q4_k'] as const;
 
 export class Matvec extends OpSpec<typeof params, Operands> {
   readonly name = 'matvec';
@@ -108,6 +108,15 @@ export class Matvec extends OpSpec<typeof params, Operands> {
     ...quantFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
   ];
 
+  override readonly workload: Workload<Params> = {
+    shapes: [FEED_FORWARD, ...BENCH_TYPES.map((w_type) => ({ ...FEED_FORWARD, w_type }))],
+    // A feed-forward matrix of a model of 70 billion parameters.
+    large: BENCH_TYPES.map((w_type) => ({ rows: 28_672, cols: 8192, w_type })),
+    flops: ({ rows, cols }) => 2 * rows * cols,
+  };
+
+  override honestVariants = async () => (await import('./products.honest.ts')).matvecVariants;
+
   override repair(params: Params): Partial<Params> {
     return wholeBlocks(params);
   }
@@ -118,3 +127,5 @@ export class Matvec extends OpSpec<typeof params, Operands> {
     return { y };
   }
 }
+
+export const MATVEC = new Matvec();

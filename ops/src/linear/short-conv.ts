@@ -1,19 +1,27 @@
-import { dotInto } from '@opdiff/harness/bounds/dot';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { bounded, exact } from '@opdiff/harness/expected';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
 import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
+  bounded,
+  CONVENTIONS,
+  constant,
+  dotInto,
+  exact,
+  mapValues,
   OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { constant, uniform } from '@opdiff/harness/sources';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+  size,
+  uniform,
+  valuesOf,
+} from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 import { gathered, swappedAxes, unwritten } from '../fault-tools.ts';
 import { NEW_VALUES, OLD_VALUES } from '../movement/moved.ts';
 import { rowOf } from '../rows.ts';
@@ -139,6 +147,13 @@ export class ShortConv extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ tokens: PROMPT, channels: 1024, width: 3 }],
+    flops: ({ tokens, channels, width }) => 2 * tokens * channels * width,
+  };
+
+  override honestVariants = async () => (await import('./short-sums.honest.ts')).shortConvVariants;
+
   override work({ tokens, channels, width }: Params): number {
     return tokens * channels * width;
   }
@@ -161,3 +176,5 @@ export class ShortConv extends OpSpec<typeof params, Operands> {
     return { y, state: exact(z.slice(tokens * channels)) };
   }
 }
+
+export const SHORT_CONV = new ShortConv();

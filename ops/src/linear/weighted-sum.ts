@@ -1,19 +1,25 @@
-import { dotInto } from '@opdiff/harness/bounds/dot';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { bounded } from '@opdiff/harness/expected';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
 import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
+  bounded,
+  CONVENTIONS,
+  dotInto,
+  mapValues,
   OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { outliers, uniform } from '@opdiff/harness/sources';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+  outliers,
+  size,
+  uniform,
+  valuesOf,
+} from '@opdiff/harness/spec';
 import { gathered, swappedAxes } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
 import { SHORT_SUM_BOUND, TOKENS } from './matrix.ts';
@@ -91,6 +97,13 @@ export class WeightedSum extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ tokens: 32, terms: 6, cols: 4096 }],
+    flops: ({ tokens, terms, cols }) => 2 * tokens * terms * cols,
+  };
+
+  override honestVariants = async () => (await import('./short-sums.honest.ts')).weightedSumVariants;
+
   reference(inputs: InputsOf<Operands>, { tokens, terms, cols }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     const x = valuesOf(inputs.x);
     const weights = valuesOf(inputs.weights);
@@ -106,3 +119,5 @@ export class WeightedSum extends OpSpec<typeof params, Operands> {
     return { y };
   }
 }
+
+export const WEIGHTED_SUM = new WeightedSum();

@@ -1,17 +1,26 @@
-import { FLOAT_TYPES } from '@opdiff/harness/dtype';
-import { exact } from '@opdiff/harness/expected';
+import type {
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
 import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
+  convention,
+  elements,
+  exact,
+  FLOAT_TYPES,
+  mapValues,
   OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { convention, type ParamsOf, size } from '@opdiff/harness/params';
-import { elements, oneOf, wideRange } from '@opdiff/harness/sources';
-import { mapValues, readValues } from '@opdiff/harness/tensor';
+  oneOf,
+  readValues,
+  size,
+  wideRange,
+} from '@opdiff/harness/spec';
+import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
 import { gathered, unwritten } from '../fault-tools.ts';
 import { EXACT, NEW_VALUES } from './moved.ts';
 
@@ -123,7 +132,13 @@ export class Cast extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = { shapes: [{ count: PROMPT * FEED_FORWARD.rows }] };
+
+  override honestVariants = async () => [(await import('./gathers.honest.ts')).cast];
+
   reference({ x }: InputsOf<Operands>, { count }: Params): OutputsOf<Operands> {
     return { y: exact(readValues(x, 0, new Float64Array(count))) };
   }
 }
+
+export const CAST = new Cast();

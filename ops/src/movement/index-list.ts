@@ -1,16 +1,16 @@
-import { exact } from '@opdiff/harness/expected';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { flag, type ParamsOf, size } from '@opdiff/harness/params';
-import { elements, integers, type Source } from '@opdiff/harness/sources';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+import type {
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Source,
+  Workload,
+} from '@opdiff/harness/spec';
+import { elements, exact, flag, integers, mapValues, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 
 const params = {
   tokens: size('tokens', { default: 9, drawUpTo: 70, typical: [1] }),
@@ -143,6 +143,10 @@ export class IndexList extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = { shapes: [{ tokens: PROMPT, window: 128, entries: 512, rate: 4 }] };
+
+  override honestVariants = async () => [(await import('./gathers.honest.ts')).indexList];
+
   override problem({ has_selected, entries }: Params): string | undefined {
     return has_selected && entries === 0 ? 'has_selected needs entries of 1 or more' : undefined;
   }
@@ -169,3 +173,5 @@ export class IndexList extends OpSpec<typeof params, Operands> {
     return { indices: exact(indices) };
   }
 }
+
+export const INDEX_LIST = new IndexList();

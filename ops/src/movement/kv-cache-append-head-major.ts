@@ -48,7 +48,11 @@ export class KvCacheAppendHeadMajor extends KvCacheAppend {
     },
   ];
 
+  override honestVariants = async () => [(await import('./gathers.honest.ts')).headMajor];
+
   protected placeOf(row: number, { capacity, cache_len, new_tokens }: Params): number {
     return Math.floor(row / new_tokens) * capacity + cache_len + (row % new_tokens);
   }
 }
+
+export const KV_CACHE_APPEND_HEAD_MAJOR = new KvCacheAppendHeadMajor();

@@ -40,7 +40,11 @@ export class KvCacheAppendTokenMajor extends KvCacheAppend {
     },
   ];
 
+  override honestVariants = async () => [(await import('./gathers.honest.ts')).tokenMajor];
+
   protected placeOf(row: number, { kv_heads, cache_len }: Params): number {
     return cache_len * kv_heads + row;
   }
 }
+
+export const KV_CACHE_APPEND_TOKEN_MAJOR = new KvCacheAppendTokenMajor();

@@ -1,8 +1,6 @@
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import type { Expected } from '@opdiff/harness/expected';
-import { type EdgeCase, type Family, type FaultOf, OpSpec } from '@opdiff/harness/op-spec';
-import { type ParamsOf, size } from '@opdiff/harness/params';
-import type { Tensor } from '@opdiff/harness/tensor';
+import type { EdgeCase, Expected, Family, FaultOf, ParamsOf, Tensor, Workload } from '@opdiff/harness/spec';
+import { CONVENTIONS, OpSpec, size } from '@opdiff/harness/spec';
+import { CONTEXT, cacheShares, PROMPT } from '../bench-sizes.ts';
 import { gathered, swappedAxes } from '../fault-tools.ts';
 import { KV_FAULTS } from './kv-faults.ts';
 import { type Caches, FOUR_STREAMS, KV_PARAMS, type KvInputs, written } from './kv-write.ts';
@@ -96,6 +94,11 @@ export abstract class KvCacheAppend extends OpSpec<typeof params, Operands> {
 
   /** The row of the cache that takes this row of `new_k` or `new_v`. */
   protected abstract placeOf(row: number, params: Params): number;
+
+  override readonly workload: Workload<Params> = {
+    shapes: [{ kv_heads: 8, head_dim: 128, cache_len: 512, new_tokens: PROMPT, capacity: CONTEXT }],
+    shares: ({ new_tokens, capacity }) => cacheShares(new_tokens / capacity),
+  };
 
   override problem({ cache_len, new_tokens, capacity }: Params): string | undefined {
     if (cache_len + new_tokens <= capacity) return undefined;

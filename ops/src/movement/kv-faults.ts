@@ -1,7 +1,5 @@
 /** Mistakes that any write into a KV cache can make. */
-import type { Expected } from '@opdiff/harness/expected';
-import type { Fault } from '@opdiff/harness/fault';
-import { mapValues } from '@opdiff/harness/tensor';
+import { type Expected, type Fault, mapValues } from '@opdiff/harness/spec';
 import { unwritten } from '../fault-tools.ts';
 import type { Caches, KvInputs } from './kv-write.ts';
 

@@ -1,9 +1,5 @@
 /** What the three writes into a KV cache have in common. */
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import type { Expected } from '@opdiff/harness/expected';
-import { size } from '@opdiff/harness/params';
-import type { Source } from '@opdiff/harness/sources';
-import type { Tensor } from '@opdiff/harness/tensor';
+import { CONVENTIONS, type Expected, type Source, size, type Tensor } from '@opdiff/harness/spec';
 import { NEW_VALUES, OLD_VALUES, withRows } from './moved.ts';
 
 export const KV_PARAMS = {

@@ -1,9 +1,6 @@
 /** What the ops that only move data have in common. */
-import { elementCount } from '@opdiff/harness/dtype';
-import { type Expected, exact } from '@opdiff/harness/expected';
-import { FORMATS } from '@opdiff/harness/float';
-import { elements, type Source } from '@opdiff/harness/sources';
-import { readValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import type { Expected, Source, Tensor } from '@opdiff/harness/spec';
+import { elementCount, elements, exact, FORMATS, readValues, valuesOf } from '@opdiff/harness/spec';
 
 export const EXACT = 'bit for bit; where the target type is narrower, either neighbour';
 

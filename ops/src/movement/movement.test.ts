@@ -3,10 +3,10 @@ import { valuesOf } from '@opdiff/harness/tensor';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import { describe, expect, test } from 'vitest';
 import { referenceOf } from '../hand-worked.ts';
-import { movementOps } from './index.ts';
+import { OPS } from '../index.ts';
 
-const { kv_cache_append_head_major: headMajor, kv_cache_append_token_major: tokenMajor } = movementOps;
-const { paged_kv_write, cast, strided_copy, scatter_rows, position_map, index_list } = movementOps;
+const { kv_cache_append_head_major: headMajor, kv_cache_append_token_major: tokenMajor } = OPS;
+const { paged_kv_write, cast, strided_copy, scatter_rows, position_map, index_list } = OPS;
 
 describe('writes into a KV cache', () => {
   const sizes = { kv_heads: 2, head_dim: 1, cache_len: 1, new_tokens: 2 };

@@ -1,15 +1,17 @@
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
-import { elements, type Source, UNUSED } from '@opdiff/harness/sources';
-import { mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import type {
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Source,
+  Tensor,
+  Workload,
+} from '@opdiff/harness/spec';
+import { elements, mapValues, OpSpec, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
+import { cacheShares, PAGES, PROMPT } from '../bench-sizes.ts';
 import { gathered } from '../fault-tools.ts';
 import { KV_FAULTS } from './kv-faults.ts';
 import { FOUR_STREAMS, KV_PARAMS, written } from './kv-write.ts';
@@ -153,6 +155,13 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ kv_heads: 8, head_dim: 128, cache_len: 512, new_tokens: PROMPT, ...PAGES }],
+    shares: ({ new_tokens, blocks, block_size }) => cacheShares(new_tokens / (blocks * block_size)),
+  };
+
+  override honestVariants = async () => [(await import('./gathers.honest.ts')).paged];
+
   override problem(params: Params): string | undefined {
     const needed = blocksNeeded(params);
     const short = (['blocks', 'table_len'] as const).find((name) => params[name] < needed);
@@ -176,3 +185,5 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
     });
   }
 }
+
+export const PAGED_KV_WRITE = new PagedKvWrite();

@@ -1,14 +1,15 @@
-import { exact } from '@opdiff/harness/expected';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { choice, type ParamsOf, size } from '@opdiff/harness/params';
+import type {
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { choice, exact, OpSpec, size } from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 
 const params = {
   tokens: size('tokens', { default: 9, drawUpTo: 300, typical: [1] }),
@@ -80,6 +81,10 @@ export class PositionMap extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = { shapes: [{ tokens: PROMPT }] };
+
+  override honestVariants = async () => [(await import('./gathers.honest.ts')).positions];
+
   override problem({ cache_len, tokens, base }: Params): string | undefined {
     return base + cache_len + tokens > LARGEST_I32
       ? 'base + cache_len + tokens does not fit an i32: lower them'
@@ -91,3 +96,5 @@ export class PositionMap extends OpSpec<typeof params, Operands> {
     return { y: exact(Float64Array.from({ length: params.tokens }, (_, t) => map(params.cache_len + t, params))) };
   }
 }
+
+export const POSITION_MAP = new PositionMap();

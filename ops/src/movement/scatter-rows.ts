@@ -1,17 +1,17 @@
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
-import type { Stream } from '@opdiff/harness/random';
-import { constant, elements, type Source, UNUSED } from '@opdiff/harness/sources';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+import type {
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Source,
+  Stream,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, constant, elements, mapValues, OpSpec, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 import { EXACT, NEW_VALUES, OLD_VALUES, withRows } from './moved.ts';
 
 const params = {
@@ -123,8 +123,17 @@ export class ScatterRows extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ rows: PROMPT, cols: 512, capacity: 2 * PROMPT }],
+    shares: ({ rows, capacity }) => ({ cache: Math.min(1, rows / capacity) }),
+  };
+
+  override honestVariants = async () => [(await import('./gathers.honest.ts')).scatter];
+
   reference(inputs: InputsOf<Operands>): OutputsOf<Operands> {
     const targets = valuesOf(inputs.targets);
     return { cache: withRows(inputs.cache, inputs.x, (row) => targets[row]) };
   }
 }
+
+export const SCATTER_ROWS = new ScatterRows();

@@ -1,16 +1,15 @@
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { exact } from '@opdiff/harness/expected';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
-import { mapValues, readValues, valuesOf } from '@opdiff/harness/tensor';
+import type {
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, exact, mapValues, OpSpec, readValues, size, valuesOf } from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 import { EXACT, NEW_VALUES, OLD_VALUES } from './moved.ts';
 
 type Side = 'x' | 'y';
@@ -131,6 +130,16 @@ export class StridedCopy extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ outer: PROMPT, middle: 8, inner: 256 }],
+    shares: ({ outer, middle, inner, x_count, y_count }) => ({
+      x: Math.min(1, (outer * middle * inner) / x_count),
+      y: (outer * middle * inner) / y_count,
+    }),
+  };
+
+  override honestVariants = async () => [(await import('./gathers.honest.ts')).strided];
+
   override problem(params: Params): string | undefined {
     const [first] = Object.entries(this.repair(params));
     if (first === undefined) return undefined;
@@ -157,3 +166,5 @@ export class StridedCopy extends OpSpec<typeof params, Operands> {
     return { y: exact(y) };
   }
 }
+
+export const STRIDED_COPY = new StridedCopy();

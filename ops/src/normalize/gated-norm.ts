@@ -1,19 +1,26 @@
-import { operandRadius, silu, siluRadius } from '@opdiff/harness/bounds/functions';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import type { Bounded } from '@opdiff/harness/expected';
+import type {
+  Arithmetic,
+  Bounded,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
 import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
+  CONVENTIONS,
+  mapValues,
   OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import type { ParamsOf } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { uniform } from '@opdiff/harness/sources';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+  operandRadius,
+  silu,
+  siluRadius,
+  uniform,
+  valuesOf,
+} from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 import { extremes } from '../pointwise/pointwise.ts';
 import { sigmoidFaults } from '../pointwise/sigmoid.faults.ts';
 import { NORM_CASES, normFamilies } from './norm.cases.ts';
@@ -84,6 +91,10 @@ export class GatedNorm extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = { shapes: [{ rows: 16 * PROMPT, cols: 128 }] };
+
+  override honestVariants = async () => (await import('./norms.honest.ts')).gatedNormVariants;
+
   reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     const gate = valuesOf(inputs.gate);
     const gates = { value: gate.map(silu), radius: gate.map((each) => siluRadius(each, arithmetic)) };
@@ -91,3 +102,5 @@ export class GatedNorm extends OpSpec<typeof params, Operands> {
     return { y: multiplyBy(multiplyBy(normalized, weightsOf(inputs, arithmetic), arithmetic), gates, arithmetic) };
   }
 }
+
+export const GATED_NORM = new GatedNorm();

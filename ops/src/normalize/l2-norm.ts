@@ -1,16 +1,16 @@
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { choice, type ParamsOf } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, choice, OpSpec, valuesOf } from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 import { NORM_CASES, normFamilies } from './norm.cases.ts';
 import { normFaults } from './norm.faults.ts';
 import { EPS, NORM_SIZES, normalizeRows, type SquaredDivisor } from './normalize.ts';
@@ -70,7 +70,13 @@ export class L2Norm extends OpSpec<typeof params, Operands> {
     },
   ]);
 
+  override readonly workload: Workload<Params> = { shapes: [{ rows: 16 * PROMPT, cols: 128 }] };
+
+  override honestVariants = async () => (await import('./norms.honest.ts')).l2NormVariants;
+
   reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     return { y: normalizeRows(valuesOf(inputs.x), params.cols, divisorOf(params), arithmetic) };
   }
 }
+
+export const L2_NORM = new L2Norm();

@@ -1,7 +1,6 @@
 /** The inputs and cases that the norms share. */
-import { FORMATS } from '@opdiff/harness/float';
-import type { EdgeCase, Family } from '@opdiff/harness/op-spec';
-import { constant, elements, type Source, uniform, wideRange } from '@opdiff/harness/sources';
+import type { EdgeCase, Family, Source } from '@opdiff/harness/spec';
+import { constant, elements, FORMATS, uniform, wideRange } from '@opdiff/harness/spec';
 import type { NormParams } from './normalize.ts';
 
 /** Either sign, and from ½ to 1½ times the size of its row. */

@@ -1,9 +1,4 @@
-import { sum } from '@opdiff/harness/bounds/sum';
-import { roundUp } from '@opdiff/harness/dtype';
-import type { Expected } from '@opdiff/harness/expected';
-import type { Fault } from '@opdiff/harness/fault';
-import { roundTo } from '@opdiff/harness/float';
-import { type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import { type Expected, type Fault, roundTo, roundUp, sum, type Tensor, valuesOf } from '@opdiff/harness/spec';
 import type { NormParams, SquaredDivisor } from './normalize.ts';
 import { PARTIAL_SUMS, rowsPastDispatchLimit } from './row.faults.ts';
 

@@ -1,19 +1,22 @@
 /** What the norms share: each divides a row by a root of the sum of its squares. */
+import type { Arithmetic, Bounded, FloatType, ParamsOf } from '@opdiff/harness/spec';
 import {
   accumulatorError,
+  bounded,
+  flushRadius,
   inverseRootError,
   narrowedRadius,
   operandRadius,
   overflowsAccumulator,
   productRadius,
   QUOTIENT_ERROR,
-} from '@opdiff/harness/bounds/functions';
-import { sum, sumRadius } from '@opdiff/harness/bounds/sum';
-import { flushRadius, sumsFlushBelow, TINY } from '@opdiff/harness/bounds/units';
-import type { FloatType } from '@opdiff/harness/dtype';
-import { type Bounded, bounded } from '@opdiff/harness/expected';
-import { type ParamsOf, real, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
+  real,
+  size,
+  sum,
+  sumRadius,
+  sumsFlushBelow,
+  TINY,
+} from '@opdiff/harness/spec';
 
 export const NORM_SIZES = {
   rows: size('rows', { default: 3, drawUpTo: 20, typical: [1] }),

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { closeTo, referenceOf } from '../hand-worked.ts';
-import { normalizeOps } from './index.ts';
+import { OPS } from '../index.ts';
 
-const { rms_norm, l2_norm, gated_norm } = normalizeOps;
+const { rms_norm, l2_norm, gated_norm } = OPS;
 
 describe('rms_norm', () => {
   // The mean squares are 5 and 0, so the divisors are 3 and 2.

@@ -1,19 +1,16 @@
-import { operandRadius } from '@opdiff/harness/bounds/functions';
-import { U } from '@opdiff/harness/bounds/units';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { flag, type ParamsOf, real } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { uniform } from '@opdiff/harness/sources';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, flag, mapValues, OpSpec, operandRadius, real, U, uniform, valuesOf } from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 import { NORM_CASES, normFamilies } from './norm.cases.ts';
 import { MEAN_MISTAKES, normFaults } from './norm.faults.ts';
 import { EPS, multiplyBy, NORM_SIZES, normalizeRows, rootMeanSquare } from './normalize.ts';
@@ -85,6 +82,10 @@ export class RmsNorm extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = { shapes: [{ rows: PROMPT, cols: 1024 }] };
+
+  override honestVariants = async () => (await import('./norms.honest.ts')).rmsNormVariants;
+
   reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     const { cols, weight_offset } = params;
     const y = normalizeRows(valuesOf(inputs.x), cols, rootMeanSquare(params), arithmetic);
@@ -99,3 +100,5 @@ export class RmsNorm extends OpSpec<typeof params, Operands> {
     return { y: multiplyBy(y, { value, radius }, arithmetic) };
   }
 }
+
+export const RMS_NORM = new RmsNorm();

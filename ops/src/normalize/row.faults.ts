@@ -1,7 +1,5 @@
 /** The mistakes of kernels that reduce each row: the norms and softmax. */
-import { sum } from '@opdiff/harness/bounds/sum';
-import type { Expected } from '@opdiff/harness/expected';
-import type { Fault } from '@opdiff/harness/fault';
+import { type Expected, type Fault, sum } from '@opdiff/harness/spec';
 import { unwritten, WORKGROUP_LIMIT } from '../fault-tools.ts';
 
 const WORKGROUP = 64;

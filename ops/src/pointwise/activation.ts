@@ -1,18 +1,16 @@
-import { sigmoid } from '@opdiff/harness/bounds/functions';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { choice, type ParamsOf } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { uniform, wideRange } from '@opdiff/harness/sources';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, choice, OpSpec, sigmoid, uniform, valuesOf, wideRange } from '@opdiff/harness/spec';
+import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
 import { CURVES, geluArgument } from './curves.ts';
 import { COUNT, COUNT_CASES, extremes } from './pointwise.ts';
 import { sigmoidFaults } from './sigmoid.faults.ts';
@@ -93,9 +91,15 @@ export class Activation extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = { shapes: [{ count: PROMPT * FEED_FORWARD.rows }] };
+
+  override honestVariants = async () => (await import('./activation.honest.ts')).activationVariants;
+
   reference(inputs: InputsOf<Operands>, { curve }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     const x = valuesOf(inputs.x);
     const { value, radius } = CURVES[curve];
     return { y: { value: x.map(value), radius: x.map((each) => radius(each, arithmetic)) } };
   }
 }
+
+export const ACTIVATION = new Activation();

@@ -1,18 +1,17 @@
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, real } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { uniform } from '@opdiff/harness/sources';
-import type { Tensor } from '@opdiff/harness/tensor';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Tensor,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, OpSpec, real, uniform, valuesOf } from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 import { COUNT, COUNT_CASES, extremes, swiglu } from './pointwise.ts';
 import { sigmoidFaults } from './sigmoid.faults.ts';
 
@@ -113,7 +112,13 @@ export class ClampedSwiglu extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = { shapes: [{ count: PROMPT * 2048 }] };
+
+  override honestVariants = async () => (await import('./swiglu.honest.ts')).clampedSwigluVariants;
+
   reference(inputs: InputsOf<Operands>, { limit }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     return { y: swiglu(clamped(inputs.gate, -Infinity, limit), clamped(inputs.up, -limit, limit), arithmetic) };
   }
 }
+
+export const CLAMPED_SWIGLU = new ClampedSwiglu();

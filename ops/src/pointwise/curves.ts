@@ -1,4 +1,5 @@
 /** The activation functions. Each is x times a share that rises from 0 to 1. */
+import type { Arithmetic } from '@opdiff/harness/spec';
 import {
   narrowedRadius,
   operandRadius,
@@ -7,9 +8,8 @@ import {
   sigmoidRadius,
   silu,
   siluRadius,
-} from '@opdiff/harness/bounds/functions';
-import { U } from '@opdiff/harness/bounds/units';
-import type { Arithmetic } from '@opdiff/harness/precision';
+  U,
+} from '@opdiff/harness/spec';
 
 interface Curve {
   value(x: number): number;

@@ -1,20 +1,32 @@
-import { narrowedRadius, operandRadius, productRadius, sigmoid, sigmoidRadius } from '@opdiff/harness/bounds/functions';
-import { TINY, U } from '@opdiff/harness/bounds/units';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Tensor,
+  Workload,
+} from '@opdiff/harness/spec';
 import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
+  CONVENTIONS,
+  choice,
+  narrowedRadius,
   OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { choice, type ParamsOf, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { uniform, wideRange } from '@opdiff/harness/sources';
-import type { Tensor } from '@opdiff/harness/tensor';
-import { valuesOf } from '@opdiff/harness/tensor';
+  operandRadius,
+  productRadius,
+  sigmoid,
+  sigmoidRadius,
+  size,
+  TINY,
+  U,
+  uniform,
+  valuesOf,
+  wideRange,
+} from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 import { extremes, swiglu } from './pointwise.ts';
 import { sigmoidFaults } from './sigmoid.faults.ts';
 
@@ -153,6 +165,10 @@ export class Elementwise extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = { shapes: [{ rows: PROMPT, cols: 1024 }] };
+
+  override honestVariants = async () => (await import('./elementwise.honest.ts')).elementwiseVariants;
+
   reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     const a = valuesOf(inputs.a);
     const b = spread(inputs.b, params);
@@ -163,3 +179,5 @@ export class Elementwise extends OpSpec<typeof params, Operands> {
     };
   }
 }
+
+export const ELEMENTWISE = new Elementwise();

@@ -1,8 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { closeTo, referenceOf } from '../hand-worked.ts';
-import { pointwiseOps } from './index.ts';
+import { OPS } from '../index.ts';
 
-const { silu_mul, clamped_swiglu, activation, elementwise } = pointwiseOps;
+const { silu_mul, clamped_swiglu, activation, elementwise } = OPS;
 /** σ(ln 3) is 3/4. */
 const LN3 = Math.log(3);
 

@@ -1,10 +1,15 @@
 /** What the ops over a flat list of elements share. */
-import { narrowedRadius, operandRadius, productRadius, silu, siluRadius } from '@opdiff/harness/bounds/functions';
-import { type Bounded, bounded } from '@opdiff/harness/expected';
-import type { EdgeCase } from '@opdiff/harness/op-spec';
-import { size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { elements } from '@opdiff/harness/sources';
+import type { Arithmetic, Bounded, EdgeCase } from '@opdiff/harness/spec';
+import {
+  bounded,
+  elements,
+  narrowedRadius,
+  operandRadius,
+  productRadius,
+  silu,
+  siluRadius,
+  size,
+} from '@opdiff/harness/spec';
 
 export const COUNT = size('elements', { default: 257, drawUpTo: 4100, typical: [2048, 3072, 3584] });
 

@@ -1,7 +1,4 @@
-import { sigmoid } from '@opdiff/harness/bounds/functions';
-import type { Expected } from '@opdiff/harness/expected';
-import type { Fault } from '@opdiff/harness/fault';
-import { roundTo } from '@opdiff/harness/float';
+import { type Expected, type Fault, roundTo, sigmoid } from '@opdiff/harness/spec';
 
 const SIGMOID_MISTAKES = [
   {

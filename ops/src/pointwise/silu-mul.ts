@@ -1,18 +1,16 @@
-import { sigmoid } from '@opdiff/harness/bounds/functions';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import type { ParamsOf } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { uniform, wideRange } from '@opdiff/harness/sources';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, OpSpec, sigmoid, uniform, valuesOf, wideRange } from '@opdiff/harness/spec';
+import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
 import { CURVES } from './curves.ts';
 import { COUNT, COUNT_CASES, extremes, swiglu } from './pointwise.ts';
 import { sigmoidFaults } from './sigmoid.faults.ts';
@@ -97,7 +95,13 @@ export class SiluMul extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = { shapes: [{ count: PROMPT * FEED_FORWARD.rows }] };
+
+  override honestVariants = async () => (await import('./swiglu.honest.ts')).siluMulVariants;
+
   reference(inputs: InputsOf<Operands>, _: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
     return { y: swiglu(valuesOf(inputs.gate), valuesOf(inputs.up), arithmetic) };
   }
 }
+
+export const SILU_MUL = new SiluMul();

@@ -1,19 +1,27 @@
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { bounded } from '@opdiff/harness/expected';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Stream,
+  Workload,
+} from '@opdiff/harness/spec';
 import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
+  bounded,
+  CONVENTIONS,
+  choice,
+  elements,
+  mapValues,
   OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { choice, type ParamsOf, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import type { Stream } from '@opdiff/harness/random';
-import { elements, uniform } from '@opdiff/harness/sources';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+  size,
+  uniform,
+  valuesOf,
+} from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 import { add, EXP_LIMIT, exp, multiply, operand, sigmoid, softplus } from '../estimate.ts';
 
 const params = {
@@ -126,6 +134,10 @@ export class DeltaGates extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = { shapes: [{ tokens: PROMPT, heads: 16 }] };
+
+  override honestVariants = async () => (await import('./delta-gates.honest.ts')).deltaGatesVariants;
+
   reference(
     inputs: InputsOf<Operands>,
     { tokens, heads, rate_form }: Params,
@@ -148,3 +160,5 @@ export class DeltaGates extends OpSpec<typeof params, Operands> {
     return { log_decay, beta };
   }
 }
+
+export const DELTA_GATES = new DeltaGates();

@@ -1,6 +1,5 @@
 /** The gated delta rule in float64, one token of one head at a time. */
-import type { InputsOf } from '@opdiff/harness/op-spec';
-import { valuesOf } from '@opdiff/harness/tensor';
+import { type InputsOf, valuesOf } from '@opdiff/harness/spec';
 import { rowOf } from '../rows.ts';
 import type { DeltaRuleOperands as Operands, DeltaRuleParams as Params } from './gated-delta-rule.ts';
 

@@ -1,7 +1,5 @@
-import type { Family } from '@opdiff/harness/op-spec';
-import type { Stream } from '@opdiff/harness/random';
-import { constant, elements, integers, oneOf, outliers, type Source, uniform } from '@opdiff/harness/sources';
-import { writeValues } from '@opdiff/harness/tensor';
+import type { Family, Source, Stream } from '@opdiff/harness/spec';
+import { constant, elements, integers, oneOf, outliers, uniform, writeValues } from '@opdiff/harness/spec';
 import type { DeltaRuleOperands as Operands, DeltaRuleParams as Params } from './gated-delta-rule.ts';
 
 /** Heads of length 1. `direction` fills one in, from a stream that is the same for every token of a head. */

@@ -1,8 +1,5 @@
-import type { Expected } from '@opdiff/harness/expected';
-import type { FaultContext } from '@opdiff/harness/fault';
-import { roundTo } from '@opdiff/harness/float';
-import type { FaultOf, InputsOf, OutputsOf } from '@opdiff/harness/op-spec';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+import type { Expected, FaultContext, FaultOf, InputsOf, OutputsOf } from '@opdiff/harness/spec';
+import { mapValues, roundTo, valuesOf } from '@opdiff/harness/spec';
 import { EXP_LIMIT } from '../estimate.ts';
 import { rowOf } from '../rows.ts';
 import { CHUNK } from './delta-radius.ts';

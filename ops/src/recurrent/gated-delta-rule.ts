@@ -1,12 +1,16 @@
-import { flushRadius, U } from '@opdiff/harness/bounds/units';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { roundUp } from '@opdiff/harness/dtype';
-import { bounded } from '@opdiff/harness/expected';
-import { type EdgeCase, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { choice, type ParamsOf, real, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type { Arithmetic, EdgeCase, InputsOf, OperandTable, OutputsOf, ParamsOf, Workload } from '@opdiff/harness/spec';
+import {
+  bounded,
+  CONVENTIONS,
+  choice,
+  flushRadius,
+  OpSpec,
+  real,
+  roundUp,
+  size,
+  U,
+  valuesOf,
+} from '@opdiff/harness/spec';
 import { rowOf } from '../rows.ts';
 import { boundHead, storageFlushBelow } from './delta-radius.ts';
 import { deltaStep, runHead, tokensByHead } from './delta-recurrence.ts';
@@ -107,6 +111,14 @@ export class GatedDeltaRule extends OpSpec<typeof params, Operands> {
 
   override readonly faults = deltaRuleFaults;
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ tokens: 1, key_heads: 16, value_heads: 16, key_dim: 128, value_dim: 128 }],
+    // For each element of the state: the decay, and a product and a sum for each of the recall, the update and the output.
+    flops: ({ tokens, value_heads, key_dim, value_dim }) => 7 * tokens * value_heads * key_dim * value_dim,
+  };
+
+  override honestVariants = async () => (await import('./gated-delta-rule.honest.ts')).deltaRuleVariants;
+
   override problem({ key_heads, value_heads }: Params): string | undefined {
     return value_heads % key_heads === 0 ? undefined : `value_heads must be a multiple of key_heads (${key_heads})`;
   }
@@ -145,3 +157,5 @@ export class GatedDeltaRule extends OpSpec<typeof params, Operands> {
     return { y, state };
   }
 }
+
+export const GATED_DELTA_RULE = new GatedDeltaRule();

@@ -1,18 +1,27 @@
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { type Bounded, bounded } from '@opdiff/harness/expected';
+import type {
+  Arithmetic,
+  Bounded,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Workload,
+} from '@opdiff/harness/spec';
 import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
+  bounded,
+  CONVENTIONS,
+  elements,
+  flag,
+  mapValues,
   OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { flag, type ParamsOf, real, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { elements, uniform } from '@opdiff/harness/sources';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+  real,
+  size,
+  uniform,
+  valuesOf,
+} from '@opdiff/harness/spec';
 import { add, type Estimate, multiply, operand, sigmoid } from '../estimate.ts';
 import { type Normalization, sinkhorn, sinkhornSteps } from './sinkhorn.ts';
 
@@ -176,6 +185,10 @@ export class HyperWeights extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = { shapes: [{ tokens: 32, streams: 4, iterations: 20 }] };
+
+  override honestVariants = async () => (await import('./hyper-weights.honest.ts')).hyperWeightsVariants;
+
   override problem({ streams }: Params): string | undefined {
     return streams > MAX_STREAMS ? `streams must be ${MAX_STREAMS} or fewer` : undefined;
   }
@@ -193,3 +206,5 @@ export class HyperWeights extends OpSpec<typeof params, Operands> {
     return weightsOf(inputs, p, arithmetic, sinkhornSteps(p.iterations, p.eps));
   }
 }
+
+export const HYPER_WEIGHTS = new HyperWeights();

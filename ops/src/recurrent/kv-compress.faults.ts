@@ -1,5 +1,4 @@
-import type { FaultOf } from '@opdiff/harness/op-spec';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+import { type FaultOf, mapValues, valuesOf } from '@opdiff/harness/spec';
 import { EXP_LIMIT } from '../estimate.ts';
 import type { KvCompressOperands as Operands, KvCompressParams as Params } from './kv-compress.ts';
 import { blockSlots, pool, type Slot, slotsOf } from './pooling.ts';

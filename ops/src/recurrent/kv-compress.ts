@@ -1,11 +1,17 @@
-import { CONVENTIONS } from '@opdiff/harness/conventions';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Source,
+  Stream,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, elements, flag, OpSpec, size, UNUSED, uniform } from '@opdiff/harness/spec';
 
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { flag, type ParamsOf, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import type { Stream } from '@opdiff/harness/random';
-import { elements, type Source, UNUSED, uniform } from '@opdiff/harness/sources';
 import { kvCompressFaults } from './kv-compress.faults.ts';
 import { pool, slotsOf } from './pooling.ts';
 
@@ -101,6 +107,10 @@ export class KvCompress extends OpSpec<typeof params, Operands> {
 
   override readonly faults = kvCompressFaults;
 
+  override readonly workload: Workload<Params> = { shapes: [{ tokens: 1, rate: 128, width: 512, ring: 128 }] };
+
+  override honestVariants = async () => (await import('./kv-compress.honest.ts')).kvCompressVariants;
+
   override problem(p: Params): string | undefined {
     const least = halvesOf(p) * p.rate;
     return p.ring < least ? `ring must be ${least} or more, to hold every position that is pooled` : undefined;
@@ -119,3 +129,5 @@ export class KvCompress extends OpSpec<typeof params, Operands> {
     return { y: pool(inputs, p, arithmetic, (position) => slotsOf(position, p)) };
   }
 }
+
+export const KV_COMPRESS = new KvCompress();

@@ -1,9 +1,5 @@
-import { softmaxWeights, weightedMeanRadius } from '@opdiff/harness/bounds/softmax';
-import { sum } from '@opdiff/harness/bounds/sum';
-import { type Bounded, bounded } from '@opdiff/harness/expected';
-import type { InputsOf } from '@opdiff/harness/op-spec';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type { Arithmetic, Bounded, InputsOf } from '@opdiff/harness/spec';
+import { bounded, softmaxWeights, sum, valuesOf, weightedMeanRadius } from '@opdiff/harness/spec';
 import { add, operand } from '../estimate.ts';
 import type { KvCompressOperands as Operands, KvCompressParams as Params } from './kv-compress.ts';
 

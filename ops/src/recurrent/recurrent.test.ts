@@ -4,9 +4,9 @@ import { FULL_PRECISION } from '@opdiff/harness/precision';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import { describe, expect, test } from 'vitest';
 import { closeTo, referenceOf } from '../hand-worked.ts';
-import { recurrentOps } from './index.ts';
+import { OPS } from '../index.ts';
 
-const { delta_gates, gated_delta_rule, kv_compress, hyper_weights } = recurrentOps;
+const { delta_gates, gated_delta_rule, kv_compress, hyper_weights } = OPS;
 const LN3 = Math.log(3);
 
 function drawnReference(op, params) {

@@ -1,9 +1,15 @@
 /** A square matrix made doubly stochastic, with a radius for each element. */
-import { accumulatorError, expError, QUOTIENT_ERROR } from '@opdiff/harness/bounds/functions';
-import { flushRadius, operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
-import { type Bounded, bounded } from '@opdiff/harness/expected';
-
-import type { Arithmetic } from '@opdiff/harness/precision';
+import type { Arithmetic, Bounded } from '@opdiff/harness/spec';
+import {
+  accumulatorError,
+  bounded,
+  expError,
+  flushRadius,
+  operandRounding,
+  QUOTIENT_ERROR,
+  TINY,
+  U,
+} from '@opdiff/harness/spec';
 
 export type Axis = 'rows' | 'columns';
 

@@ -1,17 +1,17 @@
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { exact } from '@opdiff/harness/expected';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { ForOutputs, OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  ForOutputs,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Tensor,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, exact, mapValues, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
 import { rowOf } from '../rows.ts';
 import { favourOf, nearestChoice, storedContest } from './choice.ts';
 import { rankingFaults } from './ranking-faults.ts';
@@ -136,6 +136,10 @@ export class Argmax extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = { shapes: [{ rows: 1, cols: 248_320 }] };
+
+  override honestVariants = async () => (await import('./argmax.honest.ts')).argmaxVariants;
+
   reference(inputs: InputsOf<Operands>, p: Params): OutputsOf<Operands> {
     const x = valuesOf(inputs.x);
     return { index: exact(new Float64Array(p.rows).map((_, row) => largestColumn(x, row, p))) };
@@ -159,3 +163,5 @@ export class Argmax extends OpSpec<typeof params, Operands> {
     return { index: exact(new Float64Array(p.rows).map((_, row) => nearest(row))) };
   }
 }
+
+export const ARGMAX = new Argmax();

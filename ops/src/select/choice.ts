@@ -1,7 +1,5 @@
 /** Choosing the largest of some scores, and which other choices are right too. */
-import { operandRounding, type Rounder } from '@opdiff/harness/bounds/units';
-import { FORMATS } from '@opdiff/harness/float';
-import type { Tensor } from '@opdiff/harness/tensor';
+import { FORMATS, operandRounding, type Rounder, type Tensor } from '@opdiff/harness/spec';
 
 export type Ties = 'lowest' | 'highest' | 'any';
 

@@ -1,8 +1,5 @@
-import { sigmoid } from '@opdiff/harness/bounds/functions';
-import { exact } from '@opdiff/harness/expected';
-import type { FaultContext } from '@opdiff/harness/fault';
-import type { FaultOf, InputsOf, OutputsOf } from '@opdiff/harness/op-spec';
-import { mapValues, type Tensor, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
+import type { FaultContext, FaultOf, InputsOf, OutputsOf, Tensor } from '@opdiff/harness/spec';
+import { exact, mapValues, sigmoid, tensorOfValues, valuesOf } from '@opdiff/harness/spec';
 import { EXP_LIMIT, softplusOf } from '../estimate.ts';
 import { rowOf } from '../rows.ts';
 import type { ExpertRouteOperands as Operands, ExpertRouteParams as Params } from './expert-route.ts';

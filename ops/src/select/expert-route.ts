@@ -1,10 +1,30 @@
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { type EdgeCase, type Family, type InputsOf, OpSpec, type OutputsOf } from '@opdiff/harness/op-spec';
-import type { ForOutputs, OperandTable } from '@opdiff/harness/operand';
-import { choice, type ParamsOf, real, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { constant, elements, integers, oneOf, type Source, uniform } from '@opdiff/harness/sources';
-import { type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  ForOutputs,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Source,
+  Tensor,
+  Workload,
+} from '@opdiff/harness/spec';
+import {
+  CONVENTIONS,
+  choice,
+  constant,
+  elements,
+  integers,
+  OpSpec,
+  oneOf,
+  real,
+  size,
+  uniform,
+  valuesOf,
+} from '@opdiff/harness/spec';
+import { PROMPT } from '../bench-sizes.ts';
 import { rowOf } from '../rows.ts';
 import { largest, nearestChoice } from './choice.ts';
 import { expertRouteFaults } from './expert-route.faults.ts';
@@ -103,6 +123,10 @@ export class ExpertRoute extends OpSpec<typeof params, Operands> {
 
   override readonly faults = expertRouteFaults;
 
+  override readonly workload: Workload<Params> = { shapes: [{ tokens: PROMPT, experts: 256, picks: 6 }] };
+
+  override honestVariants = async () => (await import('./expert-route.honest.ts')).expertRouteVariants;
+
   override problem({ experts, picks }: Params): string | undefined {
     return picks > experts ? `picks (${picks}) must not exceed experts (${experts})` : undefined;
   }
@@ -125,3 +149,5 @@ export class ExpertRoute extends OpSpec<typeof params, Operands> {
     return route(inputs, p, arithmetic, (contest, token) => nearestChoice([...rowOf(ids, token, p.picks)], contest));
   }
 }
+
+export const EXPERT_ROUTE = new ExpertRoute();

@@ -1,23 +1,35 @@
-import { dotInto } from '@opdiff/harness/bounds/dot';
-import { operandRadius, productRadius } from '@opdiff/harness/bounds/functions';
-import { sum, worstSumRadius } from '@opdiff/harness/bounds/sum';
-import { U } from '@opdiff/harness/bounds/units';
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { type Bounded, bounded } from '@opdiff/harness/expected';
+import type {
+  Arithmetic,
+  Bounded,
+  EdgeCase,
+  Family,
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Stream,
+  Workload,
+} from '@opdiff/harness/spec';
 import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
+  bounded,
+  CONVENTIONS,
+  dotInto,
+  elements,
+  mapValues,
   OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { OperandTable } from '@opdiff/harness/operand';
-import { type ParamsOf, real, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import type { Stream } from '@opdiff/harness/random';
-import { elements, UNUSED, uniform } from '@opdiff/harness/sources';
-import { mapValues, valuesOf } from '@opdiff/harness/tensor';
+  operandRadius,
+  productRadius,
+  real,
+  size,
+  sum,
+  U,
+  UNUSED,
+  uniform,
+  valuesOf,
+  worstSumRadius,
+} from '@opdiff/harness/spec';
+import { CONTEXT } from '../bench-sizes.ts';
 import { type Estimate, multiply } from '../estimate.ts';
 import { rowOf } from '../rows.ts';
 import { drawLengths } from './lengths.ts';
@@ -166,6 +178,12 @@ export class IndexerScores extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = {
+    shapes: [{ tokens: 1, heads: 64, head_dim: 128, entries: CONTEXT }],
+  };
+
+  override honestVariants = async () => (await import('./indexer-scores.honest.ts')).indexerScoresVariants;
+
   override work({ tokens, heads, head_dim, entries }: Params): number {
     return tokens * heads * head_dim * entries;
   }
@@ -174,3 +192,5 @@ export class IndexerScores extends OpSpec<typeof params, Operands> {
     return { scores: scoresOf(inputs, p, arithmetic, relu) };
   }
 }
+
+export const INDEXER_SCORES = new IndexerScores();

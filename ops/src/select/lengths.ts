@@ -1,4 +1,4 @@
-import type { Stream } from '@opdiff/harness/random';
+import type { Stream } from '@opdiff/harness/spec';
 
 /** A length for each row: the first is over half of `most`, the second whole, the third empty, and the rest any. */
 export function drawLengths(rows: number, most: number, stream: Stream): Int32Array {

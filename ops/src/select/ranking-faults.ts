@@ -1,6 +1,5 @@
 /** The mistakes that argmax and top_k share: each ranks by something other than the score. */
-import type { Fault, FaultClass } from '@opdiff/harness/fault';
-import { mapValues, type Tensor } from '@opdiff/harness/tensor';
+import { type Fault, type FaultClass, mapValues, type Tensor } from '@opdiff/harness/spec';
 import type { Ties } from './choice.ts';
 
 interface RankingParams {

@@ -1,10 +1,17 @@
-import { operandRadius, QUOTIENT_ERROR, ROOT_ERROR } from '@opdiff/harness/bounds/functions';
-import { worstSumRadius } from '@opdiff/harness/bounds/sum';
-import { flushRadius, operandRounding, TINY, U } from '@opdiff/harness/bounds/units';
-import { bounded, exact } from '@opdiff/harness/expected';
-import type { InputsOf, OutputsOf } from '@opdiff/harness/op-spec';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { valuesOf } from '@opdiff/harness/tensor';
+import type { Arithmetic, InputsOf, OutputsOf } from '@opdiff/harness/spec';
+import {
+  bounded,
+  exact,
+  flushRadius,
+  operandRadius,
+  operandRounding,
+  QUOTIENT_ERROR,
+  ROOT_ERROR,
+  TINY,
+  U,
+  valuesOf,
+  worstSumRadius,
+} from '@opdiff/harness/spec';
 import { add, type Estimate, operand, softplus } from '../estimate.ts';
 import { rowOf } from '../rows.ts';
 import type { Contest } from './choice.ts';

@@ -1,9 +1,5 @@
 /** The inputs of argmax and top_k. They hold no infinity and rest on no subnormal: a GPU may assume there are none. */
-import type { FloatType } from '@opdiff/harness/dtype';
-import { FORMATS } from '@opdiff/harness/float';
-import type { Stream } from '@opdiff/harness/random';
-import { type Source, UNUSED } from '@opdiff/harness/sources';
-import { writeValues } from '@opdiff/harness/tensor';
+import { type FloatType, FORMATS, type Source, type Stream, UNUSED, writeValues } from '@opdiff/harness/spec';
 
 /** One row to be filled. */
 interface Row {

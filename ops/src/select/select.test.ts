@@ -1,9 +1,9 @@
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { closeTo, referenceOf } from '../hand-worked.ts';
-import { selectOps } from './index.ts';
+import { OPS } from '../index.ts';
 
-const { argmax, top_k, expert_route, indexer_scores } = selectOps;
+const { argmax, top_k, expert_route, indexer_scores } = OPS;
 
 describe('argmax', () => {
   const x = [1, 7, 3, 7];

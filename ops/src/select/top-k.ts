@@ -1,18 +1,18 @@
-import { CONVENTIONS } from '@opdiff/harness/conventions';
-import { exact } from '@opdiff/harness/expected';
-import {
-  type EdgeCase,
-  type Family,
-  type FaultOf,
-  type InputsOf,
-  OpSpec,
-  type OutputsOf,
-} from '@opdiff/harness/op-spec';
-import type { ForOutputs, OperandTable } from '@opdiff/harness/operand';
-import { flag, type ParamsOf, size } from '@opdiff/harness/params';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import type { Stream } from '@opdiff/harness/random';
-import { mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import type {
+  Arithmetic,
+  EdgeCase,
+  Family,
+  FaultOf,
+  ForOutputs,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Stream,
+  Tensor,
+  Workload,
+} from '@opdiff/harness/spec';
+import { CONVENTIONS, exact, flag, mapValues, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
 import { rowOf, stackRows } from '../rows.ts';
 import { largest, NONE, nearestChoice, storedContest } from './choice.ts';
 import { drawLengths } from './lengths.ts';
@@ -129,6 +129,10 @@ export class TopK extends OpSpec<typeof params, Operands> {
     },
   ];
 
+  override readonly workload: Workload<Params> = { shapes: [{ rows: 1, cols: 1024, k: 512 }] };
+
+  override honestVariants = async () => (await import('./top-k.honest.ts')).topKVariants;
+
   override work({ rows, cols, k }: Params): number {
     return rows * cols * Math.min(k, cols);
   }
@@ -151,3 +155,5 @@ export class TopK extends OpSpec<typeof params, Operands> {
     return { indices: exact(stackRows(rows, k, nearest)) };
   }
 }
+
+export const TOP_K = new TopK();

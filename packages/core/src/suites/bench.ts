@@ -3,7 +3,6 @@ import { cpus } from 'node:os';
 import { benchOps } from '@opdiff/harness/bench/op-bench';
 import { BENCH_SCHEMA, type BenchCollector, type BenchReport } from '@opdiff/harness/bench/record';
 import type { Report } from '@opdiff/harness/report';
-import { WORKLOADS } from '@opdiff/ops/workloads';
 import { compared, readBench } from '@opdiff/reports/bench/compare';
 import { renderBench } from '@opdiff/reports/bench/render';
 import { writeAtomically } from '@opdiff/reports/output';
@@ -40,7 +39,7 @@ export class Bench {
   async suite(): Promise<Suite> {
     const { options, collector } = this;
     const { model, ops = [], cases = [], workingSetBytes, compare } = options;
-    const opOptions = { ...selection(options), workloads: WORKLOADS, workingSetBytes };
+    const opOptions = { ...selection(options), workingSetBytes };
     this.earlier = compare === undefined ? undefined : await readBench(compare);
     const modelSuite =
       model === undefined ? undefined : await (await import('./bench-model.ts')).modelBench(model, options, collector);

@@ -1,6 +1,5 @@
 import { findOp } from '@opdiff/harness/case-id';
 import { type Scorecard, type ScorecardOptions, scoreVerdicts } from '@opdiff/harness/simulate/scorecard';
-import { HONEST_VARIANTS } from '@opdiff/ops/honest/index';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { checkOutputs } from '@opdiff/reports/check-outputs';
 import { writeAtomically } from '@opdiff/reports/output';
@@ -21,7 +20,7 @@ export async function runMutants({ ops, json, ...options }: MutantOptions): Prom
   const specs = ops.length === 0 ? ALL_OPS : [...new Set(ops)].map((name) => findOp(name, ALL_OPS));
   if (json !== undefined)
     await checkOutputs([{ flag: 'json', what: JSON_FILE, path: json, isOurs: IS_OURS.scorecard }]);
-  const scorecard = await scoreVerdicts({ ...options, specs, variants: HONEST_VARIANTS });
+  const scorecard = await scoreVerdicts({ ...options, specs });
   if (json !== undefined) await writeAtomically(JSON_FILE, json, `${JSON.stringify(scorecard, undefined, 2)}\n`);
   return scorecard;
 }

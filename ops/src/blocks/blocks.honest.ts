@@ -1,0 +1,61 @@
+import { type BlockSpec, isBlock } from '@opdiff/harness/block/block-spec';
+import { feedsOf } from '@opdiff/harness/block/expect';
+import { mapRecord, type Node, named } from '@opdiff/harness/program/graph';
+import { asOperands, startingValues } from '@opdiff/harness/program/interpret';
+import { honestVariantsOf } from '@opdiff/harness/simulate/honest';
+import type { SomeVariant } from '@opdiff/harness/simulate/mutant';
+import type { Params, Precision, Tensors, VariantOf } from '@opdiff/harness/spec';
+import { tensorOfValues, valuesOf } from '@opdiff/harness/spec';
+import { ALL_OPS } from '../index.ts';
+
+type VariantsByOp = ReadonlyMap<string, readonly SomeVariant[]>;
+
+/** One way to make a block's kernel out of its ops' honest variants. */
+interface Recipe {
+  readonly name: string;
+  readonly precision?: Partial<Precision>;
+  /** Stages stay in f32 inside the kernel, and only their copies are rounded to the operands' types. */
+  readonly fused?: boolean;
+  /** Picks among an op's variants at full precision, and those at the recipe's own. */
+  pick(full: readonly SomeVariant[], narrow: readonly SomeVariant[]): SomeVariant;
+}
+
+const RECIPES: readonly Recipe[] = [
+  { name: 'op-by-op', pick: ([first]) => first },
+  { name: 'fused-in-f32', fused: true, pick: (full) => full[full.length - 1] },
+  { name: 'bf16-operands', precision: { operands: 'bf16' }, pick: ([full], [narrow]) => narrow ?? full },
+];
+
+function variantFor({ spec, params }: Node, recipe: Recipe, ofOps: VariantsByOp): SomeVariant {
+  const takes = ({ accepts = {}, gpu }: SomeVariant): boolean =>
+    !gpu && Object.entries(accepts).every(([name, values]) => values?.includes(params[name]));
+  const variants = (ofOps.get(spec.name) ?? []).filter(takes);
+  const declaring = (precision: Partial<Precision> | undefined): SomeVariant[] =>
+    variants.filter((variant) => JSON.stringify(variant.precision) === JSON.stringify(precision));
+  return recipe.pick(declaring(undefined), declaring(recipe.precision));
+}
+
+function blockVariant(spec: Pick<BlockSpec, 'wiring'>, recipe: Recipe, ofOps: VariantsByOp): SomeVariant {
+  const compute = (inputs: Tensors, params: Params): Record<string, Float64Array> => {
+    const wiring = spec.wiring(params);
+    const values = new Map([...startingValues(wiring.graph), ...feedsOf(wiring, inputs)]);
+    for (const node of wiring.graph.nodes) {
+      const given = asOperands(
+        node,
+        mapRecord(node.inputs, (value) => named(values, value)),
+      );
+      const results = variantFor(node, recipe, ofOps).compute(given, node.params);
+      for (const [operand, { name, dtype, shape }] of Object.entries(node.outputs)) {
+        values.set(name, tensorOfValues(recipe.fused && dtype !== 'i32' ? 'f32' : dtype, shape, results[operand]));
+      }
+    }
+    return mapRecord(wiring.outputs, (stage) => valuesOf(named(values, stage)));
+  };
+  return { name: recipe.name, precision: recipe.precision, compute };
+}
+
+export async function blockVariants<P, O>(block: Pick<BlockSpec, 'wiring'>): Promise<VariantOf<P, O>[]> {
+  const ofOps = new Map<string, readonly SomeVariant[]>();
+  for (const spec of ALL_OPS) if (!isBlock(spec)) ofOps.set(spec.name, await honestVariantsOf(spec));
+  return RECIPES.map((recipe) => blockVariant(block, recipe, ofOps)) as unknown as VariantOf<P, O>[];
+}

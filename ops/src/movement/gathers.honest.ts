@@ -1,0 +1,132 @@
+/** The moves as a fragment shader makes them: each output element finds its own source, and narrowing truncates. */
+import { type FloatType, type Tensor, ulp, type VariantOf, valuesOf } from '@opdiff/harness/spec';
+import type * as Cast from './cast.ts';
+import type * as IndexList from './index-list.ts';
+import type * as Append from './kv-cache-append.ts';
+import type { Caches, KvInputs } from './kv-write.ts';
+import type * as Paged from './paged-kv-write.ts';
+import type * as PositionMap from './position-map.ts';
+import type * as Scatter from './scatter-rows.ts';
+import type * as Strided from './strided-copy.ts';
+
+function towardZero(dtype: FloatType, value: number): number {
+  const step = ulp(dtype, value);
+  return Math.trunc(value / step) * step;
+}
+
+/** Each row of `target` is the row of `source` that `sourceOf` gives, or stays as it is if that is below 0. */
+function gatherRows(target: Tensor, source: Tensor, dtype: FloatType, sourceOf: (row: number) => number): Float64Array {
+  const length = target.shape.at(-1) ?? 1;
+  const values = valuesOf(source);
+  return valuesOf(target).map((old, index) => {
+    const row = sourceOf(Math.floor(index / length));
+    return row < 0 ? old : towardZero(dtype, values[row * length + (index % length)]);
+  });
+}
+
+function gatherBoth(inputs: KvInputs, dtype: FloatType, sourceOf: (row: number) => number): Caches<Float64Array> {
+  return {
+    cache_k: gatherRows(inputs.cache_k, inputs.new_k, dtype, sourceOf),
+    cache_v: gatherRows(inputs.cache_v, inputs.new_v, dtype, sourceOf),
+  };
+}
+
+const name = 'gathered';
+
+export const headMajor: VariantOf<Append.Params, Append.Operands> = {
+  name,
+  compute: (inputs, { capacity, cache_len, new_tokens, cache_type }) =>
+    gatherBoth(inputs, cache_type, (row) => {
+      const token = (row % capacity) - cache_len;
+      return token >= 0 && token < new_tokens ? Math.floor(row / capacity) * new_tokens + token : -1;
+    }),
+};
+
+export const tokenMajor: VariantOf<Append.Params, Append.Operands> = {
+  name,
+  compute: (inputs, { kv_heads, cache_len, new_tokens, cache_type }) =>
+    gatherBoth(inputs, cache_type, (row) =>
+      row < (cache_len + new_tokens) * kv_heads ? row - cache_len * kv_heads : -1,
+    ),
+};
+
+export const paged: VariantOf<Paged.Params, Paged.Operands> = {
+  name,
+  compute(inputs, { kv_heads, block_size, cache_len, new_tokens, cache_type }) {
+    const entryOf = new Map(Array.from(inputs.block_table.data, (block, entry) => [block, entry]));
+    return gatherBoth(inputs, cache_type, (row) => {
+      const slot = Math.floor(row / kv_heads);
+      const token = (entryOf.get(Math.floor(slot / block_size)) ?? -1) * block_size + (slot % block_size) - cache_len;
+      return token >= 0 && token < new_tokens ? token * kv_heads + (row % kv_heads) : -1;
+    });
+  },
+};
+
+export const scatter: VariantOf<Scatter.Params, Scatter.Operands> = {
+  name,
+  compute: ({ x, targets, cache }, { cache_type }) => ({
+    cache: gatherRows(cache, x, cache_type, (row) => targets.data.indexOf(row)),
+  }),
+};
+
+export const cast: VariantOf<Cast.Params, Cast.Operands> = {
+  name: 'truncating',
+  compute: ({ x }, { to_type }) => ({ y: valuesOf(x).map((value) => towardZero(to_type, value)) }),
+};
+
+export const strided: VariantOf<Strided.Params, Strided.Operands> = {
+  name,
+  compute(inputs, params) {
+    const x = valuesOf(inputs.x);
+    const y = valuesOf(inputs.y).map((old, index) => {
+      let rest = index - params.y_offset;
+      let source = params.x_offset;
+      for (const axis of ['outer', 'middle', 'inner'] as const) {
+        const steps = Math.floor(rest / params[`y_${axis}`]);
+        if (steps < 0 || steps >= params[axis]) return old;
+        rest -= steps * params[`y_${axis}`];
+        source += steps * params[`x_${axis}`];
+      }
+      return rest === 0 ? x[source] : old;
+    });
+    return { y };
+  },
+};
+
+export const positions: VariantOf<PositionMap.Params, PositionMap.Operands> = {
+  name: 'counted',
+  compute(_, { tokens, cache_len, mapping, period, base }) {
+    let block = Math.floor(cache_len / period);
+    let phase = cache_len - block * period;
+    const y = Array.from({ length: tokens }, () => {
+      const closes = phase === period - 1;
+      const mapped = {
+        position: block * period + phase,
+        ring: base + phase,
+        block_start: block * period,
+        closed_count: closes ? block + 1 : block,
+        closed_entry: closes ? base + block : -1,
+      };
+      [block, phase] = closes ? [block + 1, 0] : [block, phase + 1];
+      return mapped[mapping];
+    });
+    return { y };
+  },
+};
+
+export const indexList: VariantOf<IndexList.Params, IndexList.Operands> = {
+  name,
+  compute({ positions, selected }, { tokens, window, ring, entries, rate }) {
+    const indices = Array.from({ length: tokens * (window + entries) }, (_, index) => {
+      const token = Math.floor(index / (window + entries));
+      const seen = positions.data[token] + 1;
+      // Window slots are those below 0.
+      const slot = (index % (window + entries)) - window;
+      if (slot < 0) return seen + slot < 0 ? -1 : (seen + slot) % ring;
+      if (selected === undefined) return (slot + 1) * rate <= seen ? ring + slot : -1;
+      const entry = selected.data[token * entries + slot];
+      return entry < 0 ? -1 : ring + entry;
+    });
+    return { indices };
+  },
+};
