@@ -1,11 +1,10 @@
 /** Mistakes in decoding quant blocks, each as the weights that the kernel then sees. */
 
 import { WeightRow } from '@opdiff/harness/bounds/dot-factors';
-import { FORMATS, isQuant, type QuantFormat, type QuantType } from '@opdiff/harness/dtype';
-import type { Fault } from '@opdiff/harness/fault';
 import { readField, readHalf, readScale, writeField, writeHalf, writeScale } from '@opdiff/harness/quant/fields';
 import { RUN } from '@opdiff/harness/quant/layouts';
-import { bytesOf, mapValues, type Tensor, valuesOf } from '@opdiff/harness/tensor';
+import type { Fault, QuantFormat, QuantType, Tensor } from '@opdiff/harness/spec';
+import { bytesOf, FORMATS, isQuant, mapValues, valuesOf } from '@opdiff/harness/spec';
 
 interface Misreading {
   readonly name: string;

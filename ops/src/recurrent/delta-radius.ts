@@ -1,11 +1,19 @@
 /** The radius of the gated delta rule, from perturbed runs: radii carried through a recurrence blow up. */
-import { dotInto } from '@opdiff/harness/bounds/dot';
-import { accumulatorError, expError } from '@opdiff/harness/bounds/functions';
+
 import { eachRun, MARGIN, RUNS, spreadRadius } from '@opdiff/harness/bounds/perturb';
-import { flushRadius, operandRounding, sumsFlushBelow, TINY, U } from '@opdiff/harness/bounds/units';
-import { bounded } from '@opdiff/harness/expected';
-import type { Arithmetic } from '@opdiff/harness/precision';
-import { Stream } from '@opdiff/harness/random';
+import type { Arithmetic } from '@opdiff/harness/spec';
+import {
+  accumulatorError,
+  bounded,
+  dotInto,
+  expError,
+  flushRadius,
+  operandRounding,
+  Stream,
+  sumsFlushBelow,
+  TINY,
+  U,
+} from '@opdiff/harness/spec';
 import {
   correction,
   decay,
