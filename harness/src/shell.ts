@@ -26,3 +26,15 @@ function quoted(word: string): string {
 export function shellCommand(words: readonly string[]): string {
   return words.map(quoted).join(' ');
 }
+
+/** By name, without the dashes. A list repeats its flag, and `false` or `undefined` leaves it out. */
+export type Flags = Readonly<Record<string, string | number | boolean | readonly string[] | undefined>>;
+
+export function flagWords(flags: Flags): string[] {
+  return Object.entries(flags).flatMap(([name, given]) =>
+    [given ?? false].flat().flatMap((value) => {
+      if (typeof value === 'boolean') return value ? [`--${name}`] : [];
+      return [`--${name}`, String(value)];
+    }),
+  );
+}

@@ -1,5 +1,6 @@
 import type { BackendRecord, Finding, Level, Note, Result, Shard } from './report.ts';
 import type { Session } from './session.ts';
+import type { Flags } from './shell.ts';
 
 /** Where a suite puts what it has found, as it goes, so that an interrupted run still has it. */
 export interface Collector {
@@ -20,8 +21,8 @@ export interface SuiteContext extends Collector {
   readonly timeoutMs?: number;
   /** A suite stops at its next case once this is aborted. */
   readonly signal?: AbortSignal;
-  /** Flags that a repeat command needs besides backend, seed and case, such as `--browser`. */
-  readonly repeatFlags?: readonly string[];
+  /** Flags that every repeat command needs besides the seed and the timeout, such as `--browser`. */
+  readonly repeatFlags?: Flags;
   /** Says what is running now. */
   progress?(label: string): void;
 }

@@ -1,3 +1,4 @@
+import { findingOf, isFailure } from '@opdiff/harness/recorder';
 import {
   type Finding,
   type Note,
@@ -28,10 +29,6 @@ export function distinct<T>(items: readonly T[]): T[] {
 
 export function keyOf(...parts: readonly unknown[]): string {
   return JSON.stringify(parts);
-}
-
-export function isFailure({ status }: Result): boolean {
-  return status === 'fail' || status === 'error';
 }
 
 /** What a row of a matrix stands for: the op, the model or the contract. */
@@ -159,13 +156,7 @@ function plainFindings(unexplained: readonly Result[], all: readonly Result[]): 
       ? failureKey(result, result.case)
       : keyOf(kernelKey(result), result.status, result.diagnosis),
   );
-  return [...groups.values()].map((group) => {
-    const { suite, name, backend, kernel, status, reason = '', diagnosis, repeat = '', case: smallest } = group[0];
-    const cases = distinct(group.map((result) => result.case));
-    const total = ran.get(kernelKey(group[0]))?.length ?? 0;
-    const told = { smallest, reason, diagnosis, repeat };
-    return { suite, name, backend, kernel, status: status === 'error' ? status : 'fail', cases, total, ...told };
-  });
+  return [...groups.values()].map((group) => findingOf(group, ran.get(kernelKey(group[0]))?.length ?? 0));
 }
 
 /** Every failure of the report under a finding, with those that the gate expects last. */

@@ -3,6 +3,7 @@ import { type Case, operandsOf } from '../case.ts';
 import { elementCount } from '../dtype.ts';
 import type { Params } from '../params.ts';
 import { differingParams } from '../plan/history.ts';
+import { findingOf } from '../recorder.ts';
 import type { Finding, HeatMap } from '../report.ts';
 import { DAMAGE_DIAGNOSES, type DamageKind } from '../trial/damage.ts';
 import { failsWhen } from './fails-when.ts';
@@ -128,21 +129,15 @@ async function findCondition(
 
 /** Shrinks a group's failure, checks that it repeats, and says what it looks like. */
 export async function explain(group: Group, investigation: Investigation): Promise<Explanation> {
-  const { kernel, observations } = investigation;
   const [first] = group.members;
+  const failures = group.members.toSorted((a, b) => a.position - b.position).map(({ result }) => result);
   const reproduction = await findReproduction(group, investigation);
   const { testCase, history, rerun } = reproduction;
   const largeRun = await runWithLargeOutput(group, reproduction, investigation);
   const { fault, diagnosis } = diagnose(group, reproduction, largeRun);
   const wrong = rerun?.trial.symptom === 'wrong' ? rerun.trial.judgement : undefined;
   const finding: Finding = {
-    suite: 'op',
-    name: kernel.spec.name,
-    backend: kernel.backend,
-    kernel: kernel.info.name,
-    status: first.result.status === 'error' ? 'error' : 'fail',
-    cases: group.members.toSorted((a, b) => a.position - b.position).map((member) => member.testCase.id),
-    total: observations.length,
+    ...findingOf(failures, investigation.observations.length),
     smallest: testCase.id,
     shrunkFrom: testCase.id === first.testCase.id ? undefined : first.testCase.id,
     reason: rerun?.trial.reason ?? first.result.reason ?? '',

@@ -4,8 +4,8 @@ import { groupFailures, type Observation } from '../diagnose/group.ts';
 import type { Rerun } from '../diagnose/reproduce.ts';
 import { BackendStopped } from '../errors.ts';
 import { FULL_PRECISION, type Precision } from '../precision.ts';
+import { Recorder } from '../recorder.ts';
 import type { Note, Result } from '../report.ts';
-import { shellCommand } from '../shell.ts';
 import type { SuiteContext } from '../suite.ts';
 import type { CaseStore } from '../trial/case-store.ts';
 import type { DrawnCase } from '../trial/draw.ts';
@@ -38,6 +38,7 @@ export class KernelRun {
   private readonly context: SuiteContext;
   private readonly options: OpSuiteOptions;
   private readonly store: CaseStore;
+  private readonly recorder: Recorder;
   private readonly observations: Observation[] = [];
   private failures = 0;
   private workKept = 0;
@@ -49,6 +50,8 @@ export class KernelRun {
     this.context = context;
     this.options = options;
     this.store = store;
+    const flags = { backend: kernel.session.backend.source };
+    this.recorder = new Recorder(context, { suite: 'op', backend: kernel.backend, kernel: kernel.info.name, flags });
   }
 
   /** How many of the latest cases ran to their end, right or wrong. */
@@ -75,8 +78,7 @@ export class KernelRun {
   }
 
   note(kind: Note['kind'], text: string): void {
-    const { backend, spec, info } = this.kernel;
-    this.context.notes.push({ kind, backend, name: spec.name, text: info.name ? `${info.name}: ${text}` : text });
+    this.recorder.note(kind, this.kernel.spec.name, text);
   }
 
   /** Reports a skip if the kernel cannot run the case, which then need not be drawn. */
@@ -131,7 +133,7 @@ export class KernelRun {
         if (isMatched) member.result.diagnosis = finding.diagnosis;
         if (needsHistory) member.result.repeat = finding.repeat;
       }
-      context.findings.push(finding);
+      this.recorder.finding(finding);
       if (rerun !== undefined) await this.options.onFinding?.(finding, rerun);
     }
   }
@@ -161,20 +163,8 @@ export class KernelRun {
   }
 
   private report(testCase: Case, order: number[], verdict: Partial<Result> & Pick<Result, 'status'>): Result {
-    const { spec, backend, info } = this.kernel;
-    const result: Result = {
-      suite: 'op',
-      name: spec.name,
-      case: testCase.id,
-      backend,
-      kernel: info.name,
-      ...verdict,
-      size: elementsOf(testCase),
-      order,
-    };
-    // An interrupt may have ended the device in mid-case, which is no fault of the kernel's.
-    if (!this.context.signal?.aborted) this.context.results.push(result);
-    return result;
+    const { spec, id } = testCase;
+    return this.recorder.result(order, { name: spec.name, case: id, ...verdict, size: elementsOf(testCase) });
   }
 
   private observe({ spec, params, id }: Case, result: Result, trial: Trial): void {
@@ -199,11 +189,6 @@ export class KernelRun {
   }
 
   private repeatCommand(cases: readonly Case[]): string {
-    const { seed, repeatFlags = [] } = this.context;
-    return shellCommand([
-      ...['opdiff', 'run', '--backend', this.kernel.session.backend.source, ...repeatFlags, '--seed', String(seed)],
-      ...(this.options.deterministic ? ['--deterministic'] : []),
-      ...cases.flatMap(({ id }) => ['--case', id]),
-    ]);
+    return this.recorder.repeat({ deterministic: this.options.deterministic, case: cases.map(({ id }) => id) });
   }
 }

@@ -2,6 +2,7 @@ import type { Case } from '../case.ts';
 import type { OpSpec } from '../op-spec.ts';
 import { describeGaps, describeIdleConventions, describeUnrunValues, whyUnchecked } from '../plan/coverage.ts';
 import type { CasePlan } from '../plan/plan.ts';
+import { Recorder } from '../recorder.ts';
 import type { Result } from '../report.ts';
 import type { Session } from '../session.ts';
 import { inShard, type SuiteContext } from '../suite.ts';
@@ -160,18 +161,18 @@ export class OpRun {
     ahead?: Lookahead,
   ): Promise<void> {
     if (this.context.signal?.aborted) return this.store.forget(testCase);
-    const order = [0, step, ...rank, ...position];
+    const order = [step, ...rank, ...position];
     if (await run.skipIfUnable(testCase, order)) return this.store.forget(testCase);
     await this.store.take(testCase, async (drawn) => {
       const { result, trial } = await run.run(drawn, order, ahead);
-      const peerOrder = [0, step, this.context.sessions.length, ...rank, ...position];
+      const peerOrder = [step, this.context.sessions.length, ...rank, ...position];
       if (trial !== undefined) await comparison?.compare(drawn, result, trial, peerOrder);
     });
   }
 
   private reportUnsupported({ run, rank }: Runner, plan: CasePlan, step: number): void {
     for (const [index, { testCase, reason }] of plan.unsupported.entries()) {
-      run.skip(testCase, [0, step, ...rank, plan.units.length, index], reason);
+      run.skip(testCase, [step, ...rank, plan.units.length, index], reason);
     }
     for (const text of [describeGaps(plan) ?? [], describeUnrunValues(plan)].flat()) run.note('not covered', text);
     const lack = plan.unsupported.find(({ absent }) => absent);
@@ -179,7 +180,7 @@ export class OpRun {
   }
 
   private skipBackendsWithoutKernel(step: number, id: string): void {
-    const { sessions, absent, results } = this.context;
+    const { sessions, absent } = this.context;
     const reasons = [
       ...sessions.map((session) => ({
         backend: session.info.name,
@@ -189,15 +190,8 @@ export class OpRun {
     ];
     for (const [rank, { backend, reason }] of reasons.entries()) {
       if (reason === undefined) continue;
-      results.push({
-        suite: 'op',
-        name: this.spec.name,
-        case: id,
-        backend,
-        status: 'skip',
-        reason,
-        order: [0, step, rank],
-      });
+      const recorder = new Recorder(this.context, { suite: 'op', backend });
+      recorder.result([step, rank], { name: this.spec.name, case: id, status: 'skip', reason });
     }
   }
 }

@@ -1,11 +1,11 @@
 /** How often a case runs, and how long each run may take. */
+
 import { bytesOfCase, type Case, workOf } from '../case.ts';
+import { defaultLimitMs } from '../recorder.ts';
 import type { TestedKernel } from './kernel.ts';
 
 /** Larger cases run once: the small ones show races and stray writes as well. */
 const MAX_BYTES_REPEATED = 4 * 2 ** 20;
-/** A GPU's first case may have a shader to compile, in software. */
-const BASE_LIMIT_MS = { host: 10_000, webgpu: 30_000, webgl: 30_000 };
 /** Far slower than an interpreter. */
 const SLOWEST_WORK_PER_MS = 500;
 /** In software, a workgroup with barriers is slow however little it does. Thin cases have up to about this many. */
@@ -32,5 +32,5 @@ export function limitMsOf({ session }: TestedKernel, testCase: Case, { timeoutMs
   const { kind } = session.info;
   const work = workOf(testCase);
   const workgroupsMs = Math.min(work, MAX_WORKGROUPS) * SLOWEST_WORKGROUP_MS[kind];
-  return BASE_LIMIT_MS[kind] + workgroupsMs + Math.round(work / SLOWEST_WORK_PER_MS);
+  return defaultLimitMs('op', kind, workgroupsMs + work / SLOWEST_WORK_PER_MS);
 }

@@ -1,7 +1,6 @@
 import type { Report } from '@opdiff/core/commands/front';
 import type { ReportPaths } from '@opdiff/core/commands/reporting';
 import { startedEarly } from '@opdiff/core/launch/backends';
-import { repeatFlags } from '@opdiff/core/suites/repeat-flags';
 import type { Suite } from '@opdiff/core/suites/run';
 import { BackendSet } from './backend-set.ts';
 import { catchInterrupts, interruptible } from './interrupt.ts';
@@ -43,7 +42,7 @@ export async function collectReport(flags: SuiteFlags, loadSuite: LoadSuite): Pr
       level: flags.level,
       shard: flags.shard,
       timeoutMs: flags.timeout,
-      repeatFlags: repeatFlags(flags),
+      repeatFlags: { browser: flags.browser, 'op-module': flags.opModule },
       progress: (label: string): void => set.status.show(label),
       signal,
     };

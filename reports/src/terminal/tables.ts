@@ -1,16 +1,7 @@
+import { isFailure } from '@opdiff/harness/recorder';
 import type { Measure, Result } from '@opdiff/harness/report';
 import type { GatedReport, GatedResult } from '../gated.ts';
-import {
-  groupBy,
-  isFailure,
-  MARK_SIGNS,
-  type Matrix,
-  markOf,
-  matrixOf,
-  ofSuite,
-  tally,
-  tallyText,
-} from '../overview.ts';
+import { groupBy, MARK_SIGNS, type Matrix, markOf, matrixOf, ofSuite, tally, tallyText } from '../overview.ts';
 import { describeMeasure, formatError, formatRatio, listSome } from '../words.ts';
 import type { Cell, Screen } from './screen.ts';
 

@@ -1,6 +1,7 @@
+import { isFailure } from '@opdiff/harness/recorder';
 import type { Measure, Result, Suite } from '@opdiff/harness/report';
 import type { GatedResult } from '../gated.ts';
-import { isFailure, markOf } from '../overview.ts';
+import { markOf } from '../overview.ts';
 import { describeMeasure, formatError, formatRatio, paramsText } from '../words.ts';
 import { chartFigure, decadesOf, type Point, type Tick } from './chart.ts';
 import { badge, type Child, copyable, html, paged, table } from './dom.ts';

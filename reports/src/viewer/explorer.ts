@@ -1,6 +1,7 @@
+import { isFailure } from '@opdiff/harness/recorder';
 import type { Result, Suite } from '@opdiff/harness/report';
 import type { GatedResult } from '../gated.ts';
-import { isFailure, MARK_SIGNS, type MatrixRow, matrixOf, subjectOf, tally } from '../overview.ts';
+import { MARK_SIGNS, type MatrixRow, matrixOf, subjectOf, tally } from '../overview.ts';
 import { formatRatio } from '../words.ts';
 import { DETAILS } from './details.ts';
 import { html, paged, table } from './dom.ts';

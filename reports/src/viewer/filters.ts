@@ -1,5 +1,6 @@
+import { isFailure } from '@opdiff/harness/recorder';
 import type { GatedReport, GatedResult } from '../gated.ts';
-import { distinct, isFailure } from '../overview.ts';
+import { distinct } from '../overview.ts';
 import { counted, formatCount } from '../words.ts';
 import { html } from './dom.ts';
 

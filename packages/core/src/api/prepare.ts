@@ -11,7 +11,6 @@ import { loadSpecs } from '../load/op-modules.ts';
 import { ownSpecs, withSpecs } from '../load/own-specs.ts';
 import { userDevice } from '../serve/local-device.ts';
 import type { OpOptions } from '../suites/ops.ts';
-import { repeatFlags } from '../suites/repeat-flags.ts';
 import type { SuiteOptions } from '../suites/run.ts';
 import type { BackendSource, CaseOptions } from './options.ts';
 
@@ -74,11 +73,11 @@ export async function prepare(sources: readonly BackendSource[], options: CaseOp
     isModuleObject(source) ? inProcess(source, specs, browser) : resolveBackends([textOf(source)], backendOptions),
   );
   const require = options.require || process.env.OPDIFF_REQUIRE === '1';
-  const flags = repeatFlags({ browser, timeout, opModule: opModules });
+  const repeatFlags = { browser, 'op-module': opModules };
   const chosen = typeof cases === 'number' ? { randomCases: cases } : { cases };
   const hasModules = sources.some((source) => !isModuleObject(source) && !BUILT_IN_BACKENDS.includes(textOf(source)));
   return {
-    suiteOptions: { backends, require, seed, level, shard, timeoutMs: timeout, repeatFlags: flags },
+    suiteOptions: { backends, require, seed, level, shard, timeoutMs: timeout, repeatFlags },
     opOptions: { ...chosen, ops, specs, hasModules, deterministic, saveFailures },
   };
 }

@@ -19,12 +19,6 @@ export interface ModelOptions {
   readonly fill?: boolean;
 }
 
-/** The options as the flags that gave them. */
-export function modelFlags({ tokens, promptLength, generate, layers, weightFormat }: ModelOptions): string[] {
-  const flags = { tokens, 'prompt-length': promptLength, generate, layers, 'w-type': weightFormat };
-  return Object.entries(flags).flatMap(([flag, value]) => (value === undefined ? [] : [`--${flag}`, String(value)]));
-}
-
 export async function withModel<T>(
   argument: string,
   { weightFormat, layers }: ModelOptions,

@@ -6,13 +6,12 @@ import { subjectOfEngine } from '@opdiff/contracts/users-engine';
 import type { Model } from '@opdiff/engine/model';
 import type { Device } from '@opdiff/harness/device';
 import { messageOf, UsageError } from '@opdiff/harness/errors';
+import { defaultLimitMs } from '@opdiff/harness/recorder';
 import type { Session } from '@opdiff/harness/session';
 import { BUILT_IN_BACKENDS } from '../launch/backends.ts';
 import { offerModel } from '../models/transfer.ts';
 import type { ContractTask } from '../serve/contract-task.ts';
 
-/** For one contract, on top of its work. A GPU may have shaders to compile, in software. */
-const BASE_LIMIT_MS = { host: 120_000, webgpu: 300_000, webgl: 600_000 };
 /** The longest contract reads all weights some 300 times: this allows for 30 MB a second. */
 const WEIGHT_BYTES_PER_MS = 100;
 
@@ -47,8 +46,8 @@ export async function tryContract(
   target: Target,
   timeoutMs: number | undefined,
 ): Promise<Outcome> {
-  const workMs = Math.round((target.model?.weightBytes ?? 0) / WEIGHT_BYTES_PER_MS);
-  const limitMs = timeoutMs ?? BASE_LIMIT_MS[session.info.kind] + workMs;
+  const workMs = (target.model?.weightBytes ?? 0) / WEIGHT_BYTES_PER_MS;
+  const limitMs = timeoutMs ?? defaultLimitMs('contract', session.info.kind, workMs);
   try {
     return await session.use(limitMs, (device) => tryOn(device, request, target, session.backend.source));
   } catch (error) {

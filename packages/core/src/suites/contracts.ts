@@ -7,12 +7,12 @@ import type { Outcome } from '@opdiff/contracts/run';
 import { TINY_PRESETS } from '@opdiff/engine/presets/configs';
 import { UsageError } from '@opdiff/harness/errors';
 import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
+import { findingOf, isFailure, Recorder } from '@opdiff/harness/recorder';
 import type { Session } from '@opdiff/harness/session';
-import { shellCommand } from '@opdiff/harness/shell';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';
+import { groupBy, keyOf } from '@opdiff/reports/overview';
 import { presetNamed, savePreset } from '../models/open.ts';
-import { modelFlags, withModel } from '../models/options.ts';
-import { findingsOf, resultsOf } from './contract-results.ts';
+import { withModel } from '../models/options.ts';
 import { type Target, tryContract } from './contract-session.ts';
 import { noteIdleKernels } from './idle-kernels.ts';
 import type { Suite } from './run.ts';
@@ -35,7 +35,7 @@ export interface ContractOptions {
 }
 
 /** A backend or an engine of the run. One that is absent has a reason in place of a session. */
-interface Lane {
+interface Participant {
   readonly name: string;
   readonly source: string;
   readonly place: number;
@@ -49,25 +49,38 @@ interface Round {
   readonly argument: string | undefined;
   readonly order: number;
   readonly names: readonly ContractName[];
-  readonly lanes: readonly Lane[];
+  readonly participants: readonly Participant[];
 }
 
-function lanesOf({ sessions, absent }: SuiteContext, { engines = [] }: ContractOptions): Lane[] {
+function participantsOf({ sessions, absent }: SuiteContext, { engines = [] }: ContractOptions): Participant[] {
   const started = sessions.map((session) => ({ name: session.info.name, source: session.backend.source, session }));
-  return [...started, ...absent].map((lane, place) => ({ ...lane, place, isEngine: engines.includes(lane.source) }));
+  return [...started, ...absent].map((participant, place) => ({
+    ...participant,
+    place,
+    isEngine: engines.includes(participant.source),
+  }));
 }
 
 function roundsOf(context: SuiteContext, options: ContractOptions): Round[] {
   const { models = [], contracts = CONTRACT_NAMES } = options;
-  const lanes = lanesOf(context, options);
+  const participants = participantsOf(context, options);
   const chosen = CONTRACT_NAMES.filter((name) => contracts.includes(name));
   const rounds = (models.length > 0 ? models : [...TINY_PRESETS, undefined]).map((argument, order) => ({
     argument,
     order,
     names: chosen.filter((_, index) => inShard(order * chosen.length + index, context.shard)),
-    lanes: lanes.filter(({ isEngine }) => models.length > 0 || isEngine === (argument === undefined)),
+    participants: participants.filter(({ isEngine }) => models.length > 0 || isEngine === (argument === undefined)),
   }));
-  return rounds.filter((round) => round.names.length > 0 && round.lanes.length > 0);
+  return rounds.filter((round) => round.names.length > 0 && round.participants.length > 0);
+}
+
+/** One for each contract that a backend breaks, told through the first model that shows it. */
+function addFindings({ results, findings }: SuiteContext): void {
+  const ran = results.filter(({ suite, status }) => suite === 'contract' && status !== 'skip');
+  for (const tries of groupBy(ran, ({ name, backend }) => keyOf(name, backend)).values()) {
+    const groups = groupBy(tries.filter(isFailure), ({ status }) => status).values();
+    for (const failures of groups) findings.push(findingOf(failures, tries.length));
+  }
 }
 
 class ContractRun {
@@ -88,7 +101,7 @@ class ContractRun {
       if (argument === undefined) await this.runRound(round, {});
       else await withModel(argument, options, context.seed, (model) => this.runOnFiles(round, argument, { model }));
     }
-    context.findings.push(...findingsOf(context.results));
+    addFindings(context);
     noteIdleKernels(context, 'contracts', this.busy);
     for (const { info } of context.sessions) {
       if (!info.kernels.some(({ name }) => name === FILLED_KERNEL)) continue;
@@ -99,7 +112,7 @@ class ContractRun {
 
   /** A user's engine loads from files, so a preset is written out for as long as the round lasts. */
   private async runOnFiles(round: Round, argument: string, target: Target): Promise<void> {
-    if (!round.lanes.some(({ isEngine }) => isEngine)) return this.runRound(round, target);
+    if (!round.participants.some(({ isEngine }) => isEngine)) return this.runRound(round, target);
     if (presetNamed(argument) === undefined) return this.runRound(round, { ...target, checkpoint: resolve(argument) });
     const folder = mkdtempSync(join(tmpdir(), 'opdiff-'));
     const remove = (): void => rmSync(folder, { recursive: true, force: true });
@@ -114,36 +127,39 @@ class ContractRun {
   }
 
   private async runRound(round: Round, target: Target): Promise<void> {
-    await Promise.all(round.lanes.map((lane) => this.runLane(lane, round, target)));
+    await Promise.all(round.participants.map((participant) => this.runOn(participant, round, target)));
   }
 
-  private async runLane(lane: Lane, round: Round, target: Target): Promise<void> {
+  private async runOn(participant: Participant, round: Round, target: Target): Promise<void> {
     const { context } = this;
-    const model = target.model?.name ?? OWN_MODEL;
-    for (const name of round.names) {
-      context.progress?.(`${model}: ${name} on ${lane.name}`);
-      const request = { name, seed: context.seed, overrides: this.options.budgets?.[name] };
-      const { allFilled, ...outcome }: Outcome = lane.session
-        ? await tryContract(lane.session, request, target, context.timeoutMs)
-        : { status: 'skip', reason: lane.absent };
-      if (context.signal?.aborted) return;
-      if (outcome.status !== 'skip' && !allFilled) this.busy.add(lane.name);
-      const repeat = this.repeatCommand(name, lane, round);
-      context.results.push(
-        ...resultsOf(outcome, { name, model, backend: lane.name, repeat, order: [round.order, lane.place] }),
-      );
-    }
-  }
-
-  private repeatCommand(name: ContractName, { source, isEngine }: Lane, { argument }: Round): string {
     const { budgets, fill, weightFormat } = this.options;
-    const { seed, repeatFlags = [] } = this.context;
-    return shellCommand([
-      ...['opdiff', 'contracts', ...(argument === undefined ? [] : [argument.replace(/^-/, './-')])],
-      ...['--contract', name, isEngine ? '--engine' : '--backend', source, ...(fill && !isEngine ? ['--fill'] : [])],
-      ...['--seed', String(seed), ...modelFlags({ weightFormat }), ...repeatFlags],
-      ...Object.entries(budgets?.[name] ?? {}).flatMap(([counter, most]) => ['--budget', `${name}.${counter}=${most}`]),
-    ]);
+    const model = target.model?.name ?? OWN_MODEL;
+    const chosen = participant.isEngine ? { engine: participant.source } : { backend: participant.source, fill };
+    for (const name of round.names) {
+      context.progress?.(`${model}: ${name} on ${participant.name}`);
+      const request = { name, seed: context.seed, overrides: budgets?.[name] };
+      const outcome: Outcome = participant.session
+        ? await tryContract(participant.session, request, target, context.timeoutMs)
+        : { status: 'skip', reason: participant.absent };
+      if (context.signal?.aborted) return;
+      const { allFilled, omissions = [], ...verdict } = outcome;
+      if (verdict.status !== 'skip' && !allFilled) this.busy.add(participant.name);
+
+      const flags = { contract: name, ...chosen };
+      const recorder = new Recorder(context, {
+        suite: 'contract',
+        backend: participant.name,
+        model: round.argument,
+        flags,
+      });
+      const budget = Object.entries(request.overrides ?? {}).map(([counter, most]) => `${name}.${counter}=${most}`);
+      const repeat = isFailure(verdict) ? recorder.repeat({ 'w-type': weightFormat, budget }) : undefined;
+      const order = [round.order, participant.place, CONTRACT_NAMES.indexOf(name)];
+      recorder.result(order, { name, case: model, ...verdict, repeat });
+      for (const [index, { part, reason }] of omissions.entries()) {
+        recorder.result([...order, index], { name: `${name}.${part}`, case: model, status: 'skip', reason });
+      }
+    }
   }
 }
 

@@ -13,10 +13,11 @@ import { TOKEN_IDS } from '@opdiff/engine/net';
 import { TINY_PRESETS } from '@opdiff/engine/presets/configs';
 import { UsageError } from '@opdiff/harness/errors';
 import { OPERAND_PRECISIONS } from '@opdiff/harness/precision';
-import { shellCommand } from '@opdiff/harness/shell';
+import { Recorder } from '@opdiff/harness/recorder';
+import type { Flags } from '@opdiff/harness/shell';
 import { unknownName } from '@opdiff/harness/suggest';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';
-import { type ModelOptions, modelFlags, promptFor, withModel } from '../models/options.ts';
+import { type ModelOptions, promptFor, withModel } from '../models/options.ts';
 import { noteIdleKernels } from './idle-kernels.ts';
 import type { Suite } from './run.ts';
 
@@ -28,23 +29,17 @@ export interface CompareOptions extends ModelOptions {
   readonly precision?: string;
 }
 
-function repeatCommand(
-  context: SuiteContext,
-  argument: string,
-  options: ModelOptions,
-  more: readonly string[],
-): string {
-  const level = context.level === 'full' ? ['--level', 'full'] : [];
-  const path = argument.startsWith('-') ? `./${argument}` : argument;
-  const flags = [
-    ...more,
-    '--seed',
-    String(context.seed),
-    ...modelFlags(options),
-    ...level,
-    ...(context.repeatFlags ?? []),
-  ];
-  return shellCommand(['opdiff', 'model', path, ...flags]);
+/** The options as the flags that gave them. */
+function flagsOf({ level }: SuiteContext, options: ModelOptions): Flags {
+  const { tokens, promptLength, generate, layers, weightFormat } = options;
+  return {
+    tokens: tokens?.join(),
+    'prompt-length': promptLength,
+    generate,
+    layers: layers?.join(),
+    'w-type': weightFormat,
+    level: level === 'full' && level,
+  };
 }
 
 function noteGreedy(context: SuiteContext, model: Model, tokens: readonly number[]): void {
@@ -64,9 +59,7 @@ async function checkModel(
     const greedy = generate > 0 ? (await runReference(model, prompt, generate)).greedy : undefined;
     if (greedy) noteGreedy(context, model, greedy);
     const plan = new CheckPlan(model, prompt, greedy ?? usualSteps(model, context.seed, prompt), layers);
-    const repeat = (source: string): string =>
-      repeatCommand(context, argument, options, ['--backend', source, ...(fill ? ['--fill'] : [])]);
-    return checkBackends(context, { plan, order, greedy, repeat });
+    return checkBackends(context, { plan, order, greedy, argument, fill, flags: flagsOf(context, options) });
   });
 }
 
@@ -124,9 +117,10 @@ async function compareFile(
   const examiner = new Examiner(subject, plan);
   await checkParts(plan, [examiner], context);
 
-  const flags = ['--compare', file.path, ...(options.precision ? ['--precision', options.precision] : [])];
-  const repeat = repeatCommand(context, options.model, options, flags);
-  publish(context, examiner.tally, { model: model.name, backend, repeat, order: [0, 0] });
+  const flags = { compare: file.path, precision: options.precision };
+  const recorder = new Recorder(context, { suite: 'model', backend, model: options.model, flags });
+  const repeat = recorder.repeat(flagsOf(context, options));
+  publish(recorder, examiner.tally, { model: model.name, repeat, order: [0, 0] });
   if (options.generate) noteGreedy(context, model, (await runReference(model, prompt, options.generate)).greedy);
   const notes = fileCoverage(file, plan, examiner.tally);
   context.notes.push(...notes.map((note) => ({ ...note, backend })));

@@ -6,6 +6,7 @@ import { Fitter } from '@opdiff/harness/program/fit';
 import type { Graph, Node } from '@opdiff/harness/program/graph';
 import { lower, readTensor } from '@opdiff/harness/program/lower';
 import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
+import { defaultLimitMs } from '@opdiff/harness/recorder';
 import type { Session } from '@opdiff/harness/session';
 import type { Tensor } from '@opdiff/harness/tensor';
 import { MOVERS } from '@opdiff/ops/blocks/movers';
@@ -16,8 +17,6 @@ import { PartOnDevice, upload } from './part-on-device.ts';
 import type { CheckPlan, Pass } from './plan.ts';
 import { type Observation, type PartRun, StageError, type Subject } from './subject.ts';
 
-/** For each run, on top of its work. A GPU may have a shader to compile, in software. */
-const BASE_LIMIT_MS = { host: 10_000, webgpu: 60_000, webgl: 120_000 };
 /** Far slower than an interpreter. */
 const SLOWEST_WORK_PER_MS = 500;
 
@@ -55,7 +54,7 @@ export class BackendSubject implements Subject {
   /** Rejects with `Unsupported` if the backend cannot run some call. `timeoutMs` is for one run of one part. */
   static async open(session: Session, plan: CheckPlan, timeoutMs?: number): Promise<BackendSubject> {
     const fitted = new Map<string, PartRun['graph']>();
-    await session.use(BASE_LIMIT_MS[session.info.kind], async (device) => {
+    await session.use(defaultLimitMs('model', session.info.kind), async (device) => {
       const fitter = new Fitter(device, MOVERS);
       for (const part of plan.parts) {
         for (const pass of plan.passes.slice(0, 2)) {
@@ -131,7 +130,7 @@ export class BackendSubject implements Subject {
   private limitMs(graphs: readonly Pick<Graph, 'nodes'>[]): number {
     if (this.timeoutMs !== undefined) return this.timeoutMs * graphs.length;
     const work = graphs.reduce((total, graph) => total + workOfGraph(graph), 0);
-    return BASE_LIMIT_MS[this.session.info.kind] + Math.round(work / SLOWEST_WORK_PER_MS);
+    return defaultLimitMs('model', this.session.info.kind, work / SLOWEST_WORK_PER_MS);
   }
 
   /** Runs the pass again on a new device, waiting for each call, to see which one fails. */

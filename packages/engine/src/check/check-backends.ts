@@ -1,7 +1,9 @@
 import { messageOf, UsageError } from '@opdiff/harness/errors';
 import { FILLED_KERNEL, Unsupported } from '@opdiff/harness/program/select-kernel';
+import { Recorder } from '@opdiff/harness/recorder';
 import type { Note } from '@opdiff/harness/report';
 import type { Session } from '@opdiff/harness/session';
+import type { Flags } from '@opdiff/harness/shell';
 import type { SuiteContext } from '@opdiff/harness/suite';
 import { BackendSubject } from './backend-subject.ts';
 import { checkParts } from './check.ts';
@@ -19,8 +21,10 @@ export interface BackendCheck {
   readonly order: number;
   /** The reference's greedy tokens, if the steps are those. */
   readonly greedy?: readonly number[];
-  /** The command that repeats this check on one backend. */
-  repeat(source: string): string;
+  /** The checkpoint or preset as it was named, and the flags that repeat this check. */
+  readonly argument: string;
+  readonly fill?: boolean;
+  readonly flags: Flags;
 }
 
 function unjudged(plan: CheckPlan, reason: string): Tally {
@@ -99,8 +103,11 @@ export async function checkBackends(context: SuiteContext, check: BackendCheck):
   await checkParts(plan, examiners, context);
   await checkWhole(context, plan, examiners);
 
-  const report = (tally: Tally, backend: string, source: string, place: number): void =>
-    publish(context, tally, { model, backend, repeat: check.repeat(source), order: [check.order, place] });
+  const report = (tally: Tally, backend: string, source: string, place: number): void => {
+    const flags = { backend: source, fill: check.fill };
+    const recorder = new Recorder(context, { suite: 'model', backend, model: check.argument, flags });
+    publish(recorder, tally, { model, repeat: recorder.repeat(check.flags), order: [check.order, place] });
+  };
   for (const [place, session] of sessions.entries()) {
     const [subject, lane] = [opened[place], lanes[place]];
     report(lane instanceof Tally ? lane : lane.tally, session.info.name, session.backend.source, place);

@@ -4,13 +4,14 @@ import { named } from '@opdiff/harness/program/graph';
 import { type JudgeSetting, judgeStages, type StageVerdict } from '@opdiff/harness/program/judge';
 import { judgeSpan, type TensorVerdict } from '@opdiff/harness/program/judge-span';
 import { estimateStages, type Memo, type Observed } from '@opdiff/harness/program/propagate';
+import { isFailure } from '@opdiff/harness/recorder';
 import { type Tensor, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
 import { GREEDY, GREEDY_LOGITS, LOGITS, type Part } from '../model.ts';
 import { checkFinite } from '../reference.ts';
 import { WHOLE_MODEL } from './backend-subject.ts';
 import type { CheckPlan, Pass } from './plan.ts';
 import { type Observation, StageError, type Subject } from './subject.ts';
-import { isFailure, Tally } from './tally.ts';
+import { Tally } from './tally.ts';
 import { type EstimatesByName, type Step, Thread } from './thread.ts';
 
 const ERRORS_ADD_UP = 'errors within the bounds of single ops add up: look at the stages with the largest L2 error';

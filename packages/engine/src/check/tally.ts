@@ -1,5 +1,6 @@
 import type { StageExplanation } from '@opdiff/harness/diagnose/explain-stage';
 import type { TensorVerdict } from '@opdiff/harness/program/judge-span';
+import { isFailure } from '@opdiff/harness/recorder';
 import type { Status } from '@opdiff/harness/report';
 import type { Pass } from './plan.ts';
 
@@ -12,10 +13,6 @@ const GRAVITY: Readonly<Record<Status, number>> = { skip: 0, pass: 1, fail: 2, e
 
 function larger(a: number | undefined, b: number | undefined): number | undefined {
   return a === undefined || b === undefined ? (a ?? b) : Math.max(a, b);
-}
-
-export function isFailure({ status }: Pick<Entry, 'status'>): boolean {
-  return status === 'fail' || status === 'error';
 }
 
 /** One entry for each stage, in the order first met: its first failure, or else its worst figures. */
