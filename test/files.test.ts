@@ -135,7 +135,7 @@ describe('a write that is cut short', () => {
       const cwd = tempFolder();
       const { status, stderr } = await shell(`ulimit -f 1; opdiff ${line}`, cwd);
       expect([status, readdirSync(cwd)]).toEqual([2, []]);
-      expect(stderr).toMatch(/^error: cannot write .*limit on file size\n$/);
+      expect(stderr).toMatch(/^error: cannot write .*file too large\n$/);
     },
   );
 
@@ -181,8 +181,9 @@ describe('JSON', () => {
 
   test('has the limit whatever its comments and errors', () => {
     expect(Document.parse('f', `/*/ ${'['.repeat(200)} */ [1] // ${'{'.repeat(200)}`).value).toEqual([1]);
-    for (const start of ['// "\n', '/* " */', '["\n,', ']]]']) {
-      expect(() => Document.parse('f', start + '[},'.repeat(100_000))).toThrow(/^f:\d:\d+: .*more than 100 deep/);
-    }
+    expect(() => Document.parse('f', `// "\n${nested(101)}`)).toThrow(/^f:2:105: .*more than 100 deep/);
+    expect(Document.parse('f', `// "\n${nested(100)}`).value).toEqual(JSON.parse(nested(100)));
+    expect(() => Document.parse('f', '['.repeat(100_000))).toThrow(/^f:1:101: .*more than 100 deep/);
+    expect(() => Document.parse('f', '[},'.repeat(100_000))).toThrow(/^f:1:2: not valid JSON/);
   });
 });

@@ -1,19 +1,7 @@
+import editDistance from 'leven';
 import { UsageError } from './errors.ts';
 
 const MAX_NAMES_LISTED = 16;
-
-function editDistance(a: string, b: string): number {
-  let above = Array.from({ length: b.length + 1 }, (_, column) => column);
-  for (let row = 1; row <= a.length; row++) {
-    const current = [row];
-    for (let column = 1; column <= b.length; column++) {
-      const replace = above[column - 1] + (a[row - 1] === b[column - 1] ? 0 : 1);
-      current.push(Math.min(replace, above[column] + 1, current[column - 1] + 1));
-    }
-    above = current;
-  }
-  return above[b.length];
-}
 
 /** The valid name that `typed` most likely stands for. A name that it abbreviates wins. */
 export function nearestName(typed: string, valid: readonly string[]): string | undefined {

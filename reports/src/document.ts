@@ -1,9 +1,18 @@
 import { readFile } from 'node:fs/promises';
 import { UsageError } from '@opdiff/harness/errors';
-import { decodeText, fileProblem, isRecord, TOO_DEEP, tooDeepAt } from '@opdiff/harness/file-text';
+import { decodeText, isRecord, isTooDeep, MAX_JSON_DEPTH, TOO_DEEP } from '@opdiff/harness/file-text';
+import { cannotRead } from '@opdiff/harness/node/file-problem';
 import { unknownName } from '@opdiff/harness/suggest';
 import { Ajv, type ErrorObject } from 'ajv';
-import { findNodeAtLocation, type Node, type ParseError, parse, parseTree, printParseErrorCode } from 'jsonc-parser';
+import {
+  findNodeAtLocation,
+  type Node,
+  type ParseErrorCode,
+  parse,
+  parseTree,
+  printParseErrorCode,
+  visit,
+} from 'jsonc-parser';
 
 export type JsonPath = readonly (string | number)[];
 
@@ -12,6 +21,7 @@ export interface Schema {
   readonly properties: { readonly schema: { readonly const: number } };
 }
 
+const JSONC = { allowTrailingComma: true };
 const CONFLICT_MARKER = /^(<{7}|={7}|>{7}|\|{7})(\s|$)/m;
 const TYPE_WORDS: Readonly<Record<string, string>> = {
   array: 'a list',
@@ -74,27 +84,37 @@ export class Document {
 
   /** Takes comments and trailing commas. */
   static parse(file: string, text: string): Document {
-    const tooDeep = tooDeepAt(text);
-    if (tooDeep !== undefined) throw new Document(file, undefined, text).errorAt(tooDeep, `the file ${TOO_DEEP}`);
     try {
-      return new Document(file, JSON.parse(text), text);
+      // Far quicker, for a large report.
+      const value: unknown = JSON.parse(text);
+      if (!isTooDeep(value)) return new Document(file, value, text);
     } catch {
-      const errors: ParseError[] = [];
-      const document = new Document(file, parse(text, errors, { allowTrailingComma: true }), text);
-      if (errors.length > 0) throw document.syntaxError(errors[0]);
-      return document;
+      // It may have comments. If it has an error, the parser below says where.
     }
+    const unparsed = new Document(file, undefined, text);
+    const checkDepth = (
+      offset: number,
+      _length: number,
+      _line: number,
+      _column: number,
+      path: () => JsonPath,
+    ): void => {
+      if (path().length >= MAX_JSON_DEPTH) throw unparsed.errorAt(offset, `the file ${TOO_DEEP}`);
+    };
+    const onError = (error: ParseErrorCode, offset: number): void => {
+      throw unparsed.syntaxError(error, offset);
+    };
+    visit(text, { onArrayBegin: checkDepth, onObjectBegin: checkDepth, onError }, JSONC);
+    return new Document(file, parse(text, [], JSONC), text);
   }
 
   static async read(file: string): Promise<Document> {
-    const bytes = await readFile(file).catch((error) => {
-      throw new UsageError(`cannot read ${file}: ${fileProblem(error)}`);
-    });
-    return Document.parse(file, decodeText(bytes).replace(/\r\n?/g, '\n'));
+    const bytes = await readFile(file).catch(cannotRead(file));
+    return Document.parse(file, decodeText(bytes, file).replace(/\r\n?/g, '\n'));
   }
 
   nodeAt(path: JsonPath): Node | undefined {
-    this.parsed ??= parseTree(this.text, [], { allowTrailingComma: true });
+    this.parsed ??= parseTree(this.text, [], JSONC);
     return this.parsed && findNodeAtLocation(this.parsed, [...path]);
   }
 
@@ -146,7 +166,7 @@ export class Document {
     return new UsageError(`${this.file}:${this.lineAt(offset)}:${column}: ${problem}`);
   }
 
-  private syntaxError({ error, offset }: ParseError): UsageError {
+  private syntaxError(error: ParseErrorCode, offset: number): UsageError {
     if (this.text.trim() === '') return this.errorAt(undefined, 'the file is empty');
     const marker = CONFLICT_MARKER.exec(this.text);
     if (marker) return this.errorAt(marker.index, 'this is a merge-conflict marker. Resolve the conflict');

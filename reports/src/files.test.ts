@@ -31,7 +31,7 @@ describe('report files', () => {
   });
 
   test.each([
-    [{ json: 'file/x.json' }, /--json report to .*x\.json: a part of the path is not a folder/],
+    [{ json: 'file/x.json' }, /--json report to .*x\.json: not a directory/],
     [{ html: '.' }, /--html report .*: it is a folder/],
     [{ json: 'same', markdown: 'same' }, /--json and --markdown both name/],
   ])('%o is refused before the run', async (names, message) => {

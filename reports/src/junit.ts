@@ -1,6 +1,6 @@
 import { uncheckedOf } from '@opdiff/harness/report';
+import { escapeUTF8 } from 'entities/escape';
 import type { GatedReport, GatedResult, Problem } from './gated.ts';
-import { escapeMarkup } from './markup.ts';
 import { groupBy, headlineOf, keyOf } from './overview.ts';
 import { clip, describeAbsence, describeBackend, describeMeasure, describeNote, oneLine, visible } from './words.ts';
 
@@ -16,7 +16,7 @@ interface TestCase {
 
 function attributes(values: Readonly<Record<string, string | number>>): string {
   return Object.entries(values)
-    .map(([name, value]) => ` ${name}="${escapeMarkup(oneLine(String(value)))}"`)
+    .map(([name, value]) => ` ${name}="${escapeUTF8(oneLine(String(value)))}"`)
     .join('');
 }
 
@@ -70,7 +70,7 @@ function caseXml({ classname, name, outcome, message = '', details = '' }: TestC
   const opening = `    <testcase${attributes({ classname, name, time: 0 })}`;
   if (outcome === undefined) return `${opening}/>`;
   const said = attributes({ message: clip(message, MAX_MESSAGE_CHARACTERS) });
-  return `${opening}><${outcome}${said}>${escapeMarkup(visible(details))}</${outcome}></testcase>`;
+  return `${opening}><${outcome}${said}>${escapeUTF8(visible(details))}</${outcome}></testcase>`;
 }
 
 function totals(cases: readonly TestCase[]): Record<string, number> {

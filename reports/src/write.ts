@@ -1,10 +1,10 @@
+import { writeAtomically } from '@opdiff/harness/node/output';
 import type { Output } from './check-outputs.ts';
 import type { GatedReport } from './gated.ts';
 import { renderHtml } from './html.ts';
 import { renderJson } from './json.ts';
 import { renderJunit } from './junit.ts';
 import { renderMarkdown } from './markdown.ts';
-import { writeAtomically } from './output.ts';
 import { IS_OURS, sealed } from './recognize.ts';
 
 const RENDERERS = {
@@ -14,13 +14,13 @@ const RENDERERS = {
   html: renderHtml,
 };
 
-type Format = keyof typeof RENDERERS;
+type ReportFormat = keyof typeof RENDERERS;
 
 /** Where to write each format. */
-export type ReportPaths = { readonly [Name in Format]?: string };
+export type ReportPaths = { readonly [Name in ReportFormat]?: string };
 
-export function reportOutputs(paths: ReportPaths): (Output & { readonly flag: Format })[] {
-  return (Object.keys(RENDERERS) as Format[]).flatMap((flag) => {
+export function reportOutputs(paths: ReportPaths): (Output & { readonly flag: ReportFormat })[] {
+  return (Object.keys(RENDERERS) as ReportFormat[]).flatMap((flag) => {
     const path = paths[flag];
     return path === undefined ? [] : [{ flag, path, what: `the --${flag} report`, isOurs: IS_OURS[flag] }];
   });

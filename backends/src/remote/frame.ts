@@ -1,4 +1,4 @@
-import { TOO_DEEP, tooDeepAt } from '@opdiff/harness/file-text';
+import { isRecord, isTooDeep, TOO_DEEP } from '@opdiff/harness/file-text';
 
 /**
  * A frame is the letters `OPD`, a byte with the version, the header's length (u32, little-endian), the header
@@ -50,19 +50,15 @@ function headerLength(prefix: Uint8Array): number {
 }
 
 function parseHeader(json: Uint8Array): Record<string, unknown> {
-  let text: string;
   let header: unknown;
   try {
-    text = new TextDecoder('utf-8', { fatal: true }).decode(json);
-    header = JSON.parse(text);
+    header = JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(json));
   } catch {
     throw new WireError(`a malformed frame: its header is not JSON: ${quoted(json)}`);
   }
-  if (tooDeepAt(text) !== undefined) throw new WireError(`a malformed frame: its header ${TOO_DEEP}`);
-  if (typeof header !== 'object' || header === null || Array.isArray(header)) {
-    throw new WireError(`a malformed frame: its header is not a JSON object: ${quoted(json)}`);
-  }
-  return header as Record<string, unknown>;
+  if (isTooDeep(header)) throw new WireError(`a malformed frame: its header ${TOO_DEEP}`);
+  if (!isRecord(header)) throw new WireError(`a malformed frame: its header is not a JSON object: ${quoted(json)}`);
+  return header;
 }
 
 function payloadLengths(listed: unknown, limit: number): number[] {

@@ -4,8 +4,8 @@ import fs from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { basename, dirname, join, resolve } from 'node:path';
 import { UsageError } from '../errors.ts';
-import { fileProblem } from '../file-text.ts';
 import { allOrNothing } from './all-or-nothing.ts';
+import { fileProblem } from './file-problem.ts';
 
 type Content = string | AsyncIterable<Uint8Array>;
 

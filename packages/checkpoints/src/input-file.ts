@@ -1,7 +1,7 @@
 import { readSync } from 'node:fs';
 import { type FileHandle, open, stat } from 'node:fs/promises';
 import { UsageError } from '@opdiff/harness/errors';
-import { decodeText, fileProblem } from '@opdiff/harness/file-text';
+import { cannotRead } from '@opdiff/harness/node/file-problem';
 
 const LFS_POINTER = 'version https://git-lfs';
 /** One `read` call takes less than 2 GiB. */
@@ -23,7 +23,7 @@ export class InputFile {
 
   /** Hands the file to `parse`, which keeps it open. It is closed if `parse` throws. */
   static async open<T>(path: string, parse: (file: InputFile) => T | Promise<T>): Promise<T> {
-    const file = await InputFile.openRegular(path);
+    const file = await InputFile.openRegular(path).catch(cannotRead(path));
     try {
       file.refusePlaceholder();
       return await parse(file);
@@ -34,18 +34,14 @@ export class InputFile {
   }
 
   private static async openRegular(path: string): Promise<InputFile> {
-    try {
-      const stats = await stat(path);
-      if (!stats.isFile()) throw new Error('it is not a regular file');
-      return new InputFile(path, stats.size, await open(path));
-    } catch (error) {
-      throw new UsageError(`cannot read ${path}: ${fileProblem(error)}`);
-    }
+    const stats = await stat(path);
+    if (!stats.isFile()) throw new Error('it is not a regular file');
+    return new InputFile(path, stats.size, await open(path));
   }
 
   private refusePlaceholder(): void {
     if (this.size === 0) throw this.error('the file is empty. Download it again');
-    const start = decodeText(this.peek(0, 64));
+    const start = this.peek(0, 64).toString();
     if (start.startsWith(LFS_POINTER)) {
       throw this.error('this is a Git LFS pointer, not the file itself. Run "git lfs pull" in its repository');
     }
@@ -65,8 +61,8 @@ export class InputFile {
   }
 
   /** Up to `length` bytes, at once: for headers. */
-  peek(position: number, length: number): Uint8Array {
-    const bytes = new Uint8Array(Math.min(length, this.size - position));
+  peek(position: number, length: number): Buffer {
+    const bytes = Buffer.alloc(Math.min(length, this.size - position));
     return bytes.subarray(0, readSync(this.handle.fd, bytes, 0, bytes.length, position));
   }
 

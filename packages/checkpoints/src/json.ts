@@ -1,10 +1,9 @@
 import { messageOf } from '@opdiff/harness/errors';
-import { decodeText, isRecord, TOO_DEEP, tooDeepAt } from '@opdiff/harness/file-text';
+import { decodeText, isRecord, isTooDeep, TOO_DEEP } from '@opdiff/harness/file-text';
 import { InputFile, MAX_HEADER_BYTES } from './input-file.ts';
 
 function parseJson(file: InputFile, what: string, bytes: Uint8Array): unknown {
-  const json = decodeText(bytes);
-  if (tooDeepAt(json) !== undefined) throw file.error(`${what} ${TOO_DEEP}`);
+  const json = decodeText(bytes, `${file.path}: ${what}`);
   try {
     return JSON.parse(json);
   } catch (error) {
@@ -22,6 +21,7 @@ export async function readObject(
   if (length > MAX_HEADER_BYTES) throw file.error(`${what} takes ${length} bytes; the limit is ${MAX_HEADER_BYTES}`);
   const value = parseJson(file, what, await file.read(what, position, length));
   if (!isRecord(value)) throw file.error(`${what} is not a JSON object`);
+  if (isTooDeep(value)) throw file.error(`${what} ${TOO_DEEP}`);
   return value;
 }
 

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { readdir, stat } from 'node:fs/promises';
 import { basename, dirname, join } from 'node:path';
 import { UsageError } from '@opdiff/harness/errors';
-import { decodeText, fileProblem } from '@opdiff/harness/file-text';
+import { cannotRead } from '@opdiff/harness/node/file-problem';
 import type { Checkpoint } from './checkpoint.ts';
 import { openGguf, partsOf } from './gguf/read.ts';
 import { MAGIC } from './gguf/types.ts';
@@ -13,14 +13,6 @@ import { readJsonFile } from './json.ts';
 const ADAPTER = 'adapter_config.json';
 const PYTORCH_PICKLE = /\.(bin|pt|pth|ckpt)$/;
 const CONVERT_ADVICE = 'opdiff reads safetensors and GGUF, not PyTorch pickles. Save the model as safetensors';
-
-async function orUsageError<T>(path: string, work: Promise<T>): Promise<T> {
-  try {
-    return await work;
-  } catch (error) {
-    throw new UsageError(`cannot read ${path}: ${fileProblem(error)}`);
-  }
-}
 
 function onlyOne(folder: string, candidates: readonly string[]): string | undefined {
   if (candidates.length <= 1) return candidates[0];
@@ -53,7 +45,7 @@ async function openByConfig(configPath: string, names: readonly string[]): Promi
 }
 
 async function listFolder(folder: string): Promise<string[]> {
-  return (await orUsageError(folder, readdir(folder))).sort();
+  return (await readdir(folder).catch(cannotRead(folder))).sort();
 }
 
 async function openFolder(folder: string): Promise<Checkpoint> {
@@ -78,7 +70,7 @@ async function wholeOf(weights: string): Promise<string> {
 /** Download caches keep files under their hash, with no extension. */
 function startsAsGguf(path: string): Promise<boolean> {
   return InputFile.open(path, async (file) => {
-    const magic = decodeText(file.peek(0, MAGIC.length));
+    const magic = file.peek(0, MAGIC.length).toString();
     await file.close();
     return magic === MAGIC;
   });
@@ -86,7 +78,7 @@ function startsAsGguf(path: string): Promise<boolean> {
 
 /** Opens a Hugging Face folder, its config.json, its index or one of its weights files, or a GGUF file. */
 export async function openCheckpoint(path: string): Promise<Checkpoint> {
-  if ((await orUsageError(path, stat(path))).isDirectory()) return openFolder(path);
+  if ((await stat(path).catch(cannotRead(path))).isDirectory()) return openFolder(path);
   if (path.endsWith('.gguf') || (await startsAsGguf(path))) return openGguf(path);
   const folder = dirname(path);
   if (path.endsWith('.safetensors') || isIndex(path)) return openHuggingFace(join(folder, CONFIG), await wholeOf(path));

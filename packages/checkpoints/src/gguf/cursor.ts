@@ -5,7 +5,7 @@ import { VALUE_TYPES, type ValueType } from './types.ts';
 const WINDOW_BYTES = 2 ** 20;
 /** In all lists together. The largest vocabularies, with their merges and scores, need a tenth of this. */
 const MAX_ITEMS = 2 ** 24;
-const DEEPEST_ARRAY = 4;
+const MAX_ARRAY_DEPTH = 4;
 
 /**
  * Walks a GGUF header. Every length and count is checked against the file before anything is allocated for it, which
@@ -33,8 +33,7 @@ export class Cursor {
     if (end > this.file.size) throw this.file.truncated(this.subject, end);
     if (end > MAX_HEADER_BYTES) throw this.damaged(`ends past the limit of ${MAX_HEADER_BYTES} bytes for a header`);
     if (end > this.windowStart + this.window.length) {
-      const bytes = this.file.peek(this.position, Math.max(length, WINDOW_BYTES));
-      this.window = Buffer.from(bytes.buffer, 0, bytes.length);
+      this.window = this.file.peek(this.position, Math.max(length, WINDOW_BYTES));
       this.windowStart = this.position;
     }
     const taken = this.window.subarray(this.position - this.windowStart, end - this.windowStart);
@@ -103,7 +102,7 @@ export class Cursor {
   }
 
   private array(depth: number): unknown[] {
-    if (depth > DEEPEST_ARRAY) throw this.damaged(`nests arrays more than ${DEEPEST_ARRAY} deep`);
+    if (depth > MAX_ARRAY_DEPTH) throw this.damaged(`nests arrays more than ${MAX_ARRAY_DEPTH} deep`);
     const type = this.valueType();
     const items: unknown[] = [];
     for (let left = this.count('items'); left > 0; left--) items.push(this.value(type, depth));

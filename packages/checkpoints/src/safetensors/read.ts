@@ -13,7 +13,7 @@ import {
 } from '../stored.ts';
 import { LENGTH_BYTES, METADATA_KEY, SAFETENSORS_TYPES } from './types.ts';
 
-interface Header extends TensorFile {
+interface SafetensorsHeader extends TensorFile {
   readonly metadata: Record<string, string>;
 }
 
@@ -41,7 +41,7 @@ function storedTensor(file: InputFile, dataStart: number, name: string, entry: u
 }
 
 function headerLength(file: InputFile): number {
-  const start = Buffer.from(file.peek(0, LENGTH_BYTES + 1));
+  const start = file.peek(0, LENGTH_BYTES + 1);
   if (start.length <= LENGTH_BYTES) throw file.truncated('the shortest header', LENGTH_BYTES + '{}'.length);
   if (!/[{\s]/.test(String.fromCharCode(start[LENGTH_BYTES]))) {
     throw file.error('this is not a safetensors file: it does not start with a JSON header');
@@ -59,7 +59,7 @@ function metadataOf(file: InputFile, value: unknown): Record<string, string> {
   throw file.error(`"${METADATA_KEY}" must map names to strings`);
 }
 
-export function readSafetensorsHeader(path: string): Promise<Header> {
+export function readSafetensorsHeader(path: string): Promise<SafetensorsHeader> {
   return InputFile.open(path, async (file) => {
     const length = headerLength(file);
     const { [METADATA_KEY]: metadata, ...entries } = await readObject(file, 'the header', LENGTH_BYTES, length);

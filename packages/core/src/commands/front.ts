@@ -1,7 +1,7 @@
 // What the command line needs of the harness, which it may not import.
 export type { Backend } from '@opdiff/harness/device';
 export { BackendAbsent, UsageError } from '@opdiff/harness/errors';
-export { fileProblem } from '@opdiff/harness/file-text';
+export { fileProblem } from '@opdiff/harness/node/file-problem';
 export { isStdout, removeDrafts } from '@opdiff/harness/node/output';
 export type { Level, Report, Shard } from '@opdiff/harness/report';
 export { unknownName } from '@opdiff/harness/suggest';

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { appendFile } from 'node:fs/promises';
 import { relative, sep } from 'node:path';
 import { renderAnnotations, withoutCommands } from '@opdiff/ci/github';
-import { fileProblem } from '@opdiff/harness/file-text';
+import { fileProblem } from '@opdiff/harness/node/file-problem';
 import type { GatedReport } from '@opdiff/reports/gated';
 import { renderMarkdown } from '@opdiff/reports/markdown';
 

@@ -9,10 +9,14 @@ function load(content: string | Uint8Array) {
 
 const SAVED = '\ufeff{\r\n  // ours\r\n  "seed": 7,\r\n}\r\n';
 
-test.each(['utf8', 'utf16le'] as const)(
-  'a config in %s with a BOM, CRLF, a comment and a trailing comma loads',
-  async (encoding) => {
-    expect((await load(Buffer.from(SAVED, encoding))).config.seed).toBe(7);
+test('a config with a BOM, CRLF, a comment and a trailing comma loads', async () => {
+  expect((await load(SAVED)).config.seed).toBe(7);
+});
+
+test.each([Buffer.from(SAVED, 'utf16le'), Buffer.from('{} // café', 'latin1')])(
+  'a config in another encoding is refused with the cause',
+  async (bytes) => {
+    await expect(load(bytes)).rejects.toThrow(/c\.json is not UTF-8 text\. .*UTF-16.*save it as UTF-8/);
   },
 );
 

@@ -1,8 +1,8 @@
 import { findOp } from '@opdiff/harness/case-id';
+import { writeAtomically } from '@opdiff/harness/node/output';
 import { type Scorecard, type ScorecardOptions, scoreVerdicts } from '@opdiff/harness/simulate/scorecard';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { checkOutputs } from '@opdiff/reports/check-outputs';
-import { writeAtomically } from '@opdiff/reports/output';
 import { IS_OURS } from '@opdiff/reports/recognize';
 
 export { isClean } from '@opdiff/harness/simulate/scorecard';

@@ -1,7 +1,7 @@
 import { access, constants, stat } from 'node:fs/promises';
 import { findOp, parseCase } from '@opdiff/harness/case-id';
 import { UsageError } from '@opdiff/harness/errors';
-import { fileProblem } from '@opdiff/harness/file-text';
+import { fileProblem } from '@opdiff/harness/node/file-problem';
 import { makeFolder } from '@opdiff/harness/node/output';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { runOpSuite } from '@opdiff/harness/run/op-suite';

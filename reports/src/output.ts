@@ -1,1 +1,0 @@
-export { checkWritable, writeAtomically } from '@opdiff/harness/node/output';
