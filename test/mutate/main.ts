@@ -1,6 +1,6 @@
 // Mutates the source of the cpu kernels, and runs the default level on each mutant until a case fails.
 // Usage: npm run mutate [-- part of a file name ...]
-import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { relative, resolve } from 'node:path';
 import { createHostDevice } from '@opdiff/backends/host/device';
 import type { HostModule } from '@opdiff/backends/host/kernel';
@@ -28,8 +28,15 @@ const EQUIVALENTS: readonly {
 }[] = equivalents;
 
 const loader = new KernelLoader();
-const kernelFile = ({ name }: OpSpec): string => resolve(CPU_FOLDER, 'kernels', `${name.replaceAll('_', '-')}.ts`);
-const specs = ALL_OPS.filter((spec) => existsSync(kernelFile(spec)));
+const SOURCES = readdirSync(CPU_FOLDER, { recursive: true, encoding: 'utf8' }).filter(
+  (name) => name.endsWith('.ts') && !name.endsWith('.test.ts'),
+);
+const kernelFile = ({ name }: OpSpec): string | undefined =>
+  SOURCES.map((source) => resolve(CPU_FOLDER, source)).find((file) =>
+    readFileSync(file, 'utf8').includes(`cpuKernel<'${name}'>`),
+  );
+const kernelFiles = new Map(ALL_OPS.map((spec) => [spec, kernelFile(spec)]));
+const specs = ALL_OPS.filter((spec) => kernelFiles.get(spec) !== undefined);
 const plans = new Map<OpSpec, DrawnCase[]>();
 
 async function defaultCases(spec: OpSpec): Promise<DrawnCase[]> {
@@ -70,7 +77,7 @@ function loadMutant(file: string, text: string): HostModule | undefined {
 async function mutateFile(file: string): Promise<{ mutants: number; survivors: string[] }> {
   const text = readFileSync(file, 'utf8');
   const users = specs
-    .filter((spec) => filesUsedBy(kernelFile(spec)).has(file))
+    .filter((spec) => filesUsedBy(kernelFiles.get(spec) as string).has(file))
     .filter(({ name }) => !file.includes('formats') || FORMAT_OPS.includes(name));
   let cases: DrawnCase[] = [];
   for (const spec of users) cases.push(...(await defaultCases(spec)));
@@ -92,9 +99,7 @@ for (const spec of specs) {
   if (failure !== undefined) throw new Error(`${failure.id} fails with no mutation`);
 }
 const wanted = process.argv.slice(2);
-const names = readdirSync(CPU_FOLDER, { recursive: true, encoding: 'utf8' })
-  .filter((name) => name.endsWith('.ts') && !name.endsWith('.test.ts'))
-  .filter((name) => wanted.length === 0 || wanted.some((part) => name.includes(part)));
+const names = SOURCES.filter((name) => wanted.length === 0 || wanted.some((part) => name.includes(part)));
 const total = { mutants: 0, equivalent: 0, unexplained: 0 };
 for (const file of names.map((name) => resolve(CPU_FOLDER, name))) {
   const name = relative(CPU_FOLDER, file);

@@ -2,7 +2,7 @@ import { sigmoid, softplus } from '../functions.ts';
 import { cpuKernel } from '../kernel.ts';
 import { f32 } from '../vectors.ts';
 
-export const deltaGates = cpuKernel<'delta_gates'>((operands, { tokens, heads, rate_form }) => {
+export const delta_gates = cpuKernel<'delta_gates'>((operands, { tokens, heads, rate_form }) => {
   const a = operands.input('a');
   const b = operands.input('b');
   const rates = operands.input('rate');

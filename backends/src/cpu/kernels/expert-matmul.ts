@@ -1,7 +1,7 @@
 import { cpuKernel } from '../kernel.ts';
 import { dotInto } from '../vectors.ts';
 
-export const expertMatmul = cpuKernel<'expert_matmul'>((operands, { picks, rows, cols, shared_input, w_type }) => {
+export const expert_matmul = cpuKernel<'expert_matmul'>((operands, { picks, rows, cols, shared_input, w_type }) => {
   const w = operands.rows('w', w_type, cols);
   const x = operands.input('x');
   const ids = operands.indices('ids');

@@ -29,7 +29,7 @@ function hashedRouter(operands: OperandsOf<'expert_route'>, { picks }: Params): 
   };
 }
 
-export const expertRoute = cpuKernel<'expert_route'>((operands, params) => {
+export const expert_route = cpuKernel<'expert_route'>((operands, params) => {
   const { tokens, experts, picks, route_scale } = params;
   const logits = operands.input('logits');
   const ids = operands.indices('ids');

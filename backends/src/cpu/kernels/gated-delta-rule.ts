@@ -1,7 +1,7 @@
 import { cpuKernel } from '../kernel.ts';
 import { addScaled, f32 } from '../vectors.ts';
 
-export const gatedDeltaRule = cpuKernel<'gated_delta_rule'>((operands, params) => {
+export const gated_delta_rule = cpuKernel<'gated_delta_rule'>((operands, params) => {
   const { tokens, key_heads, value_heads, key_dim, value_dim, scale } = params;
   const q = operands.input('q');
   const k = operands.input('k');

@@ -3,7 +3,7 @@ import { cpuKernel } from '../kernel.ts';
 import { rmsNormalizer } from '../rms.ts';
 import { f32 } from '../vectors.ts';
 
-export const gatedNorm = cpuKernel<'gated_norm'>((operands, { rows, cols, eps }) => {
+export const gated_norm = cpuKernel<'gated_norm'>((operands, { rows, cols, eps }) => {
   const gate = operands.input('gate');
   const weight = operands.input('weight');
   const y = operands.output('y');

@@ -1,7 +1,7 @@
 import { cpuKernel } from '../kernel.ts';
 import { dotInto } from '../vectors.ts';
 
-export const groupedMatmul = cpuKernel<'grouped_matmul'>((operands, { tokens, groups, rows, cols, w_type }) => {
+export const grouped_matmul = cpuKernel<'grouped_matmul'>((operands, { tokens, groups, rows, cols, w_type }) => {
   const w = operands.rows('w', w_type, cols);
   const x = operands.input('x');
   const y = operands.output('y');

@@ -1,7 +1,7 @@
 import { cpuKernel } from '../kernel.ts';
 import { addScaled } from '../vectors.ts';
 
-export const hyperMix = cpuKernel<'hyper_mix'>((operands, { tokens, streams, cols }) => {
+export const hyper_mix = cpuKernel<'hyper_mix'>((operands, { tokens, streams, cols }) => {
   const x = operands.input('x');
   const branch = operands.input('branch');
   const post = operands.input('post');

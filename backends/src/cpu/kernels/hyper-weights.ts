@@ -22,7 +22,7 @@ function sinkhorn(mix: Float32Array, n: number, iterations: number, eps: number)
   };
 }
 
-export const hyperWeights = cpuKernel<'hyper_weights'>((operands, params) => {
+export const hyper_weights = cpuKernel<'hyper_weights'>((operands, params) => {
   const { tokens, streams: n, iterations, pre_only } = params;
   const eps = f32(params.eps);
   const mu = operands.input('mu');

@@ -1,6 +1,6 @@
 import { cpuKernel } from '../kernel.ts';
 
-export const indexList = cpuKernel<'index_list'>((operands, { tokens, window, ring, entries, rate, has_selected }) => {
+export const index_list = cpuKernel<'index_list'>((operands, { tokens, window, ring, entries, rate, has_selected }) => {
   const positions = operands.indices('positions');
   const selected = has_selected ? operands.indices('selected') : undefined;
   const indices = operands.indices('indices');

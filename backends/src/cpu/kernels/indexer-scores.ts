@@ -1,7 +1,7 @@
 import { cpuKernel } from '../kernel.ts';
 import { dotInto, f32 } from '../vectors.ts';
 
-export const indexerScores = cpuKernel<'indexer_scores'>(
+export const indexer_scores = cpuKernel<'indexer_scores'>(
   (operands, { tokens, heads, head_dim, entries, scale, cache_type }) => {
     const q = operands.input('q');
     const keys = operands.rows('keys', cache_type, head_dim);

@@ -1,7 +1,7 @@
 import { cacheWriter } from '../cache-writer.ts';
 import { cpuKernel } from '../kernel.ts';
 
-export const kvCacheAppendHeadMajor = cpuKernel<'kv_cache_append_head_major'>((operands, params) => {
+export const kv_cache_append_head_major = cpuKernel<'kv_cache_append_head_major'>((operands, params) => {
   const { kv_heads, capacity, new_tokens } = params;
   const write = cacheWriter(operands, params);
   return () => {

@@ -1,7 +1,7 @@
 import { cacheWriter } from '../cache-writer.ts';
 import { cpuKernel } from '../kernel.ts';
 
-export const kvCacheAppendTokenMajor = cpuKernel<'kv_cache_append_token_major'>((operands, params) => {
+export const kv_cache_append_token_major = cpuKernel<'kv_cache_append_token_major'>((operands, params) => {
   const { kv_heads, new_tokens } = params;
   const write = cacheWriter(operands, params);
   return () => {

@@ -1,7 +1,7 @@
 import { cpuKernel } from '../kernel.ts';
 import { dotInto, softmaxInPlace } from '../vectors.ts';
 
-export const kvCompress = cpuKernel<'kv_compress'>((operands, { tokens, rate, width, ring, overlap }) => {
+export const kv_compress = cpuKernel<'kv_compress'>((operands, { tokens, rate, width, ring, overlap }) => {
   const values = operands.input('values');
   const logits = operands.input('logits');
   const ape = operands.input('ape');

@@ -1,7 +1,7 @@
 import { cpuKernel } from '../kernel.ts';
 import { dotInto, f32 } from '../vectors.ts';
 
-export const l2Norm = cpuKernel<'l2_norm'>((operands, { rows, cols, eps, eps_mode }) => {
+export const l2_norm = cpuKernel<'l2_norm'>((operands, { rows, cols, eps, eps_mode }) => {
   const x = operands.input('x');
   const y = operands.output('y');
   const [inside, floor] = eps_mode === 'inside' ? [f32(eps), 0] : [0, f32(eps)];

@@ -2,7 +2,7 @@ import { Attender, visibleCount } from '../attender.ts';
 import { cpuKernel } from '../kernel.ts';
 import { slotOf } from '../paging.ts';
 
-export const pagedAttention = cpuKernel<'paged_attention'>((operands, params) => {
+export const paged_attention = cpuKernel<'paged_attention'>((operands, params) => {
   const { tokens, heads, kv_heads, head_dim, block_size, table_len, window, scale, cache_type } = params;
   const blockTable = operands.indices('block_table');
   const attender = new Attender({

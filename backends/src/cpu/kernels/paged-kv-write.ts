@@ -2,7 +2,7 @@ import { cacheWriter } from '../cache-writer.ts';
 import { cpuKernel } from '../kernel.ts';
 import { slotOf } from '../paging.ts';
 
-export const pagedKvWrite = cpuKernel<'paged_kv_write'>((operands, params) => {
+export const paged_kv_write = cpuKernel<'paged_kv_write'>((operands, params) => {
   const { kv_heads, new_tokens, block_size } = params;
   const write = cacheWriter(operands, params);
   const blockTable = operands.indices('block_table');

@@ -11,7 +11,7 @@ const MAPPINGS: Readonly<Record<Params['mapping'], (position: number, period: nu
   closed_entry: (position, period, base) => ((position + 1) % period === 0 ? base + Math.floor(position / period) : -1),
 };
 
-export const positionMap = cpuKernel<'position_map'>((operands, params) => {
+export const position_map = cpuKernel<'position_map'>((operands, params) => {
   const { tokens, period, base } = params;
   const map = MAPPINGS[params.mapping];
   const y = operands.indices('y');

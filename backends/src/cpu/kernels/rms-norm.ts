@@ -2,7 +2,7 @@ import { cpuKernel } from '../kernel.ts';
 import { rmsNormalizer } from '../rms.ts';
 import { f32 } from '../vectors.ts';
 
-export const rmsNorm = cpuKernel<'rms_norm'>((operands, { rows, cols, eps, weight_offset, has_weight }) => {
+export const rms_norm = cpuKernel<'rms_norm'>((operands, { rows, cols, eps, weight_offset, has_weight }) => {
   const x = operands.input('x', { width: cols });
   const weight = has_weight ? operands.input('weight') : undefined;
   const y = operands.output('y', { width: cols });

@@ -1,6 +1,6 @@
 import { cpuKernel } from '../kernel.ts';
 
-export const scatterRows = cpuKernel<'scatter_rows'>((operands, { rows, cols, cache_type }) => {
+export const scatter_rows = cpuKernel<'scatter_rows'>((operands, { rows, cols, cache_type }) => {
   const x = operands.input('x');
   const targets = operands.indices('targets');
   const cache = operands.rows('cache', cache_type, cols);

@@ -1,7 +1,7 @@
 import { cpuKernel } from '../kernel.ts';
 import { copy, f32 } from '../vectors.ts';
 
-export const shortConv = cpuKernel<'short_conv'>((operands, { tokens, channels, width }) => {
+export const short_conv = cpuKernel<'short_conv'>((operands, { tokens, channels, width }) => {
   const x = operands.input('x');
   const weight = operands.input('weight');
   const state = operands.updated('state');

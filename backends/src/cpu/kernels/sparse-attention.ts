@@ -1,7 +1,7 @@
 import { Attender } from '../attender.ts';
 import { cpuKernel } from '../kernel.ts';
 
-export const sparseAttention = cpuKernel<'sparse_attention'>(
+export const sparse_attention = cpuKernel<'sparse_attention'>(
   (operands, { tokens, heads, head_dim, picks, scale, cache_type }) => {
     const kv = operands.rows('kv', cache_type, head_dim);
     const indices = operands.indices('indices');

@@ -1,6 +1,6 @@
 import { cpuKernel } from '../kernel.ts';
 
-export const stridedCopy = cpuKernel<'strided_copy'>((operands, params) => {
+export const strided_copy = cpuKernel<'strided_copy'>((operands, params) => {
   const { outer, middle, inner, x_offset, x_outer, x_middle, x_inner, y_offset, y_outer, y_middle, y_inner } = params;
   const x = operands.stored('x');
   const y = operands.stored('y');

@@ -1,7 +1,7 @@
 import { cpuKernel } from '../kernel.ts';
 import { largestChooser } from '../largest.ts';
 
-export const topK = cpuKernel<'top_k'>((operands, { rows, cols, k, has_lengths, ties }) => {
+export const top_k = cpuKernel<'top_k'>((operands, { rows, cols, k, has_lengths, ties }) => {
   const lengths = has_lengths ? operands.indices('lengths') : undefined;
   const choose = largestChooser(operands.input('x'), operands.indices('indices'), k, ties);
   return () => {

@@ -1,7 +1,7 @@
 import { cpuKernel } from '../kernel.ts';
 import { addScaled } from '../vectors.ts';
 
-export const weightedSum = cpuKernel<'weighted_sum'>((operands, { tokens, terms, cols }) => {
+export const weighted_sum = cpuKernel<'weighted_sum'>((operands, { tokens, terms, cols }) => {
   const x = operands.input('x');
   const weights = operands.input('weights');
   const y = operands.output('y');

@@ -12,7 +12,7 @@ function betaOf(this: Thread, b: Matrix): number {
   return this.sigmoid(b[this.thread.y][this.thread.x]);
 }
 
-export const deltaGates = builtin<'delta_gates'>(({ a, b, rate, dt_bias, log_decay, beta }, { rate_form }, plan) => {
+export const delta_gates = builtin<'delta_gates'>(({ a, b, rate, dt_bias, log_decay, beta }, { rate_form }, plan) => {
   plan.draw(log_decay, logDecayOf, a, rate, dt_bias, rate_form === 'log');
   plan.draw(beta, betaOf, b);
 });

@@ -23,7 +23,7 @@ function weightOf(this: Thread, logits: Matrix, ids: Matrix, picks: number, rout
   return (routeScale * own) / (total + 1e-20);
 }
 
-export const expertRoute = builtin<'expert_route'>(
+export const expert_route = builtin<'expert_route'>(
   ({ logits, bias, table, token_ids, ids, weights }, { picks, route_scale }, plan) => {
     if (table !== undefined && token_ids !== undefined) plan.draw(ids, hashedId, table, token_ids);
     if (bias !== undefined) {

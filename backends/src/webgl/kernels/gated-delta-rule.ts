@@ -58,7 +58,7 @@ function readOut(
   return scale * sum;
 }
 
-export const gatedDeltaRule = builtin<'gated_delta_rule'>(({ q, k, v, log_decay, beta, state, y }, params, plan) => {
+export const gated_delta_rule = builtin<'gated_delta_rule'>(({ q, k, v, log_decay, beta, state, y }, params, plan) => {
   const { tokens, key_heads, value_heads, key_dim, value_dim, head_order, scale } = params;
   const run = head_order === 'grouped' ? value_heads / key_heads : 1;
   const delta = plan.scratch('f32', [value_heads, value_dim]);

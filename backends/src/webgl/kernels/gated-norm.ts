@@ -9,6 +9,6 @@ function gateRow(this: Thread, x: Matrix, norms: Vector, weight: Vector, gate: M
   return (x[row][col] / norms[row]) * weight[col] * this.silu(gate[row][col]);
 }
 
-export const gatedNorm = builtin<'gated_norm'>(({ x, gate, weight, y }, { cols, eps }, plan) => {
+export const gated_norm = builtin<'gated_norm'>(({ x, gate, weight, y }, { cols, eps }, plan) => {
   plan.draw(y, gateRow, x, rowNorms(plan, x, cols, eps), weight, gate);
 });

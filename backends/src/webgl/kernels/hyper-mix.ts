@@ -13,6 +13,6 @@ function mixStreams(this: Thread, x: Cube, branch: Matrix, post: Matrix, mix: Cu
   return sum;
 }
 
-export const hyperMix = builtin<'hyper_mix'>(({ x, branch, post, mix, y }, { streams }, plan) => {
+export const hyper_mix = builtin<'hyper_mix'>(({ x, branch, post, mix, y }, { streams }, plan) => {
   plan.draw(y, mixStreams, x, branch, post, mix, streams);
 });

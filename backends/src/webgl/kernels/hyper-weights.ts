@@ -49,7 +49,7 @@ function balance(this: Thread, start: Cube, n: number, steps: number, eps: Real)
   return this.cell(this.thread.y, this.thread.x);
 }
 
-export const hyperWeights = builtin<'hyper_weights'>(
+export const hyper_weights = builtin<'hyper_weights'>(
   ({ mu, base, scale, pre, post, mix }, { streams, iterations, eps }, plan) => {
     plan.draw(pre, gate, mu, base, scale, 0, streams, real(1), real(eps));
     if (post === undefined || mix === undefined) return;

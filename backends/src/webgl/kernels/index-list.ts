@@ -27,6 +27,6 @@ function listSlot(
   return ring + entry;
 }
 
-export const indexList = builtin<'index_list'>(({ positions, selected, indices }, { window, ring, rate }, plan) => {
+export const index_list = builtin<'index_list'>(({ positions, selected, indices }, { window, ring, rate }, plan) => {
   plan.draw(indices, listSlot, positions, selected ?? positions, selected !== undefined, window, ring, rate);
 });

@@ -26,7 +26,7 @@ function scoreEntry(
   return scale * total;
 }
 
-export const indexerScores = builtin<'indexer_scores'>(
+export const indexer_scores = builtin<'indexer_scores'>(
   ({ q, keys, weights, lengths, scores }, { heads, head_dim, scale }, plan) => {
     plan.draw(scores, scoreEntry, q, keys, weights, lengths, heads, head_dim, real(scale));
   },

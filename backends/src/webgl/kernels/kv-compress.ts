@@ -33,7 +33,7 @@ function pool(
   return sum / total;
 }
 
-export const kvCompress = builtin<'kv_compress'>(
+export const kv_compress = builtin<'kv_compress'>(
   ({ values, logits, ape, positions, y }, { rate, width, ring, overlap }, plan) => {
     plan.draw(y, pool, values, logits, ape, positions, rate, ring, overlap ? width : 0);
   },

@@ -7,7 +7,7 @@ function toUnitLength(this: Thread, x: Matrix, norms: Vector, floor: Real): numb
   return x[this.thread.y][this.thread.x] / Math.max(norms[this.thread.y], floor);
 }
 
-export const l2Norm = builtin<'l2_norm'>(({ x, y }, { eps, eps_mode }, plan) => {
+export const l2_norm = builtin<'l2_norm'>(({ x, y }, { eps, eps_mode }, plan) => {
   const [inside, floor] = eps_mode === 'inside' ? [eps, 0] : [0, eps];
   plan.draw(y, toUnitLength, x, rowNorms(plan, x, 1, inside), real(floor));
 });

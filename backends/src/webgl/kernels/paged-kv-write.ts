@@ -7,7 +7,7 @@ function slotOf(this: Thread, table: Vector, blockSize: number, cacheLen: number
   return table[this.div(position, blockSize)] * blockSize + this.rem(position, blockSize);
 }
 
-export const pagedKvWrite = builtin<'paged_kv_write'>(
+export const paged_kv_write = builtin<'paged_kv_write'>(
   ({ cache_k, cache_v, new_k, new_v, block_table }, { new_tokens, block_size, cache_len }, plan) => {
     const slots = plan.scratch('i32', [new_tokens]);
     plan.draw(slots, slotOf, block_table, block_size, cache_len);

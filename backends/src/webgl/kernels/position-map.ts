@@ -25,6 +25,6 @@ function closedEntry(this: Thread, cacheLen: number, period: number, base: numbe
 
 const MAPPINGS = { position, ring, block_start: blockStart, closed_count: closedCount, closed_entry: closedEntry };
 
-export const positionMap = builtin<'position_map'>(({ y }, { mapping, cache_len, period, base }, plan) => {
+export const position_map = builtin<'position_map'>(({ y }, { mapping, cache_len, period, base }, plan) => {
   plan.draw(y, MAPPINGS[mapping], cache_len, period, base);
 });

@@ -8,6 +8,6 @@ function scaleRow(this: Thread, x: Matrix, norms: Vector, weight: Vector, hasWei
   return hasWeight ? unit * (offset + weight[this.thread.x]) : unit;
 }
 
-export const rmsNorm = builtin<'rms_norm'>(({ x, weight, y }, { cols, eps, weight_offset }, plan) => {
+export const rms_norm = builtin<'rms_norm'>(({ x, weight, y }, { cols, eps, weight_offset }, plan) => {
   plan.draw(y, scaleRow, x, rowNorms(plan, x, cols, eps), weight ?? x, weight !== undefined, real(weight_offset));
 });

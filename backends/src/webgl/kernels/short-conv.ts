@@ -17,7 +17,7 @@ function shiftIn(this: Thread, x: Matrix, state: Matrix, kept: number, tokens: n
   return row < kept ? state[row][this.thread.x] : x[row - kept][this.thread.x];
 }
 
-export const shortConv = builtin<'short_conv'>(({ x, weight, state, y }, { tokens, width }, plan) => {
+export const short_conv = builtin<'short_conv'>(({ x, weight, state, y }, { tokens, width }, plan) => {
   plan.draw(y, convolve, x, weight, state, width - 1);
   plan.draw(state, shiftIn, x, state, width - 1, tokens);
 });

@@ -1,6 +1,6 @@
 import { builtin } from '../builtin.ts';
 
-export const stridedCopy = builtin<'strided_copy'>(({ x, y }, params, plan) => {
+export const strided_copy = builtin<'strided_copy'>(({ x, y }, params, plan) => {
   const shape = [params.outer, params.middle, params.inner];
   plan.copy(
     { ...y, shape, offset: y.offset + params.y_offset, strides: [params.y_outer, params.y_middle, params.y_inner] },

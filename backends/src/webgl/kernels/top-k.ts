@@ -1,6 +1,6 @@
 import { builtin } from '../builtin.ts';
 import { selectLargest } from '../shared/select.ts';
 
-export const topK = builtin<'top_k'>(({ x, lengths, indices }, { ties }, plan) => {
+export const top_k = builtin<'top_k'>(({ x, lengths, indices }, { ties }, plan) => {
   selectLargest(plan, indices, x, { lengths, lastWins: ties === 'highest' });
 });

@@ -11,6 +11,6 @@ function sumTerms(this: Thread, x: Cube, weights: Matrix, terms: number): number
   return sum;
 }
 
-export const weightedSum = builtin<'weighted_sum'>(({ x, weights, y }, { terms }, plan) => {
+export const weighted_sum = builtin<'weighted_sum'>(({ x, weights, y }, { terms }, plan) => {
   plan.draw(y, sumTerms, x, weights, terms);
 });

@@ -9,7 +9,7 @@ fn run(index: u32) {
   store_beta(index, sigmoid(load_b(index)));
 }`;
 
-export const deltaGates = builtin<'delta_gates'>(({ tokens, heads, rate_form }) => ({
+export const delta_gates = builtin<'delta_gates'>(({ tokens, heads, rate_form }) => ({
   code,
   items: tokens * heads,
   sizes: { heads, rate_is_log: rate_form === 'log' },

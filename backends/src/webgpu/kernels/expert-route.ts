@@ -40,7 +40,7 @@ fn run(token: u32) {
   }
 }`;
 
-export const expertRoute = builtin<'expert_route'>(({ tokens, experts, picks, route_scale, routing }) => ({
+export const expert_route = builtin<'expert_route'>(({ tokens, experts, picks, route_scale, routing }) => ({
   code: (routing === 'learned' ? LEARNED : HASHED) + RUN,
   items: tokens,
   sizes: { experts, picks },

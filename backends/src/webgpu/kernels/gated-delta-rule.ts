@@ -31,7 +31,7 @@ fn run(item: u32) {
   for (var token = 0u; token < p.tokens; token++) { step_token(token, item / quads, item % quads * 4); }
 }`;
 
-export const gatedDeltaRule = builtin<'gated_delta_rule'>(
+export const gated_delta_rule = builtin<'gated_delta_rule'>(
   ({ tokens, key_heads, value_heads, key_dim, value_dim, head_order, scale }) => ({
     code,
     items: value_heads * Math.ceil(value_dim / 4),

@@ -12,7 +12,7 @@ fn run(index: u32) {
   store_y(index, sum);
 }`;
 
-export const hyperMix = builtin<'hyper_mix'>(({ tokens, streams, cols }) => ({
+export const hyper_mix = builtin<'hyper_mix'>(({ tokens, streams, cols }) => ({
   code,
   items: tokens * streams * cols,
   sizes: { streams, cols },

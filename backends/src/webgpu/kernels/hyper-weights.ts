@@ -49,7 +49,7 @@ fn run(token: u32) {
   }
 }`;
 
-export const hyperWeights = builtin<'hyper_weights'>(({ tokens, streams, iterations, eps, pre_only }) => ({
+export const hyper_weights = builtin<'hyper_weights'>(({ tokens, streams, iterations, eps, pre_only }) => ({
   code: pre_only ? PRE_ONLY : ALL,
   items: tokens,
   sizes: { streams, iterations },

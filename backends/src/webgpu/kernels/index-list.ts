@@ -22,7 +22,7 @@ fn run(index: u32) {
   }
 }`;
 
-export const indexList = builtin<'index_list'>(({ tokens, window, ring, entries, rate, has_selected }) => ({
+export const index_list = builtin<'index_list'>(({ tokens, window, ring, entries, rate, has_selected }) => ({
   code: (has_selected ? SELECTED_ENTRIES : CLOSED_ENTRIES) + RUN,
   items: tokens * (window + entries),
   sizes: { window, ring, entries, rate },

@@ -21,7 +21,7 @@ fn run(index: u32) {
   store_scores(index, score);
 }`;
 
-export const indexerScores = builtin<'indexer_scores'>(({ tokens, heads, head_dim, entries, scale }) => ({
+export const indexer_scores = builtin<'indexer_scores'>(({ tokens, heads, head_dim, entries, scale }) => ({
   code,
   items: tokens * entries,
   sizes: { heads, head_dim, entries },

@@ -35,7 +35,7 @@ fn run(index: u32) {
   store_y(index, y);
 }`;
 
-export const kvCompress = builtin<'kv_compress'>(({ tokens, rate, width, ring, overlap }) => ({
+export const kv_compress = builtin<'kv_compress'>(({ tokens, rate, width, ring, overlap }) => ({
   code,
   items: tokens * width,
   sizes: { rate, width, ring, overlap },

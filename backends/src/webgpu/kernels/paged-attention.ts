@@ -8,7 +8,7 @@ fn key_start(kv_head: u32, position: u32) -> u32 {
   return ((block * p.block_size + position % p.block_size) * p.kv_heads + kv_head) * p.head_dim;
 }`;
 
-export const pagedAttention = builtin<'paged_attention'>((params, context) => {
+export const paged_attention = builtin<'paged_attention'>((params, context) => {
   const { block_size, table_len, cache_len, window } = params;
   const maxSlots = Math.min(window || Number.POSITIVE_INFINITY, table_len * block_size);
   const sizes = { cache_len, window, block_size };

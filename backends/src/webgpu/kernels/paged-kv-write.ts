@@ -8,6 +8,6 @@ fn cache_row(row: u32) -> u32 {
   return (block * p.block_size + position % p.block_size) * p.kv_heads + row % p.kv_heads;
 }`;
 
-export const pagedKvWrite = builtin<'paged_kv_write'>((params) =>
+export const paged_kv_write = builtin<'paged_kv_write'>((params) =>
   append(addressing, params, { block_size: params.block_size }),
 );

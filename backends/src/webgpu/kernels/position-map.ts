@@ -19,7 +19,7 @@ fn run(token: u32) {
   store_y(token, mapped(i32(p.cache_len + token), i32(p.period), i32(p.base)));
 }`;
 
-export const positionMap = builtin<'position_map'>(({ tokens, cache_len, mapping, period, base }) => ({
+export const position_map = builtin<'position_map'>(({ tokens, cache_len, mapping, period, base }) => ({
   code,
   items: tokens,
   sizes: { cache_len, mapping: MAPPINGS.indexOf(mapping), period, base },

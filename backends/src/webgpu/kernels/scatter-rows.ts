@@ -6,4 +6,8 @@ fn run(index: u32) {
   if (row >= 0) { copy_x_to_cache(index, u32(row) * p.cols + index % p.cols); }
 }`;
 
-export const scatterRows = builtin<'scatter_rows'>(({ rows, cols }) => ({ code, items: rows * cols, sizes: { cols } }));
+export const scatter_rows = builtin<'scatter_rows'>(({ rows, cols }) => ({
+  code,
+  items: rows * cols,
+  sizes: { cols },
+}));

@@ -22,7 +22,7 @@ fn run(channel: u32) {
   }
 }`;
 
-export const shortConv = builtin<'short_conv'>(({ tokens, channels, width }) => ({
+export const short_conv = builtin<'short_conv'>(({ tokens, channels, width }) => ({
   code,
   items: channels,
   storesOnce: true,

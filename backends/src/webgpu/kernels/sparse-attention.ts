@@ -9,7 +9,7 @@ fn key_start(kv_head: u32, slot: u32) -> u32 {
   return select(NO_KEY, u32(row) * p.head_dim, row >= 0);
 }`;
 
-export const sparseAttention = builtin<'sparse_attention'>((params, context) => {
+export const sparse_attention = builtin<'sparse_attention'>((params, context) => {
   const { picks } = params;
   return attend(
     { ...params, kv_heads: 1, maxSlots: picks, cache: ['kv', 'kv'], addressing, sizes: { picks } },

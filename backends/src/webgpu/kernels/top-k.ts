@@ -53,7 +53,7 @@ fn run(row: u32) {
   for (var slot = taken + lane; slot < p.k; slot += LANES) { store_indices(row * p.k + slot, -1); }
 }`;
 
-export const topK = builtin<'top_k'>(({ rows, cols, k, has_lengths, ties }) => ({
+export const top_k = builtin<'top_k'>(({ rows, cols, k, has_lengths, ties }) => ({
   code: (has_lengths ? GIVEN_LENGTH : FULL_LENGTH) + RUN,
   items: rows,
   lanes: lanesFor(cols),

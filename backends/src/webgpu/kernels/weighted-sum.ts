@@ -10,7 +10,7 @@ fn run(index: u32) {
   store_y(index, sum);
 }`;
 
-export const weightedSum = builtin<'weighted_sum'>(({ tokens, terms, cols }) => ({
+export const weighted_sum = builtin<'weighted_sum'>(({ tokens, terms, cols }) => ({
   code,
   items: tokens * cols,
   sizes: { terms, cols },
