@@ -1,5 +1,5 @@
 /** Ways to state a known fault as a small change to the inputs or the outputs. */
-import { type Expected, mapValues, type Tensor, valuesOf } from '@opdiff/harness/spec';
+import { type Expected, type FaultContext, mapValues, type Tensor, type Tensors, valuesOf } from '@opdiff/harness/spec';
 
 /** The most workgroups along one axis of a WebGPU dispatch, unless a higher limit is asked for. */
 export const WORKGROUP_LIMIT = 65_535;
@@ -8,6 +8,19 @@ export const WORKGROUP_LIMIT = 65_535;
 export function gathered(tensor: Tensor, sourceOf: (index: number) => number): Tensor {
   const values = valuesOf(tensor);
   return mapValues(tensor, (_, index) => values[sourceOf(index)]);
+}
+
+/** The outputs when each element of one input is changed. Nothing for a case without that input. */
+export function withChanged<P, Inputs extends Partial<Tensors>, Outputs>(
+  name: keyof Inputs,
+  change: (value: number, index: number, params: P) => number,
+): (context: FaultContext<P, Inputs, Outputs>) => Outputs | undefined {
+  return ({ inputs, params, reference }) => {
+    const input = inputs[name];
+    return (
+      input && reference({ inputs: { ...inputs, [name]: mapValues(input, (value, i) => change(value, i, params)) } })
+    );
+  };
 }
 
 /** Where element `index` of [outer, inner, length] lies if the first two axes are swapped. */

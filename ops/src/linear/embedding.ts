@@ -1,32 +1,10 @@
 import { WeightRow } from '@opdiff/harness/bounds/dot-factors';
 import { DECODE_ROUNDINGS, weightFlushRadius } from '@opdiff/harness/bounds/dot-radius';
 import { RANDOM_BLOCKS } from '@opdiff/harness/quant/sources';
-import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Source,
-  Workload,
-} from '@opdiff/harness/spec';
-import {
-  bounded,
-  elements,
-  exact,
-  isQuant,
-  mapValues,
-  OpSpec,
-  operandRounding,
-  TINY,
-  U,
-  valuesOf,
-} from '@opdiff/harness/spec';
+import type { Arithmetic, InputsOf, OperandTable, OutputsOf, ParamsOf, Source } from '@opdiff/harness/spec';
+import { bounded, elements, exact, isQuant, OpSpec, operandRounding, TINY, U, valuesOf } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
-import { unwritten } from '../fault-tools.ts';
+import { unwritten, withChanged } from '../fault-tools.ts';
 import { NEW_VALUES } from '../movement/moved.ts';
 import { rowOf } from '../rows.ts';
 import { MATRIX_PARAMS, TOKENS, wholeBlocks } from './matrix.ts';
@@ -42,15 +20,11 @@ const operands = {
   y: { access: 'write', type: 'act_type', shape: ({ tokens, cols }) => ({ tokens, cols }) },
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
+type Spec = OpSpec<typeof params, Operands>;
 
 /** The last row, the first, and then random ones. */
 function scatteredIds(rows: number): Source {
   return elements((t, stream) => [rows - 1, 0][t] ?? stream.integer(t, 0, rows - 1));
-}
-
-function changedIds(change: (id: number, token: number, rows: number) => number): FaultOf<Params, Operands>['outputs'] {
-  return ({ params, inputs, reference }) =>
-    reference({ inputs: { ids: mapValues(inputs.ids, (id, token) => change(id, token, params.rows)) } });
 }
 
 export class Embedding extends OpSpec<typeof params, Operands> {
@@ -61,7 +35,7 @@ export class Embedding extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  readonly families: Spec['families'] = {
     uniform: {
       about: 'the last row, the first and random ones',
       draw: ({ rows, w_type }) => ({ w: isQuant(w_type) ? UNIT_WEIGHTS : NEW_VALUES, ids: scatteredIds(rows) }),
@@ -73,7 +47,7 @@ export class Embedding extends OpSpec<typeof params, Operands> {
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  readonly cases: Spec['cases'] = [
     { why: 'one element', tokens: 1, rows: 1, cols: 1 },
     ...[3, 6, 7, 63, 65, 257].map((cols) => ({ why: 'around a tile; 16-bit rows that share a word', cols })),
     { why: "one token of a model's width", tokens: 1, rows: 9, cols: 1024 },
@@ -93,18 +67,18 @@ export class Embedding extends OpSpec<typeof params, Operands> {
     { why: "a quantized model's vocabulary", tokens: 64, rows: 248_320, cols: 1024, w_type: 'q6_k', level: 'full' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: Spec['faults'] = [
     {
       name: 'ids-ignored',
       class: 'index arithmetic',
       looksLike: "a token's place in the prompt is taken for its id",
-      outputs: changedIds((_, token, rows) => Math.min(token, rows - 1)),
+      outputs: withChanged('ids', (_, token, { rows }) => Math.min(token, rows - 1)),
     },
     {
       name: 'ids-in-16-bits',
       class: 'index arithmetic',
       looksLike: 'ids are cut to 16 bits',
-      outputs: changedIds((id) => id & 0xffff),
+      outputs: withChanged('ids', (id) => id & 0xffff),
     },
     {
       name: 'one-workgroup-a-row',
@@ -115,7 +89,7 @@ export class Embedding extends OpSpec<typeof params, Operands> {
     ...quantFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
   ];
 
-  override readonly workload: Workload<Params> = {
+  override readonly workload: Spec['workload'] = {
     shapes: [{ tokens: 4 * PROMPT, rows: 2048, cols: 1024 }],
     shares: ({ tokens, rows }) => ({ w: 1 - (1 - 1 / rows) ** tokens }),
   };

@@ -1,13 +1,4 @@
-import type {
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Workload,
-} from '@opdiff/harness/spec';
+import type { InputsOf, OperandTable, OutputsOf, ParamsOf } from '@opdiff/harness/spec';
 import {
   convention,
   elements,
@@ -36,6 +27,7 @@ const operands = {
   y: { access: 'write', type: 'to_type', shape: ({ count }) => ({ count }) },
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
+type Spec = OpSpec<typeof params, Operands>;
 
 const PAIRS = FLOAT_TYPES.flatMap((from_type) => FLOAT_TYPES.map((to_type) => ({ from_type, to_type })));
 
@@ -59,7 +51,7 @@ export class Cast extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  readonly families: Spec['families'] = {
     uniform: { about: 'values in ±2', draw: () => ({ x: NEW_VALUES }) },
     wide_range: {
       about: 'the normal range of the narrower format',
@@ -79,7 +71,7 @@ export class Cast extends OpSpec<typeof params, Operands> {
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  readonly cases: Spec['cases'] = [
     ...[1, 2, 3, 63, 64, 65, 1025].map((count) => ({ why: 'around a tile', count })),
     ...PAIRS.map((pair) => ({
       why: 'every pair of formats, with half a word left over',
@@ -97,7 +89,7 @@ export class Cast extends OpSpec<typeof params, Operands> {
     { why: 'past 65,535 workgroups of 256, and indices past 2²⁴', count: 2 ** 24 + 3, level: 'full' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: Spec['faults'] = [
     {
       name: 'input-copied',
       class: 'formula',
@@ -132,7 +124,7 @@ export class Cast extends OpSpec<typeof params, Operands> {
     },
   ];
 
-  override readonly workload: Workload<Params> = { shapes: [{ count: PROMPT * FEED_FORWARD.rows }] };
+  override readonly workload: Spec['workload'] = { shapes: [{ count: PROMPT * FEED_FORWARD.rows }] };
 
   override honestVariants = async () => [(await import('./gathers.honest.ts')).cast];
 

@@ -1,16 +1,7 @@
-import type {
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Source,
-  Workload,
-} from '@opdiff/harness/spec';
-import { elements, exact, flag, integers, mapValues, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
+import type { Family, FaultOf, InputsOf, OperandTable, OutputsOf, ParamsOf, Source } from '@opdiff/harness/spec';
+import { elements, exact, flag, integers, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
+import { withChanged } from '../fault-tools.ts';
 
 const params = {
   tokens: size('tokens', { default: 9, drawUpTo: 70, typical: [1] }),
@@ -37,10 +28,12 @@ const operands = {
   },
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
+type Spec = OpSpec<typeof params, Operands>;
 
-function withPositions(positions: Source, { entries }: Params): Record<'positions' | 'selected', Source> {
-  const selected = elements((i, stream) => (i % 4 === 1 ? -1 : stream.integer(i, 0, 2 * entries)));
-  return { positions, selected };
+function family(about: string, positions: (params: Params) => Source): Family<Params, Operands> {
+  const selected = ({ entries }: Params): Source =>
+    elements((i, stream) => (i % 4 === 1 ? -1 : stream.integer(i, 0, 2 * entries)));
+  return { about, draw: (params) => ({ positions: positions(params), selected: selected(params) }) };
 }
 
 /** The right list, with the slots of its window or of its entries changed. */
@@ -66,30 +59,15 @@ export class IndexList extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
-    early: {
-      about: 'positions from 0 on',
-      draw: (params) =>
-        withPositions(
-          elements((t) => t),
-          params,
-        ),
-    },
-    scattered: {
-      about: 'positions in any order, some beyond what the entries cover',
-      draw: (params) => withPositions(integers(0, 2 * (params.ring + params.entries * params.rate)), params),
-    },
-    late: {
-      about: 'positions from 131,071 on',
-      draw: (params) =>
-        withPositions(
-          elements((t) => 131_071 + t),
-          params,
-        ),
-    },
+  readonly families: Spec['families'] = {
+    early: family('positions from 0 on', () => elements((t) => t)),
+    scattered: family('positions in any order, some beyond what the entries cover', ({ ring, entries, rate }) =>
+      integers(0, 2 * (ring + entries * rate)),
+    ),
+    late: family('positions from 131,071 on', () => elements((t) => 131_071 + t)),
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  readonly cases: Spec['cases'] = [
     { why: 'one slot', tokens: 1, window: 1, ring: 1, entries: 0 },
     { why: 'the window fills, the ring wraps and entries close', tokens: 30 },
     { why: 'a ring no longer than the window', tokens: 12, ring: 4 },
@@ -107,7 +85,7 @@ export class IndexList extends OpSpec<typeof params, Operands> {
     { why: "a model's prompt", tokens: 2048, window: 128, ring: 2175, entries: 512, level: 'full' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: Spec['faults'] = [
     {
       name: 'before-the-start-clamped',
       class: 'window',
@@ -138,12 +116,11 @@ export class IndexList extends OpSpec<typeof params, Operands> {
       name: 'own-position-left-out',
       class: 'window',
       looksLike: 'the list is that of the position before',
-      outputs: ({ inputs, reference }) =>
-        reference({ inputs: { positions: mapValues(inputs.positions, (p) => p - 1) } }),
+      outputs: withChanged('positions', (p) => p - 1),
     },
   ];
 
-  override readonly workload: Workload<Params> = { shapes: [{ tokens: PROMPT, window: 128, entries: 512, rate: 4 }] };
+  override readonly workload: Spec['workload'] = { shapes: [{ tokens: PROMPT, window: 128, entries: 512, rate: 4 }] };
 
   override honestVariants = async () => [(await import('./gathers.honest.ts')).indexList];
 

@@ -1,9 +1,8 @@
-import type { EdgeCase, Expected, Family, FaultOf, ParamsOf, Tensor, Workload } from '@opdiff/harness/spec';
+import type { Expected, FaultOf, ParamsOf, Tensor } from '@opdiff/harness/spec';
 import { CONVENTIONS, OpSpec, size } from '@opdiff/harness/spec';
 import { CONTEXT, cacheShares, PROMPT } from '../bench-sizes.ts';
 import { gathered, swappedAxes } from '../fault-tools.ts';
-import { KV_FAULTS } from './kv-faults.ts';
-import { type Caches, FOUR_STREAMS, KV_PARAMS, type KvInputs, written } from './kv-write.ts';
+import { type Caches, FOUR_STREAMS, KV_FAULTS, KV_PARAMS, type KvInputs, written } from './kv-write.ts';
 import { EXACT } from './moved.ts';
 
 const { kv_heads, head_dim, ...rest } = KV_PARAMS;
@@ -23,21 +22,20 @@ type Shape = (params: Params) => Readonly<Record<string, number>>;
 type Cache = { access: 'update'; type: 'cache_type'; shape: Shape };
 type NewRows = { access: 'read'; type: 'act_type'; shape: Shape; padded: true };
 export type Operands = Caches<Cache> & Readonly<Record<'new_k' | 'new_v', NewRows>>;
+type Spec = OpSpec<typeof params, Operands>;
 
-export function appendOperands(cacheShape: Shape, newShape: Shape): Operands {
+function appendOperands(cacheShape: Shape, newShape: Shape): Operands {
   const cache: Cache = { access: 'update', type: 'cache_type', shape: cacheShape };
   const rows: NewRows = { access: 'read', type: 'act_type', shape: newShape, padded: true };
   return { cache_k: cache, cache_v: cache, new_k: rows, new_v: rows };
 }
 
-export type AppendFault = FaultOf<Params, Operands>;
-
 /** The outputs of a kernel that puts each new row in the cache row that `placeOf` gives. A place below 0 is none. */
-export function misplaced(placeOf: (row: number, params: Params) => number): AppendFault['outputs'] {
+function misplaced(placeOf: (row: number, params: Params) => number): FaultOf<Params, Operands>['outputs'] {
   return ({ inputs, params }) => written(inputs, (row) => placeOf(row, params));
 }
 
-export const APPEND_FAULTS: readonly AppendFault[] = [
+const APPEND_FAULTS: Spec['faults'] = [
   ...KV_FAULTS,
   {
     name: 'new-rows-in-other-layout',
@@ -52,15 +50,15 @@ export const APPEND_FAULTS: readonly AppendFault[] = [
 ];
 
 /** An append in either layout. */
-export abstract class KvCacheAppend extends OpSpec<typeof params, Operands> {
+abstract class KvCacheAppend extends OpSpec<typeof params, Operands> {
   readonly bound = EXACT;
   readonly params = params;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  readonly families: Spec['families'] = {
     uniform: { about: 'a full cache in ±1 and new rows in ±2, from four streams', draw: () => FOUR_STREAMS },
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  readonly cases: Spec['cases'] = [
     { why: 'at 0', capacity: 16, cache_len: 0, new_tokens: 4 },
     { why: 'in the middle', capacity: 16, cache_len: 5, new_tokens: 4 },
     { why: 'filling the cache exactly', capacity: 16, cache_len: 12, new_tokens: 4 },
@@ -95,7 +93,7 @@ export abstract class KvCacheAppend extends OpSpec<typeof params, Operands> {
   /** The row of the cache that takes this row of `new_k` or `new_v`. */
   protected abstract placeOf(row: number, params: Params): number;
 
-  override readonly workload: Workload<Params> = {
+  override readonly workload: Spec['workload'] = {
     shapes: [{ kv_heads: 8, head_dim: 128, cache_len: 512, new_tokens: PROMPT, capacity: CONTEXT }],
     shares: ({ new_tokens, capacity }) => cacheShares(new_tokens / capacity),
   };
@@ -113,3 +111,95 @@ export abstract class KvCacheAppend extends OpSpec<typeof params, Operands> {
     return written(inputs, (row) => this.placeOf(row, params));
   }
 }
+
+export class KvCacheAppendHeadMajor extends KvCacheAppend {
+  readonly name = 'kv_cache_append_head_major';
+  readonly formula = 'cache[h, cache_len + t] = new[h, t], for keys and for values';
+  readonly operands = appendOperands(
+    ({ kv_heads, capacity, head_dim }) => ({ kv_heads, capacity, head_dim }),
+    ({ kv_heads, new_tokens, head_dim }) => ({ kv_heads, new_tokens, head_dim }),
+  );
+
+  override readonly faults: Spec['faults'] = [
+    ...APPEND_FAULTS,
+    {
+      name: 'length-for-capacity',
+      class: 'strides',
+      looksLike: 'heads are taken to lie cache_len + new_tokens rows apart, not capacity',
+      outputs: misplaced((row, params) =>
+        this.placeOf(row, { ...params, capacity: params.cache_len + params.new_tokens }),
+      ),
+    },
+    {
+      name: 'cache-token-major',
+      class: 'strides',
+      looksLike: 'the cache is written as [capacity, kv_heads, head_dim]',
+      outputs: misplaced(
+        (row, { kv_heads, cache_len, new_tokens }) =>
+          (cache_len + (row % new_tokens)) * kv_heads + Math.floor(row / new_tokens),
+      ),
+    },
+    {
+      name: 'first-token-only',
+      class: 'tails',
+      looksLike: 'only the first new token is written',
+      outputs: misplaced((row, params) => (row % params.new_tokens === 0 ? this.placeOf(row, params) : -1)),
+    },
+    {
+      name: 'first-head-only',
+      class: 'head mapping',
+      looksLike: 'only the first head is written',
+      outputs: misplaced((row, params) => (row < params.new_tokens ? this.placeOf(row, params) : -1)),
+    },
+  ];
+
+  override honestVariants = async () => [(await import('./gathers.honest.ts')).headMajor];
+
+  protected placeOf(row: number, { capacity, cache_len, new_tokens }: Params): number {
+    return Math.floor(row / new_tokens) * capacity + cache_len + (row % new_tokens);
+  }
+}
+
+export const KV_CACHE_APPEND_HEAD_MAJOR = new KvCacheAppendHeadMajor();
+
+export class KvCacheAppendTokenMajor extends KvCacheAppend {
+  readonly name = 'kv_cache_append_token_major';
+  readonly formula = 'cache[cache_len + t, h] = new[t, h], for keys and for values';
+  readonly operands = appendOperands(
+    ({ capacity, kv_heads, head_dim }) => ({ capacity, kv_heads, head_dim }),
+    ({ new_tokens, kv_heads, head_dim }) => ({ new_tokens, kv_heads, head_dim }),
+  );
+
+  override readonly faults: Spec['faults'] = [
+    ...APPEND_FAULTS,
+    {
+      name: 'heads-left-out-of-offset',
+      class: 'strides',
+      looksLike: 'the offset is cache_len · head_dim, without the factor kv_heads',
+      outputs: misplaced((row, { cache_len }) => cache_len + row),
+    },
+    {
+      name: 'cache-head-major',
+      class: 'strides',
+      looksLike: 'the cache is written as [kv_heads, capacity, head_dim]',
+      outputs: misplaced(
+        (row, { kv_heads, capacity, cache_len }) =>
+          (row % kv_heads) * capacity + cache_len + Math.floor(row / kv_heads),
+      ),
+    },
+    {
+      name: 'first-token-only',
+      class: 'tails',
+      looksLike: 'only the first new token is written',
+      outputs: misplaced((row, params) => (row < params.kv_heads ? this.placeOf(row, params) : -1)),
+    },
+  ];
+
+  override honestVariants = async () => [(await import('./gathers.honest.ts')).tokenMajor];
+
+  protected placeOf(row: number, { kv_heads, cache_len }: Params): number {
+    return cache_len * kv_heads + row;
+  }
+}
+
+export const KV_CACHE_APPEND_TOKEN_MAJOR = new KvCacheAppendTokenMajor();

@@ -1,6 +1,5 @@
 import type {
-  EdgeCase,
-  Family,
+  Params as AnyParams,
   FaultOf,
   InputsOf,
   OperandTable,
@@ -8,17 +7,15 @@ import type {
   ParamsOf,
   Source,
   Tensor,
-  Workload,
 } from '@opdiff/harness/spec';
 import { elements, mapValues, OpSpec, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
 import { cacheShares, PAGES, PROMPT } from '../bench-sizes.ts';
 import { gathered } from '../fault-tools.ts';
-import { KV_FAULTS } from './kv-faults.ts';
-import { FOUR_STREAMS, KV_PARAMS, written } from './kv-write.ts';
+import { FOUR_STREAMS, KV_FAULTS, KV_PARAMS, written } from './kv-write.ts';
 import { EXACT } from './moved.ts';
 
-function blocksInUse({ cache_len, new_tokens, block_size }: Readonly<Record<string, number>>): number {
-  return Math.ceil((cache_len + new_tokens) / block_size);
+function blocksInUse({ cache_len, new_tokens, block_size }: AnyParams): number {
+  return Math.ceil((Number(cache_len) + Number(new_tokens)) / Number(block_size));
 }
 
 const { new_tokens, kv_heads, head_dim, ...rest } = KV_PARAMS;
@@ -51,14 +48,11 @@ const operands = {
   block_table: { access: 'read', type: 'i32', shape: ({ table_len }) => ({ table_len }) },
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
-
-function blocksNeeded({ cache_len, new_tokens, block_size }: Params): number {
-  return blocksInUse({ cache_len, new_tokens, block_size });
-}
+type Spec = OpSpec<typeof params, Operands>;
 
 /** Entries past the last one in use hold poison. */
 function tableOf(params: Params, blockAt: (entry: number) => number): Source {
-  const needed = blocksNeeded(params);
+  const needed = blocksInUse(params);
   return elements((entry) => (entry < needed ? blockAt(entry) : UNUSED));
 }
 
@@ -76,7 +70,7 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  readonly families: Spec['families'] = {
     shuffled: {
       about: 'blocks out of order',
       draw(params, stream) {
@@ -90,7 +84,7 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  readonly cases: Spec['cases'] = [
     {
       why: 'one element',
       new_tokens: 1,
@@ -133,7 +127,7 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
     },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: Spec['faults'] = [
     ...KV_FAULTS,
     {
       name: 'table-ignored',
@@ -155,7 +149,7 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
     },
   ];
 
-  override readonly workload: Workload<Params> = {
+  override readonly workload: Spec['workload'] = {
     shapes: [{ kv_heads: 8, head_dim: 128, cache_len: 512, new_tokens: PROMPT, ...PAGES }],
     shares: ({ new_tokens, blocks, block_size }) => cacheShares(new_tokens / (blocks * block_size)),
   };
@@ -163,13 +157,13 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
   override honestVariants = async () => [(await import('./gathers.honest.ts')).paged];
 
   override problem(params: Params): string | undefined {
-    const needed = blocksNeeded(params);
+    const needed = blocksInUse(params);
     const short = (['blocks', 'table_len'] as const).find((name) => params[name] < needed);
     return short && `cache_len + new_tokens take ${needed} blocks, but ${short} is ${params[short]}: raise ${short}`;
   }
 
   override repair(params: Params): Partial<Params> {
-    const needed = blocksNeeded(params);
+    const needed = blocksInUse(params);
     return {
       ...(params.blocks < needed && { blocks: needed }),
       ...(params.table_len < needed && { table_len: needed }),

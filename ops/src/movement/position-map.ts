@@ -1,13 +1,4 @@
-import type {
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Workload,
-} from '@opdiff/harness/spec';
+import type { InputsOf, OperandTable, OutputsOf, ParamsOf } from '@opdiff/harness/spec';
 import { choice, exact, OpSpec, size } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
 
@@ -24,6 +15,7 @@ const operands = {
   y: { access: 'write', type: 'i32', shape: ({ tokens }) => ({ tokens }) },
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
+type Spec = OpSpec<typeof params, Operands>;
 
 const MAPPINGS: Readonly<Record<Params['mapping'], (position: number, params: Params) => number>> = {
   position: (p) => p,
@@ -45,9 +37,9 @@ export class PositionMap extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = { none: { about: 'no inputs', draw: () => ({}) } };
+  readonly families: Spec['families'] = { none: { about: 'no inputs', draw: () => ({}) } };
 
-  readonly cases: EdgeCase<Params>[] = [
+  readonly cases: Spec['cases'] = [
     ...ALL_MAPPINGS.flatMap((mapping) => [
       { why: 'from position 0 through several periods', mapping, tokens: 13, cache_len: 0, base: 3 },
       { why: 'a decode step that ends a block', mapping, tokens: 1, cache_len: 255, period: 128, base: 128 },
@@ -59,7 +51,7 @@ export class PositionMap extends OpSpec<typeof params, Operands> {
     { why: 'past 8,192 texels, and more tokens than one dispatch has workgroups', mapping: 'ring', tokens: 65_537 },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: Spec['faults'] = [
     {
       name: 'past-forgotten',
       class: 'window',
@@ -81,7 +73,7 @@ export class PositionMap extends OpSpec<typeof params, Operands> {
     },
   ];
 
-  override readonly workload: Workload<Params> = { shapes: [{ tokens: PROMPT }] };
+  override readonly workload: Spec['workload'] = { shapes: [{ tokens: PROMPT }] };
 
   override honestVariants = async () => [(await import('./gathers.honest.ts')).positions];
 

@@ -1,17 +1,7 @@
-import type {
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Source,
-  Stream,
-  Workload,
-} from '@opdiff/harness/spec';
-import { CONVENTIONS, constant, elements, mapValues, OpSpec, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
+import type { InputsOf, OperandTable, OutputsOf, ParamsOf, Source, Stream } from '@opdiff/harness/spec';
+import { CONVENTIONS, constant, elements, OpSpec, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
+import { withChanged } from '../fault-tools.ts';
 import { EXACT, NEW_VALUES, OLD_VALUES, withRows } from './moved.ts';
 
 const params = {
@@ -29,6 +19,7 @@ const operands = {
   cache: { access: 'update', type: 'cache_type', shape: ({ capacity, cols }) => ({ capacity, cols }) },
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
+type Spec = OpSpec<typeof params, Operands>;
 
 /** Rows with no target hold poison. */
 function drawWithGaps(
@@ -41,15 +32,6 @@ function drawWithGaps(
   return { x, targets, cache: OLD_VALUES };
 }
 
-function retargeted(
-  change: (target: number, row: number, capacity: number) => number,
-): FaultOf<Params, Operands>['outputs'] {
-  return ({ params, inputs, reference }) =>
-    reference({
-      inputs: { targets: mapValues(inputs.targets, (target, row) => change(target, row, params.capacity)) },
-    });
-}
-
 export class ScatterRows extends OpSpec<typeof params, Operands> {
   readonly name = 'scatter_rows';
   readonly formula = 'cache[targets[r]] = x[r]; targets are distinct, and −1 is none';
@@ -57,7 +39,7 @@ export class ScatterRows extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  readonly families: Spec['families'] = {
     shuffled: {
       about: 'targets out of order',
       draw({ capacity }, stream) {
@@ -80,7 +62,7 @@ export class ScatterRows extends OpSpec<typeof params, Operands> {
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  readonly cases: Spec['cases'] = [
     { why: 'one element', rows: 1, cols: 1, capacity: 1 },
     ...[3, 7, 63, 65, 257].map((cols) => ({ why: 'around a tile; 16-bit rows that share a word', cols })),
     { why: 'every row is replaced', rows: 9, capacity: 9, cols: 6 },
@@ -96,34 +78,34 @@ export class ScatterRows extends OpSpec<typeof params, Operands> {
     { why: 'a prompt into a long context', rows: 512, capacity: 4224, cols: 512, input: 'gaps', level: 'full' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: Spec['faults'] = [
     {
       name: 'none-clamped',
       class: 'unused slots',
       looksLike: 'a target of −1 is clamped to row 0',
-      outputs: retargeted((target) => Math.max(target, 0)),
+      outputs: withChanged('targets', (target) => Math.max(target, 0)),
     },
     {
       name: 'none-wrapped',
       class: 'unused slots',
       looksLike: 'a target of −1 goes to the last row',
-      outputs: retargeted((target, _, capacity) => (target < 0 ? capacity - 1 : target)),
+      outputs: withChanged('targets', (target, _, { capacity }) => (target < 0 ? capacity - 1 : target)),
     },
     {
       name: 'row-zero-skipped',
       class: 'unused slots',
       looksLike: 'a target of 0 is skipped like −1',
-      outputs: retargeted((target) => target || -1),
+      outputs: withChanged('targets', (target) => target || -1),
     },
     {
       name: 'targets-ignored',
       class: 'index arithmetic',
       looksLike: 'row r goes to row r, whatever its target',
-      outputs: retargeted((target, row) => (target < 0 ? -1 : row)),
+      outputs: withChanged('targets', (target, row) => (target < 0 ? -1 : row)),
     },
   ];
 
-  override readonly workload: Workload<Params> = {
+  override readonly workload: Spec['workload'] = {
     shapes: [{ rows: PROMPT, cols: 512, capacity: 2 * PROMPT }],
     shares: ({ rows, capacity }) => ({ cache: Math.min(1, rows / capacity) }),
   };

@@ -1,15 +1,7 @@
-import type {
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Workload,
-} from '@opdiff/harness/spec';
-import { CONVENTIONS, exact, mapValues, OpSpec, readValues, size, valuesOf } from '@opdiff/harness/spec';
+import type { FaultOf, InputsOf, OperandTable, OutputsOf, ParamsOf } from '@opdiff/harness/spec';
+import { CONVENTIONS, exact, OpSpec, readValues, size, valuesOf } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
+import { withChanged } from '../fault-tools.ts';
 import { EXACT, NEW_VALUES, OLD_VALUES } from './moved.ts';
 
 type Side = 'x' | 'y';
@@ -46,6 +38,7 @@ const operands = {
   y: { access: 'update', type: 'act_type', shape: ({ y_count }) => ({ y_count }) },
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
+type Spec = OpSpec<typeof params, Operands>;
 
 /** The least values that fit, each given those before it. y's strides nest, so that a kernel can invert them. */
 function leastValues(params: Params): Pick<Params, 'y_middle' | 'y_outer' | 'x_count' | 'y_count'> {
@@ -69,11 +62,11 @@ export class StridedCopy extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  readonly families: Spec['families'] = {
     uniform: { about: 'x in ±2, over a y in ±1', draw: () => ({ x: NEW_VALUES, y: OLD_VALUES }) },
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  readonly cases: Spec['cases'] = [
     { why: 'one element', outer: 1, middle: 1, inner: 1 },
     ...[63, 64, 65, 257].map((inner) => ({ why: 'a plain copy around a tile', outer: 1, middle: 1, inner })),
     { why: 'split: the middle third of each row', outer: 1, middle: 4, inner: 64, x_offset: 64, x_middle: 192 },
@@ -103,7 +96,7 @@ export class StridedCopy extends OpSpec<typeof params, Operands> {
     { why: 'indices past 2²⁴', x_offset: 2 ** 24 + 1, level: 'full' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: Spec['faults'] = [
     ...(['x_offset', 'y_offset'] as const).map(
       (name): FaultOf<Params, Operands> => ({
         name: `${name[0]}-offset-ignored`,
@@ -126,11 +119,11 @@ export class StridedCopy extends OpSpec<typeof params, Operands> {
       name: 'gaps-zeroed',
       class: 'state between calls',
       looksLike: 'the elements of y that the copy skips are zeroed',
-      outputs: ({ inputs, reference }) => reference({ inputs: { y: mapValues(inputs.y, () => 0) } }),
+      outputs: withChanged('y', () => 0),
     },
   ];
 
-  override readonly workload: Workload<Params> = {
+  override readonly workload: Spec['workload'] = {
     shapes: [{ outer: PROMPT, middle: 8, inner: 256 }],
     shares: ({ outer, middle, inner, x_count, y_count }) => ({
       x: Math.min(1, (outer * middle * inner) / x_count),

@@ -1,7 +1,7 @@
 /** The gated delta rule in float64, one token of one head at a time. */
 import { type InputsOf, valuesOf } from '@opdiff/harness/spec';
 import { rowOf } from '../rows.ts';
-import type { DeltaRuleOperands as Operands, DeltaRuleParams as Params } from './gated-delta-rule.ts';
+import type { Operands, Params } from './gated-delta-rule.ts';
 
 /** What one value head gets from one token. */
 export interface Token {

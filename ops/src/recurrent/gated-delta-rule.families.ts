@@ -1,6 +1,6 @@
 import type { Family, Source, Stream } from '@opdiff/harness/spec';
 import { constant, elements, integers, oneOf, outliers, uniform, writeValues } from '@opdiff/harness/spec';
-import type { DeltaRuleOperands as Operands, DeltaRuleParams as Params } from './gated-delta-rule.ts';
+import type { Operands, Params } from './gated-delta-rule.ts';
 
 /** Heads of length 1. `direction` fills one in, from a stream that is the same for every token of a head. */
 function unitHeads(direction: (vector: Float64Array, token: number, stream: Stream) => Float64Array): Source {

@@ -1,10 +1,11 @@
 import type { Expected, FaultContext, FaultOf, InputsOf, OutputsOf } from '@opdiff/harness/spec';
-import { mapValues, roundTo, valuesOf } from '@opdiff/harness/spec';
+import { roundTo, valuesOf } from '@opdiff/harness/spec';
 import { EXP_LIMIT } from '../estimate.ts';
+import { swappedAxes, withChanged } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
 import { CHUNK } from './delta-radius.ts';
 import { correction, decay, deltaStep, recall, runHead, type Step, store, tokensByHead } from './delta-recurrence.ts';
-import type { DeltaRuleOperands as Operands, DeltaRuleParams as Params } from './gated-delta-rule.ts';
+import type { Operands, Params } from './gated-delta-rule.ts';
 
 type Outputs = OutputsOf<Operands>;
 type Context = FaultContext<Params, InputsOf<Operands>, Outputs>;
@@ -30,10 +31,8 @@ function stepping(step: Step): (context: Context) => Outputs {
 
 /** Each head's [rows, cols] matrix, transposed. */
 function transposed(heads: Float64Array, rows: number, cols: number): Float64Array {
-  return heads.map((_, index) => {
-    const within = index % (rows * cols);
-    return heads[index - within + (within % rows) * cols + Math.floor(within / rows)];
-  });
+  const size = rows * cols;
+  return heads.map((_, i) => heads[i - (i % size) + swappedAxes(i % size, cols, rows)]);
 }
 
 export const deltaRuleFaults: FaultOf<Params, Operands>[] = [
@@ -48,7 +47,7 @@ export const deltaRuleFaults: FaultOf<Params, Operands>[] = [
     name: 'initial-state-ignored',
     class: 'recurrent state',
     looksLike: 'the state starts at zero, whatever it held',
-    outputs: ({ inputs, reference }) => reference({ inputs: { state: mapValues(inputs.state, () => 0) } }),
+    outputs: withChanged('state', () => 0),
   },
   {
     name: 'state-not-written',
@@ -130,7 +129,7 @@ export const deltaRuleFaults: FaultOf<Params, Operands>[] = [
     name: 'no-decay',
     class: 'param ignored',
     looksLike: 'the state never decays',
-    outputs: ({ inputs, reference }) => reference({ inputs: { log_decay: mapValues(inputs.log_decay, () => 0) } }),
+    outputs: withChanged('log_decay', () => 0),
   },
   {
     name: 'scale-from-value-dim',

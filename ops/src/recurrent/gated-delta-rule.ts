@@ -1,4 +1,4 @@
-import type { Arithmetic, EdgeCase, InputsOf, OperandTable, OutputsOf, ParamsOf, Workload } from '@opdiff/harness/spec';
+import type { Arithmetic, InputsOf, OperandTable, OutputsOf, ParamsOf } from '@opdiff/harness/spec';
 import {
   bounded,
   CONVENTIONS,
@@ -34,7 +34,7 @@ const params = {
   }),
   act_type: CONVENTIONS.act_type,
 };
-type Params = ParamsOf<typeof params>;
+export type Params = ParamsOf<typeof params>;
 
 type Shape = Record<string, number>;
 const keys = ({ tokens, key_heads, key_dim }: Params): Shape => ({ tokens, key_heads, key_dim });
@@ -54,9 +54,8 @@ const operands = {
   },
   y: { access: 'write', type: 'act_type', shape: values },
 } satisfies OperandTable<Params>;
-type Operands = typeof operands;
-
-export type { Operands as DeltaRuleOperands, Params as DeltaRuleParams };
+export type Operands = typeof operands;
+type Spec = OpSpec<typeof params, Operands>;
 
 const THIN = { key_heads: 1, value_heads: 1, key_dim: 3, value_dim: 2 };
 
@@ -72,7 +71,7 @@ export class GatedDeltaRule extends OpSpec<typeof params, Operands> {
 
   readonly families = deltaRuleFamilies;
 
-  readonly cases: EdgeCase<Params>[] = [
+  readonly cases: Spec['cases'] = [
     { why: 'the smallest state', tokens: 2, key_heads: 1, value_heads: 1, key_dim: 1, value_dim: 1 },
     ...[1, 2, 5].map((tokens) => ({ why: 'a few tokens on a random state', tokens })),
     { why: 'the start of a sequence', tokens: 4, input: 'fresh' },
@@ -111,7 +110,7 @@ export class GatedDeltaRule extends OpSpec<typeof params, Operands> {
 
   override readonly faults = deltaRuleFaults;
 
-  override readonly workload: Workload<Params> = {
+  override readonly workload: Spec['workload'] = {
     shapes: [{ tokens: 1, key_heads: 16, value_heads: 16, key_dim: 128, value_dim: 128 }],
     // For each element of the state: the decay, and a product and a sum for each of the recall, the update and the output.
     flops: ({ tokens, value_heads, key_dim, value_dim }) => 7 * tokens * value_heads * key_dim * value_dim,

@@ -1,20 +1,15 @@
 import { f32, inOrder, pairwise, type Summation } from '@opdiff/harness/simulate/arithmetic';
 import { type VariantOf, valuesOf } from '@opdiff/harness/spec';
 import { type GateFunctions, looseGates, STABLE_GATES } from '../gates.honest.ts';
-import type { HyperWeightsOperands, HyperWeightsParams } from './hyper-weights.ts';
+import type { Operands, Params } from './hyper-weights.ts';
 
-type Variant = VariantOf<HyperWeightsParams, HyperWeightsOperands>;
+type Variant = VariantOf<Params, Operands>;
 type Matrix = number[][];
 
 const transpose = (matrix: Matrix): Matrix => matrix.map((_, j) => matrix.map((row) => row[j]));
 
 /** Multiplies by the reciprocal of each sum. */
-function balanced(
-  logits: Matrix,
-  { iterations, eps }: HyperWeightsParams,
-  gates: GateFunctions,
-  sum: Summation,
-): Matrix {
+function balanced(logits: Matrix, { iterations, eps }: Params, gates: GateFunctions, sum: Summation): Matrix {
   const byRows = (matrix: Matrix, added: number): Matrix =>
     matrix.map((row) => {
       const reciprocal = gates.divide(1, f32(sum(row) + f32(added)));

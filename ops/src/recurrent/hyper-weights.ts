@@ -1,14 +1,12 @@
 import type {
   Arithmetic,
   Bounded,
-  EdgeCase,
   Family,
   FaultOf,
   InputsOf,
   OperandTable,
   OutputsOf,
   ParamsOf,
-  Workload,
 } from '@opdiff/harness/spec';
 import {
   bounded,
@@ -35,7 +33,7 @@ const params = {
   pre_only: flag('only pre, as before the output head', false),
   act_type: CONVENTIONS.act_type,
 };
-type Params = ParamsOf<typeof params>;
+export type Params = ParamsOf<typeof params>;
 
 type Shape = Record<string, number>;
 const isWhole = ({ pre_only }: Params): boolean => !pre_only;
@@ -55,9 +53,8 @@ const operands = {
     present: isWhole,
   },
 } satisfies OperandTable<Params>;
-type Operands = typeof operands;
-
-export type { Operands as HyperWeightsOperands, Params as HyperWeightsParams };
+export type Operands = typeof operands;
+type Spec = OpSpec<typeof params, Operands>;
 
 function collect(count: number, estimateAt: (index: number) => Estimate): Bounded {
   const all = bounded(count);
@@ -127,13 +124,13 @@ export class HyperWeights extends OpSpec<typeof params, Operands> {
   readonly operands = operands;
   override readonly usesTrig = true;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  readonly families: Spec['families'] = {
     uniform: family('logits in about ±3', 2),
     sharp: family('logits in about ±12, where eps counts and the rounds converge slowly', 9),
     large: family('logits at which an exponential overflows', 200),
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  readonly cases: Spec['cases'] = [
     { why: 'DeepSeek-V4, decoding', tokens: 1 },
     ...[1, 2, 3, 7, 8].map((streams) => ({ why: 'each size of matrix', streams, iterations: 5 })),
     ...[1, 2, 3].map((iterations) => ({ why: 'each round still shows', iterations })),
@@ -146,7 +143,7 @@ export class HyperWeights extends OpSpec<typeof params, Operands> {
     { why: 'more tokens than workgroups', tokens: 65537, streams: 1, pre_only: true, level: 'full' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: Spec['faults'] = [
     wrongSteps('one-round-too-many', 'rows and columns are normalized once too often', (steps) => {
       const [, columns] = steps;
       return [...steps, { ...columns, axis: 'rows' }, columns];
@@ -185,7 +182,7 @@ export class HyperWeights extends OpSpec<typeof params, Operands> {
     },
   ];
 
-  override readonly workload: Workload<Params> = { shapes: [{ tokens: 32, streams: 4, iterations: 20 }] };
+  override readonly workload: Spec['workload'] = { shapes: [{ tokens: 32, streams: 4, iterations: 20 }] };
 
   override honestVariants = async () => (await import('./hyper-weights.honest.ts')).hyperWeightsVariants;
 

@@ -1,8 +1,8 @@
 import { flushed, type Round } from '@opdiff/harness/simulate/arithmetic';
 import { roundTo, type VariantOf, valuesOf } from '@opdiff/harness/spec';
-import type { ArgmaxOperands, ArgmaxParams } from './argmax.ts';
+import type { Operands, Params } from './argmax.ts';
 
-type Variant = VariantOf<ArgmaxParams, ArgmaxOperands>;
+type Variant = VariantOf<Params, Operands>;
 
 interface Candidate {
   readonly score: number;

@@ -1,7 +1,5 @@
 import type {
   Arithmetic,
-  EdgeCase,
-  Family,
   FaultOf,
   ForOutputs,
   InputsOf,
@@ -9,9 +7,9 @@ import type {
   OutputsOf,
   ParamsOf,
   Tensor,
-  Workload,
 } from '@opdiff/harness/spec';
-import { CONVENTIONS, exact, mapValues, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
+import { CONVENTIONS, exact, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
+import { withChanged } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
 import { favourOf, nearestChoice, storedContest } from './choice.ts';
 import { rankingFaults } from './ranking-faults.ts';
@@ -24,15 +22,14 @@ const params = {
   act_type: CONVENTIONS.act_type,
   strided: CONVENTIONS.strided,
 };
-type Params = ParamsOf<typeof params>;
+export type Params = ParamsOf<typeof params>;
 
 const operands = {
   x: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }), padded: true },
   index: { access: 'write', type: 'i32', shape: ({ rows }) => ({ rows }) },
 } satisfies OperandTable<Params>;
-type Operands = typeof operands;
-
-export type { Operands as ArgmaxOperands, Params as ArgmaxParams };
+export type Operands = typeof operands;
+type Spec = OpSpec<typeof params, Operands>;
 
 /** The column of the largest score in a row, among those from `first` on in steps of `step`. */
 function largestColumn(x: Float64Array, row: number, { cols, ties }: Params, first = 0, step = 1): number {
@@ -73,11 +70,11 @@ export class Argmax extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = familiesOf((pattern) => () => ({
+  readonly families: Spec['families'] = familiesOf((pattern) => () => ({
     x: scoreRows(pattern, 1),
   }));
 
-  readonly cases: EdgeCase<Params>[] = [
+  readonly cases: Spec['cases'] = [
     { why: 'nothing to compare', rows: 3, cols: 1 },
     ...[2, 3, 31, 33, 63, 64, 65, 255, 256, 257, 1025].map((cols) => ({
       why: 'the last column wins, around a tile',
@@ -105,21 +102,21 @@ export class Argmax extends OpSpec<typeof params, Operands> {
     { why: "the edges of Qwen3's vocabulary", rows: 30, cols: 151936, input: 'boundaries', level: 'full' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: Spec['faults'] = [
     {
       name: 'best-starts-at-zero',
       class: 'selection',
       looksLike: 'the best value starts at 0, so a row of negative scores has no winner',
-      outputs: ({ inputs, reference }) => reference({ inputs: { x: mapValues(inputs.x, (x) => Math.max(x, 0)) } }),
+      outputs: withChanged('x', (x) => Math.max(x, 0)),
     },
     {
       name: 'best-starts-finite',
       class: 'selection',
       looksLike: 'the best value starts at a number that scores can be below',
-      outputs: ({ inputs, reference }) => reference({ inputs: { x: mapValues(inputs.x, (x) => Math.max(x, -1e4)) } }),
+      outputs: withChanged('x', (x) => Math.max(x, -1e4)),
     },
     ...[64, 256].map(tiesByLane),
-    ...rankingFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
+    ...rankingFaults<OutputsOf<Operands>>(),
     {
       name: 'flat-index',
       class: 'index arithmetic',
@@ -136,7 +133,7 @@ export class Argmax extends OpSpec<typeof params, Operands> {
     },
   ];
 
-  override readonly workload: Workload<Params> = { shapes: [{ rows: 1, cols: 248_320 }] };
+  override readonly workload: Spec['workload'] = { shapes: [{ rows: 1, cols: 248_320 }] };
 
   override honestVariants = async () => (await import('./argmax.honest.ts')).argmaxVariants;
 

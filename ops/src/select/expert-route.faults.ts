@@ -1,15 +1,16 @@
-import type { FaultContext, FaultOf, InputsOf, OutputsOf, Tensor } from '@opdiff/harness/spec';
+import type { FaultContext, FaultOf, InputsOf, OutputsOf } from '@opdiff/harness/spec';
 import { exact, mapValues, sigmoid, tensorOfValues, valuesOf } from '@opdiff/harness/spec';
 import { EXP_LIMIT, softplusOf } from '../estimate.ts';
+import { withChanged } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
-import type { ExpertRouteOperands as Operands, ExpertRouteParams as Params } from './expert-route.ts';
+import type { Operands, Params } from './expert-route.ts';
 
 type Outputs = OutputsOf<Operands>;
 type Context = FaultContext<Params, InputsOf<Operands>, Outputs>;
 
-/** The logits whose right scores are what a wrong scoring function gives. */
-function scoredBy(logits: Tensor, score: (logit: number) => number): Tensor {
-  return mapValues(logits, (logit) => score(logit) ** 2 + Math.log(-Math.expm1(-(score(logit) ** 2))));
+/** The logit whose right score is what a wrong scoring function gives. */
+function scoredBy(score: (logit: number) => number): (logit: number) => number {
+  return (logit) => score(logit) ** 2 + Math.log(-Math.expm1(-(score(logit) ** 2)));
 }
 
 /** The right experts, with weights from other terms, and the right weights' radii in proportion. */
@@ -35,7 +36,7 @@ export const expertRouteFaults: FaultOf<Params, Operands>[] = [
     name: 'bias-ignored',
     class: 'selection',
     looksLike: 'experts are chosen without the bias',
-    outputs: ({ inputs: { bias }, reference }) => bias && reference({ inputs: { bias: mapValues(bias, () => 0) } }),
+    outputs: withChanged('bias', () => 0),
   },
   {
     name: 'bias-in-weights',
@@ -56,13 +57,13 @@ export const expertRouteFaults: FaultOf<Params, Operands>[] = [
     name: 'root-left-out',
     class: 'formula',
     looksLike: 'scores are softplus(logits), without the square root',
-    outputs: ({ inputs, reference }) => reference({ inputs: { logits: scoredBy(inputs.logits, softplusOf) } }),
+    outputs: withChanged('logits', scoredBy(softplusOf)),
   },
   {
     name: 'sigmoid-scores',
     class: 'formula',
     looksLike: 'scores are σ(logits), as in DeepSeek-V3',
-    outputs: ({ inputs, reference }) => reference({ inputs: { logits: scoredBy(inputs.logits, sigmoid) } }),
+    outputs: withChanged('logits', scoredBy(sigmoid)),
   },
   {
     name: 'softplus-overflows',
@@ -83,8 +84,7 @@ export const expertRouteFaults: FaultOf<Params, Operands>[] = [
     name: 'table-by-position',
     class: 'index arithmetic',
     looksLike: "the table is read at the token's place in the batch, not at its id",
-    outputs: ({ inputs: { token_ids }, params, reference }) =>
-      token_ids && reference({ inputs: { token_ids: mapValues(token_ids, (_, token) => token % params.vocab) } }),
+    outputs: withChanged('token_ids', (_, token, { vocab }) => token % vocab),
   },
   {
     name: 'table-sorted',

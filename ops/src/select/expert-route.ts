@@ -1,6 +1,5 @@
 import type {
   Arithmetic,
-  EdgeCase,
   Family,
   ForOutputs,
   InputsOf,
@@ -9,7 +8,6 @@ import type {
   ParamsOf,
   Source,
   Tensor,
-  Workload,
 } from '@opdiff/harness/spec';
 import {
   CONVENTIONS,
@@ -43,7 +41,7 @@ const params = {
   vocab: size('rows of the table', { default: 11, drawUpTo: 100 }),
   act_type: CONVENTIONS.act_type,
 };
-type Params = ParamsOf<typeof params>;
+export type Params = ParamsOf<typeof params>;
 
 const isHashed = ({ routing }: Params): boolean => routing === 'hashed';
 
@@ -55,9 +53,8 @@ const operands = {
   ids: { access: 'write', type: 'i32', shape: ({ tokens, picks }) => ({ tokens, picks }) },
   weights: { access: 'write', type: 'f32', shape: ({ tokens, picks }) => ({ tokens, picks }) },
 } satisfies OperandTable<Params>;
-type Operands = typeof operands;
-
-export type { Operands as ExpertRouteOperands, Params as ExpertRouteParams };
+export type Operands = typeof operands;
+type Spec = OpSpec<typeof params, Operands>;
 
 function family(about: string, logits: Source, bias: Source): Family<Params, Operands> {
   return {
@@ -81,7 +78,7 @@ export class ExpertRoute extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  readonly families: Spec['families'] = {
     uniform: family('logits in ±4, biases in ±0.5', uniform(-4, 4), uniform(-0.5, 0.5)),
     negative_bias: family('every biased score is negative', uniform(-4, 4), uniform(-5, -3)),
     ties: family('four logits, each many times over, and no bias', oneOf([-1, 0, 0.5, 2]), constant(0)),
@@ -101,7 +98,7 @@ export class ExpertRoute extends OpSpec<typeof params, Operands> {
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  readonly cases: Spec['cases'] = [
     { why: 'one expert takes all', tokens: 1, experts: 1, picks: 1 },
     { why: 'one pick', tokens: 9, experts: 5, picks: 1 },
     { why: 'every expert is picked', experts: 7, picks: 7 },
@@ -123,7 +120,7 @@ export class ExpertRoute extends OpSpec<typeof params, Operands> {
 
   override readonly faults = expertRouteFaults;
 
-  override readonly workload: Workload<Params> = { shapes: [{ tokens: PROMPT, experts: 256, picks: 6 }] };
+  override readonly workload: Spec['workload'] = { shapes: [{ tokens: PROMPT, experts: 256, picks: 6 }] };
 
   override honestVariants = async () => (await import('./expert-route.honest.ts')).expertRouteVariants;
 

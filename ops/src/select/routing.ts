@@ -15,7 +15,7 @@ import {
 import { add, type Estimate, operand, softplus } from '../estimate.ts';
 import { rowOf } from '../rows.ts';
 import type { Contest } from './choice.ts';
-import type { ExpertRouteOperands as Operands, ExpertRouteParams as Params } from './expert-route.ts';
+import type { Operands, Params } from './expert-route.ts';
 
 /** Keeps the weights finite when every chosen score is zero. */
 const TOTAL_FLOOR = 1e-20;

@@ -1,8 +1,8 @@
 import { flushed, type Round } from '@opdiff/harness/simulate/arithmetic';
 import { roundTo, type VariantOf, valuesOf } from '@opdiff/harness/spec';
-import type { TopKOperands, TopKParams } from './top-k.ts';
+import type { Operands, Params } from './top-k.ts';
 
-type Variant = VariantOf<TopKParams, TopKOperands>;
+type Variant = VariantOf<Params, Operands>;
 
 /** Finds the cut and then compacts, so the indices ascend, with the empty slots in front. */
 function byThreshold(round: Round): Variant['compute'] {

@@ -1,8 +1,5 @@
 import type {
   Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
   ForOutputs,
   InputsOf,
   OperandTable,
@@ -10,9 +7,9 @@ import type {
   ParamsOf,
   Stream,
   Tensor,
-  Workload,
 } from '@opdiff/harness/spec';
 import { CONVENTIONS, exact, flag, mapValues, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
+import { withChanged } from '../fault-tools.ts';
 import { rowOf, stackRows } from '../rows.ts';
 import { largest, NONE, nearestChoice, storedContest } from './choice.ts';
 import { drawLengths } from './lengths.ts';
@@ -27,16 +24,15 @@ const params = {
   ties: CONVENTIONS.ties,
   act_type: CONVENTIONS.act_type,
 };
-type Params = ParamsOf<typeof params>;
+export type Params = ParamsOf<typeof params>;
 
 const operands = {
   x: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }) },
   lengths: { access: 'read', type: 'i32', shape: ({ rows }) => ({ rows }), present: (p) => p.has_lengths },
   indices: { access: 'write', type: 'i32', shape: ({ rows, k }) => ({ rows, k }) },
 } satisfies OperandTable<Params>;
-type Operands = typeof operands;
-
-export type { Operands as TopKOperands, Params as TopKParams };
+export type Operands = typeof operands;
+type Spec = OpSpec<typeof params, Operands>;
 
 /** Gives the scores that count in each row. */
 function rowsOf({ x, lengths }: InputsOf<Operands>, cols: number): (row: number) => Float64Array {
@@ -51,7 +47,7 @@ export class TopK extends OpSpec<typeof params, Operands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Record<string, Family<Params, Operands>> = familiesOf(
+  readonly families: Spec['families'] = familiesOf(
     (pattern) =>
       ({ rows, cols, k, has_lengths }: Params, stream: Stream) => {
         if (!has_lengths) return { x: scoreRows(pattern, k) };
@@ -60,7 +56,7 @@ export class TopK extends OpSpec<typeof params, Operands> {
       },
   );
 
-  readonly cases: EdgeCase<Params>[] = [
+  readonly cases: Spec['cases'] = [
     { why: 'one of one', cols: 1, k: 1 },
     { why: 'k is 1', rows: 3, cols: 33, k: 1 },
     ...[7, 8, 9].map((k) => ({ why: 'k around cols', rows: 2, cols: 8, k })),
@@ -85,13 +81,13 @@ export class TopK extends OpSpec<typeof params, Operands> {
     { why: "DeepSeek-V4's indexer", rows: 2, cols: 8192, k: 512, has_lengths: true, level: 'full' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
-    ...rankingFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
+  override readonly faults: Spec['faults'] = [
+    ...rankingFaults<OutputsOf<Operands>>(),
     {
       name: 'smallest-chosen',
       class: 'selection',
       looksLike: 'the smallest scores are chosen',
-      outputs: ({ inputs, reference }) => reference({ inputs: { x: mapValues(inputs.x, (x) => -x) } }),
+      outputs: withChanged('x', (x) => -x),
     },
     {
       name: 'equal-scores-chosen-once',
@@ -117,8 +113,7 @@ export class TopK extends OpSpec<typeof params, Operands> {
       name: 'lengths-ignored',
       class: 'unused slots',
       looksLike: 'columns past the length of a row are chosen too',
-      outputs: ({ inputs: { lengths }, params: { cols }, reference }) =>
-        lengths && reference({ inputs: { lengths: mapValues(lengths, () => cols) } }),
+      outputs: withChanged('lengths', (_length, _row, { cols }) => cols),
     },
     {
       name: 'first-length-for-all',
@@ -129,7 +124,7 @@ export class TopK extends OpSpec<typeof params, Operands> {
     },
   ];
 
-  override readonly workload: Workload<Params> = { shapes: [{ rows: 1, cols: 1024, k: 512 }] };
+  override readonly workload: Spec['workload'] = { shapes: [{ rows: 1, cols: 1024, k: 512 }] };
 
   override honestVariants = async () => (await import('./top-k.honest.ts')).topKVariants;
 
