@@ -1,4 +1,4 @@
-import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
+import { FILLED_KERNEL } from '@opdiff/harness/device';
 import { kernelsOf } from './kernel-table.ts';
 import type { BackendModule, KernelObject } from './module.ts';
 

@@ -1,5 +1,6 @@
-import { FLOAT_TYPES, WEIGHT_TYPES } from './dtype.ts';
-import { convention } from './params.ts';
+import { type DType, FLOAT_TYPES, isQuant, WEIGHT_TYPES } from './dtype.ts';
+import type { OpSpec } from './op-spec.ts';
+import { convention, type Params } from './params.ts';
 
 /** The conventions that several ops share. A spec lists those that it has among its params. */
 export const CONVENTIONS = {
@@ -12,3 +13,16 @@ export const CONVENTIONS = {
   offsets: convention('operands start at a nonzero offset', [true, false]),
   ties: convention('which of equal values wins', ['lowest', 'highest', 'any']),
 } as const;
+
+/** The input that this output overwrites, in a case that runs in place. */
+export function overwrittenBy({ inPlace }: OpSpec, params: Params, output: string): string | undefined {
+  return params.in_place === true ? inPlace[output] : undefined;
+}
+
+/** Whether the spec declares an operand that may be quantized: the matrix of a matrix product. */
+export function hasWeightMatrix({ params, operands }: OpSpec): boolean {
+  return Object.values(operands).some(({ type }) => {
+    const param = params[type];
+    return param !== undefined && 'values' in param && param.values.some((value) => isQuant(value as DType));
+  });
+}

@@ -43,6 +43,9 @@ export type Variables = Readonly<Record<string, number>>;
 export type Accepts = Readonly<Record<string, readonly ParamValue[]>>;
 export type BackendKind = 'host' | 'webgpu' | 'webgl';
 
+/** The name of a kernel that `--fill` took from a built-in backend. */
+export const FILLED_KERNEL = 'built-in';
+
 export interface KernelInfo {
   readonly op: string;
   /** Only where the backend names its kernels. */

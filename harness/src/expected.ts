@@ -7,6 +7,8 @@ export interface Expected {
    * may round to either neighbour.
    */
   readonly radius?: Float64Array;
+  /** What a failure says first, where the rule is about the whole output. */
+  readonly detail?: string;
 }
 
 export interface Bounded extends Expected {

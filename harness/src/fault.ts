@@ -43,6 +43,8 @@ export interface FaultContext<P, Inputs, Outputs> {
   memory(operand: string, start: number, count: number): Float64Array;
   /** The params of the call before this one, on the same device. */
   readonly previous: P | undefined;
+  /** In diagnosis, the kernel's own outputs. */
+  readonly got: Tensors | undefined;
 }
 
 /** A mistake that people make in an op, as a small change to its formula. */

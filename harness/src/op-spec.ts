@@ -1,3 +1,4 @@
+import type { DeviceInfo } from './device.ts';
 import type { Expected } from './expected.ts';
 import type { Fault, HonestVariant } from './fault.ts';
 import type { ForInputs, ForOutputs, SomeOperand } from './operand.ts';
@@ -5,6 +6,7 @@ import type { Params, ParamsOf, ParamTable } from './params.ts';
 import type { Arithmetic } from './precision.ts';
 import type { Stream } from './random.ts';
 import type { Source } from './sources.ts';
+import type { StandIn } from './stand-in.ts';
 import type { Tensor } from './tensor.ts';
 import type { Workload } from './workload.ts';
 
@@ -51,6 +53,12 @@ export abstract class OpSpec<Table extends ParamTable = ParamTable, O extends Op
   readonly faults: readonly FaultOf<ParamValues<Table>, O>[] = [];
   /** The radius depends on `Arithmetic.looseTrig`. */
   readonly usesTrig: boolean = false;
+  /** Under the convention `in_place`, the output that lies where an input does. */
+  readonly inPlace: Readonly<Record<string, string>> = { y: 'x' };
+  /** Conventions that most cases run in, on a kernel that takes them, in place of the defaults. */
+  readonly preferred: Params = {};
+  /** Where each output feeds the later ones, as in a fused block: the last. */
+  readonly finalOutput: string | undefined = undefined;
   /** What `opdiff bench` runs. Default: the largest typical sizes. */
   readonly workload?: Workload<ParamValues<Table>>;
 
@@ -64,6 +72,9 @@ export abstract class OpSpec<Table extends ParamTable = ParamTable, O extends Op
     params: ParamValues<Table>,
     arithmetic: Arithmetic,
   ): OutputsOf<O>;
+
+  /** What runs it on a backend that has no kernel for it, if anything can. */
+  standIn?(backend: DeviceInfo): StandIn | undefined;
 
   /** Why these params are impossible together, with the way out. */
   problem?(params: ParamValues<Table>): string | undefined;

@@ -15,6 +15,8 @@ export interface Operand<P = Params> {
   present?(params: P): boolean;
   /** Under `strided`, its last axis is padded. Quant blocks never are. */
   readonly padded?: boolean;
+  /** An output that a kernel may leave untouched, like a stage of a fused block. */
+  readonly optional?: boolean;
 }
 
 export type OperandTable<P = Params> = Readonly<Record<string, Operand<P>>>;
@@ -35,6 +37,7 @@ export interface SomeOperand {
   readonly type: string;
   shape(params: never): Readonly<Record<string, number>>;
   present?(params: never): boolean;
+  readonly optional?: boolean;
   readonly padded?: boolean;
 }
 

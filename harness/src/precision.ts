@@ -15,6 +15,10 @@ export interface Precision {
 
 export const FULL_PRECISION: Precision = { operands: 'f32', accumulate: 'f32', rounding: 'nearest' };
 
+export function isFullPrecision({ operands, accumulate, rounding }: Precision): boolean {
+  return operands === 'f32' && accumulate === 'f32' && rounding === 'nearest';
+}
+
 /** 8-bit blocks keep their step in f16. */
 export function usesF16({ operands, accumulate }: Precision): boolean {
   return operands === 'f16' || operands === 'q8' || accumulate === 'f16';

@@ -4,16 +4,16 @@ import { createHostDevice } from '@opdiff/backends/host/device';
 import { validateModule } from '@opdiff/backends/validate-module';
 import { webgpuBackend } from '@opdiff/backends/webgpu/index';
 import { meterGpuDevice } from '@opdiff/contracts/meter/webgpu';
-import { isBlock } from '@opdiff/harness/block/block-spec';
-import { ProgramDevice } from '@opdiff/harness/block/program-device';
 import { makeCase } from '@opdiff/harness/case';
 import { faultContextOf } from '@opdiff/harness/diagnose/fault-context';
 import { F32_ARITHMETIC } from '@opdiff/harness/precision';
+import { ProgramDevice } from '@opdiff/harness/program/program-device';
 import { checkOps } from '@opdiff/harness/run/in-process';
 import { tensorOfValues } from '@opdiff/harness/tensor';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import { execute } from '@opdiff/harness/trial/execute';
 import { judge } from '@opdiff/harness/trial/judge';
+import { BlockSpec } from '@opdiff/ops/blocks/block-spec';
 import { ALL_OPS, OPS } from '@opdiff/ops/index';
 import { describe, expect, test } from 'vitest';
 import { startDevice } from '../webgpu/support.ts';
@@ -33,7 +33,7 @@ function oneKernel(options, stages = [false, true]) {
   return validateModule({ name: 'mine', ops }, './mine.ts', ALL_OPS);
 }
 
-describe.each(ALL_OPS.filter(isBlock))('$name', (spec) => {
+describe.each(ALL_OPS.filter((spec) => spec instanceof BlockSpec))('$name', (spec) => {
   test('passes as a program on the cpu backend, with and without stages', async () => {
     const { results } = await check(cpuBackend, spec);
     expect(distinct(results, 'status')).toEqual(['pass']);
@@ -102,7 +102,7 @@ describe('a backend with only some of the ops', () => {
     expect((await check(subtracting)).results).toMatchObject([{ status: 'skip', reason: 'not implemented' }]);
   });
 
-  test('runs it under --fill, and its wrong op moves the first stage that uses it', async () => {
+  test('runs it under --fill, and its wrong op diverges at the first stage that uses it', async () => {
     const cases = [makeCase(conv, { stages: true })];
     const { results } = await check(fillModule(subtracting, cpuBackend), conv, { cases });
     expect(results).toMatchObject([

@@ -63,7 +63,7 @@ describe('a faulty kernel is named at its stage, and later stages are not blamed
     const layer = report.results.filter(({ name }) => name.startsWith('layers.0.'));
     const later = layer.slice(layer.findIndex(({ status }) => status === 'fail') + 1);
     const skip = { status: 'skip', reason: expect.stringContaining('NaN or infinity') };
-    expect(later).toMatchObject([skip, skip]);
+    expect(later).toMatchObject([skip, skip, { name: 'layers.0.end_to_end', status: 'skip' }]);
   });
 
   test('routing to an expert that does not exist', async () => {

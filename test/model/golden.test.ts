@@ -3,7 +3,7 @@ import { resolveBackends } from '@opdiff/core/launch/backends';
 import { dumpModel } from '@opdiff/core/models/dump';
 import { modelSuite } from '@opdiff/core/suites/model';
 import { runSuites } from '@opdiff/core/suites/run';
-import { relativeError } from '@opdiff/harness/program/judge-span';
+import { relativeError } from '@opdiff/harness/program/span';
 import { valuesOf } from '@opdiff/harness/tensor';
 import { expect, test } from 'vitest';
 import { tempFolder } from '../support/cli.ts';

@@ -1,7 +1,7 @@
 import { checkpointModel } from '@opdiff/engine/load';
 import { asRead } from '@opdiff/engine/presets/gguf-metadata';
 import { presetFiles, presetModel } from '@opdiff/engine/presets/preset';
-import { relativeError } from '@opdiff/harness/program/judge-span';
+import { relativeError } from '@opdiff/harness/program/span';
 import { zeroTensor } from '@opdiff/harness/tensor';
 import { describe, expect, test } from 'vitest';
 import { logitsOf, stagesOf } from './reference-run.ts';

@@ -6,7 +6,7 @@ import { presetModel } from '@opdiff/engine/presets/preset';
 import { ContextFull } from '@opdiff/engine/prompt';
 import { ReferenceSequence } from '@opdiff/engine/reference';
 import { DeviceModel } from '@opdiff/engine/runtime/device-model';
-import { relativeError } from '@opdiff/harness/program/judge-span';
+import { relativeError } from '@opdiff/harness/program/span';
 import { describe, expect, test, vi } from 'vitest';
 
 async function load(name, options) {

@@ -1,5 +1,5 @@
 import type { RemoteDevice } from '@opdiff/backends/remote/remote-device';
-import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
+import { FILLED_KERNEL } from '@opdiff/harness/device';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { NOTHING, newCall, outputOf, readView, releaseAll, spentOn, startMeteredPage } from './support.ts';
 

@@ -1,4 +1,3 @@
-import { isBlock, resultOf } from '../block/block-spec.ts';
 import { completeParams, defaultOf, operandsOf } from '../case.ts';
 import { byteLength, elementCount, isQuant } from '../dtype.ts';
 import { type Expected, exact } from '../expected.ts';
@@ -160,8 +159,8 @@ function paramFaults(spec: OpSpec): KnownFault[] {
 
 /** In a block, a mistake in writing one stage would feed the next. So it is made in the last, which feeds none. */
 function inResult(spec: OpSpec, fault: KnownFault): KnownFault {
-  if (!isBlock(spec)) return fault;
-  const result = resultOf(spec);
+  const result = spec.finalOutput;
+  if (result === undefined) return fault;
   const outputs = (context: DrawnContext): Expectations | undefined => {
     const faulty = fault.outputs(context);
     return faulty && { ...context.reference(), [result]: faulty[result] };

@@ -41,7 +41,7 @@ function worstRatio(declaration: Partial<Precision>, samples: readonly Sample[])
   for (const { drawn, outputs, arithmetic } of samples) {
     const judgement = judge(outputs, drawn.expectedFor(outputs, { ...arithmetic, ...declaration }));
     if (judgement.wrong > 0) return undefined;
-    if (!provesNothing(judgement)) worst = Math.max(worst ?? 0, judgement.ratio);
+    if (!provesNothing(drawn.spec, judgement)) worst = Math.max(worst ?? 0, judgement.ratio);
   }
   return worst;
 }

@@ -23,8 +23,11 @@ export interface StageExplanation extends Pick<Finding, 'diagnosis' | 'fault' | 
 }
 
 /** For a stage that broke its op's bound: the known fault that gives the same output, or the pattern of the error. */
-export function explainStage({ node, call }: StageVerdict, setting: Setting): StageExplanation | undefined {
-  if (call === undefined) return undefined;
+export function explainStage(
+  { node, inputs, outputs: got }: StageVerdict,
+  setting: Setting,
+): StageExplanation | undefined {
+  if (got === undefined) return undefined;
   const { spec } = node;
   const params = paramsOfRun(node, setting.variables);
   const testCase = { spec, params, id: caseId(spec, params) };
@@ -32,7 +35,7 @@ export function explainStage({ node, call }: StageVerdict, setting: Setting): St
 
   const operands = operandsOfNode(node).map((operand) => {
     const placed = place({ ...operand, padded: false }, 0, params);
-    const given = call.inputs[operand.name];
+    const given = inputs[operand.name]?.center;
     if (given)
       pack(
         placed,
@@ -41,7 +44,7 @@ export function explainStage({ node, call }: StageVerdict, setting: Setting): St
     return placed;
   });
   const drawn = new DrawnCase(testCase, operands);
-  const outputs = asOperands(node, call.outputs);
+  const outputs = asOperands(node, got);
   const sample = { drawn, outputs, arithmetic: arithmeticOf(node, setting), previous: undefined };
   const judgement = judge(outputs, drawn.expectedFor(outputs, sample.arithmetic));
   const { operand, expected } = judgement;

@@ -1,4 +1,3 @@
-import { atStage } from '../block/verdict.ts';
 import { type Case, operandsOf } from '../case.ts';
 import { elementCount } from '../dtype.ts';
 import type { Params } from '../params.ts';
@@ -110,6 +109,14 @@ function diagnose(
   };
 }
 
+/** Names the stage too. Where none was asked for, the output that is wrong does not say where the fault is. */
+function atStage(diagnosis: string | undefined, run: Rerun | undefined): string | undefined {
+  const hasStages = run?.drawn.outputs.some(({ name }) => run.drawn.spec.operands[name].optional);
+  const stage = hasStages && run?.trial.symptom === 'wrong' ? run.trial.judgement.operand : undefined;
+  if (stage === undefined || diagnosis?.endsWith(`in stage ${stage}`)) return diagnosis;
+  return [diagnosis, `the first stage that diverges is ${stage}`].filter(Boolean).join('; ');
+}
+
 async function findCondition(
   { members, symptom }: Group,
   smallest: Case,
@@ -135,7 +142,6 @@ export async function explain(group: Group, investigation: Investigation): Promi
   const { testCase, history, rerun } = reproduction;
   const largeRun = await runWithLargeOutput(group, reproduction, investigation);
   const { fault, diagnosis } = diagnose(group, reproduction, largeRun);
-  const wrong = rerun?.trial.symptom === 'wrong' ? rerun.trial.judgement : undefined;
   const finding: Finding = {
     ...findingOf(failures, investigation.observations.length),
     smallest: testCase.id,
@@ -144,7 +150,7 @@ export async function explain(group: Group, investigation: Investigation): Promi
     failsWhen: history?.length ? undefined : await findCondition(group, testCase, investigation),
     fault,
     rivals: group.rivals?.length ? group.rivals.map(({ name }) => name) : undefined,
-    diagnosis: rerun && wrong ? atStage(diagnosis, rerun.drawn, wrong) : diagnosis,
+    diagnosis: atStage(diagnosis, rerun),
     heatMap: largeRun && heatMapOfRun(largeRun),
     repeat: investigation.repeatCommand([...(history ?? []), testCase]),
   };

@@ -34,6 +34,7 @@ export function faultContextOf(
     inputs: drawn.inputs,
     arithmetic,
     previous,
+    got,
     reference(change) {
       if (change === undefined) {
         const expected = got === undefined ? drawn.expected(arithmetic) : drawn.expectedFor(got, arithmetic);

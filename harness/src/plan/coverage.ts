@@ -71,7 +71,7 @@ export function whyUnchecked(
   shard?: Shard,
 ): string[] {
   // A block's program is no kernel of the user's: its calls are checked as their own ops.
-  if (kernel.program !== undefined) return [];
+  if (kernel.standIn !== undefined) return [];
   const planned = units.flat();
   const advice = 'Correct supports, or list the shapes that it takes under params';
   if (planned.length === 0) {

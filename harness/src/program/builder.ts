@@ -3,8 +3,17 @@ import { type DType, elementCount } from '../dtype.ts';
 import { UsageError } from '../errors.ts';
 import { erased, type OpSpec, type SomeOp } from '../op-spec.ts';
 import type { ForInputs, ForOutputs, ResolvedOperand } from '../operand.ts';
-import type { ParamsOf, ParamTable } from '../params.ts';
-import type { Given, Graph, Node, Role, Spelling, Stage, Value } from './graph.ts';
+import type { Params, ParamsOf, ParamTable } from '../params.ts';
+import {
+  type Given,
+  type Graph,
+  graphOf,
+  type Node,
+  type Role,
+  type Spelling,
+  type Stage,
+  type Value,
+} from './graph.ts';
 
 /** An op's spec with its own types. */
 export type TypedOp = SomeOp & { readonly params: ParamTable; readonly operands: object };
@@ -17,11 +26,13 @@ export interface CallOptions extends Pick<Node, 'either' | 'choice'> {
   readonly fallback?: { readonly op: SomeOp; readonly params: SomeParams };
 }
 
+type StageNames = Readonly<Record<string, StageName>>;
 type Values = Readonly<Record<string, Value | undefined>>;
 
 interface Draft {
   readonly given: Map<string, Given>;
   readonly nodes: Node[];
+  readonly blocks: Node[];
   readonly stages: Map<string, Stage>;
 }
 
@@ -31,19 +42,27 @@ function varyingParams(spec: OpSpec, given: SomeParams): string[] {
 }
 
 /** Completes the params: types follow the operands, and what varies starts at zero. */
-function spell(spec: OpSpec, given: SomeParams, inputs: Values, where: string): Spelling {
+function paramsFor(spec: OpSpec, given: SomeParams, inputs: Values): Params {
   const types = Object.entries(inputs).flatMap(([name, value]) =>
     value ? [[spec.operands[name].type, value.dtype]] : [],
   );
   const varying = varyingParams(spec, given).map((name) => [name, 0]);
-  const params = completeParams(spec, { ...Object.fromEntries([...types, ...varying]), ...given });
+  return completeParams(spec, { ...Object.fromEntries([...types, ...varying]), ...given });
+}
+
+function spell(spec: OpSpec, given: SomeParams, inputs: Values, where: string): Spelling {
+  const params = paramsFor(spec, given, inputs);
   const problem = paramsProblem(spec, params);
   if (problem !== undefined) throw new UsageError(`${where} cannot be computed by ${spec.name}: ${problem}`);
   return { spec, params };
 }
 
+function fits(value: Value | undefined, operand: ResolvedOperand): boolean {
+  return value?.dtype === operand.dtype && elementCount(value.shape) === elementCount(operand.shape);
+}
+
 function fitting<T extends Value>(value: T | undefined, operand: ResolvedOperand, where: string): T {
-  if (value?.dtype === operand.dtype && elementCount(value.shape) === elementCount(operand.shape)) return value;
+  if (value && fits(value, operand)) return value;
   const got = value ? `${value.name} is ${value.dtype} [${value.shape}]` : 'it is missing';
   throw new Error(`${where}: ${operand.name} must be ${operand.dtype} [${operand.shape}], but ${got}`);
 }
@@ -53,18 +72,15 @@ export class GraphBuilder {
   private readonly draft: Draft;
   private readonly prefix: string;
 
-  constructor(draft: Draft = { given: new Map(), nodes: [], stages: new Map() }, prefix = '') {
-    this.draft = draft;
-    this.prefix = prefix;
+  /** With a `parent`, it adds to the same graph, and its names start with the parent's and `scope`. */
+  constructor(parent?: GraphBuilder, scope?: string) {
+    this.draft = parent?.draft ?? { given: new Map(), nodes: [], blocks: [], stages: new Map() };
+    this.prefix = (parent?.prefix ?? '') + (scope === undefined ? '' : `${scope}.`);
   }
 
   get graph(): Graph {
-    return { given: [...this.draft.given.values()], nodes: this.draft.nodes };
-  }
-
-  /** A builder of the same graph, whose names start with `name`. */
-  scope(name: string): GraphBuilder {
-    return new GraphBuilder(this.draft, `${this.prefix}${name}.`);
+    const { given, nodes, blocks } = this.draft;
+    return { ...graphOf([...given.values()], nodes), blocks };
   }
 
   /** Inputs and weights have no scope, and may be declared again. */
@@ -99,15 +115,34 @@ export class GraphBuilder {
     names: ForOutputs<Op['operands'], StageName>,
     options: CallOptions = {},
   ): ForOutputs<Op['operands'], Stage> {
-    const outputs = this.append(erased(op), params as SomeParams, inputs as Values, names as never, options);
+    const outputs = this.append(erased(op), params as SomeParams, inputs as Values, names as StageNames, options);
     return outputs as ForOutputs<Op['operands'], Stage>;
+  }
+
+  /**
+   * Says that the calls from these inputs to these stages are the fused block `op`, and that no other call reads a
+   * stage between them. It says nothing if the block cannot take such operands, as with matrices of mixed types.
+   */
+  offerBlock<Op extends TypedOp>(
+    op: Op,
+    given: Partial<ParamsOf<Op['params']>>,
+    values: ForInputs<Op['operands'], Value>,
+    stages: Required<ForOutputs<Op['operands'], Stage>>,
+  ): void {
+    const spec = erased(op);
+    const [inputs, outputs] = [values as Node['inputs'], stages as Node['outputs']];
+    const params = paramsFor(spec, { ...given, stages: true }, inputs);
+    if (paramsProblem(spec, params) !== undefined) return;
+    if (!operandsOf(spec, params).every((operand) => fits(inputs[operand.name] ?? outputs[operand.name], operand)))
+      return;
+    this.draft.blocks.push({ spec, params, inputs, outputs, varying: varyingParams(spec, given as SomeParams) });
   }
 
   private append(
     spec: OpSpec,
     given: SomeParams,
     values: Values,
-    names: Readonly<Record<string, StageName>>,
+    names: StageNames,
     { fallback, ...options }: CallOptions,
   ): Record<string, Stage> {
     const [first] = Object.values(names);
@@ -137,7 +172,8 @@ export class GraphBuilder {
   }
 
   private declare(role: Role, value: Value): Value {
-    this.draft.given.set(value.name, { ...value, role });
-    return value;
+    const given = { ...value, role };
+    this.draft.given.set(value.name, given);
+    return given;
   }
 }

@@ -1,13 +1,23 @@
+import { overwrittenBy } from '../conventions.ts';
 import type { Device } from '../device.ts';
 import type { DType } from '../dtype.ts';
-import { GraphBuilder } from './builder.ts';
-import { type Given, type Graph, type Node, operandsOfNode, type Stage, type Value } from './graph.ts';
-import { KernelSelector, type Selection } from './select-kernel.ts';
+import type { GraphBuilder } from './builder.ts';
+import {
+  firstStage,
+  type Given,
+  type Graph,
+  graphOf,
+  type Node,
+  operandsOfNode,
+  type Stage,
+  type Value,
+} from './graph.ts';
+import { type ChosenKernel, KernelSelector, Unsupported } from './select-kernel.ts';
 
-/** The calls that bridge conventions. Each makes one stage of the given name. */
-export interface Movers {
-  copy(builder: GraphBuilder, name: string, x: Value): Stage;
-  cast(builder: GraphBuilder, name: string, x: Value, dtype: DType): Stage;
+/** A builder with the calls that bridge conventions. Each makes one stage of the given name. */
+export interface Bridge extends GraphBuilder {
+  copy(name: string, x: Value): Stage;
+  cast(name: string, x: Value, dtype: DType): Stage;
 }
 
 interface Draft {
@@ -15,24 +25,59 @@ interface Draft {
   readonly nodes: Node[];
 }
 
+/** The calls, with `block` in place of those between its inputs and its outputs. */
+function fused(nodes: readonly Node[], block: Node): Node[] {
+  const inputs = new Set(Object.values(block.inputs).map(({ name }) => name));
+  const needed = new Set(Object.values(block.outputs).map(({ name }) => name));
+  const inside: Node[] = [];
+  for (const node of nodes.toReversed()) {
+    if (!Object.values(node.outputs).some(({ name }) => needed.has(name))) continue;
+    inside.push(node);
+    for (const { name } of Object.values(node.inputs)) if (!inputs.has(name)) needed.add(name);
+  }
+  return nodes.flatMap((node) => (node === inside[0] ? [block] : inside.includes(node) ? [] : [node]));
+}
+
+/** A block's call asks for its stages first if they are captured, and else does without them if it can. */
+function askingForStages(block: Node, stages: boolean): Node {
+  const { spec, params } = block;
+  return { ...block, params: { ...params, stages }, fallback: { spec, params: { ...params, stages: !stages } } };
+}
+
 /**
  * Rewrites graphs for one device: every call names a kernel that takes it, with a cast around a kernel for another
- * float type, and a copy before one that only works in place. Stages keep their names.
+ * float type, and a copy before one that only works in place. A fused block replaces its calls where the
+ * device has a kernel for it. Stages keep their names.
  */
 export class Fitter {
   private readonly selector: KernelSelector;
-  private readonly movers: Movers;
+  private readonly newBridge: () => Bridge;
 
-  constructor(device: Device, movers: Movers) {
+  constructor(device: Device, newBridge: () => Bridge) {
     this.selector = new KernelSelector(device);
-    this.movers = movers;
+    this.newBridge = newBridge;
   }
 
   /** Rejects with `Unsupported` if some call has no kernel. */
-  async fit(graph: Graph): Promise<Graph> {
+  async fit<G extends Graph>(graph: G, { capture = false } = {}): Promise<G> {
+    let { nodes } = graph;
+    for (const block of graph.blocks ?? []) {
+      const call = askingForStages(block, capture);
+      if (await this.canRun(call)) nodes = fused(nodes, call);
+    }
     const draft: Draft = { given: [...graph.given], nodes: [] };
-    for (const node of graph.nodes) await this.add(draft, node);
-    return draft;
+    for (const node of nodes) await this.add(draft, node);
+    return { ...graph, ...graphOf(draft.given, draft.nodes), blocks: [] };
+  }
+
+  private async canRun(node: Node): Promise<boolean> {
+    try {
+      await this.add({ given: [], nodes: [] }, node);
+      return true;
+    } catch (error) {
+      if (error instanceof Unsupported) return false;
+      throw error;
+    }
   }
 
   private async add(draft: Draft, node: Node): Promise<void> {
@@ -41,43 +86,47 @@ export class Fitter {
     const outputs: Record<string, Stage> = {};
     for (const { name, dtype } of operandsOfNode(selection).filter(({ access }) => access !== 'read')) {
       const stage = node.outputs[name];
-      const own = dtype === stage.dtype ? stage : { ...stage, name: `${stage.name}.${dtype}`, dtype, internal: true };
-      const overwritten = selection.params.in_place === true ? inputs.x : inputs[name];
-      outputs[name] = { ...own, storage: overwritten?.storage ?? own.name };
+      // No later call reads an optional stage, so it is not cast back.
+      const isCast = dtype !== stage.dtype && !node.spec.operands[name].optional;
+      const own = isCast ? { ...stage, name: `${stage.name}.${dtype}`, internal: true } : stage;
+      const overwritten = inputs[overwrittenBy(selection.spec, selection.params, name) ?? name];
+      outputs[name] = { ...own, dtype, storage: overwritten?.storage ?? own.name };
     }
     draft.nodes.push({ ...node, ...selection, inputs, outputs });
-    for (const [operand, stage] of Object.entries(node.outputs)) {
-      if (outputs[operand].name === stage.name) continue;
-      await this.move(draft, (builder) => this.movers.cast(builder, stage.name, outputs[operand], stage.dtype), stage);
+    for (const [operand, made] of Object.entries(outputs)) {
+      const stage = node.outputs[operand];
+      if (made.name !== stage.name) await this.move(draft, (net) => net.cast(stage.name, made, stage.dtype), stage);
     }
   }
 
-  private async bridgedInputs(draft: Draft, node: Node, selection: Selection): Promise<Record<string, Value>> {
-    const [stage] = Object.values(node.outputs);
+  private async bridgedInputs(draft: Draft, node: Node, selection: ChosenKernel): Promise<Record<string, Value>> {
     const inputs = { ...node.inputs };
     for (const { name, dtype } of operandsOfNode(selection).filter(({ access }) => access !== 'write')) {
       if (inputs[name].dtype === dtype) continue;
-      const label = `${stage.name}.${name}_${dtype}`;
+      const label = `${firstStage(node)}.${name}_${dtype}`;
       const blank = draft.given.find((given) => given.role === 'blank' && given.name === inputs[name].name);
       if (blank) {
         inputs[name] = { ...blank, name: label, storage: label, dtype };
         draft.given.push({ ...inputs[name], role: 'blank' });
       } else {
-        inputs[name] = await this.move(draft, (builder) => this.movers.cast(builder, label, inputs[name], dtype));
+        inputs[name] = await this.move(draft, (net) => net.cast(label, inputs[name], dtype));
       }
     }
-    if (selection.params.in_place === true) {
-      // The copy takes the place of y, where later calls look for it.
-      const storage = inputs.x.dtype === stage.dtype ? stage.storage : `${stage.name}.in_place`;
-      const copy = { ...inputs.x, name: `${stage.name}.copy`, storage, internal: true };
-      inputs.x = await this.move(draft, (builder) => this.movers.copy(builder, copy.name, inputs.x), copy);
+    for (const [output, target] of Object.entries(node.outputs)) {
+      const input = overwrittenBy(selection.spec, selection.params, output);
+      if (input === undefined) continue;
+      // The copy takes the place of the output, where later calls look for it.
+      const x = inputs[input];
+      const storage = x.dtype === target.dtype ? target.storage : `${target.name}.in_place`;
+      const copy = { name: `${target.name}.copy`, storage, dtype: x.dtype, shape: x.shape, internal: true };
+      inputs[input] = await this.move(draft, (net) => net.copy(copy.name, x), copy);
     }
     return inputs;
   }
 
   /** Adds the one call that `write` makes. Its output becomes `target`, if there is one. */
-  private async move(draft: Draft, write: (builder: GraphBuilder) => Stage, target?: Stage): Promise<Stage> {
-    const builder = new GraphBuilder();
+  private async move(draft: Draft, write: (net: Bridge) => Stage, target?: Stage): Promise<Stage> {
+    const builder = this.newBridge();
     const made = write(builder);
     const stage = target ?? { ...made, internal: true };
     const relocated = <T extends Value>(value: T): T =>

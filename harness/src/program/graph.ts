@@ -1,6 +1,7 @@
 import { operandsOf } from '../case.ts';
 import type { Accepts, Variables } from '../device.ts';
 import type { DType } from '../dtype.ts';
+import type { Tensors } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { ResolvedOperand } from '../operand.ts';
 import type { Params } from '../params.ts';
@@ -29,8 +30,6 @@ export interface Stage extends Value {
   /** Its layout is this graph's own affair, so no other engine can be expected to have it. */
   readonly internal: boolean;
 }
-
-export type Tensors = Readonly<Record<string, Tensor>>;
 
 /** Marks a call that picks indices by score: each row of `output` is a set, and near-ties have several right answers. */
 export interface Choice {
@@ -66,6 +65,21 @@ export interface Node extends Spelling {
 export interface Graph {
   readonly given: readonly Given[];
   readonly nodes: readonly Node[];
+  /** Calls of fused blocks, each of which can replace the calls between its inputs and its outputs. */
+  readonly blocks?: readonly Node[];
+}
+
+/** Its weights are those that its calls read, since a fused block may take a matrix whole that they take in parts. */
+export function graphOf(given: readonly Given[], nodes: readonly Node[]): Graph {
+  const read = nodes.flatMap(({ inputs }) => Object.values(inputs));
+  const weights = read.filter((value): value is Given => 'role' in value && value.role === 'weight');
+  const all = [...given.filter(({ role }) => role !== 'weight'), ...weights];
+  return { given: [...new Map(all.map((value) => [value.name, value])).values()], nodes };
+}
+
+/** The name by which a call is known. */
+export function firstStage({ outputs }: Node): string {
+  return Object.values(outputs)[0].name;
 }
 
 export function reshaped(value: Value, shape: readonly number[]): Value {

@@ -1,18 +1,9 @@
 import type { Variables } from '../device.ts';
 import { elementCount } from '../dtype.ts';
-import type { Expected } from '../expected.ts';
+import type { Expectations, Tensors } from '../fault.ts';
 import { type Arithmetic, F32_ARITHMETIC } from '../precision.ts';
 import { type Tensor, valuesOf, zeroTensor } from '../tensor.ts';
-import {
-  type Graph,
-  mapRecord,
-  type Node,
-  named,
-  operandsOfNode,
-  paramsOfRun,
-  type Tensors,
-  type Value,
-} from './graph.ts';
+import { type Graph, mapRecord, type Node, named, operandsOfNode, paramsOfRun, type Value } from './graph.ts';
 
 export const VALUES_ONLY: Arithmetic = { ...F32_ARITHMETIC, valuesOnly: true };
 
@@ -23,12 +14,7 @@ export function asOperands(node: Node, tensors: Tensors): Tensors {
 }
 
 /** What the op's reference says of one call. */
-export function expectedOf(
-  node: Node,
-  inputs: Tensors,
-  variables: Variables,
-  arithmetic: Arithmetic,
-): Readonly<Record<string, Expected>> {
+export function expectedOf(node: Node, inputs: Tensors, variables: Variables, arithmetic: Arithmetic): Expectations {
   return node.spec.reference(asOperands(node, inputs), paramsOfRun(node, variables), arithmetic);
 }
 
@@ -56,7 +42,7 @@ export function followChoice(node: Node, chosen: Tensor, inputs: Tensors): Tenso
 }
 
 /** The reference's answer as the call's stages. */
-export function outputsOf(node: Node, expected: Readonly<Record<string, Expected>>, inputs: Tensors): Tensors {
+export function outputsOf(node: Node, expected: Expectations, inputs: Tensors): Tensors {
   const outputs = mapRecord(node.outputs, (stage, operand) => tensorOfStage(stage, expected[operand].value));
   return node.choice ? followChoice(node, sortedRows(outputs[node.choice.output]), inputs) : outputs;
 }

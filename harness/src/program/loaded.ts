@@ -1,7 +1,20 @@
 import type { Device, ProgramId, Variables } from '../device.ts';
 import type { Tensor } from '../tensor.ts';
-import { type Graph, lastingStages, named, type Value } from './graph.ts';
+import { type Graph, lastingStages, type Node, named, type Stage, type Value } from './graph.ts';
 import { type Lowered, type LowerOptions, lower, type Place, readTensor, writeTensor } from './lower.ts';
+
+/** The call's stages that `read` gives, by name. An optional one that is still all zeros was not written. */
+export async function readStages(
+  { spec, outputs }: Node,
+  read: (stage: Stage, operand: string) => Promise<Tensor> | undefined,
+): Promise<[string, Tensor][]> {
+  const reads = Object.entries(outputs).map(async ([operand, stage]): Promise<[string, Tensor][]> => {
+    const tensor = await read(stage, operand);
+    const isWritten = tensor && (!spec.operands[operand].optional || tensor.data.some((element) => element !== 0));
+    return isWritten ? [[stage.name, tensor]] : [];
+  });
+  return (await Promise.all(reads)).flat();
+}
 
 /** A fitted graph that is prepared on a device, with the buffers that it needs besides the caller's. */
 export class LoadedGraph {
@@ -46,10 +59,11 @@ export class LoadedGraph {
 
   /** Every stage that is still there after a run, by name. It must have been prepared without `keep`. */
   async capture(): Promise<Map<string, Tensor>> {
-    const reads = [...lastingStages(this.graph).values()].map(
-      async (stage): Promise<[string, Tensor]> => [stage.name, await this.read(stage)],
+    const lasting = new Set(lastingStages(this.graph).values());
+    const reads = this.graph.nodes.map((node) =>
+      readStages(node, (stage) => (lasting.has(stage) ? this.read(stage) : undefined)),
     );
-    return new Map(await Promise.all(reads));
+    return new Map((await Promise.all(reads)).flat());
   }
 
   dispose(): void {

@@ -1,27 +1,26 @@
+import { eachRun, forkSigns, MARGIN, RUNS, roundingSteps, type Signs, type Steps, signsOf } from '../bounds/perturb.ts';
+import { hasWeightMatrix } from '../conventions.ts';
 import type { Variables } from '../device.ts';
 import type { FloatType } from '../dtype.ts';
-import type { Expected } from '../expected.ts';
+import type { Expectations, Tensors } from '../fault.ts';
 import { roundTo } from '../float.ts';
 import { type Arithmetic, FULL_PRECISION, type Precision } from '../precision.ts';
-import { Stream } from '../random.ts';
 import { type Tensor, valuesOf } from '../tensor.ts';
 import {
   type Estimate,
-  eachVariant,
-  forkSigns,
+  f32Error,
   isNarrow,
-  MARGIN,
+  MAX_F32_ERROR,
   operandSteps,
   perturbed,
-  roundingSteps,
-  type Signs,
-  type Steps,
   storedRounding,
-  variantOf,
 } from './estimate.ts';
-import { type Graph, mapRecord, type Node, named, possibleChoice, type Stage, type Tensors } from './graph.ts';
+import { firstStage, type Graph, mapRecord, type Node, named, possibleChoice, type Stage } from './graph.ts';
 import { evaluate, expectedOf, followChoice, outputsOf, startingValues, VALUES_ONLY } from './interpret.ts';
-import { differingRows, NearTies } from './near-ties.ts';
+import { NearTies, sameChoice } from './near-ties.ts';
+
+/** One of each kind. An L2 error pools a whole tensor, so it needs fewer runs than an element's radius does. */
+export const F32_RUNS = [0, RUNS - 1];
 
 export type Estimates = Readonly<Record<string, Estimate>>;
 
@@ -34,6 +33,11 @@ export type Memo = Map<string, { readonly inputs: Tensors; readonly result: Eval
 /** How one run of a graph is computed by whoever is being judged. */
 export interface Setting {
   readonly variables: Variables;
+  /**
+   * What gave the observed stages. In a `program`, the default, they are the very numbers that later calls were given.
+   * One fused `kernel` may go on with more digits than a 16-bit stage holds. Another `engine` wrote down copies.
+   */
+  readonly source?: 'program' | 'kernel' | 'engine';
   /** For calls that name no kernel. Default: f32 throughout. */
   readonly precision?: Precision;
   /** What every float stage is rounded to, whatever the graph says. */
@@ -49,7 +53,7 @@ export interface Setting {
 }
 
 interface Evaluated {
-  readonly expected: Readonly<Record<string, Expected>>;
+  readonly expected: Expectations;
   readonly outputs: Tensors;
 }
 
@@ -63,8 +67,8 @@ export function arithmeticOf(node: Node, { precision = FULL_PRECISION, gpu = fal
   };
 }
 
-export function signsOf(name: string, { variables }: Setting): Signs {
-  return { fresh: new Stream(`${name}/${JSON.stringify(variables)}`), lasting: new Stream(name) };
+export function signsIn(name: string, { variables }: Setting): Signs {
+  return signsOf(name, JSON.stringify(variables));
 }
 
 export function centersOf(estimates: Estimates): Tensors {
@@ -86,7 +90,7 @@ export function startingEstimates(
 }
 
 function evaluateOnce(node: Node, inputs: Tensors, { variables, memo }: Setting): Evaluated {
-  const key = JSON.stringify([Object.values(node.outputs)[0].name, node.spec.name, node.params, variables]);
+  const key = JSON.stringify([firstStage(node), node.spec.name, node.params, variables]);
   const known = memo?.get(key);
   if (known && Object.keys(inputs).every((name) => known.inputs[name] === inputs[name])) return known.result;
   const expected = expectedOf(node, inputs, variables, VALUES_ONLY);
@@ -115,15 +119,21 @@ function moveSteps(
 }
 
 /**
- * Perturbing a call's operands stands for rounding them. It does not stand for a narrow accumulator, nor for a
- * recurrence that rounds its state after every token: there the op's own bound, less its margin, is the step.
+ * Perturbing a call's operands stands for rounding them. It does not stand for a narrow accumulator, for a recurrence
+ * that rounds its state after every token, or for the stages of a fused block: there the op's own bound is the step.
  */
-function innerSteps(node: Node, inputs: Tensors, setting: Setting): Readonly<Record<string, Expected>> | undefined {
+function innerSteps(node: Node, inputs: Tensors, setting: Setting): Expectations | undefined {
   const arithmetic = arithmeticOf(node, setting);
-  const rounds = arithmetic.operands !== 'f32' && setting.ownBounds === true;
-  const recurs = arithmetic.operands !== 'f32' && Object.keys(node.outputs).some((name) => name in node.inputs);
-  if (arithmetic.accumulate === 'f32' && !recurs && !rounds) return undefined;
-  return expectedOf(node, inputs, setting.variables, arithmetic);
+  const rounds = arithmetic.operands !== 'f32';
+  const recurs = Object.keys(node.outputs).some((name) => name in node.inputs);
+  const hasNarrowStages = node.spec.finalOutput && (rounds || isNarrow(node.outputs[node.spec.finalOutput].dtype));
+  const needed = arithmetic.accumulate !== 'f32' || (rounds && (recurs || setting.ownBounds)) || hasNarrowStages;
+  return needed ? expectedOf(node, inputs, setting.variables, arithmetic) : undefined;
+}
+
+/** The runs' deviation is multiplied by MARGIN, so one call alone is allowed just its own bound. */
+function stepsOfBound(radius: Float64Array | undefined): Steps[] {
+  return radius ? [() => radius.map((bound) => bound / MARGIN)] : [];
 }
 
 function outputSteps(node: Node, inputs: Estimates, center: Evaluated, setting: Setting): Record<string, Steps[]> {
@@ -138,25 +148,22 @@ function outputSteps(node: Node, inputs: Estimates, center: Evaluated, setting: 
       return steps ? [(values) => steps(values).map((step, i) => (before?.[i] === after[i] ? 0 : step))] : [];
     }
     const stored = isNarrow(dtype) ? dtype : (setting.activations ?? 'f32');
-    const radius = inner?.[operand].radius;
     const rounding = isNarrow(stored)
       ? [roundingSteps(storedRounding(stored, setting.gpu, arithmeticOf(node, setting).rounding))]
       : [];
-    return radius ? [...rounding, () => radius.map((bound) => bound / MARGIN)] : rounding;
+    return [...rounding, ...stepsOfBound(inner?.[operand].radius)];
   });
 }
 
-/** The choice to follow, and one for each perturbed run where a near-tie is left open. */
-function settleChoice(
-  node: Node,
-  inputs: Estimates,
-  own: Tensor,
-  observed: Tensor | undefined,
-  setting: Setting,
-): { chosen: Tensor; alternatives?: Tensor[] } {
-  if (observed !== undefined) return { chosen: observed };
-  const stream = signsOf(Object.values(node.outputs)[0].name, setting).fresh;
-  return { chosen: own, alternatives: new NearTies(node, inputs, own, { ...setting, stream }).alternatives() };
+/**
+ * At f32 each call moves by its own bound. Sums take the √n rule: the cap is for one element's worst case, and the
+ * terms of a whole tensor do not all round alike. Another engine may run on a GPU, so it gets a GPU's `sin` and `cos`.
+ */
+function f32Steps(node: Node, inputs: Tensors, center: Evaluated, setting: Setting): Record<string, Steps[]> {
+  const own = arithmeticOf(node, setting);
+  const arithmetic = { ...own, independent: true, looseTrig: own.looseTrig || setting.source === 'engine' };
+  const expected = onlyMoves(center) ? center.expected : expectedOf(node, inputs, setting.variables, arithmetic);
+  return mapRecord(expected, ({ radius }) => stepsOfBound(radius));
 }
 
 function isRepresentable({ dtype }: Stage, tensor: Tensor): boolean {
@@ -167,44 +174,69 @@ function isRepresentable({ dtype }: Stage, tensor: Tensor): boolean {
 export function propagate(node: Node, inputs: Estimates, setting: Setting, observedChoice?: Tensor): Estimates {
   const centers = centersOf(inputs);
   const center = evaluateOnce(node, centers, setting);
+  const signs = signsIn(firstStage(node), setting);
   const own = node.choice && center.outputs[node.choice.output];
-  const choice = own && settleChoice(node, inputs, own, observedChoice, setting);
-  const unchanged = !choice || choice.chosen.data.every((index, slot) => index === own?.data[slot]);
-  const outputs = unchanged ? center.outputs : followChoice(node, choice.chosen, centers);
+  const isOwn =
+    own === undefined ||
+    observedChoice === undefined ||
+    observedChoice.data.every((index, slot) => index === own.data[slot]);
+  const outputs = isOwn ? center.outputs : followChoice(node, observedChoice, centers);
+  const alternatives =
+    own && !observedChoice ? new NearTies(node, inputs, own, setting.variables, signs.fresh).alternatives() : undefined;
 
-  const rounding = onlyMoves(center) ? undefined : operandSteps(arithmeticOf(node, setting), 'w_type' in node.params);
+  /** The call in one perturbed run: on these inputs, and with its outputs moved by these steps. */
+  const rerun = (run: number, moved: Tensors, steps: Record<string, Steps[]>): Tensors => {
+    const chosen = alternatives?.[run] ?? observedChoice ?? own;
+    const isSame = !chosen && Object.keys(moved).every((name) => moved[name] === centers[name]);
+    const results = isSame
+      ? outputs
+      : chosen
+        ? followChoice(node, chosen, moved)
+        : evaluate(node, moved, setting.variables);
+    return mapRecord(results, (result, operand) =>
+      steps[operand].reduce(
+        (x, step, index) => perturbed(x, step, run, forkSigns(signs, `${operand}/${index}`)),
+        result,
+      ),
+    );
+  };
+
+  const rounding = onlyMoves(center)
+    ? undefined
+    : operandSteps(arithmeticOf(node, setting), hasWeightMatrix(node.spec));
   const steps = outputSteps(node, inputs, center, setting);
-  const spreads = Object.values(inputs).some(({ variants }) => variants) || choice?.alternatives !== undefined;
-  if (!spreads && !rounding && Object.values(steps).every(({ length }) => length === 0)) {
-    const exact = onlyMoves(center) && Object.values(inputs).every(({ trust }) => trust !== 'near');
+  if (
+    rounding ||
+    alternatives ||
+    Object.values(inputs).some(({ runs }) => runs) ||
+    Object.values(steps).flat().length > 0
+  ) {
+    const runs = eachRun((run) => {
+      const moved = mapRecord(inputs, (input, name) => {
+        const tensor = input.runs?.[run] ?? input.center;
+        return rounding && input.trust !== 'weight' ? perturbed(tensor, rounding, run, forkSigns(signs, name)) : tensor;
+      });
+      return rerun(run, moved, steps);
+    });
     return mapRecord(outputs, (tensor, operand) => ({
       center: tensor,
-      trust: exact && isRepresentable(node.outputs[operand], tensor) ? 'exact' : 'near',
+      trust: 'near',
+      isRecurrent: operand in node.inputs && center.expected[operand].radius !== undefined,
+      runs: runs.map((results) => results[operand]),
     }));
   }
 
-  const signs = signsOf(Object.values(node.outputs)[0].name, setting);
-  const runs = eachVariant((run) => {
-    const moved = mapRecord(inputs, (input, name) =>
-      rounding && input.trust !== 'weight'
-        ? perturbed(variantOf(input, run), rounding, run, forkSigns(signs, name))
-        : variantOf(input, run),
-    );
-    return choice
-      ? followChoice(node, choice.alternatives?.[run] ?? choice.chosen, moved)
-      : evaluate(node, moved, setting.variables);
+  const near = Object.values(inputs).filter(({ trust }) => trust === 'near');
+  const hasRuns = near.every((input) => input.f32Runs || input.center.dtype === 'i32');
+  const ownSteps = hasRuns ? f32Steps(node, centers, center, setting) : undefined;
+  const inRun = (index: number): Tensors => mapRecord(inputs, (input) => input.f32Runs?.[index] ?? input.center);
+  const runs = ownSteps && F32_RUNS.map((run, index) => rerun(run, inRun(index), ownSteps));
+  return mapRecord(outputs, (tensor, operand): Estimate => {
+    const isExact = onlyMoves(center) && near.length === 0 && isRepresentable(node.outputs[operand], tensor);
+    if (isExact) return { center: tensor, trust: 'exact' };
+    const estimate: Estimate = { center: tensor, trust: 'near', f32Runs: runs?.map((results) => results[operand]) };
+    return f32Error(estimate) < MAX_F32_ERROR ? estimate : { center: tensor, trust: 'near' };
   });
-  return mapRecord(outputs, (tensor, operand) => ({
-    center: tensor,
-    trust: 'near',
-    isRecurrent: operand in node.inputs && center.expected[operand].radius !== undefined,
-    variants: runs.map((results, run) =>
-      steps[operand].reduce(
-        (result, step, index) => perturbed(result, step, run, forkSigns(signs, `${operand}/${index}`)),
-        results[operand],
-      ),
-    ),
-  }));
 }
 
 /**
@@ -223,7 +255,7 @@ export function estimateStages(
     let chosen = possibleChoice(node, observed);
     if (node.choice && chosen) {
       const own = evaluateOnce(node, centersOf(inputs), setting).outputs[node.choice.output];
-      if (differingRows(own, chosen).length === 0) chosen = own;
+      if (sameChoice(own, chosen)) chosen = own;
     }
     const outputs = propagate(node, inputs, setting, chosen);
     for (const [operand, { name }] of Object.entries(node.outputs)) estimates.set(name, outputs[operand]);

@@ -1,8 +1,8 @@
 import { paramTable } from '../case.ts';
-import type { Device, KernelInfo } from '../device.ts';
+import { type Device, FILLED_KERNEL, type KernelInfo } from '../device.ts';
 import type { Params, ParamValue } from '../params.ts';
 import type { Precision } from '../precision.ts';
-import type { Node, Spelling } from './graph.ts';
+import { firstStage, type Node, type Spelling } from './graph.ts';
 
 /** A device cannot run some call of a graph. The message names the stage, the op and the reason. */
 export class Unsupported extends Error {
@@ -10,13 +10,10 @@ export class Unsupported extends Error {
   readonly code = 'OPDIFF_UNSUPPORTED';
 }
 
-/** The name of a kernel that `--fill` took from a built-in backend. */
-export const FILLED_KERNEL = 'built-in';
-
 /** Conventions that a copy or a cast can meet, or that dense operands meet either way. */
 const BRIDGED = ['in_place', 'strided', 'offsets', 'act_type', 'cache_type'];
 
-export interface Selection extends Spelling {
+export interface ChosenKernel extends Spelling {
   readonly kernel: { readonly name?: string; readonly precision: Precision };
 }
 
@@ -44,7 +41,7 @@ export class KernelSelector {
   }
 
   /** The backend's own kernels come first, under either spelling of the call, and then the filled ones. */
-  async select(node: Node): Promise<Selection> {
+  async select(node: Node): Promise<ChosenKernel> {
     const spellings = node.fallback ? [node, node.fallback] : [node];
     const candidates = spellings
       .flatMap((spelling) => this.kernelsOf(spelling).map((kernel) => ({ spelling, kernel })))
@@ -56,8 +53,7 @@ export class KernelSelector {
       if (typeof answer === 'string') reasons.push(answer);
       else return { spec: spelling.spec, params: params as Params, kernel: { name: kernel.name, precision: answer } };
     }
-    const [stage] = Object.values(node.outputs);
-    throw new Unsupported(`${stage.name} needs ${node.spec.name}: ${reasons[0] ?? 'not implemented'}`);
+    throw new Unsupported(`${firstStage(node)} needs ${node.spec.name}: ${reasons[0] ?? 'not implemented'}`);
   }
 
   private kernelsOf({ spec }: Spelling): KernelInfo[] {

@@ -3,7 +3,7 @@ import type { Support } from '../device.ts';
 import { groupFailures, type Observation } from '../diagnose/group.ts';
 import type { Rerun } from '../diagnose/reproduce.ts';
 import { BackendStopped } from '../errors.ts';
-import { FULL_PRECISION, type Precision } from '../precision.ts';
+import { isFullPrecision, type Precision } from '../precision.ts';
 import { Recorder } from '../recorder.ts';
 import type { Note, Result } from '../report.ts';
 import type { SuiteContext } from '../suite.ts';
@@ -23,14 +23,6 @@ const PATIENCE = 15;
 const ALWAYS_KEPT_FAILURES = 3;
 const MAX_WORK_KEPT_A_CASE = 2 ** 15;
 const MAX_WORK_KEPT = 2 ** 23;
-
-function isFull({ operands, accumulate, rounding }: Precision): boolean {
-  return (
-    operands === FULL_PRECISION.operands &&
-    accumulate === FULL_PRECISION.accumulate &&
-    rounding === FULL_PRECISION.rounding
-  );
-}
 
 /** One kernel's way through its cases: results as they come, and findings at the end. */
 export class KernelRun {
@@ -100,7 +92,7 @@ export class KernelRun {
       ...symptomsOf(trial),
       ratio: Number.isFinite(ratio) && trial.status !== 'skip' ? ratio : undefined,
       repeat: trial.symptom && this.repeatCommand([drawn]),
-      precision: isFull(support.precision) ? undefined : support.precision,
+      precision: isFullPrecision(support.precision) ? undefined : support.precision,
     });
     this.observe(drawn, result, trial);
     this.options.onTrial?.(result, { drawn, trial });

@@ -1,4 +1,5 @@
 import { type Case, operandsOf } from '../case.ts';
+import { overwrittenBy } from '../conventions.ts';
 import { elementCount } from '../dtype.ts';
 import type { Expectations, Tensors } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
@@ -10,7 +11,7 @@ import { writeValues, zeroTensor } from '../tensor.ts';
 import { guardRanges, type PlacedOperand, pack, place, unpack } from './memory.ts';
 import { dirt, fillGuard, poisonUnused } from './poison.ts';
 
-/** A case with all of its bytes. Under `in_place`, `x` and `y` share one image. */
+/** A case with all of its bytes. Under `in_place`, an input and an output share one image. */
 export class DrawnCase implements Case {
   readonly spec: OpSpec;
   readonly params: Params;
@@ -32,6 +33,11 @@ export class DrawnCase implements Case {
 
   get outputs(): PlacedOperand[] {
     return this.operands.filter(({ access }) => access !== 'read');
+  }
+
+  /** Then the reference need not wait for the kernel's outputs. */
+  get hasOneAnswer(): boolean {
+    return this.spec.nearestAnswer === undefined;
   }
 
   operand(name: string): PlacedOperand {
@@ -95,7 +101,7 @@ export function drawCase(testCase: Case, seed: number): DrawnCase {
   const contents = spec.families[String(params.input)].draw(params, stream.fork('*'));
   const placed: PlacedOperand[] = [];
   for (const operand of operandsOf(spec, params)) {
-    const alias = params.in_place === true && operand.name === 'y' && placed.find(({ name }) => name === 'x');
+    const alias = placed.find(({ name }) => name === overwrittenBy(spec, params, operand.name));
     if (alias) {
       placed.push({ ...alias, name: operand.name, access: operand.access });
       continue;

@@ -1,13 +1,10 @@
-import { BlockProgram } from '../block/block-program.ts';
-import { isBlock } from '../block/block-spec.ts';
-import type { BlockArithmetic } from '../block/expect.ts';
 import { type Case, paramTable, sizeNames } from '../case.ts';
-import { type Device, isGpu, type KernelInfo, type Support } from '../device.ts';
+import { type Device, FILLED_KERNEL, isGpu, type KernelInfo, type Support } from '../device.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, ParamValue } from '../params.ts';
-import { FULL_PRECISION, type Precision } from '../precision.ts';
-import { FILLED_KERNEL } from '../program/select-kernel.ts';
+import { type Arithmetic, FULL_PRECISION, type Precision } from '../precision.ts';
 import type { Session } from '../session.ts';
+import type { StandIn } from '../stand-in.ts';
 import type { DrawnCase } from './draw.ts';
 
 /** `supports` is a few comparisons, so only a broken one takes this long. */
@@ -20,14 +17,14 @@ export class TestedKernel {
   readonly info: KernelInfo;
   /** For each convention of the op, the values that the kernel is tried in, the usual one first. */
   readonly conventions: Readonly<Record<string, readonly ParamValue[]>>;
-  /** Where the kernel is a block's program. */
-  readonly program: BlockProgram | undefined;
+  /** Where the backend has no kernel of its own for the op. */
+  readonly standIn: StandIn | undefined;
   /** The sizes of which the kernel has said that it takes a value above 1. */
   readonly sizesAboveOne = new Set<string>();
   private readonly answers = new Map<string, Support>();
 
-  constructor(session: Session, spec: OpSpec, info: KernelInfo, program?: BlockProgram) {
-    this.program = program;
+  constructor(session: Session, spec: OpSpec, info: KernelInfo, standIn?: StandIn) {
+    this.standIn = standIn;
     this.session = session;
     this.spec = spec;
     this.info = info;
@@ -35,18 +32,17 @@ export class TestedKernel {
       if (param.kind !== 'convention') return [];
       const listed = info.accepts[name] ?? param.values.slice(0, 1);
       const taken = param.values.filter((value) => listed.includes(value));
-      // Stages say the most about a failure, so a block that has them is mostly run with them.
-      if (isBlock(spec) && name === 'stages') return [[name, taken.toReversed()]];
-      return [[name, program?.planned(name, taken) ?? taken]];
+      const preferred = taken.filter((value) => value === spec.preferred[name]);
+      return [[name, standIn?.tried[name] ?? [...new Set([...preferred, ...taken])]]];
     });
     this.conventions = Object.fromEntries(conventions);
   }
 
-  /** The backend's own kernels, without those of `--fill`. A block that has none runs as its program, if it can. */
+  /** The backend's own kernels, without those of `--fill`. Without one, the spec's stand-in, if it has one. */
   static allOf(session: Session, spec: OpSpec): TestedKernel[] {
     const kernels = session.info.kernels.filter(({ op, name }) => op === spec.name && name !== FILLED_KERNEL);
-    const program = kernels.length === 0 && isBlock(spec) ? BlockProgram.on(session.info, spec) : undefined;
-    if (program !== undefined) return [new TestedKernel(session, spec, program.kernel, program)];
+    const standIn = kernels.length === 0 ? spec.standIn?.(session.info) : undefined;
+    if (standIn !== undefined) return [new TestedKernel(session, spec, standIn.info, standIn)];
     return kernels.map((info) => new TestedKernel(session, spec, info));
   }
 
@@ -70,13 +66,13 @@ export class TestedKernel {
 
   /** The session's device as one that takes calls of this kernel. */
   adapt(device: Device): Device {
-    return this.program?.wrap(device) ?? device;
+    return this.standIn?.wrap(device) ?? device;
   }
 
-  /** For a case that the kernel supports. Each call of a program has a precision of its own. */
-  arithmetic(drawn: DrawnCase, precision: Precision): BlockArithmetic {
-    if (this.program === undefined) return drawn.arithmetic(precision, this.gpu);
-    return { ...drawn.arithmetic(FULL_PRECISION, this.gpu), calls: this.program.callsOf(drawn.id) };
+  /** For a case that the kernel supports. */
+  arithmetic(drawn: DrawnCase, precision: Precision): Arithmetic {
+    const arithmetic = drawn.arithmetic(this.standIn ? FULL_PRECISION : precision, this.gpu);
+    return this.standIn?.arithmetic(drawn.id, arithmetic) ?? arithmetic;
   }
 
   /** Why the kernel must never meet these params. Conventions that they leave out do not count. */
@@ -97,10 +93,10 @@ export class TestedKernel {
       else this.answers.set(id, { reason });
     }
     if (open.size > 0) {
-      const { program } = this;
+      const { standIn } = this;
       const answers = await this.session.use(SUPPORT_LIMIT_MS, (device) =>
-        program
-          ? Promise.all([...open].map(([id, params]) => program.support(device, id, params)))
+        standIn
+          ? Promise.all([...open].map(([id, params]) => standIn.support(device, id, params)))
           : device.support(this.spec.name, this.info.name, [...open.values()]),
       );
       for (const [index, [id, params]] of [...open].entries()) this.learn(id, params, answers[index]);

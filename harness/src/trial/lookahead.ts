@@ -1,4 +1,3 @@
-import { isBlock } from '../block/block-spec.ts';
 import type { Case } from '../case.ts';
 import type { Device } from '../device.ts';
 import { asOwnWork } from '../session.ts';
@@ -113,8 +112,7 @@ export class Lookahead {
     if (drawn === undefined) return false;
     this.nextToPrepare++;
     const precision = this.kernel.knownPrecision(drawn);
-    // A block's reference starts from the kernel's own stages.
-    if (precision !== undefined && !isBlock(drawn.spec)) {
+    if (precision !== undefined && drawn.hasOneAnswer) {
       unlessItThrows(() => drawn.expected(this.kernel.arithmetic(drawn, precision)));
     }
     return true;

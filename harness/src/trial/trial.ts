@@ -1,15 +1,14 @@
-import { isBlock } from '../block/block-spec.ts';
-import { describeStage, resultProvesNothing, suppliedOutputs } from '../block/verdict.ts';
 import { BackendAbsent, DeviceHung, DeviceLost, messageOf, UsageError } from '../errors.ts';
 import type { Tensors } from '../fault.ts';
 import type { Arithmetic, Precision } from '../precision.ts';
-import { bytesOf } from '../tensor.ts';
+import { bytesOf, type Tensor } from '../tensor.ts';
 import { type DamageKind, firstDifference } from './damage.ts';
 import type { DrawnCase } from './draw.ts';
 import { type Execution, execute } from './execute.ts';
-import { describeJudgement, type Judgement, judge, provesNothing } from './judge.ts';
+import { describeFirstStage, describeJudgement, type Judgement, judge, provesNothing } from './judge.ts';
 import type { TestedKernel } from './kernel.ts';
 import type { Lookahead } from './lookahead.ts';
+import { unpack } from './memory.ts';
 import { bindingsOf, limitMsOf, type TrialOptions } from './trial-rules.ts';
 
 export type ErrorSymptom = 'threw' | 'crashed' | 'hung';
@@ -36,10 +35,28 @@ interface Judged {
   readonly damage: readonly string[];
 }
 
-function sameBits(a: Tensors, b: Tensors): boolean {
-  return Object.keys(a).every(
-    (name) => firstDifference(bytesOf(a[name]), bytesOf(b[name])) === a[name].data.byteLength,
-  );
+function sameBits(a: Tensor, b: Tensor): boolean {
+  return firstDifference(bytesOf(a), bytesOf(b)) === a.data.byteLength;
+}
+
+/** The outputs, less the optional ones that the kernel left untouched. A stand-in has to write them all. */
+function suppliedOutputs({ standIn }: TestedKernel, drawn: DrawnCase, outputs: Tensors): Tensors {
+  const supplied = drawn.outputs.filter((operand) => {
+    const mayLeave = drawn.spec.operands[operand.name].optional && standIn === undefined;
+    return !(mayLeave && sameBits(unpack(operand, operand.image), outputs[operand.name]));
+  });
+  return Object.fromEntries(supplied.map(({ name }) => [name, outputs[name]]));
+}
+
+/** The reference's own failure is ours or the spec's to mend, never the backend's. */
+function fromReference<T>(drawn: DrawnCase, compute: () => T): T {
+  try {
+    return compute();
+  } catch (error) {
+    throw new UsageError(`the reference of ${drawn.spec.name} threw on ${drawn.id}: ${messageOf(error)}`, {
+      cause: error,
+    });
+  }
 }
 
 function errorTrial(error: unknown): Trial {
@@ -57,12 +74,13 @@ function verdictOn(
   arithmetic: Arithmetic,
   options: TrialOptions,
 ): Trial {
-  const unstable = runs.length > 1 && !sameBits(runs[0].outputs, runs[1].outputs);
+  const unstable =
+    runs.length > 1 && drawn.outputs.some(({ name }) => !sameBits(runs[0].outputs[name], runs[1].outputs[name]));
   const distinctRuns = unstable ? runs : runs.slice(0, 1);
-  const block = isBlock(drawn.spec);
   const judgements = distinctRuns.map((run) => {
-    const outputs = block && kernel.program === undefined ? suppliedOutputs(drawn, run.outputs) : run.outputs;
-    return judge(outputs, drawn.expectedFor(outputs, arithmetic));
+    const outputs = suppliedOutputs(kernel, drawn, run.outputs);
+    const expected = fromReference(drawn, () => drawn.expectedFor(outputs, arithmetic));
+    return judge(outputs, expected);
   });
   const judgement = judgements.find(({ wrong }) => wrong > 0) ?? judgements[0];
   const allDamage = runs.flatMap((run) => run.damage);
@@ -75,27 +93,17 @@ function verdictOn(
   const [damage] = allDamage;
   if (damage !== undefined) return { ...judged, status: 'fail', symptom: damage.kind, reason: damage.reason };
   if (judgement.wrong > 0) {
-    const reason = block ? describeStage(judgement) : describeJudgement(judgement);
+    const stage = drawn.spec.finalOutput === undefined ? '' : `${describeFirstStage(judgement)}; `;
+    const reason = stage + describeJudgement(judgement);
     return { ...judged, status: 'fail', symptom: 'wrong', reason };
   }
   if (unstable && options.deterministic) {
     return { ...judged, status: 'fail', symptom: 'unstable', reason: 'a repeat of the case gave different bits' };
   }
-  if (block ? resultProvesNothing(drawn, judgement) : provesNothing(judgement)) {
+  if (provesNothing(drawn.spec, judgement)) {
     return { ...judged, status: 'skip', reason: 'no evidence: at the declared precision, zeros would pass too' };
   }
   return { ...judged, status: 'pass' };
-}
-
-/** The reference's own failure is ours or the spec's to mend, never the backend's. */
-function computeReference(drawn: DrawnCase, arithmetic: Arithmetic): void {
-  try {
-    drawn.expected(arithmetic);
-  } catch (error) {
-    throw new UsageError(`the reference of ${drawn.spec.name} threw on ${drawn.id}: ${messageOf(error)}`, {
-      cause: error,
-    });
-  }
 }
 
 /** Runs a case and judges it. With `ahead`, the device may have been given it already. */
@@ -108,16 +116,17 @@ export async function runTrial(
 ): Promise<Trial> {
   const arithmetic = kernel.arithmetic(drawn, precision);
   const limitMs = limitMsOf(kernel, drawn, options);
+  const meanwhile = (): void => {
+    if (drawn.hasOneAnswer) fromReference(drawn, () => drawn.expected(arithmetic));
+  };
   const runs: Execution[] = [];
   try {
     for (const widenBindings of bindingsOf(drawn, options)) {
-      // A block's reference starts from the kernel's own stages, so it has to wait for them.
-      const meanwhile = isBlock(drawn.spec) ? undefined : (): void => computeReference(drawn, arithmetic);
       const execution = kernel.use(limitMs, async (device) => {
         const launched = ahead?.takeLaunched();
         if (launched === undefined)
           return execute(device, drawn, { kernel: kernel.info.name, widenBindings, meanwhile });
-        meanwhile?.();
+        meanwhile();
         return launched;
       });
       runs.push(await (ahead?.workUntil(execution) ?? execution));

@@ -1,5 +1,4 @@
-import { type BlockSpec, isBlock } from '@opdiff/harness/block/block-spec';
-import { feedsOf } from '@opdiff/harness/block/expect';
+import { feedsOf } from '@opdiff/harness/program/block';
 import { mapRecord, type Node, named } from '@opdiff/harness/program/graph';
 import { asOperands, startingValues } from '@opdiff/harness/program/interpret';
 import { honestVariantsOf } from '@opdiff/harness/simulate/honest';
@@ -7,6 +6,7 @@ import type { SomeVariant } from '@opdiff/harness/simulate/mutant';
 import type { Params, Precision, Tensors, VariantOf } from '@opdiff/harness/spec';
 import { tensorOfValues, valuesOf } from '@opdiff/harness/spec';
 import { ALL_OPS } from '../index.ts';
+import { BlockSpec } from './block-spec.ts';
 
 type VariantsByOp = ReadonlyMap<string, readonly SomeVariant[]>;
 
@@ -56,6 +56,6 @@ function blockVariant(spec: Pick<BlockSpec, 'wiring'>, recipe: Recipe, ofOps: Va
 
 export async function blockVariants<P, O>(block: Pick<BlockSpec, 'wiring'>): Promise<VariantOf<P, O>[]> {
   const ofOps = new Map<string, readonly SomeVariant[]>();
-  for (const spec of ALL_OPS) if (!isBlock(spec)) ofOps.set(spec.name, await honestVariantsOf(spec));
+  for (const spec of ALL_OPS) if (!(spec instanceof BlockSpec)) ofOps.set(spec.name, await honestVariantsOf(spec));
   return RECIPES.map((recipe) => blockVariant(block, recipe, ofOps)) as unknown as VariantOf<P, O>[];
 }

@@ -1,8 +1,6 @@
-import { changed, type Miswiring, together } from '@opdiff/harness/block/miswiring';
 import { reshaped } from '@opdiff/harness/program/graph';
 import type { Params } from './deepseek-v4-attention.ts';
-import { gather } from './movers.ts';
-import { instead, skipped } from './parts.ts';
+import { changed, instead, type Miswiring, skipped, together } from './miswiring.ts';
 
 export const DEEPSEEK_MISWIRINGS: Miswiring<Params>[] = [
   {
@@ -78,7 +76,7 @@ export const DEEPSEEK_MISWIRINGS: Miswiring<Params>[] = [
     rewire: instead((net, value, { tokens, heads, head_dim, groups, o_rank }) => {
       const cols = (heads * head_dim) / groups;
       const walk = { sizes: [tokens, groups, cols], strides: [groups * cols, 0, 1] } as const;
-      const first = gather(net.builder, { name: 'first_group', shape: walk.sizes }, value('unturned'), walk);
+      const first = net.gather({ name: 'first_group' }, value('unturned'), walk);
       return net.grouped('mid', first, value('wo_a'), groups, o_rank);
     }),
   },
@@ -88,7 +86,7 @@ export const DEEPSEEK_MISWIRINGS: Miswiring<Params>[] = [
     looksLike: 'wo_b reads mid as [o_rank, groups]',
     rewire: instead((net, value, { tokens, groups, o_rank }) => {
       const walk = { sizes: [tokens, o_rank, groups], strides: [groups * o_rank, 1, o_rank] } as const;
-      const interleaved = gather(net.builder, { name: 'interleaved', shape: walk.sizes }, value('mid'), walk);
+      const interleaved = net.gather({ name: 'interleaved' }, value('mid'), walk);
       return net.linear('out', interleaved, value('wo_b'));
     }),
   },

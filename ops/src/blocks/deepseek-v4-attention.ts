@@ -1,23 +1,10 @@
-import { BlockSpec } from '@opdiff/harness/block/block-spec';
-import type { GraphBuilder } from '@opdiff/harness/program/builder';
-import type { Value } from '@opdiff/harness/program/graph';
-import type {
-  EdgeCase,
-  Family,
-  ForInputs,
-  ForOutputs,
-  OperandTable,
-  ParamsOf,
-  Stream,
-  VariantOf,
-  Workload,
-} from '@opdiff/harness/spec';
+import type { EdgeCase, Family, OperandTable, ParamsOf, Stream, Workload } from '@opdiff/harness/spec';
 import { CONVENTIONS, elements, roundUp, size, UNUSED, uniform } from '@opdiff/harness/spec';
 import { SCORE_SCALE } from '../attention/causal.ts';
-import { Calls } from './calls.ts';
+import { type BlockInputs, BlockSpec, type BlockStages } from './block-spec.ts';
 import { DEEPSEEK_MISWIRINGS } from './deepseek-v4-attention.faults.ts';
 import { attendAndGroup, latentQueries, TAIL_TURN } from './deepseek-v4-attention.wiring.ts';
-import { MOVERS } from './movers.ts';
+import type { Net } from './net.ts';
 import {
   ACTIVATIONS,
   BLOCK_CONVENTIONS,
@@ -141,7 +128,6 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
   ].join('\n');
   readonly params = params;
   readonly operands = operands;
-  readonly movers = MOVERS;
   readonly weights = ['wq_a', 'q_norm', 'wq_b', 'inv_freq', 'sinks', 'wo_a', 'wo_b'];
   readonly programConventions = { w_type: ['f32', 'q8_0', 'q4_k'] };
   readonly miswirings = DEEPSEEK_MISWIRINGS;
@@ -181,10 +167,6 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
     large: [{ ...LATENT_ATTENTION, heads: 64, groups: 8, w_type: 'bf16' }],
   };
 
-  override async honestVariants(): Promise<VariantOf<Params, Operands>[]> {
-    return (await import('./blocks.honest.ts')).blockVariants<Params, Operands>(this);
-  }
-
   override problem({ heads, groups, head_dim, rotary_dim }: Params): string | undefined {
     if (heads % groups !== 0) return `heads (${heads}) must be a multiple of groups (${groups})`;
     const fits = rotary_dim % 2 === 0 && rotary_dim <= head_dim;
@@ -204,12 +186,7 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
     });
   }
 
-  protected wire(
-    builder: GraphBuilder,
-    inputs: ForInputs<Operands, Value>,
-    given: Params,
-  ): Required<ForOutputs<Operands, Value>> {
-    const net = new Calls(builder);
+  protected wire(net: Net, inputs: BlockInputs<Operands>, given: Params): BlockStages<Operands> {
     const { positions, inv_freq, kv, indices, sinks, wo_a, wo_b } = inputs;
     const rotation = rotationOf({ ...TAIL_TURN, positions, inv_freq }, given.input);
     const { qr, qn, q } = latentQueries(net, inputs, given, rotation);

@@ -1,16 +1,16 @@
 /** Qwen3.5's gated delta net up to its output projection, for the block and for the model. */
 
-import type { Value } from '@opdiff/harness/program/graph';
+import type { Stage, Value } from '@opdiff/harness/program/graph';
 import { GATED_NORM } from '../normalize/gated-norm.ts';
 import { L2_NORM } from '../normalize/l2-norm.ts';
 import { DELTA_GATES } from '../recurrent/delta-gates.ts';
 import { GATED_DELTA_RULE } from '../recurrent/gated-delta-rule.ts';
-import { asRows, type Calls } from './calls.ts';
+import { asRows, type Net } from './net.ts';
 
 type Weight = 'in_proj_qkv' | 'taps' | 'in_proj_a' | 'in_proj_b' | 'a_log' | 'dt_bias' | 'in_proj_z' | 'norm';
 type Inputs = Readonly<Record<'x' | 'conv_state' | 'state' | Weight, Value>>;
 type Sizes = Readonly<Record<'key_heads' | 'value_heads' | 'key_dim' | 'value_dim' | 'eps', number>>;
-type Mixed = Record<'qkv' | 'conv_state' | 'conv' | 'q' | 'k' | 'v', Value>;
+type Mixed = Record<'qkv' | 'conv_state' | 'conv' | 'q' | 'k' | 'v', Stage>;
 
 /** Checkpoints and their engines spell the same net in two ways. */
 export interface Dialect {
@@ -26,15 +26,15 @@ export const SAFETENSORS_DIALECT: Dialect = {
 };
 
 /** Queries and keys of unit length, and values: the three parts of silu(conv(in_proj_qkv x)). */
-function queriesKeysValues(net: Calls, inputs: Inputs, sizes: Sizes, dialect: Dialect): Mixed {
+function queriesKeysValues(net: Net, inputs: Inputs, sizes: Sizes, dialect: Dialect): Mixed {
   const { key_heads, value_heads, key_dim, value_dim } = sizes;
   const qkv = net.linear('qkv', inputs.x, inputs.in_proj_qkv);
   const convolved = net.convolve('conv', qkv, inputs.taps, inputs.conv_state);
   const conv = net.silu('conv_silu', convolved.y);
-  const unit = (name: string, start: number): Value => {
+  const unit = (name: string, start: number): Stage => {
     const x = net.slice(name, conv, start, [key_heads, key_dim]);
     const names = { y: { name: `${name}_unit`, shape: x.shape } };
-    return net.builder.call(L2_NORM, { ...asRows(x), ...dialect.unit }, { x }, names).y;
+    return net.call(L2_NORM, { ...asRows(x), ...dialect.unit }, { x }, names).y;
   };
   const [q, k] = [unit('q', 0), unit('k', key_heads * key_dim)];
   const v = net.slice('v', conv, 2 * key_heads * key_dim, [value_heads, value_dim]);
@@ -42,11 +42,11 @@ function queriesKeysValues(net: Calls, inputs: Inputs, sizes: Sizes, dialect: Di
 }
 
 /** How much of its state each head keeps, and how strongly it writes. */
-function gates(net: Calls, inputs: Inputs, { rate_form }: Dialect): Record<'log_decay' | 'beta', Value> {
+function gates(net: Net, inputs: Inputs, { rate_form }: Dialect): Record<'log_decay' | 'beta', Stage> {
   const a = net.linear('a', inputs.x, inputs.in_proj_a);
   const b = net.linear('b', inputs.x, inputs.in_proj_b);
   const [tokens, heads] = a.shape;
-  return net.builder.call(
+  return net.call(
     DELTA_GATES,
     { tokens, heads, rate_form },
     { a, b, rate: inputs.a_log, dt_bias: inputs.dt_bias },
@@ -55,22 +55,22 @@ function gates(net: Calls, inputs: Inputs, { rate_form }: Dialect): Record<'log_
 }
 
 export function gatedDeltaNet(
-  net: Calls,
+  net: Net,
   inputs: Inputs,
   sizes: Sizes,
   dialect: Dialect,
-): Mixed & Record<'context' | 'state' | 'gated', Value> {
+): Omit<Mixed, 'v'> & Record<'context' | 'state' | 'gated', Stage> {
   const { key_heads, value_heads, key_dim, value_dim, eps } = sizes;
-  const mixed = queriesKeysValues(net, inputs, sizes, dialect);
+  const { v, ...mixed } = queriesKeysValues(net, inputs, sizes, dialect);
   const heads = { key_heads, value_heads, key_dim, value_dim, head_order: dialect.head_order };
-  const { y: context, state } = net.builder.call(
+  const { y: context, state } = net.call(
     GATED_DELTA_RULE,
     { tokens: inputs.x.shape[0], ...heads, scale: key_dim ** -0.5 },
-    { q: mixed.q, k: mixed.k, v: mixed.v, ...gates(net, inputs, dialect), state: inputs.state },
+    { q: mixed.q, k: mixed.k, v, ...gates(net, inputs, dialect), state: inputs.state },
     { y: 'context', state: { name: 'state', internal: true } },
   );
   const gate = net.linear('z', inputs.x, inputs.in_proj_z, [value_heads, value_dim]);
-  const { y: gated } = net.builder.call(
+  const { y: gated } = net.call(
     GATED_NORM,
     { ...asRows(gate), eps },
     { x: context, gate, weight: inputs.norm },

@@ -1,32 +1,18 @@
-import { BlockSpec } from '@opdiff/harness/block/block-spec';
-import { changed, type Miswiring, together } from '@opdiff/harness/block/miswiring';
-import type { GraphBuilder } from '@opdiff/harness/program/builder';
-import type { Value } from '@opdiff/harness/program/graph';
-import type {
-  EdgeCase,
-  Family,
-  ForInputs,
-  ForOutputs,
-  OperandTable,
-  ParamsOf,
-  Source,
-  VariantOf,
-  Workload,
-} from '@opdiff/harness/spec';
+import type { Stage, Value } from '@opdiff/harness/program/graph';
+import type { EdgeCase, Family, OperandTable, ParamsOf, Source, Workload } from '@opdiff/harness/spec';
 import { constant, size, uniform } from '@opdiff/harness/spec';
-import { Calls } from './calls.ts';
-import { MOVERS } from './movers.ts';
+import { type BlockInputs, BlockSpec, type BlockStages } from './block-spec.ts';
+import { changed, instead, type Miswiring, skipped, together } from './miswiring.ts';
+import type { Net } from './net.ts';
 import {
   ACTIVATIONS,
   BLOCK_CONVENTIONS,
   BLOCK_SIZES,
   changesTo,
-  instead,
   inWholeBlocks,
   MATRIX,
   perToken,
   read,
-  skipped,
   stage,
 } from './parts.ts';
 
@@ -54,37 +40,49 @@ const operands = {
 } satisfies OperandTable<Params>;
 export type Operands = typeof operands;
 
+/** C ⊙ conv(B ⊙ z), for the block and for the model. */
+export function gatedConvolution(
+  net: Net,
+  { b, c, z, taps, conv_state }: Readonly<Record<'b' | 'c' | 'z' | 'taps' | 'conv_state', Value>>,
+  bias?: Value,
+): Record<'bz' | 'conv' | 'conv_state' | 'gated', Stage> {
+  const bz = net.combine('input', b, 'multiply', z);
+  const { y, state } = net.convolve(bias ? 'output_unbiased' : 'output', bz, taps, conv_state);
+  const conv = bias ? net.combine('output', y, 'add', bias) : y;
+  return { bz, conv, conv_state: state, gated: net.combine('gated', c, 'multiply', conv) };
+}
+
 const MISWIRINGS: Miswiring<Params>[] = [
   {
     name: 'gates-swapped',
     stage: 'bz',
     looksLike: 'B and C change places: C gates the input of the convolution, and B its output',
-    rewire: together(changed('bz', { inputs: { a: 'c' } }), changed('gated', { inputs: { a: 'b' } })),
+    rewire: together(changed('input', { inputs: { a: 'c' } }), changed('gated', { inputs: { a: 'b' } })),
   },
-  { name: 'input-gate-dropped', stage: 'bz', looksLike: 'z is not gated by B', rewire: skipped('bz', 'z') },
+  { name: 'input-gate-dropped', stage: 'bz', looksLike: 'z is not gated by B', rewire: skipped('input', 'z') },
   {
     name: 'ungated-convolved',
     stage: 'conv',
     looksLike: 'the convolution is bound to z instead of B ⊙ z',
-    rewire: changed('conv', { inputs: { x: 'z' } }),
+    rewire: changed('output', { inputs: { x: 'z' } }),
   },
   {
     name: 'activation-added',
     stage: 'gated',
     looksLike: 'SiLU follows the convolution, as in Mamba',
-    rewire: instead((net, value) => net.combine('gated', value('c'), 'multiply', net.silu('silu', value('conv')))),
+    rewire: instead((net, value) => net.combine('gated', value('c'), 'multiply', net.silu('silu', value('output')))),
   },
   {
     name: 'gate-through-sigmoid',
     stage: 'gated',
     looksLike: 'C passes through a sigmoid before it gates',
-    rewire: instead((net, value) => net.combine('gated', value('conv'), 'gate', value('c'))),
+    rewire: instead((net, value) => net.combine('gated', value('output'), 'gate', value('c'))),
   },
   {
     name: 'ungated-projected',
     stage: 'out',
     looksLike: 'out_proj is bound to the convolution from before its gate',
-    rewire: changed('out', { inputs: { x: 'conv' } }),
+    rewire: changed('out', { inputs: { x: 'output' } }),
   },
 ];
 
@@ -106,7 +104,6 @@ export class Lfm2ConvBlock extends BlockSpec<typeof params, Operands> {
   ].join('\n');
   readonly params = params;
   readonly operands = operands;
-  readonly movers = MOVERS;
   readonly weights = ['in_proj', 'taps', 'out_proj'];
   readonly programConventions = { w_type: ['f32', 'q4_0'] };
   readonly miswirings = MISWIRINGS;
@@ -126,26 +123,15 @@ export class Lfm2ConvBlock extends BlockSpec<typeof params, Operands> {
 
   override readonly workload: Workload<Params> = { shapes: [{ tokens: 1, hidden: 1024, width: 3 }] };
 
-  override async honestVariants(): Promise<VariantOf<Params, Operands>[]> {
-    return (await import('./blocks.honest.ts')).blockVariants<Params, Operands>(this);
-  }
-
   override repair(given: Params): Partial<Params> {
     return changesTo(given, { hidden: inWholeBlocks(given.hidden, given.w_type) });
   }
 
-  protected wire(
-    builder: GraphBuilder,
-    inputs: ForInputs<Operands, Value>,
-    { hidden }: Params,
-  ): Required<ForOutputs<Operands, Value>> {
-    const net = new Calls(builder);
+  protected wire(net: Net, inputs: BlockInputs<Operands>, { hidden }: Params): BlockStages<Operands> {
     const projected = net.linear('projected', inputs.x, inputs.in_proj);
     const [b, c, z] = ['b', 'c', 'z'].map((name, third) => net.slice(name, projected, third * hidden, [hidden]));
-    const bz = net.combine('bz', b, 'multiply', z);
-    const { y: conv, state: conv_state } = net.convolve('conv', bz, inputs.taps, inputs.conv_state);
-    const gated = net.combine('gated', c, 'multiply', conv);
-    return { bz, conv, conv_state, gated, out: net.linear('out', gated, inputs.out_proj) };
+    const stages = gatedConvolution(net, { ...inputs, b, c, z });
+    return { ...stages, out: net.linear('out', stages.gated, inputs.out_proj) };
   }
 }
 

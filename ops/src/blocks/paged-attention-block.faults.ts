@@ -1,6 +1,5 @@
-import { changed, type Miswiring, together } from '@opdiff/harness/block/miswiring';
+import { changed, type Miswiring, skipped, together } from './miswiring.ts';
 import type { Params } from './paged-attention-block.ts';
-import { skipped } from './parts.ts';
 
 export const PAGED_MISWIRINGS: Miswiring<Params>[] = [
   {

@@ -1,24 +1,12 @@
-import { BlockSpec } from '@opdiff/harness/block/block-spec';
-import type { GraphBuilder } from '@opdiff/harness/program/builder';
-import type { Value } from '@opdiff/harness/program/graph';
-import type {
-  EdgeCase,
-  Family,
-  ForInputs,
-  ForOutputs,
-  OperandTable,
-  ParamsOf,
-  VariantOf,
-  Workload,
-} from '@opdiff/harness/spec';
+import type { EdgeCase, Family, OperandTable, ParamsOf, Workload } from '@opdiff/harness/spec';
 import { CONVENTIONS, elements, roundUp, size, UNUSED } from '@opdiff/harness/spec';
 import { CAUSAL_SETTINGS, groupingProblem, positionsSeen, SCORE_SCALE } from '../attention/causal.ts';
 import { PAGED_ATTENTION } from '../attention/paged-attention.ts';
 import { CONTEXT, cacheShares, decodeAt, PAGES, QWEN_HEADS } from '../bench-sizes.ts';
 import { PAGED_KV_WRITE } from '../movement/paged-kv-write.ts';
 import { POSITION_MAP } from '../movement/position-map.ts';
-import { Calls } from './calls.ts';
-import { MOVERS } from './movers.ts';
+import { type BlockInputs, BlockSpec, type BlockStages } from './block-spec.ts';
+import type { Net } from './net.ts';
 import { PAGED_MISWIRINGS } from './paged-attention-block.faults.ts';
 import {
   ACTIVATIONS,
@@ -138,7 +126,6 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
   ].join('\n');
   readonly params = params;
   readonly operands = operands;
-  readonly movers = MOVERS;
   readonly weights = [...Object.keys(WEIGHTS), 'inv_freq'];
   readonly programConventions = { w_type: ['bf16'], act_type: ['bf16', 'f32'], cache_type: ['bf16'] };
   readonly miswirings = PAGED_MISWIRINGS;
@@ -168,10 +155,6 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
     shares: (params) => cacheShares(positionsSeen(params) / (params.blocks * params.block_size)),
   };
 
-  override async honestVariants(): Promise<VariantOf<Params, Operands>[]> {
-    return (await import('./blocks.honest.ts')).blockVariants<Params, Operands>(this);
-  }
-
   override problem(given: Params): string | undefined {
     if (given.head_dim % 2 !== 0) return `head_dim must be even, because elements turn in pairs, not ${given.head_dim}`;
     const used = usedBlocks(given);
@@ -190,15 +173,10 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
     });
   }
 
-  protected wire(
-    builder: GraphBuilder,
-    inputs: ForInputs<Operands, Value>,
-    given: Params,
-  ): Required<ForOutputs<Operands, Value>> {
-    const net = new Calls(builder);
+  protected wire(net: Net, inputs: BlockInputs<Operands>, given: Params): BlockStages<Operands> {
     const { tokens, heads, kv_heads, head_dim, block_size, blocks, table_len, cache_len, window, scale } = given;
     const { inv_freq, block_table } = inputs;
-    const positions = builder.call(POSITION_MAP, { tokens, cache_len }, {}, { y: 'positions' }).y;
+    const positions = net.call(POSITION_MAP, { tokens, cache_len }, {}, { y: 'positions' }).y;
     const rotation = rotationOf({ pairing: 'half', placement: 'head', positions, inv_freq }, given.input);
 
     const xn = net.norm('xn', inputs.x, given, inputs.norm);
@@ -209,14 +187,14 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
     const k = net.rope('k', kn, rotation);
 
     const paging = { kv_heads, head_dim, block_size, blocks, table_len, cache_len };
-    const caches = builder.call(
+    const caches = net.call(
       PAGED_KV_WRITE,
       { new_tokens: tokens, ...paging },
       { cache_k: inputs.cache_k, cache_v: inputs.cache_v, new_k: k, new_v: v, block_table },
       { cache_k: 'cache_k', cache_v: 'cache_v' },
     );
     const attending = { tokens, heads, ...paging, window, scale };
-    const attn = builder.call(PAGED_ATTENTION, attending, { q, ...caches, block_table }, { y: 'attn' }).y;
+    const attn = net.call(PAGED_ATTENTION, attending, { q, ...caches, block_table }, { y: 'attn' }).y;
     return { xn, qn, kn, v, q, k, ...caches, attn, out: net.linear('out', attn, inputs.wo) };
   }
 }

@@ -1,11 +1,18 @@
 /** The params, operands and inputs that blocks have in common. */
-import { STAGES } from '@opdiff/harness/block/block-spec';
-import { type Miswiring, rewritten } from '@opdiff/harness/block/miswiring';
-import type { Value } from '@opdiff/harness/program/graph';
 import { seededWeights } from '@opdiff/harness/quant/sources';
-import { BLOCKS, CONVENTIONS, real, roundUp, type Source, size, uniform, type WeightType } from '@opdiff/harness/spec';
+import {
+  BLOCKS,
+  CONVENTIONS,
+  convention,
+  real,
+  roundUp,
+  type Source,
+  size,
+  uniform,
+  type WeightType,
+} from '@opdiff/harness/spec';
 import { ladder } from '../attention/rope.inputs.ts';
-import { Calls, type Rotation } from './calls.ts';
+import type { Rotation } from './net.ts';
 
 /** A relative L2 error says little of a few elements, which may all be near zero by chance. */
 export const MIN_WIDTH = 8;
@@ -14,6 +21,8 @@ export const BLOCK_SIZES = {
   tokens: size('tokens', { default: 3, drawUpTo: 5, typical: [1] }),
   hidden: size('elements of x and of out, for each token', { default: 16, min: MIN_WIDTH, drawUpTo: 40 }),
 };
+
+const STAGES = convention('the kernel is also given the stages, and writes those that it has', [false, true]);
 
 export const BLOCK_CONVENTIONS = { w_type: CONVENTIONS.w_type, act_type: CONVENTIONS.act_type, stages: STAGES };
 
@@ -31,8 +40,8 @@ export function read<P, const Type extends string>(
 export function stage<P, const Type extends string>(
   type: Type,
   shape: Axes<P>,
-): { access: 'write'; type: Type; shape: Axes<P>; present(params: { stages: boolean }): boolean } {
-  return { access: 'write', type, shape, present: ({ stages }) => stages };
+): { access: 'write'; type: Type; shape: Axes<P>; optional: true; present(params: { stages: boolean }): boolean } {
+  return { access: 'write', type, shape, optional: true, present: ({ stages }) => stages };
 }
 
 export const perToken = ({ tokens, hidden }: { tokens: number; hidden: number }): Record<string, number> => ({
@@ -76,16 +85,4 @@ export function frequencyTable(rotary_dim: number, input: string): Source {
 export function rotationOf(turn: Omit<Rotation, 'theta' | 'either'>, input: string): Rotation {
   const either = { frequencies: input === ODD_TABLE ? [] : ['theta'], position_order: ['consecutive'] };
   return { ...turn, theta: THETA, either };
-}
-
-/** Other calls make a stage. They find the right graph's values by name. */
-export function instead<P>(
-  write: (net: Calls, value: (name: string) => Value, params: P) => Value,
-): Miswiring<P>['rewire'] {
-  return rewritten((builder, value, params) => write(new Calls(builder), value, params));
-}
-
-/** The call that makes `stage` is left out, and its input is passed on. */
-export function skipped<P>(stageName: string, input: string): Miswiring<P>['rewire'] {
-  return instead((net, value) => net.copy(stageName, value(input)));
 }

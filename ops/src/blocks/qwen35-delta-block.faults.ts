@@ -1,5 +1,4 @@
-import { changed, type Miswiring } from '@opdiff/harness/block/miswiring';
-import { instead, skipped } from './parts.ts';
+import { changed, instead, type Miswiring, skipped } from './miswiring.ts';
 import type { Params } from './qwen35-delta-block.ts';
 
 export const DELTA_MISWIRINGS: Miswiring<Params>[] = [

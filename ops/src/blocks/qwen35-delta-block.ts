@@ -1,21 +1,8 @@
-import { BlockSpec } from '@opdiff/harness/block/block-spec';
-import type { GraphBuilder } from '@opdiff/harness/program/builder';
-import type { Value } from '@opdiff/harness/program/graph';
-import type {
-  EdgeCase,
-  Family,
-  ForInputs,
-  ForOutputs,
-  OperandTable,
-  ParamsOf,
-  Source,
-  VariantOf,
-  Workload,
-} from '@opdiff/harness/spec';
+import type { EdgeCase, Family, OperandTable, ParamsOf, Source, Workload } from '@opdiff/harness/spec';
 import { constant, roundUp, size, uniform } from '@opdiff/harness/spec';
-import { Calls } from './calls.ts';
+import { type BlockInputs, BlockSpec, type BlockStages } from './block-spec.ts';
 import { gatedDeltaNet, SAFETENSORS_DIALECT } from './gated-delta-net.ts';
-import { MOVERS } from './movers.ts';
+import type { Net } from './net.ts';
 import {
   ACTIVATIONS,
   BLOCK_CONVENTIONS,
@@ -114,7 +101,6 @@ export class Qwen35DeltaBlock extends BlockSpec<typeof params, Operands> {
   ].join('\n');
   readonly params = params;
   readonly operands = operands;
-  readonly movers = MOVERS;
   readonly weights = Object.keys({ ...MATRICES, ...VECTORS });
   readonly programConventions = { w_type: ['f32', 'q8_0'] };
   readonly miswirings = DELTA_MISWIRINGS;
@@ -145,10 +131,6 @@ export class Qwen35DeltaBlock extends BlockSpec<typeof params, Operands> {
     shapes: [{ tokens: 1, hidden: 1024, key_heads: 16, value_heads: 16, key_dim: 128, value_dim: 128, width: 4 }],
   };
 
-  override async honestVariants(): Promise<VariantOf<Params, Operands>[]> {
-    return (await import('./blocks.honest.ts')).blockVariants<Params, Operands>(this);
-  }
-
   override problem({ key_heads, value_heads }: Params): string | undefined {
     return value_heads % key_heads === 0 ? undefined : `value_heads must be a multiple of key_heads (${key_heads})`;
   }
@@ -159,13 +141,8 @@ export class Qwen35DeltaBlock extends BlockSpec<typeof params, Operands> {
     return changesTo(given, { hidden: inWholeBlocks(given.hidden, given.w_type), value_heads, value_dim });
   }
 
-  protected wire(
-    builder: GraphBuilder,
-    inputs: ForInputs<Operands, Value>,
-    given: Params,
-  ): Required<ForOutputs<Operands, Value>> {
-    const net = new Calls(builder);
-    const { v: _, ...stages } = gatedDeltaNet(net, inputs, given, SAFETENSORS_DIALECT);
+  protected wire(net: Net, inputs: BlockInputs<Operands>, given: Params): BlockStages<Operands> {
+    const stages = gatedDeltaNet(net, inputs, given, SAFETENSORS_DIALECT);
     return { ...stages, out: net.linear('out', stages.gated, inputs.out_proj) };
   }
 }

@@ -1,10 +1,11 @@
 import { formatValue, judgeValues, rejectsZeros } from '@opdiff/harness/compare';
-import { type Estimate, radiusOf, SPAN_TOLERANCE } from '@opdiff/harness/program/estimate';
-import { relativeError, type TensorVerdict, TOO_WIDE } from '@opdiff/harness/program/judge-span';
+import { type Estimate, MAX_F32_ERROR, radiusOf } from '@opdiff/harness/program/estimate';
+import { type TensorVerdict, TOO_WIDE } from '@opdiff/harness/program/judge';
+import { relativeError } from '@opdiff/harness/program/span';
 import type { Subject } from './subject.ts';
 
 /** Each of two honest f32 results lies within the tolerance of the true one. */
-const F32_AGREEMENT = 2 * SPAN_TOLERANCE;
+const F32_AGREEMENT = 2 * MAX_F32_ERROR;
 
 /** One way to compute a tensor. */
 export interface Way {
@@ -48,7 +49,7 @@ export async function judgeAgreement(
   const ratio = error / F32_AGREEMENT;
   if (ratio <= 1) return { status: 'pass', ratio };
   const estimates = [await a.estimate(), await b.estimate()].filter((estimate) => estimate !== undefined);
-  if (estimates.some(({ variants }) => variants)) return withinRadii(name, got, value, estimates);
+  if (estimates.some(({ runs }) => runs)) return withinRadii(name, got, value, estimates);
   const difference = `the relative L2 difference of ${name} is ${formatValue(error, 2)}`;
   if (precision === 'f32') return { status: 'fail', ratio, reason: `${difference}, allowed ${F32_AGREEMENT}` };
   return {

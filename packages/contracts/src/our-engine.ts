@@ -3,7 +3,7 @@ import { DeviceModel } from '@opdiff/engine/runtime/device-model';
 import { PagedBlock } from '@opdiff/engine/runtime/paged-capture';
 import type { Sequence } from '@opdiff/engine/runtime/sequence';
 import type { Device } from '@opdiff/harness/device';
-import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
+import { FILLED_KERNEL } from '@opdiff/harness/device';
 import { Stream } from '@opdiff/harness/random';
 import { type Tensor, valuesOf } from '@opdiff/harness/tensor';
 import type { EngineSequence, PagedCapture, Paging } from './adapter.ts';

@@ -1,13 +1,13 @@
-import { type Model, type Part, RESIDUAL } from '@opdiff/engine/model';
-import type { Room } from '@opdiff/engine/net';
+import { CarriedValues } from '@opdiff/engine/carried';
+import type { Model, Part } from '@opdiff/engine/model';
 import { CheckedPrompt, type Prompt } from '@opdiff/engine/prompt';
 import { loadWeights } from '@opdiff/engine/reference';
 import { fitterFor, roomFor } from '@opdiff/engine/runtime/device-model';
 import { type Device, isGpu } from '@opdiff/harness/device';
 import type { Estimate } from '@opdiff/harness/program/estimate';
 import type { Fitter } from '@opdiff/harness/program/fit';
-import { carriedState, named } from '@opdiff/harness/program/graph';
-import { estimateStages, type Setting, startingEstimates } from '@opdiff/harness/program/propagate';
+import { estimateStages, type Setting } from '@opdiff/harness/program/propagate';
+import type { Tensor } from '@opdiff/harness/tensor';
 
 /** Whose arithmetic the radii allow for: a backend's kernels, or what an engine declares. */
 export type Computer = { readonly device: Device } | Pick<Setting, 'precision' | 'activations'>;
@@ -30,43 +30,32 @@ export class Reference {
     this.model = model;
     this.device = 'device' in computer ? computer.device : undefined;
     this.fitter = this.device && fitterFor(this.device);
-    this.setting = 'device' in computer ? { gpu: isGpu(computer.device.info) } : computer;
+    this.setting = 'device' in computer ? { gpu: isGpu(computer.device.info) } : { ...computer, source: 'engine' };
   }
 
   /** One sequence that takes these runs in turn. All are tokens, or all are frames. */
   async expect(runs: readonly Prompt[], capacity: number): Promise<Expectation> {
     const prompts = runs.map((run) => new CheckedPrompt(this.model, run));
     const room = roomFor(this.model, this.device, { capacity });
-    const outputs: Estimate[] = [];
+    const carried = new CarriedValues();
     const state = new Map<string, Estimate>();
     for (const part of [prompts[0].entry, ...this.model.layers, 'last_head'] satisfies Part[]) {
-      const carried = await this.runPart(part, prompts, room, outputs);
-      for (const [name, estimate] of carried) state.set(name.replace(/\.before$/, ''), estimate);
+      const weights = new Map<string, Tensor>();
+      let position = 0;
+      for (const [run, prompt] of prompts.entries()) {
+        const written = this.model.graph([part], prompt.length, room);
+        const graph = (await this.fitter?.fit(written)) ?? written;
+        const start = carried.start(graph, run, new Map([...(await loadWeights(graph, weights)), ...prompt.feeds()]));
+        const setting = { ...this.setting, variables: { cache_len: position } };
+        carried.advance(
+          graph,
+          run,
+          estimateStages(graph, start, () => undefined, setting),
+        );
+        position += prompt.length;
+      }
+      for (const [name, estimate] of carried.state) state.set(name.replace(/\.before$/, ''), estimate);
     }
-    return { logits: outputs, state };
-  }
-
-  /** Replaces each run's residual by the part's output, and gives the part's state. */
-  private async runPart(
-    part: Part,
-    prompts: readonly CheckedPrompt[],
-    room: Room,
-    residuals: Estimate[],
-  ): Promise<Map<string, Estimate>> {
-    const weights = await loadWeights(this.model.graph([part], 1, room));
-    let state = new Map<string, Estimate>();
-    let position = 0;
-    for (const [run, prompt] of prompts.entries()) {
-      const written = this.model.graph([part], prompt.length, room);
-      const graph = (await this.fitter?.fit(written)) ?? written;
-      const carried = residuals[run] ? new Map([...state, [RESIDUAL, residuals[run]]]) : state;
-      const feeds = new Map([...weights, ...prompt.feeds()]);
-      const setting = { ...this.setting, variables: { cache_len: position } };
-      const estimates = estimateStages(graph, startingEstimates(graph, feeds, carried), () => undefined, setting);
-      residuals[run] = named(estimates, written.output);
-      state = carriedState(graph, estimates);
-      position += prompt.length;
-    }
-    return state;
+    return { logits: carried.residuals, state };
   }
 }

@@ -1,4 +1,4 @@
-import type { TensorVerdict } from '@opdiff/harness/program/judge-span';
+import type { TensorVerdict } from '@opdiff/harness/program/judge';
 import { Stream } from '@opdiff/harness/random';
 import type { Measure } from '@opdiff/harness/report';
 import type { Budget, Overrides } from './budgets.ts';

@@ -1,4 +1,4 @@
-import { settingOfEngine } from '@opdiff/engine/check/file-subject';
+import { settingOfEngine } from '@opdiff/engine/check/file-stages';
 import type { Model } from '@opdiff/engine/model';
 import type { OutsideEngine } from './adapter.ts';
 import { selfReportedMeter } from './meter/meter.ts';

@@ -1,6 +1,5 @@
 import { UsageError } from '@opdiff/harness/errors';
-import { GraphBuilder } from '@opdiff/harness/program/builder';
-import type { Graph, Value } from '@opdiff/harness/program/graph';
+import { type Graph, givenAs, type Value } from '@opdiff/harness/program/graph';
 import { bufferBytes } from '@opdiff/harness/program/lower';
 import { OPS } from '@opdiff/ops/index';
 import type { ModelConfig } from './config/config.ts';
@@ -8,7 +7,7 @@ import { deepseekV4 } from './families/deepseek-v4/index.ts';
 import type { Family } from './families/family.ts';
 import { lfm2 } from './families/lfm2.ts';
 import { qwen } from './families/qwen.ts';
-import { Net, type Room } from './net.ts';
+import { ModelNet, type Room } from './model-net.ts';
 import type { TensorStore } from './weights/store.ts';
 import type { Weight } from './weights/weights.ts';
 
@@ -19,7 +18,7 @@ import type { Weight } from './weights/weights.ts';
 export type Part = 'embedding' | 'frames' | number | 'head' | 'last_head';
 
 export interface ModelGraph extends Graph {
-  /** The weights among the given values, by name. */
+  /** By name: the weights that its calls read, and those of the fused blocks that may replace them. */
   readonly weights: ReadonlyMap<string, Weight>;
   /** The residual after the last part, or the logits. */
   readonly output: Value;
@@ -47,8 +46,7 @@ export class Model {
   readonly config: ModelConfig;
   /** The layers that it runs, in order. */
   readonly layers: readonly number[];
-  /** Every weight, as the graphs use it. */
-  readonly weights: ReadonlyMap<string, Weight>;
+  readonly weightBytes: number;
   readonly store: TensorStore;
   private readonly family: Family;
 
@@ -60,11 +58,8 @@ export class Model {
     this.family = familyOf(config);
     this.checkLayers(layers);
     this.layers = layers;
-    this.weights = this.graph(['embedding', ...layers, 'head'], 1, SMALLEST_ROOM).weights;
-  }
-
-  get weightBytes(): number {
-    return [...this.weights.values()].reduce((total, weight) => total + bufferBytes(weight), 0);
+    const weights = givenAs(this.graph(['embedding', ...layers, 'head'], 1, SMALLEST_ROOM), 'weight');
+    this.weightBytes = weights.reduce((total, weight) => total + bufferBytes(weight), 0);
   }
 
   checkLayers(layers: readonly number[]): void {
@@ -85,32 +80,31 @@ export class Model {
 
   /** The graph that runs `tokens` tokens through these parts, from the position in the variable `cache_len` on. */
   graph(parts: readonly Part[], tokens: number, room: Room): ModelGraph {
-    const root = new GraphBuilder();
     const weights = new Map<string, Weight>();
-    const net = new Net({ root, config: this.config, store: this.store, room, tokens, weights });
-    const residual = (): Value => root.input(RESIDUAL, 'f32', [tokens, ...this.family.residualShape]);
+    const net = new ModelNet({ config: this.config, store: this.store, room, tokens, weights });
+    const residual = (): Value => net.input(RESIDUAL, 'f32', [tokens, ...this.family.residualShape]);
     let output: Value | undefined;
     for (const part of parts) {
       if (part === 'embedding' || part === 'frames') output = this.family.enter(net, this.embeddings(net, part));
       else if (typeof part === 'number') output = this.family.layer(net, part, output ?? residual());
       else output = this.head(net, output ?? residual(), part);
     }
-    return { ...root.graph, weights, output: output as Value };
+    return { ...net.graph, weights, output: output as Value };
   }
 
-  private embeddings(net: Net, part: 'embedding' | 'frames'): Value {
+  private embeddings(net: ModelNet, part: 'embedding' | 'frames'): Value {
     const { vocab: rows, hidden: cols } = this.config;
-    if (part === 'frames') return net.builder.input(FRAMES, 'f32', [net.tokens, cols]);
+    if (part === 'frames') return net.input(FRAMES, 'f32', [net.tokens, cols]);
     const inputs = { w: net.tensor(this.family.embeddingTensor, [rows, cols], 'matrix'), ids: net.tokenIds() };
-    return net.builder.call(OPS.embedding, { tokens: net.tokens, rows, cols }, inputs, { y: 'embedding' }).y;
+    return net.call(OPS.embedding, { tokens: net.tokens, rows, cols }, inputs, { y: 'embedding' }).y;
   }
 
-  private head(net: Net, residual: Value, part: 'head' | 'last_head'): Value {
+  private head(net: ModelNet, residual: Value, part: 'head' | 'last_head'): Value {
     const { vocab, tied } = this.config;
     const x = part === 'last_head' && net.tokens > 1 ? net.lastToken('last_residual', residual) : residual;
     const matrix = tied ? this.family.embeddingTensor : this.family.outputTensor;
-    const logits = net.linear(LOGITS, this.family.leave(net, x), matrix, [vocab]);
-    net.builder.call(
+    const logits = net.linear(LOGITS, this.family.leave(net, x), net.matrix(matrix), [vocab]);
+    net.call(
       OPS.argmax,
       { rows: 1, cols: vocab },
       { x: part === 'head' ? net.lastToken(GREEDY_LOGITS, logits) : logits },

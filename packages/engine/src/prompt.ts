@@ -1,7 +1,7 @@
 import { UsageError } from '@opdiff/harness/errors';
 import { type Tensor, tensorOfValues } from '@opdiff/harness/tensor';
 import { FRAMES, type Model } from './model.ts';
-import { TOKEN_IDS } from './net.ts';
+import { TOKEN_IDS } from './model-net.ts';
 
 /** Embeddings that come from elsewhere, such as image patches. */
 export interface Frames {

@@ -1,9 +1,9 @@
 import { UsageError } from '@opdiff/harness/errors';
-import { carriedState, type Graph, named, type Stage, stagesOf } from '@opdiff/harness/program/graph';
+import { carriedState, givenAs, named, type Stage, stagesOf } from '@opdiff/harness/program/graph';
 import { interpret } from '@opdiff/harness/program/interpret';
 import { type Tensor, valuesOf } from '@opdiff/harness/tensor';
 import { GREEDY, LOGITS, type Model, type ModelGraph, type Part, RESIDUAL } from './model.ts';
-import type { Room } from './net.ts';
+import type { Room } from './model-net.ts';
 import { CheckedPrompt, checkRoom, type Prompt } from './prompt.ts';
 
 export interface Prediction {
@@ -13,18 +13,20 @@ export interface Prediction {
   readonly token: number;
 }
 
-export async function loadWeights({ weights }: ModelGraph): Promise<Map<string, Tensor>> {
-  const loaded = new Map<string, Tensor>();
-  for (const [name, weight] of weights) loaded.set(name, await weight.load());
+/** The graph's weights, added to those that are `loaded` already. */
+export async function loadWeights(graph: ModelGraph, loaded = new Map<string, Tensor>()): Promise<Map<string, Tensor>> {
+  for (const weight of givenAs(graph, 'weight')) {
+    if (!loaded.has(weight.name)) loaded.set(weight.name, await named(graph.weights, weight).load());
+  }
   return loaded;
 }
 
 /** NaN in the reference would make every comparison with it meaningless. */
-export function checkFinite(model: Model, graph: Graph, tensorOf: (stage: Stage) => Tensor): void {
+export function checkFinite(model: Model, graph: ModelGraph, tensorOf: (stage: Stage) => Tensor): void {
   const broken = stagesOf(graph).find((stage) => !valuesOf(tensorOf(stage)).every(Number.isFinite));
   if (broken === undefined) return;
   const node = graph.nodes.find(({ outputs }) => Object.values(outputs).includes(broken));
-  const weights = Object.values(node?.inputs ?? {}).flatMap(({ name }) => model.weights.get(name)?.name ?? []);
+  const weights = Object.values(node?.inputs ?? {}).flatMap(({ name }) => graph.weights.get(name)?.name ?? []);
   const suspect = weights.length > 0 ? `tensor "${weights.join('" or "')}"` : 'the weights';
   throw new UsageError(`${model.name}: stage ${broken.name} is NaN or infinite even in float64. Check ${suspect}`);
 }

@@ -1,5 +1,5 @@
 import type { Prompt } from '@opdiff/engine/prompt';
-import { judgeSpan } from '@opdiff/harness/program/judge-span';
+import { judgeSpan } from '@opdiff/harness/program/judge';
 import { judgeAgreement, type Way } from '../agreement.ts';
 import { type Budget, readbackBytes } from '../budgets.ts';
 import type { Driver } from '../driver.ts';

@@ -11,7 +11,7 @@ import type { Subject } from '@opdiff/contracts/subject';
 import { type NamedModel, subjectOfEngine } from '@opdiff/contracts/users-engine';
 import type { Model } from '@opdiff/engine/model';
 import type { Device } from '@opdiff/harness/device';
-import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
+import { FILLED_KERNEL } from '@opdiff/harness/device';
 import type { Tensor } from '@opdiff/harness/tensor';
 import { type ModelOutline, receiveModel } from '../models/transfer.ts';
 import { gpuMeter } from './gpu-meter.ts';

@@ -5,8 +5,8 @@ import { type AllOverrides, checkOverrides, contractNamed } from '@opdiff/contra
 import { CONTRACT_NAMES, type ContractName } from '@opdiff/contracts/names';
 import type { Outcome } from '@opdiff/contracts/run';
 import { TINY_PRESETS } from '@opdiff/engine/presets/configs';
+import { FILLED_KERNEL } from '@opdiff/harness/device';
 import { UsageError } from '@opdiff/harness/errors';
-import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
 import { findingOf, isFailure, Recorder } from '@opdiff/harness/recorder';
 import type { Session } from '@opdiff/harness/session';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';

@@ -1,4 +1,4 @@
-import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
+import { FILLED_KERNEL } from '@opdiff/harness/device';
 import type { SuiteContext } from '@opdiff/harness/suite';
 
 /** Under `--fill`, passes say nothing of a backend that is not among the `busy` ones: built-in kernels did it all. */

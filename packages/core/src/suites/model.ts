@@ -2,14 +2,14 @@ import { basename } from 'node:path';
 import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { checkParts } from '@opdiff/engine/check/check';
 import { checkBackends } from '@opdiff/engine/check/check-backends';
-import { Examiner } from '@opdiff/engine/check/examiner';
 import { fileCoverage } from '@opdiff/engine/check/file-coverage';
-import { type EnginePrecision, FileSubject } from '@opdiff/engine/check/file-subject';
+import { type EnginePrecision, FileStages } from '@opdiff/engine/check/file-stages';
+import { ModelJudge } from '@opdiff/engine/check/model-judge';
 import { CheckPlan, usualSteps } from '@opdiff/engine/check/plan';
 import { publish } from '@opdiff/engine/check/publish';
 import { runReference, STAGE_FILE_VERSION, StageFile, VERSION_KEY } from '@opdiff/engine/check/stage-file';
 import type { Model } from '@opdiff/engine/model';
-import { TOKEN_IDS } from '@opdiff/engine/net';
+import { TOKEN_IDS } from '@opdiff/engine/model-net';
 import { TINY_PRESETS } from '@opdiff/engine/presets/configs';
 import { UsageError } from '@opdiff/harness/errors';
 import { OPERAND_PRECISIONS } from '@opdiff/harness/precision';
@@ -107,22 +107,22 @@ async function compareFile(
   promptFor(model, { tokens: prompt, generate: judged.length }, context.seed);
   const plan = new CheckPlan(model, prompt, judged.slice(0, -1), options.layers);
   const backend = basename(file.path);
-  const subject = new FileSubject(
+  const source = new FileStages(
     backend,
     file,
     plan,
     { ...continuation, tokens: judged },
     precisionOf(options.precision),
   );
-  const examiner = new Examiner(subject, plan);
-  await checkParts(plan, [examiner], context);
+  const judge = new ModelJudge(source, plan);
+  await checkParts(plan, [judge], context);
 
   const flags = { compare: file.path, precision: options.precision };
   const recorder = new Recorder(context, { suite: 'model', backend, model: options.model, flags });
   const repeat = recorder.repeat(flagsOf(context, options));
-  publish(recorder, examiner.tally, { model: model.name, repeat, order: [0, 0] });
+  publish(recorder, judge.results, { model: model.name, repeat, order: [0, 0] });
   if (options.generate) noteGreedy(context, model, (await runReference(model, prompt, options.generate)).greedy);
-  const notes = fileCoverage(file, plan, examiner.tally);
+  const notes = fileCoverage(file, plan, judge.results);
   context.notes.push(...notes.map((note) => ({ ...note, backend })));
 }
 

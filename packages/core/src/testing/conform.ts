@@ -106,7 +106,7 @@ export function conformance(received: unknown, op: OpOrSpec, call: SomeCall): Ou
   const judgement = judge(outputs, expected);
   const holds = judgement.wrong === 0;
   const id = caseId(spec, params);
-  if (holds && provesNothing(judgement)) {
+  if (holds && provesNothing(spec, judgement)) {
     throw new UsageError(`no evidence: on these inputs of ${id} zeros would pass too. Use inputs that cancel less`);
   }
   return { holds, text: `${id}\n${describeJudgement(judgement)}` };

@@ -1,16 +1,18 @@
+import { FILLED_KERNEL } from '@opdiff/harness/device';
 import { messageOf, UsageError } from '@opdiff/harness/errors';
-import { FILLED_KERNEL, Unsupported } from '@opdiff/harness/program/select-kernel';
+import type { Node } from '@opdiff/harness/program/graph';
+import { Unsupported } from '@opdiff/harness/program/select-kernel';
 import { Recorder } from '@opdiff/harness/recorder';
 import type { Note } from '@opdiff/harness/report';
 import type { Session } from '@opdiff/harness/session';
 import type { Flags } from '@opdiff/harness/shell';
 import type { SuiteContext } from '@opdiff/harness/suite';
-import { BackendSubject } from './backend-subject.ts';
+import { BackendStages } from './backend-stages.ts';
 import { checkParts } from './check.ts';
-import { Examiner } from './examiner.ts';
+import { ModelJudge } from './model-judge.ts';
 import type { CheckPlan } from './plan.ts';
 import { publish } from './publish.ts';
-import { Tally } from './tally.ts';
+import { StageResults } from './stage-results.ts';
 
 /** Past this many bytes of weights, a model is run only a layer at a time. */
 const MAX_BYTES_WHOLE = { default: 2 ** 28, full: 2 ** 32 };
@@ -27,10 +29,10 @@ export interface BackendCheck {
   readonly flags: Flags;
 }
 
-function unjudged(plan: CheckPlan, reason: string): Tally {
-  const tally = new Tally();
-  tally.skipRest(plan.stageNames(), reason);
-  return tally;
+function unjudged(plan: CheckPlan, reason: string): StageResults {
+  const results = new StageResults();
+  results.skipRest(plan.stageNames(), reason);
+  return results;
 }
 
 function unsupportedReason({ info }: Session, plan: CheckPlan, error: Unsupported): string {
@@ -44,26 +46,37 @@ function unsupportedReason({ info }: Session, plan: CheckPlan, error: Unsupporte
   return `not implemented: ${[...missing].join(', ')}. --fill takes them from the built-in backend`;
 }
 
-/** An examiner, or the results of a backend that cannot be examined. */
-async function open(session: Session, plan: CheckPlan, { timeoutMs }: SuiteContext): Promise<BackendSubject | Tally> {
+/** A source of stages, or the results of a backend that cannot be judged. */
+async function open(
+  session: Session,
+  plan: CheckPlan,
+  { timeoutMs }: SuiteContext,
+): Promise<BackendStages | StageResults> {
   try {
-    return await BackendSubject.open(session, plan, timeoutMs);
+    return await BackendStages.open(session, plan, timeoutMs);
   } catch (error) {
     if (error instanceof UsageError) throw error;
     if (error instanceof Unsupported) return unjudged(plan, unsupportedReason(session, plan, error));
-    const tally = new Tally();
-    tally.add(plan.stageNames()[0], { status: 'error', reason: `while asked what it supports: ${messageOf(error)}` });
-    return tally;
+    const results = new StageResults();
+    results.add(plan.stageNames()[0], { status: 'error', reason: `while asked what it supports: ${messageOf(error)}` });
+    return results;
   }
 }
 
-function fillNotes({ info }: Session, subject: BackendSubject, model: string): Note[] {
-  const { filled, own } = subject.opsUsed();
-  if (!info.kernels.some(({ name }) => name === FILLED_KERNEL)) return [];
+const isFilled = ({ kernel }: Node): boolean => kernel?.name === FILLED_KERNEL;
+const isOwn = (node: Node): boolean => !isFilled(node);
+
+/** Whose kernels ran, and which stages they hide. */
+function kernelNotes({ info }: Session, source: BackendStages, model: string): Note[] {
+  const about = { backend: info.name, name: model };
+  const blocks = source.opsOf(({ spec }) => spec.finalOutput !== undefined).join(', ');
+  const notes: Note[] = [];
+  if (blocks)
+    notes.push({ kind: 'info', ...about, text: `${blocks} ran fused: only the stages that it writes have results` });
+  if (!info.kernels.some(({ name }) => name === FILLED_KERNEL)) return notes;
+  const [filled, own] = [source.opsOf(isFilled), source.opsOf(isOwn)];
   const offered = new Set(info.kernels.filter(({ name }) => name !== FILLED_KERNEL).map(({ op }) => op));
   const idle = [...offered].filter((op) => !own.includes(op));
-  const about = { backend: info.name, name: model };
-  const notes: Note[] = [];
   if (filled.length > 0)
     notes.push({ kind: 'filled', ...about, text: `from the built-in backend: ${filled.join(', ')}` });
   if (idle.length > 0) {
@@ -73,23 +86,23 @@ function fillNotes({ info }: Session, subject: BackendSubject, model: string): N
   return notes;
 }
 
-function nearTieNotes({ subject, choices, tally }: Examiner, { plan, greedy = [] }: BackendCheck): Note[] {
+function nearTieNotes({ source, choices, results }: ModelJudge, { plan, greedy = [] }: BackendCheck): Note[] {
   const at = greedy.findIndex((token, index) => index < choices.length && token !== choices[index]);
-  if (at < 0 || tally.firstFailure !== undefined) return [];
+  if (at < 0 || results.firstFailure !== undefined) return [];
   const text = `greedy token ${at} is ${choices[at]} here, a near-tie with ${greedy[at]}; the check went on from the latter`;
-  return [{ kind: 'info', backend: subject.name, name: plan.model.name, text }];
+  return [{ kind: 'info', backend: source.name, name: plan.model.name, text }];
 }
 
-async function checkWhole(context: SuiteContext, plan: CheckPlan, examiners: readonly Examiner[]): Promise<void> {
+async function checkWhole(context: SuiteContext, plan: CheckPlan, judges: readonly ModelJudge[]): Promise<void> {
   const { name, weightBytes } = plan.model;
-  if (!plan.judgesAll || examiners.length === 0 || context.signal?.aborted) return;
+  if (!plan.judgesAll || judges.length === 0 || context.signal?.aborted) return;
   if (weightBytes > MAX_BYTES_WHOLE[context.level]) {
     const way = weightBytes <= MAX_BYTES_WHOLE.full ? '; --level full also runs it whole' : '';
     context.notes.push({ kind: 'info', name, text: `it was run a layer at a time${way}` });
     return;
   }
   context.progress?.(`${name}: the whole model`);
-  await Promise.all(examiners.map((examiner) => examiner.examineWhole()));
+  await Promise.all(judges.map((judge) => judge.judgeWhole()));
 }
 
 /** The layer check of one model on every backend of the run. It gives the backends whose own kernels ran. */
@@ -98,26 +111,26 @@ export async function checkBackends(context: SuiteContext, check: BackendCheck):
   const { sessions, absent } = context;
   const model = plan.model.name;
   const opened = await Promise.all(sessions.map((session) => open(session, plan, context)));
-  const lanes = opened.map((subject) => (subject instanceof Tally ? subject : new Examiner(subject, plan)));
-  const examiners = lanes.filter((lane) => lane instanceof Examiner);
-  await checkParts(plan, examiners, context);
-  await checkWhole(context, plan, examiners);
+  const checks = opened.map((source) => (source instanceof StageResults ? source : new ModelJudge(source, plan)));
+  const judges = checks.filter((each) => each instanceof ModelJudge);
+  await checkParts(plan, judges, context);
+  await checkWhole(context, plan, judges);
 
-  const report = (tally: Tally, backend: string, source: string, place: number): void => {
+  const report = (results: StageResults, backend: string, source: string, place: number): void => {
     const flags = { backend: source, fill: check.fill };
     const recorder = new Recorder(context, { suite: 'model', backend, model: check.argument, flags });
-    publish(recorder, tally, { model, repeat: recorder.repeat(check.flags), order: [check.order, place] });
+    publish(recorder, results, { model, repeat: recorder.repeat(check.flags), order: [check.order, place] });
   };
   for (const [place, session] of sessions.entries()) {
-    const [subject, lane] = [opened[place], lanes[place]];
-    report(lane instanceof Tally ? lane : lane.tally, session.info.name, session.backend.source, place);
-    if (subject instanceof BackendSubject) context.notes.push(...fillNotes(session, subject, model));
+    const [source, judge] = [opened[place], checks[place]];
+    report(judge instanceof StageResults ? judge : judge.results, session.info.name, session.backend.source, place);
+    if (source instanceof BackendStages) context.notes.push(...kernelNotes(session, source, model));
   }
   for (const [place, { name, source, absent: reason = '' }] of absent.entries()) {
     report(unjudged(plan, reason), name, source, sessions.length + place);
   }
-  context.notes.push(...examiners.flatMap((examiner) => nearTieNotes(examiner, check)));
-  return opened.flatMap((subject) =>
-    subject instanceof BackendSubject && subject.opsUsed().own.length > 0 ? subject.name : [],
+  context.notes.push(...judges.flatMap((judge) => nearTieNotes(judge, check)));
+  return opened.flatMap((source) =>
+    source instanceof BackendStages && source.opsOf(isOwn).length > 0 ? source.name : [],
   );
 }

@@ -4,7 +4,7 @@ import type { SuiteContext } from '@opdiff/harness/suite';
 import type { Part } from '../model.ts';
 import { CheckedPrompt } from '../prompt.ts';
 import { loadWeights } from '../reference.ts';
-import type { Examiner } from './examiner.ts';
+import type { ModelJudge } from './model-judge.ts';
 import type { CheckPlan } from './plan.ts';
 
 type Progress = Pick<SuiteContext, 'signal' | 'progress'>;
@@ -14,15 +14,11 @@ function breathe(): Promise<void> {
   return new Promise((resume) => setTimeout(resume));
 }
 
-async function checkPart(
-  plan: CheckPlan,
-  part: Part,
-  examiners: readonly Examiner[],
-  watcher: Progress,
-): Promise<void> {
-  const graph = plan.graph(part, plan.passes[0]);
-  // The same objects for all examiners, so that they can share the reference's results.
-  const given = [...(await loadWeights(graph)), ...startingValues(graph)];
+async function checkPart(plan: CheckPlan, part: Part, judges: readonly ModelJudge[], watcher: Progress): Promise<void> {
+  // The same objects for all judges, so that they can share the reference's results.
+  const given = startingValues(plan.graph(part, plan.passes[0]));
+  const graphs = judges.flatMap(({ source }) => plan.passes.map((pass) => source.graph(part, pass)));
+  for (const graph of graphs) await loadWeights(graph, given);
   for (const pass of plan.passes) {
     const step = pass.index > 0 ? `, step ${pass.index}` : '';
     watcher.progress?.(`${plan.model.name}: ${typeof part === 'number' ? `layer ${part}` : part}${step}`);
@@ -30,15 +26,15 @@ async function checkPart(
     if (watcher.signal?.aborted) return;
     const feeds = new Map([...given, ...new CheckedPrompt(plan.model, pass.tokens).feeds()]);
     const memo: Memo = new Map();
-    await Promise.all(examiners.map((examiner) => examiner.examine(part, pass, feeds, memo)));
+    await Promise.all(judges.map((judge) => judge.judgePass(part, pass, feeds, memo)));
   }
-  for (const examiner of examiners) examiner.endPart();
+  for (const judge of judges) judge.endPart();
 }
 
-/** Takes all examiners through the model side by side, holding one part's weights at a time. */
-export async function checkParts(plan: CheckPlan, examiners: readonly Examiner[], watcher: Progress): Promise<void> {
-  for (const part of examiners.length > 0 ? plan.parts : []) {
+/** Takes all judges through the model side by side, holding one part's weights at a time. */
+export async function checkParts(plan: CheckPlan, judges: readonly ModelJudge[], watcher: Progress): Promise<void> {
+  for (const part of judges.length > 0 ? plan.parts : []) {
     if (watcher.signal?.aborted) return;
-    await checkPart(plan, part, examiners, watcher);
+    await checkPart(plan, part, judges, watcher);
   }
 }

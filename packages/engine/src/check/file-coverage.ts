@@ -1,11 +1,11 @@
 import type { Note } from '@opdiff/harness/report';
 import { misspeltName } from '@opdiff/harness/suggest';
 import { GREEDY, GREEDY_LOGITS, LOGITS } from '../model.ts';
-import { TOKEN_IDS } from '../net.ts';
-import { promptStages } from './file-subject.ts';
+import { TOKEN_IDS } from '../model-net.ts';
+import { promptStages } from './file-stages.ts';
 import type { CheckPlan } from './plan.ts';
 import type { StageFile } from './stage-file.ts';
-import type { Tally } from './tally.ts';
+import type { StageResults } from './stage-results.ts';
 
 const MAX_MISSED_NAMES = 6;
 const MAX_UNKNOWN_NAMES = 40;
@@ -21,7 +21,7 @@ function isEvidence(stage: string): boolean {
 }
 
 /** What the check of a file of stages has left out, on either side. */
-export function fileCoverage(file: StageFile, plan: CheckPlan, { entries }: Tally): Note[] {
+export function fileCoverage(file: StageFile, plan: CheckPlan, { entries }: StageResults): Note[] {
   const judged = [...entries].filter(([, { status }]) => status !== 'skip').map(([name]) => name);
   const stages = plan.promptGraphs().flatMap(promptStages);
   const missed = stages.filter((stage) => file.typeOf(stage) === undefined).map(({ name }) => name);

@@ -1,77 +1,62 @@
 import type { Device } from '@opdiff/harness/device';
 import { type Graph, givenAs, named, type Role } from '@opdiff/harness/program/graph';
 import { LoadedGraph } from '@opdiff/harness/program/loaded';
-import type { Tensor } from '@opdiff/harness/tensor';
 import { Buffers } from '../runtime/buffers.ts';
-import type { Observation, PartRun } from './subject.ts';
+import type { ObservedStages, PartRun } from './stage-source.ts';
 
-export function upload(device: Device, { graph, feeds }: PartRun, roles: readonly Role[]): Buffers {
-  const buffers = new Buffers(device);
-  for (const value of graph.given.filter(({ role }) => roles.includes(role)))
-    buffers.upload(value, named(feeds, value));
+/** Uploads the graph's given values of these roles, unless they are there. */
+export function upload(buffers: Buffers, { graph, feeds }: PartRun, roles: readonly Role[]): Buffers {
+  const missing = graph.given.filter(({ role, storage }) => roles.includes(role) && !buffers.places.has(storage));
+  for (const value of missing) buffers.upload(value, named(feeds, value));
   return buffers;
 }
 
-/** A run of a part's passes with a state of its own. */
-class Track {
+/** A part's passes, with a state of their own. */
+interface Track {
+  readonly state: Buffers;
+  loaded?: LoadedGraph;
+}
+
+/** One part of a model on a device, run twice: with a buffer for every stage, and with buffers reused as usual. */
+export class PartOnDevice {
   private readonly device: Device;
   private readonly weights: Buffers;
-  private readonly state: Buffers;
-  private readonly keep: readonly string[] | undefined;
-  private loaded: LoadedGraph | undefined;
+  private readonly captured: Track;
+  private readonly uncaptured: Track;
 
-  constructor(device: Device, weights: Buffers, first: PartRun, keep?: readonly string[]) {
+  constructor(device: Device) {
     this.device = device;
-    this.weights = weights;
-    this.state = upload(device, first, ['state']);
-    this.keep = keep;
+    this.weights = new Buffers(device);
+    this.captured = { state: new Buffers(device) };
+    this.uncaptured = { state: new Buffers(device) };
+  }
+
+  /** `usual` is the same part as it is fitted when no stage is captured. */
+  async observe(run: PartRun, usual: Graph): Promise<ObservedStages> {
+    const { graph } = run;
+    const stages = await (await this.run(this.captured, run, graph)).capture();
+    const uncaptured = await (await this.run(this.uncaptured, run, usual, [graph.output.storage])).read(graph.output);
+    return { stage: ({ name }) => stages.get(name), uncaptured };
+  }
+
+  dispose(): void {
+    for (const { loaded, state } of [this.captured, this.uncaptured]) {
+      loaded?.dispose();
+      state.release();
+    }
+    this.weights.release();
   }
 
   /** Steps share one graph, which is prepared once and replayed. */
-  async run({ graph, pass, feeds }: PartRun): Promise<LoadedGraph> {
-    const loaded = this.loaded?.graph === graph ? this.loaded : await this.prepare(graph);
-    for (const input of givenAs(graph, 'input')) loaded.write(input, named(feeds, input));
-    await loaded.run({ cache_len: pass.position });
-    return loaded;
-  }
-
-  dispose(): void {
-    this.loaded?.dispose();
-    this.state.release();
-  }
-
-  private async prepare(graph: Graph): Promise<LoadedGraph> {
-    this.loaded?.dispose();
-    this.loaded = undefined;
-    const places = new Map([...this.weights.places, ...this.state.places]);
-    this.loaded = await LoadedGraph.prepare(this.device, graph, { places, keep: this.keep });
-    return this.loaded;
-  }
-}
-
-/** One part of a model on a device, run twice: with a buffer for every stage, and with buffers shared as usual. */
-export class PartOnDevice {
-  readonly device: Device;
-  private readonly weights: Buffers;
-  private readonly captured: Track;
-  private readonly untapped: Track;
-
-  constructor(device: Device, first: PartRun) {
-    this.device = device;
-    this.weights = upload(device, first, ['weight']);
-    this.captured = new Track(device, this.weights, first);
-    this.untapped = new Track(device, this.weights, first, [first.graph.output.storage]);
-  }
-
-  async observe(run: PartRun): Promise<Observation> {
-    const stages: Map<string, Tensor> = await (await this.captured.run(run)).capture();
-    const untapped = await (await this.untapped.run(run)).read(run.graph.output);
-    return { stage: ({ name }) => stages.get(name), untapped };
-  }
-
-  dispose(): void {
-    this.captured.dispose();
-    this.untapped.dispose();
-    this.weights.release();
+  private async run(track: Track, run: PartRun, graph: Graph, keep?: readonly string[]): Promise<LoadedGraph> {
+    if (track.loaded?.graph !== graph) {
+      track.loaded?.dispose();
+      track.loaded = undefined;
+      const places = [...upload(this.weights, run, ['weight']).places, ...upload(track.state, run, ['state']).places];
+      track.loaded = await LoadedGraph.prepare(this.device, graph, { places: new Map(places), keep });
+    }
+    for (const input of givenAs(graph, 'input')) track.loaded.write(input, named(run.feeds, input));
+    await track.loaded.run({ cache_len: run.pass.position });
+    return track.loaded;
   }
 }

@@ -2,7 +2,7 @@ import { UsageError } from '@opdiff/harness/errors';
 import { type Graph, stagesOf } from '@opdiff/harness/program/graph';
 import { Stream } from '@opdiff/harness/random';
 import type { Model, ModelGraph, Part } from '../model.ts';
-import type { CacheLayout, Room } from '../net.ts';
+import type { CacheLayout, Room } from '../model-net.ts';
 
 /** 2 GiB in float64. */
 const MAX_LOGITS = 2 ** 28;

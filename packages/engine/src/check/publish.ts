@@ -1,12 +1,12 @@
 import { formatValue } from '@opdiff/harness/compare';
 import { findingOf, isFailure, type Recorder } from '@opdiff/harness/recorder';
-import type { Entry, Tally } from './tally.ts';
+import type { Entry, StageResults } from './stage-results.ts';
 
 /** A radius of this share of the values lets all but gross faults pass. */
 const WIDE = 0.1;
 
 /** What a backend was checked on. */
-export interface Origin {
+export interface CheckedModel {
   readonly model: string;
   readonly repeat: string;
   /** The places of the model and of the backend in the run. */
@@ -22,7 +22,7 @@ function symptomsOf({ status, error = 0 }: Entry): string[] | undefined {
   return Number.isFinite(error) ? ['wrong'] : ['wrong', Number.isNaN(error) ? 'nan' : 'infinity'];
 }
 
-function noteWidth(recorder: Recorder, { entries }: Tally, model: string): void {
+function noteWidth(recorder: Recorder, { entries }: StageResults, model: string): void {
   const wide = [...entries].filter(([, { width = 0 }]) => width > WIDE && Number.isFinite(width));
   if (wide.length === 0) return;
   const widest = Math.max(...wide.map(([, { width = 0 }]) => width));
@@ -32,9 +32,9 @@ function noteWidth(recorder: Recorder, { entries }: Tally, model: string): void 
 }
 
 /** Adds a result for each stage, in order, and a finding at the first that diverges. */
-export function publish(recorder: Recorder, tally: Tally, { model, repeat, order }: Origin): void {
-  const { firstFailure } = tally;
-  for (const [index, [name, entry]] of [...tally.entries].entries()) {
+export function publish(recorder: Recorder, results: StageResults, { model, repeat, order }: CheckedModel): void {
+  const { firstFailure } = results;
+  for (const [index, [name, entry]] of [...results.entries].entries()) {
     const { status, reason, diagnosis, fault, heatMap, caseId } = entry;
     const result = recorder.result([...order, index], {
       name,
@@ -52,5 +52,5 @@ export function publish(recorder: Recorder, tally: Tally, { model, repeat, order
     const failsWhen = caseId && `called as ${caseId}`;
     recorder.finding({ ...findingOf([result], 1), smallest: caseId ?? model, failsWhen, fault, heatMap });
   }
-  noteWidth(recorder, tally, model);
+  noteWidth(recorder, results, model);
 }

@@ -4,7 +4,7 @@ import { UsageError } from '@opdiff/harness/errors';
 import type { Value } from '@opdiff/harness/program/graph';
 import { readValues, type Tensor, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
 import { GREEDY, GREEDY_LOGITS, LOGITS, type Model } from '../model.ts';
-import { TOKEN_IDS } from '../net.ts';
+import { TOKEN_IDS } from '../model-net.ts';
 import { type Prediction, ReferenceSequence } from '../reference.ts';
 
 export const STAGE_FILE_VERSION = '1';

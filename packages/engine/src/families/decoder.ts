@@ -2,7 +2,7 @@ import { elementCount } from '@opdiff/harness/dtype';
 import type { Value } from '@opdiff/harness/program/graph';
 import { OPS } from '@opdiff/ops/index';
 import type { DecoderConfig, Mixer } from '../config/config.ts';
-import type { Net } from '../net.ts';
+import type { ModelNet } from '../model-net.ts';
 import type { Family } from './family.ts';
 
 /** How a family with one pre-norm residual stream names its tensors, and what mixes its tokens. */
@@ -12,15 +12,15 @@ export interface DecoderParts {
   readonly finalNorm: string;
   readonly ffn: { readonly gate: string; readonly up: string; readonly down: string };
   /** Its last stage is `mixer`. */
-  mix(net: Net, x: Value, mixer: Mixer): Value;
+  mix(net: ModelNet, x: Value, mixer: Mixer): Value;
 }
 
-function swiglu(net: Net, x: Value, { ffn, hidden }: DecoderConfig, tensors: DecoderParts['ffn']): Value {
-  const gate = net.linear('mlp.gate', x, tensors.gate, [ffn]);
-  const up = net.linear('mlp.up', x, tensors.up, [ffn]);
+function swiglu(net: ModelNet, x: Value, { ffn, hidden }: DecoderConfig, tensors: DecoderParts['ffn']): Value {
+  const gate = net.linear('mlp.gate', x, net.matrix(tensors.gate), [ffn]);
+  const up = net.linear('mlp.up', x, net.matrix(tensors.up), [ffn]);
   const names = { y: { name: 'mlp.hidden', shape: gate.shape } };
-  const { y } = net.builder.call(OPS.silu_mul, { count: elementCount(gate.shape) }, { gate, up }, names);
-  return net.linear('ffn', y, tensors.down, [hidden]);
+  const { y } = net.call(OPS.silu_mul, { count: elementCount(gate.shape) }, { gate, up }, names);
+  return net.linear('ffn', y, net.matrix(tensors.down), [hidden]);
 }
 
 /** The skeleton that LFM2, Qwen3 and Qwen3.5 share. */
@@ -32,11 +32,11 @@ export function decoder(config: DecoderConfig, parts: DecoderParts): Family {
     enter: (_, embeddings) => embeddings,
     layer(model, index, x) {
       const net = model.scope(`layers.${index}`, `model.layers.${index}`);
-      const mixed = parts.mix(net, net.norm('mixer_norm', x, parts.mixerNorm), config.layers[index]);
+      const mixed = parts.mix(net, net.modelNorm('mixer_norm', x, parts.mixerNorm), config.layers[index]);
       const residual = net.combine('residual', x, 'add', mixed);
-      const fed = swiglu(net, net.norm('ffn_norm', residual, parts.ffnNorm), config, parts.ffn);
+      const fed = swiglu(net, net.modelNorm('ffn_norm', residual, parts.ffnNorm), config, parts.ffn);
       return net.combine('out', residual, 'add', fed);
     },
-    leave: (net, x) => net.norm('final_norm', x, parts.finalNorm),
+    leave: (net, x) => net.modelNorm('final_norm', x, parts.finalNorm),
   };
 }

@@ -1,5 +1,5 @@
 import type { Value } from '@opdiff/harness/program/graph';
-import type { Net } from '../net.ts';
+import type { ModelNet } from '../model-net.ts';
 
 /** What tells one kind of model from another. The residual is `[tokens, ...residualShape]`. */
 export interface Family {
@@ -8,9 +8,9 @@ export interface Family {
   readonly outputTensor: string;
   readonly residualShape: readonly number[];
   /** From the embeddings to the first residual. */
-  enter(net: Net, embeddings: Value): Value;
+  enter(net: ModelNet, embeddings: Value): Value;
   /** Makes the stages `layers.N.mixer`, `layers.N.ffn` and, as its result, `layers.N.out`. */
-  layer(net: Net, index: number, residual: Value): Value;
+  layer(net: ModelNet, index: number, residual: Value): Value;
   /** From the last residual to `final_norm`. */
-  leave(net: Net, residual: Value): Value;
+  leave(net: ModelNet, residual: Value): Value;
 }

@@ -1,6 +1,7 @@
-import type { Value } from '@opdiff/harness/program/graph';
+import type { Stage, Value } from '@opdiff/harness/program/graph';
+import { gatedConvolution, LFM2_CONV_BLOCK } from '@opdiff/ops/blocks/lfm2-conv-block';
 import type { AttentionMixer, ConvMixer, DecoderConfig } from '../config/config.ts';
-import type { Net } from '../net.ts';
+import type { ModelNet } from '../model-net.ts';
 import type { RowPart } from '../weights/weights.ts';
 import { attention } from './attention.ts';
 import { decoder } from './decoder.ts';
@@ -9,22 +10,26 @@ import type { Family } from './family.ts';
 const ATTENTION = { queryNorm: 'q_layernorm.weight', keyNorm: 'k_layernorm.weight', output: 'out_proj.weight' };
 
 /** out_proj(C ⊙ conv(B ⊙ z)), where B, C and z are the thirds of in_proj x. */
-function shortConvolution(net: Net, x: Value, { width, bias }: ConvMixer): Value {
-  const hidden = x.shape[1];
-  const biased = (stage: string, tensor: string, compute: (stage: string) => Value, part?: RowPart): Value => {
-    if (!bias) return compute(stage);
-    const shift = net.tensor(`conv.${tensor}.bias`, [hidden * (part?.parts ?? 1)], 'shift', part);
-    return net.combine(stage, compute(`${stage}_unbiased`), 'add', shift);
+function shortConvolution(layer: ModelNet, x: Value, { width, bias }: ConvMixer): Value {
+  const [tokens, hidden] = x.shape;
+  const net = layer.scope('conv', 'conv');
+  const biasOf = (tensor: string, part?: RowPart): Value =>
+    net.tensor(`${tensor}.bias`, [hidden * (part?.parts ?? 1)], 'shift', part);
+  const project = (scope: ModelNet, stage: string, input: Value, tensor: string, part?: RowPart): Stage => {
+    const y = scope.linear(bias ? `${stage}_unbiased` : stage, input, net.matrix(`${tensor}.weight`, part), [hidden]);
+    return bias ? scope.combine(stage, y, 'add', biasOf(tensor, part)) : y;
   };
-  const project = (stage: string, input: Value, tensor: string, part?: RowPart): Value =>
-    biased(stage, tensor, (name) => net.linear(name, input, `conv.${tensor}.weight`, [hidden], part), part);
 
-  const b = project('conv.b', x, 'in_proj', { part: 0, parts: 3 });
-  const c = project('conv.c', x, 'in_proj', { part: 1, parts: 3 });
-  const z = project('conv.z', x, 'in_proj', { part: 2, parts: 3 });
-  const input = net.combine('conv.input', b, 'multiply', z);
-  const output = biased('conv.output', 'conv', (name) => net.convolve(name, input, 'conv.conv.weight', width));
-  return project('mixer', net.combine('conv.gated', c, 'multiply', output), 'out_proj');
+  const [b, c, z] = ['b', 'c', 'z'].map((name, part) => project(net, name, x, 'in_proj', { part, parts: 3 }));
+  const taps = net.tensor('conv.weight', [hidden, 1, width], 'shift');
+  const conv_state = net.state(bias ? 'output_unbiased_state' : 'output_state', 'f32', [width - 1, hidden]);
+  const stages = gatedConvolution(net, { b, c, z, taps, conv_state }, bias ? biasOf('conv') : undefined);
+  const out = project(layer, 'mixer', stages.gated, 'out_proj');
+  if (bias) return out;
+  const in_proj = net.tensor('in_proj.weight', [3 * hidden, hidden], 'matrix');
+  const inputs = { x, in_proj, taps, out_proj: net.tensor('out_proj.weight', [hidden, hidden], 'matrix'), conv_state };
+  net.offerBlock(LFM2_CONV_BLOCK, { tokens, hidden, width }, inputs, { ...stages, out });
+  return out;
 }
 
 export function lfm2(config: DecoderConfig): Family {

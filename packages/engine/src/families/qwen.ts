@@ -1,7 +1,8 @@
 import type { Value } from '@opdiff/harness/program/graph';
 import { type Dialect, gatedDeltaNet, SAFETENSORS_DIALECT } from '@opdiff/ops/blocks/gated-delta-net';
+import { QWEN35_DELTA_BLOCK } from '@opdiff/ops/blocks/qwen35-delta-block';
 import type { AttentionMixer, DecoderConfig, DeltaMixer } from '../config/config.ts';
-import type { Net } from '../net.ts';
+import type { ModelNet } from '../model-net.ts';
 import { attention } from './attention.ts';
 import { decoder } from './decoder.ts';
 import type { Family } from './family.ts';
@@ -15,7 +16,7 @@ function dialectOf({ dialect }: DeltaMixer, eps: number): Dialect {
     : SAFETENSORS_DIALECT;
 }
 
-function deltaMixer(layer: Net, x: Value, mixer: DeltaMixer, { eps, hidden }: DecoderConfig): Value {
+function deltaMixer(layer: ModelNet, x: Value, mixer: DeltaMixer, { eps, hidden }: DecoderConfig): Value {
   const { keyHeads: key_heads, valueHeads: value_heads, keyDim: key_dim, valueDim: value_dim, convWidth } = mixer;
   const net = layer.scope('delta', 'linear_attn');
   const dialect = dialectOf(mixer, eps);
@@ -23,8 +24,8 @@ function deltaMixer(layer: Net, x: Value, mixer: DeltaMixer, { eps, hidden }: De
   const projection = (name: string, rows: number): Value => net.tensor(`${name}.weight`, [rows, hidden], 'matrix');
   const inputs = {
     x,
-    state: net.builder.state('state', 'f32', [value_heads, key_dim, value_dim]),
-    conv_state: net.builder.state('conv_state', 'f32', [convWidth - 1, channels]),
+    state: net.state('state', 'f32', [value_heads, key_dim, value_dim]),
+    conv_state: net.state('conv_state', 'f32', [convWidth - 1, channels]),
     in_proj_qkv: projection('in_proj_qkv', channels),
     taps: net.tensor('conv1d.weight', [channels, 1, convWidth], 'shift'),
     in_proj_a: projection('in_proj_a', value_heads),
@@ -34,9 +35,13 @@ function deltaMixer(layer: Net, x: Value, mixer: DeltaMixer, { eps, hidden }: De
     in_proj_z: projection('in_proj_z', value_heads * value_dim),
     // The one norm of Qwen3.5 that scales by its plain weight.
     norm: net.tensor('norm.weight', [value_dim], 'scale'),
+    out_proj: net.tensor('out_proj.weight', [hidden, value_heads * value_dim], 'matrix'),
   };
-  const { gated } = gatedDeltaNet(net.calls, inputs, { key_heads, value_heads, key_dim, value_dim, eps }, dialect);
-  return layer.linear('mixer', gated, 'linear_attn.out_proj.weight', [hidden]);
+  const sizes = { tokens: net.tokens, hidden, key_heads, value_heads, key_dim, value_dim, width: convWidth, eps };
+  const stages = gatedDeltaNet(net, inputs, sizes, dialect);
+  const out = layer.linear('mixer', stages.gated, inputs.out_proj);
+  if (dialect === SAFETENSORS_DIALECT) net.offerBlock(QWEN35_DELTA_BLOCK, sizes, inputs, { ...stages, out });
+  return out;
 }
 
 /** Qwen3 has attention alone. Qwen3.5 gates it, and has gated delta nets between. */

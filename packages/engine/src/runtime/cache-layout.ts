@@ -1,6 +1,6 @@
 import type { DeviceInfo, KernelInfo } from '@opdiff/harness/device';
-import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
-import type { CacheLayout } from '../net.ts';
+import { FILLED_KERNEL } from '@opdiff/harness/device';
+import type { CacheLayout } from '../model-net.ts';
 
 /** 0 without such a kernel, 1 with a filled one, 2 with one of the backend's own. */
 function merit(kernels: readonly KernelInfo[]): number {

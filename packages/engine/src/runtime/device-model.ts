@@ -1,11 +1,11 @@
 import type { Device } from '@opdiff/harness/device';
 import { UsageError } from '@opdiff/harness/errors';
 import { Fitter } from '@opdiff/harness/program/fit';
-import type { Graph } from '@opdiff/harness/program/graph';
+import { type Graph, givenAs, named } from '@opdiff/harness/program/graph';
 import type { Place } from '@opdiff/harness/program/lower';
-import { MOVERS } from '@opdiff/ops/blocks/movers';
+import { Net } from '@opdiff/ops/blocks/net';
 import type { Model, Part } from '../model.ts';
-import type { Room } from '../net.ts';
+import type { Room } from '../model-net.ts';
 import { Buffers } from './buffers.ts';
 import { cacheLayoutFor } from './cache-layout.ts';
 import { Sequence } from './sequence.ts';
@@ -20,7 +20,7 @@ export interface LoadOptions {
 const DEFAULT_CHUNK = 256;
 
 export function fitterFor(device: Device): Fitter {
-  return new Fitter(device, MOVERS);
+  return new Fitter(device, () => new Net());
 }
 
 export function roomFor(
@@ -47,6 +47,7 @@ export class DeviceModel {
   readonly room: Room;
   private readonly fitter: Fitter;
   private readonly buffers: Buffers;
+  private isDisposed = false;
   private readonly graphs = new Map<string, Graph>();
 
   private constructor(device: Device, model: Model, room: Room) {
@@ -60,9 +61,8 @@ export class DeviceModel {
   /** Rejects with `Unsupported`, before it uploads anything, if the device lacks a kernel that a step needs. */
   static async load(device: Device, model: Model, options: LoadOptions): Promise<DeviceModel> {
     const loaded = new DeviceModel(device, model, roomFor(model, device, options));
-    await loaded.graph('embedding', 1, true);
     try {
-      for (const [storage, weight] of model.weights) loaded.buffers.upload({ ...weight, storage }, await weight.load());
+      await loaded.graph('embedding', 1, true);
     } catch (error) {
       loaded.dispose();
       throw error;
@@ -71,15 +71,23 @@ export class DeviceModel {
   }
 
   get weights(): ReadonlyMap<string, Place> {
-    if (this.buffers.places.size === 0) throw new UsageError(`${this.model.name} has been disposed of`);
+    if (this.isDisposed) throw new UsageError(`${this.model.name} has been disposed of`);
     return this.buffers.places;
   }
 
-  /** All layers for this many positions, fitted to the device. With `predicts`, the last position's head as well. */
+  /**
+   * All layers for this many positions, fitted to the device and with their weights on it. With `predicts`, the last
+   * position's head as well.
+   */
   async graph(entry: 'embedding' | 'frames', tokens: number, predicts: boolean): Promise<Graph> {
     const key = `${entry}/${tokens}/${predicts}`;
     const parts: Part[] = [entry, ...this.model.layers, ...(predicts ? ['last_head' as const] : [])];
-    const graph = this.graphs.get(key) ?? (await this.fitter.fit(this.model.graph(parts, tokens, this.room)));
+    const known = this.graphs.get(key);
+    if (known !== undefined) return known;
+    const graph = await this.fitter.fit(this.model.graph(parts, tokens, this.room));
+    for (const weight of givenAs(graph, 'weight')) {
+      if (!this.weights.has(weight.storage)) this.buffers.upload(weight, await named(graph.weights, weight).load());
+    }
     if (tokens === 1) this.graphs.set(key, graph);
     return graph;
   }
@@ -90,6 +98,7 @@ export class DeviceModel {
 
   /** Releases the weights. A sequence's captured step keeps them alive until that sequence is disposed of. */
   dispose(): void {
+    this.isDisposed = true;
     this.buffers.release();
   }
 }

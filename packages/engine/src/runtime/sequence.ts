@@ -5,7 +5,7 @@ import { LoadedGraph } from '@opdiff/harness/program/loaded';
 import { type Place, readTensor, writeTensor } from '@opdiff/harness/program/lower';
 import { type Tensor, zeroTensor } from '@opdiff/harness/tensor';
 import { GREEDY, LOGITS } from '../model.ts';
-import { TOKEN_IDS } from '../net.ts';
+import { TOKEN_IDS } from '../model-net.ts';
 import { CheckedPrompt, checkRoom, type Prompt } from '../prompt.ts';
 import { Buffers } from './buffers.ts';
 import type { DeviceModel } from './device-model.ts';

@@ -1,30 +1,33 @@
 import type { Value } from '@opdiff/harness/program/graph';
+import { DEEPSEEK_V4_ATTENTION } from '@opdiff/ops/blocks/deepseek-v4-attention';
 import { attendAndGroup, latentQueries, TAIL_TURN } from '@opdiff/ops/blocks/deepseek-v4-attention.wiring';
+import { internal } from '@opdiff/ops/blocks/net';
 import { OPS } from '@opdiff/ops/index';
 import type { DeepseekConfig, DeepseekLayer } from '../../config/config.ts';
-import { internal, type Net } from '../../net.ts';
+import type { ModelNet } from '../../model-net.ts';
 import { compress, entryCount, ringRows, scatter } from './compressor.ts';
 
 /** The indexer: scores every entry with small keys of its own, and selects the best for each token. */
-function selectEntries(parent: Net, x: Value, latent: Value, config: DeepseekConfig, layer: DeepseekLayer): Value {
+function selectEntries(parent: ModelNet, x: Value, latent: Value, config: DeepseekConfig, layer: DeepseekLayer): Value {
   const net = parent.scope('attn.indexer', 'attn.indexer');
   const { heads, headDim: head_dim, picks } = config.indexer;
   const { tokens } = net;
   const entries = entryCount(net, layer);
 
   const key = compress(net.scope('compressor', 'compressor'), x, head_dim, layer);
-  const stored = net.builder.state('keys', 'f32', [entries, head_dim]);
+  const stored = net.state('keys', 'f32', [entries, head_dim]);
   const keys = scatter(net, 'keys', stored, key, net.positions('closed_entry', layer.rate));
-  const q = net.rope('q', net.linear('q_proj', latent, 'wq_b.weight', [heads, head_dim]), layer.rope, TAIL_TURN);
-  const weights = net.linear('weights', x, 'weights_proj.weight', [heads]);
+  const projected = net.linear('q_proj', latent, net.matrix('wq_b.weight'), [heads, head_dim]);
+  const q = net.rope('q', projected, net.rotation(layer.rope, TAIL_TURN));
+  const weights = net.linear('weights', x, net.matrix('weights_proj.weight'), [heads]);
   const lengths = net.positions('closed_count', layer.rate);
-  const { scores } = net.builder.call(
+  const { scores } = net.call(
     OPS.indexer_scores,
     { tokens, heads, head_dim, entries, scale: (head_dim * heads) ** -0.5 },
     { q, keys, weights, lengths },
     { scores: internal('scores') },
   );
-  return parent.builder.call(
+  return parent.call(
     OPS.top_k,
     { rows: tokens, cols: entries, k: picks, has_lengths: true },
     { x: scores, lengths },
@@ -35,7 +38,7 @@ function selectEntries(parent: Net, x: Value, latent: Value, config: DeepseekCon
 
 /** One tensor holds a ring of recent positions and then the compressed entries. `indices` lists what a token sees. */
 function visibleRows(
-  parent: Net,
+  parent: ModelNet,
   x: Value,
   latent: Value,
   config: DeepseekConfig,
@@ -47,9 +50,9 @@ function visibleRows(
   const ring = ringRows(net, window);
   const entries = kind === 'sliding' ? 0 : entryCount(net, layer);
 
-  const projected = net.linear('kv_proj', x, 'wkv.weight', [config.headDim]);
-  const row = net.rope('kv', net.norm('kv_norm', projected, 'kv_norm.weight'), rope, TAIL_TURN);
-  let kv = net.builder.state('cache', 'f32', [ring + entries, config.headDim]);
+  const projected = net.linear('kv_proj', x, net.matrix('wkv.weight'), [config.headDim]);
+  const row = net.rope('kv', net.modelNorm('kv_norm', projected, 'kv_norm.weight'), net.rotation(rope, TAIL_TURN));
+  let kv = net.state('cache', 'f32', [ring + entries, config.headDim]);
   if (kind !== 'sliding') {
     const entry = compress(net.scope('compressor', 'compressor'), x, config.headDim, layer);
     kv = scatter(net, 'cache_entries', kv, entry, net.positions('closed_entry', rate, ring));
@@ -58,7 +61,7 @@ function visibleRows(
 
   const selected = kind === 'sparse' ? selectEntries(parent, x, latent, config, layer) : undefined;
   const listed = { entries: selected ? config.indexer.picks : entries, has_selected: selected !== undefined };
-  const { indices } = net.builder.call(
+  const { indices } = net.call(
     OPS.index_list,
     { tokens: net.tokens, window, ring, rate: Math.max(rate, 1), ...listed },
     { positions: net.positions(), selected },
@@ -68,7 +71,7 @@ function visibleRows(
 }
 
 /** One vector for each position or entry is both key and value, for all heads. */
-export function attention(parent: Net, x: Value, config: DeepseekConfig, layer: DeepseekLayer): Value {
+export function attention(parent: ModelNet, x: Value, config: DeepseekConfig, layer: DeepseekLayer): Value {
   const net = parent.scope('attn', 'attn');
   const { hidden, eps, heads, headDim: head_dim, queryRank, outputGroups: groups, outputRank: o_rank } = config;
   const rotation = net.rotation(layer.rope, TAIL_TURN);
@@ -76,12 +79,32 @@ export function attention(parent: Net, x: Value, config: DeepseekConfig, layer: 
   const wq_a = net.tensor('wq_a.weight', [queryRank, hidden], 'matrix');
   const q_norm = net.tensor('q_norm.weight', [queryRank], 'scale');
   const wq_b = net.tensor('wq_b.weight', [heads * head_dim, queryRank], 'matrix');
-  const { qr, q } = latentQueries(net.calls, { x, wq_a, q_norm, wq_b }, { heads, head_dim, eps }, rotation);
-  const { kv, indices } = visibleRows(parent, x, qr, config, layer);
+  const sizes = { heads, head_dim, eps, groups, o_rank, scale: head_dim ** -0.5 };
+  const queries = latentQueries(net, { x, wq_a, q_norm, wq_b }, sizes, rotation);
+  const { kv, indices } = visibleRows(parent, x, queries.qr, config, layer);
 
   const sinks = net.tensor('attn_sink', [heads], 'shift');
   const wo_a = net.tensor('wo_a.weight', [groups * o_rank, (heads * head_dim) / groups], 'matrix');
-  const settings = { groups, o_rank, scale: head_dim ** -0.5 };
-  const { mid } = attendAndGroup(net.calls, { q, kv, indices, sinks, wo_a }, settings, rotation);
-  return parent.linear('mixer', mid, 'attn.wo_b.weight', [config.hidden]);
+  const wo_b = net.tensor('wo_b.weight', [hidden, groups * o_rank], 'matrix');
+  const attended = attendAndGroup(net, { q: queries.q, kv, indices, sinks, wo_a }, sizes, rotation);
+  const out = parent.linear('mixer', attended.mid, wo_b);
+
+  // A sparse layer makes the block's input `indices` from the block's stage `qr`.
+  if (layer.kind === 'sparse') return out;
+  const { positions, inv_freq } = rotation;
+  net.offerBlock(
+    DEEPSEEK_V4_ATTENTION,
+    {
+      ...sizes,
+      tokens: net.tokens,
+      hidden,
+      q_rank: queryRank,
+      rotary_dim: layer.rope.dims,
+      capacity: kv.shape[0],
+      picks: indices.shape[1],
+    },
+    { x, wq_a, q_norm, wq_b, positions, inv_freq, kv, indices, sinks, wo_a, wo_b },
+    { ...queries, ...attended, out },
+  );
+  return out;
 }

@@ -1,13 +1,14 @@
 import { completeParams } from '@opdiff/harness/case';
 import { elementCount } from '@opdiff/harness/dtype';
+import type { Tensors } from '@opdiff/harness/fault';
 import { erased } from '@opdiff/harness/op-spec';
 import type { Params } from '@opdiff/harness/params';
-import type { Tensors, Value } from '@opdiff/harness/program/graph';
+import type { Value } from '@opdiff/harness/program/graph';
 import { VALUES_ONLY } from '@opdiff/harness/program/interpret';
 import { type Tensor, tensorOfValues } from '@opdiff/harness/tensor';
 import { OPS } from '@opdiff/ops/index';
 import type { DeepseekConfig, DeepseekLayer } from '../../config/config.ts';
-import type { Net } from '../../net.ts';
+import type { ModelNet } from '../../model-net.ts';
 
 /** The weights of experts that someone else chose are those of hashed routing, with a table row for each token. */
 function weightsOfChosen(chosen: Tensor, { logits }: Tensors, params: Params): Tensors {
@@ -20,18 +21,18 @@ function weightsOfChosen(chosen: Tensor, { logits }: Tensors, params: Params): T
 }
 
 function route(
-  net: Net,
+  net: ModelNet,
   x: Value,
   config: DeepseekConfig,
   { hashed }: DeepseekLayer,
 ): Record<'ids' | 'weights', Value> {
   const { vocab } = config;
   const { count: experts, picks, scale: route_scale } = config.experts;
-  const logits = net.linear('moe.router', x, 'gate.weight', [experts]);
+  const logits = net.linear('moe.router', x, net.matrix('gate.weight'), [experts]);
   const guides = hashed
     ? { table: net.tensor('gate.tid2eid', [vocab, picks], { indicesBelow: experts }), token_ids: net.tokenIds() }
     : { bias: net.tensor('gate.bias', [experts], 'shift') };
-  return net.builder.call(
+  return net.call(
     OPS.expert_route,
     { tokens: net.tokens, experts, picks, route_scale, vocab, routing: hashed ? 'hashed' : 'learned' },
     { logits, ...guides },
@@ -42,7 +43,7 @@ function route(
 
 /** w2 (silu(w1 x) ⊙ w3 x), with both factors clamped. `project` applies one of the three matrices. */
 function expert(
-  net: Net,
+  net: ModelNet,
   x: Value,
   { hidden, experts: { width, limit } }: DeepseekConfig,
   project: (stage: string, x: Value, matrix: string, rows: number) => Value,
@@ -50,12 +51,12 @@ function expert(
   const gate = project('gate', x, 'w1.weight', width);
   const up = project('up', x, 'w3.weight', width);
   const names = { y: { name: 'hidden', shape: gate.shape } };
-  const { y } = net.builder.call(OPS.clamped_swiglu, { count: elementCount(gate.shape), limit }, { gate, up }, names);
+  const { y } = net.call(OPS.clamped_swiglu, { count: elementCount(gate.shape), limit }, { gate, up }, names);
   return project('down', y, 'w2.weight', hidden);
 }
 
 /** The chosen experts, each by its weight, plus the expert that all tokens share. */
-export function mixtureOfExperts(parent: Net, x: Value, config: DeepseekConfig, layer: DeepseekLayer): Value {
+export function mixtureOfExperts(parent: ModelNet, x: Value, config: DeepseekConfig, layer: DeepseekLayer): Value {
   const net = parent.scope(undefined, 'ffn');
   const { count: experts, picks } = config.experts;
   const { tokens } = net;
@@ -66,12 +67,14 @@ export function mixtureOfExperts(parent: Net, x: Value, config: DeepseekConfig, 
     const cols = input.shape[input.shape.length - 1];
     const w = routed.matrices(`*.${matrix}`, experts, [rows, cols]);
     const sizes = { tokens, picks, experts, rows, cols, shared_input: input === x };
-    return routed.builder.call(OPS.expert_matmul, sizes, { w, x: input, ids }, { y: stage }).y;
+    return routed.call(OPS.expert_matmul, sizes, { w, x: input, ids }, { y: stage }).y;
   });
   const sizes = { tokens, terms: picks, cols: config.hidden };
-  const { y: sum } = routed.builder.call(OPS.weighted_sum, sizes, { x: results, weights }, { y: 'sum' });
+  const { y: sum } = routed.call(OPS.weighted_sum, sizes, { x: results, weights }, { y: 'sum' });
 
   const shared = net.scope('shared', 'shared_experts');
-  const common = expert(shared, x, config, (stage, input, matrix, rows) => shared.linear(stage, input, matrix, [rows]));
+  const common = expert(shared, x, config, (stage, input, matrix, rows) =>
+    shared.linear(stage, input, shared.matrix(matrix), [rows]),
+  );
   return net.combine('ffn', sum, 'add', common);
 }

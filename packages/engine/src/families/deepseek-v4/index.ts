@@ -1,8 +1,7 @@
 import { reshaped, type Value } from '@opdiff/harness/program/graph';
-import { gather } from '@opdiff/ops/blocks/movers';
 import { OPS } from '@opdiff/ops/index';
 import type { DeepseekConfig } from '../../config/config.ts';
-import type { Net } from '../../net.ts';
+import type { ModelNet } from '../../model-net.ts';
 import type { Family } from '../family.ts';
 import { attention } from './attention.ts';
 import { mixtureOfExperts } from './experts.ts';
@@ -17,14 +16,19 @@ interface HyperWeights {
 }
 
 /** Reads the residual streams `[tokens, streams, hidden]` as one, by weights that depend on all of them. */
-function readStreams(layer: Net, name: string, x: Value, config: DeepseekConfig): HyperWeights & { input: Value } {
+function readStreams(layer: ModelNet, name: string, x: Value, config: DeepseekConfig): HyperWeights & { input: Value } {
   const net = layer.scope(name);
   const [tokens, streams, hidden] = x.shape;
   const { iterations, eps } = config.hyper;
   const pre_only = name === 'hc_head';
   const count = pre_only ? streams : 2 * streams + streams * streams;
-  const mu = net.linear('mu', net.norm('norm', reshaped(x, [tokens, streams * hidden])), `${name}_fn`, [count]);
-  const weights = net.builder.call(
+  const mu = net.linear(
+    'mu',
+    net.modelNorm('norm', reshaped(x, [tokens, streams * hidden])),
+    net.matrix(`${name}_fn`),
+    [count],
+  );
+  const weights = net.call(
     OPS.hyper_weights,
     { tokens, streams, iterations, eps, pre_only },
     {
@@ -37,14 +41,14 @@ function readStreams(layer: Net, name: string, x: Value, config: DeepseekConfig)
   const sizes = { tokens, terms: streams, cols: hidden };
   return {
     ...weights,
-    input: net.builder.call(OPS.weighted_sum, sizes, { x, weights: weights.pre }, { y: 'input' }).y,
+    input: net.call(OPS.weighted_sum, sizes, { x, weights: weights.pre }, { y: 'input' }).y,
   };
 }
 
-function writeStreams(net: Net, stage: string, x: Value, branch: Value, { post, mix }: HyperWeights): Value {
+function writeStreams(net: ModelNet, stage: string, x: Value, branch: Value, { post, mix }: HyperWeights): Value {
   const [tokens, streams, cols] = x.shape;
   const inputs = { x, branch, post: post as Value, mix: mix as Value };
-  return net.builder.call(OPS.hyper_mix, { tokens, streams, cols }, inputs, { y: stage }).y;
+  return net.call(OPS.hyper_mix, { tokens, streams, cols }, inputs, { y: stage }).y;
 }
 
 /** Hyper-connections in place of a residual stream: several streams, which every block reads and writes. */
@@ -57,18 +61,18 @@ export function deepseekV4(config: DeepseekConfig): Family {
     residualShape: [streams, hidden],
     enter(net, embeddings) {
       const walk = { sizes: [net.tokens, streams, hidden], strides: [hidden, 0, 1] } as const;
-      return gather(net.builder, { name: 'streams', shape: walk.sizes }, embeddings, walk);
+      return net.gather({ name: 'streams' }, embeddings, walk);
     },
     layer(model, index, x) {
       const net = model.scope(`layers.${index}`, `layers.${index}`);
       const layer = config.layers[index];
       const first = readStreams(net, 'hc_attn', x, config);
-      const mixed = attention(net, net.norm('mixer_norm', first.input, 'attn_norm.weight'), config, layer);
+      const mixed = attention(net, net.modelNorm('mixer_norm', first.input, 'attn_norm.weight'), config, layer);
       const residual = writeStreams(net, 'residual', x, mixed, first);
       const second = readStreams(net, 'hc_ffn', residual, config);
-      const fed = mixtureOfExperts(net, net.norm('ffn_norm', second.input, 'ffn_norm.weight'), config, layer);
+      const fed = mixtureOfExperts(net, net.modelNorm('ffn_norm', second.input, 'ffn_norm.weight'), config, layer);
       return writeStreams(net, 'out', residual, fed, second);
     },
-    leave: (net, x) => net.norm('final_norm', readStreams(net, 'hc_head', x, config).input, 'norm.weight'),
+    leave: (net, x) => net.modelNorm('final_norm', readStreams(net, 'hc_head', x, config).input, 'norm.weight'),
   };
 }

@@ -1,18 +1,14 @@
 import { completeParams, paramTable } from '../case.ts';
 import type { Accepts, Device, DeviceInfo, KernelInfo, Support } from '../device.ts';
+import { FILLED_KERNEL } from '../device.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, ParamValue } from '../params.ts';
-import { FULL_PRECISION, type Precision } from '../precision.ts';
-import type { Graph, Node } from '../program/graph.ts';
-import { FILLED_KERNEL, Unsupported } from '../program/select-kernel.ts';
-import type { BlockSpec } from './block-spec.ts';
-import { type BlockArithmetic, type CallArithmetic, firstStage } from './expect.ts';
+import { type Arithmetic, FULL_PRECISION, isFullPrecision } from '../precision.ts';
+import type { StandIn } from '../stand-in.ts';
+import type { Block, BlockArithmetic, CallArithmetic } from './block.ts';
+import { firstStage, type Graph, mapRecord, type Node } from './graph.ts';
 import { ProgramDevice } from './program-device.ts';
-
-/** The name, in results, of the kernel that a block's program stands for. */
-export const PROGRAM_KERNEL = 'program';
-
-type Calls = NonNullable<BlockArithmetic['calls']>;
+import { Unsupported } from './select-kernel.ts';
 
 /** The backend's own kernels for an op, or else the ones that `--fill` added. */
 function kernelsFor({ kernels }: DeviceInfo, { name }: OpSpec): KernelInfo[] {
@@ -28,17 +24,13 @@ function takes(info: DeviceInfo, op: OpSpec, name: string, value: ParamValue): b
 }
 
 /** The values of each of the block's conventions that all of its ops take. Without any, fitting will say why. */
-function sharedConventions(info: DeviceInfo, spec: BlockSpec, ops: readonly OpSpec[]): Accepts {
+function sharedConventions(info: DeviceInfo, spec: Block, ops: readonly OpSpec[]): Accepts {
   const conventions = Object.entries(paramTable(spec)).flatMap(([name, param]) => {
     if (param.kind !== 'convention') return [];
     const shared = param.values.filter((value) => ops.every((op) => takes(info, op, name, value)));
     return [[name, shared.length > 0 ? shared : param.values.slice(0, 1)]];
   });
   return Object.fromEntries(conventions);
-}
-
-function isFull(precision: Precision): boolean {
-  return Object.entries(FULL_PRECISION).every(([key, value]) => precision[key as keyof Precision] === value);
 }
 
 /** Why a fitted call would not compute what the block's own call does. */
@@ -61,33 +53,33 @@ function fittedCall({ nodes }: Graph, node: Node): Node {
 
 function arithmeticOfCall({ either = {} }: Node, { kernel, params }: Node): CallArithmetic {
   const conventions = Object.fromEntries(Object.keys(either).map((name) => [name, params[name]]));
-  return { conventions, precision: kernel && !isFull(kernel.precision) ? kernel.precision : undefined };
+  return { conventions, precision: kernel && !isFullPrecision(kernel.precision) ? kernel.precision : undefined };
 }
 
 /** A block on a backend that has no kernel for it, but has all of its ops. */
-export class BlockProgram {
-  readonly kernel: KernelInfo;
-  private readonly spec: BlockSpec;
+export class BlockProgram implements StandIn {
+  readonly info: KernelInfo;
+  readonly tried: Accepts;
+  private readonly spec: Block;
   private readonly devices = new WeakMap<Device, ProgramDevice>();
-  private readonly calls = new Map<string, Calls>();
+  private readonly calls = new Map<string, BlockArithmetic['calls']>();
 
-  private constructor(spec: BlockSpec, accepts: Accepts) {
+  private constructor(spec: Block, accepts: Accepts) {
     this.spec = spec;
-    this.kernel = { op: spec.name, name: PROGRAM_KERNEL, accepts };
+    this.info = { op: spec.name, name: 'program', accepts };
+    const worthwhile: Accepts = { stages: [true, false], ...spec.programConventions };
+    this.tried = mapRecord(accepts, (taken, name) => {
+      const wanted = (worthwhile[name] ?? []).filter((value) => taken.includes(value));
+      return wanted.length > 0 ? wanted : taken.slice(0, 1);
+    });
   }
 
   /** Nothing if an op is missing, or if `--fill` would supply them all. */
-  static on(info: DeviceInfo, spec: BlockSpec): BlockProgram | undefined {
+  static on(info: DeviceInfo, spec: Block): BlockProgram | undefined {
     const ops = spec.wiring(completeParams(spec, {})).graph.nodes.map((node) => node.spec);
     const kernels = ops.map((op) => kernelsFor(info, op));
     const runs = kernels.every(({ length }) => length > 0) && kernels.flat().some(({ name }) => name !== FILLED_KERNEL);
     return runs ? new BlockProgram(spec, sharedConventions(info, spec, ops)) : undefined;
-  }
-
-  /** Of the values of a convention that the backend takes, the few that are worth a case of the program. */
-  planned(name: string, taken: readonly ParamValue[]): readonly ParamValue[] {
-    const wanted = (this.spec.programConventions[name] ?? []).filter((value) => taken.includes(value));
-    return wanted.length > 0 ? wanted : taken.slice(0, 1);
   }
 
   wrap(device: Device): ProgramDevice {
@@ -112,8 +104,7 @@ export class BlockProgram {
     }
   }
 
-  /** For a case that `support` has taken. */
-  callsOf(id: string): Calls | undefined {
-    return this.calls.get(id);
+  arithmetic(id: string, full: Arithmetic): BlockArithmetic {
+    return { ...full, calls: this.calls.get(id) };
   }
 }

@@ -1,5 +1,5 @@
 import type { StageExplanation } from '@opdiff/harness/diagnose/explain-stage';
-import type { TensorVerdict } from '@opdiff/harness/program/judge-span';
+import type { TensorVerdict } from '@opdiff/harness/program/judge';
 import { isFailure } from '@opdiff/harness/recorder';
 import type { Status } from '@opdiff/harness/report';
 import type { Pass } from './plan.ts';
@@ -16,7 +16,7 @@ function larger(a: number | undefined, b: number | undefined): number | undefine
 }
 
 /** One entry for each stage, in the order first met: its first failure, or else its worst figures. */
-export class Tally {
+export class StageResults {
   readonly entries = new Map<string, Entry>();
 
   get firstFailure(): string | undefined {

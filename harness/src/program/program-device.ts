@@ -1,24 +1,24 @@
 import type { BufferId, Call, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '../device.ts';
 import type { DType } from '../dtype.ts';
 import type { Params } from '../params.ts';
-import { Fitter } from '../program/fit.ts';
-import type { Graph } from '../program/graph.ts';
-import { lower } from '../program/lower.ts';
-import type { BlockSpec } from './block-spec.ts';
+import type { Block } from './block.ts';
+import { Fitter } from './fit.ts';
+import type { Graph } from './graph.ts';
+import { lower } from './lower.ts';
 
 /** A device that takes a call of a block, and runs the block's calls as one program. */
 export class ProgramDevice implements Device {
   readonly info: DeviceInfo;
   private readonly device: Device;
-  private readonly spec: BlockSpec;
+  private readonly spec: Block;
   private readonly fitter: Fitter;
   private readonly prepared = new Map<ProgramId, { scratch: readonly BufferId[]; variables: Variables }>();
 
-  constructor(device: Device, spec: BlockSpec) {
+  constructor(device: Device, spec: Block) {
     this.info = device.info;
     this.device = device;
     this.spec = spec;
-    this.fitter = new Fitter(device, spec.movers);
+    this.fitter = new Fitter(device, () => spec.newBridge());
   }
 
   /** Rejects with `Unsupported` if some call has no kernel. */

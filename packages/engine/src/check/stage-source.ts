@@ -1,21 +1,22 @@
-import type { Graph, Stage } from '@opdiff/harness/program/graph';
-import type { JudgeSetting } from '@opdiff/harness/program/judge';
+import type { Stage } from '@opdiff/harness/program/graph';
+import type { Setting } from '@opdiff/harness/program/propagate';
 import type { Tensor } from '@opdiff/harness/tensor';
 import type { ModelGraph, Part } from '../model.ts';
 import type { Pass } from './plan.ts';
 
-/** What a subject gave for one pass through one part. */
-export interface Observation {
+/** What a source gave for one pass through one part. */
+export interface ObservedStages {
   stage(stage: Stage): Tensor | undefined;
-  /** The part's output from a run in which no stage was collected. */
-  readonly untapped?: Tensor;
+  /** The part's output from a run that reuses buffers and captures no stage. */
+  readonly uncaptured?: Tensor;
 }
 
 export interface PartRun {
-  /** The part as the subject runs it. */
-  readonly graph: Graph & Pick<ModelGraph, 'output'>;
+  readonly part: Part;
+  /** The part as the source runs it. */
+  readonly graph: ModelGraph;
   readonly pass: Pass;
-  /** The weights, the inputs, and the state as the subject left it. */
+  /** The weights, the inputs, and the state as the source left it. */
   readonly feeds: ReadonlyMap<string, Tensor>;
 }
 
@@ -33,12 +34,12 @@ export class StageError extends Error {
 }
 
 /** What is being judged: a backend, or the stages that another engine wrote. */
-export interface Subject {
+export interface StageSource {
   readonly name: string;
-  readonly setting: Omit<JudgeSetting, 'variables'>;
-  graph(part: Part, pass: Pass): PartRun['graph'];
+  readonly setting: Omit<Setting, 'variables'>;
+  graph(part: Part, pass: Pass): ModelGraph;
   /** Passes come in order, and one part after another. Rejects with a `StageError`. */
-  observe(run: PartRun): Promise<Observation>;
+  observe(run: PartRun): Promise<ObservedStages>;
   /** Frees what the last part took. */
   endPart?(): void;
   /** The last position's logits for each pass, from the whole model as it is really run. */

@@ -3,10 +3,10 @@ import { FULL_PRECISION, type Precision } from '@opdiff/harness/precision';
 import { isNarrow } from '@opdiff/harness/program/estimate';
 import { type Graph, type Stage, stagesOf } from '@opdiff/harness/program/graph';
 import { type Tensor, tensorOfValues } from '@opdiff/harness/tensor';
-import { GREEDY, GREEDY_LOGITS, type Part } from '../model.ts';
+import { GREEDY, GREEDY_LOGITS, type ModelGraph, type Part } from '../model.ts';
 import type { CheckPlan, Pass } from './plan.ts';
 import type { Continuation, StageFile } from './stage-file.ts';
-import type { Observation, PartRun, Subject } from './subject.ts';
+import type { ObservedStages, PartRun, StageSource } from './stage-source.ts';
 
 export type EnginePrecision = Precision['operands'];
 
@@ -31,9 +31,9 @@ export function promptStages(graph: Graph): Stage[] {
 }
 
 /** Another engine under the layer check: its stages for the prompt, and its logits and choice for each step. */
-export class FileSubject implements Subject {
+export class FileStages implements StageSource {
   readonly name: string;
-  readonly setting: Subject['setting'];
+  readonly setting: StageSource['setting'];
   readonly hint: string | undefined;
   private readonly file: StageFile;
   private readonly plan: CheckPlan;
@@ -45,18 +45,18 @@ export class FileSubject implements Subject {
     this.file = file;
     this.plan = plan;
     this.continuation = continuation;
-    this.setting = { captured: false, ...settingOfEngine(precision) };
+    this.setting = { source: 'engine', ...settingOfEngine(precision) };
     const stages = plan.parts.flatMap((part) => promptStages(plan.graph(part, plan.passes[0])));
     const narrow = stages.map((stage) => file.typeOf(stage)).find((dtype) => dtype !== undefined && isNarrow(dtype));
     const advice = `the file holds ${narrow}: if the engine also computes in it, add --precision ${narrow}`;
     this.hint = narrow && precision === 'f32' ? advice : undefined;
   }
 
-  graph(part: Part, pass: Pass): PartRun['graph'] {
+  graph(part: Part, pass: Pass): ModelGraph {
     return this.plan.graph(part, pass);
   }
 
-  async observe({ graph, pass: { index } }: PartRun): Promise<Observation> {
+  async observe({ graph, pass: { index } }: PartRun): Promise<ObservedStages> {
     const stages = new Map<string, Tensor | undefined>();
     for (const stage of index === 0 ? promptStages(graph) : []) stages.set(stage.name, await this.file.read(stage));
     const { tokens, hasTokens, logits } = this.continuation;

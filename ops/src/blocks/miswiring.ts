@@ -1,13 +1,13 @@
-import { completeParams, operandsOf, type SomeParams } from '../case.ts';
-import { GraphBuilder } from '../program/builder.ts';
-import { type Graph, type Node, named, stagesOf, type Value } from '../program/graph.ts';
+import { completeParams, operandsOf, type SomeParams } from '@opdiff/harness/case';
+import { type Graph, type Node, named, stagesOf, type Value } from '@opdiff/harness/program/graph';
+import { Net } from './net.ts';
 
 type Rewire<P> = (graph: Graph, params: P) => Graph;
 
 /** A known fault of a block: every op is right, and the graph is wrong. */
 export interface Miswiring<P> {
   readonly name: string;
-  /** The first of the block's stages and outputs that it moves. */
+  /** The first of the block's stages and outputs that diverges. */
   readonly stage: string;
   readonly looksLike: string;
   readonly rewire: Rewire<P>;
@@ -40,18 +40,21 @@ export function changed<P>(
 }
 
 /** The calls that `write` makes take the place of the one that made their last stage. */
-export function rewritten<P>(
-  write: (builder: GraphBuilder, value: (name: string) => Value, params: P) => Value,
-): Rewire<P> {
+export function instead<P>(write: (net: Net, value: (name: string) => Value, params: P) => Value): Rewire<P> {
   return (graph, params) => {
-    const builder = new GraphBuilder();
-    const { name } = write(builder, valuesByName(graph), params);
-    const { given, nodes } = builder.graph;
+    const net = new Net();
+    const { name } = write(net, valuesByName(graph), params);
+    const { given, nodes } = net.graph;
     return {
       given: [...graph.given, ...given],
       nodes: graph.nodes.flatMap((node) => (makes(node, name) ? nodes : [node])),
     };
   };
+}
+
+/** The call that makes `stage` is left out, and its input is passed on. */
+export function skipped<P>(stage: string, input: string): Rewire<P> {
+  return instead((net, value) => net.copy(stage, value(input)));
 }
 
 export function together<P>(...rewires: readonly Rewire<P>[]): Rewire<P> {

@@ -2,27 +2,27 @@ import { workOf } from '@opdiff/harness/case';
 import type { Device } from '@opdiff/harness/device';
 import { isGpu } from '@opdiff/harness/device';
 import { messageOf, UsageError } from '@opdiff/harness/errors';
-import { Fitter } from '@opdiff/harness/program/fit';
-import type { Graph, Node } from '@opdiff/harness/program/graph';
+import { firstStage, type Graph, type Node, named } from '@opdiff/harness/program/graph';
+import { readStages } from '@opdiff/harness/program/loaded';
 import { lower, readTensor } from '@opdiff/harness/program/lower';
-import { FILLED_KERNEL } from '@opdiff/harness/program/select-kernel';
 import { defaultLimitMs } from '@opdiff/harness/recorder';
 import type { Session } from '@opdiff/harness/session';
 import type { Tensor } from '@opdiff/harness/tensor';
-import { MOVERS } from '@opdiff/ops/blocks/movers';
-import { LOGITS, type Part } from '../model.ts';
+import { LOGITS, type ModelGraph, type Part } from '../model.ts';
+import { Buffers } from '../runtime/buffers.ts';
 import { cacheLayoutFor } from '../runtime/cache-layout.ts';
-import { DeviceModel } from '../runtime/device-model.ts';
+import { DeviceModel, fitterFor } from '../runtime/device-model.ts';
 import { PartOnDevice, upload } from './part-on-device.ts';
 import type { CheckPlan, Pass } from './plan.ts';
-import { type Observation, type PartRun, StageError, type Subject } from './subject.ts';
+import { type ObservedStages, type PartRun, StageError, type StageSource } from './stage-source.ts';
 
 /** Far slower than an interpreter. */
 const SLOWEST_WORK_PER_MS = 500;
 
 export const WHOLE_MODEL = `${LOGITS}.whole_model`;
 
-type Fitted = ReadonlyMap<string, PartRun['graph']>;
+/** A part with its stages captured, and as it is usually run. They differ in what a fused block is asked for. */
+type Fitted = Record<'captured' | 'usual', ModelGraph>;
 
 function keyOf(part: Part, { tokens }: Pass): string {
   return `${part}/${tokens.length}`;
@@ -33,18 +33,23 @@ function workOfGraph({ nodes }: Pick<Graph, 'nodes'>): number {
 }
 
 /** A backend under the layer check. It holds one part of the model at a time. */
-export class BackendSubject implements Subject {
+export class BackendStages implements StageSource {
   readonly name: string;
-  readonly setting: Subject['setting'];
+  readonly setting: StageSource['setting'];
   private readonly session: Session;
   private readonly plan: CheckPlan;
-  private readonly fitted: Fitted;
+  private readonly fitted: ReadonlyMap<string, Fitted>;
   private readonly timeoutMs: number | undefined;
   private part: PartOnDevice | undefined;
 
-  private constructor(session: Session, plan: CheckPlan, fitted: Fitted, timeoutMs: number | undefined) {
+  private constructor(
+    session: Session,
+    plan: CheckPlan,
+    fitted: ReadonlyMap<string, Fitted>,
+    timeoutMs: number | undefined,
+  ) {
     this.name = session.info.name;
-    this.setting = { captured: true, gpu: isGpu(session.info) };
+    this.setting = { source: 'program', gpu: isGpu(session.info) };
     this.session = session;
     this.plan = plan;
     this.fitted = fitted;
@@ -52,42 +57,37 @@ export class BackendSubject implements Subject {
   }
 
   /** Rejects with `Unsupported` if the backend cannot run some call. `timeoutMs` is for one run of one part. */
-  static async open(session: Session, plan: CheckPlan, timeoutMs?: number): Promise<BackendSubject> {
-    const fitted = new Map<string, PartRun['graph']>();
+  static async open(session: Session, plan: CheckPlan, timeoutMs?: number): Promise<BackendStages> {
+    const fitted = new Map<string, Fitted>();
     await session.use(defaultLimitMs('model', session.info.kind), async (device) => {
-      const fitter = new Fitter(device, MOVERS);
+      const fitter = fitterFor(device);
       for (const part of plan.parts) {
         for (const pass of plan.passes.slice(0, 2)) {
           const graph = plan.graph(part, pass, cacheLayoutFor(device.info));
-          fitted.set(keyOf(part, pass), {
-            ...(plan.judges(part) ? await fitter.fit(graph) : graph),
-            output: graph.output,
-          });
+          const fit = async (capture: boolean): Promise<ModelGraph> =>
+            plan.judges(part) ? fitter.fit(graph, { capture }) : graph;
+          fitted.set(keyOf(part, pass), { captured: await fit(true), usual: await fit(false) });
         }
       }
     });
-    return new BackendSubject(session, plan, fitted, timeoutMs);
+    return new BackendStages(session, plan, fitted, timeoutMs);
   }
 
-  /** The ops that run on filled kernels, and those that run on the backend's own. */
-  opsUsed(): { filled: string[]; own: string[] } {
-    const nodes = [...this.fitted.values()].flatMap((graph) => graph.nodes.filter(({ kernel }) => kernel));
-    const opsOf = (filled: boolean): string[] => {
-      const chosen = nodes.filter(({ kernel }) => (kernel?.name === FILLED_KERNEL) === filled);
-      return [...new Set(chosen.map(({ spec }) => spec.name))].sort();
-    };
-    return { filled: opsOf(true), own: opsOf(false) };
+  /** The ops of the calls that `test` takes. */
+  opsOf(test: (node: Node) => boolean): string[] {
+    const nodes = [...this.fitted.values()].flatMap(({ captured }) => captured.nodes.filter(({ kernel }) => kernel));
+    return [...new Set(nodes.filter(test).map(({ spec }) => spec.name))].sort();
   }
 
-  graph(part: Part, pass: Pass): PartRun['graph'] {
-    return this.fitted.get(keyOf(part, pass)) as PartRun['graph'];
+  graph(part: Part, pass: Pass): ModelGraph {
+    return named(this.fitted, { name: keyOf(part, pass) }).captured;
   }
 
-  async observe(run: PartRun): Promise<Observation> {
+  async observe(run: PartRun): Promise<ObservedStages> {
     try {
       return await this.session.use(this.limitMs([run.graph, run.graph]), (device) => {
-        this.part ??= new PartOnDevice(device, run);
-        return this.part.observe(run);
+        this.part ??= new PartOnDevice(device);
+        return this.part.observe(run, named(this.fitted, { name: keyOf(run.part, run.pass) }).usual);
       });
     } catch (error) {
       if (error instanceof UsageError) throw error;
@@ -140,24 +140,20 @@ export class BackendSubject implements Subject {
     let current: Node | undefined;
     try {
       const { program } = await this.session.use(this.limitMs([graph]), async (device) =>
-        lower(device, graph, { places: upload(device, run, ['weight', 'state', 'input']).places }),
+        lower(device, graph, { places: upload(new Buffers(device), run, ['weight', 'state', 'input']).places }),
       );
       for (const [index, call] of program.calls.entries()) {
         const node = graph.nodes[index];
         current = node;
         await this.session.use(this.limitMs([{ nodes: [node] }]), async (device) => {
           await device.run(await device.prepare({ calls: [call] }), { cache_len: pass.position });
-          for (const [operand, stage] of Object.entries(node.outputs)) {
-            before.set(stage.name, await readTensor(device, call.operands[operand], stage));
-          }
+          const stages = await readStages(node, (stage, operand) => readTensor(device, call.operands[operand], stage));
+          for (const [name, tensor] of stages) before.set(name, tensor);
         });
       }
       return undefined;
     } catch (error) {
-      return (
-        current &&
-        new StageError(Object.values(current.outputs)[0].name, `${current.spec.name}: ${messageOf(error)}`, before)
-      );
+      return current && new StageError(firstStage(current), `${current.spec.name}: ${messageOf(error)}`, before);
     } finally {
       await this.session.close(true);
     }

@@ -1,0 +1,117 @@
+/** The one judge of graphs, for fused blocks and model layers: what each stage should be, given the earlier ones. */
+import { eachRun, roundingSteps } from '../bounds/perturb.ts';
+import { U } from '../bounds/units.ts';
+import { judgeOutput } from '../compare.ts';
+import type { Expectations, Tensors } from '../fault.ts';
+import type { Tensor } from '../tensor.ts';
+import { type Estimate, isNarrow, perturbed, storedRounding } from './estimate.ts';
+import { type Graph, mapRecord, type Node, named, paramsOfRun, possibleChoice, type Stage } from './graph.ts';
+import { asOperands, evaluate, expectedOf } from './interpret.ts';
+import { NearTies } from './near-ties.ts';
+import {
+  arithmeticOf,
+  centersOf,
+  type Estimates,
+  F32_RUNS,
+  type Observed,
+  propagate,
+  type Setting,
+  signsIn,
+} from './propagate.ts';
+import { expectedOfSpan, type SpanExpected } from './span.ts';
+
+export interface StageCheck {
+  readonly node: Node;
+  readonly stage: Stage;
+  readonly inputs: Estimates;
+  readonly got: Tensor | undefined;
+  /** Where the op's own bound applies: all that the call gave. */
+  readonly outputs: Tensors | undefined;
+  /** It holds indices that may point anywhere, so later stages are computed from the reference's own. */
+  readonly isUnusable: boolean;
+  expected(): SpanExpected;
+}
+
+function once<T>(compute: () => T): () => T {
+  let result: T | undefined;
+  return () => {
+    result ??= compute();
+    return result;
+  };
+}
+
+/** What later calls are taken to have been given. A copy may have lost digits that they had. */
+function adopted(stage: Stage, got: Tensor, setting: Setting): Estimate {
+  const { source = 'program', gpu } = setting;
+  const isExact = source === 'program' || got.dtype === 'i32' || (source === 'kernel' && !isNarrow(got.dtype));
+  if (isExact) return { center: got, trust: 'exact' };
+  const rounding = isNarrow(got.dtype) ? storedRounding(got.dtype, gpu) : { relative: U, floor: 0, flushBelow: 0 };
+  const signs = signsIn(`${stage.name}/stored`, setting);
+  const copy = (run: number): Tensor => perturbed(got, roundingSteps(rounding), run, signs);
+  return {
+    center: got,
+    trust: 'near',
+    ...(isNarrow(got.dtype) ? { runs: eachRun(copy) } : { f32Runs: F32_RUNS.map(copy) }),
+  };
+}
+
+/** An op with several right answers needs the outputs to say which is nearest. */
+function hasOwnBound({ spec, outputs }: Node, inputs: Estimates, got: Tensors, { source }: Setting): boolean {
+  const isWhole = Object.keys(outputs).every((name) => name in got || spec.operands[name].optional);
+  const isExact = source !== 'engine' && Object.values(inputs).every(({ trust }) => trust !== 'near');
+  return isExact && (isWhole || spec.nearestAnswer === undefined);
+}
+
+function ownBound(node: Node, inputs: Tensors, got: Tensors, setting: Setting): Expectations {
+  const arithmetic = arithmeticOf(node, setting);
+  const params = paramsOfRun(node, setting.variables);
+  return (
+    node.spec.nearestAnswer?.(asOperands(node, got), asOperands(node, inputs), params, arithmetic) ??
+    expectedOf(node, inputs, setting.variables, arithmetic)
+  );
+}
+
+function* checkCall(
+  node: Node,
+  estimates: Map<string, Estimate>,
+  observed: Observed,
+  setting: Setting,
+): Generator<StageCheck> {
+  const inputs = mapRecord(node.inputs, (value) => named(estimates, value));
+  const seen = Object.entries(mapRecord(node.outputs, observed)).filter(([, tensor]) => tensor !== undefined);
+  const supplied = Object.fromEntries(seen) as Tensors;
+  const chosen = possibleChoice(node, observed);
+  const isOneOp = hasOwnBound(node, inputs, supplied, setting);
+  const bounds = once(() => ownBound(node, centersOf(inputs), supplied, setting));
+  const recomputed = once(() => propagate(node, inputs, setting, chosen));
+
+  for (const [operand, stage] of Object.entries(node.outputs)) {
+    const got: Tensor | undefined = supplied[operand];
+    const expected = once((): SpanExpected => {
+      if (isOneOp) return bounds()[operand];
+      if (got && operand === node.choice?.output) {
+        const own = evaluate(node, centersOf(inputs), setting.variables)[operand];
+        return new NearTies(node, inputs, own, setting.variables, signsIn(stage.name, setting).fresh).nearestTo(got);
+      }
+      const before = inputs[operand]?.trust === 'exact' ? inputs[operand].center : undefined;
+      return expectedOfSpan(recomputed()[operand], got, before);
+    });
+    const isUnusable = got?.dtype === 'i32' && chosen === undefined && judgeOutput(got, expected()).wrong > 0;
+    if (got && !isUnusable) estimates.set(stage.name, adopted(stage, got, setting));
+    else if (!node.spec.operands[operand].optional) estimates.set(stage.name, recomputed()[operand]);
+    yield { node, stage, inputs, got, outputs: isOneOp ? supplied : undefined, isUnusable, expected };
+  }
+}
+
+/**
+ * Goes through the stages in order, each from the nearest observed ones before it, and follows the observed choices.
+ * `estimates` starts with the graph's given values, and ends with every value as the one judged has it.
+ */
+export function* checkStages(
+  graph: Graph,
+  estimates: Map<string, Estimate>,
+  observed: Observed,
+  setting: Setting,
+): Generator<StageCheck> {
+  for (const node of graph.nodes) yield* checkCall(node, estimates, observed, setting);
+}

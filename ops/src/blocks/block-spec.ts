@@ -1,0 +1,133 @@
+import { operandsOf } from '@opdiff/harness/case';
+import type { DeviceInfo } from '@opdiff/harness/device';
+import { type Block, expectBlock, type Wiring } from '@opdiff/harness/program/block';
+import { BlockProgram } from '@opdiff/harness/program/block-program';
+import type { Node, Stage, Value } from '@opdiff/harness/program/graph';
+import type {
+  Arithmetic,
+  FaultOf,
+  ForInputs,
+  ForOutputs,
+  InputsOf,
+  OutputsOf,
+  Params,
+  ParamTable,
+  ParamValues,
+  SomeOperand,
+  Tensor,
+  Tensors,
+  VariantOf,
+} from '@opdiff/harness/spec';
+import { elementCount, erased, OpSpec } from '@opdiff/harness/spec';
+import type { Miswiring } from './miswiring.ts';
+import { Net } from './net.ts';
+
+export type BlockInputs<O> = ForInputs<O, Value>;
+export type BlockStages<O> = Required<ForOutputs<O, Stage>>;
+
+/** Diagnosis asks for the same few graphs again and again. */
+const MAX_WIRINGS_KEPT = 1024;
+
+/** An op whose spec is a graph of other ops. Its outputs are listed in order of execution, with `out` last. */
+export abstract class BlockSpec<
+  Table extends ParamTable = ParamTable,
+  O extends Readonly<Record<string, SomeOperand>> = Readonly<Record<string, SomeOperand>>,
+> extends OpSpec<Table, O> {
+  readonly bound =
+    "each stage is judged from the kernel's own earlier stages: by its op's bound across one op, and by perturbed " +
+    'runs of the reference across several. See [blocks](blocks.md)';
+  override readonly usesTrig = true;
+  override readonly finalOutput = 'out';
+  /** Stages say the most about a failure. */
+  override readonly preferred = { stages: true };
+  /** The operands that hold weights. */
+  abstract readonly weights: readonly string[];
+  abstract readonly programConventions: Block['programConventions'];
+  abstract readonly miswirings: readonly Miswiring<ParamValues<Table>>[];
+  private readonly wirings = new Map<string, Wiring>();
+
+  /** Writes the calls down, and gives the value behind every stage and output. */
+  protected abstract wire(net: Net, inputs: BlockInputs<O>, params: ParamValues<Table>): BlockStages<O>;
+
+  wiring(params: Params): Wiring {
+    const key = JSON.stringify(params);
+    const wiring = this.wirings.get(key) ?? this.build(params);
+    if (this.wirings.size >= MAX_WIRINGS_KEPT) this.wirings.clear();
+    this.wirings.set(key, wiring);
+    return wiring;
+  }
+
+  newBridge(): Net {
+    return new Net();
+  }
+
+  override standIn(backend: DeviceInfo): BlockProgram | undefined {
+    return BlockProgram.on(backend, erased(this) as Block);
+  }
+
+  reference(inputs: InputsOf<O>, params: ParamValues<Table>, arithmetic: Arithmetic): OutputsOf<O> {
+    return this.nearestAnswer({} as ForOutputs<O, Tensor>, inputs, params, arithmetic);
+  }
+
+  override nearestAnswer(
+    got: ForOutputs<O, Tensor>,
+    inputs: InputsOf<O>,
+    params: ParamValues<Table>,
+    arithmetic: Arithmetic,
+  ): OutputsOf<O> {
+    return expectBlock(this.wiring(params as Params), inputs as Tensors, got as Tensors, arithmetic) as OutputsOf<O>;
+  }
+
+  /** Every token passes every weight. */
+  override work(params: ParamValues<Table>): number {
+    const weights = operandsOf(erased(this), params as Params).filter(({ name }) => this.weights.includes(name));
+    return Number((params as Params).tokens) * weights.reduce((total, { shape }) => total + elementCount(shape), 0);
+  }
+
+  override async honestVariants(): Promise<VariantOf<ParamValues<Table>, O>[]> {
+    return (await import('./blocks.honest.ts')).blockVariants<ParamValues<Table>, O>(this);
+  }
+
+  protected wiringFaults(): FaultOf<ParamValues<Table>, O>[] {
+    return this.miswirings.map(({ name, stage, looksLike, rewire }) => ({
+      name,
+      class: 'wiring',
+      looksLike: `${looksLike}, in stage ${stage}`,
+      outputs: ({ inputs, params, arithmetic, got = {} }) => {
+        const { graph, outputs } = this.wiring(params as Params);
+        return expectBlock(
+          { graph: rewire(graph, params), outputs },
+          inputs as Tensors,
+          got,
+          arithmetic,
+        ) as OutputsOf<O>;
+      },
+    }));
+  }
+
+  private build(params: Params): Wiring {
+    const net = new Net();
+    const operands = operandsOf(erased(this), params);
+    const given = operands.filter(({ access }) => access !== 'write');
+    const inputs = given.map(({ name, access, dtype, shape }) => {
+      const role = access === 'update' ? 'state' : this.weights.includes(name) ? 'weight' : 'input';
+      return [name, net[role](name, dtype, shape)];
+    });
+    const stages = this.wire(net, Object.fromEntries(inputs), params as ParamValues<Table>) as Wiring['outputs'];
+    const outputs = operands.filter(({ access }) => access !== 'read').map(({ name }) => [name, stages[name]]);
+    const graph = { ...net.graph, nodes: net.graph.nodes.map((node) => this.withVarying(node)) };
+    return { graph, outputs: Object.fromEntries(outputs) };
+  }
+
+  /** What varies for the block varies for its calls, so that one prepared program serves every position. */
+  private withVarying(node: Node): Node {
+    const varies = (table: ParamTable, name: string): boolean => {
+      const param = table[name];
+      return param?.kind === 'size' && param.varying === true;
+    };
+    const varying = Object.keys(node.params).filter(
+      (name) => varies(this.params, name) && varies(node.spec.params, name),
+    );
+    return { ...node, varying };
+  }
+}

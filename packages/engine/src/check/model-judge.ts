@@ -1,0 +1,176 @@
+import { explainStage } from '@opdiff/harness/diagnose/explain-stage';
+import type { Estimate } from '@opdiff/harness/program/estimate';
+import { named } from '@opdiff/harness/program/graph';
+import { judgeSpan, judgeStages, type StageVerdict, type TensorVerdict } from '@opdiff/harness/program/judge';
+import { estimateStages, type Memo, type Observed, type Setting } from '@opdiff/harness/program/propagate';
+import { isFailure } from '@opdiff/harness/recorder';
+import { type Tensor, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
+import { CarriedValues, type EstimatesByName } from '../carried.ts';
+import { GREEDY, GREEDY_LOGITS, LOGITS, type Part } from '../model.ts';
+import { checkFinite } from '../reference.ts';
+import { WHOLE_MODEL } from './backend-stages.ts';
+import type { CheckPlan, Pass } from './plan.ts';
+import { StageResults } from './stage-results.ts';
+import { type ObservedStages, type PartRun, StageError, type StageSource } from './stage-source.ts';
+
+const ERRORS_ADD_UP = 'errors within the bounds of single ops add up: look at the stages with the largest L2 error';
+const ALIASING =
+  'it fails only when buffers are reused: look for a kernel that reads what its output held, writes outside it, or races';
+
+type PartPass = Omit<PartRun, 'feeds'>;
+type Feeds = ReadonlyMap<string, Tensor>;
+
+/** Judges one source, a part at a time: each stage from its own earlier ones, and each part from the tokens. */
+export class ModelJudge {
+  readonly source: StageSource;
+  readonly results = new StageResults();
+  /** The source's own argmax after each pass. */
+  readonly choices: number[] = [];
+  private readonly plan: CheckPlan;
+  private readonly own = new CarriedValues();
+  private readonly reference = new CarriedValues();
+  /** The reference's last logits of each pass. */
+  private readonly logits: Estimate[] = [];
+  /** End-to-end verdicts on the current part, which are listed after all of its stages. */
+  private overall = new StageResults();
+  private stopped = false;
+
+  constructor(source: StageSource, plan: CheckPlan) {
+    this.source = source;
+    this.plan = plan;
+  }
+
+  /** `feeds` has the weights and the tokens. */
+  async judgePass(part: Part, pass: Pass, feeds: Feeds, memo: Memo): Promise<void> {
+    if (this.stopped) return;
+    const graph = this.source.graph(part, pass);
+    const step = { part, graph, pass };
+    if (this.isBackend && !this.plan.judges(part)) {
+      const expected = this.runReference(step, feeds, () => undefined, memo);
+      const { center } = named(expected, graph.output);
+      this.own.residuals[pass.index] = {
+        center: tensorOfValues('f32', center.shape, valuesOf(center)),
+        trust: 'exact',
+      };
+      return;
+    }
+    const estimates = this.own.start(graph, pass.index, feeds);
+    const observed = await this.observe(step, estimates);
+    if (observed === undefined) return;
+    const expected = this.runReference(step, feeds, observed.stage, memo);
+    for (const judged of judgeStages(graph, estimates, observed.stage, this.settingOf(pass))) {
+      if (!this.plan.judges(part)) continue;
+      if (this.isBackend) this.recordCaptured(judged, pass);
+      else this.recordWritten(judged, pass, named(expected, judged.stage));
+      if (judged.stage.name === GREEDY) this.noteChoice(judged);
+    }
+    this.own.advance(graph, pass.index, estimates);
+    if (part !== 'embedding' && this.plan.judges(part)) this.judgeOutput(step, observed, expected);
+    if (part === 'head') this.logits.push(named(expected, { name: GREEDY_LOGITS }));
+  }
+
+  endPart(): void {
+    const cause = this.results.firstFailure;
+    for (const [name, entry] of this.overall.entries) {
+      if (cause === undefined || !isFailure(entry)) this.results.add(name, entry);
+      else if (name === `${LOGITS}.end_to_end`)
+        this.results.add(name, { ...entry, diagnosis: `it follows from ${cause}` });
+      else this.results.add(name, { status: 'skip', reason: `not judged end to end: ${cause} diverged before it` });
+    }
+    this.overall = new StageResults();
+    this.source.endPart?.();
+  }
+
+  /** Judges the logits of the model as a user runs it: in one program, with all weights on the device. */
+  async judgeWhole(): Promise<void> {
+    if (this.source.runWhole === undefined || this.results.firstFailure !== undefined) return;
+    try {
+      for (const [index, got] of (await this.source.runWhole()).entries()) {
+        const judgement = judgeSpan(LOGITS, got, this.logits[index]);
+        const diagnosis = judgement.status === 'fail' ? ALIASING : undefined;
+        this.results.add(WHOLE_MODEL, { ...judgement, diagnosis }, this.plan.passes[index]);
+      }
+    } catch (error) {
+      if (!(error instanceof StageError)) throw error;
+      this.results.add(error.stage, { status: 'error', reason: error.message });
+    }
+  }
+
+  private get isBackend(): boolean {
+    return this.source.setting.source === 'program';
+  }
+
+  private settingOf({ position }: Pass): Setting {
+    return { ...this.source.setting, variables: { cache_len: position } };
+  }
+
+  private runReference({ graph, pass }: PartPass, feeds: Feeds, observed: Observed, memo: Memo): EstimatesByName {
+    const start = this.reference.start(graph, pass.index, feeds);
+    const expected = estimateStages(graph, start, observed, { ...this.settingOf(pass), memo });
+    checkFinite(this.plan.model, graph, (stage) => named(expected, stage).center);
+    this.reference.advance(graph, pass.index, expected);
+    return expected;
+  }
+
+  /** If a kernel breaks, the stages before it are still judged, and nothing after it. */
+  private async observe({ part, graph, pass }: PartPass, start: EstimatesByName): Promise<ObservedStages | undefined> {
+    const feeds = new Map([...start].map(([name, { center }]) => [name, center]));
+    try {
+      return await this.source.observe({ part, graph, pass, feeds });
+    } catch (error) {
+      if (!(error instanceof StageError)) throw error;
+      const verdicts = judgeStages(graph, start, ({ name }) => error.before.get(name), this.settingOf(pass));
+      for (const verdict of verdicts) this.recordCaptured(verdict, pass);
+      this.results.add(error.stage, { status: 'error', reason: error.message }, pass);
+      this.results.skipRest(this.plan.stageNames(), `not judged: the backend broke at ${error.stage}`);
+      this.stopped = true;
+      return undefined;
+    }
+  }
+
+  private recordCaptured(judged: StageVerdict, pass: Pass): void {
+    const { stage, node, verdict } = judged;
+    const isNew = verdict.status === 'fail' && this.results.entries.get(stage.name)?.status !== 'fail';
+    const explanation = isNew ? explainStage(judged, this.settingOf(pass)) : undefined;
+    const reason = isNew ? `${verdict.reason}, from ${node.spec.name}` : verdict.reason;
+    this.results.add(stage.name, { ...verdict, reason, ...explanation }, pass);
+  }
+
+  /**
+   * Another engine's stage may also be compared with the reference's own. While nothing has failed, that is sharper
+   * than recomputing it from rounded copies. After a failure, it clears a stage that was not made from the wrong one.
+   */
+  private recordWritten({ stage, got, verdict: local }: StageVerdict, pass: Pass, expected: Estimate): void {
+    const cause = this.results.firstFailure;
+    const isSharper = cause === undefined && local.width !== undefined && expected.runs === undefined;
+    const mayClear = cause !== undefined && local.status !== 'pass';
+    const direct = stage.dtype !== 'i32' && (isSharper || mayClear) ? judgeSpan(stage.name, got, expected) : undefined;
+    const judgement: TensorVerdict = direct && (isSharper || direct.status === 'pass') ? direct : local;
+    // A step's logits span the whole model.
+    const inherited = cause !== undefined && pass.index > 0 ? `it may follow from ${cause}` : undefined;
+    const diagnosis = judgement.status === 'fail' ? (inherited ?? this.source.hint) : undefined;
+    this.results.add(stage.name, { ...judgement, diagnosis }, pass);
+  }
+
+  private judgeOutput({ part, graph, pass }: PartPass, observed: ObservedStages, expected: EstimatesByName): void {
+    const label = part === 'head' ? LOGITS : `layers.${part}`;
+    const whole = { ...graph.output, internal: false };
+    const stage = label === LOGITS && !observed.stage(whole) ? { ...whole, name: GREEDY_LOGITS } : whole;
+    const passes = (suffix: string, got: Tensor | undefined, cause: string): boolean => {
+      if (got === undefined) return false;
+      const judgement = judgeSpan(stage.name, got, named(expected, stage));
+      const failed = judgement.status === 'fail';
+      this.overall.add(`${label}.${suffix}`, { ...judgement, diagnosis: failed ? cause : undefined }, pass);
+      return !failed;
+    };
+    if (passes('end_to_end', observed.stage(stage), this.source.hint ?? ERRORS_ADD_UP)) {
+      passes('untapped', observed.uncaptured, ALIASING);
+    }
+  }
+
+  private noteChoice({ got, verdict }: StageVerdict): void {
+    this.choices.push(got.data[0]);
+    // Whether another engine went on from a token that it should not have chosen is not known.
+    if (verdict.status === 'fail' && !this.isBackend) this.stopped = true;
+  }
+}
