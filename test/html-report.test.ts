@@ -62,7 +62,7 @@ test('tells each suite in words as well as in colour, in light and dark', async 
   const textOf = (selector: string) => page.locator(selector).first().innerText();
   expect(await textOf('#findings')).toMatch(/a lost tail.*y is wrong at heads 1; cols within 6–9/s);
   expect(await textOf('#ops .matrix')).toMatch(/matvec\s+✗ 1 of 2 fail\s+✓ 1 pass/);
-  expect(await page.locator('#models svg').textContent()).toContain('first to move: layers.1.mixer');
+  expect(await page.locator('#models svg').textContent()).toContain('first to diverge: layers.1.mixer');
   expect(await textOf('#contracts .panel')).toContain('within budget submits 1, budget 2');
   const colour = () => page.evaluate(() => getComputedStyle(document.body).backgroundColor);
   const light = await colour();

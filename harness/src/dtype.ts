@@ -1,11 +1,11 @@
 /** The table of number formats. A new format is an entry here, and a decoder in each backend. */
 import { bf16ToNumber, f16ToNumber, numberToBf16, numberToF16 } from './half.ts';
 import {
+  type BlockLayout,
   bits,
   counting,
   E2M1_LEVELS,
   IQ4_LEVELS,
-  type Layout,
   linear,
   nibbles,
   plane,
@@ -61,7 +61,7 @@ export interface FloatFormat extends Format {
 }
 
 /** ggml's way: codes and their scales together in each block. */
-export interface QuantFormat extends Format, Layout {
+export interface QuantFormat extends Format, BlockLayout {
   readonly array: Uint8ArrayConstructor;
 }
 

@@ -1,7 +1,7 @@
 /** Decodes every format but ggml's blocks: its elements one by one, and then the scale tensors that it has. */
 import type { Format, ScaleTensor, TensorData } from './dtype.ts';
 
-interface Stored {
+interface StoredValues {
   readonly shape: readonly number[];
   readonly data: TensorData;
   readonly scales?: Readonly<Record<string, TensorData>>;
@@ -23,7 +23,7 @@ function readUnscaled({ elements, decode, codes }: Format, data: TensorData, sta
 /** All axes but the last count as rows. Each row of scales starts at a whole byte. */
 function applyScale(
   { name, format, tile, apply }: ScaleTensor,
-  tensor: Stored,
+  tensor: StoredValues,
   start: number,
   out: Float64Array,
 ): void {
@@ -39,7 +39,7 @@ function applyScale(
   }
 }
 
-export function readElements(format: Format, tensor: Stored, start: number, out: Float64Array): void {
+export function readElements(format: Format, tensor: StoredValues, start: number, out: Float64Array): void {
   readUnscaled(format, tensor.data, start, out);
   if (format.scales !== undefined) for (const scale of format.scales) applyScale(scale, tensor, start, out);
 }

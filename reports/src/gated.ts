@@ -29,7 +29,7 @@ export interface Problem {
   readonly backend?: string;
 }
 
-export interface Verdict {
+export interface GateVerdict {
   readonly passed: boolean;
   /** The path of the expectations file. */
   readonly file: string;
@@ -46,5 +46,5 @@ export interface GatedResult extends Result {
 export interface GatedReport extends Report {
   results: GatedResult[];
   scope?: Scope;
-  gate?: Verdict;
+  gate?: GateVerdict;
 }

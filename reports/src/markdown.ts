@@ -2,14 +2,14 @@ import { type Suite, uncheckedOf } from '@opdiff/harness/report';
 import type { GatedReport, Problem } from './gated.ts';
 import {
   headlineOf,
-  type Matrix,
   matrixOf,
   notesToShow,
   ofSuite,
+  type ResultMatrix,
   runSettings,
-  type Story,
+  type ShownFinding,
+  shownFindings,
   skipGroups,
-  storiesOf,
   tally,
   tallyText,
 } from './overview.ts';
@@ -71,7 +71,7 @@ function tableRow(cells: readonly string[]): string {
 }
 
 /** If not all rows fit, those that fail come first. */
-function matrixText(suite: Suite, { backends, rows }: Matrix): string {
+function matrixText(suite: Suite, { backends, rows }: ResultMatrix): string {
   if (rows.length === 0) return '';
   const shown = backends.slice(0, MAX_COLUMNS);
   const head = `${tableRow([suite, ...shown.map(codeCell)])}\n${tableRow([suite, ...shown].map(() => '---'))}`;
@@ -98,7 +98,7 @@ function matrixText(suite: Suite, { backends, rows }: Matrix): string {
   ].join('\n');
 }
 
-function storyText({ finding, results }: Story): string {
+function findingText({ finding, results }: ShownFinding): string {
   const measures = (results[0]?.measures ?? []).filter(({ count, budget }) => count > budget);
   const facts = [
     ...findingFacts(finding).map(([label, text]) =>
@@ -122,9 +122,9 @@ function gateText({ gate }: GatedReport): string {
 /** Fits in a pull request comment, whatever the report holds. */
 export function renderMarkdown(report: GatedReport): string {
   const { word, counts } = headlineOf(report);
-  const stories = storiesOf(report);
+  const findings = shownFindings(report);
   const backends = report.backends.map((backend) => `- ${code(backend.name)}: ${code(describeBackend(backend))}`);
-  const known = stories.flatMap(({ finding, known: reason }) =>
+  const known = findings.flatMap(({ finding, known: reason }) =>
     reason === undefined ? [] : [`- ${code(findingTitle(finding))}: ${code(reason)}`],
   );
   const skips = skipGroups(report).map(
@@ -140,7 +140,12 @@ export function renderMarkdown(report: GatedReport): string {
     gateText(report),
     section('Unchecked', unchecked, ROOM.gate, 'kernel'),
     ...(['op', 'model', 'contract'] as const).map((suite) => matrixText(suite, matrixOf(ofSuite(report, suite)))),
-    section('Failures', stories.filter((story) => story.known === undefined).map(storyText), ROOM.findings, 'finding'),
+    section(
+      'Failures',
+      findings.filter((shown) => shown.known === undefined).map(findingText),
+      ROOM.findings,
+      'finding',
+    ),
     folded(counted(known.length, 'known failure'), known, ROOM.known, 'known failure'),
     section('Skipped', skips, ROOM.skips, 'reason'),
     folded(counted(notes.length, 'note'), notes, ROOM.notes, 'note'),

@@ -10,12 +10,12 @@ function causeKey(finding: Finding): string {
 }
 
 /** The product of the whole numbers in the id: enough to tell which of two shrunk cases is smaller. */
-function bulk({ smallest }: Finding): number {
+function caseSize({ smallest }: Finding): number {
   const sizes = smallest.match(/(?<==)\d+(?=,|$)/g) ?? [];
   return sizes.reduce((product, size) => product * (Number(size) + 1), 1);
 }
 
-/** Shards find one bug several times. It is told once, through the smallest case that any of them reached. */
+/** Shards find one bug several times. It is reported once, with the smallest case that any of them reached. */
 export function mergeFindings(
   all: readonly Finding[],
   ordered: readonly Result[],
@@ -26,7 +26,7 @@ export function mergeFindings(
     kernelKey,
   );
   const merged = [...groupBy(all, causeKey).values()].map((same) => {
-    const [best] = same.toSorted((a, b) => bulk(a) - bulk(b));
+    const [best] = same.toSorted((a, b) => caseSize(a) - caseSize(b));
     const ids = new Set(same.flatMap(({ cases }) => cases));
     const ofKernel = ran.get(kernelKey(best)) ?? [];
     const members = ofKernel.filter((result) => ids.has(result.case));

@@ -81,7 +81,7 @@ function noteKey({ kind, backend, name, text }: Note): string {
   return keyOf(kind, backend, name, text);
 }
 
-/** What one shard has no evidence on, another may have checked. */
+/** A kernel is unchecked only if it is so in every shard. */
 function notesOfRun(shards: readonly GatedReport[]): Note[] {
   const keys = shards.map(({ notes }) => new Set(notes.map(noteKey)));
   const holds = (note: Note): boolean => note.kind !== 'unchecked' || keys.every((each) => each.has(noteKey(note)));

@@ -49,8 +49,8 @@ export function markOf(result: GatedResult): Mark {
   return result.known === undefined ? result.status : 'known';
 }
 
-export interface Tally {
-  /** The gravest among the results. */
+export interface ResultTally {
+  /** The worst among the results. */
   readonly mark: Mark;
   /** `14 of 60 fail, 2 skipped`. */
   readonly counts: string;
@@ -58,7 +58,7 @@ export interface Tally {
   readonly ratio?: number;
 }
 
-export function tally(results: readonly GatedResult[]): Tally {
+export function tally(results: readonly GatedResult[]): ResultTally {
   const { pass, fail, error, skip } = summarize(results);
   const marks = new Set(results.map(markOf));
   const mark = (['fail', 'error', 'known', 'pass'] as const).find((candidate) => marks.has(candidate)) ?? 'skip';
@@ -76,7 +76,7 @@ export function tally(results: readonly GatedResult[]): Tally {
 
 export const MARK_SIGNS: Readonly<Record<Mark, string>> = { pass: '✓', fail: '✗', error: '!', skip: '–', known: '~' };
 
-export function tallyText({ mark, counts, ratio }: Tally): string {
+export function tallyText({ mark, counts, ratio }: ResultTally): string {
   return `${MARK_SIGNS[mark]} ${counts}${ratio === undefined ? '' : ` · ${formatRatio(ratio)}`}`;
 }
 
@@ -86,12 +86,12 @@ export interface MatrixRow {
   readonly cells: readonly GatedResult[][];
 }
 
-export interface Matrix {
+export interface ResultMatrix {
   readonly backends: readonly string[];
   readonly rows: readonly MatrixRow[];
 }
 
-export function matrixOf(results: readonly GatedResult[], rowOf: (result: Result) => string = subjectOf): Matrix {
+export function matrixOf(results: readonly GatedResult[], rowOf: (result: Result) => string = subjectOf): ResultMatrix {
   const backends = distinct(results.map(({ backend }) => backend));
   const rows = [...groupBy(results, rowOf)].map(([name, row]) => {
     const byBackend = groupBy(row, ({ backend }) => backend);
@@ -104,7 +104,7 @@ export function ofSuite({ results }: GatedReport, suite: Suite): GatedResult[] {
   return results.filter((result) => result.suite === suite);
 }
 
-/** What a shard alone has no evidence on matters only to the merge. */
+/** A shard's own report leaves out its `unchecked` notes: another shard may have checked the kernel. */
 export function notesToShow(report: Report): Note[] {
   return [...uncheckedOf(report), ...report.notes.filter(({ kind }) => kind !== 'unchecked')];
 }
@@ -128,7 +128,7 @@ export function skipGroups({ results }: Report): SkipGroup[] {
   return groups.sort((a, b) => b.count - a.count);
 }
 
-export interface Story {
+export interface ShownFinding {
   readonly finding: Finding;
   readonly results: readonly GatedResult[];
   /** The reason that the expectations give, if they record all of its failures. */
@@ -160,19 +160,19 @@ function plainFindings(unexplained: readonly Result[], all: readonly Result[]): 
 }
 
 /** Every failure of the report under a finding, with those that the gate expects last. */
-export function storiesOf(report: GatedReport): Story[] {
+export function shownFindings(report: GatedReport): ShownFinding[] {
   const failures = report.results.filter(isFailure);
   const byKey = groupBy(failures, (result) => failureKey(result, result.case));
   const resultsOf = (finding: Finding): GatedResult[] =>
     finding.cases.flatMap((id) => byKey.get(failureKey(finding, id)) ?? []);
   const explained = new Set(report.findings.flatMap(resultsOf));
   const unexplained = failures.filter((result) => !explained.has(result));
-  const stories = [...report.findings, ...plainFindings(unexplained, report.results)].map((finding) => {
+  const findings = [...report.findings, ...plainFindings(unexplained, report.results)].map((finding) => {
     const results = resultsOf(finding);
     const known = results.every((result) => result.known !== undefined) ? results[0]?.known : undefined;
     return { finding, results, known };
   });
-  return stories.sort((a, b) => Number(a.known !== undefined) - Number(b.known !== undefined));
+  return findings.sort((a, b) => Number(a.known !== undefined) - Number(b.known !== undefined));
 }
 
 export interface Headline {

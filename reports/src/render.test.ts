@@ -70,7 +70,9 @@ describe('the terminal', () => {
       });
     });
     const lines = plain(sampleReport(stages)).split('\n');
-    expect(lines.filter((line) => line.includes('first to move'))).toEqual([expect.stringContaining('layers.1.mixer')]);
+    expect(lines.filter((line) => line.includes('first to diverge'))).toEqual([
+      expect.stringContaining('layers.1.mixer'),
+    ]);
     expect(lines.find((line) => line.includes('layers.0'))).toMatch(/layers\.0\.\* .*4 pass/);
     expect(lines.filter((line) => line.startsWith('FAIL '))).toEqual(['FAIL  layers.1.mixer on mine: tiny']);
   });

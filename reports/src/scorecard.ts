@@ -82,7 +82,7 @@ function problems(screen: Screen, { faults, honest }: Scorecard): string[] {
 
 function closingLines({ faults, honest, seed, seeds }: Scorecard): string[] {
   const tally = (scores: readonly FaultScore[]): string =>
-    `${scores.filter(({ caught }) => caught).length} caught, ${scores.filter(isNamed).length} named rightly`;
+    `${scores.filter(({ caught }) => caught).length} caught, ${scores.filter(isNamed).length} named correctly`;
   const specific = faults.filter((fault) => fault.specific);
   const alarms = counted(
     total(honest, ({ falseAlarms }) => falseAlarms.length),
@@ -94,7 +94,7 @@ function closingLines({ faults, honest, seed, seeds }: Scorecard): string[] {
   )} on ${seeds === 1 ? `seed ${seed}` : `seeds ${seed} to ${seed + seeds - 1}`}`;
   return [
     `${counted(faults.length, 'known fault')}: ${tally(faults)}. Of these, ${specific.length} are an op's own: ${tally(specific)}.`,
-    `${counted(honest.length, 'honest variant')}: ${alarms} in ${cases}; ${formatCount(total(honest, ({ skips }) => skips))} were skipped as no evidence.`,
+    `${counted(honest.length, 'honest variant')}: ${alarms} in ${cases}; ${formatCount(total(honest, ({ skips }) => skips))} were skipped as inconclusive.`,
   ];
 }
 

@@ -7,9 +7,9 @@ import {
   keyOf,
   notesToShow,
   runSettings,
-  type Story,
+  type ShownFinding,
+  shownFindings,
   skipGroups,
-  storiesOf,
 } from './overview.ts';
 import { type Cell, Screen, type TerminalOptions } from './terminal/screen.ts';
 import { contractSection, modelSection, opSection } from './terminal/tables.ts';
@@ -46,7 +46,7 @@ function backendLines(screen: Screen, { backends }: GatedReport): string[] {
   });
 }
 
-function storyText(screen: Screen, { finding, known }: Story): string {
+function findingText(screen: Screen, { finding, known }: ShownFinding): string {
   if (known !== undefined) {
     return screen.labelled({ text: 'KNOWN', tone: 'known' }, TAG_COLUMN, `${findingTitle(finding)}: ${known}`);
   }
@@ -100,9 +100,9 @@ function closingLine(screen: Screen, report: GatedReport): string {
 /** The whole report, ending in a line break. */
 export function renderTerminal(report: GatedReport, options: TerminalOptions): string {
   const screen = new Screen(options);
-  const stories = storiesOf(report);
+  const findings = shownFindings(report);
   const textsOf = (known: boolean): string[] =>
-    stories.filter((story) => (story.known !== undefined) === known).map((story) => storyText(screen, story));
+    findings.filter((shown) => (shown.known !== undefined) === known).map((shown) => findingText(screen, shown));
   const paragraphs = [
     backendLines(screen, report).join('\n'),
     ...opSection(screen, report),

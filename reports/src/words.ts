@@ -61,7 +61,7 @@ export function describeMeasure({ counter, count, budget, selfReported }: Measur
   return `${counter} ${formatCount(count)}, budget ${formatCount(budget)}${selfReported ? ' (self-reported)' : ''}`;
 }
 
-export function kernelName({ backend, kernel }: { readonly backend: string; readonly kernel?: string }): string {
+function kernelName({ backend, kernel }: { readonly backend: string; readonly kernel?: string }): string {
   return kernel === undefined ? backend : `${backend} (${kernel})`;
 }
 

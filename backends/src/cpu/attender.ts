@@ -1,11 +1,11 @@
-import type { Rows } from './formats/rows.ts';
+import type { StoredRows } from './formats/rows.ts';
 import { addScaled, dotInto, f32, softmaxInPlace } from './vectors.ts';
 
 interface AttentionParts {
   readonly q: Float32Array;
   readonly y: Float32Array;
-  readonly keys: Rows;
-  readonly values: Rows;
+  readonly keys: StoredRows;
+  readonly values: StoredRows;
   readonly sinks?: Float32Array;
   readonly heads: number;
   readonly scale: number;

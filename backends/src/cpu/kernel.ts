@@ -3,11 +3,11 @@ import type { OpName } from '@opdiff/ops/index';
 import { bindable, type HostArray, type HostFunction, type HostOperands } from '../host/kernel.ts';
 import type { KernelContext } from '../module.ts';
 import type { OpOperands, OpParams } from '../op-types.ts';
-import { Rows } from './formats/rows.ts';
+import { StoredRows } from './formats/rows.ts';
 
 type Task = () => void;
 
-interface Layout {
+interface DenseLayout {
   /** The length of the last axis. An operand that may be padded needs it. */
   readonly width?: number;
   /** What a 16-bit operand holds. Default: `act_type`. */
@@ -28,11 +28,11 @@ export class Operands<Name extends string> {
     this.activationType = activationType;
   }
 
-  input(name: Name, layout?: Layout): Float32Array {
+  input(name: Name, layout?: DenseLayout): Float32Array {
     return this.dense(name, layout, { load: true, store: false });
   }
 
-  output(name: Name, layout?: Layout): Float32Array {
+  output(name: Name, layout?: DenseLayout): Float32Array {
     return this.dense(name, layout, { load: false, store: true });
   }
 
@@ -45,8 +45,8 @@ export class Operands<Name extends string> {
   }
 
   /** For weights and caches, which are too large to copy. */
-  rows(name: Name, type: WeightType, width: number): Rows {
-    return new Rows(this.stored(name), type, width, this.strides[name].at(-2) ?? width);
+  rows(name: Name, type: WeightType, width: number): StoredRows {
+    return new StoredRows(this.stored(name), type, width, this.strides[name].at(-2) ?? width);
   }
 
   stored(name: Name): HostArray {
@@ -64,13 +64,13 @@ export class Operands<Name extends string> {
     };
   }
 
-  private dense(name: Name, layout: Layout | undefined, copies: { load: boolean; store: boolean }): Float32Array {
+  private dense(name: Name, layout: DenseLayout | undefined, copies: { load: boolean; store: boolean }): Float32Array {
     const array = this.stored(name);
     const width = layout?.width ?? array.length;
     const stride = layout?.width === undefined ? width : (this.strides[name].at(-2) ?? width);
     if (array instanceof Float32Array && stride === width) return array;
     const type = array instanceof Float32Array ? 'f32' : (layout?.type ?? this.activationType);
-    const rows = new Rows(array, type, width, stride);
+    const rows = new StoredRows(array, type, width, stride);
     const count = array.length / stride;
     const scratch = new Float32Array(count * width);
     if (copies.load) {

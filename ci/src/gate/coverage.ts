@@ -3,12 +3,12 @@ import type { BackendRecord, Suite } from '@opdiff/harness/report';
 import type { Problem } from '@opdiff/reports/gated';
 import { distinct, groupBy, worstRatio } from '@opdiff/reports/overview';
 import { counted, formatRatio, listSome } from '@opdiff/reports/words';
-import { type Baseline, type Covered, SEVERALFOLD, SUITES } from './expectations.ts';
+import { type Baseline, type Covered, MAX_GROWTH, SUITES } from './expectations.ts';
 import type { Run } from './run.ts';
 import { rounded } from './signature.ts';
 import { isGivenUp, isKernelOf, passes, type Track, trackName } from './track.ts';
 
-/** Growth from next to nothing to next to nothing is noise. */
+/** Growth below this ratio is noise. */
 const MIN_RATIO = 0.005;
 const MAX_NAMES = 8;
 
@@ -30,13 +30,13 @@ function settingsOf({ with: lists }: Covered): string[] {
 }
 
 /** Rounding to a 16-bit output alone uses half the radius, and would hide any growth in the other cases. */
-function tellingRatio({ outcomes }: Track): number | undefined {
+function worstWideRatio({ outcomes }: Track): number | undefined {
   const wide = outcomes.filter(({ params }) => (params.act_type ?? 'f32') === 'f32');
   return worstRatio((wide.length > 0 ? wide : outcomes).map(({ result }) => result));
 }
 
 export function coveredOf(track: Track): Covered {
-  const ratio = track.outcomes.every(passes) ? tellingRatio(track) : undefined;
+  const ratio = track.outcomes.every(passes) ? worstWideRatio(track) : undefined;
   return {
     ran: track.outcomes.length,
     skipped: track.skips.length || undefined,
@@ -62,7 +62,7 @@ function lossIn(run: Run, baseline: Baseline, track: Track, before: Covered): st
   const isCountable = isWhole && baseline.level === run.report.level;
   const lost = isCountable && track.spec ? lostConventions(track, before) : [];
   if (lost.length > 0) return `no longer runs with ${listSome(lost, MAX_NAMES)}`;
-  // A further convention brings skips of its own, and shares out the cases anew.
+  // A further convention adds skips and changes which cases run.
   const hasGrown = settingsOf(now).some((setting) => !settingsOf(before).includes(setting));
   if (before.ran === undefined || !run.repeats(baseline) || hasGrown) return undefined;
   const [skipped, skippedBefore] = [now.skipped ?? 0, before.skipped ?? 0];
@@ -72,8 +72,7 @@ function lossIn(run: Run, baseline: Baseline, track: Track, before: Covered): st
 
 function growthIn(track: Track, { ratio: before }: Covered): string | undefined {
   const { ratio } = coveredOf(track);
-  if (before === undefined || ratio === undefined || ratio < SEVERALFOLD * Math.max(before, MIN_RATIO))
-    return undefined;
+  if (before === undefined || ratio === undefined || ratio < MAX_GROWTH * Math.max(before, MIN_RATIO)) return undefined;
   return `still passes, but its worst ratio grew from ${formatRatio(before)} to ${formatRatio(ratio)}`;
 }
 
@@ -99,7 +98,7 @@ function suiteChanges(run: Run, baseline: Baseline, suite: Suite): Change[] {
     ];
   });
   const unrecorded = tracks.filter((track) => track.outcomes.length > 0 && !Object.hasOwn(recorded, trackName(track)));
-  const text = 'not recorded yet, so its loss would go unseen. Record it with --update';
+  const text = 'not recorded yet, so the gate would not notice if it stopped running. Record it with --update';
   return [...changes, ...unrecorded.map((track): Change => ({ kind: 'not compared', name: trackName(track), text }))];
 }
 
@@ -148,7 +147,7 @@ function backendProblems(run: Run, baseline: Baseline): Problem[] {
   ];
 }
 
-/** What ran against what is recorded. A backend with no baseline at this level is held against that of the other. */
+/** What ran against what is recorded. A backend with no baseline at this level is compared with that of the other level. */
 export function checkCoverage(run: Run): Problem[] {
   const { coverage } = run.expectations;
   const recorded = distinct(coverage.map(({ backend }) => backend));
@@ -157,7 +156,7 @@ export function checkCoverage(run: Run): Problem[] {
   );
   const active = distinct(run.tracks.filter(({ outcomes }) => outcomes.length > 0).map(({ backend }) => backend));
   const unrecorded = active.filter((name) => !recorded.includes(name));
-  const text = `nothing is recorded for ${unrecorded.join(', ')}, so lost coverage would go unseen. Record it with --update`;
+  const text = `nothing is recorded for ${unrecorded.join(', ')}, so the gate cannot notice lost coverage. Record it with --update`;
   return [
     ...baselines.flatMap((baseline) => backendProblems(run, baseline)),
     ...(unrecorded.length > 0 ? [{ kind: 'not compared' as const, text }] : []),

@@ -3,13 +3,13 @@ import type { Comment } from './comments.ts';
 
 export const EXPECTATIONS_SCHEMA = 1;
 export const SUITES: readonly Suite[] = ['op', 'model', 'contract'];
-/** A figure that has grown by this factor has grown severalfold. */
-export const SEVERALFOLD = 3;
-/** Under other inputs an error varies by luck, so only this factor is growth. */
-export const FAR_LARGER = 10;
+/** On the same inputs, an error or a ratio that grows by more than this factor has changed. */
+export const MAX_GROWTH = 3;
+/** On other inputs an error varies by luck, so it may grow by this factor. */
+export const MAX_GROWTH_BY_LUCK = 10;
 
 /** Which cases of a track an entry is about. With neither `when` nor `cases`: all of them. */
-export interface Selection {
+export interface CaseSelection {
   /** Patterns over params, any of which may match. */
   readonly when?: string | readonly string[];
   readonly cases?: readonly string[];
@@ -26,7 +26,7 @@ export interface Signature {
 }
 
 /** How one case failed. */
-export interface Sighting {
+export interface CaseRecord {
   /** Its symptoms, with spaces between. */
   readonly as?: string;
   readonly message?: string;
@@ -40,7 +40,7 @@ export interface Sighting {
 }
 
 /** One entry of `failures`. It has exactly one of `op`, `model` and `contract`. */
-export interface KnownFailure extends Selection, Signature, Readonly<Partial<Record<Suite, string>>> {
+export interface KnownFailure extends CaseSelection, Signature, Readonly<Partial<Record<Suite, string>>> {
   readonly backend: string;
   readonly kernel?: string;
   /** A part of the adapter's name. */
@@ -55,7 +55,7 @@ export interface KnownFailure extends Selection, Signature, Readonly<Partial<Rec
   /** Other faults that fitted as well, and that another seed may name. */
   readonly rivals?: readonly string[];
   /** By case. */
-  readonly seen?: Readonly<Record<string, Sighting>>;
+  readonly seen?: Readonly<Record<string, CaseRecord>>;
   /** Where it stood in the file, and in the list. */
   readonly origin?: { readonly line: number; readonly index: number };
 }
@@ -94,10 +94,10 @@ export function suiteOf(entry: KnownFailure): Suite {
   return SUITES.find((suite) => entry[suite] !== undefined) ?? 'op';
 }
 
-export function patternsOf({ when = [] }: Selection): readonly string[] {
+export function patternsOf({ when = [] }: CaseSelection): readonly string[] {
   return typeof when === 'string' ? [when] : when;
 }
 
-export function isListOfIds({ when, cases }: Selection): boolean {
+export function isListOfIds({ when, cases }: CaseSelection): boolean {
   return when === undefined && cases !== undefined;
 }

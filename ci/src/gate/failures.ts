@@ -3,11 +3,11 @@ import { nearestName } from '@opdiff/harness/suggest';
 import type { Problem } from '@opdiff/reports/gated';
 import { groupBy } from '@opdiff/reports/overview';
 import { counted, listSome } from '@opdiff/reports/words';
+import { changeIn, driftOf } from './case-record.ts';
 import { type KnownFailure, patternsOf, suiteOf } from './expectations.ts';
 import type { Run } from './run.ts';
-import { changeIn, driftOf } from './sighting.ts';
 import { worsening } from './signature.ts';
-import { fails, isGivenUp, type Outcome, passes, type Track, trackName } from './track.ts';
+import { fails, isGivenUp, passes, type Track, type TrackedCase, trackName } from './track.ts';
 
 export interface FailureCheck {
   readonly problems: Problem[];
@@ -23,14 +23,14 @@ function about(entry: KnownFailure, kind: Problem['kind'], text: string): Proble
 function nowPassing(run: Run, entry: KnownFailure): Problem[] {
   const chosen = run.selectedBy(entry);
   const passing = chosen.filter(passes);
-  if (passing.length === 0 || !(run.isExact(entry) || run.isMended(entry))) return [];
+  if (passing.length === 0 || !(run.isExact(entry) || run.isFixed(entry))) return [];
   const share = `${passing.length} of the ${counted(chosen.length, 'case')} expected to fail`;
   const text = `${share} now pass, such as ${passing[0].id} ("${entry.reason}"). Record that with --update`;
   return [about(entry, 'now passes', text)];
 }
 
 function matchingNothing(run: Run, entry: KnownFailure): Problem[] {
-  if (run.isOrphan(entry)) {
+  if (run.matchesNothing(entry)) {
     const selection = [...patternsOf(entry).map((pattern) => `"${pattern}"`), ...(entry.cases ?? [])];
     return [about(entry, 'matches nothing', `${listSome(selection, 3) || 'the entry'} matches no case that ran`)];
   }
@@ -43,49 +43,49 @@ function matchingNothing(run: Run, entry: KnownFailure): Problem[] {
   return [about(entry, 'matches nothing', `no backend of this name ran, now or when the file was written. ${hint}`)];
 }
 
-function newFailures(track: Track, unknown: readonly Outcome[]): Problem[] {
+function newFailures(track: Track, unknown: readonly TrackedCase[]): Problem[] {
   return [...groupBy(unknown, ({ result }) => result.status).values()].map((group) => {
     const [first] =
       track.suite === 'op' ? group.toSorted((a, b) => (a.result.size ?? 0) - (b.result.size ?? 0)) : group;
-    const cases =
-      group.length === 1
-        ? first.id
-        : `${counted(group.length, track.suite === 'model' ? 'stage' : 'case')}, ${track.suite === 'model' ? 'from' : 'such as'} ${first.id}`;
+    const [noun, lead] = track.suite === 'model' ? ['stage', 'from'] : ['case', 'such as'];
+    const cases = group.length === 1 ? first.id : `${counted(group.length, noun)}, ${lead} ${first.id}`;
     const why = (first.result.diagnosis ?? first.result.reason ?? '').split('\n')[0];
     const text = `${trackName(track)} on ${track.backend}: ${cases}: ${why}`;
     return { kind: 'new failure', backend: track.backend, text, repeat: first.result.repeat };
   });
 }
 
-function changeInAll(run: Run, entry: KnownFailure, failures: readonly Outcome[]): string | undefined {
-  const setting = run.settingOf(entry);
+function changeInAll(run: Run, entry: KnownFailure, failures: readonly TrackedCase[]): string | undefined {
+  const comparison = run.comparisonOf(entry);
   if (entry.flaky || failures.length === 0) return undefined;
-  const drift = driftOf(entry, failures, setting);
-  // A signature describes all the failures of an entry together, so a part of them cannot be held against it.
-  if (drift !== undefined || !setting.isWhole || !run.isAtLevel(entry)) return drift;
+  const drift = driftOf(entry, failures, comparison);
+  // A signature describes all the failures of an entry together, so a part of them cannot be compared with it.
+  if (drift !== undefined || !comparison.isWhole || !run.isAtLevel(entry)) return drift;
   // Its figures are those of one version's bounds. What is on record case by case says more.
-  if (!setting.isExact && entry.seen !== undefined)
+  if (!comparison.isExact && entry.seen !== undefined)
     return worsening({ ...entry, fault: undefined, ratio: undefined }, failures);
-  return worsening(entry, failures, (run.baseline(entry.backend)?.seed ?? setting.seed) === setting.seed);
+  return worsening(entry, failures, (run.baseline(entry.backend)?.seed ?? comparison.seed) === comparison.seed);
 }
 
 /** Of several entries about one failure, those that have it on record decide. */
-function judgesOf(entries: readonly KnownFailure[], { id }: Outcome): readonly KnownFailure[] {
+function decidingEntries(entries: readonly KnownFailure[], { id }: TrackedCase): readonly KnownFailure[] {
   const informed = entries.filter(({ seen, flaky }) => flaky || seen?.[id] !== undefined);
   return informed.length > 0 ? informed : entries;
 }
 
 function checkTrack(run: Run, track: Track, { problems, known }: FailureCheck): void {
   const explained = new Map(run.entriesOf(track).map((entry) => [entry, run.explainedBy(entry, track)]));
-  const changed = new Map([...explained.keys()].map((entry) => [entry, [] as { outcome: Outcome; change: string }[]]));
+  const changed = new Map(
+    [...explained.keys()].map((entry) => [entry, [] as { outcome: TrackedCase; change: string }[]]),
+  );
   const overall = new Map([...explained].map(([entry, failures]) => [entry, changeInAll(run, entry, failures)]));
-  const unknown: Outcome[] = [];
+  const unknown: TrackedCase[] = [];
   for (const outcome of track.outcomes.filter(fails)) {
-    const entries = judgesOf(
+    const entries = decidingEntries(
       [...explained.keys()].filter((entry) => explained.get(entry)?.includes(outcome)),
       outcome,
     );
-    const changes = entries.map((entry) => changeIn(entry, outcome, run.settingOf(entry)));
+    const changes = entries.map((entry) => changeIn(entry, outcome, run.comparisonOf(entry)));
     const fitting = entries.filter((entry, index) => (changes[index] ?? overall.get(entry)) === undefined);
     const entry = fitting.find(({ fault }) => fault === outcome.fault) ?? fitting[0];
     if (entry !== undefined) known.set(outcome.result, entry.reason);
@@ -97,7 +97,7 @@ function checkTrack(run: Run, track: Track, { problems, known }: FailureCheck): 
     const more = others.length === 0 ? '' : ` and ${counted(others.length, 'more case')}`;
     const change = first ? `in ${first.outcome.id}${more}: ${first.change}` : overall.get(entry);
     if (change === undefined) continue;
-    const text = `what was expected to fail now fails differently: ${change}`;
+    const text = `a known failure now fails differently: ${change}`;
     problems.push({ ...about(entry, 'new failure', text), repeat: (first?.outcome ?? failures[0]).result.repeat });
   }
   problems.push(...newFailures(track, unknown), ...givenUp(track));
@@ -111,10 +111,10 @@ function givenUp(track: Track): Problem[] {
   return [{ kind: 'incomplete', backend: track.backend, text }];
 }
 
-function lackingSightings(run: Run, entry: KnownFailure): Problem[] {
+function lackingRecords(run: Run, entry: KnownFailure): Problem[] {
   if (entry.seen !== undefined || entry.flaky || !run.selectedBy(entry).some(fails)) return [];
   const text =
-    'how each case fails is not recorded, so a second bug in these cases may go unseen. Record it with --update';
+    'how each case fails is not recorded, so a second bug in these cases may not be noticed. Record it with --update';
   return [about(entry, 'not compared', text)];
 }
 
@@ -123,6 +123,6 @@ export function checkFailures(run: Run): FailureCheck {
   const check: FailureCheck = { problems: [], known: new Map() };
   for (const track of run.tracks) checkTrack(run, track, check);
   for (const entry of run.expectations.failures)
-    check.problems.push(...nowPassing(run, entry), ...matchingNothing(run, entry), ...lackingSightings(run, entry));
+    check.problems.push(...nowPassing(run, entry), ...matchingNothing(run, entry), ...lackingRecords(run, entry));
   return check;
 }

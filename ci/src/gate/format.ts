@@ -30,12 +30,13 @@ function member(key: string, text: string): string {
 function valueText(value: unknown): string {
   if (Array.isArray(value)) return block('[', value.map(valueText), ']');
   if (typeof value !== 'object' || value === null) return JSON.stringify(value);
-  const inner = members(value, Object.keys(value) as never[]).join(', ');
+  const inner = members(value).join(', ');
   return inner === '' ? '{}' : `{ ${inner} }`;
 }
 
-function members<T>(value: T, keys: readonly (keyof T & string)[]): string[] {
-  return keys.filter((key) => value[key] !== undefined).map((key) => member(key, valueText(value[key])));
+function members(value: object, keys: readonly string[] = Object.keys(value)): string[] {
+  const values = new Map(Object.entries(value));
+  return keys.filter((key) => values.get(key) !== undefined).map((key) => member(key, valueText(values.get(key))));
 }
 
 /** A line for each member, sorted by name. */
@@ -66,7 +67,7 @@ export function formatExpectations({ failures, coverage, schemaLink, comments = 
   const entries = sortedBy(failures, entryKey);
   const baselines = sortedBy(coverage, ({ backend, level }) => keyOf(backend, level));
   const body = [
-    ...members({ $schema: schemaLink, schema: EXPECTATIONS_SCHEMA }, ['$schema', 'schema']),
+    ...members({ $schema: schemaLink, schema: EXPECTATIONS_SCHEMA }),
     member('failures', block('[', entries.map(entryText), ']')),
     member('coverage', block('[', baselines.map(baselineText), ']')),
   ];

@@ -68,8 +68,8 @@ describe('known failures', () => {
     ['a second bug in other cases', cases((rows, cols) => TAIL(rows, cols) || rows > 256), ['new failure']],
     ['a second bug that makes the same cases worse', cases(TAIL, { ratio: 1000 }), ['new failure']],
     ['a crash in the same cases', cases(TAIL, { status: 'error' }), ['new failure']],
-    ['a mended bug', cases(NO_BUG), ['now passes']],
-    ['a partly mended bug', cases((_, cols) => cols % 32 !== 0), ['now passes']],
+    ['a fixed bug', cases(NO_BUG), ['now passes']],
+    ['a partly fixed bug', cases((_, cols) => cols % 32 !== 0), ['now passes']],
   ])('do not hide %s', (_title, results, expected) => {
     expect(kinds(sampleReport(results), known)).toEqual(expected);
     expect(kinds(sampleReport(results), record(sampleReport(results), known))).toEqual([]);
@@ -114,15 +114,15 @@ describe('known failures', () => {
   });
 
   test('may be for one adapter, or flaky, and an update keeps those', () => {
-    const mended = sampleReport(cases(NO_BUG));
+    const fixed = sampleReport(cases(NO_BUG));
     const expectations = written({ adapter: 'nvidia' }, { when: 'rows>256', flaky: true });
-    expect([kinds(mended, expectations), kinds(sampleReport(cases((rows) => rows > 256)), expectations)]).toEqual([
+    expect([kinds(fixed, expectations), kinds(sampleReport(cases((rows) => rows > 256)), expectations)]).toEqual([
       [],
       [],
     ]);
     expect(kinds(buggy, expectations)).toEqual(['new failure']);
     expect(kinds(buggy, written({ adapter: 'swiftshader', when: 'cols % 64 != 0, w_type = f32|f16' }))).toEqual([]);
-    expect(record(mended, expectations).failures).toHaveLength(2);
+    expect(record(fixed, expectations).failures).toHaveLength(2);
   });
 
   test.each([{ when: 'rows>9999' }, { op: 'rope' }, { backend: 'mien' }])(

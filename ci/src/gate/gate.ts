@@ -1,6 +1,6 @@
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { uncheckedOf } from '@opdiff/harness/report';
-import type { GatedReport, Problem, ProblemKind, Verdict } from '@opdiff/reports/gated';
+import type { GatedReport, GateVerdict, Problem, ProblemKind } from '@opdiff/reports/gated';
 import { describeAbsence, describeNote } from '@opdiff/reports/words';
 import { checkCoverage } from './coverage.ts';
 import type { Expectations } from './expectations.ts';
@@ -11,7 +11,7 @@ const WARNINGS: readonly ProblemKind[] = ['ratio grew', 'matches nothing', 'not 
 const NO_EVIDENCE: readonly ProblemKind[] = ['absent', 'nothing ran', 'unchecked'];
 
 export interface JudgedReport extends GatedReport {
-  gate: Verdict;
+  gate: GateVerdict;
 }
 
 function runProblems(report: GatedReport): Problem[] {
@@ -43,7 +43,7 @@ export function gate(report: GatedReport, expectations: Expectations, specs: rea
 }
 
 /** 3 if the run lacks evidence that it should have, and 1 for any other failure. */
-export function exitStatusOf({ passed, failures }: Verdict): number {
+export function exitStatusOf({ passed, failures }: GateVerdict): number {
   if (passed) return 0;
   return failures.some(({ kind }) => NO_EVIDENCE.includes(kind)) ? 3 : 1;
 }

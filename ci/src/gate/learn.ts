@@ -1,6 +1,6 @@
 import { distinct, groupBy } from '@opdiff/reports/overview';
-import type { Selection } from './expectations.ts';
-import { holds, type Identified, selected, type Term, termText } from './pattern.ts';
+import type { CaseSelection } from './expectations.ts';
+import { type CaseParams, holds, selected, type Term, termText } from './pattern.ts';
 
 const TILES = [2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
 const MAX_TERMS = 4;
@@ -14,16 +14,16 @@ const TERM_COST = 0.9;
 const PLAIN_VALUE = /^[\w.+-]+$/;
 
 /** Terms that all hold, with the cases on each side that they match. */
-interface Rule {
+interface PatternRule {
   readonly terms: readonly Term[];
-  readonly wanted: readonly Identified[];
-  readonly unwanted: readonly Identified[];
+  readonly wanted: readonly CaseParams[];
+  readonly unwanted: readonly CaseParams[];
 }
 
 /** The likeliest causes come first, and win ties. Limits lie at passing values, so that they fit other seeds too. */
-function candidateTerms({ wanted, unwanted }: Rule): Term[] {
+function candidateTerms({ wanted, unwanted }: PatternRule): Term[] {
   const names = distinct(wanted.flatMap(({ params }) => Object.keys(params)));
-  const valuesIn = (cases: readonly Identified[], param: string): string[] =>
+  const valuesIn = (cases: readonly CaseParams[], param: string): string[] =>
     distinct(cases.map(({ params }) => String(params[param] ?? '')))
       .filter((value) => PLAIN_VALUE.test(value))
       .slice(0, MAX_VALUES);
@@ -45,26 +45,26 @@ function candidateTerms({ wanted, unwanted }: Rule): Term[] {
   ];
 }
 
-function narrowed(rule: Rule, term: Term): Rule {
-  const kept = ({ params }: Identified): boolean => holds(term, params);
+function narrowed(rule: PatternRule, term: Term): PatternRule {
+  const kept = ({ params }: CaseParams): boolean => holds(term, params);
   return { terms: [...rule.terms, term], wanted: rule.wanted.filter(kept), unwanted: rule.unwanted.filter(kept) };
 }
 
-function purity({ wanted, unwanted }: Rule): number {
+function purity({ wanted, unwanted }: PatternRule): number {
   return Math.log(wanted.length / (wanted.length + unwanted.length));
 }
 
-function gainOver(before: Rule, after: Rule): number {
+function gainOver(before: PatternRule, after: PatternRule): number {
   return after.wanted.length * (purity(after) - purity(before));
 }
 
 /** How many lines the rule spares the file, against listing its cases. */
-function saving({ terms, wanted, unwanted }: Rule): number {
+function saving({ terms, wanted, unwanted }: PatternRule): number {
   return wanted.length - unwanted.length - TERM_COST * terms.length;
 }
 
 /** The rule with one more term, in each way that tells the sides apart better, with its information gain. */
-function refinements(rule: Rule): { option: Rule; gain: number }[] {
+function refinements(rule: PatternRule): { option: PatternRule; gain: number }[] {
   return candidateTerms(rule)
     .map((term) => narrowed(rule, term))
     .filter((option) => option.wanted.length >= MIN_CASES_A_PATTERN)
@@ -73,7 +73,7 @@ function refinements(rule: Rule): { option: Rule; gain: number }[] {
 }
 
 /** A beam search over terms, by information gain as in Quinlan's FOIL. The rule that saves most wins. */
-function bestRule(start: Rule): Rule {
+function bestRule(start: PatternRule): PatternRule {
   let best = start;
   let beam = [start];
   for (let length = 0; length < MAX_TERMS; length++) {
@@ -92,8 +92,8 @@ function bestRule(start: Rule): Rule {
   return best;
 }
 
-function learnRules(failing: readonly Identified[], others: readonly Identified[]): Rule[] {
-  const rules: Rule[] = [];
+function learnRules(failing: readonly CaseParams[], others: readonly CaseParams[]): PatternRule[] {
+  const rules: PatternRule[] = [];
   let left = failing;
   while (left.length >= MIN_CASES_A_PATTERN) {
     const rule = bestRule({ terms: [], wanted: left, unwanted: others });
@@ -104,7 +104,7 @@ function learnRules(failing: readonly Identified[], others: readonly Identified[
   return rules;
 }
 
-function idsOf(cases: readonly Identified[]): string[] | undefined {
+function idsOf(cases: readonly CaseParams[]): string[] | undefined {
   return cases.length === 0 ? undefined : distinct(cases.map(({ id }) => id)).sort();
 }
 
@@ -113,10 +113,10 @@ function idsOf(cases: readonly Identified[]): string[] | undefined {
  * get wrong. It tries to leave out the `unrelated` failures too, but lists none of them.
  */
 export function learnSelection(
-  failing: readonly Identified[],
-  passing: readonly Identified[],
-  unrelated: readonly Identified[] = [],
-): Selection {
+  failing: readonly CaseParams[],
+  passing: readonly CaseParams[],
+  unrelated: readonly CaseParams[] = [],
+): CaseSelection {
   if (passing.length + unrelated.length === 0) return {};
   const rules = learnRules(failing, [...passing, ...unrelated]);
   if (rules.some(({ terms }) => terms.length === 0)) return { except: idsOf(passing) };

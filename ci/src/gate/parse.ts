@@ -10,7 +10,7 @@ import { type Baseline, type Expectations, type KnownFailure, patternsOf, SUITES
 import { parsePattern, type Term } from './pattern.ts';
 import { SUITE_PARAMS } from './track.ts';
 
-interface Stored {
+interface ExpectationsJson {
   readonly $schema?: string;
   readonly failures?: readonly KnownFailure[];
   readonly coverage?: readonly Baseline[];
@@ -22,15 +22,15 @@ function checkTerm({ param, modulus, operator, values }: Term, spec: OpSpec): vo
   if (!names.includes(param)) throw unknownName('param', param, names, `of ${spec.name}`);
   const declared = table[param];
   if (!('values' in declared)) {
-    const stray = values.find((value) => Number.isNaN(Number(value)) && !names.includes(value));
-    if (stray !== undefined) throw new UsageError(`${param} is a number, and "${stray}" is no number and no param`);
+    const invalid = values.find((value) => Number.isNaN(Number(value)) && !names.includes(value));
+    if (invalid !== undefined) throw new UsageError(`${param} is a number, and "${invalid}" is no number and no param`);
     return;
   }
   if (modulus !== undefined || /[<>]/.test(operator))
     throw new UsageError(`${param} is no number: compare it with = or !=`);
   const valid = declared.values.map(String);
-  const stray = values.find((value) => !valid.includes(value));
-  if (stray !== undefined) throw unknownName(param, stray, valid);
+  const invalid = values.find((value) => !valid.includes(value));
+  if (invalid !== undefined) throw unknownName(param, invalid, valid);
 }
 
 function checkPatterns(entry: KnownFailure, spec: OpSpec | undefined): void {
@@ -53,7 +53,7 @@ function checkEntry(document: Document, path: JsonPath, entry: KnownFailure, spe
 
 /** Throws a `UsageError` that gives the place of whatever is wrong. */
 export function parseExpectations(document: Document, specs: readonly OpSpec[]): Expectations {
-  const stored = document.refuseRepeatedKeys().validated<Stored>(schema);
+  const stored = document.refuseRepeatedKeys().validated<ExpectationsJson>(schema);
   const failures = (stored.failures ?? []).map((entry, index) => {
     const path = ['failures', index];
     checkEntry(document, path, entry, specs);

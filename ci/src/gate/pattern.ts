@@ -1,6 +1,6 @@
 import { UsageError } from '@opdiff/harness/errors';
 import type { Params } from '@opdiff/harness/params';
-import { patternsOf, type Selection } from './expectations.ts';
+import { type CaseSelection, patternsOf } from './expectations.ts';
 
 const TERM = /^(\w+)\s*(?:%\s*([1-9]\d*)\s*)?(!=|<=|>=|==?|<|>)\s*([\w.+-]+(?:\s*\|\s*[\w.+-]+)*)$/;
 const ORDERINGS: Readonly<Record<string, (a: number, b: number) => boolean>> = {
@@ -19,7 +19,7 @@ export interface Term {
   readonly values: readonly string[];
 }
 
-export interface Identified {
+export interface CaseParams {
   readonly id: string;
   readonly params: Params;
 }
@@ -48,7 +48,7 @@ export function holds({ param, modulus, operator, values }: Term, params: Params
   return numbers.includes(value) === (operator !== '!=');
 }
 
-export function selected<Case extends Identified>(selection: Selection, cases: readonly Case[]): Case[] {
+export function selected<Case extends CaseParams>(selection: CaseSelection, cases: readonly Case[]): Case[] {
   const patterns = patternsOf(selection).map(parsePattern);
   const isAll = selection.when === undefined && selection.cases === undefined;
   const [listed, excepted] = [new Set(selection.cases), new Set(selection.except)];

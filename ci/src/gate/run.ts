@@ -1,13 +1,13 @@
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { BackendRecord, Level, Suite } from '@opdiff/harness/report';
 import type { GatedReport } from '@opdiff/reports/gated';
+import { type Comparison, maskedMessage } from './case-record.ts';
 import { type Baseline, type Expectations, isListOfIds, type KnownFailure, suiteOf } from './expectations.ts';
 import { selected } from './pattern.ts';
-import { messageOf, type Setting } from './sighting.ts';
 import { matchedFault } from './signature.ts';
-import { fails, namedCaseIds, type Outcome, type Track, trackName, tracksOf } from './track.ts';
+import { fails, namedCaseIds, type Track, type TrackedCase, trackName, tracksOf } from './track.ts';
 
-/** A report beside the expectations: which parts of them it can speak to, and how firmly. */
+/** A report and the expectations: which entries the report can be compared with, and how exactly. */
 export class Run {
   readonly report: GatedReport;
   readonly expectations: Expectations;
@@ -19,18 +19,18 @@ export class Run {
     this.tracks = tracksOf(report, specs);
   }
 
-  /** Each track that is there has all its cases. Not so in a shard, or in a report that the gate did not run. */
+  /** Every track in the report has all its cases. False for a shard, and for a report that `gate` did not write. */
   get hasWholeTracks(): boolean {
     const { complete, shard, scope } = this.report;
     return complete && (shard?.count ?? 1) === 1 && scope !== undefined;
   }
 
-  /** A track of this suite that is not there is gone. */
+  /** All of the suite was asked for, so a track that is missing is lost coverage. */
   hasWholeSuite(suite: Suite): boolean {
     return this.hasWholeTracks && this.report.scope?.wholeSuites.includes(suite) === true;
   }
 
-  /** The same for one suite. A contract's cases are its models, and `--checkpoint` may have left some out. */
+  /** `hasWholeTracks` for one suite. A contract's cases are its models, and `--checkpoint` may have left some out. */
   hasWholeTracksOf(suite: Suite): boolean {
     return suite === 'contract' ? this.hasWholeSuite(suite) : this.hasWholeTracks;
   }
@@ -53,7 +53,7 @@ export class Run {
     return this.expectations.coverage.find((each) => each.backend === backend && each.level === level);
   }
 
-  /** The run has the very cases that the baseline was recorded from. */
+  /** The run has exactly the cases that the baseline was recorded from. */
   repeats({ level, seed, opdiff }: Baseline): boolean {
     const { versions } = this.report;
     return level === this.report.level && seed === this.report.seed && (opdiff ?? versions.opdiff) === versions.opdiff;
@@ -87,58 +87,59 @@ export class Run {
   }
 
   /** The cases that the entry selects, failing or not. */
-  selectedBy(entry: KnownFailure): Outcome[] {
+  selectedBy(entry: KnownFailure): TrackedCase[] {
     const tracks = this.tracks.filter(
       (track) => track.backend === entry.backend && this.entriesOf(track).includes(entry),
     );
     return tracks.flatMap(({ outcomes }) => selected(entry, outcomes));
   }
 
-  settingOf(entry: KnownFailure): Setting {
+  comparisonOf(entry: KnownFailure): Comparison {
     return { seed: this.report.seed, isExact: this.isExact(entry), isWhole: this.hasWholeTracksOf(suiteOf(entry)) };
   }
 
   /**
-   * The failures of the track that the entry is about, however they fail. In cases that it cannot have met, its fault
-   * speaks for it too, and so does the message of its throws.
+   * The failures of the track that the entry is about, however they fail. A case that did not run when the entry
+   * was written also counts if it has the entry's fault, or throws the same message.
    */
-  explainedBy(entry: KnownFailure, track: Track): Outcome[] {
+  explainedBy(entry: KnownFailure, track: Track): TrackedCase[] {
     const failures = track.outcomes.filter((outcome) =>
       entry.flaky ? fails(outcome) : outcome.result.status === (entry.status ?? 'fail'),
     );
     const chosen = selected(entry, failures);
     if (this.isExact(entry)) return chosen;
-    const messages = entry.status === 'error' && !entry.flaky ? chosen.flatMap((each) => messageOf(each) ?? []) : [];
+    const messages =
+      entry.status === 'error' && !entry.flaky ? chosen.flatMap((each) => maskedMessage(each) ?? []) : [];
     const causes = new Set([entry.fault, ...(entry.rivals ?? []), ...messages].filter(Boolean));
-    const passedBefore = this.metBy(entry, track);
-    const hasCause = (each: Outcome): boolean => causes.has(matchedFault(each) ?? messageOf(each));
+    const passedBefore = this.casesCheckedFor(entry, track);
+    const hasCause = (each: TrackedCase): boolean => causes.has(matchedFault(each) ?? maskedMessage(each));
     return failures.filter((each) => chosen.includes(each) || (hasCause(each) && !passedBefore.has(each.id)));
   }
 
   /** The cases whose verdicts the entry was written from: every run has the spec's named cases. */
-  private metBy(entry: KnownFailure, track: Track): Set<string> {
+  private casesCheckedFor(entry: KnownFailure, track: Track): Set<string> {
     const baseline = this.baseline(entry.backend, entry.level ?? 'default');
     // Wrong values may show under one seed alone. Errors without `seen` may have given the op up.
-    const isTelling =
+    const isConclusive =
       entry.status === 'error'
         ? entry.seen !== undefined || !baseline?.ops?.[trackName(track)]?.skipped
         : baseline?.seed === this.report.seed;
-    return new Set(isTelling && !entry.flaky ? namedCaseIds(track) : []);
+    return new Set(isConclusive && !entry.flaky ? namedCaseIds(track) : []);
   }
 
   /** Nothing is left for the entry to select, though the run had everything that it was written for. */
-  isOrphan(entry: KnownFailure): boolean {
+  matchesNothing(entry: KnownFailure): boolean {
     if (!this.applies(entry) || !this.isAtLevel(entry) || this.selectedBy(entry).length > 0) return false;
     const hasTrack = this.tracks.some((track) => this.entriesOf(track).includes(entry));
     return hasTrack ? this.hasWholeTracksOf(suiteOf(entry)) : this.hasWholeSuite(suiteOf(entry));
   }
 
   /** Every case that the entry selects passes. A list of ids says too little about another seed's inputs. */
-  isMended(entry: KnownFailure): boolean {
+  isFixed(entry: KnownFailure): boolean {
     const chosen = this.selectedBy(entry);
-    const isTelling = this.isExact(entry) || !isListOfIds(entry);
+    const isConclusive = this.isExact(entry) || !isListOfIds(entry);
     return (
-      this.hasWholeTracksOf(suiteOf(entry)) && !entry.flaky && isTelling && chosen.length > 0 && !chosen.some(fails)
+      this.hasWholeTracksOf(suiteOf(entry)) && !entry.flaky && isConclusive && chosen.length > 0 && !chosen.some(fails)
     );
   }
 }

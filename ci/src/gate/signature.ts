@@ -1,7 +1,7 @@
 import { DAMAGE_DIAGNOSES } from '@opdiff/harness/trial/damage';
 import { formatRatio } from '@opdiff/reports/words';
-import { FAR_LARGER, type KnownFailure, SEVERALFOLD, type Signature } from './expectations.ts';
-import type { Outcome } from './track.ts';
+import { type KnownFailure, MAX_GROWTH, MAX_GROWTH_BY_LUCK, type Signature } from './expectations.ts';
+import type { TrackedCase } from './track.ts';
 
 const THROWN_AT = / \(at .+:\d+\)$/;
 const MISPLACES_WRITES = /stride|offset/;
@@ -15,11 +15,11 @@ export function median(figures: readonly number[]): number | undefined {
   return figures.toSorted((a, b) => a - b)[figures.length >> 1];
 }
 
-function medianRatio(failures: readonly Outcome[]): number | undefined {
+function medianRatio(failures: readonly TrackedCase[]): number | undefined {
   return median(failures.flatMap(({ result }) => result.ratio ?? []));
 }
 
-function overBudget(failures: readonly Outcome[]): Map<string, number> {
+function overBudget(failures: readonly TrackedCase[]): Map<string, number> {
   const worst = new Map<string, number>();
   for (const { counter, count, budget } of failures.flatMap(({ result }) => result.measures ?? [])) {
     if (count > budget) worst.set(counter, Math.max(count, worst.get(counter) ?? 0));
@@ -28,11 +28,11 @@ function overBudget(failures: readonly Outcome[]): Map<string, number> {
 }
 
 /** The known fault that reproduces this case's output. */
-export function matchedFault({ fault, result }: Outcome): string | undefined {
+export function matchedFault({ fault, result }: TrackedCase): string | undefined {
   return result.diagnosis === undefined ? undefined : fault;
 }
 
-export function signatureOf(failures: readonly Outcome[]): Signature {
+export function signatureOf(failures: readonly TrackedCase[]): Signature {
   const faults = failures.flatMap((failure) => matchedFault(failure) ?? []);
   const share = (fault: string): number => faults.filter((other) => other === fault).length;
   const counts = overBudget(failures);
@@ -47,7 +47,7 @@ export function signatureOf(failures: readonly Outcome[]): Signature {
  * Several faults may fit the same outputs, and which is named depends on the cases that a shard sees together. The
  * ratios do not, so another name counts only if they have moved too.
  */
-function hasOtherCause({ fault, ratio }: Signature, failures: readonly Outcome[]): boolean {
+function hasOtherCause({ fault, ratio }: Signature, failures: readonly TrackedCase[]): boolean {
   const matched = failures.flatMap((failure) => matchedFault(failure) ?? []);
   if (fault === undefined || matched.includes(fault)) return false;
   return ratio === undefined ? matched.length === 0 : rounded(medianRatio(failures)) !== ratio;
@@ -56,10 +56,10 @@ function hasOtherCause({ fault, ratio }: Signature, failures: readonly Outcome[]
 /** What an entry with no case on record still says of the kind of its failures, through its fault, ratio and reason. */
 function newKind(
   { fault, ratio, reason }: KnownFailure,
-  failures: readonly Outcome[],
+  failures: readonly TrackedCase[],
   isSameSeed: boolean,
 ): string | undefined {
-  const showing = (symptom: string): Outcome[] =>
+  const showing = (symptom: string): TrackedCase[] =>
     failures.filter(({ result }) => result.symptoms?.some((each) => each.startsWith(symptom)));
   const stops = ['crashed', 'hung'].find((symptom) => showing(symptom).length === failures.length);
   if (stops && THROWN_AT.test(reason)) return `"${stops}" is new, where a throw was recorded`;
@@ -84,14 +84,18 @@ function newKind(
 }
 
 /** How the failures together differ, for the worse, from those that were recorded. */
-export function worsening(recorded: KnownFailure, failures: readonly Outcome[], isSameSeed = true): string | undefined {
+export function worsening(
+  recorded: KnownFailure,
+  failures: readonly TrackedCase[],
+  isSameSeed = true,
+): string | undefined {
   const { fault, ratio, counts, seen } = recorded;
   const grown = counts && [...overBudget(failures)].find(([counter, count]) => count > (counts[counter] ?? 0));
   if (grown) return `${grown[0]} grew from ${counts[grown[0]] ?? 'within budget'} to ${grown[1]}`;
   if (isSameSeed && hasOtherCause(recorded, failures))
     return `the recorded fault, "${fault}", no longer reproduces them`;
   const now = medianRatio(failures);
-  if (ratio !== undefined && now !== undefined && now > (isSameSeed ? SEVERALFOLD : FAR_LARGER ** 2) * ratio) {
+  if (ratio !== undefined && now !== undefined && now > (isSameSeed ? MAX_GROWTH : MAX_GROWTH_BY_LUCK ** 2) * ratio) {
     return `their median ratio grew from ${formatRatio(ratio)} to ${formatRatio(now)}`;
   }
   return seen === undefined ? newKind(recorded, failures, isSameSeed) : undefined;

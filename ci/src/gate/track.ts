@@ -3,14 +3,14 @@ import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Params, ParamValue } from '@opdiff/harness/params';
 import type { Result, Suite } from '@opdiff/harness/report';
 import type { GatedReport } from '@opdiff/reports/gated';
-import { groupBy, keyOf, storiesOf, subjectOf } from '@opdiff/reports/overview';
-import type { Identified } from './pattern.ts';
+import { groupBy, keyOf, shownFindings, subjectOf } from '@opdiff/reports/overview';
+import type { CaseParams } from './pattern.ts';
 
 /** What patterns may ask about in the suites whose cases are not an op's. */
 export const SUITE_PARAMS = { model: ['layer', 'stage'], contract: ['model'] };
 
 /** A case that ran. Its id is the case id of an op, the stage of a model, or the model of a contract. */
-export interface Outcome extends Identified {
+export interface TrackedCase extends CaseParams {
   readonly result: Result;
   /** The known fault that its finding names, whether or not that reproduces this very case. */
   readonly fault?: string;
@@ -25,7 +25,7 @@ export interface Track {
   readonly subject: string;
   readonly kernel?: string;
   readonly spec?: OpSpec;
-  readonly outcomes: readonly Outcome[];
+  readonly outcomes: readonly TrackedCase[];
   readonly skips: readonly Result[];
 }
 
@@ -42,7 +42,7 @@ function opParams(id: string, spec: OpSpec | undefined): Params {
   return spec === undefined ? given : completeParams(spec, given);
 }
 
-function identify(result: Result, spec: OpSpec | undefined): Identified {
+function identify(result: Result, spec: OpSpec | undefined): CaseParams {
   if (result.suite === 'op') return { id: result.case, params: opParams(result.case, spec) };
   if (result.suite === 'contract') return { id: result.case, params: { model: result.case } };
   const [, layer, stage] = /^layers\.(\d+)\.(.*)$/.exec(result.name) ?? [];
@@ -55,7 +55,7 @@ function kernelOf({ suite, kernel }: Result): string | undefined {
 
 export function tracksOf(report: GatedReport, specs: readonly OpSpec[]): Track[] {
   const findings = new Map(
-    storiesOf(report).flatMap(({ finding, results }) => results.map((result) => [result, finding])),
+    shownFindings(report).flatMap(({ finding, results }) => results.map((result) => [result, finding])),
   );
   const groups = groupBy(report.results, (result) =>
     keyOf(result.backend, result.suite, subjectOf(result), kernelOf(result)),
@@ -96,7 +96,7 @@ export function namedCaseIds({ spec, outcomes }: Track): string[] {
   return rows.flatMap((row) => repairedCase(spec, { ...Object.fromEntries(shared), ...row })?.id ?? []);
 }
 
-export function fails({ result }: Outcome): boolean {
+export function fails({ result }: TrackedCase): boolean {
   return result.status !== 'pass';
 }
 
@@ -104,7 +104,7 @@ export function isGivenUp({ reason }: Result): boolean {
   return reason?.startsWith('given up') === true;
 }
 
-export function passes(outcome: Outcome): boolean {
+export function passes(outcome: TrackedCase): boolean {
   return !fails(outcome);
 }
 

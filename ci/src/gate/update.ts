@@ -22,7 +22,7 @@ function seesAllOf(run: Run, backend: string): boolean {
   return run.hasWholeTracks && SUITES.every(isSeen);
 }
 
-function steadied(now: Covered, { ratio: before }: Covered = {}): Covered {
+function withSteadyRatio(now: Covered, { ratio: before }: Covered = {}): Covered {
   if (before === undefined || now.ratio === undefined) return now;
   return now.ratio <= before * STEADY && before <= now.ratio * STEADY ? { ...now, ratio: before } : now;
 }
@@ -36,7 +36,10 @@ function updatedSuite(run: Run, backend: string, suite: Suite): Record<string, C
   const unseen = [...before].filter(
     ([name]) => !run.hasWholeSuite(suite) && !tracks.some((track) => isKernelOf(name, track)),
   );
-  const seen = active.map((track) => [trackName(track), steadied(coveredOf(track), before.get(trackName(track)))]);
+  const seen = active.map((track) => [
+    trackName(track),
+    withSteadyRatio(coveredOf(track), before.get(trackName(track))),
+  ]);
   return Object.fromEntries([...unseen, ...seen]);
 }
 

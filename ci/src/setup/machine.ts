@@ -1,7 +1,7 @@
 import { spawnSync } from 'node:child_process';
 
 /** The machine, as far as set-up asks it things and changes it. */
-export interface Machine {
+export interface SetupHost {
   readonly platform: NodeJS.Platform;
   readonly isRoot: boolean;
   readonly env: NodeJS.ProcessEnv;
@@ -12,7 +12,7 @@ export interface Machine {
   say(line: string): void;
 }
 
-export const thisMachine: Machine = {
+export const thisMachine: SetupHost = {
   platform: process.platform,
   isRoot: process.getuid?.() === 0,
   env: process.env,

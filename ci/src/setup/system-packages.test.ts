@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import type { Machine } from './machine.ts';
+import type { SetupHost } from './machine.ts';
 import { meetNeeds, NEEDS_TO_RUN, NEEDS_TO_TEST } from './system-packages.ts';
 
 const INSTALL = 'apt-get install -y --no-install-recommends';
@@ -8,7 +8,7 @@ const INSTALL = 'apt-get install -y --no-install-recommends';
 function setUp(programs, { needs = NEEDS_TO_RUN, installs = true, ...traits } = {}) {
   const ran = [];
   const said = [];
-  const machine: Machine = {
+  const machine: SetupHost = {
     platform: 'linux',
     isRoot: true,
     env: {},

@@ -1,15 +1,15 @@
-import type { Machine } from './machine.ts';
+import type { SetupHost } from './machine.ts';
 
 /** Something that comes from the system, with the Debian package that has it. */
 export interface Need {
   readonly name: string;
   readonly debian: string;
-  isMet(machine: Machine): boolean;
+  isMet(machine: SetupHost): boolean;
 }
 
 const BROWSERS = ['chromium', 'chromium-browser', 'google-chrome', 'google-chrome-stable', 'microsoft-edge'];
 
-function works(machine: Machine, ...command: string[]): boolean {
+function works(machine: SetupHost, ...command: string[]): boolean {
   return machine.ask(command) !== undefined;
 }
 
@@ -38,7 +38,7 @@ export const NEEDS_TO_TEST: readonly Need[] = [
 ];
 
 /** Installs what is missing, as root on Debian. Elsewhere it says what to do. What stays missing makes loud skips. */
-export function meetNeeds(needs: readonly Need[], machine: Machine): void {
+export function meetNeeds(needs: readonly Need[], machine: SetupHost): void {
   // Other systems have a GPU API of their own, and no one package manager: `opdiff doctor` has advice for them.
   if (machine.platform !== 'linux') return;
   const missing = needs.filter((need) => !need.isMet(machine));

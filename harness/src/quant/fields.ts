@@ -1,6 +1,6 @@
 /** Reads and writes the fields of the block that starts at byte `block`. */
 import { bf16ToNumber, f16ToNumber, numberToBf16, numberToF16 } from '../half.ts';
-import type { Bits, Field, Layout } from './layouts.ts';
+import type { Bits, BlockLayout, Field } from './layouts.ts';
 
 /** A scale of one byte is the exponent field of a bf16, except that 0 and 255 are ordinary powers of two. */
 const BF16_FRACTION_BITS = 7;
@@ -34,14 +34,19 @@ export function writeHalf(bytes: Uint8Array, at: number, value: number): void {
   bytes[at + 1] = half >> 8;
 }
 
-export function readScale({ scale, scaleIsExponent }: Layout, bytes: Uint8Array, block: number): number {
+export function readScale({ scale, scaleIsExponent }: BlockLayout, bytes: Uint8Array, block: number): number {
   if (!scaleIsExponent) return readHalf(bytes, block + scale);
   const exponent = bytes[block + scale];
   return exponent === 0 || exponent === 255 ? 2 ** (exponent - 127) : bf16ToNumber(exponent << BF16_FRACTION_BITS);
 }
 
 /** An exponent keeps only the power of two at or below the size of the value. */
-export function writeScale({ scale, scaleIsExponent }: Layout, bytes: Uint8Array, block: number, value: number): void {
+export function writeScale(
+  { scale, scaleIsExponent }: BlockLayout,
+  bytes: Uint8Array,
+  block: number,
+  value: number,
+): void {
   if (scaleIsExponent) bytes[block + scale] = numberToBf16(value) >> BF16_FRACTION_BITS;
   else writeHalf(bytes, block + scale, value);
 }

@@ -19,7 +19,7 @@ export interface Field {
 /** Codes come in runs of this many elements. A run's `Field` is that of its first code, and the rest follow it. */
 export const RUN = 16;
 
-export interface Layout {
+export interface BlockLayout {
   /** The byte of the block's scale. */
   readonly scale: number;
   /** The scale is one byte, the exponent of a power of two. Default: it is an f16. */
@@ -47,11 +47,11 @@ export const times = <T>(length: number, make: (index: number) => T): T[] =>
 export const counting = (length: number, from: number): Float64Array =>
   Float64Array.from({ length }, (_, i) => from + i);
 
-export function linear(codeBits: number, zeroPoint: number): Pick<Layout, 'levels' | 'zeroPoint'> {
+export function linear(codeBits: number, zeroPoint: number): Pick<BlockLayout, 'levels' | 'zeroPoint'> {
   return { levels: counting(2 ** codeBits, -zeroPoint), zeroPoint };
 }
 
-export function table(levels: ArrayLike<number>): Pick<Layout, 'levels' | 'zeroPoint'> {
+export function table(levels: ArrayLike<number>): Pick<BlockLayout, 'levels' | 'zeroPoint'> {
   return { levels: Float64Array.from(levels), zeroPoint: 0 };
 }
 
@@ -60,7 +60,7 @@ export const IQ4_LEVELS = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 
 export const E2M1_LEVELS = [1, -1].flatMap((sign) => [0, 0.5, 1, 1.5, 2, 3, 4, 6].map((size) => sign * size));
 
 /** A block of 32: the low nibbles of 16 bytes, then their high nibbles. */
-export function nibbles(codes: number, fifthBits?: number): Pick<Layout, 'groupSize' | 'runs' | 'highBitsPacked'> {
+export function nibbles(codes: number, fifthBits?: number): Pick<BlockLayout, 'groupSize' | 'runs' | 'highBitsPacked'> {
   const runs = times(2, (run) => ({
     low: bits(codes, 4 * run, 4),
     high: fifthBits === undefined ? undefined : bits(fifthBits + 2 * run, 0, 1),

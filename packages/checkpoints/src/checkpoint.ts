@@ -10,7 +10,7 @@ export interface TensorInfo {
 }
 
 /** A range of a tensor's first axis. */
-export interface Rows {
+export interface RowRange {
   readonly start: number;
   readonly count: number;
 }
@@ -21,7 +21,7 @@ export interface TensorSource {
   /** `undefined` if there is no such tensor. Throws a `UsageError` if it has a type that cannot be read. */
   describe(name: string): TensorInfo | undefined;
   /** Reads from disk on every call, and keeps nothing. */
-  read(name: string, rows?: Rows): Promise<Tensor>;
+  read(name: string, rows?: RowRange): Promise<Tensor>;
   close(): Promise<void>;
 }
 

@@ -2,7 +2,7 @@ import { constants } from 'node:buffer';
 import { BLOCKS, byteLength, elementCount, FORMATS, type HostType } from '@opdiff/harness/dtype';
 import { UsageError } from '@opdiff/harness/errors';
 import { type Tensor, tensorOfBytes } from '@opdiff/harness/tensor';
-import type { Rows, TensorInfo, TensorSource } from './checkpoint.ts';
+import type { RowRange, TensorInfo, TensorSource } from './checkpoint.ts';
 import type { InputFile } from './input-file.ts';
 
 /** Files also hold wider integers, which are read as i32. */
@@ -15,7 +15,7 @@ export function typesBy(name: 'gguf' | 'safetensors'): [unknown, HostType][] {
 }
 
 /** Where a tensor's bytes lie. */
-export interface StoredTensor {
+export interface FileTensor {
   readonly name: string;
   readonly file: InputFile;
   /** `undefined` for a type that cannot be read. */
@@ -30,7 +30,7 @@ export interface StoredTensor {
 /** The tensors of one open file. */
 export interface TensorFile {
   readonly file: InputFile;
-  readonly tensors: readonly StoredTensor[];
+  readonly tensors: readonly FileTensor[];
 }
 
 export function tensorLabel(name: string): string {
@@ -44,7 +44,7 @@ export function storedBytes(type: StoredType, elements: number): number {
 
 /** Checks what a header claims against the file, so that no later read can be larger than the file. */
 export function checkPlacement({ file, tensors }: TensorFile): void {
-  let previous: StoredTensor | undefined;
+  let previous: FileTensor | undefined;
   for (const tensor of tensors.toSorted((a, b) => a.start - b.start)) {
     if (tensor.end > file.size) throw file.truncated(tensorLabel(tensor.name), tensor.end);
     if (tensor.end === tensor.start) continue;
@@ -55,18 +55,18 @@ export function checkPlacement({ file, tensors }: TensorFile): void {
   }
 }
 
-function readableType({ name, file, type, typeName }: StoredTensor): StoredType {
+function readableType({ name, file, type, typeName }: FileTensor): StoredType {
   if (type !== undefined) return type;
   const advice = 'Convert the file to a type that opdiff reads, such as F32, F16 or BF16';
   throw file.error(`${tensorLabel(name)} has the unsupported type ${typeName}. ${advice}`);
 }
 
-function infoOf(tensor: StoredTensor): TensorInfo {
+function infoOf(tensor: FileTensor): TensorInfo {
   const type = readableType(tensor);
   return { dtype: type === 'i64' || type === 'u32' ? 'i32' : type, shape: tensor.shape, file: tensor.file.path };
 }
 
-function narrowed({ name, file }: StoredTensor, values: BigInt64Array | Uint32Array): Int32Array {
+function narrowed({ name, file }: FileTensor, values: BigInt64Array | Uint32Array): Int32Array {
   return Int32Array.from({ length: values.length }, (_, index) => {
     const value = Number(values[index]);
     if ((value | 0) === value) return value;
@@ -74,12 +74,12 @@ function narrowed({ name, file }: StoredTensor, values: BigInt64Array | Uint32Ar
   });
 }
 
-function checkRows({ name, file, shape }: StoredTensor, { start, count }: Rows): void {
+function checkRows({ name, file, shape }: FileTensor, { start, count }: RowRange): void {
   if (start >= 0 && count >= 0 && start + count <= (shape[0] ?? 0)) return;
   throw file.error(`${tensorLabel(name)} of shape [${shape.join(', ')}] has no rows ${start} to ${start + count - 1}`);
 }
 
-async function readTensor(tensor: StoredTensor, rows: Rows | undefined): Promise<Tensor> {
+async function readTensor(tensor: FileTensor, rows: RowRange | undefined): Promise<Tensor> {
   const type = readableType(tensor);
   const label = tensorLabel(tensor.name);
   if (rows !== undefined) checkRows(tensor, rows);
@@ -100,8 +100,8 @@ async function closeAll(files: readonly TensorFile[]): Promise<void> {
   await Promise.all(files.map(({ file }) => file.close()));
 }
 
-function byName(files: readonly TensorFile[]): Map<string, StoredTensor> {
-  const all = new Map<string, StoredTensor>();
+function byName(files: readonly TensorFile[]): Map<string, FileTensor> {
+  const all = new Map<string, FileTensor>();
   for (const tensor of files.flatMap(({ tensors }) => tensors)) {
     const twin = all.get(tensor.name);
     if (twin !== undefined) throw tensor.file.error(`${tensorLabel(tensor.name)} is in ${twin.file.path} already`);
@@ -116,7 +116,7 @@ export async function tensorSource(
   openFiles: (files: TensorFile[]) => Promise<void>,
 ): Promise<TensorSource> {
   const files: TensorFile[] = [];
-  let tensors: Map<string, StoredTensor>;
+  let tensors: Map<string, FileTensor>;
   try {
     await openFiles(files);
     tensors = byName(files);

@@ -1,4 +1,4 @@
-// Measures each of the harness's speed targets beside its peer, in one run. Use an idle machine.
+// Times the harness beside its peers, in one run. Use an idle machine.
 // Usage: npm run benchmark [-- part...]. PYTHON names an interpreter with numpy, torch and transformers.
 import { spawnSync } from 'node:child_process';
 import { availableParallelism, cpus } from 'node:os';
@@ -39,7 +39,6 @@ interface Row {
   readonly ours: number;
   readonly peer: number;
   readonly unit: string;
-  readonly target: string;
 }
 
 function besideThis(file: string): string {
@@ -86,7 +85,7 @@ function matvec(): Row[] {
     ]);
     return libraries.map((library, index) => {
       const what = `a 4,096² matvec case in ${type}, over ${library}`;
-      return { what, target: '≤ 1', ours, peer: peers[index], unit: 'CPU-s' };
+      return { what, ours, peer: peers[index], unit: 'CPU-s' };
     });
   });
 }
@@ -94,7 +93,7 @@ function matvec(): Row[] {
 function prefill(): Row[] {
   const what = "the reference's Qwen3-0.6B prefill, over transformers";
   const peer = peerSeconds('transformers_prefill.py');
-  return [{ what, target: '≤ 10', ours: ourSeconds('reference-prefill.js'), peer, unit: 's' }];
+  return [{ what, ours: ourSeconds('reference-prefill.js'), peer, unit: 's' }];
 }
 
 function startUp(): Row[] {
@@ -102,7 +101,7 @@ function startUp(): Row[] {
     () => node(CLI, 'run', ...USERS_BACKEND, '--case', 'matvec:rows=3,cols=65').seconds,
     () => node('-e', '0').seconds,
   ]);
-  return [{ what: "one case on a user's host backend, over `node -e 0`", target: '< 10', ours, peer, unit: 's' }];
+  return [{ what: "one case on a user's host backend, over `node -e 0`", ours, peer, unit: 's' }];
 }
 
 async function waiting(): Promise<Row[]> {
@@ -115,7 +114,7 @@ async function waiting(): Promise<Row[]> {
     const all = (performance.now() - start) / 1000;
     const idle = all - Number(await device.task('busyMs')) / 1000;
     const what = `the device's idle time, over a run of the core ops on ${device.info.adapter}`;
-    rows.push({ what, target: '< 0.25', ours: idle, peer: all, unit: 's' });
+    rows.push({ what, ours: idle, peer: all, unit: 's' });
   });
   return rows;
 }
@@ -139,15 +138,15 @@ function growth(): Row[] {
   const many = measure(FEW_CASES + 9 * few.passed);
   const counts = `${many.passed} cases, over ${few.passed}`;
   return [
-    { what: `time for ${counts}`, target: '≤ 10', ours: many.seconds, peer: few.seconds, unit: 's' },
-    { what: `peak memory for ${counts}`, target: 'flat', ours: many.mebibytes, peer: few.mebibytes, unit: 'MiB' },
+    { what: `time for ${counts}`, ours: many.seconds, peer: few.seconds, unit: 's' },
+    { what: `peak memory for ${counts}`, ours: many.mebibytes, peer: few.mebibytes, unit: 'MiB' },
   ];
 }
 
 function jobs(): Row[] {
   const seconds = (...flags: string[]): number => node(CLI, 'run', '--backend', 'cpu', ...flags).seconds;
   const what = `every op on cpu with \`--jobs\` on ${availableParallelism()} cores, over one job`;
-  return [{ what, target: '', ours: seconds('--jobs'), peer: seconds(), unit: 's' }];
+  return [{ what, ours: seconds('--jobs'), peer: seconds(), unit: 's' }];
 }
 
 const PARTS: Readonly<Record<string, () => Row[] | Promise<Row[]>>> = {
@@ -159,9 +158,9 @@ const PARTS: Readonly<Record<string, () => Row[] | Promise<Row[]>>> = {
   jobs,
 };
 
-function formatRow({ what, ours, peer, unit, target }: Row): string {
+function formatRow({ what, ours, peer, unit }: Row): string {
   const amount = (value: number): string => `${Number(value.toPrecision(3))} ${unit}`;
-  return `| ${what} | ${amount(ours)} | ${amount(peer)} | ${(ours / peer).toFixed(2)} | ${target} |`;
+  return `| ${what} | ${amount(ours)} | ${amount(peer)} | ${(ours / peer).toFixed(2)} |`;
 }
 
 const asked = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PARTS);
@@ -171,7 +170,7 @@ if (unknown !== undefined) {
   process.exit(2);
 }
 console.log(`${availableParallelism()} × ${cpus()[0]?.model}, Node ${process.versions.node}\n`);
-console.log('| what | opdiff | peer | ratio | target |\n|---|---|---|---|---|');
+console.log('| what | opdiff | peer | ratio |\n|---|---|---|---|');
 for (const name of asked) {
   try {
     for (const row of await PARTS[name]()) console.log(formatRow(row));

@@ -3,6 +3,7 @@ import { UsageError } from '@opdiff/harness/errors';
 import { isRecord } from '@opdiff/harness/file-text';
 import schema from '../../../schemas/bench.schema.json' with { type: 'json' };
 import { Document } from '../document.ts';
+import { keyOf } from '../overview.ts';
 
 export async function readBench(file: string): Promise<BenchReport> {
   const document = await Document.read(file);
@@ -12,15 +13,15 @@ export async function readBench(file: string): Promise<BenchReport> {
   return document.validated<BenchReport>(schema);
 }
 
-function keyOf({ name, case: id, backend, kernel }: Measurement): string {
-  return JSON.stringify([name, id, backend, kernel]);
+function resultKey({ name, case: id, backend, kernel }: Measurement): string {
+  return keyOf(name, id, backend, kernel);
 }
 
 /** Gives a `speedup` to each result that both runs timed. */
 export function compared(report: BenchReport, earlier: BenchReport): BenchReport {
-  const before = new Map(earlier.results.map((result) => [keyOf(result), result.medianMs]));
+  const before = new Map(earlier.results.map((result) => [resultKey(result), result.medianMs]));
   const results = report.results.map((result) => {
-    const earlierMs = before.get(keyOf(result));
+    const earlierMs = before.get(resultKey(result));
     return earlierMs && result.medianMs ? { ...result, speedup: earlierMs / result.medianMs } : result;
   });
   return { ...report, results };

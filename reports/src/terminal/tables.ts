@@ -1,7 +1,7 @@
 import { isFailure } from '@opdiff/harness/recorder';
 import type { Measure, Result } from '@opdiff/harness/report';
 import type { GatedReport, GatedResult } from '../gated.ts';
-import { groupBy, MARK_SIGNS, type Matrix, markOf, matrixOf, ofSuite, tally, tallyText } from '../overview.ts';
+import { groupBy, MARK_SIGNS, markOf, matrixOf, ofSuite, type ResultMatrix, tally, tallyText } from '../overview.ts';
 import { describeMeasure, formatError, formatRatio, listSome } from '../words.ts';
 import type { Cell, Screen } from './screen.ts';
 
@@ -14,7 +14,7 @@ function tallyCell(results: readonly GatedResult[]): Cell {
   return { text: tallyText(counts), tone: counts.mark };
 }
 
-function matrixTable(screen: Screen, corner: string, { backends, rows }: Matrix, cellOf = tallyCell): string {
+function matrixTable(screen: Screen, corner: string, { backends, rows }: ResultMatrix, cellOf = tallyCell): string {
   const body = rows.map(({ name, cells }) => [{ text: name }, ...cells.map((cell) => cellOf(cell))]);
   return screen.table([corner, ...backends], body);
 }
@@ -36,7 +36,7 @@ function stageCell(results: readonly GatedResult[], firsts: readonly Result[]): 
   const parts = [
     `${MARK_SIGNS[markOf(result)]} ${result.ratio === undefined ? result.status : formatRatio(result.ratio)}`,
     result.error !== undefined && `L2 ${formatError(result.error)}`,
-    firsts.includes(result) && '← first to move',
+    firsts.includes(result) && '← first to diverge',
   ];
   return { text: parts.filter(Boolean).join('  '), tone: markOf(result) };
 }

@@ -28,7 +28,7 @@ function resultRow(result: GatedResult, title: string, isFirst: boolean): HTMLEl
     'td',
     {},
     html('code', {}, title),
-    isFirst && html('strong', { class: 'fail' }, ' ← first to move'),
+    isFirst && html('strong', { class: 'fail' }, ' ← first to diverge'),
     remarks.length > 0 && html('div', { class: 'remark' }, remarks.join(' · ')),
     repeat && html('details', {}, html('summary', {}, 'repeat'), copyable(repeat)),
   );
@@ -67,7 +67,7 @@ function opDetails(results: readonly GatedResult[]): Child[] {
       fails: isFailure(result),
     }),
   );
-  const gravity = (result: Result): number => Math.min(plottedRatio(result) ?? -1, Number.MAX_VALUE);
+  const severity = (result: Result): number => Math.min(plottedRatio(result) ?? -1, Number.MAX_VALUE);
   return [
     points.length > 0 &&
       chartFigure({
@@ -79,7 +79,7 @@ function opDetails(results: readonly GatedResult[]): Child[] {
       }),
     resultList(
       'case',
-      results.toSorted((a, b) => gravity(b) - gravity(a)),
+      results.toSorted((a, b) => severity(b) - severity(a)),
       (result) => resultRow(result, paramsText(result.case), false),
     ),
   ];
@@ -96,7 +96,7 @@ function layerTicks(stages: readonly Result[], place: (index: number) => number)
 function modelDetails(stages: readonly GatedResult[]): Child[] {
   const place = (index: number): number => index / Math.max(1, stages.length - 1);
   const first = stages.findIndex(isFailure);
-  const flag = first < 0 ? undefined : { across: place(first), label: `first to move: ${stages[first].name}` };
+  const flag = first < 0 ? undefined : { across: place(first), label: `first to diverge: ${stages[first].name}` };
   const chart = (caption: string, bounded: boolean, read: (stage: Result) => number | undefined): Child => {
     const points = stages.flatMap((stage, index) => {
       const value = read(stage);

@@ -90,7 +90,7 @@ export class Explorer {
     this.chosen = cell;
     const results = this.choices.get(cell) ?? [];
     const [first] = results;
-    // With stages filtered out, a later one would seem to move first.
+    // With stages filtered out, a later one would seem to diverge first.
     const isOfModel = (result: Result): boolean =>
       result.suite === 'model' && result.case === first.case && result.backend === first.backend;
     const details = DETAILS[this.suite](this.suite === 'model' ? this.all.filter(isOfModel) : results);

@@ -2,7 +2,7 @@ import type { HeatMap } from '@opdiff/harness/report';
 import { listSome, paramsText } from '../words.ts';
 import { html, svg } from './dom.ts';
 
-type Axis = HeatMap['axes'][number];
+type HeatMapAxis = HeatMap['axes'][number];
 
 /** Each level takes the ratios up to its limit. Failing levels are far darker (or lighter, in the dark), whatever their hue. */
 const LEVELS = [
@@ -12,7 +12,7 @@ const LEVELS = [
   { limit: 1e5, label: '> 100×' },
   { limit: Infinity, label: '> 10⁵×, or NaN' },
 ];
-const SCALAR: Axis = { name: 'value', size: 1, bins: 1 };
+const SCALAR: HeatMapAxis = { name: 'value', size: 1, bins: 1 };
 const WIDTH = 440;
 const LEFT = 92;
 const MAX_HEIGHT = 168;
@@ -20,12 +20,12 @@ const LARGEST_CELL = 28;
 const MIN_CELL_WITH_GAP = 6;
 const AXIS_HEIGHT = 20;
 
-function firstIndexOf({ size, bins }: Axis, bin: number): number {
+function firstIndexOf({ size, bins }: HeatMapAxis, bin: number): number {
   return Math.ceil((bin * size) / bins);
 }
 
 /** The worst ratio at each bin of one axis, over all the others. */
-function profile(ratios: readonly number[], axes: readonly Axis[], axis: number): number[] {
+function profile(ratios: readonly number[], axes: readonly HeatMapAxis[], axis: number): number[] {
   const stride = axes.slice(axis + 1).reduce((count, { bins }) => count * bins, 1);
   const worst = new Array<number>(axes[axis].bins).fill(0);
   for (const [index, ratio] of ratios.entries()) {
@@ -36,7 +36,7 @@ function profile(ratios: readonly number[], axes: readonly Axis[], axis: number)
 }
 
 /** `heads 3`, `cols 48–63` or `all rows`. */
-function wrongAlong(axis: Axis, worst: readonly number[]): string {
+function wrongAlong(axis: HeatMapAxis, worst: readonly number[]): string {
   if (axis.size > 1 && worst.every((ratio) => ratio > 1)) return `all ${axis.name}`;
   const flags = worst.map((ratio) => (ratio > 1 ? 'x' : '.')).join('');
   const ranges = [...flags.matchAll(/x+/g)].map(({ index, 0: run }) => {
@@ -63,7 +63,7 @@ function label(x: number, y: number, anchor: string, text: string): SVGElement {
 }
 
 /** The last axis runs across, and the others down. */
-function grid(ratios: readonly number[], across: Axis, down: readonly Axis[]): SVGElement {
+function grid(ratios: readonly number[], across: HeatMapAxis, down: readonly HeatMapAxis[]): SVGElement {
   const rows = Math.max(1, ratios.length / across.bins);
   const cellWidth = Math.min(LARGEST_CELL, (WIDTH - LEFT) / across.bins);
   const cellHeight = Math.min(down.length === 0 ? 18 : LARGEST_CELL, MAX_HEIGHT / rows);
@@ -71,7 +71,7 @@ function grid(ratios: readonly number[], across: Axis, down: readonly Axis[]): S
   const base = bottom + AXIS_HEIGHT / 2;
   const isTall = down.length > 0 && bottom >= 40 + 14 * down.length;
   const isWide = right - LEFT > 130;
-  const sized = ({ name, size }: Axis, hasEnds: boolean): string => (hasEnds ? name : `${name} (${size})`);
+  const sized = ({ name, size }: HeatMapAxis, hasEnds: boolean): string => (hasEnds ? name : `${name} (${size})`);
   return svg(
     'svg',
     { viewBox: `0 0 ${WIDTH} ${bottom + AXIS_HEIGHT}`, 'aria-hidden': 'true' },

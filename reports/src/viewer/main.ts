@@ -1,7 +1,7 @@
 // The script of the HTML report. It draws the report that the page holds as JSON.
 import type { Suite } from '@opdiff/harness/report';
 import type { GatedReport, GatedResult } from '../gated.ts';
-import { ofSuite, storiesOf } from '../overview.ts';
+import { ofSuite, shownFindings } from '../overview.ts';
 import { type Child, html, section } from './dom.ts';
 import { Explorer } from './explorer.ts';
 import { filterBar } from './filters.ts';
@@ -15,7 +15,7 @@ const TITLES: readonly [Suite, string][] = [
 ];
 
 const report: GatedReport = JSON.parse(document.getElementById('report')?.textContent ?? '');
-const stories = storiesOf(report);
+const findings = shownFindings(report);
 const content = html('div');
 
 function suiteSection(suite: Suite, title: string, filtered: GatedReport): Child {
@@ -29,7 +29,7 @@ function show(results: GatedResult[]): void {
   const parts = [
     results.length === 0 && html('p', { class: 'card empty' }, 'No result matches.'),
     findingSection(
-      stories.filter((story) => story.results.length === 0 || story.results.some((result) => shown.has(result))),
+      findings.filter((each) => each.results.length === 0 || each.results.some((result) => shown.has(result))),
     ),
     ...TITLES.map(([suite, title]) => suiteSection(suite, title, filtered)),
     skipSection(filtered),

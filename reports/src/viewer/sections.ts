@@ -1,6 +1,6 @@
 import type { BackendRecord } from '@opdiff/harness/report';
 import type { GatedReport, Problem } from '../gated.ts';
-import { headlineOf, notesToShow, runSettings, type Story, skipGroups } from '../overview.ts';
+import { headlineOf, notesToShow, runSettings, type ShownFinding, skipGroups } from '../overview.ts';
 import { describeBackend, findingFacts, findingTitle, formatCount, listSome } from '../words.ts';
 import { badge, button, type Child, copyable, html, paged, section } from './dom.ts';
 import { heatMapFigure } from './heat-map.ts';
@@ -61,7 +61,7 @@ export function gateSection({ gate }: GatedReport): Child {
   ]);
 }
 
-function findingCard({ finding, known }: Story): HTMLElement {
+function findingCard({ finding, known }: ShownFinding): HTMLElement {
   const facts = [...findingFacts(finding), ...(known === undefined ? [] : [['known', known]])];
   const terms = facts.flatMap(([label, text]) => [
     html('dt', {}, label),
@@ -82,14 +82,14 @@ function findingCard({ finding, known }: Story): HTMLElement {
   );
 }
 
-export function findingSection(stories: readonly Story[]): Child {
-  if (stories.length === 0) return undefined;
+export function findingSection(findings: readonly ShownFinding[]): Child {
+  if (findings.length === 0) return undefined;
   const list = html('div');
   return section(
     'findings',
-    `Failures (${formatCount(stories.length)})`,
+    `Failures (${formatCount(findings.length)})`,
     list,
-    paged(list, stories, FINDINGS_A_PAGE, findingCard),
+    paged(list, findings, FINDINGS_A_PAGE, findingCard),
   );
 }
 

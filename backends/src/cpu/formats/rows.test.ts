@@ -2,12 +2,12 @@ import { QUANT_TYPES } from '@opdiff/harness/dtype';
 import { describe, expect, test } from 'vitest';
 import { describeGolden } from '../../../../test/support/golden.ts';
 import { goldenQuants } from '../../../../test/support/golden-quants.ts';
-import { Rows } from './rows.ts';
+import { StoredRows } from './rows.ts';
 
 describeGolden("quant blocks decode to ggml's values", () => {
   test.each(QUANT_TYPES)('%s', (type) => {
     const { blocks, values: expected } = goldenQuants(type);
-    const rows = new Rows(blocks, type, 512, 512);
+    const rows = new StoredRows(blocks, type, 512, 512);
     const decoded = new Float32Array(expected.length);
     for (let row = 0; row < expected.length / 512; row++) rows.read(row, decoded, row * 512);
     // Adding zero drops the sign of a zero, which means nothing here.
@@ -17,12 +17,12 @@ describeGolden("quant blocks decode to ggml's values", () => {
 
 function narrowed(type: 'f16' | 'bf16', values: Float32Array): Uint16Array {
   const bits = new Uint16Array(values.length);
-  new Rows(bits, type, values.length, values.length).write(0, values, 0);
+  new StoredRows(bits, type, values.length, values.length).write(0, values, 0);
   return bits;
 }
 
 function widened(type: 'f16' | 'bf16', bits: Uint16Array): Float32Array {
-  const rows = new Rows(bits, type, bits.length, bits.length);
+  const rows = new StoredRows(bits, type, bits.length, bits.length);
   rows.load(0);
   return rows.values;
 }

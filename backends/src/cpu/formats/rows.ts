@@ -47,7 +47,7 @@ function readerOf(data: HostArray, type: WeightType, width: number, stride: numb
 }
 
 /** A matrix of any stored type, read and written a row at a time as f32. */
-export class Rows {
+export class StoredRows {
   /** Where `load` leaves a row: the matrix itself if that is f32, and otherwise room for one row. */
   readonly values: Float32Array;
   readonly width: number;

@@ -3,7 +3,7 @@ import { isQuant } from '@opdiff/harness/dtype';
 import { spanOf } from '@opdiff/harness/view';
 import type { Dispatch, Hardware } from '../builtin.ts';
 import { accessors, copier, declaration, type Slot } from './access.ts';
-import { FORMATS } from './formats.ts';
+import { CONVERSIONS } from './formats.ts';
 import { type Library, library, link } from './link.ts';
 import { MATH } from './math.ts';
 import { quantLibrary } from './quants.ts';
@@ -77,7 +77,7 @@ function libraryFor(slots: readonly Slot[], team: Team): Library {
     teamFunctions(team),
   ];
   const packed = slots.map(({ dtype }) => dtype).find(isQuant);
-  return { ...FORMATS, ...MATH, ...(packed && quantLibrary(packed)), ...library(generated.join('\n\n')) };
+  return { ...CONVERSIONS, ...MATH, ...(packed && quantLibrary(packed)), ...library(generated.join('\n\n')) };
 }
 
 function linkAll(code: string, slots: readonly Slot[], team: Team, fields: string): Linked {

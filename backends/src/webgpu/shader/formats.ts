@@ -1,7 +1,7 @@
 import { library } from './link.ts';
 
 /** Conversions between f32 and the 16-bit formats, none of which needs `shader-f16`. */
-export const FORMATS = library(/* wgsl */ `
+export const CONVERSIONS = library(/* wgsl */ `
 fn from_f16(bits: u32) -> f32 { return unpack2x16float(bits).x; }
 
 fn from_bf16(bits: u32) -> f32 { return bitcast<f32>(bits << 16); }

@@ -89,7 +89,7 @@ function table(values: readonly number[]): string {
 const IQ4_NL_LEVELS = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
 const MXFP4_DOUBLED_LEVELS = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
 
-interface Format {
+interface QuantDecoder {
   /** The columns, within its block, at which the two runs of piece `part` start. */
   readonly columns: string;
   /** Returns piece `part` of the block at byte `block`. */
@@ -100,7 +100,7 @@ const WHOLE_BLOCK = 'vec2u(0, 16)';
 /** Sixteen bytes give the same half of two neighbouring groups of 32. */
 const NEIGHBOURING_GROUPS = 'vec2u(0, 32) + 64 * (part / 2) + 16 * (part % 2)';
 
-const FORMATS: Readonly<Record<QuantType, Format>> = {
+const DECODERS: Readonly<Record<QuantType, QuantDecoder>> = {
   q4_0: { columns: WHOLE_BLOCK, decode: 'return nibble_piece(sixteen_w(block + 2), 0, 8, half_w(block), 0);' },
   q4_1: {
     columns: WHOLE_BLOCK,
@@ -177,7 +177,7 @@ const FORMATS: Readonly<Record<QuantType, Format>> = {
 /** `decode_piece` and `piece_columns` for an operand `w` of this type. */
 export function quantLibrary(dtype: QuantType): Library {
   const { elements, bytes } = BLOCKS[dtype];
-  const { columns, decode } = FORMATS[dtype];
+  const { columns, decode } = DECODERS[dtype];
   const pieces = elements / PIECE;
   return library(/* wgsl */ `${COMMON}
 

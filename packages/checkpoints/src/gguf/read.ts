@@ -1,14 +1,7 @@
 import { BLOCKS, elementCount, roundUp } from '@opdiff/harness/dtype';
 import type { Checkpoint } from '../checkpoint.ts';
 import { InputFile } from '../input-file.ts';
-import {
-  checkPlacement,
-  type StoredTensor,
-  storedBytes,
-  type TensorFile,
-  tensorLabel,
-  tensorSource,
-} from '../stored.ts';
+import { checkPlacement, type FileTensor, storedBytes, type TensorFile, tensorLabel, tensorSource } from '../stored.ts';
 import { Cursor } from './cursor.ts';
 import { DEFAULT_ALIGNMENT, MAGIC, TENSOR_TYPES, tensorTypeName } from './types.ts';
 
@@ -16,7 +9,7 @@ const MAX_AXES = 4;
 /** llama.cpp names the parts of a split model `name-00001-of-00003.gguf`. */
 const PART_NUMBER = /-\d{5}(?=-of-(\d{5})\.gguf$)/;
 
-interface Header extends TensorFile {
+interface GgufHeader extends TensorFile {
   readonly metadata: Record<string, unknown>;
 }
 
@@ -50,7 +43,7 @@ function alignmentOf(file: InputFile, metadata: Record<string, unknown>): number
 }
 
 /** Its `start` and `end` count from the data area, which begins after the last descriptor. */
-function readDescriptor(file: InputFile, cursor: Cursor, alignment: number): StoredTensor {
+function readDescriptor(file: InputFile, cursor: Cursor, alignment: number): FileTensor {
   const name = cursor.string();
   cursor.subject = tensorLabel(name);
   const rank = cursor.u32();
@@ -70,13 +63,13 @@ function readDescriptor(file: InputFile, cursor: Cursor, alignment: number): Sto
   return { name, file, type, typeName, shape, start, end: start + storedBytes(type, elementCount(shape)) };
 }
 
-function parseHeader(file: InputFile): Header {
+function parseHeader(file: InputFile): GgufHeader {
   const cursor = new Cursor(file);
   checkPreamble(file, cursor);
   const tensorCount = cursor.count('tensors');
   const metadata = readMetadata(cursor, cursor.count('metadata entries'));
   const alignment = alignmentOf(file, metadata);
-  const descriptors: StoredTensor[] = [];
+  const descriptors: FileTensor[] = [];
   for (let index = 0; index < tensorCount; index++) {
     cursor.subject = `tensor descriptor ${index}`;
     descriptors.push(readDescriptor(file, cursor, alignment));

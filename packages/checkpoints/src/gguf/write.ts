@@ -4,8 +4,6 @@ import type { GgufValue, LazyTensor } from '../checkpoint.ts';
 import { piecesOf, sizeOf } from '../output-file.ts';
 import { DEFAULT_ALIGNMENT, MAGIC, VALUE_TYPES, type ValueType } from './types.ts';
 
-type Metadata = Readonly<Record<string, GgufValue>>;
-
 const VERSION = 3;
 const NUMBER_ARRAYS = { u32: Uint32Array, i32: Int32Array, f32: Float32Array };
 
@@ -52,7 +50,11 @@ function paddingAfter(length: number): Uint8Array {
 }
 
 /** Shapes are in PyTorch order. Holds one tensor at a time, and replaces the file only when all of it is written. */
-export function writeGguf(path: string, metadata: Metadata, tensors: readonly LazyTensor[]): Promise<void> {
+export function writeGguf(
+  path: string,
+  metadata: Readonly<Record<string, GgufValue>>,
+  tensors: readonly LazyTensor[],
+): Promise<void> {
   const entries = Object.entries(metadata);
   const header = Buffer.concat([
     Buffer.from(MAGIC),

@@ -3,14 +3,7 @@ import { isRecord } from '@opdiff/harness/file-text';
 import type { SafetensorsFile } from '../checkpoint.ts';
 import { InputFile } from '../input-file.ts';
 import { readObject } from '../json.ts';
-import {
-  checkPlacement,
-  type StoredTensor,
-  storedBytes,
-  type TensorFile,
-  tensorLabel,
-  tensorSource,
-} from '../stored.ts';
+import { checkPlacement, type FileTensor, storedBytes, type TensorFile, tensorLabel, tensorSource } from '../stored.ts';
 import { LENGTH_BYTES, METADATA_KEY, SAFETENSORS_TYPES } from './types.ts';
 
 interface SafetensorsHeader extends TensorFile {
@@ -21,7 +14,7 @@ function isSizeList(value: unknown): value is number[] {
   return Array.isArray(value) && value.every((size) => Number.isSafeInteger(size) && size >= 0);
 }
 
-function storedTensor(file: InputFile, dataStart: number, name: string, entry: unknown): StoredTensor {
+function storedTensor(file: InputFile, dataStart: number, name: string, entry: unknown): FileTensor {
   const label = tensorLabel(name);
   const { dtype, shape, data_offsets: offsets } = isRecord(entry) ? entry : ({} as Record<string, unknown>);
   if (typeof dtype !== 'string') throw file.error(`${label} has no "dtype"`);

@@ -1,10 +1,8 @@
 import { byteLength, FORMATS, isQuant, roundUp } from '@opdiff/harness/dtype';
 import { writeAtomically } from '@opdiff/harness/node/output';
-import type { LazyTensor } from '../checkpoint.ts';
+import type { LazyTensor, SafetensorsFile } from '../checkpoint.ts';
 import { piecesOf, sizeOf } from '../output-file.ts';
 import { LENGTH_BYTES, METADATA_KEY } from './types.ts';
-
-type Metadata = Readonly<Record<string, string>>;
 
 /** The format has no quant types, so blocks are stored as bytes, with the last axis counting bytes. */
 function layoutOf({ dtype, shape }: LazyTensor): { dtype: string | undefined; shape: readonly number[] } {
@@ -16,7 +14,7 @@ function alignmentOf({ dtype }: LazyTensor): number {
   return isQuant(dtype) ? 1 : byteLength(dtype, 1);
 }
 
-function header(tensors: readonly LazyTensor[], metadata: Metadata): Uint8Array {
+function header(tensors: readonly LazyTensor[], metadata: SafetensorsFile['metadata']): Uint8Array {
   let end = 0;
   const entries = tensors.map((tensor) => {
     const start = end;
@@ -31,7 +29,11 @@ function header(tensors: readonly LazyTensor[], metadata: Metadata): Uint8Array 
 }
 
 /** Holds one tensor at a time, and replaces the file only when all of it is written. */
-export function writeSafetensors(path: string, tensors: readonly LazyTensor[], metadata: Metadata = {}): Promise<void> {
+export function writeSafetensors(
+  path: string,
+  tensors: readonly LazyTensor[],
+  metadata: SafetensorsFile['metadata'] = {},
+): Promise<void> {
   // The format allows no gaps, so only putting wide types first keeps every tensor aligned.
   const ordered = tensors.toSorted((a, b) => alignmentOf(b) - alignmentOf(a));
   async function* pieces(): AsyncIterable<Uint8Array> {
