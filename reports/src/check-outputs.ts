@@ -4,7 +4,7 @@ import { UsageError } from '@opdiff/harness/errors';
 import { checkWritable, explained, fileId, realPath, targetOf } from '@opdiff/harness/node/output';
 
 /** A file that a flag asks for. */
-export interface Output {
+export interface OutputFile {
   readonly flag: string;
   readonly path: string;
   /** As messages name it: `the --json report`. */
@@ -30,7 +30,7 @@ function collides(target: string, path: string): boolean {
   }
 }
 
-function collision({ flag, path }: Output, other: Reserved): UsageError {
+function collision({ flag, path }: OutputFile, other: Reserved): UsageError {
   const alias = resolve(other.path) === resolve(path) ? '' : ` (as ${other.path})`;
   return new UsageError(
     other.flag === undefined
@@ -40,7 +40,7 @@ function collision({ flag, path }: Output, other: Reserved): UsageError {
 }
 
 /** Throws a `UsageError` unless the file is missing, empty, or an earlier output of the same kind. */
-export async function checkReplaceable({ flag, path, isOurs }: Omit<Output, 'what'>, file = path): Promise<void> {
+export async function checkReplaceable({ flag, path, isOurs }: Omit<OutputFile, 'what'>, file = path): Promise<void> {
   if (!existsSync(file) || statSync(file).size === 0 || (await isOurs(file).catch(() => false))) return;
   throw new UsageError(
     `--${flag} would replace ${path}, which opdiff did not write in this format, or which was edited since. Name another path, or delete the file`,
@@ -48,7 +48,7 @@ export async function checkReplaceable({ flag, path, isOurs }: Omit<Output, 'wha
 }
 
 /** Call it before a run: throws a `UsageError` for an output that must not or could not be written after it. */
-export async function checkOutputs(outputs: readonly Output[], reserved: readonly Reserved[] = []): Promise<void> {
+export async function checkOutputs(outputs: readonly OutputFile[], reserved: readonly Reserved[] = []): Promise<void> {
   for (const output of outputs) {
     const target = await explained(output.what, output.path, () => targetOf(output.path));
     if (target === undefined) continue;

@@ -1,5 +1,5 @@
 import { writeAtomically } from '@opdiff/harness/node/output';
-import type { Output } from './check-outputs.ts';
+import type { OutputFile } from './check-outputs.ts';
 import type { GatedReport } from './gated.ts';
 import { renderHtml } from './html.ts';
 import { renderJson } from './json.ts';
@@ -19,7 +19,7 @@ type ReportFormat = keyof typeof RENDERERS;
 /** Where to write each format. */
 export type ReportPaths = { readonly [Name in ReportFormat]?: string };
 
-export function reportOutputs(paths: ReportPaths): (Output & { readonly flag: ReportFormat })[] {
+export function reportOutputs(paths: ReportPaths): (OutputFile & { readonly flag: ReportFormat })[] {
   return (Object.keys(RENDERERS) as ReportFormat[]).flatMap((flag) => {
     const path = paths[flag];
     return path === undefined ? [] : [{ flag, path, what: `the --${flag} report`, isOurs: IS_OURS[flag] }];

@@ -1,5 +1,5 @@
 import type { View } from '@opdiff/harness/device';
-import type { DType } from '@opdiff/harness/dtype';
+import { type DType, isNarrow } from '@opdiff/harness/dtype';
 import { stridesOf } from '@opdiff/harness/view';
 import { Storage } from './storage.ts';
 import { deleteSurface } from './surface.ts';
@@ -7,7 +7,7 @@ import type { TextureView } from './view.ts';
 
 /** A fragment writes a whole texel, so each f16 or bf16 element has its own. Quant blocks are packed. */
 export function bytesPerTexel(dtype: DType): number {
-  return dtype === 'f16' || dtype === 'bf16' ? 2 : 4;
+  return isNarrow(dtype) ? 2 : 4;
 }
 
 /** A device buffer. It lives for as long as the caller or a prepared program holds it. */

@@ -15,7 +15,7 @@ const SAME_ERROR = 1.15;
 const MIN_CASES_FOR_A_MEDIAN = 5;
 const MAX_MESSAGE_CHARACTERS = 160;
 
-export interface Comparison {
+export interface EntryComparison {
   readonly seed: number;
   /** The bounds are those that the entry was recorded under, so ratios can be compared. */
   readonly isExact: boolean;
@@ -84,7 +84,7 @@ function otherFault(now: CaseRecord, before: CaseRecord): string {
   return `${was} reproduced it, and now ${now.fault === undefined ? 'none' : `"${now.fault}"`} does`;
 }
 
-function changeOnSameInputs(now: CaseRecord, before: CaseRecord, { isExact }: Comparison): string | undefined {
+function changeOnSameInputs(now: CaseRecord, before: CaseRecord, { isExact }: EntryComparison): string | undefined {
   const change = newSymptom(now, symptomsIn([before])) ?? newMessage(now, before);
   if (change !== undefined || (now.fault !== undefined && now.fault === before.fault)) return change;
   if (now.error !== undefined && before.error !== undefined && now.error > MAX_GROWTH * before.error) {
@@ -107,7 +107,11 @@ function isFarLarger(now: CaseRecord, all: readonly CaseRecord[]): boolean {
   return factors.length > 0 && factors.every((factor) => factor > limit);
 }
 
-function changeOnOtherInputs(entry: KnownFailure, outcome: TrackedCase, comparison: Comparison): string | undefined {
+function changeOnOtherInputs(
+  entry: KnownFailure,
+  outcome: TrackedCase,
+  comparison: EntryComparison,
+): string | undefined {
   const now = recordOf(outcome, comparison.seed);
   const all = Object.values(entry.seen ?? {});
   const before = entry.seen?.[outcome.id];
@@ -128,13 +132,13 @@ function changeOnOtherInputs(entry: KnownFailure, outcome: TrackedCase, comparis
   return wasNamed && now.fault !== undefined ? otherFault(now, before) : undefined;
 }
 
-function hasSameInputs(before: CaseRecord, { seed }: Comparison): boolean {
+function hasSameInputs(before: CaseRecord, { seed }: EntryComparison): boolean {
   // A race gives other outputs on the same inputs too.
   return (before.seed ?? 0) === seed && before.fault !== 'race';
 }
 
 /** How this case fails in a way that the entry does not record. */
-export function changeIn(entry: KnownFailure, outcome: TrackedCase, comparison: Comparison): string | undefined {
+export function changeIn(entry: KnownFailure, outcome: TrackedCase, comparison: EntryComparison): string | undefined {
   if (entry.flaky || entry.seen === undefined) return undefined;
   const before = entry.seen[outcome.id];
   if (before === undefined || !hasSameInputs(before, comparison))
@@ -146,7 +150,7 @@ export function changeIn(entry: KnownFailure, outcome: TrackedCase, comparison: 
 export function driftOf(
   { seen = {} }: KnownFailure,
   failures: readonly TrackedCase[],
-  comparison: Comparison,
+  comparison: EntryComparison,
 ): string | undefined {
   const pairs = failures.flatMap((outcome) => {
     const before = seen[outcome.id];
@@ -164,7 +168,7 @@ export function driftOf(
 export function withRecords(
   entry: KnownFailure,
   failures: readonly TrackedCase[],
-  comparison: Comparison,
+  comparison: EntryComparison,
 ): KnownFailure {
   const records = failures.map((outcome): [string, CaseRecord] => {
     const [before, now] = [entry.seen?.[outcome.id], recordOf(outcome, comparison.seed)];

@@ -1,7 +1,7 @@
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { BackendRecord, Level, Suite } from '@opdiff/harness/report';
 import type { GatedReport } from '@opdiff/reports/gated';
-import { type Comparison, maskedMessage } from './case-record.ts';
+import { type EntryComparison, maskedMessage } from './case-record.ts';
 import { type Baseline, type Expectations, isListOfIds, type KnownFailure, suiteOf } from './expectations.ts';
 import { selected } from './pattern.ts';
 import { matchedFault } from './signature.ts';
@@ -94,7 +94,7 @@ export class Run {
     return tracks.flatMap(({ outcomes }) => selected(entry, outcomes));
   }
 
-  comparisonOf(entry: KnownFailure): Comparison {
+  comparisonOf(entry: KnownFailure): EntryComparison {
     return { seed: this.report.seed, isExact: this.isExact(entry), isWhole: this.hasWholeTracksOf(suiteOf(entry)) };
   }
 

@@ -1,3 +1,4 @@
+import { isNarrow } from '../dtype.ts';
 import { ulp } from '../float.ts';
 import { type Tensor, valuesOf } from '../tensor.ts';
 import type { Judgement } from '../trial/judge.ts';
@@ -32,7 +33,7 @@ function errorsOf(got: Tensor, values: Float64Array): Float64Array {
   return valuesOf(got).map((element, index) => {
     const value = values[index];
     if (element === value || Object.is(element, value)) return 0;
-    const error = Math.abs(element - value) - (dtype === 'f16' || dtype === 'bf16' ? ulp(dtype, value) : 0);
+    const error = Math.abs(element - value) - (isNarrow(dtype) ? ulp(dtype, value) : 0);
     return Number.isNaN(error) ? Infinity : Math.max(error, 0);
   });
 }

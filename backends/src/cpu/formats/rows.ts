@@ -1,4 +1,4 @@
-import { BLOCKS, isQuant, type QuantType, type WeightType } from '@opdiff/harness/dtype';
+import { BLOCKS, isNarrow, isQuant, type QuantType, type WeightType } from '@opdiff/harness/dtype';
 import type { HostArray } from '../../host/kernel.ts';
 import { copy } from '../vectors.ts';
 import { narrow, widen } from './half.ts';
@@ -76,8 +76,7 @@ export class StoredRows {
   write(row: number, source: Float32Array, from: number): void {
     const { type, data, width } = this;
     if (type === 'f32') copy(source, from, data as Float32Array, row * this.stride, width);
-    else if (type === 'f16' || type === 'bf16')
-      narrow(type, source, from, data as Uint16Array, row * this.stride, width);
+    else if (isNarrow(type)) narrow(type, source, from, data as Uint16Array, row * this.stride, width);
     else throw new Error(`${type} rows are read-only`);
   }
 }

@@ -2,7 +2,7 @@ import { existsSync, statSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { commandOf, isExecSource } from '@opdiff/backends/exec/source';
 import { CONFIG, INDEX, WEIGHTS } from '@opdiff/checkpoints/huggingface';
-import { checkOutputs, type Output, type Reserved } from '@opdiff/reports/check-outputs';
+import { checkOutputs, type OutputFile, type Reserved } from '@opdiff/reports/check-outputs';
 import { IS_OURS } from '@opdiff/reports/recognize';
 import { type ReportPaths, reportOutputs } from '@opdiff/reports/write';
 import { BUILT_IN_BACKENDS } from '../launch/backends.ts';
@@ -40,7 +40,7 @@ function filesOfModel(model: string | undefined): string[] {
   return [model, ...[CONFIG, WEIGHTS, INDEX].map((name) => join(folder, name))];
 }
 
-async function inputsOf(files: CommandFiles, outputs: readonly Output[]): Promise<Reserved[]> {
+async function inputsOf(files: CommandFiles, outputs: readonly OutputFile[]): Promise<Reserved[]> {
   const { backend = [], opModule = [], models = [], inputs = [] } = files;
   const others = inputs.filter((path) => path !== undefined);
   const named = [...backend.flatMap(filesOfBackend), ...opModule, ...models.flatMap(filesOfModel), ...others];
@@ -53,7 +53,7 @@ async function inputsOf(files: CommandFiles, outputs: readonly Output[]): Promis
 /** Call it before anything is run or written: throws a `UsageError` for an output that would cost a file, or fail. */
 export async function checkFiles(files: CommandFiles): Promise<void> {
   const { figures, dump, save, saveFailures } = files;
-  const outputs: Output[] = reportOutputs(files);
+  const outputs: OutputFile[] = reportOutputs(files);
   if (figures !== undefined) outputs.push({ flag: 'json', what: 'the figures', path: figures, isOurs: IS_OURS.bench });
   if (dump !== undefined) outputs.push((await import('../models/dump.ts')).dumpOutput(dump));
   const reserved = await inputsOf(files, outputs);

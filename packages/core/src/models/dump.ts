@@ -1,7 +1,7 @@
 import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { writeSafetensors } from '@opdiff/checkpoints/safetensors/write';
 import { runReference, STAGE_FILE_VERSION, VERSION_KEY } from '@opdiff/engine/check/stage-file';
-import type { Output } from '@opdiff/reports/check-outputs';
+import type { OutputFile } from '@opdiff/reports/check-outputs';
 import { type ModelOptions, promptFor, withModel } from './options.ts';
 
 export interface Dumped {
@@ -16,7 +16,7 @@ async function isDump(path: string): Promise<boolean> {
   return VERSION_KEY in metadata && 'model' in metadata;
 }
 
-export function dumpOutput(path: string): Output {
+export function dumpOutput(path: string): OutputFile {
   return { flag: 'dump', what: 'the stages', path, isOurs: isDump };
 }
 
