@@ -85,7 +85,7 @@ export abstract class BlockSpec<
   }
 
   override async honestVariants(): Promise<VariantOf<ParamValues<Table>, O>[]> {
-    return (await import('./blocks.honest.ts')).blockVariants<ParamValues<Table>, O>(this);
+    return (await import('./blocks.honest.ts')).blockVariants<ParamValues<Table>, O>(erased(this) as Block);
   }
 
   protected wiringFaults(): FaultOf<ParamValues<Table>, O>[] {

@@ -1,12 +1,11 @@
-import { feedsOf } from '@opdiff/harness/program/block';
+import { completeParams } from '@opdiff/harness/case';
+import { type Block, feedsOf } from '@opdiff/harness/program/block';
 import { mapRecord, type Node, named } from '@opdiff/harness/program/graph';
 import { asOperands, startingValues } from '@opdiff/harness/program/interpret';
 import { honestVariantsOf } from '@opdiff/harness/simulate/honest';
 import type { SomeVariant } from '@opdiff/harness/simulate/mutant';
 import type { Params, Precision, Tensors, VariantOf } from '@opdiff/harness/spec';
 import { tensorOfValues, valuesOf } from '@opdiff/harness/spec';
-import { ALL_OPS } from '../index.ts';
-import { BlockSpec } from './block-spec.ts';
 
 type VariantsByOp = ReadonlyMap<string, readonly SomeVariant[]>;
 
@@ -29,13 +28,14 @@ const RECIPES: readonly Recipe[] = [
 function variantFor({ spec, params }: Node, recipe: Recipe, ofOps: VariantsByOp): SomeVariant {
   const takes = ({ accepts = {}, gpu }: SomeVariant): boolean =>
     !gpu && Object.entries(accepts).every(([name, values]) => values?.includes(params[name]));
-  const variants = (ofOps.get(spec.name) ?? []).filter(takes);
+  const variants = ofOps.get(spec.name)?.filter(takes);
+  if (variants === undefined) throw new Error(`no named case of the block calls ${spec.name}: add one`);
   const declaring = (precision: Partial<Precision> | undefined): SomeVariant[] =>
     variants.filter((variant) => JSON.stringify(variant.precision) === JSON.stringify(precision));
   return recipe.pick(declaring(undefined), declaring(recipe.precision));
 }
 
-function blockVariant(spec: Pick<BlockSpec, 'wiring'>, recipe: Recipe, ofOps: VariantsByOp): SomeVariant {
+function blockVariant(spec: Block, recipe: Recipe, ofOps: VariantsByOp): SomeVariant {
   const compute = (inputs: Tensors, params: Params): Record<string, Float64Array> => {
     const wiring = spec.wiring(params);
     const values = new Map([...startingValues(wiring.graph), ...feedsOf(wiring, inputs)]);
@@ -54,8 +54,10 @@ function blockVariant(spec: Pick<BlockSpec, 'wiring'>, recipe: Recipe, ofOps: Va
   return { name: recipe.name, precision: recipe.precision, compute };
 }
 
-export async function blockVariants<P, O>(block: Pick<BlockSpec, 'wiring'>): Promise<VariantOf<P, O>[]> {
+export async function blockVariants<P, O>(block: Block): Promise<VariantOf<P, O>[]> {
   const ofOps = new Map<string, readonly SomeVariant[]>();
-  for (const spec of ALL_OPS) if (!(spec instanceof BlockSpec)) ofOps.set(spec.name, await honestVariantsOf(spec));
+  // Which ops a block calls depends on its params, and its named cases reach them all.
+  const nodes = block.cases.flatMap((row) => block.wiring(completeParams(block, row)).graph.nodes);
+  for (const op of new Set(nodes.map(({ spec }) => spec))) ofOps.set(op.name, await honestVariantsOf(op));
   return RECIPES.map((recipe) => blockVariant(block, recipe, ofOps)) as unknown as VariantOf<P, O>[];
 }
