@@ -51,7 +51,14 @@ const forBrowser: UserConfig = {
 };
 
 const code: UserConfig[] = [
-  { ...common, entry: { ...LIBRARIES, ...PROGRAMS }, outputOptions: { codeSplitting: { groups: CHUNKS } } },
+  {
+    ...common,
+    entry: { ...LIBRARIES, ...PROGRAMS },
+    outputOptions: { codeSplitting: { groups: CHUNKS } },
+    // Every process needs it, and a package of its own would cost each a few milliseconds.
+    deps: { onlyBundle: ['leven'] },
+    copy: [{ from: 'node_modules/leven/license', to: 'dist', rename: 'leven.LICENSE' }],
+  },
   {
     ...forBrowser,
     entry: { page: 'packages/core/src/serve/page.ts' },
