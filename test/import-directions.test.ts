@@ -17,6 +17,15 @@ const MAY_IMPORT = {
   'packages/vitest': ['core'],
   examples: [],
 };
+/** A folder of the harness may import those of its own and earlier tiers. */
+const HARNESS_TIERS = [
+  ['bounds', 'quant'],
+  ['trial'],
+  ['program', 'plan'],
+  ['diagnose'],
+  ['run'],
+  ['simulate', 'bench'],
+];
 const RUN_IN_A_PAGE = ['harness', 'ops', 'packages/engine', 'packages/contracts'];
 const WORKSPACES = Object.keys(MAY_IMPORT)
   .filter((folder) => folder !== 'examples')
@@ -35,8 +44,27 @@ function probesOf(folder: string, allowed: string[]) {
   ].map((probe, index) => ({ ...probe, file: `${folder}/src/probe-${index}.ts` }));
 }
 
+function harnessProbes() {
+  const folders = HARNESS_TIERS.flatMap((tier, rank) => tier.map((name) => ({ name, rank })));
+  const pairs = folders.flatMap((from) =>
+    folders.map((to) => ({
+      file: `harness/src/${from.name}/to-${to.name}.ts`,
+      line: `import { x } from '../${to.name}/a.ts';`,
+      ok: to.rank <= from.rank,
+    })),
+  );
+  return [
+    ...pairs,
+    { file: 'harness/src/top.ts', line: `import { x } from './trial/a.ts';`, ok: false },
+    { file: 'harness/src/ping.ts', line: `import { x } from './pong.ts'; export const y = () => x;`, ok: false },
+    { file: 'harness/src/pong.ts', line: `import { y } from './ping.ts'; export const x = () => y;`, ok: false },
+  ];
+}
+
 test('lint refuses every import against the directions, and no other', async () => {
-  const probes = Object.entries(MAY_IMPORT).flatMap(([folder, allowed]) => probesOf(folder, allowed));
+  const probes = Object.entries(MAY_IMPORT)
+    .flatMap(([folder, allowed]) => probesOf(folder, allowed))
+    .concat(harnessProbes());
   const config = { ...JSON.parse(readFileSync(join(ROOT, 'biome.json'), 'utf8')), vcs: undefined };
   const files = Object.fromEntries(probes.map(({ file, line }) => [file, line]));
   const cwd = tempFolder({ ...files, 'biome.json': JSON.stringify(config) });
@@ -44,7 +72,7 @@ test('lint refuses every import against the directions, and no other', async () 
   const { stdout } = await runProgram(biome, ['lint', '--reporter=github', '--max-diagnostics=none'], { cwd });
   const errors = stdout
     .split('\n')
-    .filter((line) => /^::error title=\S*(noRestrictedImports|noNodejsModules)/.test(line));
+    .filter((line) => /^::error title=\S*(noRestrictedImports|noNodejsModules|noImportCycles)/.test(line));
   const misjudged = probes.filter(({ file, ok }) => ok === errors.some((error) => error.includes(`${file},`)));
   expect(misjudged).toEqual([]);
 });

@@ -18,6 +18,7 @@ import { ALL_OPS, OPS } from '@opdiff/ops/index';
 import { describe, expect, test } from 'vitest';
 import { startDevice } from '../webgpu/support.ts';
 import { convKernel } from './conv-kernel.ts';
+import { honestKernel } from './honest-kernel.ts';
 
 const { lfm2_conv_block: conv, deepseek_v4_attention: deepseek } = OPS;
 
@@ -77,6 +78,18 @@ describe('a block as one kernel', () => {
     const { findings } = await check(oneKernel({ gate: (c, value) => c + value }));
     const atGated = expect.stringMatching(/the first stage that diverges is gated/);
     expect(findings).toMatchObject([{ reason: atGated, diagnosis: atGated }]);
+  });
+
+  test('fails with an eps of 1e-5 for 1e-6, though that moves a stage by under 1e-5', async () => {
+    const cases = [makeCase(deepseek, { stages: true })];
+    const resultWith = async (eps) => {
+      const run = await honestKernel(deepseek, (params) => ({ ...params, eps }));
+      const module = { name: 'mine', accepts: { stages: [true] }, ops: { deepseek_v4_attention: run } };
+      return (await check(module, deepseek, { cases })).results[0];
+    };
+    expect(await resultWith(1e-6)).toMatchObject({ status: 'pass' });
+    const { status, reason } = await resultWith(1e-5);
+    expect([status, reason]).toEqual(['fail', expect.stringMatching(/diverges is qr .*relative L2 error [\d.]+e-6,/)]);
   });
 
   test('fails if it is wrong only when its stages are not collected', async () => {

@@ -1,33 +1,12 @@
-import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { dumpModel } from '@opdiff/core/models/dump';
 import { exitStatus } from '@opdiff/harness/report';
 import { mapValues, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
 import { describe, expect, test } from 'vitest';
 import { tempFolder } from '../support/cli.ts';
-import {
-  builtIn,
-  check,
-  compare,
-  failedNames,
-  failures,
-  filled,
-  presetParts,
-  readTensors,
-  writeTensors,
-} from './support.ts';
+import { builtIn, check, compare, failedNames, failures, filled, readTensors, saved, writeTensors } from './support.ts';
 
 const COARSE = /^(input_ids|layers\.\d+\.(mixer|ffn|out|experts|selected)|final_norm|logits|greedy|greedy_logits)$/;
-
-/** A preset on disk, after a change to its config or tensors. */
-async function saved(preset, change = () => {}) {
-  const parts = await presetParts(preset);
-  change(parts);
-  const folder = tempFolder();
-  writeFileSync(join(folder, 'config.json'), JSON.stringify(parts.config));
-  await writeTensors(join(folder, 'model.safetensors'), parts.tensors);
-  return folder;
-}
 
 async function stagesOf(model, options = {}) {
   const path = join(tempFolder(), 'stages.safetensors');
@@ -84,6 +63,14 @@ describe('an engine with a wiring fault is named at the first stage that it wrot
     const stages = await stagesOf(await saved(preset, fault));
     expect(failedNames(await judged(preset, stages))[0]).toBe(fine);
     expect(failedNames(await judged(preset, keeping(stages, COARSE)))[0]).toBe(coarse);
+  });
+
+  test('an eps of 1e-5 for 1e-6 shows in norms of unit-scale values, and across the feed-forward', async () => {
+    const withEps = (rms_norm_eps) => saved('qwen3-tiny', ({ config }) => Object.assign(config, { rms_norm_eps }));
+    const [model, stages] = [await withEps(1e-6), await stagesOf(await withEps(1e-5))];
+    const errorAt = (report, stage) => failures(report).find(({ name }) => name === stage)?.error;
+    expect(errorAt(await judged(model, stages), 'layers.0.attn.q_norm')).toBeLessThan(1e-5);
+    expect(errorAt(await judged(model, keeping(stages, COARSE)), 'layers.0.ffn')).toBeLessThan(1e-4);
   });
 
   test('later stages are not blamed, whether or not they were made from the wrong one', async () => {

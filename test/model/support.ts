@@ -1,3 +1,5 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { cpuBackend } from '@opdiff/backends/cpu/index';
 import { fillModule } from '@opdiff/backends/fill';
 import { createHostDevice } from '@opdiff/backends/host/device';
@@ -11,6 +13,7 @@ import { presetFiles } from '@opdiff/engine/presets/preset';
 import type { Backend } from '@opdiff/harness/device';
 import type { Report, Result } from '@opdiff/harness/report';
 import type { Tensor } from '@opdiff/harness/tensor';
+import { tempFolder } from '../support/cli.ts';
 
 export type Tensors = Map<string, Tensor>;
 
@@ -64,6 +67,16 @@ export async function presetParts(name: string): Promise<{ config: Record<string
   const tensors: Tensors = new Map();
   for (const tensor of files.tensors) tensors.set(tensor.name, await tensor.load());
   return { config: structuredClone(files.config), tensors };
+}
+
+/** A preset on disk, after a change to its config or tensors. */
+export async function saved(preset, change = () => {}) {
+  const parts = await presetParts(preset);
+  change(parts);
+  const folder = tempFolder();
+  writeFileSync(join(folder, 'config.json'), JSON.stringify(parts.config));
+  await writeTensors(join(folder, 'model.safetensors'), parts.tensors);
+  return folder;
 }
 
 export function inMemory(config, tensors: Tensors, format: Checkpoint['format'] = 'huggingface'): Checkpoint {
