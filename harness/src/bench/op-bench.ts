@@ -5,7 +5,7 @@ import type { Session } from '../session.ts';
 import type { SuiteContext } from '../suite.ts';
 import { type DrawnCase, drawCase } from '../trial/draw.ts';
 import { TestedKernel } from '../trial/kernel.ts';
-import type { BenchCollector, Figures, Outcome } from './record.ts';
+import type { BenchCollector, BenchOutcome, Figures } from './record.ts';
 import { Rotation } from './rotation.ts';
 import { runsToFillSample, timingOf } from './sample.ts';
 import { errorOutcome, objection } from './verdict.ts';
@@ -111,7 +111,7 @@ class OpBench {
     }
   }
 
-  private async outcomeOf(kernel: TestedKernel, testCase: Case, draw: () => DrawnCase): Promise<Outcome> {
+  private async outcomeOf(kernel: TestedKernel, testCase: Case, draw: () => DrawnCase): Promise<BenchOutcome> {
     const { timeoutMs } = this.context;
     const refused = await objection(kernel, testCase, draw, { timeoutMs });
     if (refused !== undefined) return refused;

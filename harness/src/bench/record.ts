@@ -34,12 +34,12 @@ export interface Figures extends Partial<Timing> {
 }
 
 /** Only a pass has figures. */
-export interface Outcome extends Figures {
+export interface BenchOutcome extends Figures {
   readonly status: Status;
   readonly reason?: string;
 }
 
-export interface Measurement extends Outcome {
+export interface Measurement extends BenchOutcome {
   readonly suite: 'op' | 'model';
   /** The op, `decode` or `prefill`. */
   readonly name: string;

@@ -2,7 +2,7 @@ import { caseId, workOf } from '../case.ts';
 import { operandsOfNode, paramsOfRun } from '../program/graph.ts';
 import { asOperands } from '../program/interpret.ts';
 import type { StageVerdict } from '../program/judge.ts';
-import { arithmeticOf, type Setting } from '../program/propagate.ts';
+import { arithmeticOf, type Setting } from '../program/setting.ts';
 import type { Finding } from '../report.ts';
 import { tensorOfValues, valuesOf } from '../tensor.ts';
 import { DrawnCase } from '../trial/draw.ts';

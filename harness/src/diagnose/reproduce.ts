@@ -3,7 +3,7 @@ import { BackendStopped } from '../errors.ts';
 import { NO_RESTART } from '../session.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
-import type { Symptom, Trial } from '../trial/trial.ts';
+import type { Symptom, TrialResult } from '../trial/trial.ts';
 import { causeOf, type Group, type Observation } from './group.ts';
 import { neededHistory } from './isolate.ts';
 import { matchFault } from './match.ts';
@@ -15,7 +15,7 @@ const USUAL_SHRINK_TRIES = 160;
 
 export interface Rerun {
   readonly drawn: DrawnCase;
-  readonly trial: Trial;
+  readonly trial: TrialResult;
 }
 
 /** What explaining a failure needs of the run that found it. */

@@ -5,7 +5,7 @@ import type { OpSpec } from '../op-spec.ts';
 import type { Params, ParamValue } from '../params.ts';
 import { type Arithmetic, FULL_PRECISION, isFullPrecision } from '../precision.ts';
 import type { StandIn } from '../stand-in.ts';
-import type { Block, BlockArithmetic, CallArithmetic } from './block.ts';
+import type { BlockArithmetic, CallArithmetic, FusedBlock } from './block.ts';
 import { firstStage, type Graph, mapRecord, type Node } from './graph.ts';
 import { ProgramDevice } from './program-device.ts';
 import { Unsupported } from './select-kernel.ts';
@@ -24,7 +24,7 @@ function takes(info: DeviceInfo, op: OpSpec, name: string, value: ParamValue): b
 }
 
 /** The values of each of the block's conventions that all of its ops take. Without any, fitting will say why. */
-function sharedConventions(info: DeviceInfo, spec: Block, ops: readonly OpSpec[]): Accepts {
+function sharedConventions(info: DeviceInfo, spec: FusedBlock, ops: readonly OpSpec[]): Accepts {
   const conventions = Object.entries(paramTable(spec)).flatMap(([name, param]) => {
     if (param.kind !== 'convention') return [];
     const shared = param.values.filter((value) => ops.every((op) => takes(info, op, name, value)));
@@ -60,11 +60,11 @@ function arithmeticOfCall({ either = {} }: Node, { kernel, params }: Node): Call
 export class BlockProgram implements StandIn {
   readonly info: KernelInfo;
   readonly tried: Accepts;
-  private readonly spec: Block;
+  private readonly spec: FusedBlock;
   private readonly devices = new WeakMap<Device, ProgramDevice>();
   private readonly calls = new Map<string, BlockArithmetic['calls']>();
 
-  private constructor(spec: Block, accepts: Accepts) {
+  private constructor(spec: FusedBlock, accepts: Accepts) {
     this.spec = spec;
     this.info = { op: spec.name, name: 'program', accepts };
     const worthwhile: Accepts = { stages: [true, false], ...spec.programConventions };
@@ -75,7 +75,7 @@ export class BlockProgram implements StandIn {
   }
 
   /** Nothing if an op is missing, or if `--fill` would supply them all. */
-  static on(info: DeviceInfo, spec: Block): BlockProgram | undefined {
+  static on(info: DeviceInfo, spec: FusedBlock): BlockProgram | undefined {
     const ops = spec.wiring(completeParams(spec, {})).graph.nodes.map((node) => node.spec);
     const kernels = ops.map((op) => kernelsFor(info, op));
     const runs = kernels.every(({ length }) => length > 0) && kernels.flat().some(({ name }) => name !== FILLED_KERNEL);

@@ -8,9 +8,10 @@ import type { Arithmetic, Precision } from '../precision.ts';
 import { type Tensor, valuesOf } from '../tensor.ts';
 import { checkStages } from './expect.ts';
 import type { Bridge } from './fit.ts';
-import { firstStage, type Graph, mapRecord, type Node, named, type Value } from './graph.ts';
+import { firstStage, type Graph, mapRecord, type Node, named, type Observed, type Value } from './graph.ts';
 import { interpret } from './interpret.ts';
-import { type Observed, type Setting, startingEstimates } from './propagate.ts';
+import { startingEstimates } from './propagate.ts';
+import type { Setting } from './setting.ts';
 
 /** A block's graph for one set of params. Its given values are named as the block's inputs. */
 export interface Wiring {
@@ -19,7 +20,7 @@ export interface Wiring {
   readonly outputs: Readonly<Record<string, Value>>;
 }
 
-export interface Block extends OpSpec {
+export interface FusedBlock extends OpSpec {
   /** The conventions in which its program is tried, the usual one first. Its ops are tried in all of theirs anyway. */
   readonly programConventions: Accepts;
   wiring(params: Params): Wiring;

@@ -1,14 +1,14 @@
-import { MARGIN, perturb, roundingSteps, type Signs, type Steps, spreadRadius } from '../bounds/perturb.ts';
-import { operandRounding, type Rounder, type Rounding, roundingFactor, roundingTo } from '../bounds/units.ts';
-import type { FloatType, HostType } from '../dtype.ts';
+import { MARGIN, perturb, type Signs, type Steps, spreadRadius } from '../bounds/perturb.ts';
+import { type Rounding, roundingTo } from '../bounds/units.ts';
+import { type HostType, isNarrow } from '../dtype.ts';
+import type { Tensors } from '../fault.ts';
 import { FULL_PRECISION, type Precision } from '../precision.ts';
 import { type Tensor, valuesOf } from '../tensor.ts';
+import { mapRecord } from './graph.ts';
 import { rowLength } from './interpret.ts';
 
 /** No span of f32 ops is allowed a larger relative L2 error, whatever its bounds give: one f16 rounding is near 3e-4. */
 export const MAX_F32_ERROR = 1e-4;
-
-const Q8_BLOCK = 32;
 
 /** What the reference believes a value to be. */
 export interface Estimate {
@@ -23,36 +23,15 @@ export interface Estimate {
   readonly isRecurrent?: boolean;
 }
 
-export function isNarrow(dtype: HostType): dtype is Exclude<FloatType, 'f32'> {
-  return dtype === 'f16' || dtype === 'bf16';
+export type Estimates = Readonly<Record<string, Estimate>>;
+
+export function centersOf(estimates: Estimates): Tensors {
+  return mapRecord(estimates, ({ center }) => center);
 }
 
 /** Rounding to a storage type. */
 export function storedRounding(dtype: HostType, gpu = false, rounding: Precision['rounding'] = 'nearest'): Rounding {
   return roundingTo(isNarrow(dtype) ? dtype : 'f32', { ...FULL_PRECISION, rounding, looseF16: gpu });
-}
-
-/** What a kernel of this precision does to an activation before using it. Only matrix products take 8-bit ones. */
-export function operandSteps(precision: Rounder, isMatrixProduct: boolean): Steps | undefined {
-  if (precision.operands === 'f32' || (precision.operands === 'q8' && !isMatrixProduct)) return undefined;
-  if (precision.operands !== 'q8') {
-    // Each product w·x has two rounded factors. Weights are too many to perturb, so x moves for both.
-    const factors = isMatrixProduct ? 2 : 1;
-    const rounding = operandRounding(precision);
-    return roundingSteps({ ...rounding, relative: factors * rounding.relative });
-  }
-  // Half of one of the 127 levels between zero and the block's largest value. A flushed step loses its whole block.
-  const { flushBelow } = roundingTo('f16', precision);
-  return (values) => {
-    const steps = new Float64Array(values.length);
-    for (let start = 0; start < values.length; start += Q8_BLOCK) {
-      const sizes = values.subarray(start, start + Q8_BLOCK).map(Math.abs);
-      const largest = Math.max(...sizes);
-      if (largest / 127 < flushBelow) steps.set(sizes, start);
-      else steps.fill((roundingFactor(precision) * largest) / 254, start, start + Q8_BLOCK);
-    }
-    return steps;
-  };
 }
 
 /** A tensor as perturbed run number `run` sees it. */

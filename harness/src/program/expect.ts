@@ -2,22 +2,24 @@
 import { eachRun, roundingSteps } from '../bounds/perturb.ts';
 import { U } from '../bounds/units.ts';
 import { judgeOutput } from '../compare.ts';
+import { isNarrow } from '../dtype.ts';
 import type { Expectations, Tensors } from '../fault.ts';
 import type { Tensor } from '../tensor.ts';
-import { type Estimate, isNarrow, perturbed, storedRounding } from './estimate.ts';
-import { type Graph, mapRecord, type Node, named, paramsOfRun, possibleChoice, type Stage } from './graph.ts';
+import { centersOf, type Estimate, type Estimates, perturbed, storedRounding } from './estimate.ts';
+import {
+  type Graph,
+  mapRecord,
+  type Node,
+  named,
+  type Observed,
+  paramsOfRun,
+  possibleChoice,
+  type Stage,
+} from './graph.ts';
 import { asOperands, evaluate, expectedOf } from './interpret.ts';
 import { NearTies } from './near-ties.ts';
-import {
-  arithmeticOf,
-  centersOf,
-  type Estimates,
-  F32_RUNS,
-  type Observed,
-  propagate,
-  type Setting,
-  signsIn,
-} from './propagate.ts';
+import { F32_RUNS, propagate } from './propagate.ts';
+import { arithmeticOf, type Setting, signsIn } from './setting.ts';
 import { expectedOfSpan, type SpanExpected } from './span.ts';
 
 export interface StageCheck {

@@ -31,6 +31,9 @@ export interface Stage extends Value {
   readonly internal: boolean;
 }
 
+/** What a backend or another engine gave for a stage, if it gave anything. */
+export type Observed = (stage: Stage) => Tensor | undefined;
+
 /** Marks a call that picks indices by score: each row of `output` is a set, and near-ties have several right answers. */
 export interface Choice {
   readonly output: string;
@@ -126,10 +129,7 @@ export function operandsOfNode(node: Spelling): readonly ResolvedOperand[] {
 }
 
 /** What was observed of a call's choice, unless it holds indices that no later call could follow. */
-export function possibleChoice(
-  { choice, outputs }: Node,
-  observed: (stage: Stage) => Tensor | undefined,
-): Tensor | undefined {
+export function possibleChoice({ choice, outputs }: Node, observed: Observed): Tensor | undefined {
   const chosen = choice && observed(outputs[choice.output]);
   return choice && chosen?.data.every((index) => index >= choice.range[0] && index <= choice.range[1])
     ? chosen

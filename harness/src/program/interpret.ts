@@ -7,6 +7,12 @@ import { type Graph, mapRecord, type Node, named, operandsOfNode, paramsOfRun, t
 
 export const VALUES_ONLY: Arithmetic = { ...F32_ARITHMETIC, valuesOnly: true };
 
+/** One call in float64. */
+export interface Evaluated {
+  readonly expected: Expectations;
+  readonly outputs: Tensors;
+}
+
 /** The same tensors, in the shapes that the op gives its operands. */
 export function asOperands(node: Node, tensors: Tensors): Tensors {
   const present = operandsOfNode(node).filter(({ name }) => name in tensors);

@@ -4,8 +4,8 @@ import { type Tensor, valuesOf } from '../tensor.ts';
 import { describeJudgement, judge } from '../trial/judge.ts';
 import type { Estimate } from './estimate.ts';
 import { checkStages, type StageCheck } from './expect.ts';
-import type { Graph } from './graph.ts';
-import type { Observed, Setting } from './propagate.ts';
+import type { Graph, Observed } from './graph.ts';
+import type { Setting } from './setting.ts';
 import { expectedOfSpan, relativeError, type SpanExpected } from './span.ts';
 
 export interface TensorVerdict {

@@ -1,7 +1,7 @@
 import type { BufferId, Call, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '../device.ts';
 import type { DType } from '../dtype.ts';
 import type { Params } from '../params.ts';
-import type { Block } from './block.ts';
+import type { FusedBlock } from './block.ts';
 import { Fitter } from './fit.ts';
 import type { Graph } from './graph.ts';
 import { lower } from './lower.ts';
@@ -10,11 +10,11 @@ import { lower } from './lower.ts';
 export class ProgramDevice implements Device {
   readonly info: DeviceInfo;
   private readonly device: Device;
-  private readonly spec: Block;
+  private readonly spec: FusedBlock;
   private readonly fitter: Fitter;
   private readonly prepared = new Map<ProgramId, { scratch: readonly BufferId[]; variables: Variables }>();
 
-  constructor(device: Device, spec: Block) {
+  constructor(device: Device, spec: FusedBlock) {
     this.info = device.info;
     this.device = device;
     this.spec = spec;

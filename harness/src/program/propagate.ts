@@ -1,79 +1,36 @@
-import { eachRun, forkSigns, MARGIN, RUNS, roundingSteps, type Signs, type Steps, signsOf } from '../bounds/perturb.ts';
+/** Carries estimates through a graph: the float64 values, and the same in the perturbed runs. */
+import { eachRun, forkSigns, RUNS, type Signs, type Steps } from '../bounds/perturb.ts';
 import { hasWeightMatrix } from '../conventions.ts';
-import type { Variables } from '../device.ts';
 import type { FloatType } from '../dtype.ts';
-import type { Expectations, Tensors } from '../fault.ts';
+import type { Tensors } from '../fault.ts';
 import { roundTo } from '../float.ts';
-import { type Arithmetic, FULL_PRECISION, type Precision } from '../precision.ts';
 import { type Tensor, valuesOf } from '../tensor.ts';
+import { centersOf, type Estimate, type Estimates, f32Error, MAX_F32_ERROR, perturbed } from './estimate.ts';
 import {
-  type Estimate,
-  f32Error,
-  isNarrow,
-  MAX_F32_ERROR,
-  operandSteps,
-  perturbed,
-  storedRounding,
-} from './estimate.ts';
-import { firstStage, type Graph, mapRecord, type Node, named, possibleChoice, type Stage } from './graph.ts';
-import { evaluate, expectedOf, followChoice, outputsOf, startingValues, VALUES_ONLY } from './interpret.ts';
+  firstStage,
+  type Graph,
+  mapRecord,
+  type Node,
+  named,
+  type Observed,
+  possibleChoice,
+  type Stage,
+} from './graph.ts';
+import {
+  type Evaluated,
+  evaluate,
+  expectedOf,
+  followChoice,
+  outputsOf,
+  startingValues,
+  VALUES_ONLY,
+} from './interpret.ts';
 import { NearTies, sameChoice } from './near-ties.ts';
+import { arithmeticOf, type Setting, signsIn } from './setting.ts';
+import { f32Steps, type OutputSteps, onlyMoves, operandSteps, outputSteps } from './steps.ts';
 
 /** One of each kind. An L2 error pools a whole tensor, so it needs fewer runs than an element's radius does. */
 export const F32_RUNS = [0, RUNS - 1];
-
-export type Estimates = Readonly<Record<string, Estimate>>;
-
-/** What a backend or another engine gave for a stage, if it gave anything. */
-export type Observed = (stage: Stage) => Tensor | undefined;
-
-/** Float64 results by call, for backends that are checked side by side. It holds them until it is dropped. */
-export type Memo = Map<string, { readonly inputs: Tensors; readonly result: Evaluated }>;
-
-/** How one run of a graph is computed by whoever is being judged. */
-export interface Setting {
-  readonly variables: Variables;
-  /**
-   * What gave the observed stages. In a `program`, the default, they are the very numbers that later calls were given.
-   * One fused `kernel` may go on with more digits than a 16-bit stage holds. Another `engine` wrote down copies.
-   */
-  readonly source?: 'program' | 'kernel' | 'engine';
-  /** For calls that name no kernel. Default: f32 throughout. */
-  readonly precision?: Precision;
-  /** What every float stage is rounded to, whatever the graph says. */
-  readonly activations?: FloatType;
-  /** It gets WGSL's allowances for `sin`, `cos` and f16. */
-  readonly gpu?: boolean;
-  /**
-   * A call that rounds its operands also moves by its op's own bound, which covers rounded weights and what it rounds
-   * on the way. That suits a span of a few calls; over many it leaves no evidence.
-   */
-  readonly ownBounds?: boolean;
-  readonly memo?: Memo;
-}
-
-interface Evaluated {
-  readonly expected: Expectations;
-  readonly outputs: Tensors;
-}
-
-export function arithmeticOf(node: Node, { precision = FULL_PRECISION, gpu = false }: Setting): Arithmetic {
-  return {
-    ...(node.kernel?.precision ?? precision),
-    looseTrig: gpu,
-    looseF16: gpu,
-    independent: false,
-    valuesOnly: false,
-  };
-}
-
-export function signsIn(name: string, { variables }: Setting): Signs {
-  return signsOf(name, JSON.stringify(variables));
-}
-
-export function centersOf(estimates: Estimates): Tensors {
-  return mapRecord(estimates, ({ center }) => center);
-}
 
 /** Estimates of a graph's given values. State that `carried` lacks starts as zeros. */
 export function startingEstimates(
@@ -99,144 +56,90 @@ function evaluateOnce(node: Node, inputs: Tensors, { variables, memo }: Setting)
   return result;
 }
 
-/** Whether the op's reference only moves data or computes integers. */
-function onlyMoves({ expected }: Evaluated): boolean {
-  return Object.values(expected).every(({ radius }) => radius === undefined);
-}
-
-/** A move rounds what it brings into a narrower type, to either neighbour, and leaves the rest of a cache alone. */
-function moveSteps(
-  node: Node,
-  operand: string,
-  inputs: Estimates,
-  { activations = 'f32', gpu }: Setting,
-): Steps | undefined {
-  const { dtype } = node.outputs[operand];
-  const narrows = isNarrow(dtype) && Object.values(node.inputs).some((x) => x.dtype !== dtype && x.dtype !== 'i32');
-  const loadsWeights = isNarrow(activations) && Object.values(inputs).some(({ trust }) => trust === 'weight');
-  if (!narrows && !loadsWeights) return undefined;
-  return roundingSteps(narrows ? storedRounding(dtype, gpu, 'any') : storedRounding(activations, gpu));
-}
-
-/**
- * Perturbing a call's operands stands for rounding them. It does not stand for a narrow accumulator, for a recurrence
- * that rounds its state after every token, or for the stages of a fused block: there the op's own bound is the step.
- */
-function innerSteps(node: Node, inputs: Tensors, setting: Setting): Expectations | undefined {
-  const arithmetic = arithmeticOf(node, setting);
-  const rounds = arithmetic.operands !== 'f32';
-  const recurs = Object.keys(node.outputs).some((name) => name in node.inputs);
-  const hasNarrowStages = node.spec.finalOutput && (rounds || isNarrow(node.outputs[node.spec.finalOutput].dtype));
-  const needed = arithmetic.accumulate !== 'f32' || (rounds && (recurs || setting.ownBounds)) || hasNarrowStages;
-  return needed ? expectedOf(node, inputs, setting.variables, arithmetic) : undefined;
-}
-
-/** The runs' deviation is multiplied by MARGIN, so one call alone is allowed just its own bound. */
-function stepsOfBound(radius: Float64Array | undefined): Steps[] {
-  return radius ? [() => radius.map((bound) => bound / MARGIN)] : [];
-}
-
-function outputSteps(node: Node, inputs: Estimates, center: Evaluated, setting: Setting): Record<string, Steps[]> {
-  const moves = onlyMoves(center);
-  const inner = moves ? undefined : innerSteps(node, centersOf(inputs), setting);
-  return mapRecord(node.outputs, ({ dtype }, operand) => {
-    if (dtype === 'i32') return [];
-    if (moves) {
-      const steps = moveSteps(node, operand, inputs, setting);
-      const before = operand in inputs ? valuesOf(inputs[operand].center) : undefined;
-      const after = center.expected[operand].value;
-      return steps ? [(values) => steps(values).map((step, i) => (before?.[i] === after[i] ? 0 : step))] : [];
-    }
-    const stored = isNarrow(dtype) ? dtype : (setting.activations ?? 'f32');
-    const rounding = isNarrow(stored)
-      ? [roundingSteps(storedRounding(stored, setting.gpu, arithmeticOf(node, setting).rounding))]
-      : [];
-    return [...rounding, ...stepsOfBound(inner?.[operand].radius)];
-  });
-}
-
-/**
- * At f32 each call moves by its own bound. Sums take the √n rule: the cap is for one element's worst case, and the
- * terms of a whole tensor do not all round alike. Another engine may run on a GPU, so it gets a GPU's `sin` and `cos`.
- */
-function f32Steps(node: Node, inputs: Tensors, center: Evaluated, setting: Setting): Record<string, Steps[]> {
-  const own = arithmeticOf(node, setting);
-  const arithmetic = { ...own, independent: true, looseTrig: own.looseTrig || setting.source === 'engine' };
-  const expected = onlyMoves(center) ? center.expected : expectedOf(node, inputs, setting.variables, arithmetic);
-  return mapRecord(expected, ({ radius }) => stepsOfBound(radius));
-}
-
 function isRepresentable({ dtype }: Stage, tensor: Tensor): boolean {
   return dtype === 'i32' || valuesOf(tensor).every((value) => roundTo(dtype as FloatType, value) === value);
 }
 
-/** Estimates one call's outputs from estimates of its inputs. A choosing call follows `observedChoice`. */
-export function propagate(node: Node, inputs: Estimates, setting: Setting, observedChoice?: Tensor): Estimates {
-  const centers = centersOf(inputs);
-  const center = evaluateOnce(node, centers, setting);
-  const signs = signsIn(firstStage(node), setting);
-  const own = node.choice && center.outputs[node.choice.output];
-  const isOwn =
-    own === undefined ||
-    observedChoice === undefined ||
-    observedChoice.data.every((index, slot) => index === own.data[slot]);
-  const outputs = isOwn ? center.outputs : followChoice(node, observedChoice, centers);
-  const alternatives =
-    own && !observedChoice ? new NearTies(node, inputs, own, setting.variables, signs.fresh).alternatives() : undefined;
+/** A call with its float64 result. */
+interface CallState {
+  readonly node: Node;
+  readonly inputs: Estimates;
+  readonly setting: Setting;
+  readonly signs: Signs;
+  readonly center: Evaluated;
+  /** Of a choosing call: the choice to follow, and one for each run where a near-tie is left open. */
+  readonly chosen?: Tensor;
+  readonly alternatives?: readonly Tensor[];
+}
 
-  /** The call in one perturbed run: on these inputs, and with its outputs moved by these steps. */
-  const rerun = (run: number, moved: Tensors, steps: Record<string, Steps[]>): Tensors => {
-    const chosen = alternatives?.[run] ?? observedChoice ?? own;
-    const isSame = !chosen && Object.keys(moved).every((name) => moved[name] === centers[name]);
-    const results = isSame
-      ? outputs
-      : chosen
-        ? followChoice(node, chosen, moved)
-        : evaluate(node, moved, setting.variables);
-    return mapRecord(results, (result, operand) =>
-      steps[operand].reduce(
-        (x, step, index) => perturbed(x, step, run, forkSigns(signs, `${operand}/${index}`)),
-        result,
-      ),
-    );
-  };
+/** The call in one perturbed run: on these inputs, and with its outputs moved by these steps. */
+function rerun(call: CallState, run: number, inputs: Tensors, steps: OutputSteps): Tensors {
+  const { node, setting, signs } = call;
+  const chosen = call.alternatives?.[run] ?? call.chosen;
+  let outputs = call.center.outputs;
+  if (chosen) outputs = followChoice(node, chosen, inputs);
+  else if (Object.keys(inputs).some((name) => inputs[name] !== call.inputs[name].center))
+    outputs = evaluate(node, inputs, setting.variables);
+  return mapRecord(outputs, (output, operand) =>
+    steps[operand].reduce((x, step, index) => perturbed(x, step, run, forkSigns(signs, `${operand}/${index}`)), output),
+  );
+}
 
-  const rounding = onlyMoves(center)
-    ? undefined
-    : operandSteps(arithmeticOf(node, setting), hasWeightMatrix(node.spec));
-  const steps = outputSteps(node, inputs, center, setting);
-  if (
-    rounding ||
-    alternatives ||
-    Object.values(inputs).some(({ runs }) => runs) ||
-    Object.values(steps).flat().length > 0
-  ) {
-    const runs = eachRun((run) => {
-      const moved = mapRecord(inputs, (input, name) => {
-        const tensor = input.runs?.[run] ?? input.center;
-        return rounding && input.trust !== 'weight' ? perturbed(tensor, rounding, run, forkSigns(signs, name)) : tensor;
-      });
-      return rerun(run, moved, steps);
+function estimateBelowF32(call: CallState, rounding: Steps | undefined, steps: OutputSteps): Estimates {
+  const { node, inputs, signs, center } = call;
+  const runs = eachRun((run) => {
+    const moved = mapRecord(inputs, (input, name) => {
+      const tensor = input.runs?.[run] ?? input.center;
+      return rounding && input.trust !== 'weight' ? perturbed(tensor, rounding, run, forkSigns(signs, name)) : tensor;
     });
-    return mapRecord(outputs, (tensor, operand) => ({
-      center: tensor,
-      trust: 'near',
-      isRecurrent: operand in node.inputs && center.expected[operand].radius !== undefined,
-      runs: runs.map((results) => results[operand]),
-    }));
-  }
+    return rerun(call, run, moved, steps);
+  });
+  return mapRecord(center.outputs, (tensor, operand) => ({
+    center: tensor,
+    trust: 'near',
+    isRecurrent: operand in node.inputs && center.expected[operand].radius !== undefined,
+    runs: runs.map((outputs) => outputs[operand]),
+  }));
+}
 
+function estimateAtF32(call: CallState): Estimates {
+  const { node, inputs, setting, center } = call;
   const near = Object.values(inputs).filter(({ trust }) => trust === 'near');
   const hasRuns = near.every((input) => input.f32Runs || input.center.dtype === 'i32');
-  const ownSteps = hasRuns ? f32Steps(node, centers, center, setting) : undefined;
+  const steps = hasRuns ? f32Steps(node, centersOf(inputs), center, setting) : undefined;
   const inRun = (index: number): Tensors => mapRecord(inputs, (input) => input.f32Runs?.[index] ?? input.center);
-  const runs = ownSteps && F32_RUNS.map((run, index) => rerun(run, inRun(index), ownSteps));
-  return mapRecord(outputs, (tensor, operand): Estimate => {
+  const runs = steps && F32_RUNS.map((run, index) => rerun(call, run, inRun(index), steps));
+  return mapRecord(center.outputs, (tensor, operand): Estimate => {
     const isExact = onlyMoves(center) && near.length === 0 && isRepresentable(node.outputs[operand], tensor);
     if (isExact) return { center: tensor, trust: 'exact' };
-    const estimate: Estimate = { center: tensor, trust: 'near', f32Runs: runs?.map((results) => results[operand]) };
+    const estimate: Estimate = { center: tensor, trust: 'near', f32Runs: runs?.map((outputs) => outputs[operand]) };
     return f32Error(estimate) < MAX_F32_ERROR ? estimate : { center: tensor, trust: 'near' };
   });
+}
+
+function withChoice(call: CallState, observed: Tensor | undefined): CallState {
+  const { node, inputs, setting, signs, center } = call;
+  if (node.choice === undefined) return call;
+  const own = center.outputs[node.choice.output];
+  if (observed === undefined) {
+    const ties = new NearTies(node, inputs, own, setting.variables, signs.fresh);
+    return { ...call, chosen: own, alternatives: ties.alternatives() };
+  }
+  // The same tensors let backends that are checked side by side share what follows from them.
+  if (observed.data.every((index, slot) => index === own.data[slot])) return { ...call, chosen: own };
+  return { ...call, chosen: observed, center: { ...center, outputs: followChoice(node, observed, centersOf(inputs)) } };
+}
+
+/** Estimates one call's outputs from estimates of its inputs. A choosing call follows `observedChoice`. */
+export function propagate(node: Node, inputs: Estimates, setting: Setting, observedChoice?: Tensor): Estimates {
+  const center = evaluateOnce(node, centersOf(inputs), setting);
+  const call = withChoice({ node, inputs, setting, signs: signsIn(firstStage(node), setting), center }, observedChoice);
+  const arithmetic = arithmeticOf(node, setting);
+  const rounding = onlyMoves(center) ? undefined : operandSteps(arithmetic, hasWeightMatrix(node.spec));
+  const steps = outputSteps(node, inputs, center, setting);
+  const spreads = call.alternatives !== undefined || Object.values(inputs).some(({ runs }) => runs);
+  const rounds = rounding !== undefined || Object.values(steps).flat().length > 0;
+  return spreads || rounds ? estimateBelowF32(call, rounding, steps) : estimateAtF32(call);
 }
 
 /**

@@ -3,7 +3,7 @@ import type { Result } from '../report.ts';
 import { valuesOf } from '../tensor.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import type { Judgement } from '../trial/judge.ts';
-import type { Trial } from '../trial/trial.ts';
+import type { TrialResult } from '../trial/trial.ts';
 import type { KernelRun } from './kernel-run.ts';
 
 interface Difference {
@@ -32,19 +32,19 @@ export class Comparison {
   private readonly ours: KernelRun;
   private readonly peer: KernelRun;
   /** The peer runs each case once for its own results, however many kernels are compared with it. */
-  private readonly peerRuns: Map<string, { result: Result; trial?: Trial }>;
+  private readonly peerRuns: Map<string, { result: Result; trial?: TrialResult }>;
   private readonly sides = new Map<string, number>();
   private compared = 0;
   private identical = 0;
   private largestHonest = 0;
 
-  constructor(ours: KernelRun, peer: KernelRun, peerRuns: Map<string, { result: Result; trial?: Trial }>) {
+  constructor(ours: KernelRun, peer: KernelRun, peerRuns: Map<string, { result: Result; trial?: TrialResult }>) {
     this.ours = ours;
     this.peer = peer;
     this.peerRuns = peerRuns;
   }
 
-  async compare(drawn: DrawnCase, result: Result, trial: Trial, peerOrder: number[]): Promise<void> {
+  async compare(drawn: DrawnCase, result: Result, trial: TrialResult, peerOrder: number[]): Promise<void> {
     const peerRun = this.peerRuns.get(drawn.id) ?? (await this.peer.run(drawn, peerOrder));
     this.peerRuns.set(drawn.id, peerRun);
     const [ours, theirs] = [trial.judgement, peerRun.trial?.judgement];

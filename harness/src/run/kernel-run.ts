@@ -12,7 +12,7 @@ import type { DrawnCase } from '../trial/draw.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
 import type { Lookahead } from '../trial/lookahead.ts';
 import { symptomsOf } from '../trial/symptoms.ts';
-import { runTrial, type Symptom, type Trial } from '../trial/trial.ts';
+import { runTrial, type Symptom, type TrialResult } from '../trial/trial.ts';
 import type { TrialOptions } from '../trial/trial-rules.ts';
 import type { OpSuiteOptions } from './options.ts';
 
@@ -80,7 +80,7 @@ export class KernelRun {
   }
 
   /** Runs a case for the report. There is no trial if the kernel cannot run it. */
-  async run(drawn: DrawnCase, order: number[], ahead?: Lookahead): Promise<{ result: Result; trial?: Trial }> {
+  async run(drawn: DrawnCase, order: number[], ahead?: Lookahead): Promise<{ result: Result; trial?: TrialResult }> {
     const support = await this.supportFor(drawn);
     if ('reason' in support) return { result: this.skip(drawn, order, support.reason) };
     this.context.progress?.(`${this.kernel.backend} ${drawn.id}`);
@@ -138,7 +138,7 @@ export class KernelRun {
     return `given up after ${this.errorsInARow.length} cases in a row that ${[...new Set(this.errorsInARow)].join(' or ')}`;
   }
 
-  private trial(drawn: DrawnCase, precision: Precision, ahead?: Lookahead): Promise<Trial> {
+  private trial(drawn: DrawnCase, precision: Precision, ahead?: Lookahead): Promise<TrialResult> {
     return runTrial(this.kernel, drawn, precision, this.trialOptions, ahead);
   }
 
@@ -159,7 +159,7 @@ export class KernelRun {
     return this.recorder.result(order, { name: spec.name, case: id, ...verdict, size: elementsOf(testCase) });
   }
 
-  private observe({ spec, params, id }: Case, result: Result, trial: Trial): void {
+  private observe({ spec, params, id }: Case, result: Result, trial: TrialResult): void {
     const testCase = { spec, params, id };
     if (trial.status === 'error' && trial.symptom !== 'threw') this.errorsInARow.push(trial.symptom);
     else this.errorsInARow = [];

@@ -9,7 +9,7 @@ import { inShard, type SuiteContext } from '../suite.ts';
 import { CaseStore } from '../trial/case-store.ts';
 import { TestedKernel } from '../trial/kernel.ts';
 import { Lookahead } from '../trial/lookahead.ts';
-import type { Trial } from '../trial/trial.ts';
+import type { TrialResult } from '../trial/trial.ts';
 import { Comparison } from './against.ts';
 import { KernelRun } from './kernel-run.ts';
 import type { OpSuiteOptions } from './options.ts';
@@ -52,7 +52,7 @@ export class OpRun {
     const runsOf = (session: Session): KernelRun[] =>
       TestedKernel.allOf(session, spec).map((kernel) => new KernelRun(kernel, context, options, this.store));
     const peer = options.against && runsOf(options.against)[0];
-    const peerRuns = new Map<string, { result: Result; trial?: Trial }>();
+    const peerRuns = new Map<string, { result: Result; trial?: TrialResult }>();
     this.peer = peer;
     this.runners = context.sessions.flatMap((session, backendRank) =>
       (session === options.against ? [] : runsOf(session)).map((run, kernelRank) => ({

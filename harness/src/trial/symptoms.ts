@@ -3,7 +3,7 @@ import { elementRatios } from '../compare.ts';
 import type { Result } from '../report.ts';
 import { valuesOf } from '../tensor.ts';
 import type { Judgement } from './judge.ts';
-import type { Trial } from './trial.ts';
+import type { TrialResult } from './trial.ts';
 
 type Symptoms = Pick<Result, 'symptoms' | 'error'>;
 
@@ -28,7 +28,7 @@ function ofWrongValues({ outputs, expected }: Judgement): Required<Symptoms> {
   return { symptoms: [...symptoms].sort().reverse(), error };
 }
 
-export function symptomsOf(trial: Trial): Symptoms {
+export function symptomsOf(trial: TrialResult): Symptoms {
   if (trial.symptom === undefined) return {};
   if (trial.status === 'error' || trial.symptom === 'unstable') return { symptoms: [trial.symptom] };
   const values = trial.judgement.wrong > 0 ? ofWrongValues(trial.judgement) : undefined;

@@ -15,7 +15,7 @@ export type ErrorSymptom = 'threw' | 'crashed' | 'hung';
 export type Symptom = 'wrong' | 'unstable' | DamageKind | ErrorSymptom;
 
 /** What came of running one case on one kernel. */
-export type Trial =
+export type TrialResult =
   | {
       readonly status: 'error';
       readonly symptom: ErrorSymptom;
@@ -59,7 +59,7 @@ function fromReference<T>(drawn: DrawnCase, compute: () => T): T {
   }
 }
 
-function errorTrial(error: unknown): Trial {
+function errorTrial(error: unknown): TrialResult {
   const reason = messageOf(error) || 'threw without a message';
   if (error instanceof DeviceHung) return { status: 'error', symptom: 'hung', reason };
   // A backend that does not start again costs a process for each case, as a crash does.
@@ -73,7 +73,7 @@ function verdictOn(
   runs: Execution[],
   arithmetic: Arithmetic,
   options: TrialOptions,
-): Trial {
+): TrialResult {
   const unstable =
     runs.length > 1 && drawn.outputs.some(({ name }) => !sameBits(runs[0].outputs[name], runs[1].outputs[name]));
   const distinctRuns = unstable ? runs : runs.slice(0, 1);
@@ -113,7 +113,7 @@ export async function runTrial(
   precision: Precision,
   options: TrialOptions,
   ahead?: Lookahead,
-): Promise<Trial> {
+): Promise<TrialResult> {
   const arithmetic = kernel.arithmetic(drawn, precision);
   const limitMs = limitMsOf(kernel, drawn, options);
   const meanwhile = (): void => {

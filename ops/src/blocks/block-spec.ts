@@ -1,6 +1,6 @@
 import { operandsOf } from '@opdiff/harness/case';
 import type { DeviceInfo } from '@opdiff/harness/device';
-import { type Block, expectBlock, type Wiring } from '@opdiff/harness/program/block';
+import { expectBlock, type FusedBlock, type Wiring } from '@opdiff/harness/program/block';
 import { BlockProgram } from '@opdiff/harness/program/block-program';
 import type { Node, Stage, Value } from '@opdiff/harness/program/graph';
 import type {
@@ -42,7 +42,7 @@ export abstract class BlockSpec<
   override readonly preferred = { stages: true };
   /** The operands that hold weights. */
   abstract readonly weights: readonly string[];
-  abstract readonly programConventions: Block['programConventions'];
+  abstract readonly programConventions: FusedBlock['programConventions'];
   abstract readonly miswirings: readonly Miswiring<ParamValues<Table>>[];
   private readonly wirings = new Map<string, Wiring>();
 
@@ -62,7 +62,7 @@ export abstract class BlockSpec<
   }
 
   override standIn(backend: DeviceInfo): BlockProgram | undefined {
-    return BlockProgram.on(backend, erased(this) as Block);
+    return BlockProgram.on(backend, erased(this) as FusedBlock);
   }
 
   reference(inputs: InputsOf<O>, params: ParamValues<Table>, arithmetic: Arithmetic): OutputsOf<O> {
@@ -85,7 +85,7 @@ export abstract class BlockSpec<
   }
 
   override async honestVariants(): Promise<VariantOf<ParamValues<Table>, O>[]> {
-    return (await import('./blocks.honest.ts')).blockVariants<ParamValues<Table>, O>(erased(this) as Block);
+    return (await import('./blocks.honest.ts')).blockVariants<ParamValues<Table>, O>(erased(this) as FusedBlock);
   }
 
   protected wiringFaults(): FaultOf<ParamValues<Table>, O>[] {

@@ -1,5 +1,5 @@
 import { completeParams } from '@opdiff/harness/case';
-import { type Block, feedsOf } from '@opdiff/harness/program/block';
+import { type FusedBlock, feedsOf } from '@opdiff/harness/program/block';
 import { mapRecord, type Node, named } from '@opdiff/harness/program/graph';
 import { asOperands, startingValues } from '@opdiff/harness/program/interpret';
 import { honestVariantsOf } from '@opdiff/harness/simulate/honest';
@@ -35,7 +35,7 @@ function variantFor({ spec, params }: Node, recipe: Recipe, ofOps: VariantsByOp)
   return recipe.pick(declaring(undefined), declaring(recipe.precision));
 }
 
-function blockVariant(spec: Block, recipe: Recipe, ofOps: VariantsByOp): SomeVariant {
+function blockVariant(spec: FusedBlock, recipe: Recipe, ofOps: VariantsByOp): SomeVariant {
   const compute = (inputs: Tensors, params: Params): Record<string, Float64Array> => {
     const wiring = spec.wiring(params);
     const values = new Map([...startingValues(wiring.graph), ...feedsOf(wiring, inputs)]);
@@ -54,7 +54,7 @@ function blockVariant(spec: Block, recipe: Recipe, ofOps: VariantsByOp): SomeVar
   return { name: recipe.name, precision: recipe.precision, compute };
 }
 
-export async function blockVariants<P, O>(block: Block): Promise<VariantOf<P, O>[]> {
+export async function blockVariants<P, O>(block: FusedBlock): Promise<VariantOf<P, O>[]> {
   const ofOps = new Map<string, readonly SomeVariant[]>();
   // Which ops a block calls depends on its params, and its named cases reach them all.
   const nodes = block.cases.flatMap((row) => block.wiring(completeParams(block, row)).graph.nodes);

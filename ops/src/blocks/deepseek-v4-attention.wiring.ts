@@ -2,7 +2,7 @@
 
 import type { Stage, Value } from '@opdiff/harness/program/graph';
 import { SPARSE_ATTENTION } from '../attention/sparse-attention.ts';
-import type { Net, Rotation } from './net.ts';
+import type { Net, RopeInputs } from './net.ts';
 
 export const TAIL_TURN = { pairing: 'interleaved', placement: 'tail' } as const;
 
@@ -11,7 +11,7 @@ export function latentQueries(
   net: Net,
   { x, wq_a, q_norm, wq_b }: Readonly<Record<'x' | 'wq_a' | 'q_norm' | 'wq_b', Value>>,
   { heads, head_dim, eps }: Readonly<Record<'heads' | 'head_dim' | 'eps', number>>,
-  rotation: Rotation,
+  rotation: RopeInputs,
 ): Record<'qr' | 'qn' | 'q', Stage> {
   const qr = net.norm('qr', net.linear('q_a', x, wq_a), { eps }, q_norm);
   const qn = net.norm('qn', net.linear('q_b', qr, wq_b, [heads, head_dim]), { eps });
@@ -23,7 +23,7 @@ export function attendAndGroup(
   net: Net,
   { wo_a, ...attended }: Readonly<Record<'q' | 'kv' | 'indices' | 'sinks' | 'wo_a', Value>>,
   { groups, o_rank, scale }: Readonly<Record<'groups' | 'o_rank' | 'scale', number>>,
-  rotation: Rotation,
+  rotation: RopeInputs,
 ): Record<'attn' | 'mid', Stage> {
   const [tokens, heads, head_dim] = attended.q.shape;
   const sizes = { tokens, heads, head_dim, capacity: attended.kv.shape[0], picks: attended.indices.shape[1] };

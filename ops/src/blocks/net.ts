@@ -21,7 +21,7 @@ export interface NormSettings {
 }
 
 /** All that a rope needs besides what it turns. */
-export interface Rotation {
+export interface RopeInputs {
   readonly positions: Value;
   readonly inv_freq: Value;
   readonly pairing: 'half' | 'interleaved';
@@ -96,7 +96,7 @@ export class Net extends GraphBuilder implements Bridge {
   }
 
   /** Turns `x`, which is `[tokens, heads, head_dim]` or has one head. */
-  rope(stage: string, x: Value, { positions, inv_freq, either, ...turn }: Rotation): Stage {
+  rope(stage: string, x: Value, { positions, inv_freq, either, ...turn }: RopeInputs): Stage {
     const { rows, cols: head_dim } = asRows(x);
     const [tokens] = x.shape;
     const params = { tokens, heads: rows / tokens, head_dim, rotary_dim: 2 * inv_freq.shape[0], ...turn };

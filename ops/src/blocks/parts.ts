@@ -12,7 +12,7 @@ import {
   type WeightType,
 } from '@opdiff/harness/spec';
 import { ladder } from '../attention/rope.inputs.ts';
-import type { Rotation } from './net.ts';
+import type { RopeInputs } from './net.ts';
 
 /** A relative L2 error says little of a few elements, which may all be near zero by chance. */
 export const MIN_WIDTH = 8;
@@ -82,7 +82,7 @@ export function frequencyTable(rotary_dim: number, input: string): Source {
 }
 
 /** A block's tokens are consecutive, and its frequencies mostly follow theta, which some ropes need. */
-export function rotationOf(turn: Omit<Rotation, 'theta' | 'either'>, input: string): Rotation {
+export function rotationOf(turn: Omit<RopeInputs, 'theta' | 'either'>, input: string): RopeInputs {
   const either = { frequencies: input === ODD_TABLE ? [] : ['theta'], position_order: ['consecutive'] };
   return { ...turn, theta: THETA, either };
 }

@@ -6,7 +6,8 @@ import { fitterFor, roomFor } from '@opdiff/engine/runtime/device-model';
 import { type Device, isGpu } from '@opdiff/harness/device';
 import type { Estimate } from '@opdiff/harness/program/estimate';
 import type { Fitter } from '@opdiff/harness/program/fit';
-import { estimateStages, type Setting } from '@opdiff/harness/program/propagate';
+import { estimateStages } from '@opdiff/harness/program/propagate';
+import type { Setting } from '@opdiff/harness/program/setting';
 import type { Tensor } from '@opdiff/harness/tensor';
 
 /** Whose arithmetic the radii allow for: a backend's kernels, or what an engine declares. */

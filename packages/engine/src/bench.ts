@@ -1,4 +1,4 @@
-import type { BenchCollector, Figures, Outcome } from '@opdiff/harness/bench/record';
+import type { BenchCollector, BenchOutcome, Figures } from '@opdiff/harness/bench/record';
 import { timingOf } from '@opdiff/harness/bench/sample';
 import { errorOutcome, objection } from '@opdiff/harness/bench/verdict';
 import { type Case, repairedCase } from '@opdiff/harness/case';
@@ -36,9 +36,9 @@ interface Round {
   readonly tokenMs: number;
 }
 
-type Outcomes = Readonly<Record<'prefill' | 'decode', Outcome>>;
+type Outcomes = Readonly<Record<'prefill' | 'decode', BenchOutcome>>;
 
-function both(outcome: Outcome): Outcomes {
+function both(outcome: BenchOutcome): Outcomes {
   return { prefill: outcome, decode: outcome };
 }
 
@@ -50,7 +50,11 @@ function caseOf({ spec, params, varying }: Node, variables: Variables): Case {
 }
 
 /** Runs each distinct call of the model as an op case, and gives the first that is wrong. */
-async function wrongCall(context: SuiteContext, session: Session, loaded: DeviceModel): Promise<Outcome | undefined> {
+async function wrongCall(
+  context: SuiteContext,
+  session: Session,
+  loaded: DeviceModel,
+): Promise<BenchOutcome | undefined> {
   const { capacity, chunk } = loaded.room;
   const judged = new Set<string>();
   for (const tokens of new Set([1, Math.min(JUDGED_TOKENS, chunk)])) {

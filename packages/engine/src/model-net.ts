@@ -1,9 +1,9 @@
 import { elementCount } from '@opdiff/harness/dtype';
 import type { Stage, Value } from '@opdiff/harness/program/graph';
 import type { Tensor } from '@opdiff/harness/tensor';
-import { internal, type MatrixArgument, Net, type Rotation } from '@opdiff/ops/blocks/net';
+import { internal, type MatrixArgument, Net, type RopeInputs } from '@opdiff/ops/blocks/net';
 import { OPS } from '@opdiff/ops/index';
-import type { ModelConfig, Rope } from './config/config.ts';
+import type { ModelConfig, RopeConfig } from './config/config.ts';
 import { frequencies } from './config/rope.ts';
 import type { Purpose, TensorStore } from './weights/store.ts';
 import { partOf, type RowPart, stacked, type Weight, wholeWeight } from './weights/weights.ts';
@@ -97,7 +97,7 @@ export class ModelNet extends Net {
     return this.norm(stage, x, { eps, offset }, weight);
   }
 
-  rotation(rope: Rope, { positions, ...turn }: Turn): Rotation {
+  rotation(rope: RopeConfig, { positions, ...turn }: Turn): RopeInputs {
     const shape = [rope.dims / 2];
     const load = async (): Promise<Tensor> => ({ dtype: 'f32', shape, data: frequencies(rope) });
     const inv_freq = this.use({ name: `inv_freq ${JSON.stringify(rope)}`, dtype: 'f32', shape, load });

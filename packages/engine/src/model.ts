@@ -4,7 +4,7 @@ import { bufferBytes } from '@opdiff/harness/program/lower';
 import { OPS } from '@opdiff/ops/index';
 import type { ModelConfig } from './config/config.ts';
 import { deepseekV4 } from './families/deepseek-v4/index.ts';
-import type { Family } from './families/family.ts';
+import type { ModelFamily } from './families/family.ts';
 import { lfm2 } from './families/lfm2.ts';
 import { qwen } from './families/qwen.ts';
 import { ModelNet, type Room } from './model-net.ts';
@@ -35,7 +35,7 @@ export const GREEDY = 'greedy';
 
 const SMALLEST_ROOM: Room = { capacity: 1, chunk: 1, cacheLayout: 'head_major' };
 
-function familyOf(config: ModelConfig): Family {
+function familyOf(config: ModelConfig): ModelFamily {
   if (config.family === 'deepseek_v4') return deepseekV4(config);
   return config.family === 'lfm2' ? lfm2(config) : qwen(config);
 }
@@ -48,7 +48,7 @@ export class Model {
   readonly layers: readonly number[];
   readonly weightBytes: number;
   readonly store: TensorStore;
-  private readonly family: Family;
+  private readonly family: ModelFamily;
 
   /** Throws a `UsageError` if a tensor is missing or does not fit the config. */
   constructor(name: string, config: ModelConfig, store: TensorStore, layers = [...config.layers.keys()]) {

@@ -13,7 +13,7 @@ import { Buffers } from '../runtime/buffers.ts';
 import { cacheLayoutFor } from '../runtime/cache-layout.ts';
 import { DeviceModel, fitterFor } from '../runtime/device-model.ts';
 import { PartOnDevice, upload } from './part-on-device.ts';
-import type { CheckPlan, Pass } from './plan.ts';
+import type { CheckPlan, ModelPass } from './plan.ts';
 import { type ObservedStages, type PartRun, StageError, type StageSource } from './stage-source.ts';
 
 /** Far slower than an interpreter. */
@@ -24,7 +24,7 @@ export const WHOLE_MODEL = `${LOGITS}.whole_model`;
 /** A part with its stages captured, and as it is usually run. They differ in what a fused block is asked for. */
 type Fitted = Record<'captured' | 'usual', ModelGraph>;
 
-function keyOf(part: Part, { tokens }: Pass): string {
+function keyOf(part: Part, { tokens }: ModelPass): string {
   return `${part}/${tokens.length}`;
 }
 
@@ -79,7 +79,7 @@ export class BackendStages implements StageSource {
     return [...new Set(nodes.filter(test).map(({ spec }) => spec.name))].sort();
   }
 
-  graph(part: Part, pass: Pass): ModelGraph {
+  graph(part: Part, pass: ModelPass): ModelGraph {
     return named(this.fitted, { name: keyOf(part, pass) }).captured;
   }
 

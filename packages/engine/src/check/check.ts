@@ -1,5 +1,5 @@
 import { startingValues } from '@opdiff/harness/program/interpret';
-import type { Memo } from '@opdiff/harness/program/propagate';
+import type { Memo } from '@opdiff/harness/program/setting';
 import type { SuiteContext } from '@opdiff/harness/suite';
 import type { Part } from '../model.ts';
 import { CheckedPrompt } from '../prompt.ts';

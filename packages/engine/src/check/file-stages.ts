@@ -1,10 +1,9 @@
-import type { FloatType } from '@opdiff/harness/dtype';
+import { type FloatType, isNarrow } from '@opdiff/harness/dtype';
 import { FULL_PRECISION, type Precision } from '@opdiff/harness/precision';
-import { isNarrow } from '@opdiff/harness/program/estimate';
 import { type Graph, type Stage, stagesOf } from '@opdiff/harness/program/graph';
 import { type Tensor, tensorOfValues } from '@opdiff/harness/tensor';
 import { GREEDY, GREEDY_LOGITS, type ModelGraph, type Part } from '../model.ts';
-import type { CheckPlan, Pass } from './plan.ts';
+import type { CheckPlan, ModelPass } from './plan.ts';
 import type { Continuation, StageFile } from './stage-file.ts';
 import type { ObservedStages, PartRun, StageSource } from './stage-source.ts';
 
@@ -52,7 +51,7 @@ export class FileStages implements StageSource {
     this.hint = narrow && precision === 'f32' ? advice : undefined;
   }
 
-  graph(part: Part, pass: Pass): ModelGraph {
+  graph(part: Part, pass: ModelPass): ModelGraph {
     return this.plan.graph(part, pass);
   }
 

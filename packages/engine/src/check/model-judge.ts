@@ -1,15 +1,16 @@
 import { explainStage } from '@opdiff/harness/diagnose/explain-stage';
 import type { Estimate } from '@opdiff/harness/program/estimate';
-import { named } from '@opdiff/harness/program/graph';
+import { named, type Observed } from '@opdiff/harness/program/graph';
 import { judgeSpan, judgeStages, type StageVerdict, type TensorVerdict } from '@opdiff/harness/program/judge';
-import { estimateStages, type Memo, type Observed, type Setting } from '@opdiff/harness/program/propagate';
+import { estimateStages } from '@opdiff/harness/program/propagate';
+import type { Memo, Setting } from '@opdiff/harness/program/setting';
 import { isFailure } from '@opdiff/harness/recorder';
 import { type Tensor, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
 import { CarriedValues, type EstimatesByName } from '../carried.ts';
 import { GREEDY, GREEDY_LOGITS, LOGITS, type Part } from '../model.ts';
 import { checkFinite } from '../reference.ts';
 import { WHOLE_MODEL } from './backend-stages.ts';
-import type { CheckPlan, Pass } from './plan.ts';
+import type { CheckPlan, ModelPass } from './plan.ts';
 import { StageResults } from './stage-results.ts';
 import { type ObservedStages, type PartRun, StageError, type StageSource } from './stage-source.ts';
 
@@ -41,7 +42,7 @@ export class ModelJudge {
   }
 
   /** `feeds` has the weights and the tokens. */
-  async judgePass(part: Part, pass: Pass, feeds: Feeds, memo: Memo): Promise<void> {
+  async judgePass(part: Part, pass: ModelPass, feeds: Feeds, memo: Memo): Promise<void> {
     if (this.stopped) return;
     const graph = this.source.graph(part, pass);
     const step = { part, graph, pass };
@@ -100,7 +101,7 @@ export class ModelJudge {
     return this.source.setting.source === 'program';
   }
 
-  private settingOf({ position }: Pass): Setting {
+  private settingOf({ position }: ModelPass): Setting {
     return { ...this.source.setting, variables: { cache_len: position } };
   }
 
@@ -128,7 +129,7 @@ export class ModelJudge {
     }
   }
 
-  private recordCaptured(judged: StageVerdict, pass: Pass): void {
+  private recordCaptured(judged: StageVerdict, pass: ModelPass): void {
     const { stage, node, verdict } = judged;
     const isNew = verdict.status === 'fail' && this.results.entries.get(stage.name)?.status !== 'fail';
     const explanation = isNew ? explainStage(judged, this.settingOf(pass)) : undefined;
@@ -140,7 +141,7 @@ export class ModelJudge {
    * Another engine's stage may also be compared with the reference's own. While nothing has failed, that is sharper
    * than recomputing it from rounded copies. After a failure, it clears a stage that was not made from the wrong one.
    */
-  private recordWritten({ stage, got, verdict: local }: StageVerdict, pass: Pass, expected: Estimate): void {
+  private recordWritten({ stage, got, verdict: local }: StageVerdict, pass: ModelPass, expected: Estimate): void {
     const cause = this.results.firstFailure;
     const isSharper = cause === undefined && local.width !== undefined && expected.runs === undefined;
     const mayClear = cause !== undefined && local.status !== 'pass';

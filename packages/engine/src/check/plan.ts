@@ -13,7 +13,7 @@ const SMALL_RUN = { prompt: 23, steps: 2 };
 const LARGE_RUN = { prompt: 8, steps: 1 };
 
 /** One run of the model: the prompt, or one token after it. */
-export interface Pass {
+export interface ModelPass {
   /** 0 for the prompt. */
   readonly index: number;
   readonly position: number;
@@ -56,7 +56,7 @@ export function checkContext(model: Model, prompt: number, generate: number): vo
 /** What a check runs: a prompt, then given tokens one at a time, so that all who are checked see the same ones. */
 export class CheckPlan {
   readonly model: Model;
-  readonly passes: readonly Pass[];
+  readonly passes: readonly ModelPass[];
   readonly parts: readonly Part[];
   private readonly layers: readonly number[];
 
@@ -86,7 +86,7 @@ export class CheckPlan {
     return { capacity: chunk + this.passes.length - 1, chunk, cacheLayout };
   }
 
-  graph(part: Part, { tokens }: Pass, cacheLayout?: CacheLayout): ModelGraph {
+  graph(part: Part, { tokens }: ModelPass, cacheLayout?: CacheLayout): ModelGraph {
     return this.model.graph([part], tokens.length, this.room(cacheLayout));
   }
 

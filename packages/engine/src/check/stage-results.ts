@@ -2,7 +2,7 @@ import type { StageExplanation } from '@opdiff/harness/diagnose/explain-stage';
 import type { TensorVerdict } from '@opdiff/harness/program/judge';
 import { isFailure } from '@opdiff/harness/recorder';
 import type { Status } from '@opdiff/harness/report';
-import type { Pass } from './plan.ts';
+import type { ModelPass } from './plan.ts';
 
 /** What is known of one stage, over all passes. */
 export interface Entry extends Omit<TensorVerdict, 'status'>, Partial<StageExplanation> {
@@ -24,7 +24,7 @@ export class StageResults {
     return undefined;
   }
 
-  add(name: string, entry: Entry, pass?: Pass): void {
+  add(name: string, entry: Entry, pass?: ModelPass): void {
     const known = this.entries.get(name);
     const when =
       pass && pass.index > 0 && isFailure(entry) ? `, in step ${pass.index} (position ${pass.position})` : '';

@@ -1,8 +1,8 @@
 import type { Stage } from '@opdiff/harness/program/graph';
-import type { Setting } from '@opdiff/harness/program/propagate';
+import type { Setting } from '@opdiff/harness/program/setting';
 import type { Tensor } from '@opdiff/harness/tensor';
 import type { ModelGraph, Part } from '../model.ts';
-import type { Pass } from './plan.ts';
+import type { ModelPass } from './plan.ts';
 
 /** What a source gave for one pass through one part. */
 export interface ObservedStages {
@@ -15,7 +15,7 @@ export interface PartRun {
   readonly part: Part;
   /** The part as the source runs it. */
   readonly graph: ModelGraph;
-  readonly pass: Pass;
+  readonly pass: ModelPass;
   /** The weights, the inputs, and the state as the source left it. */
   readonly feeds: ReadonlyMap<string, Tensor>;
 }
@@ -37,7 +37,7 @@ export class StageError extends Error {
 export interface StageSource {
   readonly name: string;
   readonly setting: Omit<Setting, 'variables'>;
-  graph(part: Part, pass: Pass): ModelGraph;
+  graph(part: Part, pass: ModelPass): ModelGraph;
   /** Passes come in order, and one part after another. Rejects with a `StageError`. */
   observe(run: PartRun): Promise<ObservedStages>;
   /** Frees what the last part took. */

@@ -7,7 +7,7 @@ export interface Yarn {
   readonly betaSlow: number;
 }
 
-export interface Rope {
+export interface RopeConfig {
   /** How many of a head's channels turn. */
   readonly dims: number;
   readonly theta: number;
@@ -21,7 +21,7 @@ export interface AttentionMixer {
   readonly heads: number;
   readonly kvHeads: number;
   readonly headDim: number;
-  readonly rope: Rope;
+  readonly rope: RopeConfig;
   /** Each head's query is followed by a gate for its output. */
   readonly gated: boolean;
 }
@@ -67,7 +67,7 @@ export interface DeepseekLayer {
   readonly kind: 'sliding' | 'sparse' | 'heavy';
   /** Positions for each compressed entry. Sliding layers have none. */
   readonly rate: number;
-  readonly rope: Rope;
+  readonly rope: RopeConfig;
   readonly hashed: boolean;
 }
 

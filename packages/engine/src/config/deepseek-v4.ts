@@ -1,4 +1,4 @@
-import type { DeepseekConfig, DeepseekLayer, Rope, Yarn } from './config.ts';
+import type { DeepseekConfig, DeepseekLayer, RopeConfig, Yarn } from './config.ts';
 import { readRopeSection, ropeType, turnedChannels } from './rope.ts';
 import type { Settings } from './settings.ts';
 
@@ -74,10 +74,10 @@ function ropeDims(settings: Settings, own: Settings, headDim: number): number {
 }
 
 /** Sliding layers use `main`, and compressed ones `compress`. In the published spelling only the latter is scaled. */
-function ropes(settings: Settings, section: Settings, headDim: number): { main: Rope; compress: Rope } {
+function ropes(settings: Settings, section: Settings, headDim: number): { main: RopeConfig; compress: RopeConfig } {
   const theta = settings.real('rope_theta', 10_000);
   if (section.has('main') || section.has('compress')) {
-    const read = (label: 'main' | 'compress'): Rope => {
+    const read = (label: 'main' | 'compress'): RopeConfig => {
       if (!section.has(label)) throw section.error(label, 'is missing: "main" and "compress" go together');
       const own = section.section(label);
       // In this spelling transformers does not read `compress_rope_theta`.

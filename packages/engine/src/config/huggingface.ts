@@ -1,5 +1,5 @@
 import { roundUp } from '@opdiff/harness/dtype';
-import type { AttentionMixer, DecoderConfig, DeltaMixer, Mixer, ModelConfig, Rope } from './config.ts';
+import type { AttentionMixer, DecoderConfig, DeltaMixer, Mixer, ModelConfig, RopeConfig } from './config.ts';
 import { deepseekConfig } from './deepseek-v4.ts';
 import { refuseOtherMaths } from './other-maths.ts';
 import { readRopeSection, ropeType, turnedChannels } from './rope.ts';
@@ -22,7 +22,7 @@ function plainRope(
   section: Settings,
   headDim: number,
   { theta, rotaryFactor }: AttentionDefaults,
-): Rope {
+): RopeConfig {
   ropeType(section, []);
   // Other families nest a rope for each type of layer here.
   section.only('full_attention');

@@ -1,4 +1,4 @@
-import type { Rope, Yarn } from './config.ts';
+import type { RopeConfig, Yarn } from './config.ts';
 import type { Settings } from './settings.ts';
 
 /** Reads the rope's keys under their older or newer name. Engines differ on which wins, so both must agree. */
@@ -28,7 +28,10 @@ export function turnedChannels(settings: Settings, key: string, dims: number, he
 }
 
 /** How much of each pair's frequency YaRN divides by its factor: none for fast pairs, all for slow ones. */
-function yarnRamp({ dims, theta }: Rope, { originalContext, betaFast, betaSlow }: Yarn): (pair: number) => number {
+function yarnRamp(
+  { dims, theta }: RopeConfig,
+  { originalContext, betaFast, betaSlow }: Yarn,
+): (pair: number) => number {
   const pairTurning = (turns: number): number =>
     (dims * Math.log(originalContext / (2 * Math.PI * turns))) / (2 * Math.log(theta));
   const low = Math.max(Math.floor(pairTurning(betaFast)), 0);
@@ -37,7 +40,7 @@ function yarnRamp({ dims, theta }: Rope, { originalContext, betaFast, betaSlow }
 }
 
 /** The angle by which each pair turns from one position to the next. */
-export function frequencies(rope: Rope): Float32Array {
+export function frequencies(rope: RopeConfig): Float32Array {
   const { dims, theta, yarn, stillPairs } = rope;
   const ramp = yarn ? yarnRamp(rope, yarn) : (): number => 0;
   return Float32Array.from({ length: dims / 2 }, (_, pair) => {

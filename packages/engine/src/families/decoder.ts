@@ -3,7 +3,7 @@ import type { Value } from '@opdiff/harness/program/graph';
 import { OPS } from '@opdiff/ops/index';
 import type { DecoderConfig, Mixer } from '../config/config.ts';
 import type { ModelNet } from '../model-net.ts';
-import type { Family } from './family.ts';
+import type { ModelFamily } from './family.ts';
 
 /** How a family with one pre-norm residual stream names its tensors, and what mixes its tokens. */
 export interface DecoderParts {
@@ -24,7 +24,7 @@ function swiglu(net: ModelNet, x: Value, { ffn, hidden }: DecoderConfig, tensors
 }
 
 /** The skeleton that LFM2, Qwen3 and Qwen3.5 share. */
-export function decoder(config: DecoderConfig, parts: DecoderParts): Family {
+export function decoder(config: DecoderConfig, parts: DecoderParts): ModelFamily {
   return {
     embeddingTensor: 'model.embed_tokens.weight',
     outputTensor: 'lm_head.weight',

@@ -2,7 +2,7 @@ import type { Value } from '@opdiff/harness/program/graph';
 import type { ModelNet } from '../model-net.ts';
 
 /** What tells one kind of model from another. The residual is `[tokens, ...residualShape]`. */
-export interface Family {
+export interface ModelFamily {
   readonly embeddingTensor: string;
   /** Where the output matrix is not the embedding. */
   readonly outputTensor: string;

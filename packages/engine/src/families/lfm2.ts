@@ -5,7 +5,7 @@ import type { ModelNet } from '../model-net.ts';
 import type { RowPart } from '../weights/weights.ts';
 import { attention } from './attention.ts';
 import { decoder } from './decoder.ts';
-import type { Family } from './family.ts';
+import type { ModelFamily } from './family.ts';
 
 const ATTENTION = { queryNorm: 'q_layernorm.weight', keyNorm: 'k_layernorm.weight', output: 'out_proj.weight' };
 
@@ -32,7 +32,7 @@ function shortConvolution(layer: ModelNet, x: Value, { width, bias }: ConvMixer)
   return out;
 }
 
-export function lfm2(config: DecoderConfig): Family {
+export function lfm2(config: DecoderConfig): ModelFamily {
   return decoder(config, {
     mixerNorm: 'operator_norm.weight',
     ffnNorm: 'ffn_norm.weight',

@@ -5,7 +5,7 @@ import type { AttentionMixer, DecoderConfig, DeltaMixer } from '../config/config
 import type { ModelNet } from '../model-net.ts';
 import { attention } from './attention.ts';
 import { decoder } from './decoder.ts';
-import type { Family } from './family.ts';
+import type { ModelFamily } from './family.ts';
 
 const ATTENTION = { queryNorm: 'q_norm.weight', keyNorm: 'k_norm.weight', output: 'o_proj.weight' };
 
@@ -45,7 +45,7 @@ function deltaMixer(layer: ModelNet, x: Value, mixer: DeltaMixer, { eps, hidden 
 }
 
 /** Qwen3 has attention alone. Qwen3.5 gates it, and has gated delta nets between. */
-export function qwen(config: DecoderConfig): Family {
+export function qwen(config: DecoderConfig): ModelFamily {
   return decoder(config, {
     mixerNorm: 'input_layernorm.weight',
     ffnNorm: 'post_attention_layernorm.weight',

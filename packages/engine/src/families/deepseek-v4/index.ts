@@ -2,7 +2,7 @@ import { reshaped, type Value } from '@opdiff/harness/program/graph';
 import { OPS } from '@opdiff/ops/index';
 import type { DeepseekConfig } from '../../config/config.ts';
 import type { ModelNet } from '../../model-net.ts';
-import type { Family } from '../family.ts';
+import type { ModelFamily } from '../family.ts';
 import { attention } from './attention.ts';
 import { mixtureOfExperts } from './experts.ts';
 
@@ -52,7 +52,7 @@ function writeStreams(net: ModelNet, stage: string, x: Value, branch: Value, { p
 }
 
 /** Hyper-connections in place of a residual stream: several streams, which every block reads and writes. */
-export function deepseekV4(config: DeepseekConfig): Family {
+export function deepseekV4(config: DeepseekConfig): ModelFamily {
   const { hidden } = config;
   const { streams } = config.hyper;
   return {

@@ -1,0 +1,46 @@
+import { type Signs, signsOf } from '../bounds/perturb.ts';
+import type { Variables } from '../device.ts';
+import type { FloatType } from '../dtype.ts';
+import type { Tensors } from '../fault.ts';
+import { type Arithmetic, FULL_PRECISION, type Precision } from '../precision.ts';
+import type { Node } from './graph.ts';
+import type { Evaluated } from './interpret.ts';
+
+/** Float64 results by call, for backends that are checked side by side. It holds them until it is dropped. */
+export type Memo = Map<string, { readonly inputs: Tensors; readonly result: Evaluated }>;
+
+/** How one run of a graph is computed by whoever is being judged. */
+export interface Setting {
+  readonly variables: Variables;
+  /**
+   * What gave the observed stages. In a `program`, the default, they are the very numbers that later calls were given.
+   * One fused `kernel` may go on with more digits than a 16-bit stage holds. Another `engine` wrote down copies.
+   */
+  readonly source?: 'program' | 'kernel' | 'engine';
+  /** For calls that name no kernel. Default: f32 throughout. */
+  readonly precision?: Precision;
+  /** What every float stage is rounded to, whatever the graph says. */
+  readonly activations?: FloatType;
+  /** It gets WGSL's allowances for `sin`, `cos` and f16. */
+  readonly gpu?: boolean;
+  /**
+   * A call that rounds its operands also moves by its op's own bound, which covers rounded weights and what it rounds
+   * on the way. That suits a span of a few calls; over many it leaves no evidence.
+   */
+  readonly ownBounds?: boolean;
+  readonly memo?: Memo;
+}
+
+export function arithmeticOf(node: Node, { precision = FULL_PRECISION, gpu = false }: Setting): Arithmetic {
+  return {
+    ...(node.kernel?.precision ?? precision),
+    looseTrig: gpu,
+    looseF16: gpu,
+    independent: false,
+    valuesOnly: false,
+  };
+}
+
+export function signsIn(name: string, { variables }: Setting): Signs {
+  return signsOf(name, JSON.stringify(variables));
+}
