@@ -19,7 +19,7 @@ const HONEST = /\.honest\.ts$/;
 const CHUNKS = [
   {
     name: 'base',
-    test: /harness.src.(errors|suggest)\.|remote.(peer|frame)\.|core.src.(built-files|launch.worker-request)\.|(module-file|exec.source)\./,
+    test: /harness.src.(errors|suggest|validate)\.|remote.(peer|frame)\.|core.src.built-files\.|(module-file|exec.source)\./,
   },
   {
     name: 'cases',

@@ -1,35 +1,10 @@
 /** A kernel's `params`: the shapes that it takes, stated so that nothing need be searched. */
-import { paramTable, valueProblem } from '@opdiff/harness/case';
 import type { Accepts, Refusal } from '@opdiff/harness/device';
 import { UsageError } from '@opdiff/harness/errors';
-import { isRecord } from '@opdiff/harness/file-text';
-import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Params, ParamValue } from '@opdiff/harness/params';
-import { unknownName } from '@opdiff/harness/suggest';
 import type { Taken } from './module.ts';
 
 type Declared = Readonly<Record<string, Taken>>;
-
-const EXAMPLE = '{ head_dim: [64, 128], value_dim: (p) => p.key_dim }';
-
-export function checkDeclaredParams(declared: unknown, spec: OpSpec, label: string): void {
-  if (!isRecord(declared)) throw new UsageError(`params in ${label} must be an object, such as ${EXAMPLE}`);
-  const table = paramTable(spec);
-  for (const [name, taken] of Object.entries(declared)) {
-    if (!Object.hasOwn(table, name)) throw unknownName('param', name, Object.keys(spec.params), `in ${label}`);
-    if (table[name].kind === 'convention')
-      throw new UsageError(`${name} in ${label} is a convention: list it in accepts`);
-    if (typeof taken === 'function') continue;
-    if (!Array.isArray(taken) || taken.length === 0) {
-      throw new UsageError(`params.${name} in ${label} must be a list of values, or a function: ${EXAMPLE}`);
-    }
-    for (const value of taken) {
-      const problem = valueProblem(name, table[name], value);
-      if (problem !== undefined)
-        throw new UsageError(`in the params of ${label}, ${problem}, not ${JSON.stringify(value)}`);
-    }
-  }
-}
 
 export function listedParams(declared: Declared = {}): Accepts {
   return Object.fromEntries(Object.entries(declared).filter(([, taken]) => Array.isArray(taken))) as Accepts;

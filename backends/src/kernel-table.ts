@@ -1,30 +1,24 @@
-import type { Accepts, Call, KernelInfo, Support } from '@opdiff/harness/device';
+import { type Accepts, type Call, type KernelInfo, NOT_IMPLEMENTED, type Support } from '@opdiff/harness/device';
 import { FLOAT_TYPES } from '@opdiff/harness/dtype';
 import { messageOf, saysMachineLacks, UsageError } from '@opdiff/harness/errors';
-import type { Params } from '@opdiff/harness/params';
-import { numbersIn } from '@opdiff/harness/params';
+import { numbersIn, type Params } from '@opdiff/harness/params';
 import { FULL_PRECISION, OPERAND_PRECISIONS, type Precision, ROUNDINGS } from '@opdiff/harness/precision';
-import { unknownName } from '@opdiff/harness/suggest';
+import { type Fields, fields, oneOf, Place } from '@opdiff/harness/validate';
 import { listedParams, refusalBy } from './declared-params.ts';
 import type { BackendModule, Declarations, KernelEntry, KernelObject } from './module.ts';
+import { ReadWatcher } from './read-watcher.ts';
 
-const PRECISION_VALUES: Readonly<Record<string, readonly string[]>> = {
-  operands: OPERAND_PRECISIONS,
-  accumulate: FLOAT_TYPES,
-  rounding: ROUNDINGS,
-};
+export const PRECISION = fields({
+  operands: oneOf(OPERAND_PRECISIONS),
+  accumulate: oneOf(FLOAT_TYPES),
+  rounding: oneOf(ROUNDINGS),
+});
 
 /** Fills in the defaults, and throws a `UsageError` for a key or value that means nothing. */
-export function completePrecision(declared: Partial<Precision> | undefined, owner: string): Precision {
-  if (declared !== undefined && (typeof declared !== 'object' || declared === null)) {
-    throw new UsageError(`the precision of ${owner} must be an object, such as { operands: 'f16' }`);
-  }
-  const given = Object.entries(declared ?? {}).filter(([, value]) => value !== undefined);
-  for (const [key, value] of given) {
-    const valid = PRECISION_VALUES[key];
-    if (valid === undefined) throw unknownName('precision key', key, Object.keys(PRECISION_VALUES), `in ${owner}`);
-    if (!valid.includes(value)) throw unknownName(`precision.${key}`, String(value), valid, `in ${owner}`);
-  }
+export function completePrecision(declared: unknown, owner: string): Precision {
+  if (declared === undefined) return FULL_PRECISION;
+  PRECISION(declared, new Place(owner, 'precision'));
+  const given = Object.entries(declared as Fields).filter(([, value]) => value !== undefined);
   return { ...FULL_PRECISION, ...Object.fromEntries(given) };
 }
 
@@ -37,6 +31,7 @@ export function kernelsOf<Operand, Context>(
 
 /** A module's kernels, with the backend's declarations folded into each. Every kind of device looks them up here. */
 export class KernelTable<Operand, Context> {
+  readonly reads = new ReadWatcher();
   private readonly module: BackendModule<Operand, Context, never>;
 
   constructor(module: BackendModule<Operand, Context, never>) {
@@ -58,7 +53,7 @@ export class KernelTable<Operand, Context> {
 
   support(op: string, name: string | undefined, candidates: readonly Params[]): Support[] {
     const kernel = this.kernels(op).find((candidate) => name === undefined || candidate.name === name);
-    if (kernel === undefined) return candidates.map(() => ({ reason: 'not implemented' }));
+    if (kernel === undefined) return candidates.map(() => ({ reason: NOT_IMPLEMENTED }));
     return candidates.map((params) => this.answer(op, kernel, params));
   }
 

@@ -1,121 +1,100 @@
-import { paramTable } from '@opdiff/harness/case';
+import { paramTable, valueProblem } from '@opdiff/harness/case';
 import { UsageError } from '@opdiff/harness/errors';
+import { isRecord } from '@opdiff/harness/file-text';
 import type { OpSpec } from '@opdiff/harness/op-spec';
-import type { Precision } from '@opdiff/harness/precision';
-import { unknownName } from '@opdiff/harness/suggest';
-import { checkDeclaredParams } from './declared-params.ts';
-import { completePrecision } from './kernel-table.ts';
+import type { Param, ParamValue } from '@opdiff/harness/params';
+import {
+  ANYTHING,
+  type Fields,
+  FUNCTION,
+  fields,
+  functionOr,
+  listOf,
+  oneOf,
+  type Rule,
+  type Rules,
+  shown,
+  TEXT,
+  tableOf,
+  validate,
+} from '@opdiff/harness/validate';
+import { PRECISION } from './kernel-table.ts';
 import type { BackendModule } from './module.ts';
 
-type Fields = Readonly<Record<string, unknown>>;
-
-/** Where in the module a value stands, and the ops against which it is checked. */
-interface Place {
-  readonly label: string;
-  readonly specs: readonly OpSpec[];
-}
-
-const KINDS = ['host', 'webgpu', 'webgl'];
-const DECLARATION_KEYS = ['accepts', 'supports', 'precision'];
-const MODULE_KEYS = ['name', 'kind', 'ops', 'specs', 'features', 'setup', 'teardown', ...DECLARATION_KEYS];
-const KERNEL_KEYS = ['name', 'run', 'pack', 'params', ...DECLARATION_KEYS];
-const FUNCTION_KEYS = ['setup', 'teardown', 'supports', 'run', 'pack'];
 const EXAMPLE = "export default { name: 'my-kernels', ops: { matvec({ w, x, y }, { rows, cols }) { … } } }";
 
-function isFields(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
+/** What a backend and an engine both say of the device that they need. */
+export const DEVICE_RULES: Rules = {
+  name: TEXT,
+  kind: oneOf(['host', 'webgpu', 'webgl']),
+  features: listOf(TEXT, "a list of names, such as ['shader-f16']", 0),
+};
 
-/** The values of each convention. */
-function conventionsOf(specs: readonly OpSpec[]): Map<string, unknown[]> {
-  const conventions = new Map<string, unknown[]>();
-  for (const [name, param] of specs.flatMap((spec) => Object.entries(paramTable(spec)))) {
-    if (param.kind !== 'convention') continue;
-    conventions.set(name, [...new Set([...(conventions.get(name) ?? []), ...param.values])]);
-  }
-  return conventions;
-}
-
-function checkAcceptedValues(name: string, values: unknown, valid: readonly unknown[], label: string): void {
-  if (!Array.isArray(values) || values.length === 0) {
-    throw new UsageError(`accepts.${name} in ${label} must list one or more of ${JSON.stringify(valid)}`);
-  }
-  for (const value of values.filter((candidate) => !valid.includes(candidate))) {
-    if (typeof valid[0] === 'boolean') {
-      throw new UsageError(`accepts.${name} in ${label} takes true and false, not ${JSON.stringify(value)}`);
+function acceptsRule(specs: readonly OpSpec[]): Rule {
+  const params = specs.flatMap((spec) => Object.entries(paramTable(spec)));
+  const conventions = params.flatMap(([name, param]) => (param.kind === 'convention' ? [{ name, ...param }] : []));
+  return tableOf((name, place) => {
+    const valid = [...new Set(conventions.flatMap((each) => (each.name === name ? each.values : [])))];
+    if (valid.length > 0) return listOf(oneOf(valid), `a list of one or more of ${JSON.stringify(valid)}`);
+    if (params.some(([known]) => known === name)) {
+      throw place.at(name).error('is no convention. Limit it with params, or with supports(params)');
     }
-    throw unknownName(`${name} value`, String(value), valid.map(String), `in ${label}`);
-  }
+    throw place.unknown('convention', name, [...new Set(conventions.map((each) => each.name))]);
+  });
 }
 
-function checkAccepts(accepts: unknown, { label, specs }: Place): void {
-  if (!isFields(accepts)) throw new UsageError(`accepts in ${label} must be an object, such as { in_place: [true] }`);
-  const conventions = conventionsOf(specs);
-  for (const [name, values] of Object.entries(accepts)) {
-    const valid = conventions.get(name);
-    if (valid !== undefined) {
-      checkAcceptedValues(name, values, valid, label);
-    } else if (specs.some((spec) => Object.hasOwn(spec.params, name))) {
-      throw new UsageError(`${name} in the accepts of ${label} is no convention. Limit it with supports(params)`);
-    } else {
-      throw unknownName('convention', name, [...conventions.keys()], `in ${label}`);
+function valueRule(name: string, param: Param): Rule {
+  return (value, place) => {
+    const problem = valueProblem(name, param, value as ParamValue);
+    if (problem !== undefined) throw new UsageError(`${place}: ${problem}, not ${shown(value)}`);
+  };
+}
+
+/** A kernel's `params`: the shapes that it takes. */
+function shapesRule(spec: OpSpec): Rule {
+  const table = paramTable(spec);
+  const words = 'a list of values, or a function: { head_dim: [64, 128], value_dim: (p) => p.key_dim }';
+  return tableOf((name, place) => {
+    if (!Object.hasOwn(table, name)) throw place.unknown('param', name, Object.keys(spec.params));
+    if (table[name].kind === 'convention') throw place.at(name).error('is a convention: list it in accepts');
+    return functionOr(listOf(valueRule(name, table[name]), words));
+  });
+}
+
+function kernelsRule(spec: OpSpec, declarations: Rules): Rule {
+  const rules = { name: TEXT, run: FUNCTION, pack: FUNCTION, params: shapesRule(spec), ...declarations };
+  return functionOr((entry, place) => {
+    const kernels = [entry].flat();
+    if (kernels.length === 0) throw place.error('lists no kernel');
+    for (const kernel of kernels) {
+      if (isRecord(kernel)) fields(rules, { others: 'with _' })(kernel, place);
+      if (isRecord(kernel) && kernel.run !== undefined) continue;
+      throw place.error('must be a function, an object with run(), or an array of such objects');
     }
-  }
+    const names = new Set(kernels.flatMap((kernel) => (kernel as Fields).name ?? []));
+    if (kernels.length > 1 && names.size < kernels.length) {
+      throw place.error('has several kernels, so each needs a name of its own');
+    }
+  });
 }
 
-/** What a backend and a kernel have in common. A key that starts with `_` is the author's own. */
-function checkFields(fields: Fields, keys: readonly string[], place: Place): void {
-  const { label } = place;
-  const stray = Object.keys(fields).find((key) => !keys.includes(key) && !key.startsWith('_'));
-  if (stray !== undefined) {
-    const { message } = unknownName('key', stray, keys, `in ${label}`);
-    throw new UsageError(`${message} Start a key of your own with "_".`);
-  }
-  const notFunction = FUNCTION_KEYS.find((key) => fields[key] !== undefined && typeof fields[key] !== 'function');
-  if (notFunction !== undefined) throw new UsageError(`${notFunction} in ${label} must be a function`);
-  if (fields.name !== undefined && (typeof fields.name !== 'string' || fields.name.trim() === '')) {
-    throw new UsageError(`name in ${label} must be a string that is not empty`);
-  }
-  if (fields.accepts !== undefined) checkAccepts(fields.accepts, place);
-  if (typeof fields.precision !== 'function') completePrecision(fields.precision as Partial<Precision>, label);
+function moduleRules(specs: readonly OpSpec[]): Rules {
+  const declarations = { accepts: acceptsRule(specs), supports: FUNCTION, precision: functionOr(PRECISION) };
+  const names = specs.map(({ name }) => name);
+  const ops = tableOf((op, place) => {
+    if (!names.includes(op)) throw place.unknown('op', op, names);
+    return kernelsRule(specs[names.indexOf(op)], declarations);
+  });
+  return { ...DEVICE_RULES, ops, specs: ANYTHING, setup: FUNCTION, teardown: FUNCTION, ...declarations };
 }
 
-function checkKernel(kernel: unknown, spec: OpSpec, place: Place): void {
-  if (isFields(kernel)) checkFields(kernel, KERNEL_KEYS, place);
-  if (!isFields(kernel) || kernel.run === undefined) {
-    throw new UsageError(`${place.label} must be a function, an object with run(), or an array of such objects`);
-  }
-  if (kernel.params !== undefined) checkDeclaredParams(kernel.params, spec, place.label);
-}
-
-function checkEntry(entry: unknown, spec: OpSpec, place: Place): void {
-  if (typeof entry === 'function') return;
-  const kernels: unknown[] = Array.isArray(entry) ? entry : [entry];
-  if (kernels.length === 0) throw new UsageError(`${place.label} lists no kernel`);
-  for (const kernel of kernels) checkKernel(kernel, spec, place);
-  const names = kernels.map((kernel) => (kernel as Fields).name);
-  if (kernels.length > 1 && (names.includes(undefined) || new Set(names).size < names.length)) {
-    throw new UsageError(`${place.label} has several kernels, so each needs a name of its own`);
-  }
-}
-
-function checkOps(ops: unknown, { label, specs }: Place): void {
-  if (!isFields(ops) || Object.keys(ops).length === 0) {
-    throw new UsageError(`${label} has no ops. Give it at least one: ${EXAMPLE}`);
-  }
-  const opNames = specs.map((spec) => spec.name);
-  for (const [op, entry] of Object.entries(ops)) {
-    if (!opNames.includes(op)) throw unknownName('op', op, opNames, `in ${label}`);
-    checkEntry(entry, specs[opNames.indexOf(op)], { label: `ops.${op} of ${label}`, specs });
-  }
-}
-
-export function checkKind({ kind = 'host', features = [] }: Fields, label: string): void {
-  if (!KINDS.includes(kind as string)) throw unknownName('kind', String(kind), KINDS, `in ${label}`);
-  if (!Array.isArray(features) || features.some((feature) => typeof feature !== 'string')) {
-    throw new UsageError(`features in ${label} must list names, such as ['shader-f16']`);
-  }
-  if (features.length > 0 && kind !== 'webgpu') throw new UsageError(`features in ${label} needs kind: 'webgpu'`);
+/** Checks the default export of a backend's or an engine's module. */
+export function validateExport(exported: unknown, path: string, rules: Rules, example: string): Fields {
+  if (!isRecord(exported)) throw new UsageError(`the default export of ${path} must be an object: ${example}`);
+  validate(exported, fields(rules, { others: 'with _' }), path);
+  const { kind, features = [] } = exported as Partial<BackendModule>;
+  if (features.length > 0 && kind !== 'webgpu') throw new UsageError(`features in ${path} needs kind: 'webgpu'`);
+  return exported;
 }
 
 /** The name of a backend that states none: its file's. */
@@ -123,13 +102,11 @@ export function nameFromPath(path: string): string {
   return path.replace(/^.*[\\/]/, '').replace(/\.\w+$/, '');
 }
 
-/** Checks the default export of the module at `path`, and throws a `UsageError` that names the first mistake. */
+/** The default export of the module at `path`, if it is a valid backend for these ops. */
 export function validateModule(exported: unknown, path: string, specs: readonly OpSpec[]): BackendModule {
-  if (!isFields(exported)) throw new UsageError(`the default export of ${path} must be an object: ${EXAMPLE}`);
-  const place = { label: path, specs };
-  checkFields(exported, MODULE_KEYS, place);
-  checkKind(exported, path);
-  checkOps(exported.ops, place);
-  const named = exported.name === undefined ? { ...exported, name: nameFromPath(path) } : exported;
-  return named as unknown as BackendModule;
+  const module: Partial<BackendModule> = validateExport(exported, path, moduleRules(specs), EXAMPLE);
+  if (Object.keys(module.ops ?? {}).length === 0) {
+    throw new UsageError(`${path} has no ops. Give it at least one: ${EXAMPLE}`);
+  }
+  return (module.name === undefined ? { ...module, name: nameFromPath(path) } : module) as BackendModule;
 }

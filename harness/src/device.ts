@@ -69,6 +69,19 @@ export interface DeviceInfo {
   /** Of kind `host`, but its kernels say that they run on a GPU. */
   readonly gpu?: boolean;
   readonly kernels: readonly KernelInfo[];
+  /** Its kernels for users' ops that have built-in ops' names. They are kept apart, so that no block or model calls them. */
+  readonly replacements?: readonly KernelInfo[];
+  /** The users' ops that it has kernels for. */
+  readonly ownOps?: readonly string[];
+}
+
+export const NOT_IMPLEMENTED = 'not implemented';
+
+/** Why a backend has no kernel for these built-in ops, though it may have some of their names. */
+export function whyNoKernel({ replacements = [] }: DeviceInfo, ops: readonly string[]): string | undefined {
+  const replaced = ops.filter((name) => replacements.some(({ op }) => op === name));
+  if (replaced.length === 0) return undefined;
+  return `its ${replaced.join(' and ')} is an op of your own, and cannot run calls of the built-in op of that name`;
 }
 
 /** GPUs get WGSL's allowances for `sin`, `cos` and f16. */
@@ -86,6 +99,8 @@ export interface Refusal {
   /** The kernel would take them on a machine that had what it needs. */
   readonly absent?: boolean;
 }
+
+export type UnknownReads = Readonly<Record<'operand' | 'param', readonly string[]>>;
 
 /**
  * Memory and kernels, here or in another process. Commands take effect in the order given. A command that returns
@@ -114,6 +129,8 @@ export interface Device {
   /** Milliseconds for that many of its fastest copies from one buffer of this size to another, or nothing if it cannot say. */
   timeCopy?(bytes: number, runs: number): Promise<number | undefined>;
   discard(program: ProgramId): void;
+  /** The names that a user's kernel has looked for in its operands and its params, and not found. */
+  unknownReads?(op: string, kernel: string | undefined): Promise<UnknownReads | undefined>;
   /** Adds the end of what its process has printed to the message of a hang. */
   withLastOutput?(cause: string): string;
   /** Tears down. With `force` it waits for nothing: the way to end a device that hangs. */

@@ -59,6 +59,8 @@ export abstract class OpSpec<Table extends ParamTable = ParamTable, O extends Op
   readonly preferred: Params = {};
   /** Where each output feeds the later ones, as in a fused block: the last. */
   readonly finalOutput: string | undefined = undefined;
+  /** Set by opdiff on a user's op that has a built-in op's name. */
+  declare readonly replacesBuiltIn?: boolean;
   /** What `opdiff bench` runs. Default: the largest typical sizes. */
   readonly workload?: Workload<ParamValues<Table>>;
 

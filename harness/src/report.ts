@@ -124,6 +124,8 @@ export interface BackendRecord {
   readonly kind?: BackendKind;
   readonly adapter?: string;
   readonly software?: boolean;
+  /** The users' ops that it has kernels for. One with a built-in op's name is not that op. */
+  readonly ownOps?: readonly string[];
   /** Why it could not start. */
   readonly absent?: string;
   /** It is absent because its own code failed, and not for what the machine lacks. */

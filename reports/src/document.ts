@@ -3,6 +3,7 @@ import { UsageError } from '@opdiff/harness/errors';
 import { decodeText, isRecord, isTooDeep, MAX_JSON_DEPTH, TOO_DEEP } from '@opdiff/harness/file-text';
 import { cannotRead } from '@opdiff/harness/node/file-problem';
 import { unknownName } from '@opdiff/harness/suggest';
+import { shown } from '@opdiff/harness/validate';
 import { Ajv, type ErrorObject } from 'ajv';
 import {
   findNodeAtLocation,
@@ -47,13 +48,6 @@ function pathText(path: JsonPath): string {
 function pathOf({ instancePath }: ErrorObject): JsonPath {
   const steps = instancePath.split('/').slice(1);
   return steps.map((step) => (/^\d+$/.test(step) ? Number(step) : step.replaceAll('~1', '/').replaceAll('~0', '~')));
-}
-
-function shown(value: unknown): string {
-  if (Array.isArray(value)) return 'a list';
-  if (typeof value === 'function') return 'a function';
-  if (isRecord(value)) return 'an object';
-  return typeof value === 'string' ? JSON.stringify(value.slice(0, 80)) : String(value);
 }
 
 function repeatedKey(node: Node | undefined): Node | undefined {

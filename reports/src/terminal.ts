@@ -28,7 +28,7 @@ const TAG_COLUMN = 6;
 const FACT_COLUMN = 15;
 const MAX_FINDINGS = 40;
 const MAX_SKIP_REASONS = 12;
-const MAX_NAMES = 6;
+const MAX_NAMES = 4;
 
 function andMore(screen: Screen, lines: readonly string[], most: number, noun: string): string[] {
   if (lines.length <= most) return [...lines];

@@ -55,29 +55,32 @@ describe('a malformed spec is refused, with the way out', () => {
   const value = new Float64Array(257);
 
   test.each([
-    [{ name: undefined }, /op QuickGelu in the options is malformed: it needs a name/],
-    [{ name: 'matvec' }, /"matvec", and there is one of that name already/],
-    [{ params: undefined }, /params must be an object/],
-    [{ params: { ...params, count: 257 } }, /make params.count with param.size/],
-    [{ params: { ...params, input: params.count } }, /every op has a param named input/],
-    [withY({ access: 'out' }), /unknown access "out" of operands.y/],
+    [{ name: undefined }, /op QuickGelu in the options is malformed: name is missing/],
+    [{ params: undefined }, /params is missing: it must be an object/],
+    [{ params: { ...params, count: 257 } }, /params.count must be made with param.size/],
+    [{ params: { ...params, input: params.count } }, /params.input is a param that every op has/],
+    [withY({ access: 'out' }), /unknown value "out" in operands.y.access/],
     [withY({ access: 'read' }), /it has no output/],
-    [withY({ type: 'float' }), /unknown type "float" of operands.y/],
-    [withY({ shape: [1] }), /the shape of operands.y must be a function/],
+    [withY({ type: 'float' }), /unknown value "float" in operands.y.type/],
+    [withY({ shape: [1] }), /operands.y.shape must be a function/],
     [withY({ shape: ({ cout }) => ({ cout }) }), /the shape of y must give whole numbers, not \[undefined\]/],
     [{ families: {} }, /families needs an entry/],
     [{ families: { empty: { draw: () => ({}) } } }, /does not fill x/],
     [{ cases: [{ why: 'a typo', cout: 1 }] }, /unknown param "cout" in cases\[0\]/],
     [{ cases: [{ why: 'impossible', count: 0 }] }, /count must be a whole number/],
-    [{ faults: [{ name: 'no-outputs' }] }, /faults must list/],
+    [{ faults: [{ name: 'no-outputs' }] }, /faults\[0\].looksLike is missing/],
     [giving(value), /reference\(\) must give \{ y: \{ value, radius \} \}/],
     [giving({ value: value.subarray(1) }), /all 257 elements/],
     [giving({ value, radius: value.map(() => Number.NaN) }), /a radius of NaN/],
-    [{ reference: undefined }, /it needs a method reference/],
+    [{ reference: undefined }, /reference is missing: it must be a method/],
   ])('%#: $1', async (change, message) => {
     const running = run({ backends: ['cpu'], specs: [Object.assign(new QuickGelu(), change)], cases });
     await expect(running).rejects.toThrow(UsageError);
     await expect(running).rejects.toThrow(message);
+  });
+
+  test('and so are two ops of one name', async () => {
+    await expect(run({ specs: [QuickGelu, class extends QuickGelu {}] })).rejects.toThrow(/Rename one/);
   });
 
   test('and so is what is no spec', async () => {

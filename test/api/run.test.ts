@@ -51,14 +51,14 @@ test('a signal ends the run, and the report says so', async () => {
 
 test.each([
   [{ backend: ['cpu'] }, /unknown option "backend".*"backends"/],
-  [{ backends: [] }, /backends in run\(\) must be a list of one or more/],
+  [{ backends: [] }, /backends in the options of run\(\) must be a list of one or more/],
   [{ backends: [undefined] }, /a backend is a name, a path or/],
   [{ backends: [{ ops: { matvek() {} } }] }, /unknown op "matvek".*"matvec"/],
   [{ backends: [{ ...mine, kind: 'webgl' }] }, /give the path of its module/],
   [{ ops: [] }, /one or more op names/],
   [{ ops: ['matvek'] }, /unknown op "matvek"/],
   [{ cases: ['matvec:rows=0'] }, /rows must be a whole number/],
-  [{ seed: -1 }, /seed in run\(\) must be a whole number/],
+  [{ seed: -1 }, /seed in the options of run\(\) must be a whole number/],
   [{ shard: { index: 3, count: 2 } }, /index from 1 to count/],
 ])('%o is refused', async (options, message) => {
   const running = run({ backends: [mine], ...options });

@@ -108,6 +108,11 @@ defineBackend({ ops: { matvec: (_operands, _params, { device }) => device } });
 // @ts-expect-error: a WebGL kernel returns its outputs by name
 defineBackend({ kind: 'webgl', ops: { silu_mul: ({ gate }) => ({ out: gate }) } });
 
+declare const ownMatvec: Omit<QuickGelu, 'name'> & { readonly name: 'matvec' };
+defineBackend({ specs: [ownMatvec], ops: { matvec: ({ x, y }, { slope }) => y.fill(slope * x[0]) } });
+// @ts-expect-error: an operand of the built-in op that this one replaces
+defineBackend({ specs: [ownMatvec], ops: { matvec: ({ w }) => w } });
+
 expectTypeOf(run({ backends: [host, 'cpu'], specs: [QuickGelu] })).toEqualTypeOf<Promise<Report>>();
 // @ts-expect-error: option
 run({ backend: ['cpu'] });

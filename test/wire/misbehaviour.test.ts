@@ -68,7 +68,7 @@ test.each([
   [{ ops: ['matvek'] }, UsageError, /matvek.*matvec/s],
   [{ ops: { matvec: true } }, UsageError, /ops.matvec .* must be an object/],
   [{ ops: ['matvec'], acepts: {} }, UsageError, /acepts.*accepts/s],
-  [{ ops: ['matvec'], gpu: 'yes' }, UsageError, /gpu .* must be a JSON boolean/],
+  [{ ops: ['matvec'], gpu: 'yes' }, UsageError, /gpu .* must be true or false/],
   [{ ops: { matvec: { accepts: { w_type: ['q9'] } } } }, UsageError, /q9/],
   [{ ops: ['matvec'], precision: { operands: 'f8' } }, UsageError, /f8/],
 ])('a bad start is explained: %j', async (given, kind, message) => {

@@ -1,10 +1,10 @@
 import type { Accepts } from '@opdiff/harness/device';
 import { DeviceLost, messageOf, UsageError } from '@opdiff/harness/errors';
+import { isRecord } from '@opdiff/harness/file-text';
 import type { Params } from '@opdiff/harness/params';
 import type { Precision } from '@opdiff/harness/precision';
 import { type Frame, WireError } from '../remote/frame.ts';
 import type { Client } from './client.ts';
-import { isFields } from './hello.ts';
 
 /** Supported, why not, supported at this precision, the params that it takes instead, or what the machine lacks. */
 export type Answer = true | string | (Partial<Precision> & { readonly instead?: Accepts; readonly absent?: string });
@@ -13,7 +13,7 @@ function answersIn({ header: { answers } }: Frame, count: number): Answer[] {
   if (!Array.isArray(answers) || answers.length !== count) {
     throw new WireError(`a reply to "supports" whose "answers" does not list ${count}`);
   }
-  const odd = answers.findIndex((answer) => answer !== true && typeof answer !== 'string' && !isFields(answer));
+  const odd = answers.findIndex((answer) => answer !== true && typeof answer !== 'string' && !isRecord(answer));
   if (odd !== -1) throw new WireError(`the answer ${JSON.stringify(answers[odd])}: give true, a reason or a precision`);
   return answers;
 }

@@ -2,20 +2,24 @@ import type { Device } from '@opdiff/harness/device';
 import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Params } from '@opdiff/harness/params';
-import { unknownName } from '@opdiff/harness/suggest';
+import { type Fields, FLAG, fields, listOf, OBJECT, Place, type Rules, TEXT, tableOf } from '@opdiff/harness/validate';
 import type { HostModule } from '../host/kernel.ts';
-import { completePrecision } from '../kernel-table.ts';
+import { completePrecision, PRECISION } from '../kernel-table.ts';
 import type { Declarations, Taken } from '../module.ts';
 import { validateModule } from '../validate-module.ts';
 import { Answers } from './answers.ts';
 import { Client, type ClientOptions } from './client.ts';
-import { checkFields, type Fields, type FieldTypes, greet, isFields } from './hello.ts';
+import { greet } from './hello.ts';
 import { forwardingKernel } from './kernel.ts';
 import { commandOf } from './source.ts';
 
-const SHARED_FIELDS: FieldTypes = { accepts: 'object', precision: 'object', supports: 'boolean' };
-const OP_FIELDS: FieldTypes = { params: 'object', ...SHARED_FIELDS };
-const HELLO_FIELDS: FieldTypes = { name: 'string', ops: 'object', adapter: 'string', gpu: 'boolean', ...SHARED_FIELDS };
+const SHARED_RULES: Rules = { accepts: OBJECT, precision: PRECISION, supports: FLAG };
+const OP = fields({ params: OBJECT, ...SHARED_RULES }, { noun: 'field', others: 'with _' });
+const HELLO_RULES: Rules = {
+  ops: (ops, place) => (Array.isArray(ops) ? listOf(TEXT, 'a list of ops', 0) : tableOf(() => OP))(ops, place),
+  gpu: FLAG,
+  ...SHARED_RULES,
+};
 
 export interface ExecOptions extends ClientOptions {
   /** They load while the client starts. */
@@ -26,13 +30,9 @@ export interface ExecOptions extends ClientOptions {
 
 /** Each op's declarations, with the backend's `precision` and `supports` where it has none of its own. */
 function opsIn({ ops = {}, precision, supports }: Fields, label: string): [string, Fields][] {
-  const entries = Array.isArray(ops) ? ops.map((op) => [String(op), {}] as const) : Object.entries(ops as Fields);
+  const entries = Array.isArray(ops) ? ops.map((op) => [op, {}] as const) : Object.entries(ops as Fields);
   if (entries.length === 0) throw new UsageError(`${label} has no ops. List at least one: "ops": ["matvec"]`);
-  return entries.map(([op, declared]) => {
-    if (!isFields(declared)) throw new UsageError(`ops.${op} in ${label} must be an object, such as {}`);
-    checkFields(declared, OP_FIELDS, `ops.${op} of ${label}`);
-    return [op, { precision, supports, ...declared }];
-  });
+  return entries.map(([op, declared]) => [op, { precision, supports, ...(declared as Fields) }]);
 }
 
 /** The client's lists, and for each other param what its answers put in place of the one that was asked about. */
@@ -46,7 +46,7 @@ function paramsOf({ name: op, params: table }: OpSpec, declared: Fields, answers
 }
 
 function declarationsOf(op: string, declared: Fields, answers: Answers, label: string): Declarations {
-  const usual = completePrecision(declared.precision as Fields, label);
+  const usual = completePrecision(declared.precision, label);
   return {
     accepts: declared.accepts as Declarations['accepts'],
     supports(params: Params) {
@@ -77,22 +77,16 @@ function askFirst(device: Device, answers: Answers): void {
 
 async function deviceOfClient(client: Client, source: string, options: ExecOptions): Promise<Device> {
   const label = `the hello of ${source}`;
-  const [hello, specs] = await Promise.all([greet(client, 'backend', source), options.specs]);
-  checkFields(hello, HELLO_FIELDS, label);
+  const [hello, specs] = await Promise.all([greet(client, 'backend', source, HELLO_RULES), options.specs]);
   const ops = opsIn(hello, label);
   const answers = new Answers(
     client,
     ops.filter(([, { supports }]) => supports).map(([op]) => op),
   );
+  const names = specs.map(({ name }) => name);
   const kernels = ops.map(([op, declared]) => {
-    const spec = specs.find(({ name }) => name === op);
-    if (spec === undefined)
-      throw unknownName(
-        'op',
-        op,
-        specs.map(({ name }) => name),
-        `in ${label}`,
-      );
+    const spec = specs[names.indexOf(op)];
+    if (spec === undefined) throw new Place(label).unknown('op', op, names);
     const params = paramsOf(spec, declared, answers);
     return [op, { ...declarationsOf(op, declared, answers, label), params, run: forwardingKernel(client, spec) }];
   });

@@ -1,11 +1,20 @@
-import { UsageError } from '@opdiff/harness/errors';
-import { completePrecision } from '../kernel-table.ts';
+import { isRecord } from '@opdiff/harness/file-text';
+import { OPERAND_PRECISIONS } from '@opdiff/harness/precision';
+import { type Fields, mustBe, needed, oneOf, type Rules } from '@opdiff/harness/validate';
 import { type Frame, WireError } from '../remote/frame.ts';
 import type { Client } from './client.ts';
-import { checkFields, type Fields, type FieldTypes, greet, isFields } from './hello.ts';
+import { greet } from './hello.ts';
 import { type Decoder, type MethodTable, remoteObject, wholeNumber } from './remote-object.ts';
 
-const HELLO_FIELDS: FieldTypes = { name: 'string', adapter: 'string', precision: 'string', methods: 'object' };
+const HELLO_RULES: Rules = {
+  precision: oneOf(OPERAND_PRECISIONS),
+  methods: needed(
+    mustBe(
+      'a list with load, and counters if it has any',
+      (methods) => Array.isArray(methods) && methods.includes('load'),
+    ),
+  ),
+};
 const F32_BYTES = Float32Array.BYTES_PER_ELEMENT;
 
 export interface ClientEngine {
@@ -35,7 +44,7 @@ function state({ header: { value: names }, payloads }: Frame): Record<string, Fl
 }
 
 function fieldsIn({ header: { value } }: Frame, method: string): Fields {
-  if (!isFields(value)) throw new WireError(`a reply to ${method} whose "value" is not an object`);
+  if (!isRecord(value)) throw new WireError(`a reply to ${method} whose "value" is not an object`);
   return value;
 }
 
@@ -87,18 +96,11 @@ export async function engineOfClient(
   source: string,
   counters: readonly string[],
 ): Promise<ClientEngine> {
-  const label = `the hello of ${source}`;
-  const hello = await greet(client, 'engine', source);
-  checkFields(hello, HELLO_FIELDS, label);
-  const { name, adapter, methods, precision } = hello;
-  if (!Array.isArray(methods) || !methods.includes('load')) {
-    throw new UsageError(`"methods" in ${label} must list load, and counters if it has any`);
-  }
-  const { operands } = completePrecision({ operands: precision } as Fields, label);
+  const { name, adapter, methods, precision } = await greet(client, 'engine', source, HELLO_RULES);
   const table: MethodTable = {
     load: (reply) => modelIn(client, reply),
     counters: (reply) => countersIn(reply, counters),
   };
-  const engine = { ...remoteObject(client, { handle: 0, methods }, table), precision: operands };
+  const engine = { ...remoteObject(client, { handle: 0, methods }, table), precision };
   return { name, adapter, engine } as ClientEngine;
 }

@@ -1,25 +1,9 @@
 import { BackendAbsent, BackendBroken, DeviceLost, messageOf, UsageError } from '@opdiff/harness/errors';
-import { unknownName } from '@opdiff/harness/suggest';
+import { type Fields, fields, mustBe, type Rules, TEXT, validate } from '@opdiff/harness/validate';
 import type { Frame } from '../remote/frame.ts';
 import { type Client, ClientBroke } from './client.ts';
 
-export type Fields = Readonly<Record<string, unknown>>;
-type JsonType = 'string' | 'boolean' | 'object';
-export type FieldTypes = Readonly<Record<string, JsonType>>;
-
-export function isFields(value: unknown): value is Fields {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
-}
-
-/** A field that starts with `_` is the client's own. Any other that is unknown is taken for a misspelling. */
-export function checkFields(fields: Fields, types: FieldTypes, label: string): void {
-  for (const [name, value] of Object.entries(fields).filter(([key]) => !key.startsWith('_'))) {
-    if (!Object.hasOwn(types, name)) throw unknownName('field', name, Object.keys(types), `in ${label}`);
-    if (typeof value !== types[name] || value === null) {
-      throw new UsageError(`${name} in ${label} must be a JSON ${types[name]}, not ${JSON.stringify(value)}`);
-    }
-  }
-}
+const HELLO_RULES: Rules = { name: TEXT, adapter: mustBe('a string', (value) => typeof value === 'string') };
 
 /** An error in reply to the hello says what the machine lacks, unless it names an exception of the client's own. */
 function refuseAbsent({ header: { error, name = 'BackendAbsent' } }: Frame): void {
@@ -27,7 +11,7 @@ function refuseAbsent({ header: { error, name = 'BackendAbsent' } }: Frame): voi
 }
 
 /** A client that dies first is broken; one that does not speak the protocol is a mistake. */
-export async function greet(client: Client, role: 'backend' | 'engine', source: string): Promise<Fields> {
+async function askHello(client: Client, role: 'backend' | 'engine', source: string): Promise<Fields> {
   try {
     const hello = { type: 'hello', role };
     return await client.request({ header: hello, observe: refuseAbsent, parse: ({ header }) => header });
@@ -36,4 +20,11 @@ export async function greet(client: Client, role: 'backend' | 'engine', source: 
     if (error instanceof ClientBroke) throw new UsageError(`${source}: ${error.message}`);
     throw new BackendBroken(error instanceof DeviceLost ? `did not start: ${error.message}` : messageOf(error));
   }
+}
+
+/** The client's hello, checked by these rules besides those of every hello. */
+export async function greet(client: Client, role: 'backend' | 'engine', source: string, rules: Rules): Promise<Fields> {
+  const hello = await askHello(client, role, source);
+  validate(hello, fields({ ...HELLO_RULES, ...rules }, { noun: 'field', others: 'with _' }), `the hello of ${source}`);
+  return hello;
 }

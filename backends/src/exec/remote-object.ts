@@ -1,6 +1,7 @@
+import { isRecord } from '@opdiff/harness/file-text';
+import type { Fields } from '@opdiff/harness/validate';
 import { type Frame, WireError } from '../remote/frame.ts';
 import type { Client } from './client.ts';
-import { type Fields, isFields } from './hello.ts';
 import { bytesIn } from './kernel.ts';
 
 /** For the floats of one reply: logits, or a sequence's whole state. */
@@ -17,7 +18,7 @@ function snakeCase(name: string): string {
 
 /** Names on the wire are in snake case, like those of params. */
 function wireValue(value: unknown): unknown {
-  return isFields(value)
+  return isRecord(value)
     ? Object.fromEntries(Object.entries(value).map(([key, field]) => [snakeCase(key), field]))
     : value;
 }

@@ -1,4 +1,13 @@
-import type { BufferId, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '@opdiff/harness/device';
+import type {
+  BufferId,
+  Device,
+  DeviceInfo,
+  Program,
+  ProgramId,
+  Support,
+  UnknownReads,
+  Variables,
+} from '@opdiff/harness/device';
 import type { DType } from '@opdiff/harness/dtype';
 import type { Params } from '@opdiff/harness/params';
 import { CommandQueue, existing } from '../command-queue.ts';
@@ -29,6 +38,10 @@ class HostDevice implements Device {
 
   support(op: string, kernel: string | undefined, candidates: readonly Params[]): Promise<Support[]> {
     return this.queue.request(() => this.kernels.support(op, kernel, candidates));
+  }
+
+  unknownReads(op: string, kernel: string | undefined): Promise<UnknownReads> {
+    return this.kernels.reads.unknownReads(op, kernel);
   }
 
   allocate(_dtype: DType, bytes: number): BufferId {

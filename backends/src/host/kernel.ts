@@ -22,12 +22,7 @@ export function bindable(bind: Binder): HostFunction {
   return run;
 }
 
-export function launchOf(
-  kernel: { readonly run: HostFunction },
-  operands: HostOperands,
-  params: Params,
-  context: KernelContext,
-): Launch {
-  const bind = binders.get(kernel.run);
-  return bind === undefined ? () => kernel.run(operands, params, context) : bind(operands, params, context);
+/** Nothing for a user's kernel. */
+export function binderOf({ run }: { readonly run: HostFunction }): Binder | undefined {
+  return binders.get(run);
 }

@@ -3,8 +3,9 @@ import type { ParamValue } from '@opdiff/harness/params';
 import { stridesOf } from '@opdiff/harness/view';
 import type { KernelTable } from '../kernel-table.ts';
 import type { KernelContext, KernelObject } from '../module.ts';
+import { variableOf } from '../variables.ts';
 import type { HostBuffer } from './buffer.ts';
-import { type HostArray, type Launch, launchOf } from './kernel.ts';
+import { binderOf, type HostArray, type Launch } from './kernel.ts';
 
 type BufferOf = (id: BufferId) => HostBuffer;
 type Weights = Exclude<HostArray, Int32Array>;
@@ -50,7 +51,12 @@ export class HostProgram {
       const kernel = kernels.find(call);
       const params = { ...call.params };
       const operands = forEachOperand(call, (view) => bufferOf(view.buffer).arrayOf(view));
-      program.launches.push(launchOf(kernel, operands, params, await contextOf(kernel, call, bufferOf)));
+      const context = await contextOf(kernel, call, bufferOf);
+      const bind = binderOf(kernel);
+      if (bind === undefined) kernels.reads.watch(call, operands, params);
+      program.launches.push(
+        bind?.(operands, params, context) ?? ((): unknown => kernel.run(operands, params, context)),
+      );
       for (const name of call.varying ?? []) program.slots.push({ params, name });
     }
     return program;
@@ -60,9 +66,7 @@ export class HostProgram {
   run(variables: Variables | undefined): Promise<void> | undefined {
     for (let i = 0; i < this.slots.length; i++) {
       const { params, name } = this.slots[i];
-      const value = variables?.[name];
-      if (value === undefined) throw new Error(`this program needs the variable ${name}`);
-      params[name] = value;
+      params[name] = variableOf(variables, name);
     }
     return this.runFrom(0);
   }

@@ -15,6 +15,8 @@ export interface Channel {
   listen(listener: ChannelListener): void;
   /** Adds the end of what the other side has printed. */
   withLastOutput?(cause: string): string;
+  /** Turns places in the bundle that the other side runs into the user's own files and lines. */
+  locate?(text: string): string;
   /** Ends whatever is at the other side, and settles when it is gone. With `force` it gets no time to finish. */
   close(force: boolean): Promise<void>;
 }

@@ -1,4 +1,12 @@
-import type { BufferId, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '@opdiff/harness/device';
+import type {
+  BufferId,
+  DeviceInfo,
+  Program,
+  ProgramId,
+  Support,
+  UnknownReads,
+  Variables,
+} from '@opdiff/harness/device';
 import type { DType } from '@opdiff/harness/dtype';
 import type { Params } from '@opdiff/harness/params';
 
@@ -18,6 +26,7 @@ export interface Notices {
 export interface Requests {
   hello: { args: undefined; answer: DeviceInfo };
   support: { args: { op: string; kernel?: string; candidates: readonly Params[] }; answer: Support[] };
+  unknownReads: { args: { op: string; kernel?: string }; answer: UnknownReads | undefined };
   read: { args: { buffer: BufferId; offset: number; length: number }; answer: Uint8Array };
   time: { args: { id: ProgramId; runs: number; variables?: Variables }; answer: number | undefined };
   timeCopy: { args: { bytes: number; runs: number }; answer: number | undefined };
@@ -32,15 +41,14 @@ export interface TaskMessage {
   readonly args: unknown;
 }
 
-export interface TaskContext {
-  readonly device: Device;
-  /** Asks whoever started the task. */
-  ask(name: string, args?: unknown): Promise<unknown>;
-}
+/** Asks whoever started the task. */
+export type Ask = (name: string, args?: unknown) => Promise<unknown>;
+
+/** What arrives has no type, and its handler states the one that it expects. A method's type allows that. */
+export type Handler<More extends unknown[] = []> = { handle(args: unknown, ...more: More): unknown }['handle'];
 
 /** Work that runs beside the device. Arguments and results are JSON data, typed arrays and non-finite numbers. */
-export type Task = (args: never, context: TaskContext) => unknown;
-export type Tasks = Readonly<Record<string, Task>>;
+export type Tasks = Readonly<Record<string, Handler<[Ask]>>>;
 
 /** What a task may ask for, by name. */
-export type Answers = Readonly<Record<string, (args: never) => unknown>>;
+export type Answers = Readonly<Record<string, Handler>>;

@@ -1,11 +1,12 @@
 import { isRecord, isTooDeep, TOO_DEEP } from '@opdiff/harness/file-text';
+import type { Fields } from '@opdiff/harness/validate';
 
 /**
  * A frame is the letters `OPD`, a byte with the version, the header's length (u32, little-endian), the header
  * (a JSON object in UTF-8), and then the payloads, whose lengths the header lists under `payloads`.
  */
 export interface Frame {
-  readonly header: Readonly<Record<string, unknown>>;
+  readonly header: Fields;
   readonly payloads: readonly Uint8Array[];
 }
 
@@ -49,7 +50,7 @@ function headerLength(prefix: Uint8Array): number {
   return length;
 }
 
-function parseHeader(json: Uint8Array): Record<string, unknown> {
+function parseHeader(json: Uint8Array): Fields {
   let header: unknown;
   try {
     header = JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(json));

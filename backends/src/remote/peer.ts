@@ -26,7 +26,7 @@ export interface PeerOptions {
 
 const ERROR_CLASSES = [UsageError, BackendAbsent, BackendBroken, DeviceLost];
 
-function revived({ name = 'Error', message = 'no message' }: NonNullable<Message['error']>): Error {
+function revived(name: string, message: string): Error {
   const known = ERROR_CLASSES.map((ErrorClass) => new ErrorClass(message)).find((error) => error.name === name);
   return known ?? Object.assign(new Error(message), { name });
 }
@@ -35,6 +35,7 @@ function revived({ name = 'Error', message = 'no message' }: NonNullable<Message
 export class Peer {
   /** Settles when the other side is gone, with the error that every request then gets. */
   readonly lost: Promise<DeviceLost>;
+  private readonly locate: (text: string) => string;
   private readonly options: PeerOptions;
   private readonly outbox: Outbox;
   private readonly waiting = new Map<number, Waiting>();
@@ -45,6 +46,7 @@ export class Peer {
 
   constructor(channel: Channel, options: PeerOptions) {
     this.options = options;
+    this.locate = channel.locate ?? String;
     this.outbox = new Outbox(channel);
     this.lost = new Promise((resolve) => {
       this.announceLoss = resolve;
@@ -107,7 +109,7 @@ export class Peer {
     const waiting = this.waiting.get(id);
     if (waiting === undefined) throw new WireError('an answer to no request');
     if (error === undefined) waiting.resolve(value);
-    else waiting.reject(revived(error));
+    else waiting.reject(revived(error.name ?? 'Error', this.locate(error.message ?? 'no message')));
     this.waiting.delete(id);
   }
 

@@ -74,8 +74,8 @@ test('a large operand goes in chunks and comes back whole', async () => {
 
 test('a task runs beside the device, and may ask back', async () => {
   const tasks = {
-    async lookUp({ key }, { device, ask }) {
-      return [device.info.name, await ask('tensor', key)];
+    async lookUp({ key }, ask) {
+      return [key, await ask('tensor', key)];
     },
   };
   const { device } = await connected({ tasks });
@@ -83,7 +83,7 @@ test('a task runs beside the device, and may ask back', async () => {
     if (key !== 'w') throw new UsageError(`no ${key}`);
     return Float32Array.of(0.5);
   };
-  expect(await device.task('lookUp', { key: 'w' }, { tensor })).toEqual(['adder', Float32Array.of(0.5)]);
+  expect(await device.task('lookUp', { key: 'w' }, { tensor })).toEqual(['w', Float32Array.of(0.5)]);
   await expect(device.task('lookUp', { key: 'v' }, { tensor })).rejects.toEqual(new UsageError('no v'));
   await expect(device.task('other')).rejects.toThrow('no task "other"');
 });

@@ -1,4 +1,13 @@
-import type { BufferId, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '@opdiff/harness/device';
+import type {
+  BufferId,
+  Device,
+  DeviceInfo,
+  Program,
+  ProgramId,
+  Support,
+  UnknownReads,
+  Variables,
+} from '@opdiff/harness/device';
 import type { DType } from '@opdiff/harness/dtype';
 import { BackendBroken, DeviceLost } from '@opdiff/harness/errors';
 import type { Params } from '@opdiff/harness/params';
@@ -49,6 +58,10 @@ export class RemoteDevice implements Device {
 
   support(op: string, kernel: string | undefined, candidates: readonly Params[]): Promise<Support[]> {
     return this.request('support', { op, kernel, candidates });
+  }
+
+  unknownReads(op: string, kernel: string | undefined): Promise<UnknownReads | undefined> {
+    return this.request('unknownReads', { op, kernel });
   }
 
   allocate(dtype: DType, bytes: number): BufferId {
@@ -113,6 +126,11 @@ export class RemoteDevice implements Device {
     }
   }
 
+  /** Names the user's own file and line in a call site that a task has reported. */
+  locate(site: string): string {
+    return this.channel.locate?.(site) ?? site;
+  }
+
   withLastOutput(cause: string): string {
     return this.channel.withLastOutput?.(cause) ?? cause;
   }
@@ -145,7 +163,7 @@ export class RemoteDevice implements Device {
   private answer({ task, name, args }: TaskMessage): unknown {
     const answers = this.answersByTask.get(task) ?? {};
     if (!Object.hasOwn(answers, name)) throw new Error(`the task asked for "${name}", which nothing answers`);
-    return answers[name](args as never);
+    return answers[name](args);
   }
 
   private notify<Name extends keyof Notices>(name: Name, args: Notices[Name]): void {

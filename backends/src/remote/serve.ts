@@ -1,6 +1,6 @@
 import type { BufferId, Device, Program, ProgramId } from '@opdiff/harness/device';
 import type { Channel } from './channel.ts';
-import type { Notices, Requests, TaskMessage, Tasks } from './commands.ts';
+import type { Handler, Notices, Requests, TaskMessage, Tasks } from './commands.ts';
 import { Peer } from './peer.ts';
 
 export interface ServeOptions {
@@ -13,7 +13,7 @@ type NoticeHandlers = { [Name in keyof Notices]: (args: Notices[Name]) => unknow
 type RequestHandlers = {
   [Name in keyof Requests]: (args: Requests[Name]['args']) => Promise<Requests[Name]['answer']>;
 };
-type Handlers = Readonly<Record<string, ((args: never) => unknown) | undefined>>;
+type Handlers = Readonly<Record<string, Handler | undefined>>;
 
 /** After a failure these still run, so that nothing leaks. The other notices would only fail in its wake. */
 const CLEAN_UP: readonly string[] = ['release', 'discard'];
@@ -66,11 +66,12 @@ function requestHandlers(device: Device, { buffers, programs }: Names, tasks: Ta
     if (!Object.hasOwn(tasks, name)) throw new Error(`this backend has no task "${name}"`);
     const ask = (question: string, details?: unknown): Promise<unknown> =>
       peer.request('ask', { task, name: question, args: details } satisfies TaskMessage);
-    return tasks[name](args as never, { device, ask });
+    return tasks[name](args, ask);
   };
   return {
     hello: async () => device.info,
     support: ({ op, kernel, candidates }) => device.support(op, kernel, candidates),
+    unknownReads: async ({ op, kernel }) => device.unknownReads?.(op, kernel),
     read: ({ buffer, offset, length }) => device.read(buffers.of(buffer), offset, length),
     time: async ({ id, runs, variables }) => device.time?.(programs.of(id), runs, variables),
     timeCopy: async ({ bytes, runs }) => device.timeCopy?.(bytes, runs),
@@ -98,12 +99,12 @@ class Server {
   }
 
   private enqueue(name: string, args: unknown): Promise<unknown> {
-    const result = this.queue.then(() => this.execute(name, args as never));
+    const result = this.queue.then(() => this.execute(name, args));
     this.queue = result.catch(() => {});
     return result;
   }
 
-  private async execute(name: string, args: never): Promise<unknown> {
+  private async execute(name: string, args: unknown): Promise<unknown> {
     const { notices, requests } = await this.handlers;
     const notice = notices[name];
     if (notice !== undefined) {

@@ -1,7 +1,8 @@
 import type { Variables } from '@opdiff/harness/device';
 import type { Params } from '@opdiff/harness/params';
+import { paramsOfRun } from '../variables.ts';
 import type { Builtin } from './builtin.ts';
-import { type CallSite, paramsOfRun, type Step } from './call-site.ts';
+import type { CallSite, Step } from './call-site.ts';
 import { Plan } from './plan.ts';
 import type { Draw } from './renderer.ts';
 

@@ -1,5 +1,14 @@
 import { operandsOf } from '@opdiff/harness/case';
-import type { BufferId, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '@opdiff/harness/device';
+import type {
+  BufferId,
+  Device,
+  DeviceInfo,
+  Program,
+  ProgramId,
+  Support,
+  UnknownReads,
+  Variables,
+} from '@opdiff/harness/device';
 import type { DType } from '@opdiff/harness/dtype';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Params } from '@opdiff/harness/params';
@@ -52,6 +61,10 @@ class WebGlDevice implements Device, Resources {
         return reason === undefined ? answer : { reason };
       }),
     );
+  }
+
+  unknownReads(op: string, kernel: string | undefined): Promise<UnknownReads> {
+    return this.kernels.reads.unknownReads(op, kernel);
   }
 
   allocate(dtype: DType, bytes: number): BufferId {

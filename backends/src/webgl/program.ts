@@ -83,7 +83,8 @@ export class WebGlProgram {
     if (isBuiltin(kernel)) return prepareBuiltin(kernel, site);
     const workbench = this.resources.workbench();
     const context = { gpu: workbench.gpu, strides: mapValues(views, (view) => denseStrides(shownView(view).shape)) };
-    return prepareUserCall(kernel, site, workbench, { ...context, packed: await this.packed(kernel, call, context) });
+    const packed = await this.packed(kernel, call, context);
+    return prepareUserCall(kernel, site, workbench, { ...context, packed }, kernels.reads);
   }
 
   private async packed(

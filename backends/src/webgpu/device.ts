@@ -1,4 +1,13 @@
-import type { BufferId, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '@opdiff/harness/device';
+import type {
+  BufferId,
+  Device,
+  DeviceInfo,
+  Program,
+  ProgramId,
+  Support,
+  UnknownReads,
+  Variables,
+} from '@opdiff/harness/device';
 import type { DType } from '@opdiff/harness/dtype';
 import { BackendAbsent, messageOf } from '@opdiff/harness/errors';
 import type { Params } from '@opdiff/harness/params';
@@ -17,7 +26,7 @@ import type { GpuOperand } from './widener.ts';
 
 export interface WebGpuOptions extends MachineOptions {
   /** Gets the device before opdiff or `setup` creates anything on it. A meter replaces its methods in place. */
-  onDevice?(device: GPUDevice): void;
+  onDevice?(device: GPUDevice, adapter: GPUAdapter): void;
 }
 
 const NO_VARIABLES: Variables = {};
@@ -70,6 +79,10 @@ class WebGpuDevice implements Device {
       const reason = sizeProblem(params, limits, isBuiltin(found));
       return reason === undefined ? answer : { reason };
     });
+  }
+
+  unknownReads(op: string, kernel: string | undefined): Promise<UnknownReads> {
+    return this.table.reads.unknownReads(op, kernel);
   }
 
   allocate(_dtype: DType, bytes: number): BufferId {
@@ -169,7 +182,7 @@ export async function createWebGpuDevice(module: WebGpuModule, gpu: GPU, options
     const missing = features.filter((feature) => !connection.device.features.has(feature));
     if (missing.length > 0)
       throw new BackendAbsent(`${adapterName(connection.adapter)} lacks ${missing.join(' and ')}`);
-    options.onDevice?.(connection.device);
+    options.onDevice?.(connection.device, connection.adapter);
     const device = new WebGpuDevice(module, createMachine(connection, options));
     await device.setUp();
     return device;

@@ -79,7 +79,7 @@ export class PreparedProgram {
     for (const call of calls) {
       const kernel = table.find(call);
       if (!isBuiltin(kernel)) {
-        steps.push(new UserCall(this.machine, kernel, call, widen));
+        steps.push(new UserCall(this.machine, kernel, call, widen, table.reads));
         continue;
       }
       for (const dispatch of dispatchesOf(kernel, call, this.machine.hardware)) {

@@ -1,7 +1,7 @@
 import { type Variables, VIEW_ALIGNMENT } from '@opdiff/harness/device';
+import { variableOf } from '../variables.ts';
 import type { Machine } from './machine.ts';
 import type { Member } from './shader/assemble.ts';
-import { variableOf } from './user-call.ts';
 
 const SLOT_WORDS = VIEW_ALIGNMENT / 4;
 

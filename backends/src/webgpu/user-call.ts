@@ -1,19 +1,14 @@
 import type { Call, Variables, View } from '@opdiff/harness/device';
-import type { Params } from '@opdiff/harness/params';
 import { typedView } from '@opdiff/harness/tensor';
 import { spanOf, stridesOf } from '@opdiff/harness/view';
+import type { ReadWatcher } from '../read-watcher.ts';
+import { paramsOfRun } from '../variables.ts';
 import type { Machine } from './machine.ts';
 import type { WebGpuContext, WebGpuKernel } from './module.ts';
 import type { GpuOperand } from './widener.ts';
 
 function mapOperands<T>({ operands }: Call, change: (view: View) => T): Record<string, T> {
   return Object.fromEntries(Object.entries(operands).map(([name, view]) => [name, change(view)]));
-}
-
-export function variableOf(variables: Variables, name: string): number {
-  const value = variables[name];
-  if (value === undefined) throw new Error(`the program needs the variable ${name}`);
-  return value;
 }
 
 /** A call of a user's kernel, which encodes its work afresh on each run. */
@@ -24,9 +19,11 @@ export class UserCall {
   private readonly operands: Readonly<Record<string, GpuOperand>>;
   private readonly strides: WebGpuContext['strides'];
   private readonly widened: readonly GpuOperand[];
+  private readonly reads: ReadWatcher;
   private packed: unknown;
 
-  constructor(machine: Machine, kernel: WebGpuKernel, call: Call, widen: boolean) {
+  constructor(machine: Machine, kernel: WebGpuKernel, call: Call, widen: boolean, reads: ReadWatcher) {
+    this.reads = reads;
     this.machine = machine;
     this.kernel = kernel;
     this.call = call;
@@ -51,18 +48,14 @@ export class UserCall {
 
   async run(variables: Variables): Promise<void> {
     const { widener } = this.machine;
-    const params = this.paramsWith(variables);
+    const params = paramsOfRun(this.call, variables);
+    this.reads.watch(this.call, this.operands, params);
     widener.outputs = this.widened;
     try {
       await this.withContext((context) => this.kernel.run(this.operands, params, context));
     } finally {
       widener.outputs = [];
     }
-  }
-
-  private paramsWith(variables: Variables): Params {
-    const { params, varying = [] } = this.call;
-    return { ...params, ...Object.fromEntries(varying.map((name) => [name, variableOf(variables, name)])) };
   }
 
   /** Each call is a submission of its own, since a kernel may write the same uniform buffer on every call. */

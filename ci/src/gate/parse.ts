@@ -43,20 +43,29 @@ function checkPatterns(entry: KnownFailure, spec: OpSpec | undefined): void {
   }
 }
 
-function checkEntry(document: Document, path: JsonPath, entry: KnownFailure, specs: readonly OpSpec[]): void {
+function checkEntry(document: Document, path: JsonPath, entry: KnownFailure, specs?: readonly OpSpec[]): void {
   if (SUITES.filter((suite) => entry[suite] !== undefined).length !== 1) {
     throw document.error(path, 'an entry needs exactly one of the keys "op", "model" and "contract"');
   }
-  const spec = document.within([...path, 'op'], () => (entry.op === undefined ? undefined : findOp(entry.op, specs)));
+  const spec = document.within([...path, 'op'], () =>
+    entry.op === undefined ? undefined : specs && findOp(entry.op, specs),
+  );
   document.within([...path, 'when'], () => checkPatterns(entry, spec));
 }
 
-/** Throws a `UsageError` that gives the place of whatever is wrong. */
-export function parseExpectations(document: Document, specs: readonly OpSpec[]): Expectations {
+/**
+ * Throws a `UsageError` that gives the place of whatever is wrong. `knowsOpsOf` is false for a backend that may bring
+ * ops of its own, which `specs` then say nothing of.
+ */
+export function parseExpectations(
+  document: Document,
+  specs: readonly OpSpec[],
+  knowsOpsOf: (backend: string) => boolean = () => true,
+): Expectations {
   const stored = document.refuseRepeatedKeys().validated<ExpectationsJson>(schema);
   const failures = (stored.failures ?? []).map((entry, index) => {
     const path = ['failures', index];
-    checkEntry(document, path, entry, specs);
+    checkEntry(document, path, entry, knowsOpsOf(entry.backend) ? specs : undefined);
     const line = document.lineAt(document.nodeAt(path)?.offset ?? 0);
     return { ...entry, origin: { line, index } };
   });

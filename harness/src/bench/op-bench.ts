@@ -72,7 +72,7 @@ class OpBench {
   private kernelsOf(spec: OpSpec): TestedKernel[] {
     return this.context.sessions.flatMap((session) => {
       const kernels = TestedKernel.allOf(session, spec);
-      const skip = { status: 'skip', reason: 'not implemented' } as const;
+      const skip = { status: 'skip', reason: TestedKernel.whyNone(session, spec) } as const;
       const subject = { suite: 'op', name: spec.name, case: spec.name, backend: session.info.name } as const;
       if (kernels.length === 0) this.collector.results.push({ ...subject, ...skip });
       return kernels;

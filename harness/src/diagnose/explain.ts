@@ -1,4 +1,4 @@
-import { type Case, operandsOf } from '../case.ts';
+import type { Case } from '../case.ts';
 import { elementCount } from '../dtype.ts';
 import type { Params } from '../params.ts';
 import { differingParams } from '../plan/history.ts';
@@ -9,6 +9,7 @@ import { failsWhen } from './fails-when.ts';
 import type { KnownFault } from './fault-context.ts';
 import type { Group, Observation } from './group.ts';
 import { heatMapOf } from './heat-map.ts';
+import { describeMisspelling } from './misspelling.ts';
 import { describePattern } from './pattern.ts';
 import { findReproduction, type Investigation, type Reproduction, type Rerun } from './reproduce.ts';
 
@@ -69,13 +70,6 @@ function describeRivals(rivals: readonly KnownFault[]): string {
   return `; on these cases, ${names.join(', ')}${more} would give the same outputs`;
 }
 
-/** In a module without types, a misspelt operand is simply undefined. */
-function describeMisspelling({ members: [{ result }] }: Group, { spec, params }: Case): string | undefined {
-  if (!/properties of undefined|undefined is not/.test(result.reason ?? '')) return undefined;
-  const operands = operandsOf(spec, params).map(({ name }) => name);
-  return `perhaps a misspelt name: in this case, the operands of ${spec.name} are ${operands.join(', ')}`;
-}
-
 function diagnose(
   group: Group,
   reproduction: Reproduction,
@@ -102,7 +96,6 @@ function diagnose(
   if (isFlaky) {
     return { fault: RACE, diagnosis: 'a race or uninitialised memory: a repeat of the same case gives different bits' };
   }
-  if (symptom === 'threw') return { diagnosis: history ?? describeMisspelling(group, reproduction.testCase) };
   if (history !== undefined || symptom !== 'wrong') return { diagnosis: history };
   return {
     diagnosis: patternOf(largeRun, reproduction.testCase) ?? patternOf(reproduction.rerun, reproduction.testCase),
@@ -154,5 +147,8 @@ export async function explain(group: Group, investigation: Investigation): Promi
     heatMap: largeRun && heatMapOfRun(largeRun),
     repeat: investigation.repeatCommand([...(history ?? []), testCase]),
   };
+  const reads = await investigation.kernel.unknownReads();
+  const misspelling = reads && describeMisspelling(reads, testCase, finding.reason);
+  if (misspelling) finding.diagnosis = [misspelling, finding.diagnosis ?? []].flat().join('; ');
   return { finding, rerun, needsHistory: Boolean(history?.length) };
 }

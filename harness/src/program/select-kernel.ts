@@ -1,5 +1,5 @@
 import { paramTable } from '../case.ts';
-import { type Device, FILLED_KERNEL, type KernelInfo } from '../device.ts';
+import { type Device, FILLED_KERNEL, type KernelInfo, NOT_IMPLEMENTED, whyNoKernel } from '../device.ts';
 import type { Params, ParamValue } from '../params.ts';
 import type { Precision } from '../precision.ts';
 import { firstStage, type Node, type Spelling } from './graph.ts';
@@ -53,7 +53,8 @@ export class KernelSelector {
       if (typeof answer === 'string') reasons.push(answer);
       else return { spec: spelling.spec, params: params as Params, kernel: { name: kernel.name, precision: answer } };
     }
-    throw new Unsupported(`${firstStage(node)} needs ${node.spec.name}: ${reasons[0] ?? 'not implemented'}`);
+    const reason = reasons[0] ?? whyNoKernel(this.device.info, [node.spec.name]) ?? NOT_IMPLEMENTED;
+    throw new Unsupported(`${firstStage(node)} needs ${node.spec.name}: ${reason}`);
   }
 
   private kernelsOf({ spec }: Spelling): KernelInfo[] {

@@ -184,7 +184,8 @@ export class OpRun {
     const reasons = [
       ...sessions.map((session) => ({
         backend: session.info.name,
-        reason: TestedKernel.allOf(session, this.spec).length > 0 ? undefined : 'not implemented',
+        reason:
+          TestedKernel.allOf(session, this.spec).length > 0 ? undefined : TestedKernel.whyNone(session, this.spec),
       })),
       ...absent.map(({ name, absent: why }) => ({ backend: name, reason: `backend absent: ${why}` })),
     ];

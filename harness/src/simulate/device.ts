@@ -41,7 +41,7 @@ class SimulatedDevice implements Device {
     );
     const kernels = [{ op: spec.name, accepts: { ...Object.fromEntries(conventions), ...simulation.accepts } }];
     const kind = simulation.gpu ? 'webgpu' : 'host';
-    this.info = { name: simulation.name, kind, adapter: 'simulated', software: true, kernels };
+    this.info = { name: simulation.name, kind, adapter: 'simulated', software: true, kernels, replacements: kernels };
   }
 
   async support(_op: string, _kernel: string | undefined, candidates: readonly Params[]): Promise<Support[]> {

@@ -1,5 +1,14 @@
 import { type Case, paramTable, sizeNames } from '../case.ts';
-import { type Device, FILLED_KERNEL, isGpu, type KernelInfo, type Support } from '../device.ts';
+import {
+  type Device,
+  FILLED_KERNEL,
+  isGpu,
+  type KernelInfo,
+  NOT_IMPLEMENTED,
+  type Support,
+  type UnknownReads,
+  whyNoKernel,
+} from '../device.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, ParamValue } from '../params.ts';
 import { type Arithmetic, FULL_PRECISION, type Precision } from '../precision.ts';
@@ -40,10 +49,27 @@ export class TestedKernel {
 
   /** The backend's own kernels, without those of `--fill`. Without one, the spec's stand-in, if it has one. */
   static allOf(session: Session, spec: OpSpec): TestedKernel[] {
-    const kernels = session.info.kernels.filter(({ op, name }) => op === spec.name && name !== FILLED_KERNEL);
+    const listed = spec.replacesBuiltIn ? (session.info.replacements ?? []) : session.info.kernels;
+    const kernels = listed.filter(({ op, name }) => op === spec.name && name !== FILLED_KERNEL);
     const standIn = kernels.length === 0 ? spec.standIn?.(session.info) : undefined;
     if (standIn !== undefined) return [new TestedKernel(session, spec, standIn.info, standIn)];
     return kernels.map((info) => new TestedKernel(session, spec, info));
+  }
+
+  /** The reason to skip an op for which `allOf` gives no kernel. */
+  static whyNone({ info }: Session, spec: OpSpec): string {
+    if (spec.replacesBuiltIn && info.kernels.some(({ op }) => op === spec.name)) {
+      return `its kernel is for the built-in ${spec.name}, which your own op replaces in this run`;
+    }
+    // A block may lack only ops that users' own have replaced.
+    const runsWith = (more: readonly KernelInfo[]): unknown =>
+      spec.standIn?.({ ...info, kernels: [...info.kernels, ...more] });
+    const { replacements = [] } = info;
+    const ops = [...new Set(replacements.map(({ op }) => op))];
+    const needed = ops.filter(
+      (op) => runsWith(replacements) && !runsWith(replacements.filter((each) => each.op !== op)),
+    );
+    return whyNoKernel(info, needed) ?? NOT_IMPLEMENTED;
   }
 
   get backend(): string {
@@ -102,6 +128,14 @@ export class TestedKernel {
       for (const [index, [id, params]] of [...open].entries()) this.learn(id, params, answers[index]);
     }
     return cases.map(({ id }) => this.answers.get(id) as Support);
+  }
+
+  /** What it has looked for in vain since its device started. A device that is gone remembers nothing. */
+  async unknownReads(): Promise<UnknownReads | undefined> {
+    if (this.session.current === undefined) return undefined;
+    const ask = async (device: Device): Promise<UnknownReads | undefined> =>
+      device.unknownReads?.(this.spec.name, this.info.name);
+    return this.session.use(SUPPORT_LIMIT_MS, ask).catch(() => undefined);
   }
 
   /** The precision that the backend has given for a case, if it has been asked and runs it. */

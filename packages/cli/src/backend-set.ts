@@ -1,5 +1,6 @@
 import type { Backend } from '@opdiff/core/commands/front';
-import { type BackendOptions, BUILT_IN_BACKENDS, resolveBackends } from '@opdiff/core/launch/backends';
+import { type BackendOptions, BUILT_IN_BACKENDS, isModuleSource, resolveBackends } from '@opdiff/core/launch/backends';
+import type { OpOptions } from '@opdiff/core/suites/ops';
 import { BackendOutput } from './backend-output.ts';
 import type { BackendFlags } from './options.ts';
 import { StatusLine } from './terminal.ts';
@@ -21,6 +22,13 @@ export class BackendSet {
       if (BUILT_IN_BACKENDS.includes(source) && !verbose) continue;
       this.outputs.set(source, new BackendOutput(name, (line) => this.status.print(line), verbose));
     }
+  }
+
+  /** The ops that are known before any backend has started, and whether a backend may bring more. */
+  async knownOps(): Promise<Pick<OpOptions, 'specs' | 'hasModules'>> {
+    const { opModules } = this.options;
+    const specs = opModules && (await (await import('@opdiff/core/load/op-modules')).loadSpecs(opModules));
+    return { specs, hasModules: this.backends.some(({ source }) => isModuleSource(source)) };
   }
 
   /** Leaves the terminal ready for other output. */

@@ -1,7 +1,7 @@
 import { visible } from '@opdiff/core/commands/front';
 import type { ReportPaths } from '@opdiff/core/commands/reporting';
 import type { Project } from '@opdiff/core/load/project';
-import type { GateOptions, Judgement } from '@opdiff/core/suites/gatekeeper';
+import type { GateOptions, GateOutcome } from '@opdiff/core/suites/gatekeeper';
 import type { Command } from 'commander';
 import { textStream } from './stdout.ts';
 import { publishReport } from './suite-command.ts';
@@ -23,15 +23,15 @@ export function projectInputs({ file, config }: Project, flags: GatingFlags): (s
   return [file, flags.expectations ?? config.expectations, ...(config.opModules ?? [])];
 }
 
-/** Prints and writes the judgement that `judge` reaches, and sets the exit status. */
-export async function publishJudgement(flags: GatingFlags, judge: () => Promise<Judgement>): Promise<void> {
+/** Prints and writes the outcome that `judge` reaches, and sets the exit status. */
+export async function publishGate(flags: GatingFlags, judge: () => Promise<GateOutcome>): Promise<void> {
   const { tellGitHub, withPlainLog } = await import('@opdiff/core/commands/github');
   const out = textStream(flags);
   const { report, exitStatus } = await withPlainLog(out, async () => {
-    const judgement = await judge();
-    await publishReport(judgement.report, flags);
-    if (judgement.message !== undefined) out.write(`${visible(judgement.message)}\n`);
-    return judgement;
+    const outcome = await judge();
+    await publishReport(outcome.report, flags);
+    if (outcome.message !== undefined) out.write(`${visible(outcome.message)}\n`);
+    return outcome;
   });
   await tellGitHub(out, report);
   process.exitCode = exitStatus;

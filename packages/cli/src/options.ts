@@ -25,6 +25,21 @@ export interface SuiteFlags extends BackendFlags, CommandFiles {
   readonly shard?: Shard;
 }
 
+/** How a command that starts no backend learns of users' ops. */
+export interface OwnOpFlags extends Pick<BackendFlags, 'backend' | 'opModule'> {
+  readonly config?: string;
+}
+
+export function addOwnOpOptions(command: Command): Command {
+  return command
+    .option('--op-module <path>', 'a module that exports op specs of your own; repeatable', repeatable)
+    .option('--backend <path>', 'a backend module that brings op specs of your own; repeatable', repeatable)
+    .option(
+      '--config <file>',
+      'the config that names such modules (default: opdiff.config.ts or .json, if there is one)',
+    );
+}
+
 export function addReportOptions(command: Command): Command {
   return command
     .option('--json <file>', 'write the report as JSON')

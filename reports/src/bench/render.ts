@@ -1,10 +1,10 @@
 import type { BenchBackend, BenchReport, Measurement } from '@opdiff/harness/bench/record';
+import { NOT_IMPLEMENTED } from '@opdiff/harness/device';
 import { type Cell, Screen, type TerminalOptions } from '../terminal/screen.ts';
 import { counted, describeBackend, formatCount, listSome, oneLine } from '../words.ts';
 
 const REASON_COLUMN = 9;
 const MAX_OPS_LISTED = 6;
-const NOT_IMPLEMENTED = 'not implemented';
 
 /** A column shows only if a result has something for it. */
 type Columns = Readonly<Record<string, (result: Measurement) => string | undefined>>;

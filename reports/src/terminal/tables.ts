@@ -1,3 +1,4 @@
+import { NOT_IMPLEMENTED } from '@opdiff/harness/device';
 import { isFailure } from '@opdiff/harness/recorder';
 import type { Measure, Result } from '@opdiff/harness/report';
 import type { GatedReport, GatedResult } from '../gated.ts';
@@ -19,8 +20,10 @@ function matrixTable(screen: Screen, corner: string, { backends, rows }: ResultM
   return screen.table([corner, ...backends], body);
 }
 
+/** An op that no backend has gets no row: the line of skips names it. */
 export function opSection(screen: Screen, report: GatedReport): string[] {
-  const results = ofSuite(report, 'op');
+  const byOp = groupBy(ofSuite(report, 'op'), ({ name }) => name);
+  const results = [...byOp.values()].filter((row) => row.some(({ reason }) => reason !== NOT_IMPLEMENTED)).flat();
   if (results.length === 0) return [];
   const legend = screen.paint('dim', 'The figure after · is the worst error / radius: above 1 fails.');
   return [`${matrixTable(screen, 'op', matrixOf(results))}\n${legend}`];

@@ -1,7 +1,9 @@
 import type { Variables } from '@opdiff/harness/device';
 import { byteLength, elementCount, isQuant } from '@opdiff/harness/dtype';
+import type { ReadWatcher } from '../../read-watcher.ts';
+import { paramsOfRun } from '../../variables.ts';
 import type { WebGlKernel } from '../builtin.ts';
-import { type CallSite, paramsOfRun, type Step } from '../call-site.ts';
+import type { CallSite, Step } from '../call-site.ts';
 import { type RawTexture, Texture } from '../gpu-js.ts';
 import { copyPass } from '../plan.ts';
 import type { GpuValues, WebGlContext } from '../types.ts';
@@ -85,6 +87,7 @@ export function prepareUserCall(
   site: CallSite,
   workbench: Workbench,
   context: WebGlContext,
+  reads: ReadWatcher,
 ): Step {
   const { call, renderer } = site;
   const operands = Object.keys(site.views).map((name, slot) => stage(site, name, slot));
@@ -97,7 +100,9 @@ export function prepareUserCall(
     renderer.draw(copiesOut);
     const textures = operands.map(({ name, values, view }) => [name, workbench.lend(values, view.shape)]);
     renderer.yieldToGpuJs();
-    const returned = await kernel.run(Object.fromEntries(textures), paramsOfRun(call, variables), context);
+    const [byName, params] = [Object.fromEntries(textures), paramsOfRun(call, variables)];
+    reads.watch(call, byName, params);
+    const returned = await kernel.run(byName, params, context);
     const results = outputs.map(({ name }) => (returned as Record<string, unknown> | undefined)?.[name]);
     try {
       const sources = outputs.map((output, index) => viewOfResult(output, results[index], renderer.gl));

@@ -32,12 +32,13 @@ function checkCombination({ model, wType, promptLength, generate }: BenchFlags):
 async function run(ops: readonly string[], flags: BenchFlags): Promise<void> {
   checkCombination(flags);
   const { Bench, benchStatus } = await import('@opdiff/core/suites/bench');
-  const specs = flags.opModule && (await (await import('@opdiff/core/load/op-modules')).loadSpecs(flags.opModule));
   const renamed = { cases: flags.case, weightFormat: flags.wType, workingSetBytes: flags.workingSet };
-  const bench = new Bench({ ...flags, ...renamed, ops, specs });
+  const bench = new Bench({ ...flags, ...renamed, ops });
   // The baseline is not listed as an input: --json may update it.
   const files = { json: undefined, figures: flags.json, models: [flags.model] };
-  const report = bench.report(await collectReport({ ...flags, ...files }, () => bench.suite()));
+  const report = bench.report(
+    await collectReport({ ...flags, ...files }, async (backends) => bench.suite(await backends.knownOps())),
+  );
   const out = textStream(flags);
   out.write(bench.render(report, { color: usesColor(out), width: out.columns || undefined }));
   const unwritten = await bench.write(report);

@@ -1,7 +1,7 @@
 import type { Config } from '@opdiff/core/api/config';
-import type { Judgement } from '@opdiff/core/suites/gatekeeper';
+import type { GateOutcome } from '@opdiff/core/suites/gatekeeper';
 import type { Command } from 'commander';
-import { addGatingOptions, type GatingFlags, projectInputs, publishJudgement } from '../gating.ts';
+import { addGatingOptions, type GatingFlags, projectInputs, publishGate } from '../gating.ts';
 import { addSuiteOptions, type SuiteFlags } from '../options.ts';
 import { oneOf, repeatable } from '../parsers.ts';
 import { collectReport } from '../suite-command.ts';
@@ -15,7 +15,7 @@ interface GateFlags extends SuiteFlags, GatingFlags {
 
 const suiteName = oneOf<Suites[number]>('suite', ['op', 'model', 'contract']);
 
-async function judge(ops: readonly string[], flags: GateFlags): Promise<Judgement> {
+async function judge(ops: readonly string[], flags: GateFlags): Promise<GateOutcome> {
   const [{ loadProject }, { Gatekeeper }, { gateSuite, scopeOf }] = await Promise.all([
     import('@opdiff/core/load/project'),
     import('@opdiff/core/suites/gatekeeper'),
@@ -50,6 +50,6 @@ export function register(program: Command): void {
     .option('--checkpoint <path>', 'a checkpoint or preset, for models and contracts; repeatable', repeatable)
     .option('--fill', 'in models and contracts, take the ops that a backend lacks from the built-in one');
   addSuiteOptions(addGatingOptions(command)).action((ops: string[], flags: GateFlags) =>
-    publishJudgement(flags, () => judge(ops, flags)),
+    publishGate(flags, () => judge(ops, flags)),
   );
 }

@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
+import { addOwnOpOptions, type OwnOpFlags } from '../options.ts';
 import { seed as parseSeed, randomSeed, wholeNumber } from '../parsers.ts';
 import { textStream } from '../stdout.ts';
 import { StatusLine, usesColor } from '../terminal.ts';
 
-interface MutantFlags {
+interface MutantFlags extends OwnOpFlags {
   readonly seed?: number | 'random';
   readonly seeds?: number;
   readonly json?: string;
@@ -11,11 +12,12 @@ interface MutantFlags {
 
 async function mutants(ops: readonly string[], flags: MutantFlags): Promise<void> {
   const { isClean, renderScorecard, runMutants } = await import('@opdiff/core/suites/mutants');
+  const known = await (await import('@opdiff/core/load/project')).projectOps(flags);
   const status = new StatusLine();
   const seed = flags.seed === 'random' ? randomSeed() : (flags.seed ?? 0);
   const progress = (label: string): void => status.show(label);
-  const scorecard = await runMutants({ ops, seed, seeds: flags.seeds ?? 1, json: flags.json, progress }).finally(() =>
-    status.clear(),
+  const scorecard = await runMutants({ known, ops, seed, seeds: flags.seeds ?? 1, json: flags.json, progress }).finally(
+    () => status.clear(),
   );
   const out = textStream(flags);
   out.write(renderScorecard(scorecard, { color: usesColor(out), width: out.columns || undefined }));
@@ -23,12 +25,12 @@ async function mutants(ops: readonly string[], flags: MutantFlags): Promise<void
 }
 
 export function register(program: Command): void {
-  program
+  const command = program
     .command('mutants')
     .description("score opdiff's own verdicts on known faults and honest variants")
     .argument('[op...]', 'the ops to score (default: all)')
     .option('--seed <n>', 'the seed of all inputs, or "random" (default: 0)', parseSeed)
     .option('--seeds <n>', 'run the honest variants on this many seeds, from --seed up (default: 1)', wholeNumber(1))
-    .option('--json <file>', 'write the scores as JSON')
-    .action(mutants);
+    .option('--json <file>', 'write the scores as JSON');
+  addOwnOpOptions(command).action(mutants);
 }

@@ -1,9 +1,9 @@
-import type { Judgement } from '@opdiff/core/suites/gatekeeper';
+import type { GateOutcome } from '@opdiff/core/suites/gatekeeper';
 import type { Command } from 'commander';
-import { addGatingOptions, type GatingFlags, projectInputs, publishJudgement } from '../gating.ts';
+import { addGatingOptions, type GatingFlags, projectInputs, publishGate } from '../gating.ts';
 import { addReportOptions } from '../options.ts';
 
-async function judge(files: readonly string[], flags: GatingFlags): Promise<Judgement> {
+async function judge(files: readonly string[], flags: GatingFlags): Promise<GateOutcome> {
   const [{ loadProject }, { Gatekeeper, readAndMerge }, { checkFiles }] = await Promise.all([
     import('@opdiff/core/load/project'),
     import('@opdiff/core/suites/gatekeeper'),
@@ -21,6 +21,6 @@ export function register(program: Command): void {
     .description('merge JSON reports, convert them to other formats, and gate on the result')
     .argument('<json...>', 'reports written with --json: one, or every shard of a run');
   addReportOptions(addGatingOptions(command)).action((files: string[], flags: GatingFlags) =>
-    publishJudgement(flags, () => judge(files, flags)),
+    publishGate(flags, () => judge(files, flags)),
   );
 }

@@ -23,9 +23,7 @@ function run(ops: readonly string[], flags: RunFlags): Promise<void> {
   const selection = { ops, cases: flags.case, randomCases: flags.cases, fuzzSeconds: flags.fuzz };
   const jobs = flags.jobs === true ? availableParallelism() : (flags.jobs ?? 1);
   return runSuiteCommand({ ...flags, backend: sources }, async (backends) => {
-    const specs = flags.opModule && (await (await import('@opdiff/core/load/op-modules')).loadSpecs(flags.opModule));
-    const hasModules = sources.some((source) => !BUILT_IN_BACKENDS.includes(source));
-    const options = { ...selection, specs, hasModules, against, deterministic, saveFailures, maxBytes };
+    const options = { ...selection, ...(await backends.knownOps()), against, deterministic, saveFailures, maxBytes };
     if (jobs > 1 && saveFailures !== undefined) process.once('exit', () => removeDrafts(saveFailures));
     if (jobs > 1) return (await import('@opdiff/core/suites/jobs')).parallelOpSuite(options, jobs, backends.options);
     return (await import('@opdiff/core/suites/ops')).opSuite(options);

@@ -7,6 +7,8 @@ export interface HeapReading {
 
 export interface HeapGauge {
   read(): HeapReading;
+  /** Undoes what it has changed in order to measure. */
+  stop?(): void;
 }
 
 /** What one stretch of code allocates on the host. */

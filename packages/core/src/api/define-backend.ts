@@ -114,7 +114,10 @@ type Entry<S extends Spec, Kind extends BackendKind, OfBackend, Own> =
   | NoInfer<unknown extends Own ? readonly KernelObject<S, Kind, OfBackend, unknown>[] : never>
   | readonly [never];
 
-type SpecsByName<Own> = { [Name in keyof Ops]: SpecOf<Name> } & { [S in InstanceOf<Own> as S['name']]: S };
+type OwnByName<Own> = { [S in InstanceOf<Own> as S['name']]: S };
+/** A user's op replaces a built-in one of its name. One whose name has no literal type cannot be told from any. */
+type Replaced<Own> = string extends keyof OwnByName<Own> ? never : keyof OwnByName<Own>;
+type SpecsByName<Own> = { [Name in Exclude<keyof Ops, Replaced<Own>>]: SpecOf<Name> } & OwnByName<Own>;
 type Named<Own, Name> = Name extends keyof SpecsByName<Own> ? Extract<SpecsByName<Own>[Name], Spec> : Spec;
 type KnownOp<Own, Name> = Name extends keyof SpecsByName<Own> ? unknown : `there is no op named ${Name & string}`;
 

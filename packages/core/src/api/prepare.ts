@@ -5,11 +5,12 @@ import { validateModule } from '@opdiff/backends/validate-module';
 import type { Backend } from '@opdiff/harness/device';
 import { UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
-import { type BackendOptions, BUILT_IN_BACKENDS, resolveBackends } from '../launch/backends.ts';
-import { outlineOf } from '../launch/page-request.ts';
+import { type BackendOptions, BUILT_IN_BACKENDS, isModuleSource, resolveBackends } from '../launch/backends.ts';
+import { outlineOf } from '../launch/request.ts';
 import { loadSpecs } from '../load/op-modules.ts';
 import { ownSpecs, withSpecs } from '../load/own-specs.ts';
-import { userDevice } from '../serve/local-device.ts';
+import { NODE } from '../serve/node.ts';
+import { startModule } from '../serve/start.ts';
 import type { OpOptions } from '../suites/ops.ts';
 import type { SuiteOptions } from '../suites/run.ts';
 import type { BackendSource, CaseOptions } from './options.ts';
@@ -41,7 +42,7 @@ function inProcess(given: unknown, specs: readonly OpSpec[], browser: boolean | 
     throw new UsageError(`${name} runs in a browser, which cannot take an object: give the path of its module`);
   }
   // It stands where a repeat command has the module's path, which an object does not tell.
-  return { source: `<module of ${name}>`, name, start: () => userDevice(module, false) };
+  return { source: `<module of ${name}>`, name, start: async () => (await startModule(NODE, module, specs)).device };
 }
 
 function forwardOutput(text: string, source: string): void {
@@ -53,29 +54,29 @@ function forwardOutput(text: string, source: string): void {
 export async function prepare(sources: readonly BackendSource[], options: CaseOptions): Promise<Prepared> {
   const { ops, cases, seed, level, shard, timeout, browser, deterministic, saveFailures } = options;
   const opModules = options.specs?.filter((spec) => typeof spec === 'string');
-  const objects = sources.filter(isModuleObject);
-  const own = [
-    ...ownSpecs(
-      options.specs?.filter((spec) => typeof spec !== 'string'),
-      'the options',
-    ),
-    ...objects.flatMap((module) => ownSpecs(Object(module).specs, IN_PROCESS)),
-  ];
-  const specs = withSpecs(await loadSpecs(opModules), own);
+  const own = ownSpecs(
+    options.specs?.filter((spec) => typeof spec !== 'string'),
+    'the options',
+  );
+  const shared = withSpecs(await loadSpecs(opModules), own);
+  const brought = sources.map((source) => (isModuleObject(source) ? ownSpecs(Object(source).specs, IN_PROCESS) : []));
+  const specs = withSpecs(shared, brought.flat());
   const backendOptions: BackendOptions = {
     browser,
     opModules,
-    ownOps: own.map(outlineOf),
+    outlines: own.map(outlineOf),
     startupMs: options.startupTimeout,
     onOutput: forwardOutput,
   };
   const backends = [...new Set(sources)].flatMap((source) =>
-    isModuleObject(source) ? inProcess(source, specs, browser) : resolveBackends([textOf(source)], backendOptions),
+    isModuleObject(source)
+      ? inProcess(source, withSpecs(shared, brought[sources.indexOf(source)]), browser)
+      : resolveBackends([textOf(source)], backendOptions),
   );
   const require = options.require || process.env.OPDIFF_REQUIRE === '1';
   const repeatFlags = { browser, 'op-module': opModules };
   const chosen = typeof cases === 'number' ? { randomCases: cases } : { cases };
-  const hasModules = sources.some((source) => !isModuleObject(source) && !BUILT_IN_BACKENDS.includes(textOf(source)));
+  const hasModules = sources.some((source) => !isModuleObject(source) && isModuleSource(textOf(source)));
   return {
     suiteOptions: { backends, require, seed, level, shard, timeoutMs: timeout, repeatFlags },
     opOptions: { ...chosen, ops, specs, hasModules, deterministic, saveFailures },

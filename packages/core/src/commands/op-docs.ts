@@ -2,7 +2,6 @@ import { completeParams, operandsOf, paramTable } from '@opdiff/harness/case';
 import { findOp } from '@opdiff/harness/case-id';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Param, Params } from '@opdiff/harness/params';
-import { ALL_OPS } from '@opdiff/ops/index';
 
 const INTRODUCTION = `# Ops
 
@@ -68,19 +67,19 @@ function section(spec: OpSpec): string {
 }
 
 /** The sections of the ops page for these ops. */
-export function describeOps(names: readonly string[]): string {
-  return `${names.map((name) => section(findOp(name, ALL_OPS))).join('\n\n')}\n`;
+export function describeOps(specs: readonly OpSpec[], names: readonly string[]): string {
+  return `${names.map((name) => section(findOp(name, specs))).join('\n\n')}\n`;
 }
 
 /** The text of docs/ops.md. */
-export function opsPage(): string {
-  return `${[INTRODUCTION, ...ALL_OPS.map(section)].join('\n\n')}\n`;
+export function opsPage(specs: readonly OpSpec[]): string {
+  return `${[INTRODUCTION, ...specs.map(section)].join('\n\n')}\n`;
 }
 
 /** One line for each op: its name and its operands. */
-export function opIndex(): string {
-  const width = Math.max(...ALL_OPS.map(({ name }) => name.length));
-  const lines = ALL_OPS.map(({ name, operands }) => {
+export function opIndex(specs: readonly OpSpec[]): string {
+  const width = Math.max(...specs.map(({ name }) => name.length));
+  const lines = specs.map(({ name, operands }) => {
     const namesWithout = (unwanted: string): string =>
       Object.entries(operands)
         .filter(([, { access }]) => access !== unwanted)

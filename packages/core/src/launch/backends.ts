@@ -8,105 +8,71 @@ import { UsageError } from '@opdiff/harness/errors';
 import { unknownName } from '@opdiff/harness/suggest';
 import { builtFile } from '../built-files.ts';
 import { hasModuleExtension, requireFile } from '../load/module-file.ts';
-import type { OpOutline } from './page-request.ts';
-import { NEEDS_PAGE, type WorkerRequest } from './worker-request.ts';
+import type { DeviceRequest, StartOptions } from './request.ts';
 
 export const BUILT_IN_BACKENDS: readonly string[] = ['cpu', 'webgpu', 'webgl'];
 
-export interface BackendOptions {
-  /** Puts the built-in kernels of its kind, named `built-in`, behind a module's own. Default: false. */
-  readonly fill?: boolean;
+export interface BackendOptions extends Omit<DeviceRequest, 'source' | 'engine'>, StartOptions {
   /** The sources that are engines for contracts, and no backend modules. */
   readonly engines?: readonly string[];
   /** Runs `webgpu` and all modules in Chromium instead of Node. Default: false. */
   readonly browser?: boolean;
-  /** Modules whose op specs a backend module may implement, besides the built-in ops. */
-  readonly opModules?: readonly string[];
-  /** The same for ops whose specs this process holds as objects. */
-  readonly ownOps?: readonly OpOutline[];
-  /** How long a backend may take to start. Default: 30 s. */
-  readonly startupMs?: number;
-  /** Gets what a backend's process prints. Default: it shows only in the message of a crash. */
-  onOutput?(text: string, source: string): void;
 }
 
-type Start = Backend['start'];
+export function isModuleSource(source: string): boolean {
+  return !BUILT_IN_BACKENDS.includes(source) && !isExecSource(source);
+}
 
-function inWorker(source: string, { fill, engines, opModules, ownOps, startupMs, onOutput }: BackendOptions): Start {
-  const request: WorkerRequest = { source, fill, engine: engines?.includes(source), opModules, ownOps };
+function startWorker(request: DeviceRequest, { startupMs, onOutput }: StartOptions): Promise<Device> {
   const args = [builtFile('worker.js'), JSON.stringify(request)];
-  return () => {
-    const channel = new ChildChannel(process.execPath, args, (text) => onOutput?.(text, source));
-    return RemoteDevice.connect(channel, startupMs);
-  };
+  const channel = new ChildChannel(process.execPath, args, (text) => onOutput?.(text, request.source));
+  return RemoteDevice.connect(channel, startupMs);
 }
 
-async function loadPageBackend(source: string, options: BackendOptions): Promise<Backend> {
-  const { fill, engines, opModules, ownOps, startupMs, onOutput } = options;
-  const common = { source, startupMs, onOutput: (text: string) => onOutput?.(text, source) };
-  const { pageBackend } = await import('./page-backend.ts');
-  if (source === 'webgl' || source === 'webgpu') return pageBackend({ ...common, name: source, builtin: source });
-  const { bundleModule } = await import('../load/bundle.ts');
-  const bundle = (): Promise<string> => bundleModule(source, 'browser');
-  return pageBackend({
-    ...common,
-    name: nameFromPath(source),
-    bundle,
-    fill,
-    engine: engines?.includes(source),
-    opModules,
-    ownOps,
-  });
-}
-
-function inPage(source: string, options: BackendOptions): Start {
-  let backend: Promise<Backend> | undefined;
+/** Starts a backend in a process of its own, or in a page if it needs one or `--browser` asks for it. */
+function launcher(source: string, options: BackendOptions): Backend['start'] {
+  const { fill, engines, opModules, outlines, browser } = options;
+  const request: DeviceRequest = { source, fill, engine: engines?.includes(source), opModules, outlines };
+  let needsPage = source === 'webgl' || (browser && (source === 'webgpu' || isModuleSource(source)));
+  let startPage: Promise<Backend['start']> | undefined;
   return async () => {
-    backend ??= loadPageBackend(source, options);
-    return (await backend).start();
+    if (request.engine && isExecSource(source))
+      return (await import('./exec-engine.ts')).startExecEngine(source, options);
+    if (!needsPage) {
+      // Only a module itself knows its kind. In a worker, one for WebGL says that and no more.
+      const device = await startWorker(request, options);
+      needsPage = device.info.kind === 'webgl';
+      if (!needsPage) return device;
+      await device.close(true);
+    }
+    startPage ??= import('./page.ts').then(({ pageLauncher }) =>
+      pageLauncher(request, isModuleSource(source), options),
+    );
+    return (await startPage)();
   };
 }
 
-/** Only the module itself knows its kind, so it first loads in a worker. */
-function whereItsKindRuns(source: string, options: BackendOptions): Start {
-  let start = inWorker(source, options);
-  return () =>
-    start().catch((error): Promise<Device> => {
-      if (error.name !== NEEDS_PAGE) throw error;
-      start = inPage(source, options);
-      return start();
-    });
-}
-
-function asClient(source: string, options: BackendOptions): Start {
-  if (!options.engines?.includes(source)) return inWorker(source, options);
-  return async () => (await import('./exec-engine.ts')).startExecEngine(source, options);
-}
-
-function resolveBackend(source: string, options: BackendOptions): Backend {
-  if (options.engines?.includes(source) && !hasModuleExtension(source) && !isExecSource(source)) {
+function checkSource(source: string, { engines }: BackendOptions): void {
+  if (engines?.includes(source) && !hasModuleExtension(source) && !isExecSource(source)) {
     throw new UsageError(`--engine takes the path of a module, such as ./my-engine.ts, or exec:COMMAND, not ${source}`);
   }
-  if (BUILT_IN_BACKENDS.includes(source)) {
-    const needsPage = source === 'webgl' || (source === 'webgpu' && options.browser);
-    return { source, name: source, start: (needsPage ? inPage : inWorker)(source, options) };
-  }
-  if (isExecSource(source)) return { source, name: commandOf(source), start: asClient(source, options) };
-  if (!hasModuleExtension(source) && !/[\\/.]/.test(source)) {
+  if (!isModuleSource(source)) return;
+  if (!/[\\/.]/.test(source)) {
     const { message } = unknownName('backend', source, BUILT_IN_BACKENDS);
     throw new UsageError(`${message} Or give the path of a module, such as ./my-kernels.ts`);
   }
   requireFile(source);
-  return { source, name: nameFromPath(source), start: (options.browser ? inPage : whereItsKindRuns)(source, options) };
 }
 
 /** The backends that `--backend` values name, each once. Nothing starts yet. */
 export function resolveBackends(sources: readonly string[], options: BackendOptions = {}): Backend[] {
-  const identities = sources.map((source) =>
-    BUILT_IN_BACKENDS.includes(source) || isExecSource(source) ? source : resolve(source),
-  );
+  const identities = sources.map((source) => (isModuleSource(source) ? resolve(source) : source));
   const distinct = sources.filter((_, index) => identities.indexOf(identities[index]) === index);
-  return distinct.map((source) => resolveBackend(source, options));
+  return distinct.map((source) => {
+    checkSource(source, options);
+    const name = isExecSource(source) ? commandOf(source) : nameFromPath(source);
+    return { source, name, start: launcher(source, options) };
+  });
 }
 
 /** Starts a backend now, so that its start-up overlaps this process's own. The next `start` gives that device. */

@@ -5,11 +5,11 @@ import { createHostDevice } from '@opdiff/backends/host/device';
 import { STARTUP_MS } from '@opdiff/backends/remote/remote-device';
 import { COUNTERS } from '@opdiff/contracts/meter/meter';
 import type { Device } from '@opdiff/harness/device';
-import type { BackendOptions } from './backends.ts';
-import { PYTHON_CLIENT_FOLDER } from './python-client.ts';
+import { PYTHON_CLIENT_FOLDER } from '../built-files.ts';
+import type { StartOptions } from './request.ts';
 
 /** A device without kernels, whose `engine` is the client's. The contracts run in this process. */
-export async function startExecEngine(source: string, options: BackendOptions): Promise<Device> {
+export async function startExecEngine(source: string, options: StartOptions): Promise<Device> {
   const { startupMs = STARTUP_MS, onOutput } = options;
   const command = commandOf(source);
   const client = new Client(command, {

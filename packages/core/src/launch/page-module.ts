@@ -1,10 +1,11 @@
 import { SourceMap } from 'node:module';
 import { relative } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
-import { withUserLocation } from '../serve/page-errors.ts';
-import { MODULE_NAME } from './page-request.ts';
+import { MODULE_NAME } from './request.ts';
 
-const PLACE_IN_MODULE = new RegExp(`${MODULE_NAME}:(\\d+):(\\d+)`, 'g');
+const PLACE = new RegExp(`${MODULE_NAME}:(\\d+):(\\d+)`, 'g');
+/** What a page adds to an error: its calls in the bundle, the innermost first. */
+const CALLS = / \(called from ([^)]*)\)/;
 const MAP_COMMENT = '//# sourceMappingURL=data:application/json;base64,';
 
 /** A user's module, bundled for a page. The page gets the code; the source map stays here. */
@@ -19,23 +20,21 @@ export class PageModule {
     this.encodedMap = start < 0 ? undefined : bundle.slice(start + MAP_COMMENT.length);
   }
 
-  /** Rethrows an error from the page, naming the user's own file and line. */
-  readonly rethrow = (error: Error): never => {
-    error.message = withUserLocation(error.message, (line, column) => this.locate(line, column));
-    throw error;
-  };
+  /** Names the user's own files and lines in an error's message, or in a meter's call site. */
+  locate(text: string): string {
+    const innermost = (_: string, calls: string): string => {
+      const location = [...calls.matchAll(PLACE)].map(([, line, column]) => this.inFile(line, column)).find(Boolean);
+      return location === undefined ? '' : ` (at ${location})`;
+    };
+    const site = (place: string, line: string, column: string): string =>
+      this.inFile(line, column)?.replace(/:\d+$/, '') ?? place;
+    return text.replace(CALLS, innermost).replace(PLACE, site);
+  }
 
-  /** Names the user's own files and lines in a meter's call sites. */
-  readonly locateSites = (sites: readonly string[]): string[] => {
-    const inFile = (place: string, line: string, column: string): string =>
-      this.locate(Number(line), Number(column))?.replace(/:\d+$/, '') ?? place;
-    return [...new Set(sites.map((site) => site.replace(PLACE_IN_MODULE, inFile)))];
-  };
-
-  private locate(line: number, column: number): string | undefined {
+  private inFile(line: string, column: string): string | undefined {
     if (this.encodedMap === undefined) return undefined;
     this.map ??= new SourceMap(JSON.parse(Buffer.from(this.encodedMap, 'base64').toString()));
-    const entry = this.map.findEntry(line - 1, column - 1);
+    const entry = this.map.findEntry(Number(line) - 1, Number(column) - 1);
     if (!('originalSource' in entry) || entry.originalSource.includes('node_modules')) return undefined;
     const url = new URL(entry.originalSource, pathToFileURL('./'));
     if (url.protocol !== 'file:') return undefined;

@@ -11,9 +11,17 @@ export type Platform = 'node' | 'browser';
 const MAX_ERRORS_SHOWN = 3;
 const LONGEST_LINE_SHOWN = 160;
 
+let esbuild: typeof import('esbuild') | undefined;
+
 /** `import` would first scan all of its source for its exports. */
 export function loadEsbuild(): typeof import('esbuild') {
-  return createRequire(import.meta.url)('esbuild');
+  esbuild ??= createRequire(import.meta.url)('esbuild') as typeof import('esbuild');
+  return esbuild;
+}
+
+/** Ends the process that esbuild keeps for later builds, if there is one. */
+export async function stopEsbuild(): Promise<void> {
+  await esbuild?.stop();
 }
 
 function platformOptions(platform: Platform, file: string): BuildOptions {

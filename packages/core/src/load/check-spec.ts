@@ -1,73 +1,97 @@
-import { completeParams, makeCase, operandsOf, paramTable, repairedCase } from '@opdiff/harness/case';
+import { completeParams, makeCase, operandsOf, paramTable, repairedCase, type SomeParams } from '@opdiff/harness/case';
 import { elementCount } from '@opdiff/harness/dtype';
 import { messageOf, UsageError } from '@opdiff/harness/errors';
 import type { Expected } from '@opdiff/harness/expected';
+import { isRecord } from '@opdiff/harness/file-text';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { FULL_PRECISION } from '@opdiff/harness/precision';
-import { unknownName } from '@opdiff/harness/suggest';
 import { drawCase } from '@opdiff/harness/trial/draw';
+import {
+  ANYTHING,
+  type Fields,
+  FUNCTION,
+  fields,
+  listOf,
+  mustBe,
+  needed,
+  OBJECT,
+  oneOf,
+  Place,
+  type Rule,
+  type Rules,
+  TEXT,
+  tableOf,
+} from '@opdiff/harness/validate';
 
-const PARAM_KINDS = ['size', 'real', 'choice', 'convention'];
 const COMMON_PARAMS = ['input', 'poison', 'offsets'];
-const ACCESSES = ['read', 'write', 'update'];
+const NAME = mustBe("letters, digits and _, such as 'my_op'", (name) => typeof name === 'string' && /^\w+$/.test(name));
+const DEFAULT = mustBe('a number, or a function of the sizes', (value) => /number|function/.test(typeof value));
+const VALUES = listOf(ANYTHING, 'a list of one or more values');
+const PARAMS_BY_KIND: Readonly<Record<string, Rules>> = {
+  size: { default: DEFAULT, drawUpTo: mustBe('the most that is drawn, 1 or more', (most) => Number(most) >= 1) },
+  real: { default: DEFAULT, draws: listOf(ANYTHING, 'a list of the values that are drawn', 0) },
+  choice: { values: VALUES },
+  convention: { values: VALUES },
+};
 
-function demand(condition: unknown, problem: string): asserts condition {
-  if (!condition) throw new Error(problem);
+/** A spec is a class of the user's, so each of its parts may have more than opdiff reads. */
+function having(rules: Rules): Rule {
+  const all = Object.entries(rules).map(([key, rule]) => [key, needed(rule)]);
+  return fields(Object.fromEntries(all), { others: 'any' });
 }
 
-function entriesOf<Value>(table: Readonly<Record<string, Value>>, what: string): [string, Value][] {
-  demand(typeof table === 'object' && table !== null && !Array.isArray(table), `${what} must be an object`);
-  return Object.entries(table);
+function paramRule(name: string, params: Place): Rule {
+  if (!/^\w+$/.test(name)) throw params.at(name).error('may have only letters, digits and _ in its name');
+  if (COMMON_PARAMS.includes(name)) throw params.at(name).error('is a param that every op has already: rename yours');
+  return (param, place) => {
+    const rules = isRecord(param) ? PARAMS_BY_KIND[String(param.kind)] : undefined;
+    if (rules === undefined) throw place.error('must be made with param.size, real, choice, flag or convention');
+    having(rules)(param, place);
+  };
 }
 
-function checkParams({ params }: OpSpec): void {
-  for (const [name, param] of entriesOf(params, 'params')) {
-    demand(/^\w+$/.test(name), `the name of the param "${name}" may hold only letters, digits and _`);
-    demand(!COMMON_PARAMS.includes(name), `every op has a param named ${name} already: rename yours`);
-    demand(PARAM_KINDS.includes(param?.kind), `make params.${name} with param.size, real, choice, flag or convention`);
-    if (param.kind === 'size') demand(param.drawUpTo >= 1, `params.${name} needs drawUpTo, the most that is drawn`);
-    if (param.kind === 'real') demand(Array.isArray(param.draws), `params.${name} needs draws, a list of values`);
-    demand('values' in param ? param.values?.length : param.default !== undefined, `params.${name} has no default`);
-  }
-}
-
-function checkOperands({ operands, params }: OpSpec): void {
-  const types = ['f32', 'i32', ...Object.keys(params).filter((name) => 'values' in params[name])];
-  const entries = entriesOf(operands, 'operands');
-  for (const [name, operand] of entries) {
-    const where = `of operands.${name}`;
-    if (!ACCESSES.includes(operand?.access)) throw unknownName('access', String(operand?.access), ACCESSES, where);
-    if (!types.includes(operand.type)) throw unknownName('type', String(operand.type), types, where);
-    demand(typeof operand.shape === 'function', `the shape ${where} must be a function: ({ count }) => ({ count })`);
-  }
-  const hasOutput = entries.some(([, { access }]) => access !== 'read');
-  demand(hasOutput, "it has no output: give an operand access: 'write'");
-}
-
-function checkFamiliesAndFaults({ families, faults = [] }: OpSpec): void {
-  const entries = entriesOf(families, 'families');
-  demand(entries.length > 0, 'families needs an entry: { uniform: { about, draw } }');
-  for (const [name, family] of entries) demand(typeof family?.draw === 'function', `families.${name} needs draw()`);
-  const isFault = ({ name, looksLike, outputs }: OpSpec['faults'][number]): boolean =>
-    typeof name === 'string' && typeof looksLike === 'string' && typeof outputs === 'function';
-  demand(Array.isArray(faults) && faults.every(isFault), 'faults must list { name, class, looksLike, outputs() }');
+function operandRule({ params }: OpSpec): Rule {
+  return having({
+    access: oneOf(['read', 'write', 'update']),
+    type: oneOf(['f32', 'i32', ...Object.keys(params).filter((name) => 'values' in params[name])]),
+    shape: mustBe('a function, such as ({ count }) => ({ count })', (shape) => typeof shape === 'function'),
+  });
 }
 
 /** A plan leaves an impossible case out, which its author would never notice. */
-function checkCases(spec: OpSpec): void {
-  demand(Array.isArray(spec.cases), 'cases must be a list, such as [{ why, count: 1 }]');
-  const keys = [...Object.keys(paramTable(spec)), 'why', 'level'];
-  for (const [index, row] of spec.cases.entries()) {
-    const stray = Object.keys(row).find((key) => !keys.includes(key));
-    if (stray !== undefined) throw unknownName('param', stray, keys, `in cases[${index}]`);
-    if (repairedCase(spec, row) === undefined) makeCase(spec, row);
-  }
+function caseRule(spec: OpSpec): Rule {
+  return (row, place) => {
+    OBJECT(row, place);
+    const keys = [...Object.keys(paramTable(spec)), 'why', 'level'];
+    const stray = Object.keys(row as Fields).find((key) => !keys.includes(key));
+    if (stray !== undefined) throw place.unknown('param', stray, keys);
+    if (repairedCase(spec, row as SomeParams) === undefined) makeCase(spec, row as SomeParams);
+  };
 }
 
-function checkShapes(spec: OpSpec): void {
+function checkForm(spec: OpSpec): void {
+  const form = having({
+    name: NAME,
+    params: tableOf(paramRule),
+    operands: tableOf(() => operandRule(spec)),
+    families: tableOf(() => having({ draw: FUNCTION })),
+    reference: mustBe('a method, reference(inputs, params, arithmetic)', (value) => typeof value === 'function'),
+  });
+  const place = new Place('');
+  form(spec, place);
+  demand(Object.keys(spec.families).length > 0, 'families needs an entry: { uniform: { about, draw } }');
+  const hasOutput = Object.values(spec.operands).some(({ access }) => access !== 'read');
+  demand(hasOutput, "it has no output: give an operand access: 'write'");
   for (const { name, shape } of operandsOf(spec, completeParams(spec, {}))) {
     demand(shape.every(Number.isInteger), `the shape of ${name} must give whole numbers, not [${shape.map(String)}]`);
   }
+  const fault = having({ name: TEXT, looksLike: TEXT, outputs: FUNCTION });
+  listOf(fault, 'a list of { name, class, looksLike, outputs() }', 0)(spec.faults ?? [], place.at('faults'));
+  listOf(caseRule(spec), 'a list, such as [{ why, count: 1 }]', 0)(spec.cases, place.at('cases'));
+}
+
+function demand(condition: unknown, problem: string): asserts condition {
+  if (!condition) throw new Error(problem);
 }
 
 function checkExpected(name: string, count: number, expected: Expected | undefined): void {
@@ -81,20 +105,16 @@ function checkExpected(name: string, count: number, expected: Expected | undefin
 }
 
 function checkReference(spec: OpSpec): void {
-  demand(typeof spec.reference === 'function', 'it needs a method reference(inputs, params, arithmetic)');
   const drawn = drawCase(repairedCase(spec, {}) ?? makeCase(spec, {}), 0);
   const expected = drawn.expected(drawn.arithmetic(FULL_PRECISION, false));
   for (const { name, shape } of drawn.outputs) checkExpected(name, elementCount(shape), expected?.[name]);
 }
 
-const CHECKS = [checkParams, checkOperands, checkFamiliesAndFaults, checkShapes, checkCases, checkReference];
-
 /** Checks a user's spec, down to a trial of its default case. The `UsageError` names the first mistake. */
 export function checkSpec(spec: OpSpec, origin: string): void {
   try {
-    const isName = typeof spec.name === 'string' && /^\w+$/.test(spec.name);
-    demand(isName, "it needs a name of letters, digits and _, such as name = 'my_op'");
-    for (const check of CHECKS) check(spec);
+    checkForm(spec);
+    checkReference(spec);
   } catch (error) {
     const label = spec.name ?? spec.constructor.name;
     throw new UsageError(`the op ${label} in ${origin} is malformed: ${messageOf(error)}`, { cause: error });

@@ -1,12 +1,17 @@
 import { installWebGpu } from '@opdiff/backends/webgpu/dawn';
 import { UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
-import type { Session } from '@opdiff/harness/session';
+import type { BackendRecord } from '@opdiff/harness/report';
+import type { SuiteContext } from '@opdiff/harness/suite';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { importModule } from './import-module.ts';
-import { nameTaken, specsOfModule, withSpecs } from './own-specs.ts';
+import { isUsers, nameTaken, specsOfModule, withSpecs } from './own-specs.ts';
 
-async function specsAt(path: string): Promise<OpSpec[]> {
+/** A started backend, which has said which users' ops it has kernels for. */
+export type StartedBackend = Pick<BackendRecord, 'name' | 'source' | 'ownOps'>;
+
+/** The ops that a module brings. This runs its top level, in this process. */
+export async function specsAt(path: string): Promise<OpSpec[]> {
   // The module may be a WebGPU backend as well.
   installWebGpu();
   return specsOfModule(await importModule(path), path);
@@ -14,23 +19,35 @@ async function specsAt(path: string): Promise<OpSpec[]> {
 
 /** The built-in ops, and those of these modules. */
 export async function loadSpecs(opModules: readonly string[] = []): Promise<OpSpec[]> {
-  const specs = [...ALL_OPS];
+  const own: OpSpec[] = [];
   for (const path of opModules) {
     const found = await specsAt(path);
     if (found.length === 0) throw new UsageError(`${path} exports no op. Export a class that extends OpSpec`);
-    const taken = found.find((spec) => specs.some(({ name }) => name === spec.name));
+    const taken = found.find((spec) => own.some(({ name }) => name === spec.name));
     if (taken !== undefined) throw nameTaken(taken, path);
-    specs.push(...found);
+    own.push(...found);
   }
-  return specs;
+  return withSpecs(ALL_OPS, own);
 }
 
-/** Adds the ops that backend modules bring. Only a module with a kernel for an unknown op is imported here. */
-export async function withBackendsSpecs(known: readonly OpSpec[], sessions: readonly Session[]): Promise<OpSpec[]> {
+export function startedBackends({ sessions }: SuiteContext): StartedBackend[] {
+  return sessions.map(({ backend: { source }, info: { name, ownOps } }) => ({ name, source, ownOps }));
+}
+
+/** Adds the ops that the run's backends bring. A backend is imported here only if it has said that it brings one. */
+export async function withBackendsSpecs(
+  known: readonly OpSpec[],
+  backends: readonly StartedBackend[],
+): Promise<OpSpec[]> {
   let specs = [...known];
-  for (const { backend, info } of sessions) {
-    const names = new Set(specs.map(({ name }) => name));
-    if (info.kernels.some(({ op }) => !names.has(op))) specs = withSpecs(specs, await specsAt(backend.source));
+  for (const { source, ownOps = [] } of backends) {
+    const isKnown = (op: string): boolean => specs.some((spec) => spec.name === op && isUsers(spec));
+    if (ownOps.every(isKnown)) continue;
+    const brought = await specsAt(source);
+    specs = withSpecs(
+      specs,
+      brought.filter(({ name, replacesBuiltIn }) => !replacesBuiltIn || ownOps.includes(name)),
+    );
   }
   return specs;
 }

@@ -1,6 +1,7 @@
 import { messageOf, UsageError } from '@opdiff/harness/errors';
-import { OpSpec } from '@opdiff/harness/op-spec';
-import { OPS } from '@opdiff/ops/index';
+import { erased, OpSpec, type SomeOp } from '@opdiff/harness/op-spec';
+import type { Fields } from '@opdiff/harness/validate';
+import { ALL_OPS, OPS } from '@opdiff/ops/index';
 import { checkSpec } from './check-spec.ts';
 
 /** Also by shape, since a user's module may have its own copy of `OpSpec`. */
@@ -12,9 +13,9 @@ function isSpecOrClass(value: unknown): boolean {
   return isSpec(typeof value === 'function' ? value.prototype : value);
 }
 
-function instanceOf(value: unknown, origin: string): OpSpec {
+function instanceOf(value: unknown, origin: string): SomeOp {
   if (!isSpecOrClass(value)) throw new UsageError(`specs in ${origin} must list classes that extend OpSpec`);
-  if (typeof value !== 'function') return value as OpSpec;
+  if (typeof value !== 'function') return value as SomeOp;
   try {
     return Reflect.construct(value, []);
   } catch (error) {
@@ -22,30 +23,43 @@ function instanceOf(value: unknown, origin: string): OpSpec {
   }
 }
 
+function checked(op: SomeOp, origin: string): OpSpec {
+  const spec = erased(op);
+  checkSpec(spec, origin);
+  return Object.hasOwn(OPS, spec.name) ? Object.assign(spec, { replacesBuiltIn: true }) : spec;
+}
+
+export function nameTaken({ name }: SomeOp, origin: string): UsageError {
+  return new UsageError(`${origin} has the op "${name}", and another of your ops has that name already. Rename one`);
+}
+
 /** A user's spec classes or instances, as checked instances. `origin` says where they were given. */
 export function ownSpecs(given: unknown, origin: string): OpSpec[] {
   const values = new Set([given ?? []].flat());
   const hasInstance = (value: unknown): boolean => [...values].some((other) => other?.constructor === value);
-  const specs = [...values].filter((value) => !hasInstance(value)).map((value) => instanceOf(value, origin));
-  for (const spec of specs) {
-    checkSpec(spec, origin);
-    const first = specs.find(({ name }) => name === spec.name) as OpSpec;
-    if (Object.hasOwn(OPS, spec.name) || first.constructor !== spec.constructor) throw nameTaken(spec, origin);
-  }
+  const ops = [...values].filter((value) => !hasInstance(value)).map((value) => instanceOf(value, origin));
+  const specs = ops.map((op) => checked(op, origin));
+  const clash = ops.find((op) => ops.some((other) => other.name === op.name && other.constructor !== op.constructor));
+  if (clash !== undefined) throw nameTaken(clash, origin);
   return withSpecs([], specs);
 }
 
-export function nameTaken({ name }: OpSpec, origin: string): UsageError {
-  return new UsageError(`${origin} has the op "${name}", and there is one of that name already. Rename it`);
-}
-
 /** The specs that a module exports, and those that its default export lists in `specs`. */
-export function specsOfModule(exports: Readonly<Record<string, unknown>>, path: string): OpSpec[] {
-  const listed = (exports.default as { specs?: unknown } | undefined)?.specs ?? [];
+export function specsOfModule(exports: Fields, path: string): OpSpec[] {
+  const listed = Object(exports.default).specs ?? [];
   return ownSpecs([...Object.values(exports).flat().filter(isSpecOrClass), listed].flat(), path);
 }
 
-/** Adds the ops with new names: several backends may well bring the same one. */
+export function isUsers(spec: OpSpec): boolean {
+  return !ALL_OPS.includes(spec);
+}
+
+/** Adds users' ops, each in place of a built-in op of its name. Several backends may bring the same one: the first stays. */
 export function withSpecs(known: readonly OpSpec[], more: readonly OpSpec[]): OpSpec[] {
-  return [...known, ...more].filter((spec, index, all) => all.findIndex(({ name }) => name === spec.name) === index);
+  const byName = new Map(known.map((spec) => [spec.name, spec]));
+  for (const spec of more) {
+    const earlier = byName.get(spec.name);
+    if (earlier === undefined || !isUsers(earlier)) byName.set(spec.name, spec);
+  }
+  return [...byName.values()];
 }

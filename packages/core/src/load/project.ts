@@ -2,16 +2,18 @@ import { existsSync } from 'node:fs';
 import { dirname, isAbsolute, join, resolve } from 'node:path';
 import { isExecSource } from '@opdiff/backends/exec/source';
 import { findOp } from '@opdiff/harness/case-id';
-import { UsageError } from '@opdiff/harness/errors';
+import { messageOf, UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { unknownName } from '@opdiff/harness/suggest';
 import { Document } from '@opdiff/reports/document';
+import { visible } from '@opdiff/reports/words';
 import schema from '../../../../schemas/config.schema.json' with { type: 'json' };
 import type { Config } from '../api/config.ts';
-import { BUILT_IN_BACKENDS, resolveBackends } from '../launch/backends.ts';
+import { BUILT_IN_BACKENDS, isModuleSource, resolveBackends } from '../launch/backends.ts';
 import { importModule } from './import-module.ts';
 import { hasModuleExtension, requireFile } from './module-file.ts';
-import { loadSpecs } from './op-modules.ts';
+import { loadSpecs, specsAt } from './op-modules.ts';
+import { withSpecs } from './own-specs.ts';
 
 const CONFIG_FILES = ['ts', 'mts', 'js', 'mjs', 'json', 'jsonc'].map((extension) => `opdiff.config.${extension}`);
 const EXPECTATIONS_FILE = 'opdiff.expectations.json';
@@ -93,4 +95,23 @@ export async function loadProject({
     document.within(['backends', index], () => resolveBackends([source]));
   }
   return { file, config: { ...config, require: requiredSources(document, config) }, specs };
+}
+
+/** The ops that a run would know, for a command that starts no backend: it imports their modules instead. */
+export async function projectOps(
+  options: ProjectOptions & { readonly backend?: readonly string[] },
+): Promise<readonly OpSpec[]> {
+  const { config, specs: known } = await loadProject(options);
+  let specs = known;
+  for (const source of (options.backend ?? config.backends ?? []).filter(isModuleSource)) {
+    try {
+      resolveBackends([source]);
+      specs = withSpecs(specs, await specsAt(source));
+    } catch (error) {
+      // A backend that only the config names may need what this machine lacks.
+      if (options.backend !== undefined) throw error;
+      console.error(visible(`warning: any ops of its own that ${source} brings are left out: ${messageOf(error)}`));
+    }
+  }
+  return specs;
 }

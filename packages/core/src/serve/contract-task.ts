@@ -1,9 +1,12 @@
 // Runs one contract in the process or page of a backend.
-import type { TaskContext } from '@opdiff/backends/remote/commands';
+import type { Ask } from '@opdiff/backends/remote/commands';
 import type { LoadRequest } from '@opdiff/contracts/adapter';
 import type { HeapGauge } from '@opdiff/contracts/meter/heap';
 import { meterHostDevice } from '@opdiff/contracts/meter/host';
 import { HostMemory, meterHostMemory } from '@opdiff/contracts/meter/host-memory';
+import type { DeviceMeter } from '@opdiff/contracts/meter/meter';
+import { meterWebGlContext } from '@opdiff/contracts/meter/webgl';
+import { meterGpuDevice } from '@opdiff/contracts/meter/webgpu';
 import { loadOurEngine } from '@opdiff/contracts/our-engine';
 import { Reference } from '@opdiff/contracts/reference';
 import { type ContractRequest, type Outcome, runContract } from '@opdiff/contracts/run';
@@ -13,9 +16,9 @@ import type { Model } from '@opdiff/engine/model';
 import type { Device } from '@opdiff/harness/device';
 import { FILLED_KERNEL } from '@opdiff/harness/device';
 import type { Tensor } from '@opdiff/harness/tensor';
+import type { AnyEngine } from '../load/engine-module.ts';
 import { type ModelOutline, receiveModel } from '../models/transfer.ts';
-import { gpuMeter } from './gpu-meter.ts';
-import { type Rig, rig } from './rig.ts';
+import type { Started } from './start.ts';
 
 export interface ContractTask extends ContractRequest {
   /** Absent if a user's engine runs a model of its own. */
@@ -28,23 +31,28 @@ export interface ContractTask extends ContractRequest {
   readonly isElsewhere: boolean;
 }
 
-function ourSubject(device: Device, model: Model, isUsers: boolean): Subject {
+/** A meter on the backend's GPU, if it has one. */
+export function gpuMeter({ gpu }: Started): DeviceMeter | undefined {
+  return gpu && ('gl' in gpu ? meterWebGlContext(gpu.gl) : meterGpuDevice(gpu.device));
+}
+
+function ourSubject(started: Started, model: Model, isUsers: boolean): Subject {
+  const { device } = started;
   return {
     load: (capacity) => loadOurEngine(device, model, { capacity, isUsers }),
-    meter: gpuMeter() ?? meterHostDevice(device),
+    meter: gpuMeter(started) ?? meterHostDevice(device),
     metered: device.info.kind,
     reference: new Reference(model, { device }),
   };
 }
 
-function usersSubject(engine: NonNullable<Rig['engine']>, named: NamedModel | undefined): Subject {
+function usersSubject(started: Started, engine: AnyEngine, named: NamedModel | undefined): Subject {
   const { kind = 'host', precision } = engine;
   const memory = new HostMemory();
-  const { adapter, gpuDevice, gl } = rig as Required<Rig>;
-  const devices = { host: { device: memory }, webgpu: { adapter, device: gpuDevice }, webgl: { gl } };
-  const load = (request: LoadRequest): ReturnType<typeof engine.load> => engine.load({ ...request, ...devices[kind] });
+  const load = (request: LoadRequest): ReturnType<typeof engine.load> =>
+    engine.load({ ...request, ...(started.gpu ?? { device: memory }) });
   const subject = subjectOfEngine({ precision, load, counters: engine.counters?.bind(engine) }, named);
-  return engine.counters ? subject : { ...subject, meter: gpuMeter() ?? meterHostMemory(memory), metered: kind };
+  return engine.counters ? subject : { ...subject, meter: gpuMeter(started) ?? meterHostMemory(memory), metered: kind };
 }
 
 /** GPU APIs keep their errors until they are asked. */
@@ -65,13 +73,18 @@ function countOwnCalls(device: Device): { count: number; stop(): void } {
   return counter;
 }
 
-export async function runContractTask(task: ContractTask, context: TaskContext, heap: HeapGauge): Promise<Outcome> {
-  const { device, ask } = context;
+export async function runContractTask(
+  task: ContractTask,
+  started: Started,
+  heap: HeapGauge,
+  ask: Ask,
+): Promise<Outcome> {
+  const { device, engine } = started;
   const model = task.model && receiveModel(task.model, (name) => ask('tensor', name) as Promise<Tensor>);
   const ownCalls = countOwnCalls(device);
-  const subject = rig.engine
-    ? usersSubject(rig.engine, model && { model, checkpoint: task.checkpoint as string })
-    : ourSubject(device, model as Model, task.isUsers);
+  const subject = engine
+    ? usersSubject(started, engine, model && { model, checkpoint: task.checkpoint as string })
+    : ourSubject(started, model as Model, task.isUsers);
   const outcome = await runContract(task, { ...subject, heap: task.isElsewhere ? undefined : heap }).finally(
     ownCalls.stop,
   );

@@ -1,10 +1,16 @@
 // The entry of a backend's own process.
 import { writeSync } from 'node:fs';
-import type { Tasks } from '@opdiff/backends/remote/commands';
+import { isExecSource } from '@opdiff/backends/exec/source';
+import type { BackendModule } from '@opdiff/backends/module';
 import { parentChannel } from '@opdiff/backends/remote/parent-channel';
 import { serveDevice } from '@opdiff/backends/remote/serve';
+import { PYTHON_CLIENT_FOLDER } from '../built-files.ts';
+import type { DeviceRequest } from '../launch/request.ts';
+import { stopEsbuild } from '../load/bundle.ts';
 import { explainError } from '../load/explain.ts';
-import { startLocalDevice } from './local-device.ts';
+import { NODE } from './node.ts';
+import { type Started, specsFor, startDevice, startModule } from './start.ts';
+import { tasksOf } from './tasks.ts';
 
 // Deep enough to reach the user's own call from inside a library.
 Error.stackTraceLimit = 50;
@@ -15,11 +21,25 @@ process.on('uncaughtException', (error) => {
   process.exit(1);
 });
 
-const tasks: Tasks = {
-  contract: async (task, context) => (await import('./worker-contracts.ts')).contractInWorker(task, context),
-  dispatches: async (step) => (await import('./gpu-meter.ts')).dispatchTask(step),
-};
+/** The command of `exec:COMMAND`, as a host module whose kernels forward to it. */
+async function startClient(request: DeviceRequest): Promise<Started> {
+  const { createExecDevice } = await import('@opdiff/backends/exec/device');
+  const specs = specsFor(NODE, request);
+  const device = await createExecDevice(request.source, {
+    specs,
+    pythonPath: PYTHON_CLIENT_FOLDER,
+    onOutput: (text) => process.stderr.write(text),
+    deviceOf: async (module) => (await startModule(NODE, module as BackendModule, await specs, request.fill)).device,
+  });
+  return { device };
+}
 
-const device = startLocalDevice(JSON.parse(process.argv[2]));
+const request: DeviceRequest = JSON.parse(process.argv[2]);
+const starting = (isExecSource(request.source) ? startClient(request) : startDevice(NODE, request)).finally(
+  stopEsbuild,
+);
+const tasks = tasksOf(starting, async (started) => (await import('./node-heap.ts')).nodeHeap(started));
+
 // No top-level await: a user's module may import a chunk that this entry is part of.
+const device = starting.then((started) => started.device);
 serveDevice(device, parentChannel(), { tasks, explain: explainError }).then(() => process.exit(0));

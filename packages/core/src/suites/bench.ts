@@ -8,10 +8,10 @@ import { compared, readBench } from '@opdiff/reports/bench/compare';
 import { renderBench } from '@opdiff/reports/bench/render';
 import type { TerminalOptions } from '@opdiff/reports/terminal/screen';
 import type { ModelOptions } from '../models/options.ts';
-import { type OpOptions, selection } from './ops.ts';
+import { type OpOptions, opSuiteOptions, selection } from './ops.ts';
 import type { Suite } from './run.ts';
 
-export interface BenchOptions extends Pick<OpOptions, 'ops' | 'cases' | 'specs' | 'maxBytes'>, ModelOptions {
+export interface BenchOptions extends Pick<OpOptions, 'ops' | 'cases' | 'maxBytes'>, ModelOptions {
   /** A checkpoint or a preset. With it, only the ops and cases that are named run. */
   readonly model?: string;
   readonly workingSetBytes?: number;
@@ -36,14 +36,16 @@ export class Bench {
   }
 
   /** Rejects with a `UsageError` for a bad op, case, model or file, before anything is measured. */
-  async suite(): Promise<Suite> {
-    const { options, collector } = this;
+  async suite(known: Pick<OpOptions, 'specs' | 'hasModules'> = {}): Promise<Suite> {
+    const { collector } = this;
+    const options = { ...this.options, ...known };
     const { model, ops = [], cases = [], workingSetBytes, compare } = options;
-    const opOptions = { ...selection(options), workingSetBytes };
+    if (!options.hasModules) selection(options);
     this.earlier = compare === undefined ? undefined : await readBench(compare);
     const modelSuite =
       model === undefined ? undefined : await (await import('./bench-model.ts')).modelBench(model, options, collector);
     return async (context) => {
+      const opOptions = { ...(await opSuiteOptions(options, context)), workingSetBytes };
       if (model === undefined || ops.length + cases.length > 0) await benchOps(context, opOptions, collector);
       await modelSuite?.(context);
     };

@@ -22,7 +22,7 @@ export interface Target {
   readonly checkpoint?: string;
 }
 
-function tryOn(
+async function tryOn(
   device: Device,
   request: ContractRequest,
   { model, checkpoint }: Target,
@@ -36,7 +36,10 @@ function tryOn(
   const offer = model && offerModel(model);
   const whose = { isUsers: !BUILT_IN_BACKENDS.includes(source), isElsewhere: isExecSource(source) };
   const task: ContractTask = { ...request, model: offer?.outline, checkpoint, ...whose };
-  return device.task('contract', task, offer && { tensor: offer.read }) as Promise<Outcome>;
+  const outcome = (await device.task('contract', task, offer && { tensor: offer.read })) as Outcome;
+  const located = (sites: readonly string[]): string[] => [...new Set(sites.map((site) => device.locate(site)))];
+  const measures = outcome.measures?.map((measure) => ({ ...measure, sites: measure.sites && located(measure.sites) }));
+  return { ...outcome, measures };
 }
 
 /** Tries one contract on a backend or an engine. After a throw, a crash or a hang, the next one gets a new device. */

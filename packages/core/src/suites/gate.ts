@@ -1,6 +1,8 @@
 import { SUITES } from '@opdiff/ci/gate/expectations';
 import type { Suite as SuiteName } from '@opdiff/harness/report';
 import type { Scope } from '@opdiff/reports/gated';
+import { isModuleSource } from '../launch/backends.ts';
+import { startedBackends } from '../load/op-modules.ts';
 import type { Project } from '../load/project.ts';
 import { contractSuite } from './contracts.ts';
 import type { Gatekeeper } from './gatekeeper.ts';
@@ -38,7 +40,8 @@ export async function gateSuite(
   const names = askedFor(narrowing) ?? config.suites ?? SUITES;
   const suites: Suite[] = [];
   if (names.includes('op')) {
-    const options = { ops: narrowing.ops ?? config.ops, randomCases: config.cases, specs };
+    const hasModules = (narrowing.backends ?? config.backends)?.some(isModuleSource);
+    const options = { ops: narrowing.ops ?? config.ops, randomCases: config.cases, specs, hasModules };
     suites.push(opSuite(options, { expectsErrors: (backend, op) => gatekeeper.expectsErrors(backend, op) }));
   }
   const models = narrowing.checkpoints ?? config.checkpoints;
@@ -47,6 +50,7 @@ export async function gateSuite(
     suites.push(await contractSuite({ models, fill, budgets: config.budgets }));
   }
   return async (context) => {
+    await gatekeeper.learnOps(startedBackends(context));
     for (const suite of suites) if (!context.signal?.aborted) await suite(context);
   };
 }

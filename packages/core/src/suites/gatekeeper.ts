@@ -13,6 +13,9 @@ import type { GatedReport } from '@opdiff/reports/gated';
 import { mergeReports } from '@opdiff/reports/merge';
 import { readReport } from '@opdiff/reports/read';
 import { counted } from '@opdiff/reports/words';
+import { BUILT_IN_BACKENDS } from '../launch/backends.ts';
+import { type StartedBackend, withBackendsSpecs } from '../load/op-modules.ts';
+import { isUsers } from '../load/own-specs.ts';
 import type { Project } from '../load/project.ts';
 
 const WHAT = 'the expectations';
@@ -21,9 +24,11 @@ export interface GateOptions {
   /** The file, in place of the config's. */
   readonly expectations?: string;
   readonly update?: boolean;
+  /** In place of the config's. */
+  readonly backend?: readonly string[];
 }
 
-export interface Judgement {
+export interface GateOutcome {
   readonly report: JudgedReport;
   readonly exitStatus: number;
   /** What became of the expectations file, or what to do about it. */
@@ -36,28 +41,48 @@ export async function readAndMerge(files: readonly string[]): Promise<GatedRepor
   return mergeReports(parts);
 }
 
-async function readExpectations(file: string, specs: readonly OpSpec[]): Promise<Expectations> {
-  return existsSync(file) ? parseExpectations(await Document.read(file), specs) : { file, failures: [], coverage: [] };
-}
-
 /** The gate with its file. It is opened before a run, so that a bad file costs no time. */
 export class Gatekeeper {
-  private readonly expectations: Expectations;
-  private readonly specs: readonly OpSpec[];
+  private readonly file: string;
   private readonly update: boolean;
+  /** The backends that the config or the flags name. No other module is imported, whatever a report says. */
+  private readonly sources: readonly string[];
+  private specs: readonly OpSpec[];
+  /** The names of the backends whose ops are all among `specs`. */
+  private known = BUILT_IN_BACKENDS;
+  private expectations!: Expectations;
 
-  private constructor(expectations: Expectations, specs: readonly OpSpec[], update: boolean) {
-    this.expectations = expectations;
+  private constructor({ config, specs }: Project, options: GateOptions) {
+    this.file = options.expectations ?? config.expectations;
+    this.update = options.update ?? false;
+    this.sources = options.backend ?? config.backends ?? [];
     this.specs = specs;
-    this.update = update;
   }
 
-  static async open({ config, specs }: Project, { expectations, update = false }: GateOptions): Promise<Gatekeeper> {
-    const file = expectations ?? config.expectations;
+  static async open(project: Project, options: GateOptions): Promise<Gatekeeper> {
+    const gatekeeper = new Gatekeeper(project, options);
+    const { file, update } = gatekeeper;
     if (update) await checkWritable(WHAT, file);
-    if (expectations !== undefined && !update && !existsSync(file))
+    if (options.expectations !== undefined && !update && !existsSync(file)) {
       throw new UsageError(`cannot read ${file}: no such file. --update creates it`);
-    return new Gatekeeper(await readExpectations(file, specs), specs, update);
+    }
+    await gatekeeper.read();
+    return gatekeeper;
+  }
+
+  /** Takes in the ops that these backends bring, and checks the backends' entries against them. */
+  async learnOps(backends: readonly StartedBackend[]): Promise<void> {
+    const named = backends.filter(({ source }) => this.sources.includes(source));
+    const specs = await withBackendsSpecs(this.specs, named);
+    // A report may come from a module that is not named here. Its ops must not be read as built-in ones.
+    const own = backends.flatMap(({ ownOps = [] }) => ownOps);
+    this.specs = specs.filter((spec) => isUsers(spec) || !own.includes(spec.name));
+    const isKnown = (op: string): boolean => this.specs.some(({ name }) => name === op);
+    this.known = [
+      ...BUILT_IN_BACKENDS,
+      ...backends.filter(({ ownOps = [] }) => ownOps.every(isKnown)).map(({ name }) => name),
+    ];
+    await this.read();
   }
 
   /** Whether errors of this op are on record, or are about to be. */
@@ -66,10 +91,11 @@ export class Gatekeeper {
     return this.update || entries.some(({ status, flaky }) => status === 'error' || flaky);
   }
 
-  async judge(report: GatedReport): Promise<Judgement> {
+  async judge(report: GatedReport): Promise<GateOutcome> {
+    await this.learnOps(report.backends.filter(({ absent }) => absent === undefined));
     const judged = gate(report, this.expectations, this.specs);
     const exitStatus = exitStatusOf(judged.gate);
-    const { file } = this.expectations;
+    const { file } = this;
     const isSound = report.complete && exitStatus !== 3;
     if (this.update && isSound) return withLock(WHAT, file, () => this.record(report));
     if (this.update) return { report: judged, exitStatus, message: `${file} is left as it was.` };
@@ -81,12 +107,22 @@ export class Gatekeeper {
     };
   }
 
+  private parse(document: Document): Expectations {
+    return parseExpectations(document, this.specs, (backend) => this.known.includes(backend));
+  }
+
+  private async read(): Promise<void> {
+    const { file } = this;
+    this.expectations = existsSync(file) ? this.parse(await Document.read(file)) : { file, failures: [], coverage: [] };
+  }
+
   /** What cannot be recorded away, such as an absent backend, is a warning here and fails the next gate. */
-  private async record(report: GatedReport): Promise<Judgement> {
-    const { file } = this.expectations;
+  private async record(report: GatedReport): Promise<GateOutcome> {
+    const { file } = this;
     // Another update, or an editor, may have changed the file during the run.
-    const text = formatExpectations(updated(report, await readExpectations(file, this.specs), this.specs));
-    const written = parseExpectations(Document.parse(file, text), this.specs);
+    await this.read();
+    const text = formatExpectations(updated(report, this.expectations, this.specs));
+    const written = this.parse(Document.parse(file, text));
     await writeAtomically(WHAT, file, text);
     const judged = gate(report, written, this.specs);
     const { failures, warnings } = judged.gate;

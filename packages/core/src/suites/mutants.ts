@@ -1,7 +1,7 @@
 import { findOp } from '@opdiff/harness/case-id';
 import { writeAtomically } from '@opdiff/harness/node/output';
+import type { OpSpec } from '@opdiff/harness/op-spec';
 import { type Scorecard, type ScorecardOptions, scoreVerdicts } from '@opdiff/harness/simulate/scorecard';
-import { ALL_OPS } from '@opdiff/ops/index';
 import { checkOutputs } from '@opdiff/reports/check-outputs';
 import { IS_OURS } from '@opdiff/reports/recognize';
 
@@ -11,13 +11,15 @@ export { renderScorecard } from '@opdiff/reports/scorecard';
 const JSON_FILE = 'the --json scorecard';
 
 export interface MutantOptions extends Pick<ScorecardOptions, 'seed' | 'seeds' | 'progress'> {
+  /** The built-in ops and the user's. */
+  readonly known: readonly OpSpec[];
   /** Default: all. */
   readonly ops: readonly string[];
   readonly json?: string;
 }
 
-export async function runMutants({ ops, json, ...options }: MutantOptions): Promise<Scorecard> {
-  const specs = ops.length === 0 ? ALL_OPS : [...new Set(ops)].map((name) => findOp(name, ALL_OPS));
+export async function runMutants({ known, ops, json, ...options }: MutantOptions): Promise<Scorecard> {
+  const specs = ops.length === 0 ? known : [...new Set(ops)].map((name) => findOp(name, known));
   if (json !== undefined)
     await checkOutputs([{ flag: 'json', what: JSON_FILE, path: json, isOurs: IS_OURS.scorecard }]);
   const scorecard = await scoreVerdicts({ ...options, specs });

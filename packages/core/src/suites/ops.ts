@@ -8,7 +8,7 @@ import { runOpSuite } from '@opdiff/harness/run/op-suite';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
 import type { SuiteContext } from '@opdiff/harness/suite';
 import { ALL_OPS } from '@opdiff/ops/index';
-import { withBackendsSpecs } from '../load/op-modules.ts';
+import { startedBackends, withBackendsSpecs } from '../load/op-modules.ts';
 import type { Suite } from './run.ts';
 import { checkSize, DEFAULT_MAX_BYTES } from './size-limit.ts';
 
@@ -73,7 +73,7 @@ async function failureSaver(
 /** What the options come to, once the backends have started. */
 export async function opSuiteOptions(options: OpOptions, context: SuiteContext): Promise<OpSuiteOptions> {
   const { randomCases, deterministic, fuzzSeconds = 0, saveFailures } = options;
-  const specs = await withBackendsSpecs(options.specs ?? ALL_OPS, context.sessions);
+  const specs = await withBackendsSpecs(options.specs ?? ALL_OPS, startedBackends(context));
   const selected = selection({ ...options, specs });
   const against = context.sessions.find(({ backend }) => backend.source === options.against);
   if (against !== undefined && context.sessions.length + context.absent.length === 1) {

@@ -45,8 +45,8 @@ function recordOf(
   const required = require === true || listed || undefined;
   if (opened instanceof BackendBroken) return { name, source, absent: opened.message, broken: true, required: true };
   if (opened instanceof BackendAbsent) return { name, source, absent: opened.message, required };
-  const { kind, adapter, software } = opened.info;
-  return { name: opened.info.name, source, kind, adapter, software, required };
+  const { kind, adapter, software, ownOps } = opened.info;
+  return { name: opened.info.name, source, kind, adapter, software, ownOps, required };
 }
 
 function checkNamesDiffer(records: readonly BackendRecord[]): void {

@@ -5,7 +5,7 @@ import { Session } from '@opdiff/harness/session';
 import type { SuiteContext } from '@opdiff/harness/suite';
 import { TestedKernel } from '@opdiff/harness/trial/kernel';
 import { describeAbsence, describeNote } from '@opdiff/reports/words';
-import { CASE_RULES, checkOptions } from '../api/check-options.ts';
+import { checkOptions } from '../api/check-options.ts';
 import type { BackendSource, CaseOptions } from '../api/options.ts';
 import { isModuleObject, type Prepared, prepare } from '../api/prepare.ts';
 import { opSuiteOptions } from '../suites/ops.ts';
@@ -42,7 +42,8 @@ async function planGroups(session: Session, context: SuiteContext, options: OpSu
   for (const [step, spec] of options.specs.entries()) {
     if (options.cases?.every((testCase) => testCase.spec !== spec)) continue;
     const kernels = TestedKernel.allOf(session, spec);
-    if (kernels.length === 0) groups.push({ title: spec.name, tests: [skippedTest('all cases', 'not implemented')] });
+    if (kernels.length === 0)
+      groups.push({ title: spec.name, tests: [skippedTest('all cases', TestedKernel.whyNone(session, spec))] });
     for (const kernel of kernels) {
       const title = kernel.info.name === undefined ? spec.name : `${spec.name} (${kernel.info.name})`;
       groups.push({ title, tests: await planTests(kernel, step, context, options) });
@@ -89,7 +90,7 @@ export async function backendTests(
   source: BackendSource,
   options: CaseOptions,
 ): Promise<PlannedBackend | AbsentBackend> {
-  checkOptions(options, CASE_RULES, 'testBackend()');
+  checkOptions(options, 'testBackend()');
   const prepared = await prepare([source], options);
   const { backends, require } = prepared.suiteOptions;
   try {

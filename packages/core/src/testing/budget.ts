@@ -1,22 +1,23 @@
-import { inspect } from 'node:util';
 import { COUNTERS, type Counter, type Counts, type DeviceMeter, type Usage } from '@opdiff/contracts/meter/meter';
 import { meterWebGlContext } from '@opdiff/contracts/meter/webgl';
 import { meterGpuDevice } from '@opdiff/contracts/meter/webgpu';
 import { UsageError } from '@opdiff/harness/errors';
-import { unknownName } from '@opdiff/harness/suggest';
+import { mustBe, tableOf, validate } from '@opdiff/harness/validate';
 import type { Outcome } from './conform.ts';
 
 /** The most that each counter may gain. Those left out are free. */
 export type Budget = Partial<Counts>;
 export type Metered = GPUDevice | WebGL2RenderingContext | DeviceMeter;
 
+const BUDGET = tableOf((name, place) => {
+  if (!COUNTERS.includes(name as Counter)) throw place.unknown('counter', name, COUNTERS);
+  return mustBe('a number', Number.isFinite);
+});
+
 function limitsOf(budget: Budget): [Counter, number][] {
-  const limits = Object.entries(budget ?? {});
+  validate(budget, BUDGET, 'the budget');
+  const limits = Object.entries(budget);
   if (limits.length === 0) throw new UsageError('the budget is empty: name a counter, such as { readbacks: 1 }');
-  for (const [name, limit] of limits) {
-    if (!COUNTERS.includes(name as Counter)) throw unknownName('counter', name, COUNTERS, 'in the budget');
-    if (!Number.isFinite(limit)) throw new UsageError(`the budget of ${name} must be a number, not ${inspect(limit)}`);
-  }
   return limits as [Counter, number][];
 }
 

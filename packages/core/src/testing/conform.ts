@@ -8,9 +8,9 @@ import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { ForInputs, ResolvedOperand } from '@opdiff/harness/operand';
 import type { Params, ParamsOf } from '@opdiff/harness/params';
 import { F32_ARITHMETIC, type Precision } from '@opdiff/harness/precision';
-import { unknownName } from '@opdiff/harness/suggest';
 import { type Tensor, type TensorData, tensorOfValues, typedView } from '@opdiff/harness/tensor';
 import { describeJudgement, judge, provesNothing } from '@opdiff/harness/trial/judge';
+import { ANYTHING, fields, validate } from '@opdiff/harness/validate';
 import { ALL_OPS } from '@opdiff/ops/index';
 import type { OpOrSpec, Plain, SpecOf } from '../api/op-types.ts';
 import { ownSpecs } from '../load/own-specs.ts';
@@ -59,9 +59,8 @@ function tensorOf({ name, dtype, shape, axes }: ResolvedOperand, given: unknown)
   return tensorOfValues(dtype, shape, given);
 }
 
-function refuseOthers(given: object, valid: readonly string[], what: string, { name }: OpSpec): void {
-  const stray = Object.entries(given).find(([key, value]) => value !== undefined && !valid.includes(key));
-  if (stray !== undefined) throw unknownName(what, stray[0], valid, `of ${name}`);
+function refuseOthers(given: unknown, valid: readonly string[], noun: string, { name }: OpSpec): void {
+  validate(given, fields(Object.fromEntries(valid.map((key) => [key, ANYTHING])), { noun }), `the call of ${name}`);
 }
 
 function tensorsOf(operands: readonly ResolvedOperand[], given: object, what: string, spec: OpSpec): Tensors {
@@ -86,7 +85,7 @@ function paramsOf(spec: OpSpec, { params: given = {}, inputs = {} }: SomeCall): 
 /** Judges outputs, by name or bare where the op has one, against the op's reference on the caller's inputs. */
 export function conformance(received: unknown, op: OpOrSpec, call: SomeCall): Outcome {
   const spec = typeof op === 'string' ? findOp(op, ALL_OPS) : ownSpecs([op], 'the matcher')[0];
-  refuseOthers(call, ['params', 'inputs', 'precision', 'gpu'], 'key in the call', spec);
+  refuseOthers(call, ['params', 'inputs', 'precision', 'gpu'], 'key', spec);
   const params = paramsOf(spec, call);
   const operands = operandsOf(spec, params);
   const read = operands.filter(({ access }) => access !== 'write');

@@ -1,4 +1,4 @@
-import { FILLED_KERNEL } from '@opdiff/harness/device';
+import { FILLED_KERNEL, whyNoKernel } from '@opdiff/harness/device';
 import { messageOf, UsageError } from '@opdiff/harness/errors';
 import type { Node } from '@opdiff/harness/program/graph';
 import { Unsupported } from '@opdiff/harness/program/select-kernel';
@@ -43,7 +43,8 @@ function unsupportedReason({ info }: Session, plan: CheckPlan, error: Unsupporte
     nodes.filter((node) => !has(node.spec.name) && !has(node.fallback?.spec.name)).map(({ spec }) => spec.name),
   );
   if (missing.size === 0) return error.message;
-  return `not implemented: ${[...missing].join(', ')}. --fill takes them from the built-in backend`;
+  const reasons = [`not implemented: ${[...missing].join(', ')}`, whyNoKernel(info, [...missing]) ?? []].flat();
+  return `${reasons.join('; ')}. --fill takes them from the built-in backend`;
 }
 
 /** A source of stages, or the results of a backend that cannot be judged. */

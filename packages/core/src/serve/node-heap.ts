@@ -1,8 +1,5 @@
-import type { TaskContext } from '@opdiff/backends/remote/commands';
 import type { HeapGauge, HeapReading } from '@opdiff/contracts/meter/heap';
-import type { Outcome } from '@opdiff/contracts/run';
-import { type ContractTask, runContractTask } from './contract-task.ts';
-import { rig } from './rig.ts';
+import type { Started } from './start.ts';
 
 type Wait = (...args: unknown[]) => Promise<unknown>;
 
@@ -12,6 +9,7 @@ type Wait = (...args: unknown[]) => Promise<unknown>;
  */
 class NodeHeap implements HeapGauge {
   private readonly ignored = { heap: 0, tensors: 0 };
+  private readonly undos: (() => void)[] = [];
   private pausedAt: Required<HeapReading> | undefined;
   private waits = 0;
 
@@ -20,14 +18,17 @@ class NodeHeap implements HeapGauge {
     return this.pausedAt ?? { heap: heapUsed - this.ignored.heap, tensors: arrayBuffers - this.ignored.tensors };
   }
 
-  /** Gives the function that undoes it. */
-  pauseDuring(prototype: object, method: string): () => void {
+  stop(): void {
+    for (const undo of this.undos) undo();
+  }
+
+  pauseDuring(prototype: object, method: string): void {
     const original: Wait = Reflect.get(prototype, method);
     const watch = (waiting: Promise<unknown>): Promise<unknown> => this.pauseUntil(waiting);
     Reflect.set(prototype, method, function (this: unknown, ...args: unknown[]) {
       return watch(original.apply(this, args));
     });
-    return () => Reflect.set(prototype, method, original);
+    this.undos.push(() => Reflect.set(prototype, method, original));
   }
 
   private pauseUntil(waiting: Promise<unknown>): Promise<unknown> {
@@ -47,16 +48,10 @@ class NodeHeap implements HeapGauge {
   };
 }
 
-/** Runs a contract in a backend's own process. */
-export async function contractInWorker(task: ContractTask, context: TaskContext): Promise<Outcome> {
+export function nodeHeap({ gpu }: Started): HeapGauge {
   const heap = new NodeHeap();
-  const undos = rig.gpuDevice && [
-    heap.pauseDuring(GPUBuffer.prototype, 'mapAsync'),
-    heap.pauseDuring(GPUQueue.prototype, 'onSubmittedWorkDone'),
-  ];
-  try {
-    return await runContractTask(task, context, heap);
-  } finally {
-    for (const undo of undos ?? []) undo();
-  }
+  if (gpu === undefined) return heap;
+  heap.pauseDuring(GPUBuffer.prototype, 'mapAsync');
+  heap.pauseDuring(GPUQueue.prototype, 'onSubmittedWorkDone');
+  return heap;
 }

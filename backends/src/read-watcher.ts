@@ -1,0 +1,42 @@
+import type { Call, UnknownReads } from '@opdiff/harness/device';
+
+/** `await` and `JSON.stringify` look for these in any object. */
+const PROBES = ['then', 'toJSON'];
+
+/** A prototype that hears of each name that its objects lack. Their own names are found first, at full speed. */
+class Lookout {
+  readonly names = new Set<string>();
+  readonly prototype: object = new Proxy(
+    {},
+    {
+      get: (plain, name, receiver) => {
+        if (typeof name === 'string' && !(name in plain) && !PROBES.includes(name)) this.names.add(name);
+        return Reflect.get(plain, name, receiver);
+      },
+    },
+  );
+}
+
+/** Notes the names that users' kernels look for in vain. They still read as `undefined`, which may be meant. */
+export class ReadWatcher {
+  private readonly lookouts = new Map<string, Record<keyof UnknownReads, Lookout>>();
+
+  /** Call it on the objects that the call's kernel is about to get. */
+  watch({ op, kernel }: Call, operands: object, params: object): void {
+    const { operand, param } = this.lookoutsOf(op, kernel);
+    Object.setPrototypeOf(operands, operand.prototype);
+    Object.setPrototypeOf(params, param.prototype);
+  }
+
+  async unknownReads(op: string, kernel: string | undefined): Promise<UnknownReads> {
+    const { operand, param } = this.lookoutsOf(op, kernel);
+    return { operand: [...operand.names], param: [...param.names] };
+  }
+
+  private lookoutsOf(op: string, kernel = ''): Record<keyof UnknownReads, Lookout> {
+    const key = `${op} ${kernel}`;
+    const lookouts = this.lookouts.get(key) ?? { operand: new Lookout(), param: new Lookout() };
+    this.lookouts.set(key, lookouts);
+    return lookouts;
+  }
+}
