@@ -17,6 +17,7 @@ describe("a model calls a backend's fused block", () => {
   test.each([
     ['lfm2', 'lfm2_conv_block', 'layers.0.conv.input', 'layers.0.conv.b'],
     ['qwen3.5-tiny', 'qwen35_delta_block', 'layers.0.delta.context', 'layers.0.delta.beta'],
+    ['qwen3-tiny', 'paged_attention_block', 'layers.0.attn.k_rope', 'layers.0.attn.k_proj'],
     ['deepseek-v4-tiny', 'deepseek_v4_attention', 'layers.0.attn.unturned', 'layers.0.attn.context'],
   ])('%s calls %s, and judges the stages that it writes', async (model, op, written, hidden) => {
     const kernel = await honestKernel(OPS[op]);

@@ -41,7 +41,8 @@ describe.each(TINY_PRESETS)('%s', (name) => {
     const { model, loaded } = await load(name, { capacity: 8 });
     const tokens = [7, 0, 130];
     const { hidden } = model.config;
-    const table = (await [...model.weights.values()][0].load()).data;
+    const [embedding] = model.graph(['embedding'], 1, loaded.room).weights.values();
+    const table = (await embedding.load()).data;
     const embeddings = Float32Array.from(
       tokens.flatMap((token) => [...table.subarray(token * hidden, (token + 1) * hidden)]),
     );

@@ -120,8 +120,8 @@ export class GraphBuilder {
   }
 
   /**
-   * Says that the calls from these inputs to these stages are the fused block `op`, and that no other call reads a
-   * stage between them. It says nothing if the block cannot take such operands, as with matrices of mixed types.
+   * Says that the calls from these inputs to these stages are the fused block `op`, and that no other call reads
+   * one of its optional stages. It says nothing if the block cannot take such operands, as with matrices of mixed types.
    */
   offerBlock<Op extends TypedOp>(
     op: Op,

@@ -25,15 +25,18 @@ interface Draft {
   readonly nodes: Node[];
 }
 
-/** The calls, with `block` in place of those between its inputs and its outputs. */
+/** The calls, with `block` in place of those between its inputs and its outputs. What another call reads is kept. */
 function fused(nodes: readonly Node[], block: Node): Node[] {
-  const inputs = new Set(Object.values(block.inputs).map(({ name }) => name));
-  const needed = new Set(Object.values(block.outputs).map(({ name }) => name));
+  const namesOf = (values: Node['inputs']): string[] => Object.values(values).map(({ name }) => name);
+  const [inputs, outputs] = [namesOf(block.inputs), namesOf(block.outputs)];
+  const [readInside, readOutside] = [new Set<string>(), new Set(inputs)];
   const inside: Node[] = [];
   for (const node of nodes.toReversed()) {
-    if (!Object.values(node.outputs).some(({ name }) => needed.has(name))) continue;
-    inside.push(node);
-    for (const { name } of Object.values(node.inputs)) if (!inputs.has(name)) needed.add(name);
+    const isInside = namesOf(node.outputs).some(
+      (name) => outputs.includes(name) || (readInside.has(name) && !readOutside.has(name)),
+    );
+    if (isInside) inside.push(node);
+    for (const name of namesOf(node.inputs)) (isInside ? readInside : readOutside).add(name);
   }
   return nodes.flatMap((node) => (node === inside[0] ? [block] : inside.includes(node) ? [] : [node]));
 }

@@ -1,7 +1,7 @@
 import { elementCount } from '@opdiff/harness/dtype';
 import type { Stage, Value } from '@opdiff/harness/program/graph';
 import type { Tensor } from '@opdiff/harness/tensor';
-import { internal, type MatrixArgument, Net, type RopeInputs } from '@opdiff/ops/blocks/net';
+import { asRows, internal, type MatrixArgument, Net, type NormSettings, type RopeInputs } from '@opdiff/ops/blocks/net';
 import { OPS } from '@opdiff/ops/index';
 import type { ModelConfig, RopeConfig } from './config/config.ts';
 import { frequencies } from './config/rope.ts';
@@ -10,13 +10,18 @@ import { partOf, type RowPart, stacked, type Weight, wholeWeight } from './weigh
 
 export type CacheLayout = 'head_major' | 'token_major';
 
+export interface CacheShape {
+  readonly cacheLayout: CacheLayout;
+  /** For a paged kernel: a token-major cache is whole blocks of this many positions, which lie in order. */
+  readonly blockSize?: number;
+}
+
 /** What fixes the shape of a sequence's state. */
-export interface Room {
+export interface Room extends CacheShape {
   /** The most positions in a sequence. */
   readonly capacity: number;
   /** The most tokens in one run. */
   readonly chunk: number;
-  readonly cacheLayout: CacheLayout;
 }
 
 /** What all the parts of one graph share. */
@@ -58,6 +63,10 @@ export class ModelNet extends Net {
     return this.build.tokens;
   }
 
+  get norms(): NormSettings {
+    return { eps: this.build.config.eps, offset: this.build.config.normOffset };
+  }
+
   get room(): Room {
     return this.build.room;
   }
@@ -89,12 +98,13 @@ export class ModelNet extends Net {
     return ([rows, cols]) => this.tensor(name, [rows * (part?.parts ?? 1), cols], 'matrix', part);
   }
 
+  normWeight(name: string, width: number): Value {
+    return this.tensor(name, [width], this.norms.offset === 0 ? 'scale' : 'shift');
+  }
+
   /** The model's RMS norm, scaled by a tensor if one is named. */
   modelNorm(stage: string, x: Value, tensor?: string): Stage {
-    const { eps, normOffset: offset } = this.build.config;
-    const purpose = offset === 0 ? 'scale' : 'shift';
-    const weight = tensor === undefined ? undefined : this.tensor(tensor, x.shape.slice(-1), purpose);
-    return this.norm(stage, x, { eps, offset }, weight);
+    return this.norm(stage, x, this.norms, tensor === undefined ? undefined : this.normWeight(tensor, asRows(x).cols));
   }
 
   rotation(rope: RopeConfig, { positions, ...turn }: Turn): RopeInputs {
@@ -106,6 +116,17 @@ export class ModelNet extends Net {
       position_order: positions && this.tokens > 1 ? [] : ['consecutive'],
     };
     return { ...turn, positions: positions ?? this.positions(), inv_freq, theta: rope.theta, either };
+  }
+
+  /** The block table of a cache whose blocks lie in order. */
+  blockTable(blocks: number): Value {
+    const shape = [blocks];
+    const load = async (): Promise<Tensor> => ({
+      dtype: 'i32',
+      shape,
+      data: Int32Array.from({ length: blocks }, (_, block) => block),
+    });
+    return this.use({ name: `block_table ${blocks}`, dtype: 'i32', shape, load });
   }
 
   /** The last token's features alone. */

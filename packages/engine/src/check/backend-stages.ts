@@ -10,7 +10,7 @@ import type { Session } from '@opdiff/harness/session';
 import type { Tensor } from '@opdiff/harness/tensor';
 import { LOGITS, type ModelGraph, type Part } from '../model.ts';
 import { Buffers } from '../runtime/buffers.ts';
-import { cacheLayoutFor } from '../runtime/cache-layout.ts';
+import { cacheShapeFor } from '../runtime/cache-layout.ts';
 import { DeviceModel, fitterFor } from '../runtime/device-model.ts';
 import { PartOnDevice, upload } from './part-on-device.ts';
 import type { CheckPlan, ModelPass } from './plan.ts';
@@ -63,7 +63,7 @@ export class BackendStages implements StageSource {
       const fitter = fitterFor(device);
       for (const part of plan.parts) {
         for (const pass of plan.passes.slice(0, 2)) {
-          const graph = plan.graph(part, pass, cacheLayoutFor(device.info));
+          const graph = plan.graph(part, pass, cacheShapeFor(device.info));
           const fit = async (capture: boolean): Promise<ModelGraph> =>
             plan.judges(part) ? fitter.fit(graph, { capture }) : graph;
           fitted.set(keyOf(part, pass), { captured: await fit(true), usual: await fit(false) });

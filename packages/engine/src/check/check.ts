@@ -15,9 +15,9 @@ function breathe(): Promise<void> {
 }
 
 async function checkPart(plan: CheckPlan, part: Part, judges: readonly ModelJudge[], watcher: Progress): Promise<void> {
-  // The same objects for all judges, so that they can share the reference's results.
-  const given = startingValues(plan.graph(part, plan.passes[0]));
   const graphs = judges.flatMap(({ source }) => plan.passes.map((pass) => source.graph(part, pass)));
+  // The same objects for all judges, so that they can share the reference's results.
+  const given = new Map(judges.flatMap(({ source }) => [...startingValues(source.graph(part, plan.passes[0]))]));
   for (const graph of graphs) await loadWeights(graph, given);
   for (const pass of plan.passes) {
     const step = pass.index > 0 ? `, step ${pass.index}` : '';

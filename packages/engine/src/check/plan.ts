@@ -2,7 +2,7 @@ import { UsageError } from '@opdiff/harness/errors';
 import { type Graph, stagesOf } from '@opdiff/harness/program/graph';
 import { Stream } from '@opdiff/harness/random';
 import type { Model, ModelGraph, Part } from '../model.ts';
-import type { CacheLayout, Room } from '../model-net.ts';
+import type { CacheShape, Room } from '../model-net.ts';
 
 /** 2 GiB in float64. */
 const MAX_LOGITS = 2 ** 28;
@@ -81,13 +81,13 @@ export class CheckPlan {
     return typeof part !== 'number' || this.layers.includes(part);
   }
 
-  room(cacheLayout: CacheLayout = 'head_major'): Room {
+  room(cache: CacheShape = { cacheLayout: 'head_major' }): Room {
     const chunk = this.passes[0].tokens.length;
-    return { capacity: chunk + this.passes.length - 1, chunk, cacheLayout };
+    return { capacity: chunk + this.passes.length - 1, chunk, ...cache };
   }
 
-  graph(part: Part, { tokens }: ModelPass, cacheLayout?: CacheLayout): ModelGraph {
-    return this.model.graph([part], tokens.length, this.room(cacheLayout));
+  graph(part: Part, { tokens }: ModelPass, cache?: CacheShape): ModelGraph {
+    return this.model.graph([part], tokens.length, this.room(cache));
   }
 
   /** The prompt's graph for each part that is judged. */

@@ -1,16 +1,19 @@
-import type { Value } from '@opdiff/harness/program/graph';
+import { roundUp } from '@opdiff/harness/dtype';
+import type { Stage, Value } from '@opdiff/harness/program/graph';
 import { internal } from '@opdiff/ops/blocks/net';
 import { OPS } from '@opdiff/ops/index';
 import type { AttentionMixer } from '../config/config.ts';
 import type { ModelNet } from '../model-net.ts';
-import type { RowPart } from '../weights/weights.ts';
 
 /** The tensors that LFM2 and Qwen name differently. */
 export interface AttentionTensors {
+  readonly mixerNorm: string;
   readonly queryNorm: string;
   readonly keyNorm: string;
   readonly output: string;
 }
+
+type Cache<T> = Readonly<Record<'cache_k' | 'cache_v', T>>;
 
 /** `[tokens, heads, head_dim]` with the first two axes swapped, which moves nothing if either is 1. */
 function headsFirst(net: ModelNet, name: string, x: Value): Value {
@@ -21,43 +24,82 @@ function headsFirst(net: ModelNet, name: string, x: Value): Value {
 }
 
 /** Adds the keys and values to the sequence's cache, then attends over all of it. */
-function attendToCache(net: ModelNet, q: Value, k: Value, v: Value): Value {
-  const { capacity, cacheLayout } = net.room;
+function attendToCache(
+  net: ModelNet,
+  q: Value,
+  k: Value,
+  v: Value,
+): { before: Cache<Value>; after: Cache<Stage>; attn: Stage } {
+  const { cacheLayout, blockSize } = net.room;
+  const capacity = roundUp(net.room.capacity, blockSize ?? 1);
   const [tokens, heads, head_dim] = q.shape;
   const kv_heads = k.shape[1];
   const headMajor = cacheLayout === 'head_major';
   const shape = headMajor ? [kv_heads, capacity, head_dim] : [capacity, kv_heads, head_dim];
-  const cache = net.call(
+  // Its size differs from that of other backends' caches, so its name must too.
+  const name = blockSize === undefined ? 'cache' : `cache_in_blocks_of_${blockSize}`;
+  const before = { cache_k: net.state(`${name}_k`, 'f32', shape), cache_v: net.state(`${name}_v`, 'f32', shape) };
+  const after = net.call(
     headMajor ? OPS.kv_cache_append_head_major : OPS.kv_cache_append_token_major,
     { kv_heads, head_dim, capacity, new_tokens: tokens },
     {
-      cache_k: net.state('cache_k', 'f32', shape),
-      cache_v: net.state('cache_v', 'f32', shape),
+      ...before,
       new_k: headMajor ? headsFirst(net, 'new_k', k) : k,
       new_v: headMajor ? headsFirst(net, 'new_v', v) : v,
     },
     { cache_k: internal('cache_k'), cache_v: internal('cache_v') },
   );
   const params = { tokens, heads, kv_heads, head_dim, capacity, scale: head_dim ** -0.5, cache_layout: cacheLayout };
-  return net.call(OPS.attention, params, { q, ...cache }, { y: 'context' }).y;
+  return { before, after, attn: net.call(OPS.attention, params, { q, ...after }, { y: 'context' }).y };
 }
 
-/** Grouped-query attention, with each query and key normed and then turned. */
+/** The mixer's norm, then grouped-query attention with each query and key normed and turned. */
 export function attention(layer: ModelNet, x: Value, mixer: AttentionMixer, tensors: AttentionTensors): Value {
-  const { heads, kvHeads, headDim, rope, gated } = mixer;
+  const { heads, kvHeads: kv_heads, headDim: head_dim, rope, gated } = mixer;
+  const [tokens, hidden] = x.shape;
   const net = layer.scope('attn', 'self_attn');
-  const half = (part: number): RowPart => ({ part, parts: 2, repeats: heads });
+  const { norms } = net;
+  const queryRows = (part: number): Value =>
+    net.tensor(
+      'q_proj.weight',
+      [(gated ? 2 : 1) * heads * head_dim, hidden],
+      'matrix',
+      gated ? { part, parts: 2, repeats: heads } : undefined,
+    );
+  const weights = {
+    norm: layer.normWeight(tensors.mixerNorm, hidden),
+    wq: queryRows(0),
+    wk: net.tensor('k_proj.weight', [kv_heads * head_dim, hidden], 'matrix'),
+    wv: net.tensor('v_proj.weight', [kv_heads * head_dim, hidden], 'matrix'),
+    q_norm: net.normWeight(tensors.queryNorm, head_dim),
+    k_norm: net.normWeight(tensors.keyNorm, head_dim),
+    wo: net.tensor(tensors.output, [hidden, heads * head_dim], 'matrix'),
+  };
 
-  const q = net.linear('q_proj', x, net.matrix('q_proj.weight', gated ? half(0) : undefined), [heads, headDim]);
-  const k = net.linear('k_proj', x, net.matrix('k_proj.weight'), [kvHeads, headDim]);
-  const v = net.linear('v_proj', x, net.matrix('v_proj.weight'), [kvHeads, headDim]);
+  const xn = layer.norm('mixer_norm', x, norms, weights.norm);
+  const queries = net.linear('q_proj', xn, weights.wq, [heads, head_dim]);
+  const keys = net.linear('k_proj', xn, weights.wk, [kv_heads, head_dim]);
+  const v = net.linear('v_proj', xn, weights.wv, [kv_heads, head_dim]);
   const rotation = net.rotation(rope, { pairing: 'half', placement: 'head' });
-  const query = net.rope('q_rope', net.modelNorm('q_norm', q, tensors.queryNorm), rotation);
-  const key = net.rope('k_rope', net.modelNorm('k_norm', k, tensors.keyNorm), rotation);
-  let context = attendToCache(net, query, key, v);
-  if (gated) {
-    const gate = net.linear('gate', x, net.matrix('q_proj.weight', half(1)), [heads, headDim]);
-    context = net.combine('gated', context, 'gate', gate);
-  }
-  return layer.linear('mixer', context, layer.matrix(`self_attn.${tensors.output}`), [x.shape[1]]);
+  const qn = net.norm('q_norm', queries, norms, weights.q_norm);
+  const q = net.rope('q_rope', qn, rotation);
+  const kn = net.norm('k_norm', keys, norms, weights.k_norm);
+  const k = net.rope('k_rope', kn, rotation);
+  const { before, after, attn } = attendToCache(net, q, k, v);
+  const context = gated
+    ? net.combine('gated', attn, 'gate', net.linear('gate', xn, queryRows(1), [heads, head_dim]))
+    : attn;
+  const out = layer.linear('mixer', context, weights.wo);
+
+  const { capacity, blockSize: block_size } = net.room;
+  if (block_size === undefined || gated || norms.offset !== 0) return out;
+  const blocks = Math.ceil(capacity / block_size);
+  const sizes = { tokens, hidden, heads, kv_heads, head_dim, block_size, blocks, table_len: blocks };
+  net.offerBlock(
+    OPS.paged_attention_block,
+    { ...sizes, window: 0, eps: norms.eps, scale: head_dim ** -0.5 },
+    { x, ...weights, inv_freq: rotation.inv_freq, block_table: net.blockTable(blocks), ...before },
+    { xn, qn, kn, v, q, k, ...after, attn, out },
+  );
+  return out;
 }

@@ -3,15 +3,15 @@ import type { Value } from '@opdiff/harness/program/graph';
 import { OPS } from '@opdiff/ops/index';
 import type { DecoderConfig, Mixer } from '../config/config.ts';
 import type { ModelNet } from '../model-net.ts';
+import { type AttentionTensors, attention } from './attention.ts';
 import type { ModelFamily } from './family.ts';
 
 /** How a family with one pre-norm residual stream names its tensors, and what mixes its tokens. */
-export interface DecoderParts {
-  readonly mixerNorm: string;
+export interface DecoderParts extends AttentionTensors {
   readonly ffnNorm: string;
   readonly finalNorm: string;
   readonly ffn: { readonly gate: string; readonly up: string; readonly down: string };
-  /** Its last stage is `mixer`. */
+  /** The family's mixer besides attention. Its last stage is `mixer`. */
   mix(net: ModelNet, x: Value, mixer: Mixer): Value;
 }
 
@@ -32,7 +32,11 @@ export function decoder(config: DecoderConfig, parts: DecoderParts): ModelFamily
     enter: (_, embeddings) => embeddings,
     layer(model, index, x) {
       const net = model.scope(`layers.${index}`, `model.layers.${index}`);
-      const mixed = parts.mix(net, net.modelNorm('mixer_norm', x, parts.mixerNorm), config.layers[index]);
+      const mixer = config.layers[index];
+      const mixed =
+        mixer.kind === 'attention'
+          ? attention(net, x, mixer, parts)
+          : parts.mix(net, net.modelNorm('mixer_norm', x, parts.mixerNorm), mixer);
       const residual = net.combine('residual', x, 'add', mixed);
       const fed = swiglu(net, net.modelNorm('ffn_norm', residual, parts.ffnNorm), config, parts.ffn);
       return net.combine('out', residual, 'add', fed);

@@ -1,13 +1,10 @@
 import type { Stage, Value } from '@opdiff/harness/program/graph';
 import { gatedConvolution, LFM2_CONV_BLOCK } from '@opdiff/ops/blocks/lfm2-conv-block';
-import type { AttentionMixer, ConvMixer, DecoderConfig } from '../config/config.ts';
+import type { ConvMixer, DecoderConfig } from '../config/config.ts';
 import type { ModelNet } from '../model-net.ts';
 import type { RowPart } from '../weights/weights.ts';
-import { attention } from './attention.ts';
 import { decoder } from './decoder.ts';
 import type { ModelFamily } from './family.ts';
-
-const ATTENTION = { queryNorm: 'q_layernorm.weight', keyNorm: 'k_layernorm.weight', output: 'out_proj.weight' };
 
 /** out_proj(C ⊙ conv(B ⊙ z)), where B, C and z are the thirds of in_proj x. */
 function shortConvolution(layer: ModelNet, x: Value, { width, bias }: ConvMixer): Value {
@@ -35,11 +32,13 @@ function shortConvolution(layer: ModelNet, x: Value, { width, bias }: ConvMixer)
 export function lfm2(config: DecoderConfig): ModelFamily {
   return decoder(config, {
     mixerNorm: 'operator_norm.weight',
+    queryNorm: 'q_layernorm.weight',
+    keyNorm: 'k_layernorm.weight',
+    output: 'out_proj.weight',
     ffnNorm: 'ffn_norm.weight',
     // Despite its name, it comes after the last layer.
     finalNorm: 'model.embedding_norm.weight',
     ffn: { gate: 'feed_forward.w1.weight', up: 'feed_forward.w3.weight', down: 'feed_forward.w2.weight' },
-    mix: (net, x, mixer) =>
-      mixer.kind === 'conv' ? shortConvolution(net, x, mixer) : attention(net, x, mixer as AttentionMixer, ATTENTION),
+    mix: (net, x, mixer) => shortConvolution(net, x, mixer as ConvMixer),
   });
 }

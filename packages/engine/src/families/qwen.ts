@@ -1,13 +1,10 @@
 import type { Value } from '@opdiff/harness/program/graph';
 import { type Dialect, gatedDeltaNet, SAFETENSORS_DIALECT } from '@opdiff/ops/blocks/gated-delta-net';
 import { QWEN35_DELTA_BLOCK } from '@opdiff/ops/blocks/qwen35-delta-block';
-import type { AttentionMixer, DecoderConfig, DeltaMixer } from '../config/config.ts';
+import type { DecoderConfig, DeltaMixer } from '../config/config.ts';
 import type { ModelNet } from '../model-net.ts';
-import { attention } from './attention.ts';
 import { decoder } from './decoder.ts';
 import type { ModelFamily } from './family.ts';
-
-const ATTENTION = { queryNorm: 'q_norm.weight', keyNorm: 'k_norm.weight', output: 'o_proj.weight' };
 
 /** The two ways in which checkpoints and their engines spell the same gated delta net. */
 function dialectOf({ dialect }: DeltaMixer, eps: number): Dialect {
@@ -48,12 +45,12 @@ function deltaMixer(layer: ModelNet, x: Value, mixer: DeltaMixer, { eps, hidden 
 export function qwen(config: DecoderConfig): ModelFamily {
   return decoder(config, {
     mixerNorm: 'input_layernorm.weight',
+    queryNorm: 'q_norm.weight',
+    keyNorm: 'k_norm.weight',
+    output: 'o_proj.weight',
     ffnNorm: 'post_attention_layernorm.weight',
     finalNorm: 'model.norm.weight',
     ffn: { gate: 'mlp.gate_proj.weight', up: 'mlp.up_proj.weight', down: 'mlp.down_proj.weight' },
-    mix: (net, x, mixer) =>
-      mixer.kind === 'delta'
-        ? deltaMixer(net, x, mixer, config)
-        : attention(net, x, mixer as AttentionMixer, ATTENTION),
+    mix: (net, x, mixer) => deltaMixer(net, x, mixer as DeltaMixer, config),
   });
 }

@@ -1,6 +1,8 @@
 import type { DeviceInfo, KernelInfo } from '@opdiff/harness/device';
 import { FILLED_KERNEL } from '@opdiff/harness/device';
-import type { CacheLayout } from '../model-net.ts';
+import type { CacheLayout, CacheShape } from '../model-net.ts';
+
+const USUAL_BLOCK_SIZE = 16;
 
 /** 0 without such a kernel, 1 with a filled one, 2 with one of the backend's own. */
 function merit(kernels: readonly KernelInfo[]): number {
@@ -8,7 +10,7 @@ function merit(kernels: readonly KernelInfo[]): number {
 }
 
 /** The layout that puts most of the backend's own kernels to use. */
-export function cacheLayoutFor({ kernels }: DeviceInfo): CacheLayout {
+export function cacheShapeFor({ kernels }: DeviceInfo): CacheShape {
   const score = (layout: CacheLayout): number => {
     const appends = kernels.filter(({ op }) => op === `kv_cache_append_${layout}`);
     const reads = kernels.filter(
@@ -16,5 +18,9 @@ export function cacheLayoutFor({ kernels }: DeviceInfo): CacheLayout {
     );
     return merit(appends) * merit(reads);
   };
-  return score('token_major') > score('head_major') ? 'token_major' : 'head_major';
+  const paged = kernels.find(({ op }) => op === 'paged_attention_block');
+  if (paged && score('token_major') >= score('head_major')) {
+    return { cacheLayout: 'token_major', blockSize: Number(paged.params?.block_size?.[0] ?? USUAL_BLOCK_SIZE) };
+  }
+  return { cacheLayout: score('token_major') > score('head_major') ? 'token_major' : 'head_major' };
 }

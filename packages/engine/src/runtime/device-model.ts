@@ -7,7 +7,7 @@ import { Net } from '@opdiff/ops/blocks/net';
 import type { Model, Part } from '../model.ts';
 import type { Room } from '../model-net.ts';
 import { Buffers } from './buffers.ts';
-import { cacheLayoutFor } from './cache-layout.ts';
+import { cacheShapeFor } from './cache-layout.ts';
 import { Sequence } from './sequence.ts';
 
 export interface LoadOptions {
@@ -36,7 +36,7 @@ export function roomFor(
   return {
     capacity,
     chunk: Math.min(chunk, capacity),
-    cacheLayout: device ? cacheLayoutFor(device.info) : 'head_major',
+    ...(device ? cacheShapeFor(device.info) : { cacheLayout: 'head_major' }),
   };
 }
 
