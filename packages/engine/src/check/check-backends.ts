@@ -7,6 +7,7 @@ import type { Note } from '@opdiff/harness/report';
 import type { Session } from '@opdiff/harness/session';
 import type { Flags } from '@opdiff/harness/shell';
 import type { SuiteContext } from '@opdiff/harness/suite';
+import { ALL_OPS } from '@opdiff/ops/index';
 import { BackendStages } from './backend-stages.ts';
 import { checkParts } from './check.ts';
 import { ModelJudge } from './model-judge.ts';
@@ -81,7 +82,9 @@ function kernelNotes({ info }: Session, source: BackendStages, model: string): N
   if (filled.length > 0)
     notes.push({ kind: 'filled', ...about, text: `from the built-in backend: ${filled.join(', ')}` });
   if (idle.length > 0) {
-    const text = `its own ${idle.join(', ')} never ran: this model makes no call that the kernel accepts`;
+    const hasBlock = ALL_OPS.some(({ name, finalOutput }) => finalOutput !== undefined && idle.includes(name));
+    const hint = hasBlock ? '. "Fused blocks" in docs/models.md lists the layers that call a block' : '';
+    const text = `its own ${idle.join(', ')} never ran: this model makes no call that the kernel accepts${hint}`;
     notes.push({ kind: 'not covered', ...about, text });
   }
   return notes;
