@@ -31,8 +31,6 @@ export interface KernelObject<Operand, Context> extends Declarations {
   readonly name?: string;
   /** The shapes that it takes, by param. */
   readonly params?: Readonly<Record<string, Taken>>;
-  /** Set where its backend's conventions have been folded into `accepts`. */
-  readonly ownConventions?: readonly string[];
   readonly run: KernelFunction<Operand, Context>;
   /** Repacks the operand `w` from its host array, once for each weight. */
   pack?(weights: Float32Array | Uint16Array | Uint8Array, params: Params, context: Context): unknown;
@@ -50,4 +48,6 @@ export interface BackendModule<Operand = unknown, Context = KernelContext, Setup
   setup?(context: Setup): unknown;
   teardown?(context: Setup): unknown;
   readonly ops: Readonly<Record<string, KernelEntry<Operand, Context>>>;
+  /** Under `--fill`, the two modules whose kernels it has. */
+  readonly filled?: Readonly<Record<'own' | 'builtIn', BackendModule<Operand, Context, Setup>>>;
 }

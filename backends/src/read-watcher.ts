@@ -28,7 +28,7 @@ export class ReadWatcher {
     Object.setPrototypeOf(params, param.prototype);
   }
 
-  async unknownReads(op: string, kernel: string | undefined): Promise<UnknownReads> {
+  unknownReads(op: string, kernel: string | undefined): UnknownReads {
     const { operand, param } = this.lookoutsOf(op, kernel);
     return { operand: [...operand.names], param: [...param.names] };
   }

@@ -8,7 +8,7 @@ export type Fields = Readonly<Record<string, unknown>>;
 
 /** Throws a `UsageError` that names the first mistake in the value. */
 export interface Rule {
-  (value: unknown, place: Place): void;
+  (value: unknown, place: FieldPlace): void;
   /** Its field cannot be left out. */
   readonly needed?: boolean;
 }
@@ -16,7 +16,7 @@ export interface Rule {
 export type Rules<Checked = Fields> = { readonly [Name in keyof Checked]-?: Rule };
 
 /** Where a value stands, such as `ops.matvec.accepts in ./mine.ts`. */
-export class Place {
+export class FieldPlace {
   private readonly owner: string;
   private readonly path: string;
 
@@ -25,9 +25,9 @@ export class Place {
     this.path = path;
   }
 
-  at(key: string | number): Place {
+  at(key: string | number): FieldPlace {
     const step = typeof key === 'number' ? `[${key}]` : `${this.path && '.'}${key}`;
-    return new Place(this.owner, this.path + step);
+    return new FieldPlace(this.owner, this.path + step);
   }
 
   toString(): string {
@@ -47,7 +47,7 @@ export class Place {
 
 /** `owner` names the value in messages: a path, or `the options of run()`. */
 export function validate(value: unknown, rule: Rule, owner: string): void {
-  rule(value, new Place(owner));
+  rule(value, new FieldPlace(owner));
 }
 
 /** A value in a few words, for a message. */
@@ -88,7 +88,7 @@ export function oneOf(valid: readonly unknown[]): Rule {
 }
 
 export function needed(rule: Rule): Rule {
-  return Object.assign((value: unknown, place: Place) => rule(value, place), { needed: true });
+  return Object.assign((value: unknown, place: FieldPlace) => rule(value, place), { needed: true });
 }
 
 export function functionOr(rule: Rule): Rule {
@@ -104,7 +104,7 @@ export function listOf(rule: Rule, words: string, minLength = 1): Rule {
 }
 
 /** An object whose keys are names that the user chooses. `ruleFor` throws for one that cannot be. */
-export function tableOf(ruleFor: (key: string, table: Place) => Rule): Rule {
+export function tableOf(ruleFor: (key: string, table: FieldPlace) => Rule): Rule {
   return (table, place) => {
     OBJECT(table, place);
     for (const [key, value] of Object.entries(table as Fields)) ruleFor(key, place)(value, place.at(key));

@@ -1,6 +1,6 @@
 import { cpuBackend } from '@opdiff/backends/cpu/index';
-import { fillModule } from '@opdiff/backends/fill';
 import { createHostDevice } from '@opdiff/backends/host/device';
+import { fillModule } from '@opdiff/backends/kernel-table';
 import { validateModule } from '@opdiff/backends/validate-module';
 import { webgpuBackend } from '@opdiff/backends/webgpu/index';
 import { meterGpuDevice } from '@opdiff/contracts/meter/webgpu';

@@ -1,8 +1,8 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { cpuBackend } from '@opdiff/backends/cpu/index';
-import { fillModule } from '@opdiff/backends/fill';
 import { createHostDevice } from '@opdiff/backends/host/device';
+import { fillModule } from '@opdiff/backends/kernel-table';
 import type { Checkpoint } from '@opdiff/checkpoints/checkpoint';
 import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { writeSafetensors } from '@opdiff/checkpoints/safetensors/write';

@@ -1,6 +1,6 @@
 // A page that serves our WebGL kernels behind some users' kernels, and counts what they ask of the context.
 import { connectToHost } from '@opdiff/backends/browser/host-channel';
-import { fillModule } from '@opdiff/backends/fill';
+import { fillModule } from '@opdiff/backends/kernel-table';
 import { serveDevice } from '@opdiff/backends/remote/serve';
 import { createWebGlDevice } from '@opdiff/backends/webgl/device';
 import { webglBackend } from '@opdiff/backends/webgl/index';

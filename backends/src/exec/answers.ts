@@ -19,7 +19,7 @@ function answersIn({ header: { answers } }: Frame, count: number): Answer[] {
 }
 
 /** What a client has said of each set of params. A module's `supports` cannot wait, so it is asked beforehand. */
-export class Answers {
+export class SupportAnswers {
   private readonly client: Client;
   private readonly ops: ReadonlySet<string>;
   private readonly known = new Map<string, Answer>();

@@ -50,7 +50,7 @@ function errorIn({ header: { error, name } }: Frame): Error | undefined {
 
 /** A command that answers frames on its stdin with frames on its stdout, one at a time. */
 export class Client {
-  readonly tail = new OutputTail();
+  private readonly tail = new OutputTail();
   private readonly options: ClientOptions;
   private readonly group: ProcessGroup;
   private readonly child: ChildProcessWithoutNullStreams;
@@ -84,11 +84,6 @@ export class Client {
     this.child.stdin.end();
     if (!force) await withinGrace(this.drained);
     await this.end(DeviceLost, 'the client is closed');
-  }
-
-  /** Ends it at once, and fails the request that waits with this cause. */
-  abandon(cause: string): void {
-    this.end(DeviceLost, cause);
   }
 
   private async exchange<Result>(request: Request<Result>): Promise<Result> {
@@ -144,7 +139,7 @@ export class Client {
 
   private died(cause: string): void {
     const progress = this.waiting?.reader.progress;
-    this.abandon(`the client ${cause}${progress === undefined ? '' : ` ${progress}`}`);
+    this.end(DeviceLost, `the client ${cause}${progress === undefined ? '' : ` ${progress}`}`);
   }
 
   private broke(error: unknown): Promise<DeviceLost> {

@@ -2,12 +2,22 @@ import type { Device } from '@opdiff/harness/device';
 import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Params } from '@opdiff/harness/params';
-import { type Fields, FLAG, fields, listOf, OBJECT, Place, type Rules, TEXT, tableOf } from '@opdiff/harness/validate';
+import {
+  FieldPlace,
+  type Fields,
+  FLAG,
+  fields,
+  listOf,
+  OBJECT,
+  type Rules,
+  TEXT,
+  tableOf,
+} from '@opdiff/harness/validate';
 import type { HostModule } from '../host/kernel.ts';
 import { completePrecision, PRECISION } from '../kernel-table.ts';
 import type { Declarations, Taken } from '../module.ts';
 import { validateModule } from '../validate-module.ts';
-import { Answers } from './answers.ts';
+import { SupportAnswers } from './answers.ts';
 import { Client, type ClientOptions } from './client.ts';
 import { greet } from './hello.ts';
 import { forwardingKernel } from './kernel.ts';
@@ -36,7 +46,11 @@ function opsIn({ ops = {}, precision, supports }: Fields, label: string): [strin
 }
 
 /** The client's lists, and for each other param what its answers put in place of the one that was asked about. */
-function paramsOf({ name: op, params: table }: OpSpec, declared: Fields, answers: Answers): Record<string, Taken> {
+function paramsOf(
+  { name: op, params: table }: OpSpec,
+  declared: Fields,
+  answers: SupportAnswers,
+): Record<string, Taken> {
   const asked = declared.supports ? Object.keys(table).filter((name) => table[name].kind !== 'convention') : [];
   const answered = asked.map((name) => [
     name,
@@ -45,7 +59,7 @@ function paramsOf({ name: op, params: table }: OpSpec, declared: Fields, answers
   return { ...Object.fromEntries(answered), ...(declared.params as Fields) };
 }
 
-function declarationsOf(op: string, declared: Fields, answers: Answers, label: string): Declarations {
+function declarationsOf(op: string, declared: Fields, answers: SupportAnswers, label: string): Declarations {
   const usual = completePrecision(declared.precision, label);
   return {
     accepts: declared.accepts as Declarations['accepts'],
@@ -62,7 +76,7 @@ function declarationsOf(op: string, declared: Fields, answers: Answers, label: s
 }
 
 /** Has the client asked before the device's kernel table needs the answer. A named kernel is a built-in one. */
-function askFirst(device: Device, answers: Answers): void {
+function askFirst(device: Device, answers: SupportAnswers): void {
   const support = device.support.bind(device);
   const prepare = device.prepare.bind(device);
   device.support = async (op, kernel, candidates) => {
@@ -79,14 +93,14 @@ async function deviceOfClient(client: Client, source: string, options: ExecOptio
   const label = `the hello of ${source}`;
   const [hello, specs] = await Promise.all([greet(client, 'backend', source, HELLO_RULES), options.specs]);
   const ops = opsIn(hello, label);
-  const answers = new Answers(
+  const answers = new SupportAnswers(
     client,
     ops.filter(([, { supports }]) => supports).map(([op]) => op),
   );
   const names = specs.map(({ name }) => name);
   const kernels = ops.map(([op, declared]) => {
     const spec = specs[names.indexOf(op)];
-    if (spec === undefined) throw new Place(label).unknown('op', op, names);
+    if (spec === undefined) throw new FieldPlace(label).unknown('op', op, names);
     const params = paramsOf(spec, declared, answers);
     return [op, { ...declarationsOf(op, declared, answers, label), params, run: forwardingKernel(client, spec) }];
   });

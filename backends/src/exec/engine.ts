@@ -1,10 +1,13 @@
+import type { Device } from '@opdiff/harness/device';
 import { isRecord } from '@opdiff/harness/file-text';
 import { OPERAND_PRECISIONS } from '@opdiff/harness/precision';
 import { type Fields, mustBe, needed, oneOf, type Rules } from '@opdiff/harness/validate';
+import { createHostDevice } from '../host/device.ts';
 import { type Frame, WireError } from '../remote/frame.ts';
-import type { Client } from './client.ts';
+import { Client, type ClientOptions } from './client.ts';
 import { greet } from './hello.ts';
 import { type Decoder, type MethodTable, remoteObject, wholeNumber } from './remote-object.ts';
+import { commandOf } from './source.ts';
 
 const HELLO_RULES: Rules = {
   precision: oneOf(OPERAND_PRECISIONS),
@@ -17,11 +20,11 @@ const HELLO_RULES: Rules = {
 };
 const F32_BYTES = Float32Array.BYTES_PER_ELEMENT;
 
+/** The engine adapter, with the methods that the client has. */
 export interface ClientEngine {
-  readonly name?: string;
-  readonly adapter?: string;
-  /** The engine adapter, with the methods that the client has. */
-  readonly engine: object;
+  readonly precision?: unknown;
+  load(request: { readonly capacity: number; readonly checkpoint?: string }): unknown;
+  counters(): unknown;
 }
 
 const nothing: Decoder = () => undefined;
@@ -90,17 +93,27 @@ function countersIn(reply: Frame, known: readonly string[]): Fields {
   return counters;
 }
 
-/** Greets a client that is an engine. `counters` are the names that it may report. */
-export async function engineOfClient(
-  client: Client,
+/** Starts the command of `exec:COMMAND` as an engine, which may report these counters, and a device without kernels. */
+export async function startExecEngine(
   source: string,
+  options: ClientOptions,
   counters: readonly string[],
-): Promise<ClientEngine> {
-  const { name, adapter, methods, precision } = await greet(client, 'engine', source, HELLO_RULES);
+): Promise<{ device: Device; engine: ClientEngine }> {
+  const command = commandOf(source);
+  const client = new Client(command, options);
+  const { name = command, adapter = command, methods, precision } = await greet(client, 'engine', source, HELLO_RULES);
   const table: MethodTable = {
     load: (reply) => modelIn(client, reply),
     counters: (reply) => countersIn(reply, counters),
   };
-  const engine = { ...remoteObject(client, { handle: 0, methods }, table), precision };
-  return { name, adapter, engine } as ClientEngine;
+  const remote: Partial<ClientEngine> = remoteObject(client, { handle: 0, methods }, table);
+  const device = await createHostDevice({ name: String(name), ops: {}, teardown: () => client.close() });
+  Object.assign(device.info, { adapter });
+  const engine: ClientEngine = {
+    precision,
+    load: ({ capacity, checkpoint }) => remote.load?.({ capacity, checkpoint }),
+    // No meter here can see the client's device, so what it does not count goes uncounted.
+    counters: () => remote.counters?.() ?? {},
+  };
+  return { device, engine };
 }

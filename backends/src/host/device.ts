@@ -1,82 +1,29 @@
-import type {
-  BufferId,
-  Device,
-  DeviceInfo,
-  Program,
-  ProgramId,
-  Support,
-  UnknownReads,
-  Variables,
-} from '@opdiff/harness/device';
-import type { DType } from '@opdiff/harness/dtype';
-import type { Params } from '@opdiff/harness/params';
-import { CommandQueue, existing } from '../command-queue.ts';
-import { KernelTable } from '../kernel-table.ts';
+import type { BufferId, Device, Program, ProgramId, Variables } from '@opdiff/harness/device';
+import { existing } from '../command-queue.ts';
+import { KernelDevice, type Memory } from '../kernel-device.ts';
 import type { KernelContext } from '../module.ts';
 import { HostBuffer } from './buffer.ts';
 import type { HostArray, HostModule } from './kernel.ts';
 import { HostProgram } from './program.ts';
 
-class HostDevice implements Device {
-  readonly info: DeviceInfo;
-  private readonly module: HostModule;
-  private readonly kernels: KernelTable<HostArray, KernelContext>;
-  private readonly setupContext: object;
+class HostDevice extends KernelDevice<HostArray, KernelContext> {
+  protected readonly tearDown: () => unknown;
   private readonly buffers = new Map<BufferId, HostBuffer>();
-  private readonly programs = new Map<ProgramId, HostProgram>();
-  private readonly queue: CommandQueue;
-  private lastId = 0;
+  protected readonly memory: Memory = {
+    allocate: (id, bytes) => this.buffers.set(id, new HostBuffer(bytes)),
+    write: (id, offset, bytes) => this.buffer(id).write(offset, bytes),
+    read: (id, offset, length) => this.buffer(id).read(offset, length),
+    release: (id) => this.buffers.delete(id),
+  };
 
   constructor(module: HostModule, setupContext: object) {
-    this.module = module;
-    this.setupContext = setupContext;
-    this.queue = new CommandQueue(module.name);
-    this.kernels = new KernelTable(module);
-    const kernels = this.kernels.infos();
-    this.info = { name: module.name, kind: 'host', adapter: 'host processor', software: false, kernels };
+    super(module, { kind: 'host', adapter: 'host processor', software: false });
+    this.tearDown = (): unknown => module.teardown?.(setupContext);
   }
 
-  support(op: string, kernel: string | undefined, candidates: readonly Params[]): Promise<Support[]> {
-    return this.queue.request(() => this.kernels.support(op, kernel, candidates));
-  }
-
-  unknownReads(op: string, kernel: string | undefined): Promise<UnknownReads> {
-    return this.kernels.reads.unknownReads(op, kernel);
-  }
-
-  allocate(_dtype: DType, bytes: number): BufferId {
-    const id = ++this.lastId;
-    this.queue.command(() => this.buffers.set(id, new HostBuffer(bytes)));
-    return id;
-  }
-
-  write(buffer: BufferId, offset: number, bytes: Uint8Array): void {
-    this.queue.command(() => this.buffer(buffer).write(offset, bytes));
-  }
-
-  read(buffer: BufferId, offset: number, length: number): Promise<Uint8Array> {
-    return this.queue.request(() => this.buffer(buffer).read(offset, length));
-  }
-
-  release(buffer: BufferId): void {
-    this.queue.command(() => this.buffers.delete(buffer));
-  }
-
-  prepare(program: Program): Promise<ProgramId> {
-    return this.queue.request(async () => {
-      const id = ++this.lastId;
-      this.programs.set(id, await HostProgram.prepare(program, this.kernels, (buffer) => this.buffer(buffer)));
-      return id;
-    });
-  }
-
-  run(program: ProgramId, variables?: Variables): Promise<void> {
-    return this.queue.request(() => existing(this.programs, program, 'program').run(variables));
-  }
-
-  time(id: ProgramId, runs: number, variables?: Variables): Promise<number> {
-    return this.queue.request(async () => {
-      const program = existing(this.programs, id, 'program');
+  time(id: ProgramId, runs: number, variables: Variables = {}): Promise<number> {
+    return this.request(async () => {
+      const program = this.program(id);
       const start = performance.now();
       for (let run = 0; run < runs; run++) await program.run(variables);
       return performance.now() - start;
@@ -84,7 +31,7 @@ class HostDevice implements Device {
   }
 
   timeCopy(bytes: number, runs: number): Promise<number> {
-    return this.queue.request(() => {
+    return this.request(() => {
       // Filled, because pages that were never written are not in memory yet.
       const [source, target] = [1, 2].map((value) => new Uint8Array(bytes).fill(value));
       const start = performance.now();
@@ -93,15 +40,12 @@ class HostDevice implements Device {
     });
   }
 
-  discard(program: ProgramId): void {
-    this.queue.command(() => this.programs.delete(program));
+  protected compile(program: Program): Promise<HostProgram> {
+    return HostProgram.prepare(program, this.kernels, (id) => this.buffer(id));
   }
 
-  async close(force = false): Promise<void> {
-    if (!(await this.queue.close(force))) return;
+  protected destroy(): void {
     this.buffers.clear();
-    this.programs.clear();
-    if (!force) await this.module.teardown?.(this.setupContext);
   }
 
   private buffer(id: BufferId): HostBuffer {
@@ -111,7 +55,7 @@ class HostDevice implements Device {
 
 /** The device of a `host` module, whose kernels work on typed arrays in this process. */
 export async function createHostDevice(module: HostModule): Promise<Device> {
-  const setupContext = {};
-  await module.setup?.(setupContext);
-  return new HostDevice(module, setupContext);
+  const context = {};
+  await module.setup?.(context);
+  return new HostDevice(module, context);
 }

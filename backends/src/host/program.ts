@@ -1,9 +1,9 @@
-import type { BufferId, Call, Program, Variables, View } from '@opdiff/harness/device';
+import type { BufferId, Call, Program, Variables } from '@opdiff/harness/device';
 import type { ParamValue } from '@opdiff/harness/params';
 import { stridesOf } from '@opdiff/harness/view';
+import { mapOperands, variableOf } from '../calls.ts';
 import type { KernelTable } from '../kernel-table.ts';
 import type { KernelContext, KernelObject } from '../module.ts';
-import { variableOf } from '../variables.ts';
 import type { HostBuffer } from './buffer.ts';
 import { binderOf, type HostArray, type Launch } from './kernel.ts';
 
@@ -16,20 +16,18 @@ interface Slot {
   readonly name: string;
 }
 
-function forEachOperand<Value>(call: Call, describe: (view: View) => Value): Record<string, Value> {
-  return Object.fromEntries(Object.entries(call.operands).map(([name, view]) => [name, describe(view)]));
-}
-
 async function contextOf(
   kernel: KernelObject<HostArray, KernelContext>,
   call: Call,
   bufferOf: BufferOf,
 ): Promise<KernelContext> {
-  const strides = forEachOperand(call, stridesOf);
+  const strides = mapOperands(call, stridesOf);
   const { w } = call.operands;
   if (kernel.pack === undefined || w === undefined) return { strides };
-  const pack = (weights: HostArray): unknown => kernel.pack?.(weights as Weights, { ...call.params }, { strides });
-  return { strides, packed: await bufferOf(w.buffer).packed(kernel, w, pack) };
+  const buffer = bufferOf(w.buffer);
+  // It gets a copy, so it may repack in place.
+  const pack = (): unknown => kernel.pack?.(buffer.arrayOf(w).slice() as Weights, { ...call.params }, { strides });
+  return { strides, packed: await buffer.packs.once(kernel, w, pack) };
 }
 
 function isThenable(value: unknown): value is PromiseLike<unknown> {
@@ -50,7 +48,7 @@ export class HostProgram {
     for (const call of calls) {
       const kernel = kernels.find(call);
       const params = { ...call.params };
-      const operands = forEachOperand(call, (view) => bufferOf(view.buffer).arrayOf(view));
+      const operands = mapOperands(call, (view) => bufferOf(view.buffer).arrayOf(view));
       const context = await contextOf(kernel, call, bufferOf);
       const bind = binderOf(kernel);
       if (bind === undefined) kernels.reads.watch(call, operands, params);

@@ -15,7 +15,7 @@ import type { Channel } from './channel.ts';
 import type { Answers, Notices, Requests, TaskMessage } from './commands.ts';
 import { Peer } from './peer.ts';
 
-export const STARTUP_MS = 30_000;
+const STARTUP_MS = 30_000;
 const TEARDOWN_MS = 5_000;
 /** Larger transfers go in parts, so that neither side needs one more array of the whole size. */
 const TRANSFER_BYTES = 64 * 2 ** 20;

@@ -1,6 +1,7 @@
 import type { View } from '@opdiff/harness/device';
 import { type DType, isNarrow } from '@opdiff/harness/dtype';
 import { stridesOf } from '@opdiff/harness/view';
+import { PackCache } from '../calls.ts';
 import { Storage } from './storage.ts';
 import { deleteSurface } from './surface.ts';
 import type { TextureView } from './view.ts';
@@ -12,8 +13,7 @@ export function bytesPerTexel(dtype: DType): number {
 
 /** A device buffer. It lives for as long as the caller or a prepared program holds it. */
 export class TextureBuffer {
-  /** What each kernel's `pack` made of the weights in it, by view. */
-  readonly packed = new Map<object, Map<string, unknown>>();
+  readonly packs = new PackCache();
   private readonly gl: WebGL2RenderingContext;
   private readonly storage: Storage;
   private readonly unit: number;
@@ -34,7 +34,7 @@ export class TextureBuffer {
 
   write(offset: number, bytes: Uint8Array): void {
     this.checkRange(offset, bytes.length);
-    this.packed.clear();
+    this.packs.clear();
     const { buffer, byteOffset, length } = bytes.byteOffset % 4 === 0 ? bytes : new Uint8Array(bytes);
     const words =
       this.unit === 4

@@ -1,6 +1,6 @@
 import type { Variables } from '@opdiff/harness/device';
 import type { Params } from '@opdiff/harness/params';
-import { paramsOfRun } from '../variables.ts';
+import { paramsOfRun } from '../calls.ts';
 import type { Builtin } from './builtin.ts';
 import type { CallSite, Step } from './call-site.ts';
 import { Plan } from './plan.ts';

@@ -21,12 +21,12 @@ type ArgumentFor<Parameter> = Parameter extends Real
 export type ArgumentsFor<Parameters> = { [Index in keyof Parameters]: ArgumentFor<Parameters[Index]> };
 
 /** Gives one element of the output. gpu.js compiles its source text, so it uses nothing from outside itself. */
-export type KernelFunction<Parameters extends unknown[] = never[]> = (this: Thread, ...values: Parameters) => number;
+export type PassFunction<Parameters extends unknown[] = never[]> = (this: Thread, ...values: Parameters) => number;
 
 /** One run of a kernel function over every element of a view. */
 export interface Pass {
   readonly output: TextureView;
-  readonly kernel: KernelFunction;
+  readonly kernel: PassFunction;
   readonly values: readonly Argument[];
   /** Plane z of the result goes to plane `list[z]` of the output, or nowhere if that is −1. */
   readonly list?: TextureView;

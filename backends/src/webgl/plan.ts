@@ -1,6 +1,6 @@
 import { elementCount } from '@opdiff/harness/dtype';
 import type { Thread } from './glsl/natives.ts';
-import { type Argument, type ArgumentsFor, type Cube, isView, type KernelFunction, type Pass } from './pass.ts';
+import { type Argument, type ArgumentsFor, type Cube, isView, type Pass, type PassFunction } from './pass.ts';
 import type { Scratch } from './scratch.ts';
 import { Storage } from './storage.ts';
 import { denseView, type TextureView } from './view.ts';
@@ -32,14 +32,14 @@ export class Plan {
   /** Runs `kernel` for each element of `output`, whose last three axes are the thread's z, y and x. */
   draw<Parameters extends unknown[]>(
     output: TextureView,
-    kernel: KernelFunction<Parameters>,
+    kernel: PassFunction<Parameters>,
     ...given: ArgumentsFor<Parameters>
   ): void {
     const values = given as Argument[];
     // WebGL cannot read the texture that it draws into.
     const inPlace = values.some((value) => isView(value) && value.surface === output.surface);
     const target = inPlace ? this.scratch('f32', output.shape) : output;
-    this.passes.push({ output: target, kernel: kernel as unknown as KernelFunction, values });
+    this.passes.push({ output: target, kernel: kernel as unknown as PassFunction, values });
     if (inPlace) this.copy(output, target);
   }
 

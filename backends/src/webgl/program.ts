@@ -2,6 +2,7 @@ import type { BufferId, Call, Program, Variables, View } from '@opdiff/harness/d
 import { roundUp } from '@opdiff/harness/dtype';
 import { denseStrides, typedView } from '@opdiff/harness/tensor';
 import { spanOf } from '@opdiff/harness/view';
+import { mapOperands } from '../calls.ts';
 import type { KernelTable } from '../kernel-table.ts';
 import type { TextureBuffer } from './buffer.ts';
 import { isBuiltin, type WebGlKernel } from './builtin.ts';
@@ -22,10 +23,6 @@ export interface Resources {
 }
 
 type Weights = Parameters<NonNullable<WebGlKernel['pack']>>[0];
-
-function mapValues<From, To>(record: Readonly<Record<string, From>>, change: (value: From) => To): Record<string, To> {
-  return Object.fromEntries(Object.entries(record).map(([name, value]) => [name, change(value)]));
-}
 
 function weightsOf(buffer: TextureBuffer, view: View): Weights {
   const span = spanOf(view);
@@ -78,11 +75,12 @@ export class WebGlProgram {
   private async stepOf(call: Call): Promise<Step> {
     const { kernels, renderer } = this.resources;
     const kernel = kernels.find(call);
-    const views = mapValues(call.operands, (view) => this.hold(view.buffer).view(view));
+    const views = mapOperands(call, (view) => this.hold(view.buffer).view(view));
     const site = { call, views, renderer, scratch: this.scratch };
     if (isBuiltin(kernel)) return prepareBuiltin(kernel, site);
     const workbench = this.resources.workbench();
-    const context = { gpu: workbench.gpu, strides: mapValues(views, (view) => denseStrides(shownView(view).shape)) };
+    const strides = mapOperands(call, (view) => denseStrides(shownView(this.hold(view.buffer).view(view)).shape));
+    const context = { gpu: workbench.gpu, strides };
     const packed = await this.packed(kernel, call, context);
     return prepareUserCall(kernel, site, workbench, { ...context, packed }, kernels.reads);
   }
@@ -94,14 +92,10 @@ export class WebGlProgram {
   ): Promise<unknown> {
     if (kernel.pack === undefined || w === undefined) return undefined;
     const buffer = this.resources.buffer(w.buffer);
-    const packs = buffer.packed.get(kernel) ?? new Map<string, unknown>();
-    buffer.packed.set(kernel, packs);
-    const key = JSON.stringify(w);
-    if (!packs.has(key)) {
+    return buffer.packs.once(kernel, w, () => {
       const weights = weightsOf(buffer, w);
       this.resources.renderer.yieldToGpuJs();
-      packs.set(key, await kernel.pack(weights, { ...params }, context));
-    }
-    return packs.get(key);
+      return kernel.pack?.(weights, { ...params }, context);
+    });
   }
 }

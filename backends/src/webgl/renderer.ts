@@ -1,8 +1,8 @@
 import { elementCount } from '@opdiff/harness/dtype';
 import { bindView, placeView, viewType } from './compile/view-argument.ts';
 import { type Variant, ViewKernel } from './compile/view-kernel.ts';
-import type { Placement, Result } from './glsl/shaders.ts';
-import { type Argument, isView, type KernelFunction, type Pass } from './pass.ts';
+import type { ShaderPlacement, ShaderResult } from './glsl/shaders.ts';
+import { type Argument, isView, type Pass, type PassFunction } from './pass.ts';
 import { type Rectangle, rectanglesOf } from './surface.ts';
 import { type TextureView, threeAxes } from './view.ts';
 
@@ -20,7 +20,7 @@ export interface Draw {
   readonly list?: TextureView;
   /** The elements along x, y and z. */
   readonly threads: readonly number[];
-  readonly placement: Placement;
+  readonly placement: ShaderPlacement;
   readonly bands: readonly Rectangle[];
 }
 
@@ -34,7 +34,7 @@ function uniformOf(value: Argument): unknown {
   return isView(value) ? threeAxes(value) : value.real;
 }
 
-function resultOf({ surface, dtype }: TextureView): Result {
+function resultOf({ surface, dtype }: TextureView): ShaderResult {
   if (surface.holds === 'values') return 'values';
   return dtype === 'i32' ? 'i32' : 'float';
 }
@@ -52,7 +52,7 @@ function texelsSpanned({ shape, strides }: TextureView): number {
   return shape.reduce((span, size, axis) => span + (size - 1) * strides[axis], 1);
 }
 
-function placementOf(output: TextureView): Placement {
+function placementOf(output: TextureView): ShaderPlacement {
   const [, height, width] = output.shape;
   const [z, y, x] = output.strides;
   const rowMajor = x === 1 && y >= width && z >= (height - 1) * y + width;
@@ -71,7 +71,7 @@ function bandsOf(output: TextureView): Rectangle[] {
 /** Compiles passes, each variant of a kernel function once, and draws them. */
 export class Renderer {
   readonly gl: WebGL2RenderingContext;
-  private readonly kernels = new Map<KernelFunction, Map<string, ViewKernel>>();
+  private readonly kernels = new Map<PassFunction, Map<string, ViewKernel>>();
   /** Our shaders have no attributes, while gpu.js leaves its own in the default vertex array. */
   private readonly noAttributes: WebGLVertexArrayObject;
 
@@ -127,7 +127,7 @@ export class Renderer {
     }
   }
 
-  private kernelFor(source: KernelFunction, variant: Variant, values: unknown[]): ViewKernel {
+  private kernelFor(source: PassFunction, variant: Variant, values: unknown[]): ViewKernel {
     const variants = this.kernels.get(source) ?? new Map<string, ViewKernel>();
     this.kernels.set(source, variants);
     const key = `${variant.placement} ${variant.result} ${variant.argumentTypes}`;

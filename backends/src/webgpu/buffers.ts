@@ -1,6 +1,7 @@
 import type { BufferId, View } from '@opdiff/harness/device';
 import { roundUp } from '@opdiff/harness/dtype';
 import { spanOf } from '@opdiff/harness/view';
+import { PackCache } from '../calls.ts';
 import { existing } from '../command-queue.ts';
 import type { CommandStream } from './commands.ts';
 import type { GpuOperand } from './widener.ts';
@@ -14,12 +15,11 @@ interface Entry {
   /** The caller until it releases the buffer, and each prepared program that uses it. */
   holders: number;
   released: boolean;
-  /** What kernels have packed from its present contents, by kernel and then by view. */
-  packed?: Map<object, Map<string, unknown>>;
+  readonly packs: PackCache;
 }
 
 /** A device's buffers. Each is destroyed when its last holder lets go. */
-export class Buffers {
+export class GpuBuffers {
   private readonly device: GPUDevice;
   private readonly commands: CommandStream;
   private readonly entries = new Map<BufferId, Entry>();
@@ -32,7 +32,8 @@ export class Buffers {
 
   allocate(id: BufferId, size: number): void {
     const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
-    this.entries.set(id, { buffer: this.device.createBuffer({ size, usage }), holders: 1, released: false });
+    const buffer = this.device.createBuffer({ size, usage });
+    this.entries.set(id, { buffer, holders: 1, released: false, packs: new PackCache() });
   }
 
   operand(view: View): GpuOperand {
@@ -41,7 +42,7 @@ export class Buffers {
 
   write(id: BufferId, offset: number, bytes: Uint8Array): void {
     const entry = this.entry(id);
-    entry.packed = undefined;
+    entry.packs.clear();
     this.commands.write(entry.buffer, offset, bytes);
   }
 
@@ -63,13 +64,8 @@ export class Buffers {
     }
   }
 
-  /** What one kernel has packed from this buffer since it was last written. */
-  packedBy(kernel: object, id: BufferId): Map<string, unknown> {
-    const entry = this.entry(id);
-    entry.packed ??= new Map();
-    const packed = entry.packed.get(kernel) ?? new Map<string, unknown>();
-    entry.packed.set(kernel, packed);
-    return packed;
+  packsOf(id: BufferId): PackCache {
+    return this.entry(id).packs;
   }
 
   hold(id: BufferId): void {

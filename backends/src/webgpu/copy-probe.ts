@@ -1,5 +1,5 @@
 import { isSoftware } from './connection.ts';
-import type { Machine } from './machine.ts';
+import type { GpuState } from './machine.ts';
 import { timeOnDevice } from './stopwatch.ts';
 
 const LANES = 256;
@@ -40,7 +40,7 @@ function byShader(device: GPUDevice, entryPoint: string, from: GPUBuffer, to: GP
   };
 }
 
-async function timeEncoded(machine: Machine, encode: Encode, runs: number, target: GPUBuffer): Promise<number> {
+async function timeEncoded(machine: GpuState, encode: Encode, runs: number, target: GPUBuffer): Promise<number> {
   const { commands, buffers } = machine;
   const encodeAll = async (): Promise<void> => {
     for (let run = 0; run < runs; run++) encode(commands.encoder());
@@ -56,7 +56,7 @@ async function timeEncoded(machine: Machine, encode: Encode, runs: number, targe
 }
 
 /** Milliseconds for that many copies, by the copy command or by a shader: which is faster depends on the GPU. */
-export async function timeCopies(machine: Machine, bytes: number, runs: number): Promise<number> {
+export async function timeCopies(machine: GpuState, bytes: number, runs: number): Promise<number> {
   const { device, adapter, commands } = machine;
   const usage = GPUBufferUsage.STORAGE | GPUBufferUsage.COPY_SRC | GPUBufferUsage.COPY_DST;
   const [source, target] = [0, 1].map(() => device.createBuffer({ size: bytes, usage }));

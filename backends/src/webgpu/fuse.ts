@@ -8,7 +8,7 @@ import type { Dispatch } from './builtin.ts';
 import { stepOf } from './shader/assemble.ts';
 
 /** A dispatch, with its call as its code sees it. */
-export interface Step {
+export interface FusibleStep {
   readonly call: Call;
   readonly dispatch: Dispatch;
 }
@@ -36,7 +36,7 @@ function isSameData(a: View, b: View): boolean {
 }
 
 /** Item i of the second may run as soon as the first has stored its element i, while other invocations still work. */
-function mayFollow(first: Step, second: Step): boolean {
+function mayFollow(first: FusibleStep, second: FusibleStep): boolean {
   const { pointwise } = second.dispatch;
   if (!first.dispatch.storesOnce || pointwise === undefined || second.call.varying?.length) return false;
   const isWritten = (view: View): boolean =>
@@ -50,7 +50,7 @@ function mayFollow(first: Step, second: Step): boolean {
   );
 }
 
-function fused(first: Step, second: Step): Step {
+function fused(first: FusibleStep, second: FusibleStep): FusibleStep {
   const follower = second.dispatch.code
     .replace(/\b(load_|store_|p\.)/g, `$1${PREFIX}`)
     .replace('fn run(', `fn ${PREFIX}run(`);
@@ -72,6 +72,6 @@ function fused(first: Step, second: Step): Step {
 }
 
 /** The same work as two consecutive dispatches, in one, if that is safe. */
-export function fuse(first: Step, second: Step): Step | undefined {
+export function fuse(first: FusibleStep, second: FusibleStep): FusibleStep | undefined {
   return mayFollow(first, second) ? fused(first, second) : undefined;
 }

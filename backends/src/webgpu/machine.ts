@@ -1,13 +1,13 @@
-import { Buffers } from './buffers.ts';
+import { GpuBuffers } from './buffers.ts';
 import type { Hardware } from './builtin.ts';
 import { CommandStream } from './commands.ts';
 import { type Connection, isSoftware } from './connection.ts';
 import type { Teamwork } from './shader/team.ts';
 
 /** All that the programs of one device share. */
-export interface Machine extends Connection {
+export interface GpuState extends Connection {
   readonly commands: CommandStream;
-  readonly buffers: Buffers;
+  readonly buffers: GpuBuffers;
   readonly hardware: Hardware;
   /** The built-in kernels' pipelines, by their source. */
   readonly pipelines: Map<string, { readonly pipeline: GPUComputePipeline; readonly layout: GPUBindGroupLayout }>;
@@ -28,7 +28,7 @@ function defaultTeamwork({ gpu, adapter }: Connection): Teamwork {
   return adapter.features.has('subgroups') && gpu.wgslLanguageFeatures.has('subgroup_id') ? 'subgroups' : 'barriers';
 }
 
-export function createMachine(connection: Connection, options: MachineOptions): Machine {
+export function createMachine(connection: Connection, options: MachineOptions): GpuState {
   const { device, adapter } = connection;
   const commands = new CommandStream(device, isSoftware(adapter));
   const teamwork = options.teamwork ?? defaultTeamwork(connection);
@@ -38,5 +38,5 @@ export function createMachine(connection: Connection, options: MachineOptions): 
     subgroupSize: adapter.info.subgroupMinSize ?? 1,
     bindingBytes: options.bindingBytes ?? device.limits.maxStorageBufferBindingSize,
   };
-  return { ...connection, commands, buffers: new Buffers(device, commands), hardware, pipelines: new Map() };
+  return { ...connection, commands, buffers: new GpuBuffers(device, commands), hardware, pipelines: new Map() };
 }

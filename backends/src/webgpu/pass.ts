@@ -1,7 +1,7 @@
-import type { Machine } from './machine.ts';
+import type { GpuState } from './machine.ts';
 
 /** A dispatch that is ready to encode. */
-export interface Launch {
+export interface BoundDispatch {
   readonly pipeline: GPUComputePipeline;
   readonly bindGroup: GPUBindGroup;
   readonly across: number;
@@ -12,13 +12,13 @@ export interface Launch {
  * Consecutive dispatches of built-in kernels, as one compute pass. A command buffer runs only once, and encoding one
  * takes as long as running it. So a pass that is replayed encodes its next run while the device works on this one.
  */
-export class Pass {
-  readonly launches: Launch[] = [];
-  private readonly machine: Machine;
+export class ComputePass {
+  readonly launches: BoundDispatch[] = [];
+  private readonly machine: GpuState;
   private next: GPUCommandBuffer | undefined;
   private hasRun = false;
 
-  constructor(machine: Machine) {
+  constructor(machine: GpuState) {
     this.machine = machine;
   }
 

@@ -1,10 +1,10 @@
 import type { BufferId, Call, Program, Variables } from '@opdiff/harness/device';
 import type { KernelTable } from '../kernel-table.ts';
 import { dispatchesOf, isBuiltin } from './builtin.ts';
-import { fuse, type Step } from './fuse.ts';
-import type { Machine } from './machine.ts';
+import { type FusibleStep, fuse } from './fuse.ts';
+import type { GpuState } from './machine.ts';
 import type { WebGpuContext } from './module.ts';
-import { type Launch, Pass } from './pass.ts';
+import { type BoundDispatch, ComputePass } from './pass.ts';
 import { assemble, type Shader } from './shader/assemble.ts';
 import { UniformSlots } from './uniforms.ts';
 import { UserCall } from './user-call.ts';
@@ -16,22 +16,22 @@ const VEC4_BYTES = 16;
 
 type Table = KernelTable<GpuOperand, WebGpuContext>;
 
-interface Planned extends Step {
+interface Planned extends FusibleStep {
   readonly shader: Shader;
   readonly varies: boolean;
 }
 
 /** A program with its pipelines, bindings and uniforms in place, so that a run only encodes. */
 export class PreparedProgram {
-  private readonly machine: Machine;
+  private readonly machine: GpuState;
   private readonly held: BufferId[] = [];
-  private readonly steps: (Pass | UserCall)[] = [];
+  private readonly steps: (ComputePass | UserCall)[] = [];
   private fixed: UniformSlots | undefined;
   private varying: UniformSlots | undefined;
   /** Dispatches run one after another, so they all share it. */
   private scratch: GPUBuffer | undefined;
 
-  constructor(machine: Machine) {
+  constructor(machine: GpuState) {
     this.machine = machine;
   }
 
@@ -67,15 +67,15 @@ export class PreparedProgram {
     for (const buffer of this.held) this.machine.buffers.letGo(buffer);
   }
 
-  private add(launch: Launch): void {
+  private add(launch: BoundDispatch): void {
     const last = this.steps.at(-1);
-    const pass = last instanceof Pass ? last : new Pass(this.machine);
+    const pass = last instanceof ComputePass ? last : new ComputePass(this.machine);
     if (pass !== last) this.steps.push(pass);
     pass.launches.push(launch);
   }
 
-  private stepsOf(calls: readonly Call[], table: Table, widen: boolean): (Step | UserCall)[] {
-    const steps: (Step | UserCall)[] = [];
+  private stepsOf(calls: readonly Call[], table: Table, widen: boolean): (FusibleStep | UserCall)[] {
+    const steps: (FusibleStep | UserCall)[] = [];
     for (const call of calls) {
       const kernel = table.find(call);
       if (!isBuiltin(kernel)) {
@@ -93,7 +93,7 @@ export class PreparedProgram {
     return steps;
   }
 
-  private plan({ call, dispatch }: Step): Planned {
+  private plan({ call, dispatch }: FusibleStep): Planned {
     const shader = assemble(call, dispatch, this.machine.hardware);
     const varies = shader.members.some(({ name }) => call.varying?.includes(name));
     return { call, dispatch, shader, varies };
@@ -107,7 +107,7 @@ export class PreparedProgram {
     if (size > 0) this.scratch = this.machine.device.createBuffer({ size, usage: GPUBufferUsage.STORAGE });
   }
 
-  private bind(planned: Planned, widen: boolean): Launch {
+  private bind(planned: Planned, widen: boolean): BoundDispatch {
     const { call, shader } = planned;
     const { device, buffers, widener } = this.machine;
     const { pipeline, layout } = this.pipelineOf(shader.source, call.op);

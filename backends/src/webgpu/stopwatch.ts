@@ -1,4 +1,4 @@
-import type { Machine } from './machine.ts';
+import type { GpuState } from './machine.ts';
 
 const TIMESTAMP_BYTES = 8;
 const NANOSECONDS_PER_MS = 1e6;
@@ -8,7 +8,7 @@ const NANOSECONDS_PER_MS = 1e6;
  * its timestamps do not say. Then the work may or may not have run.
  */
 export async function timeOnDevice(
-  { device, commands, buffers }: Machine,
+  { device, commands, buffers }: GpuState,
   encode: () => Promise<void>,
 ): Promise<number | undefined> {
   if (!device.features.has('timestamp-query')) return undefined;

@@ -1,13 +1,13 @@
 import { type Variables, VIEW_ALIGNMENT } from '@opdiff/harness/device';
-import { variableOf } from '../variables.ts';
-import type { Machine } from './machine.ts';
+import { variableOf } from '../calls.ts';
+import type { GpuState } from './machine.ts';
 import type { Member } from './shader/assemble.ts';
 
 const SLOT_WORDS = VIEW_ALIGNMENT / 4;
 
 /** One uniform buffer with a slot for each of several dispatches. */
 export class UniformSlots {
-  private readonly machine: Machine;
+  private readonly machine: GpuState;
   private readonly buffer: GPUBuffer;
   private readonly words: Uint32Array<ArrayBuffer>;
   private readonly varyingWords: { readonly index: number; readonly name: string }[] = [];
@@ -15,7 +15,7 @@ export class UniformSlots {
   /** The count of submissions when a run last used these values. */
   private usedAt = -1;
 
-  constructor(machine: Machine, slots: number) {
+  constructor(machine: GpuState, slots: number) {
     this.machine = machine;
     this.words = new Uint32Array(slots * SLOT_WORDS);
     const usage = GPUBufferUsage.UNIFORM | GPUBufferUsage.COPY_DST;

@@ -1,19 +1,15 @@
-import type { Call, Variables, View } from '@opdiff/harness/device';
+import type { Call, Variables } from '@opdiff/harness/device';
 import { typedView } from '@opdiff/harness/tensor';
 import { spanOf, stridesOf } from '@opdiff/harness/view';
+import { mapOperands, paramsOfRun } from '../calls.ts';
 import type { ReadWatcher } from '../read-watcher.ts';
-import { paramsOfRun } from '../variables.ts';
-import type { Machine } from './machine.ts';
+import type { GpuState } from './machine.ts';
 import type { WebGpuContext, WebGpuKernel } from './module.ts';
 import type { GpuOperand } from './widener.ts';
 
-function mapOperands<T>({ operands }: Call, change: (view: View) => T): Record<string, T> {
-  return Object.fromEntries(Object.entries(operands).map(([name, view]) => [name, change(view)]));
-}
-
 /** A call of a user's kernel, which encodes its work afresh on each run. */
 export class UserCall {
-  private readonly machine: Machine;
+  private readonly machine: GpuState;
   private readonly kernel: WebGpuKernel;
   private readonly call: Call;
   private readonly operands: Readonly<Record<string, GpuOperand>>;
@@ -22,7 +18,7 @@ export class UserCall {
   private readonly reads: ReadWatcher;
   private packed: unknown;
 
-  constructor(machine: Machine, kernel: WebGpuKernel, call: Call, widen: boolean, reads: ReadWatcher) {
+  constructor(machine: GpuState, kernel: WebGpuKernel, call: Call, widen: boolean, reads: ReadWatcher) {
     this.reads = reads;
     this.machine = machine;
     this.kernel = kernel;
@@ -36,14 +32,12 @@ export class UserCall {
     const { kernel, call } = this;
     const view = call.operands.w;
     if (kernel.pack === undefined || view === undefined) return;
-    const known = this.machine.buffers.packedBy(kernel, view.buffer);
-    const key = JSON.stringify(view);
-    if (!known.has(key)) {
-      const bytes = await this.machine.buffers.read(view.buffer, view.offset, this.operands.w.size);
+    const { buffers } = this.machine;
+    this.packed = await buffers.packsOf(view.buffer).once(kernel, view, async () => {
+      const bytes = await buffers.read(view.buffer, view.offset, this.operands.w.size);
       const weights = typedView(view.dtype, bytes.subarray(0, spanOf(view))) as Float32Array | Uint16Array | Uint8Array;
-      known.set(key, await this.withContext((context) => kernel.pack?.(weights, call.params, context)));
-    }
-    this.packed = known.get(key);
+      return this.withContext((context) => kernel.pack?.(weights, call.params, context));
+    });
   }
 
   async run(variables: Variables): Promise<void> {

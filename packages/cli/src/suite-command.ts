@@ -1,16 +1,16 @@
 import type { Report } from '@opdiff/core/commands/front';
 import type { ReportPaths } from '@opdiff/core/commands/reporting';
 import { startedEarly } from '@opdiff/core/launch/backends';
-import type { Suite } from '@opdiff/core/suites/run';
+import type { RunSuite } from '@opdiff/core/suites/run';
 import { BackendSet } from './backend-set.ts';
 import { catchInterrupts, interruptible } from './interrupt.ts';
 import { requiredBackends, type SuiteFlags } from './options.ts';
 import { randomSeed } from './parsers.ts';
 import { textStream } from './stdout.ts';
-import { usesColor } from './terminal.ts';
+import { terminalOf } from './terminal.ts';
 
 /** Imports a suite and checks its options, while the backends start. */
-export type LoadSuite = (backends: BackendSet) => Promise<Suite>;
+export type LoadSuite = (backends: BackendSet) => Promise<RunSuite>;
 
 function chooseSeed({ seed }: SuiteFlags, { status }: BackendSet): number | undefined {
   if (seed !== 'random') return seed;
@@ -56,7 +56,7 @@ export async function collectReport(flags: SuiteFlags, loadSuite: LoadSuite): Pr
 export async function publishReport(report: Report, paths: ReportPaths): Promise<void> {
   const { renderTerminal, writeReports } = await import('@opdiff/core/commands/reporting');
   const out = textStream(paths);
-  out.write(renderTerminal(report, { color: usesColor(out), width: out.columns || undefined }));
+  out.write(renderTerminal(report, terminalOf(out)));
   await writeReports(report, paths);
 }
 

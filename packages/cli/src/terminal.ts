@@ -7,10 +7,14 @@ function isInteractive(stream: NodeJS.WriteStream): boolean {
   return stream.isTTY === true && process.env.TERM !== 'dumb';
 }
 
-export function usesColor(stream: NodeJS.WriteStream): boolean {
+function usesColor(stream: NodeJS.WriteStream): boolean {
   const { NO_COLOR, FORCE_COLOR } = process.env;
   if (NO_COLOR) return false;
   return FORCE_COLOR ? FORCE_COLOR !== '0' : isInteractive(stream);
+}
+
+export function terminalOf(stream: NodeJS.WriteStream): { color: boolean; width: number | undefined } {
+  return { color: usesColor(stream), width: stream.columns || undefined };
 }
 
 /** One line on stderr that says what is running. It shows on a terminal only. */

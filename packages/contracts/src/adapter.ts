@@ -83,8 +83,3 @@ export interface Engine<Kind extends keyof EngineDevices = 'host'> {
   /** For an engine on a device of its own: its running totals, which then stand in for the meter. */
   counters?(): Awaitable<Partial<Counts>>;
 }
-
-/** An engine that opdiff cannot meter, such as one in another process. */
-export interface OutsideEngine extends Pick<Engine, 'precision' | 'counters'> {
-  load(request: LoadRequest): Awaitable<EngineModel>;
-}

@@ -1,6 +1,7 @@
 import { Unsupported } from '@opdiff/harness/program/select-kernel';
 import type { Measure, Status } from '@opdiff/harness/report';
 import type { Overrides } from './budgets.ts';
+import { ContractCheck, type Omission } from './check.ts';
 import { deviceGreedy } from './contracts/device-greedy.ts';
 import { leaks } from './contracts/leaks.ts';
 import { prefillReadback } from './contracts/prefill-readback.ts';
@@ -11,9 +12,8 @@ import { steadyDecode } from './contracts/steady-decode.ts';
 import { Breach, Inapplicable } from './driver.ts';
 import type { ContractName } from './names.ts';
 import type { Subject } from './subject.ts';
-import { type Omission, Trial } from './trial.ts';
 
-const CONTRACTS: Readonly<Record<ContractName, (trial: Trial) => Promise<void>>> = {
+const CONTRACTS: Readonly<Record<ContractName, (check: ContractCheck) => Promise<void>>> = {
   prefill_readback: prefillReadback,
   steady_decode: steadyDecode,
   device_greedy: deviceGreedy,
@@ -34,7 +34,7 @@ export interface ContractRequest {
 }
 
 /** What came of it, as plain data. */
-export interface Outcome {
+export interface ContractOutcome {
   readonly status: Status;
   readonly reason?: string;
   readonly ratio?: number;
@@ -44,37 +44,40 @@ export interface Outcome {
   readonly allFilled?: boolean;
 }
 
-function outcomeOf(name: ContractName, trial: Trial): Outcome {
-  const { breaches, missingCounters, omissions, ratio } = trial;
-  const found = { ratio, omissions, measures: trial.measures.length > 0 ? trial.measures : undefined };
+function outcomeOf(name: ContractName, check: ContractCheck): ContractOutcome {
+  const { breaches, missingCounters, omissions, ratio } = check;
+  const found = { ratio, omissions, measures: check.measures.length > 0 ? check.measures : undefined };
   const missing = missingCounters.size > 0 && `the engine does not report ${[...missingCounters].join(', ')}`;
   if (missing && breaches.length === 0 && !ABOUT_VALUES.includes(name)) {
     return { ...found, status: 'skip', reason: `${missing}; all else held` };
   }
-  if (missing) trial.omit('counters', missing);
+  if (missing) check.omit('counters', missing);
   return breaches.length > 0 ? { ...found, status: 'fail', reason: breaches.join('; ') } : { ...found, status: 'pass' };
 }
 
-async function attempt(name: ContractName, trial: Trial): Promise<Outcome> {
+async function attempt(name: ContractName, check: ContractCheck): Promise<ContractOutcome> {
   try {
-    await CONTRACTS[name](trial);
+    await CONTRACTS[name](check);
   } catch (error) {
     if (error instanceof Inapplicable) return { status: 'skip', reason: error.message };
     if (error instanceof Unsupported) {
       return { status: 'skip', reason: `${error.message}. --fill takes missing ops from the built-in backend` };
     }
     if (!(error instanceof Breach)) throw error;
-    trial.breaches.push(error.message);
+    check.breaches.push(error.message);
   }
-  return outcomeOf(name, trial);
+  return outcomeOf(name, check);
 }
 
 /** Tries one contract, and stops the subject's meter. What the engine throws is passed on, with nothing disposed of. */
-export async function runContract({ name, seed, overrides = {} }: ContractRequest, subject: Subject): Promise<Outcome> {
-  const trial = new Trial(subject, seed, overrides);
+export async function runContract(
+  { name, seed, overrides = {} }: ContractRequest,
+  subject: Subject,
+): Promise<ContractOutcome> {
+  const check = new ContractCheck(subject, seed, overrides);
   try {
-    const outcome = await attempt(name, trial);
-    await trial.unload();
+    const outcome = await attempt(name, check);
+    await check.unload();
     return outcome;
   } finally {
     subject.meter.stop();

@@ -1,5 +1,5 @@
+import type { ContractCheck } from './check.ts';
 import type { Driver } from './driver.ts';
-import type { Trial } from './trial.ts';
 
 const PROMPT_TOKENS = 6;
 const WARM_UP_TOKENS = 2;
@@ -8,13 +8,13 @@ const WARM_UP_TOKENS = 2;
 export const WARM_LENGTH = PROMPT_TOKENS + WARM_UP_TOKENS;
 
 /** Runs a prompt and the tokens that may still set things up, and gives the next token. */
-export async function warmUp(trial: Trial, sequence: Driver): Promise<number> {
-  const [first, ...prompt] = trial.tokens('prompt', PROMPT_TOKENS + 1);
+export async function warmUp(check: ContractCheck, sequence: Driver): Promise<number> {
+  const [first, ...prompt] = check.tokens('prompt', PROMPT_TOKENS + 1);
   await sequence.prefill(prompt);
   return sequence.generate(first, WARM_UP_TOKENS);
 }
 
 /** So many positions, or all that the model is made for. */
-export function upToContext({ subject }: Trial, positions: number): number {
+export function upToContext({ subject }: ContractCheck, positions: number): number {
   return Math.min(positions, subject.reference?.model.config.context ?? Infinity);
 }

@@ -7,6 +7,3 @@ const DIST = new URL(import.meta.url.endsWith('.ts') ? '../../../dist/' : './', 
 export function builtFile(name: string): string {
   return fileURLToPath(new URL(name, DIST));
 }
-
-/** The folder of `opdiff_client.py`. */
-export const PYTHON_CLIENT_FOLDER = builtFile('../clients/python');

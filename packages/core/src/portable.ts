@@ -20,5 +20,5 @@ export type { Arithmetic, Precision } from '@opdiff/harness/precision';
 export { exitStatus, type Finding, type Report, type Result } from '@opdiff/harness/report';
 export { valuesOf } from '@opdiff/harness/tensor';
 export type { Config } from './api/config.ts';
-export { type Backend, defineBackend, type Kernel } from './api/define-backend.ts';
+export { type BackendDefinition as Backend, defineBackend, type Kernel } from './api/define-backend.ts';
 export { bounds, draw, param } from './api/spec-tools.ts';

@@ -2,7 +2,7 @@
 
 import type { OpOrSpec } from '@opdiff/core/api/op-types';
 import { installWebGpu } from '@opdiff/core/testing/backend-tests';
-import type { Budget, Metered } from '@opdiff/core/testing/budget';
+import type { CounterLimits, Metered } from '@opdiff/core/testing/budget';
 import type { OpCall } from '@opdiff/core/testing/conform';
 import { addMatchers } from './matchers.ts';
 
@@ -14,7 +14,7 @@ declare module 'vitest' {
     /** The outputs, by name or bare where there is one, are within the op's derived bounds on these inputs. */
     toConformTo<Op extends OpOrSpec>(op: Op, call: OpCall<Op>): void;
     /** The function stays within the budget on this device. Await it. */
-    toStayWithinBudget(device: Metered, budget: Budget): Promise<void>;
+    toStayWithinBudget(device: Metered, budget: CounterLimits): Promise<void>;
   }
 }
 

@@ -1,9 +1,9 @@
 import type { OpOrSpec } from '@opdiff/core/api/op-types';
-import { type Budget, type Metered, spending } from '@opdiff/core/testing/budget';
-import { conformance, type OpCall, type Outcome } from '@opdiff/core/testing/conform';
+import { type CounterLimits, type Metered, spending } from '@opdiff/core/testing/budget';
+import { conformance, type MatcherVerdict, type OpCall } from '@opdiff/core/testing/conform';
 import { expect } from 'vitest';
 
-function matched(claim: string, { holds, text }: Outcome): { pass: boolean; message(): string } {
+function matched(claim: string, { holds, text }: MatcherVerdict): { pass: boolean; message(): string } {
   return { pass: holds, message: () => `expected ${holds ? 'it not' : 'it'} to ${claim}${text}` };
 }
 
@@ -11,7 +11,7 @@ export function addMatchers(): void {
   expect.extend({
     toConformTo: (outputs: unknown, op: OpOrSpec, call: OpCall<OpOrSpec>) =>
       matched('conform to ', conformance(outputs, op, call)),
-    toStayWithinBudget: async (work: unknown, device: Metered, budget: Budget) =>
+    toStayWithinBudget: async (work: unknown, device: Metered, budget: CounterLimits) =>
       matched('stay within its budget\n', await spending(work, device, budget)),
   });
 }

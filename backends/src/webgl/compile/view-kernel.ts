@@ -1,5 +1,5 @@
 import { NATIVE_FUNCTIONS } from '../glsl/natives.ts';
-import { fragmentShader, type Placement, type Result, vertexShader } from '../glsl/shaders.ts';
+import { fragmentShader, type ShaderPlacement, type ShaderResult, vertexShader } from '../glsl/shaders.ts';
 import { FunctionBuilder, StrictKernel, WebGL2Kernel } from '../gpu-js.ts';
 import { loaderOfType, ViewArgument } from './view-argument.ts';
 import { ViewNode } from './view-node.ts';
@@ -7,8 +7,8 @@ import { ViewNode } from './view-node.ts';
 /** All that a compile depends on, besides the function. Sizes and float formats are uniforms. */
 export interface Variant {
   readonly argumentTypes: readonly string[];
-  readonly placement: Placement;
-  readonly result: Result;
+  readonly placement: ShaderPlacement;
+  readonly result: ShaderResult;
 }
 
 /**

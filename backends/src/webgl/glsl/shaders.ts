@@ -6,10 +6,10 @@ import { NATIVES_GLSL } from './natives.ts';
  * How fragments reach the output's elements. `rows` covers whole texture rows and drops what lies outside the view.
  * `points` draws one point an element, and `listed` also takes each z from a list.
  */
-export type Placement = 'rows' | 'points' | 'listed';
+export type ShaderPlacement = 'rows' | 'points' | 'listed';
 
 /** What a kernel's result becomes: a float's bits in the view's format, an integer's bits, or a gpu.js texel. */
-export type Result = 'float' | 'i32' | 'values';
+export type ShaderResult = 'float' | 'i32' | 'values';
 
 const HEADER = /* glsl */ `#version 300 es
 ${FORMATS_GLSL}
@@ -26,7 +26,7 @@ void main() {
 }
 `;
 
-export function vertexShader(placement: Placement): string {
+export function vertexShader(placement: ShaderPlacement): string {
   if (placement === 'rows') return COVERING_TRIANGLE;
   return /* glsl */ `${HEADER}
 ${placement === 'listed' ? loaderGlsl('list', 'i32') : ''}
@@ -65,14 +65,14 @@ bool locate() {
 }
 `;
 
-const STORES: Readonly<Record<Result, string>> = {
+const STORES: Readonly<Record<ShaderResult, string>> = {
   float: 'uvec4(toBits(kernelResult, targetForm[1]))',
   i32: 'uvec4(kernelResult)',
   values: 'vec4(kernelResult)',
 };
 
 /** Wraps the arguments' declarations and the `kernel()` that gpu.js wrote. */
-export function fragmentShader(placement: Placement, result: Result, kernel: string): string {
+export function fragmentShader(placement: ShaderPlacement, result: ShaderResult, kernel: string): string {
   return /* glsl */ `${HEADER}
 ${NATIVES_GLSL}
 // gpu.js ends a while loop after this many rounds, in silence.

@@ -47,7 +47,7 @@ function blend(
   return total > 0 ? sum / total : 0;
 }
 
-export interface Attention {
+export interface WebGlAttention {
   readonly q: TextureView;
   /** [slots, kv heads, head size]. Any further outer axes count as slots. */
   readonly keys: TextureView;
@@ -60,7 +60,7 @@ export interface Attention {
 /** Each query attends to the cache slots in its row of `slots`. That row never grows past `room`. */
 export function attend(
   plan: Plan,
-  { q, keys, values, sinks, y, scale }: Attention,
+  { q, keys, values, sinks, y, scale }: WebGlAttention,
   slots: TextureView,
   room: number,
 ): void {

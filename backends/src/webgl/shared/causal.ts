@@ -2,7 +2,7 @@ import type { Thread } from '../glsl/natives.ts';
 import type { Vector } from '../pass.ts';
 import type { Plan } from '../plan.ts';
 import type { TextureView } from '../view.ts';
-import { type Attention, attend } from './attend.ts';
+import { attend, type WebGlAttention } from './attend.ts';
 
 /** Lists the last `span` positions up to each query's own. A block size of 0 means that a position is its own slot. */
 function visibleSlot(this: Thread, table: Vector, blockSize: number, cacheLen: number, span: number): number {
@@ -24,7 +24,11 @@ export function visibleAtMost(capacity: number, window: number): number {
   return window > 0 ? Math.min(window, capacity) : capacity;
 }
 
-export function attendCausally(plan: Plan, attention: Attention, { cacheLen, capacity, window, pages }: Causal): void {
+export function attendCausally(
+  plan: Plan,
+  attention: WebGlAttention,
+  { cacheLen, capacity, window, pages }: Causal,
+): void {
   const [tokens] = attention.q.shape;
   const room = visibleAtMost(capacity, window);
   const span = Math.min(room, cacheLen + tokens);

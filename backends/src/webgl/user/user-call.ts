@@ -1,7 +1,7 @@
 import type { Variables } from '@opdiff/harness/device';
 import { byteLength, elementCount, isQuant } from '@opdiff/harness/dtype';
+import { paramsOfRun } from '../../calls.ts';
 import type { ReadWatcher } from '../../read-watcher.ts';
-import { paramsOfRun } from '../../variables.ts';
 import type { WebGlKernel } from '../builtin.ts';
 import type { CallSite, Step } from '../call-site.ts';
 import { type RawTexture, Texture } from '../gpu-js.ts';

@@ -4,7 +4,7 @@ import { addBackendOptions, type SuiteFlags } from '../options.ts';
 import { byteCount, milliseconds, oneOf, repeatable, seed, wholeNumber } from '../parsers.ts';
 import { textStream } from '../stdout.ts';
 import { collectReport } from '../suite-command.ts';
-import { usesColor } from '../terminal.ts';
+import { terminalOf } from '../terminal.ts';
 
 const MAX_TOKENS = 2 ** 20;
 const HELP = `
@@ -40,7 +40,7 @@ async function run(ops: readonly string[], flags: BenchFlags): Promise<void> {
     await collectReport({ ...flags, ...files }, async (backends) => bench.suite(await backends.knownOps())),
   );
   const out = textStream(flags);
-  out.write(bench.render(report, { color: usesColor(out), width: out.columns || undefined }));
+  out.write(bench.render(report, terminalOf(out)));
   const unwritten = await bench.write(report);
   if (unwritten !== undefined) console.error(visible(unwritten));
   process.exitCode = benchStatus(report);

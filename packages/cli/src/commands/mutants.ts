@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { addOwnOpOptions, type OwnOpFlags } from '../options.ts';
 import { seed as parseSeed, randomSeed, wholeNumber } from '../parsers.ts';
 import { textStream } from '../stdout.ts';
-import { StatusLine, usesColor } from '../terminal.ts';
+import { StatusLine, terminalOf } from '../terminal.ts';
 
 interface MutantFlags extends OwnOpFlags {
   readonly seed?: number | 'random';
@@ -20,7 +20,7 @@ async function mutants(ops: readonly string[], flags: MutantFlags): Promise<void
     () => status.clear(),
   );
   const out = textStream(flags);
-  out.write(renderScorecard(scorecard, { color: usesColor(out), width: out.columns || undefined }));
+  out.write(renderScorecard(scorecard, terminalOf(out)));
   process.exitCode = isClean(scorecard) ? 0 : 1;
 }
 

@@ -1,7 +1,7 @@
 import { formatValue } from '@opdiff/harness/compare';
 import { readbackBytes } from '../budgets.ts';
+import type { ContractCheck } from '../check.ts';
 import { Breach, type Driver } from '../driver.ts';
-import type { Trial } from '../trial.ts';
 
 const PROMPT_TOKENS = 6;
 const STEPS = 32;
@@ -27,16 +27,16 @@ async function chooseOnDevice(sequence: Driver, seeded: readonly number[]): Prom
 }
 
 /** The device chooses the token that the host would, and downloads no logits to do so. */
-export async function deviceGreedy(trial: Trial): Promise<void> {
-  const { meter, metered } = trial.subject;
-  await trial.load(PROMPT_TOKENS + STEPS);
-  const onDevice = (await trial.newSequence()).need('prefill', 'step', 'greedy');
-  const onHost = await trial.newSequence();
-  const prompt = trial.tokens('prompt', PROMPT_TOKENS);
+export async function deviceGreedy(check: ContractCheck): Promise<void> {
+  const { meter, metered } = check.subject;
+  await check.load(PROMPT_TOKENS + STEPS);
+  const onDevice = (await check.newSequence()).need('prefill', 'step', 'greedy');
+  const onHost = await check.newSequence();
+  const prompt = check.tokens('prompt', PROMPT_TOKENS);
   await onDevice.prefill(prompt);
   await onHost.prefill(prompt);
-  const usage = await meter.measure(() => chooseOnDevice(onDevice, trial.tokens('steps', STEPS)));
-  trial.account(usage, { readback_bytes: readbackBytes(STEPS * Int32Array.BYTES_PER_ELEMENT, metered) });
+  const usage = await meter.measure(() => chooseOnDevice(onDevice, check.tokens('steps', STEPS)));
+  check.account(usage, { readback_bytes: readbackBytes(STEPS * Int32Array.BYTES_PER_ELEMENT, metered) });
   for (const [index, { input, choice }] of usage.result.entries()) {
     const logits = await onHost.step(input);
     const best = argmax(logits);

@@ -1,7 +1,7 @@
 import { messageOf } from '@opdiff/harness/errors';
 import type { PagedCapture, Paging } from '../adapter.ts';
+import type { ContractCheck } from '../check.ts';
 import { Breach, firstDifference, floatsFrom, outputFrom } from '../driver.ts';
-import type { Trial } from '../trial.ts';
 
 const PAGING: Paging = { blocks: 5, blockSize: 4, table: [3, 0, 4] };
 /** It moves only the block that the next position is written to. */
@@ -9,7 +9,7 @@ const CHANGED_TABLE = [3, 2, 4];
 /** Into the second block. */
 const CHANGE_AT = 5;
 
-async function expectRefusal(trial: Trial, capture: PagedCapture): Promise<void> {
+async function expectRefusal(check: ContractCheck, capture: PagedCapture): Promise<void> {
   const before = floatsFrom('readCache()', await capture.readCache());
   if (before.every((value) => value === 0)) throw new Breach(`the paged cache is empty after ${CHANGE_AT} positions`);
   let refusal: unknown;
@@ -23,16 +23,16 @@ async function expectRefusal(trial: Trial, capture: PagedCapture): Promise<void>
     throw new Breach(`a changed block table must raise an error named RequiresRecapture, not: ${messageOf(refusal)}`);
   }
   const after = floatsFrom('readCache()', await capture.readCache());
-  trial.expectSame('the refused replay has changed the cache', after, before, 'cache');
+  check.expectSame('the refused replay has changed the cache', after, before, 'cache');
 }
 
-async function compareSteps(trial: Trial, captured: PagedCapture, twin: PagedCapture): Promise<void> {
+async function compareSteps(check: ContractCheck, captured: PagedCapture, twin: PagedCapture): Promise<void> {
   let previous: Float32Array = new Float32Array();
   for (let position = 0; position <= CHANGE_AT; position++) {
-    if (position === CHANGE_AT) await expectRefusal(trial, captured);
+    if (position === CHANGE_AT) await expectRefusal(check, captured);
     const replayed = outputFrom('replay()', await captured.replay(position, [...PAGING.table]));
     const direct = outputFrom('direct()', await twin.direct(position, [...PAGING.table]));
-    trial.expectSame(`at position ${position} the paged replay differs from the direct step`, replayed, direct, 'y');
+    check.expectSame(`at position ${position} the paged replay differs from the direct step`, replayed, direct, 'y');
     if (firstDifference('y', replayed, previous) === undefined) {
       throw new Breach(`the paged block gives the same output at positions ${position - 1} and ${position}`);
     }
@@ -41,13 +41,13 @@ async function compareSteps(trial: Trial, captured: PagedCapture, twin: PagedCap
 }
 
 /** A captured paged block follows the position, and refuses a changed block table without touching its cache. */
-export async function checkPagedCapture(trial: Trial): Promise<void> {
-  const { model } = trial;
-  if (model.capturePaged === undefined) return trial.omit('paged', 'the engine has no capturePaged()');
+export async function checkPagedCapture(check: ContractCheck): Promise<void> {
+  const { model } = check;
+  if (model.capturePaged === undefined) return check.omit('paged', 'the engine has no capturePaged()');
   const captures: PagedCapture[] = [];
   try {
     while (captures.length < 2) captures.push(await model.capturePaged(structuredClone(PAGING)));
-    await compareSteps(trial, captures[0], captures[1]);
+    await compareSteps(check, captures[0], captures[1]);
   } finally {
     for (const capture of captures) await capture.dispose?.();
   }

@@ -1,8 +1,8 @@
 import type { Estimate } from '@opdiff/harness/program/estimate';
 import { judgeAgreement, type Way } from '../agreement.ts';
+import type { ContractCheck } from '../check.ts';
 import { Breach } from '../driver.ts';
 import type { Expectation } from '../reference.ts';
-import type { Trial } from '../trial.ts';
 
 /** They end on both sides of blocks of 4 and 8, and some are shorter than a convolution's memory. */
 const CHUNKS = [5, 1, 9, 2, 2];
@@ -15,25 +15,25 @@ function cut(tokens: readonly number[], sizes: readonly number[]): number[][] {
 }
 
 /** Runs the prompt in these pieces and then one step, and gives the last two logits and the state, by name. */
-async function follow(trial: Trial, sizes: readonly number[], stepwise = false): Promise<Map<string, Way>> {
-  const runs = cut(trial.tokens('prompt', PROMPT_TOKENS + 1), [...sizes, 1]);
-  const sequence = (await trial.newSequence()).need('prefill', 'step');
+async function follow(check: ContractCheck, sizes: readonly number[], stepwise = false): Promise<Map<string, Way>> {
+  const runs = cut(check.tokens('prompt', PROMPT_TOKENS + 1), [...sizes, 1]);
+  const sequence = (await check.newSequence()).need('prefill', 'step');
   const logits: Float32Array[] = [];
   for (const [index, run] of runs.entries()) {
     const isStep = index === sizes.length || (stepwise && index > 0);
     logits.push(await (isStep ? sequence.step(run[0]) : sequence.prefill(run)));
   }
-  trial.expectLength(sequence, PROMPT_TOKENS + 1, `after ${PROMPT_TOKENS + 1} tokens in ${runs.length} calls`);
+  check.expectLength(sequence, PROMPT_TOKENS + 1, `after ${PROMPT_TOKENS + 1} tokens in ${runs.length} calls`);
   const state = await sequence.readState();
   if (state === undefined)
-    trial.omit('state', "the engine's sequence has no readState(), so only logits were compared");
+    check.omit('state', "the engine's sequence has no readState(), so only logits were compared");
   await sequence.dispose();
 
   let expecting: Promise<Expectation> | undefined;
   const way = (values: Float32Array, pick: (expected: Expectation) => Estimate | undefined): Way => ({
     values,
     async estimate() {
-      expecting ??= trial.subject.reference?.expect(runs, CAPACITY);
+      expecting ??= check.subject.reference?.expect(runs, CAPACITY);
       const estimate = expecting && pick(await expecting);
       return estimate?.center.data.length === values.length ? estimate : undefined;
     },
@@ -52,19 +52,24 @@ async function follow(trial: Trial, sizes: readonly number[], stepwise = false):
   return ways;
 }
 
-async function compare(trial: Trial, claim: string, got: Map<string, Way>, whole: Map<string, Way>): Promise<void> {
+async function compare(
+  check: ContractCheck,
+  claim: string,
+  got: Map<string, Way>,
+  whole: Map<string, Way>,
+): Promise<void> {
   for (const [name, wanted] of whole) {
     const way = got.get(name);
     if (way === undefined) throw new Breach(`${claim}: ${name} is missing from the state`);
-    trial.record('bound', claim, await judgeAgreement(name, way, wanted, trial.subject));
+    check.record('bound', claim, await judgeAgreement(name, way, wanted, check.subject));
   }
 }
 
 /** A prompt gives the same logits and state at once, token by token, and in uneven chunks. */
-export async function prefillSteps(trial: Trial): Promise<void> {
-  await trial.load(CAPACITY);
-  const whole = await follow(trial, [PROMPT_TOKENS]);
-  const stepped = await follow(trial, new Array(PROMPT_TOKENS).fill(1), true);
-  await compare(trial, 'token steps differ from one prefill', stepped, whole);
-  await compare(trial, `chunks of ${CHUNKS.join(', ')} differ from one prefill`, await follow(trial, CHUNKS), whole);
+export async function prefillSteps(check: ContractCheck): Promise<void> {
+  await check.load(CAPACITY);
+  const whole = await follow(check, [PROMPT_TOKENS]);
+  const stepped = await follow(check, new Array(PROMPT_TOKENS).fill(1), true);
+  await compare(check, 'token steps differ from one prefill', stepped, whole);
+  await compare(check, `chunks of ${CHUNKS.join(', ')} differ from one prefill`, await follow(check, CHUNKS), whole);
 }

@@ -1,7 +1,7 @@
 import { DeviceLost, messageOf } from '@opdiff/harness/errors';
 import { Unsupported } from '@opdiff/harness/program/select-kernel';
+import type { ContractCheck } from '../check.ts';
 import { Breach, firstDifference } from '../driver.ts';
-import type { Trial } from '../trial.ts';
 import { checkPagedCapture } from './paged.ts';
 
 /** The replays cross position 32, where a tile of attention ends. */
@@ -9,32 +9,36 @@ const PROMPT_TOKENS = 28;
 /** The first step may capture. The last comes after the weights are released. */
 const STEPS = 8;
 
-function expectEqualSteps(trial: Trial, replayed: readonly Float32Array[], direct: readonly Float32Array[]): void {
+function expectEqualSteps(
+  check: ContractCheck,
+  replayed: readonly Float32Array[],
+  direct: readonly Float32Array[],
+): void {
   for (const [index, logits] of replayed.entries()) {
     const position = PROMPT_TOKENS + index;
-    trial.expectSame(`at position ${position} the captured step differs from the direct one`, logits, direct[index]);
+    check.expectSame(`at position ${position} the captured step differs from the direct one`, logits, direct[index]);
     if (index > 0 && firstDifference('logits', logits, replayed[index - 1]) === undefined) {
       throw new Breach(`positions ${position - 1} and ${position} have other tokens, yet the same logits`);
     }
   }
 }
 
-async function checkPaging(trial: Trial): Promise<void> {
+async function checkPaging(check: ContractCheck): Promise<void> {
   try {
-    await checkPagedCapture(trial);
+    await checkPagedCapture(check);
   } catch (error) {
     if (!(error instanceof Unsupported)) throw error;
-    trial.omit('paged', error.message);
+    check.omit('paged', error.message);
   }
 }
 
 /** A captured step is the direct step at every position, is never captured again, and keeps its weights alive. */
-export async function replay(trial: Trial): Promise<void> {
-  await trial.load(PROMPT_TOKENS + STEPS);
-  const captured = (await trial.newSequence()).need('prefill', 'step', 'directStep');
-  const uncaptured = await trial.newSequence();
-  const prompt = trial.tokens('prompt', PROMPT_TOKENS);
-  const tokens = trial.tokens('steps', STEPS);
+export async function replay(check: ContractCheck): Promise<void> {
+  await check.load(PROMPT_TOKENS + STEPS);
+  const captured = (await check.newSequence()).need('prefill', 'step', 'directStep');
+  const uncaptured = await check.newSequence();
+  const prompt = check.tokens('prompt', PROMPT_TOKENS);
+  const tokens = check.tokens('steps', STEPS);
   await uncaptured.prefill(prompt);
   const direct = await uncaptured.steps(tokens, 'directStep');
   // Its own capture must not be what keeps the weights alive.
@@ -42,18 +46,18 @@ export async function replay(trial: Trial): Promise<void> {
 
   await captured.prefill(prompt);
   const first = await captured.step(tokens[0]);
-  const usage = await trial.subject.meter.measure(() => captured.steps(tokens.slice(1, -1)));
+  const usage = await check.subject.meter.measure(() => captured.steps(tokens.slice(1, -1)));
   // A user's kernels are called afresh on each run, and what they create then is no new capture.
-  const recapture = trial.model.userCalls ? {} : { bind_groups: { most: 0 }, allocations: { most: 0 } };
-  trial.account(usage, { pipelines: { most: 0 }, ...recapture });
-  expectEqualSteps(trial, [first, ...usage.result], direct);
-  await checkPaging(trial);
+  const recapture = check.model.userCalls ? {} : { bind_groups: { most: 0 }, allocations: { most: 0 } };
+  check.account(usage, { pipelines: { most: 0 }, ...recapture });
+  expectEqualSteps(check, [first, ...usage.result], direct);
+  await checkPaging(check);
 
-  if (trial.model.releaseWeights === undefined) return trial.omit('weights', 'the engine has no releaseWeights()');
-  await trial.model.releaseWeights();
+  if (check.model.releaseWeights === undefined) return check.omit('weights', 'the engine has no releaseWeights()');
+  await check.model.releaseWeights();
   const claim = 'the capture has not kept its weights alive';
   const last = await captured.step(tokens[STEPS - 1]).catch((error) => {
     throw error instanceof DeviceLost ? error : new Breach(`${claim}: ${messageOf(error)}`);
   });
-  trial.expectSame(claim, last, direct[STEPS - 1]);
+  check.expectSame(claim, last, direct[STEPS - 1]);
 }

@@ -1,6 +1,6 @@
 import { DeviceLost, messageOf } from '@opdiff/harness/errors';
+import type { ContractCheck } from '../check.ts';
 import { Breach, type Driver } from '../driver.ts';
-import type { Trial } from '../trial.ts';
 
 const CAPACITY = 10;
 const NAMES_THE_CAUSE = /full|capacity|context|cache|too long/i;
@@ -23,21 +23,21 @@ class Script {
     return call === 0 ? sequence.prefill(this.prompt) : sequence.step(this.steps[call - 1]);
   }
 
-  async learn(trial: Trial): Promise<this> {
-    const sequence = (await trial.newSequence()).need('prefill', 'step');
+  async learn(check: ContractCheck): Promise<this> {
+    const sequence = (await check.newSequence()).need('prefill', 'step');
     for (let call = 0; call < this.calls; call++) this.alone.push(await this.run(sequence, call));
     await sequence.dispose();
     return this;
   }
 
-  async expect(trial: Trial, claim: string, sequence: Driver, call: number): Promise<void> {
+  async expect(check: ContractCheck, claim: string, sequence: Driver, call: number): Promise<void> {
     const when = call === 0 ? 'the prompt' : `step ${call}`;
-    trial.expectSame(`${claim}, at ${when}`, await this.run(sequence, call), this.alone[call]);
+    check.expectSame(`${claim}, at ${when}`, await this.run(sequence, call), this.alone[call]);
   }
 }
 
 async function expectFull(
-  trial: Trial,
+  check: ContractCheck,
   sequence: Driver,
   what: string,
   overflow: () => Promise<unknown>,
@@ -54,38 +54,38 @@ async function expectFull(
       `the error for ${what} past the capacity does not say that the cache is full: ${messageOf(refusal)}`,
     );
   }
-  trial.expectLength(sequence, length as number, `after ${what} was refused`);
+  check.expectLength(sequence, length as number, `after ${what} was refused`);
   for (const [name, values] of Object.entries((await sequence.readState()) ?? {})) {
-    trial.expectSame(`${what} was refused, yet changed the state`, values, before?.[name] ?? new Float32Array(), name);
+    check.expectSame(`${what} was refused, yet changed the state`, values, before?.[name] ?? new Float32Array(), name);
   }
 }
 
 /** `sequence` has all of the script but its last step behind it, and so has room for one more position. */
-async function checkFullCache(trial: Trial, sequence: Driver, script: Script): Promise<void> {
-  const extra = trial.tokens('extra', 2);
-  await expectFull(trial, sequence, 'a prefill', () => sequence.prefill(extra));
-  await script.expect(trial, 'a refused prefill has changed the state', sequence, script.calls - 1);
-  await expectFull(trial, sequence, 'a step', () => sequence.step(extra[0]));
-  if (sequence.has('greedy')) await expectFull(trial, sequence, 'a greedy step', () => sequence.greedy(extra[0]));
+async function checkFullCache(check: ContractCheck, sequence: Driver, script: Script): Promise<void> {
+  const extra = check.tokens('extra', 2);
+  await expectFull(check, sequence, 'a prefill', () => sequence.prefill(extra));
+  await script.expect(check, 'a refused prefill has changed the state', sequence, script.calls - 1);
+  await expectFull(check, sequence, 'a step', () => sequence.step(extra[0]));
+  if (sequence.has('greedy')) await expectFull(check, sequence, 'a greedy step', () => sequence.greedy(extra[0]));
 }
 
 /** Sequences share nothing, a reset one is like a new one, and a full one says so and stays as it was. */
-export async function state(trial: Trial): Promise<void> {
-  await trial.load(CAPACITY);
-  const long = await new Script(trial.tokens('long', CAPACITY), 5).learn(trial);
-  const short = await new Script(trial.tokens('short', 7), 3).learn(trial);
-  const [first, second] = [await trial.newSequence(), await trial.newSequence()];
+export async function state(check: ContractCheck): Promise<void> {
+  await check.load(CAPACITY);
+  const long = await new Script(check.tokens('long', CAPACITY), 5).learn(check);
+  const short = await new Script(check.tokens('short', 7), 3).learn(check);
+  const [first, second] = [await check.newSequence(), await check.newSequence()];
   const interleaved = 'an interleaved sequence differs from the same one alone';
   for (let call = 0; call < short.calls; call++) {
-    await long.expect(trial, interleaved, first, call);
-    await short.expect(trial, interleaved, second, call);
+    await long.expect(check, interleaved, first, call);
+    await short.expect(check, interleaved, second, call);
   }
-  await checkFullCache(trial, first, long);
+  await checkFullCache(check, first, long);
 
-  if (!first.has('reset')) return trial.omit('reset', "the engine's sequence has no reset()");
+  if (!first.has('reset')) return check.omit('reset', "the engine's sequence has no reset()");
   await first.raw.reset?.();
-  trial.expectLength(first, 0, 'after reset()');
+  check.expectLength(first, 0, 'after reset()');
   for (let call = 0; call < short.calls; call++) {
-    await short.expect(trial, 'a reset sequence differs from a new one', first, call);
+    await short.expect(check, 'a reset sequence differs from a new one', first, call);
   }
 }

@@ -1,7 +1,7 @@
 import { type Budget, readbackBytes } from '../budgets.ts';
+import type { ContractCheck } from '../check.ts';
 import type { Driver } from '../driver.ts';
 import { type HeapGauge, type HeapWindow, measureHeap } from '../meter/heap.ts';
-import type { Trial } from '../trial.ts';
 import { upToContext, WARM_LENGTH, warmUp } from '../warm-up.ts';
 
 const TOKENS = 4;
@@ -20,26 +20,26 @@ const TENSOR_BYTES = 64;
 const UNIFORM_BYTES = 256;
 
 /** On a GPU opdiff gives each call of a user's kernel an encoder of its own, which the kernel cannot help. */
-function wrappedCalls({ subject, model }: Trial): number {
+function wrappedCalls({ subject, model }: ContractCheck): number {
   return subject.metered === 'host' ? 0 : (model.userCalls ?? 0);
 }
 
-function submissionBudget(trial: Trial): Budget {
-  const calls = wrappedCalls(trial);
+function submissionBudget(check: ContractCheck): Budget {
+  const calls = wrappedCalls(check);
   const reason = `each of the ${calls} calls of your kernels in a step is a submission, and ends the one before it`;
   return { most: TOKENS, allowance: { most: TOKENS * (1 + 2 * calls), reason } };
 }
 
-function tensorBudget(trial: Trial): Budget {
-  const calls = wrappedCalls(trial);
+function tensorBudget(check: ContractCheck): Budget {
+  const calls = wrappedCalls(check);
   const reason = `each of the ${calls} calls of your kernels in a step may fill an array of uniforms`;
   return { most: TOKENS * TENSOR_BYTES, allowance: { most: TOKENS * (TENSOR_BYTES + calls * UNIFORM_BYTES), reason } };
 }
 
-function heapBudget(trial: Trial, draws: number): Budget {
-  const { metered } = trial.subject;
+function heapBudget(check: ContractCheck, draws: number): Budget {
+  const { metered } = check.subject;
   const most = TOKENS * (metered === 'host' ? HEAP_BYTES.host : HEAP_BYTES.gpu);
-  const calls = wrappedCalls(trial);
+  const calls = wrappedCalls(check);
   const forDraws = metered === 'webgl' ? draws * HEAP_BYTES_A_WEBGL_DRAW : 0;
   const reasons = [
     forDraws > 0 &&
@@ -50,7 +50,7 @@ function heapBudget(trial: Trial, draws: number): Budget {
 }
 
 /** Greedy tokens, on a sequence that starts again whenever it is full. */
-function heapWindow(trial: Trial, first: Driver, capacity: number): HeapWindow {
+function heapWindow(check: ContractCheck, first: Driver, capacity: number): HeapWindow {
   let sequence = first;
   let length = WARM_LENGTH + TOKENS;
   let token = 0;
@@ -59,8 +59,8 @@ function heapWindow(trial: Trial, first: Driver, capacity: number): HeapWindow {
       length += TOKENS;
       if (length <= capacity) return;
       await sequence.dispose();
-      sequence = await trial.newSequence();
-      token = await warmUp(trial, sequence);
+      sequence = await check.newSequence();
+      token = await warmUp(check, sequence);
       length = WARM_LENGTH + TOKENS;
     },
     async run() {
@@ -69,41 +69,41 @@ function heapWindow(trial: Trial, first: Driver, capacity: number): HeapWindow {
   };
 }
 
-async function checkHeap(trial: Trial, gauge: HeapGauge, window: HeapWindow, budget: Budget): Promise<void> {
-  const use = await measureHeap(gauge, window, trial.ceiling('heap_bytes', budget));
+async function checkHeap(check: ContractCheck, gauge: HeapGauge, window: HeapWindow, budget: Budget): Promise<void> {
+  const use = await measureHeap(gauge, window, check.ceiling('heap_bytes', budget));
   if (use === undefined) {
-    trial.breaches.push(`every ${TOKENS} tokens allocate so much on the host that garbage is collected`);
+    check.breaches.push(`every ${TOKENS} tokens allocate so much on the host that garbage is collected`);
     return;
   }
   const note = `the least of ${use.windows} windows, above a noise floor of ${use.floor} bytes`;
-  trial.charge('heap_bytes', { count: use.heap, note }, budget);
-  if (use.tensors !== undefined) trial.charge('tensor_bytes', { count: use.tensors }, tensorBudget(trial));
+  check.charge('heap_bytes', { count: use.heap, note }, budget);
+  if (use.tensors !== undefined) check.charge('tensor_bytes', { count: use.tensors }, tensorBudget(check));
 }
 
 /** Once warm, a greedy token allocates and creates nothing, and is one submission and one readback of 4 bytes. */
-export async function steadyDecode(trial: Trial): Promise<void> {
-  const { meter, metered, heap } = trial.subject;
-  const capacity = Math.max(WARM_LENGTH + TOKENS, upToContext(trial, CAPACITY));
-  await trial.load(capacity);
-  const sequence = (await trial.newSequence()).need('prefill', 'greedy');
-  const token = await warmUp(trial, sequence);
+export async function steadyDecode(check: ContractCheck): Promise<void> {
+  const { meter, metered, heap } = check.subject;
+  const capacity = Math.max(WARM_LENGTH + TOKENS, upToContext(check, CAPACITY));
+  await check.load(capacity);
+  const sequence = (await check.newSequence()).need('prefill', 'greedy');
+  const token = await warmUp(check, sequence);
   const usage = await meter.measure(() => sequence.generate(token, TOKENS));
-  trial.account(usage, {
+  check.account(usage, {
     readback_bytes: readbackBytes(TOKENS * TOKEN_BYTES, metered),
     readbacks: { most: TOKENS, least: TOKENS },
-    submissions: submissionBudget(trial),
+    submissions: submissionBudget(check),
     allocations: { most: 0 },
     pipelines: { most: 0 },
     bind_groups: { most: 0 },
   });
   // The meter allocates for every call that it sees.
   meter.stop();
-  if (heap === undefined) trial.omit('heap', "it runs in another process, out of sight of V8's figures");
+  if (heap === undefined) check.omit('heap', "it runs in another process, out of sight of V8's figures");
   else
     await checkHeap(
-      trial,
+      check,
       heap,
-      heapWindow(trial, sequence, capacity),
-      heapBudget(trial, usage.counts.dispatches ?? 0),
+      heapWindow(check, sequence, capacity),
+      heapBudget(check, usage.counts.dispatches ?? 0),
     );
 }

@@ -5,10 +5,10 @@ import type { Params } from '@opdiff/harness/params';
 import type { Precision } from '@opdiff/harness/precision';
 import type { Ops } from '@opdiff/ops/index';
 import type {
-  Accepts,
+  AcceptsOf,
   ArrayOf,
   CheckedAccepts,
-  HostOperands,
+  HostOperandsOf,
   InstanceOf,
   KernelParams,
   Merged,
@@ -20,7 +20,7 @@ import type {
 } from './op-types.ts';
 
 /** A backend module's default export, whatever its kind and ops. */
-export interface Backend {
+export interface BackendDefinition {
   readonly name?: string;
   readonly ops: object;
 }
@@ -39,7 +39,7 @@ interface DeviceContextOf {
 }
 
 interface OperandsOf<S extends Spec, P> {
-  host: HostOperands<S, P>;
+  host: HostOperandsOf<S, P>;
   webgpu: Plain<ForOperands<S['operands'], Required<Readonly<GPUBufferBinding>> & { readonly buffer: GPUBuffer }>>;
   webgl: Plain<ForOperands<S['operands'], GpuTexture>>;
 }
@@ -54,7 +54,7 @@ type Context<S extends Spec, Kind extends BackendKind> = DeviceContextOf[Kind] &
   readonly packed?: unknown;
 };
 
-type KernelFunction<S extends Spec, Kind extends BackendKind, P> = (
+type TypedKernel<S extends Spec, Kind extends BackendKind, P> = (
   operands: OperandsOf<S, P>[Kind],
   params: P,
   context: Context<S, Kind>,
@@ -64,8 +64,8 @@ type KernelFunction<S extends Spec, Kind extends BackendKind, P> = (
 export type Kernel<
   Op extends OpOrSpec,
   Kind extends BackendKind = 'host',
-  Accepted extends Accepts<SpecOf<Op>> = Record<never, never>,
-> = KernelFunction<SpecOf<Op>, Kind, KernelParams<SpecOf<Op>, Accepted>>;
+  Accepted extends AcceptsOf<SpecOf<Op>> = Record<never, never>,
+> = TypedKernel<SpecOf<Op>, Kind, KernelParams<SpecOf<Op>, Accepted>>;
 
 interface Declarations<P> {
   /** The name in reports. */
@@ -81,11 +81,11 @@ interface Declarations<P> {
 interface KernelBody<S extends Spec, Kind extends BackendKind, P> extends Declarations<P> {
   /** The shapes that it takes: for a param, its values, or a function of the params that gives them. */
   readonly params?: {
-    readonly [Name in Exclude<keyof P, keyof Accepts<S>>]?:
+    readonly [Name in Exclude<keyof P, keyof AcceptsOf<S>>]?:
       | readonly P[Name][]
       | ((params: P) => P[Name] | readonly P[Name][]);
   };
-  readonly run: KernelFunction<S, Kind, P>;
+  readonly run: TypedKernel<S, Kind, P>;
   /** Repacks the operand `w` from host memory, once for each weight. The result is `context.packed`. */
   pack?(
     weights: ArrayOf<P extends { w_type: infer Type } ? Type : 'f32'>,
@@ -108,7 +108,7 @@ type KernelList<S extends Spec, Kind extends BackendKind, OfBackend, OfEach> = {
  * functions. The last member makes TypeScript read a list as a tuple, so that each kernel keeps its own types.
  */
 type Entry<S extends Spec, Kind extends BackendKind, OfBackend, Own> =
-  | NoInfer<KernelFunction<S, Kind, KernelParams<S, OfBackend>>>
+  | NoInfer<TypedKernel<S, Kind, KernelParams<S, OfBackend>>>
   | KernelObject<S, Kind, OfBackend, Own>
   | (KernelList<S, Kind, OfBackend, Own> & Iterable<unknown>)
   | NoInfer<unknown extends Own ? readonly KernelObject<S, Kind, OfBackend, unknown>[] : never>
@@ -144,6 +144,6 @@ export function defineBackend<
   Own extends SpecOrClass = never,
   const OfBackend = unknown,
   const OfKernels = { [Name in keyof SpecsByName<Own>]?: unknown },
->(definition: Definition<Kind, Own, OfBackend, OfKernels>): Backend {
+>(definition: Definition<Kind, Own, OfBackend, OfKernels>): BackendDefinition {
   return definition;
 }

@@ -40,13 +40,13 @@ type ElementOf<List> = List extends readonly (infer Element)[] ? Element : never
 type FirstOf<List> = List extends readonly [infer First, ...unknown[]] ? First : ElementOf<List>;
 
 /** What `accepts` may hold for these ops. */
-export type Accepts<S> = {
+export type AcceptsOf<S> = {
   readonly [Name in NamesIn<Conventions<S>>]?: readonly ElementOf<ListedIn<Conventions<S>, Name>>[];
 };
 
 /** `Given`, if it names only conventions of these ops and values of them. */
 export type CheckedAccepts<Given, S> = Given &
-  Accepts<S> & { readonly [Name in Exclude<keyof Given, keyof Accepts<S>>]: never };
+  AcceptsOf<S> & { readonly [Name in Exclude<keyof Given, keyof AcceptsOf<S>>]: never };
 
 /** A kernel's list for a convention replaces its backend's. */
 export type Merged<OfBackend, OfKernel> = Omit<OfBackend, keyof OfKernel> & OfKernel;
@@ -72,6 +72,6 @@ type TypeOf<Operand, Params> = Operand extends { type: infer Type }
 type Present<S extends Spec> = ForOperands<S['operands'], unknown>;
 
 /** Each operand as the typed array of its type. */
-export type HostOperands<S extends Spec, Params> = Plain<{
+export type HostOperandsOf<S extends Spec, Params> = Plain<{
   [Name in keyof Present<S>]: ArrayOf<TypeOf<S['operands'][Name & string], Params>>;
 }>;

@@ -1,12 +1,12 @@
 import type { Level, Shard } from '@opdiff/harness/report';
-import type { Backend } from './define-backend.ts';
+import type { BackendDefinition } from './define-backend.ts';
 import type { SpecOrClass } from './op-types.ts';
 
 /**
  * What `--backend` takes, the URL of a module's file, or a module's default export. All but the last run in a process
  * of their own.
  */
-export type BackendSource = string | URL | Backend;
+export type BackendSource = string | URL | BackendDefinition;
 
 /** Which cases run, and how. Paths are relative to the working folder. */
 export interface CaseOptions {

@@ -36,8 +36,6 @@ function launcher(source: string, options: BackendOptions): Backend['start'] {
   let needsPage = source === 'webgl' || (browser && (source === 'webgpu' || isModuleSource(source)));
   let startPage: Promise<Backend['start']> | undefined;
   return async () => {
-    if (request.engine && isExecSource(source))
-      return (await import('./exec-engine.ts')).startExecEngine(source, options);
     if (!needsPage) {
       // Only a module itself knows its kind. In a worker, one for WebGL says that and no more.
       const device = await startWorker(request, options);

@@ -6,7 +6,7 @@ import type { BuildFailure, BuildOptions, BuildResult, Message } from 'esbuild';
 import { requireFile } from './module-file.ts';
 import { installedPackages, ownLocation, rawText, runningOpdiff } from './plugins.ts';
 
-export type Platform = 'node' | 'browser';
+export type BundleTarget = 'node' | 'browser';
 
 const MAX_ERRORS_SHOWN = 3;
 const LONGEST_LINE_SHOWN = 160;
@@ -24,7 +24,7 @@ export async function stopEsbuild(): Promise<void> {
   await esbuild?.stop();
 }
 
-function platformOptions(platform: Platform, file: string): BuildOptions {
+function platformOptions(platform: BundleTarget, file: string): BuildOptions {
   if (platform === 'browser') return { platform, plugins: [rawText, runningOpdiff, ownLocation] };
   const requireFromFile = `process.getBuiltinModule('module').createRequire(${JSON.stringify(file)})`;
   return {
@@ -44,7 +44,7 @@ function describeError({ location, text }: Message): string {
   return `${relative('.', file)}:${line}:${column + 1}: ${text}\n    ${shown}`;
 }
 
-function build(path: string, platform: Platform): Promise<BuildResult<{ write: false; metafile: true }>> {
+function build(path: string, platform: BundleTarget): Promise<BuildResult<{ write: false; metafile: true }>> {
   const file = resolve(path);
   return loadEsbuild().build({
     ...platformOptions(platform, file),
@@ -68,7 +68,7 @@ export async function bundledFiles(path: string): Promise<string[]> {
 }
 
 /** A user's module with its own imports, as the text of one ES module. */
-export async function bundleModule(path: string, platform: Platform): Promise<string> {
+export async function bundleModule(path: string, platform: BundleTarget): Promise<string> {
   requireFile(path);
   try {
     const { outputFiles } = await build(path, platform);

@@ -8,6 +8,7 @@ import { FULL_PRECISION } from '@opdiff/harness/precision';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import {
   ANYTHING,
+  FieldPlace,
   type Fields,
   FUNCTION,
   fields,
@@ -16,7 +17,6 @@ import {
   needed,
   OBJECT,
   oneOf,
-  Place,
   type Rule,
   type Rules,
   TEXT,
@@ -40,7 +40,7 @@ function having(rules: Rules): Rule {
   return fields(Object.fromEntries(all), { others: 'any' });
 }
 
-function paramRule(name: string, params: Place): Rule {
+function paramRule(name: string, params: FieldPlace): Rule {
   if (!/^\w+$/.test(name)) throw params.at(name).error('may have only letters, digits and _ in its name');
   if (COMMON_PARAMS.includes(name)) throw params.at(name).error('is a param that every op has already: rename yours');
   return (param, place) => {
@@ -77,7 +77,7 @@ function checkForm(spec: OpSpec): void {
     families: tableOf(() => having({ draw: FUNCTION })),
     reference: mustBe('a method, reference(inputs, params, arithmetic)', (value) => typeof value === 'function'),
   });
-  const place = new Place('');
+  const place = new FieldPlace('');
   form(spec, place);
   demand(Object.keys(spec.families).length > 0, 'families needs an entry: { uniform: { about, draw } }');
   const hasOutput = Object.values(spec.operands).some(({ access }) => access !== 'read');

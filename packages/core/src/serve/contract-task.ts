@@ -1,17 +1,16 @@
 // Runs one contract in the process or page of a backend.
 import type { Ask } from '@opdiff/backends/remote/commands';
-import type { LoadRequest } from '@opdiff/contracts/adapter';
 import type { HeapGauge } from '@opdiff/contracts/meter/heap';
 import { meterHostDevice } from '@opdiff/contracts/meter/host';
 import { HostMemory, meterHostMemory } from '@opdiff/contracts/meter/host-memory';
-import type { DeviceMeter } from '@opdiff/contracts/meter/meter';
+import { type DeviceMeter, selfReportedMeter } from '@opdiff/contracts/meter/meter';
 import { meterWebGlContext } from '@opdiff/contracts/meter/webgl';
 import { meterGpuDevice } from '@opdiff/contracts/meter/webgpu';
 import { loadOurEngine } from '@opdiff/contracts/our-engine';
 import { Reference } from '@opdiff/contracts/reference';
-import { type ContractRequest, type Outcome, runContract } from '@opdiff/contracts/run';
+import { type ContractOutcome, type ContractRequest, runContract } from '@opdiff/contracts/run';
 import type { Subject } from '@opdiff/contracts/subject';
-import { type NamedModel, subjectOfEngine } from '@opdiff/contracts/users-engine';
+import { settingOfEngine } from '@opdiff/engine/check/file-stages';
 import type { Model } from '@opdiff/engine/model';
 import type { Device } from '@opdiff/harness/device';
 import { FILLED_KERNEL } from '@opdiff/harness/device';
@@ -46,13 +45,19 @@ function ourSubject(started: Started, model: Model, isUsers: boolean): Subject {
   };
 }
 
-function usersSubject(started: Started, engine: AnyEngine, named: NamedModel | undefined): Subject {
-  const { kind = 'host', precision } = engine;
+/** An engine with `counters` is taken at its word. Without a model it runs one of its own. */
+function usersSubject(started: Started, engine: AnyEngine, model: Model | undefined, checkpoint?: string): Subject {
+  const { kind = 'host', precision = 'f32' } = engine;
   const memory = new HostMemory();
-  const load = (request: LoadRequest): ReturnType<typeof engine.load> =>
-    engine.load({ ...request, ...(started.gpu ?? { device: memory }) });
-  const subject = subjectOfEngine({ precision, load, counters: engine.counters?.bind(engine) }, named);
-  return engine.counters ? subject : { ...subject, meter: gpuMeter(started) ?? meterHostMemory(memory), metered: kind };
+  const watched = engine.counters
+    ? { meter: selfReportedMeter(async () => (await engine.counters?.()) ?? {}) }
+    : { meter: gpuMeter(started) ?? meterHostMemory(memory), metered: kind };
+  return {
+    load: (capacity) => engine.load({ capacity, checkpoint, ...(started.gpu ?? { device: memory }) }),
+    ...watched,
+    reference: model && new Reference(model, settingOfEngine(precision)),
+    precision,
+  };
 }
 
 /** GPU APIs keep their errors until they are asked. */
@@ -78,12 +83,12 @@ export async function runContractTask(
   started: Started,
   heap: HeapGauge,
   ask: Ask,
-): Promise<Outcome> {
+): Promise<ContractOutcome> {
   const { device, engine } = started;
   const model = task.model && receiveModel(task.model, (name) => ask('tensor', name) as Promise<Tensor>);
   const ownCalls = countOwnCalls(device);
   const subject = engine
-    ? usersSubject(started, engine, model && { model, checkpoint: task.checkpoint as string })
+    ? usersSubject(started, engine, model, task.checkpoint)
     : ourSubject(started, model as Model, task.isUsers);
   const outcome = await runContract(task, { ...subject, heap: task.isElsewhere ? undefined : heap }).finally(
     ownCalls.stop,

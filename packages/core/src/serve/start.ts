@@ -1,5 +1,7 @@
 // Starts a backend where this code runs: in a worker, in a page, or in a test's own process.
+
 import type { HostModule } from '@opdiff/backends/host/kernel';
+import { fillModule } from '@opdiff/backends/kernel-table';
 import type { BackendModule } from '@opdiff/backends/module';
 import type { EngineDevices } from '@opdiff/contracts/adapter';
 import { type BackendKind, type Device, FILLED_KERNEL } from '@opdiff/harness/device';
@@ -79,7 +81,7 @@ export async function startModule(
   fill = false,
 ): Promise<Started> {
   const kind = platform.kinds[module.kind ?? 'host'];
-  const whole = fill ? (await import('@opdiff/backends/fill')).fillModule(module, await kind.builtIn()) : module;
+  const whole = fill ? fillModule(module, await kind.builtIn()) : module;
   const started = await kind.start(whole, specs).catch((error) => {
     throw setupFailure(error, platform.explain);
   });

@@ -1,10 +1,13 @@
 // The entry of a backend's own process.
+
 import { writeSync } from 'node:fs';
+import type { ClientOptions } from '@opdiff/backends/exec/client';
 import { isExecSource } from '@opdiff/backends/exec/source';
 import type { BackendModule } from '@opdiff/backends/module';
 import { parentChannel } from '@opdiff/backends/remote/parent-channel';
 import { serveDevice } from '@opdiff/backends/remote/serve';
-import { PYTHON_CLIENT_FOLDER } from '../built-files.ts';
+import { COUNTERS } from '@opdiff/contracts/meter/meter';
+import { builtFile } from '../built-files.ts';
 import type { DeviceRequest } from '../launch/request.ts';
 import { stopEsbuild } from '../load/bundle.ts';
 import { explainError } from '../load/explain.ts';
@@ -21,14 +24,21 @@ process.on('uncaughtException', (error) => {
   process.exit(1);
 });
 
-/** The command of `exec:COMMAND`, as a host module whose kernels forward to it. */
+/** The command of `exec:COMMAND`, as an engine, or as a host module whose kernels forward to it. */
 async function startClient(request: DeviceRequest): Promise<Started> {
+  const options: ClientOptions = {
+    pythonPath: builtFile('../clients/python'),
+    onOutput: (text) => process.stderr.write(text),
+  };
+  if (request.engine) {
+    const { startExecEngine } = await import('@opdiff/backends/exec/engine');
+    return (await startExecEngine(request.source, options, COUNTERS)) as Started;
+  }
   const { createExecDevice } = await import('@opdiff/backends/exec/device');
   const specs = specsFor(NODE, request);
   const device = await createExecDevice(request.source, {
     specs,
-    pythonPath: PYTHON_CLIENT_FOLDER,
-    onOutput: (text) => process.stderr.write(text),
+    ...options,
     deviceOf: async (module) => (await startModule(NODE, module as BackendModule, await specs, request.fill)).device,
   });
   return { device };

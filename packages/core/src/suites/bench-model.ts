@@ -3,7 +3,7 @@ import { benchModel } from '@opdiff/engine/bench';
 import type { BenchCollector } from '@opdiff/harness/bench/record';
 import type { Device } from '@opdiff/harness/device';
 import { type ModelOptions, promptFor, withModel } from '../models/options.ts';
-import type { Suite } from './run.ts';
+import type { RunSuite } from './run.ts';
 
 const PROMPT_LENGTH = 850;
 const GENERATED = 128;
@@ -16,7 +16,7 @@ async function countDispatches(device: Device, work: () => Promise<unknown>): Pr
 }
 
 /** Decode and prefill on the run's backends. It rejects at once if the model is bad, or too short for the prompt. */
-export async function modelBench(argument: string, given: ModelOptions, collector: BenchCollector): Promise<Suite> {
+export async function modelBench(argument: string, given: ModelOptions, collector: BenchCollector): Promise<RunSuite> {
   const { promptLength = PROMPT_LENGTH, generate = GENERATED, weightFormat } = given;
   const options = { promptLength, generate, weightFormat };
   await withModel(argument, options, 0, async (model) => promptFor(model, options, 0));

@@ -9,7 +9,7 @@ import { renderBench } from '@opdiff/reports/bench/render';
 import type { TerminalOptions } from '@opdiff/reports/terminal/screen';
 import type { ModelOptions } from '../models/options.ts';
 import { type OpOptions, opSuiteOptions, selection } from './ops.ts';
-import type { Suite } from './run.ts';
+import type { RunSuite } from './run.ts';
 
 export interface BenchOptions extends Pick<OpOptions, 'ops' | 'cases' | 'maxBytes'>, ModelOptions {
   /** A checkpoint or a preset. With it, only the ops and cases that are named run. */
@@ -36,7 +36,7 @@ export class Bench {
   }
 
   /** Rejects with a `UsageError` for a bad op, case, model or file, before anything is measured. */
-  async suite(known: Pick<OpOptions, 'specs' | 'hasModules'> = {}): Promise<Suite> {
+  async suite(known: Pick<OpOptions, 'specs' | 'hasModules'> = {}): Promise<RunSuite> {
     const { collector } = this;
     const options = { ...this.options, ...known };
     const { model, ops = [], cases = [], workingSetBytes, compare } = options;

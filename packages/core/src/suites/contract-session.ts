@@ -1,8 +1,6 @@
 import { isExecSource } from '@opdiff/backends/exec/source';
 import { RemoteDevice } from '@opdiff/backends/remote/remote-device';
-import type { OutsideEngine } from '@opdiff/contracts/adapter';
-import { type ContractRequest, type Outcome, runContract } from '@opdiff/contracts/run';
-import { subjectOfEngine } from '@opdiff/contracts/users-engine';
+import type { ContractOutcome, ContractRequest } from '@opdiff/contracts/run';
 import type { Model } from '@opdiff/engine/model';
 import type { Device } from '@opdiff/harness/device';
 import { messageOf, UsageError } from '@opdiff/harness/errors';
@@ -27,16 +25,12 @@ async function tryOn(
   request: ContractRequest,
   { model, checkpoint }: Target,
   source: string,
-): Promise<Outcome> {
-  if ('engine' in device) {
-    const named = model && { model, checkpoint: checkpoint as string };
-    return runContract(request, subjectOfEngine(device.engine as OutsideEngine, named));
-  }
+): Promise<ContractOutcome> {
   if (!(device instanceof RemoteDevice)) throw new Error('contracts need a backend in a process of its own');
   const offer = model && offerModel(model);
   const whose = { isUsers: !BUILT_IN_BACKENDS.includes(source), isElsewhere: isExecSource(source) };
   const task: ContractTask = { ...request, model: offer?.outline, checkpoint, ...whose };
-  const outcome = (await device.task('contract', task, offer && { tensor: offer.read })) as Outcome;
+  const outcome = (await device.task('contract', task, offer && { tensor: offer.read })) as ContractOutcome;
   const located = (sites: readonly string[]): string[] => [...new Set(sites.map((site) => device.locate(site)))];
   const measures = outcome.measures?.map((measure) => ({ ...measure, sites: measure.sites && located(measure.sites) }));
   return { ...outcome, measures };
@@ -48,7 +42,7 @@ export async function tryContract(
   request: ContractRequest,
   target: Target,
   timeoutMs: number | undefined,
-): Promise<Outcome> {
+): Promise<ContractOutcome> {
   const workMs = (target.model?.weightBytes ?? 0) / WEIGHT_BYTES_PER_MS;
   const limitMs = timeoutMs ?? defaultLimitMs('contract', session.info.kind, workMs);
   try {

@@ -1,9 +1,7 @@
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join, resolve } from 'node:path';
+import { resolve } from 'node:path';
 import { type AllOverrides, checkOverrides, contractNamed } from '@opdiff/contracts/budgets';
 import { CONTRACT_NAMES, type ContractName } from '@opdiff/contracts/names';
-import type { Outcome } from '@opdiff/contracts/run';
+import type { ContractOutcome } from '@opdiff/contracts/run';
 import { TINY_PRESETS } from '@opdiff/engine/presets/configs';
 import { FILLED_KERNEL } from '@opdiff/harness/device';
 import { UsageError } from '@opdiff/harness/errors';
@@ -11,11 +9,12 @@ import { findingOf, isFailure, Recorder } from '@opdiff/harness/recorder';
 import type { Session } from '@opdiff/harness/session';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';
 import { groupBy, keyOf } from '@opdiff/reports/overview';
+import { withTempFolder } from '../load/temp-folder.ts';
 import { presetNamed, savePreset } from '../models/open.ts';
 import { withModel } from '../models/options.ts';
 import { type Target, tryContract } from './contract-session.ts';
 import { noteIdleKernels } from './idle-kernels.ts';
-import type { Suite } from './run.ts';
+import type { RunSuite } from './run.ts';
 
 /** The case of an engine that is given no model. */
 const OWN_MODEL = 'own-model';
@@ -114,16 +113,10 @@ class ContractRun {
   private async runOnFiles(round: Round, argument: string, target: Target): Promise<void> {
     if (!round.participants.some(({ isEngine }) => isEngine)) return this.runRound(round, target);
     if (presetNamed(argument) === undefined) return this.runRound(round, { ...target, checkpoint: resolve(argument) });
-    const folder = mkdtempSync(join(tmpdir(), 'opdiff-'));
-    const remove = (): void => rmSync(folder, { recursive: true, force: true });
-    process.once('exit', remove);
-    try {
-      const source = { model: argument, weightFormat: this.options.weightFormat, seed: this.context.seed };
-      await this.runRound(round, { ...target, checkpoint: await savePreset(source, folder) });
-    } finally {
-      process.off('exit', remove);
-      remove();
-    }
+    const source = { model: argument, weightFormat: this.options.weightFormat, seed: this.context.seed };
+    return withTempFolder(async (folder) =>
+      this.runRound(round, { ...target, checkpoint: await savePreset(source, folder) }),
+    );
   }
 
   private async runRound(round: Round, target: Target): Promise<void> {
@@ -138,7 +131,7 @@ class ContractRun {
     for (const name of round.names) {
       context.progress?.(`${model}: ${name} on ${participant.name}`);
       const request = { name, seed: context.seed, overrides: budgets?.[name] };
-      const outcome: Outcome = participant.session
+      const outcome: ContractOutcome = participant.session
         ? await tryContract(participant.session, request, target, context.timeoutMs)
         : { status: 'skip', reason: participant.absent };
       if (context.signal?.aborted) return;
@@ -164,7 +157,7 @@ class ContractRun {
 }
 
 /** The contracts on the run's backends and engines. It rejects at once if a model, a name or a budget is bad. */
-export async function contractSuite(options: ContractOptions): Promise<Suite> {
+export async function contractSuite(options: ContractOptions): Promise<RunSuite> {
   const { models = [], contracts = [], budgets = {}, engines = [], weightFormat } = options;
   for (const name of contracts) contractNamed(name);
   checkOverrides(budgets);

@@ -1,5 +1,5 @@
 import { SUITES } from '@opdiff/ci/gate/expectations';
-import type { Suite as SuiteName } from '@opdiff/harness/report';
+import type { Suite } from '@opdiff/harness/report';
 import type { Scope } from '@opdiff/reports/gated';
 import { isModuleSource } from '../launch/backends.ts';
 import { startedBackends } from '../load/op-modules.ts';
@@ -8,22 +8,22 @@ import { contractSuite } from './contracts.ts';
 import type { Gatekeeper } from './gatekeeper.ts';
 import { modelSuite } from './model.ts';
 import { opSuite } from './ops.ts';
-import type { Suite } from './run.ts';
+import type { RunSuite } from './run.ts';
 
 /** What flags ask for in place of the config. What they leave out is not gone; what the config leaves out is. */
 export interface Narrowing {
   readonly backends?: readonly string[];
-  readonly suites?: readonly SuiteName[];
+  readonly suites?: readonly Suite[];
   readonly ops?: readonly string[];
   readonly checkpoints?: readonly string[];
 }
 
-function askedFor({ suites, ops }: Narrowing): readonly SuiteName[] | undefined {
+function askedFor({ suites, ops }: Narrowing): readonly Suite[] | undefined {
   return suites ?? (ops && ['op']);
 }
 
 export function scopeOf({ config }: Project, narrowing: Narrowing): Scope {
-  const isWhole = (suite: SuiteName): boolean => (suite === 'op' ? narrowing.ops : narrowing.checkpoints) === undefined;
+  const isWhole = (suite: Suite): boolean => (suite === 'op' ? narrowing.ops : narrowing.checkpoints) === undefined;
   return {
     allBackends: config.backends !== undefined && narrowing.backends === undefined,
     wholeSuites: SUITES.filter((suite) => (askedFor(narrowing) ?? SUITES).includes(suite) && isWhole(suite)),
@@ -36,9 +36,9 @@ export async function gateSuite(
   narrowing: Narrowing,
   gatekeeper: Gatekeeper,
   fill?: boolean,
-): Promise<Suite> {
+): Promise<RunSuite> {
   const names = askedFor(narrowing) ?? config.suites ?? SUITES;
-  const suites: Suite[] = [];
+  const suites: RunSuite[] = [];
   if (names.includes('op')) {
     const hasModules = (narrowing.backends ?? config.backends)?.some(isModuleSource);
     const options = { ops: narrowing.ops ?? config.ops, randomCases: config.cases, specs, hasModules };

@@ -4,7 +4,7 @@ import type { Collector, SuiteContext } from '@opdiff/harness/suite';
 import { builtFile } from '../built-files.ts';
 import type { BackendOptions } from '../launch/backends.ts';
 import { type OpOptions, opSuite } from './ops.ts';
-import { addOnce, type Suite } from './run.ts';
+import { addOnce, type RunSuite } from './run.ts';
 
 /** More ops than any run has. */
 const MAX_OPS = 2 ** 16;
@@ -49,7 +49,7 @@ export function parallelOpSuite(
   opOptions: OpOptions,
   jobs: number,
   backendOptions: JobRequest['backendOptions'],
-): Suite {
+): RunSuite {
   // Named cases run in order, and one op cannot be shared.
   const threads = opOptions.cases?.length ? 1 : Math.min(jobs, opOptions.ops?.length || jobs);
   if (threads === 1) return opSuite(opOptions);

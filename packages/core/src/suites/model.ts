@@ -19,7 +19,7 @@ import { unknownName } from '@opdiff/harness/suggest';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';
 import { type ModelOptions, promptFor, withModel } from '../models/options.ts';
 import { noteIdleKernels } from './idle-kernels.ts';
-import type { Suite } from './run.ts';
+import type { RunSuite } from './run.ts';
 
 export interface CompareOptions extends ModelOptions {
   readonly model: string;
@@ -64,7 +64,7 @@ async function checkModel(
 }
 
 /** The layer check on the run's backends. It rejects at once if a model or a prompt is bad, before any backend is needed. */
-export async function modelSuite(options: ModelOptions & { readonly models?: readonly string[] }): Promise<Suite> {
+export async function modelSuite(options: ModelOptions & { readonly models?: readonly string[] }): Promise<RunSuite> {
   const models = options.models?.length ? options.models : TINY_PRESETS;
   for (const argument of models) await withModel(argument, options, 0, async (model) => promptFor(model, options, 0));
   return async (context) => {
@@ -127,7 +127,7 @@ async function compareFile(
 }
 
 /** The layer check on the stages that another engine wrote. It needs no backend. */
-export function compareSuite(options: CompareOptions): Suite {
+export function compareSuite(options: CompareOptions): RunSuite {
   precisionOf(options.precision);
   return (context) =>
     withModel(options.model, options, context.seed, async (model) => {

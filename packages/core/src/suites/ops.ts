@@ -9,7 +9,7 @@ import type { OpSuiteOptions } from '@opdiff/harness/run/options';
 import type { SuiteContext } from '@opdiff/harness/suite';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { startedBackends, withBackendsSpecs } from '../load/op-modules.ts';
-import type { Suite } from './run.ts';
+import type { RunSuite } from './run.ts';
 import { checkSize, DEFAULT_MAX_BYTES } from './size-limit.ts';
 
 /** Plain data, but for `specs`, so that it can be sent to another job. */
@@ -84,7 +84,7 @@ export async function opSuiteOptions(options: OpOptions, context: SuiteContext):
 }
 
 /** The op suite. An unknown op or a bad case id is a `UsageError`, thrown before any backend is needed if it can be. */
-export function opSuite(options: OpOptions, hooks: Pick<OpSuiteOptions, 'claim' | 'expectsErrors'> = {}): Suite {
+export function opSuite(options: OpOptions, hooks: Pick<OpSuiteOptions, 'claim' | 'expectsErrors'> = {}): RunSuite {
   if (!options.hasModules) selection(options);
   return async (context) => runOpSuite(context, { ...(await opSuiteOptions(options, context)), ...hooks });
 }

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import type { Backend } from '@opdiff/harness/device';
 import { BackendAbsent, BackendBroken, BackendStopped, UsageError } from '@opdiff/harness/errors';
 import {
@@ -16,7 +17,7 @@ export { exitStatus } from '@opdiff/harness/report';
 
 export const VERSION: string = manifest.version;
 
-export type Suite = (context: SuiteContext) => Promise<void>;
+export type RunSuite = (context: SuiteContext) => Promise<void>;
 
 export interface SuiteOptions
   extends Partial<
@@ -93,21 +94,14 @@ export function addOnce(notes: Note[], note: Note): void {
 }
 
 /** Settles when the suite does, or as soon as the signal aborts: a kernel that hangs must not hold up Ctrl-C. */
-async function untilAborted(work: Promise<void>, signal: AbortSignal | undefined): Promise<void> {
-  let stop = (): void => {};
-  const aborted = new Promise<void>((resolve) => {
-    stop = resolve;
-  });
-  signal?.addEventListener('abort', stop);
-  try {
-    await Promise.race([work, aborted]);
-  } finally {
-    signal?.removeEventListener('abort', stop);
-  }
+async function untilAborted(work: () => Promise<void>, signal: AbortSignal | undefined): Promise<void> {
+  const done = new AbortController();
+  const aborted = signal ? [once(signal, 'abort', { signal: done.signal })] : [];
+  await Promise.race([work(), ...aborted]).finally(() => done.abort());
 }
 
 /** Starts the backends, runs the suite on those that are there, ends them, and gives the report. */
-export async function runSuites(options: SuiteOptions, suite: Suite): Promise<Report> {
+export async function runSuites(options: SuiteOptions, suite: RunSuite): Promise<Report> {
   const { backends, require, seed = 0, level = 'default', ...rest } = options;
   const attempts = await Promise.allSettled(backends.map(open));
   const sessions = attempts.flatMap((attempt) =>
@@ -123,7 +117,7 @@ export async function runSuites(options: SuiteOptions, suite: Suite): Promise<Re
     const absent = records.filter((record) => record.absent !== undefined);
     const context: SuiteContext = { ...rest, ...collector, sessions, absent, seed, level };
     try {
-      if (!options.signal?.aborted) await untilAborted(suite(context), options.signal);
+      if (!options.signal?.aborted) await untilAborted(() => suite(context), options.signal);
     } catch (error) {
       if (!(error instanceof BackendStopped)) throw error;
       const broken = { absent: error.message, broken: true, required: true };

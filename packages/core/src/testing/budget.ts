@@ -3,10 +3,10 @@ import { meterWebGlContext } from '@opdiff/contracts/meter/webgl';
 import { meterGpuDevice } from '@opdiff/contracts/meter/webgpu';
 import { UsageError } from '@opdiff/harness/errors';
 import { mustBe, tableOf, validate } from '@opdiff/harness/validate';
-import type { Outcome } from './conform.ts';
+import type { MatcherVerdict } from './conform.ts';
 
 /** The most that each counter may gain. Those left out are free. */
-export type Budget = Partial<Counts>;
+export type CounterLimits = Partial<Counts>;
 export type Metered = GPUDevice | WebGL2RenderingContext | DeviceMeter;
 
 const BUDGET = tableOf((name, place) => {
@@ -14,7 +14,7 @@ const BUDGET = tableOf((name, place) => {
   return mustBe('a number', Number.isFinite);
 });
 
-function limitsOf(budget: Budget): [Counter, number][] {
+function limitsOf(budget: CounterLimits): [Counter, number][] {
   validate(budget, BUDGET, 'the budget');
   const limits = Object.entries(budget);
   if (limits.length === 0) throw new UsageError('the budget is empty: name a counter, such as { readbacks: 1 }');
@@ -38,7 +38,7 @@ async function measure(work: () => unknown, device: Metered): Promise<Usage> {
 }
 
 /** Runs `work`, and holds what it did on the device against the budget. */
-export async function spending(work: unknown, device: Metered, budget: Budget): Promise<Outcome> {
+export async function spending(work: unknown, device: Metered, budget: CounterLimits): Promise<MatcherVerdict> {
   if (typeof work !== 'function') throw new UsageError('a budget needs a function to run: expect(() => step())');
   const limits = limitsOf(budget);
   const { counts, sites } = await measure(() => work(), device);

@@ -28,7 +28,7 @@ export interface OpCall<Op extends OpOrSpec> {
 }
 
 /** What a matcher has found, in words that fit either way. */
-export interface Outcome {
+export interface MatcherVerdict {
   readonly holds: boolean;
   readonly text: string;
 }
@@ -83,7 +83,7 @@ function paramsOf(spec: OpSpec, { params: given = {}, inputs = {} }: SomeCall): 
 }
 
 /** Judges outputs, by name or bare where the op has one, against the op's reference on the caller's inputs. */
-export function conformance(received: unknown, op: OpOrSpec, call: SomeCall): Outcome {
+export function conformance(received: unknown, op: OpOrSpec, call: SomeCall): MatcherVerdict {
   const spec = typeof op === 'string' ? findOp(op, ALL_OPS) : ownSpecs([op], 'the matcher')[0];
   refuseOthers(call, ['params', 'inputs', 'precision', 'gpu'], 'key', spec);
   const params = paramsOf(spec, call);

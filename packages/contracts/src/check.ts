@@ -21,7 +21,7 @@ interface Spent {
 }
 
 /** One contract on one engine: what it has loaded, and what has been found. */
-export class Trial {
+export class ContractCheck {
   readonly subject: Subject;
   readonly measures: Measure[] = [];
   readonly breaches: string[] = [];

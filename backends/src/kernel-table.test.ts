@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
-import { fillModule } from './fill.ts';
-import { KernelTable } from './kernel-table.ts';
+import { fillModule, KernelTable } from './kernel-table.ts';
 
 const run = () => {};
 const own = {
