@@ -25,7 +25,7 @@ export function expectedOf(node: Node, inputs: Tensors, variables: Variables, ar
 }
 
 /** Floats stay in float64. */
-export function tensorOfStage({ dtype, shape }: Value, values: Float64Array): Tensor {
+function tensorOfStage({ dtype, shape }: Value, values: Float64Array): Tensor {
   return dtype === 'i32' ? { dtype, shape, data: Int32Array.from(values) } : { dtype: 'f64', shape, data: values };
 }
 
@@ -63,11 +63,15 @@ export function startingValues({ given }: Graph): Map<string, Tensor> {
   return new Map(empty.map(({ name, dtype, shape }) => [name, zeroTensor(dtype, shape)]));
 }
 
-/** Runs the graph in float64, and gives every value by name. `feeds` has the inputs, the weights and any state. */
+/**
+ * Runs the graph in float64, and gives every value by name. `feeds` has the inputs, the weights and any state.
+ * `compute` takes the reference's place for each call.
+ */
 export function interpret(
   graph: Graph,
   feeds: ReadonlyMap<string, Tensor>,
   variables: Variables = {},
+  compute = evaluate,
 ): Map<string, Tensor> {
   const values = new Map([...startingValues(graph), ...feeds]);
   for (const { name, shape } of graph.given) {
@@ -76,7 +80,7 @@ export function interpret(
   }
   for (const node of graph.nodes) {
     const inputs = mapRecord(node.inputs, (value) => named(values, value));
-    const outputs = evaluate(node, inputs, variables);
+    const outputs = compute(node, inputs, variables);
     for (const [operand, { name }] of Object.entries(node.outputs)) values.set(name, outputs[operand]);
   }
   return values;

@@ -21,7 +21,7 @@ export class LoadedGraph {
   readonly graph: Graph;
   private readonly device: Device;
   private readonly lowered: Lowered;
-  private readonly program: ProgramId;
+  readonly program: ProgramId;
 
   private constructor(device: Device, graph: Graph, lowered: Lowered, program: ProgramId) {
     this.device = device;

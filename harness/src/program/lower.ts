@@ -14,6 +14,7 @@ export interface LowerOptions {
   readonly places: ReadonlyMap<string, Place>;
   /** With this, only these storages survive a run, and the others share buffers. Without it, all do. */
   readonly keep?: readonly string[];
+  readonly widenBindings?: boolean;
 }
 
 export interface Lowered {
@@ -94,5 +95,6 @@ export function lower(device: Device, graph: Graph, options: LowerOptions): Lowe
       if (dead) freeLike(value).push(places.get(storage) as Place);
     }
   }
-  return { program: { calls: graph.nodes.map((node) => callOf(node, places)) }, places, owned };
+  const calls = graph.nodes.map((node) => callOf(node, places));
+  return { program: { calls, widenBindings: options.widenBindings }, places, owned };
 }

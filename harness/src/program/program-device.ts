@@ -4,7 +4,7 @@ import type { Params } from '../params.ts';
 import type { FusedBlock } from './block.ts';
 import { Fitter } from './fit.ts';
 import type { Graph } from './graph.ts';
-import { lower } from './lower.ts';
+import { LoadedGraph } from './loaded.ts';
 
 /** A device that takes a call of a block, and runs the block's calls as one program. */
 export class ProgramDevice implements Device {
@@ -12,7 +12,7 @@ export class ProgramDevice implements Device {
   private readonly device: Device;
   private readonly spec: FusedBlock;
   private readonly fitter: Fitter;
-  private readonly prepared = new Map<ProgramId, { scratch: readonly BufferId[]; variables: Variables }>();
+  private readonly prepared = new Map<ProgramId, { loaded: LoadedGraph; variables: Variables }>();
 
   constructor(device: Device, spec: FusedBlock) {
     this.info = device.info;
@@ -49,16 +49,14 @@ export class ProgramDevice implements Device {
   /** Stages that are not operands share scratch buffers, as they would in an engine. */
   async prepare({ calls: [call], widenBindings }: Program): Promise<ProgramId> {
     const graph = await this.fit(call.params);
-    const { program, owned } = lower(this.device, graph, { places: this.placesOf(call), keep: [] });
-    try {
-      const id = await this.device.prepare({ ...program, widenBindings });
-      const varying = graph.nodes.flatMap((node) => node.varying.map((name) => [name, call.params[name]]));
-      this.prepared.set(id, { scratch: owned, variables: Object.fromEntries(varying) });
-      return id;
-    } catch (error) {
-      for (const buffer of owned) this.device.release(buffer);
-      throw error;
-    }
+    const loaded = await LoadedGraph.prepare(this.device, graph, {
+      places: this.placesOf(call),
+      keep: [],
+      widenBindings,
+    });
+    const varying = graph.nodes.flatMap((node) => node.varying.map((name) => [name, call.params[name]]));
+    this.prepared.set(loaded.program, { loaded, variables: Object.fromEntries(varying) });
+    return loaded.program;
   }
 
   run(program: ProgramId, variables?: Variables): Promise<void> {
@@ -66,8 +64,7 @@ export class ProgramDevice implements Device {
   }
 
   discard(program: ProgramId): void {
-    this.device.discard(program);
-    for (const buffer of this.prepared.get(program)?.scratch ?? []) this.device.release(buffer);
+    this.prepared.get(program)?.loaded.dispose();
     this.prepared.delete(program);
   }
 

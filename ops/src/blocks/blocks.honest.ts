@@ -1,7 +1,7 @@
 import { completeParams } from '@opdiff/harness/case';
 import { type FusedBlock, feedsOf } from '@opdiff/harness/program/block';
 import { mapRecord, type Node, named } from '@opdiff/harness/program/graph';
-import { asOperands, startingValues } from '@opdiff/harness/program/interpret';
+import { asOperands, interpret } from '@opdiff/harness/program/interpret';
 import { honestVariantsOf } from '@opdiff/harness/simulate/honest';
 import type { SomeVariant } from '@opdiff/harness/simulate/mutant';
 import type { Params, Precision, Tensors, VariantOf } from '@opdiff/harness/spec';
@@ -38,17 +38,12 @@ function variantFor({ spec, params }: Node, recipe: Recipe, ofOps: VariantsByOp)
 function blockVariant(spec: FusedBlock, recipe: Recipe, ofOps: VariantsByOp): SomeVariant {
   const compute = (inputs: Tensors, params: Params): Record<string, Float64Array> => {
     const wiring = spec.wiring(params);
-    const values = new Map([...startingValues(wiring.graph), ...feedsOf(wiring, inputs)]);
-    for (const node of wiring.graph.nodes) {
-      const given = asOperands(
-        node,
-        mapRecord(node.inputs, (value) => named(values, value)),
+    const values = interpret(wiring.graph, feedsOf(wiring, inputs), {}, (node, given) => {
+      const results = variantFor(node, recipe, ofOps).compute(asOperands(node, given), node.params);
+      return mapRecord(node.outputs, ({ dtype, shape }, operand) =>
+        tensorOfValues(recipe.fused && dtype !== 'i32' ? 'f32' : dtype, shape, results[operand]),
       );
-      const results = variantFor(node, recipe, ofOps).compute(given, node.params);
-      for (const [operand, { name, dtype, shape }] of Object.entries(node.outputs)) {
-        values.set(name, tensorOfValues(recipe.fused && dtype !== 'i32' ? 'f32' : dtype, shape, results[operand]));
-      }
-    }
+    });
     return mapRecord(wiring.outputs, (stage) => valuesOf(named(values, stage)));
   };
   return { name: recipe.name, precision: recipe.precision, compute };

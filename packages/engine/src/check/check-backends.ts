@@ -48,12 +48,8 @@ function unsupportedReason({ info }: Session, plan: CheckPlan, error: Unsupporte
   return `${reasons.join('; ')}. --fill takes them from the built-in backend`;
 }
 
-/** A source of stages, or the results of a backend that cannot be judged. */
-async function open(
-  session: Session,
-  plan: CheckPlan,
-  { timeoutMs }: SuiteContext,
-): Promise<BackendStages | StageResults> {
+/** A backend's stages, or the results of one that cannot be judged. */
+async function open(session: Session, plan: CheckPlan, timeoutMs?: number): Promise<BackendStages | StageResults> {
   try {
     return await BackendStages.open(session, plan, timeoutMs);
   } catch (error) {
@@ -114,7 +110,7 @@ export async function checkBackends(context: SuiteContext, check: BackendCheck):
   const { plan } = check;
   const { sessions, absent } = context;
   const model = plan.model.name;
-  const opened = await Promise.all(sessions.map((session) => open(session, plan, context)));
+  const opened = await Promise.all(sessions.map((session) => open(session, plan, context.timeoutMs)));
   const checks = opened.map((source) => (source instanceof StageResults ? source : new ModelJudge(source, plan)));
   const judges = checks.filter((each) => each instanceof ModelJudge);
   await checkParts(plan, judges, context);
