@@ -52,6 +52,14 @@ export function completeParams(spec: OpSpec, given: SomeParams): Params {
   return Object.fromEntries(Object.keys(table).map((name) => [name, resolve(name) as ParamValue]));
 }
 
+/** The defaults, and the defaults with each other value of one choice or convention. */
+export function choiceVariants(spec: OpSpec): Params[] {
+  const changes = Object.entries(spec.params).flatMap(([name, param]) =>
+    'values' in param ? param.values.slice(1).map((value) => ({ [name]: value })) : [],
+  );
+  return [{}, ...changes].map((change) => completeParams(spec, change));
+}
+
 /** An op's first sizes always appear, and other params unless they are the default: a new param changes no id. */
 export function caseId(spec: OpSpec, params: Params): string {
   const shown = Object.entries(paramTable(spec)).filter(

@@ -10,7 +10,7 @@ import type { StandIn } from './stand-in.ts';
 import type { Tensor } from './tensor.ts';
 import type { Workload } from './workload.ts';
 
-type Operands = Readonly<Record<string, SomeOperand>>;
+export type SomeOperands = Readonly<Record<string, SomeOperand>>;
 export type ParamValues<Table extends ParamTable> = string extends keyof Table ? Params : ParamsOf<Table>;
 
 export type InputsOf<O> = ForInputs<O, Tensor>;
@@ -34,10 +34,12 @@ export type EdgeCase<P> = Partial<P> & {
   readonly why: string;
   /** Too large for the default level. */
   readonly level?: 'full';
+  /** It comes from a rule, which another version of opdiff may not have had. */
+  readonly derived?: boolean;
 };
 
 /** All that opdiff knows of an op. Validation, cases, docs, shrinking and diagnosis derive from it. */
-export abstract class OpSpec<Table extends ParamTable = ParamTable, O extends Operands = Operands> {
+export abstract class OpSpec<Table extends ParamTable = ParamTable, O extends SomeOperands = SomeOperands, F = FaultOf<ParamValues<Table>, O>> {
   abstract readonly name: string;
   /** What the op computes, for the docs. */
   abstract readonly formula: string;
@@ -50,7 +52,7 @@ export abstract class OpSpec<Table extends ParamTable = ParamTable, O extends Op
   abstract readonly families: Readonly<Record<string, Family<ParamValues<Table>, O>>>;
   abstract readonly cases: readonly EdgeCase<ParamValues<Table>>[];
   /** Mistakes that every op shares (nothing written, a stride ignored, a param remembered) need no entry. */
-  readonly faults: readonly FaultOf<ParamValues<Table>, O>[] = [];
+  readonly faults: readonly F[] = [];
   /** The radius depends on `Arithmetic.looseTrig`. */
   readonly usesTrig: boolean = false;
   /** Under the convention `in_place`, the output that lies where an input does. */
@@ -89,6 +91,9 @@ export abstract class OpSpec<Table extends ParamTable = ParamTable, O extends Op
 
   /** Other right ways to compute it, for `opdiff mutants`. Import them here, so that no other run loads them. */
   honestVariants?(): Promise<readonly VariantOf<ParamValues<Table>, O>[]>;
+
+  /** The spec with all that it derives filled in. */
+  completed?(): OpSpec;
 }
 
 /** An instance of any subclass of `OpSpec`. */
@@ -99,5 +104,6 @@ export interface SomeOp {
 
 /** Forgets an op's own types. The harness only ever hands it params and operands that its tables describe. */
 export function erased(op: SomeOp): OpSpec {
-  return op as unknown as OpSpec;
+  const spec = op as OpSpec;
+  return spec.completed?.() ?? spec;
 }

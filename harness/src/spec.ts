@@ -17,3 +17,7 @@ export * from './random.ts';
 export * from './sources.ts';
 export * from './tensor.ts';
 export * from './workload.ts';
+export * from './formula/formula-spec.ts';
+export * from './formula/tampered.ts';
+export * from './formula/tensor.ts';
+export * from './formula/types.ts';

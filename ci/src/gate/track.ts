@@ -92,7 +92,7 @@ export function namedCaseIds({ spec, outcomes }: Track): string[] {
     ([name, value]) =>
       paramTable(spec)[name]?.kind === 'convention' && outcomes.every(({ params }) => params[name] === value),
   );
-  const rows = spec.cases.filter(({ level }) => level === undefined);
+  const rows = spec.cases.filter(({ level, derived }) => level === undefined && !derived);
   return rows.flatMap((row) => repairedCase(spec, { ...Object.fromEntries(shared), ...row })?.id ?? []);
 }
 

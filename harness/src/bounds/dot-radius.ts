@@ -125,12 +125,13 @@ function q8Radius({ size }: Terms, row: WeightRow, errors: Float64Array, arithme
   return roundingFactor(arithmetic) * (moved + STEP_ERROR * size) + roundingTo('f16', arithmetic).relative * size;
 }
 
-export function dotRadius(totals: Totals, row: WeightRow, vector: InputVector, arithmetic: Arithmetic): number {
+/** Without `mayBeExact`, the kernel may have other factors than these, which then round like any. */
+export function dotRadius(totals: Totals, row: WeightRow, vector: InputVector, arithmetic: Arithmetic, mayBeExact = true): number {
   const terms = termsOf(totals, row, vector);
   if (terms.size === 0) return 0;
   if (terms.reach > FORMATS[arithmetic.accumulate].largest) return Infinity;
   const { q8Errors } = vector;
-  if (isExact(row, vector, terms.reach, arithmetic)) {
+  if (mayBeExact && isExact(row, vector, terms.reach, arithmetic)) {
     if (q8Errors === undefined) return 0;
     // A loose division leaves the step just off its power of two, and then f32 sums round after all.
     // A GPU may also take that step on to the next f16, where rounding to nearest would bring it back.

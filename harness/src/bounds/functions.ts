@@ -96,6 +96,20 @@ export function siluRadius(x: number, arithmetic: Arithmetic): number {
   return productRadius(x, xRadius, share, shareRadius) + narrowedRadius(x * share, arithmetic);
 }
 
+export function softplus(x: number): number {
+  return Math.max(x, 0) + Math.log1p(Math.exp(-Math.abs(x)));
+}
+
+/**
+ * GPUs have no log1p, so this allows for ln(1 + eˣ). The error of exp moves x. The sum is off by an ulp, which the
+ * logarithm makes absolute (2u). WGSL's `log` is off by 2⁻²¹ (8u) near 1 and by 3 ulp elsewhere, and its result may be
+ * added to max(x, 0): 8u in all.
+ */
+export function softplusRadius(x: number, xRadius: number): number {
+  const value = softplus(x);
+  return softplus(x + xRadius + expError(x)) - value + 10 * U + 8 * U * value;
+}
+
 /**
  * Of an angle made by one product, as `sin` and `cos` see it: the product rounds (u), and reducing it to one turn in
  * f32 takes a rounded 1/2π and a second product (3u). A GPU may truncate both products (2u more).

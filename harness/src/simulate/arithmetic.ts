@@ -56,12 +56,15 @@ function offBy(value: number, ulps: number): number {
 
 /** The functions that a kernel calls. */
 export interface Functions {
+  /** The direction in which they all err, or 0. */
+  readonly drift: number;
   exp(x: number): number;
   divide(a: number, b: number): number;
   inverseSqrt(x: number): number;
 }
 
 export const CORRECTLY_ROUNDED: Functions = {
+  drift: 0,
   exp: (x) => f32(Math.exp(x)),
   divide: (a, b) => f32(a / b),
   inverseSqrt: (x) => f32(1 / Math.sqrt(x)),
@@ -70,6 +73,7 @@ export const CORRECTLY_ROUNDED: Functions = {
 /** Each function at the limit that WGSL allows, always in one direction. */
 export function loose(direction: 1 | -1): Functions {
   return {
+    drift: direction,
     exp: (x) => offBy(Math.exp(x), direction * (3 + 2 * Math.abs(x))),
     divide: (a, b) => offBy(a / b, direction * 2.5),
     inverseSqrt: (x) => offBy(1 / Math.sqrt(x), direction * 2),

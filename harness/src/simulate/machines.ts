@@ -58,6 +58,7 @@ export const MACHINES = {
     load: unchanged,
     accumulate: unchanged,
     summation: inOrder,
+    drift: 0,
     exp: Math.exp,
     divide: (a, b) => a / b,
     inverseSqrt: (x) => 1 / Math.sqrt(x),

@@ -1,0 +1,134 @@
+/** The known faults that follow from a formula: each is the formula with one step changed. */
+import { choiceVariants, repairedCase } from '../case.ts';
+import type { Expectations } from '../fault.ts';
+import type { DerivedSpec } from '../formula/derive.ts';
+import { FormulaText, markedParams } from '../formula/describe.ts';
+import { expectationsOf } from '../formula/expect.ts';
+import { rolesOf } from '../formula/roles.ts';
+import { type Formula, lastOf, movesData, rewritten, type Step, stepsOf } from '../formula/step.ts';
+import { F32_ARITHMETIC } from '../precision.ts';
+import { Stream } from '../random.ts';
+import { type DrawnCase, drawCase } from '../trial/draw.ts';
+import { judgeValues } from '../compare.ts';
+import { faultContextOf, type KnownFault } from './fault-context.ts';
+import { mistakesIn, type StepMistake } from './step-mistakes.ts';
+
+const VALUES_ONLY = { ...F32_ARITHMETIC, valuesOnly: true };
+/** A longer formula, such as an unrolled loop, gets faults for its first steps only. */
+const MAX_STEPS_FAULTED = 40;
+
+/** What each step computes, as a number that does not depend on sizes or constants. It finds the step in any case. */
+function signaturesOf(formula: Formula): Map<Step, number> {
+  const signatures = new Map<Step, number>();
+  for (const step of stepsOf(formula)) {
+    const args = step.args.map((arg) => signatures.get(arg) as number);
+    const text = step.kind === 'input' ? step.name : `${step.kind}(${args})`;
+    signatures.set(step, step.kind === 'view' ? args[0] : new Stream(text).bits(0));
+  }
+  return signatures;
+}
+
+/** One mistake, in all the steps where it looks the same. */
+interface Candidate {
+  readonly mistake: StepMistake;
+  readonly bySignature: Map<number, StepMistake>;
+}
+
+function candidatesOf(spec: DerivedSpec): Candidate[] {
+  const candidates = new Map<string, Candidate>();
+  for (const params of choiceVariants(spec).map((variant) => markedParams(spec, variant))) {
+    const formula = spec.formulaAt(params);
+    const [text, signatures] = [new FormulaText(formula, params), signaturesOf(formula)];
+    const computing = [...rolesOf(formula)].filter(([step]) => step.args.length > 0 && !movesData(step) && !step.isInteger);
+    for (const [step, { users }] of computing.slice(0, MAX_STEPS_FAULTED)) {
+      for (const mistake of mistakesIn(step, text, users.length > 0)) {
+        const key = `${mistake.name} ${mistake.looksLike}`;
+        const candidate = candidates.get(key) ?? { mistake, bySignature: new Map() };
+        candidates.set(key, candidate);
+        candidate.bySignature.set(signatures.get(step) as number, mistake);
+      }
+    }
+  }
+  return [...candidates.values()];
+}
+
+function faultOf(spec: DerivedSpec, { mistake, bySignature }: Candidate): KnownFault {
+  const outputs: KnownFault['outputs'] = ({ inputs, params, arithmetic }) => {
+    const call = spec.callOn(inputs, params);
+    const signatures = signaturesOf(call.formula);
+    let isChanged = false;
+    const formula = rewritten(call.formula, (step, original) => {
+      const changed = step.kind === 'view' ? undefined : bySignature.get(signatures.get(original) as number)?.instead(step);
+      isChanged ||= changed !== undefined;
+      return changed?.step;
+    });
+    return isChanged ? expectationsOf({ ...call, formula }, arithmetic, true) : undefined;
+  };
+  return { name: mistake.name, class: mistake.class, looksLike: mistake.looksLike, outputs };
+}
+
+/** Whether some case has a row that is long enough for the mistake, in one of its steps. */
+function hasLongRow(formulas: readonly Formula[], { mistake, bySignature }: Candidate): boolean {
+  const isLong = ([step, signature]: [Step, number]): boolean =>
+    step.kind !== 'view' && bySignature.has(signature) && lastOf(step.args[0]) > (mistake.past ?? 0);
+  return formulas.some((formula) => [...signaturesOf(formula)].some(isLong));
+}
+
+/** Cases of the default sizes in each family, under each choice and with each value of each real. */
+function probesOf(spec: DerivedSpec): DrawnCase[] {
+  const reals = Object.entries(spec.params).flatMap(([name, param]) => (param.kind === 'real' ? param.draws.map((value) => ({ [name]: value })) : []));
+  const choices = Object.entries(spec.params).flatMap(([name, param]) => (param.kind === 'choice' ? param.values.slice(1).map((value) => ({ [name]: value })) : []));
+  const rows = [{}, ...choices].flatMap((choice) => Object.keys(spec.families).map((input) => ({ ...choice, input })));
+  return [...rows, ...reals].flatMap((row) => repairedCase(spec, row) ?? []).map((testCase) => drawCase(testCase, 0));
+}
+
+/** Tells faults apart by what they give on the probes. */
+class Prober {
+  private readonly probes: readonly DrawnCase[];
+  private readonly known = new Map<KnownFault, Expectations[]>();
+
+  constructor(spec: DerivedSpec) {
+    this.probes = probesOf(spec);
+  }
+
+  /** Whether no probe shows a difference beyond the right result's radius. Without `other`, from the right result. */
+  isLike(fault: KnownFault, other?: KnownFault): boolean {
+    return this.probes.every((drawn, probe) => {
+      const right = drawn.expected(drawn.arithmetic(F32_ARITHMETIC, false));
+      const [own, theirs] = [this.outputs(fault, probe), other ? this.outputs(other, probe) : right];
+      return drawn.outputs.every(({ name, dtype }) => judgeValues(dtype, own[name].value, { ...right[name], value: theirs[name].value }).wrong === 0);
+    });
+  }
+
+  private outputs(fault: KnownFault, probe: number): Expectations {
+    const known = this.known.get(fault) ?? [];
+    const drawn = this.probes[probe];
+    known[probe] ??= fault.outputs(faultContextOf(drawn, VALUES_ONLY, undefined)) ?? drawn.expected(VALUES_ONLY);
+    this.known.set(fault, known);
+    return known[probe];
+  }
+}
+
+/**
+ * A changed step may make no difference, as when a shift that cancels is left out, or be a fault of `others` in other
+ * words. Those are left out. Of two faults with one name, the second gets a number.
+ */
+export function formulaFaults(spec: DerivedSpec, others: readonly KnownFault[]): KnownFault[] {
+  const prober = new Prober(spec);
+  const caseFormulas = spec.cases.flatMap((row) => (row.level ? [] : (repairedCase(spec, row) ?? []))).map(({ params }) => spec.formulaAt(params));
+  const faults: KnownFault[] = [];
+  const counts = new Map<string, number>();
+  for (const candidate of candidatesOf(spec)) {
+    const fault = faultOf(spec, candidate);
+    if (others.some(({ name }) => name === fault.name)) continue;
+    const needsLongRow = candidate.mistake.past !== undefined;
+    const isRedundant = needsLongRow
+      ? !hasLongRow(caseFormulas, candidate)
+      : prober.isLike(fault) || (fault.class !== 'tails' && [...others, ...faults].some((other) => prober.isLike(fault, other)));
+    if (isRedundant) continue;
+    const count = (counts.get(fault.name) ?? 0) + 1;
+    counts.set(fault.name, count);
+    faults.push(count === 1 ? fault : { ...fault, name: `${fault.name}-${count}` });
+  }
+  return faults;
+}

@@ -1,0 +1,184 @@
+/** Runs a formula in float64, carrying each element's radius from step to step. */
+import { radiusIn } from '../compare.ts';
+import { type HostType, isNarrow } from '../dtype.ts';
+import type { Expected } from '../expected.ts';
+import type { Expectations, Tensors } from '../fault.ts';
+import { type Arithmetic, FULL_PRECISION } from '../precision.ts';
+import { valuesOf } from '../tensor.ts';
+import { evaluateAlongAxis, isAlongAxis } from './along-axis.ts';
+import type { StepContext } from './context.ts';
+import { evaluateFunction, evaluateWhere } from './elementwise.ts';
+import { Holding } from './holding.ts';
+import { evaluateMatmul } from './matmul.ts';
+import { type Role, rolesOf } from './roles.ts';
+import { concatenated, packed, type Rows, rowsOf, selected } from './rows.ts';
+import { evaluateSoftmaxProduct, isSoftmaxProduct } from './softmax-product.ts';
+import { behindViews, type Formula, isDense, layoutOf, type Step, sourceOf } from './step.ts';
+
+/** One call of a formula. */
+export interface FormulaCall {
+  readonly formula: Formula;
+  readonly inputs: Tensors;
+  readonly outputTypes: Readonly<Record<string, HostType>>;
+}
+
+/** With these steps alone, whole numbers stay whole in any order. */
+const KEEPING_WHOLE = new Set<Step['kind']>([
+  ...(['input', 'arange', 'view', 'cat', 'indexSelect', 'where', 'eq', 'lt', 'le', 'floorDivide', 'remainder'] as const),
+  ...(['add', 'sub', 'mul', 'square', 'neg', 'abs', 'maximum', 'minimum', 'amax', 'sum', 'cumsum', 'matmul'] as const),
+]);
+
+/** These are worked out only if a step asks: a product reads them where they lie, or takes them in. */
+const ON_DEMAND = new Set<Step['kind']>(['input', 'view', 'indexSelect', 'softmax']);
+
+export class Evaluation {
+  protected readonly call: FormulaCall;
+  protected readonly arithmetic: Arithmetic;
+  private readonly roles: Map<Step, Role>;
+  private readonly holdings: Readonly<Record<'usual' | 'statistic' | 'angle', Holding>>;
+  private readonly results = new Map<Step, Expected>();
+  private readonly loadRadii = new WeakMap<Expected, Float64Array>();
+  private wholeNumbers: boolean | undefined;
+
+  constructor(call: FormulaCall, arithmetic: Arithmetic) {
+    this.call = call;
+    this.arithmetic = arithmetic;
+    this.roles = rolesOf(call.formula);
+    this.holdings = {
+      usual: new Holding(arithmetic),
+      statistic: new Holding(arithmetic, true),
+      angle: new Holding({ ...arithmetic, ...FULL_PRECISION }),
+    };
+  }
+
+  /** Each output in arrays of its own. One that only copies stored numbers has no radius. */
+  outputs(): Expectations {
+    const steps = [...this.roles.keys()];
+    const lastUses = this.lastUses(steps);
+    for (const step of steps) {
+      if (ON_DEMAND.has(step.kind)) continue;
+      this.result(step);
+      for (const held of this.results.keys()) if (lastUses.get(held) === step) this.results.delete(held);
+    }
+    const taken = new Set<Float64Array>();
+    const outputs = Object.entries(this.call.formula).map(([name, step]): [string, Expected] => {
+      const { value, radius } = this.result(step);
+      const isShared = taken.has(value) || behindViews(step).args.length === 0;
+      taken.add(value);
+      return [name, isShared ? { value: value.slice(), radius: radius?.slice() } : { value, radius }];
+    });
+    return Object.fromEntries(outputs);
+  }
+
+  protected roleOf(step: Step): Role {
+    return this.roles.get(step) as Role;
+  }
+
+  protected result(step: Step): Expected {
+    const result = this.results.get(step) ?? this.compute(step);
+    this.results.set(step, result);
+    return result;
+  }
+
+  protected stored(step: Step): Rows {
+    return rowsOf(this.asUsed(sourceOf(step)), step.shape, layoutOf(step));
+  }
+
+  protected compute(step: Step): Expected {
+    const { kind, args, shape } = step;
+    switch (kind) {
+      case 'input':
+        return { value: valuesOf(this.call.inputs[step.name]) };
+      case 'arange':
+        return { value: new Float64Array(shape[0]).map((_, index) => index) };
+      case 'constant': {
+        const holding = this.holdings[this.roleOf(step).users.some((user) => this.roleOf(user).isAngle) ? 'angle' : 'usual'];
+        const isExact = this.arithmetic.valuesOnly || step.values.every((value) => holding.constantRadius(value) === 0);
+        return { value: step.values, radius: isExact ? undefined : step.values.map((value) => holding.constantRadius(value)) };
+      }
+      case 'view': {
+        const source = this.result(args[0]);
+        const rows = rowsOf(source, shape, step.layout);
+        const isWhole = isDense(shape, step.layout) && rows.starts.length * rows.length === source.value.length;
+        return isWhole ? source : packed(rows);
+      }
+      case 'indexSelect': {
+        const [{ value, radius }, indices] = args.map((arg) => this.asUsed(arg));
+        const select = (from: Float64Array): Float64Array => selected(from, args[0].shape, step.axis, indices.value);
+        const isInDoubt = indices.radius?.some((doubt) => doubt !== 0);
+        return { value: select(value), radius: isInDoubt ? select(value).fill(Infinity) : radius && select(radius) };
+      }
+      case 'cat': {
+        const given = args.map((arg) => this.asUsed(arg));
+        const join = (parts: Float64Array[]): Float64Array => concatenated(parts, shape, step.axis);
+        const radii = given.some(({ radius }) => radius) ? given.map((part) => this.radiiOf(part, this.holdings.usual)) : undefined;
+        return { value: join(given.map(({ value }) => value)), radius: radii && join(radii) };
+      }
+      case 'tampered':
+        return step.change(...args.map((arg) => this.result(arg)));
+      case 'where':
+        return evaluateWhere(step, this.contextOf(step));
+      case 'matmul':
+        return (isSoftmaxProduct(step) ? evaluateSoftmaxProduct : evaluateMatmul)(step, this.contextOf(step));
+      default:
+        return isAlongAxis(kind)
+          ? evaluateAlongAxis(step, kind, this.contextOf(step))
+          : evaluateFunction(step, kind, this.contextOf(step));
+    }
+  }
+
+  private contextOf(step: Step): StepContext {
+    const role = this.roleOf(step);
+    const holding = this.holdings[role.isAngle ? 'angle' : role.isStatistic ? 'statistic' : 'usual'];
+    const loaded = (arg: Step): Rows => {
+      if (this.arithmetic.valuesOnly) return this.stored(arg);
+      const source = this.asUsed(sourceOf(arg));
+      return rowsOf({ ...source, radius: this.radiiOf(source, holding) }, arg.shape, layoutOf(arg));
+    };
+    const isExactProbe = !this.arithmetic.valuesOnly && this.isExactProbe();
+    const { inputs } = this.call;
+    return { role, holding, inputs, isExactProbe, loaded, result: (arg) => this.result(arg), stored: (arg) => this.stored(arg) };
+  }
+
+  /** A kernel may go on from an output as it has stored it, in that output's type. */
+  private asUsed(step: Step): Expected {
+    const result = this.result(step);
+    const { formula, outputTypes } = this.call;
+    const name = Object.keys(formula).find((output) => behindViews(formula[output]) === behindViews(step));
+    const { value, radius } = result;
+    if (name === undefined || radius === undefined || !isNarrow(outputTypes[name])) return result;
+    return { value, radius: radius.map((each, i) => radiusIn(outputTypes[name], value[i], each)) };
+  }
+
+  private radiiOf(result: Expected, holding: Holding): Float64Array {
+    const isUsual = holding !== this.holdings.angle;
+    const known = result.radius ?? (isUsual ? this.loadRadii.get(result) : undefined);
+    if (known !== undefined) return known;
+    const radii = holding.loadRadii(result.value);
+    if (isUsual) this.loadRadii.set(result, radii);
+    return radii;
+  }
+
+  private isExactProbe(): boolean {
+    const steps = [...this.roles.keys()];
+    // A product that is all there is to a formula finds its own exact cases, with no pass over its weights.
+    const needsNoProbe = (): boolean => steps.every((step) => ON_DEMAND.has(step.kind) || (step.kind === 'matmul' && this.roleOf(step).users.length === 0));
+    this.wholeNumbers ??=
+      steps.every((step) => KEEPING_WHOLE.has(step.kind) || (step.kind === 'constant' && step.isInteger)) &&
+      !needsNoProbe() &&
+      Object.values(this.call.inputs).every((input) => input === undefined || valuesOf(input).every(Number.isInteger));
+    return this.wholeNumbers;
+  }
+
+  /** For each step that no output needs, the last step that does. Then its memory is free. */
+  private lastUses(steps: readonly Step[]): Map<Step, Step | undefined> {
+    const lastUses = new Map<Step, Step | undefined>();
+    const use = (step: Step, user: Step | undefined): void => {
+      lastUses.set(step, user);
+      if (ON_DEMAND.has(step.kind)) for (const arg of step.args) use(arg, user);
+    };
+    for (const step of steps) if (!ON_DEMAND.has(step.kind)) for (const arg of step.args) use(arg, step);
+    for (const output of Object.values(this.call.formula)) use(output, undefined);
+    return lastUses;
+  }
+}

@@ -1,0 +1,104 @@
+/** A formula's outputs, as a kernel is judged against them. */
+import { eachRun, perturb, signsOf, spreadRadius } from '../bounds/perturb.ts';
+import type { Expected } from '../expected.ts';
+import type { Expectations } from '../fault.ts';
+import type { Arithmetic } from '../precision.ts';
+import { valuesOf } from '../tensor.ts';
+import { Evaluation, type FormulaCall } from './evaluate.ts';
+import { Holding } from './holding.ts';
+import { isSoftmaxProduct } from './softmax-product.ts';
+import { type Formula, lastOf, movesData, type Step, stepsOf } from './step.ts';
+
+/** A product of n terms widens the radii that it is given by about √n more than their errors: here, 4 times. */
+const MIN_TERMS_WIDENING = 16;
+/** With fewer elements in a row, too many of the runs may give two like errors the same sign. */
+const MIN_ROW_PERTURBED = 8;
+
+const computes = (step: Step): boolean => step.args.length > 0 && !movesData(step);
+
+/** Finds each step's own radius, as if its arguments were exact. */
+class OwnRadii extends Evaluation {
+  readonly radii = new Map<Step, Float64Array>();
+
+  protected override compute(step: Step): Expected {
+    const { value, radius } = super.compute(step);
+    if (radius === undefined || !computes(step)) return { value, radius };
+    this.radii.set(step, radius);
+    return { value, radius: new Float64Array(value.length) };
+  }
+}
+
+/** Moves each step by its own radius. */
+class PerturbedRun extends Evaluation {
+  private readonly own: OwnRadii;
+  private readonly run: number;
+  private moved = 0;
+
+  constructor(call: FormulaCall, arithmetic: Arithmetic, own: OwnRadii, run: number) {
+    super(call, { ...arithmetic, valuesOnly: true });
+    this.own = own;
+    this.run = run;
+  }
+
+  protected override compute(step: Step): Expected {
+    const { value } = super.compute(step);
+    const radii = this.own.radii.get(step);
+    return { value: radii ? perturb(value, radii, this.run, signsOf(String(this.moved++))) : value };
+  }
+}
+
+/** Whether one long product feeds another, as in a feed-forward block. A choice between two values would jump. */
+function isLongChain(formula: Formula): boolean {
+  const steps = stepsOf(formula);
+  if (steps.some(({ kind, args, isInteger }) => isInteger && kind !== 'input' && args.some((arg) => !arg.isInteger))) return false;
+  const afterProduct = new Set<Step>();
+  return steps.some((step) => {
+    const follows = step.args.some((arg) => afterProduct.has(arg));
+    if (follows || step.kind === 'matmul') afterProduct.add(step);
+    return follows && step.kind === 'matmul' && !isSoftmaxProduct(step) && lastOf(step.args[0]) > MIN_TERMS_WIDENING;
+  });
+}
+
+/** Takes the smaller of each carried radius and the one from perturbed runs. */
+function tighten(outputs: Expectations, call: FormulaCall, arithmetic: Arithmetic): void {
+  const own = new OwnRadii(call, arithmetic);
+  own.outputs();
+  const runs = eachRun((run) => new PerturbedRun(call, arithmetic, own, run).outputs());
+  for (const [name, { value, radius }] of Object.entries(outputs)) {
+    const length = lastOf(call.formula[name]);
+    if (radius === undefined || length < MIN_ROW_PERTURBED) continue;
+    const spread = spreadRadius(value, runs.map((run) => run[name].value), [{ length, stride: 1 }]);
+    for (let i = 0; i < radius.length; i++) if (spread[i] < radius[i]) radius[i] = spread[i];
+  }
+}
+
+function isCopy(step: Step): boolean {
+  return !computes(step) && step.args.every((arg) => arg.isInteger || isCopy(arg));
+}
+
+/**
+ * Where the formula is undefined or overflows, as in 0/0, it promises nothing. But a known fault may well give NaN, and
+ * so does a formula that is fed NaN: those are to be matched as they are.
+ */
+export function expectationsOf(call: FormulaCall, arithmetic: Arithmetic, isFaulty = false): Expectations {
+  const { formula, inputs } = call;
+  const outputs = new Evaluation(call, arithmetic).outputs();
+  if (!arithmetic.valuesOnly && isLongChain(formula)) tighten(outputs, call, arithmetic);
+  let isLiteral: boolean | undefined = isFaulty || undefined;
+  const finish = (name: string, { value, radius }: Expected): Expected => {
+    if (radius === undefined) {
+      const holding = new Holding(arithmetic);
+      // State that is only moved stays as it is. Other copies may pass through the declared format.
+      const isBitExact = call.outputTypes[name] === 'i32' || (isCopy(formula[name]) && (name in inputs || !holding.isNarrow));
+      if (isBitExact) return { value };
+      return { value, radius: arithmetic.valuesOnly ? new Float64Array(value.length) : holding.loadRadii(value) };
+    }
+    for (let i = 0; i < radius.length; i++) {
+      if (radius[i] < Infinity) continue;
+      isLiteral ??= Object.values(inputs).some((input) => input !== undefined && valuesOf(input).some(Number.isNaN));
+      radius[i] = isLiteral && !Number.isFinite(value[i]) ? 0 : Infinity;
+    }
+    return { value, radius };
+  };
+  return Object.fromEntries(Object.entries(outputs).map(([name, output]) => [name, finish(name, output)]));
+}

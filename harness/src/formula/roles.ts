@@ -1,0 +1,81 @@
+/** What a kernel may do with a step depends on where it stands in the formula. */
+import { behindViews, type Formula, lastOf, movesData, type Step, stepsOf } from './step.ts';
+
+export interface Role {
+  /** The steps that compute with it, whatever moves its data in between. */
+  readonly users: readonly Step[];
+  /**
+   * A sum, a term on its way into one, or a function of sums and constants alone, such as a variance. A kernel keeps
+   * those in the range of its accumulator, so the square of a small f16 must not vanish.
+   */
+  readonly isStatistic: boolean;
+  /** A position times a frequency, for `sin` or `cos`. No declared format is wide enough for it. */
+  readonly isAngle: boolean;
+  /** For each side of an addition, how many terms are summed on the other side. */
+  readonly addedTo: readonly [number, number];
+  /** Set if a kernel may move a later factor inside this step: to the factor's size if it is a constant below 1, else 1. */
+  readonly factor: number | undefined;
+  /** Whole numbers count as exact only this far below their limit, if later steps may be regrouped with them. */
+  readonly headroom: number;
+}
+
+const isTrig = ({ kind }: Step): boolean => kind === 'sin' || kind === 'cos';
+const isSum = ({ kind }: Step): boolean => kind === 'sum' || kind === 'mean';
+const isAddition = ({ kind }: Step): boolean => kind === 'add' || kind === 'sub';
+
+/** Covers a factor of 3, the largest in an exact probe. */
+const HEADROOM = 4;
+
+/** What a user multiplies its argument by. */
+function factorOf({ kind, args }: Step): number | undefined {
+  if (!['mul', 'div', 'matmul', 'mean'].includes(kind)) return undefined;
+  const constant = args.map(behindViews).find((arg) => arg.kind === 'constant');
+  const size = constant && Math.abs(kind === 'div' ? 1 / constant.values[0] : constant.values[0]);
+  return Math.min(size || 1, 1);
+}
+
+function usersOf(steps: readonly Step[]): Map<Step, Step[]> {
+  const users = new Map(steps.map((step): [Step, Step[]] => [step, []]));
+  for (const step of steps.toReversed()) {
+    for (const arg of step.args) users.get(arg)?.push(...(movesData(step) ? (users.get(step) ?? []) : [step]));
+  }
+  return users;
+}
+
+/** The role of each step, in the order of `stepsOf`. */
+export function rolesOf(formula: Formula): Map<Step, Role> {
+  const steps = stepsOf(formula);
+  const users = usersOf(steps);
+  const feedsTrig = new Set<Step>();
+  const factors = new Map<Step, number | undefined>();
+  for (const step of steps.toReversed()) {
+    const own = users.get(step) ?? [];
+    if (own.length > 0 && own.every((user) => isTrig(user) || feedsTrig.has(user))) feedsTrig.add(step);
+    const later = own.flatMap((user) => (isAddition(user) ? factors.get(user) : factorOf(user)) ?? []);
+    factors.set(step, later.length > 0 || step.kind === 'mean' ? Math.min(1, ...later) : undefined);
+  }
+
+  const roles = new Map<Step, Role>();
+  const ofSums = new Set<Step>();
+  const hasPositions = new Set<Step>();
+  const terms = new Map<Step, number>();
+  for (const step of steps) {
+    const { kind, args } = step;
+    const own = users.get(step) ?? [];
+    const isOfSums = args.length > 0 && args.every((arg) => ofSums.has(arg));
+    if (isSum(step) || kind === 'constant' || isOfSums) ofSums.add(step);
+    const isPosition = kind === 'arange' || (kind === 'input' && step.isInteger);
+    if (isPosition || args.some((arg) => hasPositions.has(arg))) hasPositions.add(step);
+    const [left = 0, right = 0] = isAddition(step) || kind === 'view' ? args.map((arg) => terms.get(arg)) : [];
+    terms.set(step, kind === 'sum' || kind === 'matmul' ? lastOf(args[0]) : left + right);
+    roles.set(step, {
+      users: own,
+      isStatistic: ofSums.has(step) || (own.length > 0 && own.every(isSum)),
+      isAngle: feedsTrig.has(step) && hasPositions.has(step),
+      addedTo: [right, left],
+      factor: factors.get(step),
+      headroom: own.length > 0 ? HEADROOM : 1,
+    });
+  }
+  return roles;
+}

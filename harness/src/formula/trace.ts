@@ -1,0 +1,98 @@
+/** Calls a spec's `compute` on tensors that hold only shapes. */
+import { messageOf, UsageError } from '../errors.ts';
+import type { Tensors } from '../fault.ts';
+import type { Params } from '../params.ts';
+import { unknownName } from '../suggest.ts';
+import { describeShape } from './shapes.ts';
+import type { Formula } from './step.ts';
+import { FormulaTensor } from './tensor.ts';
+import type { FormulaResult, Input, InputOptions } from './types.ts';
+
+export type Compute = (inputs: Readonly<Record<string, FormulaTensor>>, params: Params) => FormulaResult | undefined;
+
+/** An input with all its options. */
+export interface DeclaredInput extends InputOptions<Params> {
+  readonly name: string;
+  readonly type: string;
+  readonly isWeight: boolean;
+  shape(params: Params): Readonly<Record<string, number>>;
+}
+
+/** Names for axes that have none, or the name of an earlier one. */
+export function byAxis(shape: readonly number[], axes: readonly (string | undefined)[]): Record<string, number> {
+  const nameOf = (axis: number): string => (axes[axis] && axes.indexOf(axes[axis]) === axis ? axes[axis] : `axis${axis}`);
+  return Object.fromEntries(shape.map((size, axis) => [nameOf(axis), size]));
+}
+
+/** `hasWeightType`: the spec tells its weights by `w_type`. Otherwise any matrix that is multiplied by may be one. */
+export function declareInput(name: string, given: Input<Params>, hasWeightType: boolean): DeclaredInput {
+  const options = 'shape' in given ? given : { shape: given };
+  const { shape: axes, type = 'act_type' } = options;
+  const shape = (params: Params): Readonly<Record<string, number>> => {
+    if (typeof axes === 'function') return axes(params);
+    const sizes = axes.map((axis) => Number(params[axis] ?? axis));
+    return byAxis(sizes, axes.map((axis) => (typeof axis === 'string' ? axis : undefined)));
+  };
+  return { ...options, name, type, shape, isWeight: !hasWeightType || type === 'w_type' };
+}
+
+export function isPresent({ when }: DeclaredInput, params: Params): boolean {
+  return when === undefined || params[when] === true;
+}
+
+/** A name that the spec lacks is an error, in plain JavaScript too. */
+function strict<Value>(what: string, values: Readonly<Record<string, Value>>): Readonly<Record<string, Value>> {
+  return new Proxy(values, {
+    get(target, name) {
+      if (typeof name === 'symbol' || name in target) return target[name as string];
+      throw unknownName(what, name, Object.keys(target));
+    },
+  });
+}
+
+const OWN_FOLDER = import.meta.url.replace(/^file:\/\/|[^/]*$/g, '');
+
+/** `file:line:column` of the innermost call that is not ours. */
+function placeOf(error: unknown): string | undefined {
+  const places = String(Object(error).stack).matchAll(/^\s+at (?:.*? \()?(?:file:\/\/)?(.+:\d+:\d+)\)?$/gm);
+  const isOurs = (place: string): boolean => [OWN_FOLDER, decodeURI(OWN_FOLDER)].some((folder) => `/${place}`.replaceAll('\\', '/').includes(folder));
+  return [...places].map(([, place]) => place).find((place) => !isOurs(place) && !place.startsWith('node:'));
+}
+
+function formulaOf(result: FormulaResult): Formula {
+  const outputs = Object.entries(result instanceof FormulaTensor ? { y: result } : (result ?? {}));
+  if (Array.isArray(result) || outputs.length === 0 || !outputs.every(([, output]) => output instanceof FormulaTensor)) {
+    throw new Error('compute must return a tensor, or tensors by name: return { y }');
+  }
+  // A device has no operand without an axis.
+  return Object.fromEntries(outputs.map(([name, output]) => [name, (output.shape.length > 0 ? output : output.unsqueeze(0)).step]));
+}
+
+/** With `actual`, the inputs have its shapes, which a known fault may have changed. */
+export function tensorsOf(inputs: readonly DeclaredInput[], params: Params, actual?: Tensors): Record<string, FormulaTensor> {
+  const tensors = inputs.map((input) => {
+    const { name, isWeight, type } = input;
+    if (actual ? actual[name] === undefined : !isPresent(input, params)) return [name, undefined];
+    const declared = input.shape(params);
+    const dimensions = { shape: actual?.[name].shape ?? Object.values(declared), axes: Object.keys(declared) };
+    return [name, new FormulaTensor({ kind: 'input', name, isWeight, args: [], ...dimensions, isInteger: type === 'i32' })];
+  });
+  return Object.fromEntries(tensors);
+}
+
+/** Throws a `UsageError` with the line of `compute` that failed, and the failure as its cause. */
+export function trace(op: string, compute: Compute, tensors: Readonly<Record<string, FormulaTensor>>, params: Params): Formula | undefined {
+  try {
+    const result = compute(strict('input', tensors), strict('param', params));
+    const formula = result === undefined ? undefined : formulaOf(result);
+    for (const [name, step] of Object.entries(formula ?? {})) {
+      const input = tensors[name]?.step;
+      if (input === undefined || input.shape.join() === step.shape.join()) continue;
+      throw new Error(`the output ${name} updates the input of that name, ${describeShape(input)}, but is ${describeShape(step)}`);
+    }
+    return formula;
+  } catch (error) {
+    const place = placeOf(error);
+    throw new UsageError(`the formula of ${op} fails${place ? ` at ${place}` : ''}: ${messageOf(error)}`, { cause: error });
+  }
+}

@@ -1,0 +1,89 @@
+/** The types that follow from a `FormulaSpec`'s `params`, `inputs` and `compute`. */
+import type { Expected } from '../expected.ts';
+import type { Fault } from '../fault.ts';
+import type { EdgeCase, Family } from '../op-spec.ts';
+import type { ForInputs, SomeOperand } from '../operand.ts';
+import type { ParamsOf, ParamTable } from '../params.ts';
+import type { Tensor } from '../tensor.ts';
+import type { FormulaTensor } from './tensor.ts';
+
+/** A size param's name, or a number. */
+export type Axis = string | number;
+
+/** The axes, outermost first; or their sizes under their names, from the params. */
+export type InputShape<P> = readonly Axis[] | { shape(params: P): Readonly<Record<string, number>> }['shape'];
+
+/** The least and the greatest value, both included. */
+export type Range = readonly number[];
+
+export interface InputOptions<P> {
+  readonly shape: InputShape<P>;
+  /** `f32`, `i32`, or the name of the param that gives it. Default: `act_type`. */
+  readonly type?: string;
+  /** What the derived families keep to. An i32 input needs one. */
+  readonly range?: Range | { range(params: P): Range }['range'];
+  /** The name of the flag without which the case has no such input. */
+  readonly when?: string;
+  /** Under `strided`, its rows are padded. Default: if it has two axes or more. */
+  readonly padded?: boolean;
+}
+
+export type Input<P> = InputShape<P> | InputOptions<P>;
+
+/** One tensor is the output `y`. An output that has an input's name updates that input. */
+export type FormulaResult = FormulaTensor | Readonly<Record<string, FormulaTensor>>;
+
+interface HasInputs {
+  readonly inputs: object;
+}
+
+interface HasParams {
+  readonly params: ParamTable;
+}
+
+export interface HasFormula extends HasInputs, HasParams {
+  readonly outputTypes: object;
+  compute(inputs: never, params: never): unknown;
+}
+
+type OptionalInputs<I> = { [Name in keyof I]: I[Name] extends { when: unknown } ? Name : never }[keyof I];
+
+/** The first argument of `compute`: `FormulaInputs<MyOp>`. */
+export type FormulaInputs<S extends HasInputs> = {
+  readonly [Name in Exclude<keyof S['inputs'], OptionalInputs<S['inputs']>>]: FormulaTensor;
+} & { readonly [Name in OptionalInputs<S['inputs']>]?: FormulaTensor };
+
+/** The second argument of `compute`: `FormulaParams<MyOp>`. */
+export type FormulaParams<S extends HasParams> = ParamsOf<S['params']>;
+
+type NamesIn<Result> = 0 extends 1 & Result ? 'y' : Result extends FormulaTensor ? 'y' : keyof Result & string;
+type OutputNames<S extends HasFormula> = NamesIn<ReturnType<S['compute']>>;
+
+type InputOperand<Given, Access> = Omit<SomeOperand, 'present'> & {
+  readonly access: Access;
+  readonly type: Given extends { type: infer Type } ? Type : 'act_type';
+} & (Given extends { when: unknown } ? { present(): boolean } : unknown);
+
+/** The operands of its kernels, as `OpSpec.operands` would state them. */
+export type FormulaOperands<S extends HasFormula> = {
+  readonly [Name in (keyof S['inputs'] & string) | OutputNames<S>]: SomeOperand &
+    (Name extends keyof S['inputs']
+      ? InputOperand<S['inputs'][Name], Name extends OutputNames<S> ? 'update' : 'read'>
+      : { readonly access: 'write'; readonly type: Name extends keyof S['outputTypes'] ? S['outputTypes'][Name] : 'act_type' });
+};
+
+export type FormulaFamily<S extends HasFormula> = Family<FormulaParams<S>, FormulaOperands<S>>;
+export type FormulaCase<S extends HasParams> = EdgeCase<FormulaParams<S>>;
+
+type FaultOn<S extends HasFormula> = Fault<
+  FormulaParams<S>,
+  ForInputs<FormulaOperands<S>, Tensor>,
+  { readonly [Name in OutputNames<S>]: Expected }
+>;
+
+/** A known fault: a wrong formula, or nothing where it makes no difference; or `outputs`, as for any op. */
+export type FormulaFault<S extends HasFormula> =
+  | FaultOn<S>
+  | (Omit<FaultOn<S>, 'outputs'> & {
+      compute(inputs: FormulaInputs<S>, params: FormulaParams<S>): FormulaResult | undefined;
+    });

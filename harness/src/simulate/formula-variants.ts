@@ -1,0 +1,108 @@
+/** Honest variants that follow from a formula: the same steps, in the arithmetic of several simulated devices. */
+import { elementCount } from '../dtype.ts';
+import type { Expected } from '../expected.ts';
+import type { DerivedSpec } from '../formula/derive.ts';
+import { Evaluation, type FormulaCall } from '../formula/evaluate.ts';
+import { FUNCTIONS, type FunctionName } from '../formula/functions.ts';
+import { packed, readRow } from '../formula/rows.ts';
+import { isSoftmaxProduct } from '../formula/softmax-product.ts';
+import { lastOf, type Step } from '../formula/step.ts';
+import { F32_ARITHMETIC } from '../precision.ts';
+import { type DeviceFunctions, deviceFunctions, logSumExp, onlineSoftmax, twoPassSoftmax } from './functions.ts';
+import { MACHINES, type Machine, on, total } from './machines.ts';
+import type { SomeVariant } from './mutant.ts';
+
+interface Style {
+  readonly machine: Machine;
+  readonly sigmoid: Parameters<typeof deviceFunctions>[1];
+  readonly softmax: typeof twoPassSoftmax;
+}
+
+const STYLES: readonly Style[] = [
+  { machine: MACHINES.plain, sigmoid: 'exp', softmax: twoPassSoftmax },
+  { machine: MACHINES.looseLow, sigmoid: 'bySign', softmax: twoPassSoftmax },
+  { machine: MACHINES.looseHigh, sigmoid: 'tanh', softmax: onlineSoftmax },
+  { machine: MACHINES.bf16, sigmoid: 'exp', softmax: twoPassSoftmax },
+  { machine: MACHINES.tensorCore, sigmoid: 'exp', softmax: onlineSoftmax },
+  { machine: MACHINES.f16, sigmoid: 'bySign', softmax: twoPassSoftmax },
+];
+
+class SimulatedRun extends Evaluation {
+  private readonly style: Style;
+  private readonly functions: DeviceFunctions;
+
+  constructor(call: FormulaCall, style: Style) {
+    super(call, { ...F32_ARITHMETIC, valuesOnly: true });
+    this.style = style;
+    this.functions = deviceFunctions(style.machine, style.sigmoid);
+  }
+
+  protected override compute(step: Step): Expected {
+    const { machine } = this.style;
+    const { kind, args } = step;
+    if (kind === 'constant') return { value: step.values.map(machine.round) };
+    if (kind === 'matmul') return { value: this.multiply(step) };
+    const alongRow = this.rowFunction(kind);
+    if (alongRow !== undefined) {
+      const [values, length] = [this.load(args[0], step), lastOf(args[0])];
+      const y = new Float64Array(elementCount(step.shape));
+      for (let start = 0; start < values.length; start += length) {
+        y.set(alongRow(values.subarray(start, start + length)), (start * y.length) / values.length);
+      }
+      return { value: y };
+    }
+    if (!(kind in FUNCTIONS) || args.every(({ isInteger }) => isInteger && step.isInteger)) return super.compute(step);
+    const apply = this.functions[kind as keyof DeviceFunctions] ?? FUNCTIONS[kind as FunctionName].value;
+    const [a, b = a] = args.map((arg) => this.load(arg, step));
+    return { value: a.map((each, i) => machine.round(apply(each, b[i]))) };
+  }
+
+  /** Every argument is rounded to the declared format, unless a kernel would keep it wide. */
+  private load(arg: Step, user: Step): Float64Array {
+    const { value } = packed(this.stored(arg));
+    const source = arg.kind === 'view' ? arg.args[0] : arg;
+    const { isStatistic, isAngle } = this.roleOf(source);
+    const staysWide = isAngle || this.roleOf(user).isAngle || (isStatistic && source.kind !== 'input');
+    return value.map(staysWide ? this.style.machine.round : this.style.machine.load);
+  }
+
+  private rowFunction(kind: Step['kind']): ((row: Float64Array) => ArrayLike<number>) | undefined {
+    const { machine, softmax } = this.style;
+    if (kind === 'sum') return (row) => [total(machine, row)];
+    if (kind === 'mean') return (row) => [machine.divide(total(machine, row), row.length)];
+    if (kind === 'softmax') return (row) => softmax(row, machine);
+    if (kind === 'logsumexp') return (row) => [logSumExp(row, machine)];
+    if (kind !== 'cumsum') return undefined;
+    return (row) => {
+      for (let i = 1; i < row.length; i++) row[i] = machine.accumulate(row[i - 1] + row[i]);
+      return row;
+    };
+  }
+
+  private multiply(step: Step): Float64Array {
+    const { machine } = this.style;
+    const [left, right] = step.args.map((arg) => this.load(arg, step));
+    const [height, width] = step.shape.slice(-2);
+    const terms = new Float64Array(lastOf(step.args[0]));
+    const skipsMasked = isSoftmaxProduct(step);
+    return new Float64Array(elementCount(step.shape)).map((_, at) => {
+      const row = Math.floor(at / width);
+      const column = Math.floor(row / height) * width + (at % width);
+      readRow(left, row * terms.length, 1, terms);
+      for (let i = 0; i < terms.length; i++) {
+        if (!skipsMasked || terms[i] !== 0) terms[i] = machine.round(terms[i] * right[column * terms.length + i]);
+      }
+      return total(machine, terms);
+    });
+  }
+}
+
+export function formulaVariants(spec: DerivedSpec): SomeVariant[] {
+  return STYLES.map((style) => ({
+    ...on('steps', style.machine),
+    compute(inputs, params) {
+      const outputs = new SimulatedRun(spec.callOn(inputs, params), style).outputs();
+      return Object.fromEntries(Object.entries(outputs).map(([name, { value }]) => [name, value]));
+    },
+  }));
+}
