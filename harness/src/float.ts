@@ -1,7 +1,5 @@
 import { type FloatType, FORMATS } from './dtype.ts';
 
-export { FORMATS };
-
 const float = new Float32Array(1);
 const word = new Uint32Array(float.buffer);
 

@@ -39,7 +39,11 @@ export type EdgeCase<P> = Partial<P> & {
 };
 
 /** All that opdiff knows of an op. Validation, cases, docs, shrinking and diagnosis derive from it. */
-export abstract class OpSpec<Table extends ParamTable = ParamTable, O extends SomeOperands = SomeOperands, F = FaultOf<ParamValues<Table>, O>> {
+export abstract class OpSpec<
+  Table extends ParamTable = ParamTable,
+  O extends SomeOperands = SomeOperands,
+  F = FaultOf<ParamValues<Table>, O>,
+> {
   abstract readonly name: string;
   /** What the op computes, for the docs. */
   abstract readonly formula: string;

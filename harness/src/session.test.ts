@@ -10,7 +10,11 @@ afterEach(() => {
 
 test("the harness's own work does not count against a device's limit, and waiting does", async () => {
   const now = vi.spyOn(performance, 'now');
-  const session = await Session.open({ source: 'mute', name: 'mute', start: async () => ({ support() {}, close() {} }) });
+  const session = await Session.open({
+    source: 'mute',
+    name: 'mute',
+    start: async () => ({ support() {}, close() {} }),
+  });
   const hung = vi.fn();
   session.use(500, () => new Promise(() => {})).catch(hung);
 

@@ -1,5 +1,13 @@
 /** Ways to state a known fault as a small change to the inputs or the outputs. */
-import { type Expected, type FaultContext, mapValues, type Tensor, type Tensors, valuesOf } from '@opdiff/harness/spec';
+import {
+  type Expected,
+  type Fault,
+  type FaultContext,
+  mapValues,
+  type Tensor,
+  type Tensors,
+  valuesOf,
+} from '@opdiff/harness/spec';
 
 /** The most workgroups along one axis of a WebGPU dispatch, unless a higher limit is asked for. */
 export const WORKGROUP_LIMIT = 65_535;
@@ -44,3 +52,14 @@ export function unwritten<Name extends string, Outputs extends Readonly<Record<N
   }
   return outputs;
 }
+
+/** Of an op whose `y` is [rows, cols]. */
+export const ROWS_PAST_DISPATCH_LIMIT: Fault<{ rows: number; cols: number }, unknown, { readonly y: Expected }> = {
+  name: 'rows-past-65535',
+  class: 'index arithmetic',
+  looksLike: 'rows past the limit of 65,535 workgroups are never written',
+  outputs: (context) => {
+    const { rows, cols } = context.params;
+    return rows > WORKGROUP_LIMIT ? unwritten(context, 'y', (index) => index >= WORKGROUP_LIMIT * cols) : undefined;
+  },
+};

@@ -1,4 +1,4 @@
-import { erased, type OpSpec } from '@opdiff/harness/op-spec';
+import { erased, type OpSpec, type SomeOp } from '@opdiff/harness/op-spec';
 import { ATTENTION } from './attention/attention.ts';
 import { PAGED_ATTENTION } from './attention/paged-attention.ts';
 import { ROPE } from './attention/rope.ts';
@@ -87,6 +87,6 @@ export type Ops = { [Spec in (typeof SPECS)[number] as Spec['name']]: Spec };
 export type OpName = keyof Ops;
 
 /** Every built-in op, under its name. */
-export const OPS = Object.fromEntries(SPECS.map((spec) => [spec.name, spec])) as Ops;
+export const OPS = Object.fromEntries(SPECS.map((spec): [string, SomeOp] => [spec.name, erased(spec)])) as Ops;
 
 export const ALL_OPS: readonly OpSpec[] = SPECS.map(erased);

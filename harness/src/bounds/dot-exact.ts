@@ -1,6 +1,7 @@
 /** Whether a dot product comes out the same in every order, judged from its data. */
 import type { FloatType } from '../dtype.ts';
-import { FORMATS, roundTo, ulp } from '../float.ts';
+import { FORMATS } from '../dtype.ts';
+import { roundTo, ulp } from '../float.ts';
 import type { Precision } from '../precision.ts';
 import type { InputVector, WeightRow } from './dot-factors.ts';
 

@@ -1,5 +1,5 @@
 /** The radius of one dot product: t are its products, n their count, and u the roundoff of its accumulator. */
-import { FORMATS } from '../float.ts';
+import { FORMATS } from '../dtype.ts';
 import type { Arithmetic } from '../precision.ts';
 import { countTerms, isExact } from './dot-exact.ts';
 import type { InputVector, WeightRow } from './dot-factors.ts';
@@ -126,7 +126,13 @@ function q8Radius({ size }: Terms, row: WeightRow, errors: Float64Array, arithme
 }
 
 /** Without `mayBeExact`, the kernel may have other factors than these, which then round like any. */
-export function dotRadius(totals: Totals, row: WeightRow, vector: InputVector, arithmetic: Arithmetic, mayBeExact = true): number {
+export function dotRadius(
+  totals: Totals,
+  row: WeightRow,
+  vector: InputVector,
+  arithmetic: Arithmetic,
+  mayBeExact = true,
+): number {
   const terms = termsOf(totals, row, vector);
   if (terms.size === 0) return 0;
   if (terms.reach > FORMATS[arithmetic.accumulate].largest) return Infinity;

@@ -2,7 +2,7 @@
  * How far an honest kernel's functions may be from the true ones. An `…Error` is relative and a `…Radius` absolute.
  * The figures are WGSL's allowances, with one ulp counted as 2u.
  */
-import { FORMATS } from '../float.ts';
+import { FORMATS } from '../dtype.ts';
 import type { Arithmetic } from '../precision.ts';
 import { flushRadius, operandRounding, sumsFlushBelow, TINY, truncatesSums, U } from './units.ts';
 
@@ -10,6 +10,10 @@ import { flushRadius, operandRounding, sumsFlushBelow, TINY, truncatesSums, U } 
 export const QUOTIENT_ERROR = 6 * U;
 /** `inverseSqrt` is off by 2 ulp, and WGSL's `sqrt` is its reciprocal. */
 export const ROOT_ERROR = 4 * U + QUOTIENT_ERROR;
+
+/** The exponential is ∞ in f32 above ln 2¹²⁸, and 0 below ln 2⁻¹⁵⁰. */
+export const EXP_OVERFLOW = 128 * Math.LN2;
+export const EXP_UNDERFLOW = -150 * Math.LN2;
 
 /** What rounding to the declared operand format does to `x`, known to within `xRadius`. Zero at full precision. */
 export function operandRadius(x: number, arithmetic: Arithmetic, xRadius = 0): number {
@@ -82,18 +86,6 @@ export function sigmoidRadius(x: number, xRadius: number, arithmetic: Arithmetic
   const byExp = value * (8 * U * (1 + Math.abs(x)) * (1 - value) + 2 * U + QUOTIENT_ERROR);
   const byTanh = QUOTIENT_ERROR / 2 + U + (arithmetic.looseTrig ? LOOSE_TANH_RADIUS / 2 : 0);
   return moved + byExp + byTanh + 3 * narrowedRadius(value, arithmetic);
-}
-
-export function silu(x: number): number {
-  return x * sigmoid(x);
-}
-
-/** Of x·σ(x), for an x that is an operand. */
-export function siluRadius(x: number, arithmetic: Arithmetic): number {
-  const xRadius = operandRadius(x, arithmetic);
-  const share = sigmoid(x);
-  const shareRadius = sigmoidRadius(x, xRadius, arithmetic);
-  return productRadius(x, xRadius, share, shareRadius) + narrowedRadius(x * share, arithmetic);
 }
 
 export function softplus(x: number): number {

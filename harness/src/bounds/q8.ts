@@ -1,5 +1,6 @@
 /** 8-bit activations: each block becomes whole steps of its largest size / 127, and keeps that step as an f16. */
-import { FORMATS, roundTo, ulp } from '../float.ts';
+import { FORMATS } from '../dtype.ts';
+import { roundTo, ulp } from '../float.ts';
 import { flushRadius, type Rounder, roundingTo } from './units.ts';
 
 const BLOCK = 32;

@@ -1,4 +1,4 @@
-import { FORMATS } from '../float.ts';
+import { FORMATS } from '../dtype.ts';
 import type { Arithmetic } from '../precision.ts';
 import { sumsFlushBelow, truncatesSums } from './units.ts';
 

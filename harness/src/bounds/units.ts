@@ -1,4 +1,4 @@
-import { FORMATS } from '../float.ts';
+import { FORMATS } from '../dtype.ts';
 import type { Arithmetic, Precision } from '../precision.ts';
 
 /** The relative error of one f32 rounding to nearest: half an ulp. */

@@ -189,9 +189,3 @@ export function commonFaults(spec: OpSpec): KnownFault[] {
     ...paramFaults(spec),
   ];
 }
-
-/** The op's own faults come first: they say more, so they win a tie. One of the same name replaces a common one. */
-export function knownFaults(spec: OpSpec): KnownFault[] {
-  const own = new Set(spec.faults.map(({ name }) => name));
-  return [...spec.faults, ...commonFaults(spec).filter(({ name }) => !own.has(name))];
-}

@@ -8,9 +8,9 @@ import { tensorOfValues, valuesOf } from '../tensor.ts';
 import { DrawnCase } from '../trial/draw.ts';
 import { judge } from '../trial/judge.ts';
 import { pack, place } from '../trial/memory.ts';
-import { knownFaults } from './common-faults.ts';
 import { passingDeclaration } from './declaration.ts';
 import { heatMapOf } from './heat-map.ts';
+import { knownFaults } from './known-faults.ts';
 import { matchFault } from './match.ts';
 import { describePattern } from './pattern.ts';
 

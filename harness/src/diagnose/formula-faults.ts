@@ -1,5 +1,6 @@
 /** The known faults that follow from a formula: each is the formula with one step changed. */
-import { choiceVariants, repairedCase } from '../case.ts';
+import { choiceVariants, completeParams, repairedCase, sizeNames, workOf } from '../case.ts';
+import { judgeValues } from '../compare.ts';
 import type { Expectations } from '../fault.ts';
 import type { DerivedSpec } from '../formula/derive.ts';
 import { FormulaText, markedParams } from '../formula/describe.ts';
@@ -9,13 +10,13 @@ import { type Formula, lastOf, movesData, rewritten, type Step, stepsOf } from '
 import { F32_ARITHMETIC } from '../precision.ts';
 import { Stream } from '../random.ts';
 import { type DrawnCase, drawCase } from '../trial/draw.ts';
-import { judgeValues } from '../compare.ts';
 import { faultContextOf, type KnownFault } from './fault-context.ts';
 import { mistakesIn, type StepMistake } from './step-mistakes.ts';
 
 const VALUES_ONLY = { ...F32_ARITHMETIC, valuesOnly: true };
 /** A longer formula, such as an unrolled loop, gets faults for its first steps only. */
 const MAX_STEPS_FAULTED = 40;
+const MAX_PROBE_SIZE = 65;
 
 /** What each step computes, as a number that does not depend on sizes or constants. It finds the step in any case. */
 function signaturesOf(formula: Formula): Map<Step, number> {
@@ -39,9 +40,11 @@ function candidatesOf(spec: DerivedSpec): Candidate[] {
   for (const params of choiceVariants(spec).map((variant) => markedParams(spec, variant))) {
     const formula = spec.formulaAt(params);
     const [text, signatures] = [new FormulaText(formula, params), signaturesOf(formula)];
-    const computing = [...rolesOf(formula)].filter(([step]) => step.args.length > 0 && !movesData(step) && !step.isInteger);
-    for (const [step, { users }] of computing.slice(0, MAX_STEPS_FAULTED)) {
-      for (const mistake of mistakesIn(step, text, users.length > 0)) {
+    const computing = [...rolesOf(formula)].filter(
+      ([step]) => step.args.length > 0 && !movesData(step) && !step.isInteger,
+    );
+    for (const [step, role] of computing.slice(0, MAX_STEPS_FAULTED)) {
+      for (const mistake of mistakesIn(step, text, role)) {
         const key = `${mistake.name} ${mistake.looksLike}`;
         const candidate = candidates.get(key) ?? { mistake, bySignature: new Map() };
         candidates.set(key, candidate);
@@ -58,7 +61,8 @@ function faultOf(spec: DerivedSpec, { mistake, bySignature }: Candidate): KnownF
     const signatures = signaturesOf(call.formula);
     let isChanged = false;
     const formula = rewritten(call.formula, (step, original) => {
-      const changed = step.kind === 'view' ? undefined : bySignature.get(signatures.get(original) as number)?.instead(step);
+      const changed =
+        step.kind === 'view' ? undefined : bySignature.get(signatures.get(original) as number)?.instead(step);
       isChanged ||= changed !== undefined;
       return changed?.step;
     });
@@ -74,12 +78,28 @@ function hasLongRow(formulas: readonly Formula[], { mistake, bySignature }: Cand
   return formulas.some((formula) => [...signaturesOf(formula)].some(isLong));
 }
 
-/** Cases of the default sizes in each family, under each choice and with each value of each real. */
+/** Small cases in each family, under each choice and with each value of each real; and the spec's own. */
 function probesOf(spec: DerivedSpec): DrawnCase[] {
-  const reals = Object.entries(spec.params).flatMap(([name, param]) => (param.kind === 'real' ? param.draws.map((value) => ({ [name]: value })) : []));
-  const choices = Object.entries(spec.params).flatMap(([name, param]) => (param.kind === 'choice' ? param.values.slice(1).map((value) => ({ [name]: value })) : []));
+  const reals = Object.entries(spec.params).flatMap(([name, param]) =>
+    param.kind === 'real' ? param.draws.map((value) => ({ [name]: value })) : [],
+  );
+  const choices = Object.entries(spec.params).flatMap(([name, param]) =>
+    param.kind === 'choice' ? param.values.slice(1).map((value) => ({ [name]: value })) : [],
+  );
   const rows = [{}, ...choices].flatMap((choice) => Object.keys(spec.families).map((input) => ({ ...choice, input })));
-  return [...rows, ...reals].flatMap((row) => repairedCase(spec, row) ?? []).map((testCase) => drawCase(testCase, 0));
+  const defaults = completeParams(spec, {});
+  const sizes = Object.fromEntries(
+    sizeNames(spec).map((name) => [name, Math.min(Number(defaults[name]), MAX_PROBE_SIZE)]),
+  );
+  const small = [...rows, ...reals].flatMap(
+    (row) => repairedCase(spec, { ...sizes, ...row }) ?? repairedCase(spec, row) ?? [],
+  );
+  const own = spec.cases.flatMap((row) =>
+    row.derived || row.input === undefined ? [] : (repairedCase(spec, row) ?? []),
+  );
+  return [...small, ...own.filter((testCase) => workOf(testCase) <= MAX_PROBE_SIZE ** 2)].map((testCase) =>
+    drawCase(testCase, 0),
+  );
 }
 
 /** Tells faults apart by what they give on the probes. */
@@ -96,7 +116,10 @@ class Prober {
     return this.probes.every((drawn, probe) => {
       const right = drawn.expected(drawn.arithmetic(F32_ARITHMETIC, false));
       const [own, theirs] = [this.outputs(fault, probe), other ? this.outputs(other, probe) : right];
-      return drawn.outputs.every(({ name, dtype }) => judgeValues(dtype, own[name].value, { ...right[name], value: theirs[name].value }).wrong === 0);
+      return drawn.outputs.every(
+        ({ name, dtype }) =>
+          judgeValues(dtype, own[name].value, { ...right[name], value: theirs[name].value }).wrong === 0,
+      );
     });
   }
 
@@ -115,7 +138,9 @@ class Prober {
  */
 export function formulaFaults(spec: DerivedSpec, others: readonly KnownFault[]): KnownFault[] {
   const prober = new Prober(spec);
-  const caseFormulas = spec.cases.flatMap((row) => (row.level ? [] : (repairedCase(spec, row) ?? []))).map(({ params }) => spec.formulaAt(params));
+  const caseFormulas = spec.cases
+    .flatMap((row) => (row.level ? [] : (repairedCase(spec, row) ?? [])))
+    .map(({ params }) => spec.formulaAt(params));
   const faults: KnownFault[] = [];
   const counts = new Map<string, number>();
   for (const candidate of candidatesOf(spec)) {
@@ -124,7 +149,8 @@ export function formulaFaults(spec: DerivedSpec, others: readonly KnownFault[]):
     const needsLongRow = candidate.mistake.past !== undefined;
     const isRedundant = needsLongRow
       ? !hasLongRow(caseFormulas, candidate)
-      : prober.isLike(fault) || (fault.class !== 'tails' && [...others, ...faults].some((other) => prober.isLike(fault, other)));
+      : prober.isLike(fault) ||
+        (fault.class !== 'tails' && [...others, ...faults].some((other) => prober.isLike(fault, other)));
     if (isRedundant) continue;
     const count = (counts.get(fault.name) ?? 0) + 1;
     counts.set(fault.name, count);

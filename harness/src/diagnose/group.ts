@@ -5,9 +5,9 @@ import type { Arithmetic } from '../precision.ts';
 import type { Result } from '../report.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import type { Symptom } from '../trial/trial.ts';
-import { knownFaults } from './common-faults.ts';
 import { passingDeclaration } from './declaration.ts';
 import type { KnownFault } from './fault-context.ts';
+import { knownFaults } from './known-faults.ts';
 import { type Match, matchFault, type Sample } from './match.ts';
 
 /** Every known fault is tried on this many failures; those that fit one are then tried on the rest. */

@@ -1,10 +1,11 @@
 /** The mistakes that people make in each kind of step. */
-import { sigmoid } from '../bounds/functions.ts';
+import { EXP_OVERFLOW, EXP_UNDERFLOW, sigmoid } from '../bounds/functions.ts';
 import { roundUp } from '../dtype.ts';
 import type { FaultClass } from '../fault.ts';
 import { roundTo } from '../float.ts';
 import type { FormulaText } from '../formula/describe.ts';
 import { geluArgument } from '../formula/functions.ts';
+import type { Role } from '../formula/roles.ts';
 import { behindViews, lastOf, type Step } from '../formula/step.ts';
 import { tampered } from '../formula/tampered.ts';
 import { elementwise, FormulaTensor, tabulate } from '../formula/tensor.ts';
@@ -23,13 +24,11 @@ const WORKGROUP = 64;
 const SUBGROUP = 32;
 /** gpu.js ends a loop here unless it is told otherwise. */
 const LOOP_LIMIT = 1000;
-/** The exponential is ∞ in f32 above ln 2¹²⁸, and 0 below ln 2⁻¹⁵⁰. */
-export const EXP_OVERFLOW = 128 * Math.LN2;
-export const EXP_UNDERFLOW = -150 * Math.LN2;
 
 const tensorOf = (step: Step): FormulaTensor => new FormulaTensor(step);
 const argOf = (step: Step, index = 0): FormulaTensor => tensorOf(step.args[index]);
-const onArg = (step: Step, arg: FormulaTensor): FormulaTensor => tensorOf({ ...step, args: step.args.with(0, arg.step) });
+const onArg = (step: Step, arg: FormulaTensor): FormulaTensor =>
+  tensorOf({ ...step, args: step.args.with(0, arg.step) });
 
 /** The step with some of its terms left out. A softmax leaves them out of its total alone. */
 function dropping(isDropped: (term: number, count: number) => boolean): StepMistake['instead'] {
@@ -85,7 +84,9 @@ function summedInF16(step: Step, what: string): StepMistake {
     looksLike: `${what} is summed in f16`,
     instead(sum) {
       const isProduct = sum.kind === 'matmul';
-      const terms = isProduct ? argOf(sum).unsqueeze(-2).mul(argOf(sum, 1).unsqueeze(-3)) : elementwise('toF16', argOf(sum));
+      const terms = isProduct
+        ? argOf(sum).unsqueeze(-2).mul(argOf(sum, 1).unsqueeze(-3))
+        : elementwise('toF16', argOf(sum));
       const divisor = sum.kind === 'mean' ? lastOf(terms.step) : 1;
       const addUp = (total: Float64Array, row: Float64Array): void => {
         total[0] = row.reduce((partial, term) => roundTo('f16', partial + term), 0) / divisor;
@@ -96,22 +97,41 @@ function summedInF16(step: Step, what: string): StepMistake {
 }
 
 function meanMistakes(what: string): StepMistake[] {
-  const divided = (divisor: (count: number) => number): StepMistake['instead'] => (step) => argOf(step).sum(-1).div(divisor(lastOf(step.args[0])));
+  const divided =
+    (divisor: (count: number) => number): StepMistake['instead'] =>
+    (step) =>
+      argOf(step)
+        .sum(-1)
+        .div(divisor(lastOf(step.args[0])));
   return [
-    { name: 'sum-for-mean', class: 'formula', looksLike: `${what} is not divided by its count`, instead: divided(() => 1) },
+    {
+      name: 'sum-for-mean',
+      class: 'formula',
+      looksLike: `${what} is not divided by its count`,
+      instead: divided(() => 1),
+    },
     {
       name: 'mean-over-padding',
       class: 'tails',
       looksLike: `${what} is divided by its count rounded up to ${WORKGROUP}`,
       instead: divided((count) => roundUp(count, WORKGROUP)),
     },
-    { name: 'mean-over-one-less', class: 'formula', looksLike: `${what} is divided by its count − 1`, instead: divided((count) => count - 1) },
+    {
+      name: 'mean-over-one-less',
+      class: 'formula',
+      looksLike: `${what} is divided by its count − 1`,
+      instead: divided((count) => count - 1),
+    },
   ];
 }
 
 /** The step gives NaN, as ∞/∞ or 0/0 does, in a row whose maximum `isFatal`. */
 function fatalMaximum(isFatal: (largest: number) => boolean): StepMistake['instead'] {
-  return (step) => onArg(step, tampered(argOf(step), (row) => isFatal(row.reduce((a, b) => Math.max(a, b))) && row.fill(Number.NaN)));
+  return (step) =>
+    onArg(
+      step,
+      tampered(argOf(step), (row) => isFatal(row.reduce((a, b) => Math.max(a, b))) && row.fill(Number.NaN)),
+    );
 }
 
 const MAXIMUM_MISTAKES: readonly StepMistake[] = [
@@ -125,14 +145,17 @@ const MAXIMUM_MISTAKES: readonly StepMistake[] = [
     name: 'maximum-starts-at-zero',
     class: 'softmax',
     looksLike: 'the maximum starts at 0',
-    instead: (step) => (step.kind === 'amax' ? tensorOf(step).relu() : fatalMaximum((largest) => largest < EXP_UNDERFLOW)(step)),
+    instead: (step) =>
+      step.kind === 'amax' ? tensorOf(step).relu() : fatalMaximum((largest) => largest < EXP_UNDERFLOW)(step),
   },
 ];
 
 /** For a step that is `factor` times σ(`argument`). */
 function sigmoidMistakes(argument: (x: number) => number, factor: (x: number) => number): StepMistake[] {
-  const withShare = (share: (x: number) => number): StepMistake['instead'] => (step) =>
-    tampered(tensorOf(step), (row, xs) => row.set(xs.map((x) => factor(x) * share(argument(x)))), argOf(step));
+  const withShare =
+    (share: (x: number) => number): StepMistake['instead'] =>
+    (step) =>
+      tampered(tensorOf(step), (row, xs) => row.set(xs.map((x) => factor(x) * share(argument(x)))), argOf(step));
   return [
     {
       name: 'sigmoid-as-ratio',
@@ -151,8 +174,14 @@ function sigmoidMistakes(argument: (x: number) => number, factor: (x: number) =>
 
 /** The step gives `result` where its argument is above `limit`. */
 function overflowing(name: string, looksLike: string, limit: number, result: number): StepMistake {
-  const spoil = (row: Float64Array, xs: Float64Array): void => row.set(row.map((right, i) => (xs[i] > limit ? result : right)));
-  return { name, class: 'exponential overflow', looksLike, instead: (step) => tampered(tensorOf(step), spoil, argOf(step)) };
+  const spoil = (row: Float64Array, xs: Float64Array): void =>
+    row.set(row.map((right, i) => (xs[i] > limit ? result : right)));
+  return {
+    name,
+    class: 'exponential overflow',
+    looksLike,
+    instead: (step) => tampered(tensorOf(step), spoil, argOf(step)),
+  };
 }
 
 function swapped(name: string, looksLike: string, wrong: (x: FormulaTensor) => FormulaTensor): StepMistake {
@@ -175,14 +204,22 @@ const BY_KIND: Partial<Record<Step['kind'], readonly StepMistake[]>> = {
     swapped('sigmoid-for-silu', 'σ alone is taken for silu', (x) => x.sigmoid()),
     swapped('gelu-for-silu', 'GELU is taken for silu', (x) => x.gelu('tanh')),
   ],
-  geluTanh: [...sigmoidMistakes(geluArgument, identity), swapped('erf-for-tanh', "tanh's GELU is computed by erf", (x) => x.gelu()), QUICK_GELU],
+  geluTanh: [
+    ...sigmoidMistakes(geluArgument, identity),
+    swapped('erf-for-tanh', "tanh's GELU is computed by erf", (x) => x.gelu()),
+    QUICK_GELU,
+  ],
   gelu: [
     swapped('tanh-for-erf', "erf's GELU is computed by the tanh formula", (x) => x.gelu('tanh')),
     swapped('erf-unscaled', 'erf is given x instead of x/√2', (x) => x.mul(x.erf().add(1)).mul(0.5)),
     QUICK_GELU,
   ],
-  tanh: [overflowing('tanh-as-ratio', 'tanh is a ratio of exponentials, which gives ∞/∞', EXP_OVERFLOW / 2, Number.NaN)],
-  softplus: [overflowing('softplus-overflows', 'softplus is ln(1 + eˣ) at any x, which overflows', EXP_OVERFLOW, Infinity)],
+  tanh: [
+    overflowing('tanh-as-ratio', 'tanh is a ratio of exponentials, which gives ∞/∞', EXP_OVERFLOW / 2, Number.NaN),
+  ],
+  softplus: [
+    overflowing('softplus-overflows', 'softplus is ln(1 + eˣ) at any x, which overflows', EXP_OVERFLOW, Infinity),
+  ],
   softmax: MAXIMUM_MISTAKES,
   logsumexp: MAXIMUM_MISTAKES,
   amax: MAXIMUM_MISTAKES.slice(1),
@@ -197,10 +234,17 @@ function skippedArguments(step: Step, text: FormulaText): StepMistake[] {
     const param = text.paramOf(source);
     const isLeaf = source.args.length === 0;
     // Nobody leaves out all that was computed so far.
-    if (behindViews(step.args[1 - side]).kind === 'constant' || (side === 0 && !isLeaf)) return [];
-    const name = param ? `${param}-dropped` : source.kind === 'input' ? `${source.name}-ignored` : `${step.kind}-skipped`;
+    if (behindViews(step.args[1 - side]).kind === 'constant' || (side === 0 && !(isLeaf && step.kind === 'add')))
+      return [];
+    const name = param
+      ? `${param}-dropped`
+      : source.kind === 'input'
+        ? `${source.name}-ignored`
+        : `${step.kind}-skipped`;
     const looksLike = `${text.of(source)} is left out${param || source.kind === 'input' ? '' : ` of ${text.of(step)}`}`;
-    return [{ name, class: param ? 'param ignored' : 'formula', looksLike, instead: (actual) => argOf(actual, 1 - side) }];
+    return [
+      { name, class: param ? 'param ignored' : 'formula', looksLike, instead: (actual) => argOf(actual, 1 - side) },
+    ];
   });
 }
 
@@ -218,20 +262,34 @@ function misplacedEps(step: Step, text: FormulaText): StepMistake[] {
     return onArg(root, argOf(sum).add(argOf(sum, 1).div(lastOf(behindViews(sum.args[0]).args[0]))));
   };
   return [
-    { name: `${param}-outside-root`, class: 'param ignored', looksLike: `${param} is added after the root`, instead: outside },
+    {
+      name: `${param}-outside-root`,
+      class: 'param ignored',
+      looksLike: `${param} is added after the root`,
+      instead: outside,
+    },
     ...(mean.kind === 'mean'
-      ? [{ name: `${param}-before-mean`, class: 'param ignored', looksLike: `${param} is added to the sum instead of the mean`, instead: beforeMean } as const]
+      ? [
+          {
+            name: `${param}-before-mean`,
+            class: 'param ignored',
+            looksLike: `${param} is added to the sum instead of the mean`,
+            instead: beforeMean,
+          } as const,
+        ]
       : []),
   ];
 }
 
-/** `isUsed`: later steps compute with it. */
-export function mistakesIn(step: Step, text: FormulaText, isUsed: boolean): StepMistake[] {
+export function mistakesIn(step: Step, text: FormulaText, { users, isStatistic }: Role): StepMistake[] {
   const { kind } = step;
   const what = text.of(step);
   const sums = kind === 'sum' || kind === 'mean' || kind === 'matmul';
   const loops = sums || kind === 'softmax' || kind === 'logsumexp' || kind === 'amax';
-  const isFunction = step.args.length === 1 && !loops && kind !== 'tampered';
+  const isFunction = step.args.length === 1 && !loops && !isStatistic;
+  // What a kernel that is made of several would store between them.
+  const isStored =
+    users.length > 0 && (loops || !(isStatistic || step.args.some((arg) => behindViews(arg).kind === 'constant')));
   const narrowed = (['f16', 'bf16'] as const).map(
     (format): StepMistake => ({
       name: `${kind}-rounded-to-${format}`,
@@ -247,7 +305,9 @@ export function mistakesIn(step: Step, text: FormulaText, isUsed: boolean): Step
     ...(loops ? partialLoops(kind === 'softmax' ? `the total of ${what}` : what) : []),
     ...(sums ? [summedInF16(step, what)] : []),
     ...skippedArguments(step, text),
-    ...(isFunction ? [swapped(`${kind}-skipped`, `${kind} is left out of ${what}`, (x) => x)] : []),
-    ...(isUsed ? narrowed : []),
+    ...(isFunction
+      ? [swapped(`${kind.replace('Tanh', '')}-skipped`, `${text.of(step.args[0])} is taken for ${what}`, (x) => x)]
+      : []),
+    ...(isStored ? narrowed : []),
   ];
 }

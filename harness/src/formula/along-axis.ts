@@ -2,7 +2,7 @@
 import { accumulatorError, overflowsAccumulator, QUOTIENT_ERROR } from '../bounds/functions.ts';
 import { softmaxWeights, weightRadius } from '../bounds/softmax.ts';
 import { sum, sumRadius, worstSumRadius } from '../bounds/sum.ts';
-import { TINY, U } from '../bounds/units.ts';
+import { flushRadius, sumsFlushBelow, TINY, U } from '../bounds/units.ts';
 import { elementCount } from '../dtype.ts';
 import { type Bounded, bounded, type Expected } from '../expected.ts';
 import type { StepContext } from './context.ts';
@@ -43,8 +43,9 @@ const addUp: RowRule = (y, at, row, { holding, role, isExactProbe }, { kind, arg
   // A factor that is moved inside the sum rounds each term.
   const rounded = (role.factor === undefined ? Math.abs(total) : size) / divisor;
   const radius = summed / divisor + rounded * (kind === 'mean' ? QUOTIENT_ERROR : 2 * U) + TINY;
+  const flushed = kind === 'mean' ? flushRadius(total / divisor, sumsFlushBelow(arithmetic), radius) : 0;
   const overflows = overflowsAccumulator((size + Math.abs(total)) / 2 + summed, arithmetic);
-  y.radius[at] = overflows ? Infinity : radius + holding.resultRadius(rounded, radius);
+  y.radius[at] = overflows ? Infinity : radius + flushed + holding.resultRadius(rounded, radius);
 };
 
 const RULES: Readonly<Record<AlongAxis, RowRule>> = {

@@ -29,7 +29,9 @@ class CaseMaker {
   constructor(spec: Traced, defaults: Case) {
     this.spec = spec;
     this.defaults = defaults;
-    this.sizes = Object.entries(spec.params).flatMap(([name, param]) => (param.kind === 'size' ? [[name, param] as const] : []));
+    this.sizes = Object.entries(spec.params).flatMap(([name, param]) =>
+      param.kind === 'size' ? [[name, param] as const] : [],
+    );
   }
 
   /** Whether `measure` of a case changes when this size grows. */
@@ -72,13 +74,21 @@ function axisRows(spec: Traced, maker: CaseMaker, axes: readonly string[], name:
   const { typical = [] } = spec.params[name] as SizeParam;
   const probes = ['integers', 'sparse'].filter((input) => isSummed && input in spec.families);
   return [
-    ...(others.length === 0 ? SHORT_EDGES : []).flatMap((size) => maker.row(`${name} around a vector`, { [name]: size })),
+    ...(others.length === 0 ? SHORT_EDGES : []).flatMap((size) =>
+      maker.row(`${name} around a vector`, { [name]: size }),
+    ),
     ...TILE_EDGES.filter(within).flatMap((size, turn) =>
       maker.row(`${name} around a tile`, { [beside]: SHORT_EDGES[turn % SHORT_EDGES.length], [name]: size }),
     ),
     ...typical.flatMap((size) => maker.row(`${name} as in a real model`, { [name]: size })),
-    ...probes.flatMap((input) => PROBE_EDGES.filter(within).flatMap((size) => maker.row(`every term along ${name} counts`, { [name]: size, input }))),
-    ...COUNT_LIMITS.filter(({ size }) => within(size)).flatMap(({ why, size }) => maker.row(`${name} ${why}`, { [name]: size })),
+    ...probes.flatMap((input) =>
+      PROBE_EDGES.filter(within).flatMap((size) =>
+        maker.row(`every term along ${name} counts`, { [name]: size, input }),
+      ),
+    ),
+    ...COUNT_LIMITS.filter(({ size }) => within(size)).flatMap(({ why, size }) =>
+      maker.row(`${name} ${why}`, { [name]: size }),
+    ),
   ];
 }
 
@@ -88,7 +98,11 @@ function settingRows(spec: OpSpec, maker: CaseMaker): Row[] {
   return Object.entries(spec.params).flatMap(([name, param]) => {
     if (param.kind !== 'real' && param.kind !== 'choice') return [];
     const values = param.kind === 'real' ? param.draws : param.values.slice(1);
-    return values.flatMap((value) => [undefined, ...extremes].flatMap((input) => maker.row(`${name}=${value}`, input ? { [name]: value, input } : { [name]: value })));
+    return values.flatMap((value) =>
+      [undefined, ...extremes].flatMap((input) =>
+        maker.row(`${name}=${value}`, input ? { [name]: value, input } : { [name]: value }),
+      ),
+    );
   });
 }
 
@@ -112,7 +126,9 @@ export function derivedCases(spec: Traced): Row[] {
     ...axes.flatMap((name) => axisRows(spec, maker, axes, name, maker.follows(name, termsAt))),
     ...maker.sizes
       .filter(([name]) => !axes.includes(name))
-      .flatMap(([name, { min = 1, drawUpTo }]) => [min, min + 1, drawUpTo].flatMap((size) => maker.row(`${name}=${size}`, { [name]: size }))),
+      .flatMap(([name, { min = 1, drawUpTo }]) =>
+        [min, min + 1, drawUpTo].flatMap((size) => maker.row(`${name}=${size}`, { [name]: size })),
+      ),
     ...Object.entries(spec.families).flatMap(([input, { about }]) => maker.row(about, { input })),
     ...settingRows(spec, maker),
   ];

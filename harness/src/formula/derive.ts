@@ -58,7 +58,9 @@ class Tracer {
 
   constructor(given: GivenSpec) {
     this.given = given;
-    this.inputs = Object.entries(given.inputs).map(([name, input]) => declareInput(name, input, 'act_type' in given.params));
+    this.inputs = Object.entries(given.inputs).map(([name, input]) =>
+      declareInput(name, input, 'act_type' in given.params),
+    );
   }
 
   /** Traces the spec's own formula, or a fault's. */
@@ -90,7 +92,9 @@ class Tracer {
     if (split === undefined) return {};
     const sizes = Object.keys(this.given.params).filter((name) => this.given.params[name].kind === 'size');
     const multiples = [split.multiple, 2, 3, 4, ...sizes.map((name) => Number(params[name])), 8, 16, 32, 64, 128, 256];
-    const changes = multiples.flatMap((multiple) => sizes.map((name) => ({ [name]: roundUp(Number(params[name]), multiple) })));
+    const changes = multiples.flatMap((multiple) =>
+      sizes.map((name) => ({ [name]: roundUp(Number(params[name]), multiple) })),
+    );
     return changes.find((change) => this.unevenSplit({ ...params, ...change }) === undefined) ?? {};
   }
 
@@ -109,7 +113,10 @@ function paramsOf(given: GivenSpec, tracer: Tracer): ParamTable {
   if ('act_type' in given.params) return given.params;
   const params: ParamTable = { ...given.params, act_type: CONVENTIONS.act_type, strided: CONVENTIONS.strided };
   const defaults = completeParams({ params, families: { unit: {} } } as object as OpSpec, {});
-  const evened = Object.entries(tracer.evened(defaults)).map(([name, size]) => [name, { ...params[name], default: size }]);
+  const evened = Object.entries(tracer.evened(defaults)).map(([name, size]) => [
+    name,
+    { ...params[name], default: size },
+  ]);
   return { ...params, ...Object.fromEntries(evened) };
 }
 
@@ -123,8 +130,10 @@ function operandTable(tracer: Tracer, variants: readonly Params[]): Record<strin
   });
   const written = [...outputs].map((name): [string, SomeOperand] => {
     const steps = formulas.flatMap((formula) => formula[name] ?? []);
-    const shape = (params: Params): Record<string, number> => byAxis(tracer.at(params)[name].shape, tracer.at(params)[name].axes);
-    const present = steps.length === formulas.length ? undefined : (params: Params): boolean => name in tracer.at(params);
+    const shape = (params: Params): Record<string, number> =>
+      byAxis(tracer.at(params)[name].shape, tracer.at(params)[name].axes);
+    const present =
+      steps.length === formulas.length ? undefined : (params: Params): boolean => name in tracer.at(params);
     return [name, { access: 'write', type: tracer.typeOf(name), shape, present, padded: steps[0].shape.length > 1 }];
   });
   return Object.fromEntries([...read, ...written]);
@@ -178,6 +187,9 @@ export function derive(given: GivenSpec): DerivedSpec {
     work: (at) => given.work?.(at) ?? workOfFormula(tracer.at(at)),
   };
   const getters = Object.entries(lazily).map(([name, get]) => [name, { get }]);
-  const spec: DerivedSpec = Object.create(given, { ...Object.fromEntries(getters), ...Object.getOwnPropertyDescriptors(methods) });
+  const spec: DerivedSpec = Object.create(given, {
+    ...Object.fromEntries(getters),
+    ...Object.getOwnPropertyDescriptors(methods),
+  });
   return spec;
 }

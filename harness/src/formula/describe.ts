@@ -21,7 +21,12 @@ const TIGHTEST = 4;
 /** Moves each real param by a hair of its own, so that a constant with that value can only be that param. */
 export function markedParams(spec: OpSpec, params: Params): Params {
   const reals = Object.keys(spec.params).filter((name) => spec.params[name].kind === 'real');
-  return { ...params, ...Object.fromEntries(reals.map((name, index) => [name, (Number(params[name]) || 1) * (1 + (index + 1) * 2 ** -40)])) };
+  return {
+    ...params,
+    ...Object.fromEntries(
+      reals.map((name, index) => [name, (Number(params[name]) || 1) * (1 + (index + 1) * 2 ** -40)]),
+    ),
+  };
 }
 
 /** Writes out the steps of a formula that was traced with `markedParams`. */
@@ -55,7 +60,8 @@ export class FormulaText {
     if (known !== undefined) return known;
     if (kind === 'input') return step.name;
     if (kind === 'constant') return step.values.length === 1 ? this.number(step.values[0]) : 'table';
-    if (kind === 'view') return isPart(step) ? `${this.of(args[0], TIGHTEST)}[${step.layout.offset}…]` : this.of(args[0], binding);
+    if (kind === 'view')
+      return isPart(step) ? `${this.of(args[0], TIGHTEST)}[${step.layout.offset}…]` : this.of(args[0], binding);
     if (kind === 'square') return `${this.of(args[0], TIGHTEST)}²`;
     if (kind === 'neg') return `−${this.of(args[0], TIGHTEST)}`;
     if (kind === 'indexSelect') return `${this.of(args[0], TIGHTEST)}[${this.of(args[1])}]`;
@@ -64,8 +70,10 @@ export class FormulaText {
       const text = `${this.of(args[0], own)} ${sign} ${this.of(args[1], own + 1)}`;
       return own < binding ? `(${text})` : text;
     }
-    const axis = (kind === 'matmul' || isAlongAxis(kind) ? args.map(({ axes }) => axes.at(-1)).find(Boolean) : undefined) ?? [];
-    if (kind === 'matmul') return `sum(${[`${this.of(args[0], 3)} · ${this.of(args[1], TIGHTEST)}`, axis].flat().join(', ')})`;
+    const axis =
+      (kind === 'matmul' || isAlongAxis(kind) ? args.map(({ axes }) => axes.at(-1)).find(Boolean) : undefined) ?? [];
+    if (kind === 'matmul')
+      return `sum(${[`${this.of(args[0], 3)} · ${this.of(args[1], TIGHTEST)}`, axis].flat().join(', ')})`;
     return `${NAMES[kind] ?? kind}(${[...args.map((arg) => this.of(arg)), axis].flat().join(', ')})`;
   }
 
@@ -77,7 +85,9 @@ export class FormulaText {
   }
 
   private number(value: number): string {
-    const name = Object.keys(this.params).find((each) => this.params[each] === Math.abs(value) && !Number.isInteger(value));
+    const name = Object.keys(this.params).find(
+      (each) => this.params[each] === Math.abs(value) && !Number.isInteger(value),
+    );
     const size = Math.abs(value) === Infinity ? '∞' : (name ?? String(Number(Math.abs(value).toPrecision(6))));
     return value < 0 ? `−${size}` : size;
   }
@@ -98,7 +108,9 @@ export function describeFormula(spec: OpSpec, formulaAt: (params: Params) => For
     return new FormulaText(formulaAt(marked), marked).lines.join('; ');
   });
   const others = variants.flatMap((params, index) => {
-    const name = Object.keys(spec.params).find((each) => 'values' in spec.params[each] && params[each] !== variants[0][each]);
+    const name = Object.keys(spec.params).find(
+      (each) => 'values' in spec.params[each] && params[each] !== variants[0][each],
+    );
     return name === undefined || texts[index] === texts[0] ? [] : [`with ${name}=${params[name]}: ${texts[index]}`];
   });
   return [texts[0], ...others].join('\n');

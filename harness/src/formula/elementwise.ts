@@ -26,8 +26,7 @@ function radiiOf(kind: FunctionName, y: Float64Array, a: Rows, b: Rows, context:
   const { radius: radiusOf, isFinal }: ElementFunction = FUNCTIONS[kind];
   const { largest } = FORMATS[arithmetic.accumulate];
   const [aRadii, bRadii] = [a.radius as Float64Array, b.radius as Float64Array];
-  // A kernel may regroup an addition with the steps after it, and then its parts round at their own sizes.
-  const regroups = (kind === 'add' || kind === 'sub') && role.users.length > 0;
+  const { regroups } = role;
   // What is added to a sum may start its accumulator, and then rounds with every term.
   const [aRoundings, bRoundings] = role.addedTo.map((terms) => terms * accumulatorError(arithmetic));
   const radii = new Float64Array(y.length);

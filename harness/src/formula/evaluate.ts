@@ -24,7 +24,19 @@ export interface FormulaCall {
 
 /** With these steps alone, whole numbers stay whole in any order. */
 const KEEPING_WHOLE = new Set<Step['kind']>([
-  ...(['input', 'arange', 'view', 'cat', 'indexSelect', 'where', 'eq', 'lt', 'le', 'floorDivide', 'remainder'] as const),
+  ...([
+    'input',
+    'arange',
+    'view',
+    'cat',
+    'indexSelect',
+    'where',
+    'eq',
+    'lt',
+    'le',
+    'floorDivide',
+    'remainder',
+  ] as const),
   ...(['add', 'sub', 'mul', 'square', 'neg', 'abs', 'maximum', 'minimum', 'amax', 'sum', 'cumsum', 'matmul'] as const),
 ]);
 
@@ -92,9 +104,13 @@ export class Evaluation {
       case 'arange':
         return { value: new Float64Array(shape[0]).map((_, index) => index) };
       case 'constant': {
-        const holding = this.holdings[this.roleOf(step).users.some((user) => this.roleOf(user).isAngle) ? 'angle' : 'usual'];
+        const holding =
+          this.holdings[this.roleOf(step).users.some((user) => this.roleOf(user).isAngle) ? 'angle' : 'usual'];
         const isExact = this.arithmetic.valuesOnly || step.values.every((value) => holding.constantRadius(value) === 0);
-        return { value: step.values, radius: isExact ? undefined : step.values.map((value) => holding.constantRadius(value)) };
+        return {
+          value: step.values,
+          radius: isExact ? undefined : step.values.map((value) => holding.constantRadius(value)),
+        };
       }
       case 'view': {
         const source = this.result(args[0]);
@@ -111,7 +127,9 @@ export class Evaluation {
       case 'cat': {
         const given = args.map((arg) => this.asUsed(arg));
         const join = (parts: Float64Array[]): Float64Array => concatenated(parts, shape, step.axis);
-        const radii = given.some(({ radius }) => radius) ? given.map((part) => this.radiiOf(part, this.holdings.usual)) : undefined;
+        const radii = given.some(({ radius }) => radius)
+          ? given.map((part) => this.radiiOf(part, this.holdings.usual))
+          : undefined;
         return { value: join(given.map(({ value }) => value)), radius: radii && join(radii) };
       }
       case 'tampered':
@@ -137,7 +155,15 @@ export class Evaluation {
     };
     const isExactProbe = !this.arithmetic.valuesOnly && this.isExactProbe();
     const { inputs } = this.call;
-    return { role, holding, inputs, isExactProbe, loaded, result: (arg) => this.result(arg), stored: (arg) => this.stored(arg) };
+    return {
+      role,
+      holding,
+      inputs,
+      isExactProbe,
+      loaded,
+      result: (arg) => this.result(arg),
+      stored: (arg) => this.stored(arg),
+    };
   }
 
   /** A kernel may go on from an output as it has stored it, in that output's type. */
@@ -162,7 +188,10 @@ export class Evaluation {
   private isExactProbe(): boolean {
     const steps = [...this.roles.keys()];
     // A product that is all there is to a formula finds its own exact cases, with no pass over its weights.
-    const needsNoProbe = (): boolean => steps.every((step) => ON_DEMAND.has(step.kind) || (step.kind === 'matmul' && this.roleOf(step).users.length === 0));
+    const needsNoProbe = (): boolean =>
+      steps.every(
+        (step) => ON_DEMAND.has(step.kind) || (step.kind === 'matmul' && this.roleOf(step).users.length === 0),
+      );
     this.wholeNumbers ??=
       steps.every((step) => KEEPING_WHOLE.has(step.kind) || (step.kind === 'constant' && step.isInteger)) &&
       !needsNoProbe() &&

@@ -50,7 +50,8 @@ class PerturbedRun extends Evaluation {
 /** Whether one long product feeds another, as in a feed-forward block. A choice between two values would jump. */
 function isLongChain(formula: Formula): boolean {
   const steps = stepsOf(formula);
-  if (steps.some(({ kind, args, isInteger }) => isInteger && kind !== 'input' && args.some((arg) => !arg.isInteger))) return false;
+  if (steps.some(({ kind, args, isInteger }) => isInteger && kind !== 'input' && args.some((arg) => !arg.isInteger)))
+    return false;
   const afterProduct = new Set<Step>();
   return steps.some((step) => {
     const follows = step.args.some((arg) => afterProduct.has(arg));
@@ -67,7 +68,11 @@ function tighten(outputs: Expectations, call: FormulaCall, arithmetic: Arithmeti
   for (const [name, { value, radius }] of Object.entries(outputs)) {
     const length = lastOf(call.formula[name]);
     if (radius === undefined || length < MIN_ROW_PERTURBED) continue;
-    const spread = spreadRadius(value, runs.map((run) => run[name].value), [{ length, stride: 1 }]);
+    const spread = spreadRadius(
+      value,
+      runs.map((run) => run[name].value),
+      [{ length, stride: 1 }],
+    );
     for (let i = 0; i < radius.length; i++) if (spread[i] < radius[i]) radius[i] = spread[i];
   }
 }
@@ -89,7 +94,8 @@ export function expectationsOf(call: FormulaCall, arithmetic: Arithmetic, isFaul
     if (radius === undefined) {
       const holding = new Holding(arithmetic);
       // State that is only moved stays as it is. Other copies may pass through the declared format.
-      const isBitExact = call.outputTypes[name] === 'i32' || (isCopy(formula[name]) && (name in inputs || !holding.isNarrow));
+      const isBitExact =
+        call.outputTypes[name] === 'i32' || (isCopy(formula[name]) && (name in inputs || !holding.isNarrow));
       if (isBitExact) return { value };
       return { value, radius: arithmetic.valuesOnly ? new Float64Array(value.length) : holding.loadRadii(value) };
     }

@@ -33,11 +33,13 @@ const RECIPES: Readonly<Record<string, Recipe>> = {
   outliers: {
     about: 'values in ±1, and one in 32 up to 64 times larger',
     independent: true,
-    valueAt: (index, stream) => stream.uniform(2 * index, -1, 1) * (stream.integer(2 * index + 1, 1, 32) === 1 ? 64 : 1),
+    valueAt: (index, stream) =>
+      stream.uniform(2 * index, -1, 1) * (stream.integer(2 * index + 1, 1, 32) === 1 ? 64 : 1),
   },
   sparse: {
     about: 'mostly zeros, with ±1 at the end of each row and in one place of 8: sums are exact in 16 bits too',
-    valueAt: (index, stream, isLastOfRow) => (isLastOfRow || stream.integer(2 * index, 1, 8) === 1 ? sign(index, stream) : 0),
+    valueAt: (index, stream, isLastOfRow) =>
+      isLastOfRow || stream.integer(2 * index, 1, 8) === 1 ? sign(index, stream) : 0,
   },
   integers: {
     about: '±1, ±2 and ±3: sums of products are exact in every order',
@@ -57,17 +59,27 @@ function sourceOf(recipe: Recipe, input: DeclaredInput, params: Params): Source 
   const { range = [-Infinity, Infinity] } = input;
   const [low, high] = typeof range === 'function' ? range(params) : range;
   if (input.type === 'i32') return elements((index, stream) => stream.integer(index, low, high));
-  if (recipe === RECIPES.unit && Number.isFinite(high - low)) return elements((index, stream) => stream.uniform(index, low, high));
+  if (recipe === RECIPES.unit && Number.isFinite(high - low))
+    return elements((index, stream) => stream.uniform(index, low, high));
   const length = Object.values(input.shape(params)).at(-1) ?? 1;
-  return elements((index, stream) => confined(recipe.valueAt(index, stream, index % length === length - 1), low, high, stream.unit(~index)));
+  return elements((index, stream) =>
+    confined(recipe.valueAt(index, stream, index % length === length - 1), low, high, stream.unit(~index)),
+  );
 }
 
 /** A spec's own families replace those of the same name, and its `uniform` replaces `unit`. */
 export function derivedFamilies(inputs: readonly DeclaredInput[], own: OpSpec['families']): OpSpec['families'] {
   const families = Object.entries(RECIPES).map(([name, recipe]): [string, OpSpec['families'][string]] => {
     const draw = (params: Params): Record<string, Source> =>
-      Object.fromEntries(inputs.filter((input) => isPresent(input, params)).map((input) => [input.name, sourceOf(recipe, input, params)]));
-    return [name === 'unit' && 'uniform' in own ? 'uniform' : name, { about: recipe.about, independent: recipe.independent, draw }];
+      Object.fromEntries(
+        inputs
+          .filter((input) => isPresent(input, params))
+          .map((input) => [input.name, sourceOf(recipe, input, params)]),
+      );
+    return [
+      name === 'unit' && 'uniform' in own ? 'uniform' : name,
+      { about: recipe.about, independent: recipe.independent, draw },
+    ];
   });
   return { ...Object.fromEntries(families), ...own };
 }

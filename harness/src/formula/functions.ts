@@ -1,5 +1,6 @@
 /** The elementwise steps: each one's value, and its radius from those of its arguments. */
 import {
+  accumulatorError,
   angleRadius,
   expError,
   inverseRootError,
@@ -71,7 +72,8 @@ function monotone(value: ElementFunction['value']): ElementFunction {
     gives: 'like its arguments',
     isFinal: true,
     value,
-    radius: (y, a, aRadius, b, bRadius) => Math.max(value(a + aRadius, b + bRadius) - y, y - value(a - aRadius, b - bRadius)),
+    radius: (y, a, aRadius, b, bRadius) =>
+      Math.max(value(a + aRadius, b + bRadius) - y, y - value(a - aRadius, b - bRadius)),
   };
 }
 
@@ -106,7 +108,8 @@ function roundedTo(format: 'f16' | 'bf16'): ElementFunction {
   return {
     isFinal: true,
     value: (x) => roundTo(format, x),
-    radius: (_, x, radius) => (roundTo(format, x - radius) === roundTo(format, x + radius) ? 0 : radius + ulp(format, x)),
+    radius: (_, x, radius) =>
+      roundTo(format, x - radius) === roundTo(format, x + radius) ? 0 : radius + ulp(format, x),
   };
 }
 
@@ -137,9 +140,9 @@ const TABLE = {
   rsqrt: { value: (x) => 1 / Math.sqrt(x), radius: (y, x, radius) => y * inverseRootError(x, radius) },
   exp: {
     value: Math.exp,
-    // For exp2, a kernel may hold x·log₂e in its declared format.
+    // For exp2, a kernel with a narrow accumulator may hold x·log₂e in it.
     radius: (y, x, radius, _b, _bRadius, arithmetic) => {
-      const moved = radius + narrowedRadius(x, arithmetic, radius);
+      const moved = radius + (arithmetic.accumulate === 'f32' ? 0 : accumulatorError(arithmetic) * Math.abs(x));
       return (y === 0 ? Math.exp(x + moved) : y * expError(x, moved)) + TINY;
     },
   },

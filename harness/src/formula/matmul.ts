@@ -35,7 +35,8 @@ function inputOf(side: Step): Step {
 function storedMatrices(side: Step, { inputs, result }: StepContext): Matrices | undefined {
   const [source, input, layout] = [sourceOf(side), inputOf(side), layoutOf(side)];
   const [rows, terms] = side.shape.slice(-2);
-  const isWholeRows = isDense([rows, terms], { offset: 0, strides: layout.strides.slice(-2) }) && terms === lastOf(input);
+  const isWholeRows =
+    isDense([rows, terms], { offset: 0, strides: layout.strides.slice(-2) }) && terms === lastOf(input);
   if (input.kind !== 'input' || !isWholeRows) return undefined;
   let starts = startsOf(side.shape, layout, side.shape.length - 2);
   if (starts.some((start) => start % terms !== 0)) return undefined;
@@ -60,7 +61,10 @@ function computedMatrices(side: Step, context: StepContext): Matrices {
   const room = bounded(length);
   const rowAt: Matrices['rowAt'] = (start, row) => {
     const at = start + row * layout.strides[side.shape.length - 2];
-    return { weights: new WeightRow(readRow(value, at, stride, room.value)), radii: radius && readRow(radius, at, stride, room.radius) };
+    return {
+      weights: new WeightRow(readRow(value, at, stride, room.value)),
+      radii: radius && readRow(radius, at, stride, room.radius),
+    };
   };
   return { starts: startsOf(side.shape, layout, side.shape.length - 2), rowAt };
 }
@@ -83,7 +87,12 @@ function vectorsByMatrix(side: Step, starts: Int32Array, rows: number, context: 
 }
 
 /** How far the products move with their factors. */
-function carriedRadius(a: Float64Array, aRadii: Float64Array | undefined, b: Float64Array, bRadii?: Float64Array): number {
+function carriedRadius(
+  a: Float64Array,
+  aRadii: Float64Array | undefined,
+  b: Float64Array,
+  bRadii?: Float64Array,
+): number {
   let radius = 0;
   if (aRadii) for (let i = 0; i < a.length; i++) radius += aRadii[i] * (Math.abs(b[i]) + (bRadii ? bRadii[i] : 0));
   if (bRadii) for (let i = 0; i < a.length; i++) radius += bRadii[i] * Math.abs(a[i]);
@@ -104,7 +113,13 @@ function shrunkRadius(a: Float64Array, b: Float64Array, factor: number, arithmet
 }
 
 /** For factors that carry radii, or a result that is computed with. */
-function multiplyCarrying(y: Bounded, side: Step, matrices: Matrices, groups: Map<number, Vector[]>, context: StepContext): void {
+function multiplyCarrying(
+  y: Bounded,
+  side: Step,
+  matrices: Matrices,
+  groups: Map<number, Vector[]>,
+  context: StepContext,
+): void {
   const { holding, role, isExactProbe } = context;
   const { valuesOnly } = holding.arithmetic;
   const [rows, terms] = side.shape.slice(-2);
@@ -120,7 +135,9 @@ function multiplyCarrying(y: Bounded, side: Step, matrices: Matrices, groups: Ma
   for (const [start, vectors] of groups) {
     const prepared = valuesOnly
       ? []
-      : vectors.map(({ values }) => (dtype ? InputVector.forMatrix(values, dtype, arithmetic) : new InputVector(values)));
+      : vectors.map(({ values }) =>
+          dtype ? InputVector.forMatrix(values, dtype, arithmetic) : new InputVector(values),
+        );
     for (let row = 0; row < rows; row++) {
       const { weights, radii } = matrices.rowAt(start, row);
       for (let v = 0; v < vectors.length; v++) {
@@ -130,7 +147,8 @@ function multiplyCarrying(y: Bounded, side: Step, matrices: Matrices, groups: Ma
         if (valuesOnly) continue;
         const carried = growth * carriedRadius(weights.values, radii, values, vectors[v].radii);
         const staysWhole = isExactProbe && totals.size * role.headroom <= holding.maxWholeSum;
-        let radius = carried + dotRadius(totals, weights, prepared[v], arithmetic, carried === 0 && (!isUsed || staysWhole));
+        let radius =
+          carried + dotRadius(totals, weights, prepared[v], arithmetic, carried === 0 && (!isUsed || staysWhole));
         if (isUsed && !(radius === 0 && holding.isWhole(totals.sum * role.headroom))) {
           // A factor that is moved inside the sum rounds each term.
           if (factor !== undefined) radius += 2 * U * totals.size;
@@ -161,7 +179,8 @@ export function evaluateMatmul({ args: [left, right], shape }: Step, context: St
   const [{ tensor }, input] = [matrices, inputOf(side)];
   const isPlain = arithmetic.valuesOnly || (context.role.users.length === 0 && !context.stored(other).radius);
   if (tensor && isPlain && input.kind === 'input' && input.isWeight) {
-    for (const [start, vectors] of groups) multiplyInto(y, { tensor, first: start / terms, count: rows }, vectors, arithmetic);
+    for (const [start, vectors] of groups)
+      multiplyInto(y, { tensor, first: start / terms, count: rows }, vectors, arithmetic);
   } else {
     multiplyCarrying(y, side, matrices, groups, context);
   }

@@ -5,12 +5,14 @@ export interface Role {
   /** The steps that compute with it, whatever moves its data in between. */
   readonly users: readonly Step[];
   /**
-   * A sum, a term on its way into one, or a function of sums and constants alone, such as a variance. A kernel keeps
-   * those in the range of its accumulator, so the square of a small f16 must not vanish.
+   * A sum, a term on its way into one, a function of sums and constants alone, or a score on its way into a softmax.
+   * A kernel keeps those in the range of its accumulator: the square of a small f16 must not vanish.
    */
   readonly isStatistic: boolean;
   /** A position times a frequency, for `sin` or `cos`. No declared format is wide enough for it. */
   readonly isAngle: boolean;
+  /** An addition that a kernel may regroup with a later sum or factor, so that its parts round at their own sizes. */
+  readonly regroups: boolean;
   /** For each side of an addition, how many terms are summed on the other side. */
   readonly addedTo: readonly [number, number];
   /** Set if a kernel may move a later factor inside this step: to the factor's size if it is a constant below 1, else 1. */
@@ -21,6 +23,7 @@ export interface Role {
 
 const isTrig = ({ kind }: Step): boolean => kind === 'sin' || kind === 'cos';
 const isSum = ({ kind }: Step): boolean => kind === 'sum' || kind === 'mean';
+const takesScores = ({ kind }: Step): boolean => kind === 'softmax' || kind === 'logsumexp';
 const isAddition = ({ kind }: Step): boolean => kind === 'add' || kind === 'sub';
 
 /** Covers a factor of 3, the largest in an exact probe. */
@@ -47,10 +50,13 @@ export function rolesOf(formula: Formula): Map<Step, Role> {
   const steps = stepsOf(formula);
   const users = usersOf(steps);
   const feedsTrig = new Set<Step>();
+  const scores = new Set<Step>();
   const factors = new Map<Step, number | undefined>();
   for (const step of steps.toReversed()) {
     const own = users.get(step) ?? [];
     if (own.length > 0 && own.every((user) => isTrig(user) || feedsTrig.has(user))) feedsTrig.add(step);
+    const isScore = (user: Step): boolean => takesScores(user) || (scores.has(user) && user.kind !== 'matmul');
+    if (own.length > 0 && own.every(isScore)) scores.add(step);
     const later = own.flatMap((user) => (isAddition(user) ? factors.get(user) : factorOf(user)) ?? []);
     factors.set(step, later.length > 0 || step.kind === 'mean' ? Math.min(1, ...later) : undefined);
   }
@@ -70,8 +76,9 @@ export function rolesOf(formula: Formula): Map<Step, Role> {
     terms.set(step, kind === 'sum' || kind === 'matmul' ? lastOf(args[0]) : left + right);
     roles.set(step, {
       users: own,
-      isStatistic: ofSums.has(step) || (own.length > 0 && own.every(isSum)),
+      isStatistic: ofSums.has(step) || scores.has(step) || (own.length > 0 && own.every(isSum)),
       isAngle: feedsTrig.has(step) && hasPositions.has(step),
+      regroups: isAddition(step) && own.some((user) => isAddition(user) || isSum(user) || factorOf(user) !== undefined),
       addedTo: [right, left],
       factor: factors.get(step),
       headroom: own.length > 0 ? HEADROOM : 1,

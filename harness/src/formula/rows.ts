@@ -13,7 +13,13 @@ export interface Rows {
 }
 
 export function rowsOf({ value, radius }: Expected, shape: readonly number[], layout: Layout): Rows {
-  return { value, radius, starts: startsOf(shape, layout), length: shape.at(-1) ?? 1, stride: layout.strides.at(-1) ?? 0 };
+  return {
+    value,
+    radius,
+    starts: startsOf(shape, layout),
+    length: shape.at(-1) ?? 1,
+    stride: layout.strides.at(-1) ?? 0,
+  };
 }
 
 /** Fills `out` from the elements that lie `stride` apart. */
@@ -51,7 +57,12 @@ export function concatenated(parts: readonly Float64Array[], shape: readonly num
 }
 
 /** The slices of a dense tensor at these indices along an axis, with zeros for an index outside it. */
-export function selected(from: Float64Array, shape: readonly number[], axis: number, indices: Float64Array): Float64Array {
+export function selected(
+  from: Float64Array,
+  shape: readonly number[],
+  axis: number,
+  indices: Float64Array,
+): Float64Array {
   const outer = elementCount(shape.slice(0, axis));
   const width = elementCount(shape.slice(axis + 1));
   const out = new Float64Array(outer * indices.length * width);

@@ -22,12 +22,16 @@ export function describeShape({ shape, axes }: Dimensions): string {
 /** Counts a negative axis from the end. */
 export function axisIn(step: Dimensions, axis: number, rank = step.shape.length): number {
   if (Number.isInteger(axis) && axis >= -rank && axis < rank) return (axis + rank) % rank;
-  throw new Error(`${describeShape(step)} has no axis ${JSON.stringify(axis)}: give a number from ${-rank} to ${rank - 1}`);
+  throw new Error(
+    `${describeShape(step)} has no axis ${JSON.stringify(axis)}: give a number from ${-rank} to ${rank - 1}`,
+  );
 }
 
 function checkWhole(method: string, sizes: readonly number[]): void {
-  if (!sizes.every(Number.isFinite)) throw new Error(`${method} takes numbers, and got ${sizes.map(String).join(', ')}`);
-  if (!sizes.every(Number.isInteger)) throw new UnevenSplit(`${method} takes whole numbers, and got ${sizes.join(', ')}`);
+  if (!sizes.every(Number.isFinite))
+    throw new Error(`${method} takes numbers, and got ${sizes.map(String).join(', ')}`);
+  if (!sizes.every(Number.isInteger))
+    throw new UnevenSplit(`${method} takes whole numbers, and got ${sizes.join(', ')}`);
 }
 
 function viewOf(source: Step, { shape, axes }: Dimensions, layout: Layout): Step {

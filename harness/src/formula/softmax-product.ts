@@ -15,7 +15,11 @@ export function isSoftmaxProduct({ kind, args: [left] }: Step): boolean {
   const { offset, strides } = layoutOf(left);
   const keys = lastOf(sourceOf(left));
   const isAlongRows = (strides.at(-1) === 1 || lastOf(left) === 1) && lastOf(left) <= keys;
-  return isAlongRows && offset % keys === 0 && strides.slice(0, -1).every((stride, axis) => left.shape[axis] === 1 || stride % keys === 0);
+  return (
+    isAlongRows &&
+    offset % keys === 0 &&
+    strides.slice(0, -1).every((stride, axis) => left.shape[axis] === 1 || stride % keys === 0)
+  );
 }
 
 export function evaluateSoftmaxProduct({ args: [left, right], shape }: Step, context: StepContext): Expected {
@@ -31,7 +35,11 @@ export function evaluateSoftmaxProduct({ args: [left, right], shape }: Step, con
 
   for (let query = 0; query < queries.length; query++) {
     let count = 0;
-    for (let key = 0, at = scores.starts[queries[query] / scores.length]; key < scores.length; key++, at += scores.stride) {
+    for (
+      let key = 0, at = scores.starts[queries[query] / scores.length];
+      key < scores.length;
+      key++, at += scores.stride
+    ) {
       if (scores.value[at] === -Infinity) continue;
       room.keys[count] = key;
       room.scores.value[count] = scores.value[at];
@@ -42,7 +50,11 @@ export function evaluateSoftmaxProduct({ args: [left, right], shape }: Step, con
       y.radius.fill(Infinity, query * width, (query + 1) * width);
       continue;
     }
-    const softmax = softmaxWeights(room.scores.value.subarray(0, count), room.scores.radius.subarray(0, count), arithmetic);
+    const softmax = softmaxWeights(
+      room.scores.value.subarray(0, count),
+      room.scores.radius.subarray(0, count),
+      arithmetic,
+    );
     const [column, terms] = [room.column.value.subarray(0, count), allTerms.subarray(0, count)];
     for (let i = 0, at = query * width; i < width; i++, at++) {
       const start = values.starts[Math.floor(query / height) * width + i];

@@ -13,7 +13,7 @@ export interface Layout {
 }
 
 export type Operation =
-  | { readonly kind: 'input'; readonly name: string; /** A matrix of weights. */ readonly isWeight: boolean }
+  | { readonly kind: 'input'; readonly name: string /** A matrix of weights. */; readonly isWeight: boolean }
   | { readonly kind: 'constant'; readonly values: Float64Array }
   | { readonly kind: 'view'; readonly layout: Layout }
   | { readonly kind: 'cat' | 'indexSelect'; readonly axis: number }

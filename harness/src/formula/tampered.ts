@@ -1,6 +1,6 @@
 /** Steps that only known faults take. */
 import { U } from '../bounds/units.ts';
-import { type Expected, bounded } from '../expected.ts';
+import { bounded, type Expected } from '../expected.ts';
 import { lastOf } from './step.ts';
 import { FormulaTensor } from './tensor.ts';
 
@@ -22,7 +22,8 @@ export function tampered(
     if (right.radius === undefined) return { value };
     for (let i = 0; i < value.length; i++) {
       const growth = Math.abs(value[i] / right.value[i]);
-      if (Number.isFinite(value[i])) radius[i] = right.radius[i] * (growth > 1 && growth < Infinity ? growth : 1) + U * Math.abs(value[i]);
+      if (Number.isFinite(value[i]))
+        radius[i] = right.radius[i] * (growth > 1 && growth < Infinity ? growth : 1) + U * Math.abs(value[i]);
     }
     return { value, radius };
   };

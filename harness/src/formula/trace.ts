@@ -20,7 +20,8 @@ export interface DeclaredInput extends InputOptions<Params> {
 
 /** Names for axes that have none, or the name of an earlier one. */
 export function byAxis(shape: readonly number[], axes: readonly (string | undefined)[]): Record<string, number> {
-  const nameOf = (axis: number): string => (axes[axis] && axes.indexOf(axes[axis]) === axis ? axes[axis] : `axis${axis}`);
+  const nameOf = (axis: number): string =>
+    axes[axis] && axes.indexOf(axes[axis]) === axis ? axes[axis] : `axis${axis}`;
   return Object.fromEntries(shape.map((size, axis) => [nameOf(axis), size]));
 }
 
@@ -31,7 +32,10 @@ export function declareInput(name: string, given: Input<Params>, hasWeightType: 
   const shape = (params: Params): Readonly<Record<string, number>> => {
     if (typeof axes === 'function') return axes(params);
     const sizes = axes.map((axis) => Number(params[axis] ?? axis));
-    return byAxis(sizes, axes.map((axis) => (typeof axis === 'string' ? axis : undefined)));
+    return byAxis(
+      sizes,
+      axes.map((axis) => (typeof axis === 'string' ? axis : undefined)),
+    );
   };
   return { ...options, name, type, shape, isWeight: !hasWeightType || type === 'w_type' };
 }
@@ -55,44 +59,67 @@ const OWN_FOLDER = import.meta.url.replace(/^file:\/\/|[^/]*$/g, '');
 /** `file:line:column` of the innermost call that is not ours. */
 function placeOf(error: unknown): string | undefined {
   const places = String(Object(error).stack).matchAll(/^\s+at (?:.*? \()?(?:file:\/\/)?(.+:\d+:\d+)\)?$/gm);
-  const isOurs = (place: string): boolean => [OWN_FOLDER, decodeURI(OWN_FOLDER)].some((folder) => `/${place}`.replaceAll('\\', '/').includes(folder));
+  const isOurs = (place: string): boolean =>
+    [OWN_FOLDER, decodeURI(OWN_FOLDER)].some((folder) => `/${place}`.replaceAll('\\', '/').includes(folder));
   return [...places].map(([, place]) => place).find((place) => !isOurs(place) && !place.startsWith('node:'));
 }
 
 function formulaOf(result: FormulaResult): Formula {
   const outputs = Object.entries(result instanceof FormulaTensor ? { y: result } : (result ?? {}));
-  if (Array.isArray(result) || outputs.length === 0 || !outputs.every(([, output]) => output instanceof FormulaTensor)) {
+  if (
+    Array.isArray(result) ||
+    outputs.length === 0 ||
+    !outputs.every(([, output]) => output instanceof FormulaTensor)
+  ) {
     throw new Error('compute must return a tensor, or tensors by name: return { y }');
   }
   // A device has no operand without an axis.
-  return Object.fromEntries(outputs.map(([name, output]) => [name, (output.shape.length > 0 ? output : output.unsqueeze(0)).step]));
+  return Object.fromEntries(
+    outputs.map(([name, output]) => [name, (output.shape.length > 0 ? output : output.unsqueeze(0)).step]),
+  );
 }
 
 /** With `actual`, the inputs have its shapes, which a known fault may have changed. */
-export function tensorsOf(inputs: readonly DeclaredInput[], params: Params, actual?: Tensors): Record<string, FormulaTensor> {
+export function tensorsOf(
+  inputs: readonly DeclaredInput[],
+  params: Params,
+  actual?: Tensors,
+): Record<string, FormulaTensor> {
   const tensors = inputs.map((input) => {
     const { name, isWeight, type } = input;
     if (actual ? actual[name] === undefined : !isPresent(input, params)) return [name, undefined];
     const declared = input.shape(params);
     const dimensions = { shape: actual?.[name].shape ?? Object.values(declared), axes: Object.keys(declared) };
-    return [name, new FormulaTensor({ kind: 'input', name, isWeight, args: [], ...dimensions, isInteger: type === 'i32' })];
+    return [
+      name,
+      new FormulaTensor({ kind: 'input', name, isWeight, args: [], ...dimensions, isInteger: type === 'i32' }),
+    ];
   });
   return Object.fromEntries(tensors);
 }
 
 /** Throws a `UsageError` with the line of `compute` that failed, and the failure as its cause. */
-export function trace(op: string, compute: Compute, tensors: Readonly<Record<string, FormulaTensor>>, params: Params): Formula | undefined {
+export function trace(
+  op: string,
+  compute: Compute,
+  tensors: Readonly<Record<string, FormulaTensor>>,
+  params: Params,
+): Formula | undefined {
   try {
     const result = compute(strict('input', tensors), strict('param', params));
     const formula = result === undefined ? undefined : formulaOf(result);
     for (const [name, step] of Object.entries(formula ?? {})) {
       const input = tensors[name]?.step;
       if (input === undefined || input.shape.join() === step.shape.join()) continue;
-      throw new Error(`the output ${name} updates the input of that name, ${describeShape(input)}, but is ${describeShape(step)}`);
+      throw new Error(
+        `the output ${name} updates the input of that name, ${describeShape(input)}, but is ${describeShape(step)}`,
+      );
     }
     return formula;
   } catch (error) {
     const place = placeOf(error);
-    throw new UsageError(`the formula of ${op} fails${place ? ` at ${place}` : ''}: ${messageOf(error)}`, { cause: error });
+    throw new UsageError(`the formula of ${op} fails${place ? ` at ${place}` : ''}: ${messageOf(error)}`, {
+      cause: error,
+    });
   }
 }

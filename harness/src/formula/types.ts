@@ -1,9 +1,11 @@
 /** The types that follow from a `FormulaSpec`'s `params`, `inputs` and `compute`. */
 import type { Expected } from '../expected.ts';
 import type { Fault } from '../fault.ts';
-import type { EdgeCase, Family } from '../op-spec.ts';
-import type { ForInputs, SomeOperand } from '../operand.ts';
+import type { EdgeCase, Family, SomeOperands } from '../op-spec.ts';
+import type { SomeOperand } from '../operand.ts';
 import type { ParamsOf, ParamTable } from '../params.ts';
+import type { Stream } from '../random.ts';
+import type { Source } from '../sources.ts';
 import type { Tensor } from '../tensor.ts';
 import type { FormulaTensor } from './tensor.ts';
 
@@ -48,10 +50,12 @@ export interface HasFormula extends HasInputs, HasParams {
 
 type OptionalInputs<I> = { [Name in keyof I]: I[Name] extends { when: unknown } ? Name : never }[keyof I];
 
+type ForEachInput<S extends HasInputs, Value> = {
+  readonly [Name in Exclude<keyof S['inputs'], OptionalInputs<S['inputs']>>]: Value;
+} & { readonly [Name in OptionalInputs<S['inputs']>]?: Value };
+
 /** The first argument of `compute`: `FormulaInputs<MyOp>`. */
-export type FormulaInputs<S extends HasInputs> = {
-  readonly [Name in Exclude<keyof S['inputs'], OptionalInputs<S['inputs']>>]: FormulaTensor;
-} & { readonly [Name in OptionalInputs<S['inputs']>]?: FormulaTensor };
+export type FormulaInputs<S extends HasInputs> = ForEachInput<S, FormulaTensor>;
 
 /** The second argument of `compute`: `FormulaParams<MyOp>`. */
 export type FormulaParams<S extends HasParams> = ParamsOf<S['params']>;
@@ -69,15 +73,22 @@ export type FormulaOperands<S extends HasFormula> = {
   readonly [Name in (keyof S['inputs'] & string) | OutputNames<S>]: SomeOperand &
     (Name extends keyof S['inputs']
       ? InputOperand<S['inputs'][Name], Name extends OutputNames<S> ? 'update' : 'read'>
-      : { readonly access: 'write'; readonly type: Name extends keyof S['outputTypes'] ? S['outputTypes'][Name] : 'act_type' });
+      : {
+          readonly access: 'write';
+          readonly type: Name extends keyof S['outputTypes'] ? S['outputTypes'][Name] : 'act_type';
+        });
 };
 
-export type FormulaFamily<S extends HasFormula> = Family<FormulaParams<S>, FormulaOperands<S>>;
+export interface FormulaFamily<S extends HasInputs & HasParams>
+  extends Omit<Family<FormulaParams<S>, SomeOperands>, 'draw'> {
+  draw(params: FormulaParams<S>, stream: Stream): ForEachInput<S, Source | ArrayLike<number>>;
+}
+
 export type FormulaCase<S extends HasParams> = EdgeCase<FormulaParams<S>>;
 
 type FaultOn<S extends HasFormula> = Fault<
   FormulaParams<S>,
-  ForInputs<FormulaOperands<S>, Tensor>,
+  ForEachInput<S, Tensor>,
   { readonly [Name in OutputNames<S>]: Expected }
 >;
 

@@ -1,7 +1,7 @@
 import type { Accepts } from '../device.ts';
-import { knownFaults } from '../diagnose/common-faults.ts';
 import { RACE } from '../diagnose/explain.ts';
 import { faultContextOf, type KnownFault, mapOutputs } from '../diagnose/fault-context.ts';
+import { knownFaults, specificFaults } from '../diagnose/known-faults.ts';
 import { roundUp } from '../dtype.ts';
 import type { FaultClass, HonestVariant, Tensors } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
@@ -79,7 +79,7 @@ const MISSING_BARRIER: Mutant = {
 
 /** Every known fault of the op as a kernel, and the two that show in memory and in repeats instead of in values. */
 export function mutantsOf(spec: OpSpec): Mutant[] {
-  const mutants = knownFaults(spec).map((fault, index) => mutantOf(fault, index < spec.faults.length));
+  const mutants = knownFaults(spec).map((fault, index) => mutantOf(fault, index < specificFaults(spec).length));
   return [...mutants, NO_TAIL_CHECK, MISSING_BARRIER];
 }
 

@@ -1,6 +1,7 @@
 /** Ways to compute one query's output. */
+
+import { largestOf, logSumExp, throughLogarithm, twoPassSoftmax, weightOf } from '@opdiff/harness/simulate/functions';
 import { MACHINES, type Machine, total } from '@opdiff/harness/simulate/machines';
-import { largestOf, logSumExp, throughLogarithm, twoPass, weightOf } from './softmax-methods.honest.ts';
 
 /** All that one query reads. */
 export interface Query {
@@ -34,7 +35,7 @@ function blend(weights: Float64Array, values: readonly Float64Array[], width: nu
 }
 
 const normalizedFirst: Method = (query, machine) => {
-  const weights = twoPass(Float64Array.from([...scoresOf(query, machine), query.sink]), machine);
+  const weights = twoPassSoftmax(Float64Array.from([...scoresOf(query, machine), query.sink]), machine);
   return blend(weights, query.values, query.q.length, machine);
 };
 
@@ -70,7 +71,7 @@ const splitAndMerged: Method = (query, machine) => {
   const logarithms: number[] = [];
   for (let start = 0; start < scores.length; start += SPLIT) {
     const own = scores.subarray(start, start + SPLIT);
-    parts.push(blend(twoPass(own, machine), query.values.slice(start, start + SPLIT), query.q.length, machine));
+    parts.push(blend(twoPassSoftmax(own, machine), query.values.slice(start, start + SPLIT), query.q.length, machine));
     logarithms.push(logSumExp(own, machine));
   }
   return blend(

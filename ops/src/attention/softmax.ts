@@ -1,53 +1,21 @@
 import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Workload,
+  FormulaCase,
+  FormulaFamily,
+  FormulaFault,
+  FormulaInputs,
+  FormulaParams,
+  FormulaTensor,
 } from '@opdiff/harness/spec';
-import {
-  bounded,
-  CONVENTIONS,
-  constant,
-  elements,
-  narrowedRadius,
-  OpSpec,
-  operandRadius,
-  real,
-  size,
-  softmaxWeights,
-  uniform,
-  valuesOf,
-  weightRadius,
-} from '@opdiff/harness/spec';
+import { CONVENTIONS, constant, elements, FormulaSpec, real, size, tampered, uniform } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
-import { SOFTMAX_FAULTS } from './softmax.faults.ts';
-
-const params = {
-  rows: size('rows', { default: 3, drawUpTo: 20, typical: [1] }),
-  cols: size('elements of a row', { default: 65, drawUpTo: 1100, typical: [128, 256, 1024] }),
-  scale: real('multiplies x', { default: 1, draws: [0.125, 0.7, 2.5], range: 'positive' }),
-  act_type: CONVENTIONS.act_type,
-  in_place: CONVENTIONS.in_place,
-  strided: CONVENTIONS.strided,
-};
-export type Params = ParamsOf<typeof params>;
-
-const operands = {
-  x: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }), padded: true },
-  y: { access: 'write', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }), padded: true },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+import { ROWS_PAST_DISPATCH_LIMIT } from '../fault-tools.ts';
+import { FINITE_FLOOR, MAXIMUM_MISTAKES, runningMaxima, TILE } from './softmax.faults.ts';
 
 /** Each element from noise in ±4 and from where it is. */
 function byColumn(
   about: string,
   valueAt: (noise: number, col: number, cols: number, row: number) => number,
-): Family<Params, Operands> {
+): FormulaFamily<Softmax> {
   return {
     about,
     draw: ({ cols }) => ({
@@ -58,15 +26,30 @@ function byColumn(
   };
 }
 
-export class Softmax extends OpSpec<typeof params, Operands> {
+export class Softmax extends FormulaSpec {
   readonly name = 'softmax';
-  readonly formula = 'y = exp(scale · x) / Σ exp(scale · x) over each row; −∞ masks an element';
-  readonly bound =
-    'y·expm1(d + Σ y·d + R(w)/Z + 6u), where s = scale·x, w = exp(s − m), Z = Σw, R bounds a sum, and d = 2u·|s| + 8u·(1 + m − s + the rises of the running maximum m)';
-  readonly params = params;
-  readonly operands = operands;
+  readonly params = {
+    rows: size('rows', { default: 3, drawUpTo: 20, typical: [1] }),
+    cols: size('elements of a row', { default: 65, drawUpTo: 1100, typical: [128, 256, 1024] }),
+    scale: real('multiplies x, in which −∞ masks an element', {
+      default: 1,
+      draws: [0.125, 0.7, 2.5],
+      range: 'positive',
+    }),
+    act_type: CONVENTIONS.act_type,
+    in_place: CONVENTIONS.in_place,
+    strided: CONVENTIONS.strided,
+  };
+  readonly inputs = { x: ['rows', 'cols'] };
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  compute({ x }: FormulaInputs<Softmax>, { scale }: FormulaParams<Softmax>): FormulaTensor {
+    return x.mul(scale).softmax(-1);
+  }
+
+  override readonly derives = ['faults', 'variants'] as const;
+  override readonly workload = { shapes: [{ rows: PROMPT, cols: 1024 }] };
+
+  override readonly families: Record<string, FormulaFamily<Softmax>> = {
     uniform: { about: 'elements in ±4', draw: () => ({ x: uniform(-4, 4) }) },
     spread: { about: 'elements in ±100, so most weights are zero', draw: () => ({ x: uniform(-100, 100) }) },
     high: { about: 'elements near 1,000, whose exponentials overflow', draw: () => ({ x: uniform(996, 1004) }) },
@@ -92,7 +75,7 @@ export class Softmax extends OpSpec<typeof params, Operands> {
     ),
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly cases: FormulaCase<Softmax>[] = [
     { why: 'one element', rows: 1, cols: 1 },
     ...[2, 3, 6, 7, 31, 32, 33, 63, 64, 255, 256, 257, 1023, 1024, 1040].map((cols) => ({
       why: 'columns around a tile',
@@ -120,33 +103,48 @@ export class Softmax extends OpSpec<typeof params, Operands> {
     { why: 'the scores of a prompt', level: 'full', rows: 1025, cols: 1025, scale: 0.125, input: 'causal' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = SOFTMAX_FAULTS;
-
-  override readonly workload: Workload<Params> = { shapes: [{ rows: PROMPT, cols: 1024 }] };
-
-  override honestVariants = async () => (await import('./softmax.honest.ts')).softmaxVariants;
-
-  reference(inputs: InputsOf<Operands>, { rows, cols, scale }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const x = valuesOf(inputs.x);
-    const y = bounded(rows * cols);
-    const scores = bounded(cols);
-    for (let start = 0; start < x.length; start += cols) {
-      for (let i = 0; i < cols; i++) {
-        scores.value[i] = scale * x[start + i];
-        // A declared format may round x, and its product with the scale.
-        scores.radius[i] =
-          scale * operandRadius(x[start + i], arithmetic) + narrowedRadius(scores.value[i], arithmetic);
-      }
-      const softmax = softmaxWeights(scores.value, scores.radius, arithmetic);
-      for (let i = 0; i < cols; i++) {
-        y.value[start + i] = softmax.weights[i];
-        // It may also round the exponential, and the quotient.
-        const radius = weightRadius(softmax, i);
-        y.radius[start + i] = radius + 2 * narrowedRadius(softmax.weights[i], arithmetic, radius);
-      }
-    }
-    return { y };
-  }
+  override readonly faults: FormulaFault<Softmax>[] = [
+    ROWS_PAST_DISPATCH_LIMIT,
+    ...MAXIMUM_MISTAKES.map(
+      ({ tamper, ...about }): FormulaFault<Softmax> => ({
+        ...about,
+        compute: ({ x }, { scale }) => tampered(x.mul(scale), tamper).softmax(-1),
+      }),
+    ),
+    {
+      name: 'masked-first-tile',
+      class: 'softmax',
+      looksLike: 'a first tile that is wholly masked gives −∞ minus −∞',
+      compute: ({ x }, { scale }) =>
+        tampered(
+          x.mul(scale),
+          (row) => row.subarray(0, TILE).every((score) => score === -Infinity) && row.fill(Number.NaN),
+        ).softmax(-1),
+    },
+    {
+      name: 'finite-mask',
+      class: 'softmax',
+      looksLike: 'a masked element gets a finite score',
+      compute: ({ x }, { scale }) => x.mul(scale).where(x.gt(-Infinity), FINITE_FLOOR).softmax(-1),
+    },
+    {
+      name: 'no-rescale',
+      class: 'softmax',
+      looksLike: 'an online softmax does not rescale its sum when the maximum rises',
+      compute: (inputs, params) =>
+        tampered(this.compute(inputs, params), (weights) => {
+          const maxima = runningMaxima(weights);
+          const total = weights.reduce((sum, weight, index) => sum + (weight > 0 ? weight / maxima[index] : 0), 0);
+          weights.set(weights.map((weight) => weight / (total * maxima[weights.length - 1])));
+        }),
+    },
+    {
+      name: 'base-two',
+      class: 'formula',
+      looksLike: 'exp2 is called without the factor log₂e',
+      compute: ({ x }, { scale }) => x.mul(scale * Math.LN2).softmax(-1),
+    },
+  ];
 }
 
 export const SOFTMAX = new Softmax();

@@ -1,51 +1,33 @@
-import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Workload,
-} from '@opdiff/harness/spec';
-import { CONVENTIONS, choice, OpSpec, valuesOf } from '@opdiff/harness/spec';
+import type { FormulaCase, FormulaFault, FormulaInputs, FormulaParams, FormulaTensor } from '@opdiff/harness/spec';
+import { CONVENTIONS, choice, FormulaSpec } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
-import { NORM_CASES, normFamilies } from './norm.cases.ts';
-import { normFaults } from './norm.faults.ts';
-import { EPS, NORM_SIZES, normalizeRows, type SquaredDivisor } from './normalize.ts';
+import { ROWS_PAST_DISPATCH_LIMIT } from '../fault-tools.ts';
+import { EPS, NORM_CASES, NORM_SIZES, normFamilies } from './norm.ts';
 
-const params = {
-  ...NORM_SIZES,
-  eps: EPS,
-  eps_mode: choice('eps is added inside the root, or is the least that the root may be', ['inside', 'floor']),
-  act_type: CONVENTIONS.act_type,
-};
-export type Params = ParamsOf<typeof params>;
-
-const operands = {
-  x: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }) },
-  y: { access: 'write', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }) },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
-
-function divisorOf({ eps, eps_mode }: Params): SquaredDivisor {
-  return (squares) => (eps_mode === 'inside' ? squares + eps : Math.max(squares, eps * eps));
-}
-
-export class L2Norm extends OpSpec<typeof params, Operands> {
+export class L2Norm extends FormulaSpec {
   readonly name = 'l2_norm';
-  readonly formula = 'inside: y = x / √(Σx² + eps); floor: y = x / max(√Σx², eps)';
-  readonly bound = '|y|·(R(x²) / 2v + 22u), where v is the square of the divisor and R bounds a sum';
-  readonly params = params;
-  readonly operands = operands;
+  readonly params = {
+    ...NORM_SIZES,
+    eps: EPS,
+    eps_mode: choice('eps is added inside the root, or is the least that the root may be', ['inside', 'floor']),
+    act_type: CONVENTIONS.act_type,
+  };
+  readonly inputs = { x: ['rows', 'cols'] };
 
-  readonly families: Record<string, Family<Params, Operands>> = normFamilies<Params, Operands>(
+  compute({ x }: FormulaInputs<L2Norm>, { eps, eps_mode }: FormulaParams<L2Norm>): FormulaTensor {
+    const squares = x.square().sum(-1, true);
+    return x.div(eps_mode === 'inside' ? squares.add(eps).sqrt() : squares.sqrt().maximum(eps));
+  }
+
+  override readonly derives = ['faults', 'variants'] as const;
+  override readonly workload = { shapes: [{ rows: 16 * PROMPT, cols: 128 }] };
+
+  override readonly families = normFamilies(
     (x) => ({ x }),
-    (params) => Math.sqrt(divisorOf(params)(0) / params.cols),
+    ({ eps, eps_mode, cols }: FormulaParams<L2Norm>) => Math.sqrt((eps_mode === 'inside' ? eps : eps * eps) / cols),
   );
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly cases: FormulaCase<L2Norm>[] = [
     ...NORM_CASES,
     { why: 'a floor that is never reached', eps_mode: 'floor', cols: 128 },
     { why: 'rows on either side of the floor', eps_mode: 'floor', eps: 0.01, input: 'tiny' },
@@ -53,30 +35,23 @@ export class L2Norm extends OpSpec<typeof params, Operands> {
     { why: 'only the floor keeps a zero row finite', eps_mode: 'floor', input: 'zeros' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = normFaults(divisorOf, [
-    { name: 'eps-dropped', class: 'param ignored', looksLike: 'eps is left out', divisor: (_, total) => total },
+  override readonly faults: FormulaFault<L2Norm>[] = [
+    ROWS_PAST_DISPATCH_LIMIT,
     {
       name: 'other-eps-mode',
       class: 'param ignored',
       looksLike: 'eps inside the root and eps as a floor are mixed up',
-      divisor: (_, total, params) =>
-        divisorOf({ ...params, eps_mode: params.eps_mode === 'inside' ? 'floor' : 'inside' })(total),
+      compute: (inputs, params) =>
+        this.compute(inputs, { ...params, eps_mode: params.eps_mode === 'inside' ? 'floor' : 'inside' }),
     },
     {
       name: 'mean-for-sum',
       class: 'formula',
       looksLike: 'the sum of squares is divided by cols, as in rms_norm',
-      divisor: (_, total, { cols }, right) => right(total / cols),
+      compute: ({ x }, params) =>
+        this.compute({ x: x.div(Math.sqrt(params.cols)) }, params).mul(Math.sqrt(params.cols)),
     },
-  ]);
-
-  override readonly workload: Workload<Params> = { shapes: [{ rows: 16 * PROMPT, cols: 128 }] };
-
-  override honestVariants = async () => (await import('./norms.honest.ts')).l2NormVariants;
-
-  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    return { y: normalizeRows(valuesOf(inputs.x), params.cols, divisorOf(params), arithmetic) };
-  }
+  ];
 }
 
 export const L2_NORM = new L2Norm();

@@ -1,60 +1,36 @@
 import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Tensor,
-  Workload,
+  FormulaCase,
+  FormulaFamily,
+  FormulaFault,
+  FormulaInputs,
+  FormulaParams,
+  FormulaTensor,
 } from '@opdiff/harness/spec';
-import { CONVENTIONS, OpSpec, real, uniform, valuesOf } from '@opdiff/harness/spec';
+import { CONVENTIONS, FormulaSpec, real, uniform } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
-import { COUNT, COUNT_CASES, extremes, swiglu } from './pointwise.ts';
-import { sigmoidFaults } from './sigmoid.faults.ts';
+import { COUNT, COUNT_CASES, extremes } from './pointwise.ts';
 
-const params = {
-  count: COUNT,
-  limit: real('the largest gate, and the largest size of up', { default: 10, draws: [0.75, 3, 7], range: 'positive' }),
-  act_type: CONVENTIONS.act_type,
-};
-export type Params = ParamsOf<typeof params>;
-
-const operands = {
-  gate: { access: 'read', type: 'act_type', shape: ({ count }) => ({ count }) },
-  up: { access: 'read', type: 'act_type', shape: ({ count }) => ({ count }) },
-  y: { access: 'write', type: 'act_type', shape: ({ count }) => ({ count }) },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
-
-function clamped(operand: Tensor, low: number, high: number): Float64Array {
-  return valuesOf(operand).map((value) => Math.min(Math.max(value, low), high));
-}
-
-/** The lowest and highest value that an operand keeps, in limits. */
-type Range = readonly [low: number, high: number];
-
-function withClamps(gate: Range, up: Range): FaultOf<Params, Operands>['outputs'] {
-  return ({ inputs, params: { limit }, arithmetic }) => ({
-    y: swiglu(
-      clamped(inputs.gate, gate[0] * limit, gate[1] * limit),
-      clamped(inputs.up, up[0] * limit, up[1] * limit),
-      arithmetic,
-    ),
-  });
-}
-
-export class ClampedSwiglu extends OpSpec<typeof params, Operands> {
+export class ClampedSwiglu extends FormulaSpec {
   readonly name = 'clamped_swiglu';
-  readonly formula = 'y = silu(min(gate, limit)) · clamp(up, −limit, limit)';
-  readonly bound = 'that of silu_mul, on the clamped operands';
-  readonly params = params;
-  readonly operands = operands;
-  override readonly usesTrig = true;
+  readonly params = {
+    count: COUNT,
+    limit: real('the largest gate, and the largest size of up', {
+      default: 10,
+      draws: [0.75, 3, 7],
+      range: 'positive',
+    }),
+    act_type: CONVENTIONS.act_type,
+  };
+  readonly inputs = { gate: ['count'], up: ['count'] };
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  compute({ gate, up }: FormulaInputs<ClampedSwiglu>, { limit }: FormulaParams<ClampedSwiglu>): FormulaTensor {
+    return gate.minimum(limit).silu().mul(up.clamp(-limit, limit));
+  }
+
+  override readonly derives = ['faults', 'variants'] as const;
+  override readonly workload = { shapes: [{ count: PROMPT * 2048 }] };
+
+  override readonly families: Record<string, FormulaFamily<ClampedSwiglu>> = {
     uniform: {
       about: 'a third of each operand is past the limit',
       draw: ({ limit }) => {
@@ -70,7 +46,7 @@ export class ClampedSwiglu extends OpSpec<typeof params, Operands> {
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly cases: FormulaCase<ClampedSwiglu>[] = [
     ...COUNT_CASES,
     { why: 'nothing reaches the limit', input: 'small' },
     { why: 'a low limit, below which silu is far from flat', limit: 0.75 },
@@ -78,47 +54,38 @@ export class ClampedSwiglu extends OpSpec<typeof params, Operands> {
     { why: 'a limit so high that exponentials overflow', count: 64, limit: 100, input: 'extremes' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
-    ...sigmoidFaults<Params, InputsOf<Operands>>(({ gate }, { limit }) => clamped(gate, -Infinity, limit)),
+  override readonly faults: FormulaFault<ClampedSwiglu>[] = [
     {
       name: 'operands-swapped',
       class: 'formula',
       looksLike: 'silu is applied to up instead of gate',
-      outputs: ({ inputs, reference }) => reference({ inputs: { gate: inputs.up, up: inputs.gate } }),
+      compute: ({ gate, up }, params) => this.compute({ gate: up, up: gate }, params),
     },
     {
       name: 'gate-clamped-below',
       class: 'formula',
       looksLike: 'the gate is clamped from below too',
-      outputs: withClamps([-1, 1], [-1, 1]),
+      compute: ({ gate, up }, params) => this.compute({ gate: gate.maximum(-params.limit), up }, params),
     },
     {
       name: 'gate-not-clamped',
       class: 'param ignored',
       looksLike: 'the gate is not clamped',
-      outputs: withClamps([-Infinity, Infinity], [-1, 1]),
+      compute: ({ gate, up }, { limit }) => gate.silu().mul(up.clamp(-limit, limit)),
     },
     {
       name: 'up-clamped-above-only',
       class: 'formula',
       looksLike: 'up is not clamped from below',
-      outputs: withClamps([-Infinity, 1], [-Infinity, 1]),
+      compute: ({ gate, up }, { limit }) => gate.minimum(limit).silu().mul(up.minimum(limit)),
     },
     {
       name: 'limit-ignored',
       class: 'param ignored',
       looksLike: 'nothing is clamped',
-      outputs: ({ reference }) => reference({ params: { limit: Infinity } }),
+      compute: ({ gate, up }) => gate.silu().mul(up),
     },
   ];
-
-  override readonly workload: Workload<Params> = { shapes: [{ count: PROMPT * 2048 }] };
-
-  override honestVariants = async () => (await import('./swiglu.honest.ts')).clampedSwigluVariants;
-
-  reference(inputs: InputsOf<Operands>, { limit }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    return { y: swiglu(clamped(inputs.gate, -Infinity, limit), clamped(inputs.up, -limit, limit), arithmetic) };
-  }
 }
 
 export const CLAMPED_SWIGLU = new ClampedSwiglu();

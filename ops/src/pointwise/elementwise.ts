@@ -1,107 +1,44 @@
 import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Tensor,
-  Workload,
+  FormulaCase,
+  FormulaFamily,
+  FormulaFault,
+  FormulaInputs,
+  FormulaParams,
+  FormulaTensor,
 } from '@opdiff/harness/spec';
-import {
-  CONVENTIONS,
-  choice,
-  narrowedRadius,
-  OpSpec,
-  operandRadius,
-  productRadius,
-  sigmoid,
-  sigmoidRadius,
-  size,
-  TINY,
-  U,
-  uniform,
-  valuesOf,
-  wideRange,
-} from '@opdiff/harness/spec';
+import { CONVENTIONS, choice, FormulaSpec, size, uniform, wideRange } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
-import { extremes, swiglu } from './pointwise.ts';
-import { sigmoidFaults } from './sigmoid.faults.ts';
+import { extremes } from './pointwise.ts';
 
-const params = {
-  rows: size('rows', { default: 3, drawUpTo: 40, typical: [1] }),
-  cols: size('elements of a row', { default: 65, drawUpTo: 1100, typical: [128, 1024] }),
-  operation: choice('a + b, a · b or a · σ(b)', ['add', 'multiply', 'gate']),
-  broadcast: choice('b is as large as a, one row for all rows, or one column for all columns', [
-    'none',
-    'row',
-    'column',
-  ]),
-  act_type: CONVENTIONS.act_type,
-};
-export type Params = ParamsOf<typeof params>;
-
-const operands = {
-  a: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }) },
-  b: {
-    access: 'read',
-    type: 'act_type',
-    shape: ({ rows, cols, broadcast }) => ({
+export class Elementwise extends FormulaSpec {
+  readonly name = 'elementwise';
+  readonly params = {
+    rows: size('rows', { default: 3, drawUpTo: 40, typical: [1] }),
+    cols: size('elements of a row', { default: 65, drawUpTo: 1100, typical: [128, 1024] }),
+    operation: choice('a + b, a · b or a · σ(b)', ['add', 'multiply', 'gate']),
+    broadcast: choice('b is as large as a, one row for all rows, or one column for all columns', [
+      'none',
+      'row',
+      'column',
+    ]),
+    act_type: CONVENTIONS.act_type,
+  };
+  readonly inputs = {
+    a: ['rows', 'cols'],
+    b: ({ rows, cols, broadcast }: FormulaParams<Elementwise>) => ({
       rows: broadcast === 'row' ? 1 : rows,
       cols: broadcast === 'column' ? 1 : cols,
     }),
-  },
-  y: { access: 'write', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }) },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+  };
 
-interface Operation {
-  value(a: number, b: number): number;
-  radius(a: number, b: number, arithmetic: Arithmetic): number;
-}
+  compute({ a, b }: FormulaInputs<Elementwise>, { operation }: FormulaParams<Elementwise>): FormulaTensor {
+    return operation === 'add' ? a.add(b) : a.mul(operation === 'gate' ? b.sigmoid() : b);
+  }
 
-const OPERATIONS: Readonly<Record<Params['operation'], Operation>> = {
-  add: {
-    value: (a, b) => a + b,
-    radius: (a, b, arithmetic) => {
-      const rounded = operandRadius(a, arithmetic) + operandRadius(b, arithmetic);
-      // Either neighbour is two roundings to nearest away; both operands and the sum may be flushed.
-      return rounded + 2 * U * (Math.abs(a + b) + rounded) + 3 * TINY;
-    },
-  },
-  multiply: {
-    value: (a, b) => a * b,
-    radius: (a, b, arithmetic) => productRadius(a, operandRadius(a, arithmetic), b, operandRadius(b, arithmetic)),
-  },
-  gate: {
-    value: (a, b) => a * sigmoid(b),
-    radius: (a, b, arithmetic) => {
-      const shareRadius = sigmoidRadius(b, operandRadius(b, arithmetic), arithmetic);
-      return productRadius(a, operandRadius(a, arithmetic), sigmoid(b), shareRadius);
-    },
-  },
-};
+  override readonly derives = ['faults', 'variants'] as const;
+  override readonly workload = { shapes: [{ rows: PROMPT, cols: 1024 }] };
 
-/** b, repeated to the size of a. */
-function spread(b: Tensor, { rows, cols, broadcast }: Params): Float64Array {
-  const values = valuesOf(b);
-  return new Float64Array(rows * cols).map(
-    (_, i) => values[broadcast === 'column' ? Math.floor(i / cols) : i % values.length],
-  );
-}
-
-export class Elementwise extends OpSpec<typeof params, Operands> {
-  readonly name = 'elementwise';
-  readonly formula =
-    'add: y = a + b; multiply: y = a · b; gate: y = a · σ(b), with b repeated along the axis that it lacks';
-  readonly bound = 'one rounding, to either neighbour; for gate, also |a| times the error of a sigmoid';
-  readonly params = params;
-  readonly operands = operands;
-  override readonly usesTrig = true;
-
-  readonly families: Record<string, Family<Params, Operands>> = {
+  override readonly families: Record<string, FormulaFamily<Elementwise>> = {
     uniform: { about: 'a in ±2 and b in ±4', draw: () => ({ a: uniform(-2, 2), b: uniform(-4, 4) }) },
     wide_range: { about: 'sizes from 2⁻¹² to 2⁷', draw: () => ({ a: wideRange(-12, 7), b: wideRange(-12, 7) }) },
     extremes: {
@@ -110,11 +47,11 @@ export class Elementwise extends OpSpec<typeof params, Operands> {
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly cases: FormulaCase<Elementwise>[] = [
     { why: 'one element', rows: 1, cols: 1 },
     ...[3, 63, 64, 257, 1024, 1040].map((cols) => ({ why: 'columns around a tile', rows: 1, cols })),
-    ...params.operation.values.flatMap((operation) =>
-      params.broadcast.values.map((broadcast) => ({
+    ...this.params.operation.values.flatMap((operation) =>
+      this.params.broadcast.values.map((broadcast) => ({
         why: 'each operation, with each broadcast',
         rows: 5,
         cols: 7,
@@ -133,25 +70,16 @@ export class Elementwise extends OpSpec<typeof params, Operands> {
     { why: 'indices past 2²⁴, divided by an odd width', level: 'full', rows: 2_400_000, cols: 7, broadcast: 'row' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
-    ...sigmoidFaults<Params, InputsOf<Operands>>(({ b }, params) =>
-      params.operation === 'gate' ? spread(b, params) : undefined,
-    ),
-    {
-      name: 'silu-for-sigmoid',
-      class: 'formula',
-      looksLike: 'a is multiplied by silu(b) instead of σ(b)',
-      outputs: ({ inputs, params, arithmetic }) =>
-        params.operation === 'gate'
-          ? { y: swiglu(spread(inputs.b, params), valuesOf(inputs.a), arithmetic) }
-          : undefined,
-    },
+  override readonly faults: FormulaFault<Elementwise>[] = [
     {
       name: 'column-as-row',
       class: 'strides',
       looksLike: 'a column of b is repeated as if it were a row',
-      outputs: ({ params, reference }) =>
-        params.broadcast === 'column' ? reference({ params: { broadcast: 'row' } }) : undefined,
+      compute: ({ a, b }, params) => {
+        if (params.broadcast !== 'column') return undefined;
+        const { rows, cols } = params;
+        return this.compute({ a, b: b.expand(cols, rows, 1).reshape(rows, cols) }, params);
+      },
     },
     {
       name: 'broadcast-ignored',
@@ -164,20 +92,6 @@ export class Elementwise extends OpSpec<typeof params, Operands> {
       },
     },
   ];
-
-  override readonly workload: Workload<Params> = { shapes: [{ rows: PROMPT, cols: 1024 }] };
-
-  override honestVariants = async () => (await import('./elementwise.honest.ts')).elementwiseVariants;
-
-  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const a = valuesOf(inputs.a);
-    const b = spread(inputs.b, params);
-    const { value, radius } = OPERATIONS[params.operation];
-    const y = a.map((each, i) => value(each, b[i]));
-    return {
-      y: { value: y, radius: a.map((each, i) => radius(each, b[i], arithmetic) + narrowedRadius(y[i], arithmetic)) },
-    };
-  }
 }
 
 export const ELEMENTWISE = new Elementwise();

@@ -1,15 +1,5 @@
 /** What the ops over a flat list of elements share. */
-import type { Arithmetic, Bounded, EdgeCase } from '@opdiff/harness/spec';
-import {
-  bounded,
-  elements,
-  narrowedRadius,
-  operandRadius,
-  productRadius,
-  silu,
-  siluRadius,
-  size,
-} from '@opdiff/harness/spec';
+import { type EdgeCase, elements, size } from '@opdiff/harness/spec';
 
 export const COUNT = size('elements', { default: 257, drawUpTo: 4100, typical: [2048, 3072, 3584] });
 
@@ -26,17 +16,3 @@ export const COUNT_CASES: EdgeCase<{ count: number }>[] = [
   { why: 'more than 65,535 elements', count: 65_537 },
   { why: 'more than 65,535 workgroups of 64', level: 'full', count: 65_536 * 64 + 3 },
 ];
-
-/** silu(gate) · up. */
-export function swiglu(gate: Float64Array, up: Float64Array, arithmetic: Arithmetic): Bounded {
-  const y = bounded(gate.length);
-  for (let i = 0; i < gate.length; i++) {
-    const gated = silu(gate[i]);
-    y.value[i] = gated * up[i];
-    if (arithmetic.valuesOnly) continue;
-    y.radius[i] =
-      productRadius(gated, siluRadius(gate[i], arithmetic), up[i], operandRadius(up[i], arithmetic)) +
-      narrowedRadius(y.value[i], arithmetic);
-  }
-  return y;
-}

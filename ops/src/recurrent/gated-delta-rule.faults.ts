@@ -1,6 +1,5 @@
 import type { Expected, FaultContext, FaultOf, InputsOf, OutputsOf } from '@opdiff/harness/spec';
-import { roundTo, valuesOf } from '@opdiff/harness/spec';
-import { EXP_LIMIT } from '../estimate.ts';
+import { EXP_OVERFLOW, roundTo, valuesOf } from '@opdiff/harness/spec';
 import { swappedAxes, withChanged } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
 import { CHUNK } from './delta-radius.ts';
@@ -155,7 +154,7 @@ export const deltaRuleFaults: FaultOf<Params, Operands>[] = [
       let total = 0;
       return stepping((state, token) => {
         total = token.logDecay + (token.position % CHUNK === 0 ? 0 : total);
-        if (-total > EXP_LIMIT) state.fill(Number.NaN);
+        if (-total > EXP_OVERFLOW) state.fill(Number.NaN);
         return deltaStep(state, token);
       })(context);
     },

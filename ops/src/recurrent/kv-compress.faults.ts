@@ -1,5 +1,4 @@
-import { type FaultOf, mapValues, valuesOf } from '@opdiff/harness/spec';
-import { EXP_LIMIT } from '../estimate.ts';
+import { EXP_OVERFLOW, type FaultOf, mapValues, valuesOf } from '@opdiff/harness/spec';
 import type { KvCompressOperands as Operands, KvCompressParams as Params } from './kv-compress.ts';
 import { blockSlots, pool, type Slot, slotsOf } from './pooling.ts';
 
@@ -64,7 +63,7 @@ export const kvCompressFaults: KnownFault[] = [
     class: 'exponential overflow',
     looksLike: 'the largest logit is not subtracted before exp',
     outputs: ({ inputs, reference }) => {
-      const logits = mapValues(inputs.logits, (logit) => (Math.abs(logit) > EXP_LIMIT ? Number.NaN : logit));
+      const logits = mapValues(inputs.logits, (logit) => (Math.abs(logit) > EXP_OVERFLOW ? Number.NaN : logit));
       return valuesOf(logits).some(Number.isNaN) ? reference({ inputs: { logits } }) : undefined;
     },
   },

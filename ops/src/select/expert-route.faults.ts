@@ -1,6 +1,5 @@
 import type { FaultContext, FaultOf, InputsOf, OutputsOf } from '@opdiff/harness/spec';
-import { exact, mapValues, sigmoid, tensorOfValues, valuesOf } from '@opdiff/harness/spec';
-import { EXP_LIMIT, softplusOf } from '../estimate.ts';
+import { EXP_OVERFLOW, exact, mapValues, sigmoid, softplus, tensorOfValues, valuesOf } from '@opdiff/harness/spec';
 import { withChanged } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
 import type { Operands, Params } from './expert-route.ts';
@@ -20,7 +19,7 @@ function reweighted(context: Context, termOf: (score: number, expert: number) =>
   const { ids, weights } = context.reference();
   const value = new Float64Array(tokens * picks);
   for (let token = 0; token < tokens; token++) {
-    const scoreOf = (expert: number): number => Math.sqrt(softplusOf(logits[token * experts + expert]));
+    const scoreOf = (expert: number): number => Math.sqrt(softplus(logits[token * experts + expert]));
     const terms = rowOf(ids.value, token, picks).map((expert) => termOf(scoreOf(expert), expert));
     const total = normalized ? terms.reduce((sum, term) => sum + term) : 1;
     for (let slot = 0; slot < picks; slot++) value[token * picks + slot] = (route_scale * terms[slot]) / total;
@@ -57,7 +56,7 @@ export const expertRouteFaults: FaultOf<Params, Operands>[] = [
     name: 'root-left-out',
     class: 'formula',
     looksLike: 'scores are softplus(logits), without the square root',
-    outputs: withChanged('logits', scoredBy(softplusOf)),
+    outputs: withChanged('logits', scoredBy(softplus)),
   },
   {
     name: 'sigmoid-scores',
@@ -70,10 +69,10 @@ export const expertRouteFaults: FaultOf<Params, Operands>[] = [
     class: 'exponential overflow',
     looksLike: 'softplus is ln(1 + eˣ) at any x, which overflows',
     outputs: ({ inputs, params: { experts, picks }, reference }) => {
-      const logits = mapValues(inputs.logits, (logit) => (logit > EXP_LIMIT ? 1e30 : logit));
+      const logits = mapValues(inputs.logits, (logit) => (logit > EXP_OVERFLOW ? 1e30 : logit));
       const { ids, weights } = reference({ inputs: { logits } });
       const overflows = (slot: number): boolean =>
-        logits.data[Math.floor(slot / picks) * experts + ids.value[slot]] > EXP_LIMIT;
+        logits.data[Math.floor(slot / picks) * experts + ids.value[slot]] > EXP_OVERFLOW;
       return {
         ids,
         weights: { ...weights, value: weights.value.map((weight, slot) => (overflows(slot) ? Number.NaN : weight)) },
@@ -103,7 +102,7 @@ export const expertRouteFaults: FaultOf<Params, Operands>[] = [
     looksLike: 'the best score starts at 0, so where all are negative expert 0 fills every slot',
     outputs: ({ inputs: { bias, logits }, params: { experts, picks, route_scale }, reference }) => {
       const loses = (logit: number, i: number): boolean =>
-        Math.sqrt(softplusOf(logit)) + (bias?.data[i % experts] ?? 0) < 0;
+        Math.sqrt(softplus(logit)) + (bias?.data[i % experts] ?? 0) < 0;
       if (!valuesOf(logits).every(loses)) return undefined;
       const { ids, weights } = reference();
       return { ids: exact(ids.value.fill(0)), weights: { ...weights, value: weights.value.fill(route_scale / picks) } };

@@ -6,6 +6,15 @@ export type { Counter, Counts, DeviceMeter, Usage } from '@opdiff/contracts/mete
 export { meterWebGlContext } from '@opdiff/contracts/meter/webgl';
 export { meterGpuDevice } from '@opdiff/contracts/meter/webgpu';
 export { BackendAbsent, UsageError } from '@opdiff/harness/errors';
+export { FormulaSpec } from '@opdiff/harness/formula/formula-spec';
+export { arange, cat, type FormulaTensor } from '@opdiff/harness/formula/tensor';
+export type {
+  FormulaCase,
+  FormulaFamily,
+  FormulaFault,
+  FormulaInputs,
+  FormulaParams,
+} from '@opdiff/harness/formula/types';
 export {
   type EdgeCase,
   type Family,

@@ -22,7 +22,13 @@ export type OpOrSpec = keyof Ops | SpecOrClass;
 /** Shows an intersection or a mapped type as the plain object that it is. */
 export type Plain<T> = { [Key in keyof T]: T[Key] } & {};
 
-type TableOf<S extends Spec> = S['params'] & Pick<typeof CONVENTIONS, 'offsets'>;
+/** A formula gets two more conventions, unless it lists its own. */
+type Free<S extends Spec> = S extends { readonly inputs: object }
+  ? 'act_type' extends keyof S['params']
+    ? never
+    : 'act_type' | 'strided'
+  : never;
+type TableOf<S extends Spec> = S['params'] & Pick<typeof CONVENTIONS, 'offsets' | Free<S>>;
 
 type ConventionsIn<Table> = {
   [Name in keyof Table as Table[Name] extends { kind: 'convention' } ? Name : never]: Table[Name] extends {
@@ -53,15 +59,17 @@ export type Merged<OfBackend, OfKernel> = Omit<OfBackend, keyof OfKernel> & OfKe
 
 /** The params that a kernel which accepts this can meet. */
 export type KernelParams<S extends Spec, Accepted> = Plain<{
-  readonly [Name in keyof ParamsOf<S['params']>]: Name extends keyof Conventions<S>
+  readonly [Name in keyof ParamsOf<TableOf<S>>]: Name extends keyof Conventions<S>
     ? Name extends keyof Accepted
       ? ElementOf<Accepted[Name]>
       : FirstOf<Conventions<S>[Name]>
-    : ParamsOf<S['params']>[Name];
+    : ParamsOf<TableOf<S>>[Name];
 }>;
 
 /** f16 and bf16 are held as their bits, and quant types as packed blocks. */
-export type ArrayOf<Type> = Type extends DType ? (typeof FORMATS)[Type]['array']['prototype'] : Uint8Array;
+export type ArrayOf<Type> = Type extends DType
+  ? (typeof FORMATS)[Type]['array']['prototype']
+  : Float32Array | Int32Array | Uint16Array;
 
 type TypeOf<Operand, Params> = Operand extends { type: infer Type }
   ? Type extends keyof Params

@@ -1,5 +1,6 @@
-import { completeParams, operandsOf, paramTable } from '@opdiff/harness/case';
+import { choiceVariants, completeParams, operandsOf, paramTable } from '@opdiff/harness/case';
 import { findOp } from '@opdiff/harness/case-id';
+import { specificFaults } from '@opdiff/harness/diagnose/known-faults';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Param, Params } from '@opdiff/harness/params';
 
@@ -33,16 +34,8 @@ function paramRow(name: string, param: Param, defaults: Params): string[] {
   return [code(name), param.kind, code(shown), param.about + values];
 }
 
-/** The defaults, and the defaults with each other value of one choice. */
-function variantsOf(spec: OpSpec): Params[] {
-  const changes = Object.entries(spec.params).flatMap(([name, param]) =>
-    'values' in param ? param.values.map((value) => ({ [name]: value })) : [],
-  );
-  return [{}, ...changes].map((change) => completeParams(spec, change));
-}
-
 function operandRows(spec: OpSpec): string[][] {
-  const variants = variantsOf(spec).map((params) => operandsOf(spec, params));
+  const variants = choiceVariants(spec).map((params) => operandsOf(spec, params));
   return Object.entries(spec.operands).map(([name, { access, type, present }]) => {
     const forms = variants.flat().filter((operand) => operand.name === name);
     const shapes = new Set(forms.map(({ axes }) => code(`[${axes.join(', ')}]`)));
@@ -54,7 +47,7 @@ function section(spec: OpSpec): string {
   const defaults = completeParams(spec, {});
   const params = Object.keys(spec.params).map((name) => paramRow(name, paramTable(spec)[name], defaults));
   const families = Object.entries(spec.families).map(([name, { about }]) => [code(name), about]);
-  const faults = spec.faults.map(({ name, looksLike }) => [code(name), looksLike]);
+  const faults = specificFaults(spec).map(({ name, looksLike }) => [code(name), looksLike]);
   return [
     `## ${spec.name}`,
     ['```text', spec.formula, '```'].join('\n'),

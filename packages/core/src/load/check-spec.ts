@@ -3,7 +3,9 @@ import { elementCount } from '@opdiff/harness/dtype';
 import { messageOf, UsageError } from '@opdiff/harness/errors';
 import type { Expected } from '@opdiff/harness/expected';
 import { isRecord } from '@opdiff/harness/file-text';
-import type { OpSpec } from '@opdiff/harness/op-spec';
+import { DERIVED_PARTS, type GivenSpec, isDerived } from '@opdiff/harness/formula/derive';
+import { erased, type OpSpec, type SomeOp } from '@opdiff/harness/op-spec';
+import type { Param } from '@opdiff/harness/params';
 import { FULL_PRECISION } from '@opdiff/harness/precision';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import {
@@ -62,11 +64,60 @@ function operandRule({ params }: OpSpec): Rule {
 function caseRule(spec: OpSpec): Rule {
   return (row, place) => {
     OBJECT(row, place);
-    const keys = [...Object.keys(paramTable(spec)), 'why', 'level'];
+    const keys = [...Object.keys(paramTable(spec)), 'why', 'level', 'derived'];
     const stray = Object.keys(row as Fields).find((key) => !keys.includes(key));
     if (stray !== undefined) throw place.unknown('param', stray, keys);
     if (repairedCase(spec, row as SomeParams) === undefined) makeCase(spec, row as SomeParams);
   };
+}
+
+function inputRule({ params }: GivenSpec, type: Rule): Rule {
+  const namesOf = (test: (param: Param) => boolean): string[] =>
+    Object.keys(params).filter((name) => test(params[name]));
+  const sizes = namesOf(({ kind }) => kind === 'size');
+  const axis: Rule = (given, place) => {
+    if (!sizes.includes(String(given)) && !(Number.isInteger(given) && Number(given) > 0))
+      throw place.unknown('size', String(given), sizes);
+  };
+  const shape: Rule = (given, place) => {
+    if (typeof given !== 'function') listOf(axis, "a list of axes, such as ['rows', 'cols']")(given, place);
+  };
+  const isRange = (given: unknown): boolean => Array.isArray(given) && given.length === 2 && given[0] <= given[1];
+  const range = mustBe(
+    '[least, greatest], such as [0, Infinity]',
+    (given) => typeof given === 'function' || isRange(given),
+  );
+  const when = oneOf(namesOf((param) => 'values' in param && typeof param.values[0] === 'boolean'));
+  return (given, place) => {
+    if (!isRecord(given)) return shape(given, place);
+    fields({ shape: needed(shape), type, range: given.type === 'i32' ? needed(range) : range, when, padded: ANYTHING })(
+      given,
+      place,
+    );
+  };
+}
+
+/** What a `FormulaSpec` states, before anything is derived from it. */
+function checkFormula(spec: GivenSpec): void {
+  const place = new Place('');
+  having({ name: NAME, params: tableOf(paramRule) })(spec, place);
+  const type = oneOf([
+    'f32',
+    'i32',
+    ...new Set(['act_type', ...Object.keys(spec.params).filter((name) => 'values' in spec.params[name])]),
+  ]);
+  having({
+    inputs: tableOf(() => inputRule(spec, type)),
+    compute: mustBe('a method, compute(inputs, params)', (value) => typeof value === 'function'),
+    outputTypes: tableOf(() => type),
+    derives: listOf(oneOf(DERIVED_PARTS), 'a list', 0),
+    families: OBJECT,
+    cases: listOf(OBJECT, 'a list, such as [{ why, count: 1 }]', 0),
+    faults: listOf(OBJECT, 'a list of { name, class, looksLike, compute() }', 0),
+  })(spec, place);
+  const { operands } = erased(spec);
+  const stray = Object.keys(spec.outputTypes).find((name) => !(name in operands));
+  if (stray !== undefined) throw place.at('outputTypes').unknown('output', stray, Object.keys(operands));
 }
 
 function checkForm(spec: OpSpec): void {
@@ -108,15 +159,24 @@ function checkReference(spec: OpSpec): void {
   const drawn = drawCase(repairedCase(spec, {}) ?? makeCase(spec, {}), 0);
   const expected = drawn.expected(drawn.arithmetic(FULL_PRECISION, false));
   for (const { name, shape } of drawn.outputs) checkExpected(name, elementCount(shape), expected?.[name]);
+  const undefinedOutput = drawn.outputs.find(({ name }) => expected[name].value.some(Number.isNaN));
+  demand(
+    !isDerived(spec) || undefinedOutput === undefined,
+    `${undefinedOutput?.name} holds NaN in ${drawn.id}. Confine what goes into a root or a logarithm: x: { shape: […], range: [0, Infinity] }`,
+  );
 }
 
 /** Checks a user's spec, down to a trial of its default case. The `UsageError` names the first mistake. */
-export function checkSpec(spec: OpSpec, origin: string): void {
+export function checkSpec(op: SomeOp, origin: string): OpSpec {
   try {
+    if ('derives' in op) checkFormula(op as GivenSpec);
+    const spec = erased(op);
     checkForm(spec);
     checkReference(spec);
+    return spec;
   } catch (error) {
-    const label = spec.name ?? spec.constructor.name;
+    if (error instanceof UsageError && error.message.startsWith('the formula of')) throw error;
+    const label = op.name ?? op.constructor.name;
     throw new UsageError(`the op ${label} in ${origin} is malformed: ${messageOf(error)}`, { cause: error });
   }
 }

@@ -1,5 +1,5 @@
 import { messageOf, UsageError } from '@opdiff/harness/errors';
-import { erased, OpSpec, type SomeOp } from '@opdiff/harness/op-spec';
+import { OpSpec, type SomeOp } from '@opdiff/harness/op-spec';
 import type { Fields } from '@opdiff/harness/validate';
 import { ALL_OPS, OPS } from '@opdiff/ops/index';
 import { checkSpec } from './check-spec.ts';
@@ -14,7 +14,8 @@ function isSpecOrClass(value: unknown): boolean {
 }
 
 function instanceOf(value: unknown, origin: string): SomeOp {
-  if (!isSpecOrClass(value)) throw new UsageError(`specs in ${origin} must list classes that extend OpSpec`);
+  if (!isSpecOrClass(value))
+    throw new UsageError(`specs in ${origin} must list classes that extend FormulaSpec or OpSpec`);
   if (typeof value !== 'function') return value as SomeOp;
   try {
     return Reflect.construct(value, []);
@@ -24,8 +25,7 @@ function instanceOf(value: unknown, origin: string): SomeOp {
 }
 
 function checked(op: SomeOp, origin: string): OpSpec {
-  const spec = erased(op);
-  checkSpec(spec, origin);
+  const spec = checkSpec(op, origin);
   return Object.hasOwn(OPS, spec.name) ? Object.assign(spec, { replacesBuiltIn: true }) : spec;
 }
 

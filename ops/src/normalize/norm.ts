@@ -1,7 +1,19 @@
-/** The inputs and cases that the norms share. */
-import type { EdgeCase, Family, Source } from '@opdiff/harness/spec';
-import { constant, elements, FORMATS, uniform, wideRange } from '@opdiff/harness/spec';
-import type { NormParams } from './normalize.ts';
+/** What the norms share. */
+import type { EdgeCase, Family, FloatType, ParamsOf, SomeOperands, Source } from '@opdiff/harness/spec';
+import { constant, elements, FORMATS, real, size, uniform, wideRange } from '@opdiff/harness/spec';
+
+export const NORM_SIZES = {
+  rows: size('rows', { default: 3, drawUpTo: 20, typical: [1] }),
+  cols: size('elements of a row', { default: 65, drawUpTo: 1100, typical: [64, 128, 256, 1024, 4096] }),
+};
+
+export const EPS = real('keeps the divisor above zero', {
+  default: 1e-6,
+  draws: [1e-5, 1e-3, 0.25],
+  range: 'not negative',
+});
+
+export type NormParams = ParamsOf<typeof NORM_SIZES> & { readonly eps: number; readonly act_type: FloatType };
 
 /** Either sign, and from ½ to 1½ times the size of its row. */
 function rowsOfSize(cols: number, sizeOf: (row: number) => number): Source {
@@ -19,10 +31,10 @@ function oneOutlier(cols: number): Source {
 }
 
 /** `withX` adds the op's other inputs. `epsSize` is the size of the elements at which eps matters as much as they do. */
-export function normFamilies<P extends NormParams, O>(
-  withX: (x: Source) => ReturnType<Family<P, O>['draw']>,
-  epsSize: (params: P) => number,
-): Record<string, Family<P, O>> {
+export function normFamilies<P extends NormParams>(
+  withX: (x: Source) => Record<string, Source>,
+  epsSize: (params: P) => number = ({ eps }) => Math.sqrt(eps),
+): Record<string, Family<P, SomeOperands>> {
   return {
     uniform: { about: 'elements in ±2', draw: () => withX(uniform(-2, 2)) },
     tiny: {
