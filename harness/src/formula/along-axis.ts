@@ -63,7 +63,7 @@ const RULES: Readonly<Record<AlongAxis, RowRule>> = {
     for (let i = 0; i < value.length; i++) {
       const own = weightRadius(softmax, i);
       // A declared format may hold the exponential, and the quotient.
-      y.radius[at + i] = own + 2 * holding.resultRadius(softmax.weights[i], own);
+      y.radius[at + i] = own + 2 * holding.resultRadius(softmax.weights[i], Math.min(own, 1));
     }
   },
   logsumexp(y, at, { value, radius }, { holding }) {

@@ -99,7 +99,7 @@ function inputRule({ params }: GivenSpec, type: Rule): Rule {
 
 /** What a `FormulaSpec` states, before anything is derived from it. */
 function checkFormula(spec: GivenSpec): void {
-  const place = new Place('');
+  const place = new FieldPlace('');
   having({ name: NAME, params: tableOf(paramRule) })(spec, place);
   const type = oneOf([
     'f32',
