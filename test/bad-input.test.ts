@@ -7,7 +7,7 @@ test.each([
   ['run --backend', /argument missing/],
   ['run --backend webgp', /unknown backend "webgp". Did you mean "webgpu"/],
   ['run --backend ./kernel.ts', /cannot find the module .\/kernel.ts.*Did you mean kernels.ts/],
-  ['run --backend ./notes.txt', /notes.txt is no module/],
+  ['run --backend ./notes.txt', /notes.txt is not a module/],
   ['run --backend cpu --against cpu', /needs another backend/],
   ['run --backend cpu matvek', /unknown op "matvek". Did you mean "matvec"/],
   ['run --backend cpu --case matvec:colz=3', /unknown param "colz".*Did you mean "cols"/],

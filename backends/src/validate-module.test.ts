@@ -24,7 +24,7 @@ test.each([
   [{ ops, accepts: { w_type: ['q4k'] } }, /Did you mean "q4_k"/],
   [{ ops, accepts: { w_type: 'f16' } }, /must be a list of one or more/],
   [{ ops, accepts: { in_place: ['true'] } }, /must be false or true, not "true"/],
-  [{ ops, accepts: { head_dim: [64] } }, /no convention. Limit it with params/],
+  [{ ops, accepts: { head_dim: [64] } }, /not a convention. Limit it with params/],
   [{ ops: { matvec: null } }, /ops.matvec in src\/mine.ts must be a function/],
   [{ ops: { matvec: { run, suports: run } } }, /Did you mean "supports"/],
   [{ ops: { matvec: [] } }, /lists no kernel/],

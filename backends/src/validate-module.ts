@@ -37,7 +37,7 @@ function acceptsRule(specs: readonly OpSpec[]): Rule {
     const valid = [...new Set(conventions.flatMap((each) => (each.name === name ? each.values : [])))];
     if (valid.length > 0) return listOf(oneOf(valid), `a list of one or more of ${JSON.stringify(valid)}`);
     if (params.some(([known]) => known === name)) {
-      throw place.at(name).error('is no convention. Limit it with params, or with supports(params)');
+      throw place.at(name).error('is not a convention. Limit it with params, or with supports(params)');
     }
     throw place.unknown('convention', name, [...new Set(conventions.map((each) => each.name))]);
   });

@@ -40,7 +40,6 @@ describe('the terminal', () => {
       │ op     │ mine          │
       ├────────┼───────────────┤
       │ matvec │ ✗ 1 of 2 fail │
-      │ rope   │ – 1 skipped   │
       └────────┴───────────────┘
       The figure after · is the worst error / radius: above 1 fails.
 

@@ -1,6 +1,10 @@
 // A user's op that has a built-in op's name. Theirs here is `silu_mul`, as y = x + 1: blocks and models call ours.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { cpuBackend } from '@opdiff/backends/cpu/index';
+import { run } from 'opdiff';
+import example from '../../examples/own-op/kernels.ts';
+import { QuickGelu } from '../../examples/own-op/quick-gelu.ts';
 import { describe, expect, test } from 'vitest';
 import { runCli, runForReport, tempFolder } from '../support/cli.ts';
 
@@ -9,10 +13,9 @@ const shape = ({ n }) => ({ n });
 export class Mine extends OpSpec {
   name = 'silu_mul';
   formula = 'y = x + 1';
-  bound = 'exact';
   params = { n: param.size('elements', { default: 5, drawUpTo: 9 }) };
   operands = { x: { access: 'read', type: 'f32', shape }, y: { access: 'write', type: 'f32', shape } };
-  families = { whole: { about: 'integers', draw: () => ({ x: draw.integers(1, 9) }) } };
+  families = { whole: { draw: () => ({ x: draw.integers(1, 9) }) } };
   cases = [1, 2, 7, 8].map((n) => ({ why: 'small', n }));
   reference = ({ x }) => ({ y: { value: valuesOf(x).map((each) => each + 1) } });
 }`;
@@ -54,6 +57,17 @@ test('a model never calls the kernel, and says why', async () => {
   expect(report.summary).toMatchObject({ fail: 0, error: 0 });
   expect(report.notes).toContainEqual(expect.objectContaining({ kind: 'unchecked' }));
   expect(status).toBe(3);
+});
+
+test('a block never calls it either, in the library', async () => {
+  const spec = Object.assign(new QuickGelu(), { name: 'short_conv' });
+  const ops = { ...cpuBackend.ops, short_conv: example.ops.quick_gelu };
+  const backends = [{ name: 'mine', specs: [spec], ops }];
+  const { results } = await run({ backends, cases: ['short_conv:count=3', 'lfm2_conv_block'] });
+  expect(results.map(({ status, reason }) => reason ?? status)).toEqual([
+    'pass',
+    'its short_conv is an op of your own, and cannot run calls of the built-in op of that name',
+  ]);
 });
 
 test('list, mutants and bench know it', async () => {

@@ -118,7 +118,7 @@ const FAULTS: [ContractName, string, Variant, RegExp][] = [
     'prefill_readback',
     'work that goes past the meter',
     { subject: { meter: selfReportedMeter(() => ({ readbacks: 0, readback_bytes: 0 })) } },
-    /Is it on the metered device/,
+    /Does the engine use the device/,
   ],
   ['steady_decode', 'a buffer for each token', bufferForEachToken(true), /^allocations: 4, over the budget of 0$/],
   ['steady_decode', 'argmax on the host', argmaxOnHost, new RegExp(`^readback_bytes: ${4 * 4 * VOCAB},`)],

@@ -75,7 +75,7 @@ export class Driver {
   async greedy(token: number): Promise<number> {
     const choice = (await this.need('greedy').raw.greedy?.(token)) as number;
     if (Number.isInteger(choice) && choice >= 0 && choice < this.vocab) return choice;
-    throw new Breach(`greedy() gave ${String(choice).slice(0, 40)}, which is no token from 0 to ${this.vocab - 1}`);
+    throw new Breach(`greedy() gave ${String(choice).slice(0, 40)}, which is not a token from 0 to ${this.vocab - 1}`);
   }
 
   /** Feeds each choice back, and gives the last. */

@@ -8,7 +8,7 @@ import { terminalOf } from '../terminal.ts';
 
 const MAX_TOKENS = 2 ** 20;
 const HELP = `
-Each kernel's result is judged first, and a wrong kernel gets no time. Neither a time nor a verdict changes the exit status.`;
+Each kernel's result is judged first, and a wrong kernel is not timed. Slow or wrong kernels do not change the exit status.`;
 
 interface BenchFlags extends SuiteFlags {
   readonly case?: readonly string[];

@@ -40,7 +40,7 @@ function checkCombination(model: string | undefined, flags: ModelFlags): void {
   if (needsModel && seed === 'random')
     throw new UsageError(`--${needsModel} needs a seed that can be given again, not "random"`);
   if (compare !== undefined && backend)
-    throw new UsageError('--compare stands in place of a backend: leave --backend out');
+    throw new UsageError('--compare judges a file, not a backend: leave --backend out');
   if (compare !== undefined && dump !== undefined) throw new UsageError('give either --dump or --compare, not both');
   if (precision !== undefined && compare === undefined) {
     throw new UsageError('--precision is for --compare. A backend declares its own, with `precision` in its module');

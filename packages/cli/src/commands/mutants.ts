@@ -27,10 +27,10 @@ async function mutants(ops: readonly string[], flags: MutantFlags): Promise<void
 export function register(program: Command): void {
   const command = program
     .command('mutants')
-    .description("score opdiff's own verdicts on known faults and honest variants")
+    .description('test opdiff itself: it must catch simulated wrong kernels, and pass right ones')
     .argument('[op...]', 'the ops to score (default: all)')
     .option('--seed <n>', 'the seed of all inputs, or "random" (default: 0)', parseSeed)
-    .option('--seeds <n>', 'run the honest variants on this many seeds, from --seed up (default: 1)', wholeNumber(1))
+    .option('--seeds <n>', 'run the right kernels on this many seeds, from --seed up (default: 1)', wholeNumber(1))
     .option('--json <file>', 'write the scores as JSON');
   addOwnOpOptions(command).action(mutants);
 }

@@ -39,7 +39,7 @@ export function register(program: Command): void {
     .option('--cases <n>', 'the number of random cases for each op and kernel', wholeNumber(0, 10_000_000))
     .option('--against <backend>', 'compare the other backends with this one directly')
     .option('--fuzz <seconds>', 'keep drawing new cases for this long', seconds)
-    .option('--deterministic', 'fail a kernel that gives other bits on a repeat')
+    .option('--deterministic', 'fail a kernel that gives different bits when a case is repeated')
     .option('--jobs [n]', 'check this many ops at once; with no number, one for each core', wholeNumber(1, 256))
     .option('--save-failures <folder>', 'write each smallest failing case there, as safetensors')
     .option('--max-bytes <size>', 'the limit on the operands of one case, such as 32G', byteCount);

@@ -18,7 +18,7 @@ function run(sequence: Driver, prompt: Prompt): Promise<Float32Array> {
 function promptFor(check: ContractCheck, sequence: Driver): { whole: Prompt; singles: Prompt[] } {
   const { hidden } = check.model;
   if (hidden === undefined || !sequence.has('prefillFrames')) {
-    check.omit('frames', 'the engine has no prefillFrames() or no hidden, so the prompt was tokens');
+    check.omit('frames', 'the engine lacks prefillFrames() or hidden, so tokens were used in place of frames');
     const tokens = check.tokens('prompt', FRAME_COUNT);
     return { whole: tokens, singles: tokens.map((token) => [token]) };
   }
@@ -45,7 +45,7 @@ async function compareWithSingles(
   for (const single of singles) last = await run(sequence, single);
   const way = (values: Float32Array): Way => ({ values, estimate: async () => undefined });
   const judgement = await judgeAgreement('logits', way(logits), way(last), check.subject);
-  check.record('logits', 'the prompt at once differs from one position at a time', judgement);
+  check.record('logits', 'the whole prompt gives other logits than one position at a time', judgement);
 }
 
 /** Prefill from embedding frames reads back once: the full logits, which are right. */

@@ -43,7 +43,7 @@ function heapBudget(check: ContractCheck, draws: number): Budget {
   const forDraws = metered === 'webgl' ? draws * HEAP_BYTES_A_WEBGL_DRAW : 0;
   const reasons = [
     forDraws > 0 &&
-      `each of the ${draws} draws hands gpu.js new uniforms, and calls that follow the position are planned anew`,
+      `each of the ${draws} draws hands gpu.js new uniforms, and calls that depend on the position are planned again`,
     calls > 0 && `each of the ${calls} calls of your kernels in a step costs as much as a token`,
   ];
   return { most, allowance: { most: most * (1 + calls) + forDraws, reason: reasons.filter(Boolean).join('; ') } };
@@ -75,7 +75,7 @@ async function checkHeap(check: ContractCheck, gauge: HeapGauge, window: HeapWin
     check.breaches.push(`every ${TOKENS} tokens allocate so much on the host that garbage is collected`);
     return;
   }
-  const note = `the least of ${use.windows} windows, above a noise floor of ${use.floor} bytes`;
+  const note = `the lowest of ${use.windows} windows, above a noise floor of ${use.floor} bytes`;
   check.charge('heap_bytes', { count: use.heap, note }, budget);
   if (use.tensors !== undefined) check.charge('tensor_bytes', { count: use.tensors }, tensorBudget(check));
 }

@@ -30,7 +30,7 @@ export interface CaseOptions {
   readonly require?: boolean;
   /** Runs `webgpu` and module files in Chromium. Default: false. */
   readonly browser?: boolean;
-  /** Other bits on a repeat of a case are a failure. Default: false. */
+  /** Fails a kernel that gives different bits when a case is repeated. Default: false. */
   readonly deterministic?: boolean;
   /** A folder for the smallest case of each finding, as safetensors. Default: none is saved. */
   readonly saveFailures?: string;

@@ -18,7 +18,7 @@ const code = (text: unknown): string => `\`${text}\``;
 
 /** A Markdown table with aligned columns, which reads well in a terminal too. */
 function table(headings: readonly string[], rows: readonly (readonly string[])[]): string {
-  const escaped = rows.map((row) => row.map((cell) => cell.replaceAll('|', '\\|')));
+  const escaped = rows.map((row) => row.map((cell = '') => cell.replaceAll('|', '\\|')));
   const widths = headings.map((heading, column) =>
     column === headings.length - 1 ? 3 : Math.max(heading.length, ...escaped.map((row) => row[column].length)),
   );
@@ -31,7 +31,7 @@ function paramRow(name: string, param: Param, defaults: Params): string[] {
   const values = 'values' in param ? `: ${param.values.map(code).join(', ')}` : '';
   const value = defaults[name];
   const shown = typeof value === 'number' ? Number(value.toPrecision(6)) : value;
-  return [code(name), param.kind, code(shown), param.about + values];
+  return [code(name), param.kind, code(shown), `${param.about ?? ''}${values}`];
 }
 
 function operandRows(spec: OpSpec): string[][] {
@@ -43,6 +43,7 @@ function operandRows(spec: OpSpec): string[][] {
   });
 }
 
+/** A user's spec in plain JavaScript may leave out the texts that only this page shows. */
 function section(spec: OpSpec): string {
   const defaults = completeParams(spec, {});
   const params = Object.keys(spec.params).map((name) => paramRow(name, paramTable(spec)[name], defaults));
@@ -54,7 +55,7 @@ function section(spec: OpSpec): string {
     table(['operand', 'access', 'type', 'shape'], operandRows(spec)),
     table(['param', 'kind', 'default', 'meaning'], params),
     table(['input', 'what it holds'], families),
-    `Bound: ${spec.bound}`,
+    `Bound: ${spec.bound ?? 'not stated'}`,
     ...(faults.length === 0 ? [] : [table(['known fault', 'looks like'], faults)]),
   ].join('\n\n');
 }

@@ -33,6 +33,6 @@ export function requireFile(path: string): void {
     throw new UsageError(`cannot find the module ${path}: no such file.${nearest ? ` Did you mean ${nearest}?` : ''}`);
   }
   if (!hasModuleExtension(path)) {
-    throw new UsageError(`${path} is no module: its name must end in one of ${MODULE_EXTENSIONS.join(', ')}`);
+    throw new UsageError(`${path} is not a module: its name must end in one of ${MODULE_EXTENSIONS.join(', ')}`);
   }
 }

@@ -110,7 +110,7 @@ export async function projectOps(
     } catch (error) {
       // A backend that only the config names may need what this machine lacks.
       if (options.backend !== undefined) throw error;
-      console.error(visible(`warning: any ops of its own that ${source} brings are left out: ${messageOf(error)}`));
+      console.error(visible(`warning: cannot load ${source}, so its own ops are left out: ${messageOf(error)}`));
     }
   }
   return specs;

@@ -40,7 +40,7 @@ export function presetNamed(argument: string): string | undefined {
   if (preset !== undefined || /[/\\]|\.(gguf|json|safetensors)$/.test(argument)) return preset;
   const names = Object.keys(PRESETS);
   const hint = `Did you mean "${nearestName(argument, names)}"? The presets are ${names.join(', ')}`;
-  throw new UsageError(`${JSON.stringify(argument)} is no file, no folder and no preset. ${hint}`);
+  throw new UsageError(`${JSON.stringify(argument)} is not a file, a folder or a preset. ${hint}`);
 }
 
 /** Throws a `UsageError` for anything wrong that shows without reading the weights. */

@@ -104,7 +104,7 @@ class ContractRun {
     noteIdleKernels(context, 'contracts', this.busy);
     for (const { info } of context.sessions) {
       if (!info.kernels.some(({ name }) => name === FILLED_KERNEL)) continue;
-      const text = 'in contracts, the calls that its kernels do not take ran on built-in ones: opdiff model lists them';
+      const text = 'in contracts, built-in kernels ran the calls that its own do not take: opdiff model lists them';
       context.notes.push({ kind: 'filled', backend: info.name, text });
     }
   }
@@ -162,7 +162,7 @@ export async function contractSuite(options: ContractOptions): Promise<RunSuite>
   for (const name of contracts) contractNamed(name);
   checkOverrides(budgets);
   if (weightFormat !== undefined && models.length === 0 && engines.length > 0) {
-    throw new UsageError('--w-type is for presets, and an engine that is given none runs its own model: name a preset');
+    throw new UsageError('--w-type needs a preset: name one. Without it, an engine runs a model of its own');
   }
   const opened = models.length > 0 ? models : TINY_PRESETS.slice(0, 1);
   for (const argument of opened) await withModel(argument, options, 0, async () => {});

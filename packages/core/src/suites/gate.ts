@@ -10,7 +10,7 @@ import { modelSuite } from './model.ts';
 import { opSuite } from './ops.ts';
 import type { RunSuite } from './run.ts';
 
-/** What flags ask for in place of the config. What they leave out is not gone; what the config leaves out is. */
+/** Narrowing a run with these flags does not count as lost coverage. Removing something from the config does. */
 export interface Narrowing {
   readonly backends?: readonly string[];
   readonly suites?: readonly Suite[];

@@ -4,7 +4,7 @@ import { formatExpectations } from '@opdiff/ci/gate/format';
 import { exitStatusOf, gate, type JudgedReport } from '@opdiff/ci/gate/gate';
 import { parseExpectations } from '@opdiff/ci/gate/parse';
 import { updated } from '@opdiff/ci/gate/update';
-import { UsageError } from '@opdiff/harness/errors';
+import { saysMachineLacks, UsageError } from '@opdiff/harness/errors';
 import { withLock } from '@opdiff/harness/node/lock';
 import { checkWritable, writeAtomically } from '@opdiff/harness/node/output';
 import type { OpSpec } from '@opdiff/harness/op-spec';
@@ -73,7 +73,9 @@ export class Gatekeeper {
   /** Takes in the ops that these backends bring, and checks the backends' entries against them. */
   async learnOps(backends: readonly StartedBackend[]): Promise<void> {
     const named = backends.filter(({ source }) => this.sources.includes(source));
-    const specs = await withBackendsSpecs(this.specs, named);
+    // Reports may be merged on a machine that lacks what a backend needs.
+    const specs = await withBackendsSpecs(this.specs, named).catch((error) =>
+ saysMachineLacks(error) ? this.specs : Promise.reject(error));
     // A report may come from a module that is not named here. Its ops must not be read as built-in ones.
     const own = backends.flatMap(({ ownOps = [] }) => ownOps);
     this.specs = specs.filter((spec) => isUsers(spec) || !own.includes(spec.name));
