@@ -3,9 +3,9 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { cpuBackend } from '@opdiff/backends/cpu/index';
 import { run } from 'opdiff';
+import { describe, expect, test } from 'vitest';
 import example from '../../examples/own-op/kernels.ts';
 import { QuickGelu } from '../../examples/own-op/quick-gelu.ts';
-import { describe, expect, test } from 'vitest';
 import { runCli, runForReport, tempFolder } from '../support/cli.ts';
 
 const SPEC = `import { draw, OpSpec, param, valuesOf } from 'opdiff';

@@ -141,7 +141,9 @@ export class ContractCheck {
     });
     if (count > budget) this.breaches.push(`${counter}: ${count}, over the budget of ${budget}`);
     if (count < Math.min(usual.least ?? -Infinity, budget)) {
-      this.breaches.push(`${counter}: ${count}, but this work needs at least ${usual.least}. Does the engine use the device that load() got?`);
+      this.breaches.push(
+        `${counter}: ${count}, but this work needs at least ${usual.least}. Does the engine use the device that load() got?`,
+      );
     }
   }
 }

@@ -75,7 +75,8 @@ export class Gatekeeper {
     const named = backends.filter(({ source }) => this.sources.includes(source));
     // Reports may be merged on a machine that lacks what a backend needs.
     const specs = await withBackendsSpecs(this.specs, named).catch((error) =>
- saysMachineLacks(error) ? this.specs : Promise.reject(error));
+      saysMachineLacks(error) ? this.specs : Promise.reject(error),
+    );
     // A report may come from a module that is not named here. Its ops must not be read as built-in ones.
     const own = backends.flatMap(({ ownOps = [] }) => ownOps);
     this.specs = specs.filter((spec) => isUsers(spec) || !own.includes(spec.name));
