@@ -2,6 +2,7 @@
 import { choiceVariants, completeParams, repairedCase, sizeNames, workOf } from '../case.ts';
 import { judgeValues } from '../compare.ts';
 import type { Expectations } from '../fault.ts';
+import { settingsOf } from '../formula/cases.ts';
 import type { DerivedSpec } from '../formula/derive.ts';
 import { FormulaText, markedParams } from '../formula/describe.ts';
 import { expectationsOf } from '../formula/expect.ts';
@@ -46,7 +47,10 @@ function candidatesOf(spec: DerivedSpec): Candidate[] {
     for (const [step, role] of computing.slice(0, MAX_STEPS_FAULTED)) {
       for (const mistake of mistakesIn(step, text, role)) {
         const key = `${mistake.name} ${mistake.looksLike}`;
-        const candidate = candidates.get(key) ?? { mistake, bySignature: new Map() };
+        const candidate = candidates.get(key) ?? {
+          mistake: { ...mistake, looksLike: text.explained(mistake.looksLike) },
+          bySignature: new Map(),
+        };
         candidates.set(key, candidate);
         candidate.bySignature.set(signatures.get(step) as number, mistake);
       }
@@ -78,25 +82,17 @@ function hasLongRow(formulas: readonly Formula[], { mistake, bySignature }: Cand
   return formulas.some((formula) => [...signaturesOf(formula)].some(isLong));
 }
 
-/** Small cases in each family, under each choice and with each value of each real; and the spec's own. */
+/** Small cases in each family, at the defaults and with each other value of one param; and the spec's own. */
 function probesOf(spec: DerivedSpec): DrawnCase[] {
-  const reals = Object.entries(spec.params).flatMap(([name, param]) =>
-    param.kind === 'real' ? param.draws.map((value) => ({ [name]: value })) : [],
-  );
-  const choices = Object.entries(spec.params).flatMap(([name, param]) =>
-    param.kind === 'choice' ? param.values.slice(1).map((value) => ({ [name]: value })) : [],
-  );
-  const rows = [{}, ...choices].flatMap((choice) => Object.keys(spec.families).map((input) => ({ ...choice, input })));
   const defaults = completeParams(spec, {});
   const sizes = Object.fromEntries(
     sizeNames(spec).map((name) => [name, Math.min(Number(defaults[name]), MAX_PROBE_SIZE)]),
   );
-  const small = [...rows, ...reals].flatMap(
-    (row) => repairedCase(spec, { ...sizes, ...row }) ?? repairedCase(spec, row) ?? [],
+  const rows = [{}, ...settingsOf(spec)].flatMap((setting) =>
+    Object.keys(spec.families).map((input) => ({ ...setting, input })),
   );
-  const own = spec.cases.flatMap((row) =>
-    row.derived || row.input === undefined ? [] : (repairedCase(spec, row) ?? []),
-  );
+  const small = rows.flatMap((row) => repairedCase(spec, { ...sizes, ...row }) ?? repairedCase(spec, row) ?? []);
+  const own = spec.cases.flatMap((row) => (row.derived || !row.input ? [] : (repairedCase(spec, row) ?? [])));
   return [...small, ...own.filter((testCase) => workOf(testCase) <= MAX_PROBE_SIZE ** 2)].map((testCase) =>
     drawCase(testCase, 0),
   );

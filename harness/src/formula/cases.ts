@@ -92,18 +92,22 @@ function axisRows(spec: Traced, maker: CaseMaker, axes: readonly string[], name:
   ];
 }
 
-/** Each value of each real and choice, on the default inputs, and a real also on tiny and large ones. */
-function settingRows(spec: OpSpec, maker: CaseMaker): Row[] {
-  const extremes = ['tiny', 'large'].filter((input) => input in spec.families);
-  return Object.entries(spec.params).flatMap(([name, param]) => {
-    if (param.kind !== 'real' && param.kind !== 'choice') return [];
-    const values = param.kind === 'real' ? param.draws : param.values.slice(1);
-    return values.flatMap((value) =>
-      [undefined, ...extremes].flatMap((input) =>
-        maker.row(`${name}=${value}`, input ? { [name]: value, input } : { [name]: value }),
-      ),
-    );
+/** Each value of each real and each choice, but the default. */
+export function settingsOf({ params }: OpSpec): Params[] {
+  return Object.entries(params).flatMap(([name, param]) => {
+    const values = param.kind === 'real' ? param.draws : param.kind === 'choice' ? param.values.slice(1) : [];
+    return values.map((value) => ({ [name]: value }));
   });
+}
+
+/** A setting may matter only to tiny or to large inputs, as an eps or a limit does. */
+function settingRows(spec: OpSpec, maker: CaseMaker): Row[] {
+  const inputs = Object.keys(spec.families).filter(
+    (input, index) => index === 0 || input === 'tiny' || input === 'large',
+  );
+  return settingsOf(spec).flatMap((setting) =>
+    inputs.flatMap((input) => maker.row('another setting', { ...setting, input })),
+  );
 }
 
 /** A spec's own families get a case too, so that none is left to chance. */

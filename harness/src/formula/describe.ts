@@ -34,6 +34,7 @@ export class FormulaText {
   /** A line for each step that is used twice, and for each output. */
   readonly lines: string[] = [];
   private readonly params: Params;
+  private readonly temporaries = new Map<string, string>();
   private readonly names = new Map<Step, string>();
 
   constructor(formula: Formula, params: Params) {
@@ -46,7 +47,8 @@ export class FormulaText {
       const output = outputs.find(([, last]) => behindViews(last) === step && !isPart(last));
       if (output) outputs.splice(outputs.indexOf(output), 1);
       else if (!isShared) continue;
-      const name = output?.[0] ?? `t${this.lines.length + 1}`;
+      const name = output?.[0] ?? `t${this.temporaries.size + 1}`;
+      if (!output) this.temporaries.set(name, this.of(step));
       this.lines.push(`${name} = ${this.of(step)}`);
       this.names.set(step, name);
     }
@@ -75,6 +77,12 @@ export class FormulaText {
     if (kind === 'matmul')
       return `sum(${[`${this.of(args[0], 3)} · ${this.of(args[1], TIGHTEST)}`, axis].flat().join(', ')})`;
     return `${NAMES[kind] ?? kind}(${[...args.map((arg) => this.of(arg)), axis].flat().join(', ')})`;
+  }
+
+  /** The text, followed by what the temporaries in it stand for. */
+  explained(text: string): string {
+    const used = [...this.temporaries].filter(([name]) => new RegExp(`\\b${name}\\b`).test(text));
+    return used.length === 0 ? text : `${text}, where ${used.map((line) => line.join(' = ')).join(' and ')}`;
   }
 
   /** The real param that this constant is. */

@@ -40,8 +40,8 @@ function radiiOf(kind: FunctionName, y: Float64Array, a: Rows, b: Rows, context:
       let radius = radiusOf(y[at], a.value[p], aRadii[p], b.value[q], bRadii[q], arithmetic);
       radius += (regroups ? 2 * U * (size - Math.abs(y[at])) : 0) + aRoundings * aSize + bRoundings * bSize;
       if (isNarrow && !isFinal) radius += holding.resultRadius(size, radius);
-      if (Math.abs(y[at]) + radius <= largest) radii[at] = radius;
-      // An infinity that was given, as in a mask, is exact. One that is reached, or a NaN, promises nothing.
+      if (Math.abs(y[at]) + radius <= largest && carried < Infinity) radii[at] = radius;
+      // An infinity that was given, as in a mask, is exact. One that may be reached, or a NaN, promises nothing.
       else if (aSize + bSize < Infinity || !(carried < Infinity) || Number.isNaN(y[at])) radii[at] = Infinity;
       else if (Number.isFinite(y[at])) radii[at] = aSize < Infinity ? aRadii[p] : bRadii[q];
     }
