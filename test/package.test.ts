@@ -11,7 +11,7 @@ const IMPORT_CHECK = `process.dlopen = () => { throw new Error('native code was 
   if (process.getActiveResourcesInfo().includes('ProcessWrap')) throw new Error('a process was started');`;
 
 /** Our type tests, and the example that they import. */
-const TYPE_FILES = ['test/api/types.ts', 'examples/own-op/quick-gelu.ts'];
+const TYPE_FILES = ['test/api/types.ts', 'examples/own-op/quick-gelu.ts', 'examples/formula/add-norm-project.ts'];
 
 async function succeed(cwd: string, program: string, ...args: string[]): Promise<string> {
   const outcome = await runProgram(program, args, { cwd });

@@ -22,7 +22,7 @@ test('a fused op of 20 lines passes a right kernel, and names the fault of a wro
   expect(new Set(results.filter(({ backend }) => backend === example.name).map(({ status }) => status))).toEqual(
     new Set(['pass']),
   );
-  expect(findings).toMatchObject([{ backend: buggy.name, fault: 'mean-over-one-less' }]);
+  expect(findings).toMatchObject([{ backend: buggy.name, fault: 'mean-over-one-less-2' }]);
 });
 
 test('the documented module passes, and is listed with its formula', async () => {

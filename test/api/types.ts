@@ -1,7 +1,8 @@
 // Compiled against the installed package, and never run. Each `@ts-expect-error` is a mistake that must not compile.
-import { defineBackend, type Kernel, type Report, run } from 'opdiff';
+import { defineBackend, type FormulaInputs, FormulaSpec, type Kernel, param, type Report, run } from 'opdiff';
 import { testBackend } from 'opdiff/vitest';
 import { expect, expectTypeOf } from 'vitest';
+import { AddNormProject } from '../../examples/formula/add-norm-project.ts';
 import { QuickGelu } from '../../examples/own-op/quick-gelu.js';
 
 const host = defineBackend({
@@ -131,3 +132,43 @@ declare const device: GPUDevice;
 expect(() => {}).toStayWithinBudget(device, { readbacks: 1 });
 // @ts-expect-error: counter
 expect(() => {}).toStayWithinBudget(device, { readback: 1 });
+
+defineBackend({
+  specs: [AddNormProject],
+  ops: {
+    add_norm_project: {
+      accepts: { act_type: ['bf16'], strided: [true] },
+      run({ x, sum, y }, { rows, act_type }) {
+        expectTypeOf([x, sum, y]).toEqualTypeOf<Uint16Array[]>();
+        expectTypeOf(rows).toEqualTypeOf<number>();
+        expectTypeOf(act_type).toEqualTypeOf<'bf16'>();
+      },
+    },
+  },
+});
+defineBackend({
+  specs: [AddNormProject],
+  ops: { add_norm_project: ({ y }) => expectTypeOf(y).toEqualTypeOf<Float32Array>() },
+});
+// @ts-expect-error: output of a formula
+defineBackend({ specs: [AddNormProject], ops: { add_norm_project: ({ summ }) => summ } });
+// @ts-expect-error: param of a formula
+defineBackend({ specs: [AddNormProject], ops: { add_norm_project: (_, { token }) => token } });
+// @ts-expect-error: input, inside a formula
+export const misspelt = ({ gian }: FormulaInputs<AddNormProject>) => gian;
+
+// Without `readonly` and `as const`, the names still count.
+class Scaled extends FormulaSpec {
+  name = 'scaled';
+  params = { count: param.size('elements', { default: 3, drawUpTo: 9 }) };
+  inputs = { x: ['count'], bias: { shape: [1], when: 'has_bias' } };
+  compute({ x, bias }: FormulaInputs<Scaled>) {
+    return x.add(bias ?? 0);
+  }
+}
+defineBackend({
+  specs: [Scaled],
+  ops: { scaled: ({ x, bias, y }, { count }) => y.fill(x[count - 1] + (bias?.[0] ?? 0)) },
+});
+// @ts-expect-error: operand
+defineBackend({ specs: [Scaled], ops: { scaled: ({ z }) => z } });

@@ -26,6 +26,8 @@ const isSum = ({ kind }: Step): boolean => kind === 'sum' || kind === 'mean';
 const takesScores = ({ kind }: Step): boolean => kind === 'softmax' || kind === 'logsumexp';
 const isAddition = ({ kind }: Step): boolean => kind === 'add' || kind === 'sub';
 
+/** What makes frequencies of indices, and angles of those and positions. */
+const ANGLE_STEPS = ['add', 'sub', 'mul', 'div', 'neg', 'exp', 'floorDivide', 'remainder'];
 /** Covers a factor of 3, the largest in an exact probe. */
 const HEADROOM = 4;
 
@@ -71,7 +73,8 @@ export function rolesOf(formula: Formula): Map<Step, Role> {
     const isOfSums = args.length > 0 && args.every((arg) => ofSums.has(arg));
     if (isSum(step) || kind === 'constant' || isOfSums) ofSums.add(step);
     const isPosition = kind === 'arange' || (kind === 'input' && step.isInteger);
-    if (isPosition || args.some((arg) => hasPositions.has(arg))) hasPositions.add(step);
+    const keepsPositions = movesData(step) || ANGLE_STEPS.includes(kind);
+    if (isPosition || (keepsPositions && args.some((arg) => hasPositions.has(arg)))) hasPositions.add(step);
     const [left = 0, right = 0] = isAddition(step) || kind === 'view' ? args.map((arg) => terms.get(arg)) : [];
     terms.set(step, kind === 'sum' || kind === 'matmul' ? lastOf(args[0]) : left + right);
     roles.set(step, {
