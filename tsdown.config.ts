@@ -25,9 +25,9 @@ const CHUNKS = [
     name: 'cases',
     test: /harness.src.((?!spec\.)\w[\w-]*|trial.(draw|memory)|plan.history)\.ts|backends.src.(validate-module|kernel-table)\./,
   },
-  { name: 'verdicts', test: /harness.src.((run|trial).[\w-]+|diagnose.(group|match))\.ts/ },
   // A chunk also takes what its modules import, unless an earlier one has it.
-  { name: 'bounds', test: /harness.src.bounds./ },
+  { name: 'formulas', test: /harness.src.(bounds|formula)[\\/]/ },
+  { name: 'verdicts', test: /harness.src.((run|trial).[\w-]+|diagnose.(group|match))\.ts/ },
   { name: 'ops', test: /ops.src.index\.ts/ },
   { name: 'honest', test: HONEST },
 ];

@@ -2,7 +2,7 @@
 import { defineBackend, type FormulaInputs, FormulaSpec, type Kernel, param, type Report, run } from 'opdiff';
 import { testBackend } from 'opdiff/vitest';
 import { expect, expectTypeOf } from 'vitest';
-import { AddNormProject } from '../../examples/formula/add-norm-project.ts';
+import { AddNormProject } from '../../examples/formula/add-norm-project.js';
 import { QuickGelu } from '../../examples/own-op/quick-gelu.js';
 
 const host = defineBackend({

@@ -54,7 +54,7 @@ const RULES: Readonly<Record<AlongAxis, RowRule>> = {
   amax(y, at, { value, radius }) {
     y.value[at] = largestOf(value);
     // It can fall no further than it can rise: by the radius of the largest element.
-    if (y.value[at] > -Infinity) y.radius[at] = largestOf(value.map((each, i) => each + radius[i])) - y.value[at];
+    if (Number.isFinite(y.value[at])) y.radius[at] = largestOf(value.map((each, i) => each + radius[i])) - y.value[at];
   },
   softmax(y, at, { value, radius }, { holding }) {
     const softmax = softmaxWeights(value, radius, holding.arithmetic);
@@ -106,6 +106,7 @@ export function evaluateAlongAxis(step: Step, kind: AlongAxis, context: StepCont
     readRow(value, starts[index], stride, row.value);
     if (radius) readRow(radius, starts[index], stride, row.radius);
     RULES[kind](y, index * width, row, context, step);
+    if (radius && row.radius.includes(Infinity)) y.radius.fill(Infinity, index * width, (index + 1) * width);
   }
   return radius ? y : { value: y.value };
 }
