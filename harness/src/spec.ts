@@ -1,5 +1,4 @@
 /** What the spec of a built-in op is written with. */
-export * from './bounds/dot.ts';
 export * from './bounds/functions.ts';
 export * from './bounds/softmax.ts';
 export * from './bounds/sum.ts';

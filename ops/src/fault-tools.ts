@@ -3,6 +3,7 @@ import {
   type Expected,
   type Fault,
   type FaultContext,
+  type FormulaTensor,
   mapValues,
   type Tensor,
   type Tensors,
@@ -35,6 +36,17 @@ export function withChanged<P, Inputs extends Partial<Tensors>, Outputs>(
 export function swappedAxes(index: number, outer: number, inner: number, length = 1): number {
   const row = Math.floor(index / length);
   return ((row % inner) * outer + Math.floor(row / inner)) * length + (index % length);
+}
+
+/** The first slice along the first axis, in the place of each. */
+export function firstForAll(tensor: FormulaTensor): FormulaTensor {
+  return tensor.narrow(0, 0, 1).expand(...tensor.shape);
+}
+
+/** The tensor as a kernel sees it that takes its first two axes to be stored the other way round. */
+export function readAxesSwapped(tensor: FormulaTensor): FormulaTensor {
+  const [outer, inner, ...rest] = tensor.shape;
+  return tensor.reshape(inner, outer, ...rest).transpose(0, 1);
 }
 
 /** The right outputs, but some elements of one of them keep what they held before. */

@@ -16,10 +16,13 @@ export class WeightRow {
   readonly groupSize: number;
   /** A quantized weight is scale·code + offset, and a kernel may sum the two kinds of product apart. */
   readonly offsets: Float64Array;
+  /** Of weights that were computed. */
+  readonly radii: Float64Array | undefined;
   private knownSize: number | undefined;
 
-  constructor(values: Float64Array, dtype?: HostType) {
+  constructor(values: Float64Array, dtype?: HostType, radii?: Float64Array) {
     this.values = values;
+    this.radii = radii;
     this.quantized = dtype !== undefined && isQuant(dtype);
     this.groupSize = dtype === undefined ? 0 : offsetGroupSize(dtype);
     this.offsets = this.groupSize === 0 ? NONE : new Float64Array(values.length / this.groupSize);
@@ -30,7 +33,7 @@ export class WeightRow {
     return new WeightRow(new Float64Array(shape.at(-1) ?? 1), dtype);
   }
 
-  load(tensor: Tensor, row: number): void {
+  load(tensor: Tensor, row: number): this {
     const { dtype, data } = tensor;
     const { values } = this;
     const start = row * values.length;
@@ -42,6 +45,7 @@ export class WeightRow {
       readValues(tensor, start, values);
     }
     this.knownSize = undefined;
+    return this;
   }
 
   offsetAt(index: number): number {

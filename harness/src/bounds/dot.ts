@@ -118,10 +118,3 @@ export function multiplyInto(y: Bounded, rows: Rows, vectors: readonly Multiplic
   const product = { y, rows, vectors, arithmetic };
   if (vectors.length > 0 && !sharer?.(product)) new RowMultiplier(product).multiply(0, rows.count);
 }
-
-/** One sum of products that is not part of a matrix product, so that nothing in it is quantized. */
-export function dotInto(y: Bounded, at: number, a: Float64Array, b: Float64Array, arithmetic: Arithmetic): void {
-  const totals = totalsOf(a, b);
-  y.value[at] = totals.sum;
-  if (!arithmetic.valuesOnly) y.radius[at] = dotRadius(totals, new WeightRow(a), new InputVector(b), arithmetic);
-}

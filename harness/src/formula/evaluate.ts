@@ -153,13 +153,16 @@ export class Evaluation {
       const source = this.asUsed(sourceOf(arg));
       return rowsOf({ ...source, radius: this.radiiOf(source, holding) }, arg.shape, layoutOf(arg));
     };
-    const isExactProbe = !this.arithmetic.valuesOnly && this.isExactProbe();
+    // Only on demand, as it decodes every input.
+    const isExactProbe = (): boolean => !this.arithmetic.valuesOnly && this.isExactProbe();
     const { inputs } = this.call;
     return {
       role,
       holding,
       inputs,
-      isExactProbe,
+      get isExactProbe() {
+        return isExactProbe();
+      },
       loaded,
       result: (arg) => this.result(arg),
       stored: (arg) => this.stored(arg),
@@ -186,15 +189,10 @@ export class Evaluation {
   }
 
   private isExactProbe(): boolean {
-    const steps = [...this.roles.keys()];
-    // A product that is all there is to a formula finds its own exact cases, with no pass over its weights.
-    const needsNoProbe = (): boolean =>
-      steps.every(
-        (step) => ON_DEMAND.has(step.kind) || (step.kind === 'matmul' && this.roleOf(step).users.length === 0),
-      );
     this.wholeNumbers ??=
-      steps.every((step) => KEEPING_WHOLE.has(step.kind) || (step.kind === 'constant' && step.isInteger)) &&
-      !needsNoProbe() &&
+      [...this.roles.keys()].every(
+        (step) => KEEPING_WHOLE.has(step.kind) || (step.kind === 'constant' && step.isInteger),
+      ) &&
       Object.values(this.call.inputs).every((input) => input === undefined || valuesOf(input).every(Number.isInteger));
     return this.wholeNumbers;
   }

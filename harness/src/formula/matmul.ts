@@ -10,20 +10,25 @@ import { type Bounded, bounded, type Expected } from '../expected.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { Tensor } from '../tensor.ts';
 import type { StepContext } from './context.ts';
-import { packed, readRow, rowsOf } from './rows.ts';
+import { packed, rowReader, rowsOf } from './rows.ts';
 import { behindViews, isDense, lastOf, layoutOf, type Step, sourceOf, startsOf } from './step.ts';
 
-interface Vector extends Multiplicand {
-  readonly radii?: Float64Array;
+/** Weights that are whole rows of an input. They are read in place, and so never decoded whole. */
+interface StoredWeights {
+  readonly tensor: Tensor;
+  /** For each product of the batch. A negative one stands for zeros. */
+  readonly firstRows: Int32Array;
 }
 
-/** The weights of each product in the batch. */
-interface Matrices {
-  /** Where each starts. Products with the same start share their matrix; a negative one stands for zeros. */
-  readonly starts: Int32Array;
-  /** Set if they are whole rows of an input, which is then never decoded whole. */
-  readonly tensor?: Tensor;
-  rowAt(start: number, row: number): { readonly weights: WeightRow; readonly radii?: Float64Array };
+interface Sides {
+  readonly matrices: Step;
+  readonly vectors: Step;
+  readonly stored?: StoredWeights;
+}
+
+/** The rows of each matrix. */
+function heightOf({ shape }: Step): number {
+  return shape[shape.length - 2];
 }
 
 /** The input behind a side, or behind the experts that an index picks. */
@@ -32,70 +37,67 @@ function inputOf(side: Step): Step {
   return source.kind === 'indexSelect' && source.axis === 0 ? source.args[0] : source;
 }
 
-function storedMatrices(side: Step, { inputs, result }: StepContext): Matrices | undefined {
-  const [source, input, layout] = [sourceOf(side), inputOf(side), layoutOf(side)];
-  const [rows, terms] = side.shape.slice(-2);
-  const isWholeRows =
-    isDense([rows, terms], { offset: 0, strides: layout.strides.slice(-2) }) && terms === lastOf(input);
-  if (input.kind !== 'input' || !isWholeRows) return undefined;
-  let starts = startsOf(side.shape, layout, side.shape.length - 2);
-  if (starts.some((start) => start % terms !== 0)) return undefined;
-  if (source !== input) {
-    const slab = elementCount(input.shape.slice(1));
-    if (starts.some((start) => (start % slab) + rows * terms > slab)) return undefined;
-    const ids = result(source.args[1]).value.map((id) => (id >= 0 && id < input.shape[0] ? id : -1));
-    starts = starts.map((start) => ids[Math.floor(start / slab)] * slab + (start % slab));
-  }
+function storedWeights(side: Step, { inputs, result }: StepContext): StoredWeights | undefined {
+  const [source, input, terms] = [sourceOf(side), inputOf(side), lastOf(side)];
+  const { offset, strides } = layoutOf(side);
+  if (input.kind !== 'input' || !input.isWeight || terms !== lastOf(input)) return undefined;
+  // Counted in rows, since a layer's experts may have more than 2³¹ elements.
+  const inRows = { offset: offset / terms, strides: strides.slice(0, -2).map((stride) => stride / terms) };
+  const isWholeRows = isDense(side.shape.slice(-2), { offset, strides: strides.slice(-2) });
+  if (!isWholeRows || ![inRows.offset, ...inRows.strides].every(Number.isInteger)) return undefined;
   const tensor = inputs[input.name];
-  const weights = WeightRow.of(tensor);
-  const rowAt: Matrices['rowAt'] = (start, row) => {
-    weights.load(tensor, start / terms + row);
-    return { weights };
-  };
-  return { starts, tensor, rowAt };
+  const firstRows = startsOf(side.shape, inRows, inRows.strides.length);
+  if (source === input) return { tensor, firstRows };
+
+  const expertRows = elementCount(input.shape.slice(1)) / terms;
+  if (firstRows.some((row) => (row % expertRows) + heightOf(side) > expertRows)) return undefined;
+  const { value: ids, radius: doubts } = result(source.args[1]);
+  if (doubts?.some((doubt) => doubt !== 0)) return undefined;
+  const picked = firstRows.map((row) => {
+    const id = ids[Math.floor(row / expertRows)];
+    return id >= 0 && id < input.shape[0] ? id * expertRows + (row % expertRows) : -1;
+  });
+  return { tensor, firstRows: picked };
 }
 
-function computedMatrices(side: Step, context: StepContext): Matrices {
-  const { value, radius, length, stride } = context.stored(side);
-  const layout = layoutOf(side);
-  const room = bounded(length);
-  const rowAt: Matrices['rowAt'] = (start, row) => {
-    const at = start + row * layout.strides[side.shape.length - 2];
-    return {
-      weights: new WeightRow(readRow(value, at, stride, room.value)),
-      radii: radius && readRow(radius, at, stride, room.radius),
-    };
-  };
-  return { starts: startsOf(side.shape, layout, side.shape.length - 2), rowAt };
-}
-
-/** Under each matrix's start, the vectors that it multiplies. */
-function vectorsByMatrix(side: Step, starts: Int32Array, rows: number, context: StepContext): Map<number, Vector[]> {
-  const stored = context.stored(side);
-  const { value, radius } = packed(stored);
-  const { length } = stored;
-  const count = stored.starts.length / starts.length;
-  const groups = new Map<number, Vector[]>();
-  for (let index = 0; index < stored.starts.length; index++) {
-    const start = starts[Math.floor(index / count)];
-    if (start < 0) continue;
-    const [first, end] = [index * length, (index + 1) * length];
-    const vector = { values: value.subarray(first, end), radii: radius?.subarray(first, end), at: index * rows };
-    if (groups.get(start)?.push(vector) === undefined) groups.set(start, [vector]);
+/** Decodes each matrix once, for all the vectors that it multiplies. */
+function multiplyStored(y: Bounded, sides: Required<Sides>, context: StepContext): void {
+  const { tensor, firstRows } = sides.stored;
+  const { value } = packed(context.stored(sides.vectors));
+  const [rows, count, terms] = [heightOf(sides.matrices), heightOf(sides.vectors), lastOf(sides.vectors)];
+  const byMatrix = new Map([...new Set(firstRows)].map((first): [number, Multiplicand[]] => [first, []]));
+  for (let v = 0; v < firstRows.length * count; v++) {
+    const values = value.subarray(v * terms, (v + 1) * terms);
+    byMatrix.get(firstRows[Math.floor(v / count)])?.push({ values, at: v * rows });
   }
-  return groups;
+  for (const [first, vectors] of byMatrix) {
+    if (first >= 0) multiplyInto(y, { tensor, first, count: rows }, vectors, context.holding.arithmetic);
+  }
+}
+
+/** The values alone, read where they lie. */
+function multiplyValues({ args, shape }: Step, context: StepContext): Float64Array {
+  const [a, b] = args.map((arg) => context.stored(arg));
+  const [height, width] = shape.slice(-2);
+  const y = new Float64Array(elementCount(shape));
+  for (let row = 0, at = 0; row < a.starts.length; row++) {
+    const first = Math.floor(row / height) * width;
+    for (let column = first; column < first + width; column++) {
+      let sum = 0;
+      for (let i = 0, p = a.starts[row], q = b.starts[column]; i < a.length; i++, p += a.stride, q += b.stride) {
+        sum += a.value[p] * b.value[q];
+      }
+      y[at++] = sum;
+    }
+  }
+  return y;
 }
 
 /** How far the products move with their factors. */
-function carriedRadius(
-  a: Float64Array,
-  aRadii: Float64Array | undefined,
-  b: Float64Array,
-  bRadii?: Float64Array,
-): number {
+function carriedRadius({ values, radii }: WeightRow, { value: x, radius: xRadii }: Expected): number {
   let radius = 0;
-  if (aRadii) for (let i = 0; i < a.length; i++) radius += aRadii[i] * (Math.abs(b[i]) + (bRadii ? bRadii[i] : 0));
-  if (bRadii) for (let i = 0; i < a.length; i++) radius += bRadii[i] * Math.abs(a[i]);
+  if (radii) for (let i = 0; i < x.length; i++) radius += radii[i] * (Math.abs(x[i]) + (xRadii ? xRadii[i] : 0));
+  if (xRadii) for (let i = 0; i < x.length; i++) radius += xRadii[i] * Math.abs(values[i]);
   return radius;
 }
 
@@ -112,51 +114,56 @@ function shrunkRadius(a: Float64Array, b: Float64Array, factor: number, arithmet
   return radius;
 }
 
-/** For factors that carry radii, or a result that is computed with. */
-function multiplyCarrying(
-  y: Bounded,
-  side: Step,
-  matrices: Matrices,
-  groups: Map<number, Vector[]>,
-  context: StepContext,
-): void {
-  const { holding, role, isExactProbe } = context;
-  const { valuesOnly } = holding.arithmetic;
-  const [rows, terms] = side.shape.slice(-2);
-  const input = inputOf(side);
+/** Reads any row of any product's matrix. */
+function weightReader({ matrices, stored }: Sides, context: StepContext): (product: number, row: number) => WeightRow {
+  if (stored === undefined) {
+    const [rowAt, rows] = [rowReader(context.stored(matrices)), heightOf(matrices)];
+    return (product, row) => {
+      const { value, radius } = rowAt(product * rows + row);
+      return new WeightRow(value, undefined, radius);
+    };
+  }
+  const weights = WeightRow.of(stored.tensor);
+  return (product, row) => weights.load(stored.tensor, stored.firstRows[product] + row);
+}
+
+/** One sum at a time: for factors that are no stored weights or that carry radii, or a result that is computed with. */
+function multiplyCarrying(y: Bounded, sides: Sides, context: StepContext): void {
+  const { holding, role } = context;
+  const { factor, headroom } = role;
+  const [rows, count, terms] = [heightOf(sides.matrices), heightOf(sides.vectors), lastOf(sides.vectors)];
+  const input = inputOf(sides.matrices);
   const dtype = input.kind === 'input' && input.isWeight ? context.inputs[input.name].dtype : undefined;
-  const isUsed = role.users.length > 0;
-  const { factor } = role;
-  const shrinks = factor !== undefined && factor < 1 && operandRounding(holding.arithmetic).floor > 0;
-  // The roundings of the sum act on what its factors carry too.
-  const growth = 1 + terms * accumulatorError(holding.arithmetic) + 2 * operandRounding(holding.arithmetic).relative;
   // Two computed sides may share their inputs, and are then no independent draws.
   const arithmetic = input.kind === 'input' ? holding.arithmetic : { ...holding.arithmetic, independent: false };
-  for (const [start, vectors] of groups) {
-    const prepared = valuesOnly
-      ? []
-      : vectors.map(({ values }) =>
-          dtype ? InputVector.forMatrix(values, dtype, arithmetic) : new InputVector(values),
-        );
+  const { relative, floor } = operandRounding(arithmetic);
+  // The roundings of the sum act on what its factors carry too.
+  const growth = 1 + terms * accumulatorError(arithmetic) + 2 * relative;
+  const isUsed = role.users.length > 0;
+  const isExactProbe = isUsed && context.isExactProbe;
+  const [weightsAt, vectorAt] = [weightReader(sides, context), rowReader(context.stored(sides.vectors))];
+
+  for (let v = 0; v * rows < y.value.length; v++) {
+    const product = Math.floor(v / count);
+    if (sides.stored && sides.stored.firstRows[product] < 0) continue;
+    const x = vectorAt(v);
+    const vector = dtype ? InputVector.forMatrix(x.value, dtype, arithmetic) : new InputVector(x.value);
     for (let row = 0; row < rows; row++) {
-      const { weights, radii } = matrices.rowAt(start, row);
-      for (let v = 0; v < vectors.length; v++) {
-        const { values, at } = vectors[v];
-        const totals = totalsOf(weights.values, values);
-        y.value[at + row] = totals.sum;
-        if (valuesOnly) continue;
-        const carried = growth * carriedRadius(weights.values, radii, values, vectors[v].radii);
-        const staysWhole = isExactProbe && totals.size * role.headroom <= holding.maxWholeSum;
-        let radius =
-          carried + dotRadius(totals, weights, prepared[v], arithmetic, carried === 0 && (!isUsed || staysWhole));
-        if (isUsed && !(radius === 0 && holding.isWhole(totals.sum * role.headroom))) {
-          // A factor that is moved inside the sum rounds each term.
-          if (factor !== undefined) radius += 2 * U * totals.size;
-          if (shrinks) radius += shrunkRadius(weights.values, values, factor, arithmetic);
-          radius += holding.resultRadius(Math.abs(totals.sum), radius);
+      const weights = weightsAt(product, row);
+      const totals = totalsOf(weights.values, x.value);
+      const carried = growth * carriedRadius(weights, x);
+      const staysWhole = isExactProbe && totals.size * headroom <= holding.maxWholeSum;
+      let radius = carried + dotRadius(totals, weights, vector, arithmetic, carried === 0 && (!isUsed || staysWhole));
+      if (isUsed && !(radius === 0 && holding.isWhole(totals.sum * headroom))) {
+        // A factor that is moved inside the sum rounds each term.
+        if (factor !== undefined) radius += 2 * U * totals.size;
+        if (factor !== undefined && factor < 1 && floor > 0) {
+          radius += shrunkRadius(weights.values, x.value, factor, arithmetic);
         }
-        y.radius[at + row] = radius;
+        radius += holding.resultRadius(Math.abs(totals.sum), radius);
       }
+      y.value[v * rows + row] = totals.sum;
+      y.radius[v * rows + row] = radius;
     }
   }
 }
@@ -165,28 +172,24 @@ function multiplyCarrying(
 function weightRank(side: Step): number {
   const input = behindViews(inputOf(side));
   const isStored = input.kind === 'input';
-  return 4 * Number(isStored && input.isWeight) + 2 * Number(isStored) + Number(side.shape.at(-2) !== 1);
+  return 4 * Number(isStored && input.isWeight) + 2 * Number(isStored) + Number(heightOf(side) !== 1);
 }
 
-export function evaluateMatmul({ args: [left, right], shape }: Step, context: StepContext): Expected {
-  const { arithmetic } = context.holding;
+export function evaluateMatmul(step: Step, context: StepContext): Expected {
+  const { valuesOnly } = context.holding.arithmetic;
+  const [left, right] = step.args;
   const isSwapped = weightRank(left) > weightRank(right);
-  const [side, other] = isSwapped ? [left, right] : [right, left];
-  const [rows, terms] = side.shape.slice(-2);
-  const matrices = storedMatrices(side, context) ?? computedMatrices(side, context);
-  const groups = vectorsByMatrix(other, matrices.starts, rows, context);
-  const y = bounded(elementCount(shape));
-  const [{ tensor }, input] = [matrices, inputOf(side)];
-  const isPlain = arithmetic.valuesOnly || (context.role.users.length === 0 && !context.stored(other).radius);
-  if (tensor && isPlain && input.kind === 'input' && input.isWeight) {
-    for (const [start, vectors] of groups)
-      multiplyInto(y, { tensor, first: start / terms, count: rows }, vectors, arithmetic);
-  } else {
-    multiplyCarrying(y, side, matrices, groups, context);
-  }
-  const result = arithmetic.valuesOnly ? { value: y.value } : y;
-  const [height, width] = shape.slice(-2);
+  const [matrices, vectors] = isSwapped ? [left, right] : [right, left];
+  const stored = storedWeights(matrices, context);
+  if (valuesOnly && stored === undefined) return { value: multiplyValues(step, context) };
+
+  const y = bounded(elementCount(step.shape));
+  const isPlain = valuesOnly || (context.role.users.length === 0 && !context.stored(vectors).radius);
+  if (stored && isPlain) multiplyStored(y, { matrices, vectors, stored }, context);
+  else multiplyCarrying(y, { matrices, vectors, stored }, context);
+  const result = valuesOnly ? { value: y.value } : y;
+  const [height, width] = step.shape.slice(-2);
   if (!isSwapped || width === 1) return result;
-  const batches = y.value.length / (height * width);
-  return packed(rowsOf(result, [batches, height, width], { offset: 0, strides: [height * width, 1, height] }));
+  const products = y.value.length / (height * width);
+  return packed(rowsOf(result, [products, height, width], { offset: 0, strides: [height * width, 1, height] }));
 }

@@ -28,6 +28,16 @@ export function readRow(from: Float64Array, start: number, stride: number, out: 
   return out;
 }
 
+/** Reads any row. Each call overwrites what the last one gave. */
+export function rowReader({ value, radius, starts, length, stride }: Rows): (row: number) => Expected {
+  const room = { value: new Float64Array(length), radius: radius && new Float64Array(length) };
+  return (row) => {
+    readRow(value, starts[row], stride, room.value);
+    if (radius && room.radius) readRow(radius, starts[row], stride, room.radius);
+    return room;
+  };
+}
+
 /** The same rows, one after another in new arrays. */
 export function packed({ value, radius, starts, length, stride }: Rows): Expected {
   const pack = (from: Float64Array): Float64Array => {

@@ -1,49 +1,29 @@
 import { differingParams } from '@opdiff/harness/plan/history';
-import { type FaultOf, mapValues, roundTo, type Tensor, valuesOf } from '@opdiff/harness/spec';
-import type { Operands, Params } from './rope.ts';
-import { type Rotation, rotate, rotationOf } from './rotate.ts';
+import type { FormulaFault, FormulaTensor } from '@opdiff/harness/spec';
+import { arange, elementwise, mapValues } from '@opdiff/harness/spec';
+import { unwritten } from '../fault-tools.ts';
+import type { Params, Rope } from './rope.ts';
+import { anglesOf, mapPairs, replaced, rotate, turn } from './rotate.ts';
 
-type RopeFault = FaultOf<Params, Operands>;
+type RopeFault = FormulaFault<Rope>;
+type Compute = Extract<RopeFault, { compute: unknown }>['compute'];
+type Outputs = Extract<RopeFault, { outputs: unknown }>['outputs'];
 
-function withRotation(
-  change: (rotation: Rotation, params: Params) => Partial<Rotation> | undefined,
-): RopeFault['outputs'] {
-  return ({ inputs, params, arithmetic }) => {
-    const rotation = rotationOf(inputs, params);
-    const changes = change(rotation, params);
-    return changes && { y: rotate({ ...rotation, ...changes }, arithmetic) };
-  };
-}
-
-function withPositions(change: (position: number, token: number, all: Tensor) => number): RopeFault['outputs'] {
-  return ({ inputs: { positions }, reference }) =>
-    reference({ inputs: { positions: mapValues(positions, (position, token) => change(position, token, positions)) } });
+function withPositions(change: (positions: FormulaTensor, tokens: number) => FormulaTensor): Compute {
+  return (inputs, params) =>
+    rotate(inputs.x, anglesOf({ ...inputs, positions: change(inputs.positions, params.tokens) }, params), params);
 }
 
 /** Frequencies computed in place of the table, from the theta and the width that `basisOf` gives. */
 function withLadder(
   basisOf: (params: Params, previous?: Params) => readonly [theta: number, width: number] | undefined,
-): RopeFault['outputs'] {
+): Outputs {
   return ({ inputs, params, previous, reference }) => {
     const basis = basisOf(params, previous);
     if (basis === undefined) return undefined;
     const [theta, width] = basis;
     const inv_freq = mapValues(inputs.inv_freq, (_, pair) => theta ** ((-2 * pair) / width));
-    return reference({ inputs: { inv_freq }, params: { frequencies: 'theta' } });
-  };
-}
-
-/** Changes the elements that do not turn. */
-function withRest(change: (copied: number, dirt: number, params: Params) => number): RopeFault['outputs'] {
-  return ({ params, reference, before }) => {
-    const { head_dim, rotary_dim, placement } = params;
-    const { y } = reference();
-    const dirt = valuesOf(before('y'));
-    for (let i = 0; i < y.value.length; i++) {
-      const fromTurningEnd = placement === 'head' ? i % head_dim : head_dim - 1 - (i % head_dim);
-      if (fromTurningEnd >= rotary_dim) y.value[i] = change(y.value[i], dirt[i], params);
-    }
-    return { y };
+    return reference({ inputs: { inv_freq }, params: { frequencies: 'theta', theta } });
   };
 }
 
@@ -77,10 +57,13 @@ export const ROPE_FAULTS: RopeFault[] = [
     name: 'pair-distance-from-head',
     class: 'rope conventions',
     looksLike: 'the elements of a pair are head_dim/2 apart instead of rotary_dim/2',
-    outputs: withRotation(({ elementsOf }, { pairing, placement, head_dim }) => {
-      if (pairing !== 'half' || placement !== 'head') return undefined;
-      return { elementsOf: (pair) => [elementsOf(pair)[0], pair + Math.floor(head_dim / 2)] };
-    }),
+    compute(inputs, params) {
+      if (params.pairing !== 'half' || params.placement !== 'head') return undefined;
+      const distance = Math.floor(params.head_dim / 2);
+      const pairs = [0, distance].map((start) => inputs.x.narrow(2, start, params.rotary_dim / 2));
+      const [a, b] = turn(pairs, anglesOf(inputs, params), params.gain);
+      return replaced(replaced(inputs.x, 0, a), distance, b);
+    },
   },
   {
     name: 'table-ignored',
@@ -120,67 +103,63 @@ export const ROPE_FAULTS: RopeFault[] = [
     name: 'gain-on-the-rest',
     class: 'rope conventions',
     looksLike: 'the gain also scales the elements that do not turn',
-    outputs: withRest((copied, _, { gain }) => Math.fround(Math.fround(gain) * copied)),
+    compute: (inputs, params) => rotate(inputs.x.mul(params.gain), anglesOf(inputs, params), { ...params, gain: 1 }),
   },
   {
     name: 'rest-not-copied',
     class: 'tails',
     looksLike: 'the elements that do not turn are never written',
-    outputs: withRest((_, dirt) => dirt),
+    outputs(context) {
+      const { head_dim, rotary_dim, placement } = context.params;
+      const fromTurningEnd = (i: number): number => (placement === 'head' ? i : head_dim - 1 - i);
+      return unwritten(context, 'y', (index) => fromTurningEnd(index % head_dim) >= rotary_dim);
+    },
   },
   {
     name: 'position-is-token',
     class: 'rope conventions',
     looksLike: 'token t is taken to stand at position t',
-    outputs: withPositions((_, token) => token),
+    compute: withPositions((_, tokens) => arange(tokens)),
   },
   {
     name: 'positions-assumed-consecutive',
     class: 'rope conventions',
     looksLike: "positions are counted on from the first (if that is meant, accept position_order: ['consecutive'])",
-    outputs: withPositions((_, token, all) => all.data[0] + token),
+    compute: withPositions((positions, tokens) => positions.narrow(0, 0, 1).add(arange(tokens))),
   },
   {
     name: 'position-in-f16',
     class: 'precision',
     looksLike: 'the position is rounded to f16',
-    outputs: withPositions((position) => roundTo('f16', position)),
+    compute: withPositions((positions) => elementwise('toF16', positions)),
   },
   {
     name: 'position-in-bf16',
     class: 'precision',
     looksLike: 'the position is rounded to bf16',
-    outputs: withPositions((position) => roundTo('bf16', position)),
+    compute: withPositions((positions) => elementwise('toBf16', positions)),
   },
   {
     name: 'position-in-16-bits',
     class: 'index arithmetic',
     looksLike: 'the position wraps at 65,536',
-    outputs: withPositions((position) => position % 2 ** 16),
+    compute: withPositions((positions) => positions.remainder(2 ** 16)),
   },
   {
     name: 'angle-in-f16',
     class: 'precision',
     looksLike: 'the angle is rounded to f16',
-    outputs: withRotation(({ angleOf }) => ({ angleOf: (token, pair) => roundTo('f16', angleOf(token, pair)) })),
+    compute: (inputs, params) => rotate(inputs.x, elementwise('toF16', anglesOf(inputs, params)), params),
   },
   {
     name: 'overwritten-before-read',
     class: 'strides',
     looksLike: "a pair's second element is computed from its first after that has turned",
-    outputs: ({ inputs, params, reference }) => {
-      const { pairs, elementsOf, x } = rotationOf(inputs, params);
-      const firsts = new Set(Array.from({ length: pairs }, (_, pair) => elementsOf(pair)[0]));
-      const turned = reference().y.value;
-      const halfDone = mapValues(inputs.x, (_, i) => (firsts.has(i % params.head_dim) ? turned[i] : x[i]));
-      const { value, radius } = reference({ inputs: { x: halfDone } }).y;
-      // The second element inherits the error of the first.
-      return {
-        y: {
-          value: value.map((second, i) => (firsts.has(i % params.head_dim) ? turned[i] : second)),
-          radius: radius?.map((each) => 2 * each),
-        },
-      };
-    },
+    compute: (inputs, params) =>
+      mapPairs(inputs.x, params, ([a, b]) => {
+        const angles = anglesOf(inputs, params);
+        const [first] = turn([a, b], angles, params.gain);
+        return [first, turn([first, b], angles, params.gain)[1]];
+      }),
   },
 ];

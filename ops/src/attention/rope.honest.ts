@@ -1,9 +1,9 @@
 import { f32, truncated } from '@opdiff/harness/simulate/arithmetic';
 import { MACHINES, type Machine, on } from '@opdiff/harness/simulate/machines';
 import { type VariantOf, valuesOf } from '@opdiff/harness/spec';
-import type { Operands, Params } from './rope.ts';
+import type { Params, Rope } from './rope.ts';
 
-type RopeVariant = VariantOf<Params, Operands>;
+type RopeVariant = VariantOf<Params, Rope['operands']>;
 
 interface Way {
   /** Default: from the table. */

@@ -1,5 +1,5 @@
-import { elements, type Family, outliers, type Source, type Stream, uniform } from '@opdiff/harness/spec';
-import type { Operands, Params } from './rope.ts';
+import { elements, type FormulaFamily, outliers, type Source, type Stream, uniform } from '@opdiff/harness/spec';
+import type { Params, Rope } from './rope.ts';
 
 /** base^exponent, for an exponent in [0, 1), from square roots alone: unlike `Math.pow`, they round alike everywhere. */
 function power(base: number, exponent: number): number {
@@ -38,11 +38,11 @@ function at(
   about: string,
   positions: (params: Params, stream: Stream) => Source,
   x = uniform(-1, 1),
-): Family<Params, Operands> {
+): FormulaFamily<Rope> {
   return { about, draw: (params, stream) => ({ x, positions: positions(params, stream), inv_freq: ladder(params) }) };
 }
 
-export const ROPE_FAMILIES: Record<string, Family<Params, Operands>> = {
+export const ROPE_FAMILIES: Record<string, FormulaFamily<Rope>> = {
   uniform: at('positions up to 60, in no order unless they must be consecutive', scattered),
   outliers: at('a few elements are 100 times the rest', scattered, outliers(100)),
   from_0: at('positions 0, 1, 2 and so on', () => countingFrom(0)),

@@ -1,81 +1,60 @@
-import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Workload,
-} from '@opdiff/harness/spec';
-import { CONVENTIONS, choice, convention, flag, OpSpec, real, size } from '@opdiff/harness/spec';
+import type { FormulaCase, FormulaInputs, FormulaParams, FormulaTensor } from '@opdiff/harness/spec';
+import { CONVENTIONS, choice, convention, FormulaSpec, flag, real, size } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
 import { ROPE_FAULTS } from './rope.faults.ts';
 import { ROPE_FAMILIES } from './rope.inputs.ts';
-import { rotate, rotationOf } from './rotate.ts';
+import { anglesOf, rotate } from './rotate.ts';
 
-const params = {
-  tokens: size('tokens', { default: 5, drawUpTo: 20, typical: [1] }),
-  heads: size('heads', { default: 3, drawUpTo: 9, typical: [8, 16] }),
-  head_dim: size('elements of a head', {
-    default: ({ rotary_dim = 0 }) => Math.max(64, rotary_dim),
-    min: 2,
-    drawUpTo: 136,
-    typical: [64, 80, 96, 128, 256, 512],
-  }),
-  rotary_dim: size('elements of a head that turn', {
-    default: ({ head_dim = 64 }) => head_dim - (head_dim % 2),
-    min: 2,
-    drawUpTo: 136,
-    typical: [16, 64, 128],
-  }),
-  pairing: choice('pair i is (i, i + rotary_dim/2) or (2i, 2i + 1)', ['half', 'interleaved']),
-  placement: choice('whether the first or the last elements of a head turn', ['head', 'tail']),
-  inverse: flag('turn the other way', false),
-  gain: real('multiplies the elements that turn', { default: 1, draws: [0.75, 1.2773] }),
-  theta: real('the base of the frequencies', { default: 10000, draws: [100, 160000, 1e6, 1e7], range: 'positive' }),
-  frequencies: convention('inv_freq is any table, or always theta^(−2i / rotary_dim)', ['table', 'theta']),
-  position_order: convention('positions come in any order, or each follows the last', ['any', 'consecutive']),
-  act_type: CONVENTIONS.act_type,
-  in_place: CONVENTIONS.in_place,
-  strided: CONVENTIONS.strided,
-};
-export type Params = ParamsOf<typeof params>;
-
-const operands = {
-  x: {
-    access: 'read',
-    type: 'act_type',
-    shape: ({ tokens, heads, head_dim }) => ({ tokens, heads, head_dim }),
-    padded: true,
-  },
-  positions: { access: 'read', type: 'i32', shape: ({ tokens }) => ({ tokens }) },
-  inv_freq: { access: 'read', type: 'f32', shape: ({ rotary_dim }) => ({ pairs: rotary_dim / 2 }) },
-  y: {
-    access: 'write',
-    type: 'act_type',
-    shape: ({ tokens, heads, head_dim }) => ({ tokens, heads, head_dim }),
-    padded: true,
-  },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+export type Params = FormulaParams<Rope>;
 
 const TAIL = { placement: 'tail', pairing: 'interleaved' } as const;
 
-export class Rope extends OpSpec<typeof params, Operands> {
+export class Rope extends FormulaSpec {
   readonly name = 'rope';
-  readonly formula =
+  readonly params = {
+    tokens: size('tokens', { default: 5, drawUpTo: 20, typical: [1] }),
+    heads: size('heads', { default: 3, drawUpTo: 9, typical: [8, 16] }),
+    head_dim: size('elements of a head', {
+      default: ({ rotary_dim = 0 }) => Math.max(64, rotary_dim),
+      min: 2,
+      drawUpTo: 136,
+      typical: [64, 80, 96, 128, 256, 512],
+    }),
+    rotary_dim: size('elements of a head that turn', {
+      default: ({ head_dim = 64 }) => head_dim - (head_dim % 2),
+      min: 2,
+      drawUpTo: 136,
+      typical: [16, 64, 128],
+    }),
+    pairing: choice('pair i is (i, i + rotary_dim/2) or (2i, 2i + 1)', ['half', 'interleaved']),
+    placement: choice('whether the first or the last elements of a head turn', ['head', 'tail']),
+    inverse: flag('turn the other way', false),
+    gain: real('multiplies the elements that turn', { default: 1, draws: [0.75, 1.2773] }),
+    theta: real('the base of the frequencies', { default: 10000, draws: [100, 160000, 1e6, 1e7], range: 'positive' }),
+    frequencies: convention('inv_freq is any table, or always theta^(−2i / rotary_dim)', ['table', 'theta']),
+    position_order: convention('positions come in any order, or each follows the last', ['any', 'consecutive']),
+    act_type: CONVENTIONS.act_type,
+    in_place: CONVENTIONS.in_place,
+    strided: CONVENTIONS.strided,
+  };
+  readonly inputs = {
+    x: ['tokens', 'heads', 'head_dim'],
+    positions: { shape: ['tokens'], type: 'i32' },
+    inv_freq: { shape: ({ rotary_dim }: Params) => ({ pairs: rotary_dim / 2 }), type: 'f32' },
+  } as const;
+
+  compute(inputs: FormulaInputs<Rope>, params: Params): FormulaTensor {
+    return rotate(inputs.x, anglesOf(inputs, params), params);
+  }
+
+  override readonly formula =
     'pair i turns by φ = positions[t] · inv_freq[i], negated if inverse: (a, b) → gain · (a cos φ − b sin φ, a sin φ + b cos φ); the other elements are copied';
-  readonly bound =
-    'gain·(4u·|φ|·√(a² + b²) + 10u·(|a| + |b|)); on a GPU 6u·|φ|, and 2⁻¹¹·(|a| + |b|) more for sin and cos; under frequencies=theta, also the error of a power in f32';
-  readonly params = params;
-  readonly operands = operands;
-  override readonly usesTrig = true;
+  override readonly bound =
+    'carried through the formula, with φ off by 6u·|φ| and never narrowed; on a GPU 8u·|φ|, and 2⁻¹¹ more for sin and cos; under frequencies=theta, also the error of a power in f32';
+  override readonly derives = [];
+  override readonly families = ROPE_FAMILIES;
 
-  readonly families: Record<string, Family<Params, Operands>> = ROPE_FAMILIES;
-
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly cases: FormulaCase<Rope>[] = [
     ...[false, true].map((inverse) => ({
       why: 'the last 16 elements at position 37',
       ...TAIL,
@@ -126,9 +105,8 @@ export class Rope extends OpSpec<typeof params, Operands> {
     },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = ROPE_FAULTS;
-
-  override readonly workload: Workload<Params> = { shapes: [{ tokens: PROMPT, heads: 16, head_dim: 128 }] };
+  override readonly faults = ROPE_FAULTS;
+  override readonly workload = { shapes: [{ tokens: PROMPT, heads: 16, head_dim: 128 }] };
 
   override honestVariants = async () => (await import('./rope.honest.ts')).ropeVariants;
 
@@ -141,10 +119,6 @@ export class Rope extends OpSpec<typeof params, Operands> {
   override repair({ head_dim, rotary_dim }: Params): Partial<Params> {
     const fitting = 2 * Math.floor(Math.min(rotary_dim, head_dim) / 2);
     return fitting === rotary_dim ? {} : { rotary_dim: fitting };
-  }
-
-  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    return { y: rotate(rotationOf(inputs, params), arithmetic) };
   }
 }
 

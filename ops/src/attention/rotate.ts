@@ -1,92 +1,51 @@
-import type { Arithmetic, Bounded, InputsOf } from '@opdiff/harness/spec';
-import {
-  accumulatorError,
-  angleRadius,
-  operandRadius,
-  operandRounding,
-  sumsFlushBelow,
-  TINY,
-  trigRadius,
-  U,
-  valuesOf,
-} from '@opdiff/harness/spec';
-import type { Operands, Params } from './rope.ts';
+/** The steps of rope, apart, so that a known fault can change one. */
+import { cat, elementwise, type FormulaInputs, type FormulaTensor, tabulate, U } from '@opdiff/harness/spec';
+import type { Params, Rope } from './rope.ts';
 
-/** One call of rope, in parts, so that a known fault can change one. */
-export interface Rotation extends Pick<Params, 'tokens' | 'heads' | 'head_dim' | 'gain'> {
-  readonly x: Float64Array;
-  readonly pairs: number;
-  /** Where in its head a pair lies. */
-  elementsOf(pair: number): readonly [a: number, b: number];
-  angleOf(token: number, pair: number): number;
-  /** Relative. */
-  frequencyError(pair: number): number;
-}
+/** The first and the second element of each pair: [tokens, heads, pairs]. */
+type Pairs = readonly FormulaTensor[];
 
 /**
  * Of theta^(−2i / rotary_dim) in f32, as exp(y·log theta). The exponent is off by 12u of itself (a quotient, a log of
  * 3 ulp and a product) and `exp2` by 6u of it and 6u more; a reciprocal adds 6u. A kernel that instead raises
  * theta^(−2 / rotary_dim) to the power i takes the log's 2⁻²¹ = 8u that many times.
  */
-function computedFrequencyError(frequency: number, pair: number): number {
-  return U * (12 + 18 * Math.abs(Math.log(frequency)) + 8 * pair);
+function frequencyError(pair: number, { theta, rotary_dim }: Params): number {
+  return U * (12 + 18 * Math.abs((2 * pair * Math.log(theta)) / rotary_dim) + 8 * pair);
 }
 
-export function rotationOf(inputs: InputsOf<Operands>, params: Params): Rotation {
-  const { head_dim, rotary_dim, pairing, placement, inverse, frequencies } = params;
-  const positions = inputs.positions.data;
-  const table = valuesOf(inputs.inv_freq);
-  const pairs = rotary_dim / 2;
+/** [tokens, 1, pairs] */
+export function anglesOf({ positions, inv_freq }: FormulaInputs<Rope>, params: Params): FormulaTensor {
+  const forwards = positions.reshape(-1, 1, 1).mul(inv_freq);
+  const angles = params.inverse ? forwards.neg() : forwards;
+  if (params.frequencies === 'table') return angles;
+  const errors = tabulate(inv_freq.shape, (pair) => frequencyError(pair, params));
+  return elementwise('within', angles, angles.abs().mul(errors));
+}
+
+export function turn([a, b]: Pairs, angles: FormulaTensor, gain: number): Pairs {
+  const [cos, sin] = [angles.cos().mul(gain), angles.sin().mul(gain)];
+  return [a.mul(cos).sub(b.mul(sin)), a.mul(sin).add(b.mul(cos))];
+}
+
+/** The heads, with `part` in the place of their elements from `start` on. */
+export function replaced(x: FormulaTensor, start: number, part: FormulaTensor): FormulaTensor {
+  const end = start + part.shape[2];
+  const rest = x.shape[2] - end;
+  return start + rest === 0 ? part : cat([x.narrow(2, 0, start), part, x.narrow(2, end, rest)], 2);
+}
+
+/** x, with its pairs changed. */
+export function mapPairs(x: FormulaTensor, params: Params, change: (pairs: Pairs) => Pairs): FormulaTensor {
+  const { tokens, heads, head_dim, rotary_dim, pairing, placement } = params;
   const start = placement === 'head' ? 0 : head_dim - rotary_dim;
-  return {
-    ...params,
-    x: valuesOf(inputs.x),
-    pairs,
-    elementsOf: (pair) =>
-      pairing === 'half' ? [start + pair, start + pair + pairs] : [start + 2 * pair, start + 2 * pair + 1],
-    angleOf: (token, pair) => (inverse ? -1 : 1) * positions[token] * table[pair],
-    frequencyError: (pair) => (frequencies === 'theta' ? computedFrequencyError(table[pair], pair) : 0),
-  };
+  // As [2, pairs] or [pairs, 2]. The 2 is at this axis.
+  const [width, axis] = pairing === 'half' ? [rotary_dim / 2, 2] : [2, 3];
+  const sides = x.narrow(2, start, rotary_dim).unfold(2, width, width).chunk(2, axis);
+  const changed = change(sides.map((side) => side.squeeze(axis))).map((side) => side.unsqueeze(axis));
+  return replaced(x, start, cat(changed, axis).reshape({ tokens, heads, head_dim: rotary_dim }));
 }
 
-/** Of either element of a turned pair, where the angle may be off by `turn`. */
-function pairRadius(a: number, b: number, turn: number, gain: number, arithmetic: Arithmetic): number {
-  const { relative, floor, flushBelow } = operandRounding(arithmetic);
-  // The gain and its product round in f32, and two products and their sum in the accumulator.
-  // A declared format rounds x, the sine and cosine, and their products. Angles are never rounded to it.
-  const perElement = trigRadius(arithmetic) + 3 * U + 3 * accumulatorError(arithmetic) + 3 * relative;
-  const size = Math.abs(a) + Math.abs(b);
-  const underflow = 4 * (TINY + floor) + (arithmetic.accumulate === 'f16' ? 2 ** -23 : 0);
-  // An f16 flush may take the sine or cosine (times size), a and b (times the gain), the two products and their sum.
-  const flushed = Math.max(flushBelow, sumsFlushBelow(arithmetic)) * (Math.max(Math.abs(gain), 1) * (size + 2) + 3);
-  return (
-    Math.abs(gain) * (turn * Math.sqrt(a * a + b * b) + perElement * size) +
-    underflow * (1 + Math.abs(gain) + size) +
-    flushed
-  );
-}
-
-export function rotate(rotation: Rotation, arithmetic: Arithmetic): Bounded {
-  const { x, tokens, heads, head_dim, pairs, gain } = rotation;
-  const y = { value: x.slice(), radius: x.map((copied) => operandRadius(copied, arithmetic)) };
-  for (let pair = 0; pair < pairs; pair++) {
-    const [first, second] = rotation.elementsOf(pair);
-    const frequencyError = rotation.frequencyError(pair);
-    for (let token = 0; token < tokens; token++) {
-      const angle = rotation.angleOf(token, pair);
-      const cos = gain * Math.cos(angle);
-      const sin = gain * Math.sin(angle);
-      const turn = angleRadius(angle, arithmetic) + frequencyError * Math.abs(angle);
-      for (let head = 0; head < heads; head++) {
-        const start = (token * heads + head) * head_dim;
-        const a = x[start + first];
-        const b = x[start + second];
-        y.value[start + first] = a * cos - b * sin;
-        y.value[start + second] = a * sin + b * cos;
-        y.radius[start + first] = pairRadius(a, b, turn, gain, arithmetic);
-        y.radius[start + second] = y.radius[start + first];
-      }
-    }
-  }
-  return y;
+export function rotate(x: FormulaTensor, angles: FormulaTensor, params: Params): FormulaTensor {
+  return mapPairs(x, params, (pairs) => turn(pairs, angles, params.gain));
 }

@@ -9,7 +9,7 @@ import { NEW_VALUES } from '../movement/moved.ts';
 import { rowOf } from '../rows.ts';
 import { MATRIX_PARAMS, TOKENS, wholeBlocks } from './matrix.ts';
 import { QUANT_CASES, UNIT_WEIGHTS } from './matrix-families.ts';
-import { quantFaults } from './quant-faults.ts';
+import { QUANT_FAULTS } from './quant-faults.ts';
 
 const params = { tokens: TOKENS, ...MATRIX_PARAMS };
 export type Params = ParamsOf<typeof params>;
@@ -86,7 +86,7 @@ export class Embedding extends OpSpec<typeof params, Operands> {
       looksLike: 'only the first 256 elements of a row are copied',
       outputs: (context) => unwritten(context, 'y', (index) => index % context.params.cols >= 256),
     },
-    ...quantFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
+    ...QUANT_FAULTS,
   ];
 
   override readonly workload: Spec['workload'] = {

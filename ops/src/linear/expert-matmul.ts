@@ -1,58 +1,23 @@
 import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  Multiplicand,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
+  FormulaCase,
+  FormulaFamily,
+  FormulaFault,
+  FormulaInputs,
+  FormulaParams,
+  FormulaTensor,
   Source,
   Workload,
 } from '@opdiff/harness/spec';
-import {
-  bounded,
-  elements,
-  flag,
-  isQuant,
-  mapValues,
-  multiplyInto,
-  OpSpec,
-  size,
-  UNUSED,
-  uniform,
-  valuesOf,
-} from '@opdiff/harness/spec';
-import { gathered, unwritten } from '../fault-tools.ts';
-import { rowOf } from '../rows.ts';
-import { DOT_BOUND, MATRIX_PARAMS, TOKENS, wholeBlocks } from './matrix.ts';
+import { elements, flag, isQuant, size, UNUSED, uniform, valuesOf } from '@opdiff/harness/spec';
+import { firstForAll, unwritten } from '../fault-tools.ts';
+import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
 import { MATRIX_FAMILIES, type MatrixFamily, QUANT_CASES, UNIT_WEIGHTS } from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED } from './matrix-faults.ts';
 
-const params = {
-  tokens: TOKENS,
-  picks: size('experts that each token is sent to', { default: 2, drawUpTo: 9, typical: [6, 8] }),
-  experts: size('experts', { default: 5, drawUpTo: 33, typical: [8, 32] }),
-  ...MATRIX_PARAMS,
-  shared_input: flag('all picks of a token multiply the same input', true),
-};
-export type Params = ParamsOf<typeof params>;
-
-const operands = {
-  w: { access: 'read', type: 'w_type', shape: ({ experts, rows, cols }) => ({ experts, rows, cols }) },
-  x: {
-    access: 'read',
-    type: 'act_type',
-    shape: ({ tokens, picks, cols, shared_input }) => ({ tokens, picks: shared_input ? 1 : picks, cols }),
-  },
-  ids: { access: 'read', type: 'i32', shape: ({ tokens, picks }) => ({ tokens, picks }) },
-  y: { access: 'write', type: 'act_type', shape: ({ tokens, picks, rows }) => ({ tokens, picks, rows }) },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Params = FormulaParams<ExpertMatmul>;
 
 /** A token's picks differ, as far as there are experts enough. */
-function withDistinctIds(family: MatrixFamily): Family<Params, Operands> {
+function withDistinctIds(family: MatrixFamily): FormulaFamily<ExpertMatmul> {
   return {
     ...family,
     draw({ picks, experts, ...params }) {
@@ -79,14 +44,29 @@ function drawEmptySlots({ experts, rows, cols, w_type }: Params): Record<'w' | '
   };
 }
 
-export class ExpertMatmul extends OpSpec<typeof params, Operands> {
+export class ExpertMatmul extends MatrixSpec {
   readonly name = 'expert_matmul';
-  readonly formula = 'y[t, p, r] = Σ_c w[ids[t, p], r, c] · x[t, shared_input ? 0 : p, c]; an id of −1 gives zeros';
-  readonly bound = DOT_BOUND;
-  readonly params = params;
-  readonly operands = operands;
+  readonly params = {
+    tokens: TOKENS,
+    picks: size('experts that each token is sent to', { default: 2, drawUpTo: 9, typical: [6, 8] }),
+    experts: size('experts', { default: 5, drawUpTo: 33, typical: [8, 32] }),
+    ...MATRIX_PARAMS,
+    shared_input: flag('all picks of a token multiply the same input', true),
+  };
+  readonly inputs = {
+    w: { shape: ['experts', 'rows', 'cols'], type: 'w_type' },
+    x: ({ tokens, picks, cols, shared_input }: Params) => ({ tokens, picks: shared_input ? 1 : picks, cols }),
+    ids: { shape: ['tokens', 'picks'], type: 'i32' },
+  } as const;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  compute({ w, x, ids }: FormulaInputs<ExpertMatmul>): FormulaTensor {
+    return w.indexSelect(0, ids).matmul(x.unsqueeze(-1)).squeeze(-1);
+  }
+
+  override readonly formula =
+    'y[t, p, r] = Σ_c w[ids[t, p], r, c] · x[t, shared_input ? 0 : p, c]; an id of −1 gives zeros';
+
+  override readonly families: Record<string, FormulaFamily<ExpertMatmul>> = {
     ...Object.fromEntries(Object.entries(MATRIX_FAMILIES).map(([name, family]) => [name, withDistinctIds(family)])),
     repeated_ids: {
       about: 'every slot but the last picks expert 0',
@@ -104,7 +84,7 @@ export class ExpertMatmul extends OpSpec<typeof params, Operands> {
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly cases: FormulaCase<ExpertMatmul>[] = [
     { why: 'one product', tokens: 1, picks: 1, experts: 1, rows: 1, cols: 1 },
     ...[true, false].flatMap((shared_input) => [
       {
@@ -152,15 +132,14 @@ export class ExpertMatmul extends OpSpec<typeof params, Operands> {
     },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: FormulaFault<ExpertMatmul>[] = [
     columnTailDropped(32),
     LAST_COLUMN_DROPPED,
     {
       name: 'empty-slot-clamped',
       class: 'unused slots',
       looksLike: 'an id of −1 is clamped to expert 0',
-      outputs: ({ inputs, reference }) =>
-        reference({ inputs: { ids: mapValues(inputs.ids, (id) => Math.max(id, 0)) } }),
+      compute: (inputs) => this.compute({ ...inputs, ids: inputs.ids.maximum(0) }),
     },
     {
       name: 'empty-slot-unwritten',
@@ -184,14 +163,14 @@ export class ExpertMatmul extends OpSpec<typeof params, Operands> {
       name: 'first-ids-for-all',
       class: 'strides',
       looksLike: "every token is sent to the first token's experts",
-      outputs: ({ params, inputs, reference }) =>
-        reference({ inputs: { ids: gathered(inputs.ids, (i) => i % params.picks) } }),
+      compute: (inputs) => this.compute({ ...inputs, ids: firstForAll(inputs.ids) }),
     },
     {
       name: 'input-always-shared',
       class: 'param ignored',
       looksLike: 'x is indexed by the token alone, although each pick has an input of its own',
-      outputs: ({ reference }) => reference({ params: { shared_input: true } }),
+      compute: (inputs, { tokens, cols }) =>
+        this.compute({ ...inputs, x: inputs.x.reshape(-1, 1, cols).narrow(0, 0, tokens) }),
     },
   ];
 
@@ -203,29 +182,6 @@ export class ExpertMatmul extends OpSpec<typeof params, Operands> {
   };
 
   override honestVariants = async () => (await import('./products.honest.ts')).expertVariants;
-
-  override repair(params: Params): Partial<Params> {
-    return wholeBlocks(params);
-  }
-
-  override work({ tokens, picks, rows, cols }: Params): number {
-    return tokens * picks * rows * cols;
-  }
-
-  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const { tokens, picks, experts, rows, cols, shared_input } = params;
-    const x = valuesOf(inputs.x);
-    const y = bounded(tokens * picks * rows);
-    const vectorsOf = Array.from({ length: experts }, (): Multiplicand[] => []);
-    valuesOf(inputs.ids).forEach((expert, slot) => {
-      const values = rowOf(x, shared_input ? Math.floor(slot / picks) : slot, cols);
-      vectorsOf[expert]?.push({ values, at: slot * rows });
-    });
-    vectorsOf.forEach((vectors, expert) => {
-      multiplyInto(y, { tensor: inputs.w, first: expert * rows, count: rows }, vectors, arithmetic);
-    });
-    return { y };
-  }
 }
 
 export const EXPERT_MATMUL = new ExpertMatmul();

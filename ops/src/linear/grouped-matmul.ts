@@ -1,45 +1,37 @@
 import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
+  FormulaCase,
+  FormulaFault,
+  FormulaInputs,
+  FormulaParams,
+  FormulaTensor,
   Workload,
 } from '@opdiff/harness/spec';
-import { bounded, multiplyInto, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
-import { gathered, swappedAxes } from '../fault-tools.ts';
-import { rowOf } from '../rows.ts';
-import { DOT_BOUND, MATRIX_PARAMS, TOKENS, wholeBlocks } from './matrix.ts';
+import { size } from '@opdiff/harness/spec';
+import { firstForAll, readAxesSwapped } from '../fault-tools.ts';
+import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
 import { MATRIX_FAMILIES, QUANT_CASES } from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED, WEIGHTS_TRANSPOSED } from './matrix-faults.ts';
 
-const params = {
-  tokens: TOKENS,
-  groups: size('groups, each with a matrix and an input of its own', { default: 3, drawUpTo: 9, typical: [8] }),
-  ...MATRIX_PARAMS,
-};
-export type Params = ParamsOf<typeof params>;
-
-const operands = {
-  w: { access: 'read', type: 'w_type', shape: ({ groups, rows, cols }) => ({ groups, rows, cols }) },
-  x: { access: 'read', type: 'act_type', shape: ({ tokens, groups, cols }) => ({ tokens, groups, cols }) },
-  y: { access: 'write', type: 'act_type', shape: ({ tokens, groups, rows }) => ({ tokens, groups, rows }) },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
-
-export class GroupedMatmul extends OpSpec<typeof params, Operands> {
+export class GroupedMatmul extends MatrixSpec {
   readonly name = 'grouped_matmul';
-  readonly formula = 'y[t, g, r] = Σ_c w[g, r, c] · x[t, g, c]';
-  readonly bound = DOT_BOUND;
-  readonly params = params;
-  readonly operands = operands;
+  readonly params = {
+    tokens: TOKENS,
+    groups: size('groups, each with a matrix and an input of its own', { default: 3, drawUpTo: 9, typical: [8] }),
+    ...MATRIX_PARAMS,
+  };
+  readonly inputs = {
+    w: { shape: ['groups', 'rows', 'cols'], type: 'w_type' },
+    x: ['tokens', 'groups', 'cols'],
+  } as const;
 
-  readonly families: Record<string, Family<Params, Operands>> = MATRIX_FAMILIES;
+  compute({ w, x }: FormulaInputs<GroupedMatmul>): FormulaTensor {
+    return w.matmul(x.unsqueeze(-1)).squeeze(-1);
+  }
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly formula = 'y[t, g, r] = Σ_c w[g, r, c] · x[t, g, c]';
+  override readonly families = MATRIX_FAMILIES;
+
+  override readonly cases: FormulaCase<GroupedMatmul>[] = [
     { why: 'one product', tokens: 1, groups: 1, rows: 1, cols: 1 },
     { why: 'one group is a matmul', tokens: 5, groups: 1, rows: 9, cols: 32 },
     { why: 'as many tokens as groups hides swapped axes from the shapes', tokens: 3, groups: 3, rows: 8, cols: 8 },
@@ -70,7 +62,7 @@ export class GroupedMatmul extends OpSpec<typeof params, Operands> {
     },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: FormulaFault<GroupedMatmul>[] = [
     columnTailDropped(32),
     LAST_COLUMN_DROPPED,
     WEIGHTS_TRANSPOSED,
@@ -78,44 +70,22 @@ export class GroupedMatmul extends OpSpec<typeof params, Operands> {
       name: 'first-matrix-for-all',
       class: 'strides',
       looksLike: "every group gets the first group's matrix",
-      outputs: ({ params: { rows, cols }, inputs, reference }) =>
-        reference({ inputs: { w: gathered(inputs.w, (i) => i % (rows * cols)) } }),
+      compute: ({ w, x }) => this.compute({ w: firstForAll(w), x }),
     },
     {
       name: 'input-group-major',
       class: 'strides',
       looksLike: 'x is read as [groups, tokens, cols]',
-      outputs: ({ params: { tokens, groups, cols }, inputs, reference }) =>
-        reference({ inputs: { x: gathered(inputs.x, (i) => swappedAxes(i, tokens, groups, cols)) } }),
+      compute: ({ w, x }) => this.compute({ w, x: readAxesSwapped(x) }),
     },
   ];
 
-  override readonly workload: Workload<Params> = {
+  override readonly workload: Workload<FormulaParams<GroupedMatmul>> = {
     shapes: [{ tokens: 1, groups: 2, rows: 1024, cols: 4096 }],
     flops: ({ tokens, groups, rows, cols }) => 2 * tokens * groups * rows * cols,
   };
 
   override honestVariants = async () => (await import('./products.honest.ts')).groupedVariants;
-
-  override repair(params: Params): Partial<Params> {
-    return wholeBlocks(params);
-  }
-
-  override work({ tokens, groups, rows, cols }: Params): number {
-    return tokens * groups * rows * cols;
-  }
-
-  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const { tokens, groups, rows, cols } = params;
-    const x = valuesOf(inputs.x);
-    const y = bounded(tokens * groups * rows);
-    for (let group = 0; group < groups; group++) {
-      const slots = Array.from({ length: tokens }, (_, t) => t * groups + group);
-      const vectors = slots.map((slot) => ({ values: rowOf(x, slot, cols), at: slot * rows }));
-      multiplyInto(y, { tensor: inputs.w, first: group * rows, count: rows }, vectors, arithmetic);
-    }
-    return { y };
-  }
 }
 
 export const GROUPED_MATMUL = new GroupedMatmul();

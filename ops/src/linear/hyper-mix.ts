@@ -1,54 +1,46 @@
 import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
+  FormulaCase,
+  FormulaFamily,
+  FormulaFault,
+  FormulaInputs,
+  FormulaParams,
+  FormulaTensor,
   Workload,
 } from '@opdiff/harness/spec';
-import {
-  bounded,
-  CONVENTIONS,
-  dotInto,
-  mapValues,
-  OpSpec,
-  outliers,
-  size,
-  uniform,
-  valuesOf,
-} from '@opdiff/harness/spec';
-import { gathered, swappedAxes } from '../fault-tools.ts';
+import { CONVENTIONS, cat, FormulaSpec, outliers, size, tabulate, uniform } from '@opdiff/harness/spec';
+import { firstForAll } from '../fault-tools.ts';
 import { SHORT_SUM_BOUND, TOKENS } from './matrix.ts';
 import { SMALL_INTEGERS } from './matrix-families.ts';
 
-const params = {
-  tokens: TOKENS,
-  streams: size('residual streams', { default: 4, drawUpTo: 8, typical: [4] }),
-  cols: size('elements of each stream', { default: 65, drawUpTo: 1100, typical: [4096] }),
-  act_type: CONVENTIONS.act_type,
-};
-export type Params = ParamsOf<typeof params>;
-
-const operands = {
-  x: { access: 'read', type: 'act_type', shape: ({ tokens, streams, cols }) => ({ tokens, streams, cols }) },
-  branch: { access: 'read', type: 'act_type', shape: ({ tokens, cols }) => ({ tokens, cols }) },
-  post: { access: 'read', type: 'f32', shape: ({ tokens, streams }) => ({ tokens, streams }) },
-  mix: { access: 'read', type: 'f32', shape: ({ tokens, streams }) => ({ tokens, from: streams, to: streams }) },
-  y: { access: 'write', type: 'act_type', shape: ({ tokens, streams, cols }) => ({ tokens, streams, cols }) },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
-
-export class HyperMix extends OpSpec<typeof params, Operands> {
+export class HyperMix extends FormulaSpec {
   readonly name = 'hyper_mix';
-  readonly formula = 'y[t, j] = post[t, j] · branch[t] + Σ_i mix[t, i, j] · x[t, i]';
-  readonly bound = SHORT_SUM_BOUND;
-  readonly params = params;
-  readonly operands = operands;
+  readonly params = {
+    tokens: TOKENS,
+    streams: size('residual streams', { default: 4, drawUpTo: 8, typical: [4] }),
+    cols: size('elements of each stream', { default: 65, drawUpTo: 1100, typical: [4096] }),
+    act_type: CONVENTIONS.act_type,
+  };
+  readonly inputs = {
+    x: ['tokens', 'streams', 'cols'],
+    branch: ['tokens', 'cols'],
+    post: { shape: ['tokens', 'streams'], type: 'f32' },
+    mix: {
+      shape: ({ tokens, streams }: FormulaParams<HyperMix>) => ({ tokens, from: streams, to: streams }),
+      type: 'f32',
+    },
+  } as const;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  compute({ x, branch, post, mix }: FormulaInputs<HyperMix>): FormulaTensor {
+    // The branch is one more term of the sum.
+    const factors = cat([post.unsqueeze(1), mix], 1);
+    return factors.transpose(1, 2).matmul(cat([branch.unsqueeze(1), x], 1));
+  }
+
+  override readonly formula = 'y[t, j] = post[t, j] · branch[t] + Σ_i mix[t, i, j] · x[t, i]';
+  override readonly bound = SHORT_SUM_BOUND;
+  override readonly derives = ['variants'] as const;
+
+  override readonly families: Record<string, FormulaFamily<HyperMix>> = {
     uniform: {
       about: 'values in ±1 under positive weights',
       draw: () => ({ x: uniform(-1, 1), branch: uniform(-1, 1), post: uniform(0, 2), mix: uniform(0, 1) }),
@@ -63,7 +55,7 @@ export class HyperMix extends OpSpec<typeof params, Operands> {
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly cases: FormulaCase<HyperMix>[] = [
     { why: 'one element', tokens: 1, streams: 1, cols: 1 },
     ...[3, 63, 64, 257].map((cols) => ({ why: 'around a tile', cols })),
     ...[1, 2, 3, 5, 8].map((streams) => ({ why: 'not the usual four streams', streams, cols: 7, input: 'integers' })),
@@ -74,63 +66,31 @@ export class HyperMix extends OpSpec<typeof params, Operands> {
     { why: "a prompt at a model's width", tokens: 64, streams: 4, cols: 4096, level: 'full' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: FormulaFault<HyperMix>[] = [
     {
       name: 'mix-transposed',
       class: 'strides',
       looksLike: 'mix is read as [to, from]',
-      outputs({ params: { streams }, inputs, reference }) {
-        const area = streams * streams;
-        const mix = gathered(inputs.mix, (i) => i - (i % area) + swappedAxes(i % area, streams, streams));
-        return reference({ inputs: { mix } });
-      },
+      compute: (inputs) => this.compute({ ...inputs, mix: inputs.mix.transpose(1, 2) }),
     },
     {
       name: 'post-ignored',
       class: 'formula',
       looksLike: 'the branch is added to every stream without its weight',
-      outputs: ({ inputs, reference }) => reference({ inputs: { post: mapValues(inputs.post, () => 1) } }),
+      compute: (inputs) => this.compute({ ...inputs, post: tabulate(inputs.post.shape, () => 1) }),
     },
     {
       name: 'first-mix-for-all',
       class: 'strides',
       looksLike: "every token gets the first token's mix",
-      outputs: ({ params: { streams }, inputs, reference }) =>
-        reference({ inputs: { mix: gathered(inputs.mix, (i) => i % (streams * streams)) } }),
+      compute: (inputs) => this.compute({ ...inputs, mix: firstForAll(inputs.mix) }),
     },
   ];
 
-  override readonly workload: Workload<Params> = {
+  override readonly workload: Workload<FormulaParams<HyperMix>> = {
     shapes: [{ tokens: 32, streams: 4, cols: 4096 }],
     flops: ({ tokens, streams, cols }) => 2 * tokens * streams * (streams + 1) * cols,
   };
-
-  override honestVariants = async () => (await import('./short-sums.honest.ts')).hyperMixVariants;
-
-  override work({ tokens, streams, cols }: Params): number {
-    return tokens * streams * (streams + 1) * cols;
-  }
-
-  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const { tokens, streams, cols } = params;
-    const [x, branch, post, mix] = [inputs.x, inputs.branch, inputs.post, inputs.mix].map(valuesOf);
-    const y = bounded(tokens * streams * cols);
-    // The branch is one more term, after the streams.
-    const factors = new Float64Array(streams + 1);
-    const column = new Float64Array(streams + 1);
-    for (let t = 0; t < tokens; t++) {
-      for (let j = 0; j < streams; j++) {
-        for (let i = 0; i < streams; i++) factors[i] = mix[(t * streams + i) * streams + j];
-        factors[streams] = post[t * streams + j];
-        for (let c = 0; c < cols; c++) {
-          for (let i = 0; i < streams; i++) column[i] = x[(t * streams + i) * cols + c];
-          column[streams] = branch[t * cols + c];
-          dotInto(y, (t * streams + j) * cols + c, factors, column, arithmetic);
-        }
-      }
-    }
-    return { y };
-  }
 }
 
 export const HYPER_MIX = new HyperMix();

@@ -1,19 +1,15 @@
 import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
+  FormulaCase,
+  FormulaFault,
+  FormulaInputs,
+  FormulaParams,
+  FormulaTensor,
   Workload,
 } from '@opdiff/harness/spec';
-import { bounded, CONVENTIONS, multiplyInto, OpSpec, valuesOf } from '@opdiff/harness/spec';
+import { CONVENTIONS } from '@opdiff/harness/spec';
 import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
-import { gathered, swappedAxes, unwritten } from '../fault-tools.ts';
-import { rowOf } from '../rows.ts';
-import { DOT_BOUND, MATRIX_PARAMS, TOKENS, wholeBlocks } from './matrix.ts';
+import { firstForAll, unwritten } from '../fault-tools.ts';
+import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
 import { MATRIX_FAMILIES, QUANT_CASES } from './matrix-families.ts';
 import {
   ACTIVATIONS_QUANTIZED,
@@ -24,28 +20,21 @@ import {
   SUMMED_IN_F16,
   WEIGHTS_TRANSPOSED,
 } from './matrix-faults.ts';
-import { quantFaults } from './quant-faults.ts';
+import { QUANT_FAULTS } from './quant-faults.ts';
 
-const params = { tokens: TOKENS, ...MATRIX_PARAMS, strided: CONVENTIONS.strided };
-export type Params = ParamsOf<typeof params>;
-
-const operands = {
-  w: { access: 'read', type: 'w_type', shape: ({ rows, cols }) => ({ rows, cols }), padded: true },
-  x: { access: 'read', type: 'act_type', shape: ({ tokens, cols }) => ({ tokens, cols }), padded: true },
-  y: { access: 'write', type: 'act_type', shape: ({ tokens, rows }) => ({ tokens, rows }), padded: true },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
-
-export class Matmul extends OpSpec<typeof params, Operands> {
+export class Matmul extends MatrixSpec {
   readonly name = 'matmul';
-  readonly formula = 'y[t, r] = Σ_c w[r, c] · x[t, c]';
-  readonly bound = DOT_BOUND;
-  readonly params = params;
-  readonly operands = operands;
+  readonly params = { tokens: TOKENS, ...MATRIX_PARAMS, strided: CONVENTIONS.strided };
+  readonly inputs = { w: { shape: ['rows', 'cols'], type: 'w_type' }, x: ['tokens', 'cols'] } as const;
 
-  readonly families: Record<string, Family<Params, Operands>> = MATRIX_FAMILIES;
+  compute({ w, x }: FormulaInputs<Matmul>): FormulaTensor {
+    return x.matmul(w.transpose(0, 1));
+  }
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly formula = 'y[t, r] = Σ_c w[r, c] · x[t, c]';
+  override readonly families = MATRIX_FAMILIES;
+
+  override readonly cases: FormulaCase<Matmul>[] = [
     { why: 'one product', tokens: 1, rows: 1, cols: 1 },
     ...[1, 2, 3, 4, 5, 6, 7, 8, 9].map((tokens) => ({
       why: 'few tokens take paths of their own',
@@ -92,7 +81,7 @@ export class Matmul extends OpSpec<typeof params, Operands> {
     },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: FormulaFault<Matmul>[] = [
     ...[4, 16, 32, 64].map(columnTailDropped),
     LAST_COLUMN_DROPPED,
     LOOP_CUT_SHORT,
@@ -104,19 +93,13 @@ export class Matmul extends OpSpec<typeof params, Operands> {
       name: 'output-transposed',
       class: 'strides',
       looksLike: 'y is written as [rows, tokens]',
-      outputs({ params: { tokens, rows }, reference }) {
-        const { value, radius } = reference().y;
-        const transposed = (values: Float64Array): Float64Array =>
-          values.map((_, i) => values[swappedAxes(i, rows, tokens)]);
-        return { y: { value: transposed(value), radius: radius && transposed(radius) } };
-      },
+      compute: ({ w, x }, { tokens, rows }) => w.matmul(x.transpose(0, 1)).reshape(tokens, rows),
     },
     {
       name: 'first-token-for-all',
       class: 'strides',
       looksLike: "every token gets the first token's input",
-      outputs: ({ params, inputs, reference }) =>
-        reference({ inputs: { x: gathered(inputs.x, (i) => i % params.cols) } }),
+      compute: ({ w, x }) => this.compute({ w, x: firstForAll(x) }),
     },
     {
       name: 'token-tail-unwritten',
@@ -127,32 +110,16 @@ export class Matmul extends OpSpec<typeof params, Operands> {
         return tokens > 4 ? unwritten(context, 'y', (index) => index >= (tokens - (tokens % 4)) * rows) : undefined;
       },
     },
-    ...quantFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
+    ...QUANT_FAULTS,
   ];
 
-  override readonly workload: Workload<Params> = {
+  override readonly workload: Workload<FormulaParams<Matmul>> = {
     shapes: [{ tokens: 16, rows: 1024, cols: 1024 }],
     large: (['f32', 'bf16', 'q4_k'] as const).map((w_type) => ({ tokens: PROMPT, ...FEED_FORWARD, w_type })),
     flops: ({ tokens, rows, cols }) => 2 * tokens * rows * cols,
   };
 
   override honestVariants = async () => (await import('./products.honest.ts')).matmulVariants;
-
-  override repair(params: Params): Partial<Params> {
-    return wholeBlocks(params);
-  }
-
-  override work({ tokens, rows, cols }: Params): number {
-    return tokens * rows * cols;
-  }
-
-  reference(inputs: InputsOf<Operands>, { tokens, rows, cols }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const x = valuesOf(inputs.x);
-    const y = bounded(tokens * rows);
-    const vectors = Array.from({ length: tokens }, (_, t) => ({ values: rowOf(x, t, cols), at: t * rows }));
-    multiplyInto(y, { tensor: inputs.w, first: 0, count: rows }, vectors, arithmetic);
-    return { y };
-  }
 }
 
 export const MATMUL = new Matmul();

@@ -1,5 +1,5 @@
 /** What the ops that read a weight matrix have in common. */
-import { BLOCKS, CONVENTIONS, type FloatType, roundUp, size, type WeightType } from '@opdiff/harness/spec';
+import { BLOCKS, CONVENTIONS, FormulaSpec, type ParamsOf, roundUp, size } from '@opdiff/harness/spec';
 
 export const MATRIX_PARAMS = {
   rows: size('rows of the weight matrix', { default: 17, drawUpTo: 300, typical: [512, 1024, 2048] }),
@@ -10,7 +10,7 @@ export const MATRIX_PARAMS = {
 
 export const TOKENS = size('tokens', { default: 3, drawUpTo: 40, typical: [1, 8, 32] });
 
-export const DOT_BOUND =
+const DOT_BOUND =
   'zero where every summation order is exact; 4√n·u·(|Σt| + ‖t‖₂) for independent draws; else 2·n·u·P, with P the ' +
   'larger of the positive and the negative total; plus what the declared precision does to the operands';
 
@@ -18,14 +18,19 @@ export const SHORT_SUM_BOUND =
   'zero where every summation order is exact; else 2·n·u·P for n products, with P the larger of their positive and ' +
   'their negative total; plus what the declared precision does to the operands';
 
-export interface MatrixParams {
-  readonly rows: number;
-  readonly cols: number;
-  readonly w_type: WeightType;
-  readonly act_type: FloatType;
-}
+export type MatrixParams = ParamsOf<typeof MATRIX_PARAMS>;
 
 export function wholeBlocks({ cols, w_type }: MatrixParams): { cols?: number } {
   const whole = roundUp(cols, BLOCKS[w_type].elements);
   return whole === cols ? {} : { cols: whole };
+}
+
+/** A product of the weights `w` and the activations `x`. Its families, cases, faults and variants know quant types. */
+export abstract class MatrixSpec extends FormulaSpec {
+  override readonly bound = DOT_BOUND;
+  override readonly derives = [];
+
+  override repair(params: MatrixParams): Partial<MatrixParams> {
+    return wholeBlocks(params);
+  }
 }

@@ -1,18 +1,15 @@
 import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
+  FormulaCase,
+  FormulaFault,
+  FormulaInputs,
+  FormulaParams,
+  FormulaTensor,
   Tensor,
   Workload,
 } from '@opdiff/harness/spec';
-import { bounded, CONVENTIONS, isQuant, multiplyInto, OpSpec, roundUp, valuesOf } from '@opdiff/harness/spec';
+import { CONVENTIONS, isQuant, roundUp } from '@opdiff/harness/spec';
 import { FEED_FORWARD } from '../bench-sizes.ts';
-import { DOT_BOUND, MATRIX_PARAMS, wholeBlocks } from './matrix.ts';
+import { MATRIX_PARAMS, MatrixSpec } from './matrix.ts';
 import { MATRIX_FAMILIES, QUANT_CASES } from './matrix-families.ts';
 import {
   ACTIVATIONS_QUANTIZED,
@@ -25,30 +22,23 @@ import {
   SUMMED_IN_F16,
   WEIGHTS_TRANSPOSED,
 } from './matrix-faults.ts';
-import { quantFaults } from './quant-faults.ts';
-
-const params = { ...MATRIX_PARAMS, strided: CONVENTIONS.strided };
-export type Params = ParamsOf<typeof params>;
-
-const operands = {
-  w: { access: 'read', type: 'w_type', shape: ({ rows, cols }) => ({ rows, cols }), padded: true },
-  x: { access: 'read', type: 'act_type', shape: ({ cols }) => ({ cols }) },
-  y: { access: 'write', type: 'act_type', shape: ({ rows }) => ({ rows }) },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+import { QUANT_FAULTS } from './quant-faults.ts';
 
 const BENCH_TYPES = ['f32', 'f16', 'bf16', 'q8_0', 'q6_k', 'q4_k'] as const;
 
-export class Matvec extends OpSpec<typeof params, Operands> {
+export class Matvec extends MatrixSpec {
   readonly name = 'matvec';
-  readonly formula = 'y[r] = Σ_c w[r, c] · x[c]';
-  readonly bound = DOT_BOUND;
-  readonly params = params;
-  readonly operands = operands;
+  readonly params = { ...MATRIX_PARAMS, strided: CONVENTIONS.strided };
+  readonly inputs = { w: { shape: ['rows', 'cols'], type: 'w_type' }, x: ['cols'] } as const;
 
-  readonly families: Record<string, Family<Params, Operands>> = MATRIX_FAMILIES;
+  compute({ w, x }: FormulaInputs<Matvec>): FormulaTensor {
+    return w.matmul(x);
+  }
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly formula = 'y[r] = Σ_c w[r, c] · x[c]';
+  override readonly families = MATRIX_FAMILIES;
+
+  override readonly cases: FormulaCase<Matvec>[] = [
     { why: 'one product', rows: 1, cols: 1 },
     ...[3, 15, 31, 33, 63, 65, 129, 255, 257].map((cols) => ({
       why: 'around a tile',
@@ -82,7 +72,7 @@ export class Matvec extends OpSpec<typeof params, Operands> {
     { why: "a quantized model's square projection", rows: 4096, cols: 4096, w_type: 'q4_k', level: 'full' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: FormulaFault<Matvec>[] = [
     ...[4, 8, 16, 32, 64, 128, 256].map(columnTailDropped),
     LAST_COLUMN_DROPPED,
     FIRST_COLUMN_DROPPED,
@@ -105,10 +95,10 @@ export class Matvec extends OpSpec<typeof params, Operands> {
         return reference({ inputs: { w, x: { dtype: 'f64', shape: [whole], data: memory('x', 0, whole) } } });
       },
     },
-    ...quantFaults<Params, InputsOf<Operands>, OutputsOf<Operands>>(),
+    ...QUANT_FAULTS,
   ];
 
-  override readonly workload: Workload<Params> = {
+  override readonly workload: Workload<FormulaParams<Matvec>> = {
     shapes: [FEED_FORWARD, ...BENCH_TYPES.map((w_type) => ({ ...FEED_FORWARD, w_type }))],
     // A feed-forward matrix of a model of 70 billion parameters.
     large: BENCH_TYPES.map((w_type) => ({ rows: 28_672, cols: 8192, w_type })),
@@ -116,16 +106,6 @@ export class Matvec extends OpSpec<typeof params, Operands> {
   };
 
   override honestVariants = async () => (await import('./products.honest.ts')).matvecVariants;
-
-  override repair(params: Params): Partial<Params> {
-    return wholeBlocks(params);
-  }
-
-  reference({ w, x }: InputsOf<Operands>, { rows }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const y = bounded(rows);
-    multiplyInto(y, { tensor: w, first: 0, count: rows }, [{ values: valuesOf(x), at: 0 }], arithmetic);
-    return { y };
-  }
 }
 
 export const MATVEC = new Matvec();

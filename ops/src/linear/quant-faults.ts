@@ -3,7 +3,7 @@
 import { WeightRow } from '@opdiff/harness/bounds/dot-factors';
 import { readField, readHalf, readScale, writeField, writeHalf, writeScale } from '@opdiff/harness/quant/fields';
 import { RUN } from '@opdiff/harness/quant/layouts';
-import type { Fault, QuantFormat, QuantType, Tensor } from '@opdiff/harness/spec';
+import type { Expected, Fault, QuantFormat, QuantType, Tensor } from '@opdiff/harness/spec';
 import { bytesOf, FORMATS, isQuant, mapValues, valuesOf } from '@opdiff/harness/spec';
 
 interface Misreading {
@@ -176,15 +176,15 @@ const MISREADINGS: readonly Misreading[] = [
 ];
 
 /** For any op whose weights are `w`. */
-export function quantFaults<P, Inputs extends { readonly w: Tensor }, Outputs>(): Fault<P, Inputs, Outputs>[] {
-  return MISREADINGS.map(({ name, looksLike, applies, misread }) => ({
+export const QUANT_FAULTS = MISREADINGS.map(
+  ({ name, looksLike, applies, misread }): Fault<unknown, { readonly w: Tensor }, { readonly y: Expected }> => ({
     name,
     class: 'quant decoding',
     looksLike,
-    outputs({ inputs, reference }) {
-      const { dtype } = inputs.w;
+    outputs({ inputs: { w }, reference }) {
+      const { dtype } = w;
       if (!isQuant(dtype) || !applies(FORMATS[dtype], dtype)) return undefined;
-      return reference({ inputs: { ...inputs, w: misread(inputs.w, FORMATS[dtype]) } });
+      return reference({ inputs: { w: misread(w, FORMATS[dtype]) } });
     },
-  }));
-}
+  }),
+);

@@ -1,58 +1,54 @@
 import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
+  FormulaCase,
+  FormulaFamily,
+  FormulaFault,
+  FormulaInputs,
+  FormulaParams,
+  FormulaTensor,
   Workload,
 } from '@opdiff/harness/spec';
-import {
-  bounded,
-  CONVENTIONS,
-  constant,
-  dotInto,
-  exact,
-  mapValues,
-  OpSpec,
-  size,
-  uniform,
-  valuesOf,
-} from '@opdiff/harness/spec';
+import { arange, CONVENTIONS, cat, constant, FormulaSpec, size, tabulate, uniform } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
-import { gathered, swappedAxes, unwritten } from '../fault-tools.ts';
+import { readAxesSwapped } from '../fault-tools.ts';
 import { NEW_VALUES, OLD_VALUES } from '../movement/moved.ts';
-import { rowOf } from '../rows.ts';
 import { SHORT_SUM_BOUND, TOKENS } from './matrix.ts';
 import { SMALL_INTEGERS } from './matrix-families.ts';
 
-const params = {
-  tokens: TOKENS,
-  channels: size('channels, each with a filter of its own', { default: 65, drawUpTo: 1100, typical: [1024, 2048] }),
-  width: size('taps of the filter', { default: 3, min: 2, drawUpTo: 8, typical: [3, 4] }),
-  act_type: CONVENTIONS.act_type,
-};
-export type Params = ParamsOf<typeof params>;
+type Inputs = FormulaInputs<ShortConv>;
+type Params = FormulaParams<ShortConv>;
 
-const operands = {
-  x: { access: 'read', type: 'act_type', shape: ({ tokens, channels }) => ({ tokens, channels }) },
-  weight: { access: 'read', type: 'f32', shape: ({ channels, width }) => ({ channels, width }) },
-  state: { access: 'update', type: 'act_type', shape: ({ width, channels }) => ({ past: width - 1, channels }) },
-  y: { access: 'write', type: 'act_type', shape: ({ tokens, channels }) => ({ tokens, channels }) },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+function withoutState(inputs: Inputs): Inputs {
+  return { ...inputs, state: tabulate(inputs.state.shape, () => 0) };
+}
 
-export class ShortConv extends OpSpec<typeof params, Operands> {
+export class ShortConv extends FormulaSpec {
   readonly name = 'short_conv';
-  readonly formula =
-    'with z = the rows of state, then of x: y[t, c] = Σ_k weight[c, k] · z[t + k, c]; state = the last width − 1 rows of z';
-  readonly bound = `state is exact; y: ${SHORT_SUM_BOUND}`;
-  readonly params = params;
-  readonly operands = operands;
+  readonly params = {
+    tokens: TOKENS,
+    channels: size('channels, each with a filter of its own', { default: 65, drawUpTo: 1100, typical: [1024, 2048] }),
+    width: size('taps of the filter', { default: 3, min: 2, drawUpTo: 8, typical: [3, 4] }),
+    act_type: CONVENTIONS.act_type,
+  };
+  readonly inputs = {
+    x: ['tokens', 'channels'],
+    weight: { shape: ['channels', 'width'], type: 'f32' },
+    state: ({ width, channels }: Params) => ({ past: width - 1, channels }),
+  } as const;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  compute({ x, weight, state }: Inputs, { tokens, channels, width }: Params): Record<'y' | 'state', FormulaTensor> {
+    const z = cat([state, x]);
+    return {
+      y: z.unfold(0, width, 1).vecdot(weight).reshape({ tokens, channels }),
+      state: z.narrow(0, tokens, width - 1),
+    };
+  }
+
+  override readonly formula =
+    'with z = the rows of state, then of x: y[t, c] = Σ_k weight[c, k] · z[t + k, c]; state = the last width − 1 rows of z';
+  override readonly bound = `state is exact; y: ${SHORT_SUM_BOUND}`;
+  override readonly derives = ['variants'] as const;
+
+  override readonly families: Record<string, FormulaFamily<ShortConv>> = {
     uniform: {
       about: 'x in ±2 after a state in ±1',
       draw: () => ({ x: NEW_VALUES, weight: uniform(-1, 1), state: OLD_VALUES }),
@@ -67,7 +63,7 @@ export class ShortConv extends OpSpec<typeof params, Operands> {
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly cases: FormulaCase<ShortConv>[] = [
     { why: 'the least there is', tokens: 1, channels: 1, width: 2 },
     ...[3, 4].flatMap((width) =>
       [1, 2, 3, 4, 9].map((tokens) => ({
@@ -88,62 +84,61 @@ export class ShortConv extends OpSpec<typeof params, Operands> {
     { why: 'more tokens than one dispatch has workgroups', tokens: 65_537, channels: 3, width: 3, level: 'full' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
+  override readonly faults: FormulaFault<ShortConv>[] = [
     {
       name: 'taps-reversed',
       class: 'formula',
       looksLike: 'the filter is flipped: its first tap meets the newest row',
-      outputs: ({ params: { width }, inputs, reference }) =>
-        reference({ inputs: { weight: gathered(inputs.weight, (i) => i + width - 1 - 2 * (i % width)) } }),
+      compute: (inputs, p) =>
+        this.compute(
+          {
+            ...inputs,
+            weight: inputs.weight.indexSelect(
+              1,
+              arange(p.width)
+                .neg()
+                .add(p.width - 1),
+            ),
+          },
+          p,
+        ),
     },
     {
       name: 'filter-transposed',
       class: 'strides',
       looksLike: 'weight is read as [width, channels]',
-      outputs: ({ params: { channels, width }, inputs, reference }) =>
-        reference({ inputs: { weight: gathered(inputs.weight, (i) => swappedAxes(i, channels, width)) } }),
+      compute: (inputs, p) => this.compute({ ...inputs, weight: readAxesSwapped(inputs.weight) }, p),
     },
     {
       name: 'state-ignored',
       class: 'recurrent state',
       looksLike: 'the rows before x are taken as zeros, not from the state',
-      outputs: ({ inputs, reference }) => ({
-        y: reference({ inputs: { state: mapValues(inputs.state, () => 0) } }).y,
-        state: reference().state,
-      }),
+      compute: (inputs, p) => this.compute(withoutState(inputs), p).y,
     },
     {
       name: 'state-not-updated',
       class: 'recurrent state',
       looksLike: 'the state is left as it was',
-      outputs: (context) => unwritten(context, 'state', () => true),
+      compute: ({ state }) => ({ state }),
     },
     {
       name: 'state-lost-on-short-chunk',
       class: 'recurrent state',
       looksLike: 'with fewer tokens than the state has rows, the rest of it is zeroed instead of shifted',
-      outputs: ({ inputs, reference }) => ({
-        y: reference().y,
-        state: reference({ inputs: { state: mapValues(inputs.state, () => 0) } }).state,
-      }),
+      compute: (inputs, p) => ({ state: this.compute(withoutState(inputs), p).state }),
     },
     {
       name: 'state-not-shifted',
       class: 'recurrent state',
       looksLike: 'with fewer tokens than the state has rows, its old rows stay where they were',
-      outputs(context) {
-        const { tokens, channels, width } = context.params;
-        return unwritten(context, 'state', (index) => index < (width - 1 - tokens) * channels);
-      },
+      compute: ({ x, state }, { tokens, width }) =>
+        tokens < width - 1 ? { state: cat([state.narrow(0, 0, width - 1 - tokens), x]) } : undefined,
     },
     {
       name: 'state-updated-first',
       class: 'races',
       looksLike: 'the state is overwritten before y has read it',
-      outputs({ inputs, reference }) {
-        const { state } = reference();
-        return { state, y: reference({ inputs: { state: mapValues(inputs.state, (_, i) => state.value[i]) } }).y };
-      },
+      compute: (inputs, p) => this.compute({ ...inputs, state: this.compute(inputs, p).state }, p).y,
     },
   ];
 
@@ -151,30 +146,6 @@ export class ShortConv extends OpSpec<typeof params, Operands> {
     shapes: [{ tokens: PROMPT, channels: 1024, width: 3 }],
     flops: ({ tokens, channels, width }) => 2 * tokens * channels * width,
   };
-
-  override honestVariants = async () => (await import('./short-sums.honest.ts')).shortConvVariants;
-
-  override work({ tokens, channels, width }: Params): number {
-    return tokens * channels * width;
-  }
-
-  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const { tokens, channels, width } = params;
-    const weight = valuesOf(inputs.weight);
-    const z = new Float64Array((width - 1 + tokens) * channels);
-    z.set(valuesOf(inputs.state));
-    z.set(valuesOf(inputs.x), (width - 1) * channels);
-    const y = bounded(tokens * channels);
-    const recent = new Float64Array(width);
-    for (let c = 0; c < channels; c++) {
-      const taps = rowOf(weight, c, width);
-      for (let t = 0; t < tokens; t++) {
-        for (let k = 0; k < width; k++) recent[k] = z[(t + k) * channels + c];
-        dotInto(y, t * channels + c, taps, recent, arithmetic);
-      }
-    }
-    return { y, state: exact(z.slice(tokens * channels)) };
-  }
 }
 
 export const SHORT_CONV = new ShortConv();

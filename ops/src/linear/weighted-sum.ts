@@ -1,53 +1,36 @@
 import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
+  FormulaCase,
+  FormulaFamily,
+  FormulaFault,
+  FormulaInputs,
+  FormulaParams,
+  FormulaTensor,
   Workload,
 } from '@opdiff/harness/spec';
-import {
-  bounded,
-  CONVENTIONS,
-  dotInto,
-  mapValues,
-  OpSpec,
-  outliers,
-  size,
-  uniform,
-  valuesOf,
-} from '@opdiff/harness/spec';
-import { gathered, swappedAxes } from '../fault-tools.ts';
-import { rowOf } from '../rows.ts';
+import { CONVENTIONS, FormulaSpec, outliers, size, uniform } from '@opdiff/harness/spec';
+import { firstForAll, readAxesSwapped } from '../fault-tools.ts';
 import { SHORT_SUM_BOUND, TOKENS } from './matrix.ts';
 import { SMALL_INTEGERS } from './matrix-families.ts';
 
-const params = {
-  tokens: TOKENS,
-  terms: size('vectors to add up for each token', { default: 4, drawUpTo: 17, typical: [4, 6, 8] }),
-  cols: size('elements of each vector', { default: 65, drawUpTo: 1100, typical: [1024, 4096] }),
-  act_type: CONVENTIONS.act_type,
-};
-export type Params = ParamsOf<typeof params>;
-
-const operands = {
-  x: { access: 'read', type: 'act_type', shape: ({ tokens, terms, cols }) => ({ tokens, terms, cols }) },
-  weights: { access: 'read', type: 'f32', shape: ({ tokens, terms }) => ({ tokens, terms }) },
-  y: { access: 'write', type: 'act_type', shape: ({ tokens, cols }) => ({ tokens, cols }) },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
-
-export class WeightedSum extends OpSpec<typeof params, Operands> {
+export class WeightedSum extends FormulaSpec {
   readonly name = 'weighted_sum';
-  readonly formula = 'y[t] = Σ_k weights[t, k] · x[t, k]';
-  readonly bound = SHORT_SUM_BOUND;
-  readonly params = params;
-  readonly operands = operands;
+  readonly params = {
+    tokens: TOKENS,
+    terms: size('vectors to add up for each token', { default: 4, drawUpTo: 17, typical: [4, 6, 8] }),
+    cols: size('elements of each vector', { default: 65, drawUpTo: 1100, typical: [1024, 4096] }),
+    act_type: CONVENTIONS.act_type,
+  };
+  readonly inputs = { x: ['tokens', 'terms', 'cols'], weights: { shape: ['tokens', 'terms'], type: 'f32' } } as const;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  compute({ x, weights }: FormulaInputs<WeightedSum>): FormulaTensor {
+    return weights.unsqueeze(1).matmul(x).squeeze(1);
+  }
+
+  override readonly formula = 'y[t] = Σ_k weights[t, k] · x[t, k]';
+  override readonly bound = SHORT_SUM_BOUND;
+  override readonly derives = ['faults', 'variants'] as const;
+
+  override readonly families: Record<string, FormulaFamily<WeightedSum>> = {
     uniform: { about: 'values in ±1', draw: () => ({ x: uniform(-1, 1), weights: uniform(-1, 1) }) },
     integers: {
       about: 'small integers: every summation order is exact',
@@ -59,7 +42,7 @@ export class WeightedSum extends OpSpec<typeof params, Operands> {
     },
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly cases: FormulaCase<WeightedSum>[] = [
     { why: 'one product', tokens: 1, terms: 1, cols: 1 },
     ...[3, 63, 64, 257].map((cols) => ({ why: 'around a tile', cols })),
     ...[1, 2, 3, 5, 9, 17].map((terms) => ({ why: 'around an unrolled loop', terms, cols: 7, input: 'integers' })),
@@ -71,53 +54,25 @@ export class WeightedSum extends OpSpec<typeof params, Operands> {
     { why: "a prompt at a model's width", tokens: 128, terms: 6, cols: 4096, level: 'full' },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = [
-    {
-      name: 'last-term-dropped',
-      class: 'tails',
-      looksLike: 'the last term is left out',
-      outputs: ({ params: { terms }, inputs, reference }) =>
-        reference({
-          inputs: { weights: mapValues(inputs.weights, (weight, i) => ((i + 1) % terms === 0 ? 0 : weight)) },
-        }),
-    },
+  override readonly faults: FormulaFault<WeightedSum>[] = [
     {
       name: 'first-weights-for-all',
       class: 'strides',
       looksLike: "every token gets the first token's weights",
-      outputs: ({ params: { terms }, inputs, reference }) =>
-        reference({ inputs: { weights: gathered(inputs.weights, (i) => i % terms) } }),
+      compute: ({ x, weights }) => this.compute({ x, weights: firstForAll(weights) }),
     },
     {
       name: 'input-term-major',
       class: 'strides',
       looksLike: 'x is read as [terms, tokens, cols]',
-      outputs: ({ params: { tokens, terms, cols }, inputs, reference }) =>
-        reference({ inputs: { x: gathered(inputs.x, (i) => swappedAxes(i, tokens, terms, cols)) } }),
+      compute: ({ x, weights }) => this.compute({ x: readAxesSwapped(x), weights }),
     },
   ];
 
-  override readonly workload: Workload<Params> = {
+  override readonly workload: Workload<FormulaParams<WeightedSum>> = {
     shapes: [{ tokens: 32, terms: 6, cols: 4096 }],
     flops: ({ tokens, terms, cols }) => 2 * tokens * terms * cols,
   };
-
-  override honestVariants = async () => (await import('./short-sums.honest.ts')).weightedSumVariants;
-
-  reference(inputs: InputsOf<Operands>, { tokens, terms, cols }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const x = valuesOf(inputs.x);
-    const weights = valuesOf(inputs.weights);
-    const y = bounded(tokens * cols);
-    const column = new Float64Array(terms);
-    for (let t = 0; t < tokens; t++) {
-      const factors = rowOf(weights, t, terms);
-      for (let c = 0; c < cols; c++) {
-        for (let k = 0; k < terms; k++) column[k] = x[(t * terms + k) * cols + c];
-        dotInto(y, t * cols + c, factors, column, arithmetic);
-      }
-    }
-    return { y };
-  }
 }
 
 export const WEIGHTED_SUM = new WeightedSum();

@@ -1,11 +1,12 @@
 /** The radius of the gated delta rule, from perturbed runs: radii carried through a recurrence blow up. */
 
+import { InputVector, WeightRow } from '@opdiff/harness/bounds/dot-factors';
+import { dotRadius } from '@opdiff/harness/bounds/dot-radius';
+import { totalsOf } from '@opdiff/harness/bounds/dot-tile';
 import { eachRun, MARGIN, RUNS, spreadRadius } from '@opdiff/harness/bounds/perturb';
 import type { Arithmetic } from '@opdiff/harness/spec';
 import {
   accumulatorError,
-  bounded,
-  dotInto,
   expError,
   flushRadius,
   operandRounding,
@@ -86,12 +87,11 @@ function norm(vector: Float64Array): number {
 function recallRadii(state: Float64Array, key: Float64Array, arithmetic: Arithmetic): Float64Array {
   const width = state.length / key.length;
   const column = new Float64Array(key.length);
-  const recalled = bounded(width);
-  for (let j = 0; j < width; j++) {
+  const vector = new InputVector(key);
+  return new Float64Array(width).map((_, j) => {
     for (let i = 0; i < key.length; i++) column[i] = state[i * width + j];
-    dotInto(recalled, j, column, key, arithmetic);
-  }
-  return recalled.radius;
+    return dotRadius(totalsOf(column, key), new WeightRow(column), vector, arithmetic);
+  });
 }
 
 /** exp's own error, and that of the running sum of log α from which a chunked kernel subtracts. */
