@@ -1,129 +1,138 @@
 /** The mistakes that the three attentions share. */
-
-import { type Expected, type Fault, type FaultContext, roundTo } from '@opdiff/harness/spec';
-import { attend, type Lookup } from './attend.ts';
+import { arange, type Fault, type FormulaTensor, roundTo, tampered } from '@opdiff/harness/spec';
+import { attendTile, type Method, scoresOf, type Tile, weightedValues, withSinks } from './attend.ts';
 import { MAXIMUM_MISTAKES, runningMaxima, TILE } from './softmax.faults.ts';
 
-type Output = { readonly y: Expected };
-export type AttentionFault<P, I> = Fault<P, I, Output>;
-export type LookupOf<P, I> = (inputs: I, params: P) => Lookup;
+export type AboutFault = Omit<Fault<unknown, unknown, unknown>, 'outputs'>;
 
-/** A fault as a change to the lookup. No change means that the mistake makes no difference here. */
-export interface Mistake<P, I> extends Omit<AttentionFault<P, I>, 'outputs'> {
-  change(lookup: Lookup, context: FaultContext<P, I, Output>): Partial<Lookup> | undefined;
+/** A fault as another way to compute a tile. */
+export interface TileMistake extends AboutFault {
+  readonly method: Method;
 }
 
-export function attentionFaults<P, I>(
-  lookupOf: LookupOf<P, I>,
-  mistakes: readonly Mistake<P, I>[],
-): AttentionFault<P, I>[] {
-  return mistakes.map(({ change, ...about }) => ({
-    ...about,
-    outputs: (context) => {
-      const lookup = lookupOf(context.inputs, context.params);
-      const changes = change(lookup, context);
-      return changes && { y: attend({ ...lookup, ...changes }, context.arithmetic) };
-    },
-  }));
+/** A score whose weight is zero, but whose value is still read. */
+export const WEIGHTLESS = -1e30;
+
+function changing(change: (tile: Tile) => Partial<Tile>): Method {
+  return (tile) => attendTile({ ...tile, ...change(tile) });
 }
 
-/** Also visits the rows that `extraRows` gives, with the score `mask`. */
-export function maskedWith(mask: number, { rowsOf }: Lookup, extraRows: Lookup['rowsOf']): Partial<Lookup> {
-  return {
-    rowsOf: (token, head) => [...rowsOf(token, head), ...extraRows(token, head)],
-    tamper: (scores, token) => scores.fill(mask, rowsOf(token, 0).length, -1),
+/** Changes each query's scores, the last of which is its sink. */
+function changingScores(change: (scores: Float64Array) => void): Method {
+  return (tile) => weightedValues(tampered(withSinks(scoresOf(tile), tile), change), tile);
+}
+
+/** A query keeps only the first `kept` of the `count` keys that it sees. */
+function keepingKeys(kept: (count: number) => number): Method {
+  const hideRest = (row: Float64Array): void => {
+    const seen = [...row.keys()].filter((key) => row[key] !== 0);
+    row.fill(0, seen[kept(seen.length)] ?? row.length);
   };
+  return changing(({ visible }) => ({ visible: tampered(visible, hideRest) }));
 }
 
-/** A query gives NaN if `isHit`. */
-export function spoiledWhere(isHit: (token: number) => boolean): Partial<Lookup> {
-  return { tamper: (scores, token) => isHit(token) && scores.fill(Number.NaN) };
+const wholeTiles = (count: number): number => Math.max(TILE, count - (count % TILE));
+
+function sumInF16(y: Float64Array, scores: Float64Array, values: Float64Array): void {
+  const largest = scores.reduce((a, b) => Math.max(a, b));
+  const weights = scores.map((score) => Math.exp(score - largest));
+  const total = weights.reduce((a, b) => a + b);
+  for (let i = 0; i < y.length; i++) {
+    let sum = 0;
+    for (let key = 0; key < values.length / y.length; key++) {
+      sum = roundTo('f16', sum + weights[key] * values[key * y.length + i]);
+    }
+    y[i] = sum / total;
+  }
 }
 
-/** Mistakes in any attention. They read nothing but the lookup. */
-export const ATTENTION_MISTAKES: readonly Mistake<unknown, unknown>[] = [
-  ...MAXIMUM_MISTAKES.map(({ tamper, ...about }) => ({ ...about, change: () => ({ tamper }) })),
+export const ATTENTION_MISTAKES: readonly TileMistake[] = [
+  ...MAXIMUM_MISTAKES.map(({ tamper, ...about }) => ({ ...about, method: changingScores(tamper) })),
   {
     name: 'no-rescale',
     class: 'softmax',
     looksLike: 'an online softmax does not rescale its sums when the maximum rises',
-    change: () => ({
-      tamper: (scores) => {
-        const maxima = runningMaxima(scores);
-        scores.set(scores.map((score, index) => score - maxima[index]));
-      },
+    method: changingScores((scores) => {
+      const maxima = runningMaxima(scores);
+      scores.set(scores.map((score, key) => (score === -Infinity ? score : score - maxima[key])));
     }),
   },
   {
     name: 'scale-dropped',
     class: 'param ignored',
     looksLike: 'the scores are not scaled',
-    change: () => ({ scale: 1 }),
+    method: changing(() => ({ scale: 1 })),
   },
   {
     name: 'key-tail-dropped',
     class: 'tails',
     looksLike: `the last partial tile of ${TILE} keys is left out`,
-    change: ({ rowsOf }) => ({
-      rowsOf: (token, head) => {
-        const rows = rowsOf(token, head);
-        return rows.slice(0, Math.max(TILE, rows.length - (rows.length % TILE)));
-      },
-    }),
+    method: keepingKeys(wholeTiles),
   },
   {
     name: 'head-tail-dropped',
     class: 'tails',
     looksLike: `q·k leaves out the last partial tile of ${TILE} elements`,
-    change: ({ q, head_dim }) => {
-      const kept = Math.max(TILE, head_dim - (head_dim % TILE));
-      return kept >= head_dim ? undefined : { q: q.map((value, index) => (index % head_dim < kept ? value : 0)) };
-    },
+    method: changing(({ q }) => ({ q: q.where(arange(q.shape[3]).lt(wholeTiles(q.shape[3])), 0) })),
   },
   {
     name: 'loop-stops-at-1000',
     class: 'index arithmetic',
     looksLike: 'the loop over the keys stops after 1,000 rounds',
-    change: ({ rowsOf }) => ({ rowsOf: (token, head) => rowsOf(token, head).slice(0, 1000) }),
+    method: keepingKeys(() => 1000),
   },
   {
     name: 'values-summed-in-f16',
     class: 'f16 overflow',
     looksLike: 'the weighted values are summed in f16',
-    change: () => ({
-      addUp: (terms, total) => terms.reduce((sum, term) => roundTo('f16', sum + term * total), 0) / total,
-    }),
+    method(tile) {
+      const values = tile.values.unsqueeze(2).expand(...tile.q.shape.slice(0, 3), 1, 1);
+      return tampered(attendTile(tile), sumInF16, withSinks(scoresOf(tile), tile), values);
+    },
   },
 ];
 
 /** A split kernel gives each workgroup this many keys. */
 const SPLIT = 64;
 
-export const SINK_MISTAKES: readonly Mistake<unknown, unknown>[] = [
+function changingSinks(change: (sinks: FormulaTensor, tile: Tile) => FormulaTensor): Method {
+  return changing((tile) => ({ sinks: tile.sinks && change(tile.sinks, tile) }));
+}
+
+export const SINK_MISTAKES: readonly TileMistake[] = [
   {
     name: 'sink-dropped',
     class: 'sinks',
     looksLike: 'the sinks are left out',
-    change: () => ({ sinkOf: () => -Infinity }),
+    method: changing(() => ({ sinks: undefined })),
   },
   {
     name: 'sink-scaled',
     class: 'sinks',
     looksLike: 'the sink is multiplied by the scale, as the scores are',
-    change: ({ sinkOf, scale }) => ({ sinkOf: (token, head) => scale * sinkOf(token, head) }),
+    method: changingSinks((sinks, { scale }) => sinks.mul(scale)),
   },
   {
     name: 'sink-by-token',
     class: 'sinks',
     looksLike: 'the sinks are indexed by the query instead of the head',
-    change: ({ sinkOf, heads }) => ({ sinkOf: (token) => sinkOf(token, token % heads) }),
+    method: changingSinks((sinks, { first }) => {
+      const [tokens, kv_heads, group] = sinks.shape;
+      const heads = arange(tokens)
+        .add(first)
+        .remainder(kv_heads * group);
+      return sinks.reshape(-1).indexSelect(0, heads.reshape(-1, 1, 1, 1).expand(...sinks.shape));
+    }),
   },
   {
     name: 'sink-in-each-split',
     class: 'sinks',
     looksLike: `the sink is counted once for each split of ${SPLIT} keys`,
-    change: ({ sinkOf, rowsOf }) => ({
-      sinkOf: (token, head) => sinkOf(token, head) + Math.log(Math.ceil(rowsOf(token, head).length / SPLIT)),
+    method: changingSinks((sinks, { visible }) => {
+      const addSplits = (sink: Float64Array, row: Float64Array): void => {
+        sink[0] += Math.log(Math.ceil(row.reduce((a, b) => a + b) / SPLIT) || 1);
+      };
+      return tampered(sinks, addSplits, visible.expand(...sinks.shape));
     }),
   },
 ];

@@ -1,10 +1,10 @@
 import { on } from '@opdiff/harness/simulate/machines';
-import { type HonestVariant, type InputsOf, readValues, type Tensor } from '@opdiff/harness/spec';
-import type * as Plain from './attention.ts';
+import { type FormulaParams, type HonestVariant, type InputsOf, readValues, type Tensor } from '@opdiff/harness/spec';
+import type { Attention } from './attention.ts';
 import { ATTENTION_METHODS, type Query } from './attention-methods.honest.ts';
 import type { CausalParams } from './causal.ts';
-import type * as Paged from './paged-attention.ts';
-import type * as Sparse from './sparse-attention.ts';
+import type { PagedAttention } from './paged-attention.ts';
+import type { SparseAttention } from './sparse-attention.ts';
 
 type Sizes = Pick<CausalParams, 'tokens' | 'heads' | 'head_dim' | 'scale'>;
 type Gather<P, I> = (inputs: I, params: P, token: number, head: number) => Pick<Query, 'keys' | 'values' | 'sink'>;
@@ -50,7 +50,7 @@ function cached(
   };
 }
 
-export const plainVariants = variants<Plain.Params, InputsOf<Plain.Operands>>(
+export const plainVariants = variants<FormulaParams<Attention>, InputsOf<Attention['operands']>>(
   (inputs, params, token, head) => {
     const { heads, kv_heads, capacity, head_dim, cache_layout } = params;
     const group = Math.floor((head * kv_heads) / heads);
@@ -61,7 +61,7 @@ export const plainVariants = variants<Plain.Params, InputsOf<Plain.Operands>>(
   ['textbook', 'online', 'split', 'f16', 'tensorCore', 'allF16'],
 );
 
-export const pagedVariants = variants<Paged.Params, InputsOf<Paged.Operands>>(
+export const pagedVariants = variants<FormulaParams<PagedAttention>, InputsOf<PagedAttention['operands']>>(
   (inputs, params, token, head) => {
     const { heads, kv_heads, block_size, head_dim } = params;
     const rows = visiblePositions(params, token).map((position) => {
@@ -73,7 +73,7 @@ export const pagedVariants = variants<Paged.Params, InputsOf<Paged.Operands>>(
   ['float64', 'split', 'bf16'],
 );
 
-export const sparseVariants = variants<Sparse.Params, InputsOf<Sparse.Operands>>(
+export const sparseVariants = variants<FormulaParams<SparseAttention>, InputsOf<SparseAttention['operands']>>(
   ({ kv, indices, sinks }, { picks, head_dim }, token, head) => {
     const listed = [...rowOf(indices, token, picks)].filter((row) => row !== -1);
     const rows = listed.map((row) => rowOf(kv, row, head_dim));

@@ -1,160 +1,90 @@
 /** What the three attentions share. They differ only in which cached rows a query sees. */
-import type { Arithmetic, Bounded, SoftmaxWeights } from '@opdiff/harness/spec';
-import {
-  accumulatorError,
-  bounded,
-  operandRadius,
-  operandRounding,
-  overflowsAccumulator,
-  softmaxWeights,
-  sum,
-  sumsFlushBelow,
-  TINY,
-  U,
-  usesF16,
-  weightedMeanRadius,
-  worstSumRadius,
-} from '@opdiff/harness/spec';
+import { cat, type FormulaTensor, real, size } from '@opdiff/harness/spec';
 
 export const ATTENTION_BOUND =
   'Σ p·expm1(e)·|v − y| + R(p·v) + |y|·(R(w)/Z + 14u + 8u·ln Z + 2u·|m|), where w = exp(s − m), Z = Σw, p = w/Z, R bounds a sum, ' +
-  'and e = scale·R(q·k) + 2u·|s| + 8u·(1 + m − s + the rises of the running maximum m)';
+  'and e = the radius of the score s + 2u·|s| + 8u·(1 + m − s + the rises of the running maximum m)';
 
-/** One call of any attention. Keys and values are rows of `head_dim` elements. */
+export const HEAD_DIM = size('elements of a head', {
+  default: 64,
+  drawUpTo: 136,
+  typical: [64, 80, 96, 128, 256, 512],
+});
+
+export const SCORE_SCALE = real('multiplies q·k', {
+  default: ({ head_dim }) => 1 / Math.sqrt(head_dim),
+  draws: [0.03125, 0.3, 1],
+  range: 'positive',
+});
+
+/** What a tile of queries reads. An axis of size 1 is shared. */
+export interface Seen {
+  /** Both [tokens, kv_heads, keys, head_dim]. */
+  readonly keys: FormulaTensor;
+  readonly values: FormulaTensor;
+  /** [tokens, 1, 1, keys] */
+  readonly visible: FormulaTensor;
+}
+
+/** One call of any attention. */
 export interface Lookup {
-  readonly tokens: number;
-  readonly heads: number;
-  readonly head_dim: number;
+  /** [tokens, heads, head_dim] */
+  readonly q: FormulaTensor;
+  readonly sinks?: FormulaTensor;
   readonly scale: number;
-  readonly q: Float64Array;
-  readonly keys: Float64Array;
-  readonly values: Float64Array;
-  /** The rows that a query attends to. */
-  rowsOf(token: number, head: number): readonly number[];
-  /** −∞ for none. */
-  sinkOf(token: number, head: number): number;
-  /** For known faults: changes a query's scores, the last of which is its sink. */
-  tamper?(scores: Float64Array, token: number): void;
-  /** For known faults: sums the weighted values, whose weights were divided by `total`. */
-  addUp?(terms: Float64Array, total: number): number;
+  seenBy(first: number, count: number): Seen;
 }
 
-/** Of scale·Σ terms, where the terms are q·k's products, and `factorSizes` is Σ|q| + Σ|k|. */
-function scoreRadius(terms: Float64Array, factorSizes: number, scale: number, arithmetic: Arithmetic): number {
-  let termSizes = 0;
-  let squares = 0;
-  for (let i = 0; i < terms.length; i++) {
-    termSizes += Math.abs(terms[i]);
-    squares += terms[i] * terms[i];
-  }
-  if (overflowsAccumulator(termSizes * Math.max(scale, 1), arithmetic)) return Infinity;
-  const size = Math.abs(sum(terms));
-  // Independent draws that round to nearest in f32 err like √n.
-  const errorsCancel = arithmetic.independent && accumulatorError(arithmetic) === U;
-  const likely = errorsCancel ? 4 * Math.sqrt(terms.length) * U * (size + Math.sqrt(squares)) : Infinity;
-  const summed = Math.min(likely, worstSumRadius(terms, arithmetic));
-  const { relative, floor } = operandRounding(arithmetic);
-  // A kernel may scale q, or both q and k, before it rounds and multiplies them, or scale the sum in its accumulator.
-  const rounded = 2 * (U + relative) * termSizes + (relative + accumulatorError(arithmetic)) * size;
-  return scale * (summed + rounded) + (floor + TINY) * Math.max(scale, 1) * (factorSizes + terms.length);
+/** The queries from `first` on, with the heads that share a kv head side by side. */
+export interface Tile extends Seen {
+  readonly first: number;
+  /** [tokens, kv_heads, heads of a group, head_dim] */
+  readonly q: FormulaTensor;
+  /** [tokens, kv_heads, heads of a group, 1] */
+  readonly sinks?: FormulaTensor;
+  readonly scale: number;
 }
 
-/** What f16 flushes take from a score: the products of a subnormal q or k, scaled or not, and the score itself. */
-function flushedScore(q: Float64Array, k: Float64Array, scale: number, arithmetic: Arithmetic): number {
-  const { flushBelow } = operandRounding(arithmetic);
-  let lost = flushBelow;
-  for (let i = 0; i < q.length; i++) {
-    const product = scale * Math.abs(q[i] * k[i]);
-    const least = Math.min(Math.abs(q[i]), Math.abs(k[i])) * Math.min(scale, 1);
-    // The sum's own radius has the flushes of unscaled products only.
-    lost += least < flushBelow ? product : Math.min(product, sumsFlushBelow(arithmetic));
-  }
-  return lost;
+/** The formula for one tile, or a known fault's. */
+export type Method = (tile: Tile) => FormulaTensor;
+
+export function scoresOf({ q, keys, scale, visible }: Tile): FormulaTensor {
+  return q.matmul(keys.transpose(-2, -1)).mul(scale).where(visible, -Infinity);
 }
 
-/** Room for one query's work, with one more slot for its sink. It is reused while the lists are equally long. */
-class Slots {
-  readonly scores: Bounded;
-  /** One element of each value. The sink has none, so the last stays zero. */
-  readonly column: Float64Array;
-  readonly terms: Float64Array;
-
-  constructor(rows: number) {
-    this.scores = bounded(rows + 1);
-    this.column = new Float64Array(rows + 1);
-    this.terms = new Float64Array(rows + 1);
-  }
+/** A sink is one more score, with no value. */
+export function withSinks(scores: FormulaTensor, { sinks }: Tile): FormulaTensor {
+  return sinks ? cat([scores, sinks], -1) : scores;
 }
 
-class Attender {
-  private readonly lookup: Lookup;
-  private readonly arithmetic: Arithmetic;
-  private readonly products: Float64Array;
-  private slots = new Slots(0);
-
-  constructor(lookup: Lookup, arithmetic: Arithmetic) {
-    this.lookup = lookup;
-    this.arithmetic = arithmetic;
-    this.products = new Float64Array(lookup.head_dim);
-  }
-
-  attend(token: number, head: number, y: Bounded): void {
-    const { lookup, arithmetic } = this;
-    const rows = lookup.rowsOf(token, head);
-    if (rows.length === 0) return;
-    if (this.slots.terms.length !== rows.length + 1) this.slots = new Slots(rows.length);
-    const { scores } = this.slots;
-    const start = (token * lookup.heads + head) * lookup.head_dim;
-    this.score(start, rows);
-    const sink = lookup.sinkOf(token, head);
-    scores.value[rows.length] = sink;
-    scores.radius[rows.length] = sink > -Infinity ? operandRadius(sink, arithmetic) : 0;
-    lookup.tamper?.(scores.value, token);
-    this.blend(start, rows, softmaxWeights(scores.value, scores.radius, arithmetic), y);
-  }
-
-  private score(start: number, rows: readonly number[]): void {
-    const { arithmetic, products } = this;
-    const { head_dim, scale, q, keys } = this.lookup;
-    const { scores } = this.slots;
-    for (let j = 0; j < rows.length; j++) {
-      const key = rows[j] * head_dim;
-      let factorSizes = 0;
-      for (let i = 0; i < head_dim; i++) {
-        products[i] = q[start + i] * keys[key + i];
-        factorSizes += Math.abs(q[start + i]) + Math.abs(keys[key + i]);
-      }
-      scores.value[j] = scale * sum(products);
-      if (arithmetic.valuesOnly) continue;
-      scores.radius[j] = scoreRadius(products, factorSizes, scale, arithmetic);
-      if (arithmetic.looseF16 && usesF16(arithmetic)) {
-        const [query, cached] = [q.subarray(start, start + head_dim), keys.subarray(key, key + head_dim)];
-        scores.radius[j] += flushedScore(query, cached, scale, arithmetic);
-      }
-    }
-  }
-
-  private blend(start: number, rows: readonly number[], softmax: SoftmaxWeights, y: Bounded): void {
-    const { head_dim, values, addUp } = this.lookup;
-    const { column, terms } = this.slots;
-    const { weights, total } = softmax;
-    for (let i = 0; i < head_dim; i++) {
-      for (let j = 0; j < rows.length; j++) {
-        column[j] = values[rows[j] * head_dim + i];
-        terms[j] = weights[j] * column[j];
-      }
-      y.value[start + i] = addUp?.(terms, total) ?? sum(terms);
-      if (!this.arithmetic.valuesOnly)
-        y.radius[start + i] = weightedMeanRadius(softmax, column, terms, this.arithmetic);
-    }
-  }
+export function weightedValues(scores: FormulaTensor, { values }: Tile): FormulaTensor {
+  return scores.softmax(-1).narrow(-1, 0, values.shape[2]).matmul(values);
 }
 
-export function attend(lookup: Lookup, arithmetic: Arithmetic): Bounded {
-  const y = bounded(lookup.tokens * lookup.heads * lookup.head_dim);
-  const attender = new Attender(lookup, arithmetic);
-  for (let token = 0; token < lookup.tokens; token++) {
-    for (let head = 0; head < lookup.heads; head++) attender.attend(token, head, y);
-  }
-  return y;
+export const attendTile: Method = (tile) => weightedValues(withSinks(scoresOf(tile), tile), tile);
+
+const MIN_TILE = 8;
+const MAX_TILES = 256;
+
+/** A few tokens at a time, so that a long prompt never holds all its scores. The cap keeps its formula short. */
+export function inTiles(tokens: number, compute: (first: number, count: number) => FormulaTensor): FormulaTensor {
+  const step = Math.max(MIN_TILE, Math.ceil(tokens / MAX_TILES));
+  const firsts = Array.from({ length: Math.ceil(tokens / step) }, (_, tile) => tile * step);
+  return cat(firsts.map((first) => compute(first, Math.min(step, tokens - first))));
+}
+
+export function attend({ q, sinks, scale, seenBy }: Lookup, method = attendTile): FormulaTensor {
+  const [tokens, heads, head_dim] = q.shape;
+  const y = inTiles(tokens, (first, count) => {
+    const seen = seenBy(first, count);
+    const groups = [seen.keys.shape[1], heads / seen.keys.shape[1]];
+    return method({
+      ...seen,
+      first,
+      scale,
+      q: q.narrow(0, first, count).reshape(count, ...groups, head_dim),
+      sinks: sinks?.reshape(...groups, 1).expand(count, ...groups, 1),
+    });
+  });
+  return y.reshape({ tokens, heads, head_dim });
 }

@@ -1,34 +1,31 @@
 import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
+  FormulaCase,
+  FormulaFamily,
+  FormulaFault,
+  FormulaInputs,
+  FormulaTensor,
   ParamsOf,
   Workload,
 } from '@opdiff/harness/spec';
-import { CONVENTIONS, flag, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
+import { CONVENTIONS, FormulaSpec, flag, size } from '@opdiff/harness/spec';
 import { CONTEXT, cacheShares, decodeAt, PROMPT, QWEN_HEADS } from '../bench-sizes.ts';
-import { ATTENTION_MISTAKES, attentionFaults, SINK_MISTAKES } from './attend.faults.ts';
-import { ATTENTION_BOUND, attend, type Lookup } from './attend.ts';
+import { SINK_MISTAKES } from './attend.faults.ts';
+import { ATTENTION_BOUND } from './attend.ts';
 import { CAUSAL_CASES, THIN } from './causal.cases.ts';
-import { causalMistakes, type RuleMistake } from './causal.faults.ts';
+import { causalFaults, type RuleMistake } from './causal.faults.ts';
 import {
+  attendCausally,
   CAUSAL_HEADS,
   CAUSAL_SETTINGS,
-  type CausalRules,
+  type Causal,
   causalFlops,
   causalLengths,
-  causalRows,
-  causalRules,
   causalWork,
   groupingProblem,
-  lastSpan,
   lengthOf,
   positionsSeen,
   repairGrouping,
+  spansOf,
 } from './causal.ts';
 import { keys, profileFamilies, queries, sinks, values } from './profiles.ts';
 
@@ -47,79 +44,62 @@ const params = {
   cache_layout: CONVENTIONS.cache_layout,
   strided: CONVENTIONS.strided,
 };
-export type Params = ParamsOf<typeof params>;
-
-const operands = {
-  q: {
-    access: 'read',
-    type: 'act_type',
-    shape: ({ tokens, heads, head_dim }) => ({ tokens, heads, head_dim }),
-    padded: true,
-  },
-  cache_k: { access: 'read', type: 'cache_type', shape: cacheShape },
-  cache_v: { access: 'read', type: 'cache_type', shape: cacheShape },
-  sinks: { access: 'read', type: 'f32', shape: ({ heads }) => ({ heads }), present: ({ has_sinks }) => has_sinks },
-  y: {
-    access: 'write',
-    type: 'act_type',
-    shape: ({ tokens, heads, head_dim }) => ({ tokens, heads, head_dim }),
-    padded: true,
-  },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Params = ParamsOf<typeof params>;
 
 function cacheShape({ kv_heads, capacity, head_dim, cache_layout }: Params): Record<string, number> {
   return cache_layout === 'head_major' ? { kv_heads, capacity, head_dim } : { capacity, kv_heads, head_dim };
 }
 
-function rulesOf(params: Params): CausalRules {
-  const { kv_heads, capacity, cache_layout } = params;
-  return causalRules(params, (kvHead, position) =>
-    cache_layout === 'head_major' ? kvHead * capacity + position : position * kv_heads + kvHead,
-  );
+function rulesOf(inputs: FormulaInputs<Attention>, params: Params): Causal {
+  const read: Causal['read'] = (cache) => (params.cache_layout === 'head_major' ? cache : cache.transpose(0, 1));
+  return { ...inputs, scale: params.scale, span: spansOf(params), read };
 }
 
-function lookupOf(inputs: InputsOf<Operands>, params: Params): Lookup {
-  const sinkScores = inputs.sinks && valuesOf(inputs.sinks);
-  return {
-    ...params,
-    q: valuesOf(inputs.q),
-    keys: valuesOf(inputs.cache_k),
-    values: valuesOf(inputs.cache_v),
-    rowsOf: causalRows(rulesOf(params)),
-    sinkOf: (_, head) => sinkScores?.[head] ?? -Infinity,
-  };
-}
-
-const LAYOUT_MISTAKES: readonly RuleMistake<Params, unknown>[] = [
+const LAYOUT_MISTAKES: readonly RuleMistake<Params>[] = [
   {
     name: 'length-for-capacity',
     class: 'strides',
     looksLike: 'kv heads are taken to be cache_len + tokens rows apart instead of capacity',
-    change: (params) => rulesOf({ ...params, capacity: lengthOf(params) }),
+    change({ kv_heads, head_dim, cache_layout, cache_len, tokens }) {
+      if (cache_layout !== 'head_major') return undefined;
+      const used = kv_heads * (cache_len + tokens) * head_dim;
+      return { read: (cache) => cache.reshape(-1).narrow(0, 0, used).reshape(kv_heads, -1, head_dim) };
+    },
   },
   {
     name: 'other-layout',
     class: 'strides',
     looksLike: 'the cache is read in the other cache_layout',
-    change: (params) =>
-      rulesOf({ ...params, cache_layout: params.cache_layout === 'head_major' ? 'token_major' : 'head_major' }),
+    change: (_, { read }) => ({
+      read: (cache) => read(cache.reshape(cache.transpose(0, 1).shape).transpose(0, 1)),
+    }),
   },
 ];
 
 const LONG_CONTEXT = 8192;
 
-export class Attention extends OpSpec<typeof params, Operands> {
+export class Attention extends FormulaSpec {
   readonly name = 'attention';
-  readonly formula =
+  override readonly formula =
     'y[t, h] = Σ softmax(scale · q[t, h]·k[s], sinks[h]) · v[s] over the positions s ≤ cache_len + t, or the last `window` of them, in kv head ⌊h / (heads / kv_heads)⌋';
-  readonly bound = ATTENTION_BOUND;
+  override readonly bound = ATTENTION_BOUND;
   readonly params = params;
-  readonly operands = operands;
+  readonly inputs = {
+    q: ['tokens', 'heads', 'head_dim'],
+    cache_k: { shape: cacheShape, type: 'cache_type', padded: false },
+    cache_v: { shape: cacheShape, type: 'cache_type', padded: false },
+    sinks: { shape: ['heads'], type: 'f32', when: 'has_sinks' },
+  } as const;
 
-  readonly families: Record<string, Family<Params, Operands>> = profileFamilies<Params, Operands>((profile, params) => {
+  compute(inputs: FormulaInputs<Attention>, params: Params): FormulaTensor {
+    return attendCausally(rulesOf(inputs, params));
+  }
+
+  override readonly derives = ['variants'] as const;
+
+  override readonly families: Record<string, FormulaFamily<Attention>> = profileFamilies((profile, params: Params) => {
     const { kv_heads, capacity, cache_layout } = params;
-    const span = lastSpan(params);
+    const span = spansOf(params)(params.tokens - 1);
     const positionOf = (row: number): number => {
       const position = cache_layout === 'head_major' ? row % capacity : Math.floor(row / kv_heads);
       return position <= span.last ? position : -1;
@@ -133,7 +113,7 @@ export class Attention extends OpSpec<typeof params, Operands> {
     };
   });
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly cases: FormulaCase<Attention>[] = [
     ...CAUSAL_CASES,
     { why: 'a cache that is exactly full', head_dim: 8, tokens: 2, cache_len: 14, capacity: 16 },
     { why: 'a cache that is mostly free', head_dim: 8, capacity: 300 },
@@ -156,11 +136,7 @@ export class Attention extends OpSpec<typeof params, Operands> {
     },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = attentionFaults(lookupOf, [
-    ...causalMistakes(rulesOf, ({ capacity }) => capacity, LAYOUT_MISTAKES),
-    ...SINK_MISTAKES,
-    ...ATTENTION_MISTAKES,
-  ]);
+  override readonly faults: FormulaFault<Attention>[] = causalFaults(rulesOf, LAYOUT_MISTAKES, SINK_MISTAKES);
 
   override readonly workload: Workload<Params> = {
     shapes: [{ ...QWEN_HEADS, ...decodeAt(CONTEXT), capacity: CONTEXT }],
@@ -196,10 +172,6 @@ export class Attention extends OpSpec<typeof params, Operands> {
 
   override work(params: Params): number {
     return causalWork(params);
-  }
-
-  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    return { y: attend(lookupOf(inputs, params), arithmetic) };
   }
 }
 

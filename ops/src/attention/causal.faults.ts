@@ -1,31 +1,51 @@
 /** The mistakes that attention and paged_attention share. */
-import { type Mistake, maskedWith, spoiledWhere } from './attend.faults.ts';
-import { type CausalParams, type CausalRules, causalRows, windowStart } from './causal.ts';
+import { arange, type FormulaTensor, tabulate } from '@opdiff/harness/spec';
+import { type AboutFault, ATTENTION_MISTAKES, type TileMistake, WEIGHTLESS } from './attend.faults.ts';
+import { scoresOf, weightedValues, withSinks } from './attend.ts';
+import { attendCausally, type Causal, type CausalInputs, type CausalParams, lengthOf, spansOf } from './causal.ts';
 import { FINITE_FLOOR, TILE } from './softmax.faults.ts';
 
-export type RulesOf<P, I> = (params: P, inputs: I) => CausalRules;
-
-/** A fault as a change to one of the rules. */
-export interface RuleMistake<P, I> extends Omit<Mistake<P, I>, 'change'> {
-  change(params: P, rules: CausalRules, inputs: I): Partial<CausalRules> | undefined;
+/** A fault as a change to one of the rules. No change means that it makes no difference here. */
+export interface RuleMistake<P = CausalParams, I = CausalInputs> extends AboutFault {
+  change(params: P, rules: Causal, inputs: I): Partial<Causal> | undefined;
 }
 
-function withWindow({ cache_len }: CausalParams, window: number): Partial<CausalRules> {
-  return { span: (token) => [windowStart(cache_len + token, window), cache_len + token] };
+function withKvHeads({ heads }: CausalParams, { read }: Causal, kvHeadOf: (head: number) => number): Partial<Causal> {
+  return { read: (cache) => read(cache).indexSelect(0, tabulate([heads], kvHeadOf)) };
 }
 
-const RULE_MISTAKES: readonly RuleMistake<CausalParams, unknown>[] = [
+function withWindow(params: CausalParams, window: number): Partial<Causal> {
+  return { span: spansOf({ ...params, window }) };
+}
+
+/** Each query also reads the later positions up to `end`, and gives them the score `mask`. */
+function maskingLater({ cache_len }: CausalParams, { span }: Causal, end: number, mask: number): Partial<Causal> {
+  return {
+    span: (token) => ({ ...span(token), last: end - 1 }),
+    method(tile) {
+      const [tokens, , , keys] = tile.visible.shape;
+      const own = arange(tokens).add(cache_len + tile.first);
+      const isPast = arange(keys)
+        .add(end - keys)
+        .le(own.reshape(-1, 1, 1, 1));
+      return weightedValues(withSinks(scoresOf(tile).where(isPast, mask), tile), tile);
+    },
+  };
+}
+
+const RULE_MISTAKES: readonly RuleMistake[] = [
   {
     name: 'kv-head-by-modulo',
     class: 'head mapping',
     looksLike: 'head h reads kv head h % kv_heads',
-    change: ({ kv_heads }) => ({ kvHeadOf: (head) => head % kv_heads }),
+    change: (params, rules) => withKvHeads(params, rules, (head) => head % params.kv_heads),
   },
   {
     name: 'head-ratio-padded',
     class: 'head mapping',
     looksLike: 'the number of heads for each kv head is rounded up to a power of two',
-    change: ({ heads, kv_heads }) => ({ kvHeadOf: (head) => head >> Math.ceil(Math.log2(heads / kv_heads)) }),
+    change: (params, rules) =>
+      withKvHeads(params, rules, (head) => head >> Math.ceil(Math.log2(params.heads / params.kv_heads))),
   },
   {
     name: 'window-ignored',
@@ -49,66 +69,71 @@ const RULE_MISTAKES: readonly RuleMistake<CausalParams, unknown>[] = [
     name: 'window-of-first-query',
     class: 'window',
     looksLike: "every query's window starts where the first query's does",
-    change: (_, { span }) => ({ span: (token) => [span(0)[0], span(token)[1]] }),
+    change: (_, { span }) => ({ span: (token) => ({ ...span(token), first: span(0).first }) }),
   },
   {
     name: 'past-forgotten',
     class: 'window',
     looksLike: 'query t stands at position t: cache_len is forgotten',
-    change: (params) => withWindow({ ...params, cache_len: 0 }, params.window),
+    change: (params) => ({ span: spansOf({ ...params, cache_len: 0 }) }),
   },
   {
     name: 'not-causal',
     class: 'window',
     looksLike: 'a query also sees the queries after it',
-    change: ({ tokens }, { span }) => ({ span: (token) => [span(token)[0], span(tokens - 1)[1]] }),
+    change: (params, { span }) => ({ span: (token) => ({ ...span(token), last: lengthOf(params) - 1 }) }),
   },
   {
     name: 'own-key-left-out',
     class: 'window',
     looksLike: 'a query does not see its own position',
-    change: (_, { span }) => ({ span: (token) => [span(token)[0], span(token)[1] - 1] }),
+    // With a sink, a query that is left with no key gives zeros.
+    change: ({ heads }, { span, sinks }) => ({
+      span: (token) => ({ ...span(token), last: span(token).last - 1 }),
+      sinks: sinks ?? tabulate([heads], () => WEIGHTLESS),
+    }),
   },
 ];
 
-/** `room` gives the positions that a kernel can read without leaving the cache's last tile or block. */
-export function causalMistakes<P extends CausalParams, I>(
-  rulesOf: RulesOf<P, I>,
-  room: (params: P) => number,
-  ownMistakes: readonly RuleMistake<P, I>[],
-): Mistake<P, I>[] {
-  const ruleMistakes = [...RULE_MISTAKES, ...ownMistakes].map(
-    ({ change, ...about }): Mistake<P, I> => ({
-      ...about,
-      change: (_, { params, inputs }) => {
-        const rules = rulesOf(params, inputs);
-        const changes = change(params, rules, inputs);
-        return changes && { rowsOf: causalRows({ ...rules, ...changes }) };
-      },
+const MASK_MISTAKES: readonly RuleMistake[] = [
+  {
+    name: 'finite-mask',
+    class: 'softmax',
+    looksLike: 'later positions are masked with a finite score',
+    change: (params, rules) => maskingLater(params, rules, lengthOf(params), FINITE_FLOOR),
+  },
+  {
+    name: 'masked-by-zero',
+    class: 'unused slots',
+    looksLike: 'values past the last position are multiplied by a weight of 0, which keeps a NaN',
+    change: (params, rules) => maskingLater(params, rules, rules.read(rules.cache_v).shape[1], WEIGHTLESS),
+  },
+  {
+    name: 'masked-first-tile',
+    class: 'softmax',
+    looksLike: 'a tile that lies wholly before the window gives −∞ minus −∞',
+    change: ({ tokens }, { q, span }) => ({
+      q: q.mul(tabulate([tokens, 1, 1], (token) => (span(token).first >= TILE ? Number.NaN : 1))),
     }),
-  );
-  const laterRows = (params: P, inputs: I, end: number): ReturnType<typeof causalRows> =>
-    causalRows({ ...rulesOf(params, inputs), span: (token) => [params.cache_len + token + 1, end - 1] });
-  return [
-    ...ruleMistakes,
-    {
-      name: 'finite-mask',
-      class: 'softmax',
-      looksLike: 'later positions are masked with a finite score',
-      change: (lookup, { params, inputs }) =>
-        maskedWith(FINITE_FLOOR, lookup, laterRows(params, inputs, params.cache_len + params.tokens)),
+  },
+];
+
+/** The known faults of a causal attention, with the op's own mistakes among them. */
+export function causalFaults<P extends CausalParams, I extends CausalInputs>(
+  rulesOf: (inputs: I, params: P) => Causal,
+  ownMistakes: readonly RuleMistake<P, I>[],
+  tileMistakes: readonly TileMistake[] = [],
+): (AboutFault & { compute(inputs: I, params: P): FormulaTensor | undefined })[] {
+  const inMethod = [...tileMistakes, ...ATTENTION_MISTAKES].map(({ method, ...about }) => ({
+    ...about,
+    change: () => ({ method }),
+  }));
+  return [...RULE_MISTAKES, ...ownMistakes, ...MASK_MISTAKES, ...inMethod].map(({ change, ...about }) => ({
+    ...about,
+    compute(inputs, params) {
+      const rules = rulesOf(inputs, params);
+      const changes = change(params, rules, inputs);
+      return changes && attendCausally({ ...rules, ...changes });
     },
-    {
-      name: 'masked-by-zero',
-      class: 'unused slots',
-      looksLike: 'values past the last position are multiplied by a weight of 0, which keeps a NaN',
-      change: (lookup, { params, inputs }) => maskedWith(-Infinity, lookup, laterRows(params, inputs, room(params))),
-    },
-    {
-      name: 'masked-first-tile',
-      class: 'softmax',
-      looksLike: 'a tile that lies wholly before the window gives −∞ minus −∞',
-      change: (_, { params }) => spoiledWhere((token) => windowStart(params.cache_len + token, params.window) >= TILE),
-    },
-  ];
+  }));
 }

@@ -1,19 +1,48 @@
 /** What attention over a plain cache and over a paged one share: grouped heads, causal order and the window. */
-import { CONVENTIONS, type ParamsOf, real, roundUp, type SizeParam, size } from '@opdiff/harness/spec';
-import type { Lookup } from './attend.ts';
+import {
+  arange,
+  CONVENTIONS,
+  type FormulaTensor,
+  type ParamsOf,
+  roundUp,
+  type SizeParam,
+  size,
+  tabulate,
+} from '@opdiff/harness/spec';
+import { attend, HEAD_DIM, type Lookup, type Method, SCORE_SCALE } from './attend.ts';
 import type { Span } from './profiles.ts';
 
-export const HEAD_DIM = size('elements of a head', {
-  default: 64,
-  drawUpTo: 136,
-  typical: [64, 80, 96, 128, 256, 512],
-});
+export type CausalInputs = Readonly<Record<'q' | 'cache_k' | 'cache_v', FormulaTensor>>;
 
-export const SCORE_SCALE = real('multiplies q·k', {
-  default: ({ head_dim }) => 1 / Math.sqrt(head_dim),
-  draws: [0.03125, 0.3, 1],
-  range: 'positive',
-});
+/** One call of causal attention, with its rules apart so that a known fault can change one. */
+export interface Causal extends CausalInputs, Omit<Lookup, 'seenBy'> {
+  readonly method?: Method;
+  /** A cache as [kv_heads, positions, head_dim]. */
+  read(cache: FormulaTensor): FormulaTensor;
+  /** Neither end falls from one query to the next. */
+  span(token: number): Span;
+}
+
+/** The positions that each query sees. */
+export function spansOf({ cache_len, window }: CausalParams): Causal['span'] {
+  return (token) => {
+    const last = cache_len + token;
+    return { first: window > 0 ? Math.max(0, last - window + 1) : 0, last };
+  };
+}
+
+export function attendCausally({ cache_k, cache_v, read, span, method, ...queries }: Causal): FormulaTensor {
+  const caches = [read(cache_k), read(cache_v)];
+  const seenBy: Lookup['seenBy'] = (first, count) => {
+    const start = span(first).first;
+    const length = Math.max(1, span(first + count - 1).last + 1 - start);
+    const [keys, values] = caches.map((cache) => cache.narrow(1, start, length).unsqueeze(0));
+    const end = (which: keyof Span): FormulaTensor => tabulate([count, 1, 1, 1], (token) => span(first + token)[which]);
+    const positions = arange(length).add(start);
+    return { keys, values, visible: positions.ge(end('first')).mul(positions.le(end('last'))) };
+  };
+  return attend({ ...queries, seenBy }, method);
+}
 
 /** While defaults are worked out, a size that waits on the asking one is missing. */
 type Sizes = Readonly<Record<string, number | undefined>>;
@@ -78,45 +107,6 @@ export function repairGrouping({ heads, kv_heads }: CausalParams): { heads?: num
 
 export function causalWork({ tokens, heads, head_dim, cache_len, window }: CausalParams): number {
   return 2 * tokens * heads * head_dim * Math.min(cache_len + tokens, window || Infinity);
-}
-
-/** The first position that the query at `position` sees. */
-export function windowStart(position: number, window: number): number {
-  return window > 0 ? Math.max(0, position - window + 1) : 0;
-}
-
-/** The positions that the last query sees. */
-export function lastSpan({ cache_len, tokens, window }: CausalParams): Span {
-  const last = cache_len + tokens - 1;
-  return { first: windowStart(last, window), last };
-}
-
-/** The rules of causal attention, apart so that a known fault can change one. */
-export interface CausalRules {
-  /** The first and the last position that a query sees. */
-  span(token: number): readonly [first: number, last: number];
-  kvHeadOf(head: number): number;
-  /** Where a position lives in the cache, in rows of `head_dim`. */
-  rowAt(kvHead: number, position: number): number;
-}
-
-export function causalRules(params: CausalParams, rowAt: CausalRules['rowAt']): CausalRules {
-  const { heads, kv_heads, cache_len, window } = params;
-  return {
-    span: (token) => [windowStart(cache_len + token, window), cache_len + token],
-    kvHeadOf: (head) => Math.floor(head / (heads / kv_heads)),
-    rowAt,
-  };
-}
-
-export function causalRows({ span, kvHeadOf, rowAt }: CausalRules): Lookup['rowsOf'] {
-  return (token, head) => {
-    const [first, last] = span(token);
-    const kvHead = kvHeadOf(head);
-    const rows: number[] = [];
-    for (let position = first; position <= last; position++) rows.push(rowAt(kvHead, position));
-    return rows;
-  };
 }
 
 export function positionsSeen({ tokens, cache_len, window }: CausalParams): number {

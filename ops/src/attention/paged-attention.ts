@@ -1,36 +1,31 @@
 import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
+  FormulaCase,
+  FormulaFamily,
+  FormulaFault,
+  FormulaInputs,
+  FormulaTensor,
   ParamsOf,
   Workload,
 } from '@opdiff/harness/spec';
-import { elements, OpSpec, roundUp, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
+import { arange, elements, FormulaSpec, roundUp, size, UNUSED } from '@opdiff/harness/spec';
 import { CONTEXT, cacheShares, decodeAt, PAGES, QWEN_HEADS } from '../bench-sizes.ts';
-import { ATTENTION_MISTAKES, attentionFaults } from './attend.faults.ts';
-import { ATTENTION_BOUND, attend, type Lookup } from './attend.ts';
+import { ATTENTION_BOUND } from './attend.ts';
 import { CAUSAL_CASES, THIN } from './causal.cases.ts';
-import { causalMistakes } from './causal.faults.ts';
+import { causalFaults, type RuleMistake } from './causal.faults.ts';
 import {
+  attendCausally,
   CAUSAL_HEADS,
   CAUSAL_SETTINGS,
-  type CausalRules,
+  type Causal,
   causalFlops,
   causalLengths,
-  causalRows,
-  causalRules,
   causalWork,
   groupingProblem,
-  lastSpan,
   lengthOf,
   positionsSeen,
   repairGrouping,
+  spansOf,
 } from './causal.ts';
-import { PAGING_MISTAKES, throughTable } from './paged-attention.faults.ts';
 import { keys, type Profile, profileFamilies, profileFamily, queries, UNIFORM, values } from './profiles.ts';
 
 const lengths = causalLengths(
@@ -46,53 +41,75 @@ const params = {
   cache_len: lengths.cache_len,
   ...CAUSAL_SETTINGS,
 };
-export type Params = ParamsOf<typeof params>;
-
-const operands = {
-  q: { access: 'read', type: 'act_type', shape: ({ tokens, heads, head_dim }) => ({ tokens, heads, head_dim }) },
-  cache_k: {
-    access: 'read',
-    type: 'cache_type',
-    shape: ({ blocks, block_size, kv_heads, head_dim }) => ({ blocks, block_size, kv_heads, head_dim }),
-  },
-  cache_v: {
-    access: 'read',
-    type: 'cache_type',
-    shape: ({ blocks, block_size, kv_heads, head_dim }) => ({ blocks, block_size, kv_heads, head_dim }),
-  },
-  block_table: { access: 'read', type: 'i32', shape: ({ table_len }) => ({ table_len }) },
-  y: { access: 'write', type: 'act_type', shape: ({ tokens, heads, head_dim }) => ({ tokens, heads, head_dim }) },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Params = ParamsOf<typeof params>;
+type Inputs = FormulaInputs<PagedAttention>;
+type Family = FormulaFamily<PagedAttention>;
 
 function usedBlocks(sizes: { cache_len?: number; tokens?: number; block_size?: number }): number {
   return Math.ceil(lengthOf(sizes) / (sizes.block_size ?? 1));
 }
 
-function rulesOf(params: Params, { block_table }: InputsOf<Operands>): CausalRules {
-  return causalRules(
-    params,
-    throughTable(params, (entry) => block_table.data[entry]),
-  );
+function rulesOf({ block_table, ...inputs }: Inputs, params: Params): Causal {
+  const used = block_table.narrow(0, 0, usedBlocks(params));
+  const read: Causal['read'] = (cache) =>
+    cache.indexSelect(0, used).reshape(-1, params.kv_heads, params.head_dim).transpose(0, 1);
+  return { ...inputs, scale: params.scale, span: spansOf(params), read };
 }
 
-function lookupOf(inputs: InputsOf<Operands>, params: Params): Lookup {
-  return {
-    ...params,
-    q: valuesOf(inputs.q),
-    keys: valuesOf(inputs.cache_k),
-    values: valuesOf(inputs.cache_v),
-    rowsOf: causalRows(rulesOf(params, inputs)),
-    sinkOf: () => -Infinity,
-  };
-}
+const PAGING_MISTAKES: readonly RuleMistake<Params, Inputs>[] = [
+  {
+    name: 'table-ignored',
+    class: 'index arithmetic',
+    looksLike: 'entry i of the block table is taken to be block i',
+    change: (params, _, inputs) => rulesOf({ ...inputs, block_table: arange(params.table_len) }, params),
+  },
+  {
+    name: 'blocks-assumed-adjacent',
+    class: 'index arithmetic',
+    looksLike: 'only the first entry of the block table is read, and the blocks are taken to follow it',
+    change(params, _, inputs) {
+      const adjacent = arange(params.table_len).add(inputs.block_table.narrow(0, 0, 1));
+      return rulesOf({ ...inputs, block_table: adjacent.remainder(params.blocks) }, params);
+    },
+  },
+  {
+    name: 'whole-last-block',
+    class: 'tails',
+    looksLike: 'the last query reads the whole of a partly filled block',
+    change: ({ tokens, block_size }, { span }) => ({
+      span(token) {
+        const { first, last } = span(token);
+        return { first, last: token === tokens - 1 ? roundUp(last + 1, block_size) - 1 : last };
+      },
+    }),
+  },
+  {
+    name: 'window-in-whole-blocks',
+    class: 'window',
+    looksLike: 'the window starts at the start of its first block',
+    change: ({ block_size }, { span }) => ({
+      span(token) {
+        const { first, last } = span(token);
+        return { first: first - (first % block_size), last };
+      },
+    }),
+  },
+  {
+    name: 'heads-outside-slots',
+    class: 'strides',
+    looksLike: 'a block is read as [kv_heads, block_size, head_dim]',
+    change: ({ blocks, kv_heads, block_size, head_dim }, { read }) => ({
+      read: (cache) => read(cache.reshape(blocks, kv_heads, block_size, head_dim).transpose(1, 2)),
+    }),
+  },
+];
 
 /** The positions fill the blocks in the given order. All other blocks and table entries must not matter. */
-function draw(profile: Profile, params: Params, order: Int32Array): ReturnType<Family<Params, Operands>['draw']> {
+function draw(profile: Profile, params: Params, order: Int32Array): ReturnType<Family['draw']> {
   const { block_size, kv_heads } = params;
   const used = order.subarray(0, usedBlocks(params));
   const entries = new Map(Array.from(used, (block, entry) => [block, entry]));
-  const span = lastSpan(params);
+  const span = spansOf(params)(params.tokens - 1);
   const positionOf = (row: number): number => {
     const slot = Math.floor(row / kv_heads);
     const position = (entries.get(Math.floor(slot / block_size)) ?? Infinity) * block_size + (slot % block_size);
@@ -103,10 +120,7 @@ function draw(profile: Profile, params: Params, order: Int32Array): ReturnType<F
   return { q: queries(profile, params), cache_k: keys(profile, plan), cache_v: values(profile, plan), block_table };
 }
 
-function inBlocks(
-  about: string,
-  blockOf: (entry: number, blocks: number, used: number) => number,
-): Family<Params, Operands> {
+function inBlocks(about: string, blockOf: (entry: number, blocks: number, used: number) => number): Family {
   return profileFamily({ ...UNIFORM, about }, (profile, params: Params) => {
     const order = Int32Array.from({ length: params.blocks }, (_, entry) =>
       blockOf(entry, params.blocks, usedBlocks(params)),
@@ -115,18 +129,27 @@ function inBlocks(
   });
 }
 
-export class PagedAttention extends OpSpec<typeof params, Operands> {
+export class PagedAttention extends FormulaSpec {
   readonly name = 'paged_attention';
-  readonly formula =
+  override readonly formula =
     'as attention with no sinks, where position s lives at [block_table[⌊s / block_size⌋], s % block_size]';
-  readonly bound = ATTENTION_BOUND;
+  override readonly bound = ATTENTION_BOUND;
   readonly params = params;
-  readonly operands = operands;
+  readonly inputs = {
+    q: ['tokens', 'heads', 'head_dim'],
+    cache_k: { shape: ['blocks', 'block_size', 'kv_heads', 'head_dim'], type: 'cache_type' },
+    cache_v: { shape: ['blocks', 'block_size', 'kv_heads', 'head_dim'], type: 'cache_type' },
+    block_table: { shape: ['table_len'], type: 'i32' },
+  } as const;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
-    ...profileFamilies<Params, Operands>((profile, params, stream) =>
-      draw(profile, params, stream.permutation(params.blocks)),
-    ),
+  compute(inputs: Inputs, params: Params): FormulaTensor {
+    return attendCausally(rulesOf(inputs, params));
+  }
+
+  override readonly derives = ['variants'] as const;
+
+  override readonly families: Record<string, Family> = {
+    ...profileFamilies((profile, params: Params, stream) => draw(profile, params, stream.permutation(params.blocks))),
     from_block_1: inBlocks('the table counts up from block 1', (entry, blocks) => (entry + 1) % blocks),
     descending: inBlocks(
       'the table counts down to block 0',
@@ -134,7 +157,7 @@ export class PagedAttention extends OpSpec<typeof params, Operands> {
     ),
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly cases: FormulaCase<PagedAttention>[] = [
     ...CAUSAL_CASES,
     { why: 'block 0 is not in use', head_dim: 8, block_size: 16, cache_len: 36, input: 'from_block_1' },
     { why: 'block 0 is in use, and comes last', head_dim: 8, input: 'descending' },
@@ -177,14 +200,7 @@ export class PagedAttention extends OpSpec<typeof params, Operands> {
     },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = attentionFaults(lookupOf, [
-    ...causalMistakes(
-      rulesOf,
-      ({ cache_len, tokens, block_size }) => roundUp(cache_len + tokens, block_size),
-      PAGING_MISTAKES,
-    ),
-    ...ATTENTION_MISTAKES,
-  ]);
+  override readonly faults: FormulaFault<PagedAttention>[] = causalFaults(rulesOf, PAGING_MISTAKES);
 
   override readonly workload: Workload<Params> = {
     shapes: [{ ...QWEN_HEADS, ...decodeAt(CONTEXT), ...PAGES }],
@@ -213,10 +229,6 @@ export class PagedAttention extends OpSpec<typeof params, Operands> {
 
   override work(params: Params): number {
     return causalWork(params);
-  }
-
-  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    return { y: attend(lookupOf(inputs, params), arithmetic) };
   }
 }
 

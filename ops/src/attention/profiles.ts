@@ -1,7 +1,7 @@
 /** The input families that the three attentions share, as shapes of the scores. Element 0 of q and k sets the shape. */
-import { elements, type Family, FORMATS, roundTo, type Source, type Stream, UNUSED } from '@opdiff/harness/spec';
+import { elements, FORMATS, roundTo, type Source, type Stream, UNUSED } from '@opdiff/harness/spec';
 
-/** The positions that the last query sees. */
+/** The positions that a query sees. */
 export interface Span {
   readonly first: number;
   readonly last: number;
@@ -78,6 +78,7 @@ export function queries(profile: Profile, { head_dim }: Sizes): Source {
 
 /** A cache in rows of `head_dim`. `positionOf` says what a row holds, or −1 if it must not matter. */
 export interface CachePlan extends Sizes {
+  /** The last query's. */
   readonly span: Span;
   positionOf(row: number): number;
 }
@@ -105,10 +106,17 @@ export function sinks(profile: Profile, { scale }: Sizes, keyCount: number): Sou
   return elements((head, stream) => level + logarithm + stream.uniform(head, -1, 1));
 }
 
-export function profileFamily<P extends Sizes, O>(
+interface ProfileFamily<P, Drawn> {
+  readonly about: string;
+  readonly independent: boolean;
+  suits(params: P): boolean;
+  draw(params: P, stream: Stream): Drawn;
+}
+
+export function profileFamily<P extends Sizes, Drawn>(
   profile: Profile,
-  draw: (profile: Profile, params: P, stream: Stream) => ReturnType<Family<P, O>['draw']>,
-): Family<P, O> {
+  draw: (profile: Profile, params: P, stream: Stream) => Drawn,
+): ProfileFamily<P, Drawn> {
   const farthest = Math.abs(profile.level ?? 0) + LEAD;
   return {
     about: profile.about,
@@ -119,10 +127,8 @@ export function profileFamily<P extends Sizes, O>(
 }
 
 /** One family for each profile. */
-export function profileFamilies<P extends Sizes, O>(
-  draw: Parameters<typeof profileFamily<P, O>>[1],
-): Record<string, Family<P, O>> {
-  return Object.fromEntries(
-    Object.entries(PROFILES).map(([name, profile]) => [name, profileFamily<P, O>(profile, draw)]),
-  );
+export function profileFamilies<P extends Sizes, Drawn>(
+  draw: Parameters<typeof profileFamily<P, Drawn>>[1],
+): Record<string, ProfileFamily<P, Drawn>> {
+  return Object.fromEntries(Object.entries(PROFILES).map(([name, profile]) => [name, profileFamily(profile, draw)]));
 }

@@ -1,6 +1,9 @@
-import type { Family, Stream } from '@opdiff/harness/spec';
+import type { FormulaFamily, FormulaParams, Stream } from '@opdiff/harness/spec';
 import { keys, type Profile, profileFamilies, profileFamily, queries, sinks, UNIFORM } from './profiles.ts';
-import type { Operands, Params } from './sparse-attention.ts';
+import type { SparseAttention } from './sparse-attention.ts';
+
+type Params = FormulaParams<SparseAttention>;
+type Family = FormulaFamily<SparseAttention>;
 
 /** One query's slots. Those past its end are empty. */
 type Lister = (params: Params, stream: Stream, token: number) => readonly number[];
@@ -40,7 +43,7 @@ function draw(
   stream: Stream,
   list: Lister,
   poisoned = true,
-): ReturnType<Family<Params, Operands>['draw']> {
+): ReturnType<Family['draw']> {
   const { tokens, picks, capacity } = params;
   const indices = new Int32Array(tokens * picks).fill(EMPTY);
   for (let token = 0; token < tokens; token++) indices.set(list(params, stream.fork(`${token}`), token), token * picks);
@@ -50,15 +53,15 @@ function draw(
   return { q: queries(profile, params), kv, indices, sinks: sinks(profile, params, Math.min(picks, capacity)) };
 }
 
-function listing(about: string, list: Lister, poisoned = true): Family<Params, Operands> {
+function listing(about: string, list: Lister, poisoned = true): Family {
   return profileFamily({ ...UNIFORM, about }, (profile, params: Params, stream) =>
     draw(profile, params, stream, list, poisoned),
   );
 }
 
-export const SPARSE_FAMILIES: Record<string, Family<Params, Operands>> = {
+export const SPARSE_FAMILIES: Record<string, Family> = {
   // A bias follows the row's number, so its lists are in order.
-  ...profileFamilies<Params, Operands>((profile, params, stream) =>
+  ...profileFamilies((profile, params: Params, stream) =>
     draw(profile, params, stream, profile.bias ? newest : scattered),
   ),
   every_fourth_out: listing(

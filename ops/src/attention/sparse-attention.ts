@@ -1,19 +1,17 @@
-import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Workload,
-} from '@opdiff/harness/spec';
-import { CONVENTIONS, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
-import { ATTENTION_MISTAKES, attentionFaults, SINK_MISTAKES } from './attend.faults.ts';
-import { ATTENTION_BOUND, attend, type Lookup } from './attend.ts';
-import { HEAD_DIM, SCORE_SCALE } from './causal.ts';
-import { LIST_MISTAKES, listsOf } from './sparse-attention.faults.ts';
+import type { FormulaCase, FormulaFault, FormulaInputs, FormulaTensor, ParamsOf, Workload } from '@opdiff/harness/spec';
+import { arange, CONVENTIONS, FormulaSpec, size, tampered } from '@opdiff/harness/spec';
+import { ATTENTION_MISTAKES, SINK_MISTAKES, WEIGHTLESS } from './attend.faults.ts';
+import {
+  ATTENTION_BOUND,
+  attend,
+  HEAD_DIM,
+  type Lookup,
+  SCORE_SCALE,
+  scoresOf,
+  weightedValues,
+  withSinks,
+} from './attend.ts';
+import { FINITE_FLOOR, TILE } from './softmax.faults.ts';
 import { SPARSE_FAMILIES } from './sparse-attention.inputs.ts';
 
 const params = {
@@ -27,55 +25,122 @@ const params = {
   cache_type: CONVENTIONS.cache_type,
   strided: CONVENTIONS.strided,
 };
-export type Params = ParamsOf<typeof params>;
+type Params = ParamsOf<typeof params>;
+type Inputs = FormulaInputs<SparseAttention>;
+type KnownFault = FormulaFault<SparseAttention>;
 
-const operands = {
-  q: {
-    access: 'read',
-    type: 'act_type',
-    shape: ({ tokens, heads, head_dim }) => ({ tokens, heads, head_dim }),
-    padded: true,
-  },
-  kv: { access: 'read', type: 'cache_type', shape: ({ capacity, head_dim }) => ({ capacity, head_dim }) },
-  indices: { access: 'read', type: 'i32', shape: ({ tokens, picks }) => ({ tokens, picks }) },
-  sinks: { access: 'read', type: 'f32', shape: ({ heads }) => ({ heads }) },
-  y: {
-    access: 'write',
-    type: 'act_type',
-    shape: ({ tokens, heads, head_dim }) => ({ tokens, heads, head_dim }),
-    padded: true,
-  },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
-
-function lookupOf(inputs: InputsOf<Operands>, params: Params): Lookup {
-  const kv = valuesOf(inputs.kv);
-  const sinks = valuesOf(inputs.sinks);
-  const lists = listsOf(inputs, params).map((slots) => slots.filter((row) => row >= 0));
-  return {
-    ...params,
-    q: valuesOf(inputs.q),
-    keys: kv,
-    values: kv,
-    rowsOf: (token) => lists[token],
-    sinkOf: (_, head) => sinks[head],
+function lookupOf({ q, kv, indices, sinks }: Inputs, { scale }: Params): Lookup {
+  const seenBy: Lookup['seenBy'] = (first, count) => {
+    const lists = indices.narrow(0, first, count).unsqueeze(1);
+    const rows = kv.indexSelect(0, lists);
+    return { keys: rows, values: rows, visible: lists.ge(0).unsqueeze(1) };
   };
+  return { q, sinks, scale, seenBy };
 }
+
+function withLists(change: (indices: FormulaTensor, params: Params) => FormulaTensor): SparseAttention['compute'] {
+  return (inputs, params) => attend(lookupOf({ ...inputs, indices: change(inputs.indices, params) }, params));
+}
+
+/** An empty slot reads row 0, and gets the score `mask`. */
+function emptyAsMaskedRowZero(mask: number): SparseAttention['compute'] {
+  return (inputs, params) =>
+    attend(lookupOf({ ...inputs, indices: inputs.indices.maximum(0) }, params), (tile) => {
+      const { visible } = lookupOf(inputs, params).seenBy(tile.first, tile.q.shape[0]);
+      return weightedValues(withSinks(scoresOf(tile).where(visible, mask), tile), tile);
+    });
+}
+
+const LIST_MISTAKES: readonly KnownFault[] = [
+  {
+    name: 'dense',
+    class: 'unused slots',
+    looksLike: 'every cached row is attended to, listed or not',
+    compute: withLists((_, { tokens, capacity }) => arange(capacity).expand(tokens, capacity)),
+  },
+  {
+    name: 'empty-is-row-zero',
+    class: 'unused slots',
+    looksLike: 'an index of −1 is clamped to row 0',
+    compute: withLists((indices) => indices.maximum(0)),
+  },
+  {
+    name: 'empty-is-last-row',
+    class: 'unused slots',
+    looksLike: 'an index of −1 wraps to the last row',
+    compute: withLists((indices, { capacity }) => indices.remainder(capacity)),
+  },
+  {
+    name: 'stops-at-first-empty',
+    class: 'unused slots',
+    looksLike: 'a list is taken to end at its first −1',
+    compute: withLists((indices) => {
+      const isRead = tampered(indices.ge(0), (slots) => slots.fill(0, [...slots, 0].indexOf(0)));
+      return indices.where(isRead, -1);
+    }),
+  },
+  {
+    name: 'row-zero-is-empty',
+    class: 'unused slots',
+    looksLike: 'an index of 0 is taken for an empty slot',
+    compute: withLists((indices) => indices.where(indices.gt(0), -1)),
+  },
+  {
+    name: 'first-list-for-all',
+    class: 'strides',
+    looksLike: "every query reads the first query's list",
+    compute: withLists((indices) => indices.narrow(0, 0, 1).expand(...indices.shape)),
+  },
+  {
+    name: 'masked-by-zero',
+    class: 'unused slots',
+    looksLike: 'an empty slot reads row 0 and multiplies it by 0, which keeps a NaN',
+    compute: emptyAsMaskedRowZero(WEIGHTLESS),
+  },
+  {
+    name: 'finite-mask',
+    class: 'softmax',
+    looksLike: 'an empty slot gets a finite score',
+    compute: emptyAsMaskedRowZero(FINITE_FLOOR),
+  },
+  {
+    name: 'masked-first-tile',
+    class: 'softmax',
+    looksLike: 'a first tile of empty slots gives −∞ minus −∞',
+    compute: (inputs, params) =>
+      tampered(
+        attend(lookupOf(inputs, params)).reshape(params.tokens, -1),
+        (y, list) => list.findIndex((row) => row >= 0) >= TILE && y.fill(Number.NaN),
+        inputs.indices,
+      ),
+  },
+];
 
 /** Few and narrow heads, for the cases that are about the lists. */
 const THIN = { tokens: 2, heads: 2, head_dim: 8 };
 
-export class SparseAttention extends OpSpec<typeof params, Operands> {
+export class SparseAttention extends FormulaSpec {
   readonly name = 'sparse_attention';
-  readonly formula =
+  override readonly formula =
     'y[t, h] = Σ softmax(scale · q[t, h]·kv[j], sinks[h]) · kv[j] over the rows j that indices[t] lists; −1 is an empty slot, and an empty list gives zeros';
-  readonly bound = ATTENTION_BOUND;
+  override readonly bound = ATTENTION_BOUND;
   readonly params = params;
-  readonly operands = operands;
+  readonly inputs = {
+    q: ['tokens', 'heads', 'head_dim'],
+    kv: { shape: ['capacity', 'head_dim'], type: 'cache_type', padded: false },
+    indices: { shape: ['tokens', 'picks'], type: 'i32', padded: false },
+    sinks: { shape: ['heads'], type: 'f32' },
+  } as const;
 
-  readonly families: Record<string, Family<Params, Operands>> = SPARSE_FAMILIES;
+  compute(inputs: Inputs, params: Params): FormulaTensor {
+    return attend(lookupOf(inputs, params));
+  }
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly derives = ['variants'] as const;
+
+  override readonly families = SPARSE_FAMILIES;
+
+  override readonly cases: FormulaCase<SparseAttention>[] = [
     {
       why: '24 rows with every fourth left out, and a sink for each head',
       capacity: 24,
@@ -114,11 +179,15 @@ export class SparseAttention extends OpSpec<typeof params, Operands> {
     { why: 'elements past 2²⁴', level: 'full', tokens: 2, heads: 2, head_dim: 512, capacity: 33_000, picks: 128 },
   ];
 
-  override readonly faults: FaultOf<Params, Operands>[] = attentionFaults(lookupOf, [
+  override readonly faults: KnownFault[] = [
     ...LIST_MISTAKES,
-    ...SINK_MISTAKES,
-    ...ATTENTION_MISTAKES,
-  ]);
+    ...[...SINK_MISTAKES, ...ATTENTION_MISTAKES].map(
+      ({ method, ...about }): KnownFault => ({
+        ...about,
+        compute: (inputs, params) => attend(lookupOf(inputs, params), method),
+      }),
+    ),
+  ];
 
   override readonly workload: Workload<Params> = {
     shapes: [{ tokens: 1, heads: 64, head_dim: 512, capacity: 256, picks: 128 }],
@@ -130,10 +199,6 @@ export class SparseAttention extends OpSpec<typeof params, Operands> {
 
   override work({ tokens, heads, head_dim, picks }: Params): number {
     return 2 * tokens * heads * head_dim * picks;
-  }
-
-  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    return { y: attend(lookupOf(inputs, params), arithmetic) };
   }
 }
 

@@ -1,6 +1,6 @@
 import type { EdgeCase, Family, OperandTable, ParamsOf, Stream, Workload } from '@opdiff/harness/spec';
 import { CONVENTIONS, elements, roundUp, size, UNUSED, uniform } from '@opdiff/harness/spec';
-import { SCORE_SCALE } from '../attention/causal.ts';
+import { SCORE_SCALE } from '../attention/attend.ts';
 import { type BlockInputs, BlockSpec, type BlockStages } from './block-spec.ts';
 import { DEEPSEEK_MISWIRINGS } from './deepseek-v4-attention.faults.ts';
 import { attendAndGroup, latentQueries, TAIL_TURN } from './deepseek-v4-attention.wiring.ts';

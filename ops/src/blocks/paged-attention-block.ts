@@ -1,6 +1,7 @@
 import type { EdgeCase, Family, OperandTable, ParamsOf, Workload } from '@opdiff/harness/spec';
 import { CONVENTIONS, elements, roundUp, size, UNUSED } from '@opdiff/harness/spec';
-import { CAUSAL_SETTINGS, groupingProblem, positionsSeen, SCORE_SCALE } from '../attention/causal.ts';
+import { SCORE_SCALE } from '../attention/attend.ts';
+import { CAUSAL_SETTINGS, groupingProblem, positionsSeen } from '../attention/causal.ts';
 import { PAGED_ATTENTION } from '../attention/paged-attention.ts';
 import { CONTEXT, cacheShares, decodeAt, PAGES, QWEN_HEADS } from '../bench-sizes.ts';
 import { PAGED_KV_WRITE } from '../movement/paged-kv-write.ts';
