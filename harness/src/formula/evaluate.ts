@@ -11,7 +11,7 @@ import { evaluateFunction, evaluateWhere } from './elementwise.ts';
 import { Holding } from './holding.ts';
 import { evaluateMatmul } from './matmul.ts';
 import { type Role, rolesOf } from './roles.ts';
-import { concatenated, packed, type Rows, rowsOf, selected } from './rows.ts';
+import { concatenated, decodedRows, packed, type Rows, rowsOf, selected } from './rows.ts';
 import { evaluateSoftmaxProduct, isSoftmaxProduct } from './softmax-product.ts';
 import { behindViews, type Formula, isDense, layoutOf, type Step, sourceOf } from './step.ts';
 
@@ -106,7 +106,10 @@ export class Evaluation {
       case 'constant': {
         const holding =
           this.holdings[this.roleOf(step).users.some((user) => this.roleOf(user).isAngle) ? 'angle' : 'usual'];
-        const isExact = this.arithmetic.valuesOnly || step.values.every((value) => holding.constantRadius(value) === 0);
+        // An index is exact in any declared format. It gets a radius only where it is loaded as a float.
+        const hasNoRadius = (value: number): boolean =>
+          step.isInteger ? Math.fround(value) === value : holding.constantRadius(value) === 0;
+        const isExact = this.arithmetic.valuesOnly || step.values.every(hasNoRadius);
         return {
           value: step.values,
           radius: isExact ? undefined : step.values.map((value) => holding.constantRadius(value)),
@@ -119,9 +122,13 @@ export class Evaluation {
         return isWhole ? source : packed(rows);
       }
       case 'indexSelect': {
-        const [{ value, radius }, indices] = args.map((arg) => this.asUsed(arg));
-        const select = (from: Float64Array): Float64Array => selected(from, args[0].shape, step.axis, indices.value);
+        const [source, indices] = [args[0], this.asUsed(args[1])];
         const isInDoubt = indices.radius?.some((doubt) => doubt !== 0);
+        if (source.kind === 'input' && step.axis === 0 && source.shape.length > 1 && !isInDoubt) {
+          return { value: decodedRows(this.call.inputs[source.name], indices.value) };
+        }
+        const { value, radius } = this.asUsed(source);
+        const select = (from: Float64Array): Float64Array => selected(from, source.shape, step.axis, indices.value);
         return { value: select(value), radius: isInDoubt ? select(value).fill(Infinity) : radius && select(radius) };
       }
       case 'cat': {
@@ -151,7 +158,11 @@ export class Evaluation {
     const loaded = (arg: Step): Rows => {
       if (this.arithmetic.valuesOnly) return this.stored(arg);
       const source = this.asUsed(sourceOf(arg));
-      return rowsOf({ ...source, radius: this.radiiOf(source, holding) }, arg.shape, layoutOf(arg));
+      const radius =
+        sourceOf(arg).kind === 'constant'
+          ? (source.radius ?? source.value.map((value) => holding.constantRadius(value)))
+          : this.radiiOf(source, holding);
+      return rowsOf({ value: source.value, radius }, arg.shape, layoutOf(arg));
     };
     // Only on demand, as it decodes every input.
     const isExactProbe = (): boolean => !this.arithmetic.valuesOnly && this.isExactProbe();

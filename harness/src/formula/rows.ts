@@ -1,5 +1,6 @@
 import { elementCount } from '../dtype.ts';
 import type { Expected } from '../expected.ts';
+import { readValues, type Tensor } from '../tensor.ts';
 import { type Layout, startsOf } from './step.ts';
 
 /** A step's elements as rows along its last axis, without copying them. */
@@ -82,6 +83,17 @@ export function selected(
       const start = (row * shape[axis] + indices[slot]) * width;
       for (let i = 0; i < width; i++) out[at + i] = from[start + i];
     }
+  }
+  return out;
+}
+
+/** The same along the first axis of an input, whose other slices are never decoded. */
+export function decodedRows(tensor: Tensor, indices: Float64Array): Float64Array {
+  const width = elementCount(tensor.shape.slice(1));
+  const out = new Float64Array(indices.length * width);
+  for (const [slot, index] of indices.entries()) {
+    if (index >= 0 && index < tensor.shape[0])
+      readValues(tensor, index * width, out.subarray(slot * width, (slot + 1) * width));
   }
   return out;
 }

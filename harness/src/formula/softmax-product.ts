@@ -2,11 +2,12 @@
  * A softmax followed by a product is one step, as in flash attention. Weight that moves between keys matters only as
  * far as their values differ, which the radii of single weights cannot know. The value of a masked key is never read.
  */
-import { softmaxWeights, weightedMeanRadius } from '../bounds/softmax.ts';
-import { sum } from '../bounds/sum.ts';
+import { type SoftmaxWeights, softmaxWeights, weightedMeanRadius } from '../bounds/softmax.ts';
 import { elementCount } from '../dtype.ts';
-import { bounded, type Expected } from '../expected.ts';
+import { type Bounded, bounded, type Expected } from '../expected.ts';
+import type { Arithmetic } from '../precision.ts';
 import type { StepContext } from './context.ts';
+import type { Rows } from './rows.ts';
 import { lastOf, layoutOf, type Step, sourceOf, startsOf } from './step.ts';
 
 /** Whether each row of the left side is a row of a softmax, or its first part: a sink has a score and no value. */
@@ -22,6 +23,53 @@ export function isSoftmaxProduct({ kind, args: [left] }: Step): boolean {
   );
 }
 
+/** Copies the scores of one row that are not masked into `room`, and gives their keys. */
+function unmasked(scores: Rows, row: number, room: Bounded, keys: Int32Array): Int32Array {
+  let count = 0;
+  for (let key = 0, at = scores.starts[row]; key < scores.length; key++, at += scores.stride) {
+    if (scores.value[at] === -Infinity) continue;
+    keys[count] = key;
+    room.value[count] = scores.value[at];
+    room.radius[count++] = scores.radius?.[at] ?? 0;
+  }
+  return keys.subarray(0, count);
+}
+
+/** Σ weight · the element of each key in the column that lies at `start`. */
+function weightedSum(
+  weights: Float64Array,
+  keys: Int32Array,
+  from: Float64Array,
+  start: number,
+  stride: number,
+): number {
+  let total = 0;
+  for (let j = 0; j < keys.length; j++) total += weights[j] * from[start + keys[j] * stride];
+  return total;
+}
+
+/** The radius of a query's result in each column. The keys after `keys` have no value, which counts as zero. */
+function columnRadius(
+  softmax: SoftmaxWeights,
+  keys: Int32Array,
+  values: Rows,
+  arithmetic: Arithmetic,
+): (start: number) => number {
+  const { weights, radii, leastTotal } = softmax;
+  const [column, terms] = [new Float64Array(weights.length), new Float64Array(weights.length)];
+  const mostWeights = values.radius && weights.map((weight, j) => weight + radii[j]);
+  return (start) => {
+    for (let j = 0; j < keys.length; j++) {
+      column[j] = values.value[start + keys[j] * values.stride];
+      terms[j] = weights[j] * column[j];
+    }
+    const carried = mostWeights
+      ? weightedSum(mostWeights, keys, values.radius as Float64Array, start, values.stride)
+      : 0;
+    return weightedMeanRadius(softmax, column, terms, arithmetic) + (carried && carried / leastTotal);
+  };
+}
+
 export function evaluateSoftmaxProduct({ args: [left, right], shape }: Step, context: StepContext): Expected {
   const { holding, role } = context;
   const { arithmetic } = holding;
@@ -30,45 +78,29 @@ export function evaluateSoftmaxProduct({ args: [left, right], shape }: Step, con
   const queries = startsOf(left.shape, layoutOf(left));
   const [height, width] = shape.slice(-2);
   const y = bounded(elementCount(shape));
-  const room = { keys: new Int32Array(scores.length), scores: bounded(scores.length), column: bounded(scores.length) };
-  const allTerms = new Float64Array(scores.length);
+  const [room, allKeys] = [bounded(scores.length), new Int32Array(scores.length)];
 
   for (let query = 0; query < queries.length; query++) {
-    let count = 0;
-    for (
-      let key = 0, at = scores.starts[queries[query] / scores.length];
-      key < scores.length;
-      key++, at += scores.stride
-    ) {
-      if (scores.value[at] === -Infinity) continue;
-      room.keys[count] = key;
-      room.scores.value[count] = scores.value[at];
-      room.scores.radius[count++] = scores.radius?.[at] ?? 0;
-    }
-    if (count === 0) {
+    const seen = unmasked(scores, queries[query] / scores.length, room, allKeys);
+    if (seen.length === 0) {
       y.value.fill(Number.NaN, query * width, (query + 1) * width);
       y.radius.fill(Infinity, query * width, (query + 1) * width);
       continue;
     }
+    const keys = seen.subarray(0, seen.findLastIndex((key) => key < values.length) + 1);
+    // With nothing but a sink, there is no term to round.
+    if (keys.length === 0) continue;
     const softmax = softmaxWeights(
-      room.scores.value.subarray(0, count),
-      room.scores.radius.subarray(0, count),
+      room.value.subarray(0, seen.length),
+      room.radius.subarray(0, seen.length),
       arithmetic,
     );
-    const [column, terms] = [room.column.value.subarray(0, count), allTerms.subarray(0, count)];
+    const radiusAt = arithmetic.valuesOnly ? undefined : columnRadius(softmax, keys, values, arithmetic);
     for (let i = 0, at = query * width; i < width; i++, at++) {
       const start = values.starts[Math.floor(query / height) * width + i];
-      let carried = 0;
-      for (let j = 0; j < count; j++) {
-        const hasValue = room.keys[j] < values.length;
-        const from = start + room.keys[j] * values.stride;
-        column[j] = hasValue ? values.value[from] : 0;
-        terms[j] = softmax.weights[j] * column[j];
-        if (values.radius && hasValue) carried += (softmax.weights[j] + softmax.radii[j]) * values.radius[from];
-      }
-      y.value[at] = sum(terms);
-      if (arithmetic.valuesOnly) continue;
-      const radius = weightedMeanRadius(softmax, column, terms, arithmetic) + (carried && carried / softmax.leastTotal);
+      y.value[at] = weightedSum(softmax.weights, keys, values.value, start, values.stride);
+      if (radiusAt === undefined) continue;
+      const radius = radiusAt(start);
       y.radius[at] = radius + (role.users.length > 0 ? holding.resultRadius(Math.abs(y.value[at]), radius) : 0);
     }
   }
