@@ -1,8 +1,8 @@
 import { type Functions, f32, fma, loose } from '@opdiff/harness/simulate/arithmetic';
-import { type VariantOf, valuesOf } from '@opdiff/harness/spec';
-import type { KvCompressOperands, KvCompressParams } from './kv-compress.ts';
+import { type FormulaParams, type VariantOf, valuesOf } from '@opdiff/harness/spec';
+import type { KvCompress } from './kv-compress.ts';
 
-type Variant = VariantOf<KvCompressParams, KvCompressOperands>;
+type Variant = VariantOf<FormulaParams<KvCompress>, KvCompress['operands']>;
 
 /** One pass from the newest position back, rescaling whenever the maximum rises. */
 function online({ exp, divide }: Functions): Variant['compute'] {

@@ -1,19 +1,27 @@
 import type {
-  Arithmetic,
-  EdgeCase,
-  Family,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
+  FormulaCase,
+  FormulaFamily,
+  FormulaFault,
+  FormulaInputs,
+  FormulaTensor,
   ParamsOf,
   Source,
   Stream,
-  Workload,
 } from '@opdiff/harness/spec';
-import { CONVENTIONS, elements, flag, OpSpec, size, UNUSED, uniform } from '@opdiff/harness/spec';
-
-import { kvCompressFaults } from './kv-compress.faults.ts';
-import { pool, slotsOf } from './pooling.ts';
+import {
+  arange,
+  CONVENTIONS,
+  EXP_OVERFLOW,
+  elements,
+  FormulaSpec,
+  flag,
+  mapValues,
+  size,
+  UNUSED,
+  uniform,
+  valuesOf,
+} from '@opdiff/harness/spec';
+import { inTiles } from '../attention/attend.ts';
 
 const params = {
   tokens: size('tokens', { default: 3, drawUpTo: 9, typical: [1] }),
@@ -27,20 +35,46 @@ const params = {
   act_type: CONVENTIONS.act_type,
 };
 type Params = ParamsOf<typeof params>;
+type Inputs = FormulaInputs<KvCompress>;
 
 const halvesOf = ({ overlap }: Params): number => (overlap ? 2 : 1);
 const ringShape = (p: Params): Record<string, number> => ({ ring: p.ring, channels: halvesOf(p) * p.width });
 
-const operands = {
-  values: { access: 'read', type: 'act_type', shape: ringShape },
-  logits: { access: 'read', type: 'act_type', shape: ringShape },
-  ape: { access: 'read', type: 'f32', shape: (p) => ({ rate: p.rate, channels: halvesOf(p) * p.width }) },
-  positions: { access: 'read', type: 'i32', shape: ({ tokens }) => ({ tokens }) },
-  y: { access: 'write', type: 'act_type', shape: ({ tokens, width }) => ({ tokens, width }) },
-} satisfies OperandTable<Params>;
-type Operands = typeof operands;
+/** What a known fault may change. Without overlap, there is only half 0. */
+interface Rules {
+  readonly ring: number;
+  /** The half that is read of the block before, 0, and of this one, 1. */
+  halfOf(block: FormulaTensor): FormulaTensor;
+  isPooled(position: FormulaTensor, block: FormulaTensor): FormulaTensor;
+}
 
-export type { Operands as KvCompressOperands, Params as KvCompressParams };
+function pool({ values, logits, ape, positions }: Inputs, p: Params, changes?: Partial<Rules>): FormulaTensor {
+  const rules: Rules = { ring: p.ring, halfOf: (block) => block, isPooled: (position) => position.ge(0), ...changes };
+  const halves = halvesOf(p);
+  const slot = arange(halves * p.rate);
+  const block = slot.floorDivide(p.rate);
+  /** [...rows' leading axes, width, slots] */
+  const read = (table: FormulaTensor, rows: FormulaTensor): FormulaTensor =>
+    table
+      .reshape(-1, p.width)
+      .indexSelect(0, rows.mul(halves).add(rules.halfOf(block)))
+      .transpose(-2, -1);
+  const biases = read(ape, slot.remainder(p.rate));
+  const y = inTiles(p.tokens, (first, count) => {
+    const end = positions.narrow(0, first, count).add(1).unsqueeze(1);
+    const closes = end.remainder(p.rate).eq(0);
+    const position = end.sub(halves * p.rate).add(slot);
+    const rows = position.remainder(rules.ring);
+    const isPooled = rules.isPooled(position, block).mul(closes).unsqueeze(1);
+    const scores = read(logits, rows).add(biases).where(isPooled, -Infinity);
+    return scores.softmax(-1).vecdot(read(values, rows)).where(closes, 0);
+  });
+  return y.reshape({ tokens: p.tokens, width: p.width });
+}
+
+function withOverlap(changes: Partial<Rules>): (inputs: Inputs, p: Params) => FormulaTensor | undefined {
+  return (inputs, p) => (p.overlap ? pool(inputs, p, changes) : undefined);
+}
 
 /**
  * Even tokens close a block: a later one first, then block 0, which has none before it, then any up to about a million
@@ -54,38 +88,59 @@ function drawPositions({ tokens, rate }: Params, stream: Stream): Int32Array {
   });
 }
 
+/** The rows of `width` channels that a position pools. */
+function pooledRows(last: number, p: Params): number[] {
+  const halves = halvesOf(p);
+  if ((last + 1) % p.rate !== 0) return [];
+  return Array.from(
+    { length: Math.min(halves * p.rate, last + 1) },
+    (_, age) => ((last - age) % p.ring) * halves + (age < p.rate ? halves - 1 : 0),
+  );
+}
+
 /** Whatever no token pools holds poison. */
-function family(about: string, low: number, high: number): Family<Params, Operands> {
+function family(about: string, low: number, high: number): FormulaFamily<KvCompress> {
   return {
     about,
     draw: (p, shared) => {
       const positions = drawPositions(p, shared);
-      const used = new Set(Array.from(positions).flatMap((position) => slotsOf(position, p).map(({ at }) => at)));
+      const used = new Set(Array.from(positions).flatMap((position) => pooledRows(position, p)));
       const whereUsed = (least: number, most: number): Source =>
         elements((index, stream) =>
-          used.has(index - (index % p.width)) ? stream.uniform(index, least, most) : UNUSED,
+          used.has(Math.floor(index / p.width)) ? stream.uniform(index, least, most) : UNUSED,
         );
       return { values: whereUsed(-2, 2), logits: whereUsed(low, high), ape: uniform(-1, 1), positions };
     },
   };
 }
 
-export class KvCompress extends OpSpec<typeof params, Operands> {
+export class KvCompress extends FormulaSpec {
   readonly name = 'kv_compress';
-  readonly formula =
+  override readonly formula =
     'where positions[t] closes a block, y[t, c] = Σₛ softmaxₛ(logits[s, c] + ape[s % rate, c]) · values[s, c] over its ' +
     'positions s, else 0; with overlap, over the second halves of this block and the first halves of the one before';
-  readonly bound = "that of attention, with the rounding of logits + ape as the score's radius";
+  override readonly bound = "that of attention, with the rounding of logits + ape as the score's radius";
   readonly params = params;
-  readonly operands = operands;
+  readonly inputs = {
+    values: ringShape,
+    logits: ringShape,
+    ape: { shape: (p: Params) => ({ rate: p.rate, channels: halvesOf(p) * p.width }), type: 'f32' },
+    positions: { shape: ['tokens'], type: 'i32' },
+  } as const;
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  compute(inputs: Inputs, p: Params): FormulaTensor {
+    return pool(inputs, p);
+  }
+
+  override readonly derives = ['variants'] as const;
+
+  override readonly families: Record<string, FormulaFamily<KvCompress>> = {
     uniform: family('logits in ±3', -3, 3),
     large: family('logits at which an exponential overflows', 90, 96),
     negative: family('logits at which every exponential underflows', -116, -110),
   };
 
-  readonly cases: EdgeCase<Params>[] = [
+  override readonly cases: FormulaCase<KvCompress>[] = [
     ...[false, true].flatMap((overlap) => [
       { why: 'closed blocks, open ones and the first', tokens: 6, overlap },
       { why: 'one token, with poison in the rest of the ring', tokens: 1, ring: 19, overlap },
@@ -105,9 +160,56 @@ export class KvCompress extends OpSpec<typeof params, Operands> {
     { why: "DeepSeek-V4's heavily compressed layers", tokens: 4, rate: 128, width: 512, ring: 192, level: 'full' },
   ];
 
-  override readonly faults = kvCompressFaults;
+  override readonly faults: FormulaFault<KvCompress>[] = [
+    {
+      name: 'ape-ignored',
+      class: 'param ignored',
+      looksLike: 'ape is not added to the logits',
+      compute: (inputs, p) => pool({ ...inputs, ape: inputs.ape.mul(0) }, p),
+    },
+    {
+      name: 'open-blocks-pooled',
+      class: 'unused slots',
+      looksLike: 'a token that closes no block pools its block all the same',
+      compute: ({ positions, ...inputs }, p) =>
+        pool({ ...inputs, positions: positions.sub(positions.remainder(p.rate)).add(p.rate - 1) }, p),
+    },
+    {
+      name: 'ring-wraps-by-block',
+      class: 'recurrent state',
+      looksLike: 'rows are s % rate (or s % (2·rate) with overlap), not s % ring',
+      compute: (inputs, p) => pool(inputs, p, { ring: halvesOf(p) * p.rate }),
+    },
+    {
+      name: 'halves-swapped',
+      class: 'wiring',
+      looksLike: 'this block gives its first halves, and the one before its second',
+      compute: withOverlap({ halfOf: (block) => block.eq(0) }),
+    },
+    {
+      name: 'previous-block-dropped',
+      class: 'recurrent state',
+      looksLike: 'with overlap, the block before is left out',
+      compute: withOverlap({ isPooled: (_, block) => block.eq(1) }),
+    },
+    {
+      name: 'first-block-wraps',
+      class: 'window',
+      looksLike: 'block 0 takes the end of the ring for the block before it',
+      compute: withOverlap({ isPooled: (_, block) => block.ge(0) }),
+    },
+    {
+      name: 'no-maximum',
+      class: 'exponential overflow',
+      looksLike: 'the largest logit is not subtracted before exp',
+      outputs: ({ inputs, reference }) => {
+        const logits = mapValues(inputs.logits, (logit) => (Math.abs(logit) > EXP_OVERFLOW ? Number.NaN : logit));
+        return valuesOf(logits).some(Number.isNaN) ? reference({ inputs: { logits } }) : undefined;
+      },
+    },
+  ];
 
-  override readonly workload: Workload<Params> = { shapes: [{ tokens: 1, rate: 128, width: 512, ring: 128 }] };
+  override readonly workload = { shapes: [{ tokens: 1, rate: 128, width: 512, ring: 128 }] };
 
   override honestVariants = async () => (await import('./kv-compress.honest.ts')).kvCompressVariants;
 
@@ -123,10 +225,6 @@ export class KvCompress extends OpSpec<typeof params, Operands> {
 
   override work(p: Params): number {
     return p.tokens * halvesOf(p) * p.rate * p.width;
-  }
-
-  reference(inputs: InputsOf<Operands>, p: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    return { y: pool(inputs, p, arithmetic, (position) => slotsOf(position, p)) };
   }
 }
 
