@@ -1,20 +1,25 @@
 import { accumulatorError } from '../bounds/functions.ts';
-import { U } from '../bounds/units.ts';
 import { elementCount, FORMATS } from '../dtype.ts';
 import type { Expected } from '../expected.ts';
 import type { StepContext } from './context.ts';
-import { type ElementFunction, FUNCTIONS, type FunctionName } from './functions.ts';
+import { FUNCTIONS, type FunctionName } from './functions.ts';
 import type { Rows } from './rows.ts';
 import type { Step } from './step.ts';
 
-/** The commonest steps are written out, since a call for each element costs more than they do. */
+// The two loops name the commonest steps, which V8 then inlines: a call through the table costs more than they do.
+const { add, mul } = FUNCTIONS;
+
 function valuesOf(kind: FunctionName, count: number, a: Rows, b: Rows): Float64Array {
   const y = new Float64Array(count);
   const apply = FUNCTIONS[kind].value;
+  const [isProduct, isSum] = [kind === 'mul' || kind === 'square', kind === 'add'];
+  const { value: aValues, length, stride: aStride } = a;
+  const { value: bValues, stride: bStride } = b;
   for (let row = 0, at = 0; at < count; row++) {
-    for (let i = 0, p = a.starts[row], q = b.starts[row]; i < a.length; i++, p += a.stride, q += b.stride) {
-      if (kind === 'mul' || kind === 'square') y[at++] = a.value[p] * b.value[q];
-      else y[at++] = apply(a.value[p], b.value[q]);
+    for (let i = 0, p = a.starts[row], q = b.starts[row]; i < length; i++, p += aStride, q += bStride) {
+      if (isProduct) y[at++] = aValues[p] * bValues[q];
+      else if (isSum) y[at++] = aValues[p] + bValues[q];
+      else y[at++] = apply(aValues[p], bValues[q]);
     }
   }
   return y;
@@ -22,24 +27,30 @@ function valuesOf(kind: FunctionName, count: number, a: Rows, b: Rows): Float64A
 
 function radiiOf(kind: FunctionName, y: Float64Array, a: Rows, b: Rows, context: StepContext): Float64Array {
   const { holding, role, isExactProbe } = context;
-  const { arithmetic, isNarrow } = holding;
-  const { radius: radiusOf, isFinal }: ElementFunction = FUNCTIONS[kind];
+  const { arithmetic } = holding;
+  const { radius: radiusOf, isFinal } = FUNCTIONS[kind];
+  const [isProduct, isSum] = [kind === 'mul' || kind === 'square', kind === 'add' || kind === 'sub'];
+  const isHeld = holding.isNarrow && !isFinal;
   const { largest } = FORMATS[arithmetic.accumulate];
-  const [aRadii, bRadii] = [a.radius as Float64Array, b.radius as Float64Array];
+  const { value: aValues, radius: aRadii, length, stride: aStride } = a as Required<Rows>;
+  const { value: bValues, radius: bRadii, stride: bStride } = b as Required<Rows>;
   const { regroups } = role;
   // What is added to a sum may start its accumulator, and then rounds with every term.
-  const [aRoundings, bRoundings] = role.addedTo.map((terms) => terms * accumulatorError(arithmetic));
+  const aRoundings = role.addedTo[0] * accumulatorError(arithmetic);
+  const bRoundings = role.addedTo[1] * accumulatorError(arithmetic);
   const radii = new Float64Array(y.length);
   for (let row = 0, at = 0; at < y.length; row++) {
-    for (let i = 0, p = a.starts[row], q = b.starts[row]; i < a.length; i++, at++, p += a.stride, q += b.stride) {
-      const aSize = Math.abs(a.value[p]);
-      const bSize = Math.abs(b.value[q]);
+    for (let i = 0, p = a.starts[row], q = b.starts[row]; i < length; i++, at++, p += aStride, q += bStride) {
+      const aSize = Math.abs(aValues[p]);
+      const bSize = Math.abs(bValues[q]);
       const carried = aRadii[p] + bRadii[q];
       const size = regroups ? aSize + bSize : Math.abs(y[at]);
       if (isExactProbe && carried === 0 && holding.isWhole(size * role.headroom)) continue;
-      let radius = radiusOf(y[at], a.value[p], aRadii[p], b.value[q], bRadii[q], arithmetic);
-      radius += (regroups ? 2 * U * (size - Math.abs(y[at])) : 0) + aRoundings * aSize + bRoundings * bSize;
-      if (isNarrow && !isFinal) radius += holding.resultRadius(size, radius);
+      let radius = aRoundings * aSize + bRoundings * bSize;
+      if (isProduct) radius += mul.radius(size, aSize, aRadii[p], bSize, bRadii[q], arithmetic);
+      else if (isSum) radius += add.radius(size, aSize, aRadii[p], bSize, bRadii[q], arithmetic);
+      else radius += radiusOf(y[at], aValues[p], aRadii[p], bValues[q], bRadii[q], arithmetic);
+      if (isHeld) radius += holding.resultRadius(size, radius);
       if (Math.abs(y[at]) + radius <= largest && carried < Infinity) radii[at] = radius;
       // An infinity that was given, as in a mask, is exact. One that may be reached, or a NaN, promises nothing.
       else if (aSize + bSize < Infinity || !(carried < Infinity) || Number.isNaN(y[at])) radii[at] = Infinity;
