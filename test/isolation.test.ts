@@ -51,10 +51,10 @@ describe('with other cases queued before and behind it, a kernel that misbehaves
   });
 });
 
-test('a kernel that misspells an operand is told their names', async () => {
+test('a kernel that misspells an operand is told the right one', async () => {
   const source = `export default { name: 'mine', ops: { matvec({ weights, y }) { y[0] = weights[0]; } } };`;
   const { stdout } = await runModule(source, ...casesWithRows(1));
-  expect(stdout).toContain('the operands of matvec are w, x, y');
+  expect(stdout).toContain('"weights", which matvec does not have (did you mean "w"?)');
 });
 
 test('three hangs in a row give the op up, and no rule is made of what they happen to share', async () => {

@@ -84,6 +84,6 @@ describe('a malformed spec is refused, with the way out', () => {
   });
 
   test('and so is what is no spec', async () => {
-    await expect(run({ specs: [OpSpec] })).rejects.toThrow(/must list classes that extend OpSpec/);
+    await expect(run({ specs: [OpSpec] })).rejects.toThrow(/must list classes that extend FormulaSpec or OpSpec/);
   });
 });

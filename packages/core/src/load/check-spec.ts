@@ -137,7 +137,7 @@ function checkForm(spec: OpSpec): void {
     demand(shape.every(Number.isInteger), `the shape of ${name} must give whole numbers, not [${shape.map(String)}]`);
   }
   const fault = having({ name: TEXT, looksLike: TEXT, outputs: FUNCTION });
-  listOf(fault, 'a list of { name, class, looksLike, outputs() }', 0)(spec.faults ?? [], place.at('faults'));
+  listOf(fault, 'a list of { name, class, looksLike, outputs() }', 0)(spec.faults, place.at('faults'));
   listOf(caseRule(spec), 'a list, such as [{ why, count: 1 }]', 0)(spec.cases, place.at('cases'));
 }
 

@@ -25,6 +25,10 @@ function instanceOf(value: unknown, origin: string): SomeOp {
 }
 
 function checked(op: SomeOp, origin: string): OpSpec {
+  // A spec that does not extend this copy of `OpSpec` lacks its defaults.
+  for (const [key, value] of Object.entries(Reflect.construct(OpSpec, []))) {
+    if (Reflect.get(op, key) === undefined) Reflect.set(op, key, value);
+  }
   const spec = checkSpec(op, origin);
   return Object.hasOwn(OPS, spec.name) ? Object.assign(spec, { replacesBuiltIn: true }) : spec;
 }
