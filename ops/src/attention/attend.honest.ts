@@ -1,10 +1,91 @@
-import { on } from '@opdiff/harness/simulate/machines';
+/** The attentions as kernels compute them: online, in tiles, or in splits. */
+import { largestOf, logSumExp, throughLogarithm, twoPassSoftmax, weightOf } from '@opdiff/harness/simulate/functions';
+import { MACHINES, type Machine, on, total } from '@opdiff/harness/simulate/machines';
 import { type FormulaParams, type HonestVariant, type InputsOf, readValues, type Tensor } from '@opdiff/harness/spec';
 import type { Attention } from './attention.ts';
-import { ATTENTION_METHODS, type Query } from './attention-methods.honest.ts';
 import type { CausalParams } from './causal.ts';
 import type { PagedAttention } from './paged-attention.ts';
 import type { SparseAttention } from './sparse-attention.ts';
+
+/** All that one query reads. */
+interface Query {
+  readonly q: Float64Array;
+  readonly keys: readonly Float64Array[];
+  readonly values: readonly Float64Array[];
+  /** −∞ for none. */
+  readonly sink: number;
+  readonly scale: number;
+}
+
+type Method = (query: Query, machine: Machine) => Float64Array;
+
+const SPLIT = 24;
+
+function dot(a: Float64Array, b: Float64Array, machine: Machine): number {
+  return total(
+    machine,
+    a.map((value, i) => machine.round(machine.load(value) * machine.load(b[i]))),
+  );
+}
+
+function blend(weights: Float64Array, values: readonly Float64Array[], width: number, machine: Machine): Float64Array {
+  const columnTerms = (i: number): number[] =>
+    values.map((value, j) => machine.round(machine.load(weights[j]) * machine.load(value[i])));
+  return new Float64Array(width).map((_, i) => total(machine, columnTerms(i)));
+}
+
+/** Flash attention: q is scaled first, the sink starts the sums, and products are fused into them. */
+function onlineInTiles(tile: number): Method {
+  return ({ q, keys, values, sink, scale }, machine) => {
+    const scaled = q.map((value) => machine.round(value * machine.round(scale)));
+    const sums = new Float64Array(q.length);
+    let largest = sink;
+    let mass = sink === -Infinity ? 0 : 1;
+    for (let start = 0; start < keys.length; start += tile) {
+      const scores = Float64Array.from(keys.slice(start, start + tile), (key) => dot(scaled, key, machine));
+      const next = Math.max(largest, largestOf(scores));
+      const rescale = next > largest ? weightOf(largest, next, machine) : 1;
+      largest = next;
+      mass = machine.accumulate(mass * rescale);
+      sums.set(sums.map((sum) => machine.accumulate(sum * rescale)));
+      for (const [j, score] of scores.entries()) {
+        const weight = weightOf(score, largest, machine);
+        mass = machine.accumulate(mass + weight);
+        for (let i = 0; i < sums.length; i++)
+          sums[i] = machine.accumulate(sums[i] + machine.load(weight) * machine.load(values[start + j][i]));
+      }
+    }
+    return sums.map((sum) => machine.divide(sum, mass));
+  };
+}
+
+/** Flash decoding: each split gives a result and a log-sum-exp, and a softmax over those merges them. */
+const splitAndMerged: Method = (query, machine) => {
+  const scores = Float64Array.from(query.keys, (key) =>
+    machine.round(dot(query.q, key, machine) * machine.round(query.scale)),
+  );
+  const parts: Float64Array[] = [];
+  const logarithms: number[] = [];
+  for (let start = 0; start < scores.length; start += SPLIT) {
+    const own = scores.subarray(start, start + SPLIT);
+    parts.push(blend(twoPassSoftmax(own, machine), query.values.slice(start, start + SPLIT), query.q.length, machine));
+    logarithms.push(logSumExp(own, machine));
+  }
+  return blend(
+    throughLogarithm(Float64Array.from([...logarithms, query.sink]), machine),
+    parts,
+    query.q.length,
+    machine,
+  );
+};
+
+const METHODS: readonly (readonly [name: string, Method, Machine])[] = [
+  ['online', onlineInTiles(1), MACHINES.looseHigh],
+  ['split', splitAndMerged, MACHINES.looseLow],
+  ['tiled', onlineInTiles(32), MACHINES.f16],
+  ['tiled', onlineInTiles(64), MACHINES.tensorCore],
+  ['tiled', onlineInTiles(16), MACHINES.allF16],
+];
 
 type Sizes = Pick<CausalParams, 'tokens' | 'heads' | 'head_dim' | 'scale'>;
 type Gather<P, I> = (inputs: I, params: P, token: number, head: number) => Pick<Query, 'keys' | 'values' | 'sink'>;
@@ -15,23 +96,20 @@ function rowOf(tensor: Tensor, row: number, width: number): Float64Array {
 
 function variants<P extends Sizes, I extends { readonly q: Tensor }>(
   gather: Gather<P, I>,
-  methods: readonly (keyof typeof ATTENTION_METHODS)[],
+  methods = METHODS,
 ): HonestVariant<P, I, { y: Float64Array }>[] {
-  return methods.map((key) => {
-    const [name, method, machine] = ATTENTION_METHODS[key];
-    return {
-      ...on(name, machine),
-      compute: (inputs, params) => {
-        const { tokens, heads, head_dim, scale } = params;
-        const y = new Float64Array(tokens * heads * head_dim);
-        for (let row = 0; row < tokens * heads; row++) {
-          const seen = gather(inputs, params, Math.floor(row / heads), row % heads);
-          y.set(method({ ...seen, q: rowOf(inputs.q, row, head_dim), scale }, machine), row * head_dim);
-        }
-        return { y };
-      },
-    };
-  });
+  return methods.map(([name, method, machine]) => ({
+    ...on(name, machine),
+    compute: (inputs, params) => {
+      const { tokens, heads, head_dim, scale } = params;
+      const y = new Float64Array(tokens * heads * head_dim);
+      for (let row = 0; row < tokens * heads; row++) {
+        const seen = gather(inputs, params, Math.floor(row / heads), row % heads);
+        y.set(method({ ...seen, q: rowOf(inputs.q, row, head_dim), scale }, machine), row * head_dim);
+      }
+      return { y };
+    },
+  }));
 }
 
 function visiblePositions({ cache_len, window }: CausalParams, token: number): number[] {
@@ -58,7 +136,6 @@ export const plainVariants = variants<FormulaParams<Attention>, InputsOf<Attenti
     const rows = visiblePositions(params, token).map((position) => group * headStep + position * positionStep);
     return { ...cached(inputs, rows, head_dim), sink: inputs.sinks?.data[head] ?? -Infinity };
   },
-  ['textbook', 'online', 'split', 'f16', 'tensorCore', 'allF16'],
 );
 
 export const pagedVariants = variants<FormulaParams<PagedAttention>, InputsOf<PagedAttention['operands']>>(
@@ -70,7 +147,8 @@ export const pagedVariants = variants<FormulaParams<PagedAttention>, InputsOf<Pa
     });
     return { ...cached(inputs, rows, head_dim), sink: -Infinity };
   },
-  ['float64', 'split', 'bf16'],
+  // Its bound is that of attention, which tries the others.
+  METHODS.filter(([name]) => name === 'split'),
 );
 
 export const sparseVariants = variants<FormulaParams<SparseAttention>, InputsOf<SparseAttention['operands']>>(
@@ -79,5 +157,4 @@ export const sparseVariants = variants<FormulaParams<SparseAttention>, InputsOf<
     const rows = listed.map((row) => rowOf(kv, row, head_dim));
     return { keys: rows, values: rows, sink: sinks.data[head] };
   },
-  ['textbook', 'online', 'split', 'f16'],
 );

@@ -1,6 +1,7 @@
 import { makeCase } from '@opdiff/harness/case';
 import { parseCase } from '@opdiff/harness/case-id';
 import { erased } from '@opdiff/harness/op-spec';
+import { FULL_PRECISION } from '@opdiff/harness/precision';
 import { valuesOf } from '@opdiff/harness/tensor';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import { describe, expect, it } from 'vitest';
@@ -26,6 +27,19 @@ describe('attention', () => {
   it('scales the scores but not the sink', () => {
     const { y } = referenceOf(attention, { ...sizes, scale: 2, has_sinks: true }, { ...inputs, sinks: [LN2] });
     expect(y).toEqual(closeTo([(3 + 24) / 7, (3 + 24 + 81) / 16]));
+  });
+
+  it('gives each query of a long prompt its own window', () => {
+    const positions = Array.from({ length: 21 }, (_, position) => position);
+    const params = { ...sizes, tokens: 20, capacity: 21, window: 2 };
+    const { y } = referenceOf(attention, params, { q: Array(20).fill(0), cache_k: positions, cache_v: positions });
+    expect(y).toEqual(closeTo(positions.slice(1).map((position) => position - 0.5)));
+  });
+
+  it('keeps positions exact where the declared format cannot hold them', () => {
+    const drawn = drawCase(parseCase('attention:head_dim=2,cache_len=300,window=2', ALL_OPS), 0);
+    const { y } = drawn.expected(drawn.arithmetic({ ...FULL_PRECISION, operands: 'bf16' }, false));
+    expect(Math.max(...(y.radius as Float64Array))).toBeLessThan(0.25);
   });
 
   it.each([
