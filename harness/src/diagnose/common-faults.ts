@@ -184,7 +184,9 @@ export function commonFaults(spec: OpSpec): KnownFault[] {
     ZEROS,
     ...inWriting.map((fault) => inResult(spec, fault)),
     ...(floatInput ? [OFFSET_IGNORED] : []),
-    ...('strided' in spec.params ? [STRIDE_IGNORED] : []),
+    ...('strided' in spec.params && operands.some((operand) => isInput(operand) && spec.operands[operand.name].padded)
+      ? [STRIDE_IGNORED]
+      : []),
     ...(givesFloats && floatInput ? [inputsRounded('f16'), inputsRounded('bf16')] : []),
     ...paramFaults(spec),
   ];

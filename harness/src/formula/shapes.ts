@@ -22,9 +22,8 @@ export function describeShape({ shape, axes }: Dimensions): string {
 /** Counts a negative axis from the end. */
 export function axisIn(step: Dimensions, axis: number, rank = step.shape.length): number {
   if (Number.isInteger(axis) && axis >= -rank && axis < rank) return (axis + rank) % rank;
-  throw new Error(
-    `${describeShape(step)} has no axis ${JSON.stringify(axis)}: give a number from ${-rank} to ${rank - 1}`,
-  );
+  const wayOut = rank === 0 ? 'it is a single number' : `give a number from ${-rank} to ${rank - 1}`;
+  throw new Error(`${describeShape(step)} has no axis ${JSON.stringify(axis)}: ${wayOut}`);
 }
 
 function checkWhole(method: string, sizes: readonly number[]): void {
