@@ -1,5 +1,5 @@
 /** The mistakes that the three attentions share. */
-import { arange, type Fault, type FormulaTensor, roundTo, tampered } from '@opdiff/harness/spec';
+import { arange, type Fault, type FormulaTensor, roundTo, tabulate, tampered } from '@opdiff/harness/spec';
 import { attendTile, type Method, scoresOf, type Tile, weightedValues, withSinks } from './attend.ts';
 import { MAXIMUM_MISTAKES, runningMaxima, TILE } from './softmax.faults.ts';
 
@@ -52,10 +52,18 @@ export const ATTENTION_MISTAKES: readonly TileMistake[] = [
     name: 'no-rescale',
     class: 'softmax',
     looksLike: 'an online softmax does not rescale its sums when the maximum rises',
-    method: changingScores((scores) => {
-      const maxima = runningMaxima(scores);
-      scores.set(scores.map((score, key) => (score === -Infinity ? score : score - maxima[key])));
-    }),
+    method(tile) {
+      const scores = withSinks(scoresOf(tile), tile);
+      // Before the first key that is seen, there is nothing to take off.
+      const findMaxima = (row: Float64Array, own: Float64Array): void =>
+        row.set(runningMaxima(own).map((largest) => (largest > -Infinity ? largest : 0)));
+      const maxima = tampered(
+        tabulate(scores.shape, () => 0),
+        findMaxima,
+        scores,
+      );
+      return weightedValues(scores.sub(maxima), tile);
+    },
   },
   {
     name: 'scale-dropped',
@@ -104,7 +112,7 @@ export const SINK_MISTAKES: readonly TileMistake[] = [
     name: 'sink-dropped',
     class: 'sinks',
     looksLike: 'the sinks are left out',
-    method: changing(() => ({ sinks: undefined })),
+    method: changingSinks(({ shape }) => tabulate(shape, () => WEIGHTLESS)),
   },
   {
     name: 'sink-scaled',
