@@ -10,7 +10,7 @@ import { type Bounded, bounded, type Expected } from '../expected.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { Tensor } from '../tensor.ts';
 import type { StepContext } from './context.ts';
-import { packed, rowReader, rowsOf } from './rows.ts';
+import { packed, readRow, rowReader, rowsOf } from './rows.ts';
 import { behindViews, isDense, lastOf, layoutOf, type Step, sourceOf, startsOf } from './step.ts';
 
 /** Weights that are whole rows of an input. They are read in place, and so never decoded whole. */
@@ -63,11 +63,14 @@ function storedWeights(side: Step, { inputs, result }: StepContext): StoredWeigh
 /** Decodes each matrix once, for all the vectors that it multiplies. */
 function multiplyStored(y: Bounded, sides: Required<Sides>, context: StepContext): void {
   const { tensor, firstRows } = sides.stored;
-  const { value } = packed(context.stored(sides.vectors));
-  const [rows, count, terms] = [heightOf(sides.matrices), heightOf(sides.vectors), lastOf(sides.vectors)];
+  const { value, starts, length, stride } = context.stored(sides.vectors);
+  const [rows, count] = [heightOf(sides.matrices), heightOf(sides.vectors)];
   const byMatrix = new Map([...new Set(firstRows)].map((first): [number, Multiplicand[]] => [first, []]));
-  for (let v = 0; v < firstRows.length * count; v++) {
-    const values = value.subarray(v * terms, (v + 1) * terms);
+  for (let v = 0; v < starts.length; v++) {
+    const values =
+      stride === 1
+        ? value.subarray(starts[v], starts[v] + length)
+        : readRow(value, starts[v], stride, new Float64Array(length));
     byMatrix.get(firstRows[Math.floor(v / count)])?.push({ values, at: v * rows });
   }
   for (const [first, vectors] of byMatrix) {

@@ -13,8 +13,9 @@ import {
   type Summation,
   truncated,
 } from '@opdiff/harness/simulate/arithmetic';
+import { MACHINES } from '@opdiff/harness/simulate/machines';
 import type { Precision, Tensor } from '@opdiff/harness/spec';
-import { BLOCKS, byteLength, bytesOf, isQuant, readValues, roundTo, ulp } from '@opdiff/harness/spec';
+import { BLOCKS, byteLength, bytesOf, isQuant, readValues } from '@opdiff/harness/spec';
 
 /** A row as a kernel finds it: each weight is its scaled code plus the offset of its group. */
 export interface StoredRow {
@@ -32,13 +33,9 @@ export interface HonestDot {
 
 const USUAL_GROUP = 32;
 
-export const f16: Round = (value) => roundTo('f16', value);
-export const bf16: Round = (value) => roundTo('bf16', value);
-/** A tensor core keeps ten bits of the fraction, and drops the rest. */
-const tf32: Round = (value) => {
-  const step = ulp('f32', value) * 2 ** 13;
-  return Math.trunc(value / step) * step;
-};
+export const f16 = MACHINES.f16.load;
+const bf16 = MACHINES.bf16.load;
+const tf32 = MACHINES.tensorCore.load;
 
 /** Plain arrays, which are much cheaper to make than typed ones. */
 export function times<T>(count: number, make: (index: number) => T): T[] {

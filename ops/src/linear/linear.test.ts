@@ -1,6 +1,10 @@
+import { makeCase } from '@opdiff/harness/case';
+import { erased, F32_ARITHMETIC } from '@opdiff/harness/spec';
+import { drawCase } from '@opdiff/harness/trial/draw';
 import { expect, test } from 'vitest';
 import { referenceOf } from '../hand-worked.ts';
 import { OPS } from '../index.ts';
+import { ExpertMatmul } from './expert-matmul.ts';
 
 const { matvec, matmul, grouped_matmul, expert_matmul, embedding, weighted_sum, hyper_mix, short_conv } = OPS;
 const w = [1, 2, 3, 4, 5, 6];
@@ -26,6 +30,26 @@ test('expert_matmul follows ids, which may repeat or be −1', () => {
   expect(referenceOf(expert_matmul, sizes, { w, ids, x: [1, 10] }).y).toEqual([5, 6, 5, 6, 0, 0, 10, 20]);
   const ownInputs = referenceOf(expert_matmul, { ...sizes, shared_input: false }, { w, ids, x: [1, 2, 3, 4] });
   expect(ownInputs.y).toEqual([5, 6, 10, 12, 0, 0, 4, 8]);
+});
+
+test('expert_matmul finds its expert when the picked ones have more than 2³¹ elements together', () => {
+  const [picks, rows, cols] = [32_769, 2, 32_768];
+  const ids = new Array(picks).fill(-1).with(-1, 0);
+  const inputs = { w: new Array(rows * cols).fill(1).fill(3, cols), x: new Array(cols).fill(1), ids };
+  const { y } = referenceOf(expert_matmul, { tokens: 1, picks, experts: 1, rows, cols }, inputs);
+  expect(y.slice(-3)).toEqual([0, cols, 3 * cols]);
+});
+
+test('a product of quantized experts has the same values and radii when a later step uses it', () => {
+  class Negated extends ExpertMatmul {
+    override compute(inputs) {
+      return super.compute(inputs).neg();
+    }
+  }
+  const { inputs, params } = drawCase(makeCase(erased(expert_matmul), { w_type: 'q4_k', input: 'empty_slots' }), 0);
+  const arithmetic = { ...F32_ARITHMETIC, operands: 'q8' };
+  const [plain, negated] = [expert_matmul, new Negated()].map((op) => op.reference(inputs, params, arithmetic).y);
+  expect(negated).toEqual({ value: plain.value.map((value) => -value), radius: plain.radius });
 });
 
 test('embedding copies rows by id', () => {
