@@ -15,10 +15,10 @@ export interface Case {
 export type SomeParams = Readonly<Record<string, ParamValue | undefined>>;
 
 const POISON = choice('what fills memory that must not matter', ['huge', 'nan']);
-const tables = new WeakMap<OpSpec, ParamTable>();
+const tables = new WeakMap<object, ParamTable>();
 
 /** The op's own params, and those that every op has. */
-export function paramTable(spec: OpSpec): ParamTable {
+export function paramTable(spec: Pick<OpSpec, 'params' | 'families'>): ParamTable {
   let table = tables.get(spec);
   if (table === undefined) {
     const input = choice('the input family', Object.keys(spec.families));
@@ -38,7 +38,7 @@ export function defaultOf(param: Param, params: Params): ParamValue {
 }
 
 /** Fills in defaults, in whatever order they depend on each other. Keys that are no params are dropped. */
-export function completeParams(spec: OpSpec, given: SomeParams): Params {
+export function completeParams(spec: Pick<OpSpec, 'params' | 'families'>, given: SomeParams): Params {
   const table = paramTable(spec);
   const resolving = new Set<string>();
   const resolve = (name: string): ParamValue | undefined => {

@@ -43,6 +43,8 @@ export function isDerived(spec: OpSpec): spec is DerivedSpec {
 /** Steps whose radius depends on `Arithmetic.looseTrig`. */
 const BY_TRIG = ['sin', 'cos', 'tanh', 'sigmoid', 'silu', 'geluTanh'];
 
+const MAX_FORMULAS_KEPT = 256;
+
 function once<T>(make: () => T): () => T {
   let made: T | undefined;
   return () => {
@@ -54,7 +56,7 @@ function once<T>(make: () => T): () => T {
 class Tracer {
   readonly inputs: readonly DeclaredInput[];
   private readonly given: GivenSpec;
-  private readonly formulas = new WeakMap<Params, Formula>();
+  private readonly formulas = new Map<string, Formula>();
 
   constructor(given: GivenSpec) {
     this.given = given;
@@ -70,9 +72,12 @@ class Tracer {
     return trace(given.name, compute ?? own, tensorsOf(this.inputs, params, actual), params);
   }
 
-  at(params: Params): Formula {
-    const formula = this.formulas.get(params) ?? (this.trace(params) as Formula);
-    this.formulas.set(params, formula);
+  /** Planning asks about a case several times, and a model makes the same call in every layer. */
+  at(params: Params, actual?: Tensors): Formula {
+    const key = JSON.stringify([params, actual && this.inputs.map(({ name }) => actual[name]?.shape)]);
+    const formula = this.formulas.get(key) ?? (this.trace(params, actual) as Formula);
+    if (this.formulas.size >= MAX_FORMULAS_KEPT) this.formulas.clear();
+    this.formulas.set(key, formula);
     return formula;
   }
 
@@ -112,7 +117,7 @@ class Tracer {
 function paramsOf(given: GivenSpec, tracer: Tracer): ParamTable {
   if ('act_type' in given.params) return given.params;
   const params: ParamTable = { ...given.params, act_type: CONVENTIONS.act_type, strided: CONVENTIONS.strided };
-  const defaults = completeParams({ params, families: { unit: {} } } as object as OpSpec, {});
+  const defaults = completeParams({ params, families: derivedFamilies(tracer.inputs, {}) }, {});
   const evened = Object.entries(tracer.evened(defaults)).map(([name, size]) => [
     name,
     { ...params[name], default: size },
@@ -180,7 +185,7 @@ export function derive(given: GivenSpec): DerivedSpec {
   const methods: Partial<DerivedSpec> = {
     completed: () => spec,
     formulaAt: (at) => tracer.at(at),
-    callOn: (inputs, at) => tracer.callOf(tracer.trace(at, inputs) as Formula, inputs, at),
+    callOn: (inputs, at) => tracer.callOf(tracer.at(at, inputs), inputs, at),
     reference: (inputs, at, arithmetic) => expectationsOf(spec.callOn(inputs, at), arithmetic),
     problem: (at) => given.problem?.(at) ?? tracer.unevenSplit(at)?.message,
     repair: (at) => (given.repair ? given.repair(at) : given.problem?.(at) ? {} : tracer.evened(at)),

@@ -13,7 +13,7 @@ import { evaluateMatmul } from './matmul.ts';
 import { type Role, rolesOf } from './roles.ts';
 import { concatenated, decodedRows, packed, type Rows, rowsOf, selected } from './rows.ts';
 import { evaluateSoftmaxProduct, isSoftmaxProduct } from './softmax-product.ts';
-import { behindViews, type Formula, isDense, layoutOf, type Step, sourceOf } from './step.ts';
+import { behindViews, type Formula, isDense, layoutOf, movesData, type Step, sourceOf } from './step.ts';
 
 /** One call of a formula. */
 export interface FormulaCall {
@@ -23,22 +23,21 @@ export interface FormulaCall {
 }
 
 /** With these steps alone, whole numbers stay whole in any order. */
-const KEEPING_WHOLE = new Set<Step['kind']>([
-  ...([
-    'input',
-    'arange',
-    'view',
-    'cat',
-    'indexSelect',
-    'where',
-    'eq',
-    'lt',
-    'le',
-    'floorDivide',
-    'remainder',
-  ] as const),
-  ...(['add', 'sub', 'mul', 'square', 'neg', 'abs', 'maximum', 'minimum', 'amax', 'sum', 'cumsum', 'matmul'] as const),
-]);
+const KEEPING_WHOLE = [
+  'add',
+  'sub',
+  'mul',
+  'square',
+  'neg',
+  'abs',
+  'maximum',
+  'minimum',
+  'where',
+  'amax',
+  'sum',
+  'cumsum',
+  'matmul',
+];
 
 /** These are worked out only if a step asks: a product reads them where they lie, or takes them in. */
 const ON_DEMAND = new Set<Step['kind']>(['input', 'view', 'indexSelect', 'softmax']);
@@ -46,7 +45,7 @@ const ON_DEMAND = new Set<Step['kind']>(['input', 'view', 'indexSelect', 'softma
 export class Evaluation {
   protected readonly call: FormulaCall;
   protected readonly arithmetic: Arithmetic;
-  private readonly roles: Map<Step, Role>;
+  private readonly roles: ReadonlyMap<Step, Role>;
   private readonly holdings: Readonly<Record<'usual' | 'statistic' | 'angle', Holding>>;
   private readonly results = new Map<Step, Expected>();
   private readonly loadRadii = new WeakMap<Expected, Float64Array>();
@@ -202,7 +201,7 @@ export class Evaluation {
   private isExactProbe(): boolean {
     this.wholeNumbers ??=
       [...this.roles.keys()].every(
-        (step) => KEEPING_WHOLE.has(step.kind) || (step.kind === 'constant' && step.isInteger),
+        (step) => step.isInteger || step.kind === 'input' || movesData(step) || KEEPING_WHOLE.includes(step.kind),
       ) &&
       Object.values(this.call.inputs).every((input) => input === undefined || valuesOf(input).every(Number.isInteger));
     return this.wholeNumbers;

@@ -47,8 +47,7 @@ function usersOf(steps: readonly Step[]): Map<Step, Step[]> {
   return users;
 }
 
-/** The role of each step, in the order of `stepsOf`. */
-export function rolesOf(formula: Formula): Map<Step, Role> {
+function findRoles(formula: Formula): Map<Step, Role> {
   const steps = stepsOf(formula);
   const users = usersOf(steps);
   const feedsTrig = new Set<Step>();
@@ -87,5 +86,14 @@ export function rolesOf(formula: Formula): Map<Step, Role> {
       headroom: own.length > 0 ? HEADROOM : 1,
     });
   }
+  return roles;
+}
+
+const known = new WeakMap<Formula, ReadonlyMap<Step, Role>>();
+
+/** The role of each step, in the order of `stepsOf`. */
+export function rolesOf(formula: Formula): ReadonlyMap<Step, Role> {
+  const roles = known.get(formula) ?? findRoles(formula);
+  known.set(formula, roles);
   return roles;
 }

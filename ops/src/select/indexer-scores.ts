@@ -63,7 +63,7 @@ export class IndexerScores extends FormulaSpec {
 
   compute({ q, keys, weights, lengths }: Inputs, { entries, scale }: Params): { scores: FormulaTensor } {
     const matches = q.matmul(keys.transpose(0, 1)).relu();
-    const scores = matches.mul(weights.unsqueeze(-1)).sum(1).mul(scale);
+    const scores = weights.unsqueeze(1).matmul(matches).squeeze(1).mul(scale);
     return { scores: scores.where(arange(entries).lt(lengths.unsqueeze(-1)), 0) };
   }
 
