@@ -1,4 +1,4 @@
-import type { Thread } from './glsl/natives.ts';
+import type { Fragment } from './glsl/natives.ts';
 import type { TextureView } from './view.ts';
 
 /** How a kernel function sees a view. The elements of an i32 view are integers. */
@@ -21,7 +21,7 @@ type ArgumentFor<Parameter> = Parameter extends Real
 export type ArgumentsFor<Parameters> = { [Index in keyof Parameters]: ArgumentFor<Parameters[Index]> };
 
 /** Gives one element of the output. gpu.js compiles its source text, so it uses nothing from outside itself. */
-export type PassFunction<Parameters extends unknown[] = never[]> = (this: Thread, ...values: Parameters) => number;
+export type PassFunction<Parameters extends unknown[] = never[]> = (this: Fragment, ...values: Parameters) => number;
 
 /** One run of a kernel function over every element of a view. */
 export interface Pass {

@@ -1,11 +1,11 @@
 import { elementCount } from '@opdiff/harness/dtype';
-import type { Thread } from './glsl/natives.ts';
+import type { Fragment } from './glsl/natives.ts';
 import { type Argument, type ArgumentsFor, type Cube, isView, type Pass, type PassFunction } from './pass.ts';
 import type { Scratch } from './scratch.ts';
 import { Storage } from './storage.ts';
 import { denseView, type TextureView } from './view.ts';
 
-function same(this: Thread, from: Cube): number {
+function same(this: Fragment, from: Cube): number {
   return from[this.thread.z][this.thread.y][this.thread.x];
 }
 

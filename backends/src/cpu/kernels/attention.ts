@@ -1,5 +1,56 @@
-import { Attender, visibleCount } from '../attender.ts';
+import type { StoredRows } from '../formats/rows.ts';
 import { cpuKernel } from '../kernel.ts';
+import { slotOf } from '../paging.ts';
+import { addScaled, dotInto, f32, softmaxInPlace } from '../vectors.ts';
+
+interface AttentionParts {
+  readonly q: Float32Array;
+  readonly y: Float32Array;
+  readonly keys: StoredRows;
+  readonly values: StoredRows;
+  readonly sinks?: Float32Array;
+  readonly heads: number;
+  readonly scale: number;
+  /** The most rows that one query sees. */
+  readonly reach: number;
+}
+
+/** Attention of one query head over a list of cache rows: what every kind of attention shares. */
+class Attender {
+  /** The caller lists the rows here. */
+  readonly seen: Int32Array;
+  private readonly weights: Float32Array;
+  private readonly parts: Required<Omit<AttentionParts, 'sinks'>>;
+  private readonly sinks: Float32Array | undefined;
+
+  constructor({ q, y, keys, values, sinks, heads, scale, reach }: AttentionParts) {
+    this.parts = { q, y, keys, values, heads, scale: f32(scale), reach };
+    this.sinks = sinks;
+    this.seen = new Int32Array(reach);
+    this.weights = new Float32Array(reach + 1);
+  }
+
+  /** Attends over the first `count` rows of `seen`. */
+  attend(token: number, head: number, count: number): void {
+    const { seen, weights, sinks } = this;
+    const { q, y, keys, values, heads, scale } = this.parts;
+    const { width } = keys;
+    const at = (token * heads + head) * width;
+    for (let i = 0; i < count; i++) {
+      dotInto(weights, i, q, at, keys.values, keys.load(seen[i]), width);
+      weights[i] *= scale;
+    }
+    if (sinks !== undefined) weights[count] = sinks[head];
+    softmaxInPlace(weights, 0, sinks === undefined ? count : count + 1);
+    y.fill(0, at, at + width);
+    for (let i = 0; i < count; i++) addScaled(y, at, weights, i, values.values, values.load(seen[i]), width);
+  }
+}
+
+/** How many positions the query at `position` sees, itself included. */
+function visibleCount(position: number, window: number): number {
+  return window > 0 ? Math.min(window, position + 1) : position + 1;
+}
 
 export const attention = cpuKernel<'attention'>((operands, params) => {
   const { tokens, heads, kv_heads, head_dim, capacity, window, scale, cache_type } = params;
@@ -23,6 +74,98 @@ export const attention = cpuKernel<'attention'>((operands, params) => {
         const firstRow = Math.floor(head / groupSize) * headStep + (position + 1 - count) * positionStep;
         for (let i = 0; i < count; i++) attender.seen[i] = firstRow + i * positionStep;
         attender.attend(t, head, count);
+      }
+    }
+  };
+});
+
+export const paged_attention = cpuKernel<'paged_attention'>((operands, params) => {
+  const { tokens, heads, kv_heads, head_dim, block_size, table_len, window, scale, cache_type } = params;
+  const blockTable = operands.indices('block_table');
+  const attender = new Attender({
+    keys: operands.rows('cache_k', cache_type, head_dim),
+    values: operands.rows('cache_v', cache_type, head_dim),
+    q: operands.input('q'),
+    y: operands.output('y'),
+    heads,
+    scale,
+    reach: table_len * block_size,
+  });
+  const groupSize = heads / kv_heads;
+  return () => {
+    for (let t = 0; t < tokens; t++) {
+      const count = visibleCount(params.cache_len + t, window);
+      const first = params.cache_len + t + 1 - count;
+      for (let head = 0; head < heads; head++) {
+        const kvHead = Math.floor(head / groupSize);
+        for (let i = 0; i < count; i++)
+          attender.seen[i] = slotOf(blockTable, block_size, first + i) * kv_heads + kvHead;
+        attender.attend(t, head, count);
+      }
+    }
+  };
+});
+
+export const sparse_attention = cpuKernel<'sparse_attention'>(
+  (operands, { tokens, heads, head_dim, picks, scale, cache_type }) => {
+    const kv = operands.rows('kv', cache_type, head_dim);
+    const indices = operands.indices('indices');
+    const attender = new Attender({
+      q: operands.input('q', { width: head_dim }),
+      keys: kv,
+      values: kv,
+      sinks: operands.input('sinks'),
+      y: operands.output('y', { width: head_dim }),
+      heads,
+      scale,
+      reach: picks,
+    });
+    return () => {
+      for (let t = 0; t < tokens; t++) {
+        let count = 0;
+        for (let slot = t * picks; slot < (t + 1) * picks; slot++) {
+          if (indices[slot] >= 0) attender.seen[count++] = indices[slot];
+        }
+        for (let head = 0; head < heads; head++) attender.attend(t, head, count);
+      }
+    };
+  },
+);
+
+export const softmax = cpuKernel<'softmax'>((operands, { rows, cols, scale }) => {
+  const x = operands.input('x', { width: cols });
+  const y = operands.output('y', { width: cols });
+  return () => {
+    for (let i = 0; i < x.length; i++) y[i] = f32(scale) * x[i];
+    for (let row = 0; row < rows; row++) softmaxInPlace(y, row * cols, cols);
+  };
+});
+
+export const rope = cpuKernel<'rope'>((operands, params) => {
+  const { tokens, heads, head_dim, rotary_dim } = params;
+  const x = operands.input('x', { width: head_dim });
+  const positions = operands.indices('positions');
+  const frequencies = operands.input('inv_freq');
+  const y = operands.output('y', { width: head_dim });
+  const pairs = rotary_dim / 2;
+  const start = params.placement === 'tail' ? head_dim - rotary_dim : 0;
+  const [step, partner] = params.pairing === 'half' ? [1, pairs] : [2, 1];
+  const direction = params.inverse ? -1 : 1;
+  const gain = f32(params.gain);
+  return () => {
+    y.set(x);
+    for (let t = 0; t < tokens; t++) {
+      for (let pair = 0; pair < pairs; pair++) {
+        const angle = direction * f32(f32(positions[t]) * frequencies[pair]);
+        const cos = f32(gain * f32(Math.cos(angle)));
+        const sin = f32(gain * f32(Math.sin(angle)));
+        for (let head = 0; head < heads; head++) {
+          const at = (t * heads + head) * head_dim + start + pair * step;
+          const a = y[at];
+          const b = y[at + partner];
+          y[at] = f32(a * cos) - f32(b * sin);
+          y[at + partner] = f32(a * sin) + f32(b * cos);
+        }
       }
     }
   };

@@ -4,7 +4,7 @@ import type { GpuThread } from '../types.ts';
 export const CELL_SIDE = 8;
 
 /** The `this` of a built-in kernel: gpu.js compiles `this.name(…)` to a call of the native function of that name. */
-export interface Thread extends Pick<GpuThread, 'thread'> {
+export interface Fragment extends Pick<GpuThread, 'thread'> {
   /** Makes a literal an integer. */
   integer(value: number): number;
   /** Integer division and remainder, of operands that are not negative. gpu.js's `/` and `%` work in f32. */

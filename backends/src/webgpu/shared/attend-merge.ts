@@ -1,4 +1,4 @@
-import { LAYOUT } from './attend-layout.ts';
+import { LAYOUT } from './attend-tiles.ts';
 
 /** The dimensions that one team joins. */
 export const MERGED_DIMENSIONS = 8;

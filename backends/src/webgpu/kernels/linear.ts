@@ -1,0 +1,115 @@
+import { isQuant } from '@opdiff/harness/dtype';
+import { builtin } from '../builtin.ts';
+import { PIECE } from '../shader/quants.ts';
+import { project } from '../shared/project.ts';
+import { overSlabs, SLAB_ROWS } from '../shared/slabs.ts';
+
+export const matvec = builtin<'matvec'>(({ rows, cols }, context) => project({ vectors: 1, rows, cols }, context));
+
+export const matmul = builtin<'matmul'>(({ tokens, rows, cols }, context) =>
+  project({ vectors: tokens, rows, cols }, context),
+);
+
+export const grouped_matmul = builtin<'grouped_matmul'>(({ tokens, groups, rows, cols }, context) =>
+  project({ vectors: tokens * groups, rows, cols, groups }, context),
+);
+
+export const expert_matmul = builtin<'expert_matmul'>(({ tokens, picks, rows, cols, shared_input }, context) =>
+  project({ vectors: tokens * picks, rows, cols, sharers: shared_input ? picks : 1 }, context),
+);
+
+const FLOAT_PART = /* wgsl */ `
+fn copy_part(row_start: u32, column: u32, y_start: u32) {
+  copy_w_to_y(row_start + column, y_start + column);
+}`;
+
+const PACKED_PART = /* wgsl */ `
+fn store_run(weights: Run, start: u32) {
+  for (var index = 0u; index < 16; index++) {
+    let level = levels_of(weights.codes[index / 4], weights.zero)[index % 4];
+    store_y(start + index, weights.scale * level + weights.offset);
+  }
+}
+
+fn copy_part(row_start: u32, piece: u32, y_start: u32) {
+  let weights = decode_piece(row_start, piece);
+  let columns = piece_columns(piece);
+  store_run(weights.first, y_start + columns.x);
+  store_run(weights.second, y_start + columns.y);
+}`;
+
+const EMBEDDING = /* wgsl */ `${SLAB_ROWS}
+
+fn run(item: u32) {
+  let token = item / p.parts;
+  let row = u32(load_ids(token));
+  if (in_slab(row)) { copy_part(slab_start(row), item % p.parts, token * p.y_step); }
+}`;
+
+export const embedding = builtin<'embedding'>(({ tokens, cols, w_type }, context) => {
+  const [part, parts] = isQuant(w_type) ? [PACKED_PART, cols / PIECE] : [FLOAT_PART, cols];
+  return overSlabs({ code: part + EMBEDDING, items: tokens * parts, sizes: { parts } }, context);
+});
+
+const WEIGHTED_SUM = /* wgsl */ `
+fn run(index: u32) {
+  let token = index / p.cols;
+  var sum = 0.0;
+  for (var term = token * p.terms; term < (token + 1) * p.terms; term++) {
+    sum += load_weights(term) * load_x(term * p.cols + index % p.cols);
+  }
+  store_y(index, sum);
+}`;
+
+export const weighted_sum = builtin<'weighted_sum'>(({ tokens, terms, cols }) => ({
+  code: WEIGHTED_SUM,
+  items: tokens * cols,
+  sizes: { terms, cols },
+}));
+
+const HYPER_MIX = /* wgsl */ `
+fn run(index: u32) {
+  let column = index % p.cols;
+  let row = index / p.cols;
+  let token = row / p.streams;
+  var sum = load_post(row) * load_branch(token * p.cols + column);
+  for (var source = token * p.streams; source < (token + 1) * p.streams; source++) {
+    sum += load_mix(source * p.streams + row % p.streams) * load_x(source * p.cols + column);
+  }
+  store_y(index, sum);
+}`;
+
+export const hyper_mix = builtin<'hyper_mix'>(({ tokens, streams, cols }) => ({
+  code: HYPER_MIX,
+  items: tokens * streams * cols,
+  sizes: { streams, cols },
+}));
+
+/** One invocation owns a channel, so it can move its state on after the last token. */
+const SHORT_CONV = /* wgsl */ `
+// Row of the state followed by x.
+fn history(row: u32, channel: u32) -> f32 {
+  let kept = p.width - 1;
+  if (row < kept) { return load_state(row * p.channels + channel); }
+  return load_x((row - kept) * p.channels + channel);
+}
+
+fn run(channel: u32) {
+  for (var token = 0u; token < p.tokens; token++) {
+    var sum = 0.0;
+    for (var tap = 0u; tap < p.width; tap++) {
+      sum += load_weight(channel * p.width + tap) * history(token + tap, channel);
+    }
+    store_y(token * p.channels + channel, sum);
+  }
+  for (var row = 0u; row < p.width - 1; row++) {
+    store_state(row * p.channels + channel, history(p.tokens + row, channel));
+  }
+}`;
+
+export const short_conv = builtin<'short_conv'>(({ tokens, channels, width }) => ({
+  code: SHORT_CONV,
+  items: channels,
+  storesOnce: true,
+  sizes: { tokens, channels, width },
+}));
