@@ -17,14 +17,3 @@ export function paramsOfRun({ params, varying = [] }: Call, variables: Variables
   for (const name of varying) current[name] = variableOf(variables, name);
   return current;
 }
-
-/** What kernels have packed from one buffer since it was last written, by kernel and then by view. */
-export class PackCache extends Map<object, Map<string, unknown>> {
-  async once(kernel: object, view: View, pack: () => unknown): Promise<unknown> {
-    const packs = this.get(kernel) ?? new Map<string, unknown>();
-    this.set(kernel, packs);
-    const key = JSON.stringify(view);
-    if (!packs.has(key)) packs.set(key, await pack());
-    return packs.get(key);
-  }
-}

@@ -8,37 +8,63 @@ import type {
   Support,
   UnknownReads,
   Variables,
+  View,
 } from '@opdiff/harness/device';
-import type { DType } from '@opdiff/harness/dtype';
+import { type DType, roundUp } from '@opdiff/harness/dtype';
 import type { Params } from '@opdiff/harness/params';
+import { typedView } from '@opdiff/harness/tensor';
+import { spanOf } from '@opdiff/harness/view';
 import { CommandQueue, existing } from './command-queue.ts';
 import { KernelTable } from './kernel-table.ts';
-import type { BackendModule } from './module.ts';
+import type { BackendModule, KernelObject, Weights } from './module.ts';
 
 const NO_VARIABLES: Variables = {};
 
-/** A device's buffers, under the ids that it gives out. */
-export interface Memory {
-  allocate(id: BufferId, bytes: number, dtype: DType): void;
-  write(id: BufferId, offset: number, bytes: Uint8Array): void;
-  read(id: BufferId, offset: number, length: number): Uint8Array | Promise<Uint8Array>;
-  release(id: BufferId): void;
+export interface DeviceBuffer {
+  write(offset: number, bytes: Uint8Array): void;
+  read(offset: number, length: number): Uint8Array | Promise<Uint8Array>;
+  destroy?(): void;
 }
 
-export interface ReadyProgram {
+export interface DeviceProgram {
+  prepare(program: Program): Promise<void>;
   run(variables: Variables): Promise<void> | undefined;
+  /** Also called if `prepare` has failed. */
   discard?(): void;
 }
 
-/** The device of a backend module. Each kind supplies its memory, and a way to prepare programs. */
-export abstract class KernelDevice<Operand, Context> implements Device {
+interface HeldBuffer<Buffer> {
+  readonly buffer: Buffer;
+  readonly bytes: number;
+  /** The caller until it releases the buffer, and each prepared program that uses it. */
+  holders: number;
+  /** What kernels have packed from it since it was last written, by kernel and then by view. */
+  readonly packs: Map<object, Map<string, unknown>>;
+}
+
+interface HeldProgram {
+  readonly program: DeviceProgram;
+  readonly buffers: readonly HeldBuffer<DeviceBuffer>[];
+}
+
+function letGo(held: HeldBuffer<DeviceBuffer> | undefined): void {
+  if (held !== undefined && --held.holders === 0) held.buffer.destroy?.();
+}
+
+function free({ program, buffers }: HeldProgram): void {
+  program.discard?.();
+  buffers.forEach(letGo);
+}
+
+/** The device of a backend module. Each kind supplies its buffers and its programs. */
+export abstract class KernelDevice<Operand, Context, Buffer extends DeviceBuffer> implements Device {
   readonly info: DeviceInfo;
   readonly kernels: KernelTable<Operand, Context>;
-  protected abstract readonly memory: Memory;
   /** Calls the module's `teardown`. */
   protected abstract readonly tearDown: () => unknown;
   private readonly queue: CommandQueue;
-  private readonly programs = new Map<ProgramId, ReadyProgram>();
+  private readonly buffers = new Map<BufferId, HeldBuffer<Buffer>>();
+  private readonly programs = new Map<ProgramId, HeldProgram>();
   private lastId = 0;
 
   constructor(
@@ -65,26 +91,45 @@ export abstract class KernelDevice<Operand, Context> implements Device {
 
   allocate(dtype: DType, bytes: number): BufferId {
     const id = ++this.lastId;
-    this.queue.command(() => this.memory.allocate(id, bytes, dtype));
+    this.queue.command(() =>
+      this.buffers.set(id, { buffer: this.newBuffer(bytes, dtype), bytes, holders: 1, packs: new Map() }),
+    );
     return id;
   }
 
-  write(buffer: BufferId, offset: number, bytes: Uint8Array): void {
-    this.queue.command(() => this.memory.write(buffer, offset, bytes));
+  write(id: BufferId, offset: number, bytes: Uint8Array): void {
+    this.queue.command(() => {
+      const { buffer, packs } = this.held(id, offset, bytes.length);
+      packs.clear();
+      buffer.write(offset, bytes);
+    });
   }
 
-  read(buffer: BufferId, offset: number, length: number): Promise<Uint8Array> {
-    return this.request(() => this.memory.read(buffer, offset, length));
+  read(id: BufferId, offset: number, length: number): Promise<Uint8Array> {
+    return this.request(() => this.held(id, offset, length).buffer.read(offset, length));
   }
 
-  release(buffer: BufferId): void {
-    this.queue.command(() => this.memory.release(buffer));
+  release(id: BufferId): void {
+    this.queue.command(() => {
+      letGo(this.buffers.get(id));
+      this.buffers.delete(id);
+    });
   }
 
-  prepare(program: Program): Promise<ProgramId> {
+  prepare(given: Program): Promise<ProgramId> {
     return this.queue.request(async () => {
       const id = ++this.lastId;
-      this.programs.set(id, await this.compile(program));
+      const program = this.newProgram(given);
+      const views = given.calls.flatMap(({ operands }) => Object.values(operands));
+      const buffers = views.map((view) => this.held(view.buffer, view.offset, spanOf(view)));
+      for (const held of buffers) held.holders++;
+      try {
+        await this.checked(() => program.prepare(given));
+      } catch (error) {
+        free({ program, buffers });
+        throw error;
+      }
+      this.programs.set(id, { program, buffers });
       return id;
     });
   }
@@ -95,7 +140,8 @@ export abstract class KernelDevice<Operand, Context> implements Device {
 
   discard(id: ProgramId): void {
     this.queue.command(() => {
-      this.programs.get(id)?.discard?.();
+      const held = this.programs.get(id);
+      if (held !== undefined) free(held);
       this.programs.delete(id);
     });
   }
@@ -105,15 +151,38 @@ export abstract class KernelDevice<Operand, Context> implements Device {
     try {
       if (!force) await this.tearDown();
     } finally {
-      for (const program of this.programs.values()) program.discard?.();
+      this.programs.forEach(free);
       this.programs.clear();
-      await this.destroy();
+      this.buffers.forEach(letGo);
+      this.buffers.clear();
+      await this.destroy?.();
     }
   }
 
-  protected abstract compile(program: Program): Promise<ReadyProgram>;
-  /** Frees all but the programs. */
-  protected abstract destroy(): unknown;
+  bufferOf({ buffer }: View): Buffer {
+    return this.held(buffer).buffer;
+  }
+
+  /** What `pack` makes of a copy of the call's `w`, once for each kernel and weight. Nothing if either is missing. */
+  async packed(kernel: KernelObject<Operand, Context>, call: Call, pack: (w: Weights) => unknown): Promise<unknown> {
+    const { w } = call.operands;
+    if (kernel.pack === undefined || w === undefined) return undefined;
+    const { buffer, packs } = this.held(w.buffer);
+    const byView = packs.get(kernel) ?? new Map<string, unknown>();
+    packs.set(kernel, byView);
+    const key = JSON.stringify(w);
+    if (!byView.has(key)) {
+      const bytes = await buffer.read(w.offset, roundUp(spanOf(w), 4));
+      byView.set(key, await pack(typedView(w.dtype, bytes.subarray(0, spanOf(w))) as Weights));
+    }
+    return byView.get(key);
+  }
+
+  protected abstract newBuffer(bytes: number, dtype: DType): Buffer;
+
+  protected abstract newProgram(program: Program): DeviceProgram;
+  /** Frees all but the programs and the buffers. */
+  protected destroy?(): unknown;
   /** Why the device's limits rule out a call that the kernel takes. */
   protected sizeProblem?(call: Pick<Call, 'op' | 'kernel' | 'params'>): string | undefined;
 
@@ -126,7 +195,13 @@ export abstract class KernelDevice<Operand, Context> implements Device {
     return this.queue.request(() => this.checked(work));
   }
 
-  protected program(id: ProgramId): ReadyProgram {
-    return existing(this.programs, id, 'program');
+  protected program(id: ProgramId): DeviceProgram {
+    return existing(this.programs, id, 'program').program;
+  }
+
+  private held(id: BufferId, offset = 0, length = 0): HeldBuffer<Buffer> {
+    const held = existing(this.buffers, id, 'buffer');
+    if (offset >= 0 && offset + length <= held.bytes) return held;
+    throw new RangeError(`bytes ${offset} to ${offset + length} lie outside a buffer of ${held.bytes}`);
   }
 }

@@ -27,13 +27,15 @@ export type KernelFunction<Operand, Context> = (
   context: Context,
 ) => unknown;
 
+export type Weights = Float32Array | Uint16Array | Uint8Array;
+
 export interface KernelObject<Operand, Context> extends Declarations {
   readonly name?: string;
   /** The shapes that it takes, by param. */
   readonly params?: Readonly<Record<string, Taken>>;
   readonly run: KernelFunction<Operand, Context>;
   /** Repacks the operand `w` from its host array, once for each weight. */
-  pack?(weights: Float32Array | Uint16Array | Uint8Array, params: Params, context: Context): unknown;
+  pack?(weights: Weights, params: Params, context: Context): unknown;
 }
 
 export type KernelEntry<Operand, Context> =

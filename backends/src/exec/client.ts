@@ -2,7 +2,6 @@ import type { ChildProcessWithoutNullStreams } from 'node:child_process';
 import { delimiter } from 'node:path';
 import { DeviceLost, messageOf } from '@opdiff/harness/errors';
 import { encodeFrame, type Frame, WIRE_VERSION, WireError } from '../remote/frame.ts';
-import { OutputTail } from '../remote/output-tail.ts';
 import { endOf, ProcessGroup, withinGrace } from '../remote/process-group.ts';
 import { ReplyReader } from './reply-reader.ts';
 
@@ -50,24 +49,18 @@ function errorIn({ header: { error, name } }: Frame): Error | undefined {
 
 /** A command that answers frames on its stdin with frames on its stdout, one at a time. */
 export class Client {
-  private readonly tail = new OutputTail();
-  private readonly options: ClientOptions;
   private readonly group: ProcessGroup;
   private readonly child: ChildProcessWithoutNullStreams;
-  private readonly drained: Promise<unknown>;
   private turn: Promise<unknown> = Promise.resolve();
   private waiting: Waiting | undefined;
   private loss: Promise<DeviceLost> | undefined;
   private stall: NodeJS.Timeout | undefined;
 
-  constructor(command: string, options: ClientOptions = {}) {
-    this.options = options;
-    this.group = new ProcessGroup(command, [], 'pipe', { shell: true, env: environment(options.pythonPath) });
+  constructor(command: string, { pythonPath, onOutput }: ClientOptions = {}) {
+    this.group = new ProcessGroup(command, [], { shell: true, env: environment(pythonPath), onOutput });
     this.child = this.group.child as ChildProcessWithoutNullStreams;
-    this.drained = new Promise((resolve) => this.child.once('close', resolve));
     // A broken pipe is reported through the exit, which says more.
     this.child.stdin.on('error', () => {});
-    this.child.stderr.setEncoding('utf8').on('data', (text: string) => this.print(text));
     this.child.stdout.on('data', (bytes: Uint8Array) => this.read(bytes));
     this.awaitEnd().then((cause) => this.died(cause));
   }
@@ -82,7 +75,7 @@ export class Client {
   /** Ends its input and, unless forced, gives it a moment to exit. */
   async close(force = false): Promise<void> {
     this.child.stdin.end();
-    if (!force) await withinGrace(this.drained);
+    if (!force) await withinGrace(this.group.drained);
     await this.end(DeviceLost, 'the client is closed');
   }
 
@@ -113,7 +106,7 @@ export class Client {
       if (waiting === undefined) throw ReplyReader.unasked(bytes);
       const reply = waiting.reader.push(bytes);
       if (reply === undefined) {
-        this.stall = setTimeout(() => this.print(`opdiff: waiting ${waiting.reader.progress}\n`), STALL_MS);
+        this.stall = setTimeout(() => this.group.print(`opdiff: waiting ${waiting.reader.progress}\n`), STALL_MS);
         return;
       }
       this.waiting = undefined;
@@ -128,13 +121,8 @@ export class Client {
     const silence = new Promise((resolve) => this.child.stdout.once('end', resolve)).then(() => withinGrace(exit));
     const cause = await Promise.race([exit, silence]);
     if (typeof cause !== 'string') return 'closed its stdout';
-    await withinGrace(this.drained);
+    await withinGrace(this.group.drained);
     return cause;
-  }
-
-  private print(text: string): void {
-    this.tail.add(text);
-    this.options.onOutput?.(text);
   }
 
   private died(cause: string): void {
@@ -149,7 +137,7 @@ export class Client {
   /** The first cause stands. */
   private end(Loss: typeof DeviceLost, cause: string): Promise<DeviceLost> {
     this.loss ??= this.kill().then(() => {
-      const loss = new Loss(this.tail.after(cause));
+      const loss = new Loss(this.group.withLastOutput(cause));
       this.waiting?.reject(loss);
       return loss;
     });
@@ -159,7 +147,6 @@ export class Client {
   private async kill(): Promise<void> {
     clearTimeout(this.stall);
     this.group.kill();
-    await withinGrace(Promise.all([this.drained, this.group.gone]));
-    for (const stream of this.child.stdio) stream?.destroy();
+    await this.group.closeStreams();
   }
 }

@@ -1,20 +1,72 @@
-import type { BufferId, Device, Program, ProgramId, Variables } from '@opdiff/harness/device';
-import { existing } from '../command-queue.ts';
-import { KernelDevice, type Memory } from '../kernel-device.ts';
+import type { Device, Program, ProgramId, Variables, View } from '@opdiff/harness/device';
+import type { ParamValue } from '@opdiff/harness/params';
+import { typedView } from '@opdiff/harness/tensor';
+import { spanOf, stridesOf } from '@opdiff/harness/view';
+import { mapOperands, variableOf } from '../calls.ts';
+import { type DeviceBuffer, type DeviceProgram, KernelDevice } from '../kernel-device.ts';
 import type { KernelContext } from '../module.ts';
-import { HostBuffer } from './buffer.ts';
-import type { HostArray, HostModule } from './kernel.ts';
-import { HostProgram } from './program.ts';
+import { binderOf, type HostArray, type HostModule, type Launch } from './kernel.ts';
 
-class HostDevice extends KernelDevice<HostArray, KernelContext> {
+interface HostBuffer extends DeviceBuffer {
+  arrayOf(view: View): HostArray;
+}
+
+function isThenable(value: unknown): value is PromiseLike<unknown> {
+  return value !== undefined && typeof (value as Partial<PromiseLike<unknown>> | null)?.then === 'function';
+}
+
+/** Calls bound to their arrays. A run of synchronous kernels allocates nothing. */
+class HostProgram implements DeviceProgram {
+  private readonly device: HostDevice;
+  private readonly launches: Launch[] = [];
+  /** The params that each run sets from the variable of that name. */
+  private readonly varying: { readonly params: Record<string, ParamValue>; readonly name: string }[] = [];
+
+  constructor(device: HostDevice) {
+    this.device = device;
+  }
+
+  async prepare({ calls }: Program): Promise<void> {
+    const { device } = this;
+    for (const call of calls) {
+      const kernel = device.kernels.find(call);
+      const params = { ...call.params };
+      const operands = mapOperands(call, (view) => device.bufferOf(view).arrayOf(view));
+      const strides = mapOperands(call, stridesOf);
+      const packed = await device.packed(kernel, call, (w) => kernel.pack?.(w, { ...params }, { strides }));
+      const context = { strides, packed };
+      const bind = binderOf(kernel);
+      if (bind === undefined) device.kernels.reads.watch(call, operands, params);
+      this.launches.push(bind?.(operands, params, context) ?? ((): unknown => kernel.run(operands, params, context)));
+      for (const name of call.varying ?? []) this.varying.push({ params, name });
+    }
+  }
+
+  /** Gives a promise only if a kernel does. */
+  run(variables: Variables): Promise<void> | undefined {
+    for (let i = 0; i < this.varying.length; i++) {
+      const { params, name } = this.varying[i];
+      params[name] = variableOf(variables, name);
+    }
+    return this.runFrom(0);
+  }
+
+  private runFrom(first: number): Promise<void> | undefined {
+    for (let i = first; i < this.launches.length; i++) {
+      const result = this.launches[i]();
+      if (isThenable(result)) return this.resumeAfter(result, i + 1);
+    }
+    return undefined;
+  }
+
+  private async resumeAfter(result: PromiseLike<unknown>, next: number): Promise<void> {
+    await result;
+    await this.runFrom(next);
+  }
+}
+
+class HostDevice extends KernelDevice<HostArray, KernelContext, HostBuffer> {
   protected readonly tearDown: () => unknown;
-  private readonly buffers = new Map<BufferId, HostBuffer>();
-  protected readonly memory: Memory = {
-    allocate: (id, bytes) => this.buffers.set(id, new HostBuffer(bytes)),
-    write: (id, offset, bytes) => this.buffer(id).write(offset, bytes),
-    read: (id, offset, length) => this.buffer(id).read(offset, length),
-    release: (id) => this.buffers.delete(id),
-  };
 
   constructor(module: HostModule, setupContext: object) {
     super(module, { kind: 'host', adapter: 'host processor', software: false });
@@ -40,16 +92,17 @@ class HostDevice extends KernelDevice<HostArray, KernelContext> {
     });
   }
 
-  protected compile(program: Program): Promise<HostProgram> {
-    return HostProgram.prepare(program, this.kernels, (id) => this.buffer(id));
+  protected newBuffer(size: number): HostBuffer {
+    const memory = new Uint8Array(size);
+    return {
+      write: (offset, bytes) => memory.set(bytes, offset),
+      read: (offset, length) => memory.slice(offset, offset + length),
+      arrayOf: (view) => typedView(view.dtype, memory.subarray(view.offset, view.offset + spanOf(view))) as HostArray,
+    };
   }
 
-  protected destroy(): void {
-    this.buffers.clear();
-  }
-
-  private buffer(id: BufferId): HostBuffer {
-    return existing(this.buffers, id, 'buffer');
+  protected newProgram(): HostProgram {
+    return new HostProgram(this);
   }
 }
 

@@ -1,6 +1,5 @@
 import type { Duplex } from 'node:stream';
 import type { Channel, ChannelListener } from './channel.ts';
-import { OutputTail } from './output-tail.ts';
 import { ANSWERS_FD, COMMANDS_FD } from './parent-channel.ts';
 import { endOf, ProcessGroup, withinGrace } from './process-group.ts';
 
@@ -11,11 +10,10 @@ export class ChildChannel implements Channel {
   private readonly commands: Duplex;
   private readonly answers: Duplex;
   private readonly ended: Promise<string>;
-  private readonly tail = new OutputTail();
 
   /** `onOutput` gets what the child prints, on either stream. */
   constructor(command: string, args: readonly string[], onOutput?: (text: string) => void) {
-    this.group = new ProcessGroup(command, args, ['ignore', 'pipe', 'pipe', 'pipe', 'pipe']);
+    this.group = new ProcessGroup(command, args, { stdio: ['ignore', 'pipe', 'pipe', 'pipe', 'pipe'], onOutput });
     const { child } = this.group;
     this.commands = child.stdio[COMMANDS_FD] as Duplex;
     this.answers = child.stdio[ANSWERS_FD] as Duplex;
@@ -24,12 +22,7 @@ export class ChildChannel implements Channel {
       wire.on('error', () => {});
       wire.on('close', () => withinGrace(this.group.gone).then(() => this.group.kill()));
     }
-    for (const stream of [child.stdout, child.stderr]) {
-      stream?.setEncoding('utf8').on('data', (text: string) => {
-        this.tail.add(text);
-        onOutput?.(text);
-      });
-    }
+    child.stdout?.setEncoding('utf8').on('data', (text: string) => this.group.print(text));
     this.ended = this.awaitEnd();
   }
 
@@ -52,15 +45,12 @@ export class ChildChannel implements Channel {
   }
 
   withLastOutput(cause: string): string {
-    return this.tail.after(cause);
+    return this.group.withLastOutput(cause);
   }
 
   private async awaitEnd(): Promise<string> {
-    const { child, gone } = this.group;
-    const drained = new Promise((resolve) => child.once('close', resolve));
-    const cause = await endOf(child);
-    await withinGrace(Promise.all([drained, gone]));
-    for (const stream of child.stdio) stream?.destroy();
+    const cause = await endOf(this.group.child);
+    await this.group.closeStreams();
     return this.withLastOutput(`its process ${cause}`);
   }
 }

@@ -1,4 +1,4 @@
-import { type ChildProcess, type SpawnOptions, type StdioOptions, spawn, spawnSync } from 'node:child_process';
+import { type ChildProcess, type SpawnOptions, spawn, spawnSync } from 'node:child_process';
 import { setTimeout as delay } from 'node:timers/promises';
 
 /** Windows has no groups. There the system ends this process's own children with it, but not theirs. */
@@ -7,6 +7,8 @@ const HAS_GROUPS = process.platform !== 'win32';
 const WATCHDOG = 'read line; kill -KILL -"$1"';
 /** For a child that has been told to end, and for its last output. */
 const GRACE_MS = 1000;
+const TAIL_CHARACTERS = 2000;
+const TAIL_LINES = 12;
 
 const living = new Set<ProcessGroup>();
 
@@ -48,15 +50,27 @@ function killLiving(): void {
   for (const group of living) group.kill();
 }
 
+export interface GroupOptions extends SpawnOptions {
+  /** Gets all that is passed to `print`. */
+  onOutput?(text: string): void;
+}
+
 /** A child and all that it starts. None of them outlives the child or this process, and Ctrl-C reaches none. */
 export class ProcessGroup {
   readonly child: ChildProcess;
   /** Settles when the child and its watchdog have exited. */
   readonly gone: Promise<unknown>;
+  /** Settles when all of the child's output has been read. */
+  readonly drained: Promise<unknown>;
   private readonly watchdog: ChildProcess | undefined;
+  private readonly onOutput: GroupOptions['onOutput'];
+  private tail = '';
 
-  constructor(command: string, args: readonly string[], stdio: StdioOptions, options: SpawnOptions = {}) {
-    this.child = spawn(command, args, { ...options, stdio, detached: HAS_GROUPS, windowsHide: true });
+  constructor(command: string, args: readonly string[], { onOutput, ...options }: GroupOptions) {
+    this.onOutput = onOutput;
+    this.child = spawn(command, args, { ...options, detached: HAS_GROUPS, windowsHide: true });
+    this.drained = new Promise((resolve) => this.child.once('close', resolve));
+    this.child.stderr?.setEncoding('utf8').on('data', (text: string) => this.print(text));
     if (HAS_GROUPS && this.child.pid !== undefined) {
       const watchdogArgs = ['-c', WATCHDOG, 'opdiff-watchdog', String(this.child.pid)];
       this.watchdog = spawn('/bin/sh', watchdogArgs, { stdio: ['pipe', 'ignore', 'ignore'], detached: true });
@@ -71,5 +85,22 @@ export class ProcessGroup {
     if (living.size === 0) process.off('exit', killLiving);
     killTree(this.child);
     this.watchdog?.kill('SIGKILL');
+  }
+
+  /** For a child that has ended or been killed: waits a moment for its last output. */
+  async closeStreams(): Promise<void> {
+    await withinGrace(Promise.all([this.drained, this.gone]));
+    for (const stream of this.child.stdio) stream?.destroy();
+  }
+
+  /** Adds to the child's output, as its stderr does. */
+  print(text: string): void {
+    this.tail = (this.tail + text).slice(-TAIL_CHARACTERS);
+    this.onOutput?.(text);
+  }
+
+  withLastOutput(cause: string): string {
+    const lastLines = this.tail.trim().split('\n').slice(-TAIL_LINES).join('\n');
+    return lastLines === '' ? cause : `${cause}. Its last output:\n${lastLines}`;
   }
 }

@@ -12,8 +12,9 @@ import type { DType } from '@opdiff/harness/dtype';
 import { BackendBroken, DeviceLost } from '@opdiff/harness/errors';
 import type { Params } from '@opdiff/harness/params';
 import type { Channel } from './channel.ts';
-import type { Answers, Notices, Requests, TaskMessage } from './commands.ts';
 import { Peer } from './peer.ts';
+import type { Notices, Requests } from './serve.ts';
+import type { Answers, TaskMessage } from './tasks.ts';
 
 const STARTUP_MS = 30_000;
 const TEARDOWN_MS = 5_000;
@@ -48,7 +49,7 @@ export class RemoteDevice implements Device {
     const device = new RemoteDevice(channel);
     try {
       const late = `no answer within ${startupMs} ms (--startup-timeout raises the limit)`;
-      device.info = await device.endingAfter(startupMs, late, device.request('hello', undefined));
+      device.info = await device.endingAfter(startupMs, late, device.request('hello'));
       return device;
     } catch (error) {
       await device.close(true);
@@ -57,27 +58,27 @@ export class RemoteDevice implements Device {
   }
 
   support(op: string, kernel: string | undefined, candidates: readonly Params[]): Promise<Support[]> {
-    return this.request('support', { op, kernel, candidates });
+    return this.request('support', op, kernel, candidates);
   }
 
   unknownReads(op: string, kernel: string | undefined): Promise<UnknownReads | undefined> {
-    return this.request('unknownReads', { op, kernel });
+    return this.request('unknownReads', op, kernel);
   }
 
   allocate(dtype: DType, bytes: number): BufferId {
     const buffer = ++this.lastId;
-    this.notify('allocate', { buffer, dtype, bytes });
+    this.notify('allocate', buffer, dtype, bytes);
     return buffer;
   }
 
   write(buffer: BufferId, offset: number, bytes: Uint8Array): void {
     for (let start = 0; start < bytes.length; start += TRANSFER_BYTES) {
-      this.notify('write', { buffer, offset: offset + start, bytes: bytes.subarray(start, start + TRANSFER_BYTES) });
+      this.notify('write', buffer, offset + start, bytes.subarray(start, start + TRANSFER_BYTES));
     }
   }
 
   async read(buffer: BufferId, offset: number, length: number): Promise<Uint8Array> {
-    if (length <= TRANSFER_BYTES) return this.request('read', { buffer, offset, length });
+    if (length <= TRANSFER_BYTES) return this.request('read', buffer, offset, length);
     const whole = new Uint8Array(length);
     const parts = Array.from({ length: Math.ceil(length / TRANSFER_BYTES) }, async (_, index) => {
       const start = index * TRANSFER_BYTES;
@@ -88,31 +89,31 @@ export class RemoteDevice implements Device {
   }
 
   release(buffer: BufferId): void {
-    this.notify('release', { buffer });
+    this.notify('release', buffer);
   }
 
   async prepare(program: Program): Promise<ProgramId> {
     const id = ++this.lastId;
-    this.notify('prepare', { id, program });
+    this.notify('prepare', id, program);
     await this.peer.flush();
     return id;
   }
 
   run(id: ProgramId, variables?: Variables): Promise<void> {
-    this.notify('run', { id, variables });
+    this.notify('run', id, variables);
     return this.peer.flush();
   }
 
   time(id: ProgramId, runs: number, variables?: Variables): Promise<number | undefined> {
-    return this.request('time', { id, runs, variables });
+    return this.request('time', id, runs, variables);
   }
 
   timeCopy(bytes: number, runs: number): Promise<number | undefined> {
-    return this.request('timeCopy', { bytes, runs });
+    return this.request('timeCopy', bytes, runs);
   }
 
   discard(id: ProgramId): void {
-    this.notify('discard', { id });
+    this.notify('discard', id);
   }
 
   /** Runs one of the other side's tasks, after all earlier commands. While it runs it may ask for `answers`. */
@@ -140,7 +141,7 @@ export class RemoteDevice implements Device {
     let tornDown = false;
     try {
       if (force || this.isGone) return;
-      await this.endingAfter(TEARDOWN_MS, `no answer within ${TEARDOWN_MS} ms`, this.request('close', undefined));
+      await this.endingAfter(TEARDOWN_MS, `no answer within ${TEARDOWN_MS} ms`, this.request('close'));
       tornDown = true;
     } finally {
       this.peer.end('the device is closed');
@@ -166,14 +167,14 @@ export class RemoteDevice implements Device {
     return answers[name](args);
   }
 
-  private notify<Name extends keyof Notices>(name: Name, args: Notices[Name]): void {
+  private notify<Name extends keyof Notices>(name: Name, ...args: Parameters<Notices[Name]>): void {
     this.peer.notify(name, args);
   }
 
   private request<Name extends keyof Requests>(
     name: Name,
-    args: Requests[Name]['args'],
-  ): Promise<Requests[Name]['answer']> {
-    return this.peer.request(name, args);
+    ...args: Parameters<Requests[Name]>
+  ): Promise<Awaited<ReturnType<Requests[Name]>>> {
+    return this.peer.request(name, args) as Promise<Awaited<ReturnType<Requests[Name]>>>;
   }
 }

@@ -1,7 +1,9 @@
-import type { BufferId, Device, Program, ProgramId } from '@opdiff/harness/device';
+import type { BufferId, Device, DeviceInfo, Program, ProgramId } from '@opdiff/harness/device';
+import type { DType } from '@opdiff/harness/dtype';
+import { mapOperands } from '../calls.ts';
 import type { Channel } from './channel.ts';
-import type { Handler, Notices, Requests, TaskMessage, Tasks } from './commands.ts';
 import { Peer } from './peer.ts';
+import type { TaskMessage, Tasks } from './tasks.ts';
 
 export interface ServeOptions {
   readonly tasks?: Tasks;
@@ -9,11 +11,22 @@ export interface ServeOptions {
   explain?(error: unknown): string;
 }
 
-type NoticeHandlers = { [Name in keyof Notices]: (args: Notices[Name]) => unknown };
-type RequestHandlers = {
-  [Name in keyof Requests]: (args: Requests[Name]['args']) => Promise<Requests[Name]['answer']>;
-};
-type Handlers = Readonly<Record<string, Handler | undefined>>;
+/**
+ * Commands that get no answer. The client picks the ids, so it never waits for one. A failure is kept, and is the
+ * answer to the next request.
+ */
+export interface Notices extends Pick<Device, 'write' | 'release' | 'run' | 'discard'> {
+  allocate(buffer: BufferId, dtype: DType, bytes: number): unknown;
+  prepare(id: ProgramId, program: Program): unknown;
+}
+
+export interface Requests extends Required<Pick<Device, 'support' | 'unknownReads' | 'read' | 'time' | 'timeCopy'>> {
+  hello(): DeviceInfo;
+  task(message: TaskMessage): unknown;
+  close(): unknown;
+}
+
+type Handlers = Readonly<Record<string, { handle(...args: unknown[]): unknown }['handle'] | undefined>>;
 
 /** After a failure these still run, so that nothing leaks. The other notices would only fail in its wake. */
 const CLEAN_UP: readonly string[] = ['release', 'discard'];
@@ -40,28 +53,25 @@ interface Names {
 }
 
 function withDeviceIds(program: Program, buffers: Ids<BufferId>): Program {
-  const calls = program.calls.map((call) => {
-    const views = Object.entries(call.operands).map(([name, view]) => [
-      name,
-      { ...view, buffer: buffers.of(view.buffer) },
-    ]);
-    return { ...call, operands: Object.fromEntries(views) };
-  });
+  const calls = program.calls.map((call) => ({
+    ...call,
+    operands: mapOperands(call, (view) => ({ ...view, buffer: buffers.of(view.buffer) })),
+  }));
   return { ...program, calls };
 }
 
-function noticeHandlers(device: Device, { buffers, programs }: Names): NoticeHandlers {
+function noticeHandlers(device: Device, { buffers, programs }: Names): Notices {
   return {
-    allocate: ({ buffer, dtype, bytes }) => buffers.set(buffer, device.allocate(dtype, bytes)),
-    write: ({ buffer, offset, bytes }) => device.write(buffers.of(buffer), offset, bytes),
-    release: ({ buffer }) => buffers.drop(buffer, (id) => device.release(id)),
-    prepare: async ({ id, program }) => programs.set(id, await device.prepare(withDeviceIds(program, buffers))),
-    run: ({ id, variables }) => device.run(programs.of(id), variables),
-    discard: ({ id }) => programs.drop(id, (program) => device.discard(program)),
+    allocate: (buffer, dtype, bytes) => buffers.set(buffer, device.allocate(dtype, bytes)),
+    write: (buffer, offset, bytes) => device.write(buffers.of(buffer), offset, bytes),
+    release: (buffer) => buffers.drop(buffer, (id) => device.release(id)),
+    prepare: async (id, program) => programs.set(id, await device.prepare(withDeviceIds(program, buffers))),
+    run: (id, variables) => device.run(programs.of(id), variables),
+    discard: (id) => programs.drop(id, (program) => device.discard(program)),
   };
 }
 
-function requestHandlers(device: Device, { buffers, programs }: Names, tasks: Tasks, peer: Peer): RequestHandlers {
+function requestHandlers(device: Device, { buffers, programs }: Names, tasks: Tasks, peer: Peer): Requests {
   const runTask = async ({ task, name, args }: TaskMessage): Promise<unknown> => {
     if (!Object.hasOwn(tasks, name)) throw new Error(`this backend has no task "${name}"`);
     const ask = (question: string, details?: unknown): Promise<unknown> =>
@@ -69,12 +79,12 @@ function requestHandlers(device: Device, { buffers, programs }: Names, tasks: Ta
     return tasks[name](args, ask);
   };
   return {
-    hello: async () => device.info,
-    support: ({ op, kernel, candidates }) => device.support(op, kernel, candidates),
-    unknownReads: async ({ op, kernel }) => device.unknownReads?.(op, kernel),
-    read: ({ buffer, offset, length }) => device.read(buffers.of(buffer), offset, length),
-    time: async ({ id, runs, variables }) => device.time?.(programs.of(id), runs, variables),
-    timeCopy: async ({ bytes, runs }) => device.timeCopy?.(bytes, runs),
+    hello: () => device.info,
+    support: (op, kernel, candidates) => device.support(op, kernel, candidates),
+    unknownReads: async (op, kernel) => device.unknownReads?.(op, kernel),
+    read: (buffer, offset, length) => device.read(buffers.of(buffer), offset, length),
+    time: async (id, runs, variables) => device.time?.(programs.of(id), runs, variables),
+    timeCopy: async (bytes, runs) => device.timeCopy?.(bytes, runs),
     task: runTask,
     close: () => device.close(),
   };
@@ -91,25 +101,27 @@ class Server {
   constructor(starting: Device | Promise<Device>, channel: Channel, { tasks = {}, explain }: ServeOptions) {
     const names: Names = { buffers: new Ids(), programs: new Ids() };
     this.handlers = Promise.resolve(starting).then((device) => ({
-      notices: noticeHandlers(device, names),
-      requests: requestHandlers(device, names, tasks, this.peer),
+      notices: { ...noticeHandlers(device, names) },
+      requests: { ...requestHandlers(device, names, tasks, this.peer) },
     }));
     this.queue = this.handlers.catch(() => {});
     this.peer = new Peer(channel, { handle: (name, args) => this.enqueue(name, args), explain });
   }
 
-  private enqueue(name: string, args: unknown): Promise<unknown> {
+  private enqueue(name: string, sent: unknown): Promise<unknown> {
+    // JSON has turned each argument that was left out into null.
+    const args = (sent as unknown[]).map((arg) => arg ?? undefined);
     const result = this.queue.then(() => this.execute(name, args));
     this.queue = result.catch(() => {});
     return result;
   }
 
-  private async execute(name: string, args: unknown): Promise<unknown> {
+  private async execute(name: string, args: readonly unknown[]): Promise<unknown> {
     const { notices, requests } = await this.handlers;
     const notice = notices[name];
     if (notice !== undefined) {
       if (this.hasAnswered) await this.sendAnswers();
-      return this.keepFailure(name, () => notice(args));
+      return this.keepFailure(name, () => notice(...args));
     }
     this.hasAnswered = true;
     const failure = this.failure;
@@ -117,7 +129,7 @@ class Server {
     if (failure !== undefined && name !== 'close') throw failure.error;
     const request = requests[name];
     if (request === undefined) throw new Error(`unknown command "${name}"`);
-    return request(args);
+    return request(...args);
   }
 
   /** The next kernel may crash or hang, and the answers of the last one must not go down with it. */

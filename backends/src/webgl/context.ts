@@ -31,3 +31,8 @@ export function takeErrors(gl: WebGL2RenderingContext): string[] {
   if (gl.isContextLost()) throw new DeviceLost('the WebGL context is lost');
   return codes.map((code) => ERRORS.find((name) => gl[name] === code) ?? `error ${code}`);
 }
+
+export function throwErrors(gl: WebGL2RenderingContext): void {
+  const errors = takeErrors(gl);
+  if (errors.length > 0) throw new Error(`WebGL reports ${errors.join(' and ')}`);
+}

@@ -1,4 +1,4 @@
-import { takeErrors } from './context.ts';
+import { throwErrors } from './context.ts';
 
 /** Milliseconds for that many copies from one buffer to another. */
 export function timeCopies(gl: WebGL2RenderingContext, bytes: number, runs: number): number {
@@ -18,7 +18,6 @@ export function timeCopies(gl: WebGL2RenderingContext, bytes: number, runs: numb
   time(1);
   const milliseconds = time(runs);
   for (const buffer of buffers) gl.deleteBuffer(buffer);
-  const errors = takeErrors(gl);
-  if (errors.length > 0) throw new Error(`WebGL reports ${errors.join(' and ')}`);
+  throwErrors(gl);
   return milliseconds;
 }

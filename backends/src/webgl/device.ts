@@ -1,17 +1,17 @@
 import { operandsOf } from '@opdiff/harness/case';
-import type { BufferId, Call, Device, Program } from '@opdiff/harness/device';
+import type { Call, Device } from '@opdiff/harness/device';
+import type { DType } from '@opdiff/harness/dtype';
 import type { OpSpec } from '@opdiff/harness/op-spec';
-import { existing } from '../command-queue.ts';
-import { KernelDevice, type Memory } from '../kernel-device.ts';
+import { KernelDevice } from '../kernel-device.ts';
 import { TextureBuffer } from './buffer.ts';
 import { isBuiltin } from './builtin.ts';
 import { adapterOf, createContext, takeErrors } from './context.ts';
 import { timeCopies } from './copy-probe.ts';
 import { bufferProblem, gpuJsProblem } from './limits.ts';
-import { type Resources, WebGlProgram } from './program.ts';
+import { WebGlProgram } from './program.ts';
 import { Renderer } from './renderer.ts';
 import type { GpuTexture, WebGlContext, WebGlModule } from './types.ts';
-import { Workbench } from './user/workbench.ts';
+import { StockGpuJs } from './user/stock-gpu-js.ts';
 
 export interface WebGlOptions {
   /** Gets the context before anything is created on it, and may replace its methods. */
@@ -20,58 +20,41 @@ export interface WebGlOptions {
   readonly specs?: readonly OpSpec[];
 }
 
-class WebGlDevice extends KernelDevice<GpuTexture, WebGlContext> implements Resources {
+export class WebGlDevice extends KernelDevice<GpuTexture, WebGlContext, TextureBuffer> {
   readonly renderer: Renderer;
   protected readonly tearDown: () => unknown;
   private readonly gl: WebGL2RenderingContext;
   private readonly specs: readonly OpSpec[];
-  private readonly buffers = new Map<BufferId, TextureBuffer>();
-  private stock: Workbench | undefined;
-  protected readonly memory: Memory = {
-    allocate: (id, bytes, dtype) => this.buffers.set(id, new TextureBuffer(this.gl, dtype, bytes)),
-    write: (id, offset, bytes) => this.buffer(id).write(offset, bytes),
-    read: (id, offset, length) => {
-      const bytes = this.buffer(id).read(offset, length);
-      // Asking for errors waits for the device, so it is done only where we wait anyway.
-      const errors = takeErrors(this.gl);
-      if (errors.length > 0) throw new Error(`WebGL reports ${errors.join(' and ')}`);
-      return bytes;
-    },
-    release: (id) => {
-      this.buffers.get(id)?.release();
-      this.buffers.delete(id);
-    },
-  };
+  private stock: StockGpuJs | undefined;
 
   constructor(module: WebGlModule, gl: WebGL2RenderingContext, specs: readonly OpSpec[]) {
     super(module, { kind: 'webgl', ...adapterOf(gl) });
     this.gl = gl;
     this.specs = specs;
     this.renderer = new Renderer(gl);
-    this.tearDown = (): unknown => module.teardown?.({ gpu: this.workbench().gpu });
+    this.tearDown = (): unknown => module.teardown?.({ gpu: this.gpuJs().gpu });
   }
 
   timeCopy(bytes: number, runs: number): Promise<number> {
     return this.request(() => timeCopies(this.gl, bytes, runs));
   }
 
-  buffer(id: BufferId): TextureBuffer {
-    return existing(this.buffers, id, 'buffer');
-  }
-
   /** Made on first use: gpu.js starts by compiling tests of the driver, which our own kernels do not need. */
-  workbench(): Workbench {
+  gpuJs(): StockGpuJs {
     this.renderer.yieldToGpuJs();
-    this.stock ??= new Workbench(this.gl);
+    this.stock ??= new StockGpuJs(this.gl);
     return this.stock;
   }
 
-  protected compile(program: Program): Promise<WebGlProgram> {
-    return this.checked(() => WebGlProgram.prepare(program, this));
+  protected newBuffer(bytes: number, dtype: DType): TextureBuffer {
+    return new TextureBuffer(this.gl, dtype, bytes);
   }
 
-  protected async destroy(): Promise<void> {
-    for (const buffer of this.buffers.values()) buffer.release();
+  protected newProgram(): WebGlProgram {
+    return new WebGlProgram(this);
+  }
+
+  protected override async destroy(): Promise<void> {
     this.renderer.destroy();
     await this.stock?.gpu.destroy();
     this.gl.getExtension('WEBGL_lose_context')?.loseContext();
@@ -105,7 +88,7 @@ export async function createWebGlDevice(module: WebGlModule, options: WebGlOptio
   options.onContext?.(gl);
   const device = new WebGlDevice(module, gl, options.specs ?? []);
   try {
-    await module.setup?.({ gpu: device.workbench().gpu });
+    await module.setup?.({ gpu: device.gpuJs().gpu });
     return device;
   } catch (error) {
     await device.close(true);

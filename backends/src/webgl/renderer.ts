@@ -1,6 +1,6 @@
 import { elementCount } from '@opdiff/harness/dtype';
 import { bindView, placeView, viewType } from './compile/view-argument.ts';
-import { type Variant, ViewKernel } from './compile/view-kernel.ts';
+import { type KernelVariant, ViewKernel } from './compile/view-kernel.ts';
 import type { ShaderPlacement, ShaderResult } from './glsl/shaders.ts';
 import { type Argument, isView, type Pass, type PassFunction } from './pass.ts';
 import { type Rectangle, rectanglesOf } from './surface.ts';
@@ -127,7 +127,7 @@ export class Renderer {
     }
   }
 
-  private kernelFor(source: PassFunction, variant: Variant, values: unknown[]): ViewKernel {
+  private kernelFor(source: PassFunction, variant: KernelVariant, values: unknown[]): ViewKernel {
     const variants = this.kernels.get(source) ?? new Map<string, ViewKernel>();
     this.kernels.set(source, variants);
     const key = `${variant.placement} ${variant.result} ${variant.argumentTypes}`;

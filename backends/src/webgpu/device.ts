@@ -1,15 +1,15 @@
-import type { Call, Device, Program, ProgramId, Variables } from '@opdiff/harness/device';
+import type { Call, Device, Program, ProgramId, Variables, View } from '@opdiff/harness/device';
 import { BackendAbsent, messageOf } from '@opdiff/harness/errors';
-import { KernelDevice, type Memory } from '../kernel-device.ts';
+import { KernelDevice } from '../kernel-device.ts';
+import type { GpuBuffer } from './buffers.ts';
 import { isBuiltin } from './builtin.ts';
 import { adapterName, isSoftware } from './connection.ts';
-import { timeCopies } from './copy-probe.ts';
 import { sizeProblem } from './limits.ts';
 import { createMachine, type GpuState, type MachineOptions } from './machine.ts';
 import type { WebGpuContext, WebGpuModule } from './module.ts';
 import { claimConnection } from './navigator.ts';
-import { PreparedProgram } from './program.ts';
-import { timeOnDevice } from './stopwatch.ts';
+import { WebGpuProgram } from './program.ts';
+import { timeCopies, timeOnDevice } from './timing.ts';
 import type { GpuOperand } from './widener.ts';
 
 export interface WebGpuOptions extends MachineOptions {
@@ -17,18 +17,16 @@ export interface WebGpuOptions extends MachineOptions {
   onDevice?(device: GPUDevice, adapter: GPUAdapter): void;
 }
 
-class WebGpuDevice extends KernelDevice<GpuOperand, WebGpuContext> {
-  protected readonly memory: Memory;
+export class WebGpuDevice extends KernelDevice<GpuOperand, WebGpuContext, GpuBuffer> {
+  readonly machine: GpuState;
   protected readonly tearDown: () => unknown;
-  private readonly machine: GpuState;
   /** A shader that `setup` could not compile is a fault of the kernels, so each of their cases reports it. */
   private setupFailure: Error | undefined;
 
   constructor(module: WebGpuModule, machine: GpuState) {
-    const { adapter, device, buffers } = machine;
+    const { adapter, device } = machine;
     super(module, { kind: 'webgpu', adapter: adapterName(adapter), software: isSoftware(adapter) });
     this.machine = machine;
-    this.memory = buffers;
     this.tearDown = (): unknown => (this.setupFailure ? undefined : module.teardown?.({ adapter, device }));
   }
 
@@ -56,24 +54,24 @@ class WebGpuDevice extends KernelDevice<GpuOperand, WebGpuContext> {
     return this.request(() => timeCopies(this.machine, bytes, runs));
   }
 
+  operandOf(view: View): GpuOperand {
+    return this.bufferOf(view).operandOf(view);
+  }
+
   protected override sizeProblem(call: Pick<Call, 'op' | 'kernel' | 'params'>): string | undefined {
     return sizeProblem(call.params, this.machine.device.limits, isBuiltin(this.kernels.find(call)));
   }
 
-  protected async compile(program: Program): Promise<PreparedProgram> {
-    if (this.setupFailure && program.calls.some((call) => !isBuiltin(this.kernels.find(call)))) throw this.setupFailure;
-    const prepared = new PreparedProgram(this.machine);
-    try {
-      await this.checked(() => prepared.prepare(program, this.kernels));
-      return prepared;
-    } catch (error) {
-      prepared.discard();
-      throw error;
-    }
+  protected newBuffer(bytes: number): GpuBuffer {
+    return this.machine.buffers.allocate(bytes);
   }
 
-  protected destroy(): void {
-    this.machine.buffers.destroyAll();
+  protected newProgram({ calls }: Program): WebGpuProgram {
+    if (this.setupFailure && calls.some((call) => !isBuiltin(this.kernels.find(call)))) throw this.setupFailure;
+    return new WebGpuProgram(this);
+  }
+
+  protected override destroy(): void {
     this.machine.device.destroy();
   }
 

@@ -22,10 +22,6 @@ export class ErrorLog {
     });
   }
 
-  private get isEmpty(): boolean {
-    return this.fresh.length === 0;
-  }
-
   private add(message: string): void {
     this.fresh.push(message);
     if (LASTING_OBJECT.test(message) && !CONSEQUENCE.test(message)) this.lasting.add(message);
@@ -39,7 +35,7 @@ export class ErrorLog {
 
   /** Throws what has gone wrong since the last check. */
   check(): void {
-    if (this.loss !== undefined || !this.isEmpty) throw this.take();
+    if (this.loss !== undefined || this.fresh.length > 0) throw this.take();
   }
 
   /** An exception, joined with the device's errors that may have led to it. */
@@ -47,7 +43,7 @@ export class ErrorLog {
     // A lost device rejects pending promises before it says that it is lost.
     await new Promise((resolve) => setTimeout(resolve));
     const message = messageOf(error);
-    if (this.loss === undefined && this.isEmpty && !CONSEQUENCE.test(message)) return error;
+    if (this.loss === undefined && this.fresh.length === 0 && !CONSEQUENCE.test(message)) return error;
     this.fresh.push(message);
     return this.take();
   }

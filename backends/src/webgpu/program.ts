@@ -1,20 +1,17 @@
-import type { BufferId, Call, Program, Variables } from '@opdiff/harness/device';
-import type { KernelTable } from '../kernel-table.ts';
+import type { Call, Program, Variables } from '@opdiff/harness/device';
+import type { DeviceProgram } from '../kernel-device.ts';
 import { dispatchesOf, isBuiltin } from './builtin.ts';
+import type { WebGpuDevice } from './device.ts';
 import { type FusibleStep, fuse } from './fuse.ts';
 import type { GpuState } from './machine.ts';
-import type { WebGpuContext } from './module.ts';
 import { type BoundDispatch, ComputePass } from './pass.ts';
 import { assemble, type Shader } from './shader/assemble.ts';
 import { UniformSlots } from './uniforms.ts';
-import { UserCall } from './user-call.ts';
-import type { GpuOperand } from './widener.ts';
+import { prepareUserCall, type UserCall } from './user-call.ts';
 
 /** Every device allows this many workgroups on each axis. */
 const MAX_WORKGROUPS = 65_535;
 const VEC4_BYTES = 16;
-
-type Table = KernelTable<GpuOperand, WebGpuContext>;
 
 interface Planned extends FusibleStep {
   readonly shader: Shader;
@@ -22,41 +19,35 @@ interface Planned extends FusibleStep {
 }
 
 /** A program with its pipelines, bindings and uniforms in place, so that a run only encodes. */
-export class PreparedProgram {
+export class WebGpuProgram implements DeviceProgram {
   private readonly machine: GpuState;
-  private readonly held: BufferId[] = [];
+  private readonly owner: WebGpuDevice;
   private readonly steps: (ComputePass | UserCall)[] = [];
   private fixed: UniformSlots | undefined;
   private varying: UniformSlots | undefined;
   /** Dispatches run one after another, so they all share it. */
   private scratch: GPUBuffer | undefined;
 
-  constructor(machine: GpuState) {
-    this.machine = machine;
+  constructor(owner: WebGpuDevice) {
+    this.owner = owner;
+    this.machine = owner.machine;
   }
 
-  async prepare({ calls, widenBindings = false }: Program, table: Table): Promise<void> {
-    for (const { buffer } of calls.flatMap((call) => Object.values(call.operands))) {
-      this.machine.buffers.hold(buffer);
-      this.held.push(buffer);
-    }
-    const steps = this.stepsOf(calls, table, widenBindings).map((step) =>
-      step instanceof UserCall ? step : this.plan(step),
-    );
-    this.allocate(steps.filter((step): step is Planned => !(step instanceof UserCall)));
+  async prepare({ calls, widenBindings = false }: Program): Promise<void> {
+    const steps = this.stepsOf(calls).map((step) => ('dispatch' in step ? this.plan(step) : step));
+    this.allocate(steps.filter((step) => 'dispatch' in step));
     for (const step of steps) {
-      if (step instanceof UserCall) this.steps.push(step);
-      else this.add(this.bind(step, widenBindings));
+      if ('dispatch' in step) this.add(this.bind(step, widenBindings));
+      else this.steps.push(await prepareUserCall(this.owner, step, widenBindings));
     }
     this.fixed?.upload({});
-    for (const step of this.steps) if (step instanceof UserCall) await step.pack();
   }
 
   async run(variables: Variables): Promise<void> {
     this.varying?.upload(variables);
     for (const step of this.steps) {
-      if (step instanceof UserCall) await step.run(variables);
-      else step.run();
+      if (step instanceof ComputePass) step.run();
+      else await step(variables);
     }
   }
 
@@ -64,7 +55,6 @@ export class PreparedProgram {
     this.machine.commands.submit();
     this.machine.commands.whileWaiting = undefined;
     for (const resource of [this.fixed, this.varying, this.scratch]) resource?.destroy();
-    for (const buffer of this.held) this.machine.buffers.letGo(buffer);
   }
 
   private add(launch: BoundDispatch): void {
@@ -74,18 +64,19 @@ export class PreparedProgram {
     pass.launches.push(launch);
   }
 
-  private stepsOf(calls: readonly Call[], table: Table, widen: boolean): (FusibleStep | UserCall)[] {
-    const steps: (FusibleStep | UserCall)[] = [];
+  /** The dispatches of built-in kernels, and the calls of users' kernels as they are. */
+  private stepsOf(calls: readonly Call[]): (FusibleStep | Call)[] {
+    const steps: (FusibleStep | Call)[] = [];
     for (const call of calls) {
-      const kernel = table.find(call);
+      const kernel = this.owner.kernels.find(call);
       if (!isBuiltin(kernel)) {
-        steps.push(new UserCall(this.machine, kernel, call, widen, table.reads));
+        steps.push(call);
         continue;
       }
       for (const dispatch of dispatchesOf(kernel, call, this.machine.hardware)) {
         const step = { call: { ...call, operands: dispatch.views ?? call.operands }, dispatch };
         const last = steps.at(-1);
-        const both = last === undefined || last instanceof UserCall ? undefined : fuse(last, step);
+        const both = last !== undefined && 'dispatch' in last ? fuse(last, step) : undefined;
         if (both === undefined) steps.push(step);
         else steps[steps.length - 1] = both;
       }
@@ -109,10 +100,10 @@ export class PreparedProgram {
 
   private bind(planned: Planned, widen: boolean): BoundDispatch {
     const { call, shader } = planned;
-    const { device, buffers, widener } = this.machine;
+    const { device, widener } = this.machine;
     const { pipeline, layout } = this.pipelineOf(shader.source, call.op);
     const entries = shader.bindings.map(({ name, binding }) => ({ binding, resource: this.resource(name, planned) }));
-    widener.outputs = widen ? call.writes.map((name) => buffers.operand(call.operands[name])) : [];
+    widener.outputs = widen ? call.writes.map((name) => this.owner.operandOf(call.operands[name])) : [];
     const bindGroup = device.createBindGroup({ layout, entries });
     widener.outputs = [];
     const down = Math.max(1, Math.ceil(shader.workgroups / MAX_WORKGROUPS));
@@ -123,7 +114,7 @@ export class PreparedProgram {
     if (name === 'p')
       return ((varies ? this.varying : this.fixed) as UniformSlots).add(shader.members, call.varying ?? []);
     if (name === 'scratch') return { buffer: this.scratch as GPUBuffer };
-    const operand = this.machine.buffers.operand(call.operands[name]);
+    const operand = this.owner.operandOf(call.operands[name]);
     if (name !== 'w' || dispatch.slab === undefined) return operand;
     return { buffer: operand.buffer, offset: operand.offset + dispatch.slab.offset, size: dispatch.slab.size };
   }

@@ -5,7 +5,7 @@ import { loaderOfType, ViewArgument } from './view-argument.ts';
 import { ViewNode } from './view-node.ts';
 
 /** All that a compile depends on, besides the function. Sizes and float formats are uniforms. */
-export interface Variant {
+export interface KernelVariant {
   readonly argumentTypes: readonly string[];
   readonly placement: ShaderPlacement;
   readonly result: ShaderResult;
@@ -16,9 +16,9 @@ export interface Variant {
  * whenever the size changes. This one draws into the buffer itself, so a run allocates and copies nothing.
  */
 export class ViewKernel extends StrictKernel {
-  private readonly variant: Variant;
+  private readonly variant: KernelVariant;
 
-  constructor(gl: WebGL2RenderingContext, source: string, variant: Variant) {
+  constructor(gl: WebGL2RenderingContext, source: string, variant: KernelVariant) {
     super(source, {
       context: gl,
       // gpu.js resizes a kernel's canvas as it builds. The real one belongs to users' kernels.

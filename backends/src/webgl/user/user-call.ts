@@ -1,15 +1,15 @@
-import type { Variables } from '@opdiff/harness/device';
+import type { Call, Variables } from '@opdiff/harness/device';
 import { byteLength, elementCount, isQuant } from '@opdiff/harness/dtype';
-import { paramsOfRun } from '../../calls.ts';
-import type { ReadWatcher } from '../../read-watcher.ts';
+import { denseStrides } from '@opdiff/harness/tensor';
+import { mapOperands, paramsOfRun } from '../../calls.ts';
 import type { WebGlKernel } from '../builtin.ts';
-import type { CallSite, Step } from '../call-site.ts';
+import type { WebGlDevice } from '../device.ts';
 import { type RawTexture, Texture } from '../gpu-js.ts';
+import type { Scratch } from '../plan.ts';
 import { copyPass } from '../plan.ts';
-import type { GpuValues, WebGlContext } from '../types.ts';
+import type { GpuValues } from '../types.ts';
 import { denseView, reshaped, type TextureView, threeAxes } from '../view.ts';
 import { ValueTexture } from './value-texture.ts';
-import type { Workbench } from './workbench.ts';
 
 /** An operand in its buffer, and its dense twin in a float texture. */
 interface Staged {
@@ -20,18 +20,12 @@ interface Staged {
 }
 
 /** The view that a user's kernel is shown: up to three axes, and quant blocks as their bytes. */
-export function shownView(view: TextureView): TextureView {
+function shownView(view: TextureView): TextureView {
   const { dtype, shape } = view;
   if (dtype !== 'u8' && isQuant(dtype)) {
     return reshaped({ ...view, dtype: 'u8' }, shape.with(-1, byteLength(dtype, shape[shape.length - 1])));
   }
   return shape.length > 3 ? threeAxes(view) : view;
-}
-
-function stage({ views, scratch }: CallSite, name: string, slot: number): Staged {
-  const view = shownView(views[name]);
-  const values = scratch.get(ValueTexture, slot, elementCount(view.shape));
-  return { name, view, values, twin: denseView(values, 'f32', view.shape) };
 }
 
 function isList(value: unknown): value is ArrayLike<unknown> {
@@ -82,26 +76,38 @@ function isOursToDelete(result: unknown): result is RawTexture {
 }
 
 /** Prepares a call of a user's kernel: operands are copied out to gpu.js textures, and its results are copied back. */
-export function prepareUserCall(
+export async function prepareUserCall(
+  device: WebGlDevice,
   kernel: WebGlKernel,
-  site: CallSite,
-  workbench: Workbench,
-  context: WebGlContext,
-  reads: ReadWatcher,
-): Step {
-  const { call, renderer } = site;
-  const operands = Object.keys(site.views).map((name, slot) => stage(site, name, slot));
+  call: Call,
+  scratch: Scratch,
+): Promise<(variables: Variables) => Promise<void>> {
+  const { renderer } = device;
+  const stock = device.gpuJs();
+  const views = mapOperands(call, (view) => shownView(device.bufferOf(view).view(view)));
+  const strides = Object.fromEntries(Object.entries(views).map(([name, { shape }]) => [name, denseStrides(shape)]));
+  const packed = await device.packed(kernel, call, (weights) => {
+    renderer.yieldToGpuJs();
+    return kernel.pack?.(weights, { ...call.params }, { gpu: stock.gpu, strides });
+  });
+  const context = { gpu: stock.gpu, strides, packed };
+  const stage = (name: string, slot: number): Staged => {
+    const view = views[name];
+    const values = scratch.get(ValueTexture, slot, elementCount(view.shape));
+    return { name, view, values, twin: denseView(values, 'f32', view.shape) };
+  };
+  const operands = Object.keys(views).map(stage);
   // Returned arrays get textures of their own, since the kernel may return an operand's for another output.
-  const outputs = call.writes.map((name, index) => stage(site, name, operands.length + index));
+  const outputs = call.writes.map((name, index) => stage(name, operands.length + index));
   const copiesOut = operands.map(({ twin, view }) => renderer.compile(copyPass(twin, view)));
   for (const { view, twin } of outputs) renderer.compile(copyPass(view, twin));
 
   return async (variables: Variables): Promise<void> => {
     renderer.draw(copiesOut);
-    const textures = operands.map(({ name, values, view }) => [name, workbench.lend(values, view.shape)]);
+    const textures = operands.map(({ name, values, view }) => [name, stock.lend(values, view.shape)]);
     renderer.yieldToGpuJs();
     const [byName, params] = [Object.fromEntries(textures), paramsOfRun(call, variables)];
-    reads.watch(call, byName, params);
+    device.kernels.reads.watch(call, byName, params);
     const returned = await kernel.run(byName, params, context);
     const results = outputs.map(({ name }) => (returned as Record<string, unknown> | undefined)?.[name]);
     try {

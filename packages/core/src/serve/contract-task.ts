@@ -1,5 +1,5 @@
 // Runs one contract in the process or page of a backend.
-import type { Ask } from '@opdiff/backends/remote/commands';
+import type { Ask } from '@opdiff/backends/remote/tasks';
 import type { HeapGauge } from '@opdiff/contracts/meter/heap';
 import { meterHostDevice } from '@opdiff/contracts/meter/host';
 import { HostMemory, meterHostMemory } from '@opdiff/contracts/meter/host-memory';

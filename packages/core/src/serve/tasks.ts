@@ -1,4 +1,4 @@
-import type { Ask, Tasks } from '@opdiff/backends/remote/commands';
+import type { Ask, Tasks } from '@opdiff/backends/remote/tasks';
 import type { HeapGauge } from '@opdiff/contracts/meter/heap';
 import type { DeviceMeter } from '@opdiff/contracts/meter/meter';
 import type { ContractTask } from './contract-task.ts';

@@ -11,7 +11,7 @@ function textureClass(gl: WebGL2RenderingContext, axes: number): TextureClass {
 }
 
 /** Stock gpu.js on the device's context, for users' kernels. */
-export class Workbench {
+export class StockGpuJs {
   readonly gpu: Gpu;
   private readonly gl: WebGL2RenderingContext;
   /** For one, two and three axes. */
