@@ -1,6 +1,7 @@
 import type { Note } from '@opdiff/harness/report';
+import { counted } from '@opdiff/harness/words';
 import type { GatedReport, Problem } from '@opdiff/reports/gated';
-import { clip, counted, describeNote, visible } from '@opdiff/reports/words';
+import { clip, describeNote, visible } from '@opdiff/reports/words';
 
 /** GitHub shows ten errors and ten warnings for a step, and drops the rest unseen. */
 const MAX_ANNOTATIONS = 10;

@@ -1,9 +1,10 @@
 import { CONVENTIONS } from './conventions.ts';
 import { BLOCKS, byteLength, type DType, elementCount, isQuant } from './dtype.ts';
 import { UsageError } from './errors.ts';
+import { cached } from './helpers.ts';
 import type { OpSpec } from './op-spec.ts';
 import type { ResolvedOperand } from './operand.ts';
-import { choice, type Param, type Params, type ParamTable, type ParamValue } from './params.ts';
+import { choice, type Param, type Params, type ParamTable, type ParamValue, type SizeParam } from './params.ts';
 
 /** An op with a value for every param. With a seed, its id fixes every input byte. */
 export interface Case {
@@ -19,17 +20,26 @@ const tables = new WeakMap<object, ParamTable>();
 
 /** The op's own params, and those that every op has. */
 export function paramTable(spec: Pick<OpSpec, 'params' | 'families'>): ParamTable {
-  let table = tables.get(spec);
-  if (table === undefined) {
+  return cached(tables, spec, () => {
     const input = choice('the input family', Object.keys(spec.families));
-    table = { ...spec.params, offsets: CONVENTIONS.offsets, input, poison: POISON };
-    tables.set(spec, table);
-  }
-  return table;
+    return { ...spec.params, offsets: CONVENTIONS.offsets, input, poison: POISON };
+  });
 }
 
-export function sizeNames({ params }: OpSpec): string[] {
-  return Object.keys(params).filter((name) => params[name].kind === 'size');
+export function sizesOf({ params }: Pick<OpSpec, 'params'>): [string, SizeParam][] {
+  return Object.entries(params).filter((entry): entry is [string, SizeParam] => entry[1].kind === 'size');
+}
+
+export function sizeNames(spec: Pick<OpSpec, 'params'>): string[] {
+  return sizesOf(spec).map(([name]) => name);
+}
+
+/** The values of each of the op's conventions, the default first. */
+export function conventionsOf(spec: OpSpec): Record<string, readonly ParamValue[]> {
+  const entries = Object.entries(paramTable(spec));
+  return Object.fromEntries(
+    entries.flatMap(([name, param]) => (param.kind === 'convention' ? [[name, param.values]] : [])),
+  );
 }
 
 export function defaultOf(param: Param, params: Params): ParamValue {
@@ -70,9 +80,9 @@ export function caseId(spec: OpSpec, params: Params): string {
 }
 
 export function operandsOf(spec: OpSpec, params: Params): ResolvedOperand[] {
-  const present = Object.entries(spec.operands).filter(([, operand]) => operand.present?.(params as never) ?? true);
+  const present = Object.entries(spec.operands).filter(([, operand]) => operand.present?.(params) ?? true);
   return present.map(([name, operand]) => {
-    const axes = operand.shape(params as never);
+    const axes = operand.shape(params);
     const dtype = (params[operand.type] ?? operand.type) as DType;
     const padded = params.strided === true && operand.padded === true && !isQuant(dtype);
     return { name, access: operand.access, dtype, shape: Object.values(axes), axes: Object.keys(axes), padded };

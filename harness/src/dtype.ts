@@ -205,6 +205,10 @@ export function elementCount(shape: readonly number[]): number {
   return shape.reduce((count, size) => count * size, 1);
 }
 
+export function rowLength(shape: readonly number[]): number {
+  return shape.at(-1) ?? 1;
+}
+
 export function byteLength(dtype: HostType, elements: number): number {
   return (elements / FORMATS[dtype].elements) * FORMATS[dtype].bytes;
 }

@@ -59,7 +59,7 @@ export interface Fault<P, Inputs, Outputs> {
 }
 
 export type Tensors = Readonly<Record<string, Tensor>>;
-export type Expectations = Readonly<Record<string, Expected>>;
+export type ExpectedOutputs = Readonly<Record<string, Expected>>;
 
 /** Another right way to compute an op, in simulated device arithmetic. It must never fail. */
 export interface HonestVariant<P, Inputs, Values> {

@@ -32,13 +32,8 @@ export interface ResolvedOperand {
 }
 
 /** What it takes to know an operand of some op, whatever its params are. */
-export interface SomeOperand {
-  readonly access: Access;
+export interface SomeOperand extends Omit<Operand<object>, 'type'> {
   readonly type: string;
-  shape(params: never): Readonly<Record<string, number>>;
-  present?(params: never): boolean;
-  readonly optional?: boolean;
-  readonly padded?: boolean;
 }
 
 type NamesWith<Table, A extends Access> = {

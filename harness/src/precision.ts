@@ -43,3 +43,5 @@ export const F32_ARITHMETIC: Arithmetic = {
   independent: false,
   valuesOnly: false,
 };
+
+export const VALUES_ONLY: Arithmetic = { ...F32_ARITHMETIC, valuesOnly: true };

@@ -53,11 +53,11 @@ export function oneOf(options: readonly number[]): Source {
   return elements((index, stream) => stream.pick(index, options));
 }
 
-/** Uniform in ±1, with about one element in `every` scaled by `size`. */
-export function outliers(size: number, every = 32): Source {
+/** Uniform in ±1, with about one element in 32 scaled by `size`. */
+export function outliers(size: number): Source {
   return elements((index, stream) => {
     const value = stream.uniform(2 * index, -1, 1);
-    return stream.integer(2 * index + 1, 1, every) === 1 ? value * size : value;
+    return stream.integer(2 * index + 1, 1, 32) === 1 ? value * size : value;
   });
 }
 

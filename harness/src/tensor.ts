@@ -40,6 +40,11 @@ export function tensorOfValues(dtype: HostType, shape: readonly number[], values
   return tensor;
 }
 
+/** The tensor itself, or its values rounded to another type. */
+export function convertedTo(dtype: HostType, tensor: Tensor): Tensor {
+  return tensor.dtype === dtype ? tensor : tensorOfValues(dtype, tensor.shape, valuesOf(tensor));
+}
+
 /** Decodes `out.length` elements from element `start` on: the way to walk a matrix too large to decode whole. */
 export function readValues(tensor: Tensor, start: number, out: Float64Array): Float64Array {
   const { dtype, data } = tensor;

@@ -1,4 +1,5 @@
 import { type Suite, uncheckedOf } from '@opdiff/harness/report';
+import { counted, formatCount, listSome } from '@opdiff/harness/words';
 import type { GatedReport, Problem } from './gated.ts';
 import {
   headlineOf,
@@ -13,17 +14,7 @@ import {
   tally,
   tallyText,
 } from './overview.ts';
-import {
-  counted,
-  describeBackend,
-  describeMeasure,
-  describeNote,
-  findingFacts,
-  findingTitle,
-  formatCount,
-  listSome,
-  oneLine,
-} from './words.ts';
+import { describeBackend, describeMeasure, describeNote, findingFacts, findingTitle, oneLine } from './words.ts';
 
 /** GitHub refuses a comment of more than 65,536 characters. The sections' shares, in bytes, add up to less. */
 const ROOM = { gate: 9000, backends: 3000, matrix: 5000, findings: 22_000, known: 3000, skips: 3000, notes: 3000 };

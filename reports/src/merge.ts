@@ -1,9 +1,9 @@
 import { UsageError } from '@opdiff/harness/errors';
 import { type BackendRecord, compareOrder, type Note, summarize } from '@opdiff/harness/report';
+import { listSome } from '@opdiff/harness/words';
 import type { GatedReport, Scope } from './gated.ts';
 import { mergeFindings } from './merge-findings.ts';
 import { distinct, groupBy, keyOf } from './overview.ts';
-import { listSome } from './words.ts';
 
 export interface ReportFile {
   readonly file: string;

@@ -9,8 +9,9 @@ import {
   summarize,
   uncheckedOf,
 } from '@opdiff/harness/report';
+import { counted, formatCount } from '@opdiff/harness/words';
 import type { GatedReport, GatedResult } from './gated.ts';
-import { counted, formatCount, formatRatio } from './words.ts';
+import { formatRatio } from './words.ts';
 
 export function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map<string, T[]> {
   const groups = new Map<string, T[]>();

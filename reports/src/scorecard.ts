@@ -1,8 +1,8 @@
 import { FAULT_CLASSES } from '@opdiff/harness/fault';
 import type { FaultScore, HonestScore } from '@opdiff/harness/simulate/score';
 import type { Scorecard } from '@opdiff/harness/simulate/scorecard';
+import { counted, formatCount } from '@opdiff/harness/words';
 import { type Cell, Screen, type TerminalOptions } from './terminal/screen.ts';
-import { counted, formatCount } from './words.ts';
 
 const LABEL_COLUMN = 13;
 const MAX_ALARMS_SHOWN = 3;

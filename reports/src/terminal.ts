@@ -1,4 +1,5 @@
 import type { Note } from '@opdiff/harness/report';
+import { counted, formatCount, listSome } from '@opdiff/harness/words';
 import type { GatedReport, Problem } from './gated.ts';
 import {
   distinct,
@@ -13,16 +14,7 @@ import {
 } from './overview.ts';
 import { type Cell, Screen, type TerminalOptions } from './terminal/screen.ts';
 import { contractSection, modelSection, opSection } from './terminal/tables.ts';
-import {
-  counted,
-  describeBackend,
-  describeNote,
-  findingFacts,
-  findingTitle,
-  formatCount,
-  listSome,
-  oneLine,
-} from './words.ts';
+import { describeBackend, describeNote, findingFacts, findingTitle, oneLine } from './words.ts';
 
 const TAG_COLUMN = 6;
 const FACT_COLUMN = 15;

@@ -1,4 +1,5 @@
 import type { BackendRecord, Finding, Measure, Note } from '@opdiff/harness/report';
+import { counted, formatCount, listSome } from '@opdiff/harness/words';
 
 /** Control characters, and the marks that reorder text or break a line. */
 const INVISIBLE = /[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]|\p{Cs}/gu;
@@ -19,14 +20,6 @@ export function oneLine(text: string, most = Infinity): string {
   return clip(visible(text).replace(/\s*[\n\t]\s*/g, ' '), most);
 }
 
-export function formatCount(count: number): string {
-  return String(count).replace(/(?<!\.\d*)\B(?=(\d{3})+(?!\d))/g, ',');
-}
-
-export function counted(count: number, noun: string): string {
-  return `${formatCount(count)} ${noun}${count === 1 ? '' : 's'}`;
-}
-
 /** Two or three digits, and never a figure on the other side of 1 from the value, since 1 decides the verdict. */
 export function formatRatio(ratio: number): string {
   if (ratio === 0) return '0';
@@ -38,12 +31,6 @@ export function formatRatio(ratio: number): string {
 
 export function formatError(error: number): string {
   return error === 0 ? '0' : error.toExponential(1).replace('+', '');
-}
-
-/** `a, b, c and 4 more`. */
-export function listSome(names: readonly string[], most: number): string {
-  const rest = names.length - most;
-  return rest > 0 ? `${names.slice(0, most).join(', ')} and ${formatCount(rest)} more` : names.join(', ');
 }
 
 export function describeBackend({ adapter, software, kind, absent, broken, required }: BackendRecord): string {

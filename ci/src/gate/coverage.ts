@@ -1,8 +1,9 @@
 import { paramTable } from '@opdiff/harness/case';
 import type { BackendRecord, Suite } from '@opdiff/harness/report';
+import { counted, listSome } from '@opdiff/harness/words';
 import type { Problem } from '@opdiff/reports/gated';
 import { distinct, groupBy, worstRatio } from '@opdiff/reports/overview';
-import { counted, formatRatio, listSome } from '@opdiff/reports/words';
+import { formatRatio } from '@opdiff/reports/words';
 import { type Baseline, type Covered, MAX_GROWTH, SUITES } from './expectations.ts';
 import type { Run } from './run.ts';
 import { rounded } from './signature.ts';

@@ -1,8 +1,8 @@
 import type { Result } from '@opdiff/harness/report';
 import { nearestName } from '@opdiff/harness/suggest';
+import { counted, listSome } from '@opdiff/harness/words';
 import type { Problem } from '@opdiff/reports/gated';
 import { groupBy } from '@opdiff/reports/overview';
-import { counted, listSome } from '@opdiff/reports/words';
 import { changeIn, driftOf } from './case-record.ts';
 import { type KnownFailure, patternsOf, suiteOf } from './expectations.ts';
 import type { Run } from './run.ts';

@@ -1,13 +1,11 @@
-import { type Case, operandsOf, paramTable, repairedCase, type SomeParams } from '../case.ts';
+import { type Case, operandsOf, repairedCase, type SomeParams, sizesOf } from '../case.ts';
 import { byteLength, elementCount } from '../dtype.ts';
 import type { Level } from '../report.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
 
 /** An op without a workload runs at the largest sizes that its params call typical. */
 function typicalShape({ spec }: TestedKernel): SomeParams {
-  const sizes = Object.entries(paramTable(spec)).flatMap(([name, param]) =>
-    param.kind === 'size' && param.typical ? [[name, Math.max(...param.typical)]] : [],
-  );
+  const sizes = sizesOf(spec).flatMap(([name, { typical }]) => (typical ? [[name, Math.max(...typical)]] : []));
   return Object.fromEntries(sizes);
 }
 

@@ -1,14 +1,15 @@
 import { completeParams, defaultOf, operandsOf } from '../case.ts';
 import { byteLength, elementCount, isQuant } from '../dtype.ts';
 import { type Expected, exact } from '../expected.ts';
-import type { Expectations } from '../fault.ts';
+import type { ExpectedOutputs } from '../fault.ts';
 import { roundTo, ulp } from '../float.ts';
+import { mapRecord } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { ResolvedOperand } from '../operand.ts';
 import { differingParams } from '../plan/history.ts';
 import { mapValues, type Tensor, valuesOf } from '../tensor.ts';
 import type { PlacedOperand } from '../trial/memory.ts';
-import { type DrawnContext, type KnownFault, mapOutputs } from './fault-context.ts';
+import type { DrawnContext, KnownFault } from './fault-context.ts';
 
 const TILE = 64;
 const SCALE_ERROR = 1 + 1 / 1024;
@@ -20,8 +21,8 @@ const isFloat = ({ dtype }: ResolvedOperand): boolean => dtype !== 'i32';
 function changeWritten(
   context: DrawnContext,
   change: (value: number, index: number, name: string) => number,
-): Expectations {
-  return mapOutputs(context.reference(), (output, name): Expected => {
+): ExpectedOutputs {
+  return mapRecord(context.reference(), (output, name): Expected => {
     const operand = context.drawn.operand(name);
     if (operand.access !== 'write' || !isFloat(operand)) return output;
     const value = output.value.map((element, index) => change(element, index, name));
@@ -32,7 +33,7 @@ function changeWritten(
 function changeInputs(
   context: DrawnContext,
   change: (operand: PlacedOperand) => Tensor | undefined,
-): Expectations | undefined {
+): ExpectedOutputs | undefined {
   const changed = context.drawn.operands.filter(isInput).flatMap((operand) => {
     const tensor = isFloat(operand) && !isQuant(operand.dtype) ? change(operand) : undefined;
     return tensor === undefined ? [] : [[operand.name, tensor] as const];
@@ -48,7 +49,7 @@ const NOTHING_WRITTEN: KnownFault = {
   name: 'nothing-written',
   class: 'tails',
   looksLike: 'the output is never written',
-  outputs: (context) => mapOutputs(context.reference(), (_, name) => exact(valuesOf(context.before(name)))),
+  outputs: (context) => mapRecord(context.reference(), (_, name) => exact(valuesOf(context.before(name)))),
 };
 
 const ZEROS: KnownFault = {
@@ -56,7 +57,7 @@ const ZEROS: KnownFault = {
   class: 'formula',
   looksLike: 'the output is all zeros',
   outputs: (context) =>
-    mapOutputs(context.reference(), ({ value }) => ({ value: value.fill(0), radius: new Float64Array(value.length) })),
+    mapRecord(context.reference(), ({ value }) => ({ value: value.fill(0), radius: new Float64Array(value.length) })),
 };
 
 const TAIL_UNWRITTEN: KnownFault = {
@@ -64,7 +65,7 @@ const TAIL_UNWRITTEN: KnownFault = {
   class: 'tails',
   looksLike: `the tile count is rounded down: the last partial block of ${TILE} output elements is never written`,
   outputs: (context) =>
-    mapOutputs(context.reference(), (output, name) => {
+    mapRecord(context.reference(), (output, name) => {
       const start = output.value.length - (output.value.length % TILE);
       output.value.set(valuesOf(context.before(name)).subarray(start), start);
       output.radius?.fill(0, start);
@@ -81,7 +82,7 @@ const ADDS_INTO_OUTPUT: KnownFault = {
     const outputs = changeWritten(context, (value, index, name) => value + before[name][index]);
     // Summing into the output rounds at its size once for each term; the square root of the work bounds that well.
     const roundings = Math.sqrt(context.drawn.operands.reduce((most, { shape }) => Math.max(most, ...shape), 1));
-    return mapOutputs(outputs, ({ value, radius }) => ({
+    return mapRecord(outputs, ({ value, radius }) => ({
       value,
       radius: radius?.map((element, index) => element + roundings * ulp('f32', value[index])),
     }));
@@ -161,7 +162,7 @@ function paramFaults(spec: OpSpec): KnownFault[] {
 function inResult(spec: OpSpec, fault: KnownFault): KnownFault {
   const result = spec.finalOutput;
   if (result === undefined) return fault;
-  const outputs = (context: DrawnContext): Expectations | undefined => {
+  const outputs = (context: DrawnContext): ExpectedOutputs | undefined => {
     const faulty = fault.outputs(context);
     return faulty && { ...context.reference(), [result]: faulty[result] };
   };

@@ -4,7 +4,7 @@ import { asOperands } from '../program/interpret.ts';
 import type { StageVerdict } from '../program/judge.ts';
 import { arithmeticOf, type Setting } from '../program/setting.ts';
 import type { Finding } from '../report.ts';
-import { tensorOfValues, valuesOf } from '../tensor.ts';
+import { convertedTo } from '../tensor.ts';
 import { DrawnCase } from '../trial/draw.ts';
 import { judge } from '../trial/judge.ts';
 import { pack, place } from '../trial/memory.ts';
@@ -36,11 +36,7 @@ export function explainStage(
   const operands = operandsOfNode(node).map((operand) => {
     const placed = place({ ...operand, padded: false }, 0, params);
     const given = inputs[operand.name]?.center;
-    if (given)
-      pack(
-        placed,
-        given.dtype === operand.dtype ? given : tensorOfValues(operand.dtype, operand.shape, valuesOf(given)),
-      );
+    if (given) pack(placed, convertedTo(operand.dtype, given));
     return placed;
   });
   const drawn = new DrawnCase(testCase, operands);

@@ -1,8 +1,8 @@
-import { type Case, paramTable, repairedCase } from '../case.ts';
+import { type Case, paramTable, repairedCase, sizeNames } from '../case.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
+import { TILES } from '../plan/arbitrary.ts';
 
-const TILES = [2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
 /** One tile alone may take a path of its own. */
 const TILE_PROBES = TILES.flatMap((tile) => [tile, 3 * tile]);
 /** A bug can hide on some inputs, such as zeros, in cases where it does apply. */
@@ -20,17 +20,10 @@ function sizeConditions(name: string, failing: readonly Params[], others: readon
   const values = failing.map((params) => Number(params[name]));
   const [least, most] = [Math.min(...values), Math.max(...values)];
   const sizeIn = (params: Params): number => Number(params[name]);
+  const probes = { name, sizes: TILE_PROBES };
   const byTile = TILES.flatMap((tile): Condition[] => [
-    {
-      text: `${name} is not a multiple of ${tile}`,
-      probes: { name, sizes: TILE_PROBES },
-      holds: (p) => sizeIn(p) % tile !== 0,
-    },
-    {
-      text: `${name} is a multiple of ${tile}`,
-      probes: { name, sizes: TILE_PROBES },
-      holds: (p) => sizeIn(p) % tile === 0,
-    },
+    { text: `${name} is not a multiple of ${tile}`, probes, holds: (p) => sizeIn(p) % tile !== 0 },
+    { text: `${name} is a multiple of ${tile}`, probes, holds: (p) => sizeIn(p) % tile === 0 },
   ]);
   return [
     ...byTile,
@@ -41,9 +34,8 @@ function sizeConditions(name: string, failing: readonly Params[], others: readon
 }
 
 function conditionsOf(spec: OpSpec, failing: readonly Params[], passing: readonly Params[]): Condition[] {
-  const table = paramTable(spec);
-  const sizes = Object.keys(table).filter((name) => table[name].kind === 'size');
-  const byValue = Object.keys(table).flatMap((name) => {
+  const sizes = sizeNames(spec);
+  const byValue = Object.keys(paramTable(spec)).flatMap((name) => {
     const value = failing[0][name];
     const is = { text: `${name} is ${value}`, holds: (p: Params) => p[name] === value };
     const passingValues = sizes.includes(name) ? [] : [...new Set(passing.map((params) => params[name]))];

@@ -1,23 +1,17 @@
-import type { Expectations, Fault, FaultContext, Tensors } from '../fault.ts';
+import type { ExpectedOutputs, Fault, FaultContext, Tensors } from '../fault.ts';
+import { mapRecord } from '../helpers.ts';
 import type { Params } from '../params.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import { readMemory, unpack } from '../trial/memory.ts';
 
 /** The context of any op. Faults that all ops share may also look at where the operands lie. */
-export interface DrawnContext extends FaultContext<Params, Tensors, Expectations> {
+export interface DrawnContext extends FaultContext<Params, Tensors, ExpectedOutputs> {
   readonly drawn: DrawnCase;
 }
 
-export interface KnownFault extends Omit<Fault<Params, Tensors, Expectations>, 'outputs'> {
-  outputs(context: DrawnContext): Expectations | undefined;
-}
-
-export function mapOutputs<T>(
-  outputs: Expectations,
-  change: (output: Expectations[string], name: string) => T,
-): Record<string, T> {
-  return Object.fromEntries(Object.entries(outputs).map(([name, output]) => [name, change(output, name)]));
+export interface KnownFault extends Omit<Fault<Params, Tensors, ExpectedOutputs>, 'outputs'> {
+  outputs(context: DrawnContext): ExpectedOutputs | undefined;
 }
 
 /** With `got`, a fault follows the kernel's own choices where several are right. */
@@ -38,7 +32,7 @@ export function faultContextOf(
     reference(change) {
       if (change === undefined) {
         const expected = got === undefined ? drawn.expected(arithmetic) : drawn.expectedFor(got, arithmetic);
-        return mapOutputs(expected, ({ value, radius }) => ({ value: value.slice(), radius: radius?.slice() }));
+        return mapRecord(expected, ({ value, radius }) => ({ value: value.slice(), radius: radius?.slice() }));
       }
       const inputs = { ...drawn.inputs, ...change.inputs } as Tensors;
       const params = { ...drawn.params, ...change.params } as Params;

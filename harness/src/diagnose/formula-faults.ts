@@ -1,20 +1,19 @@
 /** The known faults that follow from a formula: each is the formula with one step changed. */
 import { choiceVariants, completeParams, repairedCase, sizeNames, workOf } from '../case.ts';
 import { judgeValues } from '../compare.ts';
-import type { Expectations } from '../fault.ts';
+import type { ExpectedOutputs } from '../fault.ts';
 import { settingsOf } from '../formula/cases.ts';
 import type { DerivedSpec } from '../formula/derive.ts';
 import { FormulaText, markedParams } from '../formula/describe.ts';
 import { expectationsOf } from '../formula/expect.ts';
 import { rolesOf } from '../formula/roles.ts';
 import { type Formula, lastOf, movesData, rewritten, type Step, stepsOf } from '../formula/step.ts';
-import { F32_ARITHMETIC } from '../precision.ts';
+import { F32_ARITHMETIC, VALUES_ONLY } from '../precision.ts';
 import { Stream } from '../random.ts';
 import { type DrawnCase, drawCase } from '../trial/draw.ts';
 import { faultContextOf, type KnownFault } from './fault-context.ts';
 import { mistakesIn, type StepMistake } from './step-mistakes.ts';
 
-const VALUES_ONLY = { ...F32_ARITHMETIC, valuesOnly: true };
 /** A longer formula, such as an unrolled loop, gets faults for its first steps only. */
 const MAX_STEPS_FAULTED = 40;
 const MAX_PROBE_SIZE = 65;
@@ -101,7 +100,7 @@ function probesOf(spec: DerivedSpec): DrawnCase[] {
 /** Tells faults apart by what they give on the probes. */
 class Prober {
   private readonly probes: readonly DrawnCase[];
-  private readonly known = new Map<KnownFault, Expectations[]>();
+  private readonly known = new Map<KnownFault, ExpectedOutputs[]>();
 
   constructor(spec: DerivedSpec) {
     this.probes = probesOf(spec);
@@ -119,7 +118,7 @@ class Prober {
     });
   }
 
-  private outputs(fault: KnownFault, probe: number): Expectations {
+  private outputs(fault: KnownFault, probe: number): ExpectedOutputs {
     const known = this.known.get(fault) ?? [];
     const drawn = this.probes[probe];
     known[probe] ??= fault.outputs(faultContextOf(drawn, VALUES_ONLY, undefined)) ?? drawn.expected(VALUES_ONLY);

@@ -1,5 +1,6 @@
 import { type Case, workOf } from '../case.ts';
 import type { Tensors } from '../fault.ts';
+import { cached } from '../helpers.ts';
 import type { Params } from '../params.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { Result } from '../report.ts';
@@ -45,8 +46,6 @@ export interface Group {
   readonly declaration?: string;
 }
 
-export const byWork = (a: Observation, b: Observation): number => workOf(a.testCase) - workOf(b.testCase);
-
 class Matcher {
   private readonly draw: (testCase: Case) => DrawnCase;
   private readonly samples = new Map<Observation, Sample>();
@@ -59,18 +58,12 @@ class Matcher {
   sample(observation: Observation): Sample {
     const { testCase, previous, evidence } = observation;
     if (evidence === undefined) throw new Error(`no outputs were kept for ${testCase.id}`);
-    const sample = this.samples.get(observation) ?? { drawn: this.draw(testCase), previous, ...evidence };
-    this.samples.set(observation, sample);
-    return sample;
+    return cached(this.samples, observation, () => ({ drawn: this.draw(testCase), previous, ...evidence }));
   }
 
   those(match: Match, fault: KnownFault, observations: readonly Observation[]): Observation[] {
-    const known = this.matches.get(fault) ?? new Map<Observation, Match>();
-    this.matches.set(fault, known);
-    return observations.filter((observation) => {
-      if (!known.has(observation)) known.set(observation, matchFault(fault, this.sample(observation)));
-      return known.get(observation) === match;
-    });
+    const known = cached(this.matches, fault, () => new Map());
+    return observations.filter((each) => cached(known, each, () => matchFault(fault, this.sample(each))) === match);
   }
 }
 
@@ -147,16 +140,14 @@ export function causeOf(symptom: Symptom | undefined, reason = ''): string | und
 
 /** Sorts a kernel's failures so that one bug is one group. It names no fault that does not reproduce an output. */
 export function groupFailures(observations: readonly Observation[], draw: (testCase: Case) => DrawnCase): Group[] {
-  const sorted = observations.toSorted(byWork);
+  const sorted = observations.toSorted((a, b) => workOf(a.testCase) - workOf(b.testCase));
   const passes = variety(sorted.filter(({ result, evidence }) => result.status === 'pass' && evidence !== undefined));
   const byCause = new Map<string, Group>();
   for (const observation of sorted) {
     const { symptom, result } = observation;
     const cause = causeOf(symptom, result.reason);
     if (symptom === undefined || cause === undefined) continue;
-    const group = byCause.get(cause) ?? { symptom, members: [] };
-    byCause.set(cause, group);
-    group.members.push(observation);
+    cached(byCause, cause, () => ({ symptom, members: [] })).members.push(observation);
   }
   return [...byCause.values()].flatMap((group) =>
     group.symptom === 'wrong' ? groupWrongResults(group.members, passes, new Matcher(draw)) : [group],

@@ -1,5 +1,5 @@
 import { judgeOutput, judgeValues } from '../compare.ts';
-import type { Expectations, Tensors } from '../fault.ts';
+import type { ExpectedOutputs, Tensors } from '../fault.ts';
 import type { Params } from '../params.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { DrawnCase } from '../trial/draw.ts';
@@ -16,13 +16,13 @@ export interface Sample {
 /** `silent`: the fault would not show in this case, so it says nothing for or against. */
 export type Match = 'reproduces' | 'differs' | 'silent';
 
-function accepts(expected: Expectations, values: Expectations, outputs: Tensors): boolean {
+function accepts(expected: ExpectedOutputs, values: ExpectedOutputs, outputs: Tensors): boolean {
   return Object.entries(outputs).every(
     ([name, { dtype }]) => judgeValues(dtype, values[name].value, expected[name]).wrong === 0,
   );
 }
 
-function fits(expected: Expectations, outputs: Tensors): boolean {
+function fits(expected: ExpectedOutputs, outputs: Tensors): boolean {
   return Object.entries(outputs).every(([name, got]) => judgeOutput(got, expected[name]).wrong === 0);
 }
 

@@ -60,11 +60,8 @@ function describeValues(
 /** What the wrong elements have in common, for when no known fault reproduces them. */
 export function describePattern(drawn: DrawnCase, judgement: Judgement): string | undefined {
   const operand = drawn.operand(judgement.operand);
-  const ratios = elementRatios(
-    operand.dtype,
-    valuesOf(judgement.outputs[operand.name]),
-    judgement.expected[operand.name],
-  );
+  const { outputs, expected } = judgement;
+  const ratios = elementRatios(operand.dtype, valuesOf(outputs[operand.name]), expected[operand.name]);
   const wrong = [...ratios.keys()].filter((index) => ratios[index] > 1);
   if (wrong.length === 0) return undefined;
   const values = describeValues(operand, judgement, wrong);

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { type Case, defaultOf, paramTable, repairedCase, type SomeParams, workOf } from '../case.ts';
+import { type Case, defaultOf, paramTable, repairedCase, type SomeParams, sizesOf, workOf } from '../case.ts';
 import type { Params, SizeParam } from '../params.ts';
 import { EDGE_SIZES } from '../plan/arbitrary.ts';
 
@@ -46,20 +46,19 @@ class SimplerCases extends fc.Arbitrary<Case> {
   }
 
   private complexity(testCase: Case): number {
-    const sizes = Object.entries(testCase.spec.params).filter(([, { kind }]) => kind === 'size');
-    return sizes.reduce((total, [name]) => total + Number(testCase.params[name]), this.unusual(testCase).length);
+    return sizesOf(testCase.spec).reduce(
+      (total, [name]) => total + Number(testCase.params[name]),
+      this.unusual(testCase).length,
+    );
   }
 
   private *simpler(current: Case): Generator<fc.Value<Case>> {
     const { spec, params } = current;
     const unusual = this.unusual(current);
-    const sizes = Object.entries(spec.params).flatMap(([name, param]) =>
-      param.kind === 'size' ? [{ name, param }] : [],
-    );
     const changes: SomeParams[] = [
-      Object.fromEntries(sizes.map(({ name, param }) => [name, param.min ?? 1])),
+      Object.fromEntries(sizesOf(spec).map(([name, { min = 1 }]) => [name, min])),
       ...unusual.map((name) => ({ [name]: this.usual[name] })),
-      ...sizes.flatMap(({ name, param }) =>
+      ...sizesOf(spec).flatMap(([name, param]) =>
         smallerSizes(param, Number(params[name])).map((size) => ({ [name]: size })),
       ),
     ];

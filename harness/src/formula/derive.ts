@@ -4,6 +4,7 @@ import { CONVENTIONS } from '../conventions.ts';
 import { elementCount, type HostType, roundUp } from '../dtype.ts';
 import { UsageError } from '../errors.ts';
 import type { Tensors } from '../fault.ts';
+import { once } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { SomeOperand } from '../operand.ts';
 import type { Params, ParamTable } from '../params.ts';
@@ -44,14 +45,6 @@ export function isDerived(spec: OpSpec): spec is DerivedSpec {
 const BY_TRIG = ['sin', 'cos', 'tanh', 'sigmoid', 'silu', 'geluTanh'];
 
 const MAX_FORMULAS_KEPT = 256;
-
-function once<T>(make: () => T): () => T {
-  let made: T | undefined;
-  return () => {
-    made ??= make();
-    return made;
-  };
-}
 
 class Tracer {
   readonly inputs: readonly DeclaredInput[];

@@ -2,7 +2,7 @@
 import { radiusIn } from '../compare.ts';
 import { type HostType, isNarrow } from '../dtype.ts';
 import type { Expected } from '../expected.ts';
-import type { Expectations, Tensors } from '../fault.ts';
+import type { ExpectedOutputs, Tensors } from '../fault.ts';
 import { type Arithmetic, FULL_PRECISION } from '../precision.ts';
 import { valuesOf } from '../tensor.ts';
 import { evaluateAlongAxis, isAlongAxis } from './along-axis.ts';
@@ -63,7 +63,7 @@ export class Evaluation {
   }
 
   /** Each output in arrays of its own. One that only copies stored numbers has no radius. */
-  outputs(): Expectations {
+  outputs(): ExpectedOutputs {
     const steps = [...this.roles.keys()];
     const lastUses = this.lastUses(steps);
     for (const step of steps) {

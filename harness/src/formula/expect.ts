@@ -1,7 +1,7 @@
 /** A formula's outputs, as a kernel is judged against them. */
 import { eachRun, perturb, signsOf, spreadRadius } from '../bounds/perturb.ts';
 import type { Expected } from '../expected.ts';
-import type { Expectations } from '../fault.ts';
+import type { ExpectedOutputs } from '../fault.ts';
 import type { Arithmetic } from '../precision.ts';
 import { valuesOf } from '../tensor.ts';
 import { Evaluation, type FormulaCall } from './evaluate.ts';
@@ -61,7 +61,7 @@ function isLongChain(formula: Formula): boolean {
 }
 
 /** Takes the smaller of each carried radius and the one from perturbed runs. */
-function tighten(outputs: Expectations, call: FormulaCall, arithmetic: Arithmetic): void {
+function tighten(outputs: ExpectedOutputs, call: FormulaCall, arithmetic: Arithmetic): void {
   const own = new OwnRadii(call, arithmetic);
   own.outputs();
   const runs = eachRun((run) => new PerturbedRun(call, arithmetic, own, run).outputs());
@@ -85,7 +85,7 @@ function isCopy(step: Step): boolean {
  * Where the formula is undefined or overflows, as in 0/0, it promises nothing. But a known fault may well give NaN, and
  * so does a formula that is fed NaN: those are to be matched as they are.
  */
-export function expectationsOf(call: FormulaCall, arithmetic: Arithmetic, isFaulty = false): Expectations {
+export function expectationsOf(call: FormulaCall, arithmetic: Arithmetic, isFaulty = false): ExpectedOutputs {
   const { formula, inputs } = call;
   const outputs = new Evaluation(call, arithmetic).outputs();
   if (!arithmetic.valuesOnly && isLongChain(formula)) tighten(outputs, call, arithmetic);

@@ -1,4 +1,4 @@
-import type { Expectations, Tensors } from '../fault.ts';
+import type { ExpectedOutputs, Tensors } from '../fault.ts';
 import { type EdgeCase, type Family, OpSpec, type SomeOperands } from '../op-spec.ts';
 import type { Params, ParamTable } from '../params.ts';
 import type { Arithmetic } from '../precision.ts';
@@ -32,7 +32,7 @@ export abstract class FormulaSpec extends OpSpec<ParamTable, SomeOperands, { rea
     return this.completed().operands as FormulaOperands<this>;
   }
 
-  reference(inputs: Tensors, params: Params, arithmetic: Arithmetic): Expectations {
+  reference(inputs: Tensors, params: Params, arithmetic: Arithmetic): ExpectedOutputs {
     return this.completed().reference(inputs, params, arithmetic);
   }
 

@@ -1,8 +1,9 @@
 import fc from 'fast-check';
-import { type Case, paramTable, repairedCase, type SomeParams, workOf } from '../case.ts';
+import { type Case, paramTable, repairedCase, type SomeParams, sizesOf, workOf } from '../case.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Param, Params, ParamValue, SizeParam } from '../params.ts';
 
+export const TILES = [2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
 /** Both sides of the vector widths and tile sizes that kernels use. */
 export const EDGE_SIZES = [
   1, 2, 3, 4, 5, 7, 8, 9, 16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 129, 255, 256, 257, 1023, 1024, 1025,
@@ -24,9 +25,7 @@ function paramArbitrary(
 
 /** Halves sizes in turn, since the largest alone may be held up by the others. */
 function withinWork(spec: OpSpec, drawn: SomeParams, maxWork: number): Case | undefined {
-  const sizes = Object.entries(spec.params).flatMap(([name, param]) =>
-    param.kind === 'size' ? [{ name, min: param.min ?? 1 }] : [],
-  );
+  const sizes = sizesOf(spec).map(([name, { min = 1 }]) => ({ name, min }));
   const params = { ...drawn };
   for (let turn = 0; ; turn++) {
     const testCase = repairedCase(spec, params);

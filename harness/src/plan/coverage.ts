@@ -1,15 +1,11 @@
-import { type Case, hasParams, paramTable, type SomeParams, sizeNames } from '../case.ts';
+import { type Case, conventionsOf, hasParams, paramTable, type SomeParams, sizeNames } from '../case.ts';
 import type { ParamValue } from '../params.ts';
 import type { Shard } from '../report.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
+import { listSome } from '../words.ts';
 import type { CasePlan } from './plan.ts';
 
 const MAX_LISTED = 6;
-
-function listed(values: readonly ParamValue[]): string {
-  const more = values.length > MAX_LISTED ? ` and ${values.length - MAX_LISTED} more` : '';
-  return values.slice(0, MAX_LISTED).join(', ') + more;
-}
 
 function valuesOfParam(cases: readonly Case[], name: string): ParamValue[] {
   const values = [...new Set(cases.map(({ params }) => params[name]))];
@@ -46,7 +42,7 @@ export function describeGaps(plan: CasePlan): string | undefined {
   const gaps = Object.keys(skipped[0].params).flatMap((name) => {
     const covered = valuesOfParam(run, name);
     const missed = valuesOfParam(skipped, name).filter((value) => !covered.includes(value));
-    return missed.length === 0 ? [] : [`${name}=${listed(missed)}`];
+    return missed.length === 0 ? [] : [`${name}=${listSome(missed, MAX_LISTED)}`];
   });
   const never = gaps.length === 0 ? '' : `; never run: ${gaps.join('; ')}`;
   return `the kernel does not support ${skipped.length} of the named cases${never}`;
@@ -57,7 +53,7 @@ export function describeIdleConventions({ spec, info }: TestedKernel): string | 
   const table = paramTable(spec);
   const idle = info.ownConventions?.filter((name) => !Object.hasOwn(table, name)) ?? [];
   if (idle.length === 0) return undefined;
-  const own = Object.keys(table).filter((name) => table[name].kind === 'convention');
+  const own = Object.keys(conventionsOf(spec));
   return `its accepts lists ${idle.join(', ')}, which ${spec.name} does not have, so no case tests that. The op's conventions are ${own.join(', ')}`;
 }
 
@@ -77,7 +73,7 @@ export function whyUnchecked(
   if (planned.length === 0) {
     if (unsupported.some(({ absent }) => absent)) return [];
     if (tooLarge.length > 0) return [`no case ran: ${tooLargeText(tooLarge[0])}`];
-    const reasons = listed([...new Set(unsupported.map(({ reason }) => reason))]);
+    const reasons = listSome([...new Set(unsupported.map(({ reason }) => reason))], MAX_LISTED);
     return [`no case ran, because the kernel refused all that were tried (${reasons}). ${advice}`];
   }
   const sizes = sizeNames(kernel.spec);

@@ -2,6 +2,7 @@ import { type Case, hasParams, paramTable, type SomeParams, sizeNames, workOf } 
 import { roundUp } from '../dtype.ts';
 import { numbersIn, type ParamValue } from '../params.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
+import { TILES } from './arbitrary.ts';
 import { declaredValues } from './coverage.ts';
 import {
   changed,
@@ -15,7 +16,6 @@ import {
   tiedSteps,
 } from './search.ts';
 
-const TILES = [2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
 const SMALL_WORK = 2 ** 21;
 /** A kernel whose smallest case is larger gets that case, and one for each value that it lists. */
 const MAX_WORK_VARIED = 2 ** 28;
@@ -48,12 +48,12 @@ function withListedValues({ info }: TestedKernel, testCase: Case, turn: number):
 }
 
 /** A supported case, and the sizes that it stands for. */
-interface Entry {
+interface SizedCase {
   readonly testCase: Case;
   readonly fixed: SomeParams;
 }
 
-function entryOf(testCase: Case, names: readonly string[]): Entry {
+function entryOf(testCase: Case, names: readonly string[]): SizedCase {
   return { testCase, fixed: Object.fromEntries(names.map((name) => [name, testCase.params[name]])) };
 }
 
@@ -112,9 +112,9 @@ export class CaseFitter {
   }
 
   /** The smallest cases for what `planned` lacks: each value that the kernel declares, and each size above 1. */
-  async complete(planned: readonly Case[], isNarrow: boolean): Promise<Case[]> {
+  async complete(planned: readonly Case[], refusesSome: boolean): Promise<Case[]> {
     const { kernel, anchor, hints } = this;
-    const found = isNarrow ? [...(await this.tableEntries()), ...(await this.alternativesTo(planned))] : [];
+    const found = refusesSome ? [...(await this.tableEntries()), ...(await this.alternativesTo(planned))] : [];
     const lacks = (fixed: SomeParams): boolean => !planned.some((each) => hasParams(each, fixed));
     const values = declaredValues(kernel).filter(lacks);
     const stuck = sizeNames(kernel.spec).filter((name) => planned.every(({ params }) => Number(params[name]) <= 1));
@@ -139,7 +139,7 @@ export class CaseFitter {
     ];
   }
 
-  private async tableEntries(): Promise<Entry[]> {
+  private async tableEntries(): Promise<SizedCase[]> {
     return (await this.explore()).flatMap(({ names, cases }) => {
       const entries = new Map(cases.map((testCase) => [testCase.id, entryOf(testCase, names)]));
       return entries.size <= MAX_TABLE_ENTRIES ? [...entries.values()] : [];
@@ -147,9 +147,9 @@ export class CaseFitter {
   }
 
   /** A function in `params` shows its list only when it refuses, so it is asked about a size beside each case's. */
-  private async alternativesTo(planned: readonly Case[]): Promise<Entry[]> {
+  private async alternativesTo(planned: readonly Case[]): Promise<SizedCase[]> {
     const { kernel } = this;
-    const entries = new Map<string, Entry>();
+    const entries = new Map<string, SizedCase>();
     for (const name of sizeNames(kernel.spec).filter((each) => kernel.info.params?.[each] === undefined)) {
       const probes = planned.flatMap((base) => changed(base, { [name]: 2 * Number(base.params[name]) + 1 }));
       const answers = await kernel.ask(probes);

@@ -1,5 +1,4 @@
 import { type Case, repairedCase, type SomeParams, workOf } from '../case.ts';
-import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 import type { Level } from '../report.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
@@ -12,7 +11,6 @@ const NAN_TWINS = 6;
 const MAX_WORK_VARIED = 2 ** 16;
 
 export interface NamedCase extends Case {
-  readonly why: string;
   readonly large: boolean;
 }
 
@@ -21,7 +19,7 @@ type Row = SomeParams & { readonly why: string; readonly level?: 'full' };
 function inConventions(kernel: TestedKernel, row: Row, changes: Params = {}): NamedCase[] {
   const takes = Object.entries(kernel.conventions).every(([name, values]) => values.includes(row[name] ?? values[0]));
   const testCase = takes ? repairedCase(kernel.spec, { ...kernel.usualConventions, ...row, ...changes }) : undefined;
-  return testCase === undefined ? [] : [{ ...testCase, why: row.why, large: row.level === 'full' }];
+  return testCase === undefined ? [] : [{ ...testCase, large: row.level === 'full' }];
 }
 
 /** `count` items, evenly spaced, starting further on for each `turn`. */
@@ -42,7 +40,7 @@ function varied(kernel: TestedKernel, rows: readonly Row[], name: string, value:
 }
 
 /** The spec's edge cases in the kernel's conventions, then in its further conventions and with the other poison. */
-function listNamedCases(kernel: TestedKernel, level: Level): NamedCase[] {
+export function namedCases(kernel: TestedKernel, level: Level): NamedCase[] {
   const rows = (kernel.spec.cases as readonly Row[]).filter((row) => row.level === undefined || level === 'full');
   const further = Object.entries(kernel.conventions).flatMap(([name, values]) =>
     values.slice(1).map((value) => ({ name, value })),
@@ -55,15 +53,4 @@ function listNamedCases(kernel: TestedKernel, level: Level): NamedCase[] {
     // A team may expect the NaN to fail, and must still be able to gate on the finite poison.
     ...rows.filter(({ poison }) => poison === 'nan').flatMap((row) => inConventions(kernel, row, { poison: 'huge' })),
   ];
-}
-
-const lists = new WeakMap<OpSpec, Map<string, readonly NamedCase[]>>();
-
-/** Kernels that take the same conventions share one list. */
-export function namedCases(kernel: TestedKernel, level: Level): readonly NamedCase[] {
-  const known = lists.get(kernel.spec) ?? new Map<string, readonly NamedCase[]>();
-  const key = JSON.stringify([level, kernel.conventions]);
-  const cases = known.get(key) ?? listNamedCases(kernel, level);
-  lists.set(kernel.spec, known.set(key, cases));
-  return cases;
 }

@@ -1,12 +1,13 @@
-import { completeParams, paramTable } from '../case.ts';
+import { completeParams, conventionsOf, paramTable } from '../case.ts';
 import type { Accepts, Device, DeviceInfo, KernelInfo, Support } from '../device.ts';
 import { FILLED_KERNEL } from '../device.ts';
+import { cached, mapRecord } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, ParamValue } from '../params.ts';
 import { type Arithmetic, FULL_PRECISION, isFullPrecision } from '../precision.ts';
 import type { StandIn } from '../stand-in.ts';
 import type { BlockArithmetic, CallArithmetic, FusedBlock } from './block.ts';
-import { firstStage, type Graph, mapRecord, type Node } from './graph.ts';
+import { firstStage, type Graph, type Node } from './graph.ts';
 import { ProgramDevice } from './program-device.ts';
 import { Unsupported } from './select-kernel.ts';
 
@@ -25,12 +26,10 @@ function takes(info: DeviceInfo, op: OpSpec, name: string, value: ParamValue): b
 
 /** The values of each of the block's conventions that all of its ops take. Without any, fitting will say why. */
 function sharedConventions(info: DeviceInfo, spec: FusedBlock, ops: readonly OpSpec[]): Accepts {
-  const conventions = Object.entries(paramTable(spec)).flatMap(([name, param]) => {
-    if (param.kind !== 'convention') return [];
-    const shared = param.values.filter((value) => ops.every((op) => takes(info, op, name, value)));
-    return [[name, shared.length > 0 ? shared : param.values.slice(0, 1)]];
+  return mapRecord(conventionsOf(spec), (values, name) => {
+    const shared = values.filter((value) => ops.every((op) => takes(info, op, name, value)));
+    return shared.length > 0 ? shared : values.slice(0, 1);
   });
-  return Object.fromEntries(conventions);
 }
 
 /** Why a fitted call would not compute what the block's own call does. */
@@ -52,7 +51,7 @@ function fittedCall({ nodes }: Graph, node: Node): Node {
 }
 
 function arithmeticOfCall({ either = {} }: Node, { kernel, params }: Node): CallArithmetic {
-  const conventions = Object.fromEntries(Object.keys(either).map((name) => [name, params[name]]));
+  const conventions = mapRecord(either, (_, name) => params[name]);
   return { conventions, precision: kernel && !isFullPrecision(kernel.precision) ? kernel.precision : undefined };
 }
 
@@ -83,9 +82,7 @@ export class BlockProgram implements StandIn {
   }
 
   wrap(device: Device): ProgramDevice {
-    const wrapped = this.devices.get(device) ?? new ProgramDevice(device, this.spec);
-    this.devices.set(device, wrapped);
-    return wrapped;
+    return cached(this.devices, device, () => new ProgramDevice(device, this.spec));
   }
 
   /** The precision is that of the first call that declares a lower one. Each call is judged by its own. */

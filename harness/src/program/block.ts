@@ -1,14 +1,15 @@
 /** A fused block: an op whose spec is a graph of other ops. */
 import type { Accepts } from '../device.ts';
 import type { Expected } from '../expected.ts';
-import type { Expectations, Tensors } from '../fault.ts';
+import type { ExpectedOutputs, Tensors } from '../fault.ts';
+import { mapRecord } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 import type { Arithmetic, Precision } from '../precision.ts';
 import { type Tensor, valuesOf } from '../tensor.ts';
 import { checkStages } from './expect.ts';
 import type { Bridge } from './fit.ts';
-import { firstStage, type Graph, mapRecord, type Node, named, type Observed, type Value } from './graph.ts';
+import { firstStage, type Graph, type Node, named, type Observed, type Value } from './graph.ts';
 import { interpret } from './interpret.ts';
 import { startingEstimates } from './propagate.ts';
 import type { Setting } from './setting.ts';
@@ -52,7 +53,12 @@ export function feedsOf({ graph }: Wiring, inputs: Tensors): Map<string, Tensor>
 }
 
 /** What each of the wiring's outputs should be, given the block's inputs and the earlier stages in `got`. */
-export function expectBlock(wiring: Wiring, inputs: Tensors, got: Tensors, arithmetic: BlockArithmetic): Expectations {
+export function expectBlock(
+  wiring: Wiring,
+  inputs: Tensors,
+  got: Tensors,
+  arithmetic: BlockArithmetic,
+): ExpectedOutputs {
   const feeds = feedsOf(wiring, inputs);
   if (arithmetic.valuesOnly) {
     const values = interpret(wiring.graph, feeds);

@@ -1,4 +1,4 @@
-import { completeParams, operandsOf, paramsProblem, type SomeParams } from '../case.ts';
+import { completeParams, operandsOf, paramsProblem, type SomeParams, sizesOf } from '../case.ts';
 import { type DType, elementCount } from '../dtype.ts';
 import { UsageError } from '../errors.ts';
 import { erased, type OpSpec, type SomeOp } from '../op-spec.ts';
@@ -6,10 +6,10 @@ import type { ForInputs, ForOutputs, ResolvedOperand } from '../operand.ts';
 import type { Params, ParamsOf, ParamTable } from '../params.ts';
 import {
   type Given,
+  type GivenRole,
   type Graph,
   graphOf,
   type Node,
-  type Role,
   type Spelling,
   type Stage,
   type Value,
@@ -36,9 +36,9 @@ interface Draft {
   readonly stages: Map<string, Stage>;
 }
 
-function varyingParams(spec: OpSpec, given: SomeParams): string[] {
-  const varies = Object.entries(spec.params).filter(([, param]) => param.kind === 'size' && param.varying);
-  return varies.map(([name]) => name).filter((name) => given[name] === undefined);
+/** The sizes that each run takes from its variables: those that may vary, unless the call fixes them. */
+export function varyingParams(spec: Pick<OpSpec, 'params'>, given: SomeParams = {}): string[] {
+  return sizesOf(spec).flatMap(([name, { varying }]) => (varying && given[name] === undefined ? name : []));
 }
 
 /** Completes the params: types follow the operands, and what varies starts at zero. */
@@ -171,7 +171,7 @@ export class GraphBuilder {
     return stage;
   }
 
-  private declare(role: Role, value: Value): Value {
+  private declare(role: GivenRole, value: Value): Value {
     const given = { ...value, role };
     this.draft.given.set(value.name, given);
     return given;

@@ -1,11 +1,10 @@
 import { MARGIN, perturb, type Signs, type Steps, spreadRadius } from '../bounds/perturb.ts';
 import { type Rounding, roundingTo } from '../bounds/units.ts';
-import { type HostType, isNarrow } from '../dtype.ts';
+import { type HostType, isNarrow, rowLength } from '../dtype.ts';
 import type { Tensors } from '../fault.ts';
+import { mapRecord } from '../helpers.ts';
 import { FULL_PRECISION, type Precision } from '../precision.ts';
 import { type Tensor, valuesOf } from '../tensor.ts';
-import { mapRecord } from './graph.ts';
-import { rowLength } from './interpret.ts';
 
 /** No span of f32 ops is allowed a larger relative L2 error, whatever its bounds give: one f16 rounding is near 3e-4. */
 export const MAX_F32_ERROR = 1e-4;

@@ -3,19 +3,11 @@ import { eachRun, roundingSteps } from '../bounds/perturb.ts';
 import { U } from '../bounds/units.ts';
 import { judgeOutput } from '../compare.ts';
 import { isNarrow } from '../dtype.ts';
-import type { Expectations, Tensors } from '../fault.ts';
+import type { ExpectedOutputs, Tensors } from '../fault.ts';
+import { mapRecord, once } from '../helpers.ts';
 import type { Tensor } from '../tensor.ts';
 import { centersOf, type Estimate, type Estimates, perturbed, storedRounding } from './estimate.ts';
-import {
-  type Graph,
-  mapRecord,
-  type Node,
-  named,
-  type Observed,
-  paramsOfRun,
-  possibleChoice,
-  type Stage,
-} from './graph.ts';
+import { type Graph, type Node, named, type Observed, paramsOfRun, possibleChoice, type Stage } from './graph.ts';
 import { asOperands, evaluate, expectedOf } from './interpret.ts';
 import { NearTies } from './near-ties.ts';
 import { F32_RUNS, propagate } from './propagate.ts';
@@ -32,14 +24,6 @@ export interface StageCheck {
   /** It holds indices that may point anywhere, so later stages are computed from the reference's own. */
   readonly isUnusable: boolean;
   expected(): SpanExpected;
-}
-
-function once<T>(compute: () => T): () => T {
-  let result: T | undefined;
-  return () => {
-    result ??= compute();
-    return result;
-  };
 }
 
 /** What later calls are taken to have been given. A copy may have lost digits that they had. */
@@ -64,7 +48,7 @@ function hasOwnBound({ spec, outputs }: Node, inputs: Estimates, got: Tensors, {
   return isExact && (isWhole || spec.nearestAnswer === undefined);
 }
 
-function ownBound(node: Node, inputs: Tensors, got: Tensors, setting: Setting): Expectations {
+function ownBound(node: Node, inputs: Tensors, got: Tensors, setting: Setting): ExpectedOutputs {
   const arithmetic = arithmeticOf(node, setting);
   const params = paramsOfRun(node, setting.variables);
   return (

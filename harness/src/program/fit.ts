@@ -1,6 +1,7 @@
 import { overwrittenBy } from '../conventions.ts';
 import type { Device } from '../device.ts';
 import type { DType } from '../dtype.ts';
+import { mapRecord } from '../helpers.ts';
 import type { GraphBuilder } from './builder.ts';
 import {
   firstStage,
@@ -12,7 +13,7 @@ import {
   type Stage,
   type Value,
 } from './graph.ts';
-import { type ChosenKernel, KernelSelector, Unsupported } from './select-kernel.ts';
+import { type ChosenKernel, kernelSelector, Unsupported } from './select-kernel.ts';
 
 /** A builder with the calls that bridge conventions. Each makes one stage of the given name. */
 export interface Bridge extends GraphBuilder {
@@ -53,11 +54,11 @@ function askingForStages(block: Node, stages: boolean): Node {
  * device has a kernel for it. Stages keep their names.
  */
 export class Fitter {
-  private readonly selector: KernelSelector;
+  private readonly select: (node: Node) => Promise<ChosenKernel>;
   private readonly newBridge: () => Bridge;
 
   constructor(device: Device, newBridge: () => Bridge) {
-    this.selector = new KernelSelector(device);
+    this.select = kernelSelector(device);
     this.newBridge = newBridge;
   }
 
@@ -84,7 +85,7 @@ export class Fitter {
   }
 
   private async add(draft: Draft, node: Node): Promise<void> {
-    const selection = await this.selector.select(node);
+    const selection = await this.select(node);
     const inputs = await this.bridgedInputs(draft, node, selection);
     const outputs: Record<string, Stage> = {};
     for (const { name, dtype } of operandsOfNode(selection).filter(({ access }) => access !== 'read')) {
@@ -136,7 +137,7 @@ export class Fitter {
       value.storage === made.storage ? { ...value, storage: stage.storage } : value;
     const { given, nodes } = builder.graph;
     const [node] = nodes;
-    const inputs = Object.fromEntries(Object.entries(node.inputs).map(([name, value]) => [name, relocated(value)]));
+    const inputs = mapRecord(node.inputs, relocated);
     draft.given.push(...given.map(relocated));
     await this.add(draft, { ...node, inputs, outputs: { [Object.keys(node.outputs)[0]]: stage } });
     return stage;

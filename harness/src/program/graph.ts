@@ -2,6 +2,7 @@ import { operandsOf } from '../case.ts';
 import type { Accepts, Variables } from '../device.ts';
 import type { DType } from '../dtype.ts';
 import type { Tensors } from '../fault.ts';
+import { cached } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { ResolvedOperand } from '../operand.ts';
 import type { Params } from '../params.ts';
@@ -18,11 +19,11 @@ export interface Value {
 }
 
 /** `state` lasts from one run to the next. A `blank` holds anything, for an op that updates every element of it. */
-export type Role = 'input' | 'weight' | 'state' | 'blank';
+export type GivenRole = 'input' | 'weight' | 'state' | 'blank';
 
 /** A value that no call of the graph computes. */
 export interface Given extends Value {
-  readonly role: Role;
+  readonly role: GivenRole;
 }
 
 /** A value that a call computes. */
@@ -89,7 +90,7 @@ export function reshaped(value: Value, shape: readonly number[]): Value {
   return { ...value, shape };
 }
 
-export function givenAs({ given }: Graph, role: Role): Given[] {
+export function givenAs({ given }: Graph, role: GivenRole): Given[] {
   return given.filter((value) => value.role === role);
 }
 
@@ -123,9 +124,7 @@ export function paramsOfRun({ params, varying }: Node, variables: Variables): Pa
 const resolvedOperands = new WeakMap<Spelling, ResolvedOperand[]>();
 
 export function operandsOfNode(node: Spelling): readonly ResolvedOperand[] {
-  const operands = resolvedOperands.get(node) ?? operandsOf(node.spec, node.params);
-  resolvedOperands.set(node, operands);
-  return operands;
+  return cached(resolvedOperands, node, () => operandsOf(node.spec, node.params));
 }
 
 /** What was observed of a call's choice, unless it holds indices that no later call could follow. */
@@ -134,11 +133,4 @@ export function possibleChoice({ choice, outputs }: Node, observed: Observed): T
   return choice && chosen?.data.every((index) => index >= choice.range[0] && index <= choice.range[1])
     ? chosen
     : undefined;
-}
-
-export function mapRecord<T, U>(
-  record: Readonly<Record<string, T>>,
-  change: (value: T, key: string) => U,
-): Record<string, U> {
-  return Object.fromEntries(Object.entries(record).map(([key, value]) => [key, change(value, key)]));
 }

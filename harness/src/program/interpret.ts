@@ -1,15 +1,14 @@
 import type { Variables } from '../device.ts';
-import { elementCount } from '../dtype.ts';
-import type { Expectations, Tensors } from '../fault.ts';
-import { type Arithmetic, F32_ARITHMETIC } from '../precision.ts';
+import { elementCount, rowLength } from '../dtype.ts';
+import type { ExpectedOutputs, Tensors } from '../fault.ts';
+import { mapRecord } from '../helpers.ts';
+import { type Arithmetic, VALUES_ONLY } from '../precision.ts';
 import { type Tensor, valuesOf, zeroTensor } from '../tensor.ts';
-import { type Graph, mapRecord, type Node, named, operandsOfNode, paramsOfRun, type Value } from './graph.ts';
-
-export const VALUES_ONLY: Arithmetic = { ...F32_ARITHMETIC, valuesOnly: true };
+import { type Graph, type Node, named, operandsOfNode, paramsOfRun, type Value } from './graph.ts';
 
 /** One call in float64. */
 export interface Evaluated {
-  readonly expected: Expectations;
+  readonly expected: ExpectedOutputs;
   readonly outputs: Tensors;
 }
 
@@ -20,17 +19,13 @@ export function asOperands(node: Node, tensors: Tensors): Tensors {
 }
 
 /** What the op's reference says of one call. */
-export function expectedOf(node: Node, inputs: Tensors, variables: Variables, arithmetic: Arithmetic): Expectations {
+export function expectedOf(node: Node, inputs: Tensors, variables: Variables, arithmetic: Arithmetic): ExpectedOutputs {
   return node.spec.reference(asOperands(node, inputs), paramsOfRun(node, variables), arithmetic);
 }
 
 /** Floats stay in float64. */
 function tensorOfStage({ dtype, shape }: Value, values: Float64Array): Tensor {
   return dtype === 'i32' ? { dtype, shape, data: Int32Array.from(values) } : { dtype: 'f64', shape, data: values };
-}
-
-export function rowLength(shape: readonly number[]): number {
-  return shape.at(-1) ?? 1;
 }
 
 /** Each row in ascending order: the one spelling of a choice. */
@@ -48,7 +43,7 @@ export function followChoice(node: Node, chosen: Tensor, inputs: Tensors): Tenso
 }
 
 /** The reference's answer as the call's stages. */
-export function outputsOf(node: Node, expected: Expectations, inputs: Tensors): Tensors {
+export function outputsOf(node: Node, expected: ExpectedOutputs, inputs: Tensors): Tensors {
   const outputs = mapRecord(node.outputs, (stage, operand) => tensorOfStage(stage, expected[operand].value));
   return node.choice ? followChoice(node, sortedRows(outputs[node.choice.output]), inputs) : outputs;
 }

@@ -1,6 +1,7 @@
 import type { BufferId, Call, Device, Program, View } from '../device.ts';
 import { byteLength, type DType, elementCount, roundUp } from '../dtype.ts';
-import { bytesOf, type Tensor, tensorOfBytes, tensorOfValues, valuesOf } from '../tensor.ts';
+import { cached } from '../helpers.ts';
+import { bytesOf, convertedTo, type Tensor, tensorOfBytes } from '../tensor.ts';
 import { type Graph, type Node, operandsOfNode, type Value } from './graph.ts';
 
 /** Where a storage lies on a device. */
@@ -24,22 +25,22 @@ export interface Lowered {
   readonly owned: readonly BufferId[];
 }
 
-type Layout = Pick<Value, 'dtype' | 'shape'>;
+type ValueLayout = Pick<Value, 'dtype' | 'shape'>;
 
 /** No single message to a device in another process is larger, so that neither side holds a weight twice. */
 const PIECE_BYTES = 2 ** 24;
 
-export function bufferBytes({ dtype, shape }: Layout): number {
+export function bufferBytes({ dtype, shape }: ValueLayout): number {
   return Math.max(4, roundUp(byteLength(dtype, elementCount(shape)), 4));
 }
 
-export function allocateFor(device: Device, layout: Layout): Place {
+export function allocateFor(device: Device, layout: ValueLayout): Place {
   return { buffer: device.allocate(layout.dtype, bufferBytes(layout)), offset: 0 };
 }
 
 /** Writes a tensor, rounding it first if it is not of the place's type. */
 export function writeTensor(device: Device, { buffer, offset }: Place, dtype: DType, tensor: Tensor): void {
-  const bytes = bytesOf(tensor.dtype === dtype ? tensor : tensorOfValues(dtype, tensor.shape, valuesOf(tensor)));
+  const bytes = bytesOf(convertedTo(dtype, tensor));
   for (let start = 0; start < bytes.length; start += PIECE_BYTES) {
     const piece = bytes.subarray(start, start + PIECE_BYTES);
     const whole = piece.length % 4 === 0 ? piece : new Uint8Array(roundUp(piece.length, 4));
@@ -48,7 +49,7 @@ export function writeTensor(device: Device, { buffer, offset }: Place, dtype: DT
   }
 }
 
-export async function readTensor(device: Device, { buffer, offset }: Place, layout: Layout): Promise<Tensor> {
+export async function readTensor(device: Device, { buffer, offset }: Place, layout: ValueLayout): Promise<Tensor> {
   const bytes = await device.read(buffer, offset, bufferBytes(layout));
   const { dtype, shape } = layout;
   return tensorOfBytes(dtype, shape, bytes.subarray(0, byteLength(dtype, elementCount(shape))));
@@ -73,10 +74,7 @@ export function lower(device: Device, graph: Graph, options: LowerOptions): Lowe
   const places = new Map(options.places);
   const owned: BufferId[] = [];
   const free = new Map<string, Place[]>();
-  const freeLike = (value: Value): Place[] => {
-    const key = `${value.dtype}:${bufferBytes(value)}`;
-    return free.get(key) ?? (free.set(key, []).get(key) as Place[]);
-  };
+  const freeLike = (value: Value): Place[] => cached(free, `${value.dtype}:${bufferBytes(value)}`, () => []);
   const lasting = graph.given.filter(({ role }) => role !== 'blank').map(({ storage }) => storage);
   const pinned = new Set([...options.places.keys(), ...lasting, ...(options.keep ?? [])]);
   const lastUse = new Map(graph.nodes.flatMap((node) => valuesOfNode(node).map(({ storage }) => [storage, node])));

@@ -1,11 +1,13 @@
 import { eachRun, scatter } from '../bounds/perturb.ts';
 import type { Variables } from '../device.ts';
+import { rowLength } from '../dtype.ts';
 import type { Expected } from '../expected.ts';
+import { mapRecord } from '../helpers.ts';
 import type { Stream } from '../random.ts';
 import { type Tensor, valuesOf } from '../tensor.ts';
-import { type Estimate, radiusOf } from './estimate.ts';
-import { mapRecord, type Node } from './graph.ts';
-import { evaluate, rowLength, sortedRows } from './interpret.ts';
+import { type Estimates, radiusOf } from './estimate.ts';
+import type { Node } from './graph.ts';
+import { evaluate, sortedRows } from './interpret.ts';
 
 /** One trial swaps two scores that are within reach with probability 1/4, so 48 miss them once in a million. */
 const TRIALS = 48;
@@ -30,13 +32,7 @@ export class NearTies {
   /** The distinct answers for each row, the center's first. */
   private readonly answers: number[][][];
 
-  constructor(
-    node: Node,
-    inputs: Readonly<Record<string, Estimate>>,
-    center: Tensor,
-    variables: Variables,
-    stream: Stream,
-  ) {
+  constructor(node: Node, inputs: Estimates, center: Tensor, variables: Variables, stream: Stream) {
     this.center = center;
     this.answers = rowsOf(center).map((row) => [row]);
     // Two scores move at once, so each takes half of its radius.

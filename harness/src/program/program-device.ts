@@ -1,4 +1,4 @@
-import type { BufferId, Call, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '../device.ts';
+import type { BufferId, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '../device.ts';
 import type { DType } from '../dtype.ts';
 import type { Params } from '../params.ts';
 import type { FusedBlock } from './block.ts';
@@ -49,11 +49,12 @@ export class ProgramDevice implements Device {
   /** Stages that are not operands share scratch buffers, as they would in an engine. */
   async prepare({ calls: [call], widenBindings }: Program): Promise<ProgramId> {
     const graph = await this.fit(call.params);
-    const loaded = await LoadedGraph.prepare(this.device, graph, {
-      places: this.placesOf(call),
-      keep: [],
-      widenBindings,
-    });
+    const { outputs } = this.spec.wiring(call.params);
+    const views = Object.entries(call.operands);
+    const places = new Map(
+      views.map(([name, { buffer, offset }]) => [outputs[name]?.storage ?? name, { buffer, offset }]),
+    );
+    const loaded = await LoadedGraph.prepare(this.device, graph, { places, keep: [], widenBindings });
     const varying = graph.nodes.flatMap((node) => node.varying.map((name) => [name, call.params[name]]));
     this.prepared.set(loaded.program, { loaded, variables: Object.fromEntries(varying) });
     return loaded.program;
@@ -70,11 +71,5 @@ export class ProgramDevice implements Device {
 
   close(force?: boolean): Promise<void> {
     return this.device.close(force);
-  }
-
-  private placesOf({ params, operands }: Call): Map<string, { buffer: BufferId; offset: number }> {
-    const { outputs } = this.spec.wiring(params);
-    const views = Object.entries(operands);
-    return new Map(views.map(([name, { buffer, offset }]) => [outputs[name]?.storage ?? name, { buffer, offset }]));
   }
 }

@@ -4,27 +4,12 @@ import { hasWeightMatrix } from '../conventions.ts';
 import type { FloatType } from '../dtype.ts';
 import type { Tensors } from '../fault.ts';
 import { roundTo } from '../float.ts';
+import { mapRecord } from '../helpers.ts';
+import { VALUES_ONLY } from '../precision.ts';
 import { type Tensor, valuesOf } from '../tensor.ts';
 import { centersOf, type Estimate, type Estimates, f32Error, MAX_F32_ERROR, perturbed } from './estimate.ts';
-import {
-  firstStage,
-  type Graph,
-  mapRecord,
-  type Node,
-  named,
-  type Observed,
-  possibleChoice,
-  type Stage,
-} from './graph.ts';
-import {
-  type Evaluated,
-  evaluate,
-  expectedOf,
-  followChoice,
-  outputsOf,
-  startingValues,
-  VALUES_ONLY,
-} from './interpret.ts';
+import { firstStage, type Graph, type Node, named, type Observed, possibleChoice, type Stage } from './graph.ts';
+import { type Evaluated, evaluate, expectedOf, followChoice, outputsOf, startingValues } from './interpret.ts';
 import { NearTies, sameChoice } from './near-ties.ts';
 import { arithmeticOf, type Setting, signsIn } from './setting.ts';
 import { f32Steps, type OutputSteps, onlyMoves, operandSteps, outputSteps } from './steps.ts';

@@ -2,10 +2,11 @@
 import { MARGIN, roundingSteps, type Steps } from '../bounds/perturb.ts';
 import { operandRounding, type Rounder, roundingFactor, roundingTo } from '../bounds/units.ts';
 import { isNarrow } from '../dtype.ts';
-import type { Expectations, Tensors } from '../fault.ts';
+import type { ExpectedOutputs, Tensors } from '../fault.ts';
+import { mapRecord } from '../helpers.ts';
 import { valuesOf } from '../tensor.ts';
 import { centersOf, type Estimates, storedRounding } from './estimate.ts';
-import { mapRecord, type Node } from './graph.ts';
+import type { Node } from './graph.ts';
 import { type Evaluated, expectedOf } from './interpret.ts';
 import { arithmeticOf, type Setting } from './setting.ts';
 
@@ -60,7 +61,7 @@ function moveSteps(
  * Perturbing a call's operands stands for rounding them. It does not stand for a narrow accumulator, for a recurrence
  * that rounds its state after every token, or for the stages of a fused block: there the op's own bound is the step.
  */
-function innerSteps(node: Node, inputs: Tensors, setting: Setting): Expectations | undefined {
+function innerSteps(node: Node, inputs: Tensors, setting: Setting): ExpectedOutputs | undefined {
   const arithmetic = arithmeticOf(node, setting);
   const rounds = arithmetic.operands !== 'f32';
   const recurs = Object.keys(node.outputs).some((name) => name in node.inputs);

@@ -1,4 +1,4 @@
-import { caseId, operandsOf, paramTable } from '../case.ts';
+import { caseId, conventionsOf, operandsOf } from '../case.ts';
 import type { Accepts, Backend, BufferId, Call, Device, DeviceInfo, Program, ProgramId, Support } from '../device.ts';
 import type { DType } from '../dtype.ts';
 import type { OpSpec } from '../op-spec.ts';
@@ -36,10 +36,7 @@ class SimulatedDevice implements Device {
   constructor(spec: OpSpec, simulation: Simulation) {
     this.spec = spec;
     this.simulation = simulation;
-    const conventions = Object.entries(paramTable(spec)).flatMap(([name, param]) =>
-      param.kind === 'convention' ? [[name, param.values]] : [],
-    );
-    const kernels = [{ op: spec.name, accepts: { ...Object.fromEntries(conventions), ...simulation.accepts } }];
+    const kernels = [{ op: spec.name, accepts: { ...conventionsOf(spec), ...simulation.accepts } }];
     const kind = simulation.gpu ? 'webgpu' : 'host';
     this.info = { name: simulation.name, kind, adapter: 'simulated', software: true, kernels, replacements: kernels };
   }

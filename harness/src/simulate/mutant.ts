@@ -1,12 +1,13 @@
 import type { Accepts } from '../device.ts';
 import { RACE } from '../diagnose/explain.ts';
-import { faultContextOf, type KnownFault, mapOutputs } from '../diagnose/fault-context.ts';
+import { faultContextOf, type KnownFault } from '../diagnose/fault-context.ts';
 import { knownFaults, specificFaults } from '../diagnose/known-faults.ts';
 import { roundUp } from '../dtype.ts';
 import type { FaultClass, HonestVariant, Tensors } from '../fault.ts';
+import { mapRecord } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
-import { F32_ARITHMETIC } from '../precision.ts';
+import { VALUES_ONLY } from '../precision.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import { spanOf } from '../view.ts';
 import type { Simulation } from './device.ts';
@@ -21,11 +22,10 @@ export interface Mutant extends Simulation {
   readonly specific: boolean;
 }
 
-const VALUES_ONLY = { ...F32_ARITHMETIC, valuesOnly: true };
 const TILE_BYTES = 256;
 
 function rightValues(drawn: DrawnCase): Record<string, Float64Array> {
-  return mapOutputs(drawn.expected(VALUES_ONLY), ({ value }) => value.slice());
+  return mapRecord(drawn.expected(VALUES_ONLY), ({ value }) => value.slice());
 }
 
 /** A case runs twice on the same bytes, so the second run can reuse the first's values. */
@@ -46,7 +46,7 @@ function mutantOf(fault: KnownFault, specific: boolean): Mutant {
     specific,
     compute: computedOnce((drawn, { previous }) => {
       const faulty = fault.outputs(faultContextOf(drawn, VALUES_ONLY, previous));
-      return faulty === undefined ? rightValues(drawn) : mapOutputs(faulty, ({ value }) => value.slice());
+      return faulty === undefined ? rightValues(drawn) : mapRecord(faulty, ({ value }) => value.slice());
     }),
   };
 }

@@ -2,7 +2,7 @@ import { elementName } from '../compare.ts';
 import { BLOCKS, elementCount, isQuant, roundUp } from '../dtype.ts';
 import { tensorOfBytes, valuesOf } from '../tensor.ts';
 import { spanOf } from '../view.ts';
-import { type ByteRange, guardRanges, type PlacedOperand } from './memory.ts';
+import { guardRanges, type PlacedOperand } from './memory.ts';
 
 export type DamageKind = 'write-past-the-end' | 'write-before-the-start' | 'write-into-padding' | 'input-changed';
 
@@ -79,15 +79,10 @@ export function findDamage(operand: PlacedOperand, after: Uint8Array, start: num
   return found;
 }
 
-/** GPUs store whole words, so the half word after an odd number of f16 is the output's own. */
-function guardsOfOutput(operand: PlacedOperand): ByteRange[] {
-  const ranges = guardRanges(operand);
-  return ranges.map(({ start, end }, index) => ({
-    start: index === ranges.length - 1 ? roundUp(start, 4) : start,
-    end,
-  }));
-}
-
 export function findGuardDamage(operand: PlacedOperand, image: Uint8Array): Damage[] {
-  return guardsOfOutput(operand).flatMap(({ start, end }) => findDamage(operand, image.subarray(start, end), start));
+  return guardRanges(operand).flatMap(({ start, end }, index, ranges) => {
+    // GPUs store whole words, so the half word after an odd number of f16 is the output's own.
+    const first = index === ranges.length - 1 ? roundUp(start, 4) : start;
+    return findDamage(operand, image.subarray(first, end), first);
+  });
 }

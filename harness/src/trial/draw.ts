@@ -1,7 +1,8 @@
 import { type Case, operandsOf } from '../case.ts';
 import { overwrittenBy } from '../conventions.ts';
 import { elementCount } from '../dtype.ts';
-import type { Expectations, Tensors } from '../fault.ts';
+import type { ExpectedOutputs, Tensors } from '../fault.ts';
+import { cached } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, Poison } from '../params.ts';
 import { type Arithmetic, type Precision, usesF16 } from '../precision.ts';
@@ -18,9 +19,9 @@ export class DrawnCase implements Case {
   readonly id: string;
   readonly operands: readonly PlacedOperand[];
   readonly inputs: Tensors;
-  private readonly references = new Map<string, Expectations>();
+  private readonly references = new Map<string, ExpectedOutputs>();
   /** Diagnosis asks about the same outputs once for each known fault. */
-  private readonly answers = new WeakMap<Tensors, { arithmetic: Arithmetic; expected: Expectations }>();
+  private readonly answers = new WeakMap<Tensors, { arithmetic: Arithmetic; expected: ExpectedOutputs }>();
 
   constructor({ spec, params, id }: Case, operands: readonly PlacedOperand[]) {
     this.spec = spec;
@@ -52,19 +53,14 @@ export class DrawnCase implements Case {
   }
 
   /** Computed once for all the backends that share the arithmetic. */
-  expected(arithmetic: Arithmetic): Expectations {
+  expected(arithmetic: Arithmetic): ExpectedOutputs {
     // Without f16, a GPU and a host share their radii. Blocks, whose calls may differ, are told apart by `looseTrig`.
     const key = JSON.stringify({ ...arithmetic, looseF16: arithmetic.looseF16 && usesF16(arithmetic) });
-    let expected = this.references.get(key);
-    if (expected === undefined) {
-      expected = this.spec.reference(this.inputs, this.params, arithmetic);
-      this.references.set(key, expected);
-    }
-    return expected;
+    return cached(this.references, key, () => this.spec.reference(this.inputs, this.params, arithmetic));
   }
 
   /** The right answer that is nearest to these outputs. */
-  expectedFor(got: Tensors, arithmetic: Arithmetic): Expectations {
+  expectedFor(got: Tensors, arithmetic: Arithmetic): ExpectedOutputs {
     const known = this.answers.get(got);
     if (known?.arithmetic === arithmetic) return known.expected;
     const expected = this.spec.nearestAnswer?.(got, this.inputs, this.params, arithmetic) ?? this.expected(arithmetic);

@@ -24,10 +24,10 @@ export interface Launched {
   readonly execution: Promise<Execution>;
 }
 
-type Buffers = ReadonlyMap<Uint8Array, BufferId>;
+type BuffersByImage = ReadonlyMap<Uint8Array, BufferId>;
 
 /** A fresh buffer for each of the case's images. The caller releases them. */
-export function upload(device: Device, drawn: DrawnCase): Buffers {
+export function upload(device: Device, drawn: DrawnCase): BuffersByImage {
   const buffers = new Map<Uint8Array, BufferId>();
   for (const { image, dtype } of drawn.operands) {
     if (buffers.has(image)) continue;
@@ -38,7 +38,7 @@ export function upload(device: Device, drawn: DrawnCase): Buffers {
   return buffers;
 }
 
-export function callOf(drawn: DrawnCase, buffers: Buffers, kernel: string | undefined): Call {
+export function callOf(drawn: DrawnCase, buffers: BuffersByImage, kernel: string | undefined): Call {
   const views = drawn.operands.map(({ name, image, dtype, shape, offset, rowStride }) => [
     name,
     { buffer: buffers.get(image), dtype, shape, offset, rowStride },
@@ -56,7 +56,7 @@ async function checkInput(device: Device, buffer: BufferId, operand: PlacedOpera
   return damage;
 }
 
-async function readBack(device: Device, drawn: DrawnCase, buffers: Buffers): Promise<Execution> {
+async function readBack(device: Device, drawn: DrawnCase, buffers: BuffersByImage): Promise<Execution> {
   const { outputs } = drawn;
   const inputs = drawn.operands.filter(({ image }) => outputs.every((output) => output.image !== image));
   const bufferOf = ({ image }: PlacedOperand): BufferId => buffers.get(image) as BufferId;

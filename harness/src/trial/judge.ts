@@ -1,16 +1,16 @@
 import { describeElement, judgeOutput, type OutputVerdict, rejectsZeros } from '../compare.ts';
-import type { Expectations, Tensors } from '../fault.ts';
+import type { ExpectedOutputs, Tensors } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
 
 /** The verdict on all outputs of one call, told through the worst. */
 export interface Judgement extends OutputVerdict {
   readonly operand: string;
   readonly outputs: Tensors;
-  readonly expected: Expectations;
+  readonly expected: ExpectedOutputs;
 }
 
 /** The first output that is wrong, since later ones may only inherit its error; or else the nearest to failing. */
-export function judge(outputs: Tensors, expected: Expectations): Judgement {
+export function judge(outputs: Tensors, expected: ExpectedOutputs): Judgement {
   const verdicts = Object.entries(outputs).map(([operand, got]) => ({
     operand,
     ...judgeOutput(got, expected[operand]),

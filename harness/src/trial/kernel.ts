@@ -1,4 +1,4 @@
-import { type Case, paramTable, sizeNames } from '../case.ts';
+import { type Case, conventionsOf, sizeNames } from '../case.ts';
 import {
   type Device,
   FILLED_KERNEL,
@@ -9,6 +9,7 @@ import {
   type UnknownReads,
   whyNoKernel,
 } from '../device.ts';
+import { mapRecord } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, ParamValue } from '../params.ts';
 import { type Arithmetic, FULL_PRECISION, type Precision } from '../precision.ts';
@@ -37,14 +38,11 @@ export class TestedKernel {
     this.session = session;
     this.spec = spec;
     this.info = info;
-    const conventions = Object.entries(paramTable(spec)).flatMap(([name, param]) => {
-      if (param.kind !== 'convention') return [];
-      const listed = info.accepts[name] ?? param.values.slice(0, 1);
-      const taken = param.values.filter((value) => listed.includes(value));
+    this.conventions = mapRecord(conventionsOf(spec), (values, name) => {
+      const taken = values.filter((value) => (info.accepts[name] ?? [values[0]]).includes(value));
       const preferred = taken.filter((value) => value === spec.preferred[name]);
-      return [[name, standIn?.tried[name] ?? [...new Set([...preferred, ...taken])]]];
+      return standIn?.tried[name] ?? [...new Set([...preferred, ...taken])];
     });
-    this.conventions = Object.fromEntries(conventions);
   }
 
   /** The backend's own kernels, without those of `--fill`. Without one, the spec's stand-in, if it has one. */
@@ -82,7 +80,7 @@ export class TestedKernel {
 
   /** The conventions of a case that names none. */
   get usualConventions(): Params {
-    return Object.fromEntries(Object.entries(this.conventions).map(([name, values]) => [name, values[0]]));
+    return mapRecord(this.conventions, ([usual]) => usual);
   }
 
   /** Runs `work` on a device that takes calls of this kernel. */

@@ -1,5 +1,5 @@
 import { VIEW_ALIGNMENT } from '../device.ts';
-import { byteLength, elementCount, isQuant, roundUp } from '../dtype.ts';
+import { byteLength, elementCount, isQuant, roundUp, rowLength } from '../dtype.ts';
 import type { ResolvedOperand } from '../operand.ts';
 import type { Params } from '../params.ts';
 import { bytesOf, readValues, type Tensor, tensorOfBytes, zeroTensor } from '../tensor.ts';
@@ -24,13 +24,9 @@ export interface PlacedOperand extends Placement {
 /** Offsets and strides differ from one operand to the next, so that using another's shows. */
 export function place(operand: ResolvedOperand, position: number, { offsets }: Params): PlacedOperand {
   const offset = offsets === true ? VIEW_ALIGNMENT * (position + 1) : 0;
-  const rowStride = operand.padded ? rowLength(operand) + ROW_PADDING * (position + 1) : undefined;
+  const rowStride = operand.padded ? rowLength(operand.shape) + ROW_PADDING * (position + 1) : undefined;
   const placement = { ...operand, offset, rowStride };
   return { ...placement, image: new Uint8Array(offset + roundUp(spanOf(placement), 4) + GUARD_BYTES) };
-}
-
-function rowLength({ shape }: ResolvedOperand): number {
-  return shape.at(-1) ?? 1;
 }
 
 export interface ByteRange {
@@ -39,12 +35,12 @@ export interface ByteRange {
 }
 
 /** The bytes that hold the operand's elements, in order. */
-export function dataRanges(operand: Placement): ByteRange[] {
+function dataRanges(operand: Placement): ByteRange[] {
   const { dtype, shape, offset, rowStride } = operand;
   if (rowStride === undefined) return [{ start: offset, end: offset + spanOf(operand) }];
   return Array.from({ length: elementCount(shape.slice(0, -1)) }, (_, row) => {
     const start = offset + byteLength(dtype, row * rowStride);
-    return { start, end: start + byteLength(dtype, rowLength(operand)) };
+    return { start, end: start + byteLength(dtype, rowLength(shape)) };
   });
 }
 

@@ -12,7 +12,7 @@ const WILD_INDEX = 2 ** 22;
 const FINITE_BLOCK_MASK = 0x7b;
 
 /** Each element differs, so that a guard band copied over another shows. */
-export function poisonAt(dtype: DType, poison: Poison, stream: Stream, index: number): number {
+function poisonAt(dtype: DType, poison: Poison, stream: Stream, index: number): number {
   if (dtype === 'i32') return stream.integer(index, WILD_INDEX, 2 * WILD_INDEX);
   return poison === 'nan' ? Number.NaN : stream.uniform(index, HUGE, 2 * HUGE);
 }

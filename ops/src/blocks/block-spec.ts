@@ -1,7 +1,9 @@
 import { operandsOf } from '@opdiff/harness/case';
 import type { DeviceInfo } from '@opdiff/harness/device';
+import { cached } from '@opdiff/harness/helpers';
 import { expectBlock, type FusedBlock, type Wiring } from '@opdiff/harness/program/block';
 import { BlockProgram } from '@opdiff/harness/program/block-program';
+import { varyingParams } from '@opdiff/harness/program/builder';
 import type { Node, Stage, Value } from '@opdiff/harness/program/graph';
 import type {
   Arithmetic,
@@ -13,7 +15,7 @@ import type {
   Params,
   ParamTable,
   ParamValues,
-  SomeOperand,
+  SomeOperands,
   Tensor,
   Tensors,
   VariantOf,
@@ -31,7 +33,7 @@ const MAX_WIRINGS_KEPT = 1024;
 /** An op whose spec is a graph of other ops. Its outputs are listed in order of execution, with `out` last. */
 export abstract class BlockSpec<
   Table extends ParamTable = ParamTable,
-  O extends Readonly<Record<string, SomeOperand>> = Readonly<Record<string, SomeOperand>>,
+  O extends SomeOperands = SomeOperands,
 > extends OpSpec<Table, O> {
   readonly bound =
     "each stage is judged from the kernel's own earlier stages: by its op's bound across one op, and by perturbed " +
@@ -50,11 +52,8 @@ export abstract class BlockSpec<
   protected abstract wire(net: Net, inputs: BlockInputs<O>, params: ParamValues<Table>): BlockStages<O>;
 
   wiring(params: Params): Wiring {
-    const key = JSON.stringify(params);
-    const wiring = this.wirings.get(key) ?? this.build(params);
     if (this.wirings.size >= MAX_WIRINGS_KEPT) this.wirings.clear();
-    this.wirings.set(key, wiring);
-    return wiring;
+    return cached(this.wirings, JSON.stringify(params), () => this.build(params));
   }
 
   newBridge(): Net {
@@ -95,12 +94,8 @@ export abstract class BlockSpec<
       looksLike: `${looksLike}, in stage ${stage}`,
       outputs: ({ inputs, params, arithmetic, got = {} }) => {
         const { graph, outputs } = this.wiring(params as Params);
-        return expectBlock(
-          { graph: rewire(graph, params), outputs },
-          inputs as Tensors,
-          got,
-          arithmetic,
-        ) as OutputsOf<O>;
+        const miswired = { graph: rewire(graph, params), outputs };
+        return expectBlock(miswired, inputs as Tensors, got, arithmetic) as OutputsOf<O>;
       },
     }));
   }
@@ -121,13 +116,7 @@ export abstract class BlockSpec<
 
   /** What varies for the block varies for its calls, so that one prepared program serves every position. */
   private withVarying(node: Node): Node {
-    const varies = (table: ParamTable, name: string): boolean => {
-      const param = table[name];
-      return param?.kind === 'size' && param.varying === true;
-    };
-    const varying = Object.keys(node.params).filter(
-      (name) => varies(this.params, name) && varies(node.spec.params, name),
-    );
+    const varying = varyingParams(node.spec).filter((name) => varyingParams(this).includes(name));
     return { ...node, varying };
   }
 }

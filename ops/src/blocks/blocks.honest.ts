@@ -1,6 +1,7 @@
 import { completeParams } from '@opdiff/harness/case';
+import { mapRecord } from '@opdiff/harness/helpers';
 import { type FusedBlock, feedsOf } from '@opdiff/harness/program/block';
-import { mapRecord, type Node, named } from '@opdiff/harness/program/graph';
+import { type Node, named } from '@opdiff/harness/program/graph';
 import { asOperands, interpret } from '@opdiff/harness/program/interpret';
 import { honestVariantsOf } from '@opdiff/harness/simulate/honest';
 import type { SomeVariant } from '@opdiff/harness/simulate/mutant';

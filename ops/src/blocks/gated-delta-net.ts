@@ -7,8 +7,8 @@ import { DELTA_GATES } from '../recurrent/delta-gates.ts';
 import { GATED_DELTA_RULE } from '../recurrent/gated-delta-rule.ts';
 import { asRows, type Net } from './net.ts';
 
-type Weight = 'in_proj_qkv' | 'taps' | 'in_proj_a' | 'in_proj_b' | 'a_log' | 'dt_bias' | 'in_proj_z' | 'norm';
-type Inputs = Readonly<Record<'x' | 'conv_state' | 'state' | Weight, Value>>;
+type WeightName = 'in_proj_qkv' | 'taps' | 'in_proj_a' | 'in_proj_b' | 'a_log' | 'dt_bias' | 'in_proj_z' | 'norm';
+type Inputs = Readonly<Record<'x' | 'conv_state' | 'state' | WeightName, Value>>;
 type Sizes = Readonly<Record<'key_heads' | 'value_heads' | 'key_dim' | 'value_dim' | 'eps', number>>;
 type Mixed = Record<'qkv' | 'conv_state' | 'conv' | 'q' | 'k' | 'v', Stage>;
 

@@ -20,7 +20,7 @@ import {
   uniform,
   valuesOf,
 } from '@opdiff/harness/spec';
-import { add, type Estimate, multiply, operand, sigmoid } from '../estimate.ts';
+import { add, type BoundedNumber, multiply, operand, sigmoid } from '../estimate.ts';
 import { type Normalization, sinkhorn, sinkhornSteps } from './sinkhorn.ts';
 
 const MAX_STREAMS = 8;
@@ -56,7 +56,7 @@ const operands = {
 export type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
 
-function collect(count: number, estimateAt: (index: number) => Estimate): Bounded {
+function collect(count: number, estimateAt: (index: number) => BoundedNumber): Bounded {
   const all = bounded(count);
   for (let i = 0; i < count; i++) ({ value: all.value[i], radius: all.radius[i] } = estimateAt(i));
   return all;
@@ -70,12 +70,12 @@ function weightsOf(
 ): OutputsOf<Operands> {
   const { tokens, streams: n } = p;
   const [mu, base, scale] = [inputs.mu, inputs.base, inputs.scale].map(valuesOf);
-  const logit = (token: number, part: number, index: number): Estimate => {
+  const logit = (token: number, part: number, index: number): BoundedNumber => {
     const at = part * n + index;
     const scaled = multiply(operand(scale[part], arithmetic), operand(mu[token * logitsOf(p) + at], arithmetic));
     return add(scaled, operand(base[at], arithmetic));
   };
-  const gate = (part: number, i: number): Estimate => sigmoid(logit(Math.floor(i / n), part, i % n), arithmetic);
+  const gate = (part: number, i: number): BoundedNumber => sigmoid(logit(Math.floor(i / n), part, i % n), arithmetic);
   const pre = collect(tokens * n, (i) => add(gate(0, i), operand(p.eps, arithmetic)));
   if (p.pre_only) return { pre };
   const post = collect(tokens * n, (i) => multiply({ value: 2, radius: 0 }, gate(1, i)));

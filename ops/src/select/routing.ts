@@ -12,7 +12,7 @@ import {
   valuesOf,
   worstSumRadius,
 } from '@opdiff/harness/spec';
-import { add, type Estimate, operand, softplus } from '../estimate.ts';
+import { add, type BoundedNumber, operand, softplus } from '../estimate.ts';
 import { rowOf } from '../rows.ts';
 import type { Contest } from './choice.ts';
 import type { Operands, Params } from './expert-route.ts';
@@ -22,7 +22,7 @@ const TOTAL_FLOOR = 1e-20;
 /** The division; then an ulp each for adding the floor, rounding the scale and multiplying by it. */
 const SHARE_ERROR = QUOTIENT_ERROR + 6 * U;
 
-function affinity(logit: number, arithmetic: Arithmetic): Estimate {
+function affinity(logit: number, arithmetic: Arithmetic): BoundedNumber {
   const square = softplus(operand(logit, arithmetic));
   const value = Math.sqrt(square.value);
   const highest = Math.sqrt(square.value + square.radius);
@@ -37,7 +37,7 @@ function affinity(logit: number, arithmetic: Arithmetic): Estimate {
 }
 
 /** Each score's share of the total. A share is largest when its own score is high and all others are low. */
-function shares(chosen: readonly Estimate[], arithmetic: Arithmetic): Estimate[] {
+function shares(chosen: readonly BoundedNumber[], arithmetic: Arithmetic): BoundedNumber[] {
   const values = Float64Array.from(chosen, ({ value }) => value);
   const total = values.reduce((sum, value) => sum + value, TOTAL_FLOOR);
   const allRadii = chosen.reduce((sum, { radius }) => sum + radius, 0);
@@ -62,7 +62,7 @@ export function route(
 ): OutputsOf<Operands> {
   const logits = valuesOf(inputs.logits);
   const { bias, table, token_ids } = inputs;
-  const idsOf = (scores: readonly Estimate[], token: number): readonly number[] => {
+  const idsOf = (scores: readonly BoundedNumber[], token: number): readonly number[] => {
     if (table && token_ids) {
       const start = token_ids.data[token] * picks;
       return [...table.data.subarray(start, start + picks)];

@@ -7,8 +7,9 @@ import { type ModelGraph, RESIDUAL } from '@opdiff/engine/model';
 import { presetModel } from '@opdiff/engine/presets/preset';
 import { CheckedPrompt } from '@opdiff/engine/prompt';
 import { loadWeights } from '@opdiff/engine/reference';
+import { mapRecord } from '@opdiff/harness/helpers';
 import { F32_ARITHMETIC } from '@opdiff/harness/precision';
-import { mapRecord, named } from '@opdiff/harness/program/graph';
+import { named } from '@opdiff/harness/program/graph';
 import { expectedOf, outputsOf, startingValues } from '@opdiff/harness/program/interpret';
 import type { Tensor } from '@opdiff/harness/tensor';
 

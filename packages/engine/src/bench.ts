@@ -31,7 +31,7 @@ export interface ModelBenchOptions {
   countDispatches(device: Device, work: () => Promise<unknown>): Promise<number | undefined>;
 }
 
-interface Round {
+interface TimedRound {
   readonly prefillMs: number;
   readonly tokenMs: number;
 }
@@ -74,7 +74,7 @@ async function wrongCall(
 }
 
 /** Both end in a read, so the device has finished. Each token is read back, as it must be to see the end of a text. */
-async function runRound(sequence: Sequence, { prompt, generate }: ModelBenchOptions): Promise<Round> {
+async function runRound(sequence: Sequence, { prompt, generate }: ModelBenchOptions): Promise<TimedRound> {
   sequence.reset();
   await sequence.readChoice();
   const start = performance.now();
@@ -84,9 +84,9 @@ async function runRound(sequence: Sequence, { prompt, generate }: ModelBenchOpti
   return { prefillMs: prefilled - start, tokenMs: (performance.now() - prefilled) / generate };
 }
 
-async function runRounds(sequence: Sequence, options: ModelBenchOptions): Promise<Round[]> {
+async function runRounds(sequence: Sequence, options: ModelBenchOptions): Promise<TimedRound[]> {
   const doneAt = performance.now() + BUDGET_MS;
-  const rounds: Round[] = [];
+  const rounds: TimedRound[] = [];
   do {
     rounds.push(await runRound(sequence, options));
   } while (rounds.length < MAX_ROUNDS && performance.now() < doneAt);

@@ -1,7 +1,8 @@
 import type { BenchBackend, BenchReport, Measurement } from '@opdiff/harness/bench/record';
 import { NOT_IMPLEMENTED } from '@opdiff/harness/device';
+import { counted, formatCount, listSome } from '@opdiff/harness/words';
 import { type Cell, Screen, type TerminalOptions } from '../terminal/screen.ts';
-import { counted, describeBackend, formatCount, listSome, oneLine } from '../words.ts';
+import { describeBackend, oneLine } from '../words.ts';
 
 const REASON_COLUMN = 9;
 const MAX_OPS_LISTED = 6;

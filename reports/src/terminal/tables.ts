@@ -1,9 +1,10 @@
 import { NOT_IMPLEMENTED } from '@opdiff/harness/device';
 import { isFailure } from '@opdiff/harness/recorder';
 import type { Measure, Result } from '@opdiff/harness/report';
+import { listSome } from '@opdiff/harness/words';
 import type { GatedReport, GatedResult } from '../gated.ts';
 import { groupBy, MARK_SIGNS, markOf, matrixOf, ofSuite, type ResultMatrix, tally, tallyText } from '../overview.ts';
-import { describeMeasure, formatError, formatRatio, listSome } from '../words.ts';
+import { describeMeasure, formatError, formatRatio } from '../words.ts';
 import type { Cell, Screen } from './screen.ts';
 
 const MAX_STAGES_UNFOLDED = 60;

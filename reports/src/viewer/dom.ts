@@ -1,5 +1,6 @@
+import { formatCount } from '@opdiff/harness/words';
 import { MARK_SIGNS, type Mark } from '../overview.ts';
-import { formatCount, visible } from '../words.ts';
+import { visible } from '../words.ts';
 
 export type Child = Node | string | false | undefined;
 type Attributes = Readonly<Record<string, string | number | undefined>>;

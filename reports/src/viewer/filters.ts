@@ -1,7 +1,7 @@
 import { isFailure } from '@opdiff/harness/recorder';
+import { counted, formatCount } from '@opdiff/harness/words';
 import type { GatedReport, GatedResult } from '../gated.ts';
 import { distinct } from '../overview.ts';
-import { counted, formatCount } from '../words.ts';
 import { html } from './dom.ts';
 
 const STATUSES: readonly [label: string, test: (result: GatedResult) => boolean][] = [

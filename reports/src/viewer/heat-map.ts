@@ -1,5 +1,6 @@
 import type { HeatMap } from '@opdiff/harness/report';
-import { listSome, paramsText } from '../words.ts';
+import { listSome } from '@opdiff/harness/words';
+import { paramsText } from '../words.ts';
 import { html, svg } from './dom.ts';
 
 type HeatMapAxis = HeatMap['axes'][number];

@@ -1,7 +1,8 @@
 import type { BackendRecord } from '@opdiff/harness/report';
+import { formatCount, listSome } from '@opdiff/harness/words';
 import type { GatedReport, Problem } from '../gated.ts';
 import { headlineOf, notesToShow, runSettings, type ShownFinding, skipGroups } from '../overview.ts';
-import { describeBackend, findingFacts, findingTitle, formatCount, listSome } from '../words.ts';
+import { describeBackend, findingFacts, findingTitle } from '../words.ts';
 import { badge, button, type Child, copyable, html, paged, section } from './dom.ts';
 import { heatMapFigure } from './heat-map.ts';
 

@@ -107,7 +107,7 @@ type KernelList<S extends Spec, Kind extends BackendKind, OfBackend, OfEach> = {
  * `Own` is inferred as a kernel's own `accepts`, or as the list of them; it stays unknown for a list that holds only
  * functions. The last member makes TypeScript read a list as a tuple, so that each kernel keeps its own types.
  */
-type Entry<S extends Spec, Kind extends BackendKind, OfBackend, Own> =
+type OpEntry<S extends Spec, Kind extends BackendKind, OfBackend, Own> =
   | NoInfer<TypedKernel<S, Kind, KernelParams<S, OfBackend>>>
   | KernelObject<S, Kind, OfBackend, Own>
   | (KernelList<S, Kind, OfBackend, Own> & Iterable<unknown>)
@@ -133,7 +133,7 @@ interface Definition<Kind extends BackendKind, Own, OfBackend, OfKernels> extend
   setup?(context: SetupOf[Kind]): unknown;
   teardown?(context: SetupOf[Kind]): unknown;
   readonly ops: {
-    readonly [Name in keyof OfKernels]: Entry<NoInfer<Named<Own, Name>>, Kind, NoInfer<OfBackend>, OfKernels[Name]> &
+    readonly [Name in keyof OfKernels]: OpEntry<NoInfer<Named<Own, Name>>, Kind, NoInfer<OfBackend>, OfKernels[Name]> &
       KnownOp<Own, Name>;
   };
 }

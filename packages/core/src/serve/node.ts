@@ -1,10 +1,10 @@
 import { expectFeaturesOf, installWebGpu, openDawn } from '@opdiff/backends/webgpu/dawn';
 import { explainError } from '../load/explain.ts';
 import { importModule } from '../load/import-module.ts';
-import { HOST, type Kind, type Platform, webGpuOn } from './start.ts';
+import { type DeviceKind, HOST, type Platform, webGpuOn } from './start.ts';
 
 /** Node has no WebGL. This device has no kernels, and its kind tells the launcher to open a page. */
-const WEBGL: Kind = {
+const WEBGL: DeviceKind = {
   builtIn: async () => ({ name: 'webgl', ops: {} }),
   async start({ name }) {
     const { device } = await HOST.start({ name, ops: {} }, []);

@@ -10,7 +10,7 @@ import { BackendAbsent, saysMachineLacks, UsageError } from '@opdiff/harness/err
 import type { Fields } from '@opdiff/harness/validate';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { MODULE_NAME } from '../launch/request.ts';
-import { HOST, type Kind, type Platform, type Started, startDevice, webGpuOn } from './start.ts';
+import { type DeviceKind, HOST, type Platform, type Started, startDevice, webGpuOn } from './start.ts';
 import { tasksOf } from './tasks.ts';
 
 // Deep enough to reach the user's own call from inside a library.
@@ -43,7 +43,7 @@ function importModule(source: string): Promise<Fields> {
   });
 }
 
-const WEBGL: Kind = {
+const WEBGL: DeviceKind = {
   builtIn: async () => webglBackend as BackendModule,
   async start(module, known) {
     // The device sizes its textures by the built-in specs, which say nothing of a user's op of the same name.

@@ -21,7 +21,7 @@ export interface Started {
 }
 
 /** One kind of device. Its code loads only when it is used. */
-export interface Kind {
+export interface DeviceKind {
   builtIn(): Promise<BackendModule>;
   /** `specs` are the ops as the module means them. */
   start(module: BackendModule, specs: readonly OpSpec[]): Promise<Started>;
@@ -29,7 +29,7 @@ export interface Kind {
 
 /** All that differs between Node and a page. */
 export interface Platform {
-  readonly kinds: Readonly<Record<BackendKind, Kind>>;
+  readonly kinds: Readonly<Record<BackendKind, DeviceKind>>;
   importModule(source: string): Promise<Fields>;
   /** The built-in ops, and those of these modules. */
   loadSpecs(opModules?: readonly string[]): Promise<readonly OpSpec[]>;
@@ -39,7 +39,7 @@ export interface Platform {
 
 const BUILT_IN_KINDS: Readonly<Record<string, BackendKind>> = { cpu: 'host', webgpu: 'webgpu', webgl: 'webgl' };
 
-export const HOST: Kind = {
+export const HOST: DeviceKind = {
   builtIn: async () => (await import('@opdiff/backends/cpu/index')).cpuBackend as BackendModule,
   async start(module) {
     const { createHostDevice } = await import('@opdiff/backends/host/device');
@@ -47,7 +47,7 @@ export const HOST: Kind = {
   },
 };
 
-export function webGpuOn(open: (features?: readonly string[]) => Promise<GPU>): Kind {
+export function webGpuOn(open: (features?: readonly string[]) => Promise<GPU>): DeviceKind {
   return {
     builtIn: async () => (await import('@opdiff/backends/webgpu/index')).webgpuBackend as BackendModule,
     async start(module) {

@@ -44,7 +44,7 @@ interface Participant {
 }
 
 /** The contracts of one model that fall to this shard. Without an argument, engines run their own model. */
-interface Round {
+interface ContractRound {
   readonly argument: string | undefined;
   readonly order: number;
   readonly names: readonly ContractName[];
@@ -60,7 +60,7 @@ function participantsOf({ sessions, absent }: SuiteContext, { engines = [] }: Co
   }));
 }
 
-function roundsOf(context: SuiteContext, options: ContractOptions): Round[] {
+function roundsOf(context: SuiteContext, options: ContractOptions): ContractRound[] {
   const { models = [], contracts = CONTRACT_NAMES } = options;
   const participants = participantsOf(context, options);
   const chosen = CONTRACT_NAMES.filter((name) => contracts.includes(name));
@@ -110,7 +110,7 @@ class ContractRun {
   }
 
   /** A user's engine loads from files, so a preset is written out for as long as the round lasts. */
-  private async runOnFiles(round: Round, argument: string, target: Target): Promise<void> {
+  private async runOnFiles(round: ContractRound, argument: string, target: Target): Promise<void> {
     if (!round.participants.some(({ isEngine }) => isEngine)) return this.runRound(round, target);
     if (presetNamed(argument) === undefined) return this.runRound(round, { ...target, checkpoint: resolve(argument) });
     const source = { model: argument, weightFormat: this.options.weightFormat, seed: this.context.seed };
@@ -119,11 +119,11 @@ class ContractRun {
     );
   }
 
-  private async runRound(round: Round, target: Target): Promise<void> {
+  private async runRound(round: ContractRound, target: Target): Promise<void> {
     await Promise.all(round.participants.map((participant) => this.runOn(participant, round, target)));
   }
 
-  private async runOn(participant: Participant, round: Round, target: Target): Promise<void> {
+  private async runOn(participant: Participant, round: ContractRound, target: Target): Promise<void> {
     const { context } = this;
     const { budgets, fill, weightFormat } = this.options;
     const model = target.model?.name ?? OWN_MODEL;

@@ -1,5 +1,6 @@
 import type { Note } from '@opdiff/harness/report';
 import { misspeltName } from '@opdiff/harness/suggest';
+import { listSome } from '@opdiff/harness/words';
 import { GREEDY, GREEDY_LOGITS, LOGITS } from '../model.ts';
 import { TOKEN_IDS } from '../model-net.ts';
 import { promptStages } from './file-stages.ts';
@@ -10,9 +11,9 @@ import type { StageResults } from './stage-results.ts';
 const MAX_MISSED_NAMES = 6;
 const MAX_UNKNOWN_NAMES = 40;
 
-function listed(names: readonly string[], max: number, describe = (name: string): string => name): string {
-  const more = names.length > max ? `, and ${names.length - max} more` : '';
-  return names.slice(0, max).map(describe).join(', ') + more;
+function withNearest(name: string, known: readonly string[]): string {
+  const meant = misspeltName(name, known);
+  return meant === undefined ? name : `${name} (nearest: ${meant})`;
 }
 
 /** An embedding is a table look-up, and a token can be right by luck: neither shows that an engine computes rightly. */
@@ -32,16 +33,16 @@ export function fileCoverage(file: StageFile, plan: CheckPlan, { entries }: Stag
     notes.push({ kind: 'unchecked', text });
   }
   if (missed.length > 0) {
-    const text = `the file lacks ${missed.length} of the ${stages.length} stages: ${listed(missed, MAX_MISSED_NAMES)}`;
+    const text = `the file lacks ${missed.length} of the ${stages.length} stages: ${listSome(missed, MAX_MISSED_NAMES)}`;
     notes.push({ kind: 'not covered', text });
   }
   if (unknown.length > 0) {
     const known = [...stages.map(({ name }) => name), TOKEN_IDS, GREEDY, GREEDY_LOGITS];
-    const names = listed(unknown, MAX_UNKNOWN_NAMES, (name) => {
-      const meant = misspeltName(name, known);
-      return meant === undefined ? name : `${name} (nearest: ${meant})`;
-    });
-    const examples = `Stages have names such as ${listed(known, MAX_MISSED_NAMES)}; --dump writes them all`;
+    const names = listSome(
+      unknown.map((name) => withNearest(name, known)),
+      MAX_UNKNOWN_NAMES,
+    );
+    const examples = `Stages have names such as ${listSome(known, MAX_MISSED_NAMES)}; --dump writes them all`;
     notes.push({ kind: 'not covered', text: `these tensors name no stage, and were left: ${names}. ${examples}` });
   }
   return notes;

@@ -5,7 +5,7 @@ import { judgeSpan, judgeStages, type StageVerdict, type TensorVerdict } from '@
 import { estimateStages } from '@opdiff/harness/program/propagate';
 import type { Memo, Setting } from '@opdiff/harness/program/setting';
 import { isFailure } from '@opdiff/harness/recorder';
-import { type Tensor, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
+import { convertedTo, type Tensor } from '@opdiff/harness/tensor';
 import { CarriedValues, type EstimatesByName } from '../carried.ts';
 import { GREEDY, GREEDY_LOGITS, LOGITS, type Part } from '../model.ts';
 import { checkFinite } from '../reference.ts';
@@ -49,10 +49,7 @@ export class ModelJudge {
     if (this.isBackend && !this.plan.judges(part)) {
       const expected = this.runReference(step, feeds, () => undefined, memo);
       const { center } = named(expected, graph.output);
-      this.own.residuals[pass.index] = {
-        center: tensorOfValues('f32', center.shape, valuesOf(center)),
-        trust: 'exact',
-      };
+      this.own.residuals[pass.index] = { center: convertedTo('f32', center), trust: 'exact' };
       return;
     }
     const estimates = this.own.start(graph, pass.index, feeds);

@@ -1,18 +1,18 @@
 import type { Device } from '@opdiff/harness/device';
-import { type Graph, givenAs, named, type Role } from '@opdiff/harness/program/graph';
+import { type GivenRole, type Graph, givenAs, named } from '@opdiff/harness/program/graph';
 import { LoadedGraph } from '@opdiff/harness/program/loaded';
 import { Buffers } from '../runtime/buffers.ts';
 import type { ObservedStages, PartRun } from './stage-source.ts';
 
 /** Uploads the graph's given values of these roles, unless they are there. */
-export function upload(buffers: Buffers, { graph, feeds }: PartRun, roles: readonly Role[]): Buffers {
+export function upload(buffers: Buffers, { graph, feeds }: PartRun, roles: readonly GivenRole[]): Buffers {
   const missing = graph.given.filter(({ role, storage }) => roles.includes(role) && !buffers.places.has(storage));
   for (const value of missing) buffers.upload(value, named(feeds, value));
   return buffers;
 }
 
 /** A part's passes, with a state of their own. */
-interface Track {
+interface PartState {
   readonly state: Buffers;
   loaded?: LoadedGraph;
 }
@@ -21,8 +21,8 @@ interface Track {
 export class PartOnDevice {
   private readonly device: Device;
   private readonly weights: Buffers;
-  private readonly captured: Track;
-  private readonly uncaptured: Track;
+  private readonly captured: PartState;
+  private readonly uncaptured: PartState;
 
   constructor(device: Device) {
     this.device = device;
@@ -48,15 +48,15 @@ export class PartOnDevice {
   }
 
   /** Steps share one graph, which is prepared once and replayed. */
-  private async run(track: Track, run: PartRun, graph: Graph, keep?: readonly string[]): Promise<LoadedGraph> {
-    if (track.loaded?.graph !== graph) {
-      track.loaded?.dispose();
-      track.loaded = undefined;
-      const places = [...upload(this.weights, run, ['weight']).places, ...upload(track.state, run, ['state']).places];
-      track.loaded = await LoadedGraph.prepare(this.device, graph, { places: new Map(places), keep });
+  private async run(part: PartState, run: PartRun, graph: Graph, keep?: readonly string[]): Promise<LoadedGraph> {
+    if (part.loaded?.graph !== graph) {
+      part.loaded?.dispose();
+      part.loaded = undefined;
+      const places = [...upload(this.weights, run, ['weight']).places, ...upload(part.state, run, ['state']).places];
+      part.loaded = await LoadedGraph.prepare(this.device, graph, { places: new Map(places), keep });
     }
-    for (const input of givenAs(graph, 'input')) track.loaded.write(input, named(run.feeds, input));
-    await track.loaded.run({ cache_len: run.pass.position });
-    return track.loaded;
+    for (const input of givenAs(graph, 'input')) part.loaded.write(input, named(run.feeds, input));
+    await part.loaded.run({ cache_len: run.pass.position });
+    return part.loaded;
   }
 }

@@ -1,6 +1,6 @@
 import { formatValue } from '@opdiff/harness/compare';
 import { findingOf, isFailure, type Recorder } from '@opdiff/harness/recorder';
-import type { Entry, StageResults } from './stage-results.ts';
+import type { StageEntry, StageResults } from './stage-results.ts';
 
 /** A radius of this share of the values lets all but gross faults pass. */
 const WIDE = 0.1;
@@ -17,7 +17,7 @@ function finite(figure: number | undefined): number | undefined {
   return Number.isFinite(figure) ? figure : undefined;
 }
 
-function symptomsOf({ status, error = 0 }: Entry): string[] | undefined {
+function symptomsOf({ status, error = 0 }: StageEntry): string[] | undefined {
   if (status !== 'fail') return undefined;
   return Number.isFinite(error) ? ['wrong'] : ['wrong', Number.isNaN(error) ? 'nan' : 'infinity'];
 }

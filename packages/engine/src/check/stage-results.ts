@@ -5,7 +5,7 @@ import type { Status } from '@opdiff/harness/report';
 import type { ModelPass } from './plan.ts';
 
 /** What is known of one stage, over all passes. */
-export interface Entry extends Omit<TensorVerdict, 'status'>, Partial<StageExplanation> {
+export interface StageEntry extends Omit<TensorVerdict, 'status'>, Partial<StageExplanation> {
   readonly status: Status;
 }
 
@@ -17,14 +17,14 @@ function larger(a: number | undefined, b: number | undefined): number | undefine
 
 /** One entry for each stage, in the order first met: its first failure, or else its worst figures. */
 export class StageResults {
-  readonly entries = new Map<string, Entry>();
+  readonly entries = new Map<string, StageEntry>();
 
   get firstFailure(): string | undefined {
     for (const [name, entry] of this.entries) if (isFailure(entry)) return name;
     return undefined;
   }
 
-  add(name: string, entry: Entry, pass?: ModelPass): void {
+  add(name: string, entry: StageEntry, pass?: ModelPass): void {
     const known = this.entries.get(name);
     const when =
       pass && pass.index > 0 && isFailure(entry) ? `, in step ${pass.index} (position ${pass.position})` : '';

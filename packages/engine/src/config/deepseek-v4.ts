@@ -2,7 +2,7 @@ import type { DeepseekConfig, DeepseekLayer, RopeConfig, Yarn } from './config.t
 import { readRopeSection, ropeType, turnedChannels } from './rope.ts';
 import type { Settings } from './settings.ts';
 
-type Kind = DeepseekLayer['kind'];
+type LayerKind = DeepseekLayer['kind'];
 
 const LAYER_TYPES = {
   sliding_attention: 'sliding',
@@ -14,7 +14,7 @@ const RATIOS = { 0: 'sliding', 4: 'sparse', 128: 'heavy' } as const;
 const MAX_ITERATIONS = 10_000;
 const MAX_PICKS = 65_536;
 
-function layerKinds(settings: Settings, count: number): Kind[] {
+function layerKinds(settings: Settings, count: number): LayerKind[] {
   if (settings.has('layer_types')) {
     const types = Object.keys(LAYER_TYPES) as (keyof typeof LAYER_TYPES)[];
     return settings.perLayer('layer_types', count, types, { longer: true }).map((type) => LAYER_TYPES[type]);
@@ -36,7 +36,7 @@ function hashedLayers(settings: Settings, count: number): boolean[] {
   return Array.from({ length: count }, (_, layer) => layer < hashed);
 }
 
-function compressionRates(settings: Settings): Record<Kind, number> {
+function compressionRates(settings: Settings): Record<LayerKind, number> {
   const rates = settings.section('compress_rates');
   return {
     sliding: 0,

@@ -1,10 +1,10 @@
 import type { ModelConfig } from './config.ts';
 import type { Settings } from './settings.ts';
 
-type ModelFamily = ModelConfig['family'];
+type FamilyName = ModelConfig['family'];
 
 /** transformers' classes that run the causal decoder, with or without the head. */
-const CAUSAL_CLASSES: Readonly<Record<ModelFamily, readonly string[]>> = {
+const CAUSAL_CLASSES: Readonly<Record<FamilyName, readonly string[]>> = {
   lfm2: ['Lfm2ForCausalLM', 'Lfm2Model'],
   qwen3: ['Qwen3ForCausalLM', 'Qwen3Model'],
   qwen3_5: ['Qwen3_5ForCausalLM', 'Qwen3_5ForConditionalGeneration', 'Qwen3_5Model', 'Qwen3_5TextModel'],
@@ -12,7 +12,7 @@ const CAUSAL_CLASSES: Readonly<Record<ModelFamily, readonly string[]>> = {
 };
 
 /** Encoders, classifiers and draft models keep a family's `model_type` and tensors. Only their class tells. */
-function refuseOtherClass(settings: Settings, key: string, name: string, family: ModelFamily): void {
+function refuseOtherClass(settings: Settings, key: string, name: string, family: FamilyName): void {
   const known = CAUSAL_CLASSES[family];
   // `auto_map` puts a module before the class, and sharded training `FSDP`. Case varies, as in `LFM2ForCausalLM`.
   const bare = name.replace(/^(.*\.)?(FSDP)?/, '').toLowerCase();
@@ -22,7 +22,7 @@ function refuseOtherClass(settings: Settings, key: string, name: string, family:
 }
 
 /** Throws for what any family's config.json may hold that would change the maths. */
-export function refuseOtherMaths(settings: Settings, family: ModelFamily): void {
+export function refuseOtherMaths(settings: Settings, family: FamilyName): void {
   for (const name of settings.names('architectures')) refuseOtherClass(settings, 'architectures', name, family);
   const ownCode = settings.section('auto_map');
   for (const key of ['AutoModel', 'AutoModelForCausalLM']) {

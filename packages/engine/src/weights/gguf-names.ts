@@ -1,6 +1,6 @@
 import type { DecoderConfig } from '../config/config.ts';
 
-type ModelFamily = DecoderConfig['family'];
+type FamilyName = DecoderConfig['family'];
 
 const GLOBAL_NAMES: Readonly<Record<string, string>> = {
   'model.embed_tokens.weight': 'token_embd.weight',
@@ -45,7 +45,7 @@ const LAYER_NAMES: Readonly<Record<string, string>> = {
 };
 
 /** The name that llama.cpp's converter gives a Hugging Face tensor. */
-export function ggufName(family: ModelFamily, name: string): string {
+export function ggufName(family: FamilyName, name: string): string {
   const inLayer = /^model\.layers\.(\d+)\.(.+?)(\.weight)?$/.exec(name);
   if (inLayer === null) return GLOBAL_NAMES[name];
   const [, layer, stem, suffix = ''] = inLayer;

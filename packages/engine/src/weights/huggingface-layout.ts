@@ -7,7 +7,7 @@ const MLX_PREFIX = 'language_model.model.';
 const PREFIXES = ['model.', 'model.language_model.', MLX_PREFIX, ''];
 
 /** How a folder stores its model. The tensors tell this, where the config is silent or wrong. */
-export interface Layout {
+export interface FolderLayout {
   readonly tied: boolean;
   readonly normOffset: number;
   /** From the name that a family asks for to the one in the folder. */
@@ -56,7 +56,7 @@ function refuseMlxExperts(checkpoint: Checkpoint): void {
   );
 }
 
-export function huggingFaceLayout(checkpoint: Checkpoint, config: ModelConfig): Layout {
+export function huggingFaceLayout(checkpoint: Checkpoint, config: ModelConfig): FolderLayout {
   const names = new Set(checkpoint.names());
   const isDeepseek = config.family === 'deepseek_v4';
   if (isDeepseek) refuseMlxExperts(checkpoint);

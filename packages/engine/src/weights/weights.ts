@@ -1,6 +1,6 @@
 import { byteLength, type DType, elementCount, type HostType } from '@opdiff/harness/dtype';
 import { UsageError } from '@opdiff/harness/errors';
-import { bytesOf, type Tensor, tensorOfValues, valuesOf, zeroTensor } from '@opdiff/harness/tensor';
+import { bytesOf, convertedTo, type Tensor, zeroTensor } from '@opdiff/harness/tensor';
 import type { StoredTensor, TensorRequest, TensorStore } from './store.ts';
 
 /** A tensor as a graph uses it. Nothing is read until `load`. */
@@ -24,8 +24,7 @@ function deviceType(dtype: HostType): DType {
 }
 
 async function readAs(stored: StoredTensor, dtype: DType, shape: readonly number[]): Promise<Tensor> {
-  const tensor = await stored.read();
-  return tensor.dtype === dtype ? { ...tensor, shape } : tensorOfValues(dtype, shape, valuesOf(tensor));
+  return { ...convertedTo(dtype, await stored.read()), shape };
 }
 
 function checkIndices(tensor: Tensor, limit: number, label: string): Tensor {

@@ -16,7 +16,7 @@ const MAX_THREADS = 16;
 const F64_BYTES = Float64Array.BYTES_PER_ELEMENT;
 
 /** Shared memory that is used again and again: fresh pages are slow, and idle threads would never free the old. */
-class Scratch {
+class SharedScratch {
   private buffer = new SharedArrayBuffer(0);
 
   bytes(length: number): Uint8Array {
@@ -32,7 +32,11 @@ class Scratch {
 /** The calling thread works too, so a product is finished even if no other thread starts. */
 export class ProductPool {
   private readonly threads: number;
-  private readonly scratch = { weights: new Scratch(), vectors: new Scratch(), results: new Scratch() };
+  private readonly scratch = {
+    weights: new SharedScratch(),
+    vectors: new SharedScratch(),
+    results: new SharedScratch(),
+  };
   private workers: Worker[] | undefined;
 
   constructor(threads: number) {

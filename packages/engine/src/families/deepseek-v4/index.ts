@@ -6,7 +6,7 @@ import type { ModelFamily } from '../family.ts';
 import { attention } from './attention.ts';
 import { mixtureOfExperts } from './experts.ts';
 
-interface HyperWeights {
+interface StreamWeights {
   /** How much of each stream a block reads. */
   readonly pre: Value;
   /** How much of its result each stream gets. */
@@ -16,7 +16,12 @@ interface HyperWeights {
 }
 
 /** Reads the residual streams `[tokens, streams, hidden]` as one, by weights that depend on all of them. */
-function readStreams(layer: ModelNet, name: string, x: Value, config: DeepseekConfig): HyperWeights & { input: Value } {
+function readStreams(
+  layer: ModelNet,
+  name: string,
+  x: Value,
+  config: DeepseekConfig,
+): StreamWeights & { input: Value } {
   const net = layer.scope(name);
   const [tokens, streams, hidden] = x.shape;
   const { iterations, eps } = config.hyper;
@@ -45,7 +50,7 @@ function readStreams(layer: ModelNet, name: string, x: Value, config: DeepseekCo
   };
 }
 
-function writeStreams(net: ModelNet, stage: string, x: Value, branch: Value, { post, mix }: HyperWeights): Value {
+function writeStreams(net: ModelNet, stage: string, x: Value, branch: Value, { post, mix }: StreamWeights): Value {
   const [tokens, streams, cols] = x.shape;
   const inputs = { x, branch, post: post as Value, mix: mix as Value };
   return net.call(OPS.hyper_mix, { tokens, streams, cols }, inputs, { y: stage }).y;
