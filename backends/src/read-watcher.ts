@@ -4,7 +4,7 @@ import type { Call, UnknownReads } from '@opdiff/harness/device';
 const PROBES = ['then', 'toJSON'];
 
 /** A prototype that hears of each name that its objects lack. Their own names are found first, at full speed. */
-class Lookout {
+class MissingNames {
   readonly names = new Set<string>();
   readonly prototype: object = new Proxy(
     {},
@@ -19,24 +19,24 @@ class Lookout {
 
 /** Notes the names that users' kernels look for in vain. They still read as `undefined`, which may be meant. */
 export class ReadWatcher {
-  private readonly lookouts = new Map<string, Record<keyof UnknownReads, Lookout>>();
+  private readonly byKernel = new Map<string, Record<keyof UnknownReads, MissingNames>>();
 
   /** Call it on the objects that the call's kernel is about to get. */
   watch({ op, kernel }: Call, operands: object, params: object): void {
-    const { operand, param } = this.lookoutsOf(op, kernel);
+    const { operand, param } = this.missingOf(op, kernel);
     Object.setPrototypeOf(operands, operand.prototype);
     Object.setPrototypeOf(params, param.prototype);
   }
 
   unknownReads(op: string, kernel: string | undefined): UnknownReads {
-    const { operand, param } = this.lookoutsOf(op, kernel);
+    const { operand, param } = this.missingOf(op, kernel);
     return { operand: [...operand.names], param: [...param.names] };
   }
 
-  private lookoutsOf(op: string, kernel = ''): Record<keyof UnknownReads, Lookout> {
+  private missingOf(op: string, kernel = ''): Record<keyof UnknownReads, MissingNames> {
     const key = `${op} ${kernel}`;
-    const lookouts = this.lookouts.get(key) ?? { operand: new Lookout(), param: new Lookout() };
-    this.lookouts.set(key, lookouts);
-    return lookouts;
+    const missing = this.byKernel.get(key) ?? { operand: new MissingNames(), param: new MissingNames() };
+    this.byKernel.set(key, missing);
+    return missing;
   }
 }

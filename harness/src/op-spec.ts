@@ -17,6 +17,7 @@ export type InputsOf<O> = ForInputs<O, Tensor>;
 export type OutputsOf<O> = ForOutputs<O, Expected>;
 export type FaultOf<P, O> = Fault<P, InputsOf<O>, OutputsOf<O>>;
 export type VariantOf<P, O> = HonestVariant<P, InputsOf<O>, ForOutputs<O, ArrayLike<number>>>;
+export type VariantFor<S extends Pick<OpSpec, 'params' | 'operands'>> = VariantOf<ParamsOf<S['params']>, S['operands']>;
 
 /** A kind of input, chosen by the param `input`. Once released, a family keeps its bytes. */
 export interface Family<P, O> {

@@ -8,8 +8,9 @@ const LABEL_COLUMN = 13;
 const MAX_ALARMS_SHOWN = 3;
 
 const isNamed = ({ fault, namedAs }: FaultScore): boolean => namedAs === fault;
-const total = (scores: readonly HonestScore[], of: (score: HonestScore) => number): number =>
-  scores.reduce((sum, score) => sum + of(score), 0);
+const total = (scores: readonly HonestScore[], key: 'cases' | 'skips'): number =>
+  scores.reduce((sum, score) => sum + score[key], 0);
+const alarmCount = (scores: readonly HonestScore[]): number => scores.flatMap(({ falseAlarms }) => falseAlarms).length;
 
 function plain(value: string | number): Cell {
   return { text: typeof value === 'number' ? formatCount(value) : value };
@@ -27,7 +28,7 @@ function faultCells(faults: readonly FaultScore[]): Cell[] {
 function opTable(screen: Screen, { faults, honest }: Scorecard): string {
   const rows = [...new Set(faults.map(({ op }) => op))].map((op): Cell[] => {
     const variants = honest.filter((score) => score.op === op);
-    const alarms = total(variants, ({ falseAlarms }) => falseAlarms.length);
+    const alarms = alarmCount(variants);
     const worst = Math.max(0, ...variants.map(({ worstRatio }) => worstRatio));
     const faultsOfOp = faults.filter((fault) => fault.op === op);
     return [
@@ -84,17 +85,12 @@ function closingLines({ faults, honest, seed, seeds }: Scorecard): string[] {
   const tally = (scores: readonly FaultScore[]): string =>
     `${scores.filter(({ caught }) => caught).length} caught, ${scores.filter(isNamed).length} named correctly`;
   const specific = faults.filter((fault) => fault.specific);
-  const alarms = counted(
-    total(honest, ({ falseAlarms }) => falseAlarms.length),
-    'false alarm',
-  );
-  const cases = `${counted(
-    total(honest, (score) => score.cases),
-    'case',
-  )} on ${seeds === 1 ? `seed ${seed}` : `seeds ${seed} to ${seed + seeds - 1}`}`;
+  const alarms = counted(alarmCount(honest), 'false alarm');
+  const seedRange = seeds === 1 ? `seed ${seed}` : `seeds ${seed} to ${seed + seeds - 1}`;
+  const cases = `${counted(total(honest, 'cases'), 'case')} on ${seedRange}`;
   return [
     `${counted(faults.length, 'known fault')}: ${tally(faults)}. Of these, ${specific.length} are an op's own: ${tally(specific)}.`,
-    `${counted(honest.length, 'honest variant')}: ${alarms} in ${cases}; ${formatCount(total(honest, ({ skips }) => skips))} were skipped as inconclusive.`,
+    `${counted(honest.length, 'honest variant')}: ${alarms} in ${cases}; ${formatCount(total(honest, 'skips'))} were skipped as inconclusive.`,
   ];
 }
 

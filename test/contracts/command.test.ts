@@ -1,4 +1,4 @@
-import { CONTRACT_NAMES } from '@opdiff/contracts/names';
+import { CONTRACT_NAMES } from '@opdiff/contracts/budgets';
 import type { Report } from '@opdiff/harness/report';
 import { expect, test } from 'vitest';
 import { CLI, runCli, runForReport, runProgram, tempFolder } from '../support/cli.ts';

@@ -1,7 +1,7 @@
 import { cpuBackend } from '@opdiff/backends/cpu/index';
 import type { PagedCapture } from '@opdiff/contracts/adapter';
+import { CONTRACT_NAMES, type ContractName } from '@opdiff/contracts/budgets';
 import { selfReportedMeter } from '@opdiff/contracts/meter/meter';
-import { CONTRACT_NAMES, type ContractName } from '@opdiff/contracts/names';
 import { roundTo } from '@opdiff/harness/float';
 import { describe, expect, test } from 'vitest';
 import { tryVariant, type Variant } from './support.ts';

@@ -1,8 +1,8 @@
 import { cpuBackend } from '@opdiff/backends/cpu/index';
 import { createHostDevice } from '@opdiff/backends/host/device';
 import type { EngineSequence } from '@opdiff/contracts/adapter';
+import type { ContractName } from '@opdiff/contracts/budgets';
 import { meterHostDevice } from '@opdiff/contracts/meter/host';
-import type { ContractName } from '@opdiff/contracts/names';
 import { loadOurEngine } from '@opdiff/contracts/our-engine';
 import { Reference } from '@opdiff/contracts/reference';
 import { type Outcome, runContract } from '@opdiff/contracts/run';

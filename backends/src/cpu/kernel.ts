@@ -15,7 +15,7 @@ interface DenseLayout {
 }
 
 /** Gives a kernel its operands as dense f32, through scratch copies where they are narrower or padded. */
-export class Operands<Name extends string> {
+export class CpuOperands<Name extends string> {
   private readonly arrays: HostOperands;
   private readonly strides: KernelContext['strides'];
   private readonly activationType: FloatType;
@@ -87,7 +87,7 @@ export class Operands<Name extends string> {
   }
 }
 
-export type OperandsOf<Op extends OpName> = Operands<keyof OpOperands<Op, unknown> & string>;
+export type OperandsOf<Op extends OpName> = CpuOperands<keyof OpOperands<Op, unknown> & string>;
 
 /**
  * A kernel in two steps. `prepare` runs once for each call in a program, and takes its operands and scratch memory.
@@ -97,7 +97,7 @@ export function cpuKernel<Op extends OpName>(
   prepare: (operands: OperandsOf<Op>, params: OpParams<Op>) => Task,
 ): HostFunction {
   return bindable((arrays, params, context) => {
-    const operands: OperandsOf<Op> = new Operands(arrays, context, params.act_type as FloatType);
+    const operands: OperandsOf<Op> = new CpuOperands(arrays, context, params.act_type as FloatType);
     return operands.around(prepare(operands, params as OpParams<Op>));
   });
 }

@@ -5,7 +5,7 @@ import { spanOf, stridesOf } from '@opdiff/harness/view';
 import { mapOperands, variableOf } from '../calls.ts';
 import { type DeviceBuffer, type DeviceProgram, KernelDevice } from '../kernel-device.ts';
 import type { KernelContext } from '../module.ts';
-import { binderOf, type HostArray, type HostModule, type Launch } from './kernel.ts';
+import type { HostArray, HostFunction, HostModule, Launch } from './kernel.ts';
 
 interface HostBuffer extends DeviceBuffer {
   arrayOf(view: View): HostArray;
@@ -35,9 +35,9 @@ class HostProgram implements DeviceProgram {
       const strides = mapOperands(call, stridesOf);
       const packed = await device.packed(kernel, call, (w) => kernel.pack?.(w, { ...params }, { strides }));
       const context = { strides, packed };
-      const bind = binderOf(kernel);
-      if (bind === undefined) device.kernels.reads.watch(call, operands, params);
-      this.launches.push(bind?.(operands, params, context) ?? ((): unknown => kernel.run(operands, params, context)));
+      const { binder }: HostFunction = kernel.run;
+      if (binder === undefined) device.kernels.reads.watch(call, operands, params);
+      this.launches.push(binder?.(operands, params, context) ?? ((): unknown => kernel.run(operands, params, context)));
       for (const name of call.varying ?? []) this.varying.push({ params, name });
     }
   }

@@ -81,7 +81,7 @@ export interface Baseline extends Readonly<Partial<Record<`${Suite}s`, Readonly<
   readonly hardware?: boolean;
 }
 
-export interface Expectations {
+export interface GateExpectations {
   readonly file: string;
   readonly failures: readonly KnownFailure[];
   readonly coverage: readonly Baseline[];

@@ -3,7 +3,7 @@ import { withComments } from './comments.ts';
 import {
   type Baseline,
   EXPECTATIONS_SCHEMA,
-  type Expectations,
+  type GateExpectations,
   type KnownFailure,
   SUITES,
   suiteOf,
@@ -63,7 +63,7 @@ function baselineText(baseline: Baseline): string {
 }
 
 /** Sorted, with one fact a line, so that a diff shows what changed and nothing else. */
-export function formatExpectations({ failures, coverage, schemaLink, comments = [] }: Expectations): string {
+export function formatExpectations({ failures, coverage, schemaLink, comments = [] }: GateExpectations): string {
   const entries = sortedBy(failures, entryKey);
   const baselines = sortedBy(coverage, ({ backend, level }) => keyOf(backend, level));
   const body = [

@@ -5,7 +5,7 @@ import type { GatedReport } from '@opdiff/reports/gated';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { sampleFinding, sampleReport, sampleResult } from '../../../test/support/reports.ts';
-import type { Expectations, KnownFailure } from './expectations.ts';
+import type { GateExpectations, KnownFailure } from './expectations.ts';
 import { formatExpectations } from './format.ts';
 import { gate } from './gate.ts';
 import { parseExpectations } from './parse.ts';
@@ -13,7 +13,7 @@ import { updated } from './update.ts';
 
 type Bug = (rows: number, cols: number) => boolean;
 
-const NONE: Expectations = { file: 'e.json', failures: [], coverage: [] };
+const NONE: GateExpectations = { file: 'e.json', failures: [], coverage: [] };
 const COLUMNS = [1, 31, 32, 63, 64, 65, 96, 128, 1000, 1024];
 const TAIL: Bug = (_, cols) => cols % 64 !== 0;
 const NO_BUG: Bug = () => false;
@@ -46,10 +46,10 @@ function shardOf(report: GatedReport, index: number): GatedReport {
 const parse = (text: string) => parseExpectations(Document.parse('e.json', text), ALL_OPS);
 /** Through the file's text, as between two runs. */
 const record = (report: GatedReport, before = NONE) => parse(formatExpectations(updated(report, before, ALL_OPS)));
-const verdict = (report: GatedReport, expectations: Expectations) => gate(report, expectations, ALL_OPS).gate;
-const kinds = (report: GatedReport, expectations: Expectations) =>
+const verdict = (report: GatedReport, expectations: GateExpectations) => gate(report, expectations, ALL_OPS).gate;
+const kinds = (report: GatedReport, expectations: GateExpectations) =>
   verdict(report, expectations).failures.map(({ kind }) => kind);
-const written = (...entries: Partial<KnownFailure>[]): Expectations => ({
+const written = (...entries: Partial<KnownFailure>[]): GateExpectations => ({
   ...NONE,
   failures: entries.map((entry) => ({ backend: 'mine', op: 'matvec', reason: 'ours', ...entry })),
 });
@@ -338,7 +338,7 @@ describe('after an update, whatever failed before and fails now', () => {
         (rows, cols) =>
           bug(rows, cols) !== odd.includes(rows * cols),
     );
-  const check = (update: (report: GatedReport, before: Expectations) => Expectations) =>
+  const check = (update: (report: GatedReport, before: GateExpectations) => GateExpectations) =>
     fc.assert(
       fc.property(anyBug, anyBug, fc.nat(29), (earlier, bug, flipped) => {
         const report = sampleReport(cases(bug));

@@ -3,7 +3,7 @@ import { uncheckedOf } from '@opdiff/harness/report';
 import type { GatedReport, GateVerdict, Problem, ProblemKind } from '@opdiff/reports/gated';
 import { describeAbsence, describeNote } from '@opdiff/reports/words';
 import { checkCoverage } from './coverage.ts';
-import type { Expectations } from './expectations.ts';
+import type { GateExpectations } from './expectations.ts';
 import { checkFailures } from './failures.ts';
 import { Run } from './run.ts';
 
@@ -29,7 +29,7 @@ function runProblems(report: GatedReport): Problem[] {
 }
 
 /** The report with its verdict. The specs give the params that case ids leave out. It reads and writes nothing. */
-export function gate(report: GatedReport, expectations: Expectations, specs: readonly OpSpec[]): JudgedReport {
+export function gate(report: GatedReport, expectations: GateExpectations, specs: readonly OpSpec[]): JudgedReport {
   const run = new Run(report, expectations, specs);
   const { problems: ofFailures, known } = checkFailures(run);
   const problems = [...runProblems(report), ...ofFailures, ...checkCoverage(run)];

@@ -1,6 +1,6 @@
 import { distinct, groupBy } from '@opdiff/reports/overview';
 import type { CaseSelection } from './expectations.ts';
-import { type CaseParams, holds, selected, type Term, termText } from './pattern.ts';
+import { type CaseParams, type Condition, holds, selected, termText } from './pattern.ts';
 
 const TILES = [2, 4, 8, 16, 32, 64, 128, 256, 512, 1024];
 const MAX_TERMS = 4;
@@ -15,13 +15,13 @@ const PLAIN_VALUE = /^[\w.+-]+$/;
 
 /** Terms that all hold, with the cases on each side that they match. */
 interface PatternRule {
-  readonly terms: readonly Term[];
+  readonly terms: readonly Condition[];
   readonly wanted: readonly CaseParams[];
   readonly unwanted: readonly CaseParams[];
 }
 
 /** The likeliest causes come first, and win ties. Limits lie at passing values, so that they fit other seeds too. */
-function candidateTerms({ wanted, unwanted }: PatternRule): Term[] {
+function candidateTerms({ wanted, unwanted }: PatternRule): Condition[] {
   const names = distinct(wanted.flatMap(({ params }) => Object.keys(params)));
   const valuesIn = (cases: readonly CaseParams[], param: string): string[] =>
     distinct(cases.map(({ params }) => String(params[param] ?? '')))
@@ -29,9 +29,9 @@ function candidateTerms({ wanted, unwanted }: PatternRule): Term[] {
       .slice(0, MAX_VALUES);
   const sizes = names.filter((name) => wanted.every(({ params }) => Number.isInteger(params[name])));
   const choices = names.filter((name) => !sizes.includes(name));
-  const terms = (params: readonly string[], operator: string, values: (param: string) => string[]): Term[] =>
+  const terms = (params: readonly string[], operator: string, values: (param: string) => string[]): Condition[] =>
     params.flatMap((param) => values(param).map((value) => ({ param, operator, values: [value] })));
-  const tileTerms = (operator: string): Term[] =>
+  const tileTerms = (operator: string): Condition[] =>
     sizes.flatMap((param) => TILES.map((modulus) => ({ param, modulus, operator, values: ['0'] })));
   return [
     ...terms(choices, '=', (param) => valuesIn(wanted, param)),
@@ -45,7 +45,7 @@ function candidateTerms({ wanted, unwanted }: PatternRule): Term[] {
   ];
 }
 
-function narrowed(rule: PatternRule, term: Term): PatternRule {
+function narrowed(rule: PatternRule, term: Condition): PatternRule {
   const kept = ({ params }: CaseParams): boolean => holds(term, params);
   return { terms: [...rule.terms, term], wanted: rule.wanted.filter(kept), unwanted: rule.unwanted.filter(kept) };
 }

@@ -6,8 +6,15 @@ import { unknownName } from '@opdiff/harness/suggest';
 import type { Document, JsonPath } from '@opdiff/reports/document';
 import schema from '../../../schemas/expectations.schema.json' with { type: 'json' };
 import { commentsOf } from './comments.ts';
-import { type Baseline, type Expectations, type KnownFailure, patternsOf, SUITES, suiteOf } from './expectations.ts';
-import { parsePattern, type Term } from './pattern.ts';
+import {
+  type Baseline,
+  type GateExpectations,
+  type KnownFailure,
+  patternsOf,
+  SUITES,
+  suiteOf,
+} from './expectations.ts';
+import { type Condition, parsePattern } from './pattern.ts';
 import { SUITE_PARAMS } from './track.ts';
 
 interface ExpectationsJson {
@@ -16,7 +23,7 @@ interface ExpectationsJson {
   readonly coverage?: readonly Baseline[];
 }
 
-function checkTerm({ param, modulus, operator, values }: Term, spec: OpSpec): void {
+function checkTerm({ param, modulus, operator, values }: Condition, spec: OpSpec): void {
   const table = paramTable(spec);
   const names = Object.keys(table);
   if (!names.includes(param)) throw unknownName('param', param, names, `of ${spec.name}`);
@@ -61,7 +68,7 @@ export function parseExpectations(
   document: Document,
   specs: readonly OpSpec[],
   knowsOpsOf: (backend: string) => boolean = () => true,
-): Expectations {
+): GateExpectations {
   const stored = document.refuseRepeatedKeys().validated<ExpectationsJson>(schema);
   const failures = (stored.failures ?? []).map((entry, index) => {
     const path = ['failures', index];

@@ -11,7 +11,7 @@ const ORDERINGS: Readonly<Record<string, (a: number, b: number) => boolean>> = {
 };
 
 /** `cols%64!=0`, `w_type=q4_0|q8_0`, `heads>kv_heads`. */
-export interface Term {
+export interface Condition {
   readonly param: string;
   readonly modulus?: number;
   readonly operator: string;
@@ -25,7 +25,7 @@ export interface CaseParams {
 }
 
 /** Terms between commas, all of which must hold. */
-export function parsePattern(pattern: string): Term[] {
+export function parsePattern(pattern: string): Condition[] {
   return pattern.split(',').map((text) => {
     const [, param, modulus, operator, values] = TERM.exec(text.trim()) ?? [];
     if (param === undefined) {
@@ -36,11 +36,11 @@ export function parsePattern(pattern: string): Term[] {
   });
 }
 
-export function termText({ param, modulus, operator, values }: Term): string {
+export function termText({ param, modulus, operator, values }: Condition): string {
   return `${param}${modulus === undefined ? '' : `%${modulus}`}${operator}${values.join('|')}`;
 }
 
-export function holds({ param, modulus, operator, values }: Term, params: Params): boolean {
+export function holds({ param, modulus, operator, values }: Condition, params: Params): boolean {
   const value = modulus === undefined ? params[param] : Number(params[param]) % modulus;
   if (typeof value !== 'number') return values.includes(String(value)) ? operator.startsWith('=') : operator === '!=';
   const numbers = values.map((text) => Number(params[text] ?? text));

@@ -2,7 +2,7 @@ import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { BackendRecord, Level, Suite } from '@opdiff/harness/report';
 import type { GatedReport } from '@opdiff/reports/gated';
 import { type EntryComparison, maskedMessage } from './case-record.ts';
-import { type Baseline, type Expectations, isListOfIds, type KnownFailure, suiteOf } from './expectations.ts';
+import { type Baseline, type GateExpectations, isListOfIds, type KnownFailure, suiteOf } from './expectations.ts';
 import { selected } from './pattern.ts';
 import { matchedFault } from './signature.ts';
 import { fails, namedCaseIds, type Track, type TrackedCase, trackName, tracksOf } from './track.ts';
@@ -10,10 +10,10 @@ import { fails, namedCaseIds, type Track, type TrackedCase, trackName, tracksOf 
 /** A report and the expectations: which entries the report can be compared with, and how exactly. */
 export class Run {
   readonly report: GatedReport;
-  readonly expectations: Expectations;
+  readonly expectations: GateExpectations;
   readonly tracks: readonly Track[];
 
-  constructor(report: GatedReport, expectations: Expectations, specs: readonly OpSpec[]) {
+  constructor(report: GatedReport, expectations: GateExpectations, specs: readonly OpSpec[]) {
     this.report = report;
     this.expectations = expectations;
     this.tracks = tracksOf(report, specs);

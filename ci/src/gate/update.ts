@@ -2,7 +2,7 @@ import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { BackendRecord, Suite } from '@opdiff/harness/report';
 import type { GatedReport } from '@opdiff/reports/gated';
 import { coveredOf } from './coverage.ts';
-import { type Baseline, type Covered, type Expectations, SUITES } from './expectations.ts';
+import { type Baseline, type Covered, type GateExpectations, SUITES } from './expectations.ts';
 import { Run } from './run.ts';
 import { isKernelOf, trackName } from './track.ts';
 import { updatedFailures } from './update-failures.ts';
@@ -59,7 +59,11 @@ function updatedBaseline(run: Run, { name, source, kind, software }: BackendReco
 }
 
 /** The expectations that this report meets. What it says nothing about stays as it is. */
-export function updated(report: GatedReport, expectations: Expectations, specs: readonly OpSpec[]): Expectations {
+export function updated(
+  report: GatedReport,
+  expectations: GateExpectations,
+  specs: readonly OpSpec[],
+): GateExpectations {
   const run = new Run(report, expectations, specs);
   const started = report.backends.filter(({ absent }) => absent === undefined);
   const kept = expectations.coverage.filter((baseline) => {

@@ -20,13 +20,13 @@ const params = {
   from_type: convention('the format of x', FLOAT_TYPES),
   to_type: convention('the format of y', FLOAT_TYPES),
 };
-export type Params = ParamsOf<typeof params>;
+type Params = ParamsOf<typeof params>;
 
 const operands = {
   x: { access: 'read', type: 'from_type', shape: ({ count }) => ({ count }) },
   y: { access: 'write', type: 'to_type', shape: ({ count }) => ({ count }) },
 } satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
 
 const PAIRS = FLOAT_TYPES.flatMap((from_type) => FLOAT_TYPES.map((to_type) => ({ from_type, to_type })));

@@ -1,13 +1,13 @@
 /** The moves as a fragment shader makes them: each output element finds its own source, and narrowing truncates. */
-import { type FloatType, type Tensor, ulp, type VariantOf, valuesOf } from '@opdiff/harness/spec';
-import type * as Cast from './cast.ts';
-import type * as IndexList from './index-list.ts';
-import type * as Append from './kv-cache-append.ts';
+import { type FloatType, type Tensor, ulp, type VariantFor, valuesOf } from '@opdiff/harness/spec';
+import type { Cast } from './cast.ts';
+import type { IndexList } from './index-list.ts';
+import type { KvCacheAppend } from './kv-cache-append.ts';
 import type { Caches, KvInputs } from './kv-write.ts';
-import type * as Paged from './paged-kv-write.ts';
-import type * as PositionMap from './position-map.ts';
-import type * as Scatter from './scatter-rows.ts';
-import type * as Strided from './strided-copy.ts';
+import type { PagedKvWrite } from './paged-kv-write.ts';
+import type { PositionMap } from './position-map.ts';
+import type { ScatterRows } from './scatter-rows.ts';
+import type { StridedCopy } from './strided-copy.ts';
 
 function towardZero(dtype: FloatType, value: number): number {
   const step = ulp(dtype, value);
@@ -33,7 +33,7 @@ function gatherBoth(inputs: KvInputs, dtype: FloatType, sourceOf: (row: number) 
 
 const name = 'gathered';
 
-export const headMajor: VariantOf<Append.Params, Append.Operands> = {
+export const headMajor: VariantFor<KvCacheAppend> = {
   name,
   compute: (inputs, { capacity, cache_len, new_tokens, cache_type }) =>
     gatherBoth(inputs, cache_type, (row) => {
@@ -42,7 +42,7 @@ export const headMajor: VariantOf<Append.Params, Append.Operands> = {
     }),
 };
 
-export const tokenMajor: VariantOf<Append.Params, Append.Operands> = {
+export const tokenMajor: VariantFor<KvCacheAppend> = {
   name,
   compute: (inputs, { kv_heads, cache_len, new_tokens, cache_type }) =>
     gatherBoth(inputs, cache_type, (row) =>
@@ -50,7 +50,7 @@ export const tokenMajor: VariantOf<Append.Params, Append.Operands> = {
     ),
 };
 
-export const paged: VariantOf<Paged.Params, Paged.Operands> = {
+export const paged: VariantFor<PagedKvWrite> = {
   name,
   compute(inputs, { kv_heads, block_size, cache_len, new_tokens, cache_type }) {
     const entryOf = new Map(Array.from(inputs.block_table.data, (block, entry) => [block, entry]));
@@ -62,19 +62,19 @@ export const paged: VariantOf<Paged.Params, Paged.Operands> = {
   },
 };
 
-export const scatter: VariantOf<Scatter.Params, Scatter.Operands> = {
+export const scatter: VariantFor<ScatterRows> = {
   name,
   compute: ({ x, targets, cache }, { cache_type }) => ({
     cache: gatherRows(cache, x, cache_type, (row) => targets.data.indexOf(row)),
   }),
 };
 
-export const cast: VariantOf<Cast.Params, Cast.Operands> = {
+export const cast: VariantFor<Cast> = {
   name: 'truncating',
   compute: ({ x }, { to_type }) => ({ y: valuesOf(x).map((value) => towardZero(to_type, value)) }),
 };
 
-export const strided: VariantOf<Strided.Params, Strided.Operands> = {
+export const strided: VariantFor<StridedCopy> = {
   name,
   compute(inputs, params) {
     const x = valuesOf(inputs.x);
@@ -93,7 +93,7 @@ export const strided: VariantOf<Strided.Params, Strided.Operands> = {
   },
 };
 
-export const positions: VariantOf<PositionMap.Params, PositionMap.Operands> = {
+export const positions: VariantFor<PositionMap> = {
   name: 'counted',
   compute(_, { tokens, cache_len, mapping, period, base }) {
     let block = Math.floor(cache_len / period);
@@ -114,7 +114,7 @@ export const positions: VariantOf<PositionMap.Params, PositionMap.Operands> = {
   },
 };
 
-export const indexList: VariantOf<IndexList.Params, IndexList.Operands> = {
+export const indexList: VariantFor<IndexList> = {
   name,
   compute({ positions, selected }, { tokens, window, ring, entries, rate }) {
     const indices = Array.from({ length: tokens * (window + entries) }, (_, index) => {

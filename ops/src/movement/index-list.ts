@@ -11,7 +11,7 @@ const params = {
   rate: size('positions in a compressed entry', { default: 4, drawUpTo: 130, typical: [4, 128] }),
   has_selected: flag('an indexer has chosen the entries', false),
 };
-export type Params = ParamsOf<typeof params>;
+type Params = ParamsOf<typeof params>;
 
 const operands = {
   positions: { access: 'read', type: 'i32', shape: ({ tokens }) => ({ tokens }) },
@@ -27,7 +27,7 @@ const operands = {
     shape: ({ tokens, window, entries }) => ({ tokens, slots: window + entries }),
   },
 } satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
 
 function family(about: string, positions: (params: Params) => Source): Family<Params, Operands> {

@@ -16,12 +16,12 @@ const params = {
   ...rest,
   strided: CONVENTIONS.strided,
 };
-export type Params = ParamsOf<typeof params>;
+type Params = ParamsOf<typeof params>;
 
 type Shape = (params: Params) => Readonly<Record<string, number>>;
 type Cache = { access: 'update'; type: 'cache_type'; shape: Shape };
 type NewRows = { access: 'read'; type: 'act_type'; shape: Shape; padded: true };
-export type Operands = Caches<Cache> & Readonly<Record<'new_k' | 'new_v', NewRows>>;
+type Operands = Caches<Cache> & Readonly<Record<'new_k' | 'new_v', NewRows>>;
 type Spec = OpSpec<typeof params, Operands>;
 
 function appendOperands(cacheShape: Shape, newShape: Shape): Operands {
@@ -50,7 +50,7 @@ const APPEND_FAULTS: Spec['faults'] = [
 ];
 
 /** An append in either layout. */
-abstract class KvCacheAppend extends OpSpec<typeof params, Operands> {
+export abstract class KvCacheAppend extends OpSpec<typeof params, Operands> {
   readonly bound = EXACT;
   readonly params = params;
 

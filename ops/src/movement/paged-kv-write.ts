@@ -28,7 +28,7 @@ const params = {
   table_len: size('entries of the block table', { default: (sizes) => blocksInUse(sizes) + 1, drawUpTo: 20 }),
   ...rest,
 };
-export type Params = ParamsOf<typeof params>;
+type Params = ParamsOf<typeof params>;
 
 const cache = {
   access: 'update',
@@ -47,7 +47,7 @@ const operands = {
   new_v: newRows,
   block_table: { access: 'read', type: 'i32', shape: ({ table_len }) => ({ table_len }) },
 } satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
 
 /** Entries past the last one in use hold poison. */

@@ -9,12 +9,12 @@ const params = {
   period: size('positions in the ring or in a block', { default: 4, drawUpTo: 130, typical: [4, 128] }),
   base: size('the index of the first ring slot or entry', { default: 0, min: 0, drawUpTo: 200 }),
 };
-export type Params = ParamsOf<typeof params>;
+type Params = ParamsOf<typeof params>;
 
 const operands = {
   y: { access: 'write', type: 'i32', shape: ({ tokens }) => ({ tokens }) },
 } satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
 
 const MAPPINGS: Readonly<Record<Params['mapping'], (position: number, params: Params) => number>> = {

@@ -11,14 +11,14 @@ const params = {
   cache_type: CONVENTIONS.cache_type,
   act_type: CONVENTIONS.act_type,
 };
-export type Params = ParamsOf<typeof params>;
+type Params = ParamsOf<typeof params>;
 
 const operands = {
   x: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }) },
   targets: { access: 'read', type: 'i32', shape: ({ rows }) => ({ rows }) },
   cache: { access: 'update', type: 'cache_type', shape: ({ capacity, cols }) => ({ capacity, cols }) },
 } satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
 
 /** Rows with no target hold poison. */

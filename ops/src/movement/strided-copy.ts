@@ -31,13 +31,13 @@ const params = {
   y_inner: size('the inner stride of y', { default: 1, drawUpTo: 3 }),
   act_type: CONVENTIONS.act_type,
 };
-export type Params = ParamsOf<typeof params>;
+type Params = ParamsOf<typeof params>;
 
 const operands = {
   x: { access: 'read', type: 'act_type', shape: ({ x_count }) => ({ x_count }) },
   y: { access: 'update', type: 'act_type', shape: ({ y_count }) => ({ y_count }) },
 } satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
 
 /** The least values that fit, each given those before it. y's strides nest, so that a kernel can invert them. */

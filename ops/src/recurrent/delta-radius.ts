@@ -17,10 +17,10 @@ import {
 } from '@opdiff/harness/spec';
 import {
   correction,
+  type DeltaStep,
   decay,
   recall,
   runHead,
-  type Step,
   store,
   type Token,
   type Trajectory,
@@ -167,7 +167,7 @@ function updateRoughly(
   return y;
 }
 
-function perturbedStep(stages: readonly StageRadii[], run: number, arithmetic: Arithmetic): Step {
+function perturbedStep(stages: readonly StageRadii[], run: number, arithmetic: Arithmetic): DeltaStep {
   const signs = SIGNS_BY_RUN[run];
   const starts = DRAWS.fork(String(run));
   // The decayed state, the new term and their sum are each rounded, and |αS| ≤ |S| + |kδ|.

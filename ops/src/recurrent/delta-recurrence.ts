@@ -1,7 +1,7 @@
 /** The gated delta rule in float64, one token of one head at a time. */
 import { type InputsOf, valuesOf } from '@opdiff/harness/spec';
 import { rowOf } from '../rows.ts';
-import type { Operands, Params } from './gated-delta-rule.ts';
+import type { DeltaOperands, DeltaParams } from './gated-delta-rule.ts';
 
 /** What one value head gets from one token. */
 export interface Token {
@@ -16,7 +16,7 @@ export interface Token {
 }
 
 /** Updates one head's state [key_dim, value_dim] and gives the output before its scale. */
-export type Step = (state: Float64Array, token: Token) => Float64Array;
+export type DeltaStep = (state: Float64Array, token: Token) => Float64Array;
 
 export interface Trajectory {
   readonly y: Float64Array;
@@ -54,14 +54,14 @@ export function store(state: Float64Array, key: Float64Array, delta: Float64Arra
   }
 }
 
-export const deltaStep: Step = (state, token) => {
+export const deltaStep: DeltaStep = (state, token) => {
   decay(state, Math.exp(token.logDecay));
   store(state, token.k, correction(token, recall(state, token.k)));
   return recall(state, token.q);
 };
 
 /** The tokens of each value head, in order. */
-export function tokensByHead(inputs: InputsOf<Operands>, params: Params): Token[][] {
+export function tokensByHead(inputs: InputsOf<DeltaOperands>, params: DeltaParams): Token[][] {
   const { tokens, key_heads, value_heads, key_dim, value_dim, head_order } = params;
   const [q, k, v, logDecay, beta] = [inputs.q, inputs.k, inputs.v, inputs.log_decay, inputs.beta].map(valuesOf);
   return Array.from({ length: value_heads }, (_, head) => {
@@ -76,7 +76,7 @@ export function tokensByHead(inputs: InputsOf<Operands>, params: Params): Token[
 }
 
 /** Runs one head from its initial state, which is left as it is. The rows of `y` are its tokens, before the scale. */
-export function runHead(initial: Float64Array, tokens: readonly Token[], step: Step): Trajectory {
+export function runHead(initial: Float64Array, tokens: readonly Token[], step: DeltaStep): Trajectory {
   const state = initial.slice();
   const width = tokens[0].v.length;
   const y = new Float64Array(tokens.length * width);

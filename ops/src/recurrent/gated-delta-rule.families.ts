@@ -1,6 +1,6 @@
 import type { Family, Source, Stream } from '@opdiff/harness/spec';
 import { constant, elements, integers, oneOf, outliers, uniform, writeValues } from '@opdiff/harness/spec';
-import type { Operands, Params } from './gated-delta-rule.ts';
+import type { DeltaOperands, DeltaParams } from './gated-delta-rule.ts';
 
 /** Heads of length 1. `direction` fills one in, from a stream that is the same for every token of a head. */
 function unitHeads(direction: (vector: Float64Array, token: number, stream: Stream) => Float64Array): Source {
@@ -19,7 +19,7 @@ const anyDirection = unitHeads((zeros, token, stream) => zeros.map((_, i) => str
 const oneDirection = unitHeads((zeros, _token, stream) => zeros.map((_, i) => stream.bell(i)));
 const oneHot = unitHeads((zeros, token, stream) => zeros.with(stream.integer(token, 0, zeros.length - 1), 1));
 
-type Sources = ReturnType<Family<Params, Operands>['draw']>;
+type Sources = ReturnType<Family<DeltaParams, DeltaOperands>['draw']>;
 
 const USUAL: Sources = {
   q: anyDirection,
@@ -30,11 +30,11 @@ const USUAL: Sources = {
   state: uniform(-1, 1),
 };
 
-function family(about: string, changes: Partial<Sources>, independent = true): Family<Params, Operands> {
+function family(about: string, changes: Partial<Sources>, independent = true): Family<DeltaParams, DeltaOperands> {
   return { about, independent, draw: () => ({ ...USUAL, ...changes }) };
 }
 
-export const deltaRuleFamilies: Record<string, Family<Params, Operands>> = {
+export const deltaRuleFamilies: Record<string, Family<DeltaParams, DeltaOperands>> = {
   uniform: family('unit keys, a random state and moderate decay', {}),
   fresh: family('a state of zeros, as at the start of a sequence', { state: constant(0) }),
   slow_decay: family('decay so slow that early tokens still count', { log_decay: uniform(-0.01, 0) }),

@@ -3,14 +3,23 @@ import { EXP_OVERFLOW, roundTo, valuesOf } from '@opdiff/harness/spec';
 import { swappedAxes, withChanged } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
 import { CHUNK } from './delta-radius.ts';
-import { correction, decay, deltaStep, recall, runHead, type Step, store, tokensByHead } from './delta-recurrence.ts';
-import type { Operands, Params } from './gated-delta-rule.ts';
+import {
+  correction,
+  type DeltaStep,
+  decay,
+  deltaStep,
+  recall,
+  runHead,
+  store,
+  tokensByHead,
+} from './delta-recurrence.ts';
+import type { DeltaOperands, DeltaParams } from './gated-delta-rule.ts';
 
-type Outputs = OutputsOf<Operands>;
-type Context = FaultContext<Params, InputsOf<Operands>, Outputs>;
+type Outputs = OutputsOf<DeltaOperands>;
+type Context = FaultContext<DeltaParams, InputsOf<DeltaOperands>, Outputs>;
 
 /** The outputs of a wrong step, with the radii of the right one. */
-function stepping(step: Step): (context: Context) => Outputs {
+function stepping(step: DeltaStep): (context: Context) => Outputs {
   return ({ inputs, params, reference }) => {
     const { y, state } = reference();
     const { key_dim, value_dim, scale } = params;
@@ -34,7 +43,7 @@ function transposed(heads: Float64Array, rows: number, cols: number): Float64Arr
   return heads.map((_, i) => heads[i - (i % size) + swappedAxes(i % size, cols, rows)]);
 }
 
-export const deltaRuleFaults: FaultOf<Params, Operands>[] = [
+export const deltaRuleFaults: FaultOf<DeltaParams, DeltaOperands>[] = [
   {
     name: 'head-order-swapped',
     class: 'head mapping',

@@ -1,8 +1,8 @@
 import { CORRECTLY_ROUNDED, f32, flushed, loose, type Round } from '@opdiff/harness/simulate/arithmetic';
 import { roundTo, type VariantOf, valuesOf } from '@opdiff/harness/spec';
-import type { Operands, Params } from './gated-delta-rule.ts';
+import type { DeltaOperands, DeltaParams } from './gated-delta-rule.ts';
 
-type Variant = VariantOf<Params, Operands>;
+type Variant = VariantOf<DeltaParams, DeltaOperands>;
 type Vector = readonly number[];
 
 /** One value head. The state and the values are held by column, since columns never meet. */

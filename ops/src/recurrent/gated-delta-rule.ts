@@ -34,12 +34,12 @@ const params = {
   }),
   act_type: CONVENTIONS.act_type,
 };
-export type Params = ParamsOf<typeof params>;
+export type DeltaParams = ParamsOf<typeof params>;
 
 type Shape = Record<string, number>;
-const keys = ({ tokens, key_heads, key_dim }: Params): Shape => ({ tokens, key_heads, key_dim });
-const values = ({ tokens, value_heads, value_dim }: Params): Shape => ({ tokens, value_heads, value_dim });
-const gates = ({ tokens, value_heads }: Params): Shape => ({ tokens, value_heads });
+const keys = ({ tokens, key_heads, key_dim }: DeltaParams): Shape => ({ tokens, key_heads, key_dim });
+const values = ({ tokens, value_heads, value_dim }: DeltaParams): Shape => ({ tokens, value_heads, value_dim });
+const gates = ({ tokens, value_heads }: DeltaParams): Shape => ({ tokens, value_heads });
 
 const operands = {
   q: { access: 'read', type: 'act_type', shape: keys },
@@ -53,13 +53,13 @@ const operands = {
     shape: ({ value_heads, key_dim, value_dim }) => ({ value_heads, key_dim, value_dim }),
   },
   y: { access: 'write', type: 'act_type', shape: values },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
-type Spec = OpSpec<typeof params, Operands>;
+} satisfies OperandTable<DeltaParams>;
+export type DeltaOperands = typeof operands;
+type Spec = OpSpec<typeof params, DeltaOperands>;
 
 const THIN = { key_heads: 1, value_heads: 1, key_dim: 3, value_dim: 2 };
 
-export class GatedDeltaRule extends OpSpec<typeof params, Operands> {
+export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
   readonly name = 'gated_delta_rule';
   readonly formula =
     'for each token and value head: S = exp(log_decay)·S; δ = beta·(v − Sᵀk); S += k·δᵀ; y = scale·Sᵀq';
@@ -118,20 +118,20 @@ export class GatedDeltaRule extends OpSpec<typeof params, Operands> {
 
   override honestVariants = async () => (await import('./gated-delta-rule.honest.ts')).deltaRuleVariants;
 
-  override problem({ key_heads, value_heads }: Params): string | undefined {
+  override problem({ key_heads, value_heads }: DeltaParams): string | undefined {
     return value_heads % key_heads === 0 ? undefined : `value_heads must be a multiple of key_heads (${key_heads})`;
   }
 
-  override repair({ key_heads, value_heads }: Params): Partial<Params> {
+  override repair({ key_heads, value_heads }: DeltaParams): Partial<DeltaParams> {
     return value_heads % key_heads === 0 ? {} : { value_heads: roundUp(value_heads, key_heads) };
   }
 
   /** Four products for each element of the state and each token, in nine runs. */
-  override work({ tokens, value_heads, key_dim, value_dim }: Params): number {
+  override work({ tokens, value_heads, key_dim, value_dim }: DeltaParams): number {
     return 36 * tokens * value_heads * key_dim * value_dim;
   }
 
-  reference(inputs: InputsOf<Operands>, p: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
+  reference(inputs: InputsOf<DeltaOperands>, p: DeltaParams, arithmetic: Arithmetic): OutputsOf<DeltaOperands> {
     const headSize = p.key_dim * p.value_dim;
     const initialStates = valuesOf(inputs.state);
     const y = bounded(p.tokens * p.value_heads * p.value_dim);

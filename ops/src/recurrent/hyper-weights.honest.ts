@@ -1,15 +1,15 @@
 import { f32, inOrder, pairwise, type Summation } from '@opdiff/harness/simulate/arithmetic';
-import { type VariantOf, valuesOf } from '@opdiff/harness/spec';
+import { type VariantFor, valuesOf } from '@opdiff/harness/spec';
 import { type GateFunctions, looseGates, STABLE_GATES } from '../gates.honest.ts';
-import type { Operands, Params } from './hyper-weights.ts';
+import type { HyperWeights } from './hyper-weights.ts';
 
-type Variant = VariantOf<Params, Operands>;
+type Variant = VariantFor<HyperWeights>;
 type Matrix = number[][];
 
 const transpose = (matrix: Matrix): Matrix => matrix.map((_, j) => matrix.map((row) => row[j]));
 
 /** Multiplies by the reciprocal of each sum. */
-function balanced(logits: Matrix, { iterations, eps }: Params, gates: GateFunctions, sum: Summation): Matrix {
+function balanced(logits: Matrix, iterations: number, eps: number, gates: GateFunctions, sum: Summation): Matrix {
   const byRows = (matrix: Matrix, added: number): Matrix =>
     matrix.map((row) => {
       const reciprocal = gates.divide(1, f32(sum(row) + f32(added)));
@@ -36,7 +36,7 @@ function weightsWith(gates: GateFunctions, sum: Summation): Variant['compute'] {
     if (pre_only) return { pre };
     const post = forTokens((t) => logits(t, 1, n).map((logit) => 2 * gates.sigmoid(logit)));
     const matrixOf = (t: number): Matrix => Array.from({ length: n }, (_, i) => logits(t, 2, (2 + i) * n));
-    return { pre, post, mix: forTokens((t) => balanced(matrixOf(t), params, gates, sum).flat()) };
+    return { pre, post, mix: forTokens((t) => balanced(matrixOf(t), params.iterations, eps, gates, sum).flat()) };
   };
 }
 

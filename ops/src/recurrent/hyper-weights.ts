@@ -20,7 +20,7 @@ import {
   uniform,
   valuesOf,
 } from '@opdiff/harness/spec';
-import { add, type BoundedNumber, multiply, operand, sigmoid } from '../estimate.ts';
+import { add, type BoundedNumber, multiply, operand, sigmoid } from '../bounded-number.ts';
 import { type Normalization, sinkhorn, sinkhornSteps } from './sinkhorn.ts';
 
 const MAX_STREAMS = 8;
@@ -33,7 +33,7 @@ const params = {
   pre_only: flag('only pre, as before the output head', false),
   act_type: CONVENTIONS.act_type,
 };
-export type Params = ParamsOf<typeof params>;
+type Params = ParamsOf<typeof params>;
 
 type Shape = Record<string, number>;
 const isWhole = ({ pre_only }: Params): boolean => !pre_only;
@@ -53,12 +53,12 @@ const operands = {
     present: isWhole,
   },
 } satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
 
-function collect(count: number, estimateAt: (index: number) => BoundedNumber): Bounded {
+function collect(count: number, valueAt: (index: number) => BoundedNumber): Bounded {
   const all = bounded(count);
-  for (let i = 0; i < count; i++) ({ value: all.value[i], radius: all.radius[i] } = estimateAt(i));
+  for (let i = 0; i < count; i++) ({ value: all.value[i], radius: all.radius[i] } = valueAt(i));
   return all;
 }
 

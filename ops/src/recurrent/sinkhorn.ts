@@ -11,11 +11,9 @@ import {
   U,
 } from '@opdiff/harness/spec';
 
-export type Axis = 'rows' | 'columns';
-
 /** Divides each line along `axis` by its sum plus `eps`, and then adds `offset` to each element. */
 export interface Normalization {
-  readonly axis: Axis;
+  readonly axis: 'rows' | 'columns';
   readonly eps: number;
   readonly offset: number;
 }
@@ -28,7 +26,7 @@ export function sinkhornSteps(iterations: number, eps: number): Normalization[] 
 }
 
 /** The index of element `i` of line `line` is `line · across + i · along`. */
-function stridesOf(axis: Axis, n: number): { across: number; along: number } {
+function stridesOf(axis: Normalization['axis'], n: number): { across: number; along: number } {
   return axis === 'rows' ? { across: n, along: 1 } : { across: 1, along: n };
 }
 

@@ -1,8 +1,8 @@
 import { flushed, type Round } from '@opdiff/harness/simulate/arithmetic';
-import { roundTo, type VariantOf, valuesOf } from '@opdiff/harness/spec';
-import type { Operands, Params } from './argmax.ts';
+import { roundTo, type VariantFor, valuesOf } from '@opdiff/harness/spec';
+import type { Argmax } from './argmax.ts';
 
-type Variant = VariantOf<Params, Operands>;
+type Variant = VariantFor<Argmax>;
 
 interface Candidate {
   readonly score: number;

@@ -11,7 +11,7 @@ import type {
 import { CONVENTIONS, exact, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
 import { withChanged } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
-import { favourOf, nearestChoice, storedContest } from './choice.ts';
+import { favourOf, nearestChoice, storedRanking } from './choice.ts';
 import { rankingFaults } from './ranking-faults.ts';
 import { familiesOf, scoreRows } from './score-rows.ts';
 
@@ -22,13 +22,13 @@ const params = {
   act_type: CONVENTIONS.act_type,
   strided: CONVENTIONS.strided,
 };
-export type Params = ParamsOf<typeof params>;
+type Params = ParamsOf<typeof params>;
 
 const operands = {
   x: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }), padded: true },
   index: { access: 'write', type: 'i32', shape: ({ rows }) => ({ rows }) },
 } satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
 
 /** The column of the largest score in a row, among those from `first` on in steps of `step`. */
@@ -149,13 +149,13 @@ export class Argmax extends OpSpec<typeof params, Operands> {
     arithmetic: Arithmetic,
   ): OutputsOf<Operands> {
     const x = valuesOf(inputs.x);
-    const { radiusAt } = storedContest(x, inputs.x, p.ties, arithmetic);
+    const { radiusAt } = storedRanking(x, inputs.x, p.ties, arithmetic);
     const nearest = (row: number): number => {
       const [index, best] = [got.index.data[row], largestColumn(x, row, p)];
       const [at, bestAt] = [row * p.cols + index, row * p.cols + best];
       // Most answers are plainly right or plainly wrong, and need no second look at the row.
       if (index === best || !(x[at] + radiusAt(at) >= x[bestAt] - radiusAt(bestAt))) return best;
-      return nearestChoice([index], storedContest(rowOf(x, row, p.cols), inputs.x, p.ties, arithmetic))[0];
+      return nearestChoice([index], storedRanking(rowOf(x, row, p.cols), inputs.x, p.ties, arithmetic))[0];
     };
     return { index: exact(new Float64Array(p.rows).map((_, row) => nearest(row))) };
   }

@@ -7,7 +7,7 @@ export type Ties = 'lowest' | 'highest' | 'any';
 export const NONE = -1;
 
 /** Scores, and how far from each an honest kernel may take it to be. */
-export interface Contest {
+export interface Ranking {
   readonly scores: Float64Array;
   radiusAt(index: number): number;
   readonly ties: Ties;
@@ -30,7 +30,7 @@ export function largest(given: Float64Array, count: number, ties: Ties): number[
 }
 
 /** A stored score is exact, unless the kernel may flush it to zero or says that it rounds its operands. */
-export function storedContest(scores: Float64Array, source: Tensor, ties: Ties, precision: Rounder): Contest {
+export function storedRanking(scores: Float64Array, source: Tensor, ties: Ties, precision: Rounder): Ranking {
   const { relative, floor, flushBelow } = operandRounding(precision);
   const { smallestNormal } = FORMATS[source.dtype === 'f16' ? 'f16' : 'f32'];
   const overflow = precision.operands === 'f16' ? FORMATS.f16.largest : Infinity;
@@ -44,7 +44,7 @@ export function storedContest(scores: Float64Array, source: Tensor, ties: Ties, 
 }
 
 /** Whether nothing left out is surely larger than something chosen, or equal to it and favoured by `ties`. */
-function isDefensible(chosen: ReadonlySet<number>, { scores, radiusAt, ties }: Contest): boolean {
+function isDefensible(chosen: ReadonlySet<number>, { scores, radiusAt, ties }: Ranking): boolean {
   const favour = (index: number): number => (ties === 'any' ? 0 : favourOf(index, ties));
   const leastFavour = new Map<number, number>();
   let weakest = Infinity;
@@ -71,13 +71,13 @@ function inKernelOrder(right: readonly number[], got: readonly number[]): number
 }
 
 /** The kernel's own choice if that is right, in whatever order, and otherwise the nearest one that is. */
-export function nearestChoice(got: readonly number[], contest: Contest): readonly number[] {
-  const { scores, ties } = contest;
+export function nearestChoice(got: readonly number[], ranking: Ranking): readonly number[] {
+  const { scores, ties } = ranking;
   const filled = got.filter((index) => index !== NONE);
   const chosen = new Set(filled);
   const wellFormed =
     filled.length === Math.min(got.length, scores.length) &&
     chosen.size === filled.length &&
     filled.every((index) => index >= 0 && index < scores.length);
-  return wellFormed && isDefensible(chosen, contest) ? got : inKernelOrder(largest(scores, got.length, ties), got);
+  return wellFormed && isDefensible(chosen, ranking) ? got : inKernelOrder(largest(scores, got.length, ties), got);
 }

@@ -2,10 +2,10 @@ import type { FaultContext, FaultOf, InputsOf, OutputsOf } from '@opdiff/harness
 import { EXP_OVERFLOW, exact, mapValues, sigmoid, softplus, tensorOfValues, valuesOf } from '@opdiff/harness/spec';
 import { withChanged } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
-import type { Operands, Params } from './expert-route.ts';
+import type { RouteOperands, RouteParams } from './expert-route.ts';
 
-type Outputs = OutputsOf<Operands>;
-type Context = FaultContext<Params, InputsOf<Operands>, Outputs>;
+type Outputs = OutputsOf<RouteOperands>;
+type Context = FaultContext<RouteParams, InputsOf<RouteOperands>, Outputs>;
 
 /** The logit whose right score is what a wrong scoring function gives. */
 function scoredBy(score: (logit: number) => number): (logit: number) => number {
@@ -30,7 +30,7 @@ function reweighted(context: Context, termOf: (score: number, expert: number) =>
   return { ids, weights: { value, radius } };
 }
 
-export const expertRouteFaults: FaultOf<Params, Operands>[] = [
+export const expertRouteFaults: FaultOf<RouteParams, RouteOperands>[] = [
   {
     name: 'bias-ignored',
     class: 'selection',

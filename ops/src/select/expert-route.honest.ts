@@ -1,9 +1,9 @@
 import { f32, type Round, reversed } from '@opdiff/harness/simulate/arithmetic';
 import { roundTo, type VariantOf, valuesOf } from '@opdiff/harness/spec';
 import { type GateFunctions, looseGates, STABLE_GATES } from '../gates.honest.ts';
-import type { Operands, Params } from './expert-route.ts';
+import type { RouteOperands, RouteParams } from './expert-route.ts';
 
-type Variant = VariantOf<Params, Operands>;
+type Variant = VariantOf<RouteParams, RouteOperands>;
 
 /** Learned ids come weakest first, and the highest index wins a tie. */
 function router(gates: GateFunctions, round: Round): Variant['compute'] {

@@ -41,9 +41,9 @@ const params = {
   vocab: size('rows of the table', { default: 11, drawUpTo: 100 }),
   act_type: CONVENTIONS.act_type,
 };
-export type Params = ParamsOf<typeof params>;
+export type RouteParams = ParamsOf<typeof params>;
 
-const isHashed = ({ routing }: Params): boolean => routing === 'hashed';
+const isHashed = ({ routing }: RouteParams): boolean => routing === 'hashed';
 
 const operands = {
   logits: { access: 'read', type: 'act_type', shape: ({ tokens, experts }) => ({ tokens, experts }) },
@@ -52,11 +52,11 @@ const operands = {
   token_ids: { access: 'read', type: 'i32', shape: ({ tokens }) => ({ tokens }), present: isHashed },
   ids: { access: 'write', type: 'i32', shape: ({ tokens, picks }) => ({ tokens, picks }) },
   weights: { access: 'write', type: 'f32', shape: ({ tokens, picks }) => ({ tokens, picks }) },
-} satisfies OperandTable<Params>;
-export type Operands = typeof operands;
-type Spec = OpSpec<typeof params, Operands>;
+} satisfies OperandTable<RouteParams>;
+export type RouteOperands = typeof operands;
+type Spec = OpSpec<typeof params, RouteOperands>;
 
-function family(about: string, logits: Source, bias: Source): Family<Params, Operands> {
+function family(about: string, logits: Source, bias: Source): Family<RouteParams, RouteOperands> {
   return {
     about,
     draw: (p) => {
@@ -68,7 +68,7 @@ function family(about: string, logits: Source, bias: Source): Family<Params, Ope
   };
 }
 
-export class ExpertRoute extends OpSpec<typeof params, Operands> {
+export class ExpertRoute extends OpSpec<typeof params, RouteOperands> {
   readonly name = 'expert_route';
   readonly formula =
     's = √softplus(logits); ids = the picks largest of s + bias, in any order (hashed: table[token_ids[t]], in order); ' +
@@ -124,26 +124,26 @@ export class ExpertRoute extends OpSpec<typeof params, Operands> {
 
   override honestVariants = async () => (await import('./expert-route.honest.ts')).expertRouteVariants;
 
-  override problem({ experts, picks }: Params): string | undefined {
+  override problem({ experts, picks }: RouteParams): string | undefined {
     return picks > experts ? `picks (${picks}) must not exceed experts (${experts})` : undefined;
   }
 
-  override repair({ experts, picks }: Params): Partial<Params> {
+  override repair({ experts, picks }: RouteParams): Partial<RouteParams> {
     return picks > experts ? { experts: picks } : {};
   }
 
-  reference(inputs: InputsOf<Operands>, p: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    return route(inputs, p, arithmetic, (contest) => largest(contest.scores, p.picks, 'lowest'));
+  reference(inputs: InputsOf<RouteOperands>, p: RouteParams, arithmetic: Arithmetic): OutputsOf<RouteOperands> {
+    return route(inputs, p, arithmetic, (ranking) => largest(ranking.scores, p.picks, 'lowest'));
   }
 
   override nearestAnswer(
-    got: ForOutputs<Operands, Tensor>,
-    inputs: InputsOf<Operands>,
-    p: Params,
+    got: ForOutputs<RouteOperands, Tensor>,
+    inputs: InputsOf<RouteOperands>,
+    p: RouteParams,
     arithmetic: Arithmetic,
-  ): OutputsOf<Operands> {
+  ): OutputsOf<RouteOperands> {
     const ids = valuesOf(got.ids);
-    return route(inputs, p, arithmetic, (contest, token) => nearestChoice([...rowOf(ids, token, p.picks)], contest));
+    return route(inputs, p, arithmetic, (ranking, token) => nearestChoice([...rowOf(ids, token, p.picks)], ranking));
   }
 }
 

@@ -12,10 +12,10 @@ import {
   valuesOf,
   worstSumRadius,
 } from '@opdiff/harness/spec';
-import { add, type BoundedNumber, operand, softplus } from '../estimate.ts';
+import { add, type BoundedNumber, operand, softplus } from '../bounded-number.ts';
 import { rowOf } from '../rows.ts';
-import type { Contest } from './choice.ts';
-import type { Operands, Params } from './expert-route.ts';
+import type { Ranking } from './choice.ts';
+import type { RouteOperands, RouteParams } from './expert-route.ts';
 
 /** Keeps the weights finite when every chosen score is zero. */
 const TOTAL_FLOOR = 1e-20;
@@ -55,11 +55,11 @@ function shares(chosen: readonly BoundedNumber[], arithmetic: Arithmetic): Bound
 
 /** Routes each token. `choose` settles learned routing, given the biased scores. */
 export function route(
-  inputs: InputsOf<Operands>,
-  { tokens, experts, picks, route_scale }: Params,
+  inputs: InputsOf<RouteOperands>,
+  { tokens, experts, picks, route_scale }: RouteParams,
   arithmetic: Arithmetic,
-  choose: (contest: Contest, token: number) => readonly number[],
-): OutputsOf<Operands> {
+  choose: (ranking: Ranking, token: number) => readonly number[],
+): OutputsOf<RouteOperands> {
   const logits = valuesOf(inputs.logits);
   const { bias, table, token_ids } = inputs;
   const idsOf = (scores: readonly BoundedNumber[], token: number): readonly number[] => {

@@ -1,8 +1,8 @@
 import { flushed, type Round } from '@opdiff/harness/simulate/arithmetic';
-import { roundTo, type VariantOf, valuesOf } from '@opdiff/harness/spec';
-import type { Operands, Params } from './top-k.ts';
+import { roundTo, type VariantFor, valuesOf } from '@opdiff/harness/spec';
+import type { TopK } from './top-k.ts';
 
-type Variant = VariantOf<Params, Operands>;
+type Variant = VariantFor<TopK>;
 
 /** Finds the cut and then compacts, so the indices ascend, with the empty slots in front. */
 function byThreshold(round: Round): Variant['compute'] {

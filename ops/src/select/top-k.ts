@@ -11,7 +11,7 @@ import type {
 import { CONVENTIONS, exact, flag, mapValues, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
 import { withChanged } from '../fault-tools.ts';
 import { rowOf, stackRows } from '../rows.ts';
-import { largest, NONE, nearestChoice, storedContest } from './choice.ts';
+import { largest, NONE, nearestChoice, storedRanking } from './choice.ts';
 import { drawLengths } from './lengths.ts';
 import { rankingFaults } from './ranking-faults.ts';
 import { familiesOf, scoreRows } from './score-rows.ts';
@@ -24,14 +24,14 @@ const params = {
   ties: CONVENTIONS.ties,
   act_type: CONVENTIONS.act_type,
 };
-export type Params = ParamsOf<typeof params>;
+type Params = ParamsOf<typeof params>;
 
 const operands = {
   x: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }) },
   lengths: { access: 'read', type: 'i32', shape: ({ rows }) => ({ rows }), present: (p) => p.has_lengths },
   indices: { access: 'write', type: 'i32', shape: ({ rows, k }) => ({ rows, k }) },
 } satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
 
 /** Gives the scores that count in each row. */
@@ -146,7 +146,7 @@ export class TopK extends OpSpec<typeof params, Operands> {
     const scoresOf = rowsOf(inputs, cols);
     const indices = valuesOf(got.indices);
     const nearest = (row: number): readonly number[] =>
-      nearestChoice([...rowOf(indices, row, k)], storedContest(scoresOf(row), inputs.x, ties, arithmetic));
+      nearestChoice([...rowOf(indices, row, k)], storedRanking(scoresOf(row), inputs.x, ties, arithmetic));
     return { indices: exact(stackRows(rows, k, nearest)) };
   }
 }

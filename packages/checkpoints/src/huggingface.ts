@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { UsageError } from '@opdiff/harness/errors';
 import { isRecord } from '@opdiff/harness/file-text';
-import type { Checkpoint, TensorSource } from './checkpoint.ts';
+import type { Checkpoint } from './checkpoint.ts';
 import { readJsonFile } from './json.ts';
 import { readSafetensorsHeader } from './safetensors/read.ts';
 import { type TensorFile, tensorLabel, tensorSource } from './stored.ts';
@@ -50,13 +50,6 @@ async function openShards(index: string, files: TensorFile[]): Promise<void> {
   }
 }
 
-function openWeights(folder: string, weights: string): Promise<TensorSource> {
-  return tensorSource(folder, async (files) => {
-    if (isIndex(weights)) await openShards(weights, files);
-    else files.push(await readSafetensorsHeader(weights));
-  });
-}
-
 /** `weights` is a safetensors file, or the index of several. */
 export async function openHuggingFace(configPath: string, weights: string): Promise<Checkpoint> {
   if (!existsSync(configPath)) {
@@ -64,5 +57,9 @@ export async function openHuggingFace(configPath: string, weights: string): Prom
   }
   const path = dirname(configPath);
   const config = await readJsonFile(configPath);
-  return { ...(await openWeights(path, weights)), format: 'huggingface', path, config };
+  const source = await tensorSource(path, async (files) => {
+    if (isIndex(weights)) await openShards(weights, files);
+    else files.push(await readSafetensorsHeader(weights));
+  });
+  return { ...source, format: 'huggingface', path, config };
 }

@@ -7,8 +7,8 @@ import type { Subject } from './subject.ts';
 /** Each of two honest f32 results lies within the tolerance of the true one. */
 const F32_AGREEMENT = 2 * MAX_F32_ERROR;
 
-/** One way to compute a tensor. */
-export interface Way {
+/** A tensor, as one way to compute it gave it. */
+export interface ComputedTensor {
   readonly values: Float32Array;
   /** What the reference expects of it, if it knows that tensor. */
   estimate(): Promise<Estimate | undefined>;
@@ -37,8 +37,8 @@ function withinRadii(
  */
 export async function judgeAgreement(
   name: string,
-  a: Way,
-  b: Way,
+  a: ComputedTensor,
+  b: ComputedTensor,
   { precision = 'f32' }: Subject,
 ): Promise<TensorVerdict> {
   if (a.values.length !== b.values.length) {

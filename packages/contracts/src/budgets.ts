@@ -1,7 +1,6 @@
 import { UsageError } from '@opdiff/harness/errors';
 import { unknownName } from '@opdiff/harness/suggest';
 import { COUNTERS } from './meter/meter.ts';
-import { CONTRACT_NAMES, type ContractName } from './names.ts';
 
 export interface Budget {
   readonly most: number;
@@ -17,8 +16,8 @@ export type Overrides = Readonly<Record<string, number>>;
 /** By contract. */
 export type AllOverrides = Readonly<Record<string, Overrides>>;
 
-/** What can be given a budget: any counter of the stretch that a contract meters. */
-const BUDGETED: Readonly<Record<ContractName, readonly string[]>> = {
+/** The contracts in the order in which they run, each with the counters that can be given a budget: all that it meters. */
+const BUDGETED = {
   prefill_readback: COUNTERS,
   steady_decode: [...COUNTERS, 'heap_bytes', 'tensor_bytes'],
   device_greedy: COUNTERS,
@@ -27,6 +26,8 @@ const BUDGETED: Readonly<Record<ContractName, readonly string[]>> = {
   state: [],
   leaks: ['grown_bytes', 'leaked_bytes'],
 };
+export type ContractName = keyof typeof BUDGETED;
+export const CONTRACT_NAMES = Object.keys(BUDGETED) as readonly ContractName[];
 
 export function contractNamed(typed: string, where?: string): ContractName {
   const name = CONTRACT_NAMES.find((candidate) => candidate === typed);
@@ -37,7 +38,7 @@ export function contractNamed(typed: string, where?: string): ContractName {
 /** Throws a `UsageError` for a budget that nothing would read. */
 export function checkOverrides(overrides: AllOverrides): void {
   for (const [contract, budgets] of Object.entries(overrides)) {
-    const valid = BUDGETED[contractNamed(contract, 'in the budgets')];
+    const valid: readonly string[] = BUDGETED[contractNamed(contract, 'in the budgets')];
     for (const [counter, most] of Object.entries(budgets)) {
       if (valid.length === 0) throw new UsageError(`${contract} compares values and counts nothing: it has no budget`);
       if (!valid.includes(counter)) throw unknownName('counter', counter, valid, `in the budgets of ${contract}`);

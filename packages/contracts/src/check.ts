@@ -23,6 +23,8 @@ interface Spent {
 /** One contract on one engine: what it has loaded, and what has been found. */
 export class ContractCheck {
   readonly subject: Subject;
+  /** The most positions that the model is made for. */
+  readonly context: number;
   readonly measures: Measure[] = [];
   readonly breaches: string[] = [];
   readonly omissions: Omission[] = [];
@@ -35,6 +37,7 @@ export class ContractCheck {
 
   constructor(subject: Subject, seed: number, overrides: Overrides) {
     this.subject = subject;
+    this.context = subject.reference?.model.config.context ?? Infinity;
     this.stream = new Stream(`${seed}/contracts`);
     this.overrides = overrides;
   }
@@ -45,7 +48,7 @@ export class ContractCheck {
 
   /** Loads the model, with room for so many positions in a sequence. */
   async load(capacity: number): Promise<void> {
-    const context = this.subject.reference?.model.config.context ?? Infinity;
+    const { context } = this;
     if (capacity > context) throw new Inapplicable(`it takes ${capacity} positions, and the model has ${context}`);
     const model = await this.subject.load(capacity);
     if (!(Number.isInteger(model?.vocab) && model.vocab > 1 && typeof model.newSequence === 'function')) {

@@ -7,8 +7,8 @@ export class Breach extends Error {}
 /** The contract cannot be tried on this engine. */
 export class Inapplicable extends Error {}
 
-export type Method = Exclude<keyof EngineSequence, 'length'>;
-export type State = Readonly<Record<string, Float32Array>>;
+type Method = Exclude<keyof EngineSequence, 'length'>;
+type State = Readonly<Record<string, Float32Array>>;
 
 /** The first element whose bits differ, in words. */
 export function firstDifference(name: string, got: Float32Array, wanted: Float32Array): string | undefined {

@@ -11,7 +11,7 @@ import type { Setting } from '@opdiff/harness/program/setting';
 import type { Tensor } from '@opdiff/harness/tensor';
 
 /** Whose arithmetic the radii allow for: a backend's kernels, or what an engine declares. */
-export type Computer = { readonly device: Device } | Pick<Setting, 'precision' | 'activations'>;
+export type ArithmeticSource = { readonly device: Device } | Pick<Setting, 'precision' | 'activations'>;
 
 export interface Expectation {
   /** The last position's, for each run. */
@@ -27,11 +27,11 @@ export class Reference {
   private readonly fitter: Fitter | undefined;
   private readonly setting: Omit<Setting, 'variables'>;
 
-  constructor(model: Model, computer: Computer) {
+  constructor(model: Model, source: ArithmeticSource) {
     this.model = model;
-    this.device = 'device' in computer ? computer.device : undefined;
+    this.device = 'device' in source ? source.device : undefined;
     this.fitter = this.device && fitterFor(this.device);
-    this.setting = 'device' in computer ? { gpu: isGpu(computer.device.info) } : { ...computer, source: 'engine' };
+    this.setting = 'device' in source ? { gpu: isGpu(source.device.info) } : { ...source, source: 'engine' };
   }
 
   /** One sequence that takes these runs in turn. All are tokens, or all are frames. */

@@ -1,6 +1,6 @@
 import { Unsupported } from '@opdiff/harness/program/select-kernel';
 import type { Measure, Status } from '@opdiff/harness/report';
-import type { Overrides } from './budgets.ts';
+import type { ContractName, Overrides } from './budgets.ts';
 import { ContractCheck, type Omission } from './check.ts';
 import { deviceGreedy } from './contracts/device-greedy.ts';
 import { leaks } from './contracts/leaks.ts';
@@ -10,7 +10,6 @@ import { replay } from './contracts/replay.ts';
 import { state } from './contracts/state.ts';
 import { steadyDecode } from './contracts/steady-decode.ts';
 import { Breach, Inapplicable } from './driver.ts';
-import type { ContractName } from './names.ts';
 import type { Subject } from './subject.ts';
 
 const CONTRACTS: Readonly<Record<ContractName, (check: ContractCheck) => Promise<void>>> = {

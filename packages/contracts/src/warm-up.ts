@@ -13,8 +13,3 @@ export async function warmUp(check: ContractCheck, sequence: Driver): Promise<nu
   await sequence.prefill(prompt);
   return sequence.generate(first, WARM_UP_TOKENS);
 }
-
-/** So many positions, or all that the model is made for. */
-export function upToContext({ subject }: ContractCheck, positions: number): number {
-  return Math.min(positions, subject.reference?.model.config.context ?? Infinity);
-}

@@ -85,3 +85,7 @@ export function narrow(
 export function f16At(bytes: Uint8Array, at: number): number {
   return F16_VALUES[bytes[at] | (bytes[at + 1] << 8)];
 }
+
+export function signedByte(byte: number): number {
+  return (byte << 24) >> 24;
+}

@@ -1,6 +1,6 @@
 /** GGUF's blocks of 256 weights, in groups that each have a scale of their own. */
-import { f16At } from './half.ts';
-import { type BlockDecoder, signedByte } from './small-blocks.ts';
+import { f16At, signedByte } from './half.ts';
+import type { BlockDecoder } from './small-blocks.ts';
 
 /** Where a group of 16 finds its two-bit fields: each run of 32 bytes holds 128 weights. */
 function twoBitOffset(group: number): number {
@@ -11,7 +11,7 @@ function twoBitShift(group: number): number {
   return group & 6;
 }
 
-export const decodeQ2K: BlockDecoder = (bytes, at, out, to) => {
+export const q2_k: BlockDecoder = (bytes, at, out, to) => {
   for (let group = 0; group < 16; group++) {
     const scale = f16At(bytes, at + 80) * (bytes[at + group] & 15);
     const minimum = f16At(bytes, at + 82) * (bytes[at + group] >> 4);
@@ -21,7 +21,7 @@ export const decodeQ2K: BlockDecoder = (bytes, at, out, to) => {
   }
 };
 
-export const decodeQ3K: BlockDecoder = (bytes, at, out, to) => {
+export const q3_k: BlockDecoder = (bytes, at, out, to) => {
   for (let group = 0; group < 16; group++) {
     const scaleLow = (bytes[at + 96 + (group & 7)] >> (4 * (group >> 3))) & 15;
     const scaleHigh = (bytes[at + 104 + (group & 3)] >> (2 * (group >> 2))) & 3;
@@ -48,7 +48,7 @@ function groupMinimum(bytes: Uint8Array, at: number, group: number): number {
 }
 
 /** Two groups share their bytes, and are decoded together: most weights of real models are of this type. */
-export const decodeQ4K: BlockDecoder = (bytes, at, out, to) => {
+export const q4_k: BlockDecoder = (bytes, at, out, to) => {
   const blockScale = f16At(bytes, at);
   const blockMinimum = f16At(bytes, at + 2);
   for (let group = 0; group < 8; group += 2) {
@@ -66,7 +66,7 @@ export const decodeQ4K: BlockDecoder = (bytes, at, out, to) => {
   }
 };
 
-export const decodeQ5K: BlockDecoder = (bytes, at, out, to) => {
+export const q5_k: BlockDecoder = (bytes, at, out, to) => {
   for (let group = 0; group < 8; group++) {
     const scale = f16At(bytes, at) * groupScale(bytes, at + 4, group);
     const minimum = f16At(bytes, at + 2) * groupMinimum(bytes, at + 4, group);
@@ -78,7 +78,7 @@ export const decodeQ5K: BlockDecoder = (bytes, at, out, to) => {
   }
 };
 
-export const decodeQ6K: BlockDecoder = (bytes, at, out, to) => {
+export const q6_k: BlockDecoder = (bytes, at, out, to) => {
   for (let group = 0; group < 16; group++) {
     const scale = f16At(bytes, at + 208) * signedByte(bytes[at + 192 + group]);
     const low = at + 64 * (group >> 3) + 16 * (group & 3);

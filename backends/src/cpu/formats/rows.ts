@@ -2,32 +2,10 @@ import { BLOCKS, isNarrow, isQuant, type QuantType, type WeightType } from '@opd
 import type { HostArray } from '../../host/kernel.ts';
 import { copy } from '../vectors.ts';
 import { narrow, widen } from './half.ts';
-import { decodeQ2K, decodeQ3K, decodeQ4K, decodeQ5K, decodeQ6K } from './k-blocks.ts';
-import {
-  type BlockDecoder,
-  decodeIq4Nl,
-  decodeMxfp4,
-  decodeQ4_0,
-  decodeQ4_1,
-  decodeQ5_0,
-  decodeQ5_1,
-  decodeQ8_0,
-} from './small-blocks.ts';
+import * as kBlocks from './k-blocks.ts';
+import * as smallBlocks from './small-blocks.ts';
 
-const DECODERS: Readonly<Record<QuantType, BlockDecoder>> = {
-  q4_0: decodeQ4_0,
-  q4_1: decodeQ4_1,
-  q5_0: decodeQ5_0,
-  q5_1: decodeQ5_1,
-  q8_0: decodeQ8_0,
-  q2_k: decodeQ2K,
-  q3_k: decodeQ3K,
-  q4_k: decodeQ4K,
-  q5_k: decodeQ5K,
-  q6_k: decodeQ6K,
-  iq4_nl: decodeIq4Nl,
-  mxfp4: decodeMxfp4,
-};
+const DECODERS: Readonly<Record<QuantType, smallBlocks.BlockDecoder>> = { ...smallBlocks, ...kBlocks };
 
 type RowReader = (row: number, out: Float32Array, to: number) => void;
 

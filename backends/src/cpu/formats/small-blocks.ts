@@ -1,5 +1,5 @@
 /** GGUF's blocks of 32 weights. Low nibbles hold the first 16, and high nibbles the last 16. */
-import { f16At } from './half.ts';
+import { f16At, signedByte } from './half.ts';
 
 /** Decodes the block at byte `at` into `out`, from element `to` on. */
 export type BlockDecoder = (bytes: Uint8Array, at: number, out: Float32Array, to: number) => void;
@@ -14,7 +14,7 @@ function fifthBit(bytes: Uint8Array, at: number, i: number): number {
   return ((bytes[at + (i >> 3)] >> (i & 7)) & 1) << 4;
 }
 
-export const decodeQ4_0: BlockDecoder = (bytes, at, out, to) => {
+export const q4_0: BlockDecoder = (bytes, at, out, to) => {
   const scale = f16At(bytes, at);
   for (let i = 0; i < 16; i++) {
     const pair = bytes[at + 2 + i];
@@ -23,7 +23,7 @@ export const decodeQ4_0: BlockDecoder = (bytes, at, out, to) => {
   }
 };
 
-export const decodeQ4_1: BlockDecoder = (bytes, at, out, to) => {
+export const q4_1: BlockDecoder = (bytes, at, out, to) => {
   const scale = f16At(bytes, at);
   const minimum = f16At(bytes, at + 2);
   for (let i = 0; i < 16; i++) {
@@ -33,7 +33,7 @@ export const decodeQ4_1: BlockDecoder = (bytes, at, out, to) => {
   }
 };
 
-export const decodeQ5_0: BlockDecoder = (bytes, at, out, to) => {
+export const q5_0: BlockDecoder = (bytes, at, out, to) => {
   const scale = f16At(bytes, at);
   for (let i = 0; i < 16; i++) {
     const pair = bytes[at + 6 + i];
@@ -42,7 +42,7 @@ export const decodeQ5_0: BlockDecoder = (bytes, at, out, to) => {
   }
 };
 
-export const decodeQ5_1: BlockDecoder = (bytes, at, out, to) => {
+export const q5_1: BlockDecoder = (bytes, at, out, to) => {
   const scale = f16At(bytes, at);
   const minimum = f16At(bytes, at + 2);
   for (let i = 0; i < 16; i++) {
@@ -52,16 +52,12 @@ export const decodeQ5_1: BlockDecoder = (bytes, at, out, to) => {
   }
 };
 
-export function signedByte(byte: number): number {
-  return (byte << 24) >> 24;
-}
-
-export const decodeQ8_0: BlockDecoder = (bytes, at, out, to) => {
+export const q8_0: BlockDecoder = (bytes, at, out, to) => {
   const scale = f16At(bytes, at);
   for (let i = 0; i < 32; i++) out[to + i] = scale * signedByte(bytes[at + 2 + i]);
 };
 
-export const decodeIq4Nl: BlockDecoder = (bytes, at, out, to) => {
+export const iq4_nl: BlockDecoder = (bytes, at, out, to) => {
   const scale = f16At(bytes, at);
   for (let i = 0; i < 16; i++) {
     const pair = bytes[at + 2 + i];
@@ -70,7 +66,7 @@ export const decodeIq4Nl: BlockDecoder = (bytes, at, out, to) => {
   }
 };
 
-export const decodeMxfp4: BlockDecoder = (bytes, at, out, to) => {
+export const mxfp4: BlockDecoder = (bytes, at, out, to) => {
   const scale = MXFP4_SCALES[bytes[at]];
   for (let i = 0; i < 16; i++) {
     const pair = bytes[at + 1 + i];

@@ -1,11 +1,11 @@
 import type { FloatType } from '@opdiff/harness/dtype';
 import type { OpParams } from '../../op-types.ts';
-import { cpuKernel, type Operands } from '../kernel.ts';
+import { type CpuOperands, cpuKernel } from '../kernel.ts';
 import { slotOf } from '../paging.ts';
 
 /** Copies one head's new key and value to a row of their caches. */
 function cacheWriter(
-  operands: Operands<'cache_k' | 'cache_v' | 'new_k' | 'new_v'>,
+  operands: CpuOperands<'cache_k' | 'cache_v' | 'new_k' | 'new_v'>,
   { cache_type, head_dim }: { readonly cache_type: FloatType; readonly head_dim: number },
 ): (newRow: number, cacheRow: number) => void {
   const newKeys = operands.input('new_k', { width: head_dim });

@@ -1,11 +1,29 @@
 import type { UsageError } from '@opdiff/harness/errors';
 import { type InputFile, MAX_HEADER_BYTES } from '../input-file.ts';
-import { VALUE_TYPES, type ValueType } from './types.ts';
 
 const WINDOW_BYTES = 2 ** 20;
 /** In all lists together. The largest vocabularies, with their merges and scores, need a tenth of this. */
 const MAX_ITEMS = 2 ** 24;
 const MAX_ARRAY_DEPTH = 4;
+
+/** Metadata value types, in the order of their ids. */
+const READERS = {
+  u8: (cursor) => cursor.take(1).readUInt8(),
+  i8: (cursor) => cursor.take(1).readInt8(),
+  u16: (cursor) => cursor.take(2).readUInt16LE(),
+  i16: (cursor) => cursor.take(2).readInt16LE(),
+  u32: (cursor) => cursor.u32(),
+  i32: (cursor) => cursor.take(4).readInt32LE(),
+  f32: (cursor) => cursor.take(4).readFloatLE(),
+  bool: (cursor) => cursor.take(1)[0] !== 0,
+  string: (cursor) => cursor.string(),
+  array: (cursor, depth) => cursor.array(depth + 1),
+  u64: (cursor) => cursor.u64(),
+  i64: (cursor) => Number(cursor.take(8).readBigInt64LE()),
+  f64: (cursor) => cursor.take(8).readDoubleLE(),
+} satisfies Record<string, (cursor: Cursor, depth: number) => unknown>;
+export type ValueType = keyof typeof READERS;
+export const VALUE_TYPES = Object.keys(READERS) as ValueType[];
 
 /**
  * Walks a GGUF header. Every length and count is checked against the file before anything is allocated for it, which
@@ -71,37 +89,10 @@ export class Cursor {
   }
 
   value(type: ValueType, depth = 0): unknown {
-    switch (type) {
-      case 'u8':
-        return this.take(1).readUInt8();
-      case 'i8':
-        return this.take(1).readInt8();
-      case 'u16':
-        return this.take(2).readUInt16LE();
-      case 'i16':
-        return this.take(2).readInt16LE();
-      case 'u32':
-        return this.u32();
-      case 'i32':
-        return this.take(4).readInt32LE();
-      case 'u64':
-        return this.u64();
-      case 'i64':
-        return Number(this.take(8).readBigInt64LE());
-      case 'f32':
-        return this.take(4).readFloatLE();
-      case 'f64':
-        return this.take(8).readDoubleLE();
-      case 'bool':
-        return this.take(1)[0] !== 0;
-      case 'string':
-        return this.string();
-      case 'array':
-        return this.array(depth + 1);
-    }
+    return READERS[type](this, depth);
   }
 
-  private array(depth: number): unknown[] {
+  array(depth: number): unknown[] {
     if (depth > MAX_ARRAY_DEPTH) throw this.damaged(`nests arrays more than ${MAX_ARRAY_DEPTH} deep`);
     const type = this.valueType();
     const items: unknown[] = [];

@@ -3,24 +3,6 @@ import { type StoredType, typesBy } from '../stored.ts';
 export const MAGIC = 'GGUF';
 export const DEFAULT_ALIGNMENT = 32;
 
-/** Metadata value types, at the index of their id. */
-export const VALUE_TYPES = [
-  'u8',
-  'i8',
-  'u16',
-  'i16',
-  'u32',
-  'i32',
-  'f32',
-  'bool',
-  'string',
-  'array',
-  'u64',
-  'i64',
-  'f64',
-] as const;
-export type ValueType = (typeof VALUE_TYPES)[number];
-
 export const TENSOR_TYPES = new Map<unknown, StoredType>([...typesBy('gguf'), [27, 'i64']]);
 
 /** ggml's other types, so that an error can name them. */

@@ -2,7 +2,8 @@ import { FORMATS, roundUp } from '@opdiff/harness/dtype';
 import { writeAtomically } from '@opdiff/harness/node/output';
 import type { GgufValue, LazyTensor } from '../checkpoint.ts';
 import { piecesOf, sizeOf } from '../output-file.ts';
-import { DEFAULT_ALIGNMENT, MAGIC, VALUE_TYPES, type ValueType } from './types.ts';
+import { VALUE_TYPES, type ValueType } from './cursor.ts';
+import { DEFAULT_ALIGNMENT, MAGIC } from './types.ts';
 
 const VERSION = 3;
 const NUMBER_ARRAYS = { u32: Uint32Array, i32: Int32Array, f32: Float32Array };

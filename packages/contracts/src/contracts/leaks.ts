@@ -1,7 +1,7 @@
 import type { ContractCheck } from '../check.ts';
 import { Inapplicable } from '../driver.ts';
 import type { Counts, Usage } from '../meter/meter.ts';
-import { upToContext, WARM_LENGTH, warmUp } from '../warm-up.ts';
+import { WARM_LENGTH, warmUp } from '../warm-up.ts';
 
 const TOKENS = 256;
 
@@ -13,7 +13,7 @@ function chargeLiveBytes(check: ContractCheck, counter: string, usage: Usage<unk
 /** Gives whether the engine can be disposed of. */
 async function decode(check: ContractCheck): Promise<boolean> {
   const { meter } = check.subject;
-  const capacity = Math.max(WARM_LENGTH + 1, upToContext(check, WARM_LENGTH + TOKENS));
+  const capacity = Math.max(WARM_LENGTH + 1, Math.min(check.context, WARM_LENGTH + TOKENS));
   const count = capacity - WARM_LENGTH;
   if (count < TOKENS) check.omit('tokens', `the model's context has room for only ${count} of the ${TOKENS} tokens`);
   const { result: sequence, counts } = await meter.measure(async () => {

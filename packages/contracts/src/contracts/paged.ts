@@ -1,4 +1,5 @@
 import { messageOf } from '@opdiff/harness/errors';
+import { Unsupported } from '@opdiff/harness/program/select-kernel';
 import type { PagedCapture, Paging } from '../adapter.ts';
 import type { ContractCheck } from '../check.ts';
 import { Breach, firstDifference, floatsFrom, outputFrom } from '../driver.ts';
@@ -48,6 +49,9 @@ export async function checkPagedCapture(check: ContractCheck): Promise<void> {
   try {
     while (captures.length < 2) captures.push(await model.capturePaged(structuredClone(PAGING)));
     await compareSteps(check, captures[0], captures[1]);
+  } catch (error) {
+    if (!(error instanceof Unsupported)) throw error;
+    check.omit('paged', error.message);
   } finally {
     for (const capture of captures) await capture.dispose?.();
   }

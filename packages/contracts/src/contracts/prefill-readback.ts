@@ -1,6 +1,6 @@
 import type { Prompt } from '@opdiff/engine/prompt';
 import { judgeSpan } from '@opdiff/harness/program/judge';
-import { judgeAgreement, type Way } from '../agreement.ts';
+import { type ComputedTensor, judgeAgreement } from '../agreement.ts';
 import { type Budget, readbackBytes } from '../budgets.ts';
 import type { ContractCheck } from '../check.ts';
 import type { Driver } from '../driver.ts';
@@ -43,9 +43,9 @@ async function compareWithSingles(
   const sequence = await check.newSequence();
   let last = logits;
   for (const single of singles) last = await run(sequence, single);
-  const way = (values: Float32Array): Way => ({ values, estimate: async () => undefined });
-  const judgement = await judgeAgreement('logits', way(logits), way(last), check.subject);
-  check.record('logits', 'the whole prompt gives other logits than one position at a time', judgement);
+  const way = (values: Float32Array): ComputedTensor => ({ values, estimate: async () => undefined });
+  const verdict = await judgeAgreement('logits', way(logits), way(last), check.subject);
+  check.record('logits', 'the whole prompt gives other logits than one position at a time', verdict);
 }
 
 /** Prefill from embedding frames reads back once: the full logits, which are right. */
@@ -64,6 +64,6 @@ export async function prefillReadback(check: ContractCheck): Promise<void> {
     check.breaches.push(`there are ${logits.length} logits, and the model has ${expected.center.data.length} tokens`);
     return;
   }
-  const judgement = judgeSpan('logits', { dtype: 'f32', shape: [logits.length], data: logits }, expected);
-  check.record('logits', 'the logits are wrong', judgement);
+  const verdict = judgeSpan('logits', { dtype: 'f32', shape: [logits.length], data: logits }, expected);
+  check.record('logits', 'the logits are wrong', verdict);
 }

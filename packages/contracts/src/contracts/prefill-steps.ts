@@ -1,5 +1,5 @@
 import type { Estimate } from '@opdiff/harness/program/estimate';
-import { judgeAgreement, type Way } from '../agreement.ts';
+import { type ComputedTensor, judgeAgreement } from '../agreement.ts';
 import type { ContractCheck } from '../check.ts';
 import { Breach } from '../driver.ts';
 import type { Expectation } from '../reference.ts';
@@ -15,7 +15,11 @@ function cut(tokens: readonly number[], sizes: readonly number[]): number[][] {
 }
 
 /** Runs the prompt in these pieces and then one step, and gives the last two logits and the state, by name. */
-async function follow(check: ContractCheck, sizes: readonly number[], stepwise = false): Promise<Map<string, Way>> {
+async function follow(
+  check: ContractCheck,
+  sizes: readonly number[],
+  stepwise = false,
+): Promise<Map<string, ComputedTensor>> {
   const runs = cut(check.tokens('prompt', PROMPT_TOKENS + 1), [...sizes, 1]);
   const sequence = (await check.newSequence()).need('prefill', 'step');
   const logits: Float32Array[] = [];
@@ -30,7 +34,7 @@ async function follow(check: ContractCheck, sizes: readonly number[], stepwise =
   await sequence.dispose();
 
   let expecting: Promise<Expectation> | undefined;
-  const way = (values: Float32Array, pick: (expected: Expectation) => Estimate | undefined): Way => ({
+  const way = (values: Float32Array, pick: (expected: Expectation) => Estimate | undefined): ComputedTensor => ({
     values,
     async estimate() {
       expecting ??= check.subject.reference?.expect(runs, CAPACITY);
@@ -38,38 +42,24 @@ async function follow(check: ContractCheck, sizes: readonly number[], stepwise =
       return estimate?.center.data.length === values.length ? estimate : undefined;
     },
   });
-  const logitsOf = (run: number): Way => way(logits[run], (expected) => expected.logits[run]);
-  const ways = new Map([
-    ['logits', logitsOf(sizes.length - 1)],
-    ['next_logits', logitsOf(sizes.length)],
-  ]);
-  for (const [name, values] of Object.entries(state ?? {})) {
-    ways.set(
-      name,
-      way(values, (expected) => expected.state.get(name)),
-    );
-  }
-  return ways;
-}
-
-async function compare(
-  check: ContractCheck,
-  claim: string,
-  got: Map<string, Way>,
-  whole: Map<string, Way>,
-): Promise<void> {
-  for (const [name, wanted] of whole) {
-    const way = got.get(name);
-    if (way === undefined) throw new Breach(`${claim}: ${name} is missing from the state`);
-    check.record('bound', claim, await judgeAgreement(name, way, wanted, check.subject));
-  }
+  const logitsOf = (run: number): ComputedTensor => way(logits[run], (expected) => expected.logits[run]);
+  const ofState = Object.entries(state ?? {}).map(
+    ([name, values]) => [name, way(values, (expected) => expected.state.get(name))] as const,
+  );
+  return new Map([['logits', logitsOf(sizes.length - 1)], ['next_logits', logitsOf(sizes.length)], ...ofState]);
 }
 
 /** A prompt gives the same logits and state at once, token by token, and in uneven chunks. */
 export async function prefillSteps(check: ContractCheck): Promise<void> {
   await check.load(CAPACITY);
   const whole = await follow(check, [PROMPT_TOKENS]);
-  const stepped = await follow(check, new Array(PROMPT_TOKENS).fill(1), true);
-  await compare(check, 'token steps differ from one prefill', stepped, whole);
-  await compare(check, `chunks of ${CHUNKS.join(', ')} differ from one prefill`, await follow(check, CHUNKS), whole);
+  const compare = async (claim: string, got: typeof whole): Promise<void> => {
+    for (const [name, wanted] of whole) {
+      const way = got.get(name);
+      if (way === undefined) throw new Breach(`${claim}: ${name} is missing from the state`);
+      check.record('bound', claim, await judgeAgreement(name, way, wanted, check.subject));
+    }
+  };
+  await compare('token steps differ from one prefill', await follow(check, new Array(PROMPT_TOKENS).fill(1), true));
+  await compare(`chunks of ${CHUNKS.join(', ')} differ from one prefill`, await follow(check, CHUNKS));
 }

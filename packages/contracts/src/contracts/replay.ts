@@ -1,5 +1,4 @@
 import { DeviceLost, messageOf } from '@opdiff/harness/errors';
-import { Unsupported } from '@opdiff/harness/program/select-kernel';
 import type { ContractCheck } from '../check.ts';
 import { Breach, firstDifference } from '../driver.ts';
 import { checkPagedCapture } from './paged.ts';
@@ -23,15 +22,6 @@ function expectEqualSteps(
   }
 }
 
-async function checkPaging(check: ContractCheck): Promise<void> {
-  try {
-    await checkPagedCapture(check);
-  } catch (error) {
-    if (!(error instanceof Unsupported)) throw error;
-    check.omit('paged', error.message);
-  }
-}
-
 /** A captured step is the direct step at every position, is never captured again, and keeps its weights alive. */
 export async function replay(check: ContractCheck): Promise<void> {
   await check.load(PROMPT_TOKENS + STEPS);
@@ -51,7 +41,7 @@ export async function replay(check: ContractCheck): Promise<void> {
   const recapture = check.model.userCalls ? {} : { bind_groups: { most: 0 }, allocations: { most: 0 } };
   check.account(usage, { pipelines: { most: 0 }, ...recapture });
   expectEqualSteps(check, [first, ...usage.result], direct);
-  await checkPaging(check);
+  await checkPagedCapture(check);
 
   if (check.model.releaseWeights === undefined) return check.omit('weights', 'the engine has no releaseWeights()');
   await check.model.releaseWeights();

@@ -1,8 +1,8 @@
 import { type Budget, readbackBytes } from '../budgets.ts';
 import type { ContractCheck } from '../check.ts';
 import type { Driver } from '../driver.ts';
-import { type HeapGauge, type HeapWindow, measureHeap } from '../meter/heap.ts';
-import { upToContext, WARM_LENGTH, warmUp } from '../warm-up.ts';
+import { type HeapWindow, measureHeap } from '../meter/heap.ts';
+import { WARM_LENGTH, warmUp } from '../warm-up.ts';
 
 const TOKENS = 4;
 const TOKEN_BYTES = 4;
@@ -69,21 +69,10 @@ function heapWindow(check: ContractCheck, first: Driver, capacity: number): Heap
   };
 }
 
-async function checkHeap(check: ContractCheck, gauge: HeapGauge, window: HeapWindow, budget: Budget): Promise<void> {
-  const use = await measureHeap(gauge, window, check.ceiling('heap_bytes', budget));
-  if (use === undefined) {
-    check.breaches.push(`every ${TOKENS} tokens allocate so much on the host that garbage is collected`);
-    return;
-  }
-  const note = `the lowest of ${use.windows} windows, above a noise floor of ${use.floor} bytes`;
-  check.charge('heap_bytes', { count: use.heap, note }, budget);
-  if (use.tensors !== undefined) check.charge('tensor_bytes', { count: use.tensors }, tensorBudget(check));
-}
-
 /** Once warm, a greedy token allocates and creates nothing, and is one submission and one readback of 4 bytes. */
 export async function steadyDecode(check: ContractCheck): Promise<void> {
   const { meter, metered, heap } = check.subject;
-  const capacity = Math.max(WARM_LENGTH + TOKENS, upToContext(check, CAPACITY));
+  const capacity = Math.max(WARM_LENGTH + TOKENS, Math.min(check.context, CAPACITY));
   await check.load(capacity);
   const sequence = (await check.newSequence()).need('prefill', 'greedy');
   const token = await warmUp(check, sequence);
@@ -98,12 +87,14 @@ export async function steadyDecode(check: ContractCheck): Promise<void> {
   });
   // The meter allocates for every call that it sees.
   meter.stop();
-  if (heap === undefined) check.omit('heap', "it runs in another process, out of sight of V8's figures");
-  else
-    await checkHeap(
-      check,
-      heap,
-      heapWindow(check, sequence, capacity),
-      heapBudget(check, usage.counts.dispatches ?? 0),
-    );
+  if (heap === undefined) return check.omit('heap', "it runs in another process, out of sight of V8's figures");
+  const budget = heapBudget(check, usage.counts.dispatches ?? 0);
+  const use = await measureHeap(heap, heapWindow(check, sequence, capacity), check.ceiling('heap_bytes', budget));
+  if (use === undefined) {
+    check.breaches.push(`every ${TOKENS} tokens allocate so much on the host that garbage is collected`);
+    return;
+  }
+  const note = `the lowest of ${use.windows} windows, above a noise floor of ${use.floor} bytes`;
+  check.charge('heap_bytes', { count: use.heap, note }, budget);
+  if (use.tensors !== undefined) check.charge('tensor_bytes', { count: use.tensors }, tensorBudget(check));
 }

@@ -1,6 +1,11 @@
 import { resolve } from 'node:path';
-import { type AllOverrides, checkOverrides, contractNamed } from '@opdiff/contracts/budgets';
-import { CONTRACT_NAMES, type ContractName } from '@opdiff/contracts/names';
+import {
+  type AllOverrides,
+  CONTRACT_NAMES,
+  type ContractName,
+  checkOverrides,
+  contractNamed,
+} from '@opdiff/contracts/budgets';
 import type { ContractOutcome } from '@opdiff/contracts/run';
 import { TINY_PRESETS } from '@opdiff/engine/presets/configs';
 import { FILLED_KERNEL } from '@opdiff/harness/device';

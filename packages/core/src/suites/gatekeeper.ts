@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import type { Expectations } from '@opdiff/ci/gate/expectations';
+import type { GateExpectations } from '@opdiff/ci/gate/expectations';
 import { formatExpectations } from '@opdiff/ci/gate/format';
 import { exitStatusOf, gate, type JudgedReport } from '@opdiff/ci/gate/gate';
 import { parseExpectations } from '@opdiff/ci/gate/parse';
@@ -50,7 +50,7 @@ export class Gatekeeper {
   private specs: readonly OpSpec[];
   /** The names of the backends whose ops are all among `specs`. */
   private known = BUILT_IN_BACKENDS;
-  private expectations!: Expectations;
+  private expectations!: GateExpectations;
 
   private constructor({ config, specs }: Project, options: GateOptions) {
     this.file = options.expectations ?? config.expectations;
@@ -110,7 +110,7 @@ export class Gatekeeper {
     };
   }
 
-  private parse(document: Document): Expectations {
+  private parse(document: Document): GateExpectations {
     return parseExpectations(document, this.specs, (backend) => this.known.includes(backend));
   }
 
