@@ -7,13 +7,14 @@ import { unknownName } from './suggest.ts';
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 
 export function findOp(name: string, specs: readonly OpSpec[]): OpSpec {
-  const spec = specs.find((candidate) => candidate.name === name);
-  if (spec !== undefined) return spec;
-  throw unknownName(
-    'op',
-    name,
-    specs.map((candidate) => candidate.name),
-  );
+  const names = specs.map((spec) => spec.name);
+  if (!names.includes(name)) throw unknownName('op', name, names);
+  return specs[names.indexOf(name)];
+}
+
+/** Without a name, all of them. */
+export function findOps(names: readonly string[], specs: readonly OpSpec[]): readonly OpSpec[] {
+  return names.length === 0 ? specs : [...new Set(names)].map((name) => findOp(name, specs));
 }
 
 function parseValue(name: string, param: Param, text: string, id: string): ParamValue {

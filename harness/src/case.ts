@@ -149,7 +149,7 @@ export function hasParams({ params }: Case, wanted: SomeParams): boolean {
   return Object.entries(wanted).every(([name, value]) => params[name] === value);
 }
 
-export function elementsOf({ spec, params }: Case): number {
+export function elementsOf({ spec, params }: Omit<Case, 'id'>): number {
   return operandsOf(spec, params).reduce((total, { shape }) => total + elementCount(shape), 0);
 }
 
@@ -160,6 +160,6 @@ export function bytesOfCase({ spec, params }: Case): number {
   );
 }
 
-export function workOf(testCase: Case): number {
+export function workOf(testCase: Omit<Case, 'id'>): number {
   return Math.max(testCase.spec.work?.(testCase.params) ?? 0, elementsOf(testCase));
 }

@@ -18,6 +18,9 @@ const SUITES: Readonly<Record<Suite, SuiteFacts>> = {
   contract: { order: 2, command: 'contracts', baseLimitMs: { host: 120_000, webgpu: 300_000, webgl: 600_000 } },
 };
 
+/** Far slower than an interpreter. */
+export const SLOWEST_WORK_PER_MS = 500;
+
 /** The time limit without `--timeout`, for work that takes a very slow device `workMs`. */
 export function defaultLimitMs(suite: Suite, kind: BackendKind, workMs = 0): number {
   return SUITES[suite].baseLimitMs[kind] + Math.round(workMs);
@@ -72,7 +75,7 @@ export class Recorder {
   }
 
   /** The shell command that shows a failure again. `flags` pick its case. */
-  repeat(flags: Flags = {}): string {
+  repeat(flags: Flags): string {
     const { suite, model, flags: own } = this.tested;
     const { seed, timeoutMs: timeout, repeatFlags } = this.context;
     // A path that starts with a dash would be read as a flag.

@@ -36,3 +36,10 @@ export function unknownName(what: string, typed: string, valid: readonly string[
   const list = valid.length > 1 && valid.length <= MAX_NAMES_LISTED ? ` Valid: ${valid.join(', ')}.` : '';
   return new UsageError(`unknown ${what} ${JSON.stringify(typed)}${place}.${hint}${list}`);
 }
+
+/** The valid name that `typed` is, in either case. */
+export function validName<Name extends string>(what: string, typed: string, valid: readonly Name[]): Name {
+  const name = valid.find((candidate) => candidate === typed.toLowerCase());
+  if (name === undefined) throw unknownName(what, typed, valid);
+  return name;
+}

@@ -27,6 +27,18 @@ export interface SuiteContext extends Collector {
   progress?(label: string): void;
 }
 
+/** What a caller may choose of a context. The seed defaults to 0, and the level to `default`. */
+export type SuiteSettings = Partial<Omit<SuiteContext, keyof Collector | 'sessions' | 'absent'>>;
+
+export function newContext(
+  settings: SuiteSettings,
+  sessions: readonly Session[],
+  absent: readonly BackendRecord[] = [],
+): SuiteContext {
+  const { seed = 0, level = 'default' } = settings;
+  return { ...settings, seed, level, sessions, absent, results: [], findings: [], notes: [] };
+}
+
 /** Whether the unit of work with this running number belongs to the shard. */
 export function inShard(unit: number, shard: Shard | undefined): boolean {
   return shard === undefined || unit % shard.count === shard.index - 1;

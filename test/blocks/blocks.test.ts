@@ -8,7 +8,7 @@ import { makeCase } from '@opdiff/harness/case';
 import { faultContextOf } from '@opdiff/harness/diagnose/fault-context';
 import { F32_ARITHMETIC } from '@opdiff/harness/precision';
 import { ProgramDevice } from '@opdiff/harness/program/program-device';
-import { checkOps } from '@opdiff/harness/run/in-process';
+import { checkOps } from '@opdiff/harness/run/op-suite';
 import { tensorOfValues } from '@opdiff/harness/tensor';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import { execute } from '@opdiff/harness/trial/execute';

@@ -1,5 +1,4 @@
-import { savePreset } from '@opdiff/core/models/open';
-import { withModel } from '@opdiff/core/models/options';
+import { savePreset, withModel } from '@opdiff/core/models/open';
 import { checkpointModel } from '@opdiff/engine/load';
 import { asRead } from '@opdiff/engine/presets/gguf-metadata';
 import { presetFiles, presetModel } from '@opdiff/engine/presets/preset';

@@ -1,6 +1,6 @@
 import { createHostDevice } from '@opdiff/backends/host/device';
 import { parseCase } from '@opdiff/harness/case-id';
-import { checkOps } from '@opdiff/harness/run/in-process';
+import { checkOps } from '@opdiff/harness/run/op-suite';
 import { ALL_OPS } from '@opdiff/ops/index';
 
 export const caseOf = (id) => parseCase(id, ALL_OPS);

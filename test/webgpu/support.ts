@@ -5,7 +5,7 @@ import type { WebGpuKernel, WebGpuModule } from '@opdiff/backends/webgpu/module'
 import { parseCase } from '@opdiff/harness/case-id';
 import type { Call, Device, View } from '@opdiff/harness/device';
 import type { Result } from '@opdiff/harness/report';
-import { checkOps } from '@opdiff/harness/run/in-process';
+import { checkOps } from '@opdiff/harness/run/op-suite';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { onTestFinished } from 'vitest';
 

@@ -3,7 +3,7 @@ import type { Support } from '../device.ts';
 import { groupFailures, type Observation } from '../diagnose/group.ts';
 import type { Rerun } from '../diagnose/reproduce.ts';
 import { BackendStopped } from '../errors.ts';
-import { isFullPrecision, type Precision } from '../precision.ts';
+import { isFullPrecision } from '../precision.ts';
 import { Recorder } from '../recorder.ts';
 import type { Note, Result } from '../report.ts';
 import type { SuiteContext } from '../suite.ts';
@@ -27,6 +27,7 @@ const MAX_WORK_KEPT = 2 ** 23;
 /** One kernel's way through its cases: results as they come, and findings at the end. */
 export class KernelRun {
   readonly kernel: TestedKernel;
+  readonly trialOptions: TrialOptions;
   private readonly context: SuiteContext;
   private readonly options: OpSuiteOptions;
   private readonly store: CaseStore;
@@ -42,6 +43,7 @@ export class KernelRun {
     this.context = context;
     this.options = options;
     this.store = store;
+    this.trialOptions = { timeoutMs: context.timeoutMs, deterministic: options.deterministic };
     const flags = { backend: kernel.session.backend.source };
     this.recorder = new Recorder(context, { suite: 'op', backend: kernel.backend, kernel: kernel.info.name, flags });
   }
@@ -59,10 +61,6 @@ export class KernelRun {
   get givenUp(): boolean {
     if (this.options.expectsErrors?.(this.kernel.backend, this.kernel.spec.name)) return false;
     return this.errorsInARow.reduce((total, symptom) => total + (ERROR_WEIGHTS[symptom] ?? 0), 0) >= PATIENCE;
-  }
-
-  get trialOptions(): TrialOptions {
-    return { timeoutMs: this.context.timeoutMs, deterministic: this.options.deterministic };
   }
 
   skip(testCase: Case, order: number[], reason: string): Result {
@@ -84,7 +82,7 @@ export class KernelRun {
     const support = await this.supportFor(drawn);
     if ('reason' in support) return { result: this.skip(drawn, order, support.reason) };
     this.context.progress?.(`${this.kernel.backend} ${drawn.id}`);
-    const trial = await this.trial(drawn, support.precision, ahead);
+    const trial = await runTrial(this.kernel, drawn, support.precision, this.trialOptions, ahead);
     const ratio = trial.judgement?.ratio;
     const result = this.report(drawn, order, {
       status: trial.status,
@@ -138,10 +136,6 @@ export class KernelRun {
     return `given up after ${this.errorsInARow.length} cases in a row that ${[...new Set(this.errorsInARow)].join(' or ')}`;
   }
 
-  private trial(drawn: DrawnCase, precision: Precision, ahead?: Lookahead): Promise<TrialResult> {
-    return runTrial(this.kernel, drawn, precision, this.trialOptions, ahead);
-  }
-
   private async rerun(testCase: Case): Promise<Rerun | undefined> {
     if (this.context.signal?.aborted) return undefined;
     const [support] = await this.kernel.ask([testCase]).catch((error): Support[] => {
@@ -151,7 +145,7 @@ export class KernelRun {
     });
     if ('reason' in support) return undefined;
     const drawn = this.store.get(testCase);
-    return { drawn, trial: await this.trial(drawn, support.precision) };
+    return { drawn, trial: await runTrial(this.kernel, drawn, support.precision, this.trialOptions) };
   }
 
   private report(testCase: Case, order: number[], verdict: Partial<Result> & Pick<Result, 'status'>): Result {

@@ -1,5 +1,7 @@
+import type { Backend } from '../device.ts';
 import type { OpSpec } from '../op-spec.ts';
-import { inShard, type SuiteContext } from '../suite.ts';
+import { Session } from '../session.ts';
+import { type Collector, inShard, newContext, type SuiteContext, type SuiteSettings } from '../suite.ts';
 import { TestedKernel } from '../trial/kernel.ts';
 import { OpRun } from './op-run.ts';
 import type { OpSuiteOptions } from './options.ts';
@@ -29,4 +31,15 @@ export async function runOpSuite(context: SuiteContext, options: OpSuiteOptions)
     await run.runPlans(step, implemented.includes(spec) ? fuzzMs / implemented.length : 0);
     await run.conclude();
   }
+}
+
+export type CheckOptions = OpSuiteOptions & SuiteSettings & { readonly backends: readonly Backend[] };
+
+/** The op suite on backends that are known to start, without a report around it. */
+export async function checkOps(options: CheckOptions): Promise<Collector> {
+  const sessions = await Promise.all(options.backends.map(Session.open));
+  const context = newContext(options, sessions);
+  await runOpSuite(context, options).finally(() => Promise.all(sessions.map((session) => session.close())));
+  const { results, findings, notes } = context;
+  return { results, findings, notes };
 }

@@ -1,6 +1,6 @@
 import type { FaultClass } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
-import { type CheckOptions, checkOps } from '../run/in-process.ts';
+import { type CheckOptions, checkOps } from '../run/op-suite.ts';
 import { simulatedBackend } from './device.ts';
 import { type Mutant, mutantsOf, type SomeVariant, simulationOf } from './mutant.ts';
 

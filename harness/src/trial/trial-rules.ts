@@ -1,13 +1,11 @@
 /** How often a case runs, and how long each run may take. */
 
 import { bytesOfCase, type Case, workOf } from '../case.ts';
-import { defaultLimitMs } from '../recorder.ts';
+import { defaultLimitMs, SLOWEST_WORK_PER_MS } from '../recorder.ts';
 import type { TestedKernel } from './kernel.ts';
 
 /** Larger cases run once: the small ones show races and stray writes as well. */
 const MAX_BYTES_REPEATED = 4 * 2 ** 20;
-/** Far slower than an interpreter. */
-const SLOWEST_WORK_PER_MS = 500;
 /** In software, a workgroup with barriers is slow however little it does. Thin cases have up to about this many. */
 const MAX_WORKGROUPS = 2 ** 17;
 const SLOWEST_WORKGROUP_MS = { host: 0, webgpu: 1, webgl: 0 };

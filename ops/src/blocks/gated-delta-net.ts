@@ -5,7 +5,7 @@ import { GATED_NORM } from '../normalize/gated-norm.ts';
 import { L2_NORM } from '../normalize/l2-norm.ts';
 import { DELTA_GATES } from '../recurrent/delta-gates.ts';
 import { GATED_DELTA_RULE } from '../recurrent/gated-delta-rule.ts';
-import { asRows, type Net } from './net.ts';
+import { asRows, internal, type Net } from './net.ts';
 
 type WeightName = 'in_proj_qkv' | 'taps' | 'in_proj_a' | 'in_proj_b' | 'a_log' | 'dt_bias' | 'in_proj_z' | 'norm';
 type Inputs = Readonly<Record<'x' | 'conv_state' | 'state' | WeightName, Value>>;
@@ -67,7 +67,7 @@ export function gatedDeltaNet(
     GATED_DELTA_RULE,
     { tokens: inputs.x.shape[0], ...heads, scale: key_dim ** -0.5 },
     { q: mixed.q, k: mixed.k, v, ...gates(net, inputs, dialect), state: inputs.state },
-    { y: 'context', state: { name: 'state', internal: true } },
+    { y: 'context', state: internal('state') },
   );
   const gate = net.linear('z', inputs.x, inputs.in_proj_z, [value_heads, value_dim]);
   const { y: gated } = net.call(

@@ -42,8 +42,8 @@ export interface Walk {
 /** A matrix, or the way to find it once the call knows its shape. */
 export type MatrixArgument = Value | ((shape: readonly number[]) => Value);
 
-export function internal(name: string, shape?: readonly number[]): StageName {
-  return { name, shape, internal: true };
+export function internal(name: string): StageName {
+  return { name, internal: true };
 }
 
 /** A value as a matrix whose rows are its last axis. */
@@ -107,7 +107,7 @@ export class Net extends GraphBuilder implements Bridge {
   /** A causal convolution of each channel of `[tokens, channels]`. The state holds the inputs before them. */
   convolve(stage: string, x: Value, weight: Value, state: Value): { y: Stage; state: Stage } {
     const [tokens, channels] = x.shape;
-    const names = { y: stage, state: { name: `${stage}_state`, internal: true } };
+    const names = { y: stage, state: internal(`${stage}_state`) };
     const params = { tokens, channels, width: state.shape[0] + 1 };
     return this.call(SHORT_CONV, params, { x, weight, state }, names);
   }

@@ -56,7 +56,7 @@ export function seconds(text: string): number {
   throw new InvalidArgumentError('Give a number of seconds above 0.');
 }
 
-/** What `--seed random` comes to. */
-export function randomSeed(): number {
-  return Math.floor(Math.random() * 2 ** 31);
+/** What `--seed` comes to. */
+export function seedOf(given: number | 'random' = 0): number {
+  return given === 'random' ? Math.floor(Math.random() * 2 ** 31) : given;
 }

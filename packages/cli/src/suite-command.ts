@@ -5,19 +5,12 @@ import type { RunSuite } from '@opdiff/core/suites/run';
 import { BackendSet } from './backend-set.ts';
 import { catchInterrupts, interruptible } from './interrupt.ts';
 import { requiredBackends, type SuiteFlags } from './options.ts';
-import { randomSeed } from './parsers.ts';
+import { seedOf } from './parsers.ts';
 import { textStream } from './stdout.ts';
 import { terminalOf } from './terminal.ts';
 
 /** Imports a suite and checks its options, while the backends start. */
 export type LoadSuite = (backends: BackendSet) => Promise<RunSuite>;
-
-function chooseSeed({ seed }: SuiteFlags, { status }: BackendSet): number | undefined {
-  if (seed !== 'random') return seed;
-  const chosen = randomSeed();
-  status.print(`seed ${chosen}`);
-  return chosen;
-}
 
 /** Runs a suite as the flags say, with progress. After Ctrl-C the report holds what has finished. */
 export async function collectReport(flags: SuiteFlags, loadSuite: LoadSuite): Promise<Report> {
@@ -35,10 +28,12 @@ export async function collectReport(flags: SuiteFlags, loadSuite: LoadSuite): Pr
       import('@opdiff/core/commands/reporting'),
     ]);
     await checkFiles(flags);
+    const seed = seedOf(flags.seed);
+    if (flags.seed === 'random') set.status.print(`seed ${seed}`);
     const options = {
       backends: early.map(interruptible),
       require: requiredBackends(flags),
-      seed: chooseSeed(flags, set),
+      seed,
       level: flags.level,
       shard: flags.shard,
       timeoutMs: flags.timeout,

@@ -1,6 +1,6 @@
 import type { Model } from '@opdiff/engine/model';
 import { DeviceModel } from '@opdiff/engine/runtime/device-model';
-import { PagedBlock } from '@opdiff/engine/runtime/paged-capture';
+import { capturePagedBlock } from '@opdiff/engine/runtime/paged-capture';
 import type { Sequence } from '@opdiff/engine/runtime/sequence';
 import type { Device } from '@opdiff/harness/device';
 import { FILLED_KERNEL } from '@opdiff/harness/device';
@@ -31,22 +31,18 @@ function adaptSequence(sequence: Sequence): EngineSequence {
   };
 }
 
-async function capturePaged(device: Device, { table, ...pool }: Paging): Promise<PagedCapture> {
+async function capturePaged(device: Device, { blocks, blockSize, table }: Paging): Promise<PagedCapture> {
   const stream = new Stream('paged block');
-  const block = await PagedBlock.load(device, { ...pool, tableLength: table.length }, 0);
-  const capture = await block.capture(table);
+  const block = await capturePagedBlock(device, blocks, blockSize, table);
   const inputAt = (position: number): Float32Array => {
     const draws = stream.fork(`x/${position}`);
     return Float32Array.from({ length: block.hidden }, (_, index) => draws.uniform(index, -1, 1));
   };
   return {
-    replay: async (position, given) => floatsOf(await capture.replay(inputAt(position), position, given)),
+    replay: async (position, given) => floatsOf(await block.replay(inputAt(position), position, given)),
     direct: async (position, given) => floatsOf(await block.directStep(inputAt(position), position, given)),
     readCache: async () => Float32Array.from((await block.readCache()).flatMap((cache) => [...valuesOf(cache)])),
-    dispose() {
-      capture.dispose();
-      block.dispose();
-    },
+    dispose: block.dispose,
   };
 }
 

@@ -1,4 +1,4 @@
-import type { BenchCollector, BenchOutcome, Figures } from '@opdiff/harness/bench/record';
+import type { BenchCollector, BenchOutcome } from '@opdiff/harness/bench/record';
 import { timingOf } from '@opdiff/harness/bench/sample';
 import { errorOutcome, objection } from '@opdiff/harness/bench/verdict';
 import { type Case, repairedCase } from '@opdiff/harness/case';
@@ -93,9 +93,9 @@ async function runRounds(sequence: Sequence, options: ModelBenchOptions): Promis
   return rounds.length > 1 ? rounds.slice(1) : rounds;
 }
 
-function tokenFigures(milliseconds: readonly number[], tokens: number): Figures {
-  const timing = timingOf(milliseconds);
-  return { ...timing, clock: 'wall', tokensPerSecond: (1000 * tokens) / timing.medianMs };
+function tokenFigures(rounds: readonly TimedRound[], part: keyof TimedRound, tokens: number): BenchOutcome {
+  const timing = timingOf(rounds.map((round) => round[part]));
+  return { status: 'pass', ...timing, clock: 'wall', tokensPerSecond: (1000 * tokens) / timing.medianMs };
 }
 
 async function timeModel(loaded: DeviceModel, options: ModelBenchOptions): Promise<Outcomes> {
@@ -106,17 +106,9 @@ async function timeModel(loaded: DeviceModel, options: ModelBenchOptions): Promi
     const callsPerToken = (await loaded.graph('embedding', 1, true)).nodes.length;
     const step = (): Promise<number> => sequence.greedy(options.prompt[0]);
     const dispatchesPerToken = (await options.countDispatches(loaded.device, step)) ?? callsPerToken;
-    const prefill = tokenFigures(
-      rounds.map(({ prefillMs }) => prefillMs),
-      options.prompt.length,
-    );
-    const decode = tokenFigures(
-      rounds.map(({ tokenMs }) => tokenMs),
-      1,
-    );
     return {
-      prefill: { status: 'pass', ...prefill },
-      decode: { status: 'pass', ...decode, callsPerToken, dispatchesPerToken },
+      prefill: tokenFigures(rounds, 'prefillMs', options.prompt.length),
+      decode: { ...tokenFigures(rounds, 'tokenMs', 1), callsPerToken, dispatchesPerToken },
     };
   } finally {
     sequence.dispose();

@@ -5,7 +5,7 @@ import { ggufConfig, ggufFamily } from './config/gguf.ts';
 import { huggingFaceConfig } from './config/huggingface.ts';
 import { Settings } from './config/settings.ts';
 import { Model } from './model.ts';
-import { CheckpointStore } from './weights/checkpoint-store.ts';
+import { checkpointStore } from './weights/checkpoint-store.ts';
 import { ggufName } from './weights/gguf-names.ts';
 import { huggingFaceLayout } from './weights/huggingface-layout.ts';
 import { refuseLeftovers } from './weights/leftovers.ts';
@@ -16,9 +16,9 @@ function storedModel(
   config: ModelConfig,
   rename: (name: string) => string,
 ): Model {
-  const store = new CheckpointStore(checkpoint, rename);
-  const model = new Model(name, config, store);
-  refuseLeftovers(checkpoint, store.used);
+  const used = new Set<string>();
+  const model = new Model(name, config, checkpointStore(checkpoint, rename, used));
+  refuseLeftovers(checkpoint, used);
   return model;
 }
 

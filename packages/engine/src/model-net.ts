@@ -1,6 +1,6 @@
 import { elementCount } from '@opdiff/harness/dtype';
 import type { Stage, Value } from '@opdiff/harness/program/graph';
-import type { Tensor } from '@opdiff/harness/tensor';
+import type { TensorData } from '@opdiff/harness/tensor';
 import { asRows, internal, type MatrixArgument, Net, type NormSettings, type RopeInputs } from '@opdiff/ops/blocks/net';
 import { OPS } from '@opdiff/ops/index';
 import type { ModelConfig, RopeConfig } from './config/config.ts';
@@ -35,14 +35,6 @@ export interface Build {
 }
 
 type Mapping = 'position' | 'ring' | 'block_start' | 'closed_count' | 'closed_entry';
-
-export interface Turn {
-  readonly pairing: 'half' | 'interleaved';
-  readonly placement: 'head' | 'tail';
-  readonly inverse?: boolean;
-  /** Default: each token's own. */
-  readonly positions?: Value;
-}
 
 export const TOKEN_IDS = 'input_ids';
 
@@ -107,10 +99,9 @@ export class ModelNet extends Net {
     return this.norm(stage, x, this.norms, tensor === undefined ? undefined : this.normWeight(tensor, asRows(x).cols));
   }
 
-  rotation(rope: RopeConfig, { positions, ...turn }: Turn): RopeInputs {
-    const shape = [rope.dims / 2];
-    const load = async (): Promise<Tensor> => ({ dtype: 'f32', shape, data: frequencies(rope) });
-    const inv_freq = this.use({ name: `inv_freq ${JSON.stringify(rope)}`, dtype: 'f32', shape, load });
+  /** Without `positions`, each token turns by its own. */
+  rotation(rope: RopeConfig, turn: Pick<RopeInputs, 'pairing' | 'placement'>, positions?: Value): RopeInputs {
+    const inv_freq = this.constant(`inv_freq ${JSON.stringify(rope)}`, 'f32', frequencies(rope));
     const either = {
       frequencies: rope.yarn || rope.stillPairs ? [] : ['theta'],
       position_order: positions && this.tokens > 1 ? [] : ['consecutive'],
@@ -120,13 +111,7 @@ export class ModelNet extends Net {
 
   /** The block table of a cache whose blocks lie in order. */
   blockTable(blocks: number): Value {
-    const shape = [blocks];
-    const load = async (): Promise<Tensor> => ({
-      dtype: 'i32',
-      shape,
-      data: Int32Array.from({ length: blocks }, (_, block) => block),
-    });
-    return this.use({ name: `block_table ${blocks}`, dtype: 'i32', shape, load });
+    return this.constant(`block_table ${blocks}`, 'i32', Int32Array.from(new Array(blocks).keys()));
   }
 
   /** The last token's features alone. */
@@ -149,6 +134,11 @@ export class ModelNet extends Net {
 
   private find(name: string, shape: readonly number[], purpose: Purpose): Weight {
     return wholeWeight(this.build.store, { name: this.tensorPrefix + name, shape, purpose });
+  }
+
+  private constant(name: string, dtype: 'f32' | 'i32', data: TensorData): Value {
+    const shape = [data.length];
+    return this.use({ name, dtype, shape, load: async () => ({ dtype, shape, data }) });
   }
 
   private use(weight: Weight): Value {

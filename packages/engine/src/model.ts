@@ -51,7 +51,12 @@ export class Model {
   private readonly family: ModelFamily;
 
   /** Throws a `UsageError` if a tensor is missing or does not fit the config. */
-  constructor(name: string, config: ModelConfig, store: TensorStore, layers = [...config.layers.keys()]) {
+  constructor(
+    name: string,
+    config: ModelConfig,
+    store: TensorStore,
+    layers: readonly number[] = [...config.layers.keys()],
+  ) {
     this.name = name;
     this.config = config;
     this.store = store;

@@ -43,11 +43,6 @@ export class ReferenceSequence {
     this.room = room;
   }
 
-  /** The state, under the names that `Sequence.readState` gives. */
-  get state(): Map<string, Tensor> {
-    return new Map([...this.carried].map(([name, tensor]) => [name.replace(/\.before$/, ''), tensor]));
-  }
-
   /** Runs at most `room.chunk` positions. `onStage` sees every stage, with the logits of all positions. */
   async run(prompt: Prompt, onStage?: (stage: Stage, tensor: Tensor) => void): Promise<Prediction> {
     const checked = new CheckedPrompt(this.model, prompt);

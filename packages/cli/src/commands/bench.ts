@@ -1,4 +1,5 @@
 import { UsageError, visible } from '@opdiff/core/commands/front';
+import type { BenchOptions } from '@opdiff/core/suites/bench';
 import type { Command } from 'commander';
 import { addBackendOptions, type SuiteFlags } from '../options.ts';
 import { byteCount, milliseconds, oneOf, repeatable, seed, wholeNumber } from '../parsers.ts';
@@ -10,15 +11,12 @@ const MAX_TOKENS = 2 ** 20;
 const HELP = `
 Each kernel's result is judged first, and a wrong kernel is not timed. Slow or wrong kernels do not change the exit status.`;
 
-interface BenchFlags extends SuiteFlags {
+interface BenchFlags
+  extends SuiteFlags,
+    Pick<BenchOptions, 'model' | 'promptLength' | 'generate' | 'compare' | 'maxBytes'> {
   readonly case?: readonly string[];
-  readonly model?: string;
   readonly wType?: string;
-  readonly promptLength?: number;
-  readonly generate?: number;
   readonly workingSet?: number;
-  readonly maxBytes?: number;
-  readonly compare?: string;
 }
 
 function checkCombination({ model, wType, promptLength, generate }: BenchFlags): void {

@@ -1,4 +1,5 @@
 import type { Config } from '@opdiff/core/api/config';
+import type { Narrowing } from '@opdiff/core/suites/gate';
 import type { GateOutcome } from '@opdiff/core/suites/gatekeeper';
 import type { Command } from 'commander';
 import { addGatingOptions, type GatingFlags, projectInputs, publishGate } from '../gating.ts';
@@ -8,10 +9,7 @@ import { collectReport } from '../suite-command.ts';
 
 type Suites = NonNullable<Config['suites']>;
 
-interface GateFlags extends SuiteFlags, GatingFlags {
-  readonly suite?: Suites;
-  readonly checkpoint?: readonly string[];
-}
+type GateFlags = SuiteFlags & GatingFlags & Narrowing;
 
 const suiteName = oneOf<Suites[number]>('suite', ['op', 'model', 'contract']);
 
@@ -23,12 +21,7 @@ async function judge(ops: readonly string[], flags: GateFlags): Promise<GateOutc
   ]);
   const project = await loadProject({ ...flags, startsBackends: flags.backend === undefined });
   const gatekeeper = await Gatekeeper.open(project, flags);
-  const narrowing = {
-    backends: flags.backend,
-    suites: flags.suite,
-    ops: ops.length > 0 ? ops : undefined,
-    checkpoints: flags.checkpoint,
-  };
+  const narrowing = { ...flags, ops: ops.length > 0 ? ops : undefined };
   const { backends: backend, require, level, seed, timeout, browser, fill, opModules: opModule } = project.config;
   const settings = { backend, require, level, seed, timeout, browser, fill, opModule, ...flags };
   const files = { models: flags.checkpoint ?? project.config.checkpoints, inputs: projectInputs(project, flags) };

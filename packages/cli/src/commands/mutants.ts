@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { addOwnOpOptions, type OwnOpFlags } from '../options.ts';
-import { seed as parseSeed, randomSeed, wholeNumber } from '../parsers.ts';
+import { seed as parseSeed, seedOf, wholeNumber } from '../parsers.ts';
 import { textStream } from '../stdout.ts';
 import { StatusLine, terminalOf } from '../terminal.ts';
 
@@ -14,11 +14,10 @@ async function mutants(ops: readonly string[], flags: MutantFlags): Promise<void
   const { isClean, renderScorecard, runMutants } = await import('@opdiff/core/suites/mutants');
   const known = await (await import('@opdiff/core/load/project')).projectOps(flags);
   const status = new StatusLine();
-  const seed = flags.seed === 'random' ? randomSeed() : (flags.seed ?? 0);
+  const seed = seedOf(flags.seed);
   const progress = (label: string): void => status.show(label);
-  const scorecard = await runMutants({ known, ops, seed, seeds: flags.seeds ?? 1, json: flags.json, progress }).finally(
-    () => status.clear(),
-  );
+  const options = { known, ops, seed, seeds: flags.seeds ?? 1, json: flags.json, progress };
+  const scorecard = await runMutants(options).finally(() => status.clear());
   const out = textStream(flags);
   out.write(renderScorecard(scorecard, terminalOf(out)));
   process.exitCode = isClean(scorecard) ? 0 : 1;

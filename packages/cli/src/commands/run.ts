@@ -1,19 +1,16 @@
 import { availableParallelism } from 'node:os';
 import { removeDrafts } from '@opdiff/core/commands/front';
 import { BUILT_IN_BACKENDS } from '@opdiff/core/launch/backends';
+import type { OpOptions } from '@opdiff/core/suites/ops';
 import type { Command } from 'commander';
 import { addSuiteOptions, type SuiteFlags } from '../options.ts';
 import { byteCount, repeatable, seconds, wholeNumber } from '../parsers.ts';
 import { runSuiteCommand } from '../suite-command.ts';
 
-interface RunFlags extends SuiteFlags {
+interface RunFlags extends SuiteFlags, Pick<OpOptions, 'against' | 'deterministic' | 'maxBytes'> {
   readonly case?: readonly string[];
   readonly cases?: number;
-  readonly against?: string;
   readonly fuzz?: number;
-  readonly deterministic?: boolean;
-  readonly saveFailures?: string;
-  readonly maxBytes?: number;
   readonly jobs?: number | true;
 }
 

@@ -54,10 +54,8 @@ function forwardOutput(text: string, source: string): void {
 export async function prepare(sources: readonly BackendSource[], options: CaseOptions): Promise<Prepared> {
   const { ops, cases, seed, level, shard, timeout, browser, deterministic, saveFailures } = options;
   const opModules = options.specs?.filter((spec) => typeof spec === 'string');
-  const own = ownSpecs(
-    options.specs?.filter((spec) => typeof spec !== 'string'),
-    'the options',
-  );
+  const given = options.specs?.filter((spec) => typeof spec !== 'string');
+  const own = ownSpecs(given, 'the options');
   const shared = withSpecs(await loadSpecs(opModules), own);
   const brought = sources.map((source) => (isModuleObject(source) ? ownSpecs(Object(source).specs, IN_PROCESS) : []));
   const specs = withSpecs(shared, brought.flat());

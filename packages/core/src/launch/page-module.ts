@@ -11,13 +11,13 @@ const MAP_COMMENT = '//# sourceMappingURL=data:application/json;base64,';
 /** A user's module, bundled for a page. The page gets the code; the source map stays here. */
 export class PageModule {
   readonly code: string;
-  private readonly encodedMap: string | undefined;
+  private readonly encodedMap: string;
   private map: SourceMap | undefined;
 
   constructor(bundle: string) {
     const start = bundle.lastIndexOf(MAP_COMMENT);
-    this.code = start < 0 ? bundle : bundle.slice(0, start);
-    this.encodedMap = start < 0 ? undefined : bundle.slice(start + MAP_COMMENT.length);
+    this.code = bundle.slice(0, start);
+    this.encodedMap = bundle.slice(start + MAP_COMMENT.length);
   }
 
   /** Names the user's own files and lines in an error's message, or in a meter's call site. */
@@ -32,7 +32,6 @@ export class PageModule {
   }
 
   private inFile(line: string, column: string): string | undefined {
-    if (this.encodedMap === undefined) return undefined;
     this.map ??= new SourceMap(JSON.parse(Buffer.from(this.encodedMap, 'base64').toString()));
     const entry = this.map.findEntry(Number(line) - 1, Number(column) - 1);
     if (!('originalSource' in entry) || entry.originalSource.includes('node_modules')) return undefined;

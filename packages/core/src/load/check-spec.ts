@@ -1,11 +1,18 @@
-import { completeParams, makeCase, operandsOf, paramTable, repairedCase, type SomeParams } from '@opdiff/harness/case';
+import {
+  completeParams,
+  makeCase,
+  operandsOf,
+  paramTable,
+  repairedCase,
+  type SomeParams,
+  sizeNames,
+} from '@opdiff/harness/case';
 import { elementCount } from '@opdiff/harness/dtype';
 import { messageOf, UsageError } from '@opdiff/harness/errors';
 import type { Expected } from '@opdiff/harness/expected';
 import { isRecord } from '@opdiff/harness/file-text';
 import { DERIVED_PARTS, type GivenSpec, isDerived } from '@opdiff/harness/formula/derive';
 import { erased, type OpSpec, type SomeOp } from '@opdiff/harness/op-spec';
-import type { Param } from '@opdiff/harness/params';
 import { FULL_PRECISION } from '@opdiff/harness/precision';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import {
@@ -14,6 +21,7 @@ import {
   type Fields,
   FUNCTION,
   fields,
+  functionOr,
   listOf,
   mustBe,
   needed,
@@ -52,10 +60,19 @@ function paramRule(name: string, params: FieldPlace): Rule {
   };
 }
 
-function operandRule({ params }: OpSpec): Rule {
+/** A fixed type, or the name of a param that gives one. */
+function typeRule({ params }: Pick<OpSpec, 'params'>, ...free: string[]): Rule {
+  return oneOf([
+    'f32',
+    'i32',
+    ...new Set([...free, ...Object.keys(params).filter((name) => 'values' in params[name])]),
+  ]);
+}
+
+function operandRule(spec: OpSpec): Rule {
   return having({
     access: oneOf(['read', 'write', 'update']),
-    type: oneOf(['f32', 'i32', ...Object.keys(params).filter((name) => 'values' in params[name])]),
+    type: typeRule(spec),
     shape: mustBe('a function, such as ({ count }) => ({ count })', (shape) => typeof shape === 'function'),
   });
 }
@@ -72,28 +89,21 @@ function caseRule(spec: OpSpec): Rule {
 }
 
 function inputRule({ params }: GivenSpec, type: Rule): Rule {
-  const namesOf = (test: (param: Param) => boolean): string[] =>
-    Object.keys(params).filter((name) => test(params[name]));
-  const sizes = namesOf(({ kind }) => kind === 'size');
+  const sizes = sizeNames({ params });
   const axis: Rule = (given, place) => {
     if (!sizes.includes(String(given)) && !(Number.isInteger(given) && Number(given) > 0))
       throw place.unknown('size', String(given), sizes);
   };
-  const shape: Rule = (given, place) => {
-    if (typeof given !== 'function') listOf(axis, "a list of axes, such as ['rows', 'cols']")(given, place);
-  };
+  const shape = functionOr(listOf(axis, "a list of axes, such as ['rows', 'cols']"));
   const isRange = (given: unknown): boolean => Array.isArray(given) && given.length === 2 && given[0] <= given[1];
-  const range = mustBe(
-    '[least, greatest], such as [0, Infinity]',
-    (given) => typeof given === 'function' || isRange(given),
+  const range = functionOr(mustBe('[least, greatest], such as [0, Infinity]', isRange));
+  const when = oneOf(
+    Object.keys(params).filter((name) => 'values' in params[name] && typeof params[name].values[0] === 'boolean'),
   );
-  const when = oneOf(namesOf((param) => 'values' in param && typeof param.values[0] === 'boolean'));
   return (given, place) => {
     if (!isRecord(given)) return shape(given, place);
-    fields({ shape: needed(shape), type, range: given.type === 'i32' ? needed(range) : range, when, padded: ANYTHING })(
-      given,
-      place,
-    );
+    const bounds = given.type === 'i32' ? needed(range) : range;
+    fields({ shape: needed(shape), type, range: bounds, when, padded: ANYTHING })(given, place);
   };
 }
 
@@ -101,11 +111,7 @@ function inputRule({ params }: GivenSpec, type: Rule): Rule {
 function checkFormula(spec: GivenSpec): void {
   const place = new FieldPlace('');
   having({ name: NAME, params: tableOf(paramRule) })(spec, place);
-  const type = oneOf([
-    'f32',
-    'i32',
-    ...new Set(['act_type', ...Object.keys(spec.params).filter((name) => 'values' in spec.params[name])]),
-  ]);
+  const type = typeRule(spec, 'act_type');
   having({
     inputs: tableOf(() => inputRule(spec, type)),
     compute: mustBe('a method, compute(inputs, params)', (value) => typeof value === 'function'),

@@ -3,7 +3,7 @@ import { basename, dirname, join } from 'node:path';
 import { UsageError } from '@opdiff/harness/errors';
 import { nearestName } from '@opdiff/harness/suggest';
 
-export const MODULE_EXTENSIONS = ['.ts', '.mts', '.js', '.mjs', '.cts', '.cjs'];
+const MODULE_EXTENSIONS = ['.ts', '.mts', '.js', '.mjs', '.cts', '.cjs'];
 
 export function hasModuleExtension(path: string): boolean {
   return MODULE_EXTENSIONS.some((extension) => path.endsWith(extension));

@@ -2,7 +2,8 @@ import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { writeSafetensors } from '@opdiff/checkpoints/safetensors/write';
 import { runReference, STAGE_FILE_VERSION, VERSION_KEY } from '@opdiff/engine/check/stage-file';
 import type { OutputFile } from '@opdiff/reports/check-outputs';
-import { type ModelOptions, promptFor, withModel } from './options.ts';
+import { withModel } from './open.ts';
+import { type ModelOptions, promptFor } from './options.ts';
 
 export interface Dumped {
   readonly tensors: number;

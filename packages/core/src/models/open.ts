@@ -8,32 +8,18 @@ import { writeSafetensors } from '@opdiff/checkpoints/safetensors/write';
 import { checkpointModel } from '@opdiff/engine/load';
 import type { Model } from '@opdiff/engine/model';
 import { PRESETS } from '@opdiff/engine/presets/configs';
-import { findPreset, presetFiles, presetModel } from '@opdiff/engine/presets/preset';
+import { findPreset, type PresetOptions, presetFiles, presetModel } from '@opdiff/engine/presets/preset';
 import { UsageError } from '@opdiff/harness/errors';
 import { writeAtomically, writeTogether } from '@opdiff/harness/node/output';
 import { nearestName } from '@opdiff/harness/suggest';
+import type { ModelOptions } from './options.ts';
+import { withProductThreads } from './products/pool.ts';
 
 const GGUF_FILE = 'model.gguf';
 /** What `--save` writes, and what would be loaded in its place. */
 export const SAVED_FILES = [CONFIG, WEIGHTS, INDEX, GGUF_FILE];
 
-/** Plain data, from which any process can open the same model. */
-export interface ModelSource {
-  /** A checkpoint's path, or a preset's name. A path that exists wins. */
-  readonly model: string;
-  /** Presets only. */
-  readonly weightFormat?: string;
-  readonly seed?: number;
-  /** A preset leaves the others out. A checkpoint keeps them all. */
-  readonly layers?: readonly number[];
-}
-
-export interface OpenModel {
-  readonly model: Model;
-  close(): Promise<void>;
-}
-
-/** The preset that an argument names, unless it is a path. */
+/** The preset that an argument names, unless it is a path. A path that exists wins. */
 export function presetNamed(argument: string): string | undefined {
   if (existsSync(argument)) return undefined;
   const preset = findPreset(argument);
@@ -43,27 +29,31 @@ export function presetNamed(argument: string): string | undefined {
   throw new UsageError(`${JSON.stringify(argument)} is not a file, a folder or a preset. ${hint}`);
 }
 
-/** Throws a `UsageError` for anything wrong that shows without reading the weights. */
-export async function openModel({ model: argument, ...options }: ModelSource): Promise<OpenModel> {
-  const preset = presetNamed(argument);
-  if (preset !== undefined) return { model: presetModel({ name: preset, ...options }), close: async () => {} };
-  if (options.weightFormat !== undefined) {
+/** Lends out a model. Throws a `UsageError` for anything wrong that shows without reading the weights. */
+export async function withModel<T>(
+  argument: string,
+  { weightFormat, layers }: ModelOptions,
+  seed: number,
+  use: (model: Model) => Promise<T>,
+): Promise<T> {
+  const name = presetNamed(argument);
+  if (name !== undefined) return withProductThreads(() => use(presetModel({ name, weightFormat, layers, seed })));
+  if (weightFormat !== undefined) {
     throw new UsageError(`--w-type is for presets: ${argument} is run in the formats that it holds`);
   }
   const checkpoint = await openCheckpoint(argument);
   try {
     const model = checkpointModel(checkpoint, normalize(argument).replace(/(?<=.)[/\\]$/, ''));
-    model.checkLayers(options.layers ?? []);
-    return { model, close: () => checkpoint.close() };
-  } catch (error) {
+    model.checkLayers(layers ?? []);
+    return await withProductThreads(() => use(model));
+  } finally {
     await checkpoint.close();
-    throw error;
   }
 }
 
 /** Writes a preset as a Hugging Face folder, or as GGUF if it is quantized. Gives what other engines should load. */
 export async function savePreset(
-  { model: argument, layers, ...options }: ModelSource,
+  { model: argument, layers, ...options }: Omit<PresetOptions, 'name'> & { readonly model: string },
   folder: string,
 ): Promise<string> {
   const name = presetNamed(argument);

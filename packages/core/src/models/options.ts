@@ -1,8 +1,6 @@
 import { checkContext, seededTokens } from '@opdiff/engine/check/plan';
 import type { Model } from '@opdiff/engine/model';
 import { UsageError } from '@opdiff/harness/errors';
-import { openModel } from './open.ts';
-import { withProductThreads } from './products/pool.ts';
 
 /** What is run of a model, as plain data. */
 export interface ModelOptions {
@@ -12,25 +10,12 @@ export interface ModelOptions {
   readonly promptLength?: number;
   /** Greedy tokens after the prompt. */
   readonly generate?: number;
+  /** A preset leaves the others out. A checkpoint keeps them all. */
   readonly layers?: readonly number[];
   /** The format of a preset's matrices. */
   readonly weightFormat?: string;
   /** Whether the backends were opened with `--fill`. */
   readonly fill?: boolean;
-}
-
-export async function withModel<T>(
-  argument: string,
-  { weightFormat, layers }: ModelOptions,
-  seed: number,
-  use: (model: Model) => Promise<T>,
-): Promise<T> {
-  const { model, close } = await openModel({ model: argument, weightFormat, layers, seed });
-  try {
-    return await withProductThreads(() => use(model));
-  } finally {
-    await close();
-  }
 }
 
 /** Throws a `UsageError` if the model cannot take it. */

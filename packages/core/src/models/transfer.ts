@@ -1,6 +1,7 @@
 import type { ModelConfig } from '@opdiff/engine/config/config';
 import { Model } from '@opdiff/engine/model';
-import type { StoredTensor, TensorStore } from '@opdiff/engine/weights/store';
+import type { StoredTensor } from '@opdiff/engine/weights/store';
+import { cached } from '@opdiff/harness/helpers';
 import type { Tensor } from '@opdiff/harness/tensor';
 
 /** A model without its weights, as plain data. */
@@ -16,21 +17,13 @@ export type ReadTensor = (name: string) => Promise<Tensor>;
 /** What another process or a page needs to run a model that is open here. */
 export function offerModel({ name, config, layers, store }: Model): { outline: ModelOutline; read: ReadTensor } {
   const found = new Map<string, StoredTensor>();
-  const recording: TensorStore = {
-    find(request) {
-      const stored = store.find(request);
-      found.set(request.name, stored);
-      return stored;
-    },
-  };
   // A new model asks for every tensor that it has.
-  new Model(name, config, recording, [...layers]);
+  new Model(name, config, (request) => cached(found, request.name, () => store(request)), layers);
   const tensors = Object.fromEntries([...found].map(([tensor, { dtype, label }]) => [tensor, { dtype, label }]));
   return { outline: { name, config, layers, tensors }, read: (tensor) => (found.get(tensor) as StoredTensor).read() };
 }
 
 /** The same model at the other end. It fetches each weight when that is loaded. */
 export function receiveModel({ name, config, layers, tensors }: ModelOutline, read: ReadTensor): Model {
-  const store: TensorStore = { find: (request) => ({ ...tensors[request.name], read: () => read(request.name) }) };
-  return new Model(name, config, store, [...layers]);
+  return new Model(name, config, (wanted) => ({ ...tensors[wanted.name], read: () => read(wanted.name) }), layers);
 }

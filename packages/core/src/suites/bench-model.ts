@@ -2,7 +2,8 @@ import { RemoteDevice } from '@opdiff/backends/remote/remote-device';
 import { benchModel } from '@opdiff/engine/bench';
 import type { BenchCollector } from '@opdiff/harness/bench/record';
 import type { Device } from '@opdiff/harness/device';
-import { type ModelOptions, promptFor, withModel } from '../models/options.ts';
+import { withModel } from '../models/open.ts';
+import { type ModelOptions, promptFor } from '../models/options.ts';
 import type { RunSuite } from './run.ts';
 
 const PROMPT_LENGTH = 850;

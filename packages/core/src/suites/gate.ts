@@ -12,20 +12,20 @@ import type { RunSuite } from './run.ts';
 
 /** Narrowing a run with these flags does not count as lost coverage. Removing something from the config does. */
 export interface Narrowing {
-  readonly backends?: readonly string[];
-  readonly suites?: readonly Suite[];
+  readonly backend?: readonly string[];
+  readonly suite?: readonly Suite[];
   readonly ops?: readonly string[];
-  readonly checkpoints?: readonly string[];
+  readonly checkpoint?: readonly string[];
 }
 
-function askedFor({ suites, ops }: Narrowing): readonly Suite[] | undefined {
-  return suites ?? (ops && ['op']);
+function askedFor({ suite, ops }: Narrowing): readonly Suite[] | undefined {
+  return suite ?? (ops && ['op']);
 }
 
 export function scopeOf({ config }: Project, narrowing: Narrowing): Scope {
-  const isWhole = (suite: Suite): boolean => (suite === 'op' ? narrowing.ops : narrowing.checkpoints) === undefined;
+  const isWhole = (suite: Suite): boolean => (suite === 'op' ? narrowing.ops : narrowing.checkpoint) === undefined;
   return {
-    allBackends: config.backends !== undefined && narrowing.backends === undefined,
+    allBackends: config.backends !== undefined && narrowing.backend === undefined,
     wholeSuites: SUITES.filter((suite) => (askedFor(narrowing) ?? SUITES).includes(suite) && isWhole(suite)),
   };
 }
@@ -40,11 +40,11 @@ export async function gateSuite(
   const names = askedFor(narrowing) ?? config.suites ?? SUITES;
   const suites: RunSuite[] = [];
   if (names.includes('op')) {
-    const hasModules = (narrowing.backends ?? config.backends)?.some(isModuleSource);
+    const hasModules = (narrowing.backend ?? config.backends)?.some(isModuleSource);
     const options = { ops: narrowing.ops ?? config.ops, randomCases: config.cases, specs, hasModules };
     suites.push(opSuite(options, { expectsErrors: (backend, op) => gatekeeper.expectsErrors(backend, op) }));
   }
-  const models = narrowing.checkpoints ?? config.checkpoints;
+  const models = narrowing.checkpoint ?? config.checkpoints;
   if (names.includes('model') && models?.length !== 0) suites.push(await modelSuite({ models, fill }));
   if (names.includes('contract') && models?.length !== 0) {
     suites.push(await contractSuite({ models, fill, budgets: config.budgets }));

@@ -1,6 +1,6 @@
 import { Worker } from 'node:worker_threads';
 import { BackendStopped, UsageError } from '@opdiff/harness/errors';
-import type { Collector, SuiteContext } from '@opdiff/harness/suite';
+import type { Collector, SuiteContext, SuiteSettings } from '@opdiff/harness/suite';
 import { builtFile } from '../built-files.ts';
 import type { BackendOptions } from '../launch/backends.ts';
 import { type OpOptions, opSuite } from './ops.ts';
@@ -12,7 +12,7 @@ const MAX_OPS = 2 ** 16;
 export interface JobRequest {
   readonly sources: readonly string[];
   readonly backendOptions: Omit<BackendOptions, 'onOutput'>;
-  readonly suiteOptions: Pick<SuiteContext, 'seed' | 'level' | 'shard' | 'timeoutMs' | 'repeatFlags' | 'absent'>;
+  readonly suiteOptions: SuiteSettings & Pick<SuiteContext, 'absent'>;
   readonly opOptions: OpOptions;
   /** One flag for each op, in shared memory. */
   readonly claims: Uint8Array;

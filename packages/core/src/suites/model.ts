@@ -15,9 +15,10 @@ import { UsageError } from '@opdiff/harness/errors';
 import { OPERAND_PRECISIONS } from '@opdiff/harness/precision';
 import { Recorder } from '@opdiff/harness/recorder';
 import type { Flags } from '@opdiff/harness/shell';
-import { unknownName } from '@opdiff/harness/suggest';
+import { validName } from '@opdiff/harness/suggest';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';
-import { type ModelOptions, promptFor, withModel } from '../models/options.ts';
+import { withModel } from '../models/open.ts';
+import { type ModelOptions, promptFor } from '../models/options.ts';
 import { noteIdleKernels } from './idle-kernels.ts';
 import type { RunSuite } from './run.ts';
 
@@ -77,12 +78,6 @@ export async function modelSuite(options: ModelOptions & { readonly models?: rea
   };
 }
 
-function precisionOf(typed = 'f32'): EnginePrecision {
-  const precision = OPERAND_PRECISIONS.find((candidate) => candidate === typed.toLowerCase());
-  if (precision === undefined) throw unknownName('precision', typed, OPERAND_PRECISIONS);
-  return precision;
-}
-
 async function promptOfFile(file: StageFile, model: Model, options: ModelOptions, seed: number): Promise<number[]> {
   const written = await file.tokens(TOKEN_IDS, model);
   const given = options.tokens || options.promptLength ? promptFor(model, options, seed) : undefined;
@@ -100,6 +95,7 @@ async function compareFile(
   model: Model,
   file: StageFile,
   options: CompareOptions,
+  precision: EnginePrecision,
 ): Promise<void> {
   const prompt = await promptOfFile(file, model, options, context.seed);
   const continuation = await file.continuation(model);
@@ -107,13 +103,7 @@ async function compareFile(
   promptFor(model, { tokens: prompt, generate: judged.length }, context.seed);
   const plan = new CheckPlan(model, prompt, judged.slice(0, -1), options.layers);
   const backend = basename(file.path);
-  const source = new FileStages(
-    backend,
-    file,
-    plan,
-    { ...continuation, tokens: judged },
-    precisionOf(options.precision),
-  );
+  const source = new FileStages(backend, file, plan, { ...continuation, tokens: judged }, precision);
   const judge = new ModelJudge(source, plan);
   await checkParts(plan, [judge], context);
 
@@ -128,7 +118,7 @@ async function compareFile(
 
 /** The layer check on the stages that another engine wrote. It needs no backend. */
 export function compareSuite(options: CompareOptions): RunSuite {
-  precisionOf(options.precision);
+  const precision = validName('precision', options.precision ?? 'f32', OPERAND_PRECISIONS);
   return (context) =>
     withModel(options.model, options, context.seed, async (model) => {
       const source = await openSafetensors(options.compare);
@@ -137,7 +127,7 @@ export function compareSuite(options: CompareOptions): RunSuite {
         if (version !== STAGE_FILE_VERSION) {
           throw new UsageError(`${options.compare} has stages of version ${version}. Update opdiff to read it`);
         }
-        await compareFile(context, model, new StageFile(options.compare, source), options);
+        await compareFile(context, model, new StageFile(options.compare, source), options, precision);
       } finally {
         await source.close();
       }

@@ -1,4 +1,4 @@
-import { findOp } from '@opdiff/harness/case-id';
+import { findOps } from '@opdiff/harness/case-id';
 import { writeAtomically } from '@opdiff/harness/node/output';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { type Scorecard, type ScorecardOptions, scoreVerdicts } from '@opdiff/harness/simulate/scorecard';
@@ -19,7 +19,7 @@ export interface MutantOptions extends Pick<ScorecardOptions, 'seed' | 'seeds' |
 }
 
 export async function runMutants({ known, ops, json, ...options }: MutantOptions): Promise<Scorecard> {
-  const specs = ops.length === 0 ? known : [...new Set(ops)].map((name) => findOp(name, known));
+  const specs = findOps(ops, known);
   if (json !== undefined)
     await checkOutputs([{ flag: 'json', what: JSON_FILE, path: json, isOurs: IS_OURS.scorecard }]);
   const scorecard = await scoreVerdicts({ ...options, specs });

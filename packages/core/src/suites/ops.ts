@@ -1,5 +1,5 @@
 import { access, constants, stat } from 'node:fs/promises';
-import { findOp, parseCase } from '@opdiff/harness/case-id';
+import { findOps, parseCase } from '@opdiff/harness/case-id';
 import { UsageError } from '@opdiff/harness/errors';
 import { fileProblem } from '@opdiff/harness/node/file-problem';
 import { makeFolder } from '@opdiff/harness/node/output';
@@ -34,7 +34,7 @@ export interface OpOptions {
 
 export function selection(options: OpOptions): Pick<OpSuiteOptions, 'specs' | 'cases'> {
   const { ops = [], specs: known = ALL_OPS, maxBytes = DEFAULT_MAX_BYTES } = options;
-  const specs = ops.length === 0 ? known : [...new Set(ops)].map((name) => findOp(name, known));
+  const specs = findOps(ops, known);
   if (!options.cases?.length) return { specs };
   const cases = options.cases.map((id) => parseCase(id, known));
   for (const testCase of cases) {

@@ -10,19 +10,14 @@ import {
   summarize,
 } from '@opdiff/harness/report';
 import { Session } from '@opdiff/harness/session';
-import type { Collector, SuiteContext } from '@opdiff/harness/suite';
+import { newContext, type SuiteContext, type SuiteSettings } from '@opdiff/harness/suite';
 import manifest from '../../../../package.json' with { type: 'json' };
 
 export { exitStatus } from '@opdiff/harness/report';
 
-export const VERSION: string = manifest.version;
-
 export type RunSuite = (context: SuiteContext) => Promise<void>;
 
-export interface SuiteOptions
-  extends Partial<
-    Pick<SuiteContext, 'seed' | 'level' | 'shard' | 'timeoutMs' | 'signal' | 'repeatFlags' | 'progress'>
-  > {
+export interface SuiteOptions extends SuiteSettings {
   readonly backends: readonly Backend[];
   /** Backends whose absence is an error: all, or those with these sources or names. */
   readonly require?: boolean | readonly string[];
@@ -74,7 +69,11 @@ function reportOf(context: SuiteContext, backends: BackendRecord[], complete: bo
   });
   return {
     schema: REPORT_SCHEMA,
-    versions: { opdiff: VERSION, node: process.versions.node, platform: `${process.platform}-${process.arch}` },
+    versions: {
+      opdiff: manifest.version,
+      node: process.versions.node,
+      platform: `${process.platform}-${process.arch}`,
+    },
     seed,
     level,
     shard,
@@ -102,7 +101,7 @@ async function untilAborted(work: () => Promise<void>, signal: AbortSignal | und
 
 /** Starts the backends, runs the suite on those that are there, ends them, and gives the report. */
 export async function runSuites(options: SuiteOptions, suite: RunSuite): Promise<Report> {
-  const { backends, require, seed = 0, level = 'default', ...rest } = options;
+  const { backends, require, ...settings } = options;
   const attempts = await Promise.allSettled(backends.map(open));
   const sessions = attempts.flatMap((attempt) =>
     attempt.status === 'fulfilled' && attempt.value instanceof Session ? [attempt.value] : [],
@@ -113,9 +112,8 @@ export async function runSuites(options: SuiteOptions, suite: RunSuite): Promise
       return recordOf(backends[index], attempt.value, require);
     });
     checkNamesDiffer(records);
-    const collector: Collector = { results: [], findings: [], notes: [] };
     const absent = records.filter((record) => record.absent !== undefined);
-    const context: SuiteContext = { ...rest, ...collector, sessions, absent, seed, level };
+    const context = newContext(settings, sessions, absent);
     try {
       if (!options.signal?.aborted) await untilAborted(() => suite(context), options.signal);
     } catch (error) {

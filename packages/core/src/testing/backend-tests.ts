@@ -2,7 +2,7 @@ import type { Backend } from '@opdiff/harness/device';
 import { BackendAbsent, BackendBroken } from '@opdiff/harness/errors';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
 import { Session } from '@opdiff/harness/session';
-import type { SuiteContext } from '@opdiff/harness/suite';
+import { newContext, type SuiteContext } from '@opdiff/harness/suite';
 import { TestedKernel } from '@opdiff/harness/trial/kernel';
 import { describeAbsence, describeNote } from '@opdiff/reports/words';
 import { checkOptions } from '../api/check-options.ts';
@@ -69,10 +69,8 @@ async function endAloud(session: Session): Promise<void> {
 }
 
 async function planBackend(backend: Backend, prepared: Prepared, inProcess: boolean): Promise<PlannedBackend> {
-  const { seed = 0, level = 'default', shard, timeoutMs, repeatFlags } = prepared.suiteOptions;
   const session = await Session.open(backend);
-  const collector = { results: [], findings: [], notes: [] };
-  const context = { ...collector, sessions: [session], absent: [], seed, level, shard, timeoutMs, repeatFlags };
+  const context = newContext(prepared.suiteOptions, [session]);
   try {
     const groups = await planGroups(session, context, await opSuiteOptions(prepared.opOptions, context));
     // A filter may leave no test to run, and then no hook would end the process. The first test starts another.

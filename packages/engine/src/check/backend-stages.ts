@@ -5,7 +5,7 @@ import { messageOf, UsageError } from '@opdiff/harness/errors';
 import { firstStage, type Graph, type Node, named } from '@opdiff/harness/program/graph';
 import { readStages } from '@opdiff/harness/program/loaded';
 import { lower, readTensor } from '@opdiff/harness/program/lower';
-import { defaultLimitMs } from '@opdiff/harness/recorder';
+import { defaultLimitMs, SLOWEST_WORK_PER_MS } from '@opdiff/harness/recorder';
 import type { Session } from '@opdiff/harness/session';
 import type { Tensor } from '@opdiff/harness/tensor';
 import { LOGITS, type ModelGraph, type Part } from '../model.ts';
@@ -16,9 +16,6 @@ import { PartOnDevice, upload } from './part-on-device.ts';
 import type { CheckPlan, ModelPass } from './plan.ts';
 import { type ObservedStages, type PartRun, StageError, type StageSource } from './stage-source.ts';
 
-/** Far slower than an interpreter. */
-const SLOWEST_WORK_PER_MS = 500;
-
 export const WHOLE_MODEL = `${LOGITS}.whole_model`;
 
 /** A part with its stages captured, and as it is usually run. They differ in what a fused block is asked for. */
@@ -28,37 +25,27 @@ function keyOf(part: Part, { tokens }: ModelPass): string {
   return `${part}/${tokens.length}`;
 }
 
-function workOfGraph({ nodes }: Pick<Graph, 'nodes'>): number {
-  return nodes.reduce((total, { spec, params }) => total + workOf({ spec, params, id: spec.name }), 0);
-}
-
 /** A backend under the layer check. It holds one part of the model at a time. */
 export class BackendStages implements StageSource {
   readonly name: string;
   readonly setting: StageSource['setting'];
   private readonly session: Session;
   private readonly plan: CheckPlan;
-  private readonly fitted: ReadonlyMap<string, Fitted>;
+  private readonly fitted = new Map<string, Fitted>();
   private readonly timeoutMs: number | undefined;
   private part: PartOnDevice | undefined;
 
-  private constructor(
-    session: Session,
-    plan: CheckPlan,
-    fitted: ReadonlyMap<string, Fitted>,
-    timeoutMs: number | undefined,
-  ) {
+  private constructor(session: Session, plan: CheckPlan, timeoutMs: number | undefined) {
     this.name = session.info.name;
     this.setting = { source: 'program', gpu: isGpu(session.info) };
     this.session = session;
     this.plan = plan;
-    this.fitted = fitted;
     this.timeoutMs = timeoutMs;
   }
 
   /** Rejects with `Unsupported` if the backend cannot run some call. `timeoutMs` is for one run of one part. */
   static async open(session: Session, plan: CheckPlan, timeoutMs?: number): Promise<BackendStages> {
-    const fitted = new Map<string, Fitted>();
+    const stages = new BackendStages(session, plan, timeoutMs);
     await session.use(defaultLimitMs('model', session.info.kind), async (device) => {
       const fitter = fitterFor(device);
       for (const part of plan.parts) {
@@ -66,11 +53,11 @@ export class BackendStages implements StageSource {
           const graph = plan.graph(part, pass, cacheShapeFor(device.info));
           const fit = async (capture: boolean): Promise<ModelGraph> =>
             plan.judges(part) ? fitter.fit(graph, { capture }) : graph;
-          fitted.set(keyOf(part, pass), { captured: await fit(true), usual: await fit(false) });
+          stages.fitted.set(keyOf(part, pass), { captured: await fit(true), usual: await fit(false) });
         }
       }
     });
-    return new BackendStages(session, plan, fitted, timeoutMs);
+    return stages;
   }
 
   /** The ops of the calls that `test` takes. */
@@ -129,7 +116,7 @@ export class BackendStages implements StageSource {
 
   private limitMs(graphs: readonly Pick<Graph, 'nodes'>[]): number {
     if (this.timeoutMs !== undefined) return this.timeoutMs * graphs.length;
-    const work = graphs.reduce((total, graph) => total + workOfGraph(graph), 0);
+    const work = graphs.flatMap(({ nodes }) => nodes).reduce((total, node) => total + workOf(node), 0);
     return defaultLimitMs('model', this.session.info.kind, work / SLOWEST_WORK_PER_MS);
   }
 

@@ -65,12 +65,8 @@ function ropeDims(settings: Settings, own: Settings, headDim: number): number {
   const factorKey = 'partial_rotary_factor';
   const holder = [own, settings].find((place) => place.has(factorKey));
   if (holder) return turnedChannels(holder, factorKey, Math.floor(headDim * holder.real(factorKey)), headDim);
-  return turnedChannels(
-    settings,
-    'qk_rope_head_dim',
-    settings.size('qk_rope_head_dim', Math.floor(headDim / 8)),
-    headDim,
-  );
+  const dimsKey = 'qk_rope_head_dim';
+  return turnedChannels(settings, dimsKey, settings.size(dimsKey, Math.floor(headDim / 8)), headDim);
 }
 
 /** Sliding layers use `main`, and compressed ones `compress`. In the published spelling only the latter is scaled. */

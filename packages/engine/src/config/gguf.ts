@@ -4,12 +4,6 @@ import type { Settings } from './settings.ts';
 
 export const ARCHITECTURES = { lfm2: 'lfm2', qwen3: 'qwen3', qwen3_5: 'qwen35' } as const;
 
-/** What GGUF tells through its tensors, not through a key. */
-export interface GgufFacts {
-  readonly vocab: number;
-  readonly tied: boolean;
-}
-
 export function ggufFamily(metadata: Settings): DecoderConfig['family'] {
   const architecture = metadata.oneOf('general.architecture', Object.values(ARCHITECTURES));
   return architecture === 'qwen35' ? 'qwen3_5' : architecture;
@@ -44,12 +38,8 @@ function attention(settings: Settings, layer: number, isQwen35: boolean): Attent
   settings.multiple('attention.head_count', heads, 'attention.head_count_kv', kvHeads);
   const headDim = settings.size('attention.key_length', Math.floor(settings.size('embedding_length') / heads));
   settings.only('attention.value_length', headDim);
-  const dims = turnedChannels(
-    settings,
-    'rope.dimension_count',
-    settings.size('rope.dimension_count', headDim),
-    headDim,
-  );
+  const dimsKey = 'rope.dimension_count';
+  const dims = turnedChannels(settings, dimsKey, settings.size(dimsKey, headDim), headDim);
   const rope = {
     dims,
     theta: settings.real('rope.freq_base', 10_000),
@@ -90,8 +80,8 @@ function mixer(family: DecoderConfig['family'], settings: Settings, layer: numbe
   return attention(settings, layer, family === 'qwen3_5');
 }
 
-/** Reads a GGUF file's metadata. */
-export function ggufConfig(metadata: Settings, { vocab, tied }: GgufFacts): DecoderConfig {
+/** Reads a GGUF file's metadata. The rest it tells through its tensors, not through a key. */
+export function ggufConfig(metadata: Settings, { vocab, tied }: Pick<DecoderConfig, 'vocab' | 'tied'>): DecoderConfig {
   const family = ggufFamily(metadata);
   const settings = metadata.under(ARCHITECTURES[family]);
   settings.only('rope.scaling.type', 'none');

@@ -1,7 +1,7 @@
 import type { GgufValue, LazyTensor } from '@opdiff/checkpoints/checkpoint';
 import { UsageError } from '@opdiff/harness/errors';
 import { Stream } from '@opdiff/harness/random';
-import { unknownName } from '@opdiff/harness/suggest';
+import { unknownName, validName } from '@opdiff/harness/suggest';
 import type { ModelConfig } from '../config/config.ts';
 import { ggufConfig } from '../config/gguf.ts';
 import { huggingFaceConfig } from '../config/huggingface.ts';
@@ -10,7 +10,7 @@ import { Model } from '../model.ts';
 import { ggufName } from '../weights/gguf-names.ts';
 import { type ConfigJson, PRESETS } from './configs.ts';
 import { asRead, ggufMetadata } from './gguf-metadata.ts';
-import { blockOf, SeededStore, WEIGHT_FORMATS, type WeightFormat } from './seeded-store.ts';
+import { blockOf, seededStore, WEIGHT_FORMATS, type WeightFormat } from './seeded-store.ts';
 
 /** Plain data, from which the same model can be made in any process or page. */
 export interface PresetOptions {
@@ -31,7 +31,7 @@ export type PresetFiles = { readonly tensors: readonly LazyTensor[] } & (
 
 interface Made {
   readonly model: Model;
-  readonly store: SeededStore;
+  readonly made: ReadonlyMap<string, LazyTensor>;
   readonly format: WeightFormat;
   readonly json: ConfigJson;
   readonly metadata?: Readonly<Record<string, GgufValue>>;
@@ -51,23 +51,18 @@ export function findPreset(typed: string): string | undefined {
   return Object.keys(PRESETS).find((name) => spellings(name).map(bare).includes(bare(typed)));
 }
 
-function weightFormatOf(typed = 'f32'): WeightFormat {
-  const format = WEIGHT_FORMATS.find((candidate) => candidate === typed.toLowerCase());
-  if (format === undefined) throw unknownName('weight format', typed, WEIGHT_FORMATS);
-  return format;
-}
-
 /** A quantized preset is the model that its GGUF file would be, where the family has one. */
-function make({ name: typed, weightFormat, seed = 0, layers }: PresetOptions): Made {
+function make({ name: typed, weightFormat = 'f32', seed = 0, layers }: PresetOptions): Made {
   const name = findPreset(typed);
   if (name === undefined) throw unknownName('preset', typed, Object.keys(PRESETS));
-  const format = weightFormatOf(weightFormat);
-  const json = PRESETS[name].config(blockOf(format));
+  const format = validName('weight format', weightFormat, WEIGHT_FORMATS);
+  const json = PRESETS[name](blockOf(format));
   let config: ModelConfig = huggingFaceConfig(new Settings(json, name));
   const metadata = blockOf(format) > 1 && config.family !== 'deepseek_v4' ? ggufMetadata(name, config) : undefined;
   if (metadata) config = ggufConfig(new Settings(asRead(metadata), name), config);
-  const store = new SeededStore(new Stream(`${seed}/${name}`), format, config);
-  return { model: new Model(name, config, store, layers && [...layers]), store, format, json, metadata };
+  const made = new Map<string, LazyTensor>();
+  const store = seededStore(new Stream(`${seed}/${name}`), format, config, made);
+  return { model: new Model(name, config, store, layers), made, format, json, metadata };
 }
 
 export function presetModel(options: PresetOptions): Model {
@@ -75,14 +70,9 @@ export function presetModel(options: PresetOptions): Model {
 }
 
 export function presetFiles(options: Omit<PresetOptions, 'layers'>): PresetFiles {
-  const { model, store, format, json, metadata } = make({ ...options, layers: undefined });
+  const { model, made, format, json, metadata } = make({ ...options, layers: undefined });
   const { family } = model.config;
-  const tensors = [...store.tensors.values()].map(({ name, dtype, shape, read }) => ({
-    name,
-    dtype,
-    shape,
-    load: read,
-  }));
+  const tensors = [...made.values()];
   if (metadata && family !== 'deepseek_v4') {
     // GGUF drops the middle axis of convolution taps.
     const renamed = tensors.map(({ name, shape, ...rest }) => ({

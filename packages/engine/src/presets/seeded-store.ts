@@ -1,9 +1,11 @@
+import type { LazyTensor } from '@opdiff/checkpoints/checkpoint';
 import { BLOCKS, type DType, WEIGHT_TYPES, type WeightType } from '@opdiff/harness/dtype';
-import { seededWeights } from '@opdiff/harness/quant/sources';
 import type { Stream } from '@opdiff/harness/random';
 import { integers, type Source, uniform } from '@opdiff/harness/sources';
 import { type Tensor, zeroTensor } from '@opdiff/harness/tensor';
-import type { StoredTensor, TensorRequest, TensorStore } from '../weights/store.ts';
+import { MATRIX } from '@opdiff/ops/blocks/parts';
+import type { ModelConfig } from '../config/config.ts';
+import type { TensorRequest, TensorStore } from '../weights/store.ts';
 
 /** `q4_k_m` is llama.cpp's mix of q4_k and q6_k. */
 export const WEIGHT_FORMATS = [...WEIGHT_TYPES, 'q4_k_m'] as const;
@@ -19,7 +21,7 @@ export function blockOf(format: WeightFormat): number {
 }
 
 /** Q6_K for the output matrix, and for sensitive ones in the outer eighths of the layers and every third between. */
-function mixedType(name: string, layers: number, tied: boolean): WeightType {
+function mixedType(name: string, { layers: { length: layers }, tied }: ModelConfig): WeightType {
   const inLayer = /layers\.(\d+)\./.exec(name);
   if (inLayer === null) return tied || name.includes('head') ? 'q6_k' : 'q4_k';
   const layer = Number(inLayer[1]);
@@ -28,38 +30,28 @@ function mixedType(name: string, layers: number, tied: boolean): WeightType {
   return favoured && SENSITIVE.test(name) ? 'q6_k' : 'q4_k';
 }
 
-export interface SeededTensor extends TensorRequest, StoredTensor {}
+function recipeOf({ name, purpose }: TensorRequest, matrixType: WeightType): { dtype: DType; source: Source } {
+  if (typeof purpose === 'object') return { dtype: 'i32', source: integers(0, purpose.indicesBelow - 1) };
+  if (purpose !== 'matrix') return { dtype: 'f32', source: SMALL_TENSORS[purpose] };
+  return { dtype: KEPT_IN_F32.test(name) ? 'f32' : matrixType, source: MATRIX };
+}
 
-/** Makes up whatever tensor is asked for. Its bytes depend on the stream and its name alone. */
-export class SeededStore implements TensorStore {
-  /** All that have been asked for. */
-  readonly tensors = new Map<string, SeededTensor>();
-  private readonly stream: Stream;
-  private readonly matrixType: (name: string) => WeightType;
-
-  constructor(stream: Stream, format: WeightFormat, { layers, tied }: { layers: readonly unknown[]; tied: boolean }) {
-    this.stream = stream;
-    this.matrixType = (name) => (format === 'q4_k_m' ? mixedType(name, layers.length, tied) : format);
-  }
-
-  find(request: TensorRequest): StoredTensor {
+/** Makes up whatever tensor is asked for, and lists it in `made`. Its bytes depend on the stream and its name alone. */
+export function seededStore(
+  stream: Stream,
+  format: WeightFormat,
+  config: ModelConfig,
+  made: Map<string, LazyTensor>,
+): TensorStore {
+  return (request) => {
     const { name, shape } = request;
-    const { dtype, source } = this.recipe(request);
+    const { dtype, source } = recipeOf(request, format === 'q4_k_m' ? mixedType(name, config) : format);
     const read = async (): Promise<Tensor> => {
       const tensor = zeroTensor(dtype, shape);
-      source(tensor, this.stream.fork(name));
+      source(tensor, stream.fork(name));
       return tensor;
     };
-    const tensor = { ...request, dtype, label: `tensor "${name}"`, read };
-    this.tensors.set(name, tensor);
-    return tensor;
-  }
-
-  private recipe({ name, shape, purpose }: TensorRequest): { dtype: DType; source: Source } {
-    if (typeof purpose === 'object') return { dtype: 'i32', source: integers(0, purpose.indicesBelow - 1) };
-    if (purpose !== 'matrix') return { dtype: 'f32', source: SMALL_TENSORS[purpose] };
-    // This deviation keeps activations near unit size.
-    const source = seededWeights(1 / Math.sqrt(shape[shape.length - 1]));
-    return { dtype: KEPT_IN_F32.test(name) ? 'f32' : this.matrixType(name), source };
-  }
+    made.set(name, { name, dtype, shape, load: read });
+    return { dtype, label: `tensor "${name}"`, read };
+  };
 }

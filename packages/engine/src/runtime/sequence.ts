@@ -103,13 +103,10 @@ export class Sequence {
 
   /** Every cache, ring and recurrent state, by name. */
   async readState(): Promise<Map<string, Tensor>> {
-    const reads = this.state.map(
-      async (value): Promise<[string, Tensor]> => [
-        value.storage,
-        await readTensor(this.device, this.placeOf(value.storage), value),
-      ],
+    const tensors = await Promise.all(
+      this.state.map((value) => readTensor(this.device, this.placeOf(value.storage), value)),
     );
-    return new Map(await Promise.all(reads));
+    return new Map(this.state.map(({ storage }, index) => [storage, tensors[index]]));
   }
 
   /** Makes it like a new one, with no allocation on the device. */

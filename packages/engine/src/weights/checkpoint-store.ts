@@ -1,7 +1,7 @@
 import type { Checkpoint, TensorInfo } from '@opdiff/checkpoints/checkpoint';
 import { isQuant } from '@opdiff/harness/dtype';
 import { UsageError } from '@opdiff/harness/errors';
-import type { StoredTensor, TensorRequest, TensorStore } from './store.ts';
+import type { TensorRequest, TensorStore } from './store.ts';
 
 function withoutUnitAxes(shape: readonly number[]): string {
   return shape.filter((size) => size !== 1).join();
@@ -13,23 +13,17 @@ function typeProblem({ purpose }: TensorRequest, { dtype }: TensorInfo): string 
   return isQuant(dtype) && purpose !== 'matrix' ? 'plain floats' : undefined;
 }
 
-/** A checkpoint's tensors, checked against what the config implies. */
-export class CheckpointStore implements TensorStore {
-  /** The checkpoint's names that requests have reached so far. */
-  readonly used = new Set<string>();
-  private readonly checkpoint: Checkpoint;
-  private readonly rename: (name: string) => string;
-
-  constructor(checkpoint: Checkpoint, rename: (name: string) => string) {
-    this.checkpoint = checkpoint;
-    this.rename = rename;
-  }
-
-  find(request: TensorRequest): StoredTensor {
-    const name = this.rename(request.name);
-    const info = this.checkpoint.describe(name);
+/** A checkpoint's tensors, checked against what the config implies. `used` collects their names in the checkpoint. */
+export function checkpointStore(
+  checkpoint: Checkpoint,
+  rename: (name: string) => string,
+  used: Set<string>,
+): TensorStore {
+  return (request) => {
+    const name = rename(request.name);
+    const info = checkpoint.describe(name);
     if (info === undefined) {
-      throw new UsageError(`${this.checkpoint.path}: tensor "${name}" is missing, though the config calls for it`);
+      throw new UsageError(`${checkpoint.path}: tensor "${name}" is missing, though the config calls for it`);
     }
     const label = `${info.file}: tensor "${name}"`;
     if (withoutUnitAxes(info.shape) !== withoutUnitAxes(request.shape)) {
@@ -38,7 +32,7 @@ export class CheckpointStore implements TensorStore {
     }
     const wanted = typeProblem(request, info);
     if (wanted !== undefined) throw new UsageError(`${label} is ${info.dtype}, but it must hold ${wanted}`);
-    this.used.add(name);
-    return { dtype: info.dtype, label, read: () => this.checkpoint.read(name) };
-  }
+    used.add(name);
+    return { dtype: info.dtype, label, read: () => checkpoint.read(name) };
+  };
 }

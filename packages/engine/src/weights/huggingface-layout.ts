@@ -7,9 +7,7 @@ const MLX_PREFIX = 'language_model.model.';
 const PREFIXES = ['model.', 'model.language_model.', MLX_PREFIX, ''];
 
 /** How a folder stores its model. The tensors tell this, where the config is silent or wrong. */
-export interface FolderLayout {
-  readonly tied: boolean;
-  readonly normOffset: number;
+export interface FolderLayout extends Pick<ModelConfig, 'tied' | 'normOffset'> {
   /** From the name that a family asks for to the one in the folder. */
   rename(name: string): string;
 }

@@ -19,8 +19,8 @@ export interface StoredTensor {
   read(): Promise<Tensor>;
 }
 
-/** Where a model's tensors come from: a checkpoint, or a seed. */
-export interface TensorStore {
-  /** Throws a `UsageError` if the tensor is missing or is not as requested. */
-  find(request: TensorRequest): StoredTensor;
-}
+/**
+ * Where a model's tensors come from: a checkpoint, or a seed. It throws a `UsageError` if the tensor is missing or is
+ * not as requested.
+ */
+export type TensorStore = (request: TensorRequest) => StoredTensor;

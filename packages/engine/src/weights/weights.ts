@@ -1,4 +1,4 @@
-import { byteLength, type DType, elementCount, type HostType } from '@opdiff/harness/dtype';
+import { byteLength, type DType, elementCount } from '@opdiff/harness/dtype';
 import { UsageError } from '@opdiff/harness/errors';
 import { bytesOf, convertedTo, type Tensor, zeroTensor } from '@opdiff/harness/tensor';
 import type { StoredTensor, TensorRequest, TensorStore } from './store.ts';
@@ -18,11 +18,6 @@ export interface RowPart {
   readonly repeats?: number;
 }
 
-/** No device computes in f64. */
-function deviceType(dtype: HostType): DType {
-  return dtype === 'f64' ? 'f32' : dtype;
-}
-
 async function readAs(stored: StoredTensor, dtype: DType, shape: readonly number[]): Promise<Tensor> {
   return { ...convertedTo(dtype, await stored.read()), shape };
 }
@@ -36,13 +31,14 @@ function checkIndices(tensor: Tensor, limit: number, label: string): Tensor {
 /** Matrices keep their type, since a kernel decodes them. Small tensors are widened to f32. */
 export function wholeWeight(store: TensorStore, request: TensorRequest): Weight {
   const { name, shape, purpose } = request;
-  const stored = store.find(request);
+  const stored = store(request);
   if (typeof purpose === 'object') {
     const load = async (): Promise<Tensor> =>
       checkIndices(await readAs(stored, 'i32', shape), purpose.indicesBelow, stored.label);
     return { name, dtype: 'i32', shape, load };
   }
-  const dtype = purpose === 'matrix' ? deviceType(stored.dtype) : 'f32';
+  // No device computes in f64.
+  const dtype = purpose === 'matrix' && stored.dtype !== 'f64' ? stored.dtype : 'f32';
   return { name, dtype, shape, load: () => readAs(stored, dtype, shape) };
 }
 

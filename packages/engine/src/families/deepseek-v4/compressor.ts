@@ -44,6 +44,6 @@ export function compress(net: ModelNet, x: Value, width: number, { kind, rate, r
     { values, logits, ape, positions: net.positions() },
     { y: 'pooled' },
   );
-  const rotation = net.rotation(rope, { ...TAIL_TURN, positions: net.positions('block_start', rate) });
+  const rotation = net.rotation(rope, TAIL_TURN, net.positions('block_start', rate));
   return net.rope('entry', net.modelNorm('norm', pooled, 'norm.weight'), rotation);
 }
