@@ -1,4 +1,6 @@
 import { type Case, repairedCase, type SomeParams, workOf } from '../case.ts';
+import { cached } from '../helpers.ts';
+import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 import type { Level } from '../report.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
@@ -40,7 +42,7 @@ function varied(kernel: TestedKernel, rows: readonly Row[], name: string, value:
 }
 
 /** The spec's edge cases in the kernel's conventions, then in its further conventions and with the other poison. */
-export function namedCases(kernel: TestedKernel, level: Level): NamedCase[] {
+function listNamedCases(kernel: TestedKernel, level: Level): NamedCase[] {
   const rows = (kernel.spec.cases as readonly Row[]).filter((row) => row.level === undefined || level === 'full');
   const further = Object.entries(kernel.conventions).flatMap(([name, values]) =>
     values.slice(1).map((value) => ({ name, value })),
@@ -53,4 +55,12 @@ export function namedCases(kernel: TestedKernel, level: Level): NamedCase[] {
     // A team may expect the NaN to fail, and must still be able to gate on the finite poison.
     ...rows.filter(({ poison }) => poison === 'nan').flatMap((row) => inConventions(kernel, row, { poison: 'huge' })),
   ];
+}
+
+const lists = new WeakMap<OpSpec, Map<string, readonly NamedCase[]>>();
+
+/** Kernels that take the same conventions share one list: `opdiff mutants` has dozens for an op. */
+export function namedCases(kernel: TestedKernel, level: Level): readonly NamedCase[] {
+  const known = cached(lists, kernel.spec, () => new Map());
+  return cached(known, JSON.stringify([level, kernel.conventions]), () => listNamedCases(kernel, level));
 }
