@@ -1,9 +1,5 @@
-import type { Call, Variables, View } from '@opdiff/harness/device';
+import type { Call, Variables } from '@opdiff/harness/device';
 import type { Params } from '@opdiff/harness/params';
-
-export function mapOperands<T>({ operands }: Call, change: (view: View) => T): Record<string, T> {
-  return Object.fromEntries(Object.entries(operands).map(([name, view]) => [name, change(view)]));
-}
 
 export function variableOf(variables: Variables | undefined, name: string): number {
   const value = variables?.[name];

@@ -11,6 +11,7 @@ import type {
   View,
 } from '@opdiff/harness/device';
 import { type DType, roundUp } from '@opdiff/harness/dtype';
+import { cached } from '@opdiff/harness/helpers';
 import type { Params } from '@opdiff/harness/params';
 import { typedView } from '@opdiff/harness/tensor';
 import { spanOf } from '@opdiff/harness/view';
@@ -168,8 +169,7 @@ export abstract class KernelDevice<Operand, Context, Buffer extends DeviceBuffer
     const { w } = call.operands;
     if (kernel.pack === undefined || w === undefined) return undefined;
     const { buffer, packs } = this.held(w.buffer);
-    const byView = packs.get(kernel) ?? new Map<string, unknown>();
-    packs.set(kernel, byView);
+    const byView = cached(packs, kernel, () => new Map());
     const key = JSON.stringify(w);
     if (!byView.has(key)) {
       const bytes = await buffer.read(w.offset, roundUp(spanOf(w), 4));

@@ -1,4 +1,5 @@
 import type { Call, UnknownReads } from '@opdiff/harness/device';
+import { cached } from '@opdiff/harness/helpers';
 
 /** `await` and `JSON.stringify` look for these in any object. */
 const PROBES = ['then', 'toJSON'];
@@ -34,9 +35,6 @@ export class ReadWatcher {
   }
 
   private missingOf(op: string, kernel = ''): Record<keyof UnknownReads, MissingNames> {
-    const key = `${op} ${kernel}`;
-    const missing = this.byKernel.get(key) ?? { operand: new MissingNames(), param: new MissingNames() };
-    this.byKernel.set(key, missing);
-    return missing;
+    return cached(this.byKernel, `${op} ${kernel}`, () => ({ operand: new MissingNames(), param: new MissingNames() }));
   }
 }

@@ -1,7 +1,7 @@
 import { uncheckedOf } from '@opdiff/harness/report';
 import { escapeUTF8 } from 'entities/escape';
 import type { GatedReport, GatedResult, Problem } from './gated.ts';
-import { groupBy, headlineOf, keyOf } from './overview.ts';
+import { groupsOf, headlineOf } from './overview.ts';
 import { clip, describeAbsence, describeBackend, describeMeasure, describeNote, oneLine, visible } from './words.ts';
 
 const MAX_MESSAGE_CHARACTERS = 1000;
@@ -102,7 +102,7 @@ function suiteXml(
 /** One test suite for each backend and suite of ours. */
 export function renderJunit(report: GatedReport): string {
   const settings = { ...report.versions, seed: report.seed, level: report.level };
-  const suites = [...groupBy(report.results, ({ backend, suite }) => keyOf(backend, suite)).values()].map((results) => {
+  const suites = groupsOf(report.results, ({ backend, suite }) => [backend, suite]).map((results) => {
     const { backend, suite } = results[0];
     const record = report.backends.find(({ name }) => name === backend);
     const properties = record === undefined ? settings : { ...settings, adapter: describeBackend(record) };

@@ -1,5 +1,5 @@
 import type { Finding, Result } from '@opdiff/harness/report';
-import { groupBy, kernelKey, keyOf } from './overview.ts';
+import { groupsOf, kernelKey, keyOf, ranByKernel } from './overview.ts';
 
 function causeKey(finding: Finding): string {
   const { suite, status, fault, reason, smallest } = finding;
@@ -21,11 +21,8 @@ export function mergeFindings(
   ordered: readonly Result[],
 ): { findings: Finding[]; results: Result[] } {
   const results = ordered.map((result) => ({ ...result }));
-  const ran = groupBy(
-    results.filter(({ status }) => status !== 'skip'),
-    kernelKey,
-  );
-  const merged = [...groupBy(all, causeKey).values()].map((same) => {
+  const ran = ranByKernel(results);
+  const merged = groupsOf(all, causeKey).map((same) => {
     const [best] = same.toSorted((a, b) => caseSize(a) - caseSize(b));
     const ids = new Set(same.flatMap(({ cases }) => cases));
     const ofKernel = ran.get(kernelKey(best)) ?? [];

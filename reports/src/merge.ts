@@ -3,7 +3,7 @@ import { type BackendRecord, compareOrder, type Note, summarize } from '@opdiff/
 import { listSome } from '@opdiff/harness/words';
 import type { GatedReport, Scope } from './gated.ts';
 import { mergeFindings } from './merge-findings.ts';
-import { distinct, groupBy, keyOf } from './overview.ts';
+import { distinct, groupBy, groupsOf, keyOf } from './overview.ts';
 
 export interface ReportFile {
   readonly file: string;
@@ -40,11 +40,9 @@ function requireEveryShardOnce(parts: readonly ReportFile[]): void {
 
 /** The reports that are shards of one run go together. A CI matrix may also split by backend. */
 function runsOf(parts: readonly ReportFile[]): ReportFile[][] {
-  const runKey = (part: ReportFile): string =>
-    part.report.shard === undefined
-      ? keyOf(parts.indexOf(part))
-      : keyOf(part.report.backends.map(({ source }) => source));
-  const runs = [...groupBy(parts, runKey).values()];
+  const runs = groupsOf(parts, (part) =>
+    part.report.shard === undefined ? parts.indexOf(part) : part.report.backends.map(({ source }) => source),
+  );
   for (const run of runs) if (run[0].report.shard !== undefined) requireEveryShardOnce(run);
   return runs;
 }
@@ -64,7 +62,7 @@ function refuseOverlap(parts: readonly ReportFile[]): void {
 
 /** A backend that was absent for any shard has not done its work. */
 function mergeBackends(records: readonly BackendRecord[]): BackendRecord[] {
-  return [...groupBy(records, ({ source }) => source).values()].map((same) => {
+  return groupsOf(records, ({ source }) => source).map((same) => {
     const started = same.find(({ absent }) => absent === undefined);
     const adapters = distinct(same.flatMap(({ adapter }) => adapter ?? []));
     return {
@@ -114,7 +112,7 @@ export function mergeReports(parts: readonly ReportFile[]): GatedReport {
     reports.flatMap((report) => report.findings),
     ordered,
   );
-  const notes = groupBy(runs.flatMap(notesOfRun), noteKey);
+  const notes = groupsOf(runs.flatMap(notesOfRun), noteKey);
   return {
     ...first,
     complete: reports.every(({ complete }) => complete),
@@ -122,7 +120,7 @@ export function mergeReports(parts: readonly ReportFile[]): GatedReport {
     summary: summarize(results),
     results,
     findings,
-    notes: [...notes.values()].map(([note]) => note),
+    notes: notes.map(([note]) => note),
     scope: mergeScopes(reports.map(({ scope }) => scope)),
   };
 }

@@ -1,3 +1,4 @@
+import { cached } from '@opdiff/harness/helpers';
 import { findingOf, isFailure } from '@opdiff/harness/recorder';
 import {
   type Finding,
@@ -15,13 +16,13 @@ import { formatRatio } from './words.ts';
 
 export function groupBy<T>(items: readonly T[], keyOf: (item: T) => string): Map<string, T[]> {
   const groups = new Map<string, T[]>();
-  for (const item of items) {
-    const key = keyOf(item);
-    const group = groups.get(key);
-    if (group === undefined) groups.set(key, [item]);
-    else group.push(item);
-  }
+  for (const item of items) cached(groups, keyOf(item), () => []).push(item);
   return groups;
+}
+
+/** The items that have equal keys, together. A key may be a list. */
+export function groupsOf<T>(items: readonly T[], key: (item: T) => unknown): T[][] {
+  return [...groupBy(items, (item) => keyOf(key(item))).values()];
 }
 
 export function distinct<T>(items: readonly T[]): T[] {
@@ -120,7 +121,7 @@ export interface SkipGroup {
 /** The largest first. */
 export function skipGroups({ results }: Report): SkipGroup[] {
   const skips = results.filter(({ status }) => status === 'skip');
-  const groups = [...groupBy(skips, ({ backend, reason }) => keyOf(backend, reason)).values()].map((group) => ({
+  const groups = groupsOf(skips, ({ backend, reason }) => [backend, reason]).map((group) => ({
     backend: group[0].backend,
     reason: group[0].reason ?? '',
     count: group.length,
@@ -145,19 +146,19 @@ export function kernelKey({ suite, name, backend, kernel }: Finding | Result): s
   return keyOf(suite, name, backend, kernel);
 }
 
+export function ranByKernel(results: readonly Result[]): Map<string, Result[]> {
+  const ran = results.filter(({ status }) => status !== 'skip');
+  return groupBy(ran, kernelKey);
+}
+
 /** For failures that no finding explains, as when a run was interrupted before it shrank them. */
 function plainFindings(unexplained: readonly Result[], all: readonly Result[]): Finding[] {
   if (unexplained.length === 0) return [];
-  const ran = groupBy(
-    all.filter(({ status }) => status !== 'skip'),
-    kernelKey,
+  const ran = ranByKernel(all);
+  const groups = groupsOf(unexplained, (result) =>
+    result.suite === 'model' ? failureKey(result, result.case) : [kernelKey(result), result.status, result.diagnosis],
   );
-  const groups = groupBy(unexplained, (result) =>
-    result.suite === 'model'
-      ? failureKey(result, result.case)
-      : keyOf(kernelKey(result), result.status, result.diagnosis),
-  );
-  return [...groups.values()].map((group) => findingOf(group, ran.get(kernelKey(group[0]))?.length ?? 0));
+  return groups.map((group) => findingOf(group, ran.get(kernelKey(group[0]))?.length ?? 0));
 }
 
 /** Every failure of the report under a finding, with those that the gate expects last. */

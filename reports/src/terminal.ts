@@ -3,9 +3,8 @@ import { counted, formatCount, listSome } from '@opdiff/harness/words';
 import type { GatedReport, Problem } from './gated.ts';
 import {
   distinct,
-  groupBy,
+  groupsOf,
   headlineOf,
-  keyOf,
   notesToShow,
   runSettings,
   type ShownFinding,
@@ -63,7 +62,7 @@ function skipLines(screen: Screen, report: GatedReport): string[] {
 
 /** Notes that differ only in their op are one line. */
 function noteLines(screen: Screen, notes: readonly Note[]): string[] {
-  return [...groupBy(notes, ({ kind, backend, text }) => keyOf(kind, backend, text)).values()].map((group) => {
+  return groupsOf(notes, ({ kind, backend, text }) => [kind, backend, text]).map((group) => {
     const { kind, backend, text } = group[0];
     const names = listSome(distinct(group.flatMap(({ name }) => name ?? [])), MAX_NAMES);
     const parts = [kind !== 'info' && kind, describeNote({ name: names, backend, text })];

@@ -1,6 +1,7 @@
 import { spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { FormulaSpec, param, run } from 'opdiff';
 import { describe, expect, test } from 'vitest';
 import { ROOT, runForReport, runProgram, tempFolder } from '../support/cli.ts';
 import { casesWithRows, printed } from '../support/modules.ts';
@@ -148,4 +149,22 @@ test.skipIf(rustc === undefined)('the Rust example builds without warnings, and 
     'rms_norm:has_weight=false',
   ];
   expect(statuses((await runCases(execSource(program), ...ids)).report)).toEqual(ids.map(() => 'pass'));
+});
+
+test('a client runs an op whose spec is given as a class', async () => {
+  class MyMatvec extends FormulaSpec {
+    name = 'my_matvec';
+    params = {
+      rows: param.size('rows', { default: 3, drawUpTo: 8 }),
+      cols: param.size('columns', { default: 5, drawUpTo: 8 }),
+    };
+    inputs = { w: ['rows', 'cols'], x: ['cols'] };
+
+    compute({ w, x }) {
+      return { y: w.mul(x).sum(-1) };
+    }
+  }
+  const backends = [nodeClient('', { name: 'mine', ops: ['my_matvec'] })];
+  const { results } = await run({ specs: [MyMatvec], backends, cases: ['my_matvec'] });
+  expect(results).toMatchObject([{ case: 'my_matvec:rows=3,cols=5', status: 'pass' }]);
 });

@@ -1,8 +1,9 @@
 import type { Device, Program, ProgramId, Variables, View } from '@opdiff/harness/device';
+import { mapRecord } from '@opdiff/harness/helpers';
 import type { ParamValue } from '@opdiff/harness/params';
 import { typedView } from '@opdiff/harness/tensor';
 import { spanOf, stridesOf } from '@opdiff/harness/view';
-import { mapOperands, variableOf } from '../calls.ts';
+import { variableOf } from '../calls.ts';
 import { type DeviceBuffer, type DeviceProgram, KernelDevice } from '../kernel-device.ts';
 import type { KernelContext } from '../module.ts';
 import type { HostArray, HostFunction, HostModule, Launch } from './kernel.ts';
@@ -31,8 +32,8 @@ class HostProgram implements DeviceProgram {
     for (const call of calls) {
       const kernel = device.kernels.find(call);
       const params = { ...call.params };
-      const operands = mapOperands(call, (view) => device.bufferOf(view).arrayOf(view));
-      const strides = mapOperands(call, stridesOf);
+      const operands = mapRecord(call.operands, (view) => device.bufferOf(view).arrayOf(view));
+      const strides = mapRecord(call.operands, stridesOf);
       const packed = await device.packed(kernel, call, (w) => kernel.pack?.(w, { ...params }, { strides }));
       const context = { strides, packed };
       const { binder }: HostFunction = kernel.run;

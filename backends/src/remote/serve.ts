@@ -1,6 +1,6 @@
 import type { BufferId, Device, DeviceInfo, Program, ProgramId } from '@opdiff/harness/device';
 import type { DType } from '@opdiff/harness/dtype';
-import { mapOperands } from '../calls.ts';
+import { mapRecord } from '@opdiff/harness/helpers';
 import type { Channel } from './channel.ts';
 import { Peer } from './peer.ts';
 import type { TaskMessage, Tasks } from './tasks.ts';
@@ -55,7 +55,7 @@ interface Names {
 function withDeviceIds(program: Program, buffers: Ids<BufferId>): Program {
   const calls = program.calls.map((call) => ({
     ...call,
-    operands: mapOperands(call, (view) => ({ ...view, buffer: buffers.of(view.buffer) })),
+    operands: mapRecord(call.operands, (view) => ({ ...view, buffer: buffers.of(view.buffer) })),
   }));
   return { ...program, calls };
 }

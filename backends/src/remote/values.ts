@@ -1,11 +1,11 @@
+import { mapRecord } from '@opdiff/harness/helpers';
 import { WireError } from './frame.ts';
 
 const ARRAY_TYPES = { Uint8Array, Uint16Array, Int32Array, Uint32Array, Float32Array, Float64Array };
 const ARRAY_ENTRIES = Object.entries(ARRAY_TYPES);
 
 function mapFields(value: object, change: (field: unknown) => unknown): unknown {
-  if (Array.isArray(value)) return value.map(change);
-  return Object.fromEntries(Object.entries(value).map(([key, field]) => [key, change(field)]));
+  return Array.isArray(value) ? value.map(change) : mapRecord(value as Record<string, unknown>, change);
 }
 
 /** Makes plain data fit for JSON: typed arrays move to `payloads`, and NaN and infinities are spelt out. */

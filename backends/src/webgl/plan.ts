@@ -1,4 +1,5 @@
 import { elementCount } from '@opdiff/harness/dtype';
+import { cached } from '@opdiff/harness/helpers';
 import type { Fragment } from './glsl/natives.ts';
 import { type Argument, type ArgumentsFor, type Cube, isView, type Pass, type PassFunction } from './pass.ts';
 import { Storage } from './storage.ts';
@@ -20,9 +21,7 @@ export class Scratch {
     slot: number,
     texels: number,
   ): Kind {
-    const key = `${kind.name} ${slot} ${texels}`;
-    if (!this.surfaces.has(key)) this.surfaces.set(key, new kind(this.gl, texels));
-    return this.surfaces.get(key) as Kind;
+    return cached(this.surfaces, `${kind.name} ${slot} ${texels}`, () => new kind(this.gl, texels)) as Kind;
   }
 
   destroy(): void {

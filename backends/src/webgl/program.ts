@@ -1,6 +1,7 @@
 import type { Call, Program, Variables } from '@opdiff/harness/device';
+import { mapRecord } from '@opdiff/harness/helpers';
 import type { Params } from '@opdiff/harness/params';
-import { mapOperands, paramsOfRun } from '../calls.ts';
+import { paramsOfRun } from '../calls.ts';
 import type { DeviceProgram } from '../kernel-device.ts';
 import { isBuiltin } from './builtin.ts';
 import type { WebGlDevice } from './device.ts';
@@ -43,7 +44,7 @@ export class WebGlProgram implements DeviceProgram {
     const { renderer } = device;
     const kernel = device.kernels.find(call);
     if (!isBuiltin(kernel)) return prepareUserCall(device, kernel, call, scratch);
-    const views = mapOperands(call, (view) => device.bufferOf(view).view(view));
+    const views = mapRecord(call.operands, (view) => device.bufferOf(view).view(view));
     const compile = (params: Params): Draw[] => {
       const plan = new Plan(scratch);
       kernel.plan(views, params, plan);

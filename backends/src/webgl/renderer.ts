@@ -1,4 +1,5 @@
 import { elementCount } from '@opdiff/harness/dtype';
+import { cached } from '@opdiff/harness/helpers';
 import { bindView, placeView, viewType } from './compile/view-argument.ts';
 import { type KernelVariant, ViewKernel } from './compile/view-kernel.ts';
 import type { ShaderPlacement, ShaderResult } from './glsl/shaders.ts';
@@ -128,13 +129,11 @@ export class Renderer {
   }
 
   private kernelFor(source: PassFunction, variant: KernelVariant, values: unknown[]): ViewKernel {
-    const variants = this.kernels.get(source) ?? new Map<string, ViewKernel>();
-    this.kernels.set(source, variants);
-    const key = `${variant.placement} ${variant.result} ${variant.argumentTypes}`;
-    const kernel = variants.get(key) ?? new ViewKernel(this.gl, source.toString(), variant);
-    // gpu.js builds a kernel only the first time.
-    kernel.build(...values);
-    variants.set(key, kernel);
-    return kernel;
+    const variants = cached(this.kernels, source, () => new Map());
+    return cached(variants, `${variant.placement} ${variant.result} ${variant.argumentTypes}`, () => {
+      const kernel = new ViewKernel(this.gl, source.toString(), variant);
+      kernel.build(...values);
+      return kernel;
+    });
   }
 }

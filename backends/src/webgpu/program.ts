@@ -1,4 +1,5 @@
 import type { Call, Program, Variables } from '@opdiff/harness/device';
+import { cached } from '@opdiff/harness/helpers';
 import type { DeviceProgram } from '../kernel-device.ts';
 import { dispatchesOf, isBuiltin } from './builtin.ts';
 import type { WebGpuDevice } from './device.ts';
@@ -121,12 +122,10 @@ export class WebGpuProgram implements DeviceProgram {
 
   private pipelineOf(code: string, label: string): { pipeline: GPUComputePipeline; layout: GPUBindGroupLayout } {
     const { device, pipelines } = this.machine;
-    const known = pipelines.get(code);
-    if (known !== undefined) return known;
-    const module = device.createShaderModule({ label, code });
-    const pipeline = device.createComputePipeline({ label, layout: 'auto', compute: { module } });
-    const compiled = { pipeline, layout: pipeline.getBindGroupLayout(0) };
-    pipelines.set(code, compiled);
-    return compiled;
+    return cached(pipelines, code, () => {
+      const module = device.createShaderModule({ label, code });
+      const pipeline = device.createComputePipeline({ label, layout: 'auto', compute: { module } });
+      return { pipeline, layout: pipeline.getBindGroupLayout(0) };
+    });
   }
 }

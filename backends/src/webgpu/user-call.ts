@@ -1,6 +1,7 @@
 import type { Call, Variables } from '@opdiff/harness/device';
+import { mapRecord } from '@opdiff/harness/helpers';
 import { stridesOf } from '@opdiff/harness/view';
-import { mapOperands, paramsOfRun } from '../calls.ts';
+import { paramsOfRun } from '../calls.ts';
 import type { WebGpuDevice } from './device.ts';
 import type { GpuState } from './machine.ts';
 
@@ -29,8 +30,8 @@ export async function prepareUserCall(owner: WebGpuDevice, call: Call, widen: bo
   const { machine, kernels } = owner;
   const { device, widener } = machine;
   const kernel = kernels.find(call);
-  const operands = mapOperands(call, (view) => owner.operandOf(view));
-  const strides = mapOperands(call, stridesOf);
+  const operands = mapRecord(call.operands, (view) => owner.operandOf(view));
+  const strides = mapRecord(call.operands, stridesOf);
   const widened = widen ? call.writes.flatMap((name) => operands[name] ?? []) : [];
   const packed = await owner.packed(kernel, call, (weights) =>
     submitted(machine, (encoder) => kernel.pack?.(weights, call.params, { device, encoder, strides })),

@@ -2,7 +2,7 @@ import { paramTable } from '@opdiff/harness/case';
 import type { BackendRecord, Suite } from '@opdiff/harness/report';
 import { counted, listSome } from '@opdiff/harness/words';
 import type { Problem } from '@opdiff/reports/gated';
-import { distinct, groupBy, worstRatio } from '@opdiff/reports/overview';
+import { distinct, groupsOf, worstRatio } from '@opdiff/reports/overview';
 import { formatRatio } from '@opdiff/reports/words';
 import { type Baseline, type Covered, MAX_GROWTH, SUITES } from './expectations.ts';
 import type { Run } from './run.ts';
@@ -108,7 +108,7 @@ function trackProblems(run: Run, baseline: Baseline): Problem[] {
   const changes = SUITES.flatMap((suite) => suiteChanges(run, baseline, suite)).filter(
     ({ text }) => text !== undefined,
   );
-  return [...groupBy(changes, ({ text }) => String(text)).values()].map((same) => {
+  return groupsOf(changes, ({ text }) => text).map((same) => {
     const names = listSome(
       same.map(({ name }) => name),
       MAX_NAMES,

@@ -2,7 +2,7 @@ import type { Result } from '@opdiff/harness/report';
 import { nearestName } from '@opdiff/harness/suggest';
 import { counted, listSome } from '@opdiff/harness/words';
 import type { Problem } from '@opdiff/reports/gated';
-import { groupBy } from '@opdiff/reports/overview';
+import { groupsOf } from '@opdiff/reports/overview';
 import { changeIn, driftOf } from './case-record.ts';
 import { type KnownFailure, patternsOf, suiteOf } from './expectations.ts';
 import type { Run } from './run.ts';
@@ -44,7 +44,7 @@ function matchingNothing(run: Run, entry: KnownFailure): Problem[] {
 }
 
 function newFailures(track: Track, unknown: readonly TrackedCase[]): Problem[] {
-  return [...groupBy(unknown, ({ result }) => result.status).values()].map((group) => {
+  return groupsOf(unknown, ({ result }) => result.status).map((group) => {
     const [first] =
       track.suite === 'op' ? group.toSorted((a, b) => (a.result.size ?? 0) - (b.result.size ?? 0)) : group;
     const [noun, lead] = track.suite === 'model' ? ['stage', 'from'] : ['case', 'such as'];

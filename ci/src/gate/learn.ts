@@ -1,4 +1,4 @@
-import { distinct, groupBy } from '@opdiff/reports/overview';
+import { distinct, groupsOf } from '@opdiff/reports/overview';
 import type { CaseSelection } from './expectations.ts';
 import { type CaseParams, type Condition, holds, selected, termText } from './pattern.ts';
 
@@ -80,8 +80,8 @@ function bestRule(start: PatternRule): PatternRule {
     const options = beam.flatMap((rule) => {
       const ranked = refinements(rule).sort((a, b) => b.gain - a.gain);
       // One term of each form, or the beam would fill with neighbouring limits on one param.
-      const forms = groupBy(ranked, ({ option }) => termText({ ...option.terms[length], values: [] }));
-      return [...forms.values()].slice(0, BEAM).map(([{ option }]) => option);
+      const forms = groupsOf(ranked, ({ option }) => termText({ ...option.terms[length], values: [] }));
+      return forms.slice(0, BEAM).map(([{ option }]) => option);
     });
     for (const option of options) if (saving(option) > saving(best)) best = option;
     const promising = options.filter(

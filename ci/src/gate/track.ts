@@ -3,7 +3,7 @@ import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Params, ParamValue } from '@opdiff/harness/params';
 import type { Result, Suite } from '@opdiff/harness/report';
 import type { GatedReport } from '@opdiff/reports/gated';
-import { groupBy, keyOf, shownFindings, subjectOf } from '@opdiff/reports/overview';
+import { groupsOf, shownFindings, subjectOf } from '@opdiff/reports/overview';
 import type { CaseParams } from './pattern.ts';
 
 /** What patterns may ask about in the suites whose cases are not an op's. */
@@ -57,10 +57,8 @@ export function tracksOf(report: GatedReport, specs: readonly OpSpec[]): Track[]
   const findings = new Map(
     shownFindings(report).flatMap(({ finding, results }) => results.map((result) => [result, finding])),
   );
-  const groups = groupBy(report.results, (result) =>
-    keyOf(result.backend, result.suite, subjectOf(result), kernelOf(result)),
-  );
-  return [...groups.values()].map((results) => {
+  const groups = groupsOf(report.results, (each) => [each.backend, each.suite, subjectOf(each), kernelOf(each)]);
+  return groups.map((results) => {
     const [first] = results;
     const spec = first.suite === 'op' ? specs.find(({ name }) => name === first.name) : undefined;
     return {

@@ -1,4 +1,4 @@
-import { distinct, groupBy, keyOf } from '@opdiff/reports/overview';
+import { distinct, groupsOf } from '@opdiff/reports/overview';
 import { oneLine } from '@opdiff/reports/words';
 import { changeIn, withRecords } from './case-record.ts';
 import { isListOfIds, type KnownFailure } from './expectations.ts';
@@ -32,10 +32,10 @@ function newEntry(run: Run, track: Track, failures: readonly TrackedCase[]): Kno
 
 /** Failures that one pattern describes are one entry, whatever faults were named for them. */
 function byCause(track: Track, failures: readonly TrackedCase[]): TrackedCase[][] {
-  return [...groupBy(failures, ({ result }) => result.status).values()].flatMap((group) => {
+  return groupsOf(failures, ({ result }) => result.status).flatMap((group) => {
     const { when, cases } = learnSelection(group, track.outcomes.filter(passes));
     const isSimple = cases === undefined && !Array.isArray(when);
-    return isSimple ? [group] : [...groupBy(group, ({ fault }) => keyOf(fault)).values()];
+    return isSimple ? [group] : groupsOf(group, ({ fault }) => fault);
   });
 }
 

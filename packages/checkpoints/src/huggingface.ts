@@ -2,6 +2,7 @@ import { existsSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { UsageError } from '@opdiff/harness/errors';
 import { isRecord } from '@opdiff/harness/file-text';
+import { cached } from '@opdiff/harness/helpers';
 import type { Checkpoint } from './checkpoint.ts';
 import { readJsonFile } from './json.ts';
 import { readSafetensorsHeader } from './safetensors/read.ts';
@@ -24,9 +25,7 @@ export async function readIndex(index: string): Promise<Map<string, string[]>> {
     if (typeof shard !== 'string' || basename(shard) !== shard) {
       throw new UsageError(`${index}: ${tensorLabel(name)} must map to the name of a file in the same folder`);
     }
-    const names = shards.get(shard) ?? [];
-    names.push(name);
-    shards.set(shard, names);
+    cached(shards, shard, () => []).push(name);
   }
   return shards;
 }

@@ -3,7 +3,17 @@ import { isFailure } from '@opdiff/harness/recorder';
 import type { Measure, Result } from '@opdiff/harness/report';
 import { listSome } from '@opdiff/harness/words';
 import type { GatedReport, GatedResult } from '../gated.ts';
-import { groupBy, MARK_SIGNS, markOf, matrixOf, ofSuite, type ResultMatrix, tally, tallyText } from '../overview.ts';
+import {
+  groupBy,
+  groupsOf,
+  MARK_SIGNS,
+  markOf,
+  matrixOf,
+  ofSuite,
+  type ResultMatrix,
+  tally,
+  tallyText,
+} from '../overview.ts';
 import { describeMeasure, formatError, formatRatio } from '../words.ts';
 import type { Cell, Screen } from './screen.ts';
 
@@ -23,8 +33,8 @@ function matrixTable(screen: Screen, corner: string, { backends, rows }: ResultM
 
 /** An op that no backend has gets no row: the line of skips names it. */
 export function opSection(screen: Screen, report: GatedReport): string[] {
-  const byOp = groupBy(ofSuite(report, 'op'), ({ name }) => name);
-  const results = [...byOp.values()].filter((row) => row.some(({ reason }) => reason !== NOT_IMPLEMENTED)).flat();
+  const byOp = groupsOf(ofSuite(report, 'op'), ({ name }) => name);
+  const results = byOp.filter((row) => row.some(({ reason }) => reason !== NOT_IMPLEMENTED)).flat();
   if (results.length === 0) return [];
   const legend = screen.paint('dim', 'The figure after · is the worst error / radius: above 1 fails.');
   return [`${matrixTable(screen, 'op', matrixOf(results))}\n${legend}`];
@@ -47,7 +57,7 @@ function stageCell(results: readonly GatedResult[], firsts: readonly Result[]): 
 
 /** A long model gets a row for each layer, but for the layers in which something first diverges. */
 function stageTable(screen: Screen, model: string, results: readonly GatedResult[]): string {
-  const firsts = [...groupBy(results.filter(isFailure), ({ backend }) => backend).values()].map(([first]) => first);
+  const firsts = groupsOf(results.filter(isFailure), ({ backend }) => backend).map(([first]) => first);
   const unfolded = new Set([undefined, ...firsts.map(layerOf)]);
   const isShort = new Set(results.map(({ name }) => name)).size <= MAX_STAGES_UNFOLDED;
   const rowOf = (result: Result): string =>

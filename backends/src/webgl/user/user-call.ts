@@ -1,7 +1,8 @@
 import type { Call, Variables } from '@opdiff/harness/device';
 import { byteLength, elementCount, isQuant } from '@opdiff/harness/dtype';
+import { mapRecord } from '@opdiff/harness/helpers';
 import { denseStrides } from '@opdiff/harness/tensor';
-import { mapOperands, paramsOfRun } from '../../calls.ts';
+import { paramsOfRun } from '../../calls.ts';
 import type { WebGlKernel } from '../builtin.ts';
 import type { WebGlDevice } from '../device.ts';
 import { type RawTexture, Texture } from '../gpu-js.ts';
@@ -84,8 +85,8 @@ export async function prepareUserCall(
 ): Promise<(variables: Variables) => Promise<void>> {
   const { renderer } = device;
   const stock = device.gpuJs();
-  const views = mapOperands(call, (view) => shownView(device.bufferOf(view).view(view)));
-  const strides = Object.fromEntries(Object.entries(views).map(([name, { shape }]) => [name, denseStrides(shape)]));
+  const views = mapRecord(call.operands, (view) => shownView(device.bufferOf(view).view(view)));
+  const strides = mapRecord(views, ({ shape }) => denseStrides(shape));
   const packed = await device.packed(kernel, call, (weights) => {
     renderer.yieldToGpuJs();
     return kernel.pack?.(weights, { ...call.params }, { gpu: stock.gpu, strides });

@@ -1,5 +1,6 @@
 import type { Call, View } from '@opdiff/harness/device';
 import { isQuant } from '@opdiff/harness/dtype';
+import { cached } from '@opdiff/harness/helpers';
 import { spanOf } from '@opdiff/harness/view';
 import type { Dispatch, Hardware } from '../builtin.ts';
 import { accessors, copier, declaration, type Slot } from './access.ts';
@@ -108,9 +109,7 @@ export function assemble(call: Call, dispatch: Dispatch, hardware: Hardware): Sh
   const members = membersOf(call, dispatch);
   const fields = members.map(({ name, type }) => `${name}: ${type}`).join(', ');
 
-  const variants = linked.get(code) ?? new Map<string, Linked>();
-  const key = JSON.stringify([slots, team, fields]);
-  const variant = variants.get(key) ?? linkAll(code, slots, team, fields);
-  linked.set(code, variants.set(key, variant));
+  const variants = cached(linked, code, () => new Map());
+  const variant = cached(variants, JSON.stringify([slots, team, fields]), () => linkAll(code, slots, team, fields));
   return { ...variant, members, workgroups: lanes === 1 ? Math.ceil(items / SOLO_WORKGROUP) : items };
 }
