@@ -151,7 +151,7 @@ test.skipIf(rustc === undefined)('the Rust example builds without warnings, and 
   expect(statuses((await runCases(execSource(program), ...ids)).report)).toEqual(ids.map(() => 'pass'));
 });
 
-test('a client runs an op whose spec is given as a class', async () => {
+test('an op that a client gets as a class is refused, with the way out', async () => {
   class MyMatvec extends FormulaSpec {
     name = 'my_matvec';
     params = {
@@ -165,6 +165,5 @@ test('a client runs an op whose spec is given as a class', async () => {
     }
   }
   const backends = [nodeClient('', { name: 'mine', ops: ['my_matvec'] })];
-  const { results } = await run({ specs: [MyMatvec], backends, cases: ['my_matvec'] });
-  expect(results).toMatchObject([{ case: 'my_matvec:rows=3,cols=5', status: 'pass' }]);
+  await expect(run({ specs: [MyMatvec], backends })).rejects.toThrow("give the spec's file path in specs");
 });

@@ -101,6 +101,8 @@ async function deviceOfClient(client: Client, source: string, options: ExecOptio
   const kernels = ops.map(([op, declared]) => {
     const spec = specs[names.indexOf(op)];
     if (spec === undefined) throw new FieldPlace(label).unknown('op', op, names);
+    if (spec.operands === undefined)
+      throw new UsageError(`${source} needs the spec of ${op} in its own process: give the spec's file path in specs`);
     const params = paramsOf(spec, declared, answers);
     return [op, { ...declarationsOf(op, declared, answers, label), params, run: forwardingKernel(client, spec) }];
   });

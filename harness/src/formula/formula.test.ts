@@ -46,6 +46,7 @@ describe('on x = [[1, -2, 3], [4, 0, -6]], worked by hand', () => {
     [(x) => x.matmul(arange(3)), [4, -12]],
     [(x) => arange(2).add(1).matmul(x), [9, -2, -9]],
     [(x) => x.vecdot(x), [14, 52]],
+    [(x) => x.sum(-1, true).expand(-1, 2).sum(-1), [4, -4]],
     [(x) => x.abs().log().softmax(-1), [1 / 6, 2 / 6, 3 / 6, 0.4, 0, 0.6]],
     [(x) => x.abs().log().logsumexp(-1).exp(), [6, 10]],
     [(x) => x.abs().log().softmax(-1).matmul(arange(3)), [8 / 6, 1.2]],
@@ -163,6 +164,16 @@ describe('a spec', () => {
     }
   });
 
+  test('is never traced with a fraction of a size', () => {
+    const spec = specOf(({ x }, { rows }) => x.narrow(0, rows - 1, 1));
+    expect(repairedCase(spec, { rows: 1.5 })).toBeUndefined();
+  });
+
+  test('takes a number as an axis', () => {
+    const spec = specOf(({ x }) => x.neg(), { inputs: { x: ['rows', 3] } });
+    expect(operandsOf(spec, makeCase(spec, {}).params)[1].shape).toEqual([2, 3]);
+  });
+
   test('writes its formula out', () => {
     const params = { ...SIZES, eps: real('eps', { default: 1e-6, draws: [] }) };
     const compute = ({ x }, { eps }) => {
@@ -179,6 +190,10 @@ describe('a spec', () => {
     [({ x }) => x * 2, 'a tensor takes no operator'],
     [({ xs }) => xs.exp(), 'unknown input "xs". Did you mean "x"?'],
     [({ x }, { col }) => x.mul(col), 'unknown param "col". Did you mean "cols"?'],
+    [({ x }) => x.add(x, 2), 'add takes 1 argument, and got 2'],
+    [({ x }) => x.softplus(2), 'softplus takes 0 arguments, and got 1'],
+    [({ x }) => x.sum(-1, { keepdim: false }), 'sum takes true or false for keepdim'],
+    [({ x }) => ({ y: x, total: 3 }), 'the output total is no tensor'],
     [({ x }) => [x], 'compute must return a tensor'],
     [({ x }) => ({ x: x.sum(0) }), 'the output x updates the input of that name'],
   ])('names the mistake in %s', (compute, message) => {

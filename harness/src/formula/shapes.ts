@@ -58,7 +58,7 @@ export function narrowed(step: Step, axis: number, start: number, length: number
     );
   }
   const { offset, strides } = layoutOf(step);
-  const dimensions = { shape: step.shape.with(axis, length), axes: step.axes };
+  const dimensions = { shape: step.shape.with(axis, length), axes: step.axes.with(axis, undefined) };
   return viewOf(sourceOf(step), dimensions, { offset: offset + first * strides[axis], strides });
 }
 

@@ -1,5 +1,6 @@
 /** What `compute` works on. A tensor holds no numbers: each method adds a step to the formula. */
 import { elementCount } from '../dtype.ts';
+import { counted } from '../words.ts';
 import { FUNCTIONS, type FunctionName } from './functions.ts';
 import {
   axesOf,
@@ -181,7 +182,9 @@ export class FormulaTensor {
   softmax(axis: number): FormulaTensor {
     return this.alongAxis('softmax', axis);
   }
-
+  logSoftmax(axis: number): FormulaTensor {
+    return this.sub(this.logsumexp(axis, true));
+  }
   cumsum(axis: number): FormulaTensor {
     return this.alongAxis('cumsum', axis);
   }
@@ -205,9 +208,9 @@ export class FormulaTensor {
     return rightRank === 1 ? rows.squeeze(-1) : rows;
   }
 
-  /** Σ this · other along the last axis. */
+  /** As in PyTorch, each product is a step of its own, which a narrow format may round. */
   vecdot(other: FormulaTensor): FormulaTensor {
-    return this.unsqueeze(-2).matmul(other.unsqueeze(-1)).squeeze(-1).squeeze(-1);
+    return this.mul(other).sum(-1);
   }
 
   /** One size may be −1. `reshape({ rows, cols })` also names the axes. */
@@ -217,8 +220,10 @@ export class FormulaTensor {
     return new FormulaTensor(reshaped(this.step, Object.values(given), names));
   }
 
+  /** A size of −1 stays as it is. */
   expand(...shape: number[]): FormulaTensor {
-    const wanted = { shape, axes: [] };
+    const kept = (axis: number): number => this.shape.at(axis - shape.length) ?? -1;
+    const wanted = { shape: shape.map((size, axis) => (size === -1 ? kept(axis) : size)), axes: [] };
     return new FormulaTensor(expanded(this.step, commonShape('expand', [this.step, wanted])));
   }
 
@@ -273,6 +278,7 @@ export class FormulaTensor {
   }
 
   private reduce(kind: AlongAxis, over: Axes, keepdim: boolean): FormulaTensor {
+    if (typeof keepdim !== 'boolean') throw new Error(`${kind} takes true or false for keepdim: x.${kind}(-1, true)`);
     const all = axesOf(this.step);
     const reduced = over === undefined ? all : [...new Set([over].flat().map((axis) => axisIn(this.step, axis)))];
     const kept = all.filter((axis) => !reduced.includes(axis));
@@ -290,6 +296,29 @@ export class FormulaTensor {
   }
 }
 
+/** PyTorch's further arguments, such as the `alpha` of `add`, would otherwise be dropped without a word. */
+const OPTIONAL_ARGUMENTS: Readonly<Record<string, number>> = {
+  gelu: 1,
+  sum: 1,
+  mean: 1,
+  amax: 1,
+  logsumexp: 1,
+  chunk: 1,
+};
+for (const [name, { value: method }] of Object.entries(Object.getOwnPropertyDescriptors(FormulaTensor.prototype))) {
+  if (typeof method !== 'function' || ['constructor', 'reshape', 'expand', 'permute'].includes(name)) continue;
+  const most = method.length + (OPTIONAL_ARGUMENTS[name] ?? 0);
+  Reflect.set(FormulaTensor.prototype, name, function (this: FormulaTensor, ...args: unknown[]): unknown {
+    if (args.length > most) throw new Error(`${name} takes ${counted(most, 'argument')}, and got ${args.length}`);
+    return method.apply(this, args);
+  });
+}
+
+/** Σ a · b along the last axis, as a matrix product: no product is held on its own. */
+export function dot(a: FormulaTensor, b: FormulaTensor): FormulaTensor {
+  return a.unsqueeze(-2).matmul(b.unsqueeze(-1)).squeeze(-1).squeeze(-1);
+}
+
 export function cat(tensors: readonly FormulaTensor[], axis = 0): FormulaTensor {
   if (!Array.isArray(tensors) || tensors.length === 0) throw new Error('cat takes a list of tensors: cat([a, b], -1)');
   const args = tensors.map((tensor) => stepOf('cat', tensor));
@@ -300,7 +329,7 @@ export function cat(tensors: readonly FormulaTensor[], axis = 0): FormulaTensor 
   }
   const length = args.reduce((total, { shape }) => total + shape[at], 0);
   const isInteger = args.every((step) => step.isInteger);
-  const dimensions = { shape: first.shape.with(at, length), axes: first.axes };
+  const dimensions = { shape: first.shape.with(at, length), axes: first.axes.with(at, undefined) };
   return new FormulaTensor({ kind: 'cat', axis: at, args, ...dimensions, isInteger });
 }
 

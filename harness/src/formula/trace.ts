@@ -31,7 +31,7 @@ export function declareInput(name: string, given: Input<Params>, hasWeightType: 
   const { shape: axes, type = 'act_type' } = options;
   const shape = (params: Params): Readonly<Record<string, number>> => {
     if (typeof axes === 'function') return axes(params);
-    const sizes = axes.map((axis) => Number(params[axis] ?? axis));
+    const sizes = axes.map((axis) => (typeof axis === 'number' ? axis : Number(params[axis])));
     return byAxis(
       sizes,
       axes.map((axis) => (typeof axis === 'string' ? axis : undefined)),
@@ -65,14 +65,13 @@ function placeOf(error: unknown): string | undefined {
 }
 
 function formulaOf(result: FormulaResult): Formula {
-  const outputs = Object.entries(result instanceof FormulaTensor ? { y: result } : (result ?? {}));
-  if (
-    Array.isArray(result) ||
-    outputs.length === 0 ||
-    !outputs.every(([, output]) => output instanceof FormulaTensor)
-  ) {
+  const named = Object.entries(result instanceof FormulaTensor ? { y: result } : (result ?? {}));
+  // An output may be there only under a flag.
+  const outputs = named.filter(([, output]) => output !== undefined);
+  if (Array.isArray(result) || outputs.length === 0)
     throw new Error('compute must return a tensor, or tensors by name: return { y }');
-  }
+  const stray = outputs.find(([, output]) => !(output instanceof FormulaTensor));
+  if (stray !== undefined) throw new Error(`the output ${stray[0]} is no tensor`);
   // A device has no operand without an axis.
   return Object.fromEntries(
     outputs.map(([name, output]) => [name, (output.shape.length > 0 ? output : output.unsqueeze(0)).step]),

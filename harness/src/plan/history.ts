@@ -9,7 +9,7 @@ function otherValues(param: Param, value: ParamValue): ParamValue[] {
   if (param.kind === 'real')
     return param.draws.toSorted((a, b) => Math.abs(b - Number(value)) - Math.abs(a - Number(value)));
   const size = Number(value);
-  return [size + 1, size - 1, size + 2, 2 * size, size / 2];
+  return [size + 1, size - 1, size + 2, 2 * size, Math.floor(size / 2)];
 }
 
 export function differingParams(a: Params, b: Params): string[] {

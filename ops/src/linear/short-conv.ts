@@ -7,7 +7,7 @@ import type {
   FormulaTensor,
   Workload,
 } from '@opdiff/harness/spec';
-import { arange, CONVENTIONS, cat, constant, FormulaSpec, size, tabulate, uniform } from '@opdiff/harness/spec';
+import { arange, CONVENTIONS, cat, constant, dot, FormulaSpec, size, tabulate, uniform } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
 import { readAxesSwapped } from '../fault-tools.ts';
 import { NEW_VALUES, OLD_VALUES } from '../movement/moved.ts';
@@ -38,7 +38,7 @@ export class ShortConv extends FormulaSpec {
   compute({ x, weight, state }: Inputs, { tokens, channels, width }: Params): Record<'y' | 'state', FormulaTensor> {
     const z = cat([state, x]);
     return {
-      y: z.unfold(0, width, 1).vecdot(weight).reshape({ tokens, channels }),
+      y: dot(z.unfold(0, width, 1), weight).reshape({ tokens, channels }),
       state: z.narrow(0, tokens, width - 1),
     };
   }

@@ -11,6 +11,7 @@ import type {
 import {
   arange,
   CONVENTIONS,
+  dot,
   EXP_OVERFLOW,
   elements,
   FormulaSpec,
@@ -67,7 +68,7 @@ function pool({ values, logits, ape, positions }: Inputs, p: Params, changes?: P
     const rows = position.remainder(rules.ring);
     const isPooled = rules.isPooled(position, block).mul(closes).unsqueeze(1);
     const scores = read(logits, rows).add(biases).where(isPooled, -Infinity);
-    return scores.softmax(-1).vecdot(read(values, rows)).where(closes, 0);
+    return dot(scores.softmax(-1), read(values, rows)).where(closes, 0);
   });
   return y.reshape({ tokens: p.tokens, width: p.width });
 }

@@ -6,6 +6,7 @@ import {
   repairedCase,
   type SomeParams,
   sizeNames,
+  workOf,
 } from '@opdiff/harness/case';
 import { elementCount } from '@opdiff/harness/dtype';
 import { messageOf, UsageError } from '@opdiff/harness/errors';
@@ -34,6 +35,7 @@ import {
 } from '@opdiff/harness/validate';
 
 const COMMON_PARAMS = ['input', 'poison', 'offsets'];
+const MAX_DEFAULT_WORK = 2 ** 26;
 const NAME = mustBe("letters, digits and _, such as 'my_op'", (name) => typeof name === 'string' && /^\w+$/.test(name));
 const DEFAULT = mustBe('a number, or a function of the sizes', (value) => /number|function/.test(typeof value));
 const VALUES = listOf(ANYTHING, 'a list of one or more values');
@@ -162,7 +164,12 @@ function checkExpected(name: string, count: number, expected: Expected | undefin
 }
 
 function checkReference(spec: OpSpec): void {
-  const drawn = drawCase(repairedCase(spec, {}) ?? makeCase(spec, {}), 0);
+  const usual = repairedCase(spec, {}) ?? makeCase(spec, {});
+  demand(
+    !isDerived(spec) || workOf(usual) <= MAX_DEFAULT_WORK,
+    `its default case, ${usual.id}, is too large to try at each start. Give small defaults, and list real sizes under typical`,
+  );
+  const drawn = drawCase(usual, 0);
   const expected = drawn.expected(drawn.arithmetic(FULL_PRECISION, false));
   for (const { name, shape } of drawn.outputs) checkExpected(name, elementCount(shape), expected?.[name]);
   const undefinedOutput = drawn.outputs.find(({ name }) => expected[name].value.some(Number.isNaN));
