@@ -8,6 +8,9 @@ const INTRODUCTION = `# Ops
 
 Generated from the specs by \`opdiff list --all\`. \`opdiff list <op>\` prints one section.
 
+Most of these ops are written as formulas, from which opdiff derives their references and bounds. To test an op that is
+not here, [write its formula](formulas.md).
+
 Tensors are row-major. An operand marked \`?\` is absent in some cases, and the kernel then gets \`undefined\`. A
 convention keeps its first value unless the kernel [accepts](backends.md#conventions) others. A default that follows
 from other sizes is shown for their defaults. Every op also has the param \`poison\` (\`huge\` or \`nan\`: what fills
