@@ -49,7 +49,7 @@ test('the package has all that its docs link to, and the examples that they name
 
   const pages = paths.filter((path) => path.endsWith('.md'));
   const links = pages.flatMap((page) => linksIn(read(page)).map((link) => [page, link]));
-  expect(links).toContainEqual(['docs/guide.md', 'library.md#your-own-op']);
+  expect(links).toContainEqual(['docs/guide.md', 'library.md#saved-failures']);
   expect(links.filter(([page, link]) => !isLive(page, link))).toEqual([]);
 
   const examples = pages.flatMap((page) => read(page).match(/(?<!\[)\bexamples\/[\w./-]*\w/g) ?? []);
