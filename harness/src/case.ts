@@ -140,10 +140,8 @@ export function makeCase(spec: OpSpec, given: SomeParams): Case {
 
 /** The nearest valid case, if the spec can mend what is wrong. */
 export function repairedCase(spec: OpSpec, given: SomeParams): Case | undefined {
-  const drawn = completeParams(spec, given);
-  // A formula is never traced with a fraction of a row.
-  if (sizeNames(spec).some((name) => given[name] !== undefined && !Number.isInteger(given[name]))) return undefined;
-  const params = completeParams(spec, { ...given, ...spec.repair?.(drawn) });
+  const changes = spec.repair?.(completeParams(spec, given));
+  const params = completeParams(spec, { ...given, ...changes });
   return caseProblem(spec, params) === undefined ? { spec, params, id: caseId(spec, params) } : undefined;
 }
 

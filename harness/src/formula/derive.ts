@@ -1,5 +1,5 @@
 /** Makes a whole `OpSpec` of a formula. Each part is worked out when it is first read, as most runs need few ops. */
-import { choiceVariants, completeParams } from '../case.ts';
+import { choiceVariants, completeParams, sizesOf, valueProblem } from '../case.ts';
 import { CONVENTIONS } from '../conventions.ts';
 import { elementCount, type HostType, roundUp } from '../dtype.ts';
 import { UsageError } from '../errors.ts';
@@ -27,6 +27,7 @@ type Fault = OpSpec['faults'][number];
 export interface GivenSpec extends Omit<OpSpec, 'faults'> {
   readonly inputs: Readonly<Record<string, Input<Params>>>;
   readonly outputTypes: Readonly<Record<string, string>>;
+  readonly outputShapes?: Readonly<Record<string, readonly string[]>>;
   readonly derives: readonly DerivedPart[];
   readonly faults: readonly (Fault & { readonly compute?: Compute })[];
   readonly compute: Compute;
@@ -48,7 +49,7 @@ const MAX_FORMULAS_KEPT = 256;
 
 class Tracer {
   readonly inputs: readonly DeclaredInput[];
-  private readonly given: GivenSpec;
+  readonly given: GivenSpec;
   private readonly formulas = new Map<string, Formula>();
 
   constructor(given: GivenSpec) {
@@ -75,6 +76,10 @@ class Tracer {
   }
 
   unevenSplit(params: Params): UnevenSplit | undefined {
+    const { given } = this;
+    // A formula is never traced with a fraction of a row, or too few.
+    if (given.outputShapes || sizesOf(given).some(([name, size]) => valueProblem(name, size, params[name])))
+      return undefined;
     try {
       this.at(params);
       return undefined;
@@ -128,8 +133,12 @@ function operandTable(tracer: Tracer, variants: readonly Params[]): Record<strin
   });
   const written = [...outputs].map((name): [string, SomeOperand] => {
     const steps = formulas.flatMap((formula) => formula[name] ?? []);
-    const shape = (params: Params): Record<string, number> =>
-      byAxis(tracer.at(params)[name].shape, tracer.at(params)[name].axes);
+    const stated = tracer.given.outputShapes?.[name];
+    const shape = (params: Params): Record<string, number> => {
+      if (stated) return Object.fromEntries(stated.map((axis) => [axis, Number(params[axis])]));
+      const step = tracer.at(params)[name];
+      return byAxis(step.shape, step.axes);
+    };
     const present =
       steps.length === formulas.length ? undefined : (params: Params): boolean => name in tracer.at(params);
     return [name, { access: 'write', type: tracer.typeOf(name), shape, present, padded: steps[0].shape.length > 1 }];

@@ -164,9 +164,9 @@ describe('a spec', () => {
     }
   });
 
-  test('is never traced with a fraction of a size', () => {
+  test('is never traced with a size that is invalid', () => {
     const spec = specOf(({ x }, { rows }) => x.narrow(0, rows - 1, 1));
-    expect(repairedCase(spec, { rows: 1.5 })).toBeUndefined();
+    expect([1.5, 0].map((rows) => repairedCase(spec, { rows }))).toEqual([undefined, undefined]);
   });
 
   test('takes a number as an axis', () => {
@@ -194,6 +194,7 @@ describe('a spec', () => {
     [({ x }) => x.softplus(2), 'softplus takes 0 arguments, and got 1'],
     [({ x }) => x.sum(-1, { keepdim: false }), 'sum takes true or false for keepdim'],
     [({ x }) => ({ y: x, total: 3 }), 'the output total is no tensor'],
+    [({ x }) => x.pow(2), 'x.pow is not a function. The methods of a tensor are add, sub'],
     [({ x }) => [x], 'compute must return a tensor'],
     [({ x }) => ({ x: x.sum(0) }), 'the output x updates the input of that name'],
   ])('names the mistake in %s', (compute, message) => {

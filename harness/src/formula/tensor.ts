@@ -296,18 +296,16 @@ export class FormulaTensor {
   }
 }
 
-/** PyTorch's further arguments, such as the `alpha` of `add`, would otherwise be dropped without a word. */
-const OPTIONAL_ARGUMENTS: Readonly<Record<string, number>> = {
-  gelu: 1,
-  sum: 1,
-  mean: 1,
-  amax: 1,
-  logsumexp: 1,
-  chunk: 1,
-};
-for (const [name, { value: method }] of Object.entries(Object.getOwnPropertyDescriptors(FormulaTensor.prototype))) {
-  if (typeof method !== 'function' || ['constructor', 'reshape', 'expand', 'permute'].includes(name)) continue;
-  const most = method.length + (OPTIONAL_ARGUMENTS[name] ?? 0);
+const NO_METHODS = ['constructor', 'shape', 'inOrder', 'reduce', 'alongAxis'];
+export const METHODS = Object.getOwnPropertyNames(FormulaTensor.prototype).filter((name) => !NO_METHODS.includes(name));
+
+const WITH_ANY_NUMBER_OF_ARGUMENTS = ['reshape', 'expand', 'permute'];
+const WITH_A_DEFAULT_ARGUMENT = ['gelu', 'sum', 'mean', 'amax', 'logsumexp', 'chunk'];
+
+// PyTorch's further arguments, such as the `alpha` of `add`, would otherwise be dropped without a word.
+for (const name of METHODS.filter((each) => !WITH_ANY_NUMBER_OF_ARGUMENTS.includes(each))) {
+  const method: (...args: unknown[]) => unknown = Reflect.get(FormulaTensor.prototype, name);
+  const most = method.length + Number(WITH_A_DEFAULT_ARGUMENT.includes(name));
   Reflect.set(FormulaTensor.prototype, name, function (this: FormulaTensor, ...args: unknown[]): unknown {
     if (args.length > most) throw new Error(`${name} takes ${counted(most, 'argument')}, and got ${args.length}`);
     return method.apply(this, args);

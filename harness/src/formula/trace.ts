@@ -5,7 +5,7 @@ import type { Params } from '../params.ts';
 import { unknownName } from '../suggest.ts';
 import { describeShape } from './shapes.ts';
 import type { Formula } from './step.ts';
-import { FormulaTensor } from './tensor.ts';
+import { FormulaTensor, METHODS } from './tensor.ts';
 import type { FormulaResult, Input, InputOptions } from './types.ts';
 
 export type Compute = (inputs: Readonly<Record<string, FormulaTensor>>, params: Params) => FormulaResult | undefined;
@@ -117,7 +117,9 @@ export function trace(
     return formula;
   } catch (error) {
     const place = placeOf(error);
-    throw new UsageError(`the formula of ${op} fails${place ? ` at ${place}` : ''}: ${messageOf(error)}`, {
+    const lacksMethod = /is not a function|got undefined$/.test(messageOf(error));
+    const hint = lacksMethod ? `. The methods of a tensor are ${METHODS.join(', ')}` : '';
+    throw new UsageError(`the formula of ${op} fails${place ? ` at ${place}` : ''}: ${messageOf(error)}${hint}`, {
       cause: error,
     });
   }

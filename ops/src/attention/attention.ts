@@ -90,6 +90,7 @@ export class Attention extends FormulaSpec {
     cache_v: { shape: cacheShape, type: 'cache_type', padded: false },
     sinks: { shape: ['heads'], type: 'f32', when: 'has_sinks' },
   } as const;
+  override readonly outputShapes = { y: ['tokens', 'heads', 'head_dim'] };
 
   compute(inputs: FormulaInputs<Attention>, params: Params): FormulaTensor {
     return attendCausally(rulesOf(inputs, params));

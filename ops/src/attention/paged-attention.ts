@@ -141,6 +141,7 @@ export class PagedAttention extends FormulaSpec {
     cache_v: { shape: ['blocks', 'block_size', 'kv_heads', 'head_dim'], type: 'cache_type' },
     block_table: { shape: ['table_len'], type: 'i32' },
   } as const;
+  override readonly outputShapes = { y: ['tokens', 'heads', 'head_dim'] };
 
   compute(inputs: Inputs, params: Params): FormulaTensor {
     return attendCausally(rulesOf(inputs, params));

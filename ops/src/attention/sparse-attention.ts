@@ -131,6 +131,7 @@ export class SparseAttention extends FormulaSpec {
     indices: { shape: ['tokens', 'picks'], type: 'i32', padded: false },
     sinks: { shape: ['heads'], type: 'f32' },
   } as const;
+  override readonly outputShapes = { y: ['tokens', 'heads', 'head_dim'] };
 
   compute(inputs: Inputs, params: Params): FormulaTensor {
     return attend(lookupOf(inputs, params));

@@ -128,6 +128,7 @@ export class KvCompress extends FormulaSpec {
     ape: { shape: (p: Params) => ({ rate: p.rate, channels: halvesOf(p) * p.width }), type: 'f32' },
     positions: { shape: ['tokens'], type: 'i32' },
   } as const;
+  override readonly outputShapes = { y: ['tokens', 'width'] };
 
   compute(inputs: Inputs, p: Params): FormulaTensor {
     return pool(inputs, p);
