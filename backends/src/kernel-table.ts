@@ -1,9 +1,17 @@
 import { type Call, FILLED_KERNEL, type KernelInfo, NOT_IMPLEMENTED, type Support } from '@opdiff/harness/device';
 import { FLOAT_TYPES } from '@opdiff/harness/dtype';
 import { messageOf, saysMachineLacks, UsageError } from '@opdiff/harness/errors';
+import { mapRecord } from '@opdiff/harness/helpers';
 import { numbersIn, type Params } from '@opdiff/harness/params';
-import { FULL_PRECISION, OPERAND_PRECISIONS, type Precision, ROUNDINGS } from '@opdiff/harness/precision';
-import { FieldPlace, type Fields, fields, oneOf } from '@opdiff/harness/validate';
+import {
+  FULL_PRECISION,
+  OPERAND_PRECISIONS,
+  OPERAND_ROLES,
+  type Precision,
+  ROUNDINGS,
+  SUM_ROLES,
+} from '@opdiff/harness/precision';
+import { FieldPlace, type Fields, fields, mustBe, oneOf, type Rule } from '@opdiff/harness/validate';
 import { listedParams, refusalBy } from './declared-params.ts';
 import type { BackendModule, Declarations, KernelObject } from './module.ts';
 import { ReadWatcher } from './read-watcher.ts';
@@ -12,6 +20,9 @@ export const PRECISION = fields({
   operands: oneOf(OPERAND_PRECISIONS),
   accumulate: oneOf(FLOAT_TYPES),
   rounding: oneOf(ROUNDINGS),
+  ...mapRecord<readonly string[], Rule>({ ...OPERAND_ROLES, ...SUM_ROLES }, (formats) => oneOf(formats)),
+  q8_block: mustBe("a whole number or 'row'", (size) => size === 'row' || (Number.isInteger(size) && Number(size) > 0)),
+  angle: oneOf(['multiplied', 'stepped']),
 });
 
 /** Fills in the defaults, and throws a `UsageError` for a key or value that means nothing. */

@@ -36,6 +36,12 @@ function exactRatio(dtype: HostType, got: number, value: number): number {
   return (isNarrow(dtype) || dtype === 'f32') && isNeighbour(dtype, got, value) ? 0 : Infinity;
 }
 
+/** Whether the output's type holds the true result, with room for the rounding of an honest kernel. */
+function fits(dtype: HostType, value: number, radius: number): boolean {
+  const size = Math.abs(value);
+  return size + Math.min(radius, size / 8) <= FORMATS[isNarrow(dtype) ? dtype : 'f32'].largest;
+}
+
 function boundedRatio(got: number, value: number, radius: number): number {
   if (got === value || radius === Infinity) return 0;
   const ratio = Math.abs(got - value) / radius;
@@ -44,14 +50,19 @@ function boundedRatio(got: number, value: number, radius: number): number {
 }
 
 /** Error / radius for each element of an output of this type. */
-export function elementRatios(dtype: HostType, got: Float64Array, { value, radius }: Expected): Float64Array {
+export function elementRatios(dtype: HostType, got: Float64Array, expected: Expected): Float64Array {
+  const { value, radius, mayBeUndefined } = expected;
   if (got.length !== value.length) throw new Error(`the reference gave ${value.length} elements for ${got.length}`);
   const ratios = new Float64Array(got.length);
   if (radius === undefined) {
     for (let i = 0; i < got.length; i++) ratios[i] = exactRatio(dtype, got[i], value[i]);
   } else {
-    for (let i = 0; i < got.length; i++)
-      ratios[i] = boundedRatio(got[i], value[i], radiusIn(dtype, value[i], radius[i]));
+    for (let i = 0; i < got.length; i++) {
+      // A declared format excuses its rounding, but never a NaN or an infinity.
+      const mustBeFinite = !Number.isFinite(got[i]) && fits(dtype, value[i], radius[i]);
+      if (mustBeFinite && !(mayBeUndefined && radius[i] === Infinity)) ratios[i] = Infinity;
+      else ratios[i] = boundedRatio(got[i], value[i], radiusIn(dtype, value[i], radius[i]));
+    }
   }
   return ratios;
 }
@@ -103,10 +114,9 @@ export function elementName(operand: string, index: number, shape: readonly numb
 
 /** `y[0]: got 3, expected 5, allowed ±0` */
 export function describeElement(operand: string, got: Tensor, { value, radius }: Expected, index: number): string {
-  const allowed =
-    radius === undefined
-      ? 'bit for bit'
-      : `allowed ±${formatValue(radiusIn(got.dtype, value[index], radius[index]), 2)}`;
+  const within = radius && radiusIn(got.dtype, value[index], radius[index]);
+  const bounded = within === Infinity ? 'which is finite' : `allowed ±${formatValue(within ?? 0, 2)}`;
+  const allowed = radius === undefined ? 'bit for bit' : bounded;
   const values = `got ${formatValue(valuesOf(got)[index])}, expected ${formatValue(value[index])}`;
   return `${elementName(operand, index, got.shape)}: ${values}, ${allowed}`;
 }

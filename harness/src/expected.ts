@@ -7,6 +7,10 @@ export interface Expected {
    * may round to either neighbour.
    */
   readonly radius?: Float64Array;
+  /** Where errors are independent along a row: the radii that their root mean square is held to. It is costly. */
+  typicalRadius?(): Float64Array;
+  /** An element with an infinite radius may be NaN or infinite, as a divisor may be zero. Otherwise it must be finite. */
+  readonly mayBeUndefined?: boolean;
   /** What a failure says first, where the rule is about the whole output. */
   readonly detail?: string;
 }

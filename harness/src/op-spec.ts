@@ -24,6 +24,8 @@ export interface Family<P, O> {
   readonly about: string;
   /** Its elements are independent draws: see `Arithmetic.independent`. */
   readonly independent?: boolean;
+  /** It has values that f16 cannot hold, so a kernel that declares f16 does not get it. */
+  readonly pastF16?: boolean;
   /** Whether it makes sense for these params. Default: always. */
   suits?(params: P): boolean;
   /** A source or the values for each input. `stream` is for what several inputs must agree on. */
@@ -33,8 +35,11 @@ export interface Family<P, O> {
 /** A named case. Params left out take their defaults, and conventions left out follow the kernel. */
 export type EdgeCase<P> = Partial<P> & {
   readonly why: string;
-  /** Too large for the default level. */
-  readonly level?: 'full';
+  /**
+   * `full`: too large for the default level. `narrow`: only for kernels of 16 or 8 bits, as others show the same faults
+   * on cheaper cases. `spare`: only for a kernel that refuses some of the others.
+   */
+  readonly level?: 'full' | 'narrow' | 'spare';
   /** It comes from a rule, which another version of opdiff may not have had. */
   readonly derived?: boolean;
 };
@@ -68,6 +73,8 @@ export abstract class OpSpec<
   readonly finalOutput: string | undefined = undefined;
   /** Set by opdiff on a user's op that has a built-in op's name. */
   declare readonly replacesBuiltIn?: boolean;
+  /** Whether each size is taken past the count limits, by rule. Default: yes, but not for a user's own `reference`. */
+  declare readonly crossesLimits?: boolean;
   /** What `opdiff bench` runs. Default: the largest typical sizes. */
   readonly workload?: Workload<ParamValues<Table>>;
 
@@ -90,6 +97,9 @@ export abstract class OpSpec<
 
   /** Changes to params that were drawn or shrunk one by one, so that they have no problem. None if they are valid. */
   repair?(params: ParamValues<Table>): Partial<ParamValues<Table>>;
+
+  /** What else a case needs, so that this value of a size matters and the case stays thin. */
+  alongside?(size: string, value: number): Partial<ParamValues<Table>>;
 
   /** About how many multiplications a case takes. Default: the elements of its operands. */
   work?(params: ParamValues<Table>): number;

@@ -18,6 +18,8 @@ export interface SizeParam {
   readonly drawUpTo: number;
   /** Values of real models, which random cases favour and kernels for one shape are likely to support. */
   readonly typical?: readonly number[];
+  /** The largest of a real model, where that is past 65,535. A thin case goes there. */
+  readonly largest?: number;
   /** It may change between runs of one prepared program, so no shape depends on it. */
   readonly varying?: boolean;
   /** The op had cases before it had this size. Ids leave it out at its default, so that those cases keep their bytes. */

@@ -53,6 +53,22 @@ export function oneOf(options: readonly number[]): Source {
   return elements((index, stream) => stream.pick(index, options));
 }
 
+/**
+ * Whether a row of a probe has a live term at this place. Each row has `terms` of them at most, evenly spaced. Row 0 has
+ * the last place, and length / terms rows cover every place.
+ */
+export function isSwept(place: number, length: number, row: number, terms: number): boolean {
+  const period = Math.ceil(length / terms);
+  return (length - 1 - place) % period === row % period;
+}
+
+/** Whether an index has an odd number of bits set. An index that loses its top bit always gets the other answer. */
+export function isOddlyPlaced(index: number): boolean {
+  let folded = index;
+  for (let shift = 16; shift > 0; shift >>= 1) folded ^= folded >>> shift;
+  return (folded & 1) === 1;
+}
+
 /** Uniform in ±1, with about one element in 32 scaled by `size`. */
 export function outliers(size: number): Source {
   return elements((index, stream) => {

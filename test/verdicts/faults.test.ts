@@ -26,9 +26,9 @@ test('the ops that show the shared faults exist', () => {
 });
 
 test.each(ALL_OPS)('$name fails each known fault at the default level, and names it', async (spec) => {
-  expect(spec.faults).not.toEqual([]);
   const showsAll = FULL || WITH_SHARED_FAULTS.includes(spec.name);
   const mutants = mutantsOf(spec).filter(({ specific }) => specific || showsAll);
+  expect(mutants.filter(({ specific }) => specific)).not.toEqual([]);
   // The small cases settle most faults, at a fraction of the cost.
   for (const { fault, caught } of unnamed(await checkFaults(spec, { maxWork: SMALL_CASE_WORK }, mutants))) {
     const mutant = mutants.find(({ name }) => name === fault);

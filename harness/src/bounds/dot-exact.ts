@@ -1,22 +1,9 @@
 /** Whether a dot product comes out the same in every order, judged from its data. */
-import type { FloatType } from '../dtype.ts';
 import { FORMATS } from '../dtype.ts';
-import { roundTo, ulp } from '../float.ts';
-import type { Precision } from '../precision.ts';
+import { ulp } from '../float.ts';
+import { formatOf, type Precision } from '../precision.ts';
 import type { InputVector, WeightRow } from './dot-factors.ts';
-
-/** A format whose values the declared one holds too. */
-const HELD_BY: Readonly<Record<Precision['operands'], FloatType>> = {
-  f32: 'f32',
-  tf32: 'f16',
-  f16: 'f16',
-  bf16: 'bf16',
-  q8: 'f32',
-};
-
-function isHeld(format: FloatType, value: number): boolean {
-  return value === 0 || (Math.abs(value) >= FORMATS[format].smallestNormal && roundTo(format, value) === value);
-}
+import { isHeldBy } from './units.ts';
 
 /**
  * No partial sum is larger than `reach`. If every product is a multiple of the accumulator's spacing there, so is
@@ -24,15 +11,15 @@ function isHeld(format: FloatType, value: number): boolean {
  */
 export function isExact(row: WeightRow, vector: InputVector, reach: number, precision: Precision): boolean {
   const spacing = Math.max(ulp(precision.accumulate, reach), FORMATS[precision.accumulate].smallestNormal);
-  const format = HELD_BY[precision.operands];
+  const format = formatOf(precision, 'weights');
   for (let i = 0; i < vector.values.length; i++) {
     const x = vector.values[i];
     const w = row.values[i];
     const offset = row.offsetAt(i);
     if (x === 0 || (w === 0 && offset === 0)) continue;
     if (!Number.isInteger((w * x) / spacing) || !Number.isInteger((offset * x) / spacing)) return false;
-    if (!isHeld(format, x) || !isHeld(format, w) || vector.q8Errors?.[i]) return false;
-    if (offset !== 0 && !(isHeld(format, offset) && isHeld(format, w - offset))) return false;
+    if (!isHeldBy(precision.operands, x) || !isHeldBy(format, w) || vector.q8Errors?.[i]) return false;
+    if (offset !== 0 && !(isHeldBy(format, offset) && isHeldBy(format, w - offset))) return false;
   }
   return true;
 }

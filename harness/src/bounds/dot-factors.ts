@@ -1,16 +1,31 @@
 /** The two sides of a dot product, with what its bound needs to know of each. */
-import { BLOCKS, byteLength, type HostType, isQuant } from '../dtype.ts';
+import { byteLength, type HostType, isQuant } from '../dtype.ts';
+import type { OperandFormat } from '../precision.ts';
 import { decodeBlocks, offsetGroupSize } from '../quant/decode.ts';
 import { readValues, type Tensor } from '../tensor.ts';
 import { q8Errors } from './q8.ts';
-import { type Rounder, TINY } from './units.ts';
+import { isHeldBy, type Rounder, TINY } from './units.ts';
 
 const NONE = new Float64Array(0);
 /** A bulk copy takes as long to set up as this many elements take one by one. */
 const SHORT_ROW = 64;
 
-export class WeightRow {
+class Factors {
   readonly values: Float64Array;
+  protected held: boolean | undefined;
+
+  constructor(values: Float64Array) {
+    this.values = values;
+  }
+
+  /** Whether no element is changed by rounding. One product asks about one format only. */
+  isHeldBy(format: OperandFormat): boolean {
+    this.held ??= this.values.every((value) => isHeldBy(format, value));
+    return this.held;
+  }
+}
+
+export class WeightRow extends Factors {
   readonly quantized: boolean;
   /** Elements that share an offset; 0 if the format has none. */
   readonly groupSize: number;
@@ -21,7 +36,7 @@ export class WeightRow {
   private knownSize: number | undefined;
 
   constructor(values: Float64Array, dtype?: HostType, radii?: Float64Array) {
-    this.values = values;
+    super(values);
     this.radii = radii;
     this.quantized = dtype !== undefined && isQuant(dtype);
     this.groupSize = dtype === undefined ? 0 : offsetGroupSize(dtype);
@@ -45,6 +60,7 @@ export class WeightRow {
       readValues(tensor, start, values);
     }
     this.knownSize = undefined;
+    this.held = undefined;
     return this;
   }
 
@@ -64,8 +80,7 @@ export class WeightRow {
   }
 }
 
-export class InputVector {
-  readonly values: Float64Array;
+export class InputVector extends Factors {
   /** Σ|x| */
   readonly size: number;
   readonly nonzeros: number;
@@ -78,6 +93,7 @@ export class InputVector {
   q8Errors: Float64Array | undefined;
 
   constructor(values: Float64Array) {
+    super(values);
     let size = 0;
     let nonzeros = 0;
     let hasSubnormals = false;
@@ -87,7 +103,6 @@ export class InputVector {
       nonzeros++;
       hasSubnormals ||= Math.abs(values[i]) < TINY;
     }
-    this.values = values;
     this.size = size;
     this.nonzeros = nonzeros;
     this.hasSubnormals = hasSubnormals;
@@ -97,7 +112,7 @@ export class InputVector {
     const vector = new InputVector(values);
     const groupSize = offsetGroupSize(weightType);
     if (groupSize > 0) vector.addUpGroups(groupSize);
-    if (rounder.operands === 'q8') vector.q8Errors = q8Errors(values, BLOCKS[weightType].elements, rounder);
+    if (rounder.operands === 'q8') vector.q8Errors = q8Errors(values, rounder);
     return vector;
   }
 

@@ -1,6 +1,6 @@
 /** The radius of one dot product: t are its products, n their count, and u the roundoff of its accumulator. */
 import { FORMATS } from '../dtype.ts';
-import type { Arithmetic } from '../precision.ts';
+import { type Arithmetic, formatOf } from '../precision.ts';
 import { countTerms, isExact } from './dot-exact.ts';
 import type { InputVector, WeightRow } from './dot-factors.ts';
 import type { Totals } from './dot-tile.ts';
@@ -11,6 +11,8 @@ import {
   type Rounding,
   roundingFactor,
   roundingTo,
+  spreadOfRoundings,
+  spreadOfSigns,
   sumsFlushBelow,
   TINY,
   truncatesSums,
@@ -27,6 +29,10 @@ interface Terms {
   readonly reach: number;
   /** How large partial sums get if the terms are independent draws: |Σt| + ‖t‖₂. */
   readonly likelyReach: number;
+  /** ‖t‖₂, with the terms of the offsets, and with their sums by group. */
+  readonly spread: number;
+  /** |Σt|, with the offsets' own total. */
+  readonly total: number;
 }
 
 /** A quantized term meets four more roundings: by the group's scale, the block's, the minimum's, and in the merge. */
@@ -51,7 +57,17 @@ function termsOf({ sum, size, squares }: Totals, { offsets }: WeightRow, vector:
     size: size + 2 * offsetSize,
     reach: (size + Math.abs(sum)) / 2 + offsetSize,
     likelyReach: Math.abs(sum) + Math.sqrt(squares) + Math.abs(offsetSum) + Math.sqrt(offsetSquares),
+    spread: Math.sqrt(squares) + 2 * Math.sqrt(offsetSquares),
+    total: Math.abs(sum) + 2 * Math.abs(offsetSum),
   };
+}
+
+/**
+ * What one relative rounding of every term is a share of. Those of independent draws cancel, but for what they have in
+ * common, as under truncation or a shared scale: that is a share of the total.
+ */
+function roundedSize({ size, spread, total }: Terms, arithmetic: Arithmetic): number {
+  return arithmetic.independent ? Math.min(size, spreadOfRoundings(arithmetic) * spread + total) : size;
 }
 
 /**
@@ -64,7 +80,8 @@ function worstRadius({ reach }: Terms, count: number, roundoff: number, arithmet
 
 /** For independent draws: errors of either sign add up like √n, and those of truncation like n. */
 function likelyRadius(terms: Terms, count: number, roundoff: number, arithmetic: Arithmetic): number {
-  const roundings = 4 * Math.sqrt(count) + (truncatesSums(arithmetic) ? 2 * count : 0);
+  const deviations = arithmetic.typical && arithmetic.accumulate !== 'f32' ? 1 : 4;
+  const roundings = deviations * Math.sqrt(count) + (truncatesSums(arithmetic) ? 2 * count : 0);
   // A sum of like signs grows until its spacing nears the mean term. Small terms then round away, always downward,
   // and the share that is lost grows as the square of that nearness.
   const nearness = (count * roundoff * Math.abs(terms.sum)) / terms.size;
@@ -97,53 +114,77 @@ export function weightFlushRadius(row: WeightRow, index: number, { relative, flu
 }
 
 /** A flushed operand takes its product with it. A block's scale is no operand: to lose that is to lose the block. */
-function flushedProducts(row: WeightRow, { values }: InputVector, rounding: Rounding): number {
+function flushedProducts(row: WeightRow, { values }: InputVector, ofWeights: Rounding, ofInputs: Rounding): number {
   let lost = 0;
   for (let i = 0; i < values.length; i++) {
     const size = Math.abs(values[i]);
-    lost += size * (size < rounding.flushBelow ? row.sizeAt(i) : weightFlushRadius(row, i, rounding));
+    lost += size * (size < ofInputs.flushBelow ? row.sizeAt(i) : weightFlushRadius(row, i, ofWeights));
   }
   return lost;
 }
 
-/** Both operands are rounded to the declared format, or flushed if they are subnormal in f32. */
-function operandsRadius({ size }: Terms, row: WeightRow, vector: InputVector, arithmetic: Arithmetic): number {
-  const rounding = operandRounding(arithmetic);
-  const { relative, floor, flushBelow } = rounding;
-  const roundings = 1 + (row.quantized ? DECODE_ROUNDINGS : 1);
-  // (1 + relative)^roundings − 1, to second order.
-  const rounded = roundings * relative * (1 + roundings * relative) * size;
-  const ofInputs = floor > 0 || vector.hasSubnormals ? (floor + TINY) * row.size : 0;
-  const flushed = flushBelow > 0 ? flushedProducts(row, vector, rounding) : 0;
-  return rounded + ofInputs + (floor + TINY) * vector.size + flushed;
+/**
+ * An operand is rounded if its declared format lacks it, or flushed if it is subnormal in f32. Where neither is rounded,
+ * their product still may be, which is one of the `leastRoundings`.
+ */
+function operandsRadius(
+  terms: Terms,
+  row: WeightRow,
+  vector: InputVector,
+  arithmetic: Arithmetic,
+  leastRoundings: number,
+): number {
+  const format = formatOf(arithmetic, 'weights');
+  const [ofWeights, ofInputs] = [roundingTo(format, arithmetic), operandRounding(arithmetic)];
+  const underflow = (ofWeights.floor + TINY) * vector.size;
+  const flushedInputs = ofInputs.floor > 0 || vector.hasSubnormals ? (ofInputs.floor + TINY) * row.size : 0;
+  if (ofWeights.relative + ofInputs.relative === 0) return underflow + flushedInputs;
+
+  const weightRoundings = row.quantized ? DECODE_ROUNDINGS : Number(!row.isHeldBy(format));
+  const inputRoundings = Number(!vector.isHeldBy(arithmetic.operands));
+  const loaded = weightRoundings * ofWeights.relative + inputRoundings * ofInputs.relative;
+  const relative = Math.max(loaded, leastRoundings * ofInputs.relative);
+  // To second order.
+  const rounded = relative * (1 + relative) * roundedSize(terms, arithmetic);
+  const flushes = ofWeights.flushBelow + ofInputs.flushBelow > 0;
+  return rounded + underflow + flushedInputs + (flushes ? flushedProducts(row, vector, ofWeights, ofInputs) : 0);
 }
 
-/** Each input moves by up to half a step, and the step by one f16 rounding. */
-function q8Radius({ size }: Terms, row: WeightRow, errors: Float64Array, arithmetic: Arithmetic): number {
+/** Each input moves to a code, and the step by one f16 rounding. Truncated codes all move toward zero. */
+function q8Radius(terms: Terms, row: WeightRow, errors: Float64Array, arithmetic: Arithmetic): number {
   let moved = 0;
-  for (let i = 0; i < errors.length; i++) moved += errors[i] * row.sizeAt(i);
-  return roundingFactor(arithmetic) * (moved + STEP_ERROR * size) + roundingTo('f16', arithmetic).relative * size;
+  let squares = 0;
+  for (let i = 0; i < errors.length; i++) {
+    const error = errors[i] * row.sizeAt(i);
+    moved += error;
+    squares += error * error;
+  }
+  const cancels = arithmetic.independent && arithmetic.rounding === 'nearest';
+  const ofCodes = cancels ? Math.min(moved, spreadOfSigns(arithmetic) * Math.sqrt(squares)) : moved;
+  const stepError = roundingFactor(arithmetic) * STEP_ERROR + roundingTo('f16', arithmetic).relative;
+  return ofCodes + stepError * roundedSize(terms, arithmetic);
 }
 
-/** Without `mayBeExact`, the kernel may have other factors than these, which then round like any. */
+/** With `movedFactors`, a kernel may first multiply that many of the operands by some number, and round them again. */
 export function dotRadius(
   totals: Totals,
   row: WeightRow,
   vector: InputVector,
   arithmetic: Arithmetic,
-  mayBeExact = true,
+  movedFactors = 0,
 ): number {
   const terms = termsOf(totals, row, vector);
   if (terms.size === 0) return 0;
   if (terms.reach > FORMATS[arithmetic.accumulate].largest) return Infinity;
   const { q8Errors } = vector;
-  if (mayBeExact && isExact(row, vector, terms.reach, arithmetic)) {
+  if (movedFactors === 0 && isExact(row, vector, terms.reach, arithmetic)) {
     if (q8Errors === undefined) return 0;
     // A loose division leaves the step just off its power of two, and then f32 sums round after all.
     // A GPU may also take that step on to the next f16, where rounding to nearest would bring it back.
     const stepError = STEP_ERROR + (arithmetic.looseF16 ? roundingTo('f16', arithmetic).relative : 0);
     return stepError * terms.size + worstRadius(terms, countTerms(row, vector), U, arithmetic);
   }
-  const radius = summationRadius(terms, row, vector, arithmetic) + operandsRadius(terms, row, vector, arithmetic);
+  const ofOperands = operandsRadius(terms, row, vector, arithmetic, Math.max(movedFactors, 1));
+  const radius = summationRadius(terms, row, vector, arithmetic) + ofOperands;
   return q8Errors === undefined ? radius : radius + q8Radius(terms, row, q8Errors, arithmetic);
 }

@@ -3,7 +3,7 @@
  * The figures are WGSL's allowances, with one ulp counted as 2u.
  */
 import { FORMATS } from '../dtype.ts';
-import type { Arithmetic } from '../precision.ts';
+import { type Arithmetic, usesF16 } from '../precision.ts';
 import { flushRadius, operandRounding, sumsFlushBelow, TINY, truncatesSums, U } from './units.ts';
 
 /** 2.5 ulp, and one more rounding where a kernel multiplies by the reciprocal. */
@@ -68,6 +68,13 @@ export function expError(x: number, xRadius = 0): number {
   return Math.expm1(xRadius + 8 * U * (1 + Math.abs(x)));
 }
 
+/** The radius of an exponential's argument. For `exp2`, a kernel may hold x·log₂e in the operands' format. */
+export function exponentRadius(x: number, xRadius: number, arithmetic: Arithmetic): number {
+  return arithmetic.operands === 'f32'
+    ? xRadius
+    : Math.max(xRadius, operandRounding(arithmetic).relative * Math.abs(x));
+}
+
 export function sigmoid(x: number): number {
   return 1 / (1 + Math.exp(-x));
 }
@@ -78,14 +85,20 @@ const LOOSE_TANH_RADIUS = 1e-5;
 /**
  * As 1/(1 + e⁻ˣ), the exponential's error is damped by σ(−x), and the sum and quotient add theirs.
  * As ½ + ½·tanh(x/2) the error is absolute, half that of a quotient near 1 and one rounding, however small σ is.
- * A declared format may hold the exponential, the sum and the quotient.
+ * A declared format may hold the exponential, the sum and the quotient. Near σ = 1 the first is damped, the sum loses no
+ * more than that exponential, and the quotient no more than its distance from 1, unless it is truncated.
  */
-export function sigmoidRadius(x: number, xRadius: number, arithmetic: Arithmetic): number {
+export function sigmoidRadius(x: number, givenRadius: number, arithmetic: Arithmetic): number {
   const value = sigmoid(x);
+  const xRadius = exponentRadius(x, givenRadius, arithmetic);
   const moved = xRadius === 0 ? 0 : Math.max(sigmoid(x + xRadius) - value, value - sigmoid(x - xRadius));
   const byExp = value * (8 * U * (1 + Math.abs(x)) * (1 - value) + 2 * U + QUOTIENT_ERROR);
   const byTanh = QUOTIENT_ERROR / 2 + U + (arithmetic.looseTrig ? LOOSE_TANH_RADIUS / 2 : 0);
-  return moved + byExp + byTanh + 3 * narrowedRadius(value, arithmetic);
+  const wide = moved + byExp + byTanh;
+  const rounding = narrowedRadius(value, arithmetic);
+  const nearOne = Math.min(rounding, 2 * (1 - value + wide));
+  const truncates = arithmetic.rounding === 'any' || (arithmetic.looseF16 && usesF16(arithmetic));
+  return wide + 2 * nearOne + (truncates ? rounding : nearOne);
 }
 
 export function softplus(x: number): number {

@@ -1,10 +1,18 @@
 /** 8-bit activations: each block becomes whole steps of its largest size / 127, and keeps that step as an f16. */
 import { FORMATS } from '../dtype.ts';
 import { roundTo, ulp } from '../float.ts';
-import { flushRadius, type Rounder, roundingTo } from './units.ts';
+import type { Precision } from '../precision.ts';
+import { flushRadius, type Rounder, roundingTo, U } from './units.ts';
 
-const BLOCK = 32;
+const USUAL_BLOCKS = [32, 64, 128, 256];
 const STEPS = 127;
+/** Dividing by the step, or multiplying by its reciprocal, moves a code of 127 by this much at most. */
+const CODE_ERROR = STEPS * 12 * U;
+
+/** The lengths that a kernel's blocks may have, in a row of this length. */
+export function q8Blocks({ q8_block }: Precision, length: number): readonly number[] {
+  return q8_block === undefined ? USUAL_BLOCKS : [q8_block === 'row' ? length : q8_block];
+}
 
 function largestSize(block: Float64Array): number {
   return block.reduce((largest, value) => Math.max(largest, Math.abs(value)), 0);
@@ -21,22 +29,24 @@ function survives(block: Float64Array, step: number): boolean {
 }
 
 /**
- * The most that each element moves, apart from the relative error of the step. A kernel may use blocks of 32, or
- * blocks as long as those of its weights. Zeros stay zeros, and a block whose step is flushed is lost whole.
+ * The most that each element moves, apart from the relative error of the step. Rounding to nearest moves it to its
+ * nearest code and no further, whether or not the step was rounded first: that code is one that the kernel could choose.
+ * Truncation moves it by up to a step. Zeros stay zeros, and a block whose step is flushed is lost whole.
  */
-export function q8Errors(values: Float64Array, weightBlock: number, rounder: Rounder): Float64Array {
-  // The caller doubles these errors under `rounding: 'any'`.
-  const { relative, floor, flushBelow } = roundingTo('f16', { ...rounder, rounding: 'nearest' });
+export function q8Errors(values: Float64Array, rounder: Rounder): Float64Array {
+  const { relative, floor, flushBelow } = roundingTo('f16', rounder);
   const errors = new Float64Array(values.length);
-  for (const length of new Set([BLOCK, Math.max(BLOCK, weightBlock)])) {
+  for (const length of q8Blocks(rounder, values.length)) {
     for (let start = 0; start < values.length; start += length) {
       const block = values.subarray(start, start + length);
       const step = largestSize(block) / STEPS;
       if (survives(block, step)) continue;
-      const moved = step / 2 + STEPS * floor;
       const mayBeLost = flushRadius(step, flushBelow, relative * step) > 0;
       for (let i = 0; i < block.length; i++) {
         if (block[i] === 0) continue;
+        const code = block[i] / step;
+        const steps = rounder.rounding === 'any' ? 1 : Math.abs(code - Math.round(code)) + CODE_ERROR;
+        const moved = steps * step + STEPS * floor;
         errors[start + i] = Math.max(errors[start + i], moved, mayBeLost ? Math.abs(block[i]) : 0);
       }
     }

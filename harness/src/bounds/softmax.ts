@@ -1,7 +1,7 @@
-import type { Arithmetic } from '../precision.ts';
-import { accumulatorError, expError, overflowsAccumulator, QUOTIENT_ERROR } from './functions.ts';
+import { type Arithmetic, formatOf } from '../precision.ts';
+import { accumulatorError, expError, exponentRadius, overflowsAccumulator, QUOTIENT_ERROR } from './functions.ts';
 import { sum, sumRadius, worstSumRadius } from './sum.ts';
-import { flushRadius, operandRounding, TINY, U } from './units.ts';
+import { flushRadius, operandRounding, roundingTo, spreadOfRoundings, spreadOfSigns, TINY, U } from './units.ts';
 
 /** A softmax, with the errors that move weight between elements kept apart from the one that scales them all. */
 export interface SoftmaxWeights {
@@ -19,6 +19,13 @@ export interface SoftmaxWeights {
   readonly mergingError: number;
   /** Σ exp(score − the largest score). */
   readonly total: number;
+  /** The element with the largest score. */
+  readonly top: number;
+  /**
+   * 1, or less where the top element has nearly all the weight. Its exponential and the total are then 1, which no format
+   * rounds and no rescale touches, and what is added to them loses no more than itself.
+   */
+  readonly contested: number;
 }
 
 /** Up to this many terms, the cap on a sum's error is small beside that of the exponentials, and far cheaper. */
@@ -70,13 +77,21 @@ export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, a
       rescales: 0,
       mergingError: 0,
       total,
+      top: 0,
+      contested: 1,
     };
 
   const rescales = countRises(scores);
   const top = scores.indexOf(largestScore);
   // Scaling rounds a score twice. Its exponential is off as `expError` says, and each rescale is one more of them.
+  // A declared format may hold its difference from the largest, unless that is 0.
+  const { relative, floor, flushBelow } = operandRounding(arithmetic);
+  const byDifference = 8 * U + (largestScore === 0 ? 0 : relative);
   const shiftOf = (i: number): number =>
-    scoreRadii[i] + 2 * U * Math.abs(scores[i]) + 8 * U * (1 + largestScore - scores[i] + rescales);
+    exponentRadius(scores[i], scoreRadii[i], arithmetic) +
+    2 * U * Math.abs(scores[i]) +
+    byDifference * (largestScore - scores[i]) +
+    8 * U * (1 + rescales);
   // Only differences count. If the top score is very uncertain it is held still, and the others move by that much more.
   const held = shiftOf(top) > 1 ? shiftOf(top) : 0;
   const radii = new Float64Array(scores.length);
@@ -89,13 +104,16 @@ export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, a
   }
   const summing = summingRadius(weights, arithmetic) + rescales * accumulatorError(arithmetic);
   // Exponentials may be rounded to the declared format before they are summed.
-  const { relative, floor, flushBelow } = operandRounding(arithmetic);
   let flushed = 0;
   if (flushBelow > 0) {
     for (let i = 0; i < scores.length; i++) flushed += flushRadius(weights[i] * total, flushBelow, radii[i] * total);
   }
-  const totalError = summing + relative + (floor * scores.length + flushed) / total;
   const mostTotal = 1 + sum(radii);
+  const others = Math.max(mostTotal - weights[top] - radii[top], 0);
+  const contested = Math.min(1, (2 * others) / Math.max(relative, accumulatorError(arithmetic)));
+  const rounded =
+    arithmetic.accumulate === 'f32' ? summing + contested * relative : contested * (summing + relative) + 2 * U;
+  const totalError = rounded + (floor * scores.length + flushed) / total;
   const isLost = held === Infinity || mostTotal === Infinity || totalError >= 1;
   const isUnbounded = isLost || overflowsAccumulator(total * (1 + totalError), arithmetic);
   const sharedError = isUnbounded ? Infinity : totalError / (1 - totalError) + QUOTIENT_ERROR;
@@ -108,6 +126,8 @@ export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, a
     rescales,
     mergingError: errorOfMerging(largestScore, total),
     total,
+    top,
+    contested,
   };
 }
 
@@ -118,8 +138,8 @@ export function weightRadius(softmax: SoftmaxWeights, index: number): number {
   const weight = weights[index];
   const above = ((weight + radii[index]) / leastTotal) * (1 + sharedError) - weight;
   const below = weight - ((weight - radii[index]) / mostTotal) * (1 - sharedError);
-  // Subnormal exponentials and quotients may be flushed.
-  return Math.max(above, below) + 2 * TINY;
+  // No weight leaves the range from 0 to 1 by more than that error. Subnormal exponentials and quotients may be flushed.
+  return Math.min(Math.max(above, below), Math.max(1 + sharedError - weight, weight)) + 2 * TINY;
 }
 
 /**
@@ -137,7 +157,8 @@ function flushedTerms({ weights, radii, mostTotal }: SoftmaxWeights, values: Flo
 
 /**
  * Of `mean`, which is Σ weight·value. `terms` are those products. Weight that moves between elements matters only
- * as far as their values differ from the mean.
+ * as far as their values differ from the mean, and never takes it past the furthest value. Under `independent`, the
+ * values were drawn apart from the scores, so those differences have either sign whatever the scores' errors are.
  */
 export function weightedMeanRadius(
   softmax: SoftmaxWeights,
@@ -145,25 +166,42 @@ export function weightedMeanRadius(
   terms: Float64Array,
   arithmetic: Arithmetic,
 ): number {
-  const { radii, leastTotal, sharedError, rescales, mergingError, total } = softmax;
+  const { radii, leastTotal, sharedError, rescales, mergingError, total, top, contested } = softmax;
   if (sharedError === Infinity) return Infinity;
   const mean = sum(terms);
-  let moved = 0;
-  let termSizes = 0;
-  let valueSizes = 0;
+  let [moved, movedSquares, furthest, termSizes, termSquares, valueSizes] = [0, 0, 0, 0, 0, 0];
   for (let i = 0; i < terms.length; i++) {
-    moved += radii[i] * Math.abs(values[i] - mean);
+    const distance = Math.abs(values[i] - mean);
+    const move = radii[i] * distance;
+    moved += move;
+    movedSquares += move * move;
+    if (distance > furthest) furthest = distance;
     termSizes += Math.abs(terms[i]);
+    termSquares += terms[i] * terms[i];
     valueSizes += Math.abs(values[i]);
   }
   // A kernel that divides last sums the terms with the largest weight at 1.
   if (overflowsAccumulator(2 * termSizes * total, arithmetic)) return Infinity;
-  const { relative, floor, flushBelow } = operandRounding(arithmetic);
+  const [ofWeights, ofValues] = [operandRounding(arithmetic), roundingTo(formatOf(arithmetic, 'weights'), arithmetic)];
+  // Each weight is rounded. So is each value, or else each split's result before the merge.
+  const relative = ofWeights.relative + Math.max(ofWeights.relative, ofValues.relative);
+  const cancels = arithmetic.independent && relative > 0;
+  if (cancels) moved = Math.min(moved, spreadOfSigns(arithmetic) * Math.sqrt(movedSquares));
+  const likelySize = cancels ? spreadOfRoundings(arithmetic) * Math.sqrt(termSquares) + Math.abs(mean) : Infinity;
+  const othersSize = termSizes - Math.abs(terms[top]);
+  const roundedSize = Math.min(termSizes, likelySize);
+  const rescaled = rescales * accumulatorError(arithmetic) * Math.min(termSizes, contested * termSizes + othersSize);
+  const summed = summingRadius(terms, arithmetic) + rescaled + relative * roundedSize;
   const scaled = Math.abs(mean) * (sharedError + mergingError);
-  const summed =
-    summingRadius(terms, arithmetic) + termSizes * (rescales * accumulatorError(arithmetic) + 2 * relative);
+  const floor = Math.max(ofWeights.floor, ofValues.floor);
   const underflow = floor * (1 + valueSizes) + 2 * TINY * (terms.length + valueSizes);
-  const radius = moved / leastTotal + scaled + summed + underflow;
+  const isBetween = moved / leastTotal > furthest;
+  // Weight that has moved so far takes its roundings along.
+  const widened = isBetween
+    ? furthest * (1 + sharedError + relative + terms.length * accumulatorError(arithmetic))
+    : moved / leastTotal;
+  const radius = widened + scaled + summed + underflow;
+  const flushBelow = Math.max(ofWeights.flushBelow, ofValues.flushBelow);
   if (flushBelow === 0) return radius;
   return radius + flushedTerms(softmax, values, flushBelow) + flushRadius(mean, flushBelow, radius);
 }

@@ -2,6 +2,7 @@ import { FORMATS } from '../dtype.ts';
 import type { Arithmetic } from '../precision.ts';
 import { sumsFlushBelow, truncatesSums } from './units.ts';
 
+const ZERO_IN_F32 = 2 ** -160;
 const LANE_COUNTS = [1, 4, 32];
 /** 2³² over the golden ratio: its multiples spread neighbouring numbers evenly. */
 const GOLDEN_HASH = 0x9e3779b9;
@@ -67,7 +68,7 @@ function underflowRadius(terms: Float64Array, arithmetic: Arithmetic): number {
 /** Truncation errs in one direction, by up to an ulp of the partial sum at each step. */
 function truncatedRadius(terms: Float64Array, { accumulate }: Arithmetic): number {
   // Adding a zero never rounds, which keeps sparse probes sharp. Only a narrow accumulator is worth counting them.
-  const count = accumulate === 'f32' ? terms.length : terms.filter((term) => term !== 0).length;
+  const count = accumulate === 'f32' ? terms.length : terms.filter((term) => Math.abs(term) > ZERO_IN_F32).length;
   return 2 * count * FORMATS[accumulate].roundoff * partialSumSize(terms);
 }
 
@@ -88,6 +89,8 @@ export function worstSumRadius(terms: Float64Array, arithmetic: Arithmetic): num
   const step = roundoff * Math.max(positive, negative);
   let cap = 0;
   for (let i = 0; i < terms.length; i++) cap += 2 * Math.min(Math.abs(terms[i]), step);
+  // There is one addition fewer than terms, which matters where one term is nearly all of a narrow sum.
+  if (arithmetic.accumulate !== 'f32') cap -= Math.min(cap / 2, step);
   const truncated = truncatesSums(arithmetic) ? truncatedRadius(terms, arithmetic) : 0;
   return Math.max(cap, truncated) + underflowRadius(terms, arithmetic);
 }

@@ -1,10 +1,50 @@
 import { FORMATS } from '../dtype.ts';
+import { ulp } from '../float.ts';
 import type { Arithmetic, Precision } from '../precision.ts';
 
 /** The relative error of one f32 rounding to nearest: half an ulp. */
 export const U = FORMATS.f32.roundoff;
 /** The smallest normal f32. Anything below it may be flushed to zero. */
 export const TINY = FORMATS.f32.smallestNormal;
+
+/**
+ * A sum of independent errors passes this many of its deviations with a chance below 2·e^(−7²/2) = 5e-11 (Hoeffding).
+ * A rounding error is spread evenly, so its deviation is 1/√3 of its largest size.
+ */
+export const DEVIATIONS = 7;
+
+/** What errors of either sign add up to, in units of the root sum of the squares of their sizes. */
+export function spreadOfSigns({ typical }: Arithmetic): number {
+  return typical ? 1 : DEVIATIONS;
+}
+
+/** The same for roundings. The elements of a row share those of one operand, so a typical radius takes them whole. */
+export function spreadOfRoundings({ typical }: Arithmetic): number {
+  return typical ? 1 : DEVIATIONS / Math.sqrt(3);
+}
+
+const float = new Float32Array(1);
+const word = new Uint32Array(float.buffer);
+/** The bits of an f32 that each format drops. */
+const DROPPED_BITS = { f32: 0, q8: 0, tf32: 0x1fff, f16: 0x1fff, bf16: 0xffff };
+const FRACTION_BITS = 0x7fffff;
+
+function lacksBits(value: number, bits: number): boolean {
+  float[0] = value;
+  return float[0] === value && (word[0] & bits) === 0;
+}
+
+/** Whether no rounding to the format, and no flush, changes the value. */
+export function isHeldBy(format: Precision['operands'], value: number): boolean {
+  const { smallestNormal, largest } = format === 'f16' ? FORMATS.f16 : FORMATS.f32;
+  const size = Math.abs(value);
+  return size === 0 || (size >= smallestNormal && size <= largest && lacksBits(value, DROPPED_BITS[format]));
+}
+
+/** Multiplying by one only shifts an exponent. */
+export function isPowerOfTwo(value: number): boolean {
+  return value !== 0 && Number.isFinite(value) && lacksBits(value, FRACTION_BITS);
+}
 
 /** What decides how a kernel rounds. */
 export type Rounder = Precision & Pick<Arithmetic, 'looseF16'>;
@@ -54,6 +94,20 @@ export function roundingTo(format: Precision['operands'], rounder: Rounder): Rou
 /** What the declared operand format does to each operand. */
 export function operandRounding(rounder: Rounder): Rounding {
   return roundingTo(rounder.operands, rounder);
+}
+
+/** Each way in which the kernel may hold a number of ordinary size: as it is, or rounded to a declared format. */
+export function roundersOf({ operands, accumulate, rounding, looseF16 }: Rounder): ((value: number) => number)[] {
+  const formats = [...new Set([operands, accumulate])].filter((format) => DROPPED_BITS[format] !== 0);
+  const rounders = formats.flatMap((format) => {
+    const isLoose = looseF16 && format === 'f16';
+    const ways = [Math.round, ...(rounding === 'any' || isLoose ? [Math.floor] : []), ...(isLoose ? [Math.ceil] : [])];
+    return ways.map((toWhole) => (value: number): number => {
+      const spacing = ulp(format === 'bf16' ? 'bf16' : 'f16', value);
+      return Math.sign(value) * toWhole(Math.abs(value) / spacing) * spacing;
+    });
+  });
+  return [(value) => value, ...rounders];
 }
 
 /** Whether each step of a sum may err by a whole ulp, and all in one direction. */

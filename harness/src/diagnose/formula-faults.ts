@@ -19,7 +19,7 @@ const MAX_STEPS_FAULTED = 40;
 const MAX_PROBE_SIZE = 65;
 
 /** What each step computes, as a number that does not depend on sizes or constants. It finds the step in any case. */
-function signaturesOf(formula: Formula): Map<Step, number> {
+export function signaturesOf(formula: Formula): Map<Step, number> {
   const signatures = new Map<Step, number>();
   for (const step of stepsOf(formula)) {
     const args = step.args.map((arg) => signatures.get(arg) as number);

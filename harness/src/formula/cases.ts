@@ -1,25 +1,25 @@
 /** The cases that every formula gets. */
-import { type Case, operandsOf, repairedCase, type SomeParams, workOf } from '../case.ts';
-import type { EdgeCase, OpSpec } from '../op-spec.ts';
+import { type Case, operandsOf, repairedCase, type SomeParams, sizesOf } from '../case.ts';
+import { type Row, thinRow } from '../case-maker.ts';
+import type { OpSpec } from '../op-spec.ts';
 import type { Params, SizeParam } from '../params.ts';
-import { type Formula, stepsOf } from './step.ts';
+import { reductionsOf, TERMS_SWEPT } from './probes.ts';
+import { type Formula, lastOf, stepsOf } from './step.ts';
 
 type Traced = OpSpec & { formulaAt(params: Params): Formula };
-type Row = EdgeCase<Params>;
 
 /** Around vector widths. One axis takes each of these while another is around a tile. */
 const SHORT_EDGES = [1, 2, 3, 4, 5, 7, 8, 9, 16, 17];
 const TILE_EDGES = [31, 32, 33, 63, 64, 65, 127, 129, 255, 256, 257, 1023, 1040];
-const COUNT_LIMITS = [
-  { why: 'past 8,192 texels', size: 8200 },
-  { why: 'past 65,535 workgroups', size: 65_537 },
-];
+/** Where a texture's row ends. */
+const PAST_TEXELS = 8200;
 /** A ragged end after many tiles, for the exact probes. */
 const PROBE_EDGES = [33, 1031];
 /** A formula that loops over an axis has steps for each round, and goes no further than this. */
 const MAX_UNROLLED = 129;
-/** Other axes shrink until a case is this small. One that stays too large is for the full level, or for nobody. */
-const MAX_WORK = { wanted: 2 ** 15, default: 2 ** 22, full: 2 ** 28 };
+/** Every place along a sum of these lengths decides an output. The longer ones are for narrow kernels. */
+const SWEPT_LENGTHS = [261, 1031, 4133];
+const LONGEST_SUM = 65_571;
 
 class CaseMaker {
   readonly defaults: Case;
@@ -29,9 +29,7 @@ class CaseMaker {
   constructor(spec: Traced, defaults: Case) {
     this.spec = spec;
     this.defaults = defaults;
-    this.sizes = Object.entries(spec.params).flatMap(([name, param]) =>
-      param.kind === 'size' ? [[name, param] as const] : [],
-    );
+    this.sizes = sizesOf(spec);
   }
 
   /** Whether `measure` of a case changes when this size grows. */
@@ -41,34 +39,34 @@ class CaseMaker {
     return larger !== undefined && measure(larger.params) !== measure(params);
   }
 
-  /** No row if the sizes are impossible. `fixed` holds, and the other sizes give way. */
-  row(why: string, fixed: SomeParams, others: SomeParams = {}): Row[] {
-    const given = { ...others, ...fixed };
-    for (const [name, { min = 1 }] of this.sizes) if (Number(given[name]) < min) given[name] = min;
-    for (;;) {
-      const testCase = repairedCase(this.spec, given);
-      if (testCase === undefined) return [];
-      const sizeOf = (name: string): number => Number(given[name] ?? testCase.params[name]);
-      const [largest] = this.sizes
-        .filter(([name, { min = 1 }]) => !(name in fixed) && sizeOf(name) > Math.max(min, 2))
-        .sort(([a], [b]) => sizeOf(b) - sizeOf(a));
-      const work = workOf(testCase);
-      if (work > MAX_WORK.wanted && largest !== undefined) {
-        const [name, { min = 1 }] = largest;
-        given[name] = Math.max(min, Math.ceil(sizeOf(name) / 2));
-        continue;
-      }
-      if (work > MAX_WORK.full) return [];
-      const sizes = this.sizes.map(([name]) => [name, testCase.params[name]]);
-      const level = work > MAX_WORK.default ? { level: 'full' } : {};
-      return [{ ...given, ...Object.fromEntries(sizes), ...level, why, derived: true }];
-    }
+  row(why: string, fixed: SomeParams, others?: SomeParams): Row[] {
+    return thinRow(this.spec, why, fixed, others);
+  }
+
+  /** The sizes that some operand's shape follows. */
+  get axes(): string[] {
+    const shapesAt = (params: Params): string =>
+      JSON.stringify(operandsOf(this.spec, params).map(({ shape }) => shape));
+    return this.sizes.map(([name]) => name).filter((name) => this.follows(name, shapesAt));
+  }
+
+  isReduced(name: string): boolean {
+    const lengthsAt = (params: Params): string =>
+      reductionsOf(this.spec.formulaAt(params))
+        .map(({ args }) => lastOf(args[0]))
+        .join();
+    return this.follows(name, lengthsAt);
+  }
+
+  /** The most that a size may be. */
+  limitOf(name: string): number {
+    return this.follows(name, (params) => stepsOf(this.spec.formulaAt(params)).length) ? MAX_UNROLLED : Infinity;
   }
 }
 
-function axisRows(spec: Traced, maker: CaseMaker, axes: readonly string[], name: string, isSummed: boolean): Row[] {
-  const unrolls = maker.follows(name, (params) => stepsOf(spec.formulaAt(params)).length);
-  const within = (size: number): boolean => !unrolls || size <= MAX_UNROLLED;
+function axisRows(spec: Traced, maker: CaseMaker, axes: readonly string[], name: string): Row[] {
+  const [most, isSummed] = [maker.limitOf(name), maker.isReduced(name)];
+  const within = (size: number): boolean => size <= most;
   const others = axes.filter((other) => other !== name);
   const beside = axes[(axes.indexOf(name) + 1) % axes.length];
   const { typical = [] } = spec.params[name] as SizeParam;
@@ -86,9 +84,7 @@ function axisRows(spec: Traced, maker: CaseMaker, axes: readonly string[], name:
         maker.row(`every term along ${name} counts`, { [name]: size, input }),
       ),
     ),
-    ...COUNT_LIMITS.filter(({ size }) => within(size)).flatMap(({ why, size }) =>
-      maker.row(`${name} ${why}`, { [name]: size }),
-    ),
+    ...(within(PAST_TEXELS) ? maker.row(`${name} past 8,192 texels`, { [name]: PAST_TEXELS }) : []),
   ];
 }
 
@@ -115,19 +111,13 @@ export function derivedCases(spec: Traced): Row[] {
   const defaults = repairedCase(spec, {});
   if (defaults === undefined) return [];
   const maker = new CaseMaker(spec, defaults);
-  const shapesAt = (params: Params): string => JSON.stringify(operandsOf(spec, params).map(({ shape }) => shape));
-  const termsAt = (params: Params): string =>
-    stepsOf(spec.formulaAt(params))
-      .flatMap(({ kind, args }) => (['sum', 'mean', 'matmul', 'cumsum'].includes(kind) ? args[0].shape.slice(-1) : []))
-      .join();
-  const names = maker.sizes.map(([name]) => name);
-  const axes = names.filter((name) => maker.follows(name, shapesAt));
+  const { axes } = maker;
   const all = (size: number): SomeParams => Object.fromEntries(axes.map((name) => [name, size]));
   return [
     ...maker.row('one element', all(1)),
     ...maker.row('equal sizes hide swapped axes from the shapes', all(4)),
     ...[33, 65].flatMap((size) => maker.row('a ragged tile on every axis', {}, all(size))),
-    ...axes.flatMap((name) => axisRows(spec, maker, axes, name, maker.follows(name, termsAt))),
+    ...axes.flatMap((name) => axisRows(spec, maker, axes, name)),
     ...maker.sizes
       .filter(([name]) => !axes.includes(name))
       .flatMap(([name, { min = 1, drawUpTo }]) =>
@@ -136,4 +126,56 @@ export function derivedCases(spec: Traced): Row[] {
     ...Object.entries(spec.families).flatMap(([input, { about }]) => maker.row(about, { input })),
     ...settingRows(spec, maker),
   ];
+}
+
+/** A sweep along `name` needs as many rows as it has classes. They may lie along any axis that shares an input with it. */
+function sweepRows(spec: Traced, maker: CaseMaker, name: string): Row[] {
+  const shared = operandsOf(spec, maker.defaults.params).filter(
+    ({ access, axes }) => access !== 'write' && axes.includes(name),
+  );
+  const partners = maker.axes.filter((axis) => axis !== name && shared.some(({ axes }) => axes.includes(axis)));
+  const why = `every term along ${name} decides an output`;
+  const lengths = SWEPT_LENGTHS.filter((length) => length <= maker.limitOf(name));
+  const covering = (length: number, terms: number, input: string): Row[] =>
+    (partners.length > 0 ? partners : [name]).flatMap((partner) =>
+      maker.row(why, { [partner]: Math.min(Math.ceil(length / terms), maker.limitOf(partner)), [name]: length, input }),
+    );
+  const narrow = (row: Row): Row => ({ ...row, level: 'narrow' });
+  return [
+    ...lengths.flatMap((length, index) =>
+      covering(length, TERMS_SWEPT, 'sweep').map((row) => (index > 0 ? narrow(row) : row)),
+    ),
+    ...covering(67, 1, 'lone'),
+    ...maker.row('a lone term shows a wrong scale', { [name]: 64, input: 'lone' }),
+    ...(lengths.length > 0
+      ? maker.row(`the end of a long ${name} counts`, { [name]: LONGEST_SUM, input: 'sweep' }).map(narrow)
+      : []),
+  ];
+}
+
+/** The cases of the probe families. */
+export function probeCases(spec: Traced): Row[] {
+  const defaults = repairedCase(spec, {});
+  if (defaults === undefined) return [];
+  const maker = new CaseMaker(spec, defaults);
+  const { axes } = maker;
+  const has = (input: string): boolean => input in spec.families;
+  const widest = axes.findLast((name) => !maker.isReduced(name) && maker.limitOf(name) === Infinity);
+  const choices = [{}, ...settingsOf(spec).filter((setting) => typeof Object.values(setting)[0] !== 'number')];
+  return [
+    ...axes.filter((name) => has('sweep') && maker.isReduced(name)).flatMap((name) => sweepRows(spec, maker, name)),
+    ...choices.flatMap((choice) =>
+      maker.row('numbers that no format rounds', { ...choice, ...(widest && { [widest]: 2053 }), input: 'held' }),
+    ),
+    ...['below_masks', 'far_below']
+      .filter(has)
+      .flatMap((input) => maker.row('masks and the first maximum must be below every score', { input })),
+  ];
+}
+
+/** A formula that loops over an axis is not taken past the count limits. */
+export function isUnrolled(spec: Traced): boolean {
+  const defaults = repairedCase(spec, {});
+  const maker = defaults && new CaseMaker(spec, defaults);
+  return maker?.sizes.some(([name]) => maker.limitOf(name) < Infinity) ?? false;
 }

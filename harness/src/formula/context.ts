@@ -1,5 +1,6 @@
 import type { Expected } from '../expected.ts';
 import type { Tensors } from '../fault.ts';
+import type { Precision } from '../precision.ts';
 import type { Holding } from './holding.ts';
 import type { Role } from './roles.ts';
 import type { Rows } from './rows.ts';
@@ -9,6 +10,8 @@ import type { Step } from './step.ts';
 export interface StepContext {
   readonly role: Role;
   readonly holding: Holding;
+  /** With all its roles, where `holding` has the step's own. */
+  readonly declared: Precision;
   readonly inputs: Tensors;
   /** The formula only adds and multiplies, and all its numbers are whole. */
   readonly isExactProbe: boolean;

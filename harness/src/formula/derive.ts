@@ -8,17 +8,18 @@ import { once } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { SomeOperand } from '../operand.ts';
 import type { Params, ParamTable } from '../params.ts';
-import { derivedCases } from './cases.ts';
+import { derivedCases, isUnrolled, probeCases } from './cases.ts';
 import { describeFormula } from './describe.ts';
 import type { FormulaCall } from './evaluate.ts';
 import { expectationsOf } from './expect.ts';
 import { derivedFamilies } from './families.ts';
+import { probeFamilies } from './probes.ts';
 import { UnevenSplit } from './shapes.ts';
 import { type Formula, lastOf, stepsOf } from './step.ts';
 import { byAxis, type Compute, type DeclaredInput, declareInput, isPresent, tensorsOf, trace } from './trace.ts';
 import type { Input } from './types.ts';
 
-export const DERIVED_PARTS = ['families', 'cases', 'faults', 'variants'] as const;
+export const DERIVED_PARTS = ['families', 'cases', 'probes', 'faults', 'variants'] as const;
 export type DerivedPart = (typeof DERIVED_PARTS)[number];
 
 type Fault = OpSpec['faults'][number];
@@ -172,14 +173,23 @@ export function derive(given: GivenSpec): DerivedSpec {
   const params = once(() => paramsOf(given, tracer));
   const variants = once(() => choiceVariants(spec));
   const steps = once(() => variants().flatMap((variant) => stepsOf(tracer.at(variant))));
+  const derives = (part: DerivedPart): boolean => given.derives.includes(part);
   const lazily = {
     params,
     operands: once(() => operandTable(tracer, variants())),
     families: once(() => {
-      if (!given.derives.includes('families')) return given.families;
-      return derivedFamilies(tracer.inputs, given.families);
+      const families = derives('families') ? derivedFamilies(tracer.inputs, given.families) : given.families;
+      if (!derives('probes')) return families;
+      const defaults = completeParams({ params: params(), families }, {});
+      const probes = probeFamilies(tracer.inputs, Object.values(families)[0], (at) => tracer.at(at), defaults);
+      return { ...families, ...probes, ...given.families };
     }),
-    cases: once(() => [...(given.derives.includes('cases') ? derivedCases(spec) : []), ...given.cases]),
+    cases: once(() => [
+      ...(derives('cases') ? derivedCases(spec) : []),
+      ...given.cases,
+      ...(derives('probes') ? probeCases(spec) : []),
+    ]),
+    crossesLimits: once(() => given.crossesLimits ?? (given.outputShapes !== undefined || !isUnrolled(spec))),
     faults: once(() => given.faults.map((fault) => withOutputs(fault, tracer))),
     formula: once(() => given.formula || describeFormula(spec, (at) => tracer.at(at))),
     usesTrig: once(() => steps().some(({ kind }) => BY_TRIG.includes(kind))),

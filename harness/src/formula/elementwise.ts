@@ -1,8 +1,10 @@
 import { accumulatorError } from '../bounds/functions.ts';
+import { isPowerOfTwo, U } from '../bounds/units.ts';
 import { elementCount, FORMATS } from '../dtype.ts';
 import type { Expected } from '../expected.ts';
 import type { StepContext } from './context.ts';
 import { FUNCTIONS, type FunctionName } from './functions.ts';
+import type { Holding } from './holding.ts';
 import type { Rows } from './rows.ts';
 import type { Step } from './step.ts';
 
@@ -25,10 +27,30 @@ function valuesOf(kind: FunctionName, count: number, a: Rows, b: Rows): Float64A
   return y;
 }
 
-function radiiOf(kind: FunctionName, y: Float64Array, a: Rows, b: Rows, context: StepContext): Float64Array {
+/** Whether `a` leaves the digits of the other argument as they are: a power of two as a factor, or zero as a term. */
+function isNeutral(isProduct: boolean, a: number, aRadius: number): boolean {
+  return aRadius === 0 && (a === 0 || (isProduct && isPowerOfTwo(a)));
+}
+
+/** Rounding a sum to nearest loses no more than its smaller term, if the larger needs no rounding. So does truncating one of like signs. */
+function mostLostInSum(a: number, aRadius: number, b: number, bRadius: number, y: number, holding: Holding): number {
+  if (a < b) return mostLostInSum(b, bRadius, a, aRadius, y, holding);
+  const { rounding, looseF16 } = holding.arithmetic;
+  const staysNear = !looseF16 && (rounding === 'nearest' || (Math.abs(y) >= a && bRadius <= b));
+  return staysNear && holding.isSettled(a, aRadius) && holding.isInRange(a) ? b + bRadius : Infinity;
+}
+
+function radiiOf(
+  { args }: Step,
+  kind: FunctionName,
+  y: Float64Array,
+  a: Rows,
+  b: Rows,
+  context: StepContext,
+): Float64Array {
   const { holding, role, isExactProbe } = context;
   const { arithmetic } = holding;
-  const { radius: radiusOf, isFinal } = FUNCTIONS[kind];
+  const { radius: radiusOf, isFinal, roundings = 1 } = FUNCTIONS[kind];
   const [isProduct, isSum] = [kind === 'mul' || kind === 'square', kind === 'add' || kind === 'sub'];
   const isHeld = holding.isNarrow && !isFinal;
   const { largest } = FORMATS[arithmetic.accumulate];
@@ -38,6 +60,9 @@ function radiiOf(kind: FunctionName, y: Float64Array, a: Rows, b: Rows, context:
   // What is added to a sum may start its accumulator, and then rounds with every term.
   const aRoundings = role.addedTo[0] * accumulatorError(arithmetic);
   const bRoundings = role.addedTo[1] * accumulatorError(arithmetic);
+  // Each of the n additions behind a stepped angle rounds at the size that the angle has by then: n·u·θ/2, or twice that.
+  const position =
+    role.isAngle && isProduct && arithmetic.angle === 'stepped' ? args.findIndex((arg) => arg.isInteger) : -1;
   const radii = new Float64Array(y.length);
   for (let row = 0, at = 0; at < y.length; row++) {
     for (let i = 0, p = a.starts[row], q = b.starts[row]; i < length; i++, at++, p += aStride, q += bStride) {
@@ -47,10 +72,21 @@ function radiiOf(kind: FunctionName, y: Float64Array, a: Rows, b: Rows, context:
       const size = regroups ? aSize + bSize : Math.abs(y[at]);
       if (isExactProbe && carried === 0 && holding.isWhole(size * role.headroom)) continue;
       let radius = aRoundings * aSize + bRoundings * bSize;
-      if (isProduct) radius += mul.radius(size, aSize, aRadii[p], bSize, bRadii[q], arithmetic);
-      else if (isSum) radius += add.radius(size, aSize, aRadii[p], bSize, bRadii[q], arithmetic);
+      if (position >= 0) radius += (position === 0 ? aSize : bSize) * U * size;
+      const isPassedOn =
+        (isProduct || isSum) &&
+        ((isNeutral(isProduct, aSize, aRadii[p]) && holding.isSettled(bSize, bRadii[q])) ||
+          (isNeutral(isProduct, bSize, bRadii[q]) && holding.isSettled(aSize, aRadii[p]))) &&
+        holding.isInRange(size);
+      const isExact = isPassedOn && carried === 0;
+      if (isProduct) radius += isExact ? 0 : mul.radius(size, aSize, aRadii[p], bSize, bRadii[q], arithmetic);
+      else if (isSum) radius += isExact ? 0 : add.radius(size, aSize, aRadii[p], bSize, bRadii[q], arithmetic);
       else radius += radiusOf(y[at], aValues[p], aRadii[p], bValues[q], bRadii[q], arithmetic);
-      if (isHeld) radius += holding.resultRadius(size, radius);
+      if (isHeld && !isPassedOn) {
+        const held = roundings * holding.resultRadius(size, radius);
+        radius +=
+          isSum && !regroups ? Math.min(held, mostLostInSum(aSize, aRadii[p], bSize, bRadii[q], y[at], holding)) : held;
+      }
       if (Math.abs(y[at]) + radius <= largest && carried < Infinity) radii[at] = radius;
       // An infinity that was given, as in a mask, is exact. One that may be reached, or a NaN, promises nothing.
       else if (aSize + bSize < Infinity || !(carried < Infinity) || Number.isNaN(y[at])) radii[at] = Infinity;
@@ -64,7 +100,7 @@ export function evaluateFunction(step: Step, kind: FunctionName, context: StepCo
   const onIndices = step.isInteger && step.args.every((arg) => arg.isInteger && !context.stored(arg).radius);
   const [a, b = a] = step.args.map((arg) => (onIndices ? context.stored(arg) : context.loaded(arg)));
   const value = valuesOf(kind, elementCount(step.shape), a, b);
-  return { value, radius: a.radius && radiiOf(kind, value, a, b, context) };
+  return { value, radius: a.radius && radiiOf(step, kind, value, a, b, context) };
 }
 
 /** Where the kernel may see the condition otherwise, the radius takes in both sides. */

@@ -3,7 +3,8 @@ import { radiusIn } from '../compare.ts';
 import { type HostType, isNarrow } from '../dtype.ts';
 import type { Expected } from '../expected.ts';
 import type { ExpectedOutputs, Tensors } from '../fault.ts';
-import { type Arithmetic, FULL_PRECISION } from '../precision.ts';
+import { cached } from '../helpers.ts';
+import type { Arithmetic } from '../precision.ts';
 import { valuesOf } from '../tensor.ts';
 import { evaluateAlongAxis, isAlongAxis } from './along-axis.ts';
 import type { StepContext } from './context.ts';
@@ -14,6 +15,7 @@ import { type Role, rolesOf } from './roles.ts';
 import { concatenated, decodedRows, packed, type Rows, rowsOf, selected } from './rows.ts';
 import { evaluateSoftmaxProduct, isSoftmaxProduct } from './softmax-product.ts';
 import { behindViews, type Formula, isDense, layoutOf, movesData, type Step, sourceOf } from './step.ts';
+import { arithmeticOfStep } from './step-arithmetic.ts';
 
 /** One call of a formula. */
 export interface FormulaCall {
@@ -46,30 +48,26 @@ export class Evaluation {
   protected readonly call: FormulaCall;
   protected readonly arithmetic: Arithmetic;
   private readonly roles: ReadonlyMap<Step, Role>;
-  private readonly holdings: Readonly<Record<'usual' | 'statistic' | 'angle', Holding>>;
+  private readonly holdings = new Map<string, Holding>();
   private readonly results = new Map<Step, Expected>();
-  private readonly loadRadii = new WeakMap<Expected, Float64Array>();
+  private readonly loadRadii = new WeakMap<Expected, Map<string, Float64Array>>();
   private wholeNumbers: boolean | undefined;
 
   constructor(call: FormulaCall, arithmetic: Arithmetic) {
     this.call = call;
     this.arithmetic = arithmetic;
     this.roles = rolesOf(call.formula);
-    this.holdings = {
-      usual: new Holding(arithmetic),
-      statistic: new Holding(arithmetic, true),
-      angle: new Holding({ ...arithmetic, ...FULL_PRECISION }),
-    };
   }
 
   /** Each output in arrays of its own. One that only copies stored numbers has no radius. */
   outputs(): ExpectedOutputs {
     const steps = [...this.roles.keys()];
-    const lastUses = this.lastUses(steps);
+    const freedAfter = new Map<Step | undefined, Step[]>();
+    for (const [step, user] of this.lastUses(steps)) cached(freedAfter, user, () => []).push(step);
     for (const step of steps) {
       if (ON_DEMAND.has(step.kind)) continue;
       this.result(step);
-      for (const held of this.results.keys()) if (lastUses.get(held) === step) this.results.delete(held);
+      for (const held of freedAfter.get(step) ?? []) this.results.delete(held);
     }
     const taken = new Set<Float64Array>();
     const outputs = Object.entries(this.call.formula).map(([name, step]): [string, Expected] => {
@@ -103,8 +101,7 @@ export class Evaluation {
       case 'arange':
         return { value: new Float64Array(shape[0]).map((_, index) => index) };
       case 'constant': {
-        const holding =
-          this.holdings[this.roleOf(step).users.some((user) => this.roleOf(user).isAngle) ? 'angle' : 'usual'];
+        const holding = this.holdingFor(step);
         // An index is exact in any declared format. It gets a radius only where it is loaded as a float.
         const hasNoRadius = (value: number): boolean =>
           step.isInteger ? Math.fround(value) === value : holding.constantRadius(value) === 0;
@@ -134,7 +131,7 @@ export class Evaluation {
         const given = args.map((arg) => this.asUsed(arg));
         const join = (parts: Float64Array[]): Float64Array => concatenated(parts, shape, step.axis);
         const radii = given.some(({ radius }) => radius)
-          ? given.map((part) => this.radiiOf(part, this.holdings.usual))
+          ? given.map((part) => this.radiiOf(part, this.holdingFor(step)))
           : undefined;
         return { value: join(given.map(({ value }) => value)), radius: radii && join(radii) };
       }
@@ -153,7 +150,7 @@ export class Evaluation {
 
   private contextOf(step: Step): StepContext {
     const role = this.roleOf(step);
-    const holding = this.holdings[role.isAngle ? 'angle' : role.isStatistic ? 'statistic' : 'usual'];
+    const holding = this.holdingOf(step);
     const loaded = (arg: Step): Rows => {
       if (this.arithmetic.valuesOnly) return this.stored(arg);
       const source = this.asUsed(sourceOf(arg));
@@ -169,6 +166,7 @@ export class Evaluation {
     return {
       role,
       holding,
+      declared: this.arithmetic,
       inputs,
       get isExactProbe() {
         return isExactProbe();
@@ -177,6 +175,21 @@ export class Evaluation {
       result: (arg) => this.result(arg),
       stored: (arg) => this.stored(arg),
     };
+  }
+
+  /** Tiles repeat a few kinds of step many times. */
+  private holdingOf(step: Step): Holding {
+    const role = this.roleOf(step);
+    const create = (): Holding => new Holding(arithmeticOfStep(step, role, this.arithmetic), role.isStatistic);
+    if (step.kind === 'matmul') return create();
+    const key = `${role.isAngle}${role.isStatistic}${role.isScore || step.kind === 'softmax'}${role.isInAttention}`;
+    return cached(this.holdings, key, create);
+  }
+
+  /** For a step that computes nothing itself: that of a step that uses it, an angle first. */
+  private holdingFor(step: Step): Holding {
+    const { users } = this.roleOf(step);
+    return this.holdingOf(users.find((user) => this.roleOf(user).isAngle) ?? users[0] ?? step);
   }
 
   /** A kernel may go on from an output as it has stored it, in that output's type. */
@@ -190,12 +203,9 @@ export class Evaluation {
   }
 
   private radiiOf(result: Expected, holding: Holding): Float64Array {
-    const isUsual = holding !== this.holdings.angle;
-    const known = result.radius ?? (isUsual ? this.loadRadii.get(result) : undefined);
-    if (known !== undefined) return known;
-    const radii = holding.loadRadii(result.value);
-    if (isUsual) this.loadRadii.set(result, radii);
-    return radii;
+    if (result.radius !== undefined) return result.radius;
+    const byFormat = cached(this.loadRadii, result, () => new Map());
+    return cached(byFormat, holding.arithmetic.operands, () => holding.loadRadii(result.value));
   }
 
   private isExactProbe(): boolean {

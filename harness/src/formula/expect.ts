@@ -2,10 +2,12 @@
 import { eachRun, perturb, signsOf, spreadRadius } from '../bounds/perturb.ts';
 import type { Expected } from '../expected.ts';
 import type { ExpectedOutputs } from '../fault.ts';
-import type { Arithmetic } from '../precision.ts';
+import { once } from '../helpers.ts';
+import { type Arithmetic, isNarrowPrecision } from '../precision.ts';
 import { valuesOf } from '../tensor.ts';
 import { Evaluation, type FormulaCall } from './evaluate.ts';
 import { Holding } from './holding.ts';
+import { rolesOf } from './roles.ts';
 import { isSoftmaxProduct } from './softmax-product.ts';
 import { type Formula, lastOf, movesData, type Step, stepsOf } from './step.ts';
 
@@ -81,6 +83,25 @@ function isCopy(step: Step): boolean {
   return !computes(step) && step.args.every((arg) => arg.isInteger || isCopy(arg));
 }
 
+const ALWAYS_POSITIVE = ['square', 'abs', 'exp', 'sigmoid', 'softplus', 'softmax', 'sqrt', 'rsqrt'];
+const KEEPING_POSITIVE = ['view', 'cat', 'add', 'mul', 'div', 'sum', 'mean', 'cumsum', 'amax', 'minimum'];
+
+/** Whether no rounding can make it negative, or zero by cancelling. */
+function isPositive(step: Step): boolean {
+  const { kind, args } = step;
+  if (kind === 'constant') return step.values.every((value) => value >= 0);
+  if (kind === 'maximum') return args.some(isPositive);
+  if (kind === 'mul' && args[0] === args[1]) return true;
+  return ALWAYS_POSITIVE.includes(kind) || (KEEPING_POSITIVE.includes(kind) && args.every(isPositive));
+}
+
+/** Whether honest rounding may bring a divisor, or the argument of a logarithm or an inverse root, to zero. */
+function hasPole(formula: Formula): boolean {
+  return [...rolesOf(formula).keys()].some(
+    ({ kind, args }) => ['div', 'log', 'rsqrt'].includes(kind) && !isPositive(args[args.length - 1]),
+  );
+}
+
 /**
  * Where the formula is undefined or overflows, as in 0/0, it promises nothing. But a known fault may well give NaN, and
  * so does a formula that is fed NaN: those are to be matched as they are.
@@ -89,6 +110,13 @@ export function expectationsOf(call: FormulaCall, arithmetic: Arithmetic, isFaul
   const { formula, inputs } = call;
   const outputs = new Evaluation(call, arithmetic).outputs();
   if (!arithmetic.valuesOnly && isLongChain(formula)) tighten(outputs, call, arithmetic);
+  const hasRows =
+    !isFaulty &&
+    !arithmetic.valuesOnly &&
+    arithmetic.independent &&
+    isNarrowPrecision(arithmetic) &&
+    [...rolesOf(formula).values()].some(({ isLastSum }) => isLastSum);
+  const typical = once(() => new Evaluation(call, { ...arithmetic, typical: true }).outputs());
   let isLiteral: boolean | undefined = isFaulty || undefined;
   const finish = (name: string, { value, radius }: Expected): Expected => {
     if (radius === undefined) {
@@ -99,12 +127,20 @@ export function expectationsOf(call: FormulaCall, arithmetic: Arithmetic, isFaul
       if (isBitExact) return { value };
       return { value, radius: arithmetic.valuesOnly ? new Float64Array(value.length) : holding.loadRadii(value) };
     }
+    let isUnbounded = false;
     for (let i = 0; i < radius.length; i++) {
       if (radius[i] < Infinity) continue;
+      isUnbounded = true;
       isLiteral ??= Object.values(inputs).some((input) => input !== undefined && valuesOf(input).some(Number.isNaN));
       radius[i] = isLiteral && !Number.isFinite(value[i]) ? 0 : Infinity;
     }
-    return { value, radius };
+    const typicalRadius = (): Float64Array => typical()[name].radius ?? radius;
+    return {
+      value,
+      radius,
+      ...(hasRows && { typicalRadius }),
+      ...(isUnbounded && hasPole(formula) && { mayBeUndefined: true }),
+    };
   };
   return Object.fromEntries(Object.entries(outputs).map(([name, output]) => [name, finish(name, output)]));
 }

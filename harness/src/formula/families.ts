@@ -9,7 +9,7 @@ interface Recipe {
   readonly about: string;
   readonly independent?: boolean;
   /** Draws `2·index` and the one after it are its own. */
-  valueAt(index: number, stream: Stream, isLastOfRow: boolean): number;
+  valueAt(index: number, stream: Stream, rowLength: number): number;
 }
 
 const sign = (index: number, stream: Stream): number => (stream.bits(2 * index + 1) < 0 ? -1 : 1);
@@ -38,8 +38,13 @@ const RECIPES: Readonly<Record<string, Recipe>> = {
   },
   sparse: {
     about: 'mostly zeros, with ±1 at the end of each row and in one place of 8: sums are exact in 16 bits too',
-    valueAt: (index, stream, isLastOfRow) =>
-      isLastOfRow || stream.integer(2 * index, 1, 8) === 1 ? sign(index, stream) : 0,
+    valueAt: (index, stream, rowLength) =>
+      index % rowLength === rowLength - 1 || stream.integer(2 * index, 1, 8) === 1 ? sign(index, stream) : 0,
+  },
+  zeros: {
+    about: 'every second row is zero, from the second on',
+    valueAt: (index, stream, rowLength) =>
+      Math.floor(index / rowLength) % 2 === 1 ? 0 : stream.uniform(2 * index, -2, 2),
   },
   integers: {
     about: '±1, ±2 and ±3: sums of products are exact in every order',
@@ -55,16 +60,27 @@ function confined(value: number, low: number, high: number, redrawn: number): nu
   return high === Infinity ? low + Math.abs(value) : high - Math.abs(value);
 }
 
+function rangeOf({ range = [-Infinity, Infinity] }: DeclaredInput, params: Params): readonly number[] {
+  return typeof range === 'function' ? range(params) : range;
+}
+
+export function confinedSource(
+  input: DeclaredInput,
+  params: Params,
+  valueAt: (index: number, stream: Stream) => number,
+): Source {
+  const [low, high] = rangeOf(input, params);
+  if (low === -Infinity && high === Infinity) return elements(valueAt);
+  return elements((index, stream) => confined(valueAt(index, stream), low, high, stream.unit(~index)));
+}
+
 function sourceOf(recipe: Recipe, input: DeclaredInput, params: Params): Source {
-  const { range = [-Infinity, Infinity] } = input;
-  const [low, high] = typeof range === 'function' ? range(params) : range;
+  const [low, high] = rangeOf(input, params);
   if (input.type === 'i32') return elements((index, stream) => stream.integer(index, low, high));
   if (recipe === RECIPES.unit && Number.isFinite(high - low))
     return elements((index, stream) => stream.uniform(index, low, high));
   const length = Object.values(input.shape(params)).at(-1) ?? 1;
-  return elements((index, stream) =>
-    confined(recipe.valueAt(index, stream, index % length === length - 1), low, high, stream.unit(~index)),
-  );
+  return confinedSource(input, params, (index, stream) => recipe.valueAt(index, stream, length));
 }
 
 /** A spec's own families replace those of the same name, and its `uniform` replaces `unit`. */

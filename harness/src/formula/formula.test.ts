@@ -143,7 +143,7 @@ describe('a spec', () => {
     const { cases } = specOf(({ x }) => x.sum(-1));
     for (const axis of ['rows', 'cols']) {
       expect(cases.map((row) => row[axis])).toEqual(
-        expect.arrayContaining([1, 3, 8, 17, 33, 64, 129, 257, 1040, 65_537]),
+        expect.arrayContaining([1, 3, 8, 17, 33, 64, 129, 257, 1040, 8200]),
       );
     }
     expect(cases.filter(({ input }) => input === 'sparse').map(({ cols }) => cols)).toContain(1031);

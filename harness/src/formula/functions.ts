@@ -3,6 +3,7 @@ import {
   accumulatorError,
   angleRadius,
   expError,
+  exponentRadius,
   inverseRootError,
   narrowedRadius,
   productRadius,
@@ -14,7 +15,8 @@ import {
   softplusRadius,
   trigRadius,
 } from '../bounds/functions.ts';
-import { TINY, U } from '../bounds/units.ts';
+import { roundersOf, TINY, U } from '../bounds/units.ts';
+import { FORMATS } from '../dtype.ts';
 import { roundTo, ulp } from '../float.ts';
 import type { Arithmetic } from '../precision.ts';
 
@@ -23,6 +25,8 @@ export interface ElementFunction {
   readonly gives?: 'like its arguments' | 'a condition';
   /** No rounding of the result is to be added: there is none, or `radius` has it. */
   readonly isFinal?: boolean;
+  /** How often a declared format may round on the way, where a kernel may go through a reciprocal. Default: once. */
+  readonly roundings?: number;
   value(a: number, b: number): number;
   /** Of the value `y`, short of holding it in a declared format. */
   radius(y: number, a: number, aRadius: number, b: number, bRadius: number, arithmetic: Arithmetic): number;
@@ -56,9 +60,24 @@ export function geluArgument(x: number): number {
   return 2 * Math.sqrt(2 / Math.PI) * (x + 0.044715 * x ** 3);
 }
 
-/** Of x times its share. A declared format may round the tanh or erf, which is near 1 in size even for a tiny share. */
-function geluRadius(x: number, xRadius: number, share: number, shareRadius: number, arithmetic: Arithmetic): number {
-  return productRadius(x, xRadius, share, shareRadius + narrowedRadius(1, arithmetic));
+/** A polynomial for the tail of erf may be evaluated in f16: its square, exponential, quotient and five steps round. */
+const TAIL_ERROR = 32 * FORMATS.f16.roundoff;
+
+/**
+ * What a declared format does to Φ(x) = ½·(1 + erf(x/√2)). It may round the erf, which is near 1 in size even for a tiny
+ * share. Where the share is small and x is exact, each way to round is tried, or tanh's GELU would pass for this one.
+ */
+function narrowedShareRadius(x: number, xRadius: number, arithmetic: Arithmetic): number {
+  const anyhow = narrowedRadius(1, arithmetic);
+  const share = normalShare(x);
+  if (anyhow === 0 || share > 1 / 32 || xRadius > 0) return anyhow;
+  const ways = roundersOf(arithmetic);
+  const args = ways.flatMap((round) => [x * Math.SQRT1_2, x * round(Math.SQRT1_2), x / round(Math.SQRT2)].map(round));
+  const tails = [...new Set(args)].flatMap((z) =>
+    [-1, 1].map((sign) => normalShare(Math.SQRT2 * z) * (1 + sign * TAIL_ERROR)),
+  );
+  const errors = tails.flatMap((tail) => ways.map((round) => Math.abs((1 + round(2 * tail - 1)) / 2 - share)));
+  return Math.min(anyhow, Math.max(...errors) + 2 * anyhow * share);
 }
 
 /** Either neighbour is two roundings to nearest away. Both arguments and the sum may be flushed. */
@@ -121,7 +140,11 @@ const TABLE = {
     value: (a, b) => a * b,
     radius: (_, a, aRadius, b, bRadius) => productRadius(a, aRadius, b, bRadius),
   },
-  div: { value: (a, b) => a / b, radius: (_, a, aRadius, b, bRadius) => quotientRadius(a, aRadius, b, bRadius) },
+  div: {
+    roundings: 2,
+    value: (a, b) => a / b,
+    radius: (_, a, aRadius, b, bRadius) => quotientRadius(a, aRadius, b, bRadius),
+  },
   square: { value: (x) => x * x, radius: (_, x, radius) => productRadius(x, radius, x, radius) },
   neg: { gives: 'like its arguments', isFinal: true, value: (x) => -x, radius: (_, _x, radius) => radius },
   abs: { gives: 'like its arguments', isFinal: true, value: Math.abs, radius: (_, _x, radius) => radius },
@@ -137,12 +160,13 @@ const TABLE = {
     radius: (y, x, radius) =>
       Math.max(Math.sqrt(x + radius) - y, y - Math.sqrt(Math.max(x - radius, 0))) + y * ROOT_ERROR,
   },
-  rsqrt: { value: (x) => 1 / Math.sqrt(x), radius: (y, x, radius) => y * inverseRootError(x, radius) },
+  rsqrt: { roundings: 2, value: (x) => 1 / Math.sqrt(x), radius: (y, x, radius) => y * inverseRootError(x, radius) },
   exp: {
     value: Math.exp,
     // For exp2, a kernel with a narrow accumulator may hold x·log₂e in it.
     radius: (y, x, radius, _b, _bRadius, arithmetic) => {
-      const moved = radius + (arithmetic.accumulate === 'f32' ? 0 : accumulatorError(arithmetic) * Math.abs(x));
+      const ofSums = arithmetic.accumulate === 'f32' ? 0 : accumulatorError(arithmetic) * Math.abs(x);
+      const moved = exponentRadius(x, radius, arithmetic) + ofSums;
       return (y === 0 ? Math.exp(x + moved) : y * expError(x, moved)) + TINY;
     },
   },
@@ -159,13 +183,16 @@ const TABLE = {
   tanh: {
     value: Math.tanh,
     radius: (_, x, radius, _b, _bRadius, arithmetic) =>
-      2 * sigmoidRadius(2 * x, 2 * radius, { ...arithmetic, operands: 'f32' }) + 2 * U,
+      2 * sigmoidRadius(2 * x, 2 * exponentRadius(x, radius, arithmetic), { ...arithmetic, operands: 'f32' }) + 2 * U,
   },
   erf: {
     value: (x) => 2 * normalShare(Math.SQRT2 * x) - 1,
     radius: (_, x, radius) => 2 * normalShareRadius(Math.SQRT2 * x, Math.SQRT2 * radius),
   },
-  softplus: { value: softplus, radius: (_, x, radius) => softplusRadius(x, radius) },
+  softplus: {
+    value: softplus,
+    radius: (_, x, radius, _b, _bRadius, arithmetic) => softplusRadius(x, exponentRadius(x, radius, arithmetic)),
+  },
   silu: {
     value: (x) => x * sigmoid(x),
     radius: (_, x, radius, _b, _bRadius, arithmetic) =>
@@ -174,7 +201,12 @@ const TABLE = {
   gelu: {
     value: (x) => x * normalShare(x),
     radius: (y, x, radius, _b, _bRadius, arithmetic) =>
-      geluRadius(x, radius, x === 0 ? 0.5 : y / x, normalShareRadius(x, radius), arithmetic),
+      productRadius(
+        x,
+        radius,
+        x === 0 ? 0.5 : y / x,
+        normalShareRadius(x, radius) + narrowedShareRadius(x, radius, arithmetic),
+      ),
   },
   geluTanh: {
     value: (x) => x * sigmoid(geluArgument(x)),
@@ -182,7 +214,9 @@ const TABLE = {
       const argument = geluArgument(x);
       // The cubic has two rounded constants and five rounded steps.
       const moved = geluArgument(Math.abs(x) + radius) - Math.abs(argument) * (1 - 7 * U);
-      return geluRadius(x, radius, sigmoid(argument), sigmoidRadius(argument, moved, arithmetic), arithmetic);
+      // A declared format may round the tanh, which is near 1 in size even for a tiny share.
+      const held = narrowedRadius(1, arithmetic);
+      return productRadius(x, radius, sigmoid(argument), sigmoidRadius(argument, moved, arithmetic) + held);
     },
   },
   /** The first argument, of which a kernel may compute its own copy to within the second. */

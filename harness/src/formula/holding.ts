@@ -1,11 +1,12 @@
 /** What the declared precision does to a number that a kernel loads, or holds between two steps. */
 import { accumulatorError, narrowedRadius, operandRadius } from '../bounds/functions.ts';
-import { operandRounding, sumsFlushBelow, TINY, U } from '../bounds/units.ts';
+import { isHeldBy, operandRounding, sumsFlushBelow, TINY, U } from '../bounds/units.ts';
 import { FORMATS } from '../dtype.ts';
 import { ulp } from '../float.ts';
 import type { Arithmetic } from '../precision.ts';
 
 export class Holding {
+  /** Its `operands` and `accumulate` are those of the step's role. */
   readonly arithmetic: Arithmetic;
   /** Whether any format is below f32. */
   readonly isNarrow: boolean;
@@ -14,7 +15,7 @@ export class Holding {
   /** What one addition may lose to underflow. */
   readonly sumFloor: number;
   /** One rounding to the narrowest declared format. */
-  private readonly relative: number;
+  readonly relative: number;
   private readonly isStatistic: boolean;
 
   constructor(arithmetic: Arithmetic, isStatistic = false) {
@@ -32,13 +33,28 @@ export class Holding {
     return Number.isInteger(value) && Math.abs(value) * Math.max(this.relative, U) <= 1;
   }
 
-  /** Of stored numbers, which may be rounded to the operands' format, or flushed if they are subnormal. */
+  /** Whether every declared format holds it. */
+  holds(value: number): boolean {
+    return isHeldBy(this.arithmetic.operands, value) && isHeldBy(this.arithmetic.accumulate, value);
+  }
+
+  /**
+   * Whether a step that passes this number on, or only shifts its exponent, needs no rounding of its own. Either the
+   * number is held exactly, or its radius has room for a rounding, which a kernel cannot make twice.
+   */
+  isSettled(value: number, radius: number): boolean {
+    return radius === 0 ? this.holds(value) : radius >= this.relative * Math.abs(value);
+  }
+
+  /** Of stored numbers, which may be flushed if they are subnormal, and rounded if the operands' format lacks them. */
   loadRadii(values: Float64Array): Float64Array {
+    const { arithmetic } = this;
     const radii = new Float64Array(values.length);
     for (let i = 0; i < values.length; i++) {
       const size = Math.abs(values[i]);
       if (size < TINY) radii[i] = size;
-      if (this.isNarrow && size < Infinity && !this.isWhole(size)) radii[i] += operandRadius(size, this.arithmetic);
+      if (this.isNarrow && size < Infinity && !isHeldBy(arithmetic.operands, size))
+        radii[i] += operandRadius(size, arithmetic);
     }
     return radii;
   }
@@ -48,6 +64,13 @@ export class Holding {
     if (this.isWhole(value) || !Number.isFinite(value)) return 0;
     const isHeld = !this.isNarrow || value % ((ulp('f32', value) * this.relative) / U) === 0;
     return ((isHeld ? 0 : this.relative) + (Math.fround(value) === value ? 0 : 2 * U)) * Math.abs(value);
+  }
+
+  /** Whether a result of this size is neither subnormal nor too large in any declared format. */
+  isInRange(size: number): boolean {
+    const { operands, accumulate } = this.arithmetic;
+    const { smallestNormal, largest } = FORMATS[operands === 'f16' || accumulate === 'f16' ? 'f16' : 'bf16'];
+    return size === 0 || (size >= 2 * smallestNormal && size <= largest);
   }
 
   /** What holding a result of this size adds to its radius. Only a statistic must survive outside f16's range. */

@@ -4,7 +4,7 @@ import { InputVector, WeightRow } from '../bounds/dot-factors.ts';
 import { dotRadius } from '../bounds/dot-radius.ts';
 import { totalsOf } from '../bounds/dot-tile.ts';
 import { accumulatorError } from '../bounds/functions.ts';
-import { operandRounding, sumsFlushBelow, U } from '../bounds/units.ts';
+import { isPowerOfTwo, operandRounding, sumsFlushBelow, U } from '../bounds/units.ts';
 import { elementCount } from '../dtype.ts';
 import { type Bounded, bounded, type Expected } from '../expected.ts';
 import type { Arithmetic } from '../precision.ts';
@@ -133,7 +133,7 @@ function weightReader({ matrices, stored }: Sides, context: StepContext): (produ
 /** One sum at a time: for factors that are no stored weights or that carry radii, or a result that is computed with. */
 function multiplyCarrying(y: Bounded, sides: Sides, context: StepContext): void {
   const { holding, role } = context;
-  const { factor, headroom } = role;
+  const { factor, headroom, movedFactors } = role;
   const [rows, count, terms] = [heightOf(sides.matrices), heightOf(sides.vectors), lastOf(sides.vectors)];
   const input = inputOf(sides.matrices);
   const dtype = input.kind === 'input' && input.isWeight ? context.inputs[input.name].dtype : undefined;
@@ -156,14 +156,18 @@ function multiplyCarrying(y: Bounded, sides: Sides, context: StepContext): void 
       const totals = totalsOf(weights.values, x.value);
       const carried = growth * carriedRadius(weights, x);
       const staysWhole = isExactProbe && totals.size * headroom <= holding.maxWholeSum;
-      let radius = carried + dotRadius(totals, weights, vector, arithmetic, carried === 0 && (!isUsed || staysWhole));
+      const moved = carried === 0 && (!isUsed || staysWhole) ? 0 : Math.max(movedFactors, 1);
+      let radius = carried + dotRadius(totals, weights, vector, arithmetic, moved);
       if (isUsed && !(radius === 0 && holding.isWhole(totals.sum * headroom))) {
         // A factor that is moved inside the sum rounds each term.
         if (factor !== undefined) radius += 2 * U * totals.size;
         if (factor !== undefined && factor < 1 && floor > 0) {
           radius += shrunkRadius(weights.values, x.value, factor, arithmetic);
         }
-        radius += holding.resultRadius(Math.abs(totals.sum), radius);
+        // A lone power of two has the digits of whichever factor was moved in, and those were rounded already.
+        const isLone = isPowerOfTwo(totals.sum) && totals.squares === totals.size ** 2 && carried === 0;
+        if (!(isLone && holding.isSettled(totals.sum, radius) && holding.isInRange(totals.size)))
+          radius += holding.resultRadius(Math.abs(totals.sum), radius);
       }
       y.value[v * rows + row] = totals.sum;
       y.radius[v * rows + row] = radius;

@@ -1,4 +1,5 @@
 /** What a kernel may do with a step depends on where it stands in the formula. */
+import { isPowerOfTwo } from '../bounds/units.ts';
 import { behindViews, type Formula, lastOf, movesData, type Step, stepsOf } from './step.ts';
 
 export interface Role {
@@ -9,6 +10,14 @@ export interface Role {
    * A kernel keeps those in the range of its accumulator: the square of a small f16 must not vanish.
    */
   readonly isStatistic: boolean;
+  /** It is on its way into a softmax. */
+  readonly isScore: boolean;
+  /** It is such a score, or the softmax itself, and a product follows. */
+  readonly isInAttention: boolean;
+  /** A product whose result is only added to or scaled from there on. */
+  readonly isLastSum: boolean;
+  /** Set if a kernel may multiply a product's operands by a later factor first: to how many of them that rounds. */
+  readonly movedFactors: number;
   /** A position times a frequency, for `sin` or `cos`. No declared format is wide enough for it. */
   readonly isAngle: boolean;
   /** An addition that a kernel may regroup with a later sum or factor, so that its parts round at their own sizes. */
@@ -39,6 +48,16 @@ function factorOf({ kind, args }: Step): number | undefined {
   return Math.min(size || 1, 1);
 }
 
+/** Each operand may take the root of a factor, which is exact for a power of 4. A score may take log₂e as well. */
+function movedFactorsOf(factor: number | undefined, isScore: boolean, users: readonly Step[]): number {
+  if (factor === undefined) return Number(isScore);
+  const isExact = (user: Step): boolean => {
+    const constant = user.args.map(behindViews).find((arg) => arg.kind === 'constant');
+    return constant?.values.every((value) => isPowerOfTwo(Math.sqrt(Math.abs(value)))) === true;
+  };
+  return isScore && users.every((user) => factorOf(user) !== undefined && isExact(user)) ? 1 : 2;
+}
+
 function usersOf(steps: readonly Step[]): Map<Step, Step[]> {
   const users = new Map(steps.map((step): [Step, Step[]] => [step, []]));
   for (const step of steps.toReversed()) {
@@ -52,12 +71,18 @@ function findRoles(formula: Formula): Map<Step, Role> {
   const users = usersOf(steps);
   const feedsTrig = new Set<Step>();
   const scores = new Set<Step>();
+  const inAttention = new Set<Step>();
+  const onlyScaled = new Set<Step>();
   const factors = new Map<Step, number | undefined>();
   for (const step of steps.toReversed()) {
     const own = users.get(step) ?? [];
     if (own.length > 0 && own.every((user) => isTrig(user) || feedsTrig.has(user))) feedsTrig.add(step);
     const isScore = (user: Step): boolean => takesScores(user) || (scores.has(user) && user.kind !== 'matmul');
     if (own.length > 0 && own.every(isScore)) scores.add(step);
+    const isWeighing = step.kind === 'softmax' && own.some(({ kind }) => kind === 'matmul');
+    const feedsAttention = (user: Step): boolean => inAttention.has(user) && user.kind !== 'matmul';
+    if (isWeighing || (scores.has(step) && own.some(feedsAttention))) inAttention.add(step);
+    if (own.every((user) => (isAddition(user) || user.kind === 'mul') && onlyScaled.has(user))) onlyScaled.add(step);
     const later = own.flatMap((user) => (isAddition(user) ? factors.get(user) : factorOf(user)) ?? []);
     factors.set(step, later.length > 0 || step.kind === 'mean' ? Math.min(1, ...later) : undefined);
   }
@@ -79,6 +104,10 @@ function findRoles(formula: Formula): Map<Step, Role> {
     roles.set(step, {
       users: own,
       isStatistic: ofSums.has(step) || scores.has(step) || (own.length > 0 && own.every(isSum)),
+      isScore: scores.has(step),
+      isInAttention: inAttention.has(step),
+      isLastSum: kind === 'matmul' && onlyScaled.has(step),
+      movedFactors: movedFactorsOf(factors.get(step), scores.has(step), own),
       isAngle: feedsTrig.has(step) && hasPositions.has(step),
       regroups: isAddition(step) && own.some((user) => isAddition(user) || isSum(user) || factorOf(user) !== undefined),
       addedTo: [right, left],

@@ -5,10 +5,11 @@
 import { type SoftmaxWeights, softmaxWeights, weightedMeanRadius } from '../bounds/softmax.ts';
 import { elementCount } from '../dtype.ts';
 import { type Bounded, bounded, type Expected } from '../expected.ts';
-import type { Arithmetic } from '../precision.ts';
+import { cached } from '../helpers.ts';
+import { type Arithmetic, sumFormatOf } from '../precision.ts';
 import type { StepContext } from './context.ts';
 import type { Rows } from './rows.ts';
-import { lastOf, layoutOf, type Step, sourceOf, startsOf } from './step.ts';
+import { inputsOf, lastOf, layoutOf, type Step, sourceOf, startsOf, stepsOf } from './step.ts';
 
 /** Whether each row of the left side is a row of a softmax, or its first part: a sink has a score and no value. */
 export function isSoftmaxProduct({ kind, args: [left] }: Step): boolean {
@@ -33,6 +34,29 @@ function unmasked(scores: Rows, row: number, room: Bounded, keys: Int32Array): I
     room.radius[count++] = scores.radius?.[at] ?? 0;
   }
   return keys.subarray(0, count);
+}
+
+/** Far below the smallest f32. */
+const WEIGHTLESS = 2 ** -170;
+
+/** Leaves out the keys that no kernel can give any weight, here and in `keys`. That is nearly all keys of a probe. */
+function withoutWeightless(softmax: SoftmaxWeights, keys: Int32Array): SoftmaxWeights {
+  const { weights, radii } = softmax;
+  let [count, top] = [0, 0];
+  for (let j = 0; j < keys.length; j++) {
+    if (weights[j] + radii[j] < WEIGHTLESS) continue;
+    if (j === softmax.top) top = count;
+    [keys[count], weights[count], radii[count]] = [keys[j], weights[j], radii[j]];
+    count++;
+  }
+  return { ...softmax, weights: weights.subarray(0, count), radii: radii.subarray(0, count), top };
+}
+
+const numeric = new WeakMap<Float64Array, boolean>();
+
+/** Zero times NaN is NaN, and a known fault may depend on that. */
+function isNumeric(values: Float64Array): boolean {
+  return cached(numeric, values, () => !values.some(Number.isNaN));
 }
 
 /** Σ weight · the element of each key in the column that lies at `start`. */
@@ -70,9 +94,17 @@ function columnRadius(
   };
 }
 
+/** Whether the values are stored numbers that no score depends on. */
+function areDrawnApart(weights: Step, values: Step): boolean {
+  const names = inputsOf(values).map(({ name }) => name);
+  return names.length > 0 && !stepsOf({ weights }).some((step) => step.kind === 'input' && names.includes(step.name));
+}
+
 export function evaluateSoftmaxProduct({ args: [left, right], shape }: Step, context: StepContext): Expected {
   const { holding, role } = context;
-  const { arithmetic } = holding;
+  const isApart = holding.arithmetic.independent && areDrawnApart(left, right);
+  const arithmetic = { ...holding.arithmetic, independent: isApart };
+  const ofTotal = { ...arithmetic, accumulate: sumFormatOf(context.declared, 'row_sum') };
   const scores = context.loaded(sourceOf(left).args[0]);
   const values = context.stored(right);
   const queries = startsOf(left.shape, layoutOf(left));
@@ -87,14 +119,12 @@ export function evaluateSoftmaxProduct({ args: [left, right], shape }: Step, con
       y.radius.fill(Infinity, query * width, (query + 1) * width);
       continue;
     }
-    const keys = seen.subarray(0, seen.findLastIndex((key) => key < values.length) + 1);
     // With nothing but a sink, there is no term to round.
-    if (keys.length === 0) continue;
-    const softmax = softmaxWeights(
-      room.value.subarray(0, seen.length),
-      room.radius.subarray(0, seen.length),
-      arithmetic,
-    );
+    if (seen[0] >= values.length) continue;
+    const whole = softmaxWeights(room.value.subarray(0, seen.length), room.radius.subarray(0, seen.length), ofTotal);
+    const softmax = isNumeric(values.value) ? withoutWeightless(whole, seen) : whole;
+    const weighed = seen.subarray(0, softmax.weights.length);
+    const keys = weighed.subarray(0, weighed.findLastIndex((key) => key < values.length) + 1);
     const radiusAt = arithmetic.valuesOnly ? undefined : columnRadius(softmax, keys, values, arithmetic);
     for (let i = 0, at = query * width; i < width; i++, at++) {
       const start = values.starts[Math.floor(query / height) * width + i];

@@ -12,8 +12,16 @@ export interface Layout {
   readonly strides: readonly number[];
 }
 
+interface InputOperation {
+  readonly kind: 'input';
+  readonly name: string;
+  /** A matrix of weights. */
+  readonly isWeight: boolean;
+  readonly isCache: boolean;
+}
+
 export type Operation =
-  | { readonly kind: 'input'; readonly name: string /** A matrix of weights. */; readonly isWeight: boolean }
+  | InputOperation
   | { readonly kind: 'constant'; readonly values: Float64Array }
   | { readonly kind: 'view'; readonly layout: Layout }
   | { readonly kind: 'cat' | 'indexSelect'; readonly axis: number }
@@ -56,6 +64,12 @@ export function sourceOf(step: Step): Step {
 /** The step behind any number of views. */
 export function behindViews(step: Step): Step {
   return step.kind === 'view' ? behindViews(step.args[0]) : step;
+}
+
+/** The float inputs that a step is made of by moving data alone. */
+export function inputsOf(step: Step): InputOperation[] {
+  if (step.kind === 'input') return step.isInteger ? [] : [step];
+  return movesData(step) ? step.args.flatMap(inputsOf) : [];
 }
 
 export function isDense(shape: readonly number[], { strides }: Layout): boolean {

@@ -91,7 +91,15 @@ export function tensorsOf(
     const dimensions = { shape: actual?.[name].shape ?? Object.values(declared), axes: Object.keys(declared) };
     return [
       name,
-      new FormulaTensor({ kind: 'input', name, isWeight, args: [], ...dimensions, isInteger: type === 'i32' }),
+      new FormulaTensor({
+        kind: 'input',
+        name,
+        isWeight,
+        isCache: type === 'cache_type',
+        args: [],
+        ...dimensions,
+        isInteger: type === 'i32',
+      }),
     ];
   });
   return Object.fromEntries(tensors);

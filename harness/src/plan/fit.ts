@@ -1,6 +1,7 @@
-import { type Case, hasParams, paramTable, type SomeParams, sizeNames, workOf } from '../case.ts';
+import { type Case, elementsOf, hasParams, paramTable, type SomeParams, sizeNames, workOf } from '../case.ts';
 import { roundUp } from '../dtype.ts';
 import { numbersIn, type ParamValue } from '../params.ts';
+import type { Level } from '../report.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
 import { TILES } from './arbitrary.ts';
 import { declaredValues } from './coverage.ts';
@@ -17,6 +18,11 @@ import {
 } from './search.ts';
 
 const SMALL_WORK = 2 ** 21;
+/** A named case is there for its sizes, so it may grow this far to keep them: 65,571 rows of a head of 128, twice. */
+const MAX_NAMED = {
+  default: { work: 2 ** 26, elements: 1.1 * 2 ** 24 },
+  full: { work: 2 ** 31, elements: 2 ** 27 },
+};
 /** A kernel whose smallest case is larger gets that case, and one for each value that it lists. */
 const MAX_WORK_VARIED = 2 ** 28;
 /** A size that takes no more of the values tried is taken from a table, and each entry gets a case. */
@@ -84,26 +90,41 @@ export class CaseFitter {
     return anchor && new CaseFitter(kernel, anchor, hints);
   }
 
-  /** For each case, the nearest that the kernel supports. */
-  async fit(cases: readonly Case[]): Promise<Case[]> {
+  /** Whether a step toward the wanted case is small enough. */
+  private budgetFor(wanted: Case, namedAt: Level | undefined): (step: Case) => boolean {
+    const usual = Math.max(SMALL_WORK, 2 * workOf(this.anchor), 2 * workOf(wanted));
+    if (namedAt === undefined) return (step) => workOf(step) <= usual;
+    const { work, elements } = MAX_NAMED[namedAt];
+    const most = Math.max(work, 8 * workOf(wanted));
+    return (step) => workOf(step) <= usual || (workOf(step) <= most && elementsOf(step) <= elements);
+  }
+
+  /** For each case, the nearest that the kernel supports. Named cases come with their level. */
+  async fit(cases: readonly Case[], namedAt?: Level): Promise<Case[]> {
     const { kernel, anchor } = this;
     if (workOf(anchor) > MAX_WORK_VARIED) return cases.map(() => anchor);
     const ties = await this.explore();
-    const walks = cases.map((testCase, turn) => ({
-      wanted: withListedValues(kernel, testCase, turn),
-      maxWork: Math.max(SMALL_WORK, 2 * workOf(anchor), 2 * workOf(testCase)),
-      current: anchor,
-    }));
     const sizes = sizeNames(kernel.spec);
-    const names = Object.keys(paramTable(kernel.spec));
-    // Twice, because one param may be held by another that comes later.
-    for (const name of [...names, ...names]) {
-      const steps = walks.map(({ current, wanted }) => this.stepsToward(current, wanted, name, ties));
+    const choices = Object.keys(paramTable(kernel.spec)).filter((name) => !sizes.includes(name));
+    const walks = cases.map((testCase, turn) => {
+      const sizeOf = (name: string): number => Number(testCase.params[name]);
+      // The largest size is what the case is for, so it has the first claim on the budget.
+      const names = [...sizes.toSorted((a, b) => sizeOf(b) - sizeOf(a)), ...choices];
+      return {
+        wanted: withListedValues(kernel, testCase, turn),
+        // Twice, because one param may be held by another that comes later.
+        names: [...names, ...names],
+        isAffordable: this.budgetFor(testCase, namedAt),
+        current: anchor,
+      };
+    });
+    for (let turn = 0; turn < 2 * (sizes.length + choices.length); turn++) {
+      const steps = walks.map(({ current, wanted, names }) => this.stepsToward(current, wanted, names[turn], ties));
       const settled = await settle(kernel, steps.flat());
       for (const [index, walk] of walks.entries()) {
         const options = steps[index].flatMap((step) => settled.get(step) ?? []);
-        const ranked = [...options.filter((step) => workOf(step) <= walk.maxWork), walk.current];
-        if (sizes.includes(name))
+        const ranked = [...options.filter(walk.isAffordable), walk.current];
+        if (sizes.includes(walk.names[turn]))
           ranked.sort((a, b) => distance(a, walk.wanted, sizes) - distance(b, walk.wanted, sizes));
         walk.current = ranked[0];
       }

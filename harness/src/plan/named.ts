@@ -1,9 +1,11 @@
-import { type Case, repairedCase, type SomeParams, workOf } from '../case.ts';
+import { type Case, repairedCase, workOf } from '../case.ts';
+import type { Row } from '../case-maker.ts';
 import { cached } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 import type { Level } from '../report.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
+import { limitRows } from './limits.ts';
 
 /** At the default level, a kernel's further convention values share about this many cases. */
 const CONVENTION_CASES = 24;
@@ -13,15 +15,13 @@ const NAN_TWINS = 6;
 const MAX_WORK_VARIED = 2 ** 16;
 
 export interface NamedCase extends Case {
-  readonly large: boolean;
+  readonly level: Row['level'];
 }
-
-type Row = SomeParams & { readonly why: string; readonly level?: 'full' };
 
 function inConventions(kernel: TestedKernel, row: Row, changes: Params = {}): NamedCase[] {
   const takes = Object.entries(kernel.conventions).every(([name, values]) => values.includes(row[name] ?? values[0]));
   const testCase = takes ? repairedCase(kernel.spec, { ...kernel.usualConventions, ...row, ...changes }) : undefined;
-  return testCase === undefined ? [] : [{ ...testCase, large: row.level === 'full' }];
+  return testCase === undefined ? [] : [{ ...testCase, level: row.level }];
 }
 
 /** `count` items, evenly spaced, starting further on for each `turn`. */
@@ -41,26 +41,49 @@ function varied(kernel: TestedKernel, rows: readonly Row[], name: string, value:
   return small.length > 0 ? small : cases.slice(0, 1);
 }
 
-/** The spec's edge cases in the kernel's conventions, then in its further conventions and with the other poison. */
-function listNamedCases(kernel: TestedKernel, level: Level): NamedCase[] {
-  const rows = (kernel.spec.cases as readonly Row[]).filter((row) => row.level === undefined || level === 'full');
+/** Conventions under which the kernel computes in one way. It may well have other code for each such way. */
+export interface Path {
+  readonly conventions: Params;
+  /** It declares less than f32 there, or its usual activations are stored so. */
+  readonly isNarrow: boolean;
+}
+
+/** The spec's edge cases on each path, then in the kernel's further conventions and with the other poison. */
+function listNamedCases(kernel: TestedKernel, level: Level, paths: readonly Path[]): NamedCase[] {
+  const atLevel = (row: Row): boolean => row.level !== 'full' || level === 'full';
+  const rows = kernel.spec.cases.filter(atLevel);
   const further = Object.entries(kernel.conventions).flatMap(([name, values]) =>
     values.slice(1).map((value) => ({ name, value })),
   );
   const share = level === 'full' ? Infinity : Math.max(MIN_CASES_A_VALUE, Math.ceil(CONVENTION_CASES / further.length));
+  const onPath = ({ conventions, isNarrow }: Path, list: readonly Row[]): NamedCase[] =>
+    list
+      .filter((row) => isNarrow || row.level !== 'narrow')
+      .flatMap((row) => inConventions(kernel, { ...conventions, ...row } as Row));
+  const [usual, ...others] = paths;
+  const limits = limitRows(kernel.spec).filter(atLevel);
   return [
-    ...rows.flatMap((row) => inConventions(kernel, row)),
+    ...onPath(usual, rows),
     ...further.flatMap(({ name, value }, turn) => spread(varied(kernel, rows, name, value), share, turn)),
     ...spread(varied(kernel, rows, 'poison', 'nan'), level === 'full' ? Infinity : NAN_TWINS, 1),
     // A team may expect the NaN to fail, and must still be able to gate on the finite poison.
     ...rows.filter(({ poison }) => poison === 'nan').flatMap((row) => inConventions(kernel, row, { poison: 'huge' })),
+    ...onPath(usual, limits),
+    ...others.flatMap((path) => onPath(path, [...rows, ...limits])),
   ];
 }
 
 const lists = new WeakMap<OpSpec, Map<string, readonly NamedCase[]>>();
 
 /** Kernels that take the same conventions share one list: `opdiff mutants` has dozens for an op. */
-export function namedCases(kernel: TestedKernel, level: Level): readonly NamedCase[] {
+export function namedCases(
+  kernel: TestedKernel,
+  level: Level,
+  paths: readonly Path[] = [{ conventions: {}, isNarrow: false }],
+): readonly NamedCase[] {
   const known = cached(lists, kernel.spec, () => new Map());
-  return cached(known, JSON.stringify([level, kernel.conventions]), () => listNamedCases(kernel, level));
+  return cached(known, JSON.stringify([level, kernel.conventions, paths]), () => {
+    const cases = listNamedCases(kernel, level, paths);
+    return [...new Map(cases.map((testCase) => [testCase.id, testCase])).values()];
+  });
 }

@@ -1,5 +1,6 @@
 import { bytesOfCase, type Case, repairedCase, workOf } from '../case.ts';
 import type { Refusal } from '../device.ts';
+import { usesF16 } from '../precision.ts';
 import { Stream } from '../random.ts';
 import type { Level } from '../report.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
@@ -7,6 +8,7 @@ import { sampleCases } from './arbitrary.ts';
 import { CaseFitter } from './fit.ts';
 import { historyChain } from './history.ts';
 import { type NamedCase, namedCases } from './named.ts';
+import { pathsOf } from './paths.ts';
 
 const RANDOM_CASES = { default: 12, full: 60 };
 const MAX_RANDOM_WORK = { default: 2 ** 16, full: 2 ** 20 };
@@ -70,46 +72,60 @@ export class CasePlan {
   }
 
   private claim(testCase: Case): boolean {
-    if (this.ids.has(testCase.id)) return false;
+    if (this.ids.has(testCase.id) || this.isOutOfRange(testCase)) return false;
     this.ids.add(testCase.id);
     const fits = bytesOfCase(testCase) <= MAX_BYTES_PLANNED && workOf(testCase) <= MAX_WORK_PLANNED;
     if (!fits) this.tooLarge.push(testCase);
     return fits;
   }
 
+  /** A kernel that rounds its inputs to f16 is not given any that f16 cannot hold. */
+  private isOutOfRange(testCase: Case): boolean {
+    const { spec, params } = testCase;
+    if (!spec.families[String(params.input)].pastF16) return false;
+    const precision = this.kernel.knownPrecision(testCase);
+    return params.act_type === 'f16' || (precision !== undefined && usesF16(precision));
+  }
+
   /** Each case, or else the nearest supported one. */
-  private async fit(cases: readonly Case[]): Promise<Case[]> {
+  private async fit(cases: readonly Case[], namedAt?: Level): Promise<Case[]> {
     const supported = new Set(await this.kernel.supported(cases));
     if (this.fitter === undefined || supported.size === cases.length) return [...supported];
-    const fitted = await this.fitter.fit(cases.filter((testCase) => !supported.has(testCase)));
+    const fitted = await this.fitter.fit(
+      cases.filter((testCase) => !supported.has(testCase)),
+      namedAt,
+    );
     return cases.map((testCase) => (supported.has(testCase) ? testCase : (fitted.shift() as Case)));
   }
 
   private async build(): Promise<void> {
     const { kernel, options } = this;
-    const named = [...new Map(namedCases(kernel, options.level).map((testCase) => [testCase.id, testCase])).values()];
-    const answers = await kernel.ask(named);
-    const supported = named.filter((_, index) => 'precision' in answers[index]);
-    for (const [index, answer] of answers.entries()) {
-      if ('reason' in answer) this.unsupported.push({ ...answer, testCase: named[index] });
-    }
-    const reasons = this.unsupported.map(({ reason }) => reason);
-    this.fitter = await CaseFitter.of(kernel, named, reasons);
+    const { level, maxWork = Infinity } = options;
+    const first = namedCases(kernel, level);
+    const reasons = (await kernel.ask(first)).flatMap((answer) => ('reason' in answer ? answer.reason : []));
+    this.fitter = await CaseFitter.of(kernel, first, reasons);
 
     // The chain comes first, so that no case of it is dropped as a repeat of a named one.
     const [start] = await this.fit([repairedCase(kernel.spec, kernel.usualConventions) ?? []].flat());
     const chain = start === undefined ? [] : await historyChain(kernel, start);
     this.units.push(chain.filter((testCase) => this.claim(testCase)));
 
-    const wanted = named.filter((testCase) => !testCase.large || supported.includes(testCase));
-    const singles = (await this.fit(wanted)).filter((testCase) => this.claim(testCase));
+    const listed = start === undefined ? first : namedCases(kernel, level, await pathsOf(kernel, start));
+    const named = listed.filter((testCase) => testCase.level !== 'spare' || reasons.length > 0);
+    for (const [index, answer] of (await kernel.ask(named)).entries()) {
+      if ('reason' in answer) this.unsupported.push({ ...answer, testCase: named[index] });
+    }
+    const refused = new Set(this.unsupported.map(({ testCase }) => testCase));
+    // A fitted case is seldom smaller, and fitting is most of what a plan costs.
+    const wanted = named.filter((each) => !refused.has(each) || (each.level !== 'full' && workOf(each) <= maxWork));
+    const singles = (await this.fit(wanted, level)).filter((testCase) => this.claim(testCase));
     const missing = (await this.fitter?.complete([...chain, ...singles], this.unsupported.length > 0)) ?? [];
     singles.push(...missing.filter((testCase) => this.claim(testCase)));
     // A narrow kernel has a shorter chain, and several named cases may fit to one. Random cases make up for both.
-    const fullNumber = 1 + Object.keys(kernel.spec.params).length + wanted.length;
-    const shortfall = this.unsupported.length === 0 ? 0 : fullNumber - this.ids.size;
-    singles.push(...(await this.drawMore((options.randomCases ?? RANDOM_CASES[options.level]) + shortfall)));
-    const { maxWork = Infinity } = options;
+    const own = kernel.spec.cases.filter((row) => row.level === undefined);
+    const fullNumber = 1 + Object.keys(kernel.spec.params).length + Math.min(wanted.length, own.length);
+    const shortfall = this.unsupported.length === 0 ? 0 : Math.max(fullNumber - this.ids.size, 0);
+    singles.push(...(await this.drawMore((options.randomCases ?? RANDOM_CASES[level]) + shortfall)));
     for (const testCase of singles) if (workOf(testCase) <= maxWork) this.units.push([testCase]);
   }
 }

@@ -2,7 +2,7 @@ import { type Signs, signsOf } from '../bounds/perturb.ts';
 import type { Variables } from '../device.ts';
 import type { FloatType } from '../dtype.ts';
 import type { Tensors } from '../fault.ts';
-import { type Arithmetic, FULL_PRECISION, type Precision } from '../precision.ts';
+import { type Arithmetic, FULL_PRECISION, type Precision, precisionIn } from '../precision.ts';
 import type { Node } from './graph.ts';
 import type { Evaluated } from './interpret.ts';
 
@@ -33,7 +33,7 @@ export interface Setting {
 
 export function arithmeticOf(node: Node, { precision = FULL_PRECISION, gpu = false }: Setting): Arithmetic {
   return {
-    ...(node.kernel?.precision ?? precision),
+    ...precisionIn(node.kernel?.precision ?? precision, node.spec.params),
     looseTrig: gpu,
     looseF16: gpu,
     independent: false,

@@ -1,8 +1,10 @@
 /** Weights that are small whole multiples of a power of two, in any format, so that their sums are exact. */
-import type { QuantFormat } from '../dtype.ts';
+import { byteLength, FORMATS, type QuantFormat } from '../dtype.ts';
 import type { Stream } from '../random.ts';
-import { elements, oneOf, type Source } from '../sources.ts';
+import { elements, isSwept, oneOf, type Source } from '../sources.ts';
+import { bytesOf } from '../tensor.ts';
 import { writeField, writeHalf, writeScale } from './fields.ts';
+import { RUN } from './layouts.ts';
 import { type BlockScaler, blocksInRow, weights } from './sources.ts';
 
 /** Keeps a long row of 8-bit codes inside the range of an f16 output. */
@@ -57,3 +59,51 @@ export const SPARSE_WEIGHTS: Source = weights(sparseFloats, (format, stream, tar
     return (group + 1) % groups === row % groups ? 1 : 0;
   });
 });
+
+/** Terms of size 1 or 2 against inputs of ±1: a row adds up to 128 at most. */
+const FLOATS_SWEPT = 64;
+const CODES_SWEPT = 32;
+
+/** Gives every element of a block the smallest level but zero that a code without high bits has. */
+function writeSmallCodes({ runs, levels, highBitsPacked }: QuantFormat, bytes: Uint8Array, block: number): void {
+  const usable = [...levels.keys()].filter(
+    (code) => levels[code] !== 0 && !(highBitsPacked && code >> runs[0].low.width),
+  );
+  const code = usable.reduce((a, b) => (Math.abs(levels[b]) < Math.abs(levels[a]) ? b : a));
+  for (const { low, high } of runs) {
+    if (high && highBitsPacked) bytes.fill(0, block + high.byte, block + high.byte + 2);
+    for (let i = 0; i < RUN; i++) writeField(bytes, block + i, { low, high: highBitsPacked ? undefined : high }, code);
+  }
+}
+
+const sweptFloats: Source = (target, stream) => {
+  const cols = target.shape.at(-1) ?? 1;
+  const fill = elements((index) =>
+    isSwept(index % cols, cols, Math.floor(index / cols), FLOATS_SWEPT) ? stream.integer(index, 1, 2) : 0,
+  );
+  fill(target, stream);
+};
+
+/** As `SPARSE_WEIGHTS`, but no live weight is zero and all are small, so that every column decides an exact sum. */
+export const SWEPT_WEIGHTS: Source = weights(sweptFloats, (format, stream, target) => {
+  const groups = (blocksInRow(target) * format.elements) / format.groupSize;
+  const scale = probeScaler(format, stream, (group) =>
+    Number(isSwept(group % groups, groups, Math.floor(group / groups), CODES_SWEPT / format.groupSize)),
+  );
+  return (bytes, block, index) => {
+    writeSmallCodes(format, bytes, block);
+    scale(bytes, block, index);
+  };
+});
+
+/** The second half of each row's blocks repeats the first. */
+export function withHalvesAlike(source: Source): Source {
+  return (target, stream) => {
+    source(target, stream);
+    const bytes = bytesOf(target);
+    const { dtype, shape } = target;
+    const rowBytes = byteLength(dtype, shape.at(-1) ?? 1);
+    const half = Math.floor(blocksInRow(target) / 2) * FORMATS[dtype].bytes;
+    for (let row = 0; row < bytes.length; row += rowBytes) bytes.copyWithin(row + half, row, row + half);
+  };
+}

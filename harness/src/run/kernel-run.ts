@@ -9,6 +9,7 @@ import type { Note, Result } from '../report.ts';
 import type { SuiteContext } from '../suite.ts';
 import type { CaseStore } from '../trial/case-store.ts';
 import type { DrawnCase } from '../trial/draw.ts';
+import { allowedShare } from '../trial/judge.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
 import type { Lookahead } from '../trial/lookahead.ts';
 import { symptomsOf } from '../trial/symptoms.ts';
@@ -19,6 +20,7 @@ import type { OpSuiteOptions } from './options.ts';
 /** How much of an op's patience each kind of error uses up, when they come in a row. A throw costs no time. */
 const ERROR_WEIGHTS: Partial<Record<Symptom, number>> = { crashed: 3, hung: 5 };
 const PATIENCE = 15;
+const WIDE_SHARE = 0.1;
 /** Outputs are kept for diagnosis from the first few failures and from small cases, up to a total. */
 const ALWAYS_KEPT_FAILURES = 3;
 const MAX_WORK_KEPT_A_CASE = 2 ** 15;
@@ -33,6 +35,8 @@ export class KernelRun {
   private readonly store: CaseStore;
   private readonly recorder: Recorder;
   private readonly observations: Observation[] = [];
+  /** The passes that the declared precision would have let be far off. */
+  private readonly loose: string[] = [];
   private failures = 0;
   private workKept = 0;
   private afterLastError = 0;
@@ -92,6 +96,8 @@ export class KernelRun {
       repeat: trial.symptom && this.repeatCommand([drawn]),
       precision: isFullPrecision(support.precision) ? undefined : support.precision,
     });
+    if (trial.status === 'pass' && result.precision && allowedShare(trial.judgement) > WIDE_SHARE)
+      this.loose.push(drawn.id);
     this.observe(drawn, result, trial);
     this.options.onTrial?.(result, { drawn, trial });
     return { result, trial };
@@ -105,6 +111,13 @@ export class KernelRun {
     if (unstable.length > 0) {
       const count = `${unstable.length} of ${observations.length} cases`;
       this.note('not deterministic', `${count} gave different bits on a repeat, such as ${unstable[0].testCase.id}`);
+    }
+    if (this.loose.length > 0) {
+      const count = `${this.loose.length} of ${observations.length} cases`;
+      this.note(
+        'wide radius',
+        `the declared precision lets results be more than 10% off in ${count}, such as ${this.loose[0]}`,
+      );
     }
     for (const group of groupFailures(observations, (testCase) => this.store.get(testCase))) {
       if (context.signal?.aborted) return;

@@ -16,6 +16,8 @@ interface Style {
   readonly machine: Machine;
   readonly sigmoid: Parameters<typeof deviceFunctions>[1];
   readonly softmax: typeof twoPassSoftmax;
+  /** As eager PyTorch does in bf16: statistics are rounded too, and quotients go through a rounded reciprocal. */
+  readonly isEager?: boolean;
 }
 
 const STYLES: readonly Style[] = [
@@ -25,6 +27,8 @@ const STYLES: readonly Style[] = [
   { machine: MACHINES.bf16, sigmoid: 'exp', softmax: twoPassSoftmax },
   { machine: MACHINES.tensorCore, sigmoid: 'exp', softmax: onlineSoftmax },
   { machine: MACHINES.f16, sigmoid: 'bySign', softmax: twoPassSoftmax },
+  { machine: MACHINES.truncatedBf16, sigmoid: 'exp', softmax: twoPassSoftmax, isEager: true },
+  { machine: MACHINES.allBf16, sigmoid: 'bySign', softmax: onlineSoftmax, isEager: true },
 ];
 
 class SimulatedRun extends Evaluation {
@@ -34,7 +38,12 @@ class SimulatedRun extends Evaluation {
   constructor(call: FormulaCall, style: Style) {
     super(call, { ...F32_ARITHMETIC, valuesOnly: true });
     this.style = style;
-    this.functions = deviceFunctions(style.machine, style.sigmoid);
+    const { load, divide, inverseSqrt } = style.machine;
+    const byReciprocals: DeviceFunctions = {
+      div: (a, b) => a * load(divide(1, b)),
+      rsqrt: (x) => divide(1, load(divide(1, inverseSqrt(x)))),
+    };
+    this.functions = { ...deviceFunctions(style.machine, style.sigmoid), ...(style.isEager && byReciprocals) };
   }
 
   protected override compute(step: Step): Expected {
@@ -62,7 +71,8 @@ class SimulatedRun extends Evaluation {
     const { value } = packed(this.stored(arg));
     const source = arg.kind === 'view' ? arg.args[0] : arg;
     const { isStatistic, isAngle } = this.roleOf(source);
-    const staysWide = isAngle || this.roleOf(user).isAngle || (isStatistic && source.kind !== 'input');
+    const staysWide =
+      isAngle || this.roleOf(user).isAngle || (isStatistic && source.kind !== 'input' && !this.style.isEager);
     return value.map(staysWide ? this.style.machine.round : this.style.machine.load);
   }
 

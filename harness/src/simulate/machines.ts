@@ -1,5 +1,6 @@
 /** Simulated devices for the ops that call functions. Each says what it declares, and rounds accordingly. */
-import { roundTo } from '../float.ts';
+import { FORMATS } from '../dtype.ts';
+import { roundTo, ulp } from '../float.ts';
 import type { Precision } from '../precision.ts';
 import {
   CORRECTLY_ROUNDED,
@@ -31,14 +32,18 @@ export interface Machine extends Functions {
 
 const unchanged: Round = (value) => value;
 const toF16: Round = (value) => roundTo('f16', value);
+/** For sums. One that overflows to infinity is a fault, whatever the kernel declares. */
+const toFiniteF16: Round = (value) => toF16(Math.min(Math.max(value, -FORMATS.f16.largest), FORMATS.f16.largest));
 const toBf16: Round = (value) => roundTo('bf16', value);
 
-/** Keeps the first 11 bits of the significand, as a tensor core does. */
-const toTf32: Round = (value) => {
-  if (value === 0 || !Number.isFinite(value)) return value;
-  const step = 2 ** (Math.floor(Math.log2(Math.abs(value))) - 10);
-  return Math.trunc(value / step) * step;
-};
+/** Keeps the first bits of the significand, as a tensor core does. */
+function keepingBits(bits: number): Round {
+  return (value) => {
+    if (value === 0 || !Number.isFinite(value)) return value;
+    const step = ulp('f32', value) * 2 ** (24 - bits);
+    return Math.trunc(value / step) * step;
+  };
+}
 
 const plain: Machine = {
   ...CORRECTLY_ROUNDED,
@@ -71,7 +76,7 @@ export const MACHINES = {
     ...plain,
     name: 'tf32-truncated',
     precision: { operands: 'tf32', rounding: 'any' },
-    load: toTf32,
+    load: keepingBits(11),
     accumulate: truncated,
   },
   allF16: {
@@ -79,7 +84,24 @@ export const MACHINES = {
     name: 'f16-sums',
     precision: { operands: 'f16', accumulate: 'f16' },
     load: toF16,
-    accumulate: toF16,
+    accumulate: toFiniteF16,
+  },
+  truncatedBf16: {
+    ...loose(-1),
+    name: 'bf16-truncated',
+    precision: { operands: 'bf16', rounding: 'any' },
+    round: f32,
+    load: keepingBits(8),
+    accumulate: truncated,
+    summation: inLanes(8),
+  },
+  allBf16: {
+    ...plain,
+    name: 'bf16-sums',
+    precision: { operands: 'bf16', accumulate: 'bf16' },
+    load: toBf16,
+    accumulate: toBf16,
+    summation: inLanes(32),
   },
 } satisfies Record<string, Machine>;
 

@@ -5,7 +5,7 @@ import type { ExpectedOutputs, Tensors } from '../fault.ts';
 import { cached } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, Poison } from '../params.ts';
-import { type Arithmetic, type Precision, usesF16 } from '../precision.ts';
+import { type Arithmetic, type Precision, precisionIn, usesF16 } from '../precision.ts';
 import { Stream } from '../random.ts';
 import type { Source } from '../sources.ts';
 import { writeValues, zeroTensor } from '../tensor.ts';
@@ -49,7 +49,8 @@ export class DrawnCase implements Case {
 
   arithmetic(precision: Precision, gpu: boolean): Arithmetic {
     const independent = this.spec.families[String(this.params.input)].independent === true;
-    return { ...precision, looseTrig: gpu && this.spec.usesTrig, looseF16: gpu, independent, valuesOnly: false };
+    const looseTrig = gpu && this.spec.usesTrig;
+    return { ...precisionIn(precision, this.params), looseTrig, looseF16: gpu, independent, valuesOnly: false };
   }
 
   /** Computed once for all the backends that share the arithmetic. */

@@ -1,6 +1,7 @@
 import { describeElement, judgeOutput, type OutputVerdict, rejectsZeros } from '../compare.ts';
 import type { ExpectedOutputs, Tensors } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
+import { withRowsJudged } from './rows.ts';
 
 /** The verdict on all outputs of one call, told through the worst. */
 export interface Judgement extends OutputVerdict {
@@ -10,11 +11,13 @@ export interface Judgement extends OutputVerdict {
 }
 
 /** The first output that is wrong, since later ones may only inherit its error; or else the nearest to failing. */
-export function judge(outputs: Tensors, expected: ExpectedOutputs): Judgement {
-  const verdicts = Object.entries(outputs).map(([operand, got]) => ({
-    operand,
-    ...judgeOutput(got, expected[operand]),
-  }));
+export function judge(outputs: Tensors, given: ExpectedOutputs): Judgement {
+  const expected = { ...given };
+  const verdicts = Object.entries(outputs).map(([operand, got]) => {
+    const verdict = judgeOutput(got, given[operand]);
+    if (verdict.wrong === 0) expected[operand] = withRowsJudged(got, given[operand]);
+    return { operand, ...(expected[operand] === given[operand] ? verdict : judgeOutput(got, expected[operand])) };
+  });
   const worst = verdicts.find(({ wrong }) => wrong > 0) ?? verdicts.reduce((a, b) => (b.ratio > a.ratio ? b : a));
   return { ...worst, outputs, expected };
 }
@@ -39,4 +42,19 @@ export function provesNothing({ finalOutput }: OpSpec, { outputs, expected }: Ju
   const names = finalOutput === undefined ? Object.keys(outputs) : [finalOutput];
   const verdicts = names.map((name) => rejectsZeros(outputs[name].dtype, expected[name]));
   return verdicts.includes(false) && !verdicts.includes(true);
+}
+
+/** How far the loosest output may be off, as a share of its length. */
+export function allowedShare({ outputs, expected }: Judgement): number {
+  const shares = Object.keys(outputs).map((name) => {
+    const { value, radius = [] } = expected[name];
+    let [allowed, wanted] = [0, 0];
+    for (let i = 0; i < radius.length; i++) {
+      if (!Number.isFinite(value[i])) continue;
+      allowed += radius[i] ** 2;
+      wanted += value[i] ** 2;
+    }
+    return wanted > 0 ? Math.sqrt(allowed / wanted) : 0;
+  });
+  return Math.max(...shares);
 }

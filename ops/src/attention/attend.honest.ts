@@ -79,12 +79,26 @@ const splitAndMerged: Method = (query, machine) => {
   );
 };
 
+/** As Triton's tutorial once did: q takes the scale and log₂e, and is rounded again. */
+const scaledFirst: Method = (query, machine) => {
+  const q = query.q.map((value) => machine.load(machine.round(machine.load(value) * query.scale * Math.LOG2E)));
+  const scores = Float64Array.from([...query.keys.map((key) => dot(q, key, machine)), query.sink * Math.LOG2E]);
+  const largest = largestOf(scores);
+  const weights = scores.map((score) => machine.round(2 ** machine.round(score - largest)));
+  const mass = total(machine, weights);
+  return blend(weights, query.values, q.length, machine).map((sum) => machine.divide(sum, mass));
+};
+
 const METHODS: readonly (readonly [name: string, Method, Machine])[] = [
   ['online', onlineInTiles(1), MACHINES.looseHigh],
   ['split', splitAndMerged, MACHINES.looseLow],
   ['tiled', onlineInTiles(32), MACHINES.f16],
   ['tiled', onlineInTiles(64), MACHINES.tensorCore],
   ['tiled', onlineInTiles(16), MACHINES.allF16],
+  ['tiled', onlineInTiles(64), MACHINES.truncatedBf16],
+  ['q-scaled-first', scaledFirst, MACHINES.bf16],
+  ['q-scaled-first', scaledFirst, MACHINES.truncatedBf16],
+  ['merged', splitAndMerged, MACHINES.bf16],
 ];
 
 type Sizes = Pick<CausalParams, 'tokens' | 'heads' | 'head_dim' | 'scale'>;

@@ -11,7 +11,7 @@ import { CONVENTIONS, FormulaSpec, flag, size } from '@opdiff/harness/spec';
 import { CONTEXT, cacheShares, decodeAt, PROMPT, QWEN_HEADS } from '../bench-sizes.ts';
 import { SINK_MISTAKES } from './attend.faults.ts';
 import { ATTENTION_BOUND } from './attend.ts';
-import { CAUSAL_CASES, THIN } from './causal.cases.ts';
+import { CAUSAL_CASES, causalAlongside, THIN } from './causal.cases.ts';
 import { causalFaults, type RuleMistake } from './causal.faults.ts';
 import {
   attendCausally,
@@ -27,7 +27,7 @@ import {
   repairGrouping,
   spansOf,
 } from './causal.ts';
-import { keys, profileFamilies, queries, sinks, values } from './profiles.ts';
+import { firstKept, keys, profileFamilies, queries, sinks, values } from './profiles.ts';
 
 const lengths = causalLengths(({ capacity }) => capacity);
 
@@ -101,16 +101,17 @@ export class Attention extends FormulaSpec {
   override readonly families: Record<string, FormulaFamily<Attention>> = profileFamilies((profile, params: Params) => {
     const { kv_heads, capacity, cache_layout } = params;
     const span = spansOf(params)(params.tokens - 1);
+    const first = firstKept(profile, spansOf(params)(0));
     const positionOf = (row: number): number => {
       const position = cache_layout === 'head_major' ? row % capacity : Math.floor(row / kv_heads);
-      return position <= span.last ? position : -1;
+      return position >= first && position <= span.last ? position : -1;
     };
     const plan = { ...params, span, positionOf };
     return {
-      q: queries(profile, params),
+      q: queries(profile, plan),
       cache_k: keys(profile, plan),
       cache_v: values(profile, plan),
-      sinks: sinks(profile, params, span.last - span.first + 1),
+      sinks: sinks(profile, plan),
     };
   });
 
@@ -126,6 +127,21 @@ export class Attention extends FormulaSpec {
     { why: 'sinks and a window', ...THIN, window: 4, has_sinks: true },
     { why: 'the sink is the largest score by far', ...THIN, window: 2, has_sinks: true, input: 'dominant_last' },
     { why: 'sinks whose exponentials overflow', ...THIN, has_sinks: true, input: 'high' },
+    ...[1, 3].map((tokens) => ({
+      why: 'the sink must be part of the maximum',
+      ...THIN,
+      tokens,
+      has_sinks: true,
+      input: 'high_sinks',
+    })),
+    {
+      why: 'a sink beside tiles and splits that hide every key',
+      ...THIN,
+      tokens: 70,
+      cache_len: 0,
+      window: 3,
+      has_sinks: true,
+    },
     {
       why: 'sinks at a long context',
       level: 'full',
@@ -169,6 +185,10 @@ export class Attention extends FormulaSpec {
     // What was drawn becomes spare room, so that repaired caches are not all exactly full.
     const room = needed > params.capacity ? { capacity: needed + (params.capacity % 4) } : {};
     return { ...repairGrouping(params), ...room };
+  }
+
+  override alongside(size: string, value: number): Partial<Params> {
+    return causalAlongside(size, value);
   }
 
   override work(params: Params): number {

@@ -6,6 +6,53 @@ export const THIN = { heads: 2, kv_heads: 1, head_dim: 8 };
 const DECODE = { ...THIN, tokens: 1 };
 const SHORT = { ...THIN, heads: 1, tokens: 2, cache_len: 1 };
 
+/** The sizes of a probe, whose queries end with the `keys`th key. */
+function probing(input: string, keys: number, tokens: number, heads: number, head_dim: number): Partial<CausalParams> {
+  return { input, tokens, heads, kv_heads: 1, head_dim, cache_len: keys - tokens };
+}
+
+/** One query often has a path of its own, so each probe comes for one and for several. */
+const PROBE_CASES: EdgeCase<CausalParams>[] = [
+  ...[probing('one_hot', 261, 1, 2, 16), probing('sweep', 70, 9, 1, 8)].map((sizes) => ({
+    why: 'every key decides an output',
+    ...sizes,
+  })),
+  ...[
+    probing('one_hot', 1031, 1, 4, 64),
+    probing('one_hot', 4133, 1, 8, 64),
+    probing('sweep', 1031, 1, 130, 16),
+    probing('sweep', 1031, 131, 1, 16),
+    probing('sweep', 4133, 1, 520, 20),
+    probing('sweep', 4133, 65, 8, 20),
+    probing('sweep', 65_571, 1, 2, 2),
+  ].map((sizes) => ({
+    why: 'every key decides an output, and counts in the total',
+    level: 'narrow' as const,
+    ...sizes,
+  })),
+  ...[1, 9].flatMap((tokens) => [
+    {
+      why: 'exact scores pin the scale, and show a cap',
+      ...probing('exact_scores', tokens + 1, tokens, 8, 8),
+      scale: 0.25,
+    },
+    { why: 'a cap must not be there', ...probing('far_above', tokens + 2, tokens, 2, 8) },
+    {
+      why: 'masks and the first maximum must be below −10⁹',
+      ...probing('far_below', tokens + 2, tokens, 1, 64),
+      scale: 1,
+    },
+  ]),
+  { why: 'exact scores pin the default scale', ...probing('exact_scores', 2, 1, 16, 16) },
+  { why: 'every element of a head decides a score', level: 'narrow', ...probing('exact_scores', 66, 65, 8, 512) },
+];
+
+/** A long prompt is thin only under a window, and a window matters only with keys behind it. */
+export function causalAlongside(size: string, value: number): Partial<CausalParams> {
+  if (size === 'tokens' && value > 1100) return { window: 3 };
+  return size === 'window' ? { cache_len: value + 40, input: 'marked' } : {};
+}
+
 /** The cases of both attention and paged_attention. */
 export const CAUSAL_CASES: EdgeCase<CausalParams>[] = [
   { why: 'one key', ...DECODE, cache_len: 0 },
@@ -77,6 +124,19 @@ export const CAUSAL_CASES: EdgeCase<CausalParams>[] = [
   { why: 'NaN past the last key', ...THIN, cache_len: 34, poison: 'nan' },
   { why: 'NaN past the last key, for one query', ...DECODE, cache_len: 4, poison: 'nan' },
   { why: 'more than 65,535 heads in all', tokens: 2, heads: 32_770, kv_heads: 2, head_dim: 2, cache_len: 1 },
+  ...[1, 3].flatMap((tokens) =>
+    (['nan', 'huge'] as const).map((poison) => ({
+      why: 'rows before the window must not matter',
+      ...THIN,
+      tokens,
+      cache_len: 150,
+      window: 20,
+      input: 'behind_window',
+      poison,
+    })),
+  ),
+  { why: '300 queries', ...THIN, heads: 1, head_dim: 4, tokens: 300, cache_len: 0 },
+  ...PROBE_CASES,
   { why: 'LFM2 at a long context', level: 'full', tokens: 1, heads: 16, kv_heads: 8, head_dim: 64, cache_len: 8200 },
   { why: 'Qwen3 at a long context', level: 'full', tokens: 1, heads: 16, kv_heads: 8, head_dim: 128, cache_len: 4172 },
   {

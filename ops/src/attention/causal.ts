@@ -62,6 +62,7 @@ export function causalLengths(roomOf: (sizes: Sizes) => number | undefined): Rec
       default: (sizes) => Math.max(0, Math.min(USUAL.cache_len, room(sizes, sizes.tokens ?? USUAL.tokens))),
       min: 0,
       drawUpTo: 140,
+      largest: 262_144,
       varying: true,
     }),
   };

@@ -10,7 +10,7 @@ import type {
 import { arange, elements, FormulaSpec, roundUp, size, UNUSED } from '@opdiff/harness/spec';
 import { CONTEXT, cacheShares, decodeAt, PAGES, QWEN_HEADS } from '../bench-sizes.ts';
 import { ATTENTION_BOUND } from './attend.ts';
-import { CAUSAL_CASES, THIN } from './causal.cases.ts';
+import { CAUSAL_CASES, causalAlongside, THIN } from './causal.cases.ts';
 import { causalFaults, type RuleMistake } from './causal.faults.ts';
 import {
   attendCausally,
@@ -26,7 +26,7 @@ import {
   repairGrouping,
   spansOf,
 } from './causal.ts';
-import { keys, type Profile, profileFamilies, profileFamily, queries, UNIFORM, values } from './profiles.ts';
+import { firstKept, keys, type Profile, profileFamilies, profileFamily, queries, UNIFORM, values } from './profiles.ts';
 
 const lengths = causalLengths(
   ({ blocks = Infinity, table_len = Infinity, block_size = 1 }) => Math.min(blocks, table_len) * block_size,
@@ -110,14 +110,15 @@ function draw(profile: Profile, params: Params, order: Int32Array): ReturnType<F
   const used = order.subarray(0, usedBlocks(params));
   const entries = new Map(Array.from(used, (block, entry) => [block, entry]));
   const span = spansOf(params)(params.tokens - 1);
+  const first = firstKept(profile, spansOf(params)(0));
   const positionOf = (row: number): number => {
     const slot = Math.floor(row / kv_heads);
     const position = (entries.get(Math.floor(slot / block_size)) ?? Infinity) * block_size + (slot % block_size);
-    return position <= span.last ? position : -1;
+    return position >= first && position <= span.last ? position : -1;
   };
   const plan = { ...params, span, positionOf };
   const block_table = elements((entry) => used[entry] ?? UNUSED);
-  return { q: queries(profile, params), cache_k: keys(profile, plan), cache_v: values(profile, plan), block_table };
+  return { q: queries(profile, plan), cache_k: keys(profile, plan), cache_v: values(profile, plan), block_table };
 }
 
 function inBlocks(about: string, blockOf: (entry: number, blocks: number, used: number) => number): Family {
@@ -169,6 +170,7 @@ export class PagedAttention extends FormulaSpec {
       block_size: 16,
       cache_len: length - 1,
     })),
+    { why: 'pages of 256 rows', ...THIN, tokens: 2, block_size: 256, cache_len: 700 },
     { why: 'a block for each position', ...THIN, block_size: 1 },
     { why: 'the pool and the table are exactly full', ...THIN, block_size: 8, cache_len: 13, blocks: 2, table_len: 2 },
     { why: 'queries cross blocks of an odd size', ...THIN, tokens: 9, block_size: 7, cache_len: 12 },
@@ -226,6 +228,12 @@ export class PagedAttention extends FormulaSpec {
       ...(params.blocks < used && { blocks: used + (params.blocks % 4) }),
       ...(params.table_len < used && { table_len: used + (params.table_len % 4) }),
     };
+  }
+
+  override alongside(size: string, value: number): Partial<Params> {
+    if (size === 'block_size') return { cache_len: value + 5 };
+    const isFull = size === 'blocks' || size === 'table_len';
+    return isFull ? { block_size: 1, tokens: 2, cache_len: value - 3 } : causalAlongside(size, value);
   }
 
   override work(params: Params): number {

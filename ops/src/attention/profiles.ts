@@ -1,5 +1,6 @@
 /** The input families that the three attentions share, as shapes of the scores. Element 0 of q and k sets the shape. */
-import { elements, FORMATS, roundTo, type Source, type Stream, UNUSED } from '@opdiff/harness/spec';
+import { constant, elements, FORMATS, roundTo, type Source, type Stream, UNUSED } from '@opdiff/harness/spec';
+import { PROBES } from './probes.ts';
 
 /** The positions that a query sees. */
 export interface Span {
@@ -8,6 +9,8 @@ export interface Span {
 }
 
 interface Sizes {
+  readonly tokens: number;
+  readonly heads: number;
   readonly head_dim: number;
   readonly scale: number;
 }
@@ -22,6 +25,21 @@ export interface Profile {
   readonly queryWidth?: number;
   /** The range of the values. Default: ±1. */
   readonly values?: readonly [low: number, high: number];
+  /** Added to the sinks. */
+  readonly sinkLead?: number;
+  /** Rows that lie before every query's window hold poison. */
+  readonly poisonsPast?: boolean;
+  /** Gives every element itself, in place of all the above. */
+  probe?(plan: CachePlan): Probe;
+}
+
+interface Probe {
+  /** Rows count the heads of the last token first. */
+  query(row: number, element: number): number;
+  key(position: number, element: number): number;
+  /** Default: uniform. */
+  value?(position: number, element: number): number;
+  readonly sink: number;
 }
 
 /** A lead that leaves nothing of the other keys in f32. */
@@ -52,6 +70,9 @@ export const PROFILES: Readonly<Record<string, Profile>> = {
   // f32 holds such a score to 1/128. A short q adds few roundings of that size, and positive values do not cancel.
   very_negative: { about: 'scores near −70,000, below any finite mask', level: -70_000, queryWidth: 2, values: [1, 2] },
   flat: { about: 'equal scores, and values near 200 whose sum overflows f16', queryWidth: 0, values: [190, 210] },
+  high_sinks: { about: 'sinks so far above every score that their exponentials overflow', sinkLead: LEAD },
+  behind_window: { about: "rows before the first query's window hold poison", poisonsPast: true },
+  ...PROBES,
 };
 
 function isShaped({ level, bias }: Profile): boolean {
@@ -68,9 +89,12 @@ function steering(profile: Profile, score: number, scale: number): number {
   return roundTo('bf16', score / (scale * lever(profile)));
 }
 
-export function queries(profile: Profile, { head_dim }: Sizes): Source {
+export function queries(profile: Profile, plan: CachePlan): Source {
+  const { tokens, heads, head_dim } = plan;
+  const probe = profile.probe?.(plan);
   return elements((index, stream) => {
-    const element = index % head_dim;
+    const [row, element] = [Math.floor(index / head_dim), index % head_dim];
+    if (probe) return probe.query((tokens - 1 - Math.floor(row / heads)) * heads + (row % heads), element);
     if (element === 0 && isShaped(profile)) return lever(profile);
     return element < (profile.queryWidth ?? head_dim) ? stream.uniform(index, -2, 2) : 0;
   });
@@ -83,25 +107,40 @@ export interface CachePlan extends Sizes {
   positionOf(row: number): number;
 }
 
-export function keys(profile: Profile, { head_dim, scale, span, positionOf }: CachePlan): Source {
+/** The first position that must hold real values. */
+export function firstKept({ poisonsPast }: Profile, firstQuery: Span): number {
+  return poisonsPast ? firstQuery.first : 0;
+}
+
+export function keys(profile: Profile, plan: CachePlan): Source {
+  const { head_dim, scale, span, positionOf } = plan;
+  const probe = profile.probe?.(plan);
   const [low, high] = profile.queryWidth === 0 ? (profile.values ?? [-2, 2]) : [-2, 2];
   return elements((index, stream) => {
     const position = positionOf(Math.floor(index / head_dim));
     if (position < 0) return UNUSED;
+    if (probe) return probe.key(position, index % head_dim);
     if (index % head_dim !== 0 || !isShaped(profile)) return stream.uniform(index, low, high);
     return steering(profile, (profile.level ?? 0) + (profile.bias?.(position, span) ?? 0), scale);
   });
 }
 
-export function values({ values: [low, high] = [-1, 1] }: Profile, { head_dim, positionOf }: CachePlan): Source {
-  return elements((index, stream) =>
-    positionOf(Math.floor(index / head_dim)) < 0 ? UNUSED : stream.uniform(index, low, high),
-  );
+export function values(profile: Profile, plan: CachePlan): Source {
+  const { head_dim, positionOf } = plan;
+  const [low, high] = profile.values ?? [-1, 1];
+  const probe = profile.probe?.(plan);
+  return elements((index, stream) => {
+    const position = positionOf(Math.floor(index / head_dim));
+    return position < 0 ? UNUSED : (probe?.value?.(position, index % head_dim) ?? stream.uniform(index, low, high));
+  });
 }
 
 /** Each head's own, near the logarithm of the number of keys, so that it weighs about as much as they do together. */
-export function sinks(profile: Profile, { scale }: Sizes, keyCount: number): Source {
-  const level = scale * lever(profile) * steering(profile, profile.level ?? 0, scale);
+export function sinks(profile: Profile, plan: CachePlan): Source {
+  const { scale, span } = plan;
+  if (profile.probe) return constant(profile.probe(plan).sink);
+  const keyCount = span.last - span.first + 1;
+  const level = scale * lever(profile) * steering(profile, profile.level ?? 0, scale) + (profile.sinkLead ?? 0);
   const logarithm = Math.LN2 * (32 - Math.clz32(keyCount));
   return elements((head, stream) => level + logarithm + stream.uniform(head, -1, 1));
 }
@@ -120,8 +159,12 @@ export function profileFamily<P extends Sizes, Drawn>(
   const farthest = Math.abs(profile.level ?? 0) + LEAD;
   return {
     about: profile.about,
-    independent: !isShaped(profile),
-    suits: ({ scale }) => !isShaped(profile) || steering(profile, farthest, scale) < FORMATS.f16.largest,
+    independent: !isShaped(profile) && !profile.probe,
+    suits({ scale }) {
+      // Within these scales, a probe's keys fit in f16, and so do its queries times scale·log₂e.
+      if (profile.probe) return scale >= 2 ** -7 && scale <= 1;
+      return !isShaped(profile) || steering(profile, farthest, scale) < FORMATS.f16.largest;
+    },
     draw: (params, stream) => draw(profile, params, stream),
   };
 }

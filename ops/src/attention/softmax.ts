@@ -30,7 +30,7 @@ export class Softmax extends FormulaSpec {
   readonly name = 'softmax';
   readonly params = {
     rows: size('rows', { default: 3, drawUpTo: 20, typical: [1] }),
-    cols: size('elements of a row', { default: 65, drawUpTo: 1100, typical: [128, 256, 1024] }),
+    cols: size('elements of a row', { default: 65, drawUpTo: 1100, typical: [128, 256, 1024], largest: 262_144 }),
     scale: real('multiplies x, in which −∞ masks an element', {
       default: 1,
       draws: [0.125, 0.7, 2.5],
@@ -46,7 +46,7 @@ export class Softmax extends FormulaSpec {
     return x.mul(scale).softmax(-1);
   }
 
-  override readonly derives = ['faults', 'variants'] as const;
+  override readonly derives = ['probes', 'faults', 'variants'] as const;
   override readonly workload = { shapes: [{ rows: PROMPT, cols: 1024 }] };
 
   override readonly families: Record<string, FormulaFamily<Softmax>> = {

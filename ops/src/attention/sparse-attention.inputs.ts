@@ -1,4 +1,6 @@
 import type { FormulaFamily, FormulaParams, Stream } from '@opdiff/harness/spec';
+import { constant, elements, isSwept } from '@opdiff/harness/spec';
+import { KEYS_SWEPT, SINK_WITHOUT_WEIGHT } from './probes.ts';
 import { keys, type Profile, profileFamilies, profileFamily, queries, sinks, UNIFORM } from './profiles.ts';
 import type { SparseAttention } from './sparse-attention.ts';
 
@@ -49,8 +51,8 @@ function draw(
   for (let token = 0; token < tokens; token++) indices.set(list(params, stream.fork(`${token}`), token), token * picks);
   const listed = new Set(indices);
   const span = { first: Math.max(0, capacity - picks), last: capacity - 1 };
-  const kv = keys(profile, { ...params, span, positionOf: (row) => (listed.has(row) || !poisoned ? row : -1) });
-  return { q: queries(profile, params), kv, indices, sinks: sinks(profile, params, Math.min(picks, capacity)) };
+  const plan = { ...params, span, positionOf: (row: number) => (listed.has(row) || !poisoned ? row : -1) };
+  return { q: queries(profile, plan), kv: keys(profile, plan), indices, sinks: sinks(profile, plan) };
 }
 
 function listing(about: string, list: Lister, poisoned = true): Family {
@@ -59,11 +61,38 @@ function listing(about: string, list: Lister, poisoned = true): Family {
   );
 }
 
+/** Each row is one-hot, and q is zero: every output counts the few rows that share its element. */
+function counting(about: string, isListed: (slot: number, token: number, params: Params) => boolean): Family {
+  return {
+    about,
+    draw(params) {
+      const { picks, capacity, head_dim } = params;
+      const elementOf = (row: number): number => (row + Math.floor(row / head_dim)) % head_dim;
+      return {
+        q: constant(0),
+        kv: elements((index) => Number(index % head_dim === elementOf(Math.floor(index / head_dim)))),
+        indices: elements((index) => {
+          const slot = index % picks;
+          return slot < capacity && isListed(slot, Math.floor(index / picks), params) ? slot : EMPTY;
+        }),
+        sinks: constant(SINK_WITHOUT_WEIGHT),
+      };
+    },
+  };
+}
+
+// A bias or a probe follows the row's number, so its lists are in order. There is no window to be behind.
+const { behind_window, ...PROFILED } = profileFamilies((profile, params: Params, stream) =>
+  draw(profile, params, stream, profile.bias || profile.probe ? newest : scattered),
+);
+
 export const SPARSE_FAMILIES: Record<string, Family> = {
-  // A bias follows the row's number, so its lists are in order.
-  ...profileFamilies((profile, params: Params, stream) =>
-    draw(profile, params, stream, profile.bias ? newest : scattered),
+  ...PROFILED,
+  sweep: counting(
+    `each list fills ${KEYS_SWEPT} slots, and the lists together fill every slot`,
+    (slot, token, { picks }) => isSwept(slot, picks, token, KEYS_SWEPT),
   ),
+  one_hot: counting('every slot lists a one-hot row, and all score alike', () => true),
   every_fourth_out: listing(
     'rows with i % 4 = 2 are not listed, yet hold ordinary values',
     ({ capacity, picks }) =>

@@ -15,14 +15,13 @@ import {
 } from '@opdiff/harness/simulate/arithmetic';
 import { MACHINES } from '@opdiff/harness/simulate/machines';
 import type { Precision, Tensor } from '@opdiff/harness/spec';
-import { BLOCKS, byteLength, bytesOf, isQuant, readValues } from '@opdiff/harness/spec';
+import { byteLength, bytesOf, isQuant, readValues } from '@opdiff/harness/spec';
 
 /** A row as a kernel finds it: each weight is its scaled code plus the offset of its group. */
 export interface StoredRow {
   readonly scaled: readonly number[];
   readonly offsets: readonly number[];
   readonly groupSize: number;
-  readonly blockSize: number;
 }
 
 export interface HonestDot {
@@ -34,6 +33,7 @@ export interface HonestDot {
 const USUAL_GROUP = 32;
 
 export const f16 = MACHINES.f16.load;
+const f16Sum = MACHINES.allF16.accumulate;
 const bf16 = MACHINES.bf16.load;
 const tf32 = MACHINES.tensorCore.load;
 
@@ -57,7 +57,6 @@ export function rowReader(w: Tensor): (row: number) => StoredRow {
       scaled: times(cols, (i) => values[i] - offsets[Math.floor(i / groupSize)]),
       offsets: times(offsets.length, (group) => offsets[group]),
       groupSize,
-      blockSize: BLOCKS[w.dtype].elements,
     };
   };
 }
@@ -100,7 +99,7 @@ const groupByGroup: HonestDot['dot'] = ({ scaled, offsets, groupSize }, x) =>
   }, 0);
 
 interface Q8Style {
-  blockOf(row: StoredRow): number;
+  readonly block: number;
   stepOf(largest: number): number;
   /** How the step is stored. */
   readonly keep: Round;
@@ -108,17 +107,20 @@ interface Q8Style {
   sumOf(inputs: readonly number[], codes: readonly number[], step: number): number;
 }
 
-/** ggml's q8_1: an f16 step, and beside it the f16 sum of the inputs before they were quantized. */
+/** ggml's q8_1: an f16 step, and beside it the f16 sum of the inputs before they were quantized, if that fits. */
 const Q8_1: Q8Style = {
-  blockOf: () => USUAL_GROUP,
+  block: USUAL_GROUP,
   stepOf: (largest) => f32(largest / 127),
   keep: f16,
-  sumOf: (inputs, codes, step) => (inputs.length === USUAL_GROUP ? f16(inOrder(inputs)) : f32(step * inOrder(codes))),
+  sumOf(inputs, codes, step) {
+    const stored = f16(inOrder(inputs));
+    return inputs.length === USUAL_GROUP && Number.isFinite(stored) ? stored : f32(step * inOrder(codes));
+  },
 };
 
-/** ggml's q8_K, with a loose division: blocks as long as the weights', and an f32 step. */
+/** ggml's q8_K, with a loose division: blocks of 256, and an f32 step. */
 const Q8_K: Q8Style = {
-  blockOf: ({ blockSize }) => Math.max(USUAL_GROUP, blockSize),
+  block: 256,
   stepOf: (largest) => loose(-1).divide(largest, 127),
   keep: f32,
   sumOf: (_, codes, step) => f32(step * inOrder(codes)),
@@ -128,8 +130,8 @@ function withQ8Inputs(style: Q8Style, accumulate: Round = f32): HonestDot['dot']
   return (row, x) =>
     row.offsets.reduce((total, offset, group) => {
       const start = group * row.groupSize;
-      const blockStart = start - (start % style.blockOf(row));
-      const step = style.stepOf(Math.max(...x.slice(blockStart, blockStart + style.blockOf(row)).map(Math.abs)));
+      const blockStart = start - (start % style.block);
+      const step = style.stepOf(Math.max(...x.slice(blockStart, blockStart + style.block).map(Math.abs)));
       const inputs = x.slice(start, start + row.groupSize);
       const codes = inputs.map((value) => (step === 0 ? 0 : Math.round(value / step)));
       const ofCodes = f32(style.keep(step) * inOrder(codes.map((code, i) => f32(code * row.scaled[start + i]))));
@@ -155,10 +157,19 @@ export const DOTS = {
   },
   f16Operands: { name: 'f16-operands', precision: { operands: 'f16' }, dot: direct(inLanes(32), f16) },
   bf16Operands: { name: 'bf16-operands', precision: { operands: 'bf16' }, dot: direct(inOrder, bf16) },
-  allF16: { name: 'all-f16', precision: { operands: 'f16', accumulate: 'f16' }, dot: direct(inOrder, f16, f16) },
+  truncatedBf16: {
+    name: 'bf16-truncated',
+    precision: MACHINES.truncatedBf16.precision,
+    dot: direct(inLanes(8), MACHINES.truncatedBf16.load, truncated),
+  },
+  allF16: { name: 'all-f16', precision: { operands: 'f16', accumulate: 'f16' }, dot: direct(inOrder, f16, f16Sum) },
   allBf16: { name: 'all-bf16', precision: { operands: 'bf16', accumulate: 'bf16' }, dot: direct(inOrder, bf16, bf16) },
-  f16OffsetsApart: { name: 'f16-offsets-apart', precision: { accumulate: 'f16' }, dot: offsetsApart(f16) },
+  f16OffsetsApart: { name: 'f16-offsets-apart', precision: { accumulate: 'f16' }, dot: offsetsApart(f16Sum) },
   q8: { name: 'q8-activations', precision: { operands: 'q8' }, dot: withQ8Inputs(Q8_1) },
   q8Long: { name: 'q8-activations-in-long-blocks', precision: { operands: 'q8' }, dot: withQ8Inputs(Q8_K) },
-  q8InF16: { name: 'q8-summed-in-f16', precision: { operands: 'q8', accumulate: 'f16' }, dot: withQ8Inputs(Q8_1, f16) },
+  q8InF16: {
+    name: 'q8-summed-in-f16',
+    precision: { operands: 'q8', accumulate: 'f16' },
+    dot: withQ8Inputs(Q8_1, f16Sum),
+  },
 } satisfies Record<string, HonestDot>;

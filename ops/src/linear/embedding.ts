@@ -2,7 +2,19 @@ import { WeightRow } from '@opdiff/harness/bounds/dot-factors';
 import { DECODE_ROUNDINGS, weightFlushRadius } from '@opdiff/harness/bounds/dot-radius';
 import { RANDOM_BLOCKS } from '@opdiff/harness/quant/sources';
 import type { Arithmetic, InputsOf, OperandTable, OutputsOf, ParamsOf, Source } from '@opdiff/harness/spec';
-import { bounded, elements, exact, isQuant, OpSpec, operandRounding, TINY, U, valuesOf } from '@opdiff/harness/spec';
+import {
+  bounded,
+  coarsest,
+  elements,
+  exact,
+  formatOf,
+  isQuant,
+  OpSpec,
+  roundingTo,
+  TINY,
+  U,
+  valuesOf,
+} from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
 import { unwritten, withChanged } from '../fault-tools.ts';
 import { NEW_VALUES } from '../movement/moved.ts';
@@ -101,7 +113,7 @@ export class Embedding extends OpSpec<typeof params, Operands> {
   }
 
   reference({ w, ids }: InputsOf<Operands>, { tokens, cols }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
-    const rounding = operandRounding(arithmetic);
+    const rounding = roundingTo(coarsest(formatOf(arithmetic, 'weights'), arithmetic.operands), arithmetic);
     const { relative, floor } = rounding;
     const row = WeightRow.of(w);
     const y = bounded(tokens * cols);

@@ -9,7 +9,7 @@ import type {
 import { size } from '@opdiff/harness/spec';
 import { firstForAll, readAxesSwapped } from '../fault-tools.ts';
 import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
-import { MATRIX_FAMILIES, QUANT_CASES } from './matrix-families.ts';
+import { MATRIX_FAMILIES, probeCases, QUANT_CASES } from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED, WEIGHTS_TRANSPOSED } from './matrix-faults.ts';
 
 export class GroupedMatmul extends MatrixSpec {
@@ -51,6 +51,7 @@ export class GroupedMatmul extends MatrixSpec {
     { why: 'the sum overflows f16', tokens: 1, groups: 2, rows: 2, cols: 2048, input: 'large' },
     { why: 'a row past 8,192 texels', tokens: 1, groups: 2, rows: 1, cols: 8193, input: 'integers' },
     { why: 'more outputs than one dispatch has workgroups', tokens: 1, groups: 3, rows: 21_846, cols: 1 },
+    ...probeCases({ tokens: 1, groups: 2 }),
     ...QUANT_CASES.map((row) => ({ ...row, tokens: 2, groups: 2 })),
     {
       why: "a model's output projection, past 128 MiB in f32",

@@ -38,7 +38,7 @@ export class HyperMix extends FormulaSpec {
 
   override readonly formula = 'y[t, j] = post[t, j] · branch[t] + Σ_i mix[t, i, j] · x[t, i]';
   override readonly bound = SHORT_SUM_BOUND;
-  override readonly derives = ['variants'] as const;
+  override readonly derives = ['probes', 'variants'] as const;
 
   override readonly families: Record<string, FormulaFamily<HyperMix>> = {
     uniform: {

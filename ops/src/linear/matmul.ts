@@ -10,7 +10,7 @@ import { CONVENTIONS } from '@opdiff/harness/spec';
 import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
 import { firstForAll, unwritten } from '../fault-tools.ts';
 import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
-import { MATRIX_FAMILIES, QUANT_CASES } from './matrix-families.ts';
+import { MATRIX_FAMILIES, OFFSET_CASES, probeCases, QUANT_CASES } from './matrix-families.ts';
 import {
   ACTIVATIONS_QUANTIZED,
   columnTailDropped,
@@ -66,6 +66,32 @@ export class Matmul extends MatrixSpec {
     { why: 'more rows than one dispatch has workgroups', tokens: 1, rows: 65_537, cols: 1 },
     { why: 'more tokens than one dispatch has workgroups', tokens: 65_537, rows: 1, cols: 1 },
     ...QUANT_CASES,
+    ...OFFSET_CASES,
+    ...probeCases({ tokens: 1 }),
+    {
+      why: 'every column decides an exact sum, in whole tiles of tokens',
+      tokens: 33,
+      rows: 137,
+      cols: 4133,
+      input: 'sweep',
+      level: 'narrow',
+    },
+    {
+      why: 'whole tiles of tokens are rounded to nearest too',
+      tokens: 33,
+      rows: 9,
+      cols: 256,
+      input: 'near_codes',
+      level: 'narrow',
+    },
+    {
+      why: 'partial sums of whole tiles overflow f16',
+      tokens: 17,
+      rows: 16,
+      cols: 4096,
+      input: 'cancelling',
+      level: 'narrow',
+    },
     { why: "a prompt through a model's projection", tokens: 128, rows: 1024, cols: 1024, level: 'full' },
     { why: 'a long prompt', tokens: 4100, rows: 64, cols: 256, level: 'full' },
     { why: 'one lost term in 16,384', tokens: 3, rows: 512, cols: 16_384, input: 'sparse', level: 'full' },

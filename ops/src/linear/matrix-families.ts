@@ -1,12 +1,14 @@
 /** The inputs of every product of a weight matrix and activations. */
 
-import { INTEGER_WEIGHTS, SPARSE_WEIGHTS } from '@opdiff/harness/quant/probes';
+import { offsetGroupSize } from '@opdiff/harness/quant/decode';
+import { INTEGER_WEIGHTS, SPARSE_WEIGHTS, SWEPT_WEIGHTS, withHalvesAlike } from '@opdiff/harness/quant/probes';
 import { RANDOM_BLOCKS, seededWeights } from '@opdiff/harness/quant/sources';
-import type { Source } from '@opdiff/harness/spec';
+import type { EdgeCase, Source } from '@opdiff/harness/spec';
 import {
   BLOCKS,
   elements,
   integers,
+  isOddlyPlaced,
   isQuant,
   oneOf,
   outliers,
@@ -48,6 +50,18 @@ function twoNonzeros(cols: number): Source {
     const isLive = col === cols - 1 || col === stream.integer(2 * (index - col), 0, cols - 1);
     return isLive ? stream.pick(2 * index + 1, [-1, 1]) : 0;
   });
+}
+
+/** ±1, with more of +1 in every group, so that neither a lost group nor a wrapped index can leave a sum as it is. */
+function placedSigns(cols: number): Source {
+  return elements((index) => ((index % cols) % 4 !== 0 && isOddlyPlaced(index) ? -1 : 1));
+}
+
+/** Every block of any length has a step of 1, and all its other elements lie just short of a code. */
+function nearCodes(cols: number): Source {
+  return elements(
+    (index, stream) => stream.pick(index, [-1, 1]) * ((index % cols) % Q8_BLOCK === 0 ? Q8_LARGEST : 63 / 64),
+  );
 }
 
 export const MATRIX_FAMILIES: Readonly<Record<string, MatrixFamily>> = {
@@ -102,7 +116,44 @@ export const MATRIX_FAMILIES: Readonly<Record<string, MatrixFamily>> = {
     suits: ({ w_type, act_type }) => !isQuant(w_type) && act_type !== 'f16',
     draw: () => ({ w: integers(5, 7), x: integers(6, 8) }),
   },
+  sweep: {
+    about: 'each row has a few small weights, and the rows together cover every column: exact at any precision',
+    draw: ({ cols }) => ({ w: SWEPT_WEIGHTS, x: placedSigns(cols) }),
+  },
+  near_codes: {
+    about: 'inputs just short of their 8-bit codes, which a quantizer that floors or truncates misses by a whole step',
+    draw: ({ cols }) => ({ w: SWEPT_WEIGHTS, x: nearCodes(cols) }),
+  },
+  cancelling: {
+    about: "inputs of 4,096 and then −2,048, on the same weights: partial sums and a block's sum overflow f16",
+    draw: ({ cols }) => ({
+      w: withHalvesAlike(UNIT_WEIGHTS),
+      x: elements((index) => (index % cols < cols / 2 ? 4096 : -2048)),
+    }),
+  },
 };
+
+/** `sizes` are the op's other sizes. Quantized weights have one live group of 32 in a row, and so need 137 rows. */
+export function probeCases<Sizes extends object>(sizes: Sizes): (Sizes & EdgeCase<MatrixParams>)[] {
+  const why = 'every column decides an exact sum';
+  return [
+    { why, ...sizes, rows: 9, cols: 261, input: 'sweep' },
+    { why, ...sizes, rows: 41, cols: 1031, input: 'sweep', level: 'narrow' },
+    { why, ...sizes, rows: 137, cols: 4133, input: 'sweep', level: 'narrow' },
+    { why: 'the end of a long row counts', ...sizes, rows: 4, cols: 65_571, input: 'sweep', level: 'narrow' },
+    { why: '8-bit activations are rounded to nearest', ...sizes, rows: 17, cols: 512, input: 'near_codes' },
+    { why: 'partial sums overflow f16, where results do not', ...sizes, rows: 16, cols: 4096, input: 'cancelling' },
+  ];
+}
+
+/** Whether a block's sum overflows depends on the kernel's path for each type. */
+export const OFFSET_CASES = QUANT_TYPES.filter((w_type) => offsetGroupSize(w_type) > 0).map((w_type) => ({
+  why: "the sum of a block's inputs, which meets the offset, overflows f16",
+  w_type,
+  rows: 4,
+  cols: 512,
+  input: 'cancelling',
+}));
 
 /** For each quant type, three blocks a row: an odd count, and at addresses that are no multiple of 4. */
 export const QUANT_CASES = QUANT_TYPES.map((w_type) => ({

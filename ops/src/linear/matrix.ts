@@ -2,7 +2,7 @@
 import { BLOCKS, CONVENTIONS, FormulaSpec, type ParamsOf, roundUp, size } from '@opdiff/harness/spec';
 
 export const MATRIX_PARAMS = {
-  rows: size('rows of the weight matrix', { default: 17, drawUpTo: 300, typical: [512, 1024, 2048] }),
+  rows: size('rows of the weight matrix', { default: 17, drawUpTo: 300, typical: [512, 1024, 2048], largest: 262_144 }),
   cols: size('columns of the weight matrix', { default: 256, drawUpTo: 2100, typical: [1024, 2048, 4096] }),
   w_type: CONVENTIONS.w_type,
   act_type: CONVENTIONS.act_type,

@@ -10,7 +10,7 @@ import type {
 import { CONVENTIONS, isQuant, roundUp } from '@opdiff/harness/spec';
 import { FEED_FORWARD } from '../bench-sizes.ts';
 import { MATRIX_PARAMS, MatrixSpec } from './matrix.ts';
-import { MATRIX_FAMILIES, QUANT_CASES } from './matrix-families.ts';
+import { MATRIX_FAMILIES, OFFSET_CASES, probeCases, QUANT_CASES } from './matrix-families.ts';
 import {
   ACTIVATIONS_QUANTIZED,
   columnTailDropped,
@@ -63,6 +63,8 @@ export class Matvec extends MatrixSpec {
     { why: '64 threads loop past 1,000 rounds each', rows: 1, cols: 65_537, input: 'integers' },
     { why: 'more rows than one dispatch has workgroups', rows: 65_537, cols: 2 },
     ...QUANT_CASES,
+    ...OFFSET_CASES,
+    ...probeCases({}),
     { why: "a model's square projection", rows: 4096, cols: 4096, level: 'full' },
     { why: 'one lost term in 16,384', rows: 512, cols: 16_384, input: 'sparse', level: 'full' },
     { why: 'a vocabulary of 248,320', rows: 248_320, cols: 32, level: 'full' },

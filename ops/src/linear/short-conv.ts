@@ -46,7 +46,7 @@ export class ShortConv extends FormulaSpec {
   override readonly formula =
     'with z = the rows of state, then of x: y[t, c] = Σ_k weight[c, k] · z[t + k, c]; state = the last width − 1 rows of z';
   override readonly bound = `state is exact; y: ${SHORT_SUM_BOUND}`;
-  override readonly derives = ['variants'] as const;
+  override readonly derives = ['probes', 'variants'] as const;
 
   override readonly families: Record<string, FormulaFamily<ShortConv>> = {
     uniform: {

@@ -28,7 +28,7 @@ export class WeightedSum extends FormulaSpec {
 
   override readonly formula = 'y[t] = Σ_k weights[t, k] · x[t, k]';
   override readonly bound = SHORT_SUM_BOUND;
-  override readonly derives = ['faults', 'variants'] as const;
+  override readonly derives = ['probes', 'faults', 'variants'] as const;
 
   override readonly families: Record<string, FormulaFamily<WeightedSum>> = {
     uniform: { about: 'values in ±1', draw: () => ({ x: uniform(-1, 1), weights: uniform(-1, 1) }) },

@@ -14,7 +14,7 @@ export class GatedNorm extends FormulaSpec {
     return x.mul(x.square().mean(-1, true).add(eps).rsqrt()).mul(weight).mul(gate.silu());
   }
 
-  override readonly derives = ['faults', 'variants'] as const;
+  override readonly derives = ['probes', 'faults', 'variants'] as const;
   override readonly workload = { shapes: [{ rows: 16 * PROMPT, cols: 128 }] };
 
   override readonly families = {

@@ -19,7 +19,7 @@ export class L2Norm extends FormulaSpec {
     return x.div(eps_mode === 'inside' ? squares.add(eps).sqrt() : squares.sqrt().maximum(eps));
   }
 
-  override readonly derives = ['faults', 'variants'] as const;
+  override readonly derives = ['probes', 'faults', 'variants'] as const;
   override readonly workload = { shapes: [{ rows: 16 * PROMPT, cols: 128 }] };
 
   override readonly families = normFamilies(

@@ -22,7 +22,7 @@ export class RmsNorm extends FormulaSpec {
     return weight === undefined ? normalized : normalized.mul(weight.add(weight_offset));
   }
 
-  override readonly derives = ['faults', 'variants'] as const;
+  override readonly derives = ['probes', 'faults', 'variants'] as const;
   override readonly workload = { shapes: [{ rows: PROMPT, cols: 1024 }] };
 
   override readonly families = normFamilies((x) => ({ x, weight: uniform(-2, 2) }));

@@ -17,7 +17,7 @@ export class Activation extends FormulaSpec {
     return curve === 'silu' ? x.silu() : x.gelu(curve === 'gelu_tanh' ? 'tanh' : 'none');
   }
 
-  override readonly derives = ['faults', 'variants'] as const;
+  override readonly derives = ['probes', 'faults', 'variants'] as const;
   override readonly workload = { shapes: [{ count: PROMPT * FEED_FORWARD.rows }] };
 
   override readonly families: Record<string, FormulaFamily<Activation>> = {

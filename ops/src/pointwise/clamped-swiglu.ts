@@ -27,7 +27,7 @@ export class ClampedSwiglu extends FormulaSpec {
     return gate.minimum(limit).silu().mul(up.clamp(-limit, limit));
   }
 
-  override readonly derives = ['faults', 'variants'] as const;
+  override readonly derives = ['probes', 'faults', 'variants'] as const;
   override readonly workload = { shapes: [{ count: PROMPT * 2048 }] };
 
   override readonly families: Record<string, FormulaFamily<ClampedSwiglu>> = {

@@ -35,7 +35,7 @@ export class Elementwise extends FormulaSpec {
     return operation === 'add' ? a.add(b) : a.mul(operation === 'gate' ? b.sigmoid() : b);
   }
 
-  override readonly derives = ['faults', 'variants'] as const;
+  override readonly derives = ['probes', 'faults', 'variants'] as const;
   override readonly workload = { shapes: [{ rows: PROMPT, cols: 1024 }] };
 
   override readonly families: Record<string, FormulaFamily<Elementwise>> = {

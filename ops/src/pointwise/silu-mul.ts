@@ -12,7 +12,7 @@ export class SiluMul extends FormulaSpec {
     return gate.silu().mul(up);
   }
 
-  override readonly derives = ['faults', 'variants'] as const;
+  override readonly derives = ['probes', 'faults', 'variants'] as const;
   override readonly workload = { shapes: [{ count: PROMPT * FEED_FORWARD.rows }] };
 
   override readonly families: Record<string, FormulaFamily<SiluMul>> = {

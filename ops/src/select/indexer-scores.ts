@@ -69,7 +69,7 @@ export class IndexerScores extends FormulaSpec {
 
   override readonly formula =
     'scores[t, e] = scale · Σₕ weights[t, h] · max(0, q[t, h]·keys[e]) for e < lengths[t], else 0';
-  override readonly derives = ['variants'] as const;
+  override readonly derives = ['probes', 'variants'] as const;
 
   override readonly families: Record<string, FormulaFamily<IndexerScores>> = {
     uniform: family('values in ±1', (index, stream) => stream.uniform(index, -1, 1)),

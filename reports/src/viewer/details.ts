@@ -1,3 +1,4 @@
+import { describePrecision } from '@opdiff/harness/precision';
 import { isFailure } from '@opdiff/harness/recorder';
 import type { Measure, Result, Suite } from '@opdiff/harness/report';
 import type { GatedResult } from '../gated.ts';
@@ -19,7 +20,7 @@ function resultRow(result: GatedResult, title: string, isFirst: boolean): HTMLEl
   const ratio = result.suite === 'contract' ? undefined : plottedRatio(result);
   const remarks = [
     kernel && `kernel ${kernel}`,
-    precision && `${precision.operands} operands, ${precision.accumulate} sums`,
+    precision && `precision ${describePrecision(precision)}`,
     result.error !== undefined && `relative L2 ${formatError(result.error)}`,
     reason,
     known && `known: ${known}`,

@@ -29,6 +29,8 @@ function checked(op: SomeOp, origin: string): OpSpec {
   for (const [key, value] of Object.entries(Reflect.construct(OpSpec, []))) {
     if (Reflect.get(op, key) === undefined) Reflect.set(op, key, value);
   }
+  // A reference of the user's may be slow, or its bound untried, at sizes that its own cases never reach.
+  if (!('compute' in op) && Reflect.get(op, 'crossesLimits') === undefined) Reflect.set(op, 'crossesLimits', false);
   const spec = checkSpec(op, origin);
   return Object.hasOwn(OPS, spec.name) ? Object.assign(spec, { replacesBuiltIn: true }) : spec;
 }

@@ -1,0 +1,35 @@
+/** Makes thin cases by rule: some sizes are given, and the others shrink until the case is cheap. */
+import { type Case, repairedCase, type SomeParams, sizesOf, workOf } from './case.ts';
+import type { EdgeCase, OpSpec } from './op-spec.ts';
+import type { Params } from './params.ts';
+
+export type Row = EdgeCase<Params>;
+
+/** Other axes shrink until a case is this small. One that stays too large is for the full level, or for nobody. */
+const MAX_WORK = { wanted: 2 ** 15, default: 2 ** 22, full: 2 ** 28 };
+
+function thinned(spec: OpSpec, fixed: SomeParams, others: SomeParams): Case | undefined {
+  const sizes = sizesOf(spec);
+  const given = { ...others, ...fixed };
+  for (const [name, { min = 1 }] of sizes) if (Number(given[name]) < min) given[name] = min;
+  for (;;) {
+    const testCase = repairedCase(spec, given);
+    if (testCase === undefined || workOf(testCase) <= MAX_WORK.wanted) return testCase;
+    const sizeOf = (name: string): number => Number(given[name] ?? testCase.params[name]);
+    const [largest] = sizes
+      .filter(([name, { min = 1 }]) => !(name in fixed) && sizeOf(name) > Math.max(min, 2))
+      .sort(([a], [b]) => sizeOf(b) - sizeOf(a));
+    if (largest === undefined) return testCase;
+    const [name, { min = 1 }] = largest;
+    given[name] = Math.max(min, Math.ceil(sizeOf(name) / 2));
+  }
+}
+
+/** No row if the sizes are impossible. `fixed` holds, as far as the spec's `repair` lets it, and `others` give way. */
+export function thinRow(spec: OpSpec, why: string, fixed: SomeParams, others: SomeParams = {}): Row[] {
+  const testCase = thinned(spec, fixed, others);
+  if (testCase === undefined || workOf(testCase) > MAX_WORK.full) return [];
+  const sizes = sizesOf(spec).map(([name]) => [name, testCase.params[name]]);
+  const level = workOf(testCase) > MAX_WORK.default ? { level: 'full' } : {};
+  return [{ ...others, ...fixed, ...Object.fromEntries(sizes), ...level, why, derived: true }];
+}

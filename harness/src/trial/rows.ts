@@ -1,0 +1,38 @@
+/** Rows are judged as well as elements: an error that hides under each element's worst case shows in their sum. */
+import { DEVIATIONS } from '../bounds/units.ts';
+import { formatValue, radiusIn } from '../compare.ts';
+import type { Expected } from '../expected.ts';
+import { type Tensor, valuesOf } from '../tensor.ts';
+
+/** For each row, the root mean square of error / radius. */
+function rowRatios(got: Tensor, value: Float64Array, radiusAt: (index: number) => number): Float64Array {
+  const [values, length] = [valuesOf(got), got.shape.at(-1) ?? 1];
+  const squares = new Float64Array(values.length / length);
+  for (let i = 0; i < values.length; i++) {
+    const ratio = (values[i] - value[i]) / radiusIn(got.dtype, value[i], radiusAt(i));
+    if (Number.isFinite(ratio)) squares[Math.floor(i / length)] += ratio * ratio;
+  }
+  return squares.map((total) => Math.sqrt(total / length));
+}
+
+/**
+ * The length of n independent errors of deviation 1 passes √n + t with a chance of e^(−t²/2) at most. A row that passes
+ * that limit gets the typical radii, so that its largest errors count as wrong.
+ */
+export function withRowsJudged(got: Tensor, expected: Expected): Expected {
+  const { value, radius, typicalRadius } = expected;
+  const length = got.shape.at(-1) ?? 1;
+  if (radius === undefined || typicalRadius === undefined) return expected;
+  const limit = 1 + DEVIATIONS / Math.sqrt(length);
+  // No typical radius is smaller than this one, which spares nearly every honest kernel a second reference.
+  if (rowRatios(got, value, (i) => radius[i] / DEVIATIONS).every((ratio) => ratio <= limit)) return expected;
+  const typical = typicalRadius();
+  const ratios = rowRatios(got, value, (i) => typical[i]);
+  const worst = ratios.reduce((a, b) => Math.max(a, b));
+  if (worst <= limit) return expected;
+  return {
+    value,
+    radius: radius.map((own, i) => (ratios[Math.floor(i / length)] > limit ? typical[i] : own)),
+    detail: `a row's errors are together ${formatValue(worst, 2)} times as large as the declared rounding makes them`,
+  };
+}

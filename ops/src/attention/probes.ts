@@ -1,0 +1,94 @@
+/**
+ * Attention inputs for kernels of 16 bits, where a radius is a few percent. Every score is a power of two or zero, so that
+ * no rounding hides a lost key, a wrong scale, a cap or a finite mask.
+ */
+import { isOddlyPlaced, ulp } from '@opdiff/harness/spec';
+import type { CachePlan, Profile } from './profiles.ts';
+
+export const KEYS_SWEPT = 8;
+export const SINK_WITHOUT_WEIGHT = -256;
+
+const powerOfTwoBelow = (value: number): number => ulp('f32', value) * 2 ** 23;
+
+/**
+ * Keys fall into `period` classes, counted from the last, and each query sees only the keys of its own class. Two elements
+ * spell each bit of a class: a query has 1 in one, and a key has a penalty in the other. The values of a class are one-hot
+ * by position, so each output counts very few keys.
+ */
+function byClass(about: string, periodOf: (keys: number, classes: number) => number): Profile {
+  const classesOf = ({ tokens, heads, head_dim, span }: CachePlan): { period: number; asked: number } => {
+    const most = Math.min(tokens * heads, 2 ** Math.floor(head_dim / 2));
+    const period = periodOf(span.last - span.first + 1, most);
+    return { period, asked: Math.min(period, most) };
+  };
+  const spells = (kind: number, element: number): boolean => ((kind >> (element >> 1)) & 1) === (element & 1);
+  const isUsed = (element: number, asked: number): boolean => element < 2 || 2 ** (element >> 1) < asked;
+  return {
+    about,
+    probe(plan) {
+      const { period, asked } = classesOf(plan);
+      const penalty = -2 * powerOfTwoBelow(128 / plan.scale);
+      return {
+        query: (row, element) => Number(isUsed(element, asked) && spells(row % asked, element)),
+        key(position, element) {
+          const kind = (plan.span.last - position) % period;
+          return isUsed(element, asked) && (kind >= asked || !spells(kind, element)) ? penalty : 0;
+        },
+        value(position, element) {
+          const rank = Math.floor((plan.span.last - position) / period);
+          return element === (rank + (position % period)) % plan.head_dim ? (isOddlyPlaced(position) ? -1 : 1) : 0;
+        },
+        sink: SINK_WITHOUT_WEIGHT,
+      };
+    },
+  };
+}
+
+/** The first key scores `first`, and all others `rest`, in `width` equal terms each. */
+function leading(
+  about: string,
+  partsOf: (scale: number) => readonly [q: number, first: number, rest: number],
+  mostWidth: number,
+): Profile {
+  return {
+    about,
+    probe({ scale, head_dim, span }) {
+      const [q, first, rest] = partsOf(scale);
+      const width = Math.min(mostWidth, powerOfTwoBelow(head_dim));
+      return {
+        query: (_, element) => (element < width ? q : 0),
+        key: (position, element) => (element >= width ? 0 : position === span.first ? first : rest),
+        sink: width * scale * q * rest,
+      };
+    },
+  };
+}
+
+export const PROBES: Readonly<Record<string, Profile>> = {
+  sweep: byClass(`each query sees ${KEYS_SWEPT} keys alike, and the queries together see every key`, (keys) =>
+    Math.ceil(keys / KEYS_SWEPT),
+  ),
+  one_hot: byClass('the queries share out all the keys, whose values are one-hot by position', (keys, classes) =>
+    Math.min(classes, Math.ceil(keys / KEYS_SWEPT)),
+  ),
+  exact_scores: {
+    about:
+      'each query reads one element of the keys. The first key scores 0 and has no value, and the others −1 to −64',
+    probe: ({ head_dim, scale, span }) => ({
+      query: (row, element) => Number(element === head_dim - 1 - (row % head_dim)),
+      key: (position, element) => (position === span.first ? 0 : -powerOfTwoBelow(2 ** ((element + 3) % 7) / scale)),
+      value: (position) => Number(position !== span.first),
+      sink: SINK_WITHOUT_WEIGHT,
+    }),
+  },
+  far_above: leading(
+    'the first key scores over 1,000, and the others half as much: a cap would make them equal',
+    (scale) => [32, powerOfTwoBelow(64 / scale), powerOfTwoBelow(32 / scale)],
+    1,
+  ),
+  far_below: leading(
+    'the first key scores up to −3·10¹⁰, and the others twice as much: below any finite mask in use',
+    () => [2 ** 15, -(2 ** 14), -(2 ** 15)],
+    64,
+  ),
+};
