@@ -37,9 +37,9 @@ export type EdgeCase<P> = Partial<P> & {
   readonly why: string;
   /**
    * `full`: too large for the default level. `narrow`: only for kernels of 16 or 8 bits, as others show the same faults
-   * on cheaper cases. `spare`: only for a kernel that refuses some of the others.
+   * on cheaper cases.
    */
-  readonly level?: 'full' | 'narrow' | 'spare';
+  readonly level?: 'full' | 'narrow';
   /** It comes from a rule, which another version of opdiff may not have had. */
   readonly derived?: boolean;
 };

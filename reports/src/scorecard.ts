@@ -48,6 +48,23 @@ function classTable(screen: Screen, { faults }: Scorecard): string {
   return screen.table(['class', 'faults', 'caught', 'named'], rows);
 }
 
+/** A finding that names no fault describes it instead, which misleads nobody. */
+const isMisnamed = (score: FaultScore): boolean => score.namedAs !== undefined && !isNamed(score);
+
+function precisionTable(screen: Screen, { faults, narrow }: Scorecard): string {
+  const names = [...new Set(narrow.map(({ precision }) => precision))];
+  const groups = [
+    ['f32', faults] as const,
+    ...names.map((name) => [`${name}, tiled`, narrow.filter(({ precision }) => precision === name)] as const),
+  ];
+  const rows = groups.map(([name, scores]) => [
+    plain(name),
+    ...faultCells(scores),
+    plain(scores.filter(isMisnamed).length),
+  ]);
+  return screen.table(['kernel', 'faults', 'caught', 'named', 'named wrongly'], rows);
+}
+
 function ruleTable(screen: Screen, { rules, faults, fullPrecisionVariants }: Scorecard): string {
   const head = [
     'rule',
@@ -62,14 +79,16 @@ function ruleTable(screen: Screen, { rules, faults, fullPrecisionVariants }: Sco
   return screen.table(head, rows);
 }
 
-function problems(screen: Screen, { faults, honest }: Scorecard): string[] {
+function problems(screen: Screen, { faults, narrow, honest }: Scorecard): string[] {
   const line = (label: string, tone: Cell['tone'], text: string): string =>
     screen.labelled({ text: label, tone }, LABEL_COLUMN, text);
-  const ofFaults = faults.flatMap((score) => {
-    const name = `${score.op} ${score.fault}`;
+  const ofFaults = [...faults, ...narrow].flatMap((score) => {
+    const isNarrow = 'precision' in score;
+    const name = `${score.op} ${score.fault}${isNarrow ? ` in ${score.precision}` : ''}`;
     if (score.error !== undefined) return [line('BROKEN', 'error', `${name}: ${score.error}`)];
     if (!score.caught) return [line('MISSED', 'fail', name)];
-    return isNamed(score) ? [] : [line('misnamed', 'skip', `${name}, as ${score.namedAs ?? 'no known fault'}`)];
+    if (isNarrow ? !isMisnamed(score) : isNamed(score)) return [];
+    return [line('misnamed', 'skip', `${name}, as ${score.namedAs ?? 'no known fault'}`)];
   });
   const ofVariants = honest.flatMap(({ variant, falseAlarms }) =>
     falseAlarms
@@ -96,7 +115,7 @@ function closingLines({ faults, honest, seed, seeds }: Scorecard): string[] {
 
 export function renderScorecard(scorecard: Scorecard, options: TerminalOptions): string {
   const screen = new Screen(options);
-  const tables = [opTable, classTable, ruleTable].map((table) => table(screen, scorecard));
+  const tables = [opTable, classTable, precisionTable, ruleTable].map((table) => table(screen, scorecard));
   const parts = [...tables, problems(screen, scorecard).join('\n'), closingLines(scorecard).join('\n')];
   return `${parts.filter(Boolean).join('\n\n')}\n`;
 }

@@ -135,7 +135,8 @@ function operandsRadius(
   leastRoundings: number,
 ): number {
   const format = formatOf(arithmetic, 'weights');
-  const [ofWeights, ofInputs] = [roundingTo(format, arithmetic), operandRounding(arithmetic)];
+  const ofWeights = roundingTo(format, arithmetic);
+  const ofInputs = operandRounding(arithmetic);
   const underflow = (ofWeights.floor + TINY) * vector.size;
   const flushedInputs = ofInputs.floor > 0 || vector.hasSubnormals ? (ofInputs.floor + TINY) * row.size : 0;
   if (ofWeights.relative + ofInputs.relative === 0) return underflow + flushedInputs;

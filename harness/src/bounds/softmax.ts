@@ -1,3 +1,4 @@
+import { FORMATS } from '../dtype.ts';
 import { type Arithmetic, formatOf } from '../precision.ts';
 import { accumulatorError, expError, exponentRadius, overflowsAccumulator, QUOTIENT_ERROR } from './functions.ts';
 import { sum, sumRadius, worstSumRadius } from './sum.ts';
@@ -155,53 +156,59 @@ function flushedTerms({ weights, radii, mostTotal }: SoftmaxWeights, values: Flo
   return lost;
 }
 
+type MeanRadius = (values: Float64Array, terms: Float64Array) => number;
+
 /**
- * Of `mean`, which is Σ weight·value. `terms` are those products. Weight that moves between elements matters only
+ * Of Σ weight·value, for any column of values and those products. Weight that moves between elements matters only
  * as far as their values differ from the mean, and never takes it past the furthest value. Under `independent`, the
  * values were drawn apart from the scores, so those differences have either sign whatever the scores' errors are.
  */
-export function weightedMeanRadius(
-  softmax: SoftmaxWeights,
-  values: Float64Array,
-  terms: Float64Array,
-  arithmetic: Arithmetic,
-): number {
+export function weightedMeanRadius(softmax: SoftmaxWeights, arithmetic: Arithmetic): MeanRadius {
   const { radii, leastTotal, sharedError, rescales, mergingError, total, top, contested } = softmax;
-  if (sharedError === Infinity) return Infinity;
-  const mean = sum(terms);
-  let [moved, movedSquares, furthest, termSizes, termSquares, valueSizes] = [0, 0, 0, 0, 0, 0];
-  for (let i = 0; i < terms.length; i++) {
-    const distance = Math.abs(values[i] - mean);
-    const move = radii[i] * distance;
-    moved += move;
-    movedSquares += move * move;
-    if (distance > furthest) furthest = distance;
-    termSizes += Math.abs(terms[i]);
-    termSquares += terms[i] * terms[i];
-    valueSizes += Math.abs(values[i]);
-  }
-  // A kernel that divides last sums the terms with the largest weight at 1.
-  if (overflowsAccumulator(2 * termSizes * total, arithmetic)) return Infinity;
-  const [ofWeights, ofValues] = [operandRounding(arithmetic), roundingTo(formatOf(arithmetic, 'weights'), arithmetic)];
+  if (sharedError === Infinity) return () => Infinity;
+  const ofWeights = operandRounding(arithmetic);
+  const ofValues = roundingTo(formatOf(arithmetic, 'weights'), arithmetic);
   // Each weight is rounded. So is each value, or else each split's result before the merge.
   const relative = ofWeights.relative + Math.max(ofWeights.relative, ofValues.relative);
-  const cancels = arithmetic.independent && relative > 0;
-  if (cancels) moved = Math.min(moved, spreadOfSigns(arithmetic) * Math.sqrt(movedSquares));
-  const likelySize = cancels ? spreadOfRoundings(arithmetic) * Math.sqrt(termSquares) + Math.abs(mean) : Infinity;
-  const othersSize = termSizes - Math.abs(terms[top]);
-  const roundedSize = Math.min(termSizes, likelySize);
-  const rescaled = rescales * accumulatorError(arithmetic) * Math.min(termSizes, contested * termSizes + othersSize);
-  const summed = summingRadius(terms, arithmetic) + rescaled + relative * roundedSize;
-  const scaled = Math.abs(mean) * (sharedError + mergingError);
   const floor = Math.max(ofWeights.floor, ofValues.floor);
-  const underflow = floor * (1 + valueSizes) + 2 * TINY * (terms.length + valueSizes);
-  const isBetween = moved / leastTotal > furthest;
-  // Weight that has moved so far takes its roundings along.
-  const widened = isBetween
-    ? furthest * (1 + sharedError + relative + terms.length * accumulatorError(arithmetic))
-    : moved / leastTotal;
-  const radius = widened + scaled + summed + underflow;
   const flushBelow = Math.max(ofWeights.flushBelow, ofValues.flushBelow);
-  if (flushBelow === 0) return radius;
-  return radius + flushedTerms(softmax, values, flushBelow) + flushRadius(mean, flushBelow, radius);
+  const cancels = arithmetic.independent && relative > 0;
+  const ofSums = accumulatorError(arithmetic);
+  // A kernel that divides last sums the terms with the largest weight at 1.
+  const mostTermSizes = FORMATS[arithmetic.accumulate].largest / (2 * total);
+
+  return (values, terms) => {
+    const mean = sum(terms);
+    let moved = 0;
+    let movedSquares = 0;
+    let furthest = 0;
+    let termSizes = 0;
+    let termSquares = 0;
+    let valueSizes = 0;
+    for (let i = 0; i < terms.length; i++) {
+      const distance = Math.abs(values[i] - mean);
+      const move = radii[i] * distance;
+      moved += move;
+      movedSquares += move * move;
+      if (distance > furthest) furthest = distance;
+      termSizes += Math.abs(terms[i]);
+      termSquares += terms[i] * terms[i];
+      valueSizes += Math.abs(values[i]);
+    }
+    if (termSizes > mostTermSizes) return Infinity;
+    if (cancels) moved = Math.min(moved, spreadOfSigns(arithmetic) * Math.sqrt(movedSquares));
+    // Weight that has moved all the way takes its roundings along.
+    moved =
+      moved <= furthest * leastTotal
+        ? moved / leastTotal
+        : furthest * (1 + sharedError + relative + terms.length * ofSums);
+    const likelySize = cancels ? spreadOfRoundings(arithmetic) * Math.sqrt(termSquares) + Math.abs(mean) : Infinity;
+    const rounded = relative * Math.min(termSizes, likelySize);
+    const rescaled = rescales * ofSums * (termSizes - (1 - contested) * Math.abs(terms[top]));
+    const scaled = Math.abs(mean) * (sharedError + mergingError);
+    const underflow = floor * (1 + valueSizes) + 2 * TINY * (terms.length + valueSizes);
+    const radius = moved + scaled + summingRadius(terms, arithmetic) + rescaled + rounded + underflow;
+    if (flushBelow === 0) return radius;
+    return radius + flushedTerms(softmax, values, flushBelow) + flushRadius(mean, flushBelow, radius);
+  };
 }

@@ -1,5 +1,6 @@
 import { FORMATS } from '../dtype.ts';
 import { ulp } from '../float.ts';
+import { mapRecord } from '../helpers.ts';
 import type { Arithmetic, Precision } from '../precision.ts';
 
 /** The relative error of one f32 rounding to nearest: half an ulp. */
@@ -67,6 +68,12 @@ const TO_NEAREST: Readonly<Record<Precision['operands'], Rounding>> = {
   q8: { relative: 0, floor: 0, flushBelow: 0 },
 };
 
+const TRUNCATED = mapRecord(TO_NEAREST, ({ relative, floor, flushBelow }) => ({
+  relative: 2 * relative,
+  floor: 2 * floor,
+  flushBelow,
+}));
+
 /**
  * WGSL fixes no rounding mode: a conversion to f16, or a sum or product in it, may give either neighbour, which is a
  * whole ulp away at most: 2⁻¹⁰·|x|, or 2⁻²⁴ among the subnormals. A subnormal operand or result may also be flushed.
@@ -86,9 +93,7 @@ export function roundingFactor({ rounding }: Precision): number {
 /** What holding a value in a format does to it. f32 counts as exact. */
 export function roundingTo(format: Precision['operands'], rounder: Rounder): Rounding {
   if (format === 'f16' && rounder.looseF16) return LOOSE_F16;
-  const { relative, floor, flushBelow } = TO_NEAREST[format];
-  const factor = roundingFactor(rounder);
-  return { relative: factor * relative, floor: factor * floor, flushBelow };
+  return (rounder.rounding === 'any' ? TRUNCATED : TO_NEAREST)[format];
 }
 
 /** What the declared operand format does to each operand. */

@@ -206,7 +206,8 @@ const BY_KIND: Partial<Record<Step['kind'], readonly StepMistake[]>> = {
   ],
   geluTanh: [
     ...sigmoidMistakes(geluArgument, identity),
-    swapped('erf-for-tanh', "tanh's GELU is computed by erf", (x) => x.gelu()),
+    // A tanh that is held in 16 bits moves the result further than this does.
+    { ...swapped('erf-for-tanh', "tanh's GELU is computed by erf", (x) => x.gelu()), class: 'precision' },
     QUICK_GELU,
   ],
   gelu: [

@@ -56,14 +56,15 @@ const RULES: Readonly<Record<AlongAxis, RowRule>> = {
     // It can fall no further than it can rise: by the radius of the largest element.
     if (Number.isFinite(y.value[at])) y.radius[at] = largestOf(value.map((each, i) => each + radius[i])) - y.value[at];
   },
-  softmax(y, at, { value, radius }, { holding }) {
+  softmax(y, at, { value, radius }, { holding, isRoundedByStore }) {
     const softmax = softmaxWeights(value, radius, holding.arithmetic);
     y.value.set(softmax.weights, at);
     if (holding.arithmetic.valuesOnly) return;
     for (let i = 0; i < value.length; i++) {
       const own = weightRadius(softmax, i);
-      // A declared format may hold the exponential, and the quotient.
-      y.radius[at + i] = own + 2 * holding.resultRadius(softmax.weights[i], Math.min(own, 1));
+      // A declared format may hold the exponential, and the quotient. Just below 1, two steps are one relative rounding.
+      const roundings = 1 + (isRoundedByStore ? 0 : i === softmax.top ? softmax.contested : 1);
+      y.radius[at + i] = own + roundings * holding.resultRadius(softmax.weights[i], Math.min(own, 1));
     }
   },
   logsumexp(y, at, { value, radius }, { holding }) {

@@ -167,9 +167,9 @@ export function probeCases(spec: Traced): Row[] {
     ...choices.flatMap((choice) =>
       maker.row('numbers that no format rounds', { ...choice, ...(widest && { [widest]: 2053 }), input: 'held' }),
     ),
-    ...['below_masks', 'far_below']
+    ...['exact_scores', 'below_masks', 'far_below']
       .filter(has)
-      .flatMap((input) => maker.row('masks and the first maximum must be below every score', { input })),
+      .flatMap((input) => maker.row('scores that no rounding blurs', { input })),
   ];
 }
 

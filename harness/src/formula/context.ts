@@ -15,6 +15,8 @@ export interface StepContext {
   readonly inputs: Tensors;
   /** The formula only adds and multiplies, and all its numbers are whole. */
   readonly isExactProbe: boolean;
+  /** The step's result is only stored, in the very format that the kernel may hold it in: that is one rounding, not two. */
+  readonly isRoundedByStore: boolean;
   /** Another step, dense. Stored numbers have no radius. */
   result(step: Step): Expected;
   /** The same, read where it lies. */

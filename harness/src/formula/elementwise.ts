@@ -48,7 +48,7 @@ function radiiOf(
   b: Rows,
   context: StepContext,
 ): Float64Array {
-  const { holding, role, isExactProbe } = context;
+  const { holding, role, isExactProbe, isRoundedByStore } = context;
   const { arithmetic } = holding;
   const { radius: radiusOf, isFinal, roundings = 1 } = FUNCTIONS[kind];
   const [isProduct, isSum] = [kind === 'mul' || kind === 'square', kind === 'add' || kind === 'sub'];
@@ -82,8 +82,11 @@ function radiiOf(
       if (isProduct) radius += isExact ? 0 : mul.radius(size, aSize, aRadii[p], bSize, bRadii[q], arithmetic);
       else if (isSum) radius += isExact ? 0 : add.radius(size, aSize, aRadii[p], bSize, bRadii[q], arithmetic);
       else radius += radiusOf(y[at], aValues[p], aRadii[p], bValues[q], bRadii[q], arithmetic);
+      // The store's rounding is added to every output. A number that is only passed on needs no other.
+      if (isPassedOn && isRoundedByStore && !isExact)
+        radius -= Math.min(holding.relative * Math.abs(y[at]), radius / 2);
       if (isHeld && !isPassedOn) {
-        const held = roundings * holding.resultRadius(size, radius);
+        const held = (roundings - Number(isRoundedByStore)) * holding.resultRadius(size, radius) || 0;
         radius +=
           isSum && !regroups ? Math.min(held, mostLostInSum(aSize, aRadii[p], bSize, bRadii[q], y[at], holding)) : held;
       }

@@ -162,11 +162,15 @@ export class Evaluation {
     };
     // Only on demand, as it decodes every input.
     const isExactProbe = (): boolean => !this.arithmetic.valuesOnly && this.isExactProbe();
-    const { inputs } = this.call;
+    const { inputs, outputTypes } = this.call;
+    const { operands, accumulate } = holding.arithmetic;
+    const isStoredIn = (format: string): boolean =>
+      format === 'f32' || Object.values(outputTypes).every((type) => type === format);
     return {
       role,
       holding,
       declared: this.arithmetic,
+      isRoundedByStore: holding.isNarrow && role.users.length === 0 && isStoredIn(operands) && isStoredIn(accumulate),
       inputs,
       get isExactProbe() {
         return isExactProbe();

@@ -18,7 +18,7 @@ import {
 import { roundersOf, TINY, U } from '../bounds/units.ts';
 import { FORMATS } from '../dtype.ts';
 import { roundTo, ulp } from '../float.ts';
-import type { Arithmetic } from '../precision.ts';
+import { type Arithmetic, usesF16 } from '../precision.ts';
 
 export interface ElementFunction {
   /** Default: a float. */
@@ -72,12 +72,13 @@ function narrowedShareRadius(x: number, xRadius: number, arithmetic: Arithmetic)
   const share = normalShare(x);
   if (anyhow === 0 || share > 1 / 32 || xRadius > 0) return anyhow;
   const ways = roundersOf(arithmetic);
+  const tailError = usesF16(arithmetic) ? TAIL_ERROR : 32 * U;
   const args = ways.flatMap((round) => [x * Math.SQRT1_2, x * round(Math.SQRT1_2), x / round(Math.SQRT2)].map(round));
   const tails = [...new Set(args)].flatMap((z) =>
-    [-1, 1].map((sign) => normalShare(Math.SQRT2 * z) * (1 + sign * TAIL_ERROR)),
+    [-1, 1].map((sign) => normalShare(Math.SQRT2 * z) * (1 + sign * tailError)),
   );
   const errors = tails.flatMap((tail) => ways.map((round) => Math.abs((1 + round(2 * tail - 1)) / 2 - share)));
-  return Math.min(anyhow, Math.max(...errors) + 2 * anyhow * share);
+  return Math.min(anyhow, Math.max(...errors) + anyhow * share);
 }
 
 /** Either neighbour is two roundings to nearest away. Both arguments and the sum may be flushed. */

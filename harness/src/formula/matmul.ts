@@ -7,6 +7,7 @@ import { accumulatorError } from '../bounds/functions.ts';
 import { isPowerOfTwo, operandRounding, sumsFlushBelow, U } from '../bounds/units.ts';
 import { elementCount } from '../dtype.ts';
 import { type Bounded, bounded, type Expected } from '../expected.ts';
+import { cached } from '../helpers.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { Tensor } from '../tensor.ts';
 import type { StepContext } from './context.ts';
@@ -120,10 +121,14 @@ function shrunkRadius(a: Float64Array, b: Float64Array, factor: number, arithmet
 /** Reads any row of any product's matrix. */
 function weightReader({ matrices, stored }: Sides, context: StepContext): (product: number, row: number) => WeightRow {
   if (stored === undefined) {
-    const [rowAt, rows] = [rowReader(context.stored(matrices)), heightOf(matrices)];
+    const [{ value, radius, starts, length, stride }, rows] = [context.stored(matrices), heightOf(matrices)];
+    const read = (from: Float64Array, start: number): Float64Array =>
+      stride === 1 ? from.subarray(start, start + length) : readRow(from, start, stride, new Float64Array(length));
+    // The products of a batch often share their rows, as queries share keys.
+    const known = new Map<number, WeightRow>();
     return (product, row) => {
-      const { value, radius } = rowAt(product * rows + row);
-      return new WeightRow(value, undefined, radius);
+      const start = starts[product * rows + row];
+      return cached(known, start, () => new WeightRow(read(value, start), undefined, radius && read(radius, start)));
     };
   }
   const weights = WeightRow.of(stored.tensor);

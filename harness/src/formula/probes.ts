@@ -50,7 +50,11 @@ function isOnlyAdded(input: Step, formula: Formula): boolean {
  * Along the longest reduction, the largest of its inputs keep `terms` live elements in each row, at places that move on
  * from row to row. All other inputs hold 1 and 2.
  */
-function sweeping(terms: number, live: (isScore: boolean) => number, dead: (isScore: boolean) => number): Probe {
+function sweeping(
+  terms: number,
+  live: (isScore: boolean) => number,
+  dead: (isScore: boolean, index: number) => number,
+): Probe {
   return (input, formula) => {
     const reduction = reductionsOf(formula).reduce((a, b) => (lastOf(b.args[0]) > lastOf(a.args[0]) ? b : a));
     const [length, name] = [lastOf(reduction.args[0]), reduction.args[0].axes.at(-1)];
@@ -67,7 +71,7 @@ function sweeping(terms: number, live: (isScore: boolean) => number, dead: (isSc
     const isScore = scoreInputsOf(formula).includes(input);
     return (index) => {
       const row = Math.floor(index / (stride * length)) * stride + (index % stride);
-      return (isSwept(Math.floor(index / stride) % length, length, row, terms) ? live : dead)(isScore);
+      return (isSwept(Math.floor(index / stride) % length, length, row, terms) ? live : dead)(isScore, index);
     };
   };
 }
@@ -87,10 +91,11 @@ const farBelow = (level: number): Probe =>
     (isScore) => (isScore ? -level : 0),
   );
 
+/** Every 1,024 elements have each number of 8 bits from 1 to 4, with either sign. */
 const heldValues: Probe = () => (index, stream) => {
-  const sign = stream.bits(3 * index) < 0 ? -1 : 1;
-  if (index % 2 === 0) return sign * 2 ** stream.integer(3 * index + 1, -2, 5);
-  return (sign * stream.integer(3 * index + 1, 128, 255)) / stream.pick(3 * index + 2, [64, 128]);
+  if (index % 2 === 0) return stream.pick(2 * index + 1, [-1, 1]) * 2 ** stream.integer(2 * index + 2, -2, 5);
+  const turn = ((index >> 1) + stream.integer(0, 0, 511)) % 512;
+  return ((turn & 256 ? -1 : 1) * (128 + (turn & 127))) / (turn & 128 ? 64 : 128);
 };
 
 interface ProbeFamily {
@@ -109,6 +114,15 @@ const PROBES: Readonly<Record<string, ProbeFamily>> = {
     needs: reductionsOf,
   },
   lone: { about: 'each row has one term that counts', probe: fewTerms(1), needs: reductionsOf },
+  exact_scores: {
+    about: 'one score of each row is 0, and the others are powers of two from −1 to −64: a wrong scale or a cap shows',
+    probe: sweeping(
+      1,
+      (isScore) => Number(!isScore),
+      (isScore, index) => (isScore ? -(2 ** (index % 7)) : 0),
+    ),
+    needs: scoreInputsOf,
+  },
   below_masks: {
     about: 'scores of −2¹⁵, and one of half that size in each row',
     probe: farBelow(2 ** 15),

@@ -46,8 +46,9 @@ function withoutWeightless(softmax: SoftmaxWeights, keys: Int32Array): SoftmaxWe
   for (let j = 0; j < keys.length; j++) {
     if (weights[j] + radii[j] < WEIGHTLESS) continue;
     if (j === softmax.top) top = count;
-    [keys[count], weights[count], radii[count]] = [keys[j], weights[j], radii[j]];
-    count++;
+    keys[count] = keys[j];
+    weights[count] = weights[j];
+    radii[count++] = radii[j];
   }
   return { ...softmax, weights: weights.subarray(0, count), radii: radii.subarray(0, count), top };
 }
@@ -82,6 +83,7 @@ function columnRadius(
   const { weights, radii, leastTotal } = softmax;
   const [column, terms] = [new Float64Array(weights.length), new Float64Array(weights.length)];
   const mostWeights = values.radius && weights.map((weight, j) => weight + radii[j]);
+  const meanRadius = weightedMeanRadius(softmax, arithmetic);
   return (start) => {
     for (let j = 0; j < keys.length; j++) {
       column[j] = values.value[start + keys[j] * values.stride];
@@ -90,7 +92,7 @@ function columnRadius(
     const carried = mostWeights
       ? weightedSum(mostWeights, keys, values.radius as Float64Array, start, values.stride)
       : 0;
-    return weightedMeanRadius(softmax, column, terms, arithmetic) + (carried && carried / leastTotal);
+    return meanRadius(column, terms) + (carried && carried / leastTotal);
   };
 }
 

@@ -5,6 +5,7 @@ import type { Level } from '../report.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
 import { TILES } from './arbitrary.ts';
 import { declaredValues } from './coverage.ts';
+import { LESSER_SIZES } from './limits.ts';
 import {
   changed,
   chosenParams,
@@ -18,9 +19,10 @@ import {
 } from './search.ts';
 
 const SMALL_WORK = 2 ** 21;
-/** A named case is there for its sizes, so it may grow this far to keep them: 65,571 rows of a head of 128, twice. */
+/** A named case is there for its sizes, so it may grow to keep them: to a head of 128 in two operands, and a little more. */
+const ELEMENTS_FOR_A_ROW = 270;
 const MAX_NAMED = {
-  default: { work: 2 ** 26, elements: 1.1 * 2 ** 24 },
+  default: { work: 40 * 2 ** 20, elements: 17 * 2 ** 20 },
   full: { work: 2 ** 31, elements: 2 ** 27 },
 };
 /** A kernel whose smallest case is larger gets that case, and one for each value that it lists. */
@@ -94,7 +96,10 @@ export class CaseFitter {
   private budgetFor(wanted: Case, namedAt: Level | undefined): (step: Case) => boolean {
     const usual = Math.max(SMALL_WORK, 2 * workOf(this.anchor), 2 * workOf(wanted));
     if (namedAt === undefined) return (step) => workOf(step) <= usual;
-    const { work, elements } = MAX_NAMED[namedAt];
+    const { work, elements: mostElements } = MAX_NAMED[namedAt];
+    const longest = Math.max(...sizeNames(wanted.spec).map((name) => Number(wanted.params[name])));
+    const thin = Math.max(2 * SMALL_WORK, ELEMENTS_FOR_A_ROW * longest);
+    const elements = namedAt === 'full' ? mostElements : Math.min(mostElements, thin);
     const most = Math.max(work, 8 * workOf(wanted));
     return (step) => workOf(step) <= usual || (workOf(step) <= most && elementsOf(step) <= elements);
   }
@@ -108,12 +113,14 @@ export class CaseFitter {
     const choices = Object.keys(paramTable(kernel.spec)).filter((name) => !sizes.includes(name));
     const walks = cases.map((testCase, turn) => {
       const sizeOf = (name: string): number => Number(testCase.params[name]);
-      // The largest size is what the case is for, so it has the first claim on the budget.
+      // The largest size is what the case is for, so it has the first claim on the budget, and a thin one the last.
       const names = [...sizes.toSorted((a, b) => sizeOf(b) - sizeOf(a)), ...choices];
+      const canWait = (name: string): boolean =>
+        sizes.includes(name) && sizeOf(name) <= 2 && Number(anchor.params[name]) < sizeOf(name);
       return {
         wanted: withListedValues(kernel, testCase, turn),
         // Twice, because one param may be held by another that comes later.
-        names: [...names, ...names],
+        names: [...names.filter((name) => !canWait(name)), ...names, ...names.filter(canWait)],
         isAffordable: this.budgetFor(testCase, namedAt),
         current: anchor,
       };
@@ -198,6 +205,7 @@ export class CaseFitter {
     if (paramTable(current.spec)[name].kind !== 'size') return changed(current, { [name]: value });
     const tiles = [1, ...TILES, Number(this.anchor.params[name]) || 1];
     const values = [...new Set(tiles.map((tile) => roundUp(Number(value), tile)))];
+    const lesser = LESSER_SIZES.filter((size) => size < Number(value) && size > Number(current.params[name]));
     const own = ties.filter(({ names }) => names.includes(name));
     const known = own.flatMap(({ names, cases }) =>
       cases
@@ -207,7 +215,9 @@ export class CaseFitter {
     );
     const tied = own.filter(({ names }) => names.length > 1);
     return [
-      ...[...values.map((size) => ({ [name]: size })), ...known].flatMap((changes) => changed(current, changes)),
+      ...[...[...values, ...lesser].map((size) => ({ [name]: size })), ...known].flatMap((changes) =>
+        changed(current, changes),
+      ),
       ...tied.flatMap(({ names }) => values.flatMap((size) => tiedSteps(current, name, size, names))),
     ];
   }

@@ -1,5 +1,5 @@
 /** The cases that every op gets by rule: each size past each count limit, and sizes together past two tiles. */
-import { type SomeParams, sizesOf } from '../case.ts';
+import { completeParams, type SomeParams, sizeNames, sizesOf, workOf } from '../case.ts';
 import { type Row, thinRow } from '../case-maker.ts';
 import { cached } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
@@ -46,36 +46,62 @@ function hasOwnCase(spec: OpSpec, name: string, from: number, to: number): boole
   return spec.cases.some((row) => row.level === undefined && Number(row[name]) > from && Number(row[name]) <= to);
 }
 
+/** A row, and the sizes that it is there for. */
+interface Wanted {
+  readonly row: Row;
+  readonly sizes: readonly string[];
+}
+
 function singleRows(spec: OpSpec, name: string, largest: number | undefined): Row[] {
-  const rows = COUNT_LIMITS.flatMap(({ limit, size }, index) =>
+  const rows = COUNT_LIMITS.map(({ limit, size }, index) =>
     hasOwnCase(spec, name, limit, COUNT_LIMITS[index + 1]?.limit ?? Infinity)
       ? []
       : rowAt(spec, `${name} past ${formatCount(limit)}`, { [name]: size }),
   );
-  // The last limit is past the one before, which is then only for kernels that cannot go so far.
-  const goesFurther = (row: Row): boolean => row.level === undefined && Number(row[name]) > COUNT_LIMITS[4].limit;
-  const isSpare = (row: Row): boolean =>
-    Math.abs(Number(row[name]) - COUNT_LIMITS[3].size) < 256 && [...rows, ...spec.cases].some(goesFurther);
+  // The last limit is past the one before, which is only for a size that cannot go so far.
+  const [last] = COUNT_LIMITS.slice(-1);
+  const goesFurthest = [...rows.flat(), ...spec.cases].some((row) => !row.level && Number(row[name]) > last.limit);
   return [
-    ...rows.map((row) => (isSpare(row) ? { ...row, level: 'spare' } : row) as Row),
+    ...(goesFurthest ? rows.toSpliced(-2, 1) : rows).flat(),
     ...(largest === undefined ? [] : rowAt(spec, `${name} as in the largest real model`, { [name]: largest })),
   ];
 }
 
+/** Leaves out each row whose sizes another has too, with at least as much work. */
+function withoutRepeats(spec: OpSpec, all: readonly Wanted[]): Row[] {
+  const works = new Map(all.map(({ row }) => [row, workOf({ spec, params: completeParams(spec, row) })]));
+  const kept: Row[] = [];
+  for (const { row, sizes } of all.toSorted((a, b) => Number(works.get(b.row)) - Number(works.get(a.row)))) {
+    const isAlike = (other: Row, name: string): boolean =>
+      Number(other[name]) >= Number(row[name]) - 4 && Number(other[name]) < 1.25 * Number(row[name]);
+    if (!kept.some((other) => other.level === row.level && sizes.every((name) => isAlike(other, name)))) kept.push(row);
+  }
+  return all.map(({ row }) => row).filter((row) => kept.includes(row));
+}
+
 function listLimitRows(spec: OpSpec): Row[] {
-  const sizes = sizesOf(spec);
-  const names = sizes.map(([name]) => name);
+  const names = sizeNames(spec);
   const pairs = names.flatMap((first, index) => names.slice(index + 1).map((second) => [first, second]));
-  const together = (why: string, group: readonly string[], ladder: readonly number[]): Row[] =>
-    largestOf(
-      ladder.flatMap((size) => rowAt(spec, why, Object.fromEntries(group.map((name, at) => [name, size + 2 * at])))),
-    );
+  const together = (why: string, sizes: readonly string[], ladder: readonly number[]): Wanted[] => {
+    const at = (size: number): Row[] =>
+      rowAt(spec, why, Object.fromEntries(sizes.map((name, index) => [name, size + 2 * index])));
+    return largestOf(ladder.flatMap(at)).map((row) => ({ row, sizes }));
+  };
+  const singles = sizesOf(spec).flatMap(([name, { largest }]) =>
+    singleRows(spec, name, largest).map((row) => ({ row, sizes: [name] })),
+  );
+  // A size alone keeps its thin row, where a kernel with few shapes is most likely to take it.
   return [
-    ...sizes.flatMap(([name, { largest }]) => singleRows(spec, name, largest)),
-    ...pairs.flatMap((pair) => together(`${pair.join(' and ')} both past two tiles`, pair, PAIR_SIZES)),
-    ...(names.length > 2 ? together('every size past a tile', names, TOGETHER_SIZES) : []),
+    ...withoutRepeats(spec, singles),
+    ...withoutRepeats(spec, [
+      ...pairs.flatMap((pair) => together(`${pair.join(' and ')} both past two tiles`, pair, PAIR_SIZES)),
+      ...(names.length > 2 ? together('every size past a tile', names, TOGETHER_SIZES) : []),
+    ]),
   ];
 }
+
+/** What a kernel gets in place of a size that is too costly in its shapes. */
+export const LESSER_SIZES = [...COUNT_LIMITS.map(({ size }) => size), ...PAIR_SIZES];
 
 const known = new WeakMap<OpSpec, readonly Row[]>();
 

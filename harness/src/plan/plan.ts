@@ -110,8 +110,7 @@ export class CasePlan {
     const chain = start === undefined ? [] : await historyChain(kernel, start);
     this.units.push(chain.filter((testCase) => this.claim(testCase)));
 
-    const listed = start === undefined ? first : namedCases(kernel, level, await pathsOf(kernel, start));
-    const named = listed.filter((testCase) => testCase.level !== 'spare' || reasons.length > 0);
+    const named = start === undefined ? first : namedCases(kernel, level, await pathsOf(kernel, start));
     for (const [index, answer] of (await kernel.ask(named)).entries()) {
       if ('reason' in answer) this.unsupported.push({ ...answer, testCase: named[index] });
     }

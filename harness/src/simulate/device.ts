@@ -15,6 +15,8 @@ export interface Simulation {
   readonly gpu?: boolean;
   /** Conventions that are not listed are taken in every value. */
   readonly accepts?: Accepts;
+  /** Default: every shape. */
+  supports?(params: Params): boolean;
   /** The values of each output. `call` counts the device's calls, and `drawn` is its live memory. */
   compute(
     drawn: DrawnCase,
@@ -42,7 +44,10 @@ class SimulatedDevice implements Device {
   }
 
   async support(_op: string, _kernel: string | undefined, candidates: readonly Params[]): Promise<Support[]> {
-    return candidates.map(() => ({ precision: { ...FULL_PRECISION, ...this.simulation.precision } }));
+    const { supports = () => true, precision } = this.simulation;
+    return candidates.map((params) =>
+      supports(params) ? { precision: { ...FULL_PRECISION, ...precision } } : { reason: 'whole tiles only' },
+    );
   }
 
   allocate(_dtype: DType, bytes: number): BufferId {

@@ -39,7 +39,7 @@ function computedOnce(compute: Simulation['compute']): Simulation['compute'] {
   };
 }
 
-function mutantOf(fault: KnownFault, specific: boolean): Mutant {
+export function mutantOf(fault: KnownFault, specific: boolean): Mutant {
   return {
     name: fault.name,
     class: fault.class,

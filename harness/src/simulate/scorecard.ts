@@ -1,6 +1,7 @@
 import type { OpSpec } from '../op-spec.ts';
 import type { OpSuiteOptions } from '../run/options.ts';
 import { honestVariantsOf } from './honest.ts';
+import { checkNarrowFaults, NARROW_KINDS, type NarrowScore } from './narrow.ts';
 import { checkFaults, checkHonest, type FaultScore, type HonestScore, SMALL_CASE_WORK } from './score.ts';
 import { rulesRejecting, USUAL_RULES } from './usual-rules.ts';
 
@@ -23,6 +24,8 @@ export interface Scorecard {
   /** Honest variants ran on this many seeds, from `seed` up: every case on the first, and the small ones on the rest. */
   readonly seeds: number;
   readonly faults: readonly FaultScore[];
+  /** The same faults, and slips of a few percent or of one term, inside tiled kernels of 16 and 8 bits. */
+  readonly narrow: readonly NarrowScore[];
   readonly honest: readonly HonestScore[];
   /** Their false alarms are among the `fullPrecisionVariants`: a fixed tolerance knows no declaration. */
   readonly rules: readonly RuleScore[];
@@ -73,11 +76,16 @@ export async function scoreVerdicts(options: ScorecardOptions): Promise<Scorecar
   const { specs, seed, seeds, signal, progress } = options;
   const [catches, alarms] = [new Rejections(), new Rejections()];
   const faults: FaultScore[] = [];
+  const narrow: NarrowScore[] = [];
   const honest: HonestScore[] = [];
   let fullPrecisionVariants = 0;
   for (const spec of specs) {
     progress?.(`${spec.name}: known faults`);
     faults.push(...(await checkFaults(spec, { seed, signal, onTrial: catches.watch })));
+    for (const kind of NARROW_KINDS) {
+      progress?.(`${spec.name}: known faults in ${kind.name} kernels`);
+      narrow.push(...(await checkNarrowFaults(spec, kind, seed)));
+    }
     const variants = await honestVariantsOf(spec);
     fullPrecisionVariants += variants.filter(({ precision }) => !precision).length;
     let totals: HonestScore[] = [];
@@ -100,11 +108,12 @@ export async function scoreVerdicts(options: ScorecardOptions): Promise<Scorecar
     falseAlarms: alarms.count(rule, 'all'),
     falseAlarmsOnUniform: alarms.count(rule, 'uniform'),
   }));
-  return { schema: SCORECARD_SCHEMA, seed, seeds, faults, honest, rules, fullPrecisionVariants };
+  return { schema: SCORECARD_SCHEMA, seed, seeds, faults, narrow, honest, rules, fullPrecisionVariants };
 }
 
-export function isClean({ faults, honest }: Scorecard): boolean {
+export function isClean({ faults, narrow, honest }: Scorecard): boolean {
   return (
-    faults.every(({ caught, error }) => caught && !error) && honest.every(({ falseAlarms }) => falseAlarms.length === 0)
+    [...faults, ...narrow].every(({ caught, error }) => caught && !error) &&
+    honest.every(({ falseAlarms }) => falseAlarms.length === 0)
   );
 }

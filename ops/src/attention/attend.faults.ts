@@ -1,5 +1,13 @@
 /** The mistakes that the three attentions share. */
-import { arange, type Fault, type FormulaTensor, roundTo, tabulate, tampered } from '@opdiff/harness/spec';
+import {
+  arange,
+  EXP_OVERFLOW,
+  type Fault,
+  type FormulaTensor,
+  roundTo,
+  tabulate,
+  tampered,
+} from '@opdiff/harness/spec';
 import { attendTile, type Method, scoresOf, type Tile, weightedValues, withSinks } from './attend.ts';
 import { MAXIMUM_MISTAKES, runningMaxima, TILE } from './softmax.faults.ts';
 
@@ -66,6 +74,15 @@ export const ATTENTION_MISTAKES: readonly TileMistake[] = [
     },
   },
   {
+    name: 'scores-capped',
+    class: 'softmax',
+    looksLike: 'the scores are soft-capped at 50',
+    method(tile) {
+      const capped = scoresOf(tile).div(50).tanh().mul(50).where(tile.visible, -Infinity);
+      return weightedValues(withSinks(capped, tile), tile);
+    },
+  },
+  {
     name: 'scale-dropped',
     class: 'param ignored',
     looksLike: 'the scores are not scaled',
@@ -113,6 +130,19 @@ export const SINK_MISTAKES: readonly TileMistake[] = [
     class: 'sinks',
     looksLike: 'the sinks are left out',
     method: changingSinks(({ shape }) => tabulate(shape, () => WEIGHTLESS)),
+  },
+  {
+    name: 'sink-not-in-maximum',
+    class: 'sinks',
+    looksLike: 'the sink is left out of the maximum, so its exponential overflows',
+    method(tile) {
+      if (tile.sinks === undefined) return attendTile(tile);
+      const overflow = (scores: Float64Array): void => {
+        const largest = scores.subarray(0, -1).reduce((a, b) => Math.max(a, b));
+        if (scores[scores.length - 1] - largest > EXP_OVERFLOW) scores.fill(Number.NaN);
+      };
+      return changingScores(overflow)(tile);
+    },
   },
   {
     name: 'sink-scaled',

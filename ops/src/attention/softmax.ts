@@ -26,6 +26,12 @@ function byColumn(
   };
 }
 
+/** One element leads by more than any rounding, so a 16-bit kernel's result is sharp too. */
+function maskedBelow(level: number): FormulaFamily<Softmax> {
+  const about = `elements of ${level}, and half that in the first column; every third is masked`;
+  return byColumn(about, (_, col) => (col % 3 === 1 ? -Infinity : col === 0 ? level / 2 : level));
+}
+
 export class Softmax extends FormulaSpec {
   readonly name = 'softmax';
   readonly params = {
@@ -61,6 +67,8 @@ export class Softmax extends FormulaSpec {
       // Beyond this, f32 keeps too little of the scaled scores' differences.
       suits: ({ scale }) => scale <= 4,
     },
+    masked_below: maskedBelow(-(2 ** 15)),
+    masked_far_below: { ...maskedBelow(-(2 ** 40)), pastF16: true },
     flat: { about: 'all elements are equal', draw: () => ({ x: constant(3) }) },
     rising: byColumn(
       'elements rise, so the running maximum keeps moving',
@@ -90,6 +98,11 @@ export class Softmax extends FormulaSpec {
     { why: 'the maximum must not start at zero', cols: 5, input: 'low' },
     { why: 'masks and the first maximum must be below every score', cols: 33, input: 'very_negative' },
     { why: 'scaled scores below the lowest f16', cols: 33, scale: 2, input: 'very_negative' },
+    ...[{ input: 'masked_below' }, { input: 'masked_below', scale: 8 }, { input: 'masked_far_below' }].map((row) => ({
+      why: 'a finite mask would outweigh every score',
+      cols: 33,
+      ...row,
+    })),
     { why: 'a sum of equal terms, past where f16 stops counting', rows: 1, cols: 4100, input: 'flat' },
     { why: 'the maximum rises from tile to tile', cols: 600, input: 'rising' },
     { why: 'the dominant element comes last', cols: 1025, input: 'dominant_last' },

@@ -1,0 +1,139 @@
+/** Every fault once more, inside kernels such as people write for GPUs: of 16 or 8 bits, and for whole tiles only. */
+import { type Case, conventionsOf, workOf } from '../case.ts';
+import type { Accepts } from '../device.ts';
+import type { Tensors } from '../fault.ts';
+import type { OpSpec } from '../op-spec.ts';
+import type { Params } from '../params.ts';
+import { CasePlan } from '../plan/plan.ts';
+import { changed } from '../plan/search.ts';
+import { FULL_PRECISION, type Precision } from '../precision.ts';
+import { Session } from '../session.ts';
+import { tensorOfValues, valuesOf } from '../tensor.ts';
+import { DrawnCase, drawCase } from '../trial/draw.ts';
+import { judge } from '../trial/judge.ts';
+import { TestedKernel } from '../trial/kernel.ts';
+import { type Simulation, simulatedBackend } from './device.ts';
+import { type Mutant, mutantOf, mutantsOf } from './mutant.ts';
+import { checkFaults, type FaultScore } from './score.ts';
+import { slipsOf } from './slips.ts';
+
+interface NarrowKind {
+  readonly name: string;
+  readonly precision: Partial<Precision>;
+  /** What activations and caches are stored in. */
+  readonly storage: string;
+}
+
+export const NARROW_KINDS: readonly NarrowKind[] = [
+  { name: 'bf16', precision: { operands: 'bf16', rounding: 'any' }, storage: 'bf16' },
+  { name: 'f16', precision: { operands: 'f16' }, storage: 'f16' },
+  { name: '8-bit', precision: { operands: 'q8' }, storage: 'f32' },
+];
+
+export interface NarrowScore extends FaultScore {
+  readonly precision: string;
+}
+
+const HEADS = [64, 128];
+const TILE = 32;
+/** Diagnosis is scored on the cases up to this size. The others only show whether a fault is caught. */
+const MAX_WORK_DIAGNOSED = 2 ** 17;
+
+function isTiled(params: Params): boolean {
+  const heads = ['head_dim', 'key_dim', 'value_dim'].filter((name) => name in params);
+  const hasWholeTiles = !('w_type' in params && 'cols' in params) || Number(params.cols) % TILE === 0;
+  return hasWholeTiles && heads.every((name) => HEADS.includes(Number(params[name])));
+}
+
+/** Blocks of 32 inputs, as codes times a step. */
+function quantized({ x, ...others }: Tensors, toCode: (steps: number) => number): Tensors {
+  const data = valuesOf(x).slice();
+  for (let start = 0; start < data.length; start += TILE) {
+    const block = data.subarray(start, start + TILE);
+    const step = Math.max(...block.map(Math.abs)) / 127;
+    if (step > 0) block.set(block.map((value) => toCode(value / step) * step));
+  }
+  return { ...others, x: { dtype: 'f64', shape: x.shape, data } };
+}
+
+function withInputs(drawn: DrawnCase, inputs: Tensors): DrawnCase {
+  return Object.assign(new DrawnCase(drawn, drawn.operands), { inputs });
+}
+
+function shellOf(spec: OpSpec, { precision, storage }: NarrowKind): Omit<Simulation, 'name' | 'compute'> {
+  const conventions = conventionsOf(spec);
+  const stored = ['act_type', 'cache_type'].filter((name) => conventions[name]?.includes(storage));
+  const accepts: Accepts = Object.fromEntries(stored.map((name) => [name, [storage]]));
+  return { precision, accepts, supports: isTiled };
+}
+
+function quantizing(mutant: Mutant, toCode: (steps: number) => number): Mutant {
+  return {
+    ...mutant,
+    compute: (drawn, history) => mutant.compute(withInputs(drawn, quantized(drawn.inputs, toCode)), history),
+  };
+}
+
+/** Right, but for how it finds the codes. Each is nudged, so that the largest input of a block keeps its 127. */
+function quantizerSlips(): Mutant[] {
+  const ways = { floors: Math.floor, truncates: Math.trunc };
+  return Object.entries(ways).map(([way, toWhole]) => {
+    const right = mutantOf(
+      { name: `quantizer-${way}`, class: 'formula', looksLike: way, outputs: () => undefined },
+      false,
+    );
+    return quantizing(right, (steps) => (Math.abs(steps) > 126.999 ? Math.round(steps) : toWhole(steps)));
+  });
+}
+
+async function plannedCases(spec: OpSpec, shell: Partial<Simulation>, seed: number): Promise<Case[]> {
+  const session = await Session.open(simulatedBackend(spec, { ...shell, name: 'plan', compute: () => ({}) }));
+  const plan = await CasePlan.of(TestedKernel.allOf(session, spec)[0], { seed, level: 'default' });
+  await session.close();
+  return plan.units.flat();
+}
+
+/** The mutants that pass all these cases. They share each reference, and nothing is diagnosed. */
+function survivors(mutants: readonly Mutant[], cases: readonly Case[], seed: number): Mutant[] {
+  let left = [...mutants];
+  let previous: Params | undefined;
+  for (const testCase of cases) {
+    if (left.length === 0) break;
+    const drawn = drawCase(testCase, seed);
+    left = left.filter((mutant) => {
+      const values = mutant.compute(drawn, { previous, call: 0 });
+      const stored = drawn.outputs.map(({ name, dtype, shape }) => [name, tensorOfValues(dtype, shape, values[name])]);
+      const got: Tensors = Object.fromEntries(stored);
+      const arithmetic = drawn.arithmetic({ ...FULL_PRECISION, ...mutant.precision }, false);
+      return judge(got, drawn.expectedFor(got, arithmetic)).wrong === 0;
+    });
+    previous = testCase.params;
+  }
+  return left;
+}
+
+/** Leaves out the faults that an f32 kernel of the same shapes could have without any effect. */
+export async function checkNarrowFaults(spec: OpSpec, kind: NarrowKind, seed: number): Promise<NarrowScore[]> {
+  const takesBlocks = 'w_type' in spec.params && 'x' in spec.operands && spec.finalOutput === undefined;
+  const isQ8 = kind.precision.operands === 'q8';
+  if (isQ8 && !takesBlocks) return [];
+  const shell = shellOf(spec, kind);
+  const cases = await plannedCases(spec, shell, seed);
+  const small = cases.filter((testCase) => workOf(testCase) <= MAX_WORK_DIAGNOSED);
+  const large = cases.filter((testCase) => workOf(testCase) > MAX_WORK_DIAGNOSED).sort((a, b) => workOf(a) - workOf(b));
+  // A fault of rounding is no fault in a kernel that declares it.
+  const known = mutantsOf(spec).filter((mutant) => mutant.class !== 'precision' && mutant.name !== 'scale-off');
+  const plain = [...known, ...slipsOf(spec).map((slip) => mutantOf(slip, false))];
+  const inside = isQ8 ? [...plain.map((mutant) => quantizing(mutant, Math.round)), ...quantizerSlips()] : plain;
+  const mutants = inside.map((mutant) => ({ ...mutant, ...shell }));
+  const scores = await checkFaults(spec, { seed, cases: small }, mutants);
+  const open = mutants.filter((_, index) => !scores[index].caught);
+  const missed = survivors(open, large, seed);
+  const inF32 = [...small, ...large].flatMap((testCase) => changed(testCase, { act_type: 'f32', cache_type: 'f32' }));
+  const twins = plain.filter((_, index) => missed.includes(mutants[index]));
+  const idle = survivors(twins, inF32, seed);
+  return scores.flatMap((score, index) => {
+    if (idle.includes(plain[index])) return [];
+    return { ...score, caught: !missed.includes(mutants[index]), precision: kind.name };
+  });
+}
