@@ -9,6 +9,8 @@ export interface Expected {
   readonly radius?: Float64Array;
   /** Where errors are independent along a row: the radii that their root mean square is held to. It is costly. */
   typicalRadius?(): Float64Array;
+  /** Where each row must add up to 1: to within how much, short of rounding to the output's type. */
+  totalRadius?(): number;
   /** An element with an infinite radius may be NaN or infinite, as a divisor may be zero. Otherwise it must be finite. */
   readonly mayBeUndefined?: boolean;
   /** What a failure says first, where the rule is about the whole output. */

@@ -115,7 +115,7 @@ export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, a
   const rounded =
     arithmetic.accumulate === 'f32' ? summing + contested * relative : contested * (summing + relative) + 2 * U;
   const totalError = rounded + (floor * scores.length + flushed) / total;
-  const isLost = held === Infinity || mostTotal === Infinity || totalError >= 1;
+  const isLost = held === Infinity || !(totalError < 1);
   const isUnbounded = isLost || overflowsAccumulator(total * (1 + totalError), arithmetic);
   const sharedError = isUnbounded ? Infinity : totalError / (1 - totalError) + QUOTIENT_ERROR;
   return {
@@ -125,7 +125,8 @@ export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, a
     mostTotal,
     sharedError,
     rescales,
-    mergingError: errorOfMerging(largestScore, total),
+    // Where rounding blurs the scores, the kernel's own total may be any.
+    mergingError: errorOfMerging(largestScore, mostTotal > 2 ? scores.length : total),
     total,
     top,
     contested,
@@ -140,7 +141,8 @@ export function weightRadius(softmax: SoftmaxWeights, index: number): number {
   const above = ((weight + radii[index]) / leastTotal) * (1 + sharedError) - weight;
   const below = weight - ((weight - radii[index]) / mostTotal) * (1 - sharedError);
   // No weight leaves the range from 0 to 1 by more than that error. Subnormal exponentials and quotients may be flushed.
-  return Math.min(Math.max(above, below), Math.max(1 + sharedError - weight, weight)) + 2 * TINY;
+  const furthest = Math.max(1 + sharedError - weight, weight);
+  return (Math.max(above, below) < furthest ? Math.max(above, below) : furthest) + 2 * TINY;
 }
 
 /**
@@ -150,8 +152,8 @@ export function weightRadius(softmax: SoftmaxWeights, index: number): number {
 function flushedTerms({ weights, radii, mostTotal }: SoftmaxWeights, values: Float64Array, flushBelow: number): number {
   let lost = 0;
   for (let i = 0; i < values.length; i++) {
-    const mayBeLost = (weights[i] - radii[i]) / mostTotal < flushBelow || Math.abs(values[i]) < flushBelow;
-    if (mayBeLost) lost += (weights[i] + radii[i]) * Math.abs(values[i]);
+    const mayBeLost = !((weights[i] - radii[i]) / mostTotal >= flushBelow) || Math.abs(values[i]) < flushBelow;
+    if (mayBeLost) lost += Math.min(weights[i] + radii[i], 1) * Math.abs(values[i]);
   }
   return lost;
 }
@@ -211,4 +213,15 @@ export function weightedMeanRadius(softmax: SoftmaxWeights, arithmetic: Arithmet
     if (flushBelow === 0) return radius;
     return radius + flushedTerms(softmax, values, flushBelow) + flushRadius(mean, flushBelow, radius);
   };
+}
+
+/**
+ * How far a kernel's softmax may add up from 1, whatever rounding has made of its scores: by the errors of the total and
+ * the quotients, and by those of differences that an online softmax takes twice, whose weighted size is below ln n.
+ */
+export function softmaxTotalRadius(count: number, largestSize: number, arithmetic: Arithmetic): number {
+  const { relative, floor, flushBelow } = operandRounding(arithmetic);
+  const ofStep = Math.max(relative, accumulatorError(arithmetic)) + 8 * U;
+  const summed = 2 * count * (accumulatorError(arithmetic) + 8 * U + floor + flushBelow);
+  return Math.expm1(summed + ofStep * (4 + 4 * Math.log(count)) + errorOfMerging(largestSize, count));
 }

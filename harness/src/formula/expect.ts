@@ -1,15 +1,17 @@
 /** A formula's outputs, as a kernel is judged against them. */
 import { eachRun, perturb, signsOf, spreadRadius } from '../bounds/perturb.ts';
+import { softmaxTotalRadius } from '../bounds/softmax.ts';
 import type { Expected } from '../expected.ts';
 import type { ExpectedOutputs } from '../fault.ts';
 import { once } from '../helpers.ts';
-import { type Arithmetic, isNarrowPrecision } from '../precision.ts';
+import { type Arithmetic, isNarrowPrecision, VALUES_ONLY } from '../precision.ts';
 import { valuesOf } from '../tensor.ts';
 import { Evaluation, type FormulaCall } from './evaluate.ts';
 import { Holding } from './holding.ts';
-import { rolesOf } from './roles.ts';
+import { type Role, rolesOf } from './roles.ts';
 import { isSoftmaxProduct } from './softmax-product.ts';
 import { type Formula, lastOf, movesData, type Step, stepsOf } from './step.ts';
+import { arithmeticOfStep } from './step-arithmetic.ts';
 
 /** A product of n terms widens the radii that it is given by about √n more than their errors: here, 4 times. */
 const MIN_TERMS_WIDENING = 16;
@@ -102,6 +104,17 @@ function hasPole(formula: Formula): boolean {
   );
 }
 
+function totalRadiusOf(softmax: Step, call: FormulaCall, arithmetic: Arithmetic): number {
+  const ofScores = new Evaluation({ ...call, formula: { scores: softmax.args[0] } }, VALUES_ONLY);
+  const sizes = ofScores.outputs().scores.value.map((score) => (score === -Infinity ? 0 : Math.abs(score)));
+  const own = arithmeticOfStep(softmax, rolesOf(call.formula).get(softmax) as Role, arithmetic);
+  return softmaxTotalRadius(
+    lastOf(softmax),
+    sizes.reduce((a, b) => Math.max(a, b)),
+    own,
+  );
+}
+
 /**
  * Where the formula is undefined or overflows, as in 0/0, it promises nothing. But a known fault may well give NaN, and
  * so does a formula that is fed NaN: those are to be matched as they are.
@@ -110,12 +123,9 @@ export function expectationsOf(call: FormulaCall, arithmetic: Arithmetic, isFaul
   const { formula, inputs } = call;
   const outputs = new Evaluation(call, arithmetic).outputs();
   if (!arithmetic.valuesOnly && isLongChain(formula)) tighten(outputs, call, arithmetic);
+  const judgesRows = !isFaulty && !arithmetic.valuesOnly && isNarrowPrecision(arithmetic);
   const hasRows =
-    !isFaulty &&
-    !arithmetic.valuesOnly &&
-    arithmetic.independent &&
-    isNarrowPrecision(arithmetic) &&
-    [...rolesOf(formula).values()].some(({ isLastSum }) => isLastSum);
+    judgesRows && arithmetic.independent && [...rolesOf(formula).values()].some(({ isLastSum }) => isLastSum);
   const typical = once(() => new Evaluation(call, { ...arithmetic, typical: true }).outputs());
   let isLiteral: boolean | undefined = isFaulty || undefined;
   const finish = (name: string, { value, radius }: Expected): Expected => {
@@ -139,6 +149,11 @@ export function expectationsOf(call: FormulaCall, arithmetic: Arithmetic, isFaul
       value,
       radius,
       ...(hasRows && { typicalRadius }),
+      ...(judgesRows &&
+        !isUnbounded &&
+        formula[name].kind === 'softmax' && {
+          totalRadius: once(() => totalRadiusOf(formula[name], call, arithmetic)),
+        }),
       ...(isUnbounded && hasPole(formula) && { mayBeUndefined: true }),
     };
   };

@@ -77,8 +77,9 @@ function narrowedShareRadius(x: number, xRadius: number, arithmetic: Arithmetic)
   const tails = [...new Set(args)].flatMap((z) =>
     [-1, 1].map((sign) => normalShare(Math.SQRT2 * z) * (1 + sign * tailError)),
   );
-  const errors = tails.flatMap((tail) => ways.map((round) => Math.abs((1 + round(2 * tail - 1)) / 2 - share)));
-  return Math.min(anyhow, Math.max(...errors) + anyhow * share);
+  // The erf is rounded, or else the share itself.
+  const shares = tails.flatMap((tail) => ways.flatMap((round) => [(1 + round(2 * tail - 1)) / 2, round(tail)]));
+  return Math.min(anyhow, Math.max(...shares.map((each) => Math.abs(each - share))));
 }
 
 /** Either neighbour is two roundings to nearest away. Both arguments and the sum may be flushed. */

@@ -1,7 +1,7 @@
 import { describeElement, judgeOutput, type OutputVerdict, rejectsZeros } from '../compare.ts';
 import type { ExpectedOutputs, Tensors } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
-import { withRowsJudged } from './rows.ts';
+import { totalRadiusIn, withRowsJudged } from './rows.ts';
 
 /** The verdict on all outputs of one call, told through the worst. */
 export interface Judgement extends OutputVerdict {
@@ -40,7 +40,10 @@ export function describeFirstStage({ operand, outputs }: Judgement): string {
 /** Whether the radii are so wide that zeros would pass. A block's cache always rejects them, so it does not count. */
 export function provesNothing({ finalOutput }: OpSpec, { outputs, expected }: Judgement): boolean {
   const names = finalOutput === undefined ? Object.keys(outputs) : [finalOutput];
-  const verdicts = names.map((name) => rejectsZeros(outputs[name].dtype, expected[name]));
+  const verdicts = names.map((name) => {
+    const byElements = rejectsZeros(outputs[name].dtype, expected[name]);
+    return byElements === false ? totalRadiusIn(outputs[name], expected[name]) < 1 : byElements;
+  });
   return verdicts.includes(false) && !verdicts.includes(true);
 }
 

@@ -1,6 +1,8 @@
 /** Rows are judged as well as elements: an error that hides under each element's worst case shows in their sum. */
+import { sum } from '../bounds/sum.ts';
 import { DEVIATIONS } from '../bounds/units.ts';
 import { formatValue, radiusIn } from '../compare.ts';
+import { FORMATS } from '../dtype.ts';
 import type { Expected } from '../expected.ts';
 import { type Tensor, valuesOf } from '../tensor.ts';
 
@@ -19,7 +21,7 @@ function rowRatios(got: Tensor, value: Float64Array, radiusAt: (index: number) =
  * The length of n independent errors of deviation 1 passes √n + t with a chance of e^(−t²/2) at most. A row that passes
  * that limit gets the typical radii, so that its largest errors count as wrong.
  */
-export function withRowsJudged(got: Tensor, expected: Expected): Expected {
+function withSpreadJudged(got: Tensor, expected: Expected): Expected {
   const { value, radius, typicalRadius } = expected;
   const length = got.shape.at(-1) ?? 1;
   if (radius === undefined || typicalRadius === undefined) return expected;
@@ -35,4 +37,30 @@ export function withRowsJudged(got: Tensor, expected: Expected): Expected {
     radius: radius.map((own, i) => (ratios[Math.floor(i / length)] > limit ? typical[i] : own)),
     detail: `a row's errors are together ${formatValue(worst, 2)} times as large as the declared rounding makes them`,
   };
+}
+
+/** How far a row may add up from 1, with each element rounded to the output's type or flushed. */
+export function totalRadiusIn({ dtype, shape }: Tensor, { totalRadius }: Expected): number {
+  if (totalRadius === undefined) return Infinity;
+  return radiusIn(dtype, 1, totalRadius()) + (dtype === 'f16' ? (shape.at(-1) ?? 1) * FORMATS.f16.smallestNormal : 0);
+}
+
+/** Rounded scores may move a softmax's weight anywhere, but cannot change how much of it there is. */
+function withTotalsJudged(got: Tensor, expected: Expected): Expected {
+  const { value, radius, totalRadius } = expected;
+  if (radius === undefined || totalRadius === undefined) return expected;
+  const [values, length] = [valuesOf(got), got.shape.at(-1) ?? 1];
+  for (let start = 0; start < values.length; start += length) {
+    const total = sum(values.subarray(start, start + length));
+    // No declared format is finer than f16, so that much spares working out the radius.
+    if (Math.abs(total - 1) <= FORMATS.f16.roundoff || Math.abs(total - 1) <= totalRadiusIn(got, expected)) continue;
+    const detail = `a row adds up to ${formatValue(total, 3)}, not 1`;
+    return { value, radius: radius.slice().fill(0, start, start + length), detail };
+  }
+  return expected;
+}
+
+/** The same expectation, unless a row fails: then its radii are narrowed, so that its elements show as wrong. */
+export function withRowsJudged(got: Tensor, expected: Expected): Expected {
+  return withTotalsJudged(got, withSpreadJudged(got, expected));
 }

@@ -109,6 +109,17 @@ const MASK_MISTAKES: readonly RuleMistake[] = [
     change: (params, rules) => maskingLater(params, rules, rules.read(rules.cache_v).shape[1], WEIGHTLESS),
   },
   {
+    name: 'values-before-window',
+    class: 'unused slots',
+    looksLike: 'values before the window are multiplied by a weight of 0, which keeps a NaN',
+    change(_, { q, read, cache_v, span }) {
+      const { first } = span(0);
+      if (first % TILE === 0) return undefined;
+      const stray = read(cache_v).narrow(1, first - (first % TILE), first % TILE);
+      return { q: q.add(stray.mul(0).sum()) };
+    },
+  },
+  {
     name: 'masked-first-tile',
     class: 'softmax',
     looksLike: 'a tile that lies wholly before the window gives −∞ minus −∞',

@@ -126,6 +126,7 @@ export const MATRIX_FAMILIES: Readonly<Record<string, MatrixFamily>> = {
   },
   cancelling: {
     about: "inputs of 4,096 and then −2,048, on the same weights: partial sums and a block's sum overflow f16",
+    independent: true,
     draw: ({ cols }) => ({
       w: withHalvesAlike(UNIT_WEIGHTS),
       x: elements((index) => (index % cols < cols / 2 ? 4096 : -2048)),
