@@ -142,7 +142,7 @@ export function weightRadius(softmax: SoftmaxWeights, index: number): number {
   const below = weight - ((weight - radii[index]) / mostTotal) * (1 - sharedError);
   // No weight leaves the range from 0 to 1 by more than that error. Subnormal exponentials and quotients may be flushed.
   const furthest = Math.max(1 + sharedError - weight, weight);
-  return (Math.max(above, below) < furthest ? Math.max(above, below) : furthest) + 2 * TINY;
+  return (mostTotal === Infinity ? furthest : Math.min(Math.max(above, below), furthest)) + 2 * TINY;
 }
 
 /**

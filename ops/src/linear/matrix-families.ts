@@ -151,9 +151,10 @@ export function probeCases<Sizes extends object>(sizes: Sizes): (Sizes & EdgeCas
 export const OFFSET_CASES = QUANT_TYPES.filter((w_type) => offsetGroupSize(w_type) > 0).map((w_type) => ({
   why: "the sum of a block's inputs, which meets the offset, overflows f16",
   w_type,
-  rows: 4,
+  rows: 32,
   cols: 512,
   input: 'cancelling',
+  level: 'narrow' as const,
 }));
 
 /** For each quant type, three blocks a row: an odd count, and at addresses that are no multiple of 4. */
