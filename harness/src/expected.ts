@@ -11,7 +11,7 @@ export interface Expected {
   typicalRadius?(): Float64Array;
   /** Where each row must add up to 1: to within how much, short of rounding to the output's type. */
   totalRadius?(): number;
-  /** An element with an infinite radius may be NaN or infinite, as a divisor may be zero. Otherwise it must be finite. */
+  /** An element with an infinite radius may be NaN or infinite: a divisor may be zero, or an f16 operand overflow. */
   readonly mayBeUndefined?: boolean;
   /** What a failure says first, where the rule is about the whole output. */
   readonly detail?: string;

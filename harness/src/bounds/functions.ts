@@ -86,7 +86,7 @@ const LOOSE_TANH_RADIUS = 1e-5;
  * As 1/(1 + e⁻ˣ), the exponential's error is damped by σ(−x), and the sum and quotient add theirs.
  * As ½ + ½·tanh(x/2) the error is absolute, half that of a quotient near 1 and one rounding, however small σ is.
  * A declared format may hold the exponential, the sum and the quotient. Near σ = 1 the first is damped, the sum loses no
- * more than that exponential, and the quotient no more than its distance from 1, unless it is truncated.
+ * more than that exponential, and the quotient no more than its distance from 1, and a half step if it is truncated.
  */
 export function sigmoidRadius(x: number, givenRadius: number, arithmetic: Arithmetic): number {
   const value = sigmoid(x);
@@ -98,7 +98,7 @@ export function sigmoidRadius(x: number, givenRadius: number, arithmetic: Arithm
   const rounding = narrowedRadius(value, arithmetic);
   const nearOne = Math.min(rounding, 2 * (1 - value + wide));
   const truncates = arithmetic.rounding === 'any' || (arithmetic.looseF16 && usesF16(arithmetic));
-  return wide + 2 * nearOne + (truncates ? rounding : nearOne);
+  return wide + 2 * nearOne + (truncates ? Math.min(rounding, rounding / 2 + nearOne) : nearOne);
 }
 
 export function softplus(x: number): number {

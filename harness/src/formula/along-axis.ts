@@ -2,7 +2,7 @@
 import { accumulatorError, overflowsAccumulator, QUOTIENT_ERROR } from '../bounds/functions.ts';
 import { softmaxWeights, weightRadius } from '../bounds/softmax.ts';
 import { sum, sumRadius, worstSumRadius } from '../bounds/sum.ts';
-import { flushRadius, sumsFlushBelow, TINY, U } from '../bounds/units.ts';
+import { flushRadius, isPowerOfTwo, sumsFlushBelow, TINY, U } from '../bounds/units.ts';
 import { elementCount } from '../dtype.ts';
 import { type Bounded, bounded, type Expected } from '../expected.ts';
 import type { StepContext } from './context.ts';
@@ -45,7 +45,8 @@ const addUp: RowRule = (y, at, row, { holding, role, isExactProbe }, { kind, arg
   const radius = summed / divisor + rounded * (kind === 'mean' ? QUOTIENT_ERROR : 2 * U) + TINY;
   const flushed = kind === 'mean' ? flushRadius(total / divisor, sumsFlushBelow(arithmetic), radius) : 0;
   const overflows = overflowsAccumulator((size + Math.abs(total)) / 2 + summed, arithmetic);
-  y.radius[at] = overflows ? Infinity : radius + flushed + holding.resultRadius(rounded, radius);
+  const isPower = isPowerOfTwo(divisor) && isPowerOfTwo(size) && carried === 0 && holding.isNearPower(rounded, radius);
+  y.radius[at] = overflows ? Infinity : radius + flushed + (isPower ? 0.5 : 1) * holding.resultRadius(rounded, radius);
 };
 
 const RULES: Readonly<Record<AlongAxis, RowRule>> = {

@@ -52,6 +52,8 @@ function radiiOf(
   const { arithmetic } = holding;
   const { radius: radiusOf, isFinal, roundings = 1 } = FUNCTIONS[kind];
   const [isProduct, isSum] = [kind === 'mul' || kind === 'square', kind === 'add' || kind === 'sub'];
+  // Where these give a power of two, so does every step inside them.
+  const keepsPowers = kind === 'rsqrt' || kind === 'sqrt' || kind === 'silu';
   const isHeld = holding.isNarrow && !isFinal;
   const { largest } = FORMATS[arithmetic.accumulate];
   const { value: aValues, radius: aRadii, length, stride: aStride } = a as Required<Rows>;
@@ -86,7 +88,8 @@ function radiiOf(
       if (isPassedOn && isRoundedByStore && !isExact)
         radius -= Math.min(holding.relative * Math.abs(y[at]), radius / 2);
       if (isHeld && !isPassedOn) {
-        const held = (roundings - Number(isRoundedByStore)) * holding.resultRadius(size, radius) || 0;
+        const share = keepsPowers && holding.isNearPower(size, radius) ? 0.5 : 1;
+        const held = share * (roundings - Number(isRoundedByStore)) * holding.resultRadius(size, radius) || 0;
         radius +=
           isSum && !regroups ? Math.min(held, mostLostInSum(aSize, aRadii[p], bSize, bRadii[q], y[at], holding)) : held;
       }

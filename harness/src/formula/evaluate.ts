@@ -48,7 +48,7 @@ export class Evaluation {
   protected readonly call: FormulaCall;
   protected readonly arithmetic: Arithmetic;
   private readonly roles: ReadonlyMap<Step, Role>;
-  private readonly holdings = new Map<string, Holding>();
+  private readonly holdings = new Map<string | Step, Holding>();
   private readonly results = new Map<Step, Expected>();
   private readonly loadRadii = new WeakMap<Expected, Map<string, Float64Array>>();
   private wholeNumbers: boolean | undefined;
@@ -77,6 +77,11 @@ export class Evaluation {
       return [name, isShared ? { value: value.slice(), radius: radius?.slice() } : { value, radius }];
     });
     return Object.fromEntries(outputs);
+  }
+
+  /** Whether an intermediate was past the range of the declared operands. */
+  get hasOverflowed(): boolean {
+    return [...this.holdings.values()].some(({ hasOverflowed }) => hasOverflowed);
   }
 
   protected roleOf(step: Step): Role {
@@ -185,7 +190,7 @@ export class Evaluation {
   private holdingOf(step: Step): Holding {
     const role = this.roleOf(step);
     const create = (): Holding => new Holding(arithmeticOfStep(step, role, this.arithmetic), role.isStatistic);
-    if (step.kind === 'matmul') return create();
+    if (step.kind === 'matmul') return cached(this.holdings, step, create);
     const key = `${role.isAngle}${role.isStatistic}${role.isScore || step.kind === 'softmax'}${role.isInAttention}`;
     return cached(this.holdings, key, create);
   }

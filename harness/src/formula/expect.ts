@@ -121,7 +121,8 @@ function totalRadiusOf(softmax: Step, call: FormulaCall, arithmetic: Arithmetic)
  */
 export function expectationsOf(call: FormulaCall, arithmetic: Arithmetic, isFaulty = false): ExpectedOutputs {
   const { formula, inputs } = call;
-  const outputs = new Evaluation(call, arithmetic).outputs();
+  const evaluation = new Evaluation(call, arithmetic);
+  const outputs = evaluation.outputs();
   if (!arithmetic.valuesOnly && isLongChain(formula)) tighten(outputs, call, arithmetic);
   const judgesRows = !isFaulty && !arithmetic.valuesOnly && isNarrowPrecision(arithmetic);
   const hasRows =
@@ -154,7 +155,7 @@ export function expectationsOf(call: FormulaCall, arithmetic: Arithmetic, isFaul
         formula[name].kind === 'softmax' && {
           totalRadius: once(() => totalRadiusOf(formula[name], call, arithmetic)),
         }),
-      ...(isUnbounded && hasPole(formula) && { mayBeUndefined: true }),
+      ...(isUnbounded && (evaluation.hasOverflowed || hasPole(formula)) && { mayBeUndefined: true }),
     };
   };
   return Object.fromEntries(Object.entries(outputs).map(([name, output]) => [name, finish(name, output)]));

@@ -16,6 +16,8 @@ export class Holding {
   readonly sumFloor: number;
   /** One rounding to the narrowest declared format. */
   readonly relative: number;
+  /** Whether a result was too large for the format that the kernel says it may hold it in. */
+  hasOverflowed = false;
   private readonly isStatistic: boolean;
 
   constructor(arithmetic: Arithmetic, isStatistic = false) {
@@ -77,7 +79,18 @@ export class Holding {
   resultRadius(size: number, radius: number): number {
     const reach = size + radius;
     if (!this.isNarrow || this.isStatistic) return this.relative * reach;
-    if (this.arithmetic.operands === 'f16' && reach > FORMATS.f16.largest) return Infinity;
-    return narrowedRadius(reach, this.arithmetic, 2 * radius);
+    if (this.arithmetic.operands !== 'f16' || !(reach > FORMATS.f16.largest))
+      return narrowedRadius(reach, this.arithmetic, 2 * radius);
+    this.hasOverflowed ||= radius < Infinity;
+    return Infinity;
+  }
+
+  /**
+   * Whether rounding costs half as much here. Just above a power of two it only moves a number toward that power, and just
+   * below it the format's numbers lie twice as close.
+   */
+  isNearPower(size: number, radius: number): boolean {
+    const power = ulp('f32', size * 1.25) * 2 ** 23;
+    return Math.abs(size - power) + radius < (this.relative * power) / 2 && !this.arithmetic.looseF16;
   }
 }

@@ -18,6 +18,8 @@ const TAKING_MAXIMUM = ['softmax', 'logsumexp', 'amax'];
 const REDUCTIONS = [...TAKING_MAXIMUM, 'sum', 'mean', 'matmul', 'cumsum'];
 /** A score that leaves nothing of its exponential. */
 const WEIGHTLESS = -1024;
+/** Its sigmoid is 1 in every format. */
+const OPEN_GATE = 32;
 
 type ValueAt = (index: number, stream: Stream) => number;
 type Probe = (input: Step, formula: Formula) => ValueAt;
@@ -46,9 +48,13 @@ function isOnlyAdded(input: Step, formula: Formula): boolean {
   return users.every(({ kind, args }) => (kind === 'add' || kind === 'sub') && !args.some(isConstant));
 }
 
+function isGate(input: Step, formula: Formula): boolean {
+  return (rolesOf(formula).get(input)?.users ?? []).some(({ kind }) => kind === 'sigmoid' || kind === 'silu');
+}
+
 /**
  * Along the longest reduction, the largest of its inputs keep `terms` live elements in each row, at places that move on
- * from row to row. All other inputs hold 1 and 2.
+ * from row to row. All other inputs hold powers of two.
  */
 function sweeping(
   terms: number,
@@ -63,7 +69,8 @@ function sweeping(
     const along = stepsOf({ reduction }).filter(isAlong);
     const most = Math.max(...along.map(({ shape }) => elementCount(shape)));
     if (!along.includes(input) || elementCount(input.shape) < most) {
-      return isOnlyAdded(input, formula) ? () => 0 : (index) => (isOddlyPlaced(index) ? 2 : 1);
+      const size = isOnlyAdded(input, formula) ? 0 : isGate(input, formula) ? OPEN_GATE : 1;
+      return (index) => (isOddlyPlaced(index) ? 2 * size : size);
     }
     const axis =
       name !== undefined && input.axes.includes(name) ? input.axes.lastIndexOf(name) : input.shape.lastIndexOf(length);

@@ -50,6 +50,7 @@ function withoutWeightless(softmax: SoftmaxWeights, keys: Int32Array): SoftmaxWe
     weights[count] = weights[j];
     radii[count++] = radii[j];
   }
+  if (count === keys.length) return softmax;
   return { ...softmax, weights: weights.subarray(0, count), radii: radii.subarray(0, count), top };
 }
 

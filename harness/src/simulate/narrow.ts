@@ -25,7 +25,7 @@ interface NarrowKind {
 }
 
 export const NARROW_KINDS: readonly NarrowKind[] = [
-  { name: 'bf16', precision: { operands: 'bf16', rounding: 'any' }, storage: 'bf16' },
+  { name: 'bf16', precision: { operands: 'bf16' }, storage: 'bf16' },
   { name: 'f16', precision: { operands: 'f16' }, storage: 'f16' },
   { name: '8-bit', precision: { operands: 'q8' }, storage: 'f32' },
 ];
@@ -64,7 +64,9 @@ function shellOf(spec: OpSpec, { precision, storage }: NarrowKind): Omit<Simulat
   const conventions = conventionsOf(spec);
   const stored = ['act_type', 'cache_type'].filter((name) => conventions[name]?.includes(storage));
   const accepts: Accepts = Object.fromEntries(stored.map((name) => [name, [storage]]));
-  return { precision, accepts, supports: isTiled };
+  // Products and attention run on tensor cores, which truncate.
+  const truncates = storage === 'bf16' && ('w_type' in spec.params || 'heads' in spec.params);
+  return { precision: truncates ? { ...precision, rounding: 'any' } : precision, accepts, supports: isTiled };
 }
 
 function quantizing(mutant: Mutant, toCode: (steps: number) => number): Mutant {

@@ -49,7 +49,7 @@ const PROBE_CASES: EdgeCase<CausalParams>[] = [
 
 /** A long prompt is thin only under a window, and a window matters only with keys behind it. */
 export function causalAlongside(size: string, value: number): Partial<CausalParams> {
-  if (size === 'tokens' && value > 1100) return { window: 3 };
+  if (size === 'tokens' && value > 1100) return { window: 3, heads: 1, kv_heads: 1 };
   return size === 'window' ? { cache_len: value + 40, input: 'marked' } : {};
 }
 
