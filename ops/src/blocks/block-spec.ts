@@ -77,10 +77,14 @@ export abstract class BlockSpec<
     return expectBlock(this.wiring(params as Params), inputs as Tensors, got as Tensors, arithmetic) as OutputsOf<O>;
   }
 
+  /** The work of attention or of a recurrence. */
+  protected mixingWork?(params: ParamValues<Table>): number;
+
   /** Every token passes every weight. */
   override work(params: ParamValues<Table>): number {
     const weights = operandsOf(erased(this), params as Params).filter(({ name }) => this.weights.includes(name));
-    return Number((params as Params).tokens) * weights.reduce((total, { shape }) => total + elementCount(shape), 0);
+    const perToken = weights.reduce((total, { shape }) => total + elementCount(shape), 0);
+    return Number((params as Params).tokens) * perToken + (this.mixingWork?.(params) ?? 0);
   }
 
   override async honestVariants(): Promise<VariantOf<ParamValues<Table>, O>[]> {

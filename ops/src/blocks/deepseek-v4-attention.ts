@@ -81,11 +81,16 @@ function lists({ tokens, picks, capacity }: Params, stream: Stream): number[] {
   }).flat();
 }
 
-function family(about: string): Family<Params, Operands> {
+/** Each token's last slot has the last row, and those before it go down from there. */
+function lastRows({ tokens, picks, capacity }: Params): number[] {
+  return Array.from({ length: tokens * picks }, (_, slot) => Math.max(capacity - picks + (slot % picks), EMPTY));
+}
+
+function family(about: string, listsOf = lists): Family<Params, Operands> {
   return {
     about,
     draw(params, stream) {
-      const indices = lists(params, stream);
+      const indices = listsOf(params, stream);
       const listed = new Set(indices);
       const first = stream.integer(0, 1, 60);
       return {
@@ -136,6 +141,7 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
   readonly families: Record<string, Family<Params, Operands>> = {
     uniform: family('consecutive positions; rows that no token lists hold poison'),
     [ODD_TABLE]: family('the same, with frequencies that follow no theta'),
+    last_rows: family('every token lists the last rows', lastRows),
   };
 
   readonly cases: EdgeCase<Params>[] = [
@@ -184,6 +190,17 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
       rotary_dim: 2 * Math.floor(Math.min(given.rotary_dim, given.head_dim) / 2),
       o_rank: inWholeBlocks(given.o_rank, w_type, groups),
     });
+  }
+
+  override alongside(size: string, value: number): Partial<Params> {
+    if (size === 'capacity') return { input: 'last_rows' };
+    if (size === 'picks') return { capacity: value + 4 };
+    // The last frequencies of theta's ladder hardly turn anything.
+    return size === 'rotary_dim' ? { head_dim: value + 3, input: ODD_TABLE } : {};
+  }
+
+  protected override mixingWork({ tokens, heads, picks, head_dim }: Params): number {
+    return 2 * tokens * heads * picks * head_dim;
   }
 
   protected wire(net: Net, inputs: BlockInputs<Operands>, given: Params): BlockStages<Operands> {

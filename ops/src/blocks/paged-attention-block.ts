@@ -95,7 +95,7 @@ const WEIGHTS = {
 const BF16 = { w_type: 'bf16', act_type: 'bf16', cache_type: 'bf16' } as const;
 
 /** Only the positions before the first token hold values. The new ones land on poison. */
-function family(about: string): Family<Params, Operands> {
+function family(about: string, firstHeld: (params: Params) => number = () => 0): Family<Params, Operands> {
   return {
     about,
     draw(given, stream) {
@@ -105,7 +105,7 @@ function family(about: string): Family<Params, Operands> {
       const past = elements((index, own) => {
         const slot = Math.floor(index / (kv_heads * head_dim));
         const position = (entries.get(Math.floor(slot / block_size)) ?? Infinity) * block_size + (slot % block_size);
-        return position < cache_len ? own.uniform(index, -2, 2) : UNUSED;
+        return position >= firstHeld(given) && position < cache_len ? own.uniform(index, -2, 2) : UNUSED;
       });
       const block_table = elements((entry) => table[entry] ?? UNUSED);
       const inv_freq = frequencyTable(head_dim, given.input);
@@ -135,12 +135,16 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
   readonly families: Record<string, Family<Params, Operands>> = {
     uniform: family('blocks out of order; slots from cache_len on, and free blocks, hold poison'),
     [ODD_TABLE]: family('the same, with frequencies that follow no theta'),
+    windowed: family('positions before the window hold poison too', ({ cache_len, window }) =>
+      window === 0 ? 0 : cache_len - window + 1,
+    ),
   };
 
   readonly cases: EdgeCase<Params>[] = [
     { why: 'a decode step that opens a block', tokens: 1, cache_len: 8 },
     { why: 'a prompt into an empty cache, with no window', tokens: 5, cache_len: 0, window: 0 },
     { why: 'scaled frequencies, and an eps and a scale that count', input: ODD_TABLE, eps: 0.25, scale: 1 },
+    { why: 'rows before the window must not matter', cache_len: 14, input: 'windowed', poison: 'nan' },
     { why: 'all in bf16, in blocks of 16', ...BF16, block_size: 16, cache_len: 15 },
     {
       why: 'a real layer, past its window',
@@ -172,6 +176,18 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
       blocks: Math.max(given.blocks, usedBlocks(given)),
       table_len: Math.max(given.table_len, usedBlocks(given)),
     });
+  }
+
+  override alongside(size: string, value: number): Partial<Params> {
+    if (size === 'block_size') return { cache_len: value - 2, tokens: 3 };
+    if (size === 'window') return { cache_len: value + 40, input: 'windowed' };
+    if (size === 'cache_len') return { window: 0 };
+    const isFull = size === 'blocks' || size === 'table_len';
+    return isFull ? { block_size: 1, tokens: 2, cache_len: value - 2, window: 0 } : {};
+  }
+
+  protected override mixingWork({ tokens, heads, head_dim, cache_len, window }: Params): number {
+    return 2 * tokens * heads * Math.min(cache_len + tokens, window || Infinity) * head_dim;
   }
 
   protected wire(net: Net, inputs: BlockInputs<Operands>, given: Params): BlockStages<Operands> {

@@ -1,5 +1,6 @@
 import type { EdgeCase, Family, OperandTable, ParamsOf, Source, Workload } from '@opdiff/harness/spec';
 import { constant, roundUp, size, uniform } from '@opdiff/harness/spec';
+import { GATED_DELTA_RULE } from '../recurrent/gated-delta-rule.ts';
 import { type BlockInputs, BlockSpec, type BlockStages } from './block-spec.ts';
 import { gatedDeltaNet, SAFETENSORS_DIALECT } from './gated-delta-net.ts';
 import type { Net } from './net.ts';
@@ -139,6 +140,15 @@ export class Qwen35DeltaBlock extends BlockSpec<typeof params, Operands> {
     const value_heads = roundUp(given.value_heads, given.key_heads);
     const value_dim = inWholeBlocks(given.value_dim, given.w_type, value_heads);
     return changesTo(given, { hidden: inWholeBlocks(given.hidden, given.w_type), value_heads, value_dim });
+  }
+
+  override alongside(size: string): Partial<Params> {
+    if (size === 'key_heads' || size === 'value_heads') return { tokens: 1 };
+    return size === 'hidden' || size === 'width' ? {} : { key_heads: 1, value_heads: 1 };
+  }
+
+  protected override mixingWork(given: Params): number {
+    return GATED_DELTA_RULE.work(given);
   }
 
   protected wire(net: Net, inputs: BlockInputs<Operands>, given: Params): BlockStages<Operands> {

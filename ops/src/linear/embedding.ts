@@ -13,6 +13,7 @@ import {
   roundingTo,
   TINY,
   U,
+  UNUSED,
   valuesOf,
 } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
@@ -57,12 +58,21 @@ export class Embedding extends OpSpec<typeof params, Operands> {
       suits: ({ w_type }) => isQuant(w_type),
       draw: ({ rows }) => ({ w: RANDOM_BLOCKS, ids: elements((t) => (rows - 1 + t) % rows) }),
     },
+    last_rows: {
+      about: 'ids from the last row down; the other rows hold poison',
+      suits: ({ w_type }) => !isQuant(w_type),
+      draw: ({ tokens, rows, cols }) => ({
+        w: elements((i, stream) => (i < (rows - tokens) * cols ? UNUSED : stream.uniform(i, 1, 2))),
+        ids: elements((t) => rows - 1 - (t % rows)),
+      }),
+    },
   };
 
   readonly cases: Spec['cases'] = [
     { why: 'one element', tokens: 1, rows: 1, cols: 1 },
     ...[3, 6, 7, 63, 65, 257].map((cols) => ({ why: 'around a tile; 16-bit rows that share a word', cols })),
     { why: "one token of a model's width", tokens: 1, rows: 9, cols: 1024 },
+    { why: 'other rows must not matter', cols: 7, input: 'last_rows', poison: 'nan' },
     { why: 'ids repeat', tokens: 33, rows: 5, cols: 32 },
     { why: 'ids that f16 cannot hold', tokens: 9, rows: 4100, cols: 2 },
     { why: 'a row past 8,192 texels', tokens: 2, rows: 2, cols: 8193 },
@@ -77,6 +87,8 @@ export class Embedding extends OpSpec<typeof params, Operands> {
       level: 'full',
     },
     { why: "a quantized model's vocabulary", tokens: 64, rows: 248_320, cols: 1024, w_type: 'q6_k', level: 'full' },
+    { why: 'past 2³¹ elements', rows: 262_144, cols: 8448, w_type: 'q4_k', level: 'full' },
+    { why: 'past 2³¹ elements and 2³¹ bytes', rows: 262_144, cols: 8224, w_type: 'q8_0', level: 'full' },
   ];
 
   override readonly faults: Spec['faults'] = [

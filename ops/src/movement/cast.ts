@@ -1,9 +1,20 @@
-import type { InputsOf, OperandTable, OutputsOf, ParamsOf } from '@opdiff/harness/spec';
+import type {
+  FaultOf,
+  InputsOf,
+  OperandTable,
+  OutputsOf,
+  ParamsOf,
+  Source,
+  Stream,
+  Tensor,
+} from '@opdiff/harness/spec';
 import {
+  bytesOf,
   convention,
   elements,
   exact,
   FLOAT_TYPES,
+  FORMATS,
   mapValues,
   OpSpec,
   oneOf,
@@ -12,7 +23,7 @@ import {
   wideRange,
 } from '@opdiff/harness/spec';
 import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
-import { gathered, unwritten } from '../fault-tools.ts';
+import { gathered, unwritten, withChanged } from '../fault-tools.ts';
 import { EXACT, NEW_VALUES } from './moved.ts';
 
 const params = {
@@ -44,6 +55,45 @@ const SUBNORMALS = elements((index, stream) => {
   return sign * (2 * stream.integer(3 * index + 2, 0, most) + 1) * 2 ** -27;
 });
 
+/** Each value in turn, with either sign. */
+function inTurn(sizes: readonly number[]): Source {
+  return elements((index) => (index % 2 === 0 ? -1 : 1) * sizes[(index >> 1) % sizes.length]);
+}
+
+/** Up to the largest value of x's format: past the end of y's by a fraction of a step, and by each number of octaves. */
+function largeValues({ from_type, to_type }: Params): Source {
+  const [most, end] = [FORMATS[from_type].largest, FORMATS[to_type].largest];
+  const near = [0, 0.25, 0.5, 1].map((steps) => end * (1 + steps * FORMATS[to_type].roundoff));
+  const beyond = Array.from({ length: 112 }, (_, octave) => 70_000 * 2 ** octave);
+  return inTurn([most, ...near, ...beyond].filter((size) => size <= most));
+}
+
+/**
+ * Quiet NaNs, the only kind that arithmetic makes, between ordinary values. Every other one has all its bits set, as on
+ * NVIDIA's hardware: rounding that by an addition carries into the sign.
+ */
+function drawNaNs(target: Tensor, stream: Stream): void {
+  const { bytes } = FORMATS[target.dtype];
+  elements((index) => (index % 2 === 0 ? Number.NaN : 1))(target, stream);
+  for (let index = 0; index < target.data.length; index += 4) {
+    bytesOf(target).fill(0xff, index * bytes, (index + 1) * bytes);
+    if (index % 8 === 0) bytesOf(target)[(index + 1) * bytes - 1] = 0x7f;
+  }
+}
+
+function clampedTo(limit: number): FaultOf<Params, Operands>['outputs'] {
+  return withChanged('x', (value) => Math.min(Math.max(value, -limit), limit));
+}
+
+/** What is left of a value whose exponent is rebiased for f16 and then cut to 5 bits. */
+function wrapped(value: number): number {
+  if (Math.abs(value) < 2 ** 16) return value;
+  // To the bits, ∞ is 2¹²⁸, and a NaN lies above it.
+  let rest = Number.isFinite(value) ? value : 2 ** 128 * (Math.sign(value) || 1.5);
+  while (Math.abs(rest) >= 2 ** 17) rest /= 2 ** 32;
+  return Math.abs(rest) < 2 ** 16 ? rest : Math.abs(rest) === 2 ** 16 ? rest * Infinity : Number.NaN;
+}
+
 export class Cast extends OpSpec<typeof params, Operands> {
   readonly name = 'cast';
   readonly formula = 'y = x, in another format';
@@ -69,6 +119,15 @@ export class Cast extends OpSpec<typeof params, Operands> {
       about: 'zero, ±1, and the ends of the normal range that all three formats share',
       draw: () => ({ x: oneOf([0, 1, -1, 2 ** -14, -(2 ** -14), 65_280, -65_280]) }),
     },
+    largest: {
+      about: 'the largest finite values; one that y cannot hold becomes ±∞, or the largest that it can',
+      draw: (p) => ({ x: largeValues(p) }),
+    },
+    infinities: { about: '±∞, which stay so', draw: () => ({ x: inTurn([Infinity, 1]) }) },
+    nans: {
+      about: 'quiet NaNs, which stay NaN, of any sign and payload',
+      draw: () => ({ x: Object.assign(drawNaNs, { usesAll: true }) }),
+    },
   };
 
   readonly cases: Spec['cases'] = [
@@ -83,6 +142,9 @@ export class Cast extends OpSpec<typeof params, Operands> {
       { why: 'zero has no leading one', to_type: narrow, input: 'landmarks' },
       { why: 'zero has no leading one', from_type: narrow, input: 'landmarks' },
     ]),
+    ...['largest', 'infinities', 'nans'].flatMap((input) =>
+      PAIRS.map((pair) => ({ why: 'the top of the exponent needs code of its own', ...pair, input })),
+    ),
     { why: 'the fraction is shifted down', from_type: 'f32', to_type: 'f16', input: 'subnormals' },
     { why: 'past 8,192 texels', count: 8193 },
     { why: 'more elements than one dispatch has workgroups', count: 65_537 },
@@ -121,6 +183,25 @@ export class Cast extends OpSpec<typeof params, Operands> {
       looksLike: 'an f16 zero is decoded like a normal value, as 2⁻¹⁵',
       outputs: ({ inputs: { x }, reference }) =>
         x.dtype === 'f16' ? reference({ inputs: { x: mapValues(x, (value) => value || 2 ** -15) } }) : undefined,
+    },
+    {
+      name: 'infinity-decoded-as-finite',
+      class: 'f16 overflow',
+      looksLike: 'an f16 infinity is decoded like a normal value, as 65,536',
+      outputs: (context) => (context.params.from_type === 'f16' ? clampedTo(2 ** 16)(context) : undefined),
+    },
+    {
+      name: 'infinity-saturates',
+      class: 'f16 overflow',
+      looksLike: '±∞ is clamped to the largest finite value',
+      outputs: (context) => clampedTo(FORMATS[context.params.to_type].largest)(context),
+    },
+    {
+      name: 'exponent-wraps',
+      class: 'f16 overflow',
+      looksLike: 'an exponent that is too large for f16 is cut to its low 5 bits',
+      outputs: ({ params, inputs: { x }, reference }) =>
+        params.to_type === 'f16' && x.dtype !== 'f16' ? reference({ inputs: { x: mapValues(x, wrapped) } }) : undefined,
     },
   ];
 

@@ -1,5 +1,5 @@
 /** The moves as a fragment shader makes them: each output element finds its own source, and narrowing truncates. */
-import { type FloatType, type Tensor, ulp, type VariantFor, valuesOf } from '@opdiff/harness/spec';
+import { type FloatType, FORMATS, type Tensor, ulp, type VariantFor, valuesOf } from '@opdiff/harness/spec';
 import type { Cast } from './cast.ts';
 import type { IndexList } from './index-list.ts';
 import type { KvCacheAppend } from './kv-cache-append.ts';
@@ -10,8 +10,9 @@ import type { ScatterRows } from './scatter-rows.ts';
 import type { StridedCopy } from './strided-copy.ts';
 
 function towardZero(dtype: FloatType, value: number): number {
+  if (!Number.isFinite(value)) return value;
   const step = ulp(dtype, value);
-  return Math.trunc(value / step) * step;
+  return Math.sign(value) * Math.min(Math.floor(Math.abs(value) / step) * step, FORMATS[dtype].largest);
 }
 
 /** Each row of `target` is the row of `source` that `sourceOf` gives, or stays as it is if that is below 0. */

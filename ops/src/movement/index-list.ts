@@ -65,6 +65,9 @@ export class IndexList extends OpSpec<typeof params, Operands> {
       integers(0, 2 * (ring + entries * rate)),
     ),
     late: family('positions from 131,071 on', () => elements((t) => 131_071 + t)),
+    edges: family('both sides of where the ring wraps, and of where the last entry closes', ({ ring, entries, rate }) =>
+      elements((t) => Math.max(0, (t % 4 < 2 ? 2 * ring : entries * rate - 1) - (t % 2))),
+    ),
   };
 
   readonly cases: Spec['cases'] = [
@@ -130,6 +133,10 @@ export class IndexList extends OpSpec<typeof params, Operands> {
 
   override repair({ has_selected, entries }: Params): Partial<Params> {
     return has_selected && entries === 0 ? { entries: 1 } : {};
+  }
+
+  override alongside(size: string, value: number): Partial<Params> {
+    return size === 'tokens' ? {} : { tokens: 4, input: 'edges', ...(size === 'window' && { ring: value + 3 }) };
   }
 
   reference(inputs: InputsOf<Operands>, { tokens, window, ring, entries, rate }: Params): OutputsOf<Operands> {

@@ -2,7 +2,15 @@ import type { Expected, FaultOf, ParamsOf, Tensor } from '@opdiff/harness/spec';
 import { CONVENTIONS, OpSpec, size } from '@opdiff/harness/spec';
 import { CONTEXT, cacheShares, PROMPT } from '../bench-sizes.ts';
 import { gathered, swappedAxes } from '../fault-tools.ts';
-import { type Caches, FOUR_STREAMS, KV_FAULTS, KV_PARAMS, type KvInputs, written } from './kv-write.ts';
+import {
+  type Caches,
+  FOUR_STREAMS,
+  KV_FAULTS,
+  KV_PARAMS,
+  type KvInputs,
+  POISONED_CACHES,
+  written,
+} from './kv-write.ts';
 import { EXACT } from './moved.ts';
 
 const { kv_heads, head_dim, ...rest } = KV_PARAMS;
@@ -56,6 +64,7 @@ export abstract class KvCacheAppend extends OpSpec<typeof params, Operands> {
 
   readonly families: Spec['families'] = {
     uniform: { about: 'a full cache in ±1 and new rows in ±2, from four streams', draw: () => FOUR_STREAMS },
+    poisoned: { about: 'the caches hold poison', draw: () => POISONED_CACHES },
   };
 
   readonly cases: Spec['cases'] = [
@@ -65,6 +74,7 @@ export abstract class KvCacheAppend extends OpSpec<typeof params, Operands> {
     { why: 'the whole cache at once', capacity: 7, cache_len: 0, new_tokens: 7 },
     { why: 'one token at 0', capacity: 8, cache_len: 0, new_tokens: 1 },
     { why: 'one token in the last place', capacity: 8, cache_len: 7, new_tokens: 1 },
+    { why: 'what is overwritten must not matter', input: 'poisoned', poison: 'nan' },
     { why: 'one element', kv_heads: 1, head_dim: 1, capacity: 1, cache_len: 0, new_tokens: 1 },
     { why: 'as many tokens as heads hides swapped axes from the shapes', kv_heads: 3, new_tokens: 3, head_dim: 4 },
     ...[3, 6, 7].map((head_dim) => ({ why: '16-bit rows that share a word', kv_heads: 3, head_dim, capacity: 13 })),
@@ -105,6 +115,10 @@ export abstract class KvCacheAppend extends OpSpec<typeof params, Operands> {
 
   override repair({ cache_len, new_tokens, capacity }: Params): Partial<Params> {
     return cache_len + new_tokens <= capacity ? {} : { capacity: cache_len + new_tokens };
+  }
+
+  override alongside(size: string, value: number): Partial<Params> {
+    return size === 'capacity' ? { cache_len: value - 3, new_tokens: 2 } : {};
   }
 
   reference(inputs: KvInputs, params: Params): Caches<Expected> {

@@ -2,7 +2,7 @@
 import type { Expected, Fault, Source, Tensor } from '@opdiff/harness/spec';
 import { CONVENTIONS, mapValues, size } from '@opdiff/harness/spec';
 import { unwritten } from '../fault-tools.ts';
-import { NEW_VALUES, OLD_VALUES, withRows } from './moved.ts';
+import { NEW_VALUES, OLD_VALUES, POISON, withRows } from './moved.ts';
 
 export const KV_PARAMS = {
   kv_heads: size('key and value heads', { default: 2, drawUpTo: 9, typical: [2, 8] }),
@@ -22,6 +22,8 @@ export const FOUR_STREAMS: KvInputs<Source> = {
   new_k: NEW_VALUES,
   new_v: NEW_VALUES,
 };
+
+export const POISONED_CACHES: KvInputs<Source> = { ...FOUR_STREAMS, cache_k: POISON, cache_v: POISON };
 
 /** Both caches, with each new row in the row that `placeOf` gives. */
 export function written(inputs: KvInputs, placeOf: (row: number) => number): Caches<Expected> {

@@ -1,6 +1,6 @@
 /** What the ops that only move data have in common. */
 import type { Expected, Source, Tensor } from '@opdiff/harness/spec';
-import { elementCount, elements, exact, FORMATS, readValues, valuesOf } from '@opdiff/harness/spec';
+import { constant, elementCount, elements, exact, FORMATS, readValues, UNUSED, valuesOf } from '@opdiff/harness/spec';
 
 export const EXACT = 'bit for bit; where the target type is narrower, either neighbour';
 
@@ -15,6 +15,8 @@ export function movable(limit: number): Source {
 /** Old and new values have different ranges, so that a wrong element shows which of them it is. */
 export const OLD_VALUES = movable(1);
 export const NEW_VALUES = movable(2);
+/** A target that was never written. A kernel that blends old and new by a mask lets its NaN through. */
+export const POISON = constant(UNUSED);
 
 /** `target` with each row of `rows` put in the row that `placeOf` gives. A place below 0 is none. */
 export function withRows(target: Tensor, rows: Tensor, placeOf: (row: number) => number): Expected {

@@ -11,7 +11,7 @@ import type {
 import { elements, mapValues, OpSpec, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
 import { cacheShares, PAGES, PROMPT } from '../bench-sizes.ts';
 import { gathered } from '../fault-tools.ts';
-import { FOUR_STREAMS, KV_FAULTS, KV_PARAMS, written } from './kv-write.ts';
+import { FOUR_STREAMS, KV_FAULTS, KV_PARAMS, POISONED_CACHES, written } from './kv-write.ts';
 import { EXACT } from './moved.ts';
 
 function blocksInUse({ cache_len, new_tokens, block_size }: AnyParams): number {
@@ -82,6 +82,13 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
       about: 'blocks in order, from block 1 on',
       draw: (params) => ({ ...FOUR_STREAMS, block_table: tableOf(params, (entry) => (entry + 1) % params.blocks) }),
     },
+    last_blocks: {
+      about: 'the newest rows go to the last block of the pool, and the caches hold poison',
+      draw: (params) => ({
+        ...POISONED_CACHES,
+        block_table: tableOf(params, (entry) => params.blocks - blocksInUse(params) + entry),
+      }),
+    },
   };
 
   readonly cases: Spec['cases'] = [
@@ -96,6 +103,7 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
       cache_len: 0,
     },
     { why: 'a table that starts at block 1', cache_len: 0, new_tokens: 6, input: 'from_one' },
+    { why: 'what is overwritten must not matter', input: 'last_blocks', poison: 'nan' },
     { why: 'a partly filled last block', cache_len: 0, new_tokens: 21, block_size: 16, head_dim: 8 },
     { why: 'from inside a block across several', cache_len: 3, new_tokens: 11, head_dim: 8 },
     { why: 'filling the pool and the table exactly', cache_len: 6, new_tokens: 6, blocks: 3, table_len: 3 },
@@ -168,6 +176,12 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
       ...(params.blocks < needed && { blocks: needed }),
       ...(params.table_len < needed && { table_len: needed }),
     };
+  }
+
+  override alongside(size: string, value: number): Partial<Params> {
+    if (size === 'blocks') return { input: 'last_blocks' };
+    if (size === 'block_size') return { cache_len: value - 2, new_tokens: 3 };
+    return size === 'table_len' ? { block_size: 1, cache_len: value - 2, new_tokens: 2 } : {};
   }
 
   reference(inputs: InputsOf<Operands>, { kv_heads, block_size, cache_len }: Params): OutputsOf<Operands> {

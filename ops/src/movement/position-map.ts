@@ -83,6 +83,11 @@ export class PositionMap extends OpSpec<typeof params, Operands> {
       : undefined;
   }
 
+  override alongside(size: string, value: number): Partial<Params> {
+    if (size === 'period') return { mapping: 'ring', cache_len: 2 * value - 4 };
+    return size === 'base' ? { mapping: 'ring' } : {};
+  }
+
   reference(_inputs: InputsOf<Operands>, params: Params): OutputsOf<Operands> {
     const map = MAPPINGS[params.mapping];
     return { y: exact(Float64Array.from({ length: params.tokens }, (_, t) => map(params.cache_len + t, params))) };

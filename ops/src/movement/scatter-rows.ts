@@ -2,7 +2,7 @@ import type { InputsOf, OperandTable, OutputsOf, ParamsOf, Source, Stream } from
 import { CONVENTIONS, constant, elements, OpSpec, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
 import { withChanged } from '../fault-tools.ts';
-import { EXACT, NEW_VALUES, OLD_VALUES, withRows } from './moved.ts';
+import { EXACT, NEW_VALUES, OLD_VALUES, POISON, withRows } from './moved.ts';
 
 const params = {
   rows: size('rows to place', { default: 5, drawUpTo: 40, typical: [1] }),
@@ -60,6 +60,14 @@ export class ScatterRows extends OpSpec<typeof params, Operands> {
       about: 'every target is −1',
       draw: () => ({ x: NEW_VALUES, cache: OLD_VALUES, targets: constant(-1) }),
     },
+    last_rows: {
+      about: 'targets from the last row down, in a cache that holds poison',
+      draw: ({ capacity }) => ({
+        x: NEW_VALUES,
+        cache: POISON,
+        targets: elements((row) => Math.max(capacity - 1 - row, -1)),
+      }),
+    },
   };
 
   readonly cases: Spec['cases'] = [
@@ -70,6 +78,7 @@ export class ScatterRows extends OpSpec<typeof params, Operands> {
     { why: 'a decode step', rows: 1, cols: 512, capacity: 16, input: 'wrapping' },
     { why: '−1 in the middle', rows: 7, capacity: 30, cols: 8, input: 'gaps' },
     { why: 'masking by a product with 0 lets NaN through', rows: 7, cols: 8, input: 'gaps', poison: 'nan' },
+    { why: 'what is overwritten must not matter', input: 'last_rows', poison: 'nan' },
     { why: 'more rows than the cache holds', rows: 12, capacity: 3, cols: 8, input: 'gaps' },
     { why: 'a decode step that closes no block', rows: 1, input: 'no_targets' },
     { why: 'a loop past 1,000 rounds', rows: 1025, cols: 1 },
@@ -111,6 +120,11 @@ export class ScatterRows extends OpSpec<typeof params, Operands> {
   };
 
   override honestVariants = async () => [(await import('./gathers.honest.ts')).scatter];
+
+  override alongside(size: string, value: number): Partial<Params> {
+    if (size === 'rows') return { capacity: value + 3 };
+    return size === 'capacity' ? { input: 'last_rows' } : {};
+  }
 
   reference(inputs: InputsOf<Operands>): OutputsOf<Operands> {
     const targets = valuesOf(inputs.targets);

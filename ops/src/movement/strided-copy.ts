@@ -1,8 +1,8 @@
 import type { FaultOf, InputsOf, OperandTable, OutputsOf, ParamsOf } from '@opdiff/harness/spec';
-import { CONVENTIONS, exact, OpSpec, readValues, size, valuesOf } from '@opdiff/harness/spec';
+import { CONVENTIONS, elements, exact, OpSpec, readValues, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
 import { withChanged } from '../fault-tools.ts';
-import { EXACT, NEW_VALUES, OLD_VALUES } from './moved.ts';
+import { EXACT, NEW_VALUES, OLD_VALUES, POISON } from './moved.ts';
 
 type Side = 'x' | 'y';
 type Walk = Readonly<
@@ -13,6 +13,16 @@ type Walk = Readonly<
 function reach(side: Side, walk: Walk): number {
   const steps = (['outer', 'middle', 'inner'] as const).map((axis) => (walk[axis] - 1) * walk[`${side}_${axis}`]);
   return walk[`${side}_offset`] + steps[0] + steps[1] + steps[2] + 1;
+}
+
+function eachStep(walk: Walk, visit: (from: number, to: number) => void): void {
+  for (let a = 0; a < walk.outer; a++) {
+    for (let b = 0; b < walk.middle; b++) {
+      const from = walk.x_offset + a * walk.x_outer + b * walk.x_middle;
+      const to = walk.y_offset + a * walk.y_outer + b * walk.y_middle;
+      for (let c = 0; c < walk.inner; c++) visit(from + c * walk.x_inner, to + c * walk.y_inner);
+    }
+  }
 }
 
 const params = {
@@ -64,6 +74,14 @@ export class StridedCopy extends OpSpec<typeof params, Operands> {
 
   readonly families: Spec['families'] = {
     uniform: { about: 'x in ±2, over a y in ±1', draw: () => ({ x: NEW_VALUES, y: OLD_VALUES }) },
+    poisoned: {
+      about: 'y holds poison, and so does x where it is not read',
+      draw(params) {
+        const read = new Set<number>();
+        eachStep(params, (from) => read.add(from));
+        return { x: elements((i, stream) => (read.has(i) ? stream.uniform(i, 1, 2) : UNUSED)), y: POISON };
+      },
+    },
   };
 
   readonly cases: Spec['cases'] = [
@@ -80,6 +98,7 @@ export class StridedCopy extends OpSpec<typeof params, Operands> {
     { why: 'broadcast an element', x_offset: 3, x_outer: 0, x_middle: 0, x_inner: 0 },
     { why: 'interleave: every other half of a 16-bit word stays', y_offset: 1, y_inner: 2 },
     { why: 'gaps on every axis of y', y_offset: 5, y_inner: 3, y_middle: 14, y_outer: 47, y_count: 100 },
+    { why: 'gaps and what is overwritten must not matter', x_inner: 2, y_inner: 2, input: 'poisoned', poison: 'nan' },
     { why: 'strides that nest with no room to spare', y_inner: 3, y_middle: 13, y_outer: 39 },
     { why: 'a float quotient is off at 91 / 7', outer: 15, middle: 1, inner: 7, y_outer: 7, x_outer: 11 },
     { why: 'past 8,192 texels', outer: 1, middle: 2, inner: 8193, x_offset: 1 },
@@ -146,16 +165,18 @@ export class StridedCopy extends OpSpec<typeof params, Operands> {
     return Object.fromEntries(least.filter(([name, value]) => value !== params[name as keyof Params]));
   }
 
+  /** The default copy takes 30 elements, and here they are the last. */
+  override alongside(size: string, value: number): Partial<Params> {
+    if (size === 'x_count') return { x_offset: value - 30 };
+    return size === 'y_count' ? { y_offset: value - 30 } : {};
+  }
+
   reference(inputs: InputsOf<Operands>, params: Params): OutputsOf<Operands> {
     const x = valuesOf(inputs.x);
     const y = readValues(inputs.y, 0, new Float64Array(params.y_count));
-    for (let a = 0; a < params.outer; a++) {
-      for (let b = 0; b < params.middle; b++) {
-        const from = params.x_offset + a * params.x_outer + b * params.x_middle;
-        const to = params.y_offset + a * params.y_outer + b * params.y_middle;
-        for (let c = 0; c < params.inner; c++) y[to + c * params.y_inner] = x[from + c * params.x_inner];
-      }
-    }
+    eachStep(params, (from, to) => {
+      y[to] = x[from];
+    });
     return { y: exact(y) };
   }
 }

@@ -50,7 +50,7 @@ export class DeltaGates extends FormulaSpec {
     return { log_decay: negated.mul(a.add(dt_bias).softplus()), beta: b.sigmoid() };
   }
 
-  override readonly derives = ['faults', 'variants'] as const;
+  override readonly derives = ['probes', 'faults', 'variants'] as const;
   override readonly workload = { shapes: [{ tokens: PROMPT, heads: 16 }] };
 
   override readonly families: Record<string, FormulaFamily<DeltaGates>> = {

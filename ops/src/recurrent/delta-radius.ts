@@ -8,13 +8,18 @@ import type { Arithmetic } from '@opdiff/harness/spec';
 import {
   accumulatorError,
   expError,
+  F32_ARITHMETIC,
   flushRadius,
+  isNarrowPrecision,
+  isPowerOfTwo,
+  narrowedRadius,
   operandRounding,
   Stream,
   sumsFlushBelow,
   TINY,
   U,
 } from '@opdiff/harness/spec';
+import { exactTermSizes } from './delta-exact.ts';
 import {
   correction,
   type DeltaStep,
@@ -192,8 +197,7 @@ function perturbedStep(stages: readonly StageRadii[], run: number, arithmetic: A
   };
 }
 
-/** One head's exact trajectory and its radii, both before the scale. */
-export function boundHead(
+function boundByRuns(
   initial: Float64Array,
   tokens: readonly Token[],
   arithmetic: Arithmetic,
@@ -213,4 +217,28 @@ export function boundHead(
     (spread, i) => spread + term * termSizes[i % width] + floor + flushRadius(exact.state[i], flushBelow, spread),
   );
   return { value: exact, radius: { y, state } };
+}
+
+/**
+ * Where only the scale can round. It rounds once itself, and so does each term that carries it. After the first term,
+ * each addition rounds too; there are fewer of them than the sum of the terms' sizes, which are integers.
+ */
+function scaleRadius(termSizes: number, scale: number, arithmetic: Arithmetic): number {
+  if (termSizes === 0 || isPowerOfTwo(scale)) return 0;
+  const relative = narrowedRadius(scale, arithmetic, 0) / scale;
+  return termSizes * (2 * relative + (termSizes - 1) * accumulatorError(arithmetic));
+}
+
+/** One head's exact trajectory and its radii, both before the scale. */
+export function boundHead(
+  initial: Float64Array,
+  tokens: readonly Token[],
+  scale: number,
+  arithmetic: Arithmetic,
+): { value: Trajectory; radius: Trajectory } {
+  const termSizes = isNarrowPrecision(arithmetic) ? exactTermSizes(initial, tokens) : undefined;
+  if (termSizes === undefined) return boundByRuns(initial, tokens, arithmetic);
+  const { value, radius } = boundByRuns(initial, tokens, F32_ARITHMETIC);
+  const y = radius.y.map((own, i) => own + scaleRadius(termSizes[i], scale, arithmetic));
+  return { value, radius: { y, state: radius.state } };
 }

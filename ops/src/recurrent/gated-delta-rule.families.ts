@@ -1,5 +1,15 @@
 import type { Family, Source, Stream } from '@opdiff/harness/spec';
-import { constant, elements, integers, oneOf, outliers, uniform, writeValues } from '@opdiff/harness/spec';
+import {
+  constant,
+  elements,
+  integers,
+  isOddlyPlaced,
+  isSwept,
+  oneOf,
+  outliers,
+  uniform,
+  writeValues,
+} from '@opdiff/harness/spec';
 import type { DeltaOperands, DeltaParams } from './gated-delta-rule.ts';
 
 /** Heads of length 1. `direction` fills one in, from a stream that is the same for every token of a head. */
@@ -34,6 +44,22 @@ function family(about: string, changes: Partial<Sources>, independent = true): F
   return { about, independent, draw: () => ({ ...USUAL, ...changes }) };
 }
 
+export const KEYS_SWEPT = 4;
+
+/** Token t has ones in the t-th class of places. Keys stop when each class has had its turn, so no two overlap. */
+function swept(terms: number, role: 'query' | 'key'): Source {
+  return (target, stream) => {
+    const [, heads, width] = target.shape;
+    elements((index) => {
+      const token = Math.floor(index / (heads * width));
+      const isOver = role === 'key' && token >= Math.ceil(width / terms);
+      return Number(!isOver && isSwept(index % width, width, token, terms));
+    })(target, stream);
+  };
+}
+
+const NO_DECAY = { log_decay: constant(0), beta: constant(1) };
+
 export const deltaRuleFamilies: Record<string, Family<DeltaParams, DeltaOperands>> = {
   uniform: family('unit keys, a random state and moderate decay', {}),
   fresh: family('a state of zeros, as at the start of a sequence', { state: constant(0) }),
@@ -52,4 +78,25 @@ export const deltaRuleFamilies: Record<string, Family<DeltaParams, DeltaOperands
     { q: oneHot, k: oneHot, v: integers(1, 9), state: integers(-9, -1), log_decay: constant(0), beta: constant(1) },
     false,
   ),
+  sweep: family(
+    `small integers; each token reads and writes ${KEYS_SWEPT} rows of the state, and the tokens together all rows`,
+    {
+      ...NO_DECAY,
+      q: swept(KEYS_SWEPT, 'query'),
+      k: swept(KEYS_SWEPT, 'key'),
+      v: constant(-1),
+      state: elements((index) => (isOddlyPlaced(index) ? 2 : 1)),
+    },
+    false,
+  ),
+  lone: family(
+    'each token writes ±1 to one row of an empty state, and reads it back',
+    { ...NO_DECAY, q: swept(1, 'query'), k: swept(1, 'key'), v: oneOf([-1, 1]), state: constant(0) },
+    false,
+  ),
+  fading: family('nothing is written, and the first token decays the state by e⁻⁸', {
+    log_decay: (target, stream) => elements((index) => (index < target.shape[1] ? -8 : 0))(target, stream),
+    beta: constant(0),
+    state: uniform(64, 128),
+  }),
 };

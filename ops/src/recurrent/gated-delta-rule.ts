@@ -14,7 +14,7 @@ import {
 import { rowOf } from '../rows.ts';
 import { boundHead, storageFlushBelow } from './delta-radius.ts';
 import { deltaStep, runHead, tokensByHead } from './delta-recurrence.ts';
-import { deltaRuleFamilies } from './gated-delta-rule.families.ts';
+import { deltaRuleFamilies, KEYS_SWEPT } from './gated-delta-rule.families.ts';
 import { deltaRuleFaults } from './gated-delta-rule.faults.ts';
 
 const params = {
@@ -59,13 +59,18 @@ type Spec = OpSpec<typeof params, DeltaOperands>;
 
 const THIN = { key_heads: 1, value_heads: 1, key_dim: 3, value_dim: 2 };
 
+function sweepOf(key_dim: number): Spec['cases'][number] {
+  const sizes = { ...THIN, tokens: Math.ceil(key_dim / KEYS_SWEPT), key_dim, value_dim: 1 };
+  return { why: 'every element of a key decides an output', ...sizes, scale: 1, input: 'sweep' };
+}
+
 export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
   readonly name = 'gated_delta_rule';
   readonly formula =
     'for each token and value head: S = exp(log_decay)·S; δ = beta·(v − Sᵀk); S += k·δᵀ; y = scale·Sᵀq';
   readonly bound =
     'four times the RMS deviation of eight float64 runs in which every stage moves by its own radius, ' +
-    'plus the error of the terms that a chunked kernel adds up';
+    'plus the error of the terms that a chunked kernel adds up; that of f32 where all intermediates are small integers';
   readonly params = params;
   readonly operands = operands;
 
@@ -89,6 +94,13 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
     { why: 'each token overwrites the last', tokens: 70, ...THIN, input: 'one_key' },
     { why: 'every write can be read back', tokens: 70, key_heads: 1, input: 'lookup' },
     { why: 'tokens that write nothing', tokens: 9, input: 'gates_at_limits' },
+    ...[8, 64, 128].map((key_dim) => sweepOf(key_dim)),
+    ...[261, 1031].map((key_dim) => ({ ...sweepOf(key_dim), level: 'narrow' as const })),
+    { ...sweepOf(4133), why: 'the end of a long key counts', tokens: 8, level: 'narrow' },
+    { ...sweepOf(64), why: 'a decode step that rounds nothing', tokens: 1, value_dim: 5 },
+    ...[1, 5].map((tokens) => ({ why: 'a lone term shows a wrong scale', tokens, input: 'lone' })),
+    { why: 'a lone term shows a wrong scale', key_dim: 16, input: 'lone' },
+    { why: 'a steep decay shows a wrong rate', tokens: 1, input: 'fading' },
     { why: 'large values', tokens: 6, input: 'outliers' },
     { why: 'heads past a tile', tokens: 2, key_heads: 1, value_heads: 1, key_dim: 65, value_dim: 67 },
     { why: 'values wider than a workgroup', tokens: 2, key_heads: 1, key_dim: 4, value_dim: 257 },
@@ -127,7 +139,12 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
   }
 
   /** Four products for each element of the state and each token, in nine runs. */
-  override work({ tokens, value_heads, key_dim, value_dim }: DeltaParams): number {
+  override work({
+    tokens,
+    value_heads,
+    key_dim,
+    value_dim,
+  }: Pick<DeltaParams, 'tokens' | 'value_heads' | 'key_dim' | 'value_dim'>): number {
     return 36 * tokens * value_heads * key_dim * value_dim;
   }
 
@@ -140,7 +157,7 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
       const initial = rowOf(initialStates, head, headSize);
       const { value, radius } = arithmetic.valuesOnly
         ? { value: runHead(initial, tokens, deltaStep), radius: undefined }
-        : boundHead(initial, tokens, arithmetic);
+        : boundHead(initial, tokens, p.scale, arithmetic);
       state.value.set(value.state, head * headSize);
       state.radius.set(radius?.state ?? [], head * headSize);
       for (const { position, row } of tokens) {

@@ -11,6 +11,7 @@ import type {
 import {
   bounded,
   CONVENTIONS,
+  constant,
   elements,
   flag,
   mapValues,
@@ -114,6 +115,23 @@ function family(about: string, reach: number): Family<Params, Operands> {
   return { about, draw: () => ({ mu, base: uniform(-1, 1), scale }) };
 }
 
+/** Logits that no format rounds, with a scale of 1 and no base. */
+function probe(
+  about: string,
+  logitAt: (token: number, row: number, column: number) => number,
+): Family<Params, Operands> {
+  return {
+    about,
+    draw(p) {
+      const mu = elements((index) => {
+        const at = index % logitsOf(p);
+        return logitAt(Math.floor(index / logitsOf(p)), Math.floor(at / p.streams) - 2, at % p.streams);
+      });
+      return { mu, base: constant(0), scale: constant(1) };
+    },
+  };
+}
+
 export class HyperWeights extends OpSpec<typeof params, Operands> {
   readonly name = 'hyper_weights';
   readonly formula =
@@ -128,6 +146,13 @@ export class HyperWeights extends OpSpec<typeof params, Operands> {
     uniform: family('logits in about ±3', 2),
     sharp: family('logits in about ±12, where eps counts and the rounds converge slowly', 9),
     large: family('logits at which an exponential overflows', 200),
+    held: probe(
+      'logits of 0, where all weights of a sum are equal; of 16, where σ is 1; and of −8, where a wrong scale shows',
+      (token, row, column) => [0, 16, -8][token % 3] * Number(row < 0 || row === column),
+    ),
+    triangular: probe('a triangular matrix, which no number of rounds balances', (_, row, column) =>
+      row > column ? -64 : 0,
+    ),
   };
 
   readonly cases: Spec['cases'] = [
@@ -137,6 +162,9 @@ export class HyperWeights extends OpSpec<typeof params, Operands> {
     { why: 'the twentieth round still shows', tokens: 5, input: 'sharp' },
     { why: 'an eps that shows everywhere', eps: 0.05, iterations: 2 },
     { why: 'exponentials overflow', input: 'large' },
+    ...[1, 2, 4, 8].map((streams) => ({ why: 'one round of exact logits', streams, iterations: 1, input: 'held' })),
+    { why: "DeepSeek-V4's rounds, of exact logits", input: 'held' },
+    { why: 'the output head, with exact logits', pre_only: true, input: 'held' },
     { why: 'the output head', pre_only: true },
     { why: 'the output head, with an eps that shows', streams: 3, pre_only: true, eps: 0.05 },
     ...[65, 257].map((tokens) => ({ why: 'tokens past a tile', tokens, streams: 2, iterations: 2 })),
@@ -192,6 +220,12 @@ export class HyperWeights extends OpSpec<typeof params, Operands> {
 
   override repair({ streams }: Params): Partial<Params> {
     return streams > MAX_STREAMS ? { streams: MAX_STREAMS } : {};
+  }
+
+  /** What is left above the diagonal falls as 1 / iterations, until it meets √eps. */
+  override alongside(size: string): Partial<Params> {
+    if (size === 'tokens') return { iterations: 1 };
+    return size === 'iterations' ? { input: 'triangular', eps: 1e-12 } : {};
   }
 
   /** The radius takes a pass over every step for each element of mix. */

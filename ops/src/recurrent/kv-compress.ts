@@ -1,28 +1,17 @@
-import type {
-  FormulaCase,
-  FormulaFamily,
-  FormulaFault,
-  FormulaInputs,
-  FormulaTensor,
-  ParamsOf,
-  Source,
-  Stream,
-} from '@opdiff/harness/spec';
+import type { FormulaCase, FormulaFault, FormulaInputs, FormulaTensor, ParamsOf } from '@opdiff/harness/spec';
 import {
   arange,
   CONVENTIONS,
   dot,
   EXP_OVERFLOW,
-  elements,
   FormulaSpec,
   flag,
   mapValues,
   size,
-  UNUSED,
-  uniform,
   valuesOf,
 } from '@opdiff/harness/spec';
 import { inTiles } from '../attention/attend.ts';
+import { halvesOf, kvCompressFamilies, SLOTS_SWEPT } from './kv-compress.families.ts';
 
 const params = {
   tokens: size('tokens', { default: 3, drawUpTo: 9, typical: [1] }),
@@ -35,10 +24,9 @@ const params = {
   overlap: flag('pool the first halves of the previous block with the second halves of this one', false),
   act_type: CONVENTIONS.act_type,
 };
-type Params = ParamsOf<typeof params>;
+export type Params = ParamsOf<typeof params>;
 type Inputs = FormulaInputs<KvCompress>;
 
-const halvesOf = ({ overlap }: Params): number => (overlap ? 2 : 1);
 const ringShape = (p: Params): Record<string, number> => ({ ring: p.ring, channels: halvesOf(p) * p.width });
 
 /** What a known fault may change. Without overlap, there is only half 0. */
@@ -77,42 +65,10 @@ function withOverlap(changes: Partial<Rules>): (inputs: Inputs, p: Params) => Fo
   return (inputs, p) => (p.overlap ? pool(inputs, p, changes) : undefined);
 }
 
-/**
- * Even tokens close a block: a later one first, then block 0, which has none before it, then any up to about a million
- * positions. Odd tokens stand anywhere in a block.
- */
-function drawPositions({ tokens, rate }: Params, stream: Stream): Int32Array {
-  return Int32Array.from({ length: tokens }, (_, token) => {
-    const lastBlock = token < 4 ? 9 : Math.floor(2 ** 20 / rate);
-    const block = token === 2 ? 0 : stream.integer(2 * token, 1, Math.max(lastBlock, 1));
-    return block * rate + (token % 2 === 0 ? rate - 1 : stream.integer(2 * token + 1, 0, rate - 1));
-  });
-}
-
-/** The rows of `width` channels that a position pools. */
-function pooledRows(last: number, p: Params): number[] {
-  const halves = halvesOf(p);
-  if ((last + 1) % p.rate !== 0) return [];
-  return Array.from(
-    { length: Math.min(halves * p.rate, last + 1) },
-    (_, age) => ((last - age) % p.ring) * halves + (age < p.rate ? halves - 1 : 0),
-  );
-}
-
-/** Whatever no token pools holds poison. */
-function family(about: string, low: number, high: number): FormulaFamily<KvCompress> {
-  return {
-    about,
-    draw: (p, shared) => {
-      const positions = drawPositions(p, shared);
-      const used = new Set(Array.from(positions).flatMap((position) => pooledRows(position, p)));
-      const whereUsed = (least: number, most: number): Source =>
-        elements((index, stream) =>
-          used.has(Math.floor(index / p.width)) ? stream.uniform(index, least, most) : UNUSED,
-        );
-      return { values: whereUsed(-2, 2), logits: whereUsed(low, high), ape: uniform(-1, 1), positions };
-    },
-  };
+function sweepOf(rate: number, overlap: boolean): FormulaCase<KvCompress> {
+  const slots = overlap ? 2 * rate : rate;
+  const sizes = { tokens: 1, rate, width: Math.ceil(slots / SLOTS_SWEPT), ring: slots + 1 };
+  return { why: 'every position decides an output', ...sizes, overlap, input: 'sweep' };
 }
 
 export class KvCompress extends FormulaSpec {
@@ -136,11 +92,7 @@ export class KvCompress extends FormulaSpec {
 
   override readonly derives = ['variants'] as const;
 
-  override readonly families: Record<string, FormulaFamily<KvCompress>> = {
-    uniform: family('logits in ±3', -3, 3),
-    large: family('logits at which an exponential overflows', 90, 96),
-    negative: family('logits at which every exponential underflows', -116, -110),
-  };
+  override readonly families = kvCompressFamilies;
 
   override readonly cases: FormulaCase<KvCompress>[] = [
     ...[false, true].flatMap((overlap) => [
@@ -152,8 +104,16 @@ export class KvCompress extends FormulaSpec {
       { why: 'the smallest ring', ring: overlap ? 8 : 4, overlap },
       { why: 'channels past a tile', width: 65, overlap },
       { why: 'exponentials overflow', input: 'large', overlap },
+      ...['lone', 'exact_scores'].map((input) => ({ why: 'a wrong scale shows', width: 8, input, overlap })),
+      ...['below_masks', 'far_below'].map((input) => ({
+        why: 'masks and the first maximum must be below every logit',
+        input,
+        overlap,
+      })),
+      ...[4, 128, 261].map((rate) => sweepOf(rate, overlap)),
     ]),
     { why: 'exponentials underflow', input: 'negative' },
+    ...[1031, 4133].map((rate) => ({ ...sweepOf(rate, false), level: 'narrow' as const })),
     { why: 'channels past a workgroup', tokens: 1, rate: 2, width: 257 },
     { why: "DeepSeek-V4's indexer", tokens: 1, rate: 4, width: 128, ring: 8, overlap: true },
     { why: "DeepSeek-V4's long blocks", rate: 128, width: 8, ring: 130 },
@@ -223,6 +183,11 @@ export class KvCompress extends FormulaSpec {
   override repair(p: Params): Partial<Params> {
     const least = halvesOf(p) * p.rate;
     return p.ring < least ? { ring: least } : {};
+  }
+
+  override alongside(size: string): Partial<Params> {
+    if (size === 'tokens') return { rate: 2, ring: 7 };
+    return size === 'width' ? {} : { input: 'sweep' };
   }
 
   override work(p: Params): number {

@@ -13,11 +13,11 @@ import { withChanged } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
 import { favourOf, nearestChoice, storedRanking } from './choice.ts';
 import { rankingFaults } from './ranking-faults.ts';
-import { familiesOf, scoreRows } from './score-rows.ts';
+import { familiesOf, MASK_CASES, scoreRows } from './score-rows.ts';
 
 const params = {
   rows: size('rows, each with its own answer', { default: 1, drawUpTo: 9, typical: [1] }),
-  cols: size('scores in a row', { default: 257, drawUpTo: 4100, typical: [256, 32000] }),
+  cols: size('scores in a row', { default: 257, drawUpTo: 4100, typical: [256, 32000], largest: 262_144 }),
   ties: CONVENTIONS.ties,
   act_type: CONVENTIONS.act_type,
   strided: CONVENTIONS.strided,
@@ -94,6 +94,8 @@ export class Argmax extends OpSpec<typeof params, Operands> {
     { why: 'ties within each thread', cols: 4099, input: 'ties' },
     { why: 'ties across threads', rows: 12, cols: 700, input: 'far_ties' },
     ...[1500, 5000, 20011].map((cols) => ({ why: 'ties across threads and groups', cols, input: 'far_ties' })),
+    { why: 'a tie at the edge of each tile size', rows: 14, cols: 4133, input: 'edge_ties' },
+    ...MASK_CASES,
     { why: '−0 equals +0', rows: 16, cols: 12, input: 'signed_zeros' },
     { why: 'scores must not be rounded', rows: 4, cols: 40, input: 'close' },
     { why: 'an index past 16 bits, and over 1,000 rounds a thread', cols: 70001, input: 'diagonal' },
@@ -136,6 +138,10 @@ export class Argmax extends OpSpec<typeof params, Operands> {
   override readonly workload: Spec['workload'] = { shapes: [{ rows: 1, cols: 248_320 }] };
 
   override honestVariants = async () => (await import('./argmax.honest.ts')).argmaxVariants;
+
+  override alongside(size: string): Partial<Params> {
+    return size === 'cols' ? { input: 'diagonal' } : {};
+  }
 
   reference(inputs: InputsOf<Operands>, p: Params): OutputsOf<Operands> {
     const x = valuesOf(inputs.x);

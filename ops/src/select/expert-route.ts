@@ -1,30 +1,9 @@
-import type {
-  Arithmetic,
-  Family,
-  ForOutputs,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Source,
-  Tensor,
-} from '@opdiff/harness/spec';
-import {
-  CONVENTIONS,
-  choice,
-  constant,
-  elements,
-  integers,
-  OpSpec,
-  oneOf,
-  real,
-  size,
-  uniform,
-  valuesOf,
-} from '@opdiff/harness/spec';
+import type { Arithmetic, ForOutputs, InputsOf, OperandTable, OutputsOf, ParamsOf, Tensor } from '@opdiff/harness/spec';
+import { CONVENTIONS, choice, OpSpec, real, size, valuesOf } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
 import { rowOf } from '../rows.ts';
 import { largest, nearestChoice } from './choice.ts';
+import { expertRouteFamilies, PICKS_SWEPT } from './expert-route.families.ts';
 import { expertRouteFaults } from './expert-route.faults.ts';
 import { route } from './routing.ts';
 
@@ -38,7 +17,7 @@ const params = {
   }),
   route_scale: real('what the weights of a token add up to', { default: 1.5, draws: [1, 2.5, 0.3], range: 'positive' }),
   routing: choice('by score, or from a table of token ids', ['learned', 'hashed']),
-  vocab: size('rows of the table', { default: 11, drawUpTo: 100 }),
+  vocab: size('rows of the table', { default: 11, drawUpTo: 100, largest: 262_144 }),
   act_type: CONVENTIONS.act_type,
 };
 export type RouteParams = ParamsOf<typeof params>;
@@ -56,16 +35,12 @@ const operands = {
 export type RouteOperands = typeof operands;
 type Spec = OpSpec<typeof params, RouteOperands>;
 
-function family(about: string, logits: Source, bias: Source): Family<RouteParams, RouteOperands> {
-  return {
-    about,
-    draw: (p) => {
-      if (!isHashed(p)) return { logits, bias };
-      // The first token reads the table's last row.
-      const token_ids = elements((t, stream) => (t === 0 ? p.vocab - 1 : stream.integer(t, 0, p.vocab - 1)));
-      return { logits, table: integers(0, p.experts - 1), token_ids };
-    },
-  };
+/** Choosing takes picks · experts steps, so more picks than this come from a table. */
+const MAX_PICKS_LEARNED = 2048;
+
+function sweepOf(picks: number, routing: RouteParams['routing']): Spec['cases'][number] {
+  const tokens = Math.ceil(picks / PICKS_SWEPT);
+  return { why: 'every pick decides a weight', tokens, experts: picks + 3, picks, routing, input: 'sweep' };
 }
 
 export class ExpertRoute extends OpSpec<typeof params, RouteOperands> {
@@ -78,25 +53,7 @@ export class ExpertRoute extends OpSpec<typeof params, RouteOperands> {
   readonly params = params;
   readonly operands = operands;
 
-  readonly families: Spec['families'] = {
-    uniform: family('logits in ±4, biases in ±0.5', uniform(-4, 4), uniform(-0.5, 0.5)),
-    negative_bias: family('every biased score is negative', uniform(-4, 4), uniform(-5, -3)),
-    ties: family('four logits, each many times over, and no bias', oneOf([-1, 0, 0.5, 2]), constant(0)),
-    large: family(
-      'logits at which an exponential overflows f16 or f32',
-      oneOf([1, 11, 21, 44, 89, 1000]),
-      uniform(-1, 1),
-    ),
-    vanishing: {
-      ...family(
-        'every other expert has a score that underflows, or nearly',
-        elements((i, stream) => (i % 2 === 0 ? stream.uniform(i, 0, 4) : stream.pick(i, [-20, -89, -1000]))),
-        uniform(-0.25, 0.25),
-      ),
-      // Weights are well defined only if some chosen score is not lost in rounding.
-      suits: (p) => !isHashed(p) && p.experts > 1,
-    },
-  };
+  readonly families = expertRouteFamilies;
 
   readonly cases: Spec['cases'] = [
     { why: 'one expert takes all', tokens: 1, experts: 1, picks: 1 },
@@ -110,6 +67,14 @@ export class ExpertRoute extends OpSpec<typeof params, RouteOperands> {
     { why: 'equal scores are distinct experts', tokens: 6, input: 'ties' },
     { why: 'exponentials overflow', tokens: 6, input: 'large' },
     { why: 'scores underflow', experts: 8, picks: 6, input: 'vanishing' },
+    ...['masked', 'masked_bias', 'lowest_bias', 'all_masked', 'far_below', 'largest'].map((input) => ({
+      why: 'no starting value or mark for "taken" is below every score',
+      input,
+    })),
+    { why: 'a lone pick shows a wrong scale', picks: 1, input: 'sweep' },
+    ...[8, 67].map((picks) => sweepOf(picks, 'learned')),
+    { ...sweepOf(8, 'hashed'), poison: 'nan' },
+    ...[261, 1031].map((picks) => ({ ...sweepOf(picks, 'hashed'), level: 'narrow' as const })),
     { why: 'a table', tokens: 5, routing: 'hashed' },
     { why: 'a table that repeats experts', tokens: 5, experts: 3, picks: 3, routing: 'hashed', route_scale: 1 },
     { why: 'a table and large logits', routing: 'hashed', input: 'large' },
@@ -130,6 +95,17 @@ export class ExpertRoute extends OpSpec<typeof params, RouteOperands> {
 
   override repair({ experts, picks }: RouteParams): Partial<RouteParams> {
     return picks > experts ? { experts: picks } : {};
+  }
+
+  override alongside(size: string, value: number): Partial<RouteParams> {
+    if (size === 'tokens') return { experts: 3, picks: 2 };
+    if (size === 'experts') return { input: 'sweep' };
+    if (size === 'vocab') return { routing: 'hashed', input: 'sweep' };
+    return { experts: value + 3, routing: value > MAX_PICKS_LEARNED ? 'hashed' : 'learned', input: 'sweep' };
+  }
+
+  override work(p: RouteParams): number {
+    return p.tokens * p.experts * (isHashed(p) ? 1 : p.picks);
   }
 
   reference(inputs: InputsOf<RouteOperands>, p: RouteParams, arithmetic: Arithmetic): OutputsOf<RouteOperands> {

@@ -88,6 +88,7 @@ export class IndexerScores extends FormulaSpec {
     { why: 'another scale', scale: 0.37 },
     { why: "DeepSeek-V4's heads, decoding", tokens: 1, heads: 64, head_dim: 128, entries: 4 },
     { why: 'more entries than workgroups', tokens: 1, heads: 1, head_dim: 1, entries: 65537, input: 'positive' },
+    { why: 'a length past 16 bits', tokens: 2, heads: 1, head_dim: 2, entries: 65_571, input: 'positive' },
     { why: 'DeepSeek-V4 at 8,192 tokens', tokens: 2, heads: 64, head_dim: 128, entries: 2048, level: 'full' },
   ];
 
@@ -130,6 +131,11 @@ export class IndexerScores extends FormulaSpec {
   ];
 
   override readonly workload = { shapes: [{ tokens: 1, heads: 64, head_dim: 128, entries: CONTEXT }] };
+
+  /** In a thin case, a few negative products could leave nothing but zeros. */
+  override alongside(): Partial<Params> {
+    return { input: 'positive' };
+  }
 }
 
 export const INDEXER_SCORES = new IndexerScores();

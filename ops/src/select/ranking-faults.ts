@@ -9,15 +9,13 @@ interface RankingParams {
   readonly ties: Ties;
 }
 
-/** Below every score of every family, and finite, so that it still ties with itself. */
-const OVERLOOKED = -1e30;
 /** Below the gap between any two distinct scores around zero in the families. */
 const NUDGE = 2 ** -100;
 
 type RankingFault<Outputs> = Fault<RankingParams, { readonly x: Tensor }, Outputs>;
 
 function overlooking<Outputs>(isMissed: (column: number, cols: number) => boolean): RankingFault<Outputs>['outputs'] {
-  return withChanged('x', (score, index, { cols }) => (isMissed(index % cols, cols) ? OVERLOOKED : score));
+  return withChanged('x', (score, index, { cols }) => (isMissed(index % cols, cols) ? -Infinity : score));
 }
 
 export function rankingFaults<Outputs>(): RankingFault<Outputs>[] {
@@ -76,6 +74,18 @@ export function rankingFaults<Outputs>(): RankingFault<Outputs>[] {
       class: 'tails',
       looksLike: 'only the first 256 columns are looked at, one for each thread',
       outputs: overlooking((column) => column >= 256),
+    },
+    {
+      name: 'columns-past-65535',
+      class: 'tails',
+      looksLike: 'columns from 65,536 on are never looked at',
+      outputs: overlooking((column) => column > 65_535),
+    },
+    {
+      name: 'lowest-score-finite',
+      class: 'selection',
+      looksLike: 'a huge finite number such as −10³⁰ stands for −∞, and scores can be below it',
+      outputs: withChanged('x', (score) => Math.max(score, -1e30)),
     },
     // Last, because it also fits every fault that says which of the equal scores wins.
     {

@@ -22,8 +22,11 @@ const TOTAL_FLOOR = 1e-20;
 /** The division; then an ulp each for adding the floor, rounding the scale and multiplying by it. */
 const SHARE_ERROR = QUOTIENT_ERROR + 6 * U;
 
+/** Every lower logit, −∞ too, has the same score: zero. */
+export const SCORELESS = -1024;
+
 function affinity(logit: number, arithmetic: Arithmetic): BoundedNumber {
-  const square = softplus(operand(logit, arithmetic));
+  const square = softplus(operand(Math.max(logit, SCORELESS), arithmetic));
   const value = Math.sqrt(square.value);
   const highest = Math.sqrt(square.value + square.radius);
   const lowest = Math.sqrt(Math.max(square.value - square.radius, 0));
@@ -68,7 +71,7 @@ export function route(
       return [...table.data.subarray(start, start + picks)];
     }
     const biased = scores.map((score, expert) => add(score, operand(bias?.data[expert] ?? 0, arithmetic)));
-    const radiusAt = (expert: number): number => biased[expert].radius;
+    const radiusAt = (expert: number): number => (biased[expert].value === -Infinity ? 0 : biased[expert].radius);
     return choose({ scores: Float64Array.from(biased, ({ value }) => value), radiusAt, ties: 'any' }, token);
   };
   const ids = new Float64Array(tokens * picks);

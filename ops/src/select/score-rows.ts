@@ -1,4 +1,7 @@
-/** The inputs of argmax and top_k. They hold no infinity and rest on no subnormal: a GPU may assume there are none. */
+/**
+ * The inputs of argmax and top_k. A GPU may assume that there are no subnormals and no infinities. So no family rests on
+ * the former, and the latter have families of their own, which a team can expect in its gate.
+ */
 import { type FloatType, FORMATS, type Source, type Stream, UNUSED, writeValues } from '@opdiff/harness/spec';
 
 /** One row to be filled. */
@@ -13,6 +16,8 @@ interface Row {
 
 export interface ScorePattern {
   readonly about: string;
+  readonly pastF16?: boolean;
+  suits?(params: { readonly act_type: FloatType }): boolean;
   /** Gives the score of each column. */
   scores(row: Row): (column: number) => number;
 }
@@ -36,6 +41,43 @@ function boundariesOf(length: number): number[] {
 function tiedPeaks({ index, length, count, stream }: Row): number[] {
   const places = stream.fork('peaks');
   return Array.from({ length: count + (index % 2 === 0 ? 7 : 1) }, (_, peak) => places.integer(peak, 0, length - 1));
+}
+
+/** Two equal scores compete for the last place: the neighbours at the edge of a tile, or columns whole tiles apart. */
+function tiedAtEdge(row: Row): (column: number) => number {
+  const { index, length, count } = row;
+  const tile = Math.min(TILES[(index >> 1) % TILES.length], length - 1);
+  const scoreAt = withPeaks(row, index % 2 === 0 ? [tile - 1, tile] : [length - 1 - tile, length - 1]);
+  return (column) => (column < count - 1 ? 2 * PEAK : scoreAt(column));
+}
+
+/** The winners and the runner-up lie a power of two apart, so that one thread meets them all. */
+function inOneThread(row: Row): (column: number) => number {
+  const { length, count } = row;
+  const step = TILES.findLast((tile) => tile * count < length) ?? 1;
+  return withPeaks(
+    row,
+    Array.from({ length: count + 1 }, (_, peak) => length - 1 - peak * step),
+  );
+}
+
+/** From row to row, a mask leaves half of the places filled, one, all, and all with one to spare. */
+function leftByMask({ index, length, count }: Row): (column: number) => boolean {
+  const left = [Math.ceil(count / 2), 1, count, count + 1][index % 4];
+  const step = Math.max(1, Math.floor(length / (left + 1)));
+  return (column) => (length - 1 - column) % step === 0 && length - 1 - column < left * step;
+}
+
+/** The first row has a winner just above the lowest value, the second has none, and the third spans the whole range. */
+function atLimits(row: Row): (column: number) => number {
+  const { largest, roundoff } = FORMATS[row.type];
+  const isLeft = leftByMask(row);
+  const justInside = largest * (1 - 8 * roundoff);
+  return [
+    (column: number) => (isLeft(column) ? -justInside : -largest),
+    () => -largest,
+    (column: number) => (isLeft(column) ? largest : column % 2 === 0 ? justInside : -largest),
+  ][row.index % 3];
 }
 
 export const SCORE_PATTERNS: Readonly<Record<string, ScorePattern>> = {
@@ -76,6 +118,37 @@ export const SCORE_PATTERNS: Readonly<Record<string, ScorePattern>> = {
     about: 'scores that differ in their last few bits',
     scores: (row) => (column) => 1 + 2 * FORMATS[row.type].roundoff * row.stream.integer(column, 0, 63),
   },
+  edge_ties: {
+    about: 'two equal scores for the last place, at the edge of a tile or a tile apart',
+    scores: tiedAtEdge,
+  },
+  one_thread: { about: 'the largest scores lie a power of two apart, up to the last column', scores: inOneThread },
+  far_below: {
+    about: 'every score is below −10³⁰, and the last is the largest',
+    pastF16: true,
+    scores: (row) => (column) => (column === row.length - 1 ? -1 : row.stream.uniform(column, -3, -2)) * 1e38,
+  },
+  largest: { about: 'the largest finite values of f32 or bf16, of either sign', pastF16: true, scores: atLimits },
+  largest_f16: {
+    about: 'the largest finite values of f16, of either sign',
+    suits: ({ act_type }) => act_type === 'f16',
+    scores: atLimits,
+  },
+  masked: {
+    about: '−∞ but for a few negative scores, which in some rows are fewer than are chosen',
+    scores: (row) => {
+      const isLeft = leftByMask(row);
+      return (column) => (isLeft(column) ? row.stream.uniform(column, -9, -1) : -Infinity);
+    },
+  },
+  all_masked: { about: 'every score is −∞', scores: () => () => -Infinity },
+  forced: {
+    about: 'a few scores are +∞',
+    scores: (row) => {
+      const isForced = leftByMask(row);
+      return (column) => (isForced(column) ? Infinity : row.stream.uniform(column, -4, 4));
+    },
+  },
 };
 
 /** Rows in a pattern. Past its length a row holds poison. */
@@ -96,7 +169,18 @@ export function scoreRows(pattern: ScorePattern, count: number, lengths?: ArrayL
 /** An input family for each pattern. */
 export function familiesOf<Draw>(
   drawOf: (pattern: ScorePattern) => Draw,
-): Record<string, { about: string; draw: Draw }> {
+): Record<string, Omit<ScorePattern, 'scores'> & { draw: Draw }> {
   const patterns = Object.entries(SCORE_PATTERNS);
-  return Object.fromEntries(patterns.map(([name, pattern]) => [name, { about: pattern.about, draw: drawOf(pattern) }]));
+  return Object.fromEntries(patterns.map(([name, pattern]) => [name, { ...pattern, draw: drawOf(pattern) }]));
 }
+
+/** What masks bring, in a row that one thread takes and in one that several workgroups share. */
+export const MASK_CASES = [37, 2053].flatMap((cols) => [
+  ...['far_below', 'largest', 'masked', 'all_masked', 'forced'].map((input) => ({
+    why: 'no starting value, padding or mark for "taken" is below every score',
+    rows: 4,
+    cols,
+    input,
+  })),
+  { why: 'a finite mask in f16', rows: 4, cols, input: 'largest_f16', act_type: 'f16' as const },
+]);

@@ -14,25 +14,28 @@ import { rowOf, stackRows } from '../rows.ts';
 import { largest, NONE, nearestChoice, storedRanking } from './choice.ts';
 import { drawLengths } from './lengths.ts';
 import { rankingFaults } from './ranking-faults.ts';
-import { familiesOf, scoreRows } from './score-rows.ts';
+import { familiesOf, MASK_CASES, scoreRows } from './score-rows.ts';
 
 const params = {
   rows: size('rows, each with its own answer', { default: 1, drawUpTo: 9, typical: [1] }),
-  cols: size('scores in a row', { default: 65, drawUpTo: 1100, typical: [256, 1024] }),
+  cols: size('scores in a row', { default: 65, drawUpTo: 1100, typical: [256, 1024], largest: 262_144 }),
   k: size('how many to choose; it may exceed cols', { default: 6, drawUpTo: 40, typical: [6, 8, 512] }),
   has_lengths: flag('only the first lengths[r] columns of row r count', false),
   ties: CONVENTIONS.ties,
   act_type: CONVENTIONS.act_type,
+  strided: CONVENTIONS.strided,
 };
 type Params = ParamsOf<typeof params>;
 
 const operands = {
-  x: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }) },
+  x: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }), padded: true },
   lengths: { access: 'read', type: 'i32', shape: ({ rows }) => ({ rows }), present: (p) => p.has_lengths },
   indices: { access: 'write', type: 'i32', shape: ({ rows, k }) => ({ rows, k }) },
 } satisfies OperandTable<Params>;
 type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
+
+const MAX_CHOSEN = 8192;
 
 /** Gives the scores that count in each row. */
 function rowsOf({ x, lengths }: InputsOf<Operands>, cols: number): (row: number) => Float64Array {
@@ -71,6 +74,12 @@ export class TopK extends OpSpec<typeof params, Operands> {
     { why: 'a finite mark for "taken" is too high', cols: 40, input: 'very_negative' },
     { why: 'ties above the cut and at it', rows: 4, cols: 30, k: 9, input: 'ties' },
     { why: 'ties at the cut, far apart', rows: 6, cols: 700, k: 3, input: 'far_ties' },
+    { why: 'a tie at the edge of each tile size', rows: 12, cols: 1031, k: 2, input: 'edge_ties' },
+    { why: 'one thread meets every winner', cols: 8200, k: 8, input: 'one_thread' },
+    { why: 'many are chosen, and many are not', rows: 2, cols: 600, k: 261 },
+    ...MASK_CASES,
+    { why: 'a mask within a length', rows: 5, cols: 70, has_lengths: true, input: 'masked' },
+    { why: 'padded rows', rows: 3, cols: 33, strided: true },
     { why: '−0 equals +0', rows: 8, cols: 16, k: 3, input: 'signed_zeros' },
     { why: 'scores must not be rounded', rows: 3, cols: 40, input: 'close' },
     { why: 'rows that are empty, shorter than k, and whole', rows: 12, cols: 12, has_lengths: true },
@@ -104,6 +113,19 @@ export class TopK extends OpSpec<typeof params, Operands> {
       },
     },
     {
+      name: 'taken-marked-with-infinity',
+      class: 'selection',
+      looksLike: 'a chosen score is overwritten with −∞, so once only −∞ is left one column is chosen again and again',
+      outputs: ({ inputs, params: { cols, k }, reference }) => {
+        const scoresOf = rowsOf(inputs, cols);
+        const isMasked = (column: number, slot: number): boolean =>
+          scoresOf(Math.floor(slot / k))[column] === -Infinity;
+        return {
+          indices: exact(reference().indices.value.map((column, slot) => (isMasked(column, slot) ? 0 : column))),
+        };
+      },
+    },
+    {
       name: 'empty-slots-hold-zero',
       class: 'unused slots',
       looksLike: 'slots that are left over hold 0, not −1',
@@ -127,6 +149,13 @@ export class TopK extends OpSpec<typeof params, Operands> {
   override readonly workload: Spec['workload'] = { shapes: [{ rows: 1, cols: 1024, k: 512 }] };
 
   override honestVariants = async () => (await import('./top-k.honest.ts')).topKVariants;
+
+  override alongside(size: string, value: number): Partial<Params> {
+    if (size === 'rows') return { cols: 5, k: 2 };
+    if (size === 'cols') return { input: 'diagonal' };
+    // Choosing takes k · cols steps, so beyond this only the slots that are left over can be counted.
+    return value <= MAX_CHOSEN ? { cols: value + 37 } : {};
+  }
 
   override work({ rows, cols, k }: Params): number {
     return rows * cols * Math.min(k, cols);

@@ -35,7 +35,7 @@ export const argmax = cpuKernel<'argmax'>((operands, { rows, cols, ties }) => {
 
 export const top_k = cpuKernel<'top_k'>((operands, { rows, cols, k, has_lengths, ties }) => {
   const lengths = has_lengths ? operands.indices('lengths') : undefined;
-  const choose = largestChooser(operands.input('x'), operands.indices('indices'), k, ties);
+  const choose = largestChooser(operands.input('x', { width: cols }), operands.indices('indices'), k, ties);
   return () => {
     for (let row = 0; row < rows; row++) choose(row * cols, lengths === undefined ? cols : lengths[row], row * k);
   };
