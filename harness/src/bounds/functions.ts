@@ -112,7 +112,8 @@ export function softplus(x: number): number {
  */
 export function softplusRadius(x: number, xRadius: number): number {
   const value = softplus(x);
-  return softplus(x + xRadius + expError(x)) - value + 10 * U + 8 * U * value;
+  // An exponential that overflows or vanishes has no digits to lose.
+  return softplus(x + xRadius + expError(Math.min(Math.abs(x), -EXP_UNDERFLOW))) - value + 10 * U + 8 * U * value;
 }
 
 /**

@@ -30,6 +30,9 @@ export type BlockStages<O> = Required<ForOutputs<O, Stage>>;
 /** Diagnosis asks for the same few graphs again and again. */
 const MAX_WIRINGS_KEPT = 1024;
 
+/** Over the graph, to judge one case: for the values, for their radii, and two perturbed runs. */
+const PASSES = 4;
+
 /** An op whose spec is a graph of other ops. Its outputs are listed in order of execution, with `out` last. */
 export abstract class BlockSpec<
   Table extends ParamTable = ParamTable,
@@ -84,7 +87,7 @@ export abstract class BlockSpec<
   override work(params: ParamValues<Table>): number {
     const weights = operandsOf(erased(this), params as Params).filter(({ name }) => this.weights.includes(name));
     const perToken = weights.reduce((total, { shape }) => total + elementCount(shape), 0);
-    return Number((params as Params).tokens) * perToken + (this.mixingWork?.(params) ?? 0);
+    return PASSES * Number((params as Params).tokens) * perToken + (this.mixingWork?.(params) ?? 0);
   }
 
   override async honestVariants(): Promise<VariantOf<ParamValues<Table>, O>[]> {

@@ -118,7 +118,9 @@ export class Lfm2ConvBlock extends BlockSpec<typeof params, Operands> {
     { why: 'a decode step, which moves the state by one row', tokens: 1 },
     { why: 'a prompt longer than the filter', tokens: 5, input: 'fresh' },
     { why: 'fewer tokens than the state has rows, and thirds at odd offsets', tokens: 2, hidden: 17, width: 4 },
+    { why: 'hidden past 1,024', tokens: 1, hidden: 1031 },
     { why: 'LFM2-350M', level: 'full', tokens: 8, hidden: 1024 },
+    { why: 'hidden past 4,096', level: 'full', tokens: 1, hidden: 4133 },
   ];
 
   override readonly workload: Workload<Params> = { shapes: [{ tokens: 1, hidden: 1024, width: 3 }] };

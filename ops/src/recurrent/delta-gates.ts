@@ -7,10 +7,21 @@ import type {
   FormulaTensor,
   Stream,
 } from '@opdiff/harness/spec';
-import { CONVENTIONS, choice, EXP_OVERFLOW, elements, FormulaSpec, size, uniform } from '@opdiff/harness/spec';
+import {
+  CONVENTIONS,
+  choice,
+  constant,
+  EXP_OVERFLOW,
+  elements,
+  FormulaSpec,
+  size,
+  uniform,
+} from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
 
 const EXTREMES = [0, 11, -11, 44, -44, 91, -91, 1000, -1000];
+/** At 16, σ is 1 and softplus the identity, so a wrong result shows. Far below zero, a wrong scale does. */
+const HELD = [16, -8, 0, -4, 4];
 
 /** The first gate is always moderate. Near zero, σ and softplus are known only to an absolute radius. */
 function family(about: string, gateAt: (index: number, stream: Stream) => number): FormulaFamily<DeltaGates> {
@@ -50,13 +61,20 @@ export class DeltaGates extends FormulaSpec {
     return { log_decay: negated.mul(a.add(dt_bias).softplus()), beta: b.sigmoid() };
   }
 
-  override readonly derives = ['probes', 'faults', 'variants'] as const;
+  override readonly derives = ['faults', 'variants'] as const;
   override readonly workload = { shapes: [{ tokens: PROMPT, heads: 16 }] };
 
   override readonly families: Record<string, FormulaFamily<DeltaGates>> = {
     uniform: family('gates in ±4', (i, stream) => stream.uniform(i, -4, 4)),
     wide: family('gates in ±30, around where softplus becomes the identity', (i, stream) => stream.uniform(i, -30, 30)),
     extremes: family('gates at which an exponential overflows f16 or f32', (i, stream) => stream.pick(i, EXTREMES)),
+    held: {
+      about: 'gates that no format rounds, a rate of −1 and no bias',
+      draw: ({ rate_form }) => {
+        const gates = elements((index) => HELD[index % HELD.length]);
+        return { a: gates, b: gates, rate: constant(rate_form === 'log' ? 0 : -1), dt_bias: constant(0) };
+      },
+    },
   };
 
   override readonly cases: FormulaCase<DeltaGates>[] = [
@@ -65,6 +83,11 @@ export class DeltaGates extends FormulaSpec {
     ...[6, 7].map((heads) => ({ why: 'a head count that is no power of two', tokens: 15, heads })),
     ...[63, 65, 257].map((heads) => ({ why: 'around a tile', tokens: 2, heads })),
     { why: 'rates as GGUF stores them', rate_form: 'negated' },
+    ...(['log', 'negated'] as const).map((rate_form) => ({
+      why: 'a few percent show in 16 bits',
+      rate_form,
+      input: 'held',
+    })),
     { why: 'softplus changes form', tokens: 40, input: 'wide' },
     { why: 'exponentials overflow', tokens: 12, input: 'extremes' },
     { why: 'exponentials overflow', tokens: 12, rate_form: 'negated', input: 'extremes' },

@@ -28,6 +28,7 @@ function unitHeads(direction: (vector: Float64Array, token: number, stream: Stre
 const anyDirection = unitHeads((zeros, token, stream) => zeros.map((_, i) => stream.bell(token * zeros.length + i)));
 const oneDirection = unitHeads((zeros, _token, stream) => zeros.map((_, i) => stream.bell(i)));
 const oneHot = unitHeads((zeros, token, stream) => zeros.with(stream.integer(token, 0, zeros.length - 1), 1));
+const lastRow = unitHeads((zeros) => zeros.with(-1, 1));
 
 type Sources = ReturnType<Family<DeltaParams, DeltaOperands>['draw']>;
 
@@ -92,6 +93,21 @@ export const deltaRuleFamilies: Record<string, Family<DeltaParams, DeltaOperands
   lone: family(
     'each token writes ±1 to one row of an empty state, and reads it back',
     { ...NO_DECAY, q: swept(1, 'query'), k: swept(1, 'key'), v: oneOf([-1, 1]), state: constant(0) },
+    false,
+  ),
+  relay: family(
+    'every token moves one row of the state halfway to ±1, in turn: each counts, and no error lasts',
+    {
+      q: lastRow,
+      k: lastRow,
+      v: (target, stream) => {
+        const [, heads, width] = target.shape;
+        elements((index) => (Math.floor(index / (heads * width)) % 2 === 0 ? 1 : -1))(target, stream);
+      },
+      log_decay: constant(-0.125),
+      beta: constant(0.5),
+      state: constant(0),
+    },
     false,
   ),
   fading: family('nothing is written, and the first token decays the state by e⁻⁸', {

@@ -100,6 +100,8 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
     { ...sweepOf(64), why: 'a decode step that rounds nothing', tokens: 1, value_dim: 5 },
     ...[1, 5].map((tokens) => ({ why: 'a lone term shows a wrong scale', tokens, input: 'lone' })),
     { why: 'a lone term shows a wrong scale', key_dim: 16, input: 'lone' },
+    { why: 'every token decides an output', ...THIN, tokens: 4133, input: 'relay', level: 'narrow' },
+    { why: 'every token decides an output', ...THIN, tokens: 261, input: 'relay' },
     { why: 'a steep decay shows a wrong rate', tokens: 1, input: 'fading' },
     { why: 'large values', tokens: 6, input: 'outliers' },
     { why: 'heads past a tile', tokens: 2, key_heads: 1, value_heads: 1, key_dim: 65, value_dim: 67 },
@@ -117,6 +119,7 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
       head_order: 'tiled',
       level: 'full',
     },
+    { ...sweepOf(4133), level: 'full' },
     { why: 'a long prompt', tokens: 512, key_heads: 1, value_heads: 1, key_dim: 128, value_dim: 128, level: 'full' },
   ];
 

@@ -14,6 +14,7 @@ import {
   constant,
   elements,
   flag,
+  isHeldBy,
   mapValues,
   OpSpec,
   real,
@@ -73,7 +74,11 @@ function weightsOf(
   const [mu, base, scale] = [inputs.mu, inputs.base, inputs.scale].map(valuesOf);
   const logit = (token: number, part: number, index: number): BoundedNumber => {
     const at = part * n + index;
-    const scaled = multiply(operand(scale[part], arithmetic), operand(mu[token * logitsOf(p) + at], arithmetic));
+    const given = mu[token * logitsOf(p) + at];
+    const scaled = multiply(operand(scale[part], arithmetic), operand(given, arithmetic));
+    const numbers = [scale[part], given, base[at], scaled.value, scaled.value + base[at]];
+    // Where the declared format holds every one of them, nothing rounds.
+    if (numbers.every((number) => isHeldBy(arithmetic.operands, number))) return { value: numbers[4], radius: 0 };
     return add(scaled, operand(base[at], arithmetic));
   };
   const gate = (part: number, i: number): BoundedNumber => sigmoid(logit(Math.floor(i / n), part, i % n), arithmetic);
@@ -163,6 +168,12 @@ export class HyperWeights extends OpSpec<typeof params, Operands> {
     { why: 'an eps that shows everywhere', eps: 0.05, iterations: 2 },
     { why: 'exponentials overflow', input: 'large' },
     ...[1, 2, 4, 8].map((streams) => ({ why: 'one round of exact logits', streams, iterations: 1, input: 'held' })),
+    ...[4, 8].map((streams) => ({
+      why: 'unequal sums in the second round',
+      streams,
+      iterations: 2,
+      input: 'triangular',
+    })),
     { why: "DeepSeek-V4's rounds, of exact logits", input: 'held' },
     { why: 'the output head, with exact logits', pre_only: true, input: 'held' },
     { why: 'the output head', pre_only: true },

@@ -75,13 +75,13 @@ function probe(
   };
 }
 
-/** The values of a channel's live slots are 1 and 4 in turn, so that none is their mean. */
+/** The values of a channel's live slots take turns, so that none is their mean. Just below a power of two, an ulp is least. */
 function sweep(about: string, terms: number): FormulaFamily<KvCompress> {
   return probe(
     about,
     atRingEnd,
     ({ age, slots, channel }) => (isSwept(slots - 1 - age, slots, channel, terms) ? 0 : WEIGHTLESS),
-    ({ age, slots }) => 4 ** (Math.floor(age / Math.ceil(slots / terms)) % 2),
+    ({ age, slots }) => 1.9375 * 4 ** (Math.floor(age / Math.ceil(slots / terms)) % 2),
   );
 }
 

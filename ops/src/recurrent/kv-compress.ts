@@ -186,7 +186,7 @@ export class KvCompress extends FormulaSpec {
   }
 
   override alongside(size: string): Partial<Params> {
-    if (size === 'tokens') return { rate: 2, ring: 7 };
+    if (size === 'tokens') return { rate: 2, width: 1, ring: 7 };
     return size === 'width' ? {} : { input: 'sweep' };
   }
 

@@ -109,3 +109,28 @@ describe('hyper_weights', () => {
     expect(Math.max(...mix.radius.map((radius, i) => radius / mix.value[i]))).toBeLessThan(2 ** -11);
   });
 });
+
+describe('in 16 bits', () => {
+  /** The radius of each element of an output, as a share of its value. */
+  function sharesOf(spec, given, output, precision) {
+    const drawn = drawCase(makeCase(spec, given), 0);
+    const { value, radius } = drawn.expected(drawn.arithmetic({ ...FULL_PRECISION, ...precision }, false))[output];
+    return [...radius].map((allowed, i) => allowed / Math.abs(value[i]));
+  }
+  const coarse = { operands: 'bf16', accumulate: 'bf16', rounding: 'any' };
+
+  test.each([
+    ['integers and orthogonal keys round nothing', { input: 'sweep', tokens: 2, scale: 1 }, 0, 1e-3],
+    ['a scale that is no power of two rounds twice', { input: 'lone', tokens: 2, scale: 0.3 }, 2 ** -6, 0.017],
+    ['keys that repeat get the whole radius', { input: 'lookup', tokens: 9, scale: 1 }, 0.05, Infinity],
+  ])('gated_delta_rule: %s', (_title, given, least, most) => {
+    const widest = Math.max(...sharesOf(OPS.gated_delta_rule, given, 'y', coarse));
+    expect(widest).toBeGreaterThan(least);
+    expect(widest).toBeLessThan(most);
+  });
+
+  test("hyper_weights allows for f16's spacing of 2⁻²⁴ around an eps of 10⁻⁶", () => {
+    const shares = sharesOf(OPS.hyper_weights, { input: 'held', iterations: 1 }, 'mix', { operands: 'f16' });
+    expect(Math.max(...shares)).toBeGreaterThan(2 ** -25 / 1.2e-6);
+  });
+});

@@ -4,6 +4,7 @@ import {
   accumulatorError,
   bounded,
   expError,
+  exponentRadius,
   flushRadius,
   operandRounding,
   QUOTIENT_ERROR,
@@ -54,8 +55,8 @@ function relativeRadius(
   arithmetic: Arithmetic,
 ): number {
   const n = Math.sqrt(startErrors.length);
-  // The division, an ulp for adding the offset, and the declared format.
-  const { relative, flushBelow } = operandRounding(arithmetic);
+  // The division, an ulp for adding the offset, and the declared format. In f16, eps itself is subnormal.
+  const { relative, floor, flushBelow } = operandRounding(arithmetic);
   const elementError = QUOTIENT_ERROR + 2 * U + relative;
   // n additions, of an ulp at most, to a sum of positive terms.
   const totalError = 2 * n * accumulatorError(arithmetic);
@@ -71,7 +72,7 @@ function relativeRadius(
       for (let i = 0, at = line * across; i < n; i++, at += along) {
         radius +=
           Math.abs(sensitivity[at]) *
-          (elementError + (TINY + flushRadius(shares[at], flushBelow)) / (shares[at] + offset));
+          (elementError + (TINY + floor + flushRadius(shares[at], flushBelow)) / (shares[at] + offset));
         sensitivity[at] *= shares[at] / (shares[at] + offset);
         toTotal += sensitivity[at];
       }
@@ -92,8 +93,9 @@ export function sinkhorn(logits: Bounded, steps: readonly Normalization[], arith
     const members = Array.from({ length: n }, (_, i) => line * across + i * along);
     const top = Math.max(...members.map((at) => logits.value[at]));
     for (const at of members) {
-      matrix[at] = Math.exp(logits.value[at] - top);
-      startErrors[at] = expError(logits.value[at] - top, logits.radius[at]);
+      const exponent = logits.value[at] - top;
+      matrix[at] = Math.exp(exponent);
+      startErrors[at] = expError(exponent, exponentRadius(exponent, logits.radius[at], arithmetic));
     }
   }
   const history = steps.map((step) => {

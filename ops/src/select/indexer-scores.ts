@@ -5,13 +5,16 @@ import type {
   FormulaInputs,
   FormulaParams,
   FormulaTensor,
+  Source,
   Stream,
 } from '@opdiff/harness/spec';
 import {
   arange,
   CONVENTIONS,
+  constant,
   elements,
   FormulaSpec,
+  isSwept,
   real,
   size,
   tabulate,
@@ -36,6 +39,32 @@ function family(about: string, valueAt: (index: number, stream: Stream) => numbe
       return { q: elements(valueAt), keys, weights: uniform(-1, 1), lengths };
     },
   };
+}
+
+const TERMS_SWEPT = 8;
+
+/** The weights of a token leave a few heads, and the key of an entry a few elements. Every length is whole. */
+function sweep(about: string, terms: number): FormulaFamily<IndexerScores> {
+  const swept = (length: number): Source =>
+    elements((index) => Number(isSwept(index % length, length, Math.floor(index / length), terms)));
+  return {
+    about,
+    draw: ({ heads, head_dim, entries }) => ({
+      q: constant(1),
+      keys: swept(head_dim),
+      weights: swept(heads),
+      lengths: constant(entries),
+    }),
+  };
+}
+
+function sweepsOf(length: number): FormulaCase<IndexerScores>[] {
+  const rows = Math.ceil(length / TERMS_SWEPT);
+  const exact = { input: 'sweep', scale: 1, ...(length > 1024 && { level: 'narrow' as const }) };
+  return [
+    { why: 'every head decides a score', tokens: rows, heads: length, head_dim: 1, entries: 1, ...exact },
+    { why: 'every element decides a score', tokens: 1, heads: 1, head_dim: length, entries: rows, ...exact },
+  ];
 }
 
 export class IndexerScores extends FormulaSpec {
@@ -69,11 +98,13 @@ export class IndexerScores extends FormulaSpec {
 
   override readonly formula =
     'scores[t, e] = scale · Σₕ weights[t, h] · max(0, q[t, h]·keys[e]) for e < lengths[t], else 0';
-  override readonly derives = ['probes', 'variants'] as const;
+  override readonly derives = ['variants'] as const;
 
   override readonly families: Record<string, FormulaFamily<IndexerScores>> = {
     uniform: family('values in ±1', (index, stream) => stream.uniform(index, -1, 1)),
     positive: family('values in 0 to 1, so that every head counts', (index, stream) => stream.unit(index)),
+    sweep: sweep(`each sum has ${TERMS_SWEPT} terms of 1, and the sums together cover every place`, TERMS_SWEPT),
+    lone: sweep('each sum has one term, of 1', 1),
   };
 
   override readonly cases: FormulaCase<IndexerScores>[] = [
@@ -86,6 +117,8 @@ export class IndexerScores extends FormulaSpec {
     ...[63, 65, 257].map((entries) => ({ why: 'entries around a tile', tokens: 2, heads: 2, head_dim: 8, entries })),
     { why: 'more heads than lanes', tokens: 2, heads: 65, head_dim: 4, input: 'positive' },
     { why: 'another scale', scale: 0.37 },
+    ...[64, 128, 261, 1031, 4133].flatMap(sweepsOf),
+    ...[4, 3].map((heads) => ({ why: 'a lone term shows a wrong scale', heads, input: 'lone' })),
     { why: "DeepSeek-V4's heads, decoding", tokens: 1, heads: 64, head_dim: 128, entries: 4 },
     { why: 'more entries than workgroups', tokens: 1, heads: 1, head_dim: 1, entries: 65537, input: 'positive' },
     { why: 'a length past 16 bits', tokens: 2, heads: 1, head_dim: 2, entries: 65_571, input: 'positive' },

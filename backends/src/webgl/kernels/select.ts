@@ -100,27 +100,31 @@ function hashedId(this: Fragment, table: Matrix, tokenIds: Vector): number {
   return table[tokenIds[this.thread.y]][this.thread.x];
 }
 
-function weightOf(this: Fragment, logits: Matrix, ids: Matrix, picks: number, routeScale: Real): number {
-  const token = this.thread.y;
-  let own = 0;
+function totalOf(this: Fragment, logits: Matrix, ids: Matrix, picks: number): number {
+  const token = this.thread.x;
   let total = 0;
   for (let pick = 0; pick < picks; pick++) {
-    const score = Math.sqrt(this.softplus(logits[token][ids[token][pick]]));
-    if (pick === this.thread.x) own = score;
-    total += score;
+    total += Math.sqrt(this.softplus(logits[token][ids[token][pick]]));
   }
-  return (routeScale * own) / (total + 1e-20);
+  return total + 1e-20;
+}
+
+function weightOf(this: Fragment, logits: Matrix, ids: Matrix, totals: Vector, routeScale: Real): number {
+  const token = this.thread.y;
+  return (routeScale * Math.sqrt(this.softplus(logits[token][ids[token][this.thread.x]]))) / totals[token];
 }
 
 export const expert_route = builtin<'expert_route'>(
-  ({ logits, bias, table, token_ids, ids, weights }, { picks, route_scale }, plan) => {
+  ({ logits, bias, table, token_ids, ids, weights }, { tokens, picks, route_scale }, plan) => {
     if (table !== undefined && token_ids !== undefined) plan.draw(ids, hashedId, table, token_ids);
     if (bias !== undefined) {
       const scores = plan.scratch('f32', logits.shape);
       plan.draw(scores, biasedScore, logits, bias);
       selectLargest(plan, ids, scores);
     }
-    plan.draw(weights, weightOf, logits, ids, picks, real(route_scale));
+    const totals = plan.scratch('f32', [tokens]);
+    plan.draw(totals, totalOf, logits, ids, picks);
+    plan.draw(weights, weightOf, logits, ids, totals, real(route_scale));
   },
 );
 

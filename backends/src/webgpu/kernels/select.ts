@@ -117,19 +117,24 @@ export const top_k = builtin<'top_k'>(({ rows, cols, k, has_lengths, ties }) => 
   sizes: { cols, k, highest_wins: ties === 'highest' },
 }));
 
-/** Scores are computed once and kept, so that every comparison sees the same bits. */
+/** Scores are computed once and kept, so that every comparison sees the same bits. Beside each lies whether it is taken. */
 const LEARNED = /* wgsl */ `
 fn choose(token: u32) {
   let start = token * p.experts;
   for (var expert = 0u; expert < p.experts; expert++) {
-    scratch[start + expert].x = score_of(token, expert) + load_bias(expert);
+    scratch[start + expert] = vec4f(score_of(token, expert) + load_bias(expert), 0, 0, 0);
   }
   for (var pick = 0u; pick < p.picks; pick++) {
     var best = 0u;
-    for (var expert = 1u; expert < p.experts; expert++) {
-      if (scratch[start + expert].x > scratch[start + best].x) { best = expert; }
+    var best_key = 0u;
+    for (var expert = 0u; expert < p.experts; expert++) {
+      let key = select(0, sort_key(scratch[start + expert].x), scratch[start + expert].y == 0);
+      if (key > best_key) {
+        best = expert;
+        best_key = key;
+      }
     }
-    scratch[start + best].x = LOWEST;
+    scratch[start + best].y = 1;
     store_ids(token * p.picks + pick, i32(best));
   }
 }`;
