@@ -1,13 +1,4 @@
-import type {
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Source,
-  Stream,
-  Tensor,
-} from '@opdiff/harness/spec';
+import type { InputsOf, OperandTable, OutputsOf, ParamsOf, Source, Stream, Tensor } from '@opdiff/harness/spec';
 import {
   bytesOf,
   convention,
@@ -79,10 +70,6 @@ function drawNaNs(target: Tensor, stream: Stream): void {
     bytesOf(target).fill(0xff, index * bytes, (index + 1) * bytes);
     if (index % 8 === 0) bytesOf(target)[(index + 1) * bytes - 1] = 0x7f;
   }
-}
-
-function clampedTo(limit: number): FaultOf<Params, Operands>['outputs'] {
-  return withChanged('x', (value) => Math.min(Math.max(value, -limit), limit));
 }
 
 /** What is left of a value whose exponent is rebiased for f16 and then cut to 5 bits. */
@@ -187,14 +174,20 @@ export class Cast extends OpSpec<typeof params, Operands> {
     {
       name: 'infinity-decoded-as-finite',
       class: 'f16 overflow',
-      looksLike: 'an f16 infinity is decoded like a normal value, as 65,536',
-      outputs: (context) => (context.params.from_type === 'f16' ? clampedTo(2 ** 16)(context) : undefined),
+      looksLike: 'an f16 infinity or NaN is decoded like a normal value, as 65,536 or more',
+      outputs({ inputs: { x }, reference }) {
+        const asNormal = (bits: number): number => (bits >> 15 === 1 ? -64 : 64) * (1024 + (bits % 1024));
+        const decoded = mapValues(x, (value, i) => (Number.isFinite(value) ? value : asNormal(x.data[i])));
+        return x.dtype === 'f16' ? reference({ inputs: { x: decoded } }) : undefined;
+      },
     },
     {
       name: 'infinity-saturates',
       class: 'f16 overflow',
       looksLike: '±∞ is clamped to the largest finite value',
-      outputs: (context) => clampedTo(FORMATS[context.params.to_type].largest)(context),
+      outputs: withChanged('x', (value, _, { to_type }) =>
+        Math.abs(value) === Infinity ? Math.sign(value) * FORMATS[to_type].largest : value,
+      ),
     },
     {
       name: 'exponent-wraps',

@@ -80,7 +80,8 @@ export function route(
     const scores = Array.from(rowOf(logits, token, experts), (logit) => affinity(logit, arithmetic));
     const chosen = idsOf(scores, token);
     ids.set(chosen, token * picks);
-    const chosenScores = chosen.map((expert) => scores[expert]);
+    // A known fault may read a row of the table that holds poison.
+    const chosenScores = chosen.map((expert) => scores[expert] ?? { value: Number.NaN, radius: 0 });
     for (const [slot, share] of shares(chosenScores, arithmetic).entries()) {
       weights.value[token * picks + slot] = route_scale * share.value;
       weights.radius[token * picks + slot] = route_scale * share.radius;
