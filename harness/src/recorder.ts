@@ -1,6 +1,6 @@
 // What the op, model and contract suites share: how they record results, say how to repeat one, and limit time.
 import type { BackendKind } from './device.ts';
-import type { Finding, Note, Result, Suite } from './report.ts';
+import type { Finding, Note, Result, Suite, WorstCase } from './report.ts';
 import { type Flags, flagWords, shellCommand } from './shell.ts';
 import type { SuiteContext } from './suite.ts';
 
@@ -30,11 +30,23 @@ export function isFailure({ status }: Pick<Result, 'status'>): boolean {
   return status === 'fail' || status === 'error';
 }
 
+/** A NaN or an infinity is worse than any number. Ratios would not do: on an exact probe, every error's is infinite. */
+export function worstOf(failures: readonly Result[]): WorstCase | undefined {
+  const isBroken = ({ symptoms = [] }: Result): number =>
+    Number(symptoms.includes('nan') || symptoms.includes('infinity'));
+  const [worst] = failures
+    .filter(({ suite, symptoms }) => suite === 'op' && symptoms?.includes('wrong'))
+    .sort((a, b) => isBroken(b) - isBroken(a) || (b.error ?? 0) - (a.error ?? 0));
+  if (worst === undefined) return undefined;
+  const { reason = '', error, repeat } = worst;
+  return { case: worst.case, reason, error: isBroken(worst) ? undefined : error, repeat };
+}
+
 /** The failures of one kernel that share a cause, out of `total` cases, told through the first. */
 export function findingOf(failures: readonly Result[], total: number): Finding {
   const [{ suite, name, backend, kernel, status, case: smallest, reason = '', diagnosis, repeat = '' }] = failures;
   const cases = [...new Set(failures.map((failure) => failure.case))];
-  const told = { smallest, reason, diagnosis, repeat };
+  const told = { smallest, reason, worst: worstOf(failures), diagnosis, repeat };
   return { suite, name, backend, kernel, status: status === 'error' ? status : 'fail', cases, total, ...told };
 }
 

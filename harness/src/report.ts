@@ -71,6 +71,22 @@ export interface HeatMap {
 
 export const HEAT_CEILING = 1e9;
 
+/** One element of an output. The numbers are text, as JSON has no NaN. */
+export interface ElementRow {
+  readonly element: string;
+  readonly got: string;
+  readonly expected: string;
+  readonly allowed: string;
+  readonly status: 'right' | 'wrong' | 'worst';
+}
+
+/** Of a finding's cases, the one whose values are furthest off. */
+export interface WorstCase extends Pick<Result, 'case' | 'error' | 'repeat'> {
+  readonly reason: string;
+  /** The worst element and its neighbours. */
+  readonly elements?: readonly ElementRow[];
+}
+
 /** One bug: the failures of one kernel that share a cause, told through the smallest. */
 export interface Finding {
   suite: Suite;
@@ -85,6 +101,8 @@ export interface Finding {
   shrunkFrom?: string;
   /** What is wrong in the smallest case: `y[0]: got 3, expected 5, allowed ±0`. */
   reason: string;
+  /** Where an op's values are wrong. */
+  worst?: WorstCase;
   failsWhen?: string;
   diagnosis?: string;
   /** The name of the known fault that matched. */

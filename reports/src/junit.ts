@@ -1,8 +1,17 @@
-import { uncheckedOf } from '@opdiff/harness/report';
+import { uncheckedOf, type WorstCase } from '@opdiff/harness/report';
 import { escapeUTF8 } from 'entities/escape';
 import type { GatedReport, GatedResult, Problem } from './gated.ts';
-import { groupsOf, headlineOf } from './overview.ts';
-import { clip, describeAbsence, describeBackend, describeMeasure, describeNote, oneLine, visible } from './words.ts';
+import { groupsOf, headlineOf, shownFindings } from './overview.ts';
+import {
+  clip,
+  describeAbsence,
+  describeBackend,
+  describeMeasure,
+  describeNote,
+  describeWorst,
+  oneLine,
+  visible,
+} from './words.ts';
 
 const MAX_MESSAGE_CHARACTERS = 1000;
 
@@ -20,19 +29,20 @@ function attributes(values: Readonly<Record<string, string | number>>): string {
     .join('');
 }
 
-function detailsOf({ reason, diagnosis, smallest, measures = [], repeat }: GatedResult): string {
+function detailsOf({ reason, diagnosis, smallest, measures = [], repeat }: GatedResult, worst?: WorstCase): string {
   const lines = [
     reason,
     ...measures.map((measure) => [describeMeasure(measure), ...(measure.sites ?? [])].join('\n  at ')),
     diagnosis && `looks like: ${diagnosis}`,
     smallest && `smallest: ${smallest}`,
+    worst && `worst: ${worst.case}\n  ${describeWorst(worst)}`,
     repeat && `repeat: ${repeat}`,
   ];
   return lines.filter(Boolean).join('\n');
 }
 
 /** A known failure is a skip, so that a CI system agrees with the gate. */
-function resultCase(result: GatedResult): TestCase {
+function resultCase(result: GatedResult, worst: WorstCase | undefined): TestCase {
   const { suite, backend, kernel, status, reason, known } = result;
   const [group, name] = suite === 'model' ? [result.case, result.name] : [result.name, result.case];
   const named = {
@@ -42,7 +52,8 @@ function resultCase(result: GatedResult): TestCase {
   if (status === 'pass') return named;
   if (known !== undefined) return { ...named, outcome: 'skipped', message: `known failure: ${known}` };
   if (status === 'skip') return { ...named, outcome: 'skipped', message: reason };
-  return { ...named, outcome: status === 'fail' ? 'failure' : 'error', message: reason, details: detailsOf(result) };
+  const details = detailsOf(result, worst);
+  return { ...named, outcome: status === 'fail' ? 'failure' : 'error', message: reason, details };
 }
 
 /** What makes a run fail though no case does. */
@@ -102,11 +113,15 @@ function suiteXml(
 /** One test suite for each backend and suite of ours. */
 export function renderJunit(report: GatedReport): string {
   const settings = { ...report.versions, seed: report.seed, level: report.level };
+  const worstCases = new Map(
+    shownFindings(report).flatMap(({ finding, results }) => results.map((result) => [result, finding.worst] as const)),
+  );
   const suites = groupsOf(report.results, ({ backend, suite }) => [backend, suite]).map((results) => {
     const { backend, suite } = results[0];
     const record = report.backends.find(({ name }) => name === backend);
     const properties = record === undefined ? settings : { ...settings, adapter: describeBackend(record) };
-    return { name: `${backend}.${suite}`, cases: results.map(resultCase), properties };
+    const cases = results.map((result) => resultCase(result, worstCases.get(result)));
+    return { name: `${backend}.${suite}`, cases, properties };
   });
   const ofRun = runCases(report);
   if (ofRun.length > 0) suites.push({ name: 'opdiff', cases: ofRun, properties: settings });

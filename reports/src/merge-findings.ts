@@ -1,3 +1,4 @@
+import { worstOf } from '@opdiff/harness/recorder';
 import type { Finding, Result } from '@opdiff/harness/report';
 import { groupsOf, kernelKey, keyOf, ranByKernel } from './overview.ts';
 
@@ -33,8 +34,10 @@ export function mergeFindings(
     const failsWhen = same
       .toSorted((a, b) => b.cases.length - a.cases.length)
       .find((each) => each.failsWhen)?.failsWhen;
+    const worstId = worstOf(members)?.case;
+    const worst = same.find((each) => each.worst?.case === worstId)?.worst;
     return {
-      finding: { ...best, cases: members.map((member) => member.case), total: ofKernel.length, failsWhen },
+      finding: { ...best, cases: members.map((member) => member.case), total: ofKernel.length, worst, failsWhen },
       position,
     };
   });

@@ -1,4 +1,4 @@
-import type { BackendRecord, Finding, Measure, Note } from '@opdiff/harness/report';
+import type { BackendRecord, Finding, Measure, Note, WorstCase } from '@opdiff/harness/report';
 import { counted, formatCount, listSome } from '@opdiff/harness/words';
 
 /** Control characters, and the marks that reorder text or break a line. */
@@ -68,14 +68,30 @@ export function paramsText(id: string): string {
   return id.slice(id.indexOf(':') + 1).replaceAll(',', ' ');
 }
 
+/** `y[3]: got 1, expected 2, allowed ±0; relative L2 error 4.3e-1` */
+export function describeWorst({ reason, error }: WorstCase): string {
+  return error === undefined ? reason : `${reason}; relative L2 error ${formatError(error)}`;
+}
+
+/** A reason that starts with a short element, such as `y[0]: `, has that as its label. */
+function reasonFact(label: string, reason: string): [string, string] {
+  const element = /^(?=.{1,12}: )([\w.]+\[[\d, ]*\]): (.*)$/s.exec(reason);
+  return element ? [element[1], element[2]] : [label, reason];
+}
+
+function worstFacts({ worst, smallest }: Finding): [string, string][] {
+  if (worst === undefined) return [];
+  if (worst.case === smallest) return [['worst', 'the same case']];
+  return [['worst', paramsText(worst.case)], reasonFact('wrong', describeWorst(worst))];
+}
+
 /** A finding as labelled lines, the same in every format. The repeat command is not among them. */
 export function findingFacts(finding: Finding): [label: string, text: string][] {
-  // A reason that starts with a short element, such as `y[0]: `, has that as its label.
-  const element = /^(?=.{1,12}: )([\w.]+\[[\d, ]*\]): (.*)$/s.exec(finding.reason);
   const facts: [string, string | undefined][] = [
     ['smallest', finding.suite === 'op' ? paramsText(finding.smallest) : undefined],
     ['shrunk from', finding.shrunkFrom && paramsText(finding.shrunkFrom)],
-    element ? [element[1], element[2]] : [finding.status === 'error' ? 'error' : 'wrong', finding.reason],
+    reasonFact(finding.status === 'error' ? 'error' : 'wrong', finding.reason),
+    ...worstFacts(finding),
     ['fails when', finding.failsWhen],
     ['looks like', finding.diagnosis],
     ['saved as', finding.savedAs],

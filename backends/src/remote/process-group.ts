@@ -1,5 +1,6 @@
 import { type ChildProcess, type SpawnOptions, spawn, spawnSync } from 'node:child_process';
 import { setTimeout as delay } from 'node:timers/promises';
+import { KEPT_CHARACTERS, withLastOutput } from './last-output.ts';
 
 /** Windows has no groups. There the system ends this process's own children with it, but not theirs. */
 const HAS_GROUPS = process.platform !== 'win32';
@@ -7,8 +8,6 @@ const HAS_GROUPS = process.platform !== 'win32';
 const WATCHDOG = 'read line; kill -KILL -"$1"';
 /** For a child that has been told to end, and for its last output. */
 const GRACE_MS = 1000;
-const TAIL_CHARACTERS = 2000;
-const TAIL_LINES = 12;
 
 const living = new Set<ProcessGroup>();
 
@@ -95,12 +94,11 @@ export class ProcessGroup {
 
   /** Adds to the child's output, as its stderr does. */
   print(text: string): void {
-    this.tail = (this.tail + text).slice(-TAIL_CHARACTERS);
+    this.tail = (this.tail + text).slice(-KEPT_CHARACTERS);
     this.onOutput?.(text);
   }
 
   withLastOutput(cause: string): string {
-    const lastLines = this.tail.trim().split('\n').slice(-TAIL_LINES).join('\n');
-    return lastLines === '' ? cause : `${cause}. Its last output:\n${lastLines}`;
+    return withLastOutput(cause, this.tail);
   }
 }

@@ -8,7 +8,6 @@ import { convertedTo } from '../tensor.ts';
 import { DrawnCase } from '../trial/draw.ts';
 import { judge } from '../trial/judge.ts';
 import { pack, place } from '../trial/memory.ts';
-import { passingDeclaration } from './declaration.ts';
 import { heatMapOf } from './heat-map.ts';
 import { knownFaults } from './known-faults.ts';
 import { matchFault } from './match.ts';
@@ -46,12 +45,10 @@ export function explainStage(
   const { operand, expected } = judgement;
 
   const fault = knownFaults(spec).find((known) => matchFault(known, sample) === 'reproduces');
-  const declaration = fault?.class === 'precision' ? passingDeclaration([sample]) : undefined;
-  const cause = fault?.looksLike ?? describePattern(drawn, judgement);
   return {
     caseId: testCase.id,
     fault: fault?.name,
-    diagnosis: declaration ? `${cause}; if that is meant, declare ${declaration}` : cause,
+    diagnosis: fault?.looksLike ?? describePattern(drawn, judgement),
     heatMap: heatMapOf(operand, drawn.operand(operand).axes, outputs[operand], expected[operand]),
   };
 }

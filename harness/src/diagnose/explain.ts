@@ -1,20 +1,26 @@
-import type { Case } from '../case.ts';
+import { type Case, workOf } from '../case.ts';
 import { elementCount } from '../dtype.ts';
 import type { Params } from '../params.ts';
 import { differingParams } from '../plan/history.ts';
 import { findingOf } from '../recorder.ts';
 import type { Finding, HeatMap } from '../report.ts';
 import { DAMAGE_DIAGNOSES, type DamageKind } from '../trial/damage.ts';
+import { adviseOn } from './advice.ts';
 import { failsWhen } from './fails-when.ts';
 import type { KnownFault } from './fault-context.ts';
 import type { Group, Observation } from './group.ts';
 import { heatMapOf } from './heat-map.ts';
+import { describeLostTerms } from './lost-terms.ts';
 import { describeMisspelling } from './misspelling.ts';
 import { describePattern } from './pattern.ts';
 import { findReproduction, type Investigation, type Reproduction, type Rerun } from './reproduce.ts';
+import { timeLimit } from './shrink.ts';
 
 /** A longer axis shows no more of a pattern. */
 const MAX_USEFUL_AXIS = 48;
+/** The worst case gives the heat map if its output shows a pattern, and it is cheap to run again. */
+const MIN_ROOM_MAPPED = 16;
+const MAX_WORK_MAPPED = 2 ** 20;
 const MAX_RIVALS_NAMED = 3;
 
 export const RACE = 'race';
@@ -36,19 +42,26 @@ function describeHistory({ testCase, history }: Reproduction): string | undefine
   return `state kept between calls: it passes alone, and fails after a case that differs in ${differences}`;
 }
 
+function roomIn({ evidence }: Observation): number {
+  const [output] = Object.values(evidence?.outputs ?? {});
+  return elementCount(output?.shape.map((size) => Math.min(size, MAX_USEFUL_AXIS)) ?? [0]);
+}
+
 /** The smallest case may have one element, which shows no pattern: this is a failure with a roomy output. */
 async function runWithLargeOutput(
   { members, symptom }: Group,
+  worst: Observation | undefined,
   reproduction: Reproduction,
   { rerun }: Investigation,
 ): Promise<Rerun | undefined> {
   if (symptom !== 'wrong') return undefined;
-  const room = ({ evidence }: Observation): number => {
-    const [output] = Object.values(evidence?.outputs ?? {});
-    return elementCount(output?.shape.map((size) => Math.min(size, MAX_USEFUL_AXIS)) ?? [0]);
-  };
-  const roomiest = members.reduce((best, member) => (room(member) > room(best) ? member : best));
-  const run = reproduction.history?.length ? undefined : await rerun(roomiest.testCase);
+  const cheap = members.filter(({ testCase }, index) => index === 0 || workOf(testCase) <= MAX_WORK_MAPPED);
+  // Where outputs start as NaN, one that is never written cannot be told from a computed NaN.
+  const telling = cheap.filter(({ testCase }) => testCase.params.poison !== 'nan');
+  const among = telling.length > 0 ? telling : cheap;
+  const roomiest = among.reduce((best, member) => (roomIn(member) > roomIn(best) ? member : best));
+  const shown = worst && among.includes(worst) && roomIn(worst) >= MIN_ROOM_MAPPED ? worst : roomiest;
+  const run = reproduction.history?.length ? undefined : await rerun(shown.testCase);
   return run?.trial.symptom === 'wrong' ? run : reproduction.rerun;
 }
 
@@ -70,36 +83,34 @@ function describeRivals(rivals: readonly KnownFault[]): string {
   return `; on these cases, ${names.join(', ')}${more} would give the same outputs`;
 }
 
-function diagnose(
+async function diagnose(
   group: Group,
   reproduction: Reproduction,
   largeRun: Rerun | undefined,
-): Pick<Finding, 'diagnosis' | 'fault'> {
-  const { symptom, fault, declaration, members, isContradicted, rivals = [] } = group;
+  investigation: Investigation,
+): Promise<Pick<Finding, 'diagnosis' | 'fault'>> {
+  const { symptom, fault, roundings, members, rivals = [] } = group;
   if (symptom in DAMAGE_DIAGNOSES) return { fault: symptom, diagnosis: DAMAGE_DIAGNOSES[symptom as DamageKind] };
   const history = describeHistory(reproduction);
   const modelsState = fault?.class === 'state between calls' || fault?.class === 'replay';
   // A remembered value gives the same outputs as a fixed one, but only after the case that it came from.
   if (reproduction.history?.length && !modelsState) return { diagnosis: history };
-  if (declaration !== undefined) {
-    const cause = fault?.looksLike ?? 'the error is small: either a bug, or arithmetic narrower than declared';
+  const rounding = roundings && (await adviseOn(roundings, members[0].result.precision, investigation));
+  if (fault !== undefined) {
     return {
-      fault: fault?.name,
-      diagnosis: `${cause}; if the rounding is meant, declare ${declaration}, with which these cases pass`,
+      fault: fault.name,
+      diagnosis: fault.looksLike + (rounding ? `; ${rounding.advice}` : describeRivals(rivals)),
     };
   }
-  if (fault !== undefined) {
-    const doubt = isContradicted ? '; or a like mistake, since other cases where this would show pass' : '';
-    return { fault: fault.name, diagnosis: fault.looksLike + (doubt || describeRivals(rivals)) };
-  }
+  const asRounding = rounding && `${rounding.cause}; ${rounding.advice}`;
+  if (rounding?.coversAll) return { diagnosis: asRounding };
   const isFlaky = members.filter(({ unstable }) => unstable).length * 2 > members.length;
   if (isFlaky) {
     return { fault: RACE, diagnosis: 'a race or uninitialised memory: a repeat of the same case gives different bits' };
   }
   if (history !== undefined || symptom !== 'wrong') return { diagnosis: history };
-  return {
-    diagnosis: patternOf(largeRun, reproduction.testCase) ?? patternOf(reproduction.rerun, reproduction.testCase),
-  };
+  const pattern = patternOf(largeRun, reproduction.testCase) ?? patternOf(reproduction.rerun, reproduction.testCase);
+  return { diagnosis: (await describeLostTerms(members, investigation)) ?? asRounding ?? pattern };
 }
 
 /** Names the stage too. Where none was asked for, the output that is wrong does not say where the fault is. */
@@ -120,8 +131,9 @@ async function findCondition(
   const passes = observations.filter(({ result }) => result.status === 'pass');
   const paramsOf = ({ testCase }: Observation): Params => testCase.params;
   const known = { failing: [smallest.params, ...members.map(paramsOf)], passing: passes.map(paramsOf) };
+  const inTime = timeLimit();
   return failsWhen(smallest, known, async (probe) => {
-    const trial = symptom === 'crashed' ? undefined : (await rerun(probe))?.trial;
+    const trial = symptom === 'crashed' || !inTime() ? undefined : (await rerun(probe))?.trial;
     if (trial?.status === 'pass') return false;
     return trial?.symptom === symptom ? true : undefined;
   });
@@ -133,13 +145,16 @@ export async function explain(group: Group, investigation: Investigation): Promi
   const failures = group.members.toSorted((a, b) => a.position - b.position).map(({ result }) => result);
   const reproduction = await findReproduction(group, investigation);
   const { testCase, history, rerun } = reproduction;
-  const largeRun = await runWithLargeOutput(group, reproduction, investigation);
-  const { fault, diagnosis } = diagnose(group, reproduction, largeRun);
+  const plain = findingOf(failures, investigation.observations.length);
+  const worst = group.members.find((member) => member.testCase.id === plain.worst?.case);
+  const largeRun = await runWithLargeOutput(group, worst, reproduction, investigation);
+  const { fault, diagnosis } = await diagnose(group, reproduction, largeRun, investigation);
   const finding: Finding = {
-    ...findingOf(failures, investigation.observations.length),
+    ...plain,
     smallest: testCase.id,
     shrunkFrom: testCase.id === first.testCase.id ? undefined : first.testCase.id,
     reason: rerun?.trial.reason ?? first.result.reason ?? '',
+    worst: plain.worst && { ...plain.worst, elements: worst?.excerpt },
     failsWhen: history?.length ? undefined : await findCondition(group, testCase, investigation),
     fault,
     rivals: group.rivals?.length ? group.rivals.map(({ name }) => name) : undefined,

@@ -2,21 +2,29 @@ import { type Case, workOf } from '../case.ts';
 import type { Tensors } from '../fault.ts';
 import { cached } from '../helpers.ts';
 import type { Params } from '../params.ts';
-import type { Arithmetic } from '../precision.ts';
-import type { Result } from '../report.ts';
+import type { Arithmetic, Precision } from '../precision.ts';
+import type { ElementRow, Result } from '../report.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import type { Symptom } from '../trial/trial.ts';
-import { passingDeclaration } from './declaration.ts';
+import type { Declaration, DeclaredSample } from './declarations.ts';
 import type { KnownFault } from './fault-context.ts';
 import { knownFaults } from './known-faults.ts';
-import { type Match, matchFault, type Sample } from './match.ts';
+import { type Match, matchFault } from './match.ts';
+import { likelyRoundings } from './rounding.ts';
 
 /** Every known fault is tried on this many failures; those that fit one are then tried on the rest. */
 const FIRST_SAMPLES = 6;
 /** A fault that explains under half of the failures may fit a degenerate case or two by chance. */
 const MIN_MATCHES_OF_A_MINORITY = 3;
-/** Narrow arithmetic shows in most cases that it touches. A small error with more passes a failure than this is a bug. */
-const MAX_PASSES_FOR_ROUNDING = 16;
+/** A real kernel strays from a fault's model in a few corners. One that strays in more has another fault. */
+const MATCHES_FOR_EACH_MISS = 4;
+/** Every known fault is tried on the failures up to this size, and on a few larger ones if those are too few. */
+const CHEAP_WORK = 2 ** 15;
+const MIN_FAILURES_EXAMINED = 3;
+/** The multiplications of one larger failure, and of all the passes that a fault is held against. */
+const MAX_WORK = 2 ** 23;
+/** The search for a rounding runs the reference dozens of times on a failure. */
+const MAX_WORK_FOR_ROUNDING = 2 ** 21;
 
 /** A case that has run on a kernel. */
 export interface Observation {
@@ -27,8 +35,12 @@ export interface Observation {
   readonly previous: Params | undefined;
   readonly symptom: Symptom | undefined;
   readonly unstable: boolean;
-  /** Kept while they are small. */
-  readonly evidence: { readonly outputs: Tensors; readonly arithmetic: Arithmetic } | undefined;
+  /** Kept while the outputs are small. */
+  readonly evidence:
+    | { readonly outputs: Tensors; readonly arithmetic: Arithmetic; readonly precision: Precision }
+    | undefined;
+  /** Of a wrong result: its worst element, with its neighbours. */
+  readonly excerpt: readonly ElementRow[] | undefined;
 }
 
 /** Failures that share a cause, those that show it best first. */
@@ -40,22 +52,20 @@ export interface Group {
   readonly rivals?: readonly KnownFault[];
   /** The members whose outputs the fault reproduces. */
   readonly reproduced?: ReadonlySet<Observation>;
-  /** The kernel passes a case where the fault would show, so the fault is at most part of the story. */
-  readonly isContradicted?: boolean;
-  /** A `precision` under which they would pass. */
-  readonly declaration?: string;
+  /** What the kernel may round to without saying so, the likeliest first. */
+  readonly roundings?: readonly Declaration[];
 }
 
 class Matcher {
   private readonly draw: (testCase: Case) => DrawnCase;
-  private readonly samples = new Map<Observation, Sample>();
+  private readonly samples = new Map<Observation, DeclaredSample>();
   private readonly matches = new Map<KnownFault, Map<Observation, Match>>();
 
   constructor(draw: (testCase: Case) => DrawnCase) {
     this.draw = draw;
   }
 
-  sample(observation: Observation): Sample {
+  sample(observation: Observation): DeclaredSample {
     const { testCase, previous, evidence } = observation;
     if (evidence === undefined) throw new Error(`no outputs were kept for ${testCase.id}`);
     return cached(this.samples, observation, () => ({ drawn: this.draw(testCase), previous, ...evidence }));
@@ -73,17 +83,18 @@ function firstSamples(sorted: readonly Observation[]): Observation[] {
   return Array.from({ length: Math.min(FIRST_SAMPLES, sorted.length) }, (_, index) => sorted[Math.floor(index * step)]);
 }
 
-/** For each value of each param, the first case that has it. */
-function variety(observations: readonly Observation[]): Observation[] {
-  const seen = new Set<string>();
-  return observations.filter(({ testCase }) => {
-    const before = seen.size;
-    for (const [name, value] of Object.entries(testCase.params)) seen.add(`${name}=${value}`);
-    return seen.size > before;
+/** The first ones, as far as their work adds up to the budget. */
+function within(budget: number, sorted: readonly Observation[]): Observation[] {
+  let left = budget;
+  return sorted.filter(({ testCase }) => {
+    left -= workOf(testCase);
+    return left >= 0;
   });
 }
 
-/** The faults that explain the failures best: several, if these cases cannot tell them apart. */
+const isFiniteResult = ({ result }: Observation): boolean => result.symptoms?.length === 1;
+
+/** The faults that explain the failures best, and that no pass speaks against: several, if the cases cannot tell them apart. */
 function bestFaults(failures: Observation[], passes: Observation[], matcher: Matcher): KnownFault[] {
   const first = firstSamples(failures);
   const fitting = knownFaults(failures[0].testCase.spec)
@@ -92,23 +103,40 @@ function bestFaults(failures: Observation[], passes: Observation[], matcher: Mat
   const credible = (candidates: typeof fitting): { fault: KnownFault; matches: number }[] =>
     candidates.flatMap(({ fault }) => {
       const matches = matcher.those('reproduces', fault, failures).length;
-      const misses = matcher.those('differs', fault, failures).length;
-      const explainsEnough =
-        2 * matches >= failures.length || (matches >= MIN_MATCHES_OF_A_MINORITY && matches > misses);
-      return explainsEnough ? [{ fault, matches }] : [];
+      // No model says where a NaN spreads to.
+      const misses = matcher.those('differs', fault, failures).filter(isFiniteResult).length;
+      const explainsEnough = 2 * matches >= failures.length || matches >= MIN_MATCHES_OF_A_MINORITY;
+      const isContradicted = (): boolean => passes.some((pass) => matcher.those('differs', fault, [pass]).length > 0);
+      return explainsEnough && matches >= MATCHES_FOR_EACH_MISS * misses && !isContradicted()
+        ? [{ fault, matches }]
+        : [];
     });
   const maxHits = Math.max(...fitting.map(({ hits }) => hits));
   const favourites = credible(fitting.filter(({ hits }) => hits >= maxHits - 1));
   const scored = favourites.length > 0 ? favourites : credible(fitting);
   const maxMatches = Math.max(...scored.map(({ matches }) => matches));
-  const tied = scored.filter(({ matches }) => matches === maxMatches).map(({ fault }) => fault);
-  if (tied.length <= 1) return tied;
-  const contradictions = tied.map((fault) => matcher.those('differs', fault, passes).length);
-  return tied.filter((_, index) => contradictions[index] === Math.min(...contradictions));
+  return scored.filter(({ matches }) => matches === maxMatches).map(({ fault }) => fault);
 }
 
-function groupWrongResults(failures: Observation[], passes: Observation[], matcher: Matcher): Group[] {
-  const examined = failures.filter(({ evidence }) => evidence !== undefined);
+/** An overflow says nothing of the size of a rounding. */
+function roundingsOf(failures: Observation[], passes: Observation[], matcher: Matcher): Declaration[] {
+  const finite = failures.filter(isFiniteResult);
+  const chosen = within(MAX_WORK_FOR_ROUNDING, finite);
+  if (chosen.length === 0 || 2 * finite.length < failures.length) return [];
+  const small = passes.filter(({ testCase }) => workOf(testCase) <= CHEAP_WORK);
+  const [failing, passing] = [chosen, small].map((some) => some.map((each) => matcher.sample(each)));
+  return likelyRoundings(failing, passing);
+}
+
+function groupWrongResults(
+  failures: Observation[],
+  passes: Observation[],
+  matcher: Matcher,
+  mayDeclare: boolean,
+): Group[] {
+  const examined = failures
+    .filter(({ evidence, testCase }) => evidence !== undefined && workOf(testCase) <= MAX_WORK)
+    .filter(({ testCase }, index) => index < MIN_FAILURES_EXAMINED || workOf(testCase) <= CHEAP_WORK);
   const groups: Group[] = [];
   let open = examined;
   while (open.length > 0) {
@@ -116,21 +144,32 @@ function groupWrongResults(failures: Observation[], passes: Observation[], match
     if (fault === undefined) break;
     const reproduced = matcher.those('reproduces', fault, open);
     // Where the fault would show and the output differs from its model, as with NaN, the bug is still there.
-    const members = [...reproduced, ...matcher.those('differs', fault, open)];
-    const isContradicted = matcher.those('differs', fault, firstSamples(passes)).length > 0;
-    groups.push({ symptom: 'wrong', members, fault, rivals, reproduced: new Set(reproduced), isContradicted });
+    const others = [...matcher.those('in doubt', fault, open), ...matcher.those('differs', fault, open)];
+    groups.push({
+      symptom: 'wrong',
+      members: [...reproduced, ...others],
+      fault,
+      rivals,
+      reproduced: new Set(reproduced),
+    });
     open = matcher.those('silent', fault, open);
   }
   if (open.length > 0 || groups.length === 0) groups.push({ symptom: 'wrong', members: [...open] });
-  groups[0].members.push(...failures.filter(({ evidence }) => evidence === undefined));
+  groups[0].members.push(...failures.filter((failure) => !examined.includes(failure)));
 
-  const isRare = failures.length * MAX_PASSES_FOR_ROUNDING < passes.length;
-  const mayBeRounding = groups.every(({ fault }) =>
-    fault === undefined ? !isRare : ['precision', 'f16 overflow'].includes(fault.class),
+  const narrow = groups.filter(
+    ({ fault }) => fault === undefined || ['precision', 'f16 overflow'].includes(fault.class),
   );
-  const declaration =
-    mayBeRounding && examined.length > 0 && passingDeclaration(examined.map((one) => matcher.sample(one)));
-  return declaration ? [{ ...groups[0], members: groups.flatMap(({ members }) => members), declaration }] : groups;
+  const members = narrow.flatMap((group) => group.members);
+  const roundings = mayDeclare
+    ? roundingsOf(
+        examined.filter((each) => members.includes(each)),
+        passes,
+        matcher,
+      )
+    : [];
+  if (roundings.length === 0) return groups;
+  return [...groups.filter((group) => !narrow.includes(group)), { ...narrow[0], members, roundings }];
 }
 
 /** Messages that differ only in their numbers are one error. */
@@ -138,10 +177,17 @@ export function causeOf(symptom: Symptom | undefined, reason = ''): string | und
   return symptom === 'threw' ? `threw ${reason.split('\n')[0].replace(/\d+/g, '#')}` : symptom;
 }
 
-/** Sorts a kernel's failures so that one bug is one group. It names no fault that does not reproduce an output. */
-export function groupFailures(observations: readonly Observation[], draw: (testCase: Case) => DrawnCase): Group[] {
+/** Sorts a kernel's failures so that one bug is one group. A stand-in has no precision of its own to declare. */
+export function groupFailures(
+  observations: readonly Observation[],
+  draw: (testCase: Case) => DrawnCase,
+  mayDeclare: boolean,
+): Group[] {
   const sorted = observations.toSorted((a, b) => workOf(a.testCase) - workOf(b.testCase));
-  const passes = variety(sorted.filter(({ result, evidence }) => result.status === 'pass' && evidence !== undefined));
+  const passes = within(
+    MAX_WORK,
+    sorted.filter(({ result, evidence }) => result.status === 'pass' && evidence !== undefined),
+  );
   const byCause = new Map<string, Group>();
   for (const observation of sorted) {
     const { symptom, result } = observation;
@@ -150,6 +196,6 @@ export function groupFailures(observations: readonly Observation[], draw: (testC
     cached(byCause, cause, () => ({ symptom, members: [] })).members.push(observation);
   }
   return [...byCause.values()].flatMap((group) =>
-    group.symptom === 'wrong' ? groupWrongResults(group.members, passes, new Matcher(draw)) : [group],
+    group.symptom === 'wrong' ? groupWrongResults(group.members, passes, new Matcher(draw), mayDeclare) : [group],
   );
 }

@@ -2,6 +2,7 @@ import { judgeOutput, judgeValues } from '../compare.ts';
 import type { ExpectedOutputs, Tensors } from '../fault.ts';
 import type { Params } from '../params.ts';
 import type { Arithmetic } from '../precision.ts';
+import type { Tensor } from '../tensor.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import { faultContextOf, type KnownFault } from './fault-context.ts';
 
@@ -13,8 +14,8 @@ export interface Sample {
   readonly previous: Params | undefined;
 }
 
-/** `silent`: the fault would not show in this case, so it says nothing for or against. */
-export type Match = 'reproduces' | 'differs' | 'silent';
+/** `silent`: the fault would not show in this case. `in doubt`: the outputs fit it, but are no proof of it. */
+export type Match = 'reproduces' | 'differs' | 'in doubt' | 'silent';
 
 function accepts(expected: ExpectedOutputs, values: ExpectedOutputs, outputs: Tensors): boolean {
   return Object.entries(outputs).every(
@@ -26,14 +27,34 @@ function fits(expected: ExpectedOutputs, outputs: Tensors): boolean {
   return Object.entries(outputs).every(([name, got]) => judgeOutput(got, expected[name]).wrong === 0);
 }
 
-export function matchFault(fault: KnownFault, { drawn, outputs, arithmetic, previous }: Sample): Match {
-  const faulty = fault.outputs(faultContextOf(drawn, arithmetic, previous, outputs));
+/** Whether the kernel's outputs lie within these radii. One that lets the right answer pass as well would fit almost anything. */
+export function reproduces(faulty: ExpectedOutputs, { drawn, outputs, arithmetic }: Sample): boolean {
+  return fits(faulty, outputs) && !accepts(faulty, drawn.expectedFor(outputs, arithmetic), outputs);
+}
+
+export function matchFault(fault: KnownFault, sample: Sample): Match {
+  const { drawn, outputs, arithmetic, previous } = sample;
+  const context = faultContextOf(drawn, arithmetic, previous, outputs);
+  // An output that starts as NaN has the same bits whether it is left alone or given a NaN from the poison.
+  let restsOnNaN = false;
+  const before = (name: string): Tensor => {
+    restsOnNaN ||=
+      drawn.params.poison === 'nan' && drawn.operand(name).access === 'write' && outputs[name]?.dtype !== 'i32';
+    return context.before(name);
+  };
+  const faulty = fault.outputs({ ...context, before });
   if (faulty === undefined) return 'silent';
   const truth = drawn.expectedFor(outputs, arithmetic);
   if (accepts(truth, faulty, outputs)) {
     // A fault just inside the radius can be rounded to just outside it.
-    return fits(faulty, outputs) && !fits(truth, outputs) ? 'differs' : 'silent';
+    return fits(faulty, outputs) && !fits(truth, outputs) ? 'in doubt' : 'silent';
   }
-  // A radius that lets the right answer pass as well would fit almost anything.
-  return fits(faulty, outputs) && !accepts(faulty, truth, outputs) ? 'reproduces' : 'differs';
+  if (!fits(faulty, outputs)) return 'differs';
+  return restsOnNaN || accepts(faulty, truth, outputs) ? 'in doubt' : 'reproduces';
+}
+
+/** At most `count` of the items, at even steps from the first to the last. */
+export function spread<Item>(items: readonly Item[], count: number): Item[] {
+  if (items.length <= count) return [...items];
+  return Array.from({ length: count }, (_, index) => items[Math.round((index * (items.length - 1)) / (count - 1))]);
 }

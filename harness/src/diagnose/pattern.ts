@@ -1,4 +1,5 @@
 import { elementRatios, formatValue, judgeValues } from '../compare.ts';
+import { isNarrow } from '../dtype.ts';
 import { coordinatesOf, valuesOf } from '../tensor.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import type { Judgement } from '../trial/judge.ts';
@@ -6,11 +7,8 @@ import { type PlacedOperand, unpack } from '../trial/memory.ts';
 
 /** Fewer elements fit any constant factor too easily. */
 const MIN_FOR_A_FACTOR = 4;
-/** The sizes of error worth naming, each with room for a few roundings. */
-const ROUNDING_SIZES = [
-  { from: 2 ** -14, to: 2 ** -10, name: 'f16' },
-  { from: 2 ** -10, to: 2 ** -7, name: 'bf16' },
-];
+/** Of the errors' square, what a constant factor may leave unexplained. A 16-bit radius alone fits too much. */
+const MAX_LEFT_BY_A_FACTOR = 0.1;
 
 /** The axes along which only a part is wrong. */
 function describePlace({ axes, shape }: PlacedOperand, wrong: readonly number[]): string | undefined {
@@ -37,8 +35,9 @@ function describeValues(
   const got = valuesOf(outputs[operand.name]);
   const { value, radius } = expected[operand.name];
   const before = valuesOf(unpack(operand, operand.image));
-  if (wrong.every((index) => Object.is(got[index], before[index]))) return 'never written';
+  // An output that starts as NaN has the same bits whether it is left alone or given a NaN from the poison.
   if (wrong.some((index) => Number.isNaN(got[index]))) return 'NaN';
+  if (wrong.every((index) => Object.is(got[index], before[index]))) return 'never written';
   if (wrong.some((index) => !Number.isFinite(got[index]))) return 'infinite';
   if (wrong.every((index) => got[index] === 0)) return 'zero';
   if (radius === undefined) return undefined;
@@ -49,12 +48,14 @@ function describeValues(
   // The factor is itself estimated from rounded values.
   const slack = radius.map((element, index) => 2 * element + 2 ** -22 * Math.abs(value[index]));
   const unscaled = got.map((element) => element / factor);
-  if (wrong.length >= MIN_FOR_A_FACTOR && judgeValues(operand.dtype, unscaled, { value, radius: slack }).wrong === 0) {
-    return `off by a constant factor of ${formatValue(factor, 6)}`;
-  }
-  const relative = Math.sqrt(total((index) => (got[index] - value[index]) ** 2) / squares);
-  const size = ROUNDING_SIZES.find(({ from, to }) => relative >= from && relative < to);
-  return size && wrong.length >= MIN_FOR_A_FACTOR ? `off by about as much as ${size.name} rounding` : undefined;
+  const errors = total((index) => (got[index] - value[index]) ** 2);
+  const isFactor =
+    wrong.length >= MIN_FOR_A_FACTOR &&
+    total((index) => (got[index] - factor * value[index]) ** 2) <= MAX_LEFT_BY_A_FACTOR * errors &&
+    judgeValues(operand.dtype, unscaled, { value, radius: slack }).wrong === 0;
+  if (!isFactor) return undefined;
+  // A 16-bit output gives the factor to a few digits only.
+  return `off by a constant factor of ${formatValue(factor, isNarrow(operand.dtype) ? 3 : 6)}`;
 }
 
 /** What the wrong elements have in common, for when no known fault reproduces them. */

@@ -23,7 +23,11 @@ export interface Investigation {
   readonly kernel: TestedKernel;
   readonly observations: readonly Observation[];
   /** Undefined if the kernel does not support the case, or the run was interrupted. */
-  rerun(testCase: Case): Promise<Rerun | undefined>;
+  rerun(testCase: Case, kernel?: TestedKernel): Promise<Rerun | undefined>;
+  /** False if the user named the cases. */
+  readonly isWholeOp: boolean;
+  /** The cases that this run would give a kernel. */
+  planOf(kernel: TestedKernel): Promise<Case[]>;
   repeatCommand(cases: readonly Case[]): string;
 }
 

@@ -5,6 +5,14 @@ import { EDGE_SIZES } from '../plan/arbitrary.ts';
 
 /** The multiplications that one search may spend, so that a large failure does not take hours to shrink. */
 const MAX_WORK = 2 ** 28;
+/** For one finding's search. A case that has begun still runs to its end. */
+const TIME_LIMIT_MS = 10_000;
+
+/** Starts the clock, and gives a function that says whether there is time left. */
+export function timeLimit(now = (): number => performance.now()): () => boolean {
+  const deadline = now() + TIME_LIMIT_MS;
+  return () => now() < deadline;
+}
 
 /** Sizes at the edge of a tile first, since a bug may skip the sizes between, and then by halving. */
 function smallerSizes({ min = 1 }: SizeParam, size: number): number[] {
@@ -73,18 +81,19 @@ class SimplerCases extends fc.Arbitrary<Case> {
   }
 }
 
-/** The smallest case found that `stillFails`, in at most `maxTries` runs. */
+/** The smallest case found that `stillFails`, in at most `maxTries` runs, and while it is `inTime`. */
 export async function shrink(
   start: Case,
   usual: Params,
   maxTries: number,
   stillFails: (candidate: Case) => Promise<boolean>,
+  inTime = timeLimit(),
 ): Promise<Case> {
   const verdicts = new Map([[start.id, true]]);
   let work = 0;
   let thrown: { error: unknown } | undefined;
   const passes = async (candidate: Case): Promise<boolean> => {
-    const affordable = thrown === undefined && verdicts.size <= maxTries && work < MAX_WORK;
+    const affordable = thrown === undefined && verdicts.size <= maxTries && work < MAX_WORK && inTime();
     if (affordable && !verdicts.has(candidate.id)) {
       work += workOf(candidate);
       try {

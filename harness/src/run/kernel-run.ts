@@ -1,9 +1,10 @@
-import { type Case, elementsOf, workOf } from '../case.ts';
+import { type Case, elementsOf } from '../case.ts';
 import type { Support } from '../device.ts';
+import { excerptOf } from '../diagnose/excerpt.ts';
 import { groupFailures, type Observation } from '../diagnose/group.ts';
 import type { Rerun } from '../diagnose/reproduce.ts';
 import { BackendStopped } from '../errors.ts';
-import { isFullPrecision } from '../precision.ts';
+import { isFullPrecision, type Precision } from '../precision.ts';
 import { Recorder } from '../recorder.ts';
 import type { Note, Result } from '../report.ts';
 import type { SuiteContext } from '../suite.ts';
@@ -21,10 +22,10 @@ import type { OpSuiteOptions } from './options.ts';
 const ERROR_WEIGHTS: Partial<Record<Symptom, number>> = { crashed: 3, hung: 5 };
 const PATIENCE = 15;
 const WIDE_SHARE = 0.1;
-/** Outputs are kept for diagnosis from the first few failures and from small cases, up to a total. */
+/** Outputs are kept for diagnosis from the first few failures, and where they are small, up to a total. */
 const ALWAYS_KEPT_FAILURES = 3;
-const MAX_WORK_KEPT_A_CASE = 2 ** 15;
-const MAX_WORK_KEPT = 2 ** 23;
+const MAX_BYTES_KEPT_A_CASE = 2 ** 17;
+const MAX_BYTES_KEPT = 2 ** 23;
 
 /** One kernel's way through its cases: results as they come, and findings at the end. */
 export class KernelRun {
@@ -38,7 +39,7 @@ export class KernelRun {
   /** The passes that the declared precision would have let be far off. */
   private readonly loose: string[] = [];
   private failures = 0;
-  private workKept = 0;
+  private bytesKept = 0;
   private afterLastError = 0;
   private errorsInARow: Symptom[] = [];
 
@@ -98,7 +99,7 @@ export class KernelRun {
     });
     if (trial.status === 'pass' && result.precision && allowedShare(trial.judgement) > WIDE_SHARE)
       this.loose.push(drawn.id);
-    this.observe(drawn, result, trial);
+    this.observe(drawn, result, trial, support.precision);
     this.options.onTrial?.(result, { drawn, trial });
     return { result, trial };
   }
@@ -119,19 +120,21 @@ export class KernelRun {
         `the declared precision lets results be more than 10% off in ${count}, such as ${this.loose[0]}`,
       );
     }
-    for (const group of groupFailures(observations, (testCase) => this.store.get(testCase))) {
+    for (const group of groupFailures(observations, (testCase) => this.store.get(testCase), !kernel.standIn)) {
       if (context.signal?.aborted) return;
       context.progress?.(`${kernel.backend} shrinking ${group.members[0].testCase.id}`);
       const { explain } = await import('../diagnose/explain.ts');
       const { finding, rerun, needsHistory } = await explain(group, {
         kernel,
         observations,
-        rerun: (testCase) => this.rerun(testCase),
+        rerun: (testCase, as = kernel) => this.rerun(testCase, as),
+        isWholeOp: this.options.cases === undefined,
+        planOf: (as) => this.planOf(as),
         repeatCommand: (cases) => this.repeatCommand(cases),
       });
       if (context.signal?.aborted) return;
       for (const member of group.members) {
-        const isMatched = group.declaration !== undefined || (group.reproduced?.has(member) ?? true);
+        const isMatched = group.roundings !== undefined || (group.reproduced?.has(member) ?? true);
         member.result.smallest = finding.smallest;
         if (isMatched) member.result.diagnosis = finding.diagnosis;
         if (needsHistory) member.result.repeat = finding.repeat;
@@ -149,16 +152,23 @@ export class KernelRun {
     return `given up after ${this.errorsInARow.length} cases in a row that ${[...new Set(this.errorsInARow)].join(' or ')}`;
   }
 
-  private async rerun(testCase: Case): Promise<Rerun | undefined> {
+  private async planOf(kernel: TestedKernel): Promise<Case[]> {
+    const { seed, level } = this.context;
+    const { randomCases, maxWork } = this.options;
+    const { CasePlan } = await import('../plan/plan.ts');
+    return (await CasePlan.of(kernel, { seed, level, randomCases, maxWork })).units.flat();
+  }
+
+  private async rerun(testCase: Case, kernel: TestedKernel): Promise<Rerun | undefined> {
     if (this.context.signal?.aborted) return undefined;
-    const [support] = await this.kernel.ask([testCase]).catch((error): Support[] => {
+    const [support] = await kernel.ask([testCase]).catch((error): Support[] => {
       // That must not cost the finding, which makes the run red anyway.
       if (error instanceof BackendStopped) return [{ reason: error.message }];
       throw error;
     });
     if ('reason' in support) return undefined;
     const drawn = this.store.get(testCase);
-    return { drawn, trial: await runTrial(this.kernel, drawn, support.precision, this.trialOptions) };
+    return { drawn, trial: await runTrial(kernel, drawn, support.precision, this.trialOptions) };
   }
 
   private report(testCase: Case, order: number[], verdict: Partial<Result> & Pick<Result, 'status'>): Result {
@@ -166,15 +176,16 @@ export class KernelRun {
     return this.recorder.result(order, { name: spec.name, case: id, ...verdict, size: elementsOf(testCase) });
   }
 
-  private observe({ spec, params, id }: Case, result: Result, trial: TrialResult): void {
+  private observe({ spec, params, id }: Case, result: Result, trial: TrialResult, precision: Precision): void {
     const testCase = { spec, params, id };
     if (trial.status === 'error' && trial.symptom !== 'threw') this.errorsInARow.push(trial.symptom);
     else this.errorsInARow = [];
     if (trial.status === 'error') this.afterLastError = this.observations.length + 1;
-    const work = workOf(testCase);
-    const isEarlyFailure = trial.status === 'fail' && this.failures++ < ALWAYS_KEPT_FAILURES && work <= MAX_WORK_KEPT;
-    const keeps = isEarlyFailure || (work <= MAX_WORK_KEPT_A_CASE && this.workKept < MAX_WORK_KEPT);
-    if (keeps) this.workKept += work;
+    const outputs = Object.values(trial.judgement?.outputs ?? {});
+    const bytes = outputs.reduce((total, { data }) => total + data.byteLength, 0);
+    const isEarlyFailure = trial.status === 'fail' && this.failures++ < ALWAYS_KEPT_FAILURES && bytes <= MAX_BYTES_KEPT;
+    const keeps = isEarlyFailure || (bytes <= MAX_BYTES_KEPT_A_CASE && this.bytesKept < MAX_BYTES_KEPT);
+    if (keeps && !isEarlyFailure) this.bytesKept += bytes;
     this.observations.push({
       testCase,
       result,
@@ -183,7 +194,10 @@ export class KernelRun {
       symptom: trial.symptom,
       unstable: trial.status !== 'error' && trial.unstable,
       evidence:
-        keeps && trial.judgement ? { outputs: trial.judgement.outputs, arithmetic: trial.arithmetic } : undefined,
+        keeps && trial.judgement
+          ? { outputs: trial.judgement.outputs, arithmetic: trial.arithmetic, precision }
+          : undefined,
+      excerpt: trial.status === 'fail' && trial.judgement.wrong > 0 ? excerptOf(trial.judgement) : undefined,
     });
   }
 

@@ -31,9 +31,11 @@ export class TestedKernel {
   readonly standIn: StandIn | undefined;
   /** The sizes of which the kernel has said that it takes a value above 1. */
   readonly sizesAboveOne = new Set<string>();
+  private readonly added: Partial<Precision> | undefined;
   private readonly answers = new Map<string, Support>();
 
-  constructor(session: Session, spec: OpSpec, info: KernelInfo, standIn?: StandIn) {
+  constructor(session: Session, spec: OpSpec, info: KernelInfo, standIn?: StandIn, added?: Partial<Precision>) {
+    this.added = added;
     this.standIn = standIn;
     this.session = session;
     this.spec = spec;
@@ -81,6 +83,11 @@ export class TestedKernel {
   /** The conventions of a case that names none. */
   get usualConventions(): Params {
     return mapRecord(this.conventions, ([usual]) => usual);
+  }
+
+  /** The same kernel, as if it had added this to its `precision`. */
+  declaring(added: Partial<Precision>): TestedKernel {
+    return new TestedKernel(this.session, this.spec, this.info, this.standIn, added);
   }
 
   /** Runs `work` on a device that takes calls of this kernel. */
@@ -150,6 +157,7 @@ export class TestedKernel {
   private learn(id: string, params: Params, answer: Support): void {
     this.answers.set(id, answer);
     if ('reason' in answer) return;
+    if (this.added) this.answers.set(id, { ...answer, precision: { ...answer.precision, ...this.added } });
     for (const name of sizeNames(this.spec)) if (Number(params[name]) > 1) this.sizesAboveOne.add(name);
   }
 }

@@ -148,7 +148,7 @@ export const deltaRuleFaults: FaultOf<DeltaParams, DeltaOperands>[] = [
   {
     name: 'state-in-f16',
     class: 'precision',
-    looksLike: "the state is kept in f16; if that is meant, declare precision { operands: 'f16' }",
+    looksLike: 'the state is kept in f16',
     outputs: stepping((state, token) => {
       const y = deltaStep(state, token);
       for (let i = 0; i < state.length; i++) state[i] = roundTo('f16', state[i]);

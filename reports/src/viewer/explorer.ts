@@ -15,6 +15,11 @@ const STEPS: Readonly<Record<string, readonly [rows: number, columns: number]>> 
   ArrowRight: [0, 1],
 };
 
+/** Each named kernel of an op has a row of its own, so that a failing one does not colour the others. */
+function rowNameOf(result: Result): string {
+  return result.suite === 'op' && result.kernel !== undefined ? `${result.name} (${result.kernel})` : subjectOf(result);
+}
+
 /** The nearest button in that direction, past empty cells. */
 function neighbour(from: HTMLElement, [rows, columns]: readonly [number, number]): HTMLElement | undefined {
   const body = from.closest('tbody');
@@ -40,7 +45,7 @@ export class Explorer {
   constructor(suite: Suite, shown: readonly GatedResult[], all: readonly GatedResult[]) {
     this.suite = suite;
     this.all = all;
-    const { backends, rows } = matrixOf(shown);
+    const { backends, rows } = matrixOf(shown, rowNameOf);
     const body = html('tbody');
     const more = paged(body, rows, ROWS_A_PAGE, (row) => this.row(row));
     body.addEventListener('keydown', (event) => this.move(event));
@@ -95,7 +100,7 @@ export class Explorer {
       result.suite === 'model' && result.case === first.case && result.backend === first.backend;
     const details = DETAILS[this.suite](this.suite === 'model' ? this.all.filter(isOfModel) : results);
     this.panel.replaceChildren(
-      html('h3', {}, `${subjectOf(first)} on ${first.backend}`),
+      html('h3', {}, `${rowNameOf(first)} on ${first.backend}`),
       html('div', { class: 'parts' }, ...details),
     );
   }

@@ -1,6 +1,5 @@
 import type { HeatMap } from '@opdiff/harness/report';
 import { listSome } from '@opdiff/harness/words';
-import { paramsText } from '../words.ts';
 import { html, svg } from './dom.ts';
 
 type HeatMapAxis = HeatMap['axes'][number];
@@ -94,7 +93,7 @@ function legend(): HTMLElement {
 }
 
 /** With three axes or more, rows mix axes, so each leading axis also gets a strip of its own. */
-export function heatMapFigure({ operand, axes: given, ratios, case: id }: HeatMap): HTMLElement {
+export function heatMapFigure({ operand, axes: given, ratios }: HeatMap, remark: string | undefined): HTMLElement {
   const axes = given.length === 0 ? [SCALAR] : given;
   const profiles = axes.map((_, axis) => profile(ratios, axes, axis));
   const down = axes.slice(0, -1);
@@ -104,13 +103,7 @@ export function heatMapFigure({ operand, axes: given, ratios, case: id }: HeatMa
   return html(
     'figure',
     { class: 'heat-map' },
-    html(
-      'figcaption',
-      {},
-      html('code', {}, operand),
-      ` ${where}`,
-      id && html('div', { class: 'remark' }, `in ${paramsText(id)}`),
-    ),
+    html('figcaption', {}, html('code', {}, operand), ` ${where}`, remark && html('div', { class: 'remark' }, remark)),
     grid(ratios, axes[axes.length - 1], down),
     ...(down.length > 1 ? down.map((axis, at) => grid(profiles[at], axis, [])) : []),
     legend(),

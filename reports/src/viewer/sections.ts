@@ -1,9 +1,10 @@
-import type { BackendRecord } from '@opdiff/harness/report';
+import type { BackendRecord, Finding } from '@opdiff/harness/report';
 import { formatCount, listSome } from '@opdiff/harness/words';
 import type { GatedReport, Problem } from '../gated.ts';
 import { headlineOf, notesToShow, runSettings, type ShownFinding, skipGroups } from '../overview.ts';
-import { describeBackend, findingFacts, findingTitle } from '../words.ts';
+import { describeBackend, findingFacts, findingTitle, paramsText } from '../words.ts';
 import { badge, button, type Child, copyable, html, paged, section } from './dom.ts';
+import { elementsFigure } from './elements.ts';
 import { heatMapFigure } from './heat-map.ts';
 
 const FINDINGS_A_PAGE = 10;
@@ -62,7 +63,15 @@ export function gateSection({ gate }: GatedReport): Child {
   ]);
 }
 
+function describeMappedCase({ heatMap, smallest, worst }: Finding): string | undefined {
+  const id = heatMap?.case;
+  if (id === undefined) return undefined;
+  const which = id === worst?.case ? 'the worst case' : id === smallest ? 'the smallest case' : 'another failing case';
+  return `in ${which}: ${paramsText(id)}`;
+}
+
 function findingCard({ finding, known }: ShownFinding): HTMLElement {
+  const { heatMap, worst } = finding;
   const facts = [...findingFacts(finding), ...(known === undefined ? [] : [['known', known]])];
   const terms = facts.flatMap(([label, text]) => [
     html('dt', {}, label),
@@ -79,7 +88,13 @@ function findingCard({ finding, known }: ShownFinding): HTMLElement {
       html('dl', {}, ...terms),
       finding.repeat && copyable(finding.repeat),
     ),
-    finding.heatMap && heatMapFigure(finding.heatMap),
+    (heatMap || worst?.elements) &&
+      html(
+        'aside',
+        {},
+        heatMap && heatMapFigure(heatMap, describeMappedCase(finding)),
+        worst?.elements && elementsFigure(worst.elements),
+      ),
   );
 }
 

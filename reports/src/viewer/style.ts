@@ -76,7 +76,12 @@ dd { max-height: 16em; overflow: auto; }
 .command { display: flex; gap: 10px; align-items: center; margin-top: 10px; padding: 6px 6px 6px 10px; }
 .command { border-radius: 6px; background: var(--page); }
 .command code { flex: 1; }
-.heat-map { flex: 0 1 440px; }
+.finding > aside { flex: 0 1 480px; min-width: 0; display: grid; gap: 14px; align-content: start; }
+.heat-map { max-width: 440px; }
+.elements { overflow-x: auto; white-space: nowrap; }
+.elements tbody { font: 12px var(--mono); }
+.elements th, .elements td { padding: 2px 8px 2px 4px; }
+.elements .worst { font-weight: 700; background: color-mix(in srgb, var(--tone) 11%, transparent); }
 figcaption { margin-bottom: 8px; font-size: 13px; }
 svg { display: block; width: 100%; overflow: visible; }
 svg text { fill: var(--faint); font-size: 11.5px; }

@@ -1,0 +1,104 @@
+/** Advice that hides a bug is worse than none, so a declaration is tried on the whole op before it is given. */
+import { type Case, workOf } from '../case.ts';
+import { describePrecision, FULL_PRECISION, type Precision } from '../precision.ts';
+import { counted } from '../words.ts';
+import type { Declaration } from './declarations.ts';
+import type { Observation } from './group.ts';
+import type { Investigation, Rerun } from './reproduce.ts';
+import { describeRounding, isInRange } from './rounding.ts';
+
+/** What would come of the op under a declaration. */
+interface Outcome {
+  /** The first case that would fail. */
+  readonly failure?: { readonly testCase: Case; readonly reason: string };
+  /** The failures that would go away only because they prove nothing, or not in every element. */
+  readonly unjudged: readonly Case[];
+}
+
+/** Whether the declaration gives up on an element that was judged before. */
+function leavesUnjudged({ drawn, trial: { judgement } }: Rerun, { kernel }: Investigation): boolean {
+  const unbounded = Object.entries(judgement?.expected ?? {}).filter(([, { radius }]) => radius?.includes(Infinity));
+  if (judgement === undefined || unbounded.length === 0) return false;
+  const arithmetic = kernel.arithmetic(drawn, kernel.knownPrecision(drawn) ?? FULL_PRECISION);
+  const before = drawn.expectedFor(judgement.outputs, arithmetic);
+  return unbounded.some(([name, { radius }]) =>
+    radius?.some((each, i) => each === Infinity && before[name].radius?.[i] !== Infinity),
+  );
+}
+
+/**
+ * Runs the cases that have failed, and then those that only a narrower kernel is given. A case that passed has errors
+ * far inside the wider radius.
+ */
+async function tryDeclaring(
+  declaration: Declaration,
+  suspects: readonly Case[],
+  investigation: Investigation,
+): Promise<Outcome> {
+  const { observations, rerun, planOf } = investigation;
+  const kernel = investigation.kernel.declaring(declaration);
+  const isGross = ({ result }: Observation): number => Number(result.symptoms?.join() !== 'wrong');
+  const failed = observations
+    .filter(({ symptom }) => symptom !== undefined)
+    .sort((a, b) => isGross(b) - isGross(a) || workOf(a.testCase) - workOf(b.testCase))
+    .map(({ testCase }) => testCase);
+
+  const unjudged = new Set<Case>();
+  const firstFailure = async (cases: readonly Case[]): Promise<Outcome['failure']> => {
+    for (const testCase of await kernel.supported(cases)) {
+      if (!isInRange(testCase, kernel.knownPrecision(testCase) as Precision)) continue;
+      const run = await rerun(testCase, kernel);
+      if (run === undefined) return { testCase, reason: 'it did not run' };
+      if (run.trial.symptom !== undefined) return { testCase, reason: run.trial.reason.split('\n')[0] };
+      if (failed.includes(testCase) && (run.trial.status === 'skip' || leavesUnjudged(run, investigation)))
+        unjudged.add(testCase);
+    }
+    return undefined;
+  };
+  const seen = new Set(observations.map(({ testCase }) => testCase.id));
+  const failure =
+    (await firstFailure([...suspects, ...failed])) ??
+    (await firstFailure((await planOf(kernel)).filter(({ id }) => !seen.has(id))));
+  return { failure, unjudged: [...unjudged] };
+}
+
+export interface Advice {
+  /** What the rounding looks like. */
+  readonly cause: string;
+  readonly advice: string;
+  /** No case would fail. */
+  readonly coversAll: boolean;
+}
+
+/** `declarations` are the likely ones, the tightest first. */
+export async function adviseOn(
+  declarations: readonly Declaration[],
+  declared: Precision | undefined,
+  investigation: Investigation,
+): Promise<Advice> {
+  const cause = describeRounding(declarations[0]);
+  if (!investigation.isWholeOp) {
+    return { cause, advice: 'run the whole op to learn whether a `precision` would cover that', coversAll: false };
+  }
+  const written = (declaration: Declaration): string =>
+    `precision: ${describePrecision({ ...declared, ...declaration })}`;
+  const failures: NonNullable<Outcome['failure']>[] = [];
+  for (const declaration of declarations) {
+    const { failure, unjudged } = await tryDeclaring(
+      declaration,
+      failures.map(({ testCase }) => testCase),
+      investigation,
+    );
+    if (failure !== undefined) {
+      failures.push(failure);
+      continue;
+    }
+    const advice =
+      unjudged.length === 0
+        ? `if that is meant, declare ${written(declaration)}, with which the whole op passes`
+        : `under ${written(declaration)} nothing fails, but a bug could hide in ${counted(unjudged.length, 'case')} that would no longer be judged in full, such as ${unjudged[0].id}`;
+    return { cause: describeRounding(declaration), advice, coversAll: true };
+  }
+  const [{ testCase, reason }] = failures;
+  return { cause, advice: `even under ${written(declarations[0])}, ${testCase.id} fails: ${reason}`, coversAll: false };
+}

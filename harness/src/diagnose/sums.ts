@@ -1,0 +1,222 @@
+/** The sums of a formula, seen from its outputs: what their terms are, and how far off each sum must have been. */
+import { elementCount } from '../dtype.ts';
+import type { ExpectedOutputs, Tensors } from '../fault.ts';
+import { Evaluation, type FormulaCall } from '../formula/evaluate.ts';
+import { expectationsOf } from '../formula/expect.ts';
+import { rolesOf } from '../formula/roles.ts';
+import type { Rows } from '../formula/rows.ts';
+import { isSoftmaxProduct } from '../formula/softmax-product.ts';
+import { type Formula, lastOf, layoutOf, rewritten, type Step, sourceOf } from '../formula/step.ts';
+import { FormulaTensor, tabulate } from '../formula/tensor.ts';
+import { type Arithmetic, VALUES_ONLY } from '../precision.ts';
+import { valuesOf } from '../tensor.ts';
+import { signaturesOf } from './formula-faults.ts';
+
+const MAX_TERMS = 2 ** 22;
+/** Small enough to be linear, and large enough that float64 resolves a millionth of it. */
+const NUDGE = 1e-8;
+const NEWTON_STEPS = 3;
+
+/** Names a sum in every case of an op. In attention, a key counts in the softmax too, unless `valuesOnly`. */
+export interface SumId {
+  readonly signature: number;
+  readonly valuesOnly: boolean;
+}
+
+/** For one place along the sum: which of its elements have a term there, and those terms. */
+export interface Terms {
+  readonly elements: number[];
+  readonly values: number[];
+}
+
+/** The last first. Scores are left out, as each of them moves many outputs. */
+export function sumsOf(formula: Formula): SumId[] {
+  const signatures = signaturesOf(formula);
+  const sums = [...rolesOf(formula)].flatMap(([step, { isInAttention }]) =>
+    ['sum', 'mean', 'matmul', 'softmax', 'logsumexp'].includes(step.kind) && !isInAttention ? [step] : [],
+  );
+  const bySignature = new Map(sums.toReversed().map((step) => [signatures.get(step) as number, step]));
+  return [...bySignature].flatMap(([signature, step]) =>
+    (isSoftmaxProduct(step) ? [false, true] : [false]).map((valuesOnly) => ({ signature, valuesOnly })),
+  );
+}
+
+/** A tile of queries under a window starts at a later key. */
+function firstPlaceOf(step: Step): number {
+  const values = step.args[1];
+  if (!isSoftmaxProduct(step) || sourceOf(values).shape.includes(lastOf(values))) return 0;
+  const { offset, strides } = layoutOf(values);
+  const stride = strides[strides.length - 1];
+  const outer = Math.min(...strides.filter((each, axis) => each > stride && values.shape[axis] > 1));
+  return stride === 0 ? 0 : Math.floor((offset % outer) / stride);
+}
+
+/** A softmax has one total for each row. */
+const elementsOf = ({ kind, shape }: Step): number => elementCount(kind === 'softmax' ? shape.slice(0, -1) : shape);
+
+class StepValues extends Evaluation {
+  valuesOf = (step: Step): Float64Array => this.result(step).value;
+  rowsOf = (step: Step): Rows => this.stored(step);
+}
+
+/** One sum in one case. The tiles of a formula count as one sum, with their elements side by side. */
+export class Sum {
+  /** The places along it. */
+  readonly length: number;
+  readonly elements: number;
+  readonly step: Step;
+  /** The index of each tile's first element. */
+  private readonly tiles = new Map<Step, number>();
+  private readonly call: FormulaCall;
+  private readonly values: StepValues;
+  private readonly weighsKeys: boolean;
+
+  /** The formula must have the sum. */
+  constructor(call: FormulaCall, { signature, valuesOnly }: SumId) {
+    const steps = [...signaturesOf(call.formula)].flatMap(([step, own]) =>
+      own === signature && step.kind !== 'view' ? [step] : [],
+    );
+    this.call = call;
+    this.values = new StepValues(call, VALUES_ONLY);
+    [this.step] = steps;
+    this.weighsKeys = isSoftmaxProduct(this.step) && !valuesOnly;
+    this.length = Math.max(...steps.map((step) => firstPlaceOf(step) + lastOf(step.args[0])));
+    this.elements = 0;
+    for (const step of steps) {
+      this.tiles.set(step, this.elements);
+      this.elements += elementsOf(step);
+    }
+  }
+
+  /**
+   * What to add to each element of the sum so that the formula gives `got`, by Newton's method; NaN where no output says.
+   * It holds where each output depends on one element, which is found by nudging each element by a share of its own.
+   */
+  shiftsTo(got: Tensors): Float64Array {
+    const names = Object.keys(got);
+    const wanted = joined(names.map((name) => valuesOf(got[name])));
+    const sizes = joined([...this.tiles.keys()].map((step) => this.nudgesOf(step)));
+    const outputsAt = (shifts: Float64Array): Float64Array => {
+      const outputs = this.shifted(shifts);
+      return joined(names.map((name) => outputs[name].value));
+    };
+    let shifts = new Float64Array(this.elements);
+    let owners: Float64Array | undefined;
+    for (let round = 0; round < NEWTON_STEPS; round++) {
+      const [here, nudged] = [outputsAt(shifts), outputsAt(shifts.map((shift, j) => shift + sizes[j]))];
+      owners ??= outputsAt(sizes.map((size, j) => size * (1 + j / this.elements))).map((marked, i) =>
+        Math.round(((marked - here[i]) / (nudged[i] - here[i]) - 1) * this.elements),
+      );
+      const [along, squares] = [new Float64Array(this.elements), new Float64Array(this.elements)];
+      for (let i = 0; i < wanted.length; i++) {
+        const [j, slope, miss] = [owners[i], nudged[i] - here[i], wanted[i] - here[i]];
+        if (!(j >= 0 && j < this.elements && Number.isFinite(slope * miss))) continue;
+        along[j] += slope * miss;
+        squares[j] += slope * slope;
+      }
+      shifts = shifts.map((shift, j) => shift + (sizes[j] * along[j]) / squares[j]);
+    }
+    return shifts;
+  }
+
+  /** For each place, what counting its terms once more adds to `shifts`. Undefined if there are too many. */
+  terms(shifts: Float64Array): Terms[] | undefined {
+    const byPlace = Array.from({ length: this.length }, (): Terms => ({ elements: [], values: [] }));
+    let count = 0;
+    for (const [step, start] of this.tiles) {
+      const [first, length, termAt] = [firstPlaceOf(step), lastOf(step.args[0]), this.termReader(step, shifts)];
+      for (let j = 0; j < elementsOf(step); j++) {
+        if (Number.isNaN(shifts[start + j])) continue;
+        const term = termAt(j);
+        for (let k = 0; k < length; k++) {
+          const value = term(k);
+          if (!(Math.abs(value) > 2 ** -100)) continue;
+          if (count++ > MAX_TERMS) return undefined;
+          byPlace[first + k].elements.push(start + j);
+          byPlace[first + k].values.push(value);
+        }
+      }
+    }
+    return byPlace;
+  }
+
+  /** The outputs if the term at each place counts `times`. */
+  outputsWith(times: (place: number) => number, arithmetic: Arithmetic): ExpectedOutputs {
+    const weightsOf = (step: Step, length: number): FormulaTensor =>
+      tabulate([length], (k) => (k < lastOf(step.args[0]) ? times(firstPlaceOf(step) + k) : 1));
+    const formula = rewritten(this.call.formula, (step, original) => {
+      if (!this.tiles.has(original)) return undefined;
+      const weights = weightsOf(original, lastOf(step.args[0]));
+      if (step.kind === 'softmax') {
+        const shares = new FormulaTensor(step);
+        return shares.div(shares.mul(weights).sum(-1, true)).step;
+      }
+      if (step.kind === 'logsumexp') return onWeighedScores(step, weights);
+      if (this.weighsKeys) {
+        const softmax = sourceOf(step.args[0]);
+        const weighed = onWeighedScores(softmax, weightsOf(original, lastOf(softmax)));
+        const left = softmax === step.args[0] ? weighed : { ...step.args[0], args: [weighed] };
+        return { ...step, args: step.args.with(0, left) };
+      }
+      // The smaller side of a product is changed, so that its weights stay where they are.
+      const [left, right = left] = step.args.map((arg) => elementCount(sourceOf(arg).shape));
+      const side = isSoftmaxProduct(step) || right < left ? 1 : 0;
+      return { ...step, args: step.args.with(side, new FormulaTensor(step.args[side]).mul(weights).step) };
+    });
+    return expectationsOf({ ...this.call, formula }, arithmetic, true);
+  }
+
+  /** The terms of a softmax's total are its shares, which add up to 1. */
+  private termReader(step: Step, shifts: Float64Array): (element: number) => (place: number) => number {
+    const result = this.values.valuesOf(step);
+    const [a, b] = step.args.map(this.values.rowsOf);
+    const at = ({ value, starts, stride }: Rows, row: number, k: number): number => value[starts[row] + k * stride];
+    if (step.kind === 'softmax') return (j) => (k) => result[j * a.length + k];
+    if (step.kind === 'logsumexp') return (j) => (k) => Math.exp(at(a, j, k) - result[j]);
+    if (step.kind !== 'matmul') return (j) => (k) => at(a, j, k) / (step.kind === 'mean' ? a.length : 1);
+    const [height, width] = step.shape.slice(-2);
+    return (j) => {
+      const row = Math.floor(j / width);
+      const column = Math.floor(row / height) * width + (j % width);
+      // A key that counts in the total too draws a weighted mean toward its own value.
+      const mean = this.weighsKeys ? result[j] + shifts[(this.tiles.get(step) as number) + j] : 0;
+      return (k) => at(a, row, k) * (at(b, column, k) - mean);
+    };
+  }
+
+  private nudgesOf(step: Step): Float64Array {
+    const nudges = new Float64Array(elementsOf(step));
+    if (step.kind === 'softmax' || step.kind === 'logsumexp') return nudges.fill(NUDGE);
+    return this.values.valuesOf(step).map((value) => NUDGE * (Math.abs(value) || 1));
+  }
+
+  private shifted(shifts: Float64Array): ExpectedOutputs {
+    const formula = rewritten(this.call.formula, (step, original) => {
+      const start = this.tiles.get(original);
+      if (start === undefined) return undefined;
+      const [values, length] = [this.values.valuesOf(original), lastOf(step)];
+      const valueAt = (i: number): number => {
+        if (step.kind === 'softmax') return values[i] / (1 + shifts[start + Math.floor(i / length)]);
+        return values[i] + (step.kind === 'logsumexp' ? Math.log1p(shifts[start + i]) : shifts[start + i]);
+      };
+      return tabulate(step.shape, valueAt).step;
+    });
+    return new Evaluation({ ...this.call, formula }, VALUES_ONLY).outputs();
+  }
+}
+
+function joined(parts: readonly Float64Array[]): Float64Array {
+  const all = new Float64Array(parts.reduce((total, { length }) => total + length, 0));
+  let at = 0;
+  for (const part of parts) {
+    all.set(part, at);
+    at += part.length;
+  }
+  return all;
+}
+
+/** A softmax or a logsumexp in which each exponential counts `weights` times. */
+function onWeighedScores(step: Step, weights: FormulaTensor): Step {
+  const scores = new FormulaTensor(step.args[0]).add(weights.maximum(1).log()).where(weights, -Infinity);
+  return { ...step, args: [scores.step] };
+}

@@ -1,0 +1,139 @@
+/** Which terms of a sum, lost or doubled, add up to its error. */
+import type { Sum, Terms } from './sums.ts';
+
+const BLOCKS = Array.from({ length: 12 }, (_, power) => 2 ** (power + 1));
+/** A guess explains an error if it leaves under this share of its square. */
+const MAX_LEFT = 0.25;
+/** With more guesses than this that fit alike, the outputs do not say which is right. */
+const MAX_TIES = 48;
+
+/** Terms at the places `from`, `from + step`, … before `to`. */
+export interface Places {
+  readonly from: number;
+  readonly to: number;
+  readonly step: number;
+}
+
+export interface Guess {
+  /** How often the kernel counts these terms. */
+  readonly times: 0 | 2;
+  /** For places that move with the end of the sum. */
+  readonly rule?: string;
+  placesIn(length: number): Places;
+}
+
+export function listOf({ from, to, step }: Places): number[] {
+  return Array.from({ length: Math.max(0, Math.ceil((to - from) / step)) }, (_, index) => from + index * step);
+}
+
+type Shape = Omit<Guess, 'times'>;
+
+const fixed = (from: number, to: number, step = 1): Shape => ({
+  placesIn: (length) => ({ from, to: Math.min(to, length), step }),
+});
+
+const ending = (rule: string, start: (length: number) => number): Shape => ({
+  rule,
+  placesIn: (length) => ({ from: Math.max(0, start(length)), to: length, step: 1 }),
+});
+
+/** What loops over tiles get wrong: one term, one tile, the same place in every tile, or the end. */
+function* tileShapes(length: number): Generator<Shape> {
+  for (const block of [1, ...BLOCKS].filter((size) => size < length)) {
+    for (let from = 0; from < length; from += block) yield fixed(from, from + block);
+    yield ending(block === 1 ? 'the last term' : `the last ${block} terms`, (all) => all - block);
+    if (block === 1) continue;
+    for (let from = 0; from <= block && from + block < length; from++) yield fixed(from, Infinity, block);
+    yield ending(`the last partial block of ${block}`, (all) => all - (all % block));
+    yield ending(`the last block of ${block}, whole or partial`, (all) => all - (all % block || block));
+  }
+}
+
+/** Least squares, with each element of the sum measured in the length of its terms. */
+export class TermFit {
+  private readonly terms: readonly Terms[];
+  private readonly errors: Float64Array;
+  private readonly squares: number;
+  /** The terms that have been added, in each element; their product with the errors; and their square. */
+  private readonly added: Float64Array;
+  private touched: number[] = [];
+  private product = 0;
+  private square = 0;
+
+  private constructor(terms: readonly Terms[], shifts: Float64Array) {
+    const sizes = new Float64Array(shifts.length);
+    for (const { elements, values } of terms)
+      for (let i = 0; i < values.length; i++) sizes[elements[i]] += values[i] ** 2;
+    const lengths = sizes.map(Math.sqrt);
+    for (const { elements, values } of terms) for (let i = 0; i < values.length; i++) values[i] /= lengths[elements[i]];
+    this.terms = terms;
+    this.errors = shifts.map((shift, j) => (lengths[j] > 0 ? shift / lengths[j] : 0));
+    this.squares = this.errors.reduce((total, error) => total + error ** 2, 0);
+    this.added = new Float64Array(shifts.length);
+  }
+
+  static of(sum: Sum, shifts: Float64Array): TermFit | undefined {
+    const terms = sum.terms(shifts);
+    return terms && new TermFit(terms, shifts);
+  }
+
+  explains({ times, placesIn }: Guess): boolean {
+    this.take(placesIn(this.terms.length));
+    return this.left(times) < MAX_LEFT;
+  }
+
+  /** The guesses that explain the error best, and alike. */
+  bestGuesses(): Guess[] {
+    const { length } = this.terms;
+    const fitting: { guess: Guess; left: number }[] = [];
+    const consider = (shape: Shape): void => {
+      for (const times of [0, 2] as const) {
+        const left = this.left(times);
+        if (left < MAX_LEFT) fitting.push({ guess: { ...shape, times }, left });
+      }
+    };
+    for (const shape of tileShapes(length)) {
+      this.take(shape.placesIn(length));
+      consider(shape);
+    }
+    this.clear();
+    for (let from = length - 1; from > 0; from--) {
+      this.add(from);
+      consider(fixed(from, Infinity));
+    }
+    this.clear();
+    for (let to = 1; to < length; to++) {
+      this.add(to - 1);
+      consider(fixed(0, to));
+    }
+    fitting.sort((a, b) => a.left - b.left);
+    const ties = fitting.filter(({ left }) => left <= 1.5 * Math.abs(fitting[0].left) + 1e-6);
+    return ties.length > MAX_TIES ? [] : ties.map(({ guess }) => guess);
+  }
+
+  /** The share of the errors' square that the added terms do not explain. */
+  private left(times: number): number {
+    return 1 + (this.square - 2 * (times - 1) * this.product) / this.squares;
+  }
+
+  private take({ from, to, step }: Places): void {
+    this.clear();
+    for (let place = from; place < to; place += step) this.add(place);
+  }
+
+  private clear(): void {
+    for (const j of this.touched) this.added[j] = 0;
+    [this.touched, this.product, this.square] = [[], 0, 0];
+  }
+
+  private add(place: number): void {
+    const { elements, values } = this.terms[place];
+    for (let i = 0; i < values.length; i++) {
+      const [j, term] = [elements[i], values[i]];
+      if (this.added[j] === 0) this.touched.push(j);
+      this.square += term * (2 * this.added[j] + term);
+      this.product += term * this.errors[j];
+      this.added[j] += term;
+    }
+  }
+}
