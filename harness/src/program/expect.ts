@@ -11,8 +11,10 @@ import { type Graph, type Node, named, type Observed, paramsOfRun, possibleChoic
 import { asOperands, evaluate, expectedOf } from './interpret.ts';
 import { NearTies } from './near-ties.ts';
 import { F32_RUNS, propagate } from './propagate.ts';
+import { wrongScale } from './scale.ts';
 import { arithmeticOf, type Setting, signsIn } from './setting.ts';
 import { expectedOfSpan, type SpanExpected } from './span.ts';
+import { expectedOfWays } from './ways.ts';
 
 export interface StageCheck {
   readonly node: Node;
@@ -24,6 +26,8 @@ export interface StageCheck {
   /** It holds indices that may point anywhere, so later stages are computed from the reference's own. */
   readonly isUnusable: boolean;
   expected(): SpanExpected;
+  /** The stage as the reference has it from `inputs`, whatever was observed. */
+  recomputed(): Estimate;
 }
 
 /** What later calls are taken to have been given. A copy may have lost digits that they had. */
@@ -79,13 +83,17 @@ function* checkCall(
         const own = evaluate(node, centersOf(inputs), setting.variables)[operand];
         return new NearTies(node, inputs, own, setting.variables, signsIn(stage.name, setting).fresh).nearestTo(got);
       }
+      const ways = got && setting.waysOf?.(node, inputs);
+      if (ways) return expectedOfWays(ways, operand, got, setting);
       const before = inputs[operand]?.trust === 'exact' ? inputs[operand].center : undefined;
-      return expectedOfSpan(recomputed()[operand], got, before);
+      const span = expectedOfSpan(recomputed()[operand], got, before);
+      return (got && setting.unbiased && wrongScale(recomputed()[operand], got)) || span;
     });
     const isUnusable = got?.dtype === 'i32' && chosen === undefined && judgeOutput(got, expected()).wrong > 0;
     if (got && !isUnusable) estimates.set(stage.name, adopted(stage, got, setting));
     else if (!node.spec.operands[operand].optional) estimates.set(stage.name, recomputed()[operand]);
-    yield { node, stage, inputs, got, outputs: isOneOp ? supplied : undefined, isUnusable, expected };
+    const outputs = isOneOp ? supplied : undefined;
+    yield { node, stage, inputs, got, outputs, isUnusable, expected, recomputed: () => recomputed()[operand] };
   }
 }
 

@@ -29,7 +29,7 @@ export const TOO_WIDE = 'at this precision the radius is so wide that zeros woul
 const BAD_INDICES: TensorVerdict = { status: 'skip', reason: 'not judged: an earlier stage gave it wrong indices' };
 const NOT_FINITE: TensorVerdict = { status: 'skip', reason: 'not judged: an earlier stage gave it NaN or infinity' };
 
-function judgeTensor(name: string, got: Tensor, expected: SpanExpected): TensorVerdict {
+export function judgeTensor(name: string, got: Tensor, expected: SpanExpected): TensorVerdict {
   const judgement = judge({ [name]: got }, { [name]: expected });
   const error = got.dtype === 'i32' ? undefined : relativeError(valuesOf(got), expected.value);
   const figures = { ratio: judgement.ratio, error, width: expected.width };

@@ -1,6 +1,5 @@
 /** Carries estimates through a graph: the float64 values, and the same in the perturbed runs. */
 import { eachRun, forkSigns, RUNS, type Signs, type Steps } from '../bounds/perturb.ts';
-import { hasWeightMatrix } from '../conventions.ts';
 import type { FloatType } from '../dtype.ts';
 import type { Tensors } from '../fault.ts';
 import { roundTo } from '../float.ts';
@@ -12,7 +11,7 @@ import { firstStage, type Graph, type Node, named, type Observed, possibleChoice
 import { type Evaluated, evaluate, expectedOf, followChoice, outputsOf, startingValues } from './interpret.ts';
 import { NearTies, sameChoice } from './near-ties.ts';
 import { arithmeticOf, type Setting, signsIn } from './setting.ts';
-import { f32Steps, type OutputSteps, onlyMoves, operandSteps, outputSteps } from './steps.ts';
+import { f32Steps, onlyMoves, operandSteps, outputSteps, type StepsByOperand } from './steps.ts';
 
 /** One of each kind. An L2 error pools a whole tensor, so it needs fewer runs than an element's radius does. */
 export const F32_RUNS = [0, RUNS - 1];
@@ -57,26 +56,35 @@ interface CallState {
   readonly alternatives?: readonly Tensor[];
 }
 
+/**
+ * Takes an operand's steps in turn. Where there is no bias to allow for, the runs that stand for one draw their signs
+ * too. That matters where one ill-conditioned number decides a whole row: four draws would often all miss it.
+ */
+function stepped(tensor: Tensor, steps: readonly Steps[], run: number, label: string, call: CallState): Tensor {
+  const isRedrawn = call.setting.unbiased && run >= RUNS / 2;
+  return steps.reduce((x, step, index) => {
+    const signs = forkSigns(call.signs, `${label}/${index}`);
+    return isRedrawn ? perturbed(x, step, run - RUNS / 2, forkSigns(signs, 'again')) : perturbed(x, step, run, signs);
+  }, tensor);
+}
+
 /** The call in one perturbed run: on these inputs, and with its outputs moved by these steps. */
-function rerun(call: CallState, run: number, inputs: Tensors, steps: OutputSteps): Tensors {
-  const { node, setting, signs } = call;
+function rerun(call: CallState, run: number, inputs: Tensors, steps: StepsByOperand): Tensors {
+  const { node, setting } = call;
   const chosen = call.alternatives?.[run] ?? call.chosen;
   let outputs = call.center.outputs;
   if (chosen) outputs = followChoice(node, chosen, inputs);
   else if (Object.keys(inputs).some((name) => inputs[name] !== call.inputs[name].center))
     outputs = evaluate(node, inputs, setting.variables);
-  return mapRecord(outputs, (output, operand) =>
-    steps[operand].reduce((x, step, index) => perturbed(x, step, run, forkSigns(signs, `${operand}/${index}`)), output),
-  );
+  return mapRecord(outputs, (output, operand) => stepped(output, steps[operand], run, operand, call));
 }
 
-function estimateBelowF32(call: CallState, rounding: Steps | undefined, steps: OutputSteps): Estimates {
-  const { node, inputs, signs, center } = call;
+function estimateBelowF32(call: CallState, rounding: StepsByOperand, steps: StepsByOperand): Estimates {
+  const { node, inputs, center } = call;
   const runs = eachRun((run) => {
-    const moved = mapRecord(inputs, (input, name) => {
-      const tensor = input.runs?.[run] ?? input.center;
-      return rounding && input.trust !== 'weight' ? perturbed(tensor, rounding, run, forkSigns(signs, name)) : tensor;
-    });
+    const moved = mapRecord(inputs, (input, name) =>
+      stepped(input.runs?.[run] ?? input.center, rounding[name], run, `read ${name}`, call),
+    );
     return rerun(call, run, moved, steps);
   });
   return mapRecord(center.outputs, (tensor, operand) => ({
@@ -120,10 +128,12 @@ export function propagate(node: Node, inputs: Estimates, setting: Setting, obser
   const center = evaluateOnce(node, centersOf(inputs), setting);
   const call = withChoice({ node, inputs, setting, signs: signsIn(firstStage(node), setting), center }, observedChoice);
   const arithmetic = arithmeticOf(node, setting);
-  const rounding = onlyMoves(center) ? undefined : operandSteps(arithmetic, hasWeightMatrix(node.spec));
+  const rounding = mapRecord(inputs, ({ trust }, name) =>
+    onlyMoves(center) || trust === 'weight' ? [] : operandSteps(node, name, arithmetic),
+  );
   const steps = outputSteps(node, inputs, center, setting);
   const spreads = call.alternatives !== undefined || Object.values(inputs).some(({ runs }) => runs);
-  const rounds = rounding !== undefined || Object.values(steps).flat().length > 0;
+  const rounds = [...Object.values(rounding), ...Object.values(steps)].flat().length > 0;
   return spreads || rounds ? estimateBelowF32(call, rounding, steps) : estimateAtF32(call);
 }
 

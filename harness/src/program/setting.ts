@@ -3,11 +3,18 @@ import type { Variables } from '../device.ts';
 import type { FloatType } from '../dtype.ts';
 import type { Tensors } from '../fault.ts';
 import { type Arithmetic, FULL_PRECISION, type Precision, precisionIn } from '../precision.ts';
+import type { Estimates } from './estimate.ts';
 import type { Node } from './graph.ts';
 import type { Evaluated } from './interpret.ts';
 
 /** Float64 results by call, for backends that are checked side by side. It holds them until it is dropped. */
 export type Memo = Map<string, { readonly inputs: Tensors; readonly result: Evaluated }>;
+
+/** A call as it may really have been made. */
+export interface Way {
+  readonly node: Node;
+  readonly inputs: Estimates;
+}
 
 /** How one run of a graph is computed by whoever is being judged. */
 export interface Setting {
@@ -18,7 +25,11 @@ export interface Setting {
    */
   readonly source?: 'program' | 'kernel' | 'engine';
   /** For calls that name no kernel. Default: f32 throughout. */
-  readonly precision?: Precision;
+  readonly precision?: Precision | ((node: Node) => Precision);
+  /** Where it is known to compute a call in one of a few ways, each far tighter than its precision: those ways. */
+  readonly waysOf?: (node: Node, inputs: Estimates) => Way[] | undefined;
+  /** It is known to round to nearest throughout, so no run stands for a bias, and a stage's scale is judged too. */
+  readonly unbiased?: boolean;
   /** What every float stage is rounded to, whatever the graph says. */
   readonly activations?: FloatType;
   /** It gets WGSL's allowances for `sin`, `cos` and f16. */
@@ -32,8 +43,9 @@ export interface Setting {
 }
 
 export function arithmeticOf(node: Node, { precision = FULL_PRECISION, gpu = false }: Setting): Arithmetic {
+  const declared = node.kernel?.precision ?? (typeof precision === 'function' ? precision(node) : precision);
   return {
-    ...precisionIn(node.kernel?.precision ?? precision, node.spec.params),
+    ...precisionIn(declared, node.spec.params),
     looseTrig: gpu,
     looseF16: gpu,
     independent: false,

@@ -1,41 +1,57 @@
 /** How far a call's operands and outputs are moved in the perturbed runs. */
 import { MARGIN, roundingSteps, type Steps } from '../bounds/perturb.ts';
+import { q8Blocks } from '../bounds/q8.ts';
 import { operandRounding, type Rounder, roundingFactor, roundingTo } from '../bounds/units.ts';
-import { isNarrow } from '../dtype.ts';
+import { hasWeightMatrix } from '../conventions.ts';
+import { isNarrow, rowLength } from '../dtype.ts';
 import type { ExpectedOutputs, Tensors } from '../fault.ts';
 import { mapRecord } from '../helpers.ts';
+import { formatOf } from '../precision.ts';
 import { valuesOf } from '../tensor.ts';
 import { centersOf, type Estimates, storedRounding } from './estimate.ts';
-import type { Node } from './graph.ts';
+import { type Node, operandsOfNode } from './graph.ts';
 import { type Evaluated, expectedOf } from './interpret.ts';
+import { q8BlocksOf } from './q8-blocks.ts';
 import { arithmeticOf, type Setting } from './setting.ts';
 
-const Q8_BLOCK = 32;
+/** For each operand, the steps that it takes in turn. */
+export type StepsByOperand = Readonly<Record<string, readonly Steps[]>>;
 
-/** For each output, the steps that it takes in turn. */
-export type OutputSteps = Readonly<Record<string, readonly Steps[]>>;
-
-/** What a kernel of this precision does to an activation before using it. Only matrix products take 8-bit ones. */
-export function operandSteps(precision: Rounder, isMatrixProduct: boolean): Steps | undefined {
-  if (precision.operands === 'f32' || (precision.operands === 'q8' && !isMatrixProduct)) return undefined;
-  if (precision.operands !== 'q8') {
-    // Each product w·x has two rounded factors. Weights are too many to perturb, so x moves for both.
-    const factors = isMatrixProduct ? 2 : 1;
-    const rounding = operandRounding(precision);
-    return roundingSteps({ ...rounding, relative: factors * rounding.relative });
-  }
-  // Half of one of the 127 levels between zero and the block's largest value. A flushed step loses its whole block.
-  const { flushBelow } = roundingTo('f16', precision);
+/** Half of one of the 127 levels between zero and the block's largest value. A flushed step loses its whole block. */
+function q8Steps(rounder: Rounder, cols: number): Steps {
+  const { flushBelow } = roundingTo('f16', rounder);
   return (values) => {
     const steps = new Float64Array(values.length);
-    for (let start = 0; start < values.length; start += Q8_BLOCK) {
-      const sizes = values.subarray(start, start + Q8_BLOCK).map(Math.abs);
-      const largest = Math.max(...sizes);
-      if (largest / 127 < flushBelow) steps.set(sizes, start);
-      else steps.fill((roundingFactor(precision) * largest) / 254, start, start + Q8_BLOCK);
+    for (const length of q8Blocks(rounder, cols)) {
+      for (const [start, end, step] of q8BlocksOf(values, cols, length)) {
+        for (let i = start; i < end; i++) {
+          const moved = step < flushBelow ? Math.abs(values[i]) : (roundingFactor(rounder) * step) / 2;
+          steps[i] = Math.max(steps[i], moved);
+        }
+      }
     }
     return steps;
   };
+}
+
+/** Each product w·x has two rounded factors. Weights are too many to perturb, so x moves for both. */
+function factorSteps(node: Node, operand: string, rounder: Rounder): Steps[] {
+  const [weights, activations] = [formatOf(rounder, 'weights'), formatOf(rounder, 'activations')];
+  const [ofWeights, ofInputs] = [roundingTo(weights, rounder), roundingTo(activations, rounder)];
+  const relative = ofWeights.relative + ofInputs.relative;
+  const shape = operandsOfNode(node).find(({ name }) => name === operand)?.shape ?? [];
+  return [
+    ...(relative > 0 ? [roundingSteps({ ...ofInputs, relative })] : []),
+    ...(activations === 'q8' ? [q8Steps(rounder, rowLength(shape))] : []),
+  ];
+}
+
+/** What a kernel of this precision does to an operand before using it. Only matrix products take 8-bit ones. */
+export function operandSteps(node: Node, operand: string, rounder: Rounder): Steps[] {
+  if (hasWeightMatrix(node.spec)) return factorSteps(node, operand, rounder);
+  const isCache = node.spec.operands[operand].type === 'cache_type';
+  const rounding = isCache ? roundingTo(formatOf(rounder, 'cache'), rounder) : operandRounding(rounder);
+  return rounding.relative > 0 ? [roundingSteps(rounding)] : [];
 }
 
 /** Whether the op's reference only moves data or computes integers. */
@@ -58,15 +74,17 @@ function moveSteps(
 }
 
 /**
- * Perturbing a call's operands stands for rounding them. It does not stand for a narrow accumulator, for a recurrence
- * that rounds its state after every token, or for the stages of a fused block: there the op's own bound is the step.
+ * Perturbing a call's operands stands for rounding them. It does not stand for a narrow accumulator, a stepped angle,
+ * a recurrence that rounds its state after every token, or the stages of a fused block: there the op's own bound is
+ * the step.
  */
 function innerSteps(node: Node, inputs: Tensors, setting: Setting): ExpectedOutputs | undefined {
   const arithmetic = arithmeticOf(node, setting);
   const rounds = arithmetic.operands !== 'f32';
   const recurs = Object.keys(node.outputs).some((name) => name in node.inputs);
   const hasNarrowStages = node.spec.finalOutput && (rounds || isNarrow(node.outputs[node.spec.finalOutput].dtype));
-  const needed = arithmetic.accumulate !== 'f32' || (rounds && (recurs || setting.ownBounds)) || hasNarrowStages;
+  const drifts = arithmetic.accumulate !== 'f32' || (arithmetic.angle === 'stepped' && 'positions' in node.inputs);
+  const needed = drifts || (rounds && (recurs || setting.ownBounds)) || hasNarrowStages;
   return needed ? expectedOf(node, inputs, setting.variables, arithmetic) : undefined;
 }
 
@@ -76,7 +94,7 @@ function stepsOfBound(radius: Float64Array | undefined): Steps[] {
 }
 
 /** Below f32. There are none for a call that rounds nothing more coarsely. */
-export function outputSteps(node: Node, inputs: Estimates, center: Evaluated, setting: Setting): OutputSteps {
+export function outputSteps(node: Node, inputs: Estimates, center: Evaluated, setting: Setting): StepsByOperand {
   const moves = onlyMoves(center);
   const inner = moves ? undefined : innerSteps(node, centersOf(inputs), setting);
   return mapRecord(node.outputs, ({ dtype }, operand) => {
@@ -99,7 +117,7 @@ export function outputSteps(node: Node, inputs: Estimates, center: Evaluated, se
  * At f32 each call moves by its own bound. Sums take the √n rule: the cap is for one element's worst case, and the
  * terms of a whole tensor do not all round alike. Another engine may run on a GPU, so it gets a GPU's `sin` and `cos`.
  */
-export function f32Steps(node: Node, inputs: Tensors, center: Evaluated, setting: Setting): OutputSteps {
+export function f32Steps(node: Node, inputs: Tensors, center: Evaluated, setting: Setting): StepsByOperand {
   const own = arithmeticOf(node, setting);
   const arithmetic = { ...own, independent: true, looseTrig: own.looseTrig || setting.source === 'engine' };
   const expected = onlyMoves(center) ? center.expected : expectedOf(node, inputs, setting.variables, arithmetic);

@@ -98,7 +98,7 @@ export function register(program: Command): void {
     .option('--save <folder>', 'write the preset as a checkpoint; with no --backend, do only that')
     .option('--dump <file>', "write the reference's stages as safetensors; with no --backend, do only that")
     .option('--compare <file>', 'judge the stages that another engine wrote, in place of a backend')
-    .option('--precision <type>', 'what that engine computes in: f32, tf32, f16, bf16 or q8 (default: f32)')
+    .option('--precision <type>', 'what that engine computes in: f32, tf32, f16, bf16, q8 or llama.cpp (default: f32)')
     .addHelpText('after', HELP);
   addSuiteOptions(command).action(run);
 }

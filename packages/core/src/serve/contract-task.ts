@@ -10,7 +10,7 @@ import { loadOurEngine } from '@opdiff/contracts/our-engine';
 import { Reference } from '@opdiff/contracts/reference';
 import { type ContractOutcome, type ContractRequest, runContract } from '@opdiff/contracts/run';
 import type { Subject } from '@opdiff/contracts/subject';
-import { settingOfEngine } from '@opdiff/engine/check/file-stages';
+import { settingOfEngine } from '@opdiff/engine/check/engine-precision';
 import type { Model } from '@opdiff/engine/model';
 import type { Device } from '@opdiff/harness/device';
 import { FILLED_KERNEL } from '@opdiff/harness/device';

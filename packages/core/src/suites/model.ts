@@ -2,8 +2,9 @@ import { basename } from 'node:path';
 import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { checkParts } from '@opdiff/engine/check/check';
 import { checkBackends } from '@opdiff/engine/check/check-backends';
+import { ENGINE_PRECISIONS, type EnginePrecision } from '@opdiff/engine/check/engine-precision';
 import { fileCoverage } from '@opdiff/engine/check/file-coverage';
-import { type EnginePrecision, FileStages } from '@opdiff/engine/check/file-stages';
+import { FileStages } from '@opdiff/engine/check/file-stages';
 import { ModelJudge } from '@opdiff/engine/check/model-judge';
 import { CheckPlan, usualSteps } from '@opdiff/engine/check/plan';
 import { publish } from '@opdiff/engine/check/publish';
@@ -12,7 +13,6 @@ import type { Model } from '@opdiff/engine/model';
 import { TOKEN_IDS } from '@opdiff/engine/model-net';
 import { TINY_PRESETS } from '@opdiff/engine/presets/configs';
 import { UsageError } from '@opdiff/harness/errors';
-import { OPERAND_PRECISIONS } from '@opdiff/harness/precision';
 import { Recorder } from '@opdiff/harness/recorder';
 import type { Flags } from '@opdiff/harness/shell';
 import { validName } from '@opdiff/harness/suggest';
@@ -118,7 +118,7 @@ async function compareFile(
 
 /** The layer check on the stages that another engine wrote. It needs no backend. */
 export function compareSuite(options: CompareOptions): RunSuite {
-  const precision = validName('precision', options.precision ?? 'f32', OPERAND_PRECISIONS);
+  const precision = validName('precision', options.precision ?? 'f32', ENGINE_PRECISIONS);
   return (context) =>
     withModel(options.model, options, context.seed, async (model) => {
       const source = await openSafetensors(options.compare);

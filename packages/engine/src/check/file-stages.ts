@@ -1,29 +1,11 @@
-import { type FloatType, isNarrow } from '@opdiff/harness/dtype';
-import { FULL_PRECISION, type Precision } from '@opdiff/harness/precision';
+import { isNarrow } from '@opdiff/harness/dtype';
 import { type Graph, type Stage, stagesOf } from '@opdiff/harness/program/graph';
 import { type Tensor, tensorOfValues } from '@opdiff/harness/tensor';
 import { GREEDY, GREEDY_LOGITS, type ModelGraph, type Part } from '../model.ts';
+import { type EnginePrecision, settingOfEngine } from './engine-precision.ts';
 import type { CheckPlan, ModelPass } from './plan.ts';
 import type { Continuation, StageFile } from './stage-file.ts';
 import type { ObservedStages, PartRun, StageSource } from './stage-source.ts';
-
-export type EnginePrecision = Precision['operands'];
-
-/** What such an engine holds its activations in. With 8-bit products, caches and attention are usually f16. */
-const ACTIVATIONS: Readonly<Record<EnginePrecision, FloatType>> = {
-  f32: 'f32',
-  tf32: 'f32',
-  f16: 'f16',
-  bf16: 'bf16',
-  q8: 'f16',
-};
-
-/** The arithmetic of another engine that computes in this type. */
-export function settingOfEngine(operands: EnginePrecision): { precision: Precision; activations: FloatType } {
-  // Tensor cores, the only home of tf32, truncate.
-  const rounding = operands === 'tf32' ? 'any' : 'nearest';
-  return { precision: { ...FULL_PRECISION, operands, rounding }, activations: ACTIVATIONS[operands] };
-}
 
 export function promptStages(graph: Graph): Stage[] {
   return stagesOf(graph).filter(({ name, internal }) => !internal && name !== GREEDY && name !== GREEDY_LOGITS);

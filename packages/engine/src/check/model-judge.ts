@@ -1,7 +1,7 @@
 import { explainStage } from '@opdiff/harness/diagnose/explain-stage';
 import type { Estimate } from '@opdiff/harness/program/estimate';
 import { named, type Observed } from '@opdiff/harness/program/graph';
-import { judgeSpan, judgeStages, type StageVerdict, type TensorVerdict } from '@opdiff/harness/program/judge';
+import { judgeSpan, judgeStages, type StageVerdict } from '@opdiff/harness/program/judge';
 import { estimateStages } from '@opdiff/harness/program/propagate';
 import type { Memo, Setting } from '@opdiff/harness/program/setting';
 import { isFailure } from '@opdiff/harness/recorder';
@@ -13,6 +13,7 @@ import { WHOLE_MODEL } from './backend-stages.ts';
 import type { CheckPlan, ModelPass } from './plan.ts';
 import { StageResults } from './stage-results.ts';
 import { type ObservedStages, type PartRun, StageError, type StageSource } from './stage-source.ts';
+import { WithoutFailures } from './without-failures.ts';
 
 const ERRORS_ADD_UP = 'errors within the bounds of single ops add up: look at the stages with the largest L2 error';
 const ALIASING =
@@ -29,6 +30,8 @@ export class ModelJudge {
   readonly choices: number[] = [];
   private readonly plan: CheckPlan;
   private readonly own = new CarriedValues();
+  /** Of another engine: the same, with right values in place of the stages that failed. */
+  private readonly mended = new CarriedValues();
   private readonly reference = new CarriedValues();
   /** The reference's last logits of each pass. */
   private readonly logits: Estimate[] = [];
@@ -56,13 +59,18 @@ export class ModelJudge {
     const observed = await this.observe(step, estimates);
     if (observed === undefined) return;
     const expected = this.runReference(step, feeds, observed.stage, memo);
-    for (const judged of judgeStages(graph, estimates, observed.stage, this.settingOf(pass))) {
+    const setting = this.settingOf(pass);
+    const mendedStart = this.mended.start(graph, pass.index, feeds);
+    const mended = new WithoutFailures(graph, mendedStart, observed.stage, setting, this.results);
+    for (const judged of judgeStages(graph, estimates, observed.stage, setting)) {
       if (!this.plan.judges(part)) continue;
       if (this.isBackend) this.recordCaptured(judged, pass);
-      else this.recordWritten(judged, pass, named(expected, judged.stage));
+      else this.recordWritten(judged, pass, named(expected, judged.stage), mended);
       if (judged.stage.name === GREEDY) this.noteChoice(judged);
     }
     this.own.advance(graph, pass.index, estimates);
+    if (!this.isBackend)
+      this.mended.advance(graph, pass.index, this.results.firstFailure ? mended.finish() : estimates);
     if (part !== 'embedding' && this.plan.judges(part)) this.judgeOutput(step, observed, expected);
     if (part === 'head') this.logits.push(named(expected, { name: GREEDY_LOGITS }));
   }
@@ -135,15 +143,18 @@ export class ModelJudge {
   }
 
   /**
-   * Another engine's stage may also be compared with the reference's own. While nothing has failed, that is sharper
-   * than recomputing it from rounded copies. After a failure, it clears a stage that was not made from the wrong one.
+   * While nothing has failed, the reference's own stage is sharper than one recomputed from rounded copies. After a
+   * failure it is no measure: its radius spans the whole model.
    */
-  private recordWritten({ stage, got, verdict: local }: StageVerdict, pass: ModelPass, expected: Estimate): void {
+  private recordWritten(judged: StageVerdict, pass: ModelPass, expected: Estimate, mended: WithoutFailures): void {
+    const { stage, got, verdict: local } = judged;
     const cause = this.results.firstFailure;
-    const isSharper = cause === undefined && local.width !== undefined && expected.runs === undefined;
-    const mayClear = cause !== undefined && local.status !== 'pass';
-    const direct = stage.dtype !== 'i32' && (isSharper || mayClear) ? judgeSpan(stage.name, got, expected) : undefined;
-    const judgement: TensorVerdict = direct && (isSharper || direct.status === 'pass') ? direct : local;
+    let judgement = local;
+    if (stage.dtype !== 'i32' && cause === undefined) {
+      if (local.width !== undefined && expected.runs === undefined) judgement = judgeSpan(stage.name, got, expected);
+    } else if (stage.dtype !== 'i32' && local.status !== 'pass') {
+      judgement = mended.verdictOn(judged) ?? local;
+    }
     // A step's logits span the whole model.
     const inherited = cause !== undefined && pass.index > 0 ? `it may follow from ${cause}` : undefined;
     const diagnosis = judgement.status === 'fail' ? (inherited ?? this.source.hint) : undefined;
