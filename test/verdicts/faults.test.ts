@@ -1,9 +1,10 @@
 import { expect, test } from 'vitest';
 import { importBundled } from '../support/bundled.ts';
 
-const { ALL_OPS, checkFaults, mutantsOf, SMALL_CASE_WORK } = await importBundled(
+const { ALL_OPS, checkFaults, checkNarrowFaults, mutantsOf, NARROW_KINDS, SMALL_CASE_WORK } = await importBundled(
   '@opdiff/ops/index',
   '@opdiff/harness/simulate/mutant',
+  '@opdiff/harness/simulate/narrow',
   '@opdiff/harness/simulate/score',
 );
 
@@ -36,3 +37,15 @@ test.each(ALL_OPS)('$name fails each known fault at the default level, and names
     else expect(await isCaught(spec, mutant), fault).toBe(true);
   }
 });
+
+const narrowOps = ALL_OPS.filter(({ name }) => FULL || name === 'activation');
+
+test.each(narrowOps)(
+  '$name fails each fault inside a tiled kernel of 16 or 8 bits',
+  { timeout: 3_600_000 },
+  async (spec) => {
+    for (const kind of FULL ? NARROW_KINDS : NARROW_KINDS.slice(0, 1)) {
+      expect((await checkNarrowFaults(spec, kind, 0)).filter(({ caught, error }) => !caught || error)).toEqual([]);
+    }
+  },
+);

@@ -127,6 +127,28 @@ describe('a kernel that declares its params', () => {
   });
 });
 
+describe('the cases of a kernel for heads of 64 or 128', () => {
+  const tiled = { params: { head_dim: [64, 128] }, accepts: { act_type: ['f32', 'bf16'] } };
+  const longProbes = ({ cases }) => cases.filter(({ params }) => params.input === 'sweep' && params.cache_len > 4000);
+
+  test('pass every count limit, and have long probes wherever it declares 16 bits', async () => {
+    const precision = ({ act_type }) => ({ operands: act_type });
+    const { cases, valuesOf } = await planOf('paged_attention', { ...tiled, precision });
+    for (const name of ['tokens', 'heads', 'cache_len', 'window', 'block_size', 'table_len']) {
+      expect(valuesOf(name).at(-1), name).toBeGreaterThan(65_535);
+    }
+    expect(cases.some(({ params }) => params.tokens > 256 && params.cache_len > 256)).toBe(true);
+    expect(new Set(longProbes({ cases }).map(({ params }) => params.act_type))).toEqual(new Set(['bf16']));
+    expect(longProbes(await planOf('paged_attention', tiled))).toEqual([]);
+  });
+});
+
+test('a kernel that declares f16 gets no input that f16 cannot hold', async () => {
+  const inputsAt = async (operands) => (await planOf('softmax', { precision: { operands } })).valuesOf('input');
+  expect(await inputsAt('bf16')).toContain('far_below');
+  expect(await inputsAt('f16')).not.toContain('far_below');
+});
+
 describe('a kernel is unchecked', () => {
   const unchecked = ({ notes }) => notes.filter(({ kind }) => kind === 'unchecked').map(({ text }) => text);
 

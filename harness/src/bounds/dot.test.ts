@@ -45,7 +45,8 @@ describe('the radius is zero just where every order is exact', () => {
   });
 
   test('8-bit activations spoil small integers, unless the block holds 127', () => {
-    expect(dot([1, 1], [1, 3], { operands: 'q8' }).radius).toBeGreaterThan(3 / 254);
+    // 1 is 42⅓ steps of 3/127.
+    expect(dot([1, 1], [1, 3], { operands: 'q8' }).radius).toBeGreaterThan(1 / 127);
     expect(dot([1, 1], [1, 127], { operands: 'q8' }).radius).toBeLessThan(1e-4);
   });
 

@@ -53,7 +53,7 @@ describe('a radius holds wherever its arguments lie within theirs', () => {
       const values = Float64Array.from(list, ([, value]) => value);
       const terms = values.map((value, i) => value * softmax.weights[i]);
       const error = Math.abs(sum(values.map((value, i) => value * moved[i])) - sum(terms));
-      expect(error).toBeLessThanOrEqual(weightedMeanRadius(softmax, values, terms, F32_ARITHMETIC));
+      expect(error).toBeLessThanOrEqual(weightedMeanRadius(softmax, F32_ARITHMETIC)(values, terms));
     });
     fc.assert(property, SEEDED);
   });
