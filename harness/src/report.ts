@@ -6,7 +6,8 @@ export const REPORT_SCHEMA = 1;
 export type Suite = 'op' | 'model' | 'contract';
 /** `fail` is a wrong result; `error` is a throw, a crash or a hang. */
 export type Status = 'pass' | 'fail' | 'error' | 'skip';
-export type Level = 'default' | 'full';
+export const LEVELS = ['quick', 'default', 'full'] as const;
+export type Level = (typeof LEVELS)[number];
 
 export interface Shard {
   /** From 1. */

@@ -10,7 +10,12 @@ export async function check(makeOps, options = {}, declarations = {}) {
   const names = Object.keys(makeOps());
   const start = () => createHostDevice({ name: 'mine', ...declarations, ops: makeOps() });
   const specs = ALL_OPS.filter(({ name }) => names.includes(name));
-  const outcome = await checkOps({ specs, backends: [{ source: './mine.ts', name: 'mine', start }], ...options });
+  const outcome = await checkOps({
+    specs,
+    backends: [{ source: './mine.ts', name: 'mine', start }],
+    level: 'quick',
+    ...options,
+  });
   return { ...outcome, withStatus: (wanted) => outcome.results.filter(({ status }) => status === wanted) };
 }
 

@@ -45,7 +45,7 @@ export interface KnownFailure extends CaseSelection, Signature, Readonly<Partial
   readonly kernel?: string;
   /** A part of the adapter's name. */
   readonly adapter?: string;
-  /** `full` confines it to that level. */
+  /** `quick` or `full` confines it to that level. */
   readonly level?: Level;
   /** Default: `fail`. */
   readonly status?: 'fail' | 'error';

@@ -71,7 +71,7 @@ export class Run {
 
   applies(entry: KnownFailure): boolean {
     const backend = this.started(entry.backend);
-    if (backend === undefined || (entry.level === 'full' && this.report.level !== 'full')) return false;
+    if (backend === undefined || ((entry.level ?? 'default') !== 'default' && !this.isAtLevel(entry))) return false;
     return (backend.adapter ?? '').toLowerCase().includes(entry.adapter?.toLowerCase() ?? '');
   }
 

@@ -22,7 +22,7 @@ function newEntry(run: Run, track: Track, failures: readonly TrackedCase[]): Kno
     backend: track.backend,
     [track.suite]: track.subject,
     kernel: track.kernel,
-    level: run.report.level === 'full' ? 'full' : undefined,
+    level: run.report.level === 'default' ? undefined : run.report.level,
     cases: [],
     status: result.status === 'error' ? 'error' : undefined,
     fault: signatureOf(failures).fault,

@@ -95,7 +95,7 @@ export class CaseFitter {
   /** Whether a step toward the wanted case is small enough. */
   private budgetFor(wanted: Case, namedAt: Level | undefined): (step: Case) => boolean {
     const usual = Math.max(SMALL_WORK, 2 * workOf(this.anchor), 2 * workOf(wanted));
-    if (namedAt === undefined) return (step) => workOf(step) <= usual;
+    if (namedAt === undefined || namedAt === 'quick') return (step) => workOf(step) <= usual;
     const { work, elements: mostElements } = MAX_NAMED[namedAt];
     const longest = Math.max(...sizeNames(wanted.spec).map((name) => Number(wanted.params[name])));
     const thin = Math.max(2 * SMALL_WORK, ELEMENTS_FOR_A_ROW * longest);

@@ -61,7 +61,8 @@ function listNamedCases(kernel: TestedKernel, level: Level, paths: readonly Path
       .filter((row) => isNarrow || row.level !== 'narrow')
       .flatMap((row) => inConventions(kernel, { ...conventions, ...row } as Row));
   const [usual, ...others] = paths;
-  const limits = limitRows(kernel.spec).filter(atLevel);
+  // A stand-in's calls cross the limits as their own ops.
+  const limits = level === 'quick' || kernel.standIn ? [] : limitRows(kernel.spec).filter(atLevel);
   return [
     ...onPath(usual, rows),
     ...further.flatMap(({ name, value }, turn) => spread(varied(kernel, rows, name, value), share, turn)),

@@ -10,8 +10,8 @@ import { historyChain } from './history.ts';
 import { type NamedCase, namedCases } from './named.ts';
 import { pathsOf } from './paths.ts';
 
-const RANDOM_CASES = { default: 12, full: 60 };
-const MAX_RANDOM_WORK = { default: 2 ** 16, full: 2 ** 20 };
+const RANDOM_CASES = { quick: 12, default: 12, full: 60 };
+const MAX_RANDOM_WORK = { quick: 2 ** 16, default: 2 ** 16, full: 2 ** 20 };
 /** A kernel for very few shapes may have no more cases to give. */
 const MAX_BARREN_BATCHES = 4;
 const BATCH = 32;
@@ -110,7 +110,8 @@ export class CasePlan {
     const chain = start === undefined ? [] : await historyChain(kernel, start);
     this.units.push(chain.filter((testCase) => this.claim(testCase)));
 
-    const named = start === undefined ? first : namedCases(kernel, level, await pathsOf(kernel, start));
+    const named =
+      start === undefined || level === 'quick' ? first : namedCases(kernel, level, await pathsOf(kernel, start));
     for (const [index, answer] of (await kernel.ask(named)).entries()) {
       if ('reason' in answer) this.unsupported.push({ ...answer, testCase: named[index] });
     }

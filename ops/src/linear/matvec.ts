@@ -71,6 +71,7 @@ export class Matvec extends MatrixSpec {
     { why: 'past 128 MiB in f32, and indices past 2²⁴', rows: 8200, cols: 4096, input: 'integers', level: 'full' },
     { why: 'a quantized vocabulary past 128 MiB', rows: 248_320, cols: 512, w_type: 'q8_0', level: 'full' },
     { why: "a quantized model's output matrix", rows: 248_320, cols: 256, w_type: 'q6_k', level: 'full' },
+    { why: 'past 2³¹ elements', rows: 262_144, cols: 8448, w_type: 'q4_k', level: 'full' },
     { why: "a quantized model's square projection", rows: 4096, cols: 4096, w_type: 'q4_k', level: 'full' },
   ];
 

@@ -1,4 +1,4 @@
-import type { Level, Shard } from '@opdiff/core/commands/front';
+import { LEVELS, type Level, type Shard } from '@opdiff/core/commands/front';
 import type { CommandFiles } from '@opdiff/core/commands/reporting';
 import type { Command } from 'commander';
 import { milliseconds, oneOf, repeatable, seed, shard } from './parsers.ts';
@@ -66,7 +66,11 @@ export function addBackendOptions(command: Command): Command {
 export function addSuiteOptions(command: Command): Command {
   addBackendOptions(command)
     .option('--seed <n>', 'the seed of all inputs, or "random" (default: 0)', seed)
-    .option('--level <level>', '"default", or "full" for more and larger cases', oneOf('level', ['default', 'full']))
+    .option(
+      '--level <level>',
+      '"quick" for small cases only, "default", or "full" for more and larger ones',
+      oneOf('level', LEVELS),
+    )
     .option('--timeout <ms>', 'the time for one case (default: it grows with the case)', milliseconds)
     .option('--shard <i/n>', 'run only part i of n, from 1', shard);
   return addReportOptions(command);

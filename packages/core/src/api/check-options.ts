@@ -1,4 +1,5 @@
 import type { Shard } from '@opdiff/harness/report';
+import { LEVELS } from '@opdiff/harness/report';
 import {
   ANYTHING,
   FLAG,
@@ -28,7 +29,7 @@ const CASE_RULES: Rules<CaseOptions> = {
   cases: (value, place) => (typeof value === 'number' ? wholeNumber(0) : CASE_IDS)(value, place),
   specs: listOf(ANYTHING, 'a list of op specs or module paths', 0),
   seed: wholeNumber(0),
-  level: oneOf(['default', 'full']),
+  level: oneOf(LEVELS),
   shard,
   timeout: MILLISECONDS,
   startupTimeout: MILLISECONDS,

@@ -4,5 +4,6 @@ export { BackendAbsent, UsageError } from '@opdiff/harness/errors';
 export { fileProblem } from '@opdiff/harness/node/file-problem';
 export { isStdout, removeDrafts } from '@opdiff/harness/node/output';
 export type { Level, Report, Shard } from '@opdiff/harness/report';
+export { LEVELS } from '@opdiff/harness/report';
 export { unknownName } from '@opdiff/harness/suggest';
 export { visible } from '@opdiff/reports/words';

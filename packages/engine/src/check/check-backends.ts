@@ -16,7 +16,7 @@ import { publish } from './publish.ts';
 import { StageResults } from './stage-results.ts';
 
 /** Past this many bytes of weights, a model is run only a layer at a time. */
-const MAX_BYTES_WHOLE = { default: 2 ** 28, full: 2 ** 32 };
+const MAX_BYTES_WHOLE = { quick: 2 ** 28, default: 2 ** 28, full: 2 ** 32 };
 
 export interface BackendCheck {
   readonly plan: CheckPlan;
