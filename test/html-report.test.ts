@@ -4,6 +4,7 @@ import { findChromium } from '@opdiff/backends/browser/find-chromium';
 import type { GatedReport } from '@opdiff/reports/gated';
 import { renderHtml } from '@opdiff/reports/html';
 import { renderJunit } from '@opdiff/reports/junit';
+import { renderMarkdown } from '@opdiff/reports/markdown';
 import { type Browser, chromium, type Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
 import { tempFolder } from './support/cli.ts';
@@ -70,6 +71,23 @@ test('tells each suite in words as well as in colour, in light and dark', async 
   expect(await colour()).not.toBe(light);
   await page.getByRole('button', { name: 'Light / dark' }).click();
   expect(await colour()).toBe(light);
+});
+
+test("shows a finding's worst case in every format, and each kernel in a cell of its own", async () => {
+  const id = 'matvec:rows=9,cols=65';
+  const elements = [{ element: 'y[7]', got: '10', expected: '7', allowed: '±0', status: 'worst' } as const];
+  const worst = { case: id, reason: 'y[7]: got 10, expected 7, allowed ±0', error: 0.43, elements };
+  const heatMap = { case: id, operand: 'y', axes: AXES, ratios: RATIOS };
+  const report = sampleReport(
+    [sampleResult({ kernel: 'plain' }), sampleResult({ kernel: 'tiled', case: id, status: 'fail' })],
+    { findings: [sampleFinding({ kernel: 'tiled', cases: [id], worst, heatMap })] },
+  );
+  const page = await open(report);
+  const finding = await page.locator('#findings').innerText();
+  for (const text of [finding, renderJunit(report), renderMarkdown(report)])
+    expect(text).toMatch(/worst\W+(matvec:)?rows=9.cols=65.*got 10, expected 7, allowed ±0; relative L2 error 4.3e-1/s);
+  expect(finding).toMatch(/in the worst case: rows=9 cols=65.*y\[7\]\s+10\s+7\s+±0\s+✗ worst/s);
+  expect(await page.locator('.matrix').innerText()).toMatch(/\(plain\)\s+✓ 1 pass\s+matvec \(tiled\)\s+✗ 1 of 1 fail/);
 });
 
 test('works by keyboard: search, copy, and the matrix', async () => {

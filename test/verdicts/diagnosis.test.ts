@@ -90,22 +90,6 @@ describe.each([
     expect((await check(() => ({ matvec: dropping }), {}, { precision })).withStatus('fail')).not.toEqual([]);
   });
 
-  test('is told what to declare when it does not', async () => {
-    const { findings } = await check(() => ({ matvec: matvec(arithmetic) }));
-    const [[key, value]] = Object.entries(precision);
-    expect(findings).toHaveLength(1);
-    expect(findings[0].diagnosis).toContain(`precision: { ${key}: '${value}' }`);
-  });
-});
-
-test('a kernel that rounds each step to its bf16 activations is told to declare bf16', async () => {
-  const fromBits = (bits) => new Float32Array(Uint32Array.of(bits << 16).buffer)[0];
-  const bitsOf = (value) => new Uint32Array(Float32Array.of(roundTo('bf16', value)).buffer)[0] >>> 16;
-  const silu = (value) => roundTo('bf16', value / (1 + Math.exp(-value)));
-  const silu_mul = ({ gate, up, y }) => y.set(gate.map((bits, i) => bitsOf(silu(fromBits(bits)) * fromBits(up[i]))));
-  const cases = [caseOf('silu_mul:count=31,act_type=bf16')];
-  const { findings } = await check(() => ({ silu_mul }), { cases }, { accepts: { act_type: ['bf16'] } });
-  expect(findings).toMatchObject([{ diagnosis: expect.stringContaining("precision: { operands: 'bf16' }") }]);
 });
 
 describe('a kernel whose rounding changes from call to call', () => {

@@ -1,5 +1,5 @@
 /** Advice that hides a bug is worse than none, so a declaration is tried on the whole op before it is given. */
-import { type Case, workOf } from '../case.ts';
+import type { Case } from '../case.ts';
 import { describePrecision, FULL_PRECISION, type Precision } from '../precision.ts';
 import { counted } from '../words.ts';
 import type { Declaration } from './declarations.ts';
@@ -40,7 +40,7 @@ async function tryDeclaring(
   const isGross = ({ result }: Observation): number => Number(result.symptoms?.join() !== 'wrong');
   const failed = observations
     .filter(({ symptom }) => symptom !== undefined)
-    .sort((a, b) => isGross(b) - isGross(a) || workOf(a.testCase) - workOf(b.testCase))
+    .sort((a, b) => isGross(b) - isGross(a) || a.cost - b.cost)
     .map(({ testCase }) => testCase);
 
   const unjudged = new Set<Case>();

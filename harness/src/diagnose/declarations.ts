@@ -1,19 +1,13 @@
 /** What a kernel might add to its `precision`, the tightest first. */
 import { radiusIn } from '../compare.ts';
+import { isNarrow } from '../dtype.ts';
 import { isDerived } from '../formula/derive.ts';
 import { reductionsOf } from '../formula/probes.ts';
 import { isSoftmaxProduct } from '../formula/softmax-product.ts';
-import {
-  formatOf,
-  OPERAND_ROLES,
-  type OperandFormat,
-  type OperandRole,
-  type Precision,
-  SUM_ROLES,
-} from '../precision.ts';
+import { OPERAND_ROLES, type OperandFormat, type OperandRole, type Precision, SUM_ROLES } from '../precision.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import { type Judgement, judge } from '../trial/judge.ts';
-import { followsRounding, mean } from './error-shape.ts';
+import { mean, toEightBits, toFormat, traceOf } from './error-shape.ts';
 import type { Sample } from './match.ts';
 
 export type Declaration = Partial<Precision>;
@@ -30,11 +24,15 @@ export interface Candidate {
   readonly handicap: number;
 }
 
-type Choice = Omit<Candidate, 'widths'>;
+interface Choice extends Omit<Candidate, 'widths'> {
+  /** The errors follow this very rounding of the inputs. */
+  readonly isSeen?: boolean;
+}
 
 const AS_IT_IS: Choice = { declaration: {}, handicap: 1 };
 const HANDICAPS = { role: 1.2, unseen: 2, lessLikelyTwin: 1.05 };
 const MIN_WIDTH = 0.01;
+const Q8_BLOCKS = [32, 64, 128, 256, 'row'] as const;
 
 export function judgeUnder(
   declaration: Declaration,
@@ -67,37 +65,54 @@ function rolesIn({ spec, params }: DrawnCase): { operands: OperandRole[]; sums: 
   };
 }
 
+/** Their radius is too wide to offer without a trace. */
+function eightBitChoices(failures: readonly DeclaredSample[], isActivation: (input: string) => boolean): Choice[] {
+  if (!('w_type' in failures[0].drawn.params)) return [];
+  const traces = Q8_BLOCKS.map((block) => ({
+    block,
+    ...traceOf(failures, isActivation, toEightBits(block === 'row' ? Infinity : block)),
+  }));
+  const [best] = traces.filter(({ isSeen }) => isSeen).sort((a, b) => b.correlation - a.correlation);
+  if (best === undefined) return [];
+  // Short rows do not tell long blocks apart, so every length of block comes second.
+  return [
+    { declaration: { activations: 'q8', q8_block: best.block }, handicap: 1 },
+    { declaration: { activations: 'q8' }, handicap: HANDICAPS.role },
+  ];
+}
+
 /** Rounding an input leaves a trace that can be foreseen. Rounding an intermediate does not. */
 function operandChoices(role: OperandRole, failures: readonly DeclaredSample[], truncates: boolean): Choice[] {
-  const [{ drawn, precision }] = failures;
+  const [{ drawn }] = failures;
   const ofOthers = rolesIn(drawn).operands.includes('attention') ? 'attention' : 'activations';
   const isInRole = (name: string): boolean => {
     const { type } = drawn.spec.operands[name];
     return role === (type === 'w_type' ? 'weights' : type === 'cache_type' ? 'cache' : ofOthers);
   };
-  const [asF16, asBf16] = (['f16', 'bf16'] as const).map((format) =>
-    formatOf(precision, role) === format ? undefined : followsRounding(failures, isInRole, format, truncates),
+  const [asF16, asBf16] = (['f16', 'bf16'] as const).map(
+    (format) => traceOf(failures, isInRole, toFormat(format, truncates)).isSeen,
   );
   const seen: Partial<Record<OperandFormat, boolean>> = { f16: asF16, tf32: asF16, bf16: asBf16 };
   const isStored = role === 'weights' || role === 'cache';
   // f16 and tf32 have the same digits. Tensor cores truncate to tf32, and conversions to f16 round.
   const choiceOf = (format: OperandFormat): Choice => ({
     declaration: { [role]: format },
+    isSeen: seen[format],
     handicap:
       (isStored && !seen[format] ? HANDICAPS.unseen : HANDICAPS.role) *
       (format === (truncates ? 'f16' : 'tf32') ? HANDICAPS.lessLikelyTwin : 1),
   });
-  const formats: OperandFormat[] = OPERAND_ROLES[role].filter((format) => format !== 'f32');
+  const inBlocks = role === 'activations' && !truncates ? eightBitChoices(failures, isInRole) : [];
+  if (inBlocks.length > 0) return inBlocks;
+  const formats = ['f16', 'tf32', 'bf16'] as const;
   if (asF16 || asBf16) return formats.filter((format) => seen[format]).map(choiceOf);
-  if (isStored) return [AS_IT_IS, ...formats.filter((format) => seen[format] !== false).map(choiceOf)];
+  // A bias with no trace of its cause is likelier a wrong constant.
+  if (truncates) return [AS_IT_IS];
   // Between steps, a kernel on bf16 rounds to bf16. The output's own rounding can let f16 pass too, by luck.
   const isOnBf16 = failures.every((sample) => sample.drawn.params.act_type === 'bf16');
-  const byRow: Choice = { declaration: { activations: 'q8', q8_block: 'row' }, handicap: HANDICAPS.unseen };
-  return [
-    AS_IT_IS,
-    ...formats.filter((format) => !isOnBf16 || format === 'bf16' || format === 'q8').map(choiceOf),
-    ...(role === 'activations' ? [byRow] : []),
-  ];
+  const isPossible = (format: OperandFormat): boolean =>
+    isStored ? seen[format] !== false : !isOnBf16 || format === 'bf16';
+  return [AS_IT_IS, ...formats.filter(isPossible).map(choiceOf)];
 }
 
 /** Each combination of the roles that matter to these samples. Its widths, for the failures and then the passes, are summed from its roles'. */
@@ -116,6 +131,9 @@ export function candidatesFor(
     ...sums.map((role) => oneOf({ [role]: 'f16' }, { [role]: 'bf16' })),
     oneOf({ angle: 'stepped' }),
   ];
+  // The rounding of a 16-bit output scatters the errors of a wrong factor as truncation would.
+  const isOutputNarrow = failures.some(({ outputs }) => Object.values(outputs).some(({ dtype }) => isNarrow(dtype)));
+  if (truncates && isOutputNarrow && !choicesByRole.flat().some(({ isSeen }) => isSeen)) return [];
   const samples = [...failures, ...passes];
   const bases = samples.map((sample) => totalRadius(judgeUnder({}, sample)));
   const widthsOf = (declaration: Declaration): number[] =>

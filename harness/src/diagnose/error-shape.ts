@@ -3,7 +3,7 @@ import { radiusIn } from '../compare.ts';
 import type { ExpectedOutputs } from '../fault.ts';
 import { roundTo, ulp } from '../float.ts';
 import { VALUES_ONLY } from '../precision.ts';
-import { mapValues, valuesOf } from '../tensor.ts';
+import { mapValues, type Tensor, valuesOf } from '../tensor.ts';
 import type { Sample } from './match.ts';
 
 /** Of the mean error to its root mean square. Truncation gives 0.6 to 0.95. */
@@ -12,6 +12,10 @@ const MAX_BIAS = 0.4;
 const MIN_SCATTER = 0.08;
 /** In deviations of a correlation that arises by chance. */
 const CLEAR = 4;
+/** In radii. */
+const MIN_TRACE = 1 / 4;
+/** The elements of one case may share their roundings. */
+const MAX_ELEMENTS_COUNTED = 32;
 
 export const mean = (values: readonly number[]): number => values.reduce((a, b) => a + b, 0) / values.length;
 export const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1];
@@ -59,41 +63,59 @@ export function biasOf(samples: readonly Sample[]): 'none' | 'toward zero' | 'ot
   return scatter > MIN_SCATTER ? 'toward zero' : 'other';
 }
 
-/** Truncation less its mean, which any other truncation would share. */
-function truncatedEvenly(format: 'f16' | 'bf16', value: number): number {
-  const step = ulp(format, value);
-  return roundTo(format, value) === value ? value : (Math.trunc(value / step) + Math.sign(value) / 2) * step;
+/** How rounding changes an input. */
+export type Rounder = (input: Tensor) => Tensor;
+
+/** A truncation's mean is left out, as any other truncation would share it. */
+export function toFormat(format: 'f16' | 'bf16', truncates: boolean): Rounder {
+  const round = (value: number): number => {
+    const [nearest, step] = [roundTo(format, value), ulp(format, value)];
+    return truncates && nearest !== value ? (Math.trunc(value / step) + Math.sign(value) / 2) * step : nearest;
+  };
+  return (input) => mapValues(input, round);
 }
 
-/** Whether the errors follow what rounding these inputs does to the result. Undefined if the samples cannot tell. */
-export function followsRounding(
-  samples: readonly Sample[],
-  isInput: (name: string) => boolean,
-  format: 'f16' | 'bf16',
-  truncates: boolean,
-): boolean | undefined {
-  const round = truncates ? truncatedEvenly : roundTo;
-  const found = samples.flatMap((sample) => {
+export function toEightBits(block: number): Rounder {
+  return (input) => {
+    const [values, cols] = [valuesOf(input), input.shape.at(-1) ?? 1];
+    let step = 0;
+    return mapValues(input, (value, index) => {
+      const col = index % cols;
+      if (col % block === 0) {
+        const own = values.subarray(index, index + Math.min(block, cols - col));
+        step = own.reduce((most, each) => Math.max(most, Math.abs(each)), 0) / 127;
+      }
+      return step && Math.round(value / step) * step;
+    });
+  };
+}
+
+/** Whether the errors follow what rounding some inputs does to the result. */
+export interface Trace {
+  /** Undefined if the samples cannot tell. */
+  readonly isSeen: boolean | undefined;
+  readonly correlation: number;
+}
+
+export function traceOf(samples: readonly Sample[], isRounded: (input: string) => boolean, round: Rounder): Trace {
+  let [count, total] = [0, 0];
+  for (const sample of samples) {
     const { spec, inputs, params } = sample.drawn;
-    const rounded = Object.entries(inputs)
-      .filter(([name, { dtype }]) => isInput(name) && dtype !== 'i32' && dtype !== format)
-      .map(([name, input]) => [name, mapValues(input, (value) => round(format, value))]);
-    if (rounded.length === 0) return [];
-    const moved = errorsOf(sample, spec.reference({ ...inputs, ...Object.fromEntries(rounded) }, params, VALUES_ONLY));
-    // A few elements may carry all of the change.
-    const squares = moved.errors.map((error) => error ** 2);
-    const count =
-      cosine(
-        squares,
-        squares.map(() => 1),
-      ) **
-        2 *
-      squares.length;
-    if (squares.every((square) => square < 1 / 16)) return [];
-    return [{ count: Math.min(count, 32), cosine: cosine(errorsOf(sample).errors, moved.errors) }];
-  });
-  const count = found.reduce((total, each) => total + each.count, 0);
-  const deviations = found.reduce((total, each) => total + each.count * each.cosine, 0) / Math.sqrt(count);
-  if (deviations > CLEAR) return true;
-  return count > 4 * CLEAR ** 2 && deviations < CLEAR / 2 ? false : undefined;
+    const names = Object.keys(inputs).filter((name) => isRounded(name) && inputs[name].dtype !== 'i32');
+    if (names.length === 0) continue;
+    const rounded = Object.fromEntries(names.map((name) => [name, round(inputs[name])]));
+    const moved = errorsOf(sample, spec.reference({ ...inputs, ...rounded }, params, VALUES_ONLY)).errors;
+    if (moved.every((error) => Math.abs(error) < MIN_TRACE)) continue;
+    // A few elements may carry all of the change, and then count as few.
+    const squares = moved.map((error) => error ** 2);
+    const elements = Math.min(
+      MAX_ELEMENTS_COUNTED,
+      (mean(squares) ** 2 * squares.length) / mean(squares.map((square) => square ** 2)),
+    );
+    count += elements;
+    total += elements * cosine(errorsOf(sample).errors, moved);
+  }
+  const deviations = total / Math.sqrt(count);
+  const isAbsent = count > 4 * CLEAR ** 2 && deviations < CLEAR / 2;
+  return { isSeen: deviations > CLEAR ? true : isAbsent ? false : undefined, correlation: total / count };
 }

@@ -1,4 +1,4 @@
-import { type Case, workOf } from '../case.ts';
+import type { Case } from '../case.ts';
 import { elementCount } from '../dtype.ts';
 import type { Params } from '../params.ts';
 import { differingParams } from '../plan/history.ts';
@@ -55,7 +55,7 @@ async function runWithLargeOutput(
   { rerun }: Investigation,
 ): Promise<Rerun | undefined> {
   if (symptom !== 'wrong') return undefined;
-  const cheap = members.filter(({ testCase }, index) => index === 0 || workOf(testCase) <= MAX_WORK_MAPPED);
+  const cheap = members.filter(({ cost }, index) => index === 0 || cost <= MAX_WORK_MAPPED);
   // Where outputs start as NaN, one that is never written cannot be told from a computed NaN.
   const telling = cheap.filter(({ testCase }) => testCase.params.poison !== 'nan');
   const among = telling.length > 0 ? telling : cheap;
@@ -65,8 +65,9 @@ async function runWithLargeOutput(
   return run?.trial.symptom === 'wrong' ? run : reproduction.rerun;
 }
 
-function patternOf(run: Rerun | undefined, smallest: Case): string | undefined {
-  const pattern = run?.trial.judgement && describePattern(run.drawn, run.trial.judgement);
+function patternOf(run: Rerun | undefined, smallest: Case, { members }: Group): string | undefined {
+  const errors = members.flatMap(({ result }) => result.error ?? []);
+  const pattern = run?.trial.judgement && describePattern(run.drawn, run.trial.judgement, errors);
   return pattern && run.drawn.id !== smallest.id ? `${pattern}, in ${run.drawn.id}` : pattern;
 }
 
@@ -109,8 +110,14 @@ async function diagnose(
     return { fault: RACE, diagnosis: 'a race or uninitialised memory: a repeat of the same case gives different bits' };
   }
   if (history !== undefined || symptom !== 'wrong') return { diagnosis: history };
-  const pattern = patternOf(largeRun, reproduction.testCase) ?? patternOf(reproduction.rerun, reproduction.testCase);
-  return { diagnosis: (await describeLostTerms(members, investigation)) ?? asRounding ?? pattern };
+  const pattern =
+    patternOf(largeRun, reproduction.testCase, group) ?? patternOf(reproduction.rerun, reproduction.testCase, group);
+  return {
+    diagnosis:
+      (await describeLostTerms(members, investigation)) ??
+      asRounding ??
+      pattern,
+  };
 }
 
 /** Names the stage too. Where none was asked for, the output that is wrong does not say where the fault is. */

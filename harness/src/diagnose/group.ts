@@ -1,5 +1,7 @@
 import { type Case, workOf } from '../case.ts';
 import type { Tensors } from '../fault.ts';
+import { isDerived } from '../formula/derive.ts';
+import { rolesOf } from '../formula/roles.ts';
 import { cached } from '../helpers.ts';
 import type { Params } from '../params.ts';
 import type { Arithmetic, Precision } from '../precision.ts';
@@ -26,12 +28,19 @@ const MAX_WORK = 2 ** 23;
 /** The search for a rounding runs the reference dozens of times on a failure. */
 const MAX_WORK_FOR_ROUNDING = 2 ** 21;
 
+/** Narrow arithmetic shows in many of the random cases. An error in fewer is a bug, whatever its size. */
+const MIN_SHARE_ROUNDED = 1 / 6;
+const WORK_OF_A_STEP = 1024;
+const USUAL_STEPS = 64;
+
 /** A case that has run on a kernel. */
 export interface Observation {
   readonly testCase: Case;
   readonly result: Result;
   /** Its place among the cases that ran. */
   readonly position: number;
+  /** Of its reference, in multiplications. */
+  readonly cost: number;
   readonly previous: Params | undefined;
   readonly symptom: Symptom | undefined;
   readonly unstable: boolean;
@@ -41,6 +50,13 @@ export interface Observation {
     | undefined;
   /** Of a wrong result: its worst element, with its neighbours. */
   readonly excerpt: readonly ElementRow[] | undefined;
+}
+
+/** For a case whose reference has just run, so that its formula is traced. A long prompt's has thousands of steps. */
+export function costOf(drawn: DrawnCase): number {
+  const { spec, inputs, params } = drawn;
+  const steps = isDerived(spec) ? rolesOf(spec.callOn(inputs, params).formula).size : 0;
+  return workOf(drawn) + WORK_OF_A_STEP * Math.max(0, steps - USUAL_STEPS);
 }
 
 /** Failures that share a cause, those that show it best first. */
@@ -86,8 +102,8 @@ function firstSamples(sorted: readonly Observation[]): Observation[] {
 /** The first ones, as far as their work adds up to the budget. */
 function within(budget: number, sorted: readonly Observation[]): Observation[] {
   let left = budget;
-  return sorted.filter(({ testCase }) => {
-    left -= workOf(testCase);
+  return sorted.filter(({ cost }) => {
+    left -= cost;
     return left >= 0;
   });
 }
@@ -123,7 +139,7 @@ function roundingsOf(failures: Observation[], passes: Observation[], matcher: Ma
   const finite = failures.filter(isFiniteResult);
   const chosen = within(MAX_WORK_FOR_ROUNDING, finite);
   if (chosen.length === 0 || 2 * finite.length < failures.length) return [];
-  const small = passes.filter(({ testCase }) => workOf(testCase) <= CHEAP_WORK);
+  const small = passes.filter(({ cost }) => cost <= CHEAP_WORK);
   const [failing, passing] = [chosen, small].map((some) => some.map((each) => matcher.sample(each)));
   return likelyRoundings(failing, passing);
 }
@@ -135,8 +151,8 @@ function groupWrongResults(
   mayDeclare: boolean,
 ): Group[] {
   const examined = failures
-    .filter(({ evidence, testCase }) => evidence !== undefined && workOf(testCase) <= MAX_WORK)
-    .filter(({ testCase }, index) => index < MIN_FAILURES_EXAMINED || workOf(testCase) <= CHEAP_WORK);
+    .filter(({ evidence, cost }) => evidence !== undefined && cost <= MAX_WORK)
+    .filter(({ cost }, index) => index < MIN_FAILURES_EXAMINED || cost <= CHEAP_WORK);
   const groups: Group[] = [];
   let open = examined;
   while (open.length > 0) {
@@ -161,13 +177,11 @@ function groupWrongResults(
     ({ fault }) => fault === undefined || ['precision', 'f16 overflow'].includes(fault.class),
   );
   const members = narrow.flatMap((group) => group.members);
-  const roundings = mayDeclare
-    ? roundingsOf(
-        examined.filter((each) => members.includes(each)),
-        passes,
-        matcher,
-      )
-    : [];
+  const isRandom = ({ evidence }: Observation): boolean => evidence?.arithmetic.independent === true;
+  const [failing, passing] = [members, passes].map((some) => some.filter(isRandom).length);
+  const isLikely = narrow[0]?.fault !== undefined || failing >= MIN_SHARE_ROUNDED * (failing + passing);
+  const samples = examined.filter((each) => members.includes(each));
+  const roundings = mayDeclare && isLikely ? roundingsOf(samples, passes, matcher) : [];
   if (roundings.length === 0) return groups;
   return [...groups.filter((group) => !narrow.includes(group)), { ...narrow[0], members, roundings }];
 }
@@ -183,7 +197,7 @@ export function groupFailures(
   draw: (testCase: Case) => DrawnCase,
   mayDeclare: boolean,
 ): Group[] {
-  const sorted = observations.toSorted((a, b) => workOf(a.testCase) - workOf(b.testCase));
+  const sorted = observations.toSorted((a, b) => a.cost - b.cost);
   const passes = within(
     MAX_WORK,
     sorted.filter(({ result, evidence }) => result.status === 'pass' && evidence !== undefined),

@@ -1,10 +1,11 @@
 /** Says which terms of a formula's sum a kernel loses or doubles: "key 383", "columns from 2,048 on". */
-import { type Case, elementsOf, repairedCase, workOf } from '../case.ts';
+import { type Case, elementsOf, repairedCase, sizeNames, workOf } from '../case.ts';
+import type { ExpectedOutputs } from '../fault.ts';
 import { type DerivedSpec, isDerived } from '../formula/derive.ts';
 import { isSoftmaxProduct } from '../formula/softmax-product.ts';
 import { formatCount, listSome } from '../words.ts';
 import type { Observation } from './group.ts';
-import { reproduces, type Sample, spread } from './match.ts';
+import { fits, reproduces, type Sample, spread } from './match.ts';
 import type { Investigation } from './reproduce.ts';
 import { Sum, type SumId, sumsOf } from './sums.ts';
 import { type Guess, listOf, TermFit } from './term-fit.ts';
@@ -14,9 +15,15 @@ const MAX_CASES = 4;
 const MAX_WORK = 2 ** 27;
 const MAX_ELEMENTS = 2 ** 23;
 const MAX_SUMS = 4;
+/** A fit may miss what another case's guess then explains. */
+const MAX_MISFITS = 1;
 /** Among thousands of guesses, one fits a few numbers by chance. */
 const MIN_ELEMENTS_ALONE = 4;
-const MAX_ALTERNATIVES = 8;
+const MAX_ALTERNATIVES = 4;
+const MAX_GUESSES_CONFIRMED = 16;
+/** With more guesses than this that fit alike, a case can only confirm those of another. */
+const MAX_TIES = 48;
+const MAX_WORK_OF_A_TWIN = 2 ** 23;
 
 /** One sum in a case that the kernel has run. */
 class SumInCase {
@@ -35,12 +42,18 @@ class SumInCase {
     return listOf(guess.placesIn(this.sum.length));
   }
 
+  private outputsUnder(guess: Guess): ExpectedOutputs {
+    const places = new Set(this.placesOf(guess));
+    return this.sum.outputsWith((place) => (places.has(place) ? guess.times : 1), this.sample.arithmetic);
+  }
+
+  allows(guess: Guess): boolean {
+    return fits(this.outputsUnder(guess), this.sample.outputs);
+  }
+
   /** The fit only proposes. This holds the guess to the same test as a known fault. */
   confirms(guess: Guess): boolean {
-    const places = new Set(this.placesOf(guess));
-    if (places.size === 0 || places.size === this.sum.length) return false;
-    const times = (place: number): number => (places.has(place) ? guess.times : 1);
-    return reproduces(this.sum.outputsWith(times, this.sample.arithmetic), this.sample);
+    return reproduces(this.outputsUnder(guess), this.sample);
   }
 }
 
@@ -97,12 +110,25 @@ type Run = (testCase: Case) => Promise<Sample | undefined>;
 const hasSum = ({ spec, params }: Case, { signature }: SumId): boolean =>
   sumsOf((spec as DerivedSpec).formulaAt(params)).some((sum) => sum.signature === signature);
 
-/** A probe's terms are all alike. Random ones of the same sizes tell them apart, even in a case that passes. */
-async function narrowed(lead: Lead, id: SumId, run: Run): Promise<Lead> {
-  const { spec, params } = lead.cited.sample.drawn;
-  const twin = repairedCase(spec, { ...params, input: Object.keys(spec.families)[0] });
-  const sample = twin && alternativesOf(lead).length > 1 ? await run(twin) : undefined;
-  return sample ? { ...leadOf(lead.cited, lead.guesses, [new SumInCase(sample, id)]), support: lead.support } : lead;
+/**
+ * The terms of a probe are alike, so other terms or quite another bug may give the same outputs. Random inputs of the
+ * same sizes tell those apart, even in a case that passes.
+ */
+async function checkedOnTwin(lead: Lead, id: SumId, run: Run): Promise<Lead | undefined> {
+  const { drawn } = lead.cited.sample;
+  const twin = repairedCase(drawn.spec, { ...drawn.params, input: Object.keys(drawn.spec.families)[0] });
+  const isNeeded = twin && twin.id !== drawn.id && workOf(twin) <= MAX_WORK_OF_A_TWIN;
+  const sample = isNeeded ? await run(twin) : undefined;
+  if (sample === undefined) return lead;
+  const inTwin = new SumInCase(sample, id);
+  const { guesses } = leadOf(lead.cited, lead.guesses, [inTwin]);
+  return inTwin.allows(guesses[0]) ? { ...lead, guesses } : undefined;
+}
+
+/** Whether other outputs than the few that it was fitted to bear the lead out. */
+function isBorneOut({ cited, guesses: [guess] }: Lead, cases: readonly SumInCase[]): boolean {
+  if (cited.placesOf(guess).length === cited.sum.length || !cited.confirms(guess)) return false;
+  return cited.sum.elements >= MIN_ELEMENTS_ALONE || cases.some((other) => other !== cited && other.confirms(guess));
 }
 
 async function describeSum(samples: readonly Sample[], id: SumId, run: Run): Promise<string | undefined> {
@@ -113,22 +139,40 @@ async function describeSum(samples: readonly Sample[], id: SumId, run: Run): Pro
     const next = new SumInCase(sample, id);
     const guesses = next.fit?.bestGuesses() ?? [];
     cases.push(next);
-    if (guesses.length > 0 && next.confirms(guesses[0])) guessesIn.set(next, guesses);
+    if (guesses.length > 0 && next.allows(guesses[0])) guessesIn.set(next, guesses);
     // Most bugs are of another kind, and the small cases show that cheaply.
-    else if (cases.length > guessesIn.size + 1 && next.fit !== undefined) return undefined;
+    if (cases.filter((each) => each.fit && !guessesIn.has(each)).length > MAX_MISFITS) return undefined;
   }
-  const leads = [...guessesIn]
-    .map(([cited, guesses]) => leadOf(cited, guesses, cases))
-    .filter(({ cited, support }) => support > 1 || cited.sum.elements >= MIN_ELEMENTS_ALONE);
   // The smallest failure may lose one term where a longer one shows a range.
   const lostIn = ({ cited, guesses }: Lead): number => cited.placesOf(guesses[0]).length;
-  const [best] = leads.sort(
-    (a, b) => b.support - a.support || alternativesOf(a).length - alternativesOf(b).length || lostIn(b) - lostIn(a),
-  );
-  const lead = best && (await narrowed(best, id, run));
-  if (lead === undefined || alternativesOf(lead).length > MAX_ALTERNATIVES) return undefined;
-  const explainsAll = cases.every((each) => guessesIn.has(each) || each.confirms(lead.guesses[0]));
-  return explainsAll ? describeLead(lead, id) : undefined;
+  const best = [...guessesIn]
+    .filter(([, guesses]) => guesses.length <= MAX_TIES)
+    .map(([cited, guesses]) => leadOf(cited, guesses, cases))
+    .sort(
+      (a, b) => b.support - a.support || alternativesOf(a).length - alternativesOf(b).length || lostIn(b) - lostIn(a),
+    )
+    .find((lead) => isBorneOut(lead, cases));
+  const checked = best && (await checkedOnTwin(best, id, run));
+  if (checked === undefined || checked.guesses.length > MAX_GUESSES_CONFIRMED) return undefined;
+  const isOpen = alternativesOf(checked).length > 1;
+  const lead = { ...checked, guesses: checked.guesses.filter((guess) => !isOpen || checked.cited.confirms(guess)) };
+  if (lead.guesses.length === 0 || alternativesOf(lead).length > MAX_ALTERNATIVES) return undefined;
+  const isExplained = (each: SumInCase): boolean =>
+    guessesIn.has(each) || lead.guesses.some((guess) => each.allows(guess));
+  return cases.every(isExplained) ? describeLead(lead, id) : undefined;
+}
+
+/** A long sum says which terms it has lost only if it has several rows. */
+function isTelling(testCase: Case): boolean {
+  const longest = Math.max(...sizeNames(testCase.spec).map((name) => Number(testCase.params[name])));
+  return longest >= MIN_ELEMENTS_ALONE ** 2 && workOf(testCase) >= MIN_ELEMENTS_ALONE * longest;
+}
+
+/** The costliest cases are left out where there are plenty. */
+function chosenFrom(sorted: readonly Case[]): Case[] {
+  const telling = sorted.filter(isTelling);
+  const among = telling.length > 1 ? telling : sorted;
+  return spread(among.slice(0, Math.max(2, Math.ceil(0.75 * among.length))), MAX_CASES);
 }
 
 /** Nothing, unless lost or doubled terms reproduce the outputs of every failure that is tried. */
@@ -140,9 +184,9 @@ export async function describeLostTerms(
   if (!isDerived(spec)) return undefined;
   const finite = failures.filter(({ result }) => result.symptoms?.length === 1);
   const affordable = finite
-    .map(({ testCase }) => testCase)
-    .filter((testCase) => workOf(testCase) <= MAX_WORK && elementsOf(testCase) <= MAX_ELEMENTS)
-    .sort((a, b) => workOf(a) - workOf(b));
+    .filter(({ testCase, cost }) => cost <= MAX_WORK && elementsOf(testCase) <= MAX_ELEMENTS)
+    .sort((a, b) => a.cost - b.cost)
+    .map(({ testCase }) => testCase);
   // A lost term makes a NaN only where it was the only one.
   if (affordable.length === 0 || 2 * finite.length < failures.length) return undefined;
   const sums = sumsOf(spec.formulaAt(affordable[0].params)).slice(0, MAX_SUMS);
@@ -154,7 +198,7 @@ export async function describeLostTerms(
     return { drawn, outputs: trial.judgement.outputs, arithmetic: trial.arithmetic, previous: undefined };
   };
   const samples: Sample[] = [];
-  for (const testCase of spread(affordable, MAX_CASES)) samples.push(...[(await run(testCase)) ?? []].flat());
+  for (const testCase of chosenFrom(affordable)) samples.push(...[(await run(testCase)) ?? []].flat());
   for (const id of sums) {
     const description = await describeSum(samples, id, run);
     if (description !== undefined) return description;

@@ -23,7 +23,7 @@ function accepts(expected: ExpectedOutputs, values: ExpectedOutputs, outputs: Te
   );
 }
 
-function fits(expected: ExpectedOutputs, outputs: Tensors): boolean {
+export function fits(expected: ExpectedOutputs, outputs: Tensors): boolean {
   return Object.entries(outputs).every(([name, got]) => judgeOutput(got, expected[name]).wrong === 0);
 }
 

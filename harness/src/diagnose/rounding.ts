@@ -10,7 +10,9 @@ const FAILURES_MEASURED = 12;
 const PASSES_MEASURED = 4;
 /** The declarations that are held against the failures, and those that are then tried on the whole op. */
 const MAX_TRIED = 250;
-const MAX_KEPT = 3;
+const MAX_KEPT = 4;
+/** The first may leave a few failures, so that a second bug is not put down to a further rounding. */
+const MAX_OUTLIERS = 3;
 /** A radius is a worst case, but errors that stay below this share of it are not of that rounding. */
 const MIN_RATIO = 1 / 20;
 /** Where a rounding widens the radius this much, a kernel that does it and does not say so fails. */
@@ -60,17 +62,22 @@ export function likelyRoundings(failures: readonly DeclaredSample[], passes: rea
   if (bias === 'other') return [];
   const truncates = bias === 'toward zero';
 
-  // The failure that refused the last declaration is likely to refuse the next.
+  // The failures that refused the last declaration are likely to refuse the next.
   const queue = [...failures];
-  const coversAll = (declaration: Declaration): boolean => {
-    const refusing = queue.findIndex(
-      (sample) =>
-        isInRange(sample.drawn, { ...sample.precision, ...declaration }) && judgeUnder(declaration, sample).wrong > 0,
-    );
-    if (refusing > 0) queue.unshift(...queue.splice(refusing, 1));
-    return refusing < 0;
+  const refusalsOf = (declaration: Declaration, allowed: number): number => {
+    let refusals = 0;
+    for (let at = 0; at < queue.length && refusals <= allowed; at++) {
+      const { drawn, precision } = queue[at];
+      if (!isInRange(drawn, { ...precision, ...declaration }) || judgeUnder(declaration, queue[at]).wrong === 0)
+        continue;
+      queue.unshift(...queue.splice(at, 1));
+      refusals++;
+    }
+    return refusals;
   };
-  if (!WIDEST.some((widest) => coversAll({ ...widest, ...(truncates && { rounding: 'any' }) }))) return [];
+  const outliers = Math.min(MAX_OUTLIERS, Math.floor(failures.length / 10));
+  const start: Declaration = truncates ? { rounding: 'any' } : {};
+  if (WIDEST.every((widest) => refusalsOf({ ...widest, ...start }, outliers) > outliers)) return [];
 
   const randomPasses = passes.filter(isRandom);
   const measured = spread(randomPasses, PASSES_MEASURED);
@@ -78,13 +85,12 @@ export function likelyRoundings(failures: readonly DeclaredSample[], passes: rea
     const ratio = median(typical.map((sample) => judgeUnder(declaration, sample).ratio));
     const telling = widths.slice(typical.length).filter((width) => width > TELLING_WIDTH).length;
     const unmoved = telling && (telling / measured.length) * randomPasses.length;
-    if (globalThis.process?.env.DIAG)
-      console.log('   ', JSON.stringify(declaration), ratio.toFixed(3), unmoved, failures.length);
     return ratio >= MIN_RATIO && failures.length >= MIN_SHARE_FAILING * (failures.length + unmoved);
   };
   const kept: Declaration[] = [];
   for (const candidate of candidatesFor(typical, measured, truncates).slice(0, MAX_TRIED)) {
-    if (!coversAll(candidate.declaration)) continue;
+    const allowed = kept.length === 0 ? outliers : 0;
+    if (refusalsOf(candidate.declaration, allowed) > allowed) continue;
     if (!isCredible(candidate) || kept.push(candidate.declaration) === MAX_KEPT) break;
   }
   return kept;

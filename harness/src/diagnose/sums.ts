@@ -13,9 +13,11 @@ import { valuesOf } from '../tensor.ts';
 import { signaturesOf } from './formula-faults.ts';
 
 const MAX_TERMS = 2 ** 22;
+const NEGLIGIBLE = 2 ** -100;
 /** Small enough to be linear, and large enough that float64 resolves a millionth of it. */
 const NUDGE = 1e-8;
-const NEWTON_STEPS = 3;
+const MAX_NEWTON_STEPS = 12;
+const SETTLED = 1e-3;
 
 /** Names a sum in every case of an op. In attention, a key counts in the softmax too, unless `valuesOnly`. */
 export interface SumId {
@@ -27,6 +29,8 @@ export interface SumId {
 export interface Terms {
   readonly elements: number[];
   readonly values: number[];
+  /** In a weighted mean, what each adds to the total weight. */
+  readonly shares: number[];
 }
 
 /** The last first. Scores are left out, as each of them moves many outputs. */
@@ -53,6 +57,8 @@ function firstPlaceOf(step: Step): number {
 
 /** A softmax has one total for each row. */
 const elementsOf = ({ kind, shape }: Step): number => elementCount(kind === 'softmax' ? shape.slice(0, -1) : shape);
+
+const at = ({ value, starts, stride }: Rows, row: number, k: number): number => value[starts[row] + k * stride];
 
 class StepValues extends Evaluation {
   valuesOf = (step: Step): Float64Array => this.result(step).value;
@@ -101,8 +107,9 @@ export class Sum {
       return joined(names.map((name) => outputs[name].value));
     };
     let shifts = new Float64Array(this.elements);
+    let last = shifts;
     let owners: Float64Array | undefined;
-    for (let round = 0; round < NEWTON_STEPS; round++) {
+    for (let round = 0; round < MAX_NEWTON_STEPS; round++) {
       const [here, nudged] = [outputsAt(shifts), outputsAt(shifts.map((shift, j) => shift + sizes[j]))];
       owners ??= outputsAt(sizes.map((size, j) => size * (1 + j / this.elements))).map((marked, i) =>
         Math.round(((marked - here[i]) / (nudged[i] - here[i]) - 1) * this.elements),
@@ -114,26 +121,35 @@ export class Sum {
         along[j] += slope * miss;
         squares[j] += slope * slope;
       }
-      shifts = shifts.map((shift, j) => shift + (sizes[j] * along[j]) / squares[j]);
+      // A step may overshoot, as to the root of a negative number. Then half of it is taken.
+      const next = shifts.map((shift, j) =>
+        squares[j] === 0 && round > 0 ? (shift + last[j]) / 2 : shift + (sizes[j] * along[j]) / squares[j],
+      );
+      const isMoving = next.some((shift, j) => Math.abs(shift - shifts[j]) > SETTLED * Math.abs(shift) + sizes[j]);
+      [last, shifts] = [last.map((old, j) => (squares[j] === 0 ? old : shifts[j])), next];
+      if (!isMoving) break;
     }
     return shifts;
   }
 
-  /** For each place, what counting its terms once more adds to `shifts`. Undefined if there are too many. */
+  /** The terms at each place, in the elements that have a shift. Undefined if there are too many. */
   terms(shifts: Float64Array): Terms[] | undefined {
-    const byPlace = Array.from({ length: this.length }, (): Terms => ({ elements: [], values: [] }));
+    const byPlace = Array.from({ length: this.length }, (): Terms => ({ elements: [], values: [], shares: [] }));
     let count = 0;
     for (const [step, start] of this.tiles) {
-      const [first, length, termAt] = [firstPlaceOf(step), lastOf(step.args[0]), this.termReader(step, shifts)];
+      const [first, length, termAt] = [firstPlaceOf(step), lastOf(step.args[0]), this.termReader(step)];
+      const weights = this.weighsKeys ? this.values.rowsOf(step.args[0]) : undefined;
       for (let j = 0; j < elementsOf(step); j++) {
         if (Number.isNaN(shifts[start + j])) continue;
         const term = termAt(j);
         for (let k = 0; k < length; k++) {
-          const value = term(k);
-          if (!(Math.abs(value) > 2 ** -100)) continue;
+          const share = weights && at(weights, Math.floor(j / lastOf(step)), k);
+          if (!(Math.abs(share ?? term(k)) > NEGLIGIBLE)) continue;
           if (count++ > MAX_TERMS) return undefined;
-          byPlace[first + k].elements.push(start + j);
-          byPlace[first + k].values.push(value);
+          const { elements, values, shares } = byPlace[first + k];
+          elements.push(start + j);
+          values.push(term(k));
+          if (share !== undefined) shares.push(share);
         }
       }
     }
@@ -167,10 +183,9 @@ export class Sum {
   }
 
   /** The terms of a softmax's total are its shares, which add up to 1. */
-  private termReader(step: Step, shifts: Float64Array): (element: number) => (place: number) => number {
+  private termReader(step: Step): (element: number) => (place: number) => number {
     const result = this.values.valuesOf(step);
     const [a, b] = step.args.map(this.values.rowsOf);
-    const at = ({ value, starts, stride }: Rows, row: number, k: number): number => value[starts[row] + k * stride];
     if (step.kind === 'softmax') return (j) => (k) => result[j * a.length + k];
     if (step.kind === 'logsumexp') return (j) => (k) => Math.exp(at(a, j, k) - result[j]);
     if (step.kind !== 'matmul') return (j) => (k) => at(a, j, k) / (step.kind === 'mean' ? a.length : 1);
@@ -179,7 +194,7 @@ export class Sum {
       const row = Math.floor(j / width);
       const column = Math.floor(row / height) * width + (j % width);
       // A key that counts in the total too draws a weighted mean toward its own value.
-      const mean = this.weighsKeys ? result[j] + shifts[(this.tiles.get(step) as number) + j] : 0;
+      const mean = this.weighsKeys ? result[j] : 0;
       return (k) => at(a, row, k) * (at(b, column, k) - mean);
     };
   }

@@ -4,8 +4,8 @@ import type { Sum, Terms } from './sums.ts';
 const BLOCKS = Array.from({ length: 12 }, (_, power) => 2 ** (power + 1));
 /** A guess explains an error if it leaves under this share of its square. */
 const MAX_LEFT = 0.25;
-/** With more guesses than this that fit alike, the outputs do not say which is right. */
-const MAX_TIES = 48;
+/** A mean that has lost all its weight is 0/0. */
+const LEAST_TOTAL = 1e-6;
 
 /** Terms at the places `from`, `from + step`, … before `to`. */
 export interface Places {
@@ -54,22 +54,26 @@ export class TermFit {
   private readonly terms: readonly Terms[];
   private readonly errors: Float64Array;
   private readonly squares: number;
-  /** The terms that have been added, in each element; their product with the errors; and their square. */
-  private readonly added: Float64Array;
+  /** For each element, the terms that have been taken, and their share of a weighted mean's total. */
+  private readonly taken: Float64Array;
+  private readonly shares: Float64Array;
   private touched: number[] = [];
-  private product = 0;
-  private square = 0;
+  /** What losing those terms, and doubling them, adds to the errors' square. */
+  private ifLost = 0;
+  private ifDoubled = 0;
 
   private constructor(terms: readonly Terms[], shifts: Float64Array) {
     const sizes = new Float64Array(shifts.length);
     for (const { elements, values } of terms)
       for (let i = 0; i < values.length; i++) sizes[elements[i]] += values[i] ** 2;
     const lengths = sizes.map(Math.sqrt);
-    for (const { elements, values } of terms) for (let i = 0; i < values.length; i++) values[i] /= lengths[elements[i]];
+    for (const { elements, values } of terms)
+      for (let i = 0; i < values.length; i++) values[i] /= lengths[elements[i]] || 1;
     this.terms = terms;
     this.errors = shifts.map((shift, j) => (lengths[j] > 0 ? shift / lengths[j] : 0));
     this.squares = this.errors.reduce((total, error) => total + error ** 2, 0);
-    this.added = new Float64Array(shifts.length);
+    this.taken = new Float64Array(shifts.length);
+    this.shares = new Float64Array(shifts.length);
   }
 
   static of(sum: Sum, shifts: Float64Array): TermFit | undefined {
@@ -108,12 +112,12 @@ export class TermFit {
     }
     fitting.sort((a, b) => a.left - b.left);
     const ties = fitting.filter(({ left }) => left <= 1.5 * Math.abs(fitting[0].left) + 1e-6);
-    return ties.length > MAX_TIES ? [] : ties.map(({ guess }) => guess);
+    return ties.map(({ guess }) => guess);
   }
 
-  /** The share of the errors' square that the added terms do not explain. */
+  /** The share of the errors' square that the taken terms do not explain. */
   private left(times: number): number {
-    return 1 + (this.square - 2 * (times - 1) * this.product) / this.squares;
+    return 1 + (times === 0 ? this.ifLost : this.ifDoubled) / this.squares;
   }
 
   private take({ from, to, step }: Places): void {
@@ -122,18 +126,27 @@ export class TermFit {
   }
 
   private clear(): void {
-    for (const j of this.touched) this.added[j] = 0;
-    [this.touched, this.product, this.square] = [[], 0, 0];
+    for (const j of this.touched) this.taken[j] = this.shares[j] = 0;
+    [this.touched, this.ifLost, this.ifDoubled] = [[], 0, 0];
   }
 
   private add(place: number): void {
-    const { elements, values } = this.terms[place];
+    const { elements, values, shares } = this.terms[place];
     for (let i = 0; i < values.length; i++) {
-      const [j, term] = [elements[i], values[i]];
-      if (this.added[j] === 0) this.touched.push(j);
-      this.square += term * (2 * this.added[j] + term);
-      this.product += term * this.errors[j];
-      this.added[j] += term;
+      const j = elements[i];
+      if (this.taken[j] === 0) this.touched.push(j);
+      this.ifLost -= this.missIn(j, -1);
+      this.ifDoubled -= this.missIn(j, 1);
+      this.taken[j] += values[i];
+      if (shares.length > 0) this.shares[j] += shares[i];
+      this.ifLost += this.missIn(j, -1);
+      this.ifDoubled += this.missIn(j, 1);
     }
+  }
+
+  /** The square of what is left of one element's error, with the taken terms counted `more` times more. */
+  private missIn(j: number, more: number): number {
+    const total = Math.max(1 + more * this.shares[j], LEAST_TOTAL);
+    return (this.errors[j] - (more * this.taken[j]) / total) ** 2;
   }
 }

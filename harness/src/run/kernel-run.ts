@@ -1,7 +1,7 @@
-import { type Case, elementsOf } from '../case.ts';
+import { type Case, elementsOf, workOf } from '../case.ts';
 import type { Support } from '../device.ts';
 import { excerptOf } from '../diagnose/excerpt.ts';
-import { groupFailures, type Observation } from '../diagnose/group.ts';
+import { costOf, groupFailures, type Observation } from '../diagnose/group.ts';
 import type { Rerun } from '../diagnose/reproduce.ts';
 import { BackendStopped } from '../errors.ts';
 import { isFullPrecision, type Precision } from '../precision.ts';
@@ -176,8 +176,8 @@ export class KernelRun {
     return this.recorder.result(order, { name: spec.name, case: id, ...verdict, size: elementsOf(testCase) });
   }
 
-  private observe({ spec, params, id }: Case, result: Result, trial: TrialResult, precision: Precision): void {
-    const testCase = { spec, params, id };
+  private observe(drawn: DrawnCase, result: Result, trial: TrialResult, precision: Precision): void {
+    const testCase = { spec: drawn.spec, params: drawn.params, id: drawn.id };
     if (trial.status === 'error' && trial.symptom !== 'threw') this.errorsInARow.push(trial.symptom);
     else this.errorsInARow = [];
     if (trial.status === 'error') this.afterLastError = this.observations.length + 1;
@@ -190,6 +190,7 @@ export class KernelRun {
       testCase,
       result,
       position: this.observations.length,
+      cost: trial.judgement ? costOf(drawn) : workOf(drawn),
       previous: this.observations.at(-1)?.testCase.params,
       symptom: trial.symptom,
       unstable: trial.status !== 'error' && trial.unstable,

@@ -1,0 +1,74 @@
+import { shrink, timeLimit } from '@opdiff/harness/diagnose/shrink';
+import { expect, test } from 'vitest';
+import { caseOf, check, matvec } from './support.ts';
+
+async function findingOf(op: string, kernel, ...ids: string[]) {
+  const { findings } = await check(() => ({ [op]: kernel }), { cases: ids.map((id) => caseOf(`${op}:${id}`)) });
+  expect(findings).toHaveLength(1);
+  return findings[0];
+}
+
+/** Each column counts `times`. */
+function counting(times: (col: number) => number) {
+  return ({ w, x, y }, params) => matvec()({ w, x: x.map((value, col) => value * times(col)), y }, params);
+}
+
+test.each([
+  ['leaves out column 77', (col) => Number(col !== 77)],
+  ['leaves out columns from 200 on', (col) => Number(col < 200)],
+  ['counts columns 64, 128, 192 and 1 more (one in every 64) twice', (col) => (col > 0 && col % 64 === 0 ? 2 : 1)],
+])('a probe shows that a sum %s', async (words, times) => {
+  const { diagnosis } = await findingOf('matvec', counting(times), 'rows=9,cols=261,input=sweep', 'rows=9,cols=5');
+  expect(diagnosis).toBe(`the sum over 261 columns ${words}, in matvec:rows=9,cols=261,input=sweep`);
+});
+
+test('a lost key is named by its position, under a window too', async () => {
+  const attention = ({ q, cache_k, cache_v, y }, { tokens, head_dim, cache_len, window, scale }) => {
+    const rowOf = (all, row): number[] => [...all.subarray(row * head_dim, (row + 1) * head_dim)];
+    for (let token = 0; token < tokens; token++) {
+      const end = cache_len + token + 1;
+      const keys = [...Array(end).keys()].slice(-window).filter((key) => key !== 43);
+      const score = (key) => rowOf(q, token).reduce((sum, each, i) => sum + each * cache_k[key * head_dim + i], 0);
+      const weights = keys.map((key) => Math.exp(scale * score(key)));
+      const total = weights.reduce((a, b) => a + b, 0);
+      for (let i = 0; i < head_dim; i++)
+        y[token * head_dim + i] = keys.reduce((sum, key, j) => sum + weights[j] * cache_v[key * head_dim + i], 0) / total;
+    }
+  };
+  const supports = ({ heads }) => heads === 1 || 'one head';
+  const id = 'tokens=12,heads=1,kv_heads=1,head_dim=4,cache_len=40,window=20';
+  expect((await findingOf('attention', { run: attention, supports }, id)).diagnosis).toMatch(/leaves out key 43,/);
+});
+
+test('a clamp that gives the outputs of doubled terms on a probe is not called that', async () => {
+  const clamping = matvec({ term: (w, x) => w * Math.max(-448, Math.min(448, x)) });
+  const { diagnosis = '' } = await findingOf('matvec', clamping, 'rows=16,cols=64,input=cancelling');
+  expect(diagnosis).not.toMatch(/twice|leaves out/);
+});
+
+test('a NaN is called a NaN where outputs start as NaN, and an untouched output never written', async () => {
+  const spoilt = ({ y }) => y.fill(Number.NaN);
+  expect((await findingOf('matvec', spoilt, 'rows=5,cols=3,poison=nan')).diagnosis).toMatch(/^y is NaN/);
+  expect((await findingOf('matvec', () => {}, 'rows=5,cols=3')).diagnosis).toMatch(/never written/);
+});
+
+test('a finding has its worst case, with the elements around the worst one', async () => {
+  const kernel = (operands, params) => {
+    matvec()(operands, params);
+    operands.y[params.rows >> 1] += params.rows === 20 ? 1000 : 1;
+  };
+  const ids = [3, 20, 40].map((rows) => `rows=${rows},cols=4,input=integers`);
+  const { worst, heatMap } = await findingOf('matvec', kernel, ...ids);
+  expect([worst.case, heatMap.case]).toEqual([`matvec:${ids[1]}`, `matvec:${ids[1]}`]);
+  expect(worst.elements.map(({ status }) => status).join()).toBe('right,right,right,worst,right,right,right');
+  const { element, got, expected } = worst.elements[3];
+  expect([element, got - expected]).toEqual(['y[10]', 1000]);
+});
+
+test('shrinking stops at its time limit, with the smallest failure so far', async () => {
+  let tries = 0;
+  const inTime = timeLimit(() => 4000 * tries);
+  const fails = async ({ params }) => ++tries > 0 && params.cols > 1;
+  const { params } = await shrink(caseOf('matvec:rows=9,cols=999'), {}, 160, fails, inTime);
+  expect([tries, params.rows, params.cols]).toEqual([3, 1, 999]);
+});
