@@ -2,7 +2,7 @@ import { roundTo, ulp } from '@opdiff/harness/float';
 import { expect, test } from 'vitest';
 import { caseOf, check, matvec } from './support.ts';
 
-const SMALL = { maxWork: 2 ** 12, randomCases: 0 };
+const SMALL = { maxWork: 2 ** 13, randomCases: 0 };
 const f16 = (value) => roundTo('f16', value);
 const cut = (value) => Math.trunc(value / ulp('f16', value)) * ulp('f16', value);
 
@@ -48,5 +48,7 @@ test('a kernel that rounds each step to its bf16 activations is told to declare 
   const silu = (value) => roundTo('bf16', value / (1 + Math.exp(-value)));
   const silu_mul = ({ gate, up, y }) => y.set(gate.map((bits, i) => bitsOf(silu(fromBits(bits)) * fromBits(up[i]))));
   const { findings } = await check(() => ({ silu_mul }), SMALL, { accepts: { act_type: ['bf16'] } });
-  expect(findings).toMatchObject([{ diagnosis: expect.stringContaining("declare precision: { activations: 'bf16' }") }]);
+  expect(findings).toMatchObject([
+    { diagnosis: expect.stringContaining("declare precision: { activations: 'bf16' }") },
+  ]);
 });

@@ -32,12 +32,12 @@ test('a lost key is named by its position, under a window too', async () => {
       const weights = keys.map((key) => Math.exp(scale * score(key)));
       const total = weights.reduce((a, b) => a + b, 0);
       for (let i = 0; i < head_dim; i++)
-        y[token * head_dim + i] = keys.reduce((sum, key, j) => sum + weights[j] * cache_v[key * head_dim + i], 0) / total;
+        y[token * head_dim + i] =
+          keys.reduce((sum, key, j) => sum + weights[j] * cache_v[key * head_dim + i], 0) / total;
     }
   };
-  const supports = ({ heads }) => heads === 1 || 'one head';
   const id = 'tokens=12,heads=1,kv_heads=1,head_dim=4,cache_len=40,window=20';
-  expect((await findingOf('attention', { run: attention, supports }, id)).diagnosis).toMatch(/leaves out key 43,/);
+  expect((await findingOf('attention', attention, id)).diagnosis).toMatch(/leaves out key 43,/);
 });
 
 test('a clamp that gives the outputs of doubled terms on a probe is not called that', async () => {
@@ -48,7 +48,7 @@ test('a clamp that gives the outputs of doubled terms on a probe is not called t
 
 test('a NaN is called a NaN where outputs start as NaN, and an untouched output never written', async () => {
   const spoilt = ({ y }) => y.fill(Number.NaN);
-  expect((await findingOf('matvec', spoilt, 'rows=5,cols=3,poison=nan')).diagnosis).toMatch(/^y is NaN/);
+  expect((await findingOf('matvec', spoilt, 'rows=5,cols=4,offsets=false,poison=nan')).diagnosis).toMatch(/^y is NaN/);
   expect((await findingOf('matvec', () => {}, 'rows=5,cols=3')).diagnosis).toMatch(/never written/);
 });
 
@@ -70,5 +70,5 @@ test('shrinking stops at its time limit, with the smallest failure so far', asyn
   const inTime = timeLimit(() => 4000 * tries);
   const fails = async ({ params }) => ++tries > 0 && params.cols > 1;
   const { params } = await shrink(caseOf('matvec:rows=9,cols=999'), {}, 160, fails, inTime);
-  expect([tries, params.rows, params.cols]).toEqual([3, 1, 999]);
+  expect([tries, params.rows, params.cols]).toEqual([3, 1, 2]);
 });

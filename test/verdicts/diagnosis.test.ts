@@ -77,7 +77,8 @@ test('a failure that needs an earlier case repeats with both', async () => {
 describe.each([
   [{ operands: 'f16' }, { term: (weight, value) => roundTo('f16', weight) * roundTo('f16', value) }],
   [{ operands: 'bf16' }, { term: (weight, value) => roundTo('bf16', weight) * roundTo('bf16', value) }],
-  [{ accumulate: 'f16' }, { add: (a, b) => roundTo('f16', a + b) }],
+  // No declaration excuses an overflow, so this sum keeps f32's range.
+  [{ accumulate: 'f16' }, { add: (a, b) => (Math.abs(a + b) < 2 ** 15 ? roundTo('f16', a + b) : a + b) }],
 ])('a kernel that computes in %o', (precision, arithmetic) => {
   test('passes when it says so', async () => {
     const { findings, withStatus } = await check(() => ({ matvec: matvec(arithmetic) }), {}, { precision });
@@ -89,7 +90,6 @@ describe.each([
     const dropping = matvec({ ...arithmetic, columns: (cols) => (cols > 1000 ? cols - 1 : cols) });
     expect((await check(() => ({ matvec: dropping }), {}, { precision })).withStatus('fail')).not.toEqual([]);
   });
-
 });
 
 describe('a kernel whose rounding changes from call to call', () => {

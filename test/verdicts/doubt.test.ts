@@ -21,7 +21,9 @@ test('a known fault is not named if the kernel passes where it would show', asyn
   const cases = [5, 7, 9, 1025, 1029].map((cols) => caseOf(`matvec:rows=3,cols=${cols},input=integers`));
   const diagnosisOf = async (columns) =>
     (await check(() => ({ matvec: matvec({ columns }) }), { cases })).findings[0].diagnosis;
-  expect(await diagnosisOf((cols) => (cols > 1024 ? cols - 1 : cols))).toMatch(/^the sum over 1,02. columns leaves out column 1,02. \(the last term\)/);
+  expect(await diagnosisOf((cols) => (cols > 1024 ? cols - 1 : cols))).toMatch(
+    /^the sum over 1,02. columns leaves out column 1,02.,/,
+  );
   expect(await diagnosisOf((cols) => cols - 1)).toMatch(/^the last column is left out/);
 });
 

@@ -30,7 +30,7 @@ interface Choice extends Omit<Candidate, 'widths'> {
 }
 
 const AS_IT_IS: Choice = { declaration: {}, handicap: 1 };
-const HANDICAPS = { role: 1.2, unseen: 2, lessLikelyTwin: 1.05 };
+const HANDICAPS = { role: 1.2, unseen: 3, lessLikelyTwin: 1.05 };
 const MIN_WIDTH = 0.01;
 const Q8_BLOCKS = [32, 64, 128, 256, 'row'] as const;
 
@@ -94,20 +94,20 @@ function operandChoices(role: OperandRole, failures: readonly DeclaredSample[], 
   );
   const seen: Partial<Record<OperandFormat, boolean>> = { f16: asF16, tf32: asF16, bf16: asBf16 };
   const isStored = role === 'weights' || role === 'cache';
+  const isUnlikely = (format: OperandFormat): boolean =>
+    isStored ? !seen[format] : role === 'activations' && seen[format] === false;
   // f16 and tf32 have the same digits. Tensor cores truncate to tf32, and conversions to f16 round.
   const choiceOf = (format: OperandFormat): Choice => ({
     declaration: { [role]: format },
     isSeen: seen[format],
     handicap:
-      (isStored && !seen[format] ? HANDICAPS.unseen : HANDICAPS.role) *
+      (isUnlikely(format) ? HANDICAPS.unseen : HANDICAPS.role) *
       (format === (truncates ? 'f16' : 'tf32') ? HANDICAPS.lessLikelyTwin : 1),
   });
   const inBlocks = role === 'activations' && !truncates ? eightBitChoices(failures, isInRole) : [];
   if (inBlocks.length > 0) return inBlocks;
   const formats = ['f16', 'tf32', 'bf16'] as const;
   if (asF16 || asBf16) return formats.filter((format) => seen[format]).map(choiceOf);
-  // A bias with no trace of its cause is likelier a wrong constant.
-  if (truncates) return [AS_IT_IS];
   // Between steps, a kernel on bf16 rounds to bf16. The output's own rounding can let f16 pass too, by luck.
   const isOnBf16 = failures.every((sample) => sample.drawn.params.act_type === 'bf16');
   const isPossible = (format: OperandFormat): boolean =>
@@ -126,14 +126,16 @@ export function candidatesFor(
     AS_IT_IS,
     ...declarations.map((declaration) => ({ declaration, handicap: HANDICAPS.role })),
   ];
+  const ofOperands = operands.map((role) => operandChoices(role, failures, truncates));
+  // A bias with no trace in the inputs is likelier a wrong constant, above all if a 16-bit output scatters it.
+  const lacksTrace = truncates && !ofOperands.flat().some(({ isSeen }) => isSeen);
+  const isOutputNarrow = failures.some(({ outputs }) => Object.values(outputs).some(({ dtype }) => isNarrow(dtype)));
+  if (lacksTrace && isOutputNarrow) return [];
   const choicesByRole = [
-    ...operands.map((role) => operandChoices(role, failures, truncates)),
+    ...(lacksTrace ? [] : ofOperands),
     ...sums.map((role) => oneOf({ [role]: 'f16' }, { [role]: 'bf16' })),
     oneOf({ angle: 'stepped' }),
   ];
-  // The rounding of a 16-bit output scatters the errors of a wrong factor as truncation would.
-  const isOutputNarrow = failures.some(({ outputs }) => Object.values(outputs).some(({ dtype }) => isNarrow(dtype)));
-  if (truncates && isOutputNarrow && !choicesByRole.flat().some(({ isSeen }) => isSeen)) return [];
   const samples = [...failures, ...passes];
   const bases = samples.map((sample) => totalRadius(judgeUnder({}, sample)));
   const widthsOf = (declaration: Declaration): number[] =>

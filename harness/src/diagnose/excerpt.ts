@@ -5,6 +5,11 @@ import type { Judgement } from '../trial/judge.ts';
 
 const ELEMENTS = 7;
 
+function describeRadius(radius: number | undefined): string {
+  if (radius === undefined) return 'bit for bit';
+  return radius === Infinity ? 'no bound' : `±${formatValue(radius, 2)}`;
+}
+
 /** The worst element and those that lie beside it in memory. */
 export function excerptOf({ operand, outputs, expected, worst }: Judgement): ElementRow[] {
   const output = outputs[operand];
@@ -17,7 +22,7 @@ export function excerptOf({ operand, outputs, expected, worst }: Judgement): Ele
     element: elementName(operand, start + i, output.shape),
     got: formatValue(got[i]),
     expected: formatValue(part.value[i]),
-    allowed: radius ? `±${formatValue(radiusIn(output.dtype, part.value[i], radius[i]), 2)}` : 'bit for bit',
+    allowed: describeRadius(radius && radiusIn(output.dtype, part.value[i], radius[i])),
     status: start + i === worst ? 'worst' : ratio > 1 ? 'wrong' : 'right',
   }));
 }

@@ -113,10 +113,7 @@ async function diagnose(
   const pattern =
     patternOf(largeRun, reproduction.testCase, group) ?? patternOf(reproduction.rerun, reproduction.testCase, group);
   return {
-    diagnosis:
-      (await describeLostTerms(members, investigation)) ??
-      asRounding ??
-      pattern,
+    diagnosis: (await describeLostTerms(members, investigation)) ?? asRounding ?? pattern,
   };
 }
 

@@ -99,8 +99,8 @@ function describeLead(lead: Lead, { valuesOnly }: SumId): string {
   const { sum, sample } = lead.cited;
   const { noun, along } = nounOf(sum);
   const subject = valuesOnly ? 'the sum of values' : sum.step.kind === 'softmax' ? "the softmax's total" : 'the sum';
-  const [{ rule }, ...others] = lead.guesses;
-  const ruleText = rule !== undefined && others.length === 0 ? ` (${rule})` : '';
+  const blocks = lead.guesses.map(({ block }) => block).sort((a = 0, b = 0) => a - b);
+  const ruleText = blocks.includes(undefined) ? '' : ` (the last partial block of ${blocks.join(' or ')})`;
   const what = `${alternativesOf(lead).join(', or ')}${ruleText}${valuesOnly ? ", but the softmax's total is right" : ''}`;
   return `${subject} over ${formatCount(sum.length)} ${noun}s${along} ${what}, in ${sample.drawn.id}`;
 }

@@ -17,8 +17,8 @@ export interface Places {
 export interface Guess {
   /** How often the kernel counts these terms. */
   readonly times: 0 | 2;
-  /** For places that move with the end of the sum. */
-  readonly rule?: string;
+  /** Set if the places are the last partial block of this size. */
+  readonly block?: number;
   placesIn(length: number): Places;
 }
 
@@ -32,8 +32,7 @@ const fixed = (from: number, to: number, step = 1): Shape => ({
   placesIn: (length) => ({ from, to: Math.min(to, length), step }),
 });
 
-const ending = (rule: string, start: (length: number) => number): Shape => ({
-  rule,
+const ending = (start: (length: number) => number): Shape => ({
   placesIn: (length) => ({ from: Math.max(0, start(length)), to: length, step: 1 }),
 });
 
@@ -41,11 +40,10 @@ const ending = (rule: string, start: (length: number) => number): Shape => ({
 function* tileShapes(length: number): Generator<Shape> {
   for (const block of [1, ...BLOCKS].filter((size) => size < length)) {
     for (let from = 0; from < length; from += block) yield fixed(from, from + block);
-    yield ending(block === 1 ? 'the last term' : `the last ${block} terms`, (all) => all - block);
+    yield ending((all) => all - block);
     if (block === 1) continue;
     for (let from = 0; from <= block && from + block < length; from++) yield fixed(from, Infinity, block);
-    yield ending(`the last partial block of ${block}`, (all) => all - (all % block));
-    yield ending(`the last block of ${block}, whole or partial`, (all) => all - (all % block || block));
+    yield { ...ending((all) => all - (all % block)), block };
   }
 }
 
