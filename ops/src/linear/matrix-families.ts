@@ -126,6 +126,7 @@ export const MATRIX_FAMILIES: Readonly<Record<string, MatrixFamily>> = {
   },
   cancelling: {
     about: "inputs of 4,096 and then −2,048, on the same weights: partial sums and a block's sum overflow f16",
+    independent: true,
     draw: ({ cols }) => ({
       w: withHalvesAlike(UNIT_WEIGHTS),
       x: elements((index) => (index % cols < cols / 2 ? 4096 : -2048)),
@@ -150,9 +151,10 @@ export function probeCases<Sizes extends object>(sizes: Sizes): (Sizes & EdgeCas
 export const OFFSET_CASES = QUANT_TYPES.filter((w_type) => offsetGroupSize(w_type) > 0).map((w_type) => ({
   why: "the sum of a block's inputs, which meets the offset, overflows f16",
   w_type,
-  rows: 4,
+  rows: 32,
   cols: 512,
   input: 'cancelling',
+  level: 'narrow' as const,
 }));
 
 /** For each quant type, three blocks a row: an odd count, and at addresses that are no multiple of 4. */
