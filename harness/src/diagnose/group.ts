@@ -180,7 +180,7 @@ function groupWrongResults(
   const isRandom = ({ evidence }: Observation): boolean => evidence?.arithmetic.independent === true;
   const [failing, passing] = [members, passes].map((some) => some.filter(isRandom).length);
   const isLikely = narrow[0]?.fault !== undefined || failing >= MIN_SHARE_ROUNDED * (failing + passing);
-  const samples = examined.filter((each) => members.includes(each));
+  const samples = failures.filter((each) => each.evidence !== undefined && members.includes(each));
   const roundings = mayDeclare && isLikely ? roundingsOf(samples, passes, matcher) : [];
   if (roundings.length === 0) return groups;
   return [...groups.filter((group) => !narrow.includes(group)), { ...narrow[0], members, roundings }];

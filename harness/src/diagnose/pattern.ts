@@ -38,9 +38,13 @@ function describeValues(
   const { value, radius } = expected[operand.name];
   const before = valuesOf(unpack(operand, operand.image));
   // An output that starts as NaN has the same bits whether it is left alone or given a NaN from the poison.
-  if (wrong.some((index) => Number.isNaN(got[index]))) return 'NaN';
+  const called = (word: string, is: (value: number) => boolean): string | undefined => {
+    const count = wrong.filter((index) => is(got[index])).length;
+    return count === 0 ? undefined : count === wrong.length ? word : `partly ${word}`;
+  };
+  const broken = called('NaN', Number.isNaN) ?? called('infinite', (each) => !Number.isFinite(each));
+  if (broken !== undefined) return broken;
   if (wrong.every((index) => Object.is(got[index], before[index]))) return 'never written';
-  if (wrong.some((index) => !Number.isFinite(got[index]))) return 'infinite';
   if (wrong.every((index) => got[index] === 0)) return 'zero';
   if (radius === undefined) return undefined;
 

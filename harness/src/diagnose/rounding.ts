@@ -93,5 +93,8 @@ export function likelyRoundings(failures: readonly DeclaredSample[], passes: rea
     if (refusalsOf(candidate.declaration, allowed) > allowed) continue;
     if (!isCredible(candidate) || kept.push(candidate.declaration) === MAX_KEPT) break;
   }
-  return kept;
+  // If other roles explain the outliers too, they are no second bug.
+  const [first, second] = kept;
+  const isWidened = second === undefined || Object.keys(first).every((role) => role in second);
+  return isWidened || refusalsOf(first, 0) === 0 ? kept : kept.slice(1);
 }
