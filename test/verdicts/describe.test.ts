@@ -48,7 +48,9 @@ test('a clamp that gives the outputs of doubled terms on a probe is not called t
 
 test('a NaN is called a NaN where outputs start as NaN, and an untouched output never written', async () => {
   const spoilt = (operands, params) => (params.rows > 1 ? operands.y.fill(Number.NaN) : matvec()(operands, params));
-  expect((await findingOf('matvec', spoilt, 'rows=5,cols=4,poison=nan', 'rows=1,cols=4,poison=nan')).diagnosis).toMatch(/^y is NaN/);
+  expect((await findingOf('matvec', spoilt, 'rows=5,cols=4,poison=nan', 'rows=1,cols=4,poison=nan')).diagnosis).toMatch(
+    /^y is NaN/,
+  );
   expect((await findingOf('matvec', () => {}, 'rows=5,cols=3')).diagnosis).toMatch(/never written/);
 });
 

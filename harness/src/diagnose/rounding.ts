@@ -1,6 +1,6 @@
 /** Finds the undeclared rounding that a kernel's errors look like, if there is one. */
 import type { Case } from '../case.ts';
-import { type Precision, usesF16 } from '../precision.ts';
+import { type Precision, SUM_ROLES, usesF16 } from '../precision.ts';
 import { type Candidate, candidatesFor, type Declaration, type DeclaredSample, judgeUnder } from './declarations.ts';
 import { biasOf, median } from './error-shape.ts';
 import { spread } from './match.ts';
@@ -13,12 +13,14 @@ const MAX_TRIED = 250;
 const MAX_KEPT = 4;
 /** The first may leave a few failures, so that a second bug is not put down to a further rounding. */
 const MAX_OUTLIERS = 3;
-/** A radius is a worst case, but errors that stay below this share of it are not of that rounding. */
-const MIN_RATIO = 1 / 20;
 /** Where a rounding widens the radius this much, a kernel that does it and does not say so fails. */
 const TELLING_WIDTH = 16;
-/** It may be on one of the kernel's paths only. */
-const MIN_SHARE_FAILING = 1 / 4;
+/**
+ * Errors that stay below `ratio` are not of that rounding, nor are those in under `share` of the cases that would show
+ * it. Operands may be rounded on one of a kernel's paths only. An accumulator's radius is for the worst order of
+ * summation, so its errors lie further inside; but it covers so much that it must show in most cases.
+ */
+const LEAST = { operands: { ratio: 1 / 20, share: 1 / 4 }, sums: { ratio: 1 / 80, share: 1 / 2 } };
 /** Errors that none of these cover are no rounding. */
 const WIDEST: readonly Declaration[] = [
   { operands: 'bf16', accumulate: 'bf16', angle: 'stepped' },
@@ -85,7 +87,10 @@ export function likelyRoundings(failures: readonly DeclaredSample[], passes: rea
     const ratio = median(typical.map((sample) => judgeUnder(declaration, sample).ratio));
     const telling = widths.slice(typical.length).filter((width) => width > TELLING_WIDTH).length;
     const unmoved = telling && (telling / measured.length) * randomPasses.length;
-    return ratio >= MIN_RATIO && failures.length >= MIN_SHARE_FAILING * (failures.length + unmoved);
+    const least = Object.keys(declaration).some((role) => role in SUM_ROLES || role === 'accumulate')
+      ? LEAST.sums
+      : LEAST.operands;
+    return ratio >= least.ratio && failures.length >= least.share * (failures.length + unmoved);
   };
   const kept: Declaration[] = [];
   for (const candidate of candidatesFor(typical, measured, truncates).slice(0, MAX_TRIED)) {
