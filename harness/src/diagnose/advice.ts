@@ -1,8 +1,9 @@
 /** Advice that hides a bug is worse than none, so a declaration is tried on the whole op before it is given. */
 import type { Case } from '../case.ts';
 import { describePrecision, FULL_PRECISION, type Precision } from '../precision.ts';
+import { symptomsOf } from '../trial/symptoms.ts';
 import { counted } from '../words.ts';
-import type { Declaration } from './declarations.ts';
+import type { Candidate, Declaration } from './declarations.ts';
 import type { Observation } from './group.ts';
 import type { Investigation, Rerun } from './reproduce.ts';
 import { describeRounding, isInRange } from './rounding.ts';
@@ -10,7 +11,7 @@ import { describeRounding, isInRange } from './rounding.ts';
 /** What would come of the op under a declaration. */
 interface Outcome {
   /** The first case that would fail. */
-  readonly failure?: { readonly testCase: Case; readonly reason: string };
+  readonly failure?: { readonly testCase: Case; readonly reason: string; readonly isOverflow?: boolean };
   /** The failures that would go away only because they prove nothing, or not in every element. */
   readonly unjudged: readonly Case[];
 }
@@ -49,7 +50,12 @@ async function tryDeclaring(
       if (!isInRange(testCase, kernel.knownPrecision(testCase) as Precision)) continue;
       const run = await rerun(testCase, kernel);
       if (run === undefined) return { testCase, reason: 'it did not run' };
-      if (run.trial.symptom !== undefined) return { testCase, reason: run.trial.reason.split('\n')[0] };
+      if (run.trial.symptom !== undefined) {
+        const isOverflow = symptomsOf(run.trial).symptoms?.some(
+          (symptom) => symptom === 'nan' || symptom === 'infinity',
+        );
+        return { testCase, reason: run.trial.reason.split('\n')[0], isOverflow };
+      }
       if (failed.includes(testCase) && (run.trial.status === 'skip' || leavesUnjudged(run, investigation)))
         unjudged.add(testCase);
     }
@@ -63,22 +69,28 @@ async function tryDeclaring(
 }
 
 export interface Advice {
-  /** What the rounding looks like. */
-  readonly cause: string;
+  /** What the rounding looks like, unless a bug could give errors of its size as well. */
+  readonly cause: string | undefined;
   readonly advice: string;
   /** No case would fail. */
   readonly coversAll: boolean;
 }
 
-/** `declarations` are the likely ones, the tightest first. */
+/** `candidates` are the likely ones, the tightest first. */
 export async function adviseOn(
-  declarations: readonly Declaration[],
+  candidates: readonly Candidate[],
   declared: Precision | undefined,
   investigation: Investigation,
 ): Promise<Advice> {
+  const declarations = candidates.map(({ declaration }) => declaration);
   const cause = describeRounding(declarations[0]);
+  const { isSeen } = candidates[0];
   if (!investigation.isWholeOp) {
-    return { cause, advice: 'run the whole op to learn whether a `precision` would cover that', coversAll: false };
+    return {
+      cause: isSeen ? cause : undefined,
+      advice: 'run the whole op to learn whether a `precision` would cover that',
+      coversAll: false,
+    };
   }
   const written = (declaration: Declaration): string =>
     `precision: ${describePrecision({ ...declared, ...declaration })}`;
@@ -99,6 +111,11 @@ export async function adviseOn(
         : `under ${written(declaration)} nothing fails, but a bug could hide in ${counted(unjudged.length, 'case')} that would no longer be judged in full, such as ${unjudged[0].id}`;
     return { cause: describeRounding(declaration), advice, coversAll: true };
   }
-  const [{ testCase, reason }] = failures;
-  return { cause, advice: `even under ${written(declarations[0])}, ${testCase.id} fails: ${reason}`, coversAll: false };
+  const [{ testCase, reason, isOverflow }] = failures;
+  const isBelieved = isSeen || (isOverflow && Object.values(declarations[0]).includes('f16'));
+  return {
+    cause: isBelieved ? cause : undefined,
+    advice: `even under ${written(declarations[0])}, ${testCase.id} fails: ${reason}`,
+    coversAll: false,
+  };
 }

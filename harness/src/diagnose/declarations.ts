@@ -22,15 +22,14 @@ export interface Candidate {
   readonly widths: readonly number[];
   /** How much tighter than another its radii must be, for it to come first. */
   readonly handicap: number;
-}
-
-interface Choice extends Omit<Candidate, 'widths'> {
-  /** The errors follow this very rounding of the inputs. */
+  /** The errors follow this very rounding of the inputs, in each of its roles. */
   readonly isSeen?: boolean;
 }
 
-const AS_IT_IS: Choice = { declaration: {}, handicap: 1 };
-const HANDICAPS = { role: 1.2, unseen: 3, lessLikelyTwin: 1.05 };
+type Choice = Omit<Candidate, 'widths'>;
+
+const AS_IT_IS: Choice = { declaration: {}, handicap: 1, isSeen: true };
+const HANDICAPS = { role: 1.5, unseen: 3, lessLikelyTwin: 1.05 };
 const MIN_WIDTH = 0.01;
 const Q8_BLOCKS = [32, 64, 128, 256, 'row'] as const;
 
@@ -76,8 +75,8 @@ function eightBitChoices(failures: readonly DeclaredSample[], isActivation: (inp
   if (best === undefined) return [];
   // Short rows do not tell long blocks apart, so every length of block comes second.
   return [
-    { declaration: { activations: 'q8', q8_block: best.block }, handicap: 1 },
-    { declaration: { activations: 'q8' }, handicap: HANDICAPS.role },
+    { declaration: { activations: 'q8', q8_block: best.block }, handicap: 1, isSeen: true },
+    { declaration: { activations: 'q8' }, handicap: HANDICAPS.role, isSeen: true },
   ];
 }
 
@@ -128,7 +127,7 @@ export function candidatesFor(
   ];
   const ofOperands = operands.map((role) => operandChoices(role, failures, truncates));
   // A bias with no trace in the inputs is likelier a wrong constant, above all if a 16-bit output scatters it.
-  const lacksTrace = truncates && !ofOperands.flat().some(({ isSeen }) => isSeen);
+  const lacksTrace = truncates && !ofOperands.flat().some((choice) => choice !== AS_IT_IS && choice.isSeen);
   const isOutputNarrow = failures.some(({ outputs }) => Object.values(outputs).some(({ dtype }) => isNarrow(dtype)));
   if (lacksTrace && isOutputNarrow) return [];
   const choicesByRole = [
@@ -142,7 +141,7 @@ export function candidatesFor(
     samples.map((sample, index) => totalRadius(judgeUnder(declaration, sample)) / bases[index] - 1 || 0);
   const start: Declaration = truncates ? { rounding: 'any' } : {};
   const startWidths = widthsOf(start);
-  let candidates: Candidate[] = [{ declaration: start, widths: startWidths, handicap: 1 }];
+  let candidates: Candidate[] = [{ declaration: start, widths: startWidths, handicap: 1, isSeen: !lacksTrace }];
   for (const choices of choicesByRole) {
     const options = choices.flatMap((choice) => {
       const widths = widthsOf({ ...start, ...choice.declaration }).map((width, index) =>
@@ -151,11 +150,12 @@ export function candidatesFor(
       return choice === AS_IT_IS || widths.some((width) => width > MIN_WIDTH) ? [{ ...choice, widths }] : [];
     });
     if (options.length === 0) continue;
-    candidates = candidates.flatMap(({ declaration, widths, handicap }) =>
+    candidates = candidates.flatMap(({ declaration, widths, handicap, isSeen }) =>
       options.map((option) => ({
         declaration: { ...declaration, ...option.declaration },
         widths: widths.map((width, index) => width + option.widths[index]),
         handicap: handicap * option.handicap,
+        isSeen: isSeen && option.isSeen,
       })),
     );
   }

@@ -103,7 +103,7 @@ async function diagnose(
       diagnosis: fault.looksLike + (rounding ? `; ${rounding.advice}` : describeRivals(rivals)),
     };
   }
-  const asRounding = rounding && `${rounding.cause}; ${rounding.advice}`;
+  const asRounding = rounding?.cause && `${rounding.cause}; ${rounding.advice}`;
   if (rounding?.coversAll) return { diagnosis: asRounding };
   const isFlaky = members.filter(({ unstable }) => unstable).length * 2 > members.length;
   if (isFlaky) {

@@ -8,7 +8,7 @@ import type { Arithmetic, Precision } from '../precision.ts';
 import type { ElementRow, Result } from '../report.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import type { Symptom } from '../trial/trial.ts';
-import type { Declaration, DeclaredSample } from './declarations.ts';
+import type { Candidate, DeclaredSample } from './declarations.ts';
 import type { KnownFault } from './fault-context.ts';
 import { knownFaults } from './known-faults.ts';
 import { type Match, matchFault } from './match.ts';
@@ -69,7 +69,7 @@ export interface Group {
   /** The members whose outputs the fault reproduces. */
   readonly reproduced?: ReadonlySet<Observation>;
   /** What the kernel may round to without saying so, the likeliest first. */
-  readonly roundings?: readonly Declaration[];
+  readonly roundings?: readonly Candidate[];
 }
 
 class Matcher {
@@ -135,7 +135,7 @@ function bestFaults(failures: Observation[], passes: Observation[], matcher: Mat
 }
 
 /** An overflow says nothing of the size of a rounding. */
-function roundingsOf(failures: Observation[], passes: Observation[], matcher: Matcher): Declaration[] {
+function roundingsOf(failures: Observation[], passes: Observation[], matcher: Matcher): Candidate[] {
   const finite = failures.filter(isFiniteResult);
   const chosen = within(MAX_WORK_FOR_ROUNDING, finite);
   if (chosen.length === 0 || 2 * finite.length < failures.length) return [];

@@ -57,7 +57,7 @@ export function isInRange({ spec, params }: Case, precision: Precision): boolean
 }
 
 /** The tightest declarations under which these failures would pass, if the errors have their size and their bias. */
-export function likelyRoundings(failures: readonly DeclaredSample[], passes: readonly DeclaredSample[]): Declaration[] {
+export function likelyRoundings(failures: readonly DeclaredSample[], passes: readonly DeclaredSample[]): Candidate[] {
   const isRandom = ({ arithmetic }: DeclaredSample): boolean => arithmetic.independent;
   const typical = spread(failures.some(isRandom) ? failures.filter(isRandom) : failures, FAILURES_MEASURED);
   const bias = biasOf(typical);
@@ -92,14 +92,14 @@ export function likelyRoundings(failures: readonly DeclaredSample[], passes: rea
       : LEAST.operands;
     return ratio >= least.ratio && failures.length >= least.share * (failures.length + unmoved);
   };
-  const kept: Declaration[] = [];
+  const kept: Candidate[] = [];
   for (const candidate of candidatesFor(typical, measured, truncates).slice(0, MAX_TRIED)) {
     const allowed = kept.length === 0 ? outliers : 0;
     if (refusalsOf(candidate.declaration, allowed) > allowed) continue;
-    if (!isCredible(candidate) || kept.push(candidate.declaration) === MAX_KEPT) break;
+    if (!isCredible(candidate) || kept.push(candidate) === MAX_KEPT) break;
   }
   // If other roles explain the outliers too, they are no second bug.
-  const [first, second] = kept;
+  const [first, second] = kept.map(({ declaration }) => declaration);
   const isWidened = second === undefined || Object.keys(first).every((role) => role in second);
   return isWidened || refusalsOf(first, 0) === 0 ? kept : kept.slice(1);
 }
