@@ -22,7 +22,7 @@ test.each([
 
 test('an accumulator that overflows is named, and not advised', async () => {
   const diagnosis = await diagnosisOf({ add: (a, b) => f16(a + b) });
-  expect(diagnosis).toMatch(/f16; even under precision: { dot_sum: 'f16' }, matvec:\S+ fails: .*got (-?Infinity|NaN)/);
+  expect(diagnosis).toMatch(/^the running sum is kept in f16; no precision excuses the overflow in matvec:/);
 });
 
 test('a bug beside a rounding is not hidden by advice', async () => {

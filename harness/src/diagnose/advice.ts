@@ -72,6 +72,8 @@ export interface Advice {
   /** What the rounding looks like, unless a bug could give errors of its size as well. */
   readonly cause: string | undefined;
   readonly advice: string;
+  /** A case that gives a NaN or an infinity all the same. */
+  readonly overflowing?: Case;
   /** No case would fail. */
   readonly coversAll: boolean;
 }
@@ -116,6 +118,7 @@ export async function adviseOn(
   return {
     cause: isBelieved ? cause : undefined,
     advice: `even under ${written(declarations[0])}, ${testCase.id} fails: ${reason}`,
+    overflowing: isOverflow ? testCase : undefined,
     coversAll: false,
   };
 }

@@ -29,7 +29,7 @@ export interface Candidate {
 type Choice = Omit<Candidate, 'widths'>;
 
 const AS_IT_IS: Choice = { declaration: {}, handicap: 1, isSeen: true };
-const HANDICAPS = { role: 1.5, unseen: 3, lessLikelyTwin: 1.05 };
+const HANDICAPS = { role: 1.5, unseen: 3, secondGuess: 3, lessLikelyTwin: 1.05 };
 const MIN_WIDTH = 0.01;
 const Q8_BLOCKS = [32, 64, 128, 256, 'row'] as const;
 
@@ -130,11 +130,8 @@ export function candidatesFor(
   const lacksTrace = truncates && !ofOperands.flat().some((choice) => choice !== AS_IT_IS && choice.isSeen);
   const isOutputNarrow = failures.some(({ outputs }) => Object.values(outputs).some(({ dtype }) => isNarrow(dtype)));
   if (lacksTrace && isOutputNarrow) return [];
-  const choicesByRole = [
-    ...(lacksTrace ? [] : ofOperands),
-    ...sums.map((role) => oneOf({ [role]: 'f16' }, { [role]: 'bf16' })),
-    oneOf({ angle: 'stepped' }),
-  ];
+  const ofSums = sums.map((role) => oneOf({ [role]: 'f16' }, { [role]: 'bf16' }));
+  const choicesByRole = lacksTrace ? [] : [...ofOperands, ...ofSums, oneOf({ angle: 'stepped' })];
   const samples = [...failures, ...passes];
   const bases = samples.map((sample) => totalRadius(judgeUnder({}, sample)));
   const widthsOf = (declaration: Declaration): number[] =>
@@ -154,7 +151,7 @@ export function candidatesFor(
       options.map((option) => ({
         declaration: { ...declaration, ...option.declaration },
         widths: widths.map((width, index) => width + option.widths[index]),
-        handicap: handicap * option.handicap,
+        handicap: handicap * option.handicap * (isSeen || option.isSeen ? 1 : HANDICAPS.secondGuess),
         isSeen: isSeen && option.isSeen,
       })),
     );

@@ -98,10 +98,9 @@ async function diagnose(
   if (reproduction.history?.length && !modelsState) return { diagnosis: history };
   const rounding = roundings && (await adviseOn(roundings, members[0].result.precision, investigation));
   if (fault !== undefined) {
-    return {
-      fault: fault.name,
-      diagnosis: fault.looksLike + (rounding ? `; ${rounding.advice}` : describeRivals(rivals)),
-    };
+    const overflow = rounding?.overflowing && `no precision excuses the overflow in ${rounding.overflowing.id}`;
+    const advice = rounding?.coversAll ? rounding.advice : overflow;
+    return { fault: fault.name, diagnosis: fault.looksLike + (advice ? `; ${advice}` : describeRivals(rivals)) };
   }
   const asRounding = rounding?.cause && `${rounding.cause}; ${rounding.advice}`;
   if (rounding?.coversAll) return { diagnosis: asRounding };

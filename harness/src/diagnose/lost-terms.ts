@@ -15,6 +15,7 @@ const MAX_CASES = 4;
 const MAX_WORK = 2 ** 27;
 const MAX_ELEMENTS = 2 ** 23;
 const MAX_SUMS = 4;
+const MAX_LEADS = 3;
 /** A fit may miss what another case's guess then explains. */
 const MAX_MISFITS = 1;
 /** Among thousands of guesses, one fits a few numbers by chance. */
@@ -25,16 +26,16 @@ const MAX_GUESSES_CONFIRMED = 16;
 const MAX_TIES = 48;
 const MAX_WORK_OF_A_TWIN = 2 ** 23;
 
-/** One sum in a case that the kernel has run. */
+/** One sum in a case that the kernel has run. `rank` counts the formula's sums from the last. */
 class SumInCase {
   readonly sample: Sample;
   readonly sum: Sum;
   readonly fit: TermFit | undefined;
 
-  constructor(sample: Sample, id: SumId) {
+  constructor(sample: Sample, rank: number) {
     const { spec, inputs, params } = sample.drawn;
     this.sample = sample;
-    this.sum = new Sum((spec as DerivedSpec).callOn(inputs, params), id);
+    this.sum = new Sum((spec as DerivedSpec).callOn(inputs, params), sumsIn(sample.drawn)[rank]);
     this.fit = TermFit.of(this.sum, this.sum.shiftsTo(sample.outputs));
   }
 
@@ -95,9 +96,10 @@ function alternativesOf({ cited, guesses }: Lead): string[] {
   return [...new Set(texts)];
 }
 
-function describeLead(lead: Lead, { valuesOnly }: SumId): string {
+function describeLead(lead: Lead): string {
   const { sum, sample } = lead.cited;
   const { noun, along } = nounOf(sum);
+  const { valuesOnly } = sum;
   const subject = valuesOnly ? 'the sum of values' : sum.step.kind === 'softmax' ? "the softmax's total" : 'the sum';
   const blocks = lead.guesses.map(({ block }) => block).sort((a = 0, b = 0) => a - b);
   const ruleText = blocks.includes(undefined) ? '' : ` (the last partial block of ${blocks.join(' or ')})`;
@@ -107,20 +109,19 @@ function describeLead(lead: Lead, { valuesOnly }: SumId): string {
 
 type Run = (testCase: Case) => Promise<Sample | undefined>;
 
-const hasSum = ({ spec, params }: Case, { signature }: SumId): boolean =>
-  sumsOf((spec as DerivedSpec).formulaAt(params)).some((sum) => sum.signature === signature);
+const sumsIn = ({ spec, params }: Case): SumId[] => sumsOf((spec as DerivedSpec).formulaAt(params));
 
 /**
  * The terms of a probe are alike, so other terms or quite another bug may give the same outputs. Random inputs of the
  * same sizes tell those apart, even in a case that passes.
  */
-async function checkedOnTwin(lead: Lead, id: SumId, run: Run): Promise<Lead | undefined> {
+async function checkedOnTwin(lead: Lead, rank: number, run: Run): Promise<Lead | undefined> {
   const { drawn } = lead.cited.sample;
   const twin = repairedCase(drawn.spec, { ...drawn.params, input: Object.keys(drawn.spec.families)[0] });
   const isNeeded = twin && twin.id !== drawn.id && workOf(twin) <= MAX_WORK_OF_A_TWIN;
   const sample = isNeeded ? await run(twin) : undefined;
   if (sample === undefined) return lead;
-  const inTwin = new SumInCase(sample, id);
+  const inTwin = new SumInCase(sample, rank);
   const { guesses } = leadOf(lead.cited, lead.guesses, [inTwin]);
   return inTwin.allows(guesses[0]) ? { ...lead, guesses } : undefined;
 }
@@ -131,12 +132,12 @@ function isBorneOut({ cited, guesses: [guess] }: Lead, cases: readonly SumInCase
   return cited.sum.elements >= MIN_ELEMENTS_ALONE || cases.some((other) => other !== cited && other.confirms(guess));
 }
 
-async function describeSum(samples: readonly Sample[], id: SumId, run: Run): Promise<string | undefined> {
-  if (!samples.every(({ drawn }) => hasSum(drawn, id))) return undefined;
+async function describeSum(samples: readonly Sample[], rank: number, run: Run): Promise<string | undefined> {
+  if (samples.some(({ drawn }) => sumsIn(drawn).length <= rank)) return undefined;
   const cases: SumInCase[] = [];
   const guessesIn = new Map<SumInCase, Guess[]>();
   for (const sample of samples) {
-    const next = new SumInCase(sample, id);
+    const next = new SumInCase(sample, rank);
     const guesses = next.fit?.bestGuesses() ?? [];
     cases.push(next);
     if (guesses.length > 0 && next.allows(guesses[0])) guessesIn.set(next, guesses);
@@ -145,21 +146,22 @@ async function describeSum(samples: readonly Sample[], id: SumId, run: Run): Pro
   }
   // The smallest failure may lose one term where a longer one shows a range.
   const lostIn = ({ cited, guesses }: Lead): number => cited.placesOf(guesses[0]).length;
-  const best = [...guessesIn]
+  const leads = [...guessesIn]
     .filter(([, guesses]) => guesses.length <= MAX_TIES)
     .map(([cited, guesses]) => leadOf(cited, guesses, cases))
     .sort(
       (a, b) => b.support - a.support || alternativesOf(a).length - alternativesOf(b).length || lostIn(b) - lostIn(a),
     )
-    .find((lead) => isBorneOut(lead, cases));
-  const checked = best && (await checkedOnTwin(best, id, run));
+    .slice(0, MAX_LEADS);
+  let checked: Lead | undefined;
+  for (const lead of leads) checked ??= isBorneOut(lead, cases) ? await checkedOnTwin(lead, rank, run) : undefined;
   if (checked === undefined || checked.guesses.length > MAX_GUESSES_CONFIRMED) return undefined;
   const isOpen = alternativesOf(checked).length > 1;
   const lead = { ...checked, guesses: checked.guesses.filter((guess) => !isOpen || checked.cited.confirms(guess)) };
   if (lead.guesses.length === 0 || alternativesOf(lead).length > MAX_ALTERNATIVES) return undefined;
   const isExplained = (each: SumInCase): boolean =>
     guessesIn.has(each) || lead.guesses.some((guess) => each.allows(guess));
-  return cases.every(isExplained) ? describeLead(lead, id) : undefined;
+  return cases.every(isExplained) ? describeLead(lead) : undefined;
 }
 
 /** A long sum says which terms it has lost only if it has several rows. */
@@ -180,8 +182,7 @@ export async function describeLostTerms(
   failures: readonly Observation[],
   { kernel, rerun }: Investigation,
 ): Promise<string | undefined> {
-  const { spec } = kernel;
-  if (!isDerived(spec)) return undefined;
+  if (!isDerived(kernel.spec)) return undefined;
   const finite = failures.filter(({ result }) => result.symptoms?.length === 1);
   const affordable = finite
     .filter(({ testCase, cost }) => cost <= MAX_WORK && elementsOf(testCase) <= MAX_ELEMENTS)
@@ -189,7 +190,7 @@ export async function describeLostTerms(
     .map(({ testCase }) => testCase);
   // A lost term makes a NaN only where it was the only one.
   if (affordable.length === 0 || 2 * finite.length < failures.length) return undefined;
-  const sums = sumsOf(spec.formulaAt(affordable[0].params)).slice(0, MAX_SUMS);
+  const sums = sumsIn(affordable[0]).slice(0, MAX_SUMS);
   if (sums.length === 0) return undefined;
 
   const run: Run = async (testCase) => {
@@ -199,8 +200,8 @@ export async function describeLostTerms(
   };
   const samples: Sample[] = [];
   for (const testCase of chosenFrom(affordable)) samples.push(...[(await run(testCase)) ?? []].flat());
-  for (const id of sums) {
-    const description = await describeSum(samples, id, run);
+  for (const rank of sums.keys()) {
+    const description = await describeSum(samples, rank, run);
     if (description !== undefined) return description;
   }
   return undefined;

@@ -19,7 +19,7 @@ const NUDGE = 1e-8;
 const MAX_NEWTON_STEPS = 12;
 const SETTLED = 1e-3;
 
-/** Names a sum in every case of an op. In attention, a key counts in the softmax too, unless `valuesOnly`. */
+/** Names a sum in one case. In attention, a key counts in the softmax too, unless `valuesOnly`. */
 export interface SumId {
   readonly signature: number;
   readonly valuesOnly: boolean;
@@ -71,6 +71,7 @@ export class Sum {
   readonly length: number;
   readonly elements: number;
   readonly step: Step;
+  readonly valuesOnly: boolean;
   /** The index of each tile's first element. */
   private readonly tiles = new Map<Step, number>();
   private readonly call: FormulaCall;
@@ -83,6 +84,7 @@ export class Sum {
       own === signature && step.kind !== 'view' ? [step] : [],
     );
     this.call = call;
+    this.valuesOnly = valuesOnly;
     this.values = new StepValues(call, VALUES_ONLY);
     [this.step] = steps;
     this.weighsKeys = isSoftmaxProduct(this.step) && !valuesOnly;
