@@ -38,7 +38,7 @@ test.each([
 });
 
 test('named cases get no advice, as the rest of the op has not run', async () => {
-  const cases = [caseOf('matvec:rows=33,cols=32')];
+  const cases = [caseOf('matvec:rows=129,cols=32')];
   expect(await diagnosisOf({ term: (w, x) => f16(w) * x }, { cases })).toMatch(/to f16.*run the whole op/);
 });
 

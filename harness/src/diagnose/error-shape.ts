@@ -116,6 +116,6 @@ export function traceOf(samples: readonly Sample[], isRounded: (input: string) =
     total += elements * cosine(errorsOf(sample).errors, moved);
   }
   const deviations = total / Math.sqrt(count);
-  const isSeen = deviations > CLEAR || (count > 4 * CLEAR ** 2 ? false : undefined);
+  const isSeen = deviations > CLEAR || (count > 4 * CLEAR ** 2 && deviations < CLEAR / 2 ? false : undefined);
   return { isSeen, correlation: total / count };
 }

@@ -94,6 +94,8 @@ export function likelyRoundings(failures: readonly DeclaredSample[], passes: rea
   };
   const kept: Candidate[] = [];
   for (const candidate of candidatesFor(typical, measured, truncates).slice(0, MAX_TRIED)) {
+    // A guess that is needed for a few failures only would hide a bug.
+    if (kept[0]?.isSeen && !candidate.isSeen) continue;
     const allowed = kept.length === 0 ? outliers : 0;
     if (refusalsOf(candidate.declaration, allowed) > allowed) continue;
     if (!isCredible(candidate) || kept.push(candidate) === MAX_KEPT) break;
