@@ -64,6 +64,11 @@ function rolesIn({ spec, params }: DrawnCase): { operands: OperandRole[]; sums: 
   };
 }
 
+/** A kernel on bf16 rounds to bf16. The output's own rounding can let f16 pass too, by luck. */
+function isOnBf16(failures: readonly DeclaredSample[]): boolean {
+  return failures.every(({ drawn }) => drawn.params.act_type === 'bf16');
+}
+
 /** Their radius is too wide to offer without a trace. */
 function eightBitChoices(failures: readonly DeclaredSample[], isActivation: (input: string) => boolean): Choice[] {
   if (!('w_type' in failures[0].drawn.params)) return [];
@@ -107,10 +112,8 @@ function operandChoices(role: OperandRole, failures: readonly DeclaredSample[], 
   if (inBlocks.length > 0) return inBlocks;
   const formats = ['f16', 'tf32', 'bf16'] as const;
   if (asF16 || asBf16) return formats.filter((format) => seen[format]).map(choiceOf);
-  // Between steps, a kernel on bf16 rounds to bf16. The output's own rounding can let f16 pass too, by luck.
-  const isOnBf16 = failures.every((sample) => sample.drawn.params.act_type === 'bf16');
   const isPossible = (format: OperandFormat): boolean =>
-    isStored ? seen[format] !== false : !isOnBf16 || format === 'bf16';
+    isStored ? seen[format] !== false : !isOnBf16(failures) || format === 'bf16';
   return [AS_IT_IS, ...formats.filter(isPossible).map(choiceOf)];
 }
 
@@ -121,17 +124,20 @@ export function candidatesFor(
   truncates: boolean,
 ): Candidate[] {
   const { operands, sums } = rolesIn(failures[0].drawn);
-  const oneOf = (...declarations: Declaration[]): Choice[] => [
+  const oneOf = (handicap: number, ...declarations: Declaration[]): Choice[] => [
     AS_IT_IS,
-    ...declarations.map((declaration) => ({ declaration, handicap: HANDICAPS.role })),
+    ...declarations.map((declaration) => ({ declaration, handicap })),
   ];
   const ofOperands = operands.map((role) => operandChoices(role, failures, truncates));
   // A bias with no trace in the inputs is likelier a wrong constant, above all if a 16-bit output scatters it.
   const lacksTrace = truncates && !ofOperands.flat().some((choice) => choice !== AS_IT_IS && choice.isSeen);
   const isOutputNarrow = failures.some(({ outputs }) => Object.values(outputs).some(({ dtype }) => isNarrow(dtype)));
   if (lacksTrace && isOutputNarrow) return [];
-  const ofSums = sums.map((role) => oneOf({ [role]: 'f16' }, { [role]: 'bf16' }));
-  const choicesByRole = lacksTrace ? [] : [...ofOperands, ...ofSums, oneOf({ angle: 'stepped' })];
+  // Attention's sums are narrow far less often than its softmax weights, whose errors look the same.
+  const ofSum = operands.includes('attention') ? HANDICAPS.unseen : HANDICAPS.role;
+  const formats = isOnBf16(failures) ? ['bf16'] : ['f16', 'bf16'];
+  const ofSums = sums.map((role) => oneOf(ofSum, ...formats.map((format) => ({ [role]: format }))));
+  const choicesByRole = lacksTrace ? [] : [...ofOperands, ...ofSums, oneOf(HANDICAPS.role, { angle: 'stepped' })];
   const samples = [...failures, ...passes];
   const bases = samples.map((sample) => totalRadius(judgeUnder({}, sample)));
   const widthsOf = (declaration: Declaration): number[] =>

@@ -40,9 +40,16 @@ function errorsOf(
   return { errors, sizes };
 }
 
+const dot = (a: readonly number[], b: readonly number[]): number => a.reduce((sum, each, i) => sum + each * b[i], 0);
+
 function cosine(a: readonly number[], b: readonly number[]): number {
-  const dot = (x: readonly number[], y: readonly number[]): number => x.reduce((sum, each, i) => sum + each * y[i], 0);
   return dot(a, b) / Math.sqrt(dot(a, a) * dot(b, b)) || 0;
+}
+
+/** The errors less what a constant factor explains, such as the bias of a truncation. */
+function withoutFactor({ errors, sizes }: ReturnType<typeof errorsOf>): number[] {
+  const factor = dot(errors, sizes) / dot(sizes, sizes) || 0;
+  return errors.map((error, i) => error - factor * sizes[i]);
 }
 
 /** A case counts once, however large: the elements of a row may share one rounding. */
@@ -92,7 +99,7 @@ export function toEightBits(block: number): Rounder {
 
 /** Whether the errors follow what rounding some inputs does to the result. */
 export interface Trace {
-  /** Undefined if the samples cannot tell. */
+  /** False also where the rounding changes nothing. Undefined if the samples cannot tell. */
   readonly isSeen: boolean | undefined;
   readonly correlation: number;
 }
@@ -113,9 +120,10 @@ export function traceOf(samples: readonly Sample[], isRounded: (input: string) =
       (mean(squares) ** 2 * squares.length) / mean(squares.map((square) => square ** 2)),
     );
     count += elements;
-    total += elements * cosine(errorsOf(sample).errors, moved);
+    total += elements * cosine(withoutFactor(errorsOf(sample)), moved);
   }
   const deviations = total / Math.sqrt(count);
-  const isSeen = deviations > CLEAR || (count > 4 * CLEAR ** 2 && deviations < CLEAR / 2 ? false : undefined);
+  const isSeen =
+    deviations > CLEAR || (count === 0 || (count > 4 * CLEAR ** 2 && deviations < CLEAR / 2) ? false : undefined);
   return { isSeen, correlation: total / count };
 }

@@ -20,7 +20,7 @@ const TELLING_WIDTH = 16;
  * it. Operands may be rounded on one of a kernel's paths only. An accumulator's radius is for the worst order of
  * summation, so its errors lie further inside; but it covers so much that it must show in most cases.
  */
-const LEAST = { operands: { ratio: 1 / 20, share: 1 / 4 }, sums: { ratio: 1 / 80, share: 1 / 2 } };
+const LEAST = { operands: { ratio: 1 / 32, share: 1 / 4 }, sums: { ratio: 1 / 80, share: 1 / 2 } };
 /** Errors that none of these cover are no rounding. */
 const WIDEST: readonly Declaration[] = [
   { operands: 'bf16', accumulate: 'bf16', angle: 'stepped' },
