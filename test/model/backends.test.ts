@@ -163,6 +163,13 @@ describe('precision', () => {
     expect(declared.results.find(({ name }) => name === 'logits.end_to_end').error).toBeGreaterThan(1e-4);
   });
 
+  test('a role allows for what it names, and for nothing else', async () => {
+    const failedUnder = async (precision) =>
+      failedNames(await check('qwen3-tiny', filled(roundingMatrixProducts('bf16'), { precision }), { layers: [0] }));
+    expect(await failedUnder({ weights: 'bf16', activations: 'bf16' })).toEqual([]);
+    expect((await failedUnder({ cache: 'bf16', attention: 'bf16' }))[0]).toBe('layers.0.attn.q_proj');
+  });
+
   test('bf16 products pass through routing and selection', async () => {
     const backend = filled(roundingMatrixProducts('bf16'), { precision: { operands: 'bf16' } });
     const report = await check('deepseek-v4-tiny', backend, { promptLength: 19, layers: [1] });

@@ -1,4 +1,6 @@
 import { spawnSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { join } from 'node:path';
 import { loudSkip } from '@opdiff/core/api/loud-skip';
 
 function works(program: string, ...args: string[]): boolean {
@@ -16,4 +18,11 @@ export function findRustc(): string | undefined {
   if (works('rustc', '--version')) return 'rustc';
   loudSkip('the Rust client: there is no rustc (Debian: rustc)');
   return undefined;
+}
+
+/** Whether examples/ggml can load llama.cpp. If not it prints a skip. */
+export function hasLlamaCpp(): boolean {
+  const prefix = process.env.LLAMA_CPP;
+  if (prefix && existsSync(join(prefix, 'include/llama.h'))) return true;
+  return !loudSkip("ggml and llama.cpp: install conda-forge's llama.cpp, and set LLAMA_CPP to its prefix");
 }

@@ -59,18 +59,15 @@ export class ModelJudge {
     const observed = await this.observe(step, estimates);
     if (observed === undefined) return;
     const expected = this.runReference(step, feeds, observed.stage, memo);
-    const setting = this.settingOf(pass);
-    const mendedStart = this.mended.start(graph, pass.index, feeds);
-    const mended = new WithoutFailures(graph, mendedStart, observed.stage, setting, this.results);
-    for (const judged of judgeStages(graph, estimates, observed.stage, setting)) {
+    const mended = this.isBackend ? undefined : this.withoutFailures(step, feeds, observed.stage);
+    for (const judged of judgeStages(graph, estimates, observed.stage, this.settingOf(pass))) {
       if (!this.plan.judges(part)) continue;
-      if (this.isBackend) this.recordCaptured(judged, pass);
-      else this.recordWritten(judged, pass, named(expected, judged.stage), mended);
+      if (mended) this.recordWritten(judged, pass, named(expected, judged.stage), mended);
+      else this.recordCaptured(judged, pass);
       if (judged.stage.name === GREEDY) this.noteChoice(judged);
     }
     this.own.advance(graph, pass.index, estimates);
-    if (!this.isBackend)
-      this.mended.advance(graph, pass.index, this.results.firstFailure ? mended.finish() : estimates);
+    if (mended) this.mended.advance(graph, pass.index, this.results.firstFailure ? mended.finish() : estimates);
     if (part !== 'embedding' && this.plan.judges(part)) this.judgeOutput(step, observed, expected);
     if (part === 'head') this.logits.push(named(expected, { name: GREEDY_LOGITS }));
   }
@@ -116,6 +113,11 @@ export class ModelJudge {
     checkFinite(this.plan.model, graph, (stage) => named(expected, stage).center);
     this.reference.advance(graph, pass.index, expected);
     return expected;
+  }
+
+  private withoutFailures({ graph, pass }: PartPass, feeds: Feeds, observed: Observed): WithoutFailures {
+    const start = this.mended.start(graph, pass.index, feeds);
+    return new WithoutFailures(graph, start, observed, this.settingOf(pass), this.results);
   }
 
   /** If a kernel breaks, the stages before it are still judged, and nothing after it. */
