@@ -95,7 +95,8 @@ describe('llama.cpp', () => {
 
   test('a stage that is wrong in the file alone is the only one named', async () => {
     const stages = await stagesOf({});
-    stages.set('layers.0.mlp.up', scaled(stages.get('layers.0.mlp.up'), 1.02));
+    // About as much as its 8-bit noise: only its known codes tell the right values from these.
+    stages.set('layers.0.mlp.up', scaled(stages.get('layers.0.mlp.up'), 1.009));
     expect(await blamed(stages)).toEqual(['mlp.up']);
   });
 

@@ -14,7 +14,7 @@ import { F32_RUNS, propagate } from './propagate.ts';
 import { wrongScale } from './scale.ts';
 import { arithmeticOf, type Setting, signsIn } from './setting.ts';
 import { expectedOfSpan, type SpanExpected } from './span.ts';
-import { expectedOfWays } from './ways.ts';
+import { estimateOfWays, expectedOfWays } from './ways.ts';
 
 export interface StageCheck {
   readonly node: Node;
@@ -74,6 +74,7 @@ function* checkCall(
   const isOneOp = hasOwnBound(node, inputs, supplied, setting);
   const bounds = once(() => ownBound(node, centersOf(inputs), supplied, setting));
   const recomputed = once(() => propagate(node, inputs, setting, chosen));
+  const ways = seen.length > 0 ? setting.waysOf?.(node, inputs) : undefined;
 
   for (const [operand, stage] of Object.entries(node.outputs)) {
     const got: Tensor | undefined = supplied[operand];
@@ -83,8 +84,7 @@ function* checkCall(
         const own = evaluate(node, centersOf(inputs), setting.variables)[operand];
         return new NearTies(node, inputs, own, setting.variables, signsIn(stage.name, setting).fresh).nearestTo(got);
       }
-      const ways = got && setting.waysOf?.(node, inputs);
-      if (ways) return expectedOfWays(ways, operand, got, setting);
+      if (got && ways) return expectedOfWays(ways, operand, got, setting);
       const before = inputs[operand]?.trust === 'exact' ? inputs[operand].center : undefined;
       const span = expectedOfSpan(recomputed()[operand], got, before);
       return (got && setting.unbiased && wrongScale(recomputed()[operand], got)) || span;
@@ -93,7 +93,9 @@ function* checkCall(
     if (got && !isUnusable) estimates.set(stage.name, adopted(stage, got, setting));
     else if (!node.spec.operands[operand].optional) estimates.set(stage.name, recomputed()[operand]);
     const outputs = isOneOp ? supplied : undefined;
-    yield { node, stage, inputs, got, outputs, isUnusable, expected, recomputed: () => recomputed()[operand] };
+    const estimate = (): Estimate =>
+      got && ways ? estimateOfWays(ways, operand, got, setting) : recomputed()[operand];
+    yield { node, stage, inputs, got, outputs, isUnusable, expected, recomputed: estimate };
   }
 }
 

@@ -1,6 +1,6 @@
 /** A call that may be computed in one of a few known ways is judged by the nearest, token by token. */
 import { type Tensor, valuesOf } from '../tensor.ts';
-import { centersOf } from './estimate.ts';
+import { centersOf, type Estimate } from './estimate.ts';
 import { evaluate } from './interpret.ts';
 import { propagate } from './propagate.ts';
 import type { Setting, Way } from './setting.ts';
@@ -20,11 +20,19 @@ function nearestByToken(got: Tensor, candidates: readonly Float64Array[]): numbe
   });
 }
 
+function centersOfWays(ways: readonly Way[], operand: string, { variables }: Setting): Float64Array[] {
+  return ways.map(({ node, inputs }) => valuesOf(evaluate(node, centersOf(inputs), variables)[operand]));
+}
+
+/** The output as computed in the way that is nearest to `got` as a whole. */
+export function estimateOfWays(ways: readonly Way[], operand: string, got: Tensor, setting: Setting): Estimate {
+  const [nearest] = nearestByToken({ ...got, shape: [1, got.data.length] }, centersOfWays(ways, operand, setting));
+  return propagate(ways[nearest].node, ways[nearest].inputs, setting)[operand];
+}
+
 /** An engine cuts a prompt into batches, and picks a kernel by the size of each. So tokens may differ in their way. */
 export function expectedOfWays(ways: readonly Way[], operand: string, got: Tensor, setting: Setting): SpanExpected {
-  const centers = ways.map(({ node, inputs }) =>
-    valuesOf(evaluate(node, centersOf(inputs), setting.variables)[operand]),
-  );
+  const centers = centersOfWays(ways, operand, setting);
   const nearest = nearestByToken(got, centers);
   const expected = ways.map(({ node, inputs }, way) =>
     nearest.includes(way) ? expectedOfSpan(propagate(node, inputs, setting)[operand], got) : undefined,
