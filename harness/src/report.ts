@@ -6,7 +6,8 @@ export const REPORT_SCHEMA = 1;
 export type Suite = 'op' | 'model' | 'contract';
 /** `fail` is a wrong result; `error` is a throw, a crash or a hang. */
 export type Status = 'pass' | 'fail' | 'error' | 'skip';
-export type Level = 'default' | 'full';
+export const LEVELS = ['quick', 'default', 'full'] as const;
+export type Level = (typeof LEVELS)[number];
 
 export interface Shard {
   /** From 1. */
@@ -71,6 +72,22 @@ export interface HeatMap {
 
 export const HEAT_CEILING = 1e9;
 
+/** One element of an output. The numbers are text, as JSON has no NaN. */
+export interface ElementRow {
+  readonly element: string;
+  readonly got: string;
+  readonly expected: string;
+  readonly allowed: string;
+  readonly status: 'right' | 'wrong' | 'worst';
+}
+
+/** Of a finding's cases, the one whose values are furthest off. */
+export interface WorstCase extends Pick<Result, 'case' | 'error' | 'repeat'> {
+  readonly reason: string;
+  /** The worst element and its neighbours. */
+  readonly elements?: readonly ElementRow[];
+}
+
 /** One bug: the failures of one kernel that share a cause, told through the smallest. */
 export interface Finding {
   suite: Suite;
@@ -85,6 +102,8 @@ export interface Finding {
   shrunkFrom?: string;
   /** What is wrong in the smallest case: `y[0]: got 3, expected 5, allowed ±0`. */
   reason: string;
+  /** Where an op's values are wrong. */
+  worst?: WorstCase;
   failsWhen?: string;
   diagnosis?: string;
   /** The name of the known fault that matched. */

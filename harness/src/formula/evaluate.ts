@@ -48,7 +48,7 @@ export class Evaluation {
   protected readonly call: FormulaCall;
   protected readonly arithmetic: Arithmetic;
   private readonly roles: ReadonlyMap<Step, Role>;
-  private readonly holdings = new Map<string, Holding>();
+  private readonly holdings = new Map<string | Step, Holding>();
   private readonly results = new Map<Step, Expected>();
   private readonly loadRadii = new WeakMap<Expected, Map<string, Float64Array>>();
   private wholeNumbers: boolean | undefined;
@@ -77,6 +77,11 @@ export class Evaluation {
       return [name, isShared ? { value: value.slice(), radius: radius?.slice() } : { value, radius }];
     });
     return Object.fromEntries(outputs);
+  }
+
+  /** Whether an intermediate was past the range of the declared operands. */
+  get hasOverflowed(): boolean {
+    return [...this.holdings.values()].some(({ hasOverflowed }) => hasOverflowed);
   }
 
   protected roleOf(step: Step): Role {
@@ -162,11 +167,15 @@ export class Evaluation {
     };
     // Only on demand, as it decodes every input.
     const isExactProbe = (): boolean => !this.arithmetic.valuesOnly && this.isExactProbe();
-    const { inputs } = this.call;
+    const { inputs, outputTypes } = this.call;
+    const { operands, accumulate } = holding.arithmetic;
+    const isStoredIn = (format: string): boolean =>
+      format === 'f32' || Object.values(outputTypes).every((type) => type === format);
     return {
       role,
       holding,
       declared: this.arithmetic,
+      isRoundedByStore: holding.isNarrow && role.users.length === 0 && isStoredIn(operands) && isStoredIn(accumulate),
       inputs,
       get isExactProbe() {
         return isExactProbe();
@@ -181,7 +190,7 @@ export class Evaluation {
   private holdingOf(step: Step): Holding {
     const role = this.roleOf(step);
     const create = (): Holding => new Holding(arithmeticOfStep(step, role, this.arithmetic), role.isStatistic);
-    if (step.kind === 'matmul') return create();
+    if (step.kind === 'matmul') return cached(this.holdings, step, create);
     const key = `${role.isAngle}${role.isStatistic}${role.isScore || step.kind === 'softmax'}${role.isInAttention}`;
     return cached(this.holdings, key, create);
   }

@@ -30,6 +30,9 @@ export type BlockStages<O> = Required<ForOutputs<O, Stage>>;
 /** Diagnosis asks for the same few graphs again and again. */
 const MAX_WIRINGS_KEPT = 1024;
 
+/** Over the graph, to judge one case: for the values, for their radii, and two perturbed runs. */
+const PASSES = 4;
+
 /** An op whose spec is a graph of other ops. Its outputs are listed in order of execution, with `out` last. */
 export abstract class BlockSpec<
   Table extends ParamTable = ParamTable,
@@ -77,10 +80,14 @@ export abstract class BlockSpec<
     return expectBlock(this.wiring(params as Params), inputs as Tensors, got as Tensors, arithmetic) as OutputsOf<O>;
   }
 
+  /** The work of attention or of a recurrence. */
+  protected mixingWork?(params: ParamValues<Table>): number;
+
   /** Every token passes every weight. */
   override work(params: ParamValues<Table>): number {
     const weights = operandsOf(erased(this), params as Params).filter(({ name }) => this.weights.includes(name));
-    return Number((params as Params).tokens) * weights.reduce((total, { shape }) => total + elementCount(shape), 0);
+    const perToken = weights.reduce((total, { shape }) => total + elementCount(shape), 0);
+    return PASSES * Number((params as Params).tokens) * perToken + (this.mixingWork?.(params) ?? 0);
   }
 
   override async honestVariants(): Promise<VariantOf<ParamValues<Table>, O>[]> {
