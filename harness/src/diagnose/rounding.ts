@@ -1,6 +1,6 @@
 /** Finds the undeclared rounding that a kernel's errors look like, if there is one. */
 import type { Case } from '../case.ts';
-import { type Precision, usesF16 } from '../precision.ts';
+import { type Precision, SUM_ROLES, usesF16 } from '../precision.ts';
 import { type Candidate, candidatesFor, type Declaration, type DeclaredSample, judgeUnder } from './declarations.ts';
 import { biasOf, median } from './error-shape.ts';
 import { spread } from './match.ts';
@@ -10,13 +10,17 @@ const FAILURES_MEASURED = 12;
 const PASSES_MEASURED = 4;
 /** The declarations that are held against the failures, and those that are then tried on the whole op. */
 const MAX_TRIED = 250;
-const MAX_KEPT = 3;
-/** A radius is a worst case, but errors that stay below this share of it are not of that rounding. */
-const MIN_RATIO = 1 / 20;
+const MAX_KEPT = 4;
+/** The first may leave a few failures, so that a second bug is not put down to a further rounding. */
+const MAX_OUTLIERS = 3;
 /** Where a rounding widens the radius this much, a kernel that does it and does not say so fails. */
 const TELLING_WIDTH = 16;
-/** It may be on one of the kernel's paths only. */
-const MIN_SHARE_FAILING = 1 / 4;
+/**
+ * Errors that stay below `ratio` are not of that rounding, nor are those in under `share` of the cases that would show
+ * it. Operands may be rounded on one of a kernel's paths only. An accumulator's radius is for the worst order of
+ * summation, so its errors lie further inside; but it covers so much that it must show in most cases.
+ */
+const LEAST = { operands: { ratio: 1 / 32, share: 1 / 4 }, sums: { ratio: 1 / 80, share: 1 / 2 } };
 /** Errors that none of these cover are no rounding. */
 const WIDEST: readonly Declaration[] = [
   { operands: 'bf16', accumulate: 'bf16', angle: 'stepped' },
@@ -53,24 +57,29 @@ export function isInRange({ spec, params }: Case, precision: Precision): boolean
 }
 
 /** The tightest declarations under which these failures would pass, if the errors have their size and their bias. */
-export function likelyRoundings(failures: readonly DeclaredSample[], passes: readonly DeclaredSample[]): Declaration[] {
+export function likelyRoundings(failures: readonly DeclaredSample[], passes: readonly DeclaredSample[]): Candidate[] {
   const isRandom = ({ arithmetic }: DeclaredSample): boolean => arithmetic.independent;
   const typical = spread(failures.some(isRandom) ? failures.filter(isRandom) : failures, FAILURES_MEASURED);
   const bias = biasOf(typical);
   if (bias === 'other') return [];
   const truncates = bias === 'toward zero';
 
-  // The failure that refused the last declaration is likely to refuse the next.
+  // The failures that refused the last declaration are likely to refuse the next.
   const queue = [...failures];
-  const coversAll = (declaration: Declaration): boolean => {
-    const refusing = queue.findIndex(
-      (sample) =>
-        isInRange(sample.drawn, { ...sample.precision, ...declaration }) && judgeUnder(declaration, sample).wrong > 0,
-    );
-    if (refusing > 0) queue.unshift(...queue.splice(refusing, 1));
-    return refusing < 0;
+  const refusalsOf = (declaration: Declaration, allowed: number): number => {
+    let refusals = 0;
+    for (let at = 0; at < queue.length && refusals <= allowed; at++) {
+      const { drawn, precision } = queue[at];
+      if (!isInRange(drawn, { ...precision, ...declaration }) || judgeUnder(declaration, queue[at]).wrong === 0)
+        continue;
+      queue.unshift(...queue.splice(at, 1));
+      refusals++;
+    }
+    return refusals;
   };
-  if (!WIDEST.some((widest) => coversAll({ ...widest, ...(truncates && { rounding: 'any' }) }))) return [];
+  const outliers = Math.min(MAX_OUTLIERS, Math.floor(failures.length / 10));
+  const start: Declaration = truncates ? { rounding: 'any' } : {};
+  if (WIDEST.every((widest) => refusalsOf({ ...widest, ...start }, outliers) > outliers)) return [];
 
   const randomPasses = passes.filter(isRandom);
   const measured = spread(randomPasses, PASSES_MEASURED);
@@ -78,14 +87,21 @@ export function likelyRoundings(failures: readonly DeclaredSample[], passes: rea
     const ratio = median(typical.map((sample) => judgeUnder(declaration, sample).ratio));
     const telling = widths.slice(typical.length).filter((width) => width > TELLING_WIDTH).length;
     const unmoved = telling && (telling / measured.length) * randomPasses.length;
-    if (globalThis.process?.env.DIAG)
-      console.log('   ', JSON.stringify(declaration), ratio.toFixed(3), unmoved, failures.length);
-    return ratio >= MIN_RATIO && failures.length >= MIN_SHARE_FAILING * (failures.length + unmoved);
+    const least = Object.keys(declaration).some((role) => role in SUM_ROLES || role === 'accumulate')
+      ? LEAST.sums
+      : LEAST.operands;
+    return ratio >= least.ratio && failures.length >= least.share * (failures.length + unmoved);
   };
-  const kept: Declaration[] = [];
+  const kept: Candidate[] = [];
   for (const candidate of candidatesFor(typical, measured, truncates).slice(0, MAX_TRIED)) {
-    if (!coversAll(candidate.declaration)) continue;
-    if (!isCredible(candidate) || kept.push(candidate.declaration) === MAX_KEPT) break;
+    // A guess that is needed for a few failures only would hide a bug.
+    if (kept[0]?.isSeen && !candidate.isSeen) continue;
+    const allowed = kept.length === 0 ? outliers : 0;
+    if (refusalsOf(candidate.declaration, allowed) > allowed) continue;
+    if (!isCredible(candidate) || kept.push(candidate) === MAX_KEPT) break;
   }
-  return kept;
+  // If other roles explain the outliers too, they are no second bug.
+  const [first, second] = kept.map(({ declaration }) => declaration);
+  const isWidened = second === undefined || Object.keys(first).every((role) => role in second);
+  return isWidened || refusalsOf(first, 0) === 0 ? kept : kept.slice(1);
 }
