@@ -36,8 +36,9 @@ def op(kernel=None, **declarations):
                 array[...] = mode.to_numpy(getattr(tensors, name))
 
 
-for kernel in attention.attention, attention.paged_attention, attention.sparse_attention:
-    op(kernel, precision=mode.ATTENTION)
+for kernel in attention.attention, attention.paged_attention:
+    op(kernel, precision=mode.ATTENTION, supports=lambda p: p.tokens <= 8192 or "the mask would be too large")
+op(attention.sparse_attention, precision=mode.ATTENTION)
 
 
 @op(precision=mode.PRODUCTS)

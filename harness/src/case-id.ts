@@ -1,7 +1,7 @@
-import { type Case, makeCase, paramTable } from './case.ts';
+import { type Case, INPUT_TURN, makeCase, paramTable } from './case.ts';
 import { UsageError } from './errors.ts';
 import type { OpSpec } from './op-spec.ts';
-import type { Param, ParamValue } from './params.ts';
+import { type Param, type ParamTable, type ParamValue, size } from './params.ts';
 import { unknownName } from './suggest.ts';
 
 const DECIMAL = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
@@ -37,7 +37,7 @@ export function parseCase(id: string, specs: readonly OpSpec[]): Case {
   const name = (colon < 0 ? id : id.slice(0, colon)).trim();
   if (!/^[\w.-]+$/.test(name)) throw malformed(id, 'it must start with the name of an op and a colon');
   const spec = findOp(name, specs);
-  const table = paramTable(spec);
+  const table: ParamTable = { ...paramTable(spec), [INPUT_TURN]: size('', { default: 0, drawUpTo: 0 }) };
   const pairs = colon < 0 || id.slice(colon + 1).trim() === '' ? [] : id.slice(colon + 1).split(',');
   const given: Record<string, ParamValue> = {};
   for (const pair of pairs) {

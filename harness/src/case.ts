@@ -15,6 +15,9 @@ export interface Case {
 
 export type SomeParams = Readonly<Record<string, ParamValue | undefined>>;
 
+/** Which part of a long sum a sweep covers. Only cases past the first turn have this param. */
+export const INPUT_TURN = 'input_turn';
+
 const POISON = choice('what fills memory that must not matter', ['huge', 'nan']);
 const tables = new WeakMap<object, ParamTable>();
 
@@ -59,7 +62,8 @@ export function completeParams(spec: Pick<OpSpec, 'params' | 'families'>, given:
     return value;
   };
   const lazily: Params = new Proxy({}, { get: (_, name) => resolve(String(name)) });
-  return Object.fromEntries(Object.keys(table).map((name) => [name, resolve(name) as ParamValue]));
+  const names = given[INPUT_TURN] ? [...Object.keys(table), INPUT_TURN] : Object.keys(table);
+  return Object.fromEntries(names.map((name) => [name, resolve(name) as ParamValue]));
 }
 
 /** The defaults, and the defaults with each other value of one choice or convention. */
@@ -76,6 +80,7 @@ export function caseId(spec: OpSpec, params: Params): string {
     ([name, param]) => (param.kind === 'size' && !param.added) || params[name] !== defaultOf(param, params),
   );
   const pairs = shown.map(([name]) => `${name}=${params[name]}`);
+  if (params[INPUT_TURN]) pairs.push(`${INPUT_TURN}=${params[INPUT_TURN]}`);
   return pairs.length === 0 ? spec.name : `${spec.name}:${pairs.join(',')}`;
 }
 
@@ -125,6 +130,8 @@ export function caseProblem(spec: OpSpec, params: Params): string | undefined {
   const problem = paramsProblem(spec, params);
   if (problem !== undefined) return problem;
   const family = spec.families[String(params.input)];
+  const turn = Number(params[INPUT_TURN] ?? 0);
+  if (!Number.isInteger(turn) || turn < 0) return `${INPUT_TURN} must be a whole number, 0 or more`;
   if (family.suits?.(params) ?? true) return undefined;
   return `input=${params.input} (${family.about}) does not suit these params: choose another input`;
 }
@@ -143,6 +150,10 @@ export function repairedCase(spec: OpSpec, given: SomeParams): Case | undefined 
   const changes = spec.repair?.(completeParams(spec, given));
   const params = completeParams(spec, { ...given, ...changes });
   return caseProblem(spec, params) === undefined ? { spec, params, id: caseId(spec, params) } : undefined;
+}
+
+export function turnOf(params: object): number {
+  return Number(Reflect.get(params, INPUT_TURN) ?? 0);
 }
 
 export function hasParams({ params }: Case, wanted: SomeParams): boolean {

@@ -28,6 +28,8 @@ export interface Family<P, O> {
   readonly pastF16?: boolean;
   /** Whether it makes sense for these params. Default: always. */
   suits?(params: P): boolean;
+  /** For a sweep: the length of its sum, and how many values of `input_turn` it takes to cover every place. */
+  cover?(params: P): { readonly length: number; readonly turns: number };
   /** A source or the values for each input. `stream` is for what several inputs must agree on. */
   draw(params: P, stream: Stream): ForInputs<O, Source | ArrayLike<number>>;
 }

@@ -3,6 +3,7 @@ export * from './bounds/functions.ts';
 export * from './bounds/softmax.ts';
 export * from './bounds/sum.ts';
 export * from './bounds/units.ts';
+export { turnOf } from './case.ts';
 export * from './conventions.ts';
 export * from './dtype.ts';
 export * from './expected.ts';

@@ -4,10 +4,11 @@ import { BackendAbsent } from '@opdiff/harness/errors';
 import { describeUnrunValues, whyUnchecked } from '@opdiff/harness/plan/coverage';
 import { CasePlan } from '@opdiff/harness/plan/plan';
 import { Session } from '@opdiff/harness/session';
+import { drawCase } from '@opdiff/harness/trial/draw';
 import { TestedKernel } from '@opdiff/harness/trial/kernel';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { describe, expect, test } from 'vitest';
-import { check, matvec } from './support.ts';
+import { caseOf, check, matvec } from './support.ts';
 
 const TABLE = ['64x64', '192x576', '576x1536'];
 
@@ -134,13 +135,20 @@ describe('the cases of a kernel for heads of 64 or 128', () => {
   test('pass every count limit, and have long probes wherever it declares 16 bits', async () => {
     const precision = ({ act_type }) => ({ operands: act_type });
     const { cases, valuesOf } = await planOf('paged_attention', { ...tiled, precision });
-    for (const name of ['tokens', 'heads', 'cache_len', 'window', 'block_size', 'table_len']) {
+    for (const name of ['heads', 'cache_len', 'window', 'block_size', 'table_len']) {
       expect(valuesOf(name).at(-1), name).toBeGreaterThan(65_535);
     }
     expect(cases.some(({ params }) => params.tokens > 256 && params.cache_len > 256)).toBe(true);
     expect(new Set(longProbes({ cases }).map(({ params }) => params.act_type))).toEqual(new Set(['bf16']));
     expect(longProbes(await planOf('paged_attention', tiled))).toEqual([]);
   });
+});
+
+test('a 16-bit kernel for one row sweeps its width over several cases', async () => {
+  const { cases } = await planOf('rms_norm', { params: { rows: [1], cols: [96] }, precision: { operands: 'bf16' } });
+  const sweeps = cases.filter(({ params }) => params.input === 'sweep').map(({ id }) => drawCase(caseOf(id), 0));
+  const live = sweeps.flatMap(({ inputs }) => [...inputs.x.data.keys()].filter((col) => inputs.x.data[col] !== 0));
+  expect(new Set(live).size).toBe(96);
 });
 
 test('a kernel that declares f16 gets no input that f16 cannot hold', async () => {

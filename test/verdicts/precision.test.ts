@@ -84,6 +84,18 @@ describe('8-bit activations', () => {
   });
 });
 
+test('the product of two stored bf16 numbers may be rounded, in a sum that would otherwise be exact', async () => {
+  const decoded = (bits) => new Float32Array(Uint32Array.from(bits, (each) => each << 16).buffer);
+  const run = ({ w, x, y }, params) => {
+    const sums = new Float32Array(y.length);
+    matvec({ term: (a, b) => bf16(a * b) })({ w: decoded(w), x: decoded(x), y: sums }, params);
+    y.set(new Uint32Array(sums.map(bf16).buffer).map((word) => word >>> 16));
+  };
+  const testCase = caseOf('matvec:rows=64,cols=2,w_type=bf16,act_type=bf16');
+  const kernel = { precision: { operands: 'bf16' }, accepts: { w_type: ['bf16'], act_type: ['bf16'] }, run };
+  expect((await check(() => ({ matvec: kernel }), { cases: [testCase] })).results[0].status).toBe('pass');
+});
+
 test('a sum that overflows its declared accumulator fails, where the result fits', async () => {
   const run = matvec({ add: (a, b) => f16(a + b) });
   const outcome = await outcomeOf('matvec:rows=2,cols=2048,input=large', { accumulate: 'f16' }, run);

@@ -19,6 +19,7 @@ export function isExact(row: WeightRow, vector: InputVector, reach: number, prec
     if (x === 0 || (w === 0 && offset === 0)) continue;
     if (!Number.isInteger((w * x) / spacing) || !Number.isInteger((offset * x) / spacing)) return false;
     if (!isHeldBy(precision.operands, x) || !isHeldBy(format, w) || vector.q8Errors?.[i]) return false;
+    if (!isHeldBy(precision.operands, w * x)) return false;
     if (offset !== 0 && !(isHeldBy(format, offset) && isHeldBy(format, w - offset))) return false;
   }
   return true;

@@ -140,12 +140,16 @@ function sweepRows(spec: Traced, maker: CaseMaker, name: string): Row[] {
     (partners.length > 0 ? partners : [name]).flatMap((partner) =>
       maker.row(why, { [partner]: Math.min(Math.ceil(length / terms), maker.limitOf(partner)), [name]: length, input }),
     );
+  const sweeps = ['sweep', 'sweep_last'].filter((input) => input in spec.families);
   const narrow = (row: Row): Row => ({ ...row, level: 'narrow' });
   return [
     ...lengths.flatMap((length, index) =>
-      covering(length, TERMS_SWEPT, 'sweep').map((row) => (index > 0 ? narrow(row) : row)),
+      sweeps.flatMap((input) => covering(length, TERMS_SWEPT, input)).map((row) => (index > 0 ? narrow(row) : row)),
     ),
     ...covering(67, 1, 'lone'),
+    ...('exact_scores' in spec.families && lengths.length > 0
+      ? maker.row('a long row pins the scale too', { [name]: 4133, input: 'exact_scores' }).map(narrow)
+      : []),
     ...maker.row('a lone term shows a wrong scale', { [name]: 64, input: 'lone' }),
     ...(lengths.length > 0
       ? maker.row(`the end of a long ${name} counts`, { [name]: LONGEST_SUM, input: 'sweep' }).map(narrow)

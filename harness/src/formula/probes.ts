@@ -2,6 +2,7 @@
  * Inputs for kernels of 16 or 8 bits. One lost term among a thousand moves a random output by less than one bf16 step,
  * so here each output has few terms, and each term decides some output. Every format holds these numbers.
  */
+import { turnOf } from '../case.ts';
 import { elementCount } from '../dtype.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
@@ -22,7 +23,7 @@ const WEIGHTLESS = -1024;
 const OPEN_GATE = 32;
 
 type ValueAt = (index: number, stream: Stream) => number;
-type Probe = (input: Step, formula: Formula) => ValueAt;
+type Probe = (input: Step, formula: Formula, turn: number) => ValueAt;
 
 export function reductionsOf(formula: Formula): Step[] {
   return stepsOf(formula).filter(({ kind }) => REDUCTIONS.includes(kind));
@@ -52,51 +53,111 @@ function isGate(input: Step, formula: Formula): boolean {
   return (rolesOf(formula).get(input)?.users ?? []).some(({ kind }) => kind === 'sigmoid' || kind === 'silu');
 }
 
-/**
- * Along the longest reduction, the largest of its inputs keep `terms` live elements in each row, at places that move on
- * from row to row. All other inputs hold powers of two.
- */
+/** The sum that a probe is about, and the inputs that are thinned out along it. */
+interface Swept {
+  readonly reduction: Step;
+  readonly length: number;
+  readonly inputs: readonly Step[];
+}
+
+const lengthOf = ({ args }: Step): number => lastOf(args[0]);
+
+function longestOf(formula: Formula): Step[] {
+  const reductions = reductionsOf(formula);
+  const length = Math.max(...reductions.map(lengthOf));
+  return reductions.filter((step) => lengthOf(step) === length);
+}
+
+function sweptAmong(reduction: Step, candidates: readonly Step[]): Swept {
+  const length = lengthOf(reduction);
+  const along = candidates.filter(
+    ({ kind, isInteger, shape }) => kind === 'input' && !isInteger && elementCount(shape) % length === 0,
+  );
+  const most = Math.max(...along.map(({ shape }) => elementCount(shape)));
+  return { reduction, length, inputs: along.filter(({ shape }) => elementCount(shape) === most) };
+}
+
+/** The first of the longest reductions, and the largest inputs behind it. */
+function firstSum(formula: Formula): Swept {
+  const [reduction] = longestOf(formula);
+  return sweptAmong(reduction, stepsOf({ reduction }));
+}
+
+/** Products of the same length that come after it, as a projection after a norm, and have stored weights. */
+function laterProducts(formula: Formula): Step[] {
+  const [first, ...later] = longestOf(formula);
+  const before = stepsOf({ first });
+  const hasOwnWeights = ({ args }: Step): boolean =>
+    args.map(behindViews).some((arg) => arg.kind === 'input' && !before.includes(arg));
+  return later.filter((step) => step.kind === 'matmul' && hasOwnWeights(step));
+}
+
+function lastProduct(formula: Formula): Swept {
+  const [reduction] = laterProducts(formula).slice(-1);
+  return sweptAmong(reduction, reduction.args.map(behindViews));
+}
+
+/** For each element of an input, its place along the sum, and the row that it is in. */
+function placesIn(input: Step, { reduction, length }: Swept): (index: number) => { place: number; row: number } {
+  const name = reduction.args[0].axes.at(-1);
+  const isNamed = name !== undefined && input.axes.includes(name);
+  const stride =
+    denseStrides(input.shape)[isNamed ? input.axes.lastIndexOf(name) : input.shape.lastIndexOf(length)] ?? 1;
+  return (index) => ({
+    place: Math.floor(index / stride) % length,
+    row: Math.floor(index / (stride * length)) * stride + (index % stride),
+  });
+}
+
+/** Powers of two. A later product passes one element on in every second row, and so hides nothing in a long sum. */
+function companion(input: Step, formula: Formula, swept: Swept): ValueAt {
+  const size = isOnlyAdded(input, formula) ? 0 : isGate(input, formula) ? OPEN_GATE : 1;
+  const dense: ValueAt = (index) => (isOddlyPlaced(index) ? 2 * size : size);
+  const product = laterProducts(formula).find(({ args }) => args.map(behindViews).includes(input));
+  if (product === undefined || product === swept.reduction) return dense;
+  const placeOf = placesIn(input, { ...swept, reduction: product });
+  return (index, stream) => {
+    const { place, row } = placeOf(index);
+    return row % 2 === 0 ? dense(index, stream) : Number(isSwept(place, swept.length, row, 1));
+  };
+}
+
+/** The swept inputs keep `terms` live elements in each row, at places that move on from row to row. */
 function sweeping(
   terms: number,
-  live: (isScore: boolean) => number,
-  dead: (isScore: boolean, index: number) => number,
+  valueIf: (isLive: boolean, isScore: boolean, index: number) => number,
+  sumOf = firstSum,
 ): Probe {
-  return (input, formula) => {
-    const reduction = reductionsOf(formula).reduce((a, b) => (lastOf(b.args[0]) > lastOf(a.args[0]) ? b : a));
-    const [length, name] = [lastOf(reduction.args[0]), reduction.args[0].axes.at(-1)];
-    const isAlong = (step: Step): boolean =>
-      step.kind === 'input' && !step.isInteger && elementCount(step.shape) % length === 0;
-    const along = stepsOf({ reduction }).filter(isAlong);
-    const most = Math.max(...along.map(({ shape }) => elementCount(shape)));
-    if (!along.includes(input) || elementCount(input.shape) < most) {
-      const size = isOnlyAdded(input, formula) ? 0 : isGate(input, formula) ? OPEN_GATE : 1;
-      return (index) => (isOddlyPlaced(index) ? 2 * size : size);
-    }
-    const axis =
-      name !== undefined && input.axes.includes(name) ? input.axes.lastIndexOf(name) : input.shape.lastIndexOf(length);
-    const stride = denseStrides(input.shape)[axis] ?? 1;
-    const isScore = scoreInputsOf(formula).includes(input);
+  return (input, formula, turn) => {
+    const swept = sumOf(formula);
+    if (!swept.inputs.includes(input)) return companion(input, formula, swept);
+    const [placeOf, isScore] = [placesIn(input, swept), scoreInputsOf(formula).includes(input)];
+    const firstRow = (turn * elementCount(input.shape)) / swept.length;
     return (index) => {
-      const row = Math.floor(index / (stride * length)) * stride + (index % stride);
-      return (isSwept(Math.floor(index / stride) % length, length, row, terms) ? live : dead)(isScore, index);
+      const { place, row } = placeOf(index);
+      return valueIf(isSwept(place, swept.length, firstRow + row, terms), isScore, index);
     };
   };
 }
 
-const fewTerms = (terms: number): Probe =>
-  sweeping(
-    terms,
-    (isScore) => (isScore ? 0 : 1),
-    (isScore) => (isScore ? WEIGHTLESS : 0),
-  );
+function counted(isLive: boolean, isScore: boolean): number {
+  if (isScore) return isLive ? 0 : WEIGHTLESS;
+  return Number(isLive);
+}
 
 /** One score of each row leads by more than any rounding, so the result is sharp however large the scores are. */
-const farBelow = (level: number): Probe =>
-  sweeping(
-    1,
-    (isScore) => (isScore ? -level / 2 : 1),
-    (isScore) => (isScore ? -level : 0),
-  );
+function farBelow(level: number): Probe {
+  return sweeping(1, (isLive, isScore) => (isScore ? (isLive ? -level / 2 : -level) : Number(isLive)));
+}
+
+const exactScores = sweeping(1, (isLive, isScore, index) =>
+  isScore && !isLive ? -(2 ** (index % 7)) : counted(isLive, isScore),
+);
+
+function coverOf({ length, inputs: [input] }: Swept): { length: number; turns: number } {
+  const rows = input === undefined ? Infinity : elementCount(input.shape) / length;
+  return { length, turns: Math.ceil(Math.ceil(length / TERMS_SWEPT) / rows) };
+}
 
 /** Every 1,024 elements have each number of 8 bits from 1 to 4, with either sign. */
 const heldValues: Probe = () => (index, stream) => {
@@ -109,6 +170,8 @@ interface ProbeFamily {
   readonly about: string;
   readonly probe: Probe;
   readonly pastF16?: boolean;
+  /** The sum whose every place it is to cover. */
+  readonly covers?: (formula: Formula) => Swept;
   /** The steps that a formula must have, if any. */
   readonly needs?: (formula: Formula) => readonly Step[];
 }
@@ -117,17 +180,20 @@ const PROBES: Readonly<Record<string, ProbeFamily>> = {
   held: { about: 'powers of two, and numbers of 8 bits from 1 to 4: no format rounds them', probe: heldValues },
   sweep: {
     about: `each row has ${TERMS_SWEPT} terms that count, and the rows together cover every place`,
-    probe: fewTerms(TERMS_SWEPT),
+    probe: sweeping(TERMS_SWEPT, counted),
+    covers: firstSum,
     needs: reductionsOf,
   },
-  lone: { about: 'each row has one term that counts', probe: fewTerms(1), needs: reductionsOf },
+  sweep_last: {
+    about: 'the same for the last product, by its weights',
+    probe: sweeping(TERMS_SWEPT, counted, lastProduct),
+    covers: lastProduct,
+    needs: (formula) => (reductionsOf(formula).length > 0 ? laterProducts(formula) : []),
+  },
+  lone: { about: 'each row has one term that counts', probe: sweeping(1, counted), needs: reductionsOf },
   exact_scores: {
     about: 'one score of each row is 0, and the others are powers of two from −1 to −64: a wrong scale or a cap shows',
-    probe: sweeping(
-      1,
-      (isScore) => Number(!isScore),
-      (isScore, index) => (isScore ? -(2 ** (index % 7)) : 0),
-    ),
+    probe: exactScores,
     needs: scoreInputsOf,
   },
   below_masks: {
@@ -157,12 +223,15 @@ export function probeFamilies(
       const floats = stepsOf(formula).flatMap((step) => {
         const input = inputs.find(({ name }) => step.kind === 'input' && step.name === name);
         if (input === undefined || step.isInteger || !isPresent(input, params)) return [];
-        return [[input.name, confinedSource(input, params, family.probe(step, formula))]];
+        return [[input.name, confinedSource(input, params, family.probe(step, formula, turnOf(params)))]];
       });
       return { ...usual.draw(params, stream), ...Object.fromEntries(floats) };
     };
-    const { about, pastF16 } = family;
-    return suits(family, defaults) ? [[name, { about, pastF16, draw, suits: (params) => suits(family, params) }]] : [];
+    const { about, pastF16, covers } = family;
+    const cover = covers && ((params: Params) => coverOf(covers(formulaAt(params))));
+    return suits(family, defaults)
+      ? [[name, { about, pastF16, cover, draw, suits: (params) => suits(family, params) }]]
+      : [];
   });
   return Object.fromEntries(families);
 }

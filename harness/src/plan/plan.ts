@@ -9,6 +9,7 @@ import { CaseFitter } from './fit.ts';
 import { historyChain } from './history.ts';
 import { type NamedCase, namedCases } from './named.ts';
 import { pathsOf } from './paths.ts';
+import { furtherTurns } from './turns.ts';
 
 const RANDOM_CASES = { quick: 12, default: 12, full: 60 };
 const MAX_RANDOM_WORK = { quick: 2 ** 16, default: 2 ** 16, full: 2 ** 20 };
@@ -118,7 +119,9 @@ export class CasePlan {
     const refused = new Set(this.unsupported.map(({ testCase }) => testCase));
     // A fitted case is seldom smaller, and fitting is most of what a plan costs.
     const wanted = named.filter((each) => !refused.has(each) || (each.level !== 'full' && workOf(each) <= maxWork));
-    const singles = (await this.fit(wanted, level)).filter((testCase) => this.claim(testCase));
+    const fitted = await this.fit(wanted, level);
+    const turns = await kernel.supported(furtherTurns(fitted.filter((_, index) => wanted[index].level === 'narrow')));
+    const singles = [...fitted, ...turns].filter((testCase) => this.claim(testCase));
     const missing = (await this.fitter?.complete([...chain, ...singles], this.unsupported.length > 0)) ?? [];
     singles.push(...missing.filter((testCase) => this.claim(testCase)));
     // A narrow kernel has a shorter chain, and several named cases may fit to one. Random cases make up for both.

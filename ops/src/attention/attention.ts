@@ -11,7 +11,7 @@ import { CONVENTIONS, FormulaSpec, flag, size } from '@opdiff/harness/spec';
 import { CONTEXT, cacheShares, decodeAt, PROMPT, QWEN_HEADS } from '../bench-sizes.ts';
 import { SINK_MISTAKES } from './attend.faults.ts';
 import { ATTENTION_BOUND } from './attend.ts';
-import { CAUSAL_CASES, causalAlongside, THIN } from './causal.cases.ts';
+import { CAUSAL_CASES, causalAlongside, THIN, withCover } from './causal.cases.ts';
 import { causalFaults, type RuleMistake } from './causal.faults.ts';
 import {
   attendCausally,
@@ -98,22 +98,24 @@ export class Attention extends FormulaSpec {
 
   override readonly derives = ['variants'] as const;
 
-  override readonly families: Record<string, FormulaFamily<Attention>> = profileFamilies((profile, params: Params) => {
-    const { kv_heads, capacity, cache_layout } = params;
-    const span = spansOf(params)(params.tokens - 1);
-    const first = firstKept(profile, spansOf(params)(0));
-    const positionOf = (row: number): number => {
-      const position = cache_layout === 'head_major' ? row % capacity : Math.floor(row / kv_heads);
-      return position >= first && position <= span.last ? position : -1;
-    };
-    const plan = { ...params, span, positionOf };
-    return {
-      q: queries(profile, plan),
-      cache_k: keys(profile, plan),
-      cache_v: values(profile, plan),
-      sinks: sinks(profile, plan),
-    };
-  });
+  override readonly families: Record<string, FormulaFamily<Attention>> = withCover(
+    profileFamilies((profile, params: Params) => {
+      const { kv_heads, capacity, cache_layout } = params;
+      const span = spansOf(params)(params.tokens - 1);
+      const first = firstKept(profile, spansOf(params)(0));
+      const positionOf = (row: number): number => {
+        const position = cache_layout === 'head_major' ? row % capacity : Math.floor(row / kv_heads);
+        return position >= first && position <= span.last ? position : -1;
+      };
+      const plan = { ...params, span, positionOf };
+      return {
+        q: queries(profile, plan),
+        cache_k: keys(profile, plan),
+        cache_v: values(profile, plan),
+        sinks: sinks(profile, plan),
+      };
+    }),
+  );
 
   override readonly cases: FormulaCase<Attention>[] = [
     ...CAUSAL_CASES,

@@ -1,5 +1,6 @@
 import type { EdgeCase } from '@opdiff/harness/spec';
-import type { CausalParams } from './causal.ts';
+import { type CausalParams, positionsSeen } from './causal.ts';
+import { sweepCover } from './probes.ts';
 
 /** Few and narrow heads, for the cases that are about the keys. */
 export const THIN = { heads: 2, kv_heads: 1, head_dim: 8 };
@@ -43,13 +44,29 @@ const PROBE_CASES: EdgeCase<CausalParams>[] = [
       scale: 1,
     },
   ]),
+  { why: 'the maximum creeps up over many tiles', ...probing('creeping', 2053, 1, 1, 2) },
+  ...[
+    { ...probing('exact_scores', 4133, 1, 8, 8), scale: 0.25 },
+    { ...probing('exact_scores', 1031, 65, 1, 8), scale: 0.25 },
+    probing('far_above', 4133, 1, 1, 8),
+    { ...probing('far_below', 4133, 1, 1, 64), scale: 1 },
+  ].map((sizes) => ({ why: 'a long context may have a path of its own', level: 'narrow' as const, ...sizes })),
   { why: 'exact scores pin the default scale', ...probing('exact_scores', 2, 1, 16, 16) },
   { why: 'every element of a head decides a score', level: 'narrow', ...probing('exact_scores', 66, 65, 8, 512) },
 ];
 
+/** The families of a causal attention, whose sweep knows how many turns it takes. */
+export function withCover<F extends object>(families: Record<string, F>): Record<string, F> {
+  const cover = (params: CausalParams): object => sweepCover(params, positionsSeen(params));
+  return { ...families, sweep: { ...families.sweep, cover } };
+}
+
 /** A long prompt is thin only under a window, and a window matters only with keys behind it. */
 export function causalAlongside(size: string, value: number): Partial<CausalParams> {
-  if (size === 'tokens' && value > 1100) return { window: 3, heads: 1, kv_heads: 1 };
+  if (size === 'tokens' && value > 1100) {
+    // A kernel may mask every earlier key instead of skipping it, which takes minutes for 65,571 queries.
+    return { window: 3, heads: 1, kv_heads: 1, ...(value > 8192 && { level: 'full' }) };
+  }
   return size === 'window' ? { cache_len: value + 40, input: 'marked' } : {};
 }
 

@@ -10,7 +10,7 @@ import type {
 import { arange, elements, FormulaSpec, roundUp, size, UNUSED } from '@opdiff/harness/spec';
 import { CONTEXT, cacheShares, decodeAt, PAGES, QWEN_HEADS } from '../bench-sizes.ts';
 import { ATTENTION_BOUND } from './attend.ts';
-import { CAUSAL_CASES, causalAlongside, THIN } from './causal.cases.ts';
+import { CAUSAL_CASES, causalAlongside, THIN, withCover } from './causal.cases.ts';
 import { causalFaults, type RuleMistake } from './causal.faults.ts';
 import {
   attendCausally,
@@ -151,7 +151,9 @@ export class PagedAttention extends FormulaSpec {
   override readonly derives = ['variants'] as const;
 
   override readonly families: Record<string, Family> = {
-    ...profileFamilies((profile, params: Params, stream) => draw(profile, params, stream.permutation(params.blocks))),
+    ...withCover(
+      profileFamilies((profile, params: Params, stream) => draw(profile, params, stream.permutation(params.blocks))),
+    ),
     from_block_1: inBlocks('the table counts up from block 1', (entry, blocks) => (entry + 1) % blocks),
     descending: inBlocks(
       'the table counts down to block 0',

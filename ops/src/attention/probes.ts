@@ -2,7 +2,7 @@
  * Attention inputs for kernels of 16 bits, where a radius is a few percent. Every score is a power of two or zero, so that
  * no rounding hides a lost key, a wrong scale, a cap or a finite mask.
  */
-import { isOddlyPlaced, ulp } from '@opdiff/harness/spec';
+import { isOddlyPlaced, roundTo, turnOf, ulp } from '@opdiff/harness/spec';
 import type { CachePlan, Profile } from './profiles.ts';
 
 export const KEYS_SWEPT = 8;
@@ -10,14 +10,26 @@ export const SINK_WITHOUT_WEIGHT = -256;
 
 const powerOfTwoBelow = (value: number): number => ulp('f32', value) * 2 ** 23;
 
+function mostClasses({ tokens, heads, head_dim }: Pick<CachePlan, 'tokens' | 'heads' | 'head_dim'>): number {
+  return Math.min(tokens * heads, 2 ** Math.floor(head_dim / 2));
+}
+
+/** Of the family `sweep`, over this many keys. */
+export function sweepCover(
+  sizes: Parameters<typeof mostClasses>[0],
+  length: number,
+): { length: number; turns: number } {
+  return { length, turns: Math.ceil(length / KEYS_SWEPT / mostClasses(sizes)) };
+}
+
 /**
  * Keys fall into `period` classes, counted from the last, and each query sees only the keys of its own class. Two elements
  * spell each bit of a class: a query has 1 in one, and a key has a penalty in the other. The values of a class are one-hot
  * by position, so each output counts very few keys.
  */
 function byClass(about: string, periodOf: (keys: number, classes: number) => number): Profile {
-  const classesOf = ({ tokens, heads, head_dim, span }: CachePlan): { period: number; asked: number } => {
-    const most = Math.min(tokens * heads, 2 ** Math.floor(head_dim / 2));
+  const classesOf = (plan: CachePlan): { period: number; asked: number } => {
+    const [most, { span }] = [mostClasses(plan), plan];
     const period = periodOf(span.last - span.first + 1, most);
     return { period, asked: Math.min(period, most) };
   };
@@ -31,7 +43,7 @@ function byClass(about: string, periodOf: (keys: number, classes: number) => num
       return {
         query: (row, element) => Number(isUsed(element, asked) && spells(row % asked, element)),
         key(position, element) {
-          const kind = (plan.span.last - position) % period;
+          const kind = (plan.span.last - position + period - ((turnOf(plan) * asked) % period)) % period;
           return isUsed(element, asked) && (kind >= asked || !spells(kind, element)) ? penalty : 0;
         },
         value(position, element) {
@@ -81,11 +93,26 @@ export const PROBES: Readonly<Record<string, Profile>> = {
       sink: SINK_WITHOUT_WEIGHT,
     }),
   },
-  far_above: leading(
-    'the first key scores over 1,000, and the others half as much: a cap would make them equal',
-    (scale) => [32, powerOfTwoBelow(64 / scale), powerOfTwoBelow(32 / scale)],
-    1,
-  ),
+  creeping: {
+    about: 'scores and values rise by 1 over all the keys, so every small rescale counts',
+    probe({ scale, span }) {
+      const shareAt = (position: number): number => (position - span.last) / (span.last - span.first + 1);
+      return {
+        query: (_, element) => Number(element === 0),
+        key: (position, element) => (element === 0 ? roundTo('bf16', shareAt(position) / scale) : 0),
+        value: (position) => roundTo('bf16', shareAt(position) + 0.5),
+        sink: SINK_WITHOUT_WEIGHT,
+      };
+    },
+  },
+  far_above: {
+    ...leading(
+      'the first key scores over 1,000, and the others half as much; values reach 2,000. A cap on either shows',
+      (scale) => [32, powerOfTwoBelow(64 / scale), powerOfTwoBelow(32 / scale)],
+      1,
+    ),
+    values: [-2000, 2000],
+  },
   far_below: leading(
     'the first key scores up to −3·10¹⁰, and the others twice as much: below any finite mask in use',
     () => [2 ** 15, -(2 ** 14), -(2 ** 15)],

@@ -1,5 +1,5 @@
 import type { FormulaFamily, FormulaParams, Stream } from '@opdiff/harness/spec';
-import { constant, elements, isSwept } from '@opdiff/harness/spec';
+import { constant, elements, isSwept, turnOf } from '@opdiff/harness/spec';
 import { KEYS_SWEPT, SINK_WITHOUT_WEIGHT } from './probes.ts';
 import { keys, type Profile, profileFamilies, profileFamily, queries, sinks, UNIFORM } from './profiles.ts';
 import type { SparseAttention } from './sparse-attention.ts';
@@ -88,10 +88,12 @@ const { behind_window, ...PROFILED } = profileFamilies((profile, params: Params,
 
 export const SPARSE_FAMILIES: Record<string, Family> = {
   ...PROFILED,
-  sweep: counting(
-    `each list fills ${KEYS_SWEPT} slots, and the lists together fill every slot`,
-    (slot, token, { picks }) => isSwept(slot, picks, token, KEYS_SWEPT),
-  ),
+  sweep: {
+    ...counting(`each list fills ${KEYS_SWEPT} slots, and the lists together fill every slot`, (slot, token, params) =>
+      isSwept(slot, params.picks, turnOf(params) * params.tokens + token, KEYS_SWEPT),
+    ),
+    cover: ({ picks, tokens }) => ({ length: picks, turns: Math.ceil(picks / KEYS_SWEPT / tokens) }),
+  },
   one_hot: counting('every slot lists a one-hot row, and all score alike', () => true),
   every_fourth_out: listing(
     'rows with i % 4 = 2 are not listed, yet hold ordinary values',
