@@ -39,6 +39,8 @@ export interface Setting {
    * on the way. That suits a span of a few calls; over many it leaves no evidence.
    */
   readonly ownBounds?: boolean;
+  /** Each number gives the perturbed runs other signs. */
+  readonly draw?: number;
   readonly memo?: Memo;
 }
 
@@ -53,6 +55,6 @@ export function arithmeticOf(node: Node, { precision = FULL_PRECISION, gpu = fal
   };
 }
 
-export function signsIn(name: string, { variables }: Setting): Signs {
-  return signsOf(name, JSON.stringify(variables));
+export function signsIn(name: string, { variables, draw }: Setting): Signs {
+  return signsOf(draw ? `${name}/draw ${draw}` : name, JSON.stringify(variables));
 }

@@ -1,11 +1,10 @@
 import { basename } from 'node:path';
 import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
-import { checkParts } from '@opdiff/engine/check/check';
+import { checkFile } from '@opdiff/engine/check/check';
 import { checkBackends } from '@opdiff/engine/check/check-backends';
 import { ENGINE_PRECISIONS, type EnginePrecision } from '@opdiff/engine/check/engine-precision';
 import { fileCoverage } from '@opdiff/engine/check/file-coverage';
 import { FileStages } from '@opdiff/engine/check/file-stages';
-import { ModelJudge } from '@opdiff/engine/check/model-judge';
 import { CheckPlan, usualSteps } from '@opdiff/engine/check/plan';
 import { publish } from '@opdiff/engine/check/publish';
 import { runReference, STAGE_FILE_VERSION, StageFile, VERSION_KEY } from '@opdiff/engine/check/stage-file';
@@ -104,15 +103,14 @@ async function compareFile(
   const plan = new CheckPlan(model, prompt, judged.slice(0, -1), options.layers);
   const backend = basename(file.path);
   const source = new FileStages(backend, file, plan, { ...continuation, tokens: judged }, precision);
-  const judge = new ModelJudge(source, plan);
-  await checkParts(plan, [judge], context);
+  const results = await checkFile(plan, source, context);
 
   const flags = { compare: file.path, precision: options.precision };
   const recorder = new Recorder(context, { suite: 'model', backend, model: options.model, flags });
   const repeat = recorder.repeat(flagsOf(context, options));
-  publish(recorder, judge.results, { model: model.name, repeat, order: [0, 0] });
+  publish(recorder, results, { model: model.name, repeat, order: [0, 0] });
   if (options.generate) noteGreedy(context, model, (await runReference(model, prompt, options.generate)).greedy);
-  const notes = fileCoverage(file, plan, judge.results);
+  const notes = fileCoverage(file, plan, results);
   context.notes.push(...notes.map((note) => ({ ...note, backend })));
 }
 

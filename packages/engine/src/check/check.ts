@@ -1,11 +1,14 @@
+import { MARGIN } from '@opdiff/harness/bounds/perturb';
 import { startingValues } from '@opdiff/harness/program/interpret';
 import type { Memo } from '@opdiff/harness/program/setting';
 import type { SuiteContext } from '@opdiff/harness/suite';
 import type { Part } from '../model.ts';
 import { CheckedPrompt } from '../prompt.ts';
 import { loadWeights } from '../reference.ts';
-import type { ModelJudge } from './model-judge.ts';
+import { ModelJudge } from './model-judge.ts';
 import type { CheckPlan } from './plan.ts';
+import type { StageResults } from './stage-results.ts';
+import type { StageSource } from './stage-source.ts';
 
 type Progress = Pick<SuiteContext, 'signal' | 'progress'>;
 
@@ -36,5 +39,26 @@ export async function checkParts(plan: CheckPlan, judges: readonly ModelJudge[],
   for (const part of judges.length > 0 ? plan.parts : []) {
     if (watcher.signal?.aborted) return;
     await checkPart(plan, part, judges, watcher);
+  }
+}
+
+const MAX_DRAWS = 4;
+/** A radius of this share of the values stands for noise that a model no longer passes on linearly. */
+const NOISY = 0.03;
+
+function isMarginal({ entries, firstFailure = '' }: StageResults): boolean {
+  const { width = 0, ratio = Infinity } = entries.get(firstFailure) ?? {};
+  return width > NOISY && ratio < MARGIN;
+}
+
+/**
+ * Judges another engine. Where a norm blows up a vector that nearly cancelled, a span's error has a long tail, which
+ * eight perturbed runs can all miss. So a narrow failure of a noisy span counts only if it stands under new signs.
+ */
+export async function checkFile(plan: CheckPlan, source: StageSource, watcher: Progress): Promise<StageResults> {
+  for (let draw = 0; ; draw++) {
+    const judge = new ModelJudge(source, plan, draw);
+    await checkParts(plan, [judge], watcher);
+    if (draw === MAX_DRAWS - 1 || !isMarginal(judge.results)) return judge.results;
   }
 }

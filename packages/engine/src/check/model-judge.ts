@@ -38,8 +38,10 @@ export class ModelJudge {
   /** End-to-end verdicts on the current part, which are listed after all of its stages. */
   private overall = new StageResults();
   private stopped = false;
+  private readonly draw: number;
 
-  constructor(source: StageSource, plan: CheckPlan) {
+  constructor(source: StageSource, plan: CheckPlan, draw = 0) {
+    this.draw = draw;
     this.source = source;
     this.plan = plan;
   }
@@ -104,7 +106,7 @@ export class ModelJudge {
   }
 
   private settingOf({ position }: ModelPass): Setting {
-    return { ...this.source.setting, variables: { cache_len: position } };
+    return { ...this.source.setting, draw: this.draw, variables: { cache_len: position } };
   }
 
   private runReference({ graph, pass }: PartPass, feeds: Feeds, observed: Observed, memo: Memo): EstimatesByName {
