@@ -18,6 +18,12 @@ describe('a bounded output', () => {
     expect(ratio('f32', [1], within([2], [Number.NaN]))).toBe(Infinity);
   });
 
+  test('must be finite where the true result fits, however wide its radius; and is free where that is undefined', () => {
+    expect(ratio('f16', [Infinity], within([100], [Infinity]))).toBe(Infinity);
+    expect(ratio('f16', [Infinity], within([70_000], [1]))).toBe(0);
+    expect(ratio('bf16', [0], within([NaN], [Infinity]))).toBe(0);
+  });
+
   test('takes zeros of either sign at radius zero, and nothing else', () => {
     expect(ratio('f32', [-0], within([0], [0]))).toBe(0);
     expect(ratio('f32', [2 ** -149], within([0], [0]))).toBe(Infinity);

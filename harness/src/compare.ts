@@ -14,7 +14,7 @@ export interface OutputVerdict {
 
 /** A radius with the last rounding added: to either neighbour in the output's type, or to zero if subnormal. */
 export function radiusIn(dtype: HostType, value: number, radius: number): number {
-  if (!isNarrow(dtype)) return radius;
+  if (!isNarrow(dtype) || radius === Infinity) return radius;
   const { smallestNormal, largest } = FORMATS[dtype];
   const size = Math.abs(value);
   const exactlyHeld = radius === 0 && roundTo(dtype, value) === value;

@@ -13,7 +13,7 @@ test("the harness's own work does not count against a device's limit, and waitin
   const session = await Session.open({
     source: 'mute',
     name: 'mute',
-    start: async () => ({ support() {}, close() {} }),
+    start: async () => ({ support() {}, async close() {} }),
   });
   const hung = vi.fn();
   session.use(500, () => new Promise(() => {})).catch(hung);

@@ -57,5 +57,5 @@ test('8-bit activations pass when declared, and are named when not', async () =>
   ]);
   expect(kernelsOf(withStatus('pass'))).toContain('declared');
   expect(kernelsOf(findings)).toEqual(['drops-a-term', 'undeclared']);
-  expect(findings.find(({ kernel }) => kernel === 'undeclared').diagnosis).toMatch(/operands: 'q8'/);
+  expect(findings.find(({ kernel }) => kernel === 'undeclared').diagnosis).toMatch(/activations: 'q8'/);
 });

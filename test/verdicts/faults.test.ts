@@ -1,7 +1,19 @@
 import { expect, test } from 'vitest';
 import { importBundled } from '../support/bundled.ts';
 
-const { ALL_OPS, checkFaults, checkNarrowFaults, mutantsOf, NARROW_KINDS, SMALL_CASE_WORK } = await importBundled(
+const {
+  ALL_OPS,
+  checkNarrowFaults,
+  mutantsOf,
+  NARROW_KINDS,
+  plannedCases,
+  scoreFaults,
+  SMALL_CASE_WORK,
+  survivors,
+  workOf,
+} = await importBundled(
+  '@opdiff/harness/case',
+  '@opdiff/harness/simulate/survivors',
   '@opdiff/ops/index',
   '@opdiff/harness/simulate/mutant',
   '@opdiff/harness/simulate/narrow',
@@ -9,33 +21,28 @@ const { ALL_OPS, checkFaults, checkNarrowFaults, mutantsOf, NARROW_KINDS, SMALL_
 );
 
 const FULL = process.env.OPDIFF_FULL === '1';
-/** Short of the full size, the faults that all ops share are shown on these: one op of each kind. */
-const WITH_SHARED_FAULTS = ['matvec', 'rope', 'rms_norm', 'silu_mul', 'top_k', 'short_conv', 'paged_kv_write', 'cast'];
+/** Short of the full size, diagnosis and the faults that all ops share are shown on these: one op of each kind. */
+const NAMED = ['matvec', 'l2_norm', 'silu_mul', 'argmax', 'short_conv', 'paged_kv_write', 'cast'];
 
 const unnamed = (scores) => scores.filter(({ caught, error, fault, namedAs }) => !caught || error || namedAs !== fault);
+const [named, others] = [true, false].map((wanted) =>
+  ALL_OPS.filter(({ name }) => (FULL || NAMED.includes(name)) === wanted),
+);
 
-/** Stops at the first failure, since shrinking a case of 65,537 rows takes seconds. */
-async function isCaught(spec, mutant): Promise<boolean> {
-  const stop = new AbortController();
-  const onTrial = ({ status }) => status === 'fail' && stop.abort();
-  const [{ caught, error }] = await checkFaults(spec, { signal: stop.signal, onTrial }, [mutant]);
-  return caught && error === undefined;
-}
-
-test('the ops that show the shared faults exist', () => {
-  expect(ALL_OPS.map(({ name }) => name)).toEqual(expect.arrayContaining(WITH_SHARED_FAULTS));
+test('the ops whose faults are named exist', () => {
+  expect(ALL_OPS.map(({ name }) => name)).toEqual(expect.arrayContaining(NAMED));
 });
 
-test.each(ALL_OPS)('$name fails each known fault at the default level, and names it', async (spec) => {
-  const showsAll = FULL || WITH_SHARED_FAULTS.includes(spec.name);
-  const mutants = mutantsOf(spec).filter(({ specific }) => specific || showsAll);
-  expect(mutants.filter(({ specific }) => specific)).not.toEqual([]);
-  // The small cases settle most faults, at a fraction of the cost.
-  for (const { fault, caught } of unnamed(await checkFaults(spec, { maxWork: SMALL_CASE_WORK }, mutants))) {
-    const mutant = mutants.find(({ name }) => name === fault);
-    if (caught || showsAll) expect(unnamed(await checkFaults(spec, {}, [mutant]))).toEqual([]);
-    else expect(await isCaught(spec, mutant), fault).toBe(true);
-  }
+test.each(named)('$name fails each known fault at the default level, and names it', async (spec) => {
+  expect(unnamed(await scoreFaults(spec))).toEqual([]);
+});
+
+test.each(others)('$name fails each of its own faults at the default level', async (spec) => {
+  const mutants = mutantsOf(spec).filter(({ specific }) => specific);
+  expect(mutants).not.toEqual([]);
+  const sizeOf = (testCase) => Math.max(workOf(testCase), SMALL_CASE_WORK);
+  const cases = (await plannedCases(spec, {}, 0)).sort((a, b) => sizeOf(a) - sizeOf(b));
+  expect(survivors(mutants, cases, 0).map(({ name }) => name)).toEqual([]);
 });
 
 const narrowOps = ALL_OPS.filter(({ name }) => FULL || name === 'activation');

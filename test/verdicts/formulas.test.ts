@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { importBundled } from '../support/bundled.ts';
 
-const { arange, cat, checkFaults, checkHonest, erased, FormulaSpec, honestVariantsOf, real, repairedCase, size } =
+const { arange, cat, scoreFaults, checkHonest, erased, FormulaSpec, honestVariantsOf, real, repairedCase, size } =
   await importBundled(
     '@opdiff/harness/spec',
     '@opdiff/harness/case',
@@ -68,14 +68,14 @@ test('no honest variant of a random formula fails', async () => {
     );
   });
   await fc.assert(property, {
-    seed: Number(process.env.FORMULA_SEED ?? 1),
-    numRuns: Number(process.env.FORMULA_RUNS ?? (FULL ? 5000 : 60)),
+    seed: 1,
+    numRuns: FULL ? 5000 : 60,
   });
 });
 
 test('the derived cases catch each derived fault, and the diagnosis names it', async () => {
   const spec = specOf(({ x, z }, { scale }) => x.mul(scale).silu().mul(z).mean(-1));
-  const scores = await checkFaults(spec, { maxWork: 2 ** 21 });
+  const scores = await scoreFaults(spec);
   expect(scores.map(({ fault }) => fault)).toEqual(
     expect.arrayContaining([
       'sum-drops-tail',

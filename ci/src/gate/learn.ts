@@ -1,3 +1,4 @@
+import { INPUT_TURN } from '@opdiff/harness/case';
 import { distinct, groupsOf } from '@opdiff/reports/overview';
 import type { CaseSelection } from './expectations.ts';
 import { type CaseParams, type Condition, holds, selected, termText } from './pattern.ts';
@@ -22,7 +23,7 @@ interface PatternRule {
 
 /** The likeliest causes come first, and win ties. Limits lie at passing values, so that they fit other seeds too. */
 function candidateTerms({ wanted, unwanted }: PatternRule): Condition[] {
-  const names = distinct(wanted.flatMap(({ params }) => Object.keys(params)));
+  const names = distinct(wanted.flatMap(({ params }) => Object.keys(params))).filter((name) => name !== INPUT_TURN);
   const valuesIn = (cases: readonly CaseParams[], param: string): string[] =>
     distinct(cases.map(({ params }) => String(params[param] ?? '')))
       .filter((value) => PLAIN_VALUE.test(value))

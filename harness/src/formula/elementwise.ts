@@ -37,7 +37,12 @@ function mostLostInSum(a: number, aRadius: number, b: number, bRadius: number, y
   if (a < b) return mostLostInSum(b, bRadius, a, aRadius, y, holding);
   const { rounding, looseF16 } = holding.arithmetic;
   const staysNear = !looseF16 && (rounding === 'nearest' || (Math.abs(y) >= a && bRadius <= b));
-  return staysNear && holding.isSettled(a, aRadius) && holding.isInRange(a) ? b + bRadius : Infinity;
+  return staysNear &&
+    holding.isSettled(a, aRadius) &&
+    holding.isInRange(a) &&
+    holding.isInRange(a + b + aRadius + bRadius)
+    ? b + bRadius
+    : Infinity;
 }
 
 function radiiOf(

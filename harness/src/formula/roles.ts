@@ -103,7 +103,7 @@ function findRoles(formula: Formula): Map<Step, Role> {
     terms.set(step, kind === 'sum' || kind === 'matmul' ? lastOf(args[0]) : left + right);
     roles.set(step, {
       users: own,
-      isStatistic: ofSums.has(step) || scores.has(step) || (own.length > 0 && own.every(isSum)),
+      isStatistic: ofSums.has(step) || scores.has(step) || (own.length > 0 && own.every(isSum) && kind !== 'softmax'),
       isScore: scores.has(step),
       isInAttention: inAttention.has(step),
       isLastSum: kind === 'matmul' && onlyScaled.has(step),

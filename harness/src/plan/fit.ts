@@ -125,6 +125,16 @@ export class CaseFitter {
         current: anchor,
       };
     });
+    // Sizes that depend on each other may trap a walk, so it starts with all that are free at their wanted values.
+    const isFree = (name: string): boolean =>
+      ties.some(({ names, cases }) => names.join() === name && cases.length > MAX_TABLE_ENTRIES);
+    const held = Object.fromEntries(sizes.filter((name) => !isFree(name)).map((name) => [name, anchor.params[name]]));
+    const leaps = walks.map(({ wanted }) => changed(wanted, held));
+    const landed = await settle(kernel, leaps.flat());
+    for (const [index, walk] of walks.entries()) {
+      const start = landed.get(leaps[index][0]);
+      if (start !== undefined && walk.isAffordable(start)) walk.current = start;
+    }
     for (let turn = 0; turn < 2 * (sizes.length + choices.length); turn++) {
       const steps = walks.map(({ current, wanted, names }) => this.stepsToward(current, wanted, names[turn], ties));
       const settled = await settle(kernel, steps.flat());

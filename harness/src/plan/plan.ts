@@ -125,7 +125,7 @@ export class CasePlan {
     const missing = (await this.fitter?.complete([...chain, ...singles], this.unsupported.length > 0)) ?? [];
     singles.push(...missing.filter((testCase) => this.claim(testCase)));
     // A narrow kernel has a shorter chain, and several named cases may fit to one. Random cases make up for both.
-    const own = kernel.spec.cases.filter((row) => row.level === undefined);
+    const own = namedCases(kernel, 'quick');
     const fullNumber = 1 + Object.keys(kernel.spec.params).length + Math.min(wanted.length, own.length);
     const shortfall = this.unsupported.length === 0 ? 0 : Math.max(fullNumber - this.ids.size, 0);
     singles.push(...(await this.drawMore((options.randomCases ?? RANDOM_CASES[level]) + shortfall)));

@@ -20,6 +20,9 @@ interface Style {
   readonly isEager?: boolean;
 }
 
+/** Large, with room for the sums and products that follow. */
+const SATURATED = 2 ** 50;
+
 const STYLES: readonly Style[] = [
   { machine: MACHINES.plain, sigmoid: 'exp', softmax: twoPassSoftmax },
   { machine: MACHINES.looseLow, sigmoid: 'bySign', softmax: twoPassSoftmax },
@@ -30,6 +33,12 @@ const STYLES: readonly Style[] = [
   { machine: MACHINES.truncatedBf16, sigmoid: 'exp', softmax: twoPassSoftmax, isEager: true },
   { machine: MACHINES.allBf16, sigmoid: 'bySign', softmax: onlineSoftmax, isEager: true },
 ];
+
+/** A step that overflows, or divides what has vanished, is a fault whatever a kernel declares. An honest one stays finite. */
+function saturated(result: number, a: number, b: number, kind: Step['kind']): number {
+  if (Number.isFinite(result) || !Number.isFinite(a) || !Number.isFinite(b)) return result;
+  return Number.isNaN(result) && kind === 'div' ? 0 : Math.sign(result) * SATURATED;
+}
 
 class SimulatedRun extends Evaluation {
   private readonly style: Style;
@@ -63,7 +72,7 @@ class SimulatedRun extends Evaluation {
     if (!(kind in FUNCTIONS) || args.every(({ isInteger }) => isInteger && step.isInteger)) return super.compute(step);
     const apply = this.functions[kind as keyof DeviceFunctions] ?? FUNCTIONS[kind as FunctionName].value;
     const [a, b = a] = args.map((arg) => this.load(arg, step));
-    return { value: a.map((each, i) => machine.round(apply(each, b[i]))) };
+    return { value: a.map((each, i) => saturated(machine.round(apply(each, b[i])), each, b[i], kind)) };
   }
 
   /** Every argument is rounded to the declared format, unless a kernel would keep it wide. */

@@ -1,21 +1,18 @@
 /** Every fault once more, inside kernels such as people write for GPUs: of 16 or 8 bits, and for whole tiles only. */
-import { type Case, conventionsOf, workOf } from '../case.ts';
+import { conventionsOf, workOf } from '../case.ts';
 import type { Accepts } from '../device.ts';
 import type { Tensors } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
-import { CasePlan } from '../plan/plan.ts';
 import { changed } from '../plan/search.ts';
-import { FULL_PRECISION, type Precision } from '../precision.ts';
-import { Session } from '../session.ts';
-import { tensorOfValues, valuesOf } from '../tensor.ts';
-import { DrawnCase, drawCase } from '../trial/draw.ts';
-import { judge } from '../trial/judge.ts';
-import { TestedKernel } from '../trial/kernel.ts';
-import { type Simulation, simulatedBackend } from './device.ts';
+import type { Precision } from '../precision.ts';
+import { valuesOf } from '../tensor.ts';
+import { DrawnCase } from '../trial/draw.ts';
+import type { Simulation } from './device.ts';
 import { type Mutant, mutantOf, mutantsOf } from './mutant.ts';
 import { checkFaults, type FaultScore } from './score.ts';
 import { slipsOf } from './slips.ts';
+import { plannedCases, survivors } from './survivors.ts';
 
 interface NarrowKind {
   readonly name: string;
@@ -86,32 +83,6 @@ function quantizerSlips(): Mutant[] {
     );
     return quantizing(right, (steps) => (Math.abs(steps) > 126.999 ? Math.round(steps) : toWhole(steps)));
   });
-}
-
-async function plannedCases(spec: OpSpec, shell: Partial<Simulation>, seed: number): Promise<Case[]> {
-  const session = await Session.open(simulatedBackend(spec, { ...shell, name: 'plan', compute: () => ({}) }));
-  const plan = await CasePlan.of(TestedKernel.allOf(session, spec)[0], { seed, level: 'default' });
-  await session.close();
-  return plan.units.flat();
-}
-
-/** The mutants that pass all these cases. They share each reference, and nothing is diagnosed. */
-function survivors(mutants: readonly Mutant[], cases: readonly Case[], seed: number): Mutant[] {
-  let left = [...mutants];
-  let previous: Params | undefined;
-  for (const testCase of cases) {
-    if (left.length === 0) break;
-    const drawn = drawCase(testCase, seed);
-    left = left.filter((mutant) => {
-      const values = mutant.compute(drawn, { previous, call: 0 });
-      const stored = drawn.outputs.map(({ name, dtype, shape }) => [name, tensorOfValues(dtype, shape, values[name])]);
-      const got: Tensors = Object.fromEntries(stored);
-      const arithmetic = drawn.arithmetic({ ...FULL_PRECISION, ...mutant.precision }, false);
-      return judge(got, drawn.expectedFor(got, arithmetic)).wrong === 0;
-    });
-    previous = testCase.params;
-  }
-  return left;
 }
 
 /** Leaves out the faults that an f32 kernel of the same shapes could have without any effect. */

@@ -58,6 +58,18 @@ export async function checkFaults(
   });
 }
 
+/** The small cases catch and name most faults, at a fraction of the cost. The other faults get every case. */
+export async function scoreFaults(
+  spec: OpSpec,
+  options: ScoreOptions = {},
+  mutants = mutantsOf(spec),
+): Promise<FaultScore[]> {
+  const first = await checkFaults(spec, { ...options, maxWork: SMALL_CASE_WORK }, mutants);
+  const open = mutants.filter(({ name }, index) => first[index].namedAs !== name);
+  const second = open.length > 0 ? await checkFaults(spec, options, open) : [];
+  return first.map((score) => second.find(({ fault }) => fault === score.fault) ?? score);
+}
+
 /** Puts honest kernels through the ordinary run at the default level, for one seed. */
 export async function checkHonest(
   spec: OpSpec,

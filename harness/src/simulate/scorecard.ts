@@ -2,10 +2,12 @@ import type { OpSpec } from '../op-spec.ts';
 import type { OpSuiteOptions } from '../run/options.ts';
 import { honestVariantsOf } from './honest.ts';
 import { checkNarrowFaults, NARROW_KINDS, type NarrowScore } from './narrow.ts';
-import { checkFaults, checkHonest, type FaultScore, type HonestScore, SMALL_CASE_WORK } from './score.ts';
+import { checkHonest, type FaultScore, type HonestScore, SMALL_CASE_WORK, scoreFaults } from './score.ts';
 import { rulesRejecting, USUAL_RULES } from './usual-rules.ts';
 
 export const SCORECARD_SCHEMA = 1;
+/** Simulated arithmetic takes a hundred times as long as the real one. */
+const MAX_HONEST_WORK = 2 ** 20;
 const OUR_RULE = 'opdiff';
 
 /** How one way of judging did, counted in kernels. */
@@ -21,7 +23,7 @@ export interface RuleScore {
 export interface Scorecard {
   readonly schema: typeof SCORECARD_SCHEMA;
   readonly seed: number;
-  /** Honest variants ran on this many seeds, from `seed` up: every case on the first, and the small ones on the rest. */
+  /** Honest variants ran on this many seeds, from `seed` up: nearly every case on the first, and the small ones on the rest. */
   readonly seeds: number;
   readonly faults: readonly FaultScore[];
   /** The same faults, and slips of a few percent or of one term, inside tiled kernels of 16 and 8 bits. */
@@ -81,7 +83,7 @@ export async function scoreVerdicts(options: ScorecardOptions): Promise<Scorecar
   let fullPrecisionVariants = 0;
   for (const spec of specs) {
     progress?.(`${spec.name}: known faults`);
-    faults.push(...(await checkFaults(spec, { seed, signal, onTrial: catches.watch })));
+    faults.push(...(await scoreFaults(spec, { seed, signal, onTrial: catches.watch })));
     for (const kind of NARROW_KINDS) {
       progress?.(`${spec.name}: known faults in ${kind.name} kernels`);
       narrow.push(...(await checkNarrowFaults(spec, kind, seed)));
@@ -93,7 +95,7 @@ export async function scoreVerdicts(options: ScorecardOptions): Promise<Scorecar
       progress?.(`${spec.name}: honest variants, seed ${seed + turn}`);
       const scores = await checkHonest(spec, variants, {
         seed: seed + turn,
-        maxWork: turn === 0 ? undefined : SMALL_CASE_WORK,
+        maxWork: turn === 0 ? MAX_HONEST_WORK : SMALL_CASE_WORK,
         signal,
         onTrial: alarms.watch,
       });

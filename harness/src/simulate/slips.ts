@@ -28,7 +28,7 @@ function percentSlips(spec: OpSpec): KnownFault[] {
   const written = operandsOf(spec, completeParams(spec, {})).filter(
     ({ access, dtype }) => access === 'write' && dtype !== 'i32',
   );
-  const result = spec.finalOutput ?? written[0]?.name;
+  const result = written[0]?.name;
   return Object.entries(FACTORS).flatMap(([way, factor]) => [
     ...(result === undefined ? [] : [result]).map((name) =>
       slip(`${name}-2%-${way}`, 'formula', ({ reference }) =>
@@ -79,6 +79,8 @@ function termSlips(spec: DerivedSpec): KnownFault[] {
   );
 }
 
+/** None for a fused block, whose 16-bit stages may honestly be further off than that. */
 export function slipsOf(spec: OpSpec): KnownFault[] {
+  if (spec.finalOutput !== undefined) return [];
   return [...percentSlips(spec), ...(isDerived(spec) ? termSlips(spec) : [])];
 }

@@ -18,6 +18,7 @@ import {
   real,
   size,
   tabulate,
+  turnOf,
   UNUSED,
   uniform,
 } from '@opdiff/harness/spec';
@@ -45,15 +46,16 @@ const TERMS_SWEPT = 8;
 
 /** The weights of a token leave a few heads, and the key of an entry a few elements. Every length is whole. */
 function sweep(about: string, terms: number): FormulaFamily<IndexerScores> {
-  const swept = (length: number): Source =>
-    elements((index) => Number(isSwept(index % length, length, Math.floor(index / length), terms)));
+  const swept = (length: number, firstRow: number): Source =>
+    elements((index) => Number(isSwept(index % length, length, firstRow + Math.floor(index / length), terms)));
   return {
     about,
-    draw: ({ heads, head_dim, entries }) => ({
+    cover: ({ tokens, heads }) => ({ length: heads, turns: Math.ceil(heads / terms / tokens) }),
+    draw: (params) => ({
       q: constant(1),
-      keys: swept(head_dim),
-      weights: swept(heads),
-      lengths: constant(entries),
+      keys: swept(params.head_dim, 0),
+      weights: swept(params.heads, turnOf(params) * params.tokens),
+      lengths: constant(params.entries),
     }),
   };
 }
