@@ -36,8 +36,14 @@ def op(kernel=None, **declarations):
                 array[...] = mode.to_numpy(getattr(tensors, name))
 
 
+def attention_limits(p: SimpleNamespace) -> bool | str:
+    if mode.ON_GPU and mode.MODE == "bf16" and p.heads > 65535:
+        return "CUDA refuses to launch it for more than 65,535 heads"
+    return p.tokens <= 8192 or "the mask would be too large"
+
+
 for kernel in attention.attention, attention.paged_attention:
-    op(kernel, precision=mode.ATTENTION, supports=lambda p: p.tokens <= 8192 or "the mask would be too large")
+    op(kernel, precision=mode.ATTENTION, supports=attention_limits)
 op(attention.sparse_attention, precision=mode.ATTENTION)
 
 

@@ -80,7 +80,9 @@ describe('8-bit activations', () => {
   test.each([Math.floor, Math.trunc])('must not be rounded by %o', async (toCode) => {
     const id = 'matvec:rows=17,cols=512,input=near_codes';
     expect((await outcomeOf(id, { operands: 'q8' }, quantizing(32))).status).toBe('pass');
-    expect((await outcomeOf(id, { operands: 'q8' }, quantizing(32, toCode))).status).toBe('fail');
+    expect(
+      await passesUnder(id, quantizing(32, toCode), [{ operands: 'q8' }, { operands: 'q8', rounding: 'any' }]),
+    ).toEqual([]);
   });
 });
 

@@ -151,7 +151,7 @@ function operandsRadius(
   return rounded + underflow + flushedInputs + (flushes ? flushedProducts(row, vector, ofWeights, ofInputs) : 0);
 }
 
-/** Each input moves to a code, and the step by one f16 rounding. Truncated codes all move toward zero. */
+/** Each input moves to a code, and the step by one f16 rounding. */
 function q8Radius(terms: Terms, row: WeightRow, errors: Float64Array, arithmetic: Arithmetic): number {
   let moved = 0;
   let squares = 0;
@@ -160,8 +160,7 @@ function q8Radius(terms: Terms, row: WeightRow, errors: Float64Array, arithmetic
     moved += error;
     squares += error * error;
   }
-  const cancels = arithmetic.independent && arithmetic.rounding === 'nearest';
-  const ofCodes = cancels ? Math.min(moved, spreadOfSigns(arithmetic) * Math.sqrt(squares)) : moved;
+  const ofCodes = arithmetic.independent ? Math.min(moved, spreadOfSigns(arithmetic) * Math.sqrt(squares)) : moved;
   const stepError = roundingFactor(arithmetic) * STEP_ERROR + roundingTo('f16', arithmetic).relative;
   return ofCodes + stepError * roundedSize(terms, arithmetic);
 }

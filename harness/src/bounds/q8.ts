@@ -31,7 +31,7 @@ function survives(block: Float64Array, step: number): boolean {
 /**
  * The most that each element moves, apart from the relative error of the step. Rounding to nearest moves it to its
  * nearest code and no further, whether or not the step was rounded first: that code is one that the kernel could choose.
- * Truncation moves it by up to a step. Zeros stay zeros, and a block whose step is flushed is lost whole.
+ * `rounding: 'any'` is about floats, and excuses no other code. Zeros stay zeros, and a block whose step is flushed is lost whole.
  */
 export function q8Errors(values: Float64Array, rounder: Rounder): Float64Array {
   const { relative, floor, flushBelow } = roundingTo('f16', rounder);
@@ -45,7 +45,7 @@ export function q8Errors(values: Float64Array, rounder: Rounder): Float64Array {
       for (let i = 0; i < block.length; i++) {
         if (block[i] === 0) continue;
         const code = block[i] / step;
-        const steps = rounder.rounding === 'any' ? 1 : Math.abs(code - Math.round(code)) + CODE_ERROR;
+        const steps = Math.abs(code - Math.round(code)) + CODE_ERROR;
         const moved = steps * step + STEPS * floor;
         errors[start + i] = Math.max(errors[start + i], moved, mayBeLost ? Math.abs(block[i]) : 0);
       }

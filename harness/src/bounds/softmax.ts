@@ -158,6 +158,9 @@ function flushedTerms({ weights, radii, mostTotal }: SoftmaxWeights, values: Flo
   return lost;
 }
 
+/** A kernel may take 3·ln 2 more than the maximum off, to keep f16 sums in range. Its weights underflow that much sooner. */
+const MAXIMUM_OFFSET = 8;
+
 type MeanRadius = (values: Float64Array, terms: Float64Array) => number;
 
 /**
@@ -172,8 +175,8 @@ export function weightedMeanRadius(softmax: SoftmaxWeights, arithmetic: Arithmet
   const ofValues = roundingTo(formatOf(arithmetic, 'weights'), arithmetic);
   // Each weight is rounded. So is each value, or else each split's result before the merge.
   const relative = ofWeights.relative + Math.max(ofWeights.relative, ofValues.relative);
-  const floor = Math.max(ofWeights.floor, ofValues.floor);
-  const flushBelow = Math.max(ofWeights.flushBelow, ofValues.flushBelow);
+  const floor = Math.max(MAXIMUM_OFFSET * ofWeights.floor, ofValues.floor);
+  const flushBelow = Math.max(MAXIMUM_OFFSET * ofWeights.flushBelow, ofValues.flushBelow);
   const cancels = arithmetic.independent && relative > 0;
   const ofSums = accumulatorError(arithmetic);
   // A kernel that divides last sums the terms with the largest weight at 1.

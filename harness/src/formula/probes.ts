@@ -113,6 +113,8 @@ function placesIn(input: Step, { reduction, length }: Swept): (index: number) =>
 function companion(input: Step, formula: Formula, swept: Swept): ValueAt {
   const size = isOnlyAdded(input, formula) ? 0 : isGate(input, formula) ? OPEN_GATE : 1;
   const dense: ValueAt = (index) => (isOddlyPlaced(index) ? 2 * size : size);
+  // What an earlier sum runs over has a mean of zero, so that taking it off cancels nothing.
+  if (firstSum(formula).inputs.includes(input)) return (index) => (isOddlyPlaced(index) ? -1 : 1);
   const product = laterProducts(formula).find(({ args }) => args.map(behindViews).includes(input));
   if (product === undefined || product === swept.reduction) return dense;
   const placeOf = placesIn(input, { ...swept, reduction: product });

@@ -16,15 +16,27 @@ export function differingParams(a: Params, b: Params): string[] {
   return Object.keys(a).filter((name) => a[name] !== b[name]);
 }
 
+/** The first supported case that differs from this one in that param alone. */
+async function stepFrom(kernel: TestedKernel, { params }: Case, name: string): Promise<Case[]> {
+  const candidates = otherValues(kernel.spec.params[name], params[name])
+    .flatMap((value) => repairedCase(kernel.spec, { ...params, [name]: value }) ?? [])
+    .filter((candidate) => differingParams(params, candidate.params).join() === name);
+  return (await kernel.supported(candidates)).slice(0, 1);
+}
+
 /** Cases that each differ from the one before in one param: a kernel that remembers that param gets them wrong. */
 export async function historyChain(kernel: TestedKernel, start: Case): Promise<Case[]> {
+  const { spec } = kernel;
   const chain = [start];
-  for (const [name, param] of Object.entries(kernel.spec.params)) {
-    const { params } = chain[chain.length - 1];
-    const candidates = otherValues(param, params[name])
-      .flatMap((value) => repairedCase(kernel.spec, { ...params, [name]: value }) ?? [])
-      .filter((candidate) => differingParams(params, candidate.params).join() === name);
-    chain.push(...(await kernel.supported(candidates)).slice(0, 1));
+  const onTiny: Case[] = [];
+  for (const [name, { kind }] of Object.entries(spec.params)) {
+    const [next] = await stepFrom(kernel, chain[chain.length - 1], name);
+    if (next === undefined) continue;
+    chain.push(next);
+    if (kind !== 'real' || !('tiny' in spec.families)) continue;
+    // At 16 bits, a remembered eps shows only on tiny inputs.
+    const [tiny] = await kernel.supported([repairedCase(spec, { ...next.params, input: 'tiny' }) ?? []].flat());
+    if (tiny !== undefined) onTiny.push(tiny, ...(await stepFrom(kernel, tiny, name)));
   }
-  return chain;
+  return [...chain, ...onTiny];
 }

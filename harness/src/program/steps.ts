@@ -1,7 +1,7 @@
 /** How far a call's operands and outputs are moved in the perturbed runs. */
 import { MARGIN, roundingSteps, type Steps } from '../bounds/perturb.ts';
 import { q8Blocks } from '../bounds/q8.ts';
-import { operandRounding, type Rounder, roundingFactor, roundingTo } from '../bounds/units.ts';
+import { operandRounding, type Rounder, roundingTo } from '../bounds/units.ts';
 import { hasWeightMatrix } from '../conventions.ts';
 import { isNarrow, rowLength } from '../dtype.ts';
 import type { ExpectedOutputs, Tensors } from '../fault.ts';
@@ -25,7 +25,7 @@ function q8Steps(rounder: Rounder, cols: number): Steps {
     for (const length of q8Blocks(rounder, cols)) {
       for (const [start, end, step] of q8BlocksOf(values, cols, length)) {
         for (let i = start; i < end; i++) {
-          const moved = step < flushBelow ? Math.abs(values[i]) : (roundingFactor(rounder) * step) / 2;
+          const moved = step < flushBelow ? Math.abs(values[i]) : step / 2;
           steps[i] = Math.max(steps[i], moved);
         }
       }

@@ -107,8 +107,8 @@ export const PROBES: Readonly<Record<string, Profile>> = {
   },
   far_above: {
     ...leading(
-      'the first key scores over 1,000, and the others half as much; values reach 2,000. A cap on either shows',
-      (scale) => [32, powerOfTwoBelow(64 / scale), powerOfTwoBelow(32 / scale)],
+      'the first key scores over 500, and the others half as much; values reach 2,000. A cap on either shows',
+      (scale) => [16, powerOfTwoBelow(64 / scale), powerOfTwoBelow(32 / scale)],
       1,
     ),
     values: [-2000, 2000],
