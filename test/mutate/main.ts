@@ -1,4 +1,4 @@
-// Mutates the source of the cpu kernels, and runs the default level on each mutant until a case fails.
+// Mutates the source of the cpu kernels, and runs the quick level on each mutant until a case fails.
 // Usage: npm run mutate [-- part of a file name ...]
 import { readdirSync, readFileSync } from 'node:fs';
 import { relative, resolve } from 'node:path';
@@ -39,10 +39,10 @@ const kernelFiles = new Map(ALL_OPS.map((spec) => [spec, kernelFile(spec)]));
 const specs = ALL_OPS.filter((spec) => kernelFiles.get(spec) !== undefined);
 const plans = new Map<OpSpec, DrawnCase[]>();
 
-async function defaultCases(spec: OpSpec): Promise<DrawnCase[]> {
+async function quickCases(spec: OpSpec): Promise<DrawnCase[]> {
   if (!plans.has(spec)) {
     const session = await Session.open({ source: 'cpu', name: 'cpu', start: () => createHostDevice(loader.load()) });
-    const plan = await CasePlan.of(TestedKernel.allOf(session, spec)[0], { seed: 0, level: 'default' });
+    const plan = await CasePlan.of(TestedKernel.allOf(session, spec)[0], { seed: 0, level: 'quick' });
     plans.set(
       spec,
       plan.units.flat().map((testCase) => drawCase(testCase, 0)),
@@ -80,7 +80,7 @@ async function mutateFile(file: string): Promise<{ mutants: number; survivors: s
     .filter((spec) => filesUsedBy(kernelFiles.get(spec) as string).has(file))
     .filter(({ name }) => !file.includes('formats') || FORMAT_OPS.includes(name));
   let cases: DrawnCase[] = [];
-  for (const spec of users) cases.push(...(await defaultCases(spec)));
+  for (const spec of users) cases.push(...(await quickCases(spec)));
   cases.sort((a, b) => workOf(a) - workOf(b));
   const mutations = mutationsOf(text);
   const survivors: string[] = [];
@@ -95,7 +95,7 @@ async function mutateFile(file: string): Promise<{ mutants: number; survivors: s
 }
 
 for (const spec of specs) {
-  const failure = await firstFailure(loader.load(), await defaultCases(spec));
+  const failure = await firstFailure(loader.load(), await quickCases(spec));
   if (failure !== undefined) throw new Error(`${failure.id} fails with no mutation`);
 }
 const wanted = process.argv.slice(2);
