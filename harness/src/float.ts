@@ -19,3 +19,8 @@ export function ulp(dtype: FloatType, value: number): number {
   const power = float[0] > size ? float[0] / 2 : float[0];
   return 2 * roundoff * power;
 }
+
+/** The largest power of two that is at most the size of `value`. */
+export function powerOfTwoBelow(value: number): number {
+  return ulp('f32', value) * 2 ** 23;
+}

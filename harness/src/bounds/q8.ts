@@ -5,7 +5,7 @@ import type { Precision } from '../precision.ts';
 import { flushRadius, type Rounder, roundingTo, U } from './units.ts';
 
 const USUAL_BLOCKS = [32, 64, 128, 256];
-const STEPS = 127;
+export const STEPS = 127;
 /** Dividing by the step, or multiplying by its reciprocal, moves a code of 127 by this much at most. */
 const CODE_ERROR = STEPS * 12 * U;
 
@@ -14,8 +14,16 @@ export function q8Blocks({ q8_block }: Precision, length: number): readonly numb
   return q8_block === undefined ? USUAL_BLOCKS : [q8_block === 'row' ? length : q8_block];
 }
 
-function largestSize(block: Float64Array): number {
-  return block.reduce((largest, value) => Math.max(largest, Math.abs(value)), 0);
+/** Each block's range and step. No block runs on into the next row. */
+export function* q8BlocksOf(values: Float64Array, cols: number, length: number): Generator<[number, number, number]> {
+  for (let row = 0; row < values.length; row += cols) {
+    for (let start = row; start < row + cols; start += length) {
+      const end = Math.min(start + length, row + cols);
+      let largest = 0;
+      for (let i = start; i < end; i++) largest = Math.max(largest, Math.abs(values[i]));
+      yield [start, end, largest / STEPS];
+    }
+  }
 }
 
 function isF16PowerOfTwo(value: number): boolean {
@@ -37,9 +45,8 @@ export function q8Errors(values: Float64Array, rounder: Rounder): Float64Array {
   const { relative, floor, flushBelow } = roundingTo('f16', rounder);
   const errors = new Float64Array(values.length);
   for (const length of q8Blocks(rounder, values.length)) {
-    for (let start = 0; start < values.length; start += length) {
-      const block = values.subarray(start, start + length);
-      const step = largestSize(block) / STEPS;
+    for (const [start, end, step] of q8BlocksOf(values, values.length, length)) {
+      const block = values.subarray(start, end);
       if (survives(block, step)) continue;
       const mayBeLost = flushRadius(step, flushBelow, relative * step) > 0;
       for (let i = 0; i < block.length; i++) {

@@ -1,4 +1,5 @@
 /** What a kernel's errors look like as a whole. Rounding to nearest has no bias, and truncation has one toward zero. */
+import { q8BlocksOf } from '../bounds/q8.ts';
 import { radiusIn } from '../compare.ts';
 import type { ExpectedOutputs } from '../fault.ts';
 import { roundTo, ulp } from '../float.ts';
@@ -82,18 +83,12 @@ export function toFormat(format: 'f16' | 'bf16', truncates: boolean): Rounder {
   return (input) => mapValues(input, round);
 }
 
-export function toEightBits(block: number): Rounder {
+export function toEightBits(block: number, toCode = Math.round): Rounder {
   return (input) => {
-    const [values, cols] = [valuesOf(input), input.shape.at(-1) ?? 1];
-    let step = 0;
-    return mapValues(input, (value, index) => {
-      const col = index % cols;
-      if (col % block === 0) {
-        const own = values.subarray(index, index + Math.min(block, cols - col));
-        step = own.reduce((most, each) => Math.max(most, Math.abs(each)), 0) / 127;
-      }
-      return step && Math.round(value / step) * step;
-    });
+    const values = valuesOf(input);
+    const steps = new Float64Array(values.length);
+    for (const [start, end, step] of q8BlocksOf(values, input.shape.at(-1) ?? 1, block)) steps.fill(step, start, end);
+    return mapValues(input, (value, index) => steps[index] && toCode(value / steps[index]) * steps[index]);
   };
 }
 

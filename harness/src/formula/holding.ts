@@ -2,7 +2,7 @@
 import { accumulatorError, narrowedRadius, operandRadius } from '../bounds/functions.ts';
 import { isHeldBy, operandRounding, sumsFlushBelow, TINY, U } from '../bounds/units.ts';
 import { FORMATS } from '../dtype.ts';
-import { ulp } from '../float.ts';
+import { powerOfTwoBelow, ulp } from '../float.ts';
 import type { Arithmetic } from '../precision.ts';
 
 export class Holding {
@@ -90,7 +90,7 @@ export class Holding {
    * below it the format's numbers lie twice as close.
    */
   isNearPower(size: number, radius: number): boolean {
-    const power = ulp('f32', size * 1.25) * 2 ** 23;
+    const power = powerOfTwoBelow(size * 1.25);
     return Math.abs(size - power) + radius < (this.relative * power) / 2 && !this.arithmetic.looseF16;
   }
 }

@@ -1,11 +1,10 @@
 /** 8-bit activations in a graph: rows cut into blocks, each of whole steps of its largest size / 127. */
 import { eachRun, type Signs } from '../bounds/perturb.ts';
+import { q8BlocksOf, STEPS } from '../bounds/q8.ts';
 import { U } from '../bounds/units.ts';
 import { FORMATS } from '../dtype.ts';
 import { valuesOf } from '../tensor.ts';
 import { type Estimate, f32Error, perturbed } from './estimate.ts';
-
-const CODES = 127;
 
 /**
  * What is left open once the codes are known, relative to each value. The step may be kept as an f16: one rounding.
@@ -14,18 +13,6 @@ const CODES = 127;
  */
 const SCALE_ERROR = (1 + 2 * 2) * FORMATS.f16.roundoff;
 
-/** Each block's range and step. No block runs on into the next row. */
-export function* q8BlocksOf(values: Float64Array, cols: number, length: number): Generator<[number, number, number]> {
-  for (let row = 0; row < values.length; row += cols) {
-    for (let start = row; start < row + cols; start += length) {
-      const end = Math.min(start + length, row + cols);
-      let largest = 0;
-      for (let i = start; i < end; i++) largest = Math.max(largest, Math.abs(values[i]));
-      yield [start, end, largest / CODES];
-    }
-  }
-}
-
 /**
  * Values that are known to f32's precision, each at its nearest code. One that lies so near a tie that it may go either
  * way is put midway, and moves by half a step in the perturbed runs.
@@ -33,7 +20,7 @@ export function* q8BlocksOf(values: Float64Array, cols: number, length: number):
 export function atNearestCodes(x: Estimate, cols: number, length: number, signs: Signs): Estimate {
   const values = valuesOf(x.center);
   // In steps: the error of a value and of its block's largest, and three roundings on the way to the code.
-  const doubt = CODES * (2 * (x.trust === 'near' ? f32Error(x) : 0) + 3 * U);
+  const doubt = STEPS * (2 * (x.trust === 'near' ? f32Error(x) : 0) + 3 * U);
   const [data, open] = [new Float64Array(values.length), new Float64Array(values.length)];
   for (const [start, end, step] of q8BlocksOf(values, cols, length)) {
     // A step below f16's normal range is rounded on a fixed grid.

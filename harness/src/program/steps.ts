@@ -1,6 +1,6 @@
 /** How far a call's operands and outputs are moved in the perturbed runs. */
 import { MARGIN, roundingSteps, type Steps } from '../bounds/perturb.ts';
-import { q8Blocks } from '../bounds/q8.ts';
+import { q8Blocks, q8BlocksOf } from '../bounds/q8.ts';
 import { operandRounding, type Rounder, roundingTo } from '../bounds/units.ts';
 import { hasWeightMatrix } from '../conventions.ts';
 import { isNarrow, rowLength } from '../dtype.ts';
@@ -11,7 +11,6 @@ import { valuesOf } from '../tensor.ts';
 import { centersOf, type Estimates, storedRounding } from './estimate.ts';
 import { type Node, operandsOfNode } from './graph.ts';
 import { type Evaluated, expectedOf } from './interpret.ts';
-import { q8BlocksOf } from './q8-blocks.ts';
 import { arithmeticOf, type Setting } from './setting.ts';
 
 /** For each operand, the steps that it takes in turn. */

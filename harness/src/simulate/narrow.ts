@@ -1,12 +1,12 @@
 /** Every fault once more, inside kernels such as people write for GPUs: of 16 or 8 bits, and for whole tiles only. */
 import { conventionsOf, workOf } from '../case.ts';
 import type { Accepts } from '../device.ts';
+import { toEightBits } from '../diagnose/error-shape.ts';
 import type { Tensors } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 import { changed } from '../plan/search.ts';
 import type { Precision } from '../precision.ts';
-import { valuesOf } from '../tensor.ts';
 import { DrawnCase } from '../trial/draw.ts';
 import type { Simulation } from './device.ts';
 import { type Mutant, mutantOf, mutantsOf } from './mutant.ts';
@@ -42,17 +42,6 @@ function isTiled(params: Params): boolean {
   return hasWholeTiles && heads.every((name) => HEADS.includes(Number(params[name])));
 }
 
-/** Blocks of 32 inputs, as codes times a step. */
-function quantized({ x, ...others }: Tensors, toCode: (steps: number) => number): Tensors {
-  const data = valuesOf(x).slice();
-  for (let start = 0; start < data.length; start += TILE) {
-    const block = data.subarray(start, start + TILE);
-    const step = Math.max(...block.map(Math.abs)) / 127;
-    if (step > 0) block.set(block.map((value) => toCode(value / step) * step));
-  }
-  return { ...others, x: { dtype: 'f64', shape: x.shape, data } };
-}
-
 function withInputs(drawn: DrawnCase, inputs: Tensors): DrawnCase {
   return Object.assign(new DrawnCase(drawn, drawn.operands), { inputs });
 }
@@ -69,7 +58,8 @@ function shellOf(spec: OpSpec, { precision, storage }: NarrowKind): Omit<Simulat
 function quantizing(mutant: Mutant, toCode: (steps: number) => number): Mutant {
   return {
     ...mutant,
-    compute: (drawn, history) => mutant.compute(withInputs(drawn, quantized(drawn.inputs, toCode)), history),
+    compute: (drawn, history) =>
+      mutant.compute(withInputs(drawn, { ...drawn.inputs, x: toEightBits(TILE, toCode)(drawn.inputs.x) }), history),
   };
 }
 

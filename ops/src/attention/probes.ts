@@ -2,13 +2,11 @@
  * Attention inputs for kernels of 16 bits, where a radius is a few percent. Every score is a power of two or zero, so that
  * no rounding hides a lost key, a wrong scale, a cap or a finite mask.
  */
-import { isOddlyPlaced, roundTo, turnOf, ulp } from '@opdiff/harness/spec';
+import { isOddlyPlaced, powerOfTwoBelow, roundTo, turnOf } from '@opdiff/harness/spec';
 import type { CachePlan, Profile } from './profiles.ts';
 
 export const KEYS_SWEPT = 8;
 export const SINK_WITHOUT_WEIGHT = -256;
-
-const powerOfTwoBelow = (value: number): number => ulp('f32', value) * 2 ** 23;
 
 function mostClasses({ tokens, heads, head_dim }: Pick<CachePlan, 'tokens' | 'heads' | 'head_dim'>): number {
   return Math.min(tokens * heads, 2 ** Math.floor(head_dim / 2));
