@@ -1,4 +1,5 @@
 import { defineConfig, type UserConfig } from 'tsdown';
+import { buildSimd } from './harness/simd/build.ts';
 
 /** What users import. */
 const LIBRARIES = { index: 'packages/core/src/index.ts', vitest: 'packages/vitest/src/index.ts' };
@@ -26,7 +27,7 @@ const CHUNKS = [
     test: /harness.src.((?!spec\.)\w[\w-]*|trial.(draw|memory)|plan.history)\.ts|backends.src.(validate-module|kernel-table)\./,
   },
   // A chunk also takes what its modules import, unless an earlier one has it.
-  { name: 'formulas', test: /harness.src.(bounds|formula)[\\/]/ },
+  { name: 'formulas', test: /harness.(simd|src.bounds|src.formula)[\\/]/ },
   { name: 'verdicts', test: /harness.src.((run|trial).[\w-]+|diagnose.(group|match))\.ts/ },
   { name: 'ops', test: /ops.src.index\.ts/ },
   { name: 'honest', test: HONEST },
@@ -79,4 +80,7 @@ const types: UserConfig = {
   dts: { eager: true, emitDtsOnly: true },
 };
 
-export default defineConfig(({ dts }) => (dts === false ? code : [...code, types]));
+export default defineConfig(async ({ dts }) => {
+  await buildSimd();
+  return dts === false ? code : [...code, types];
+});

@@ -27,6 +27,7 @@ export function isExact(row: WeightRow, vector: InputVector, reach: number, prec
 
 /** The products that are not zero, in the form with offsets too. Adding a zero never rounds. */
 export function countTerms(row: WeightRow, vector: InputVector): number {
+  if (row.sizes.nonzeros === row.values.length) return vector.sizes.nonzeros;
   let count = 0;
   for (let i = 0; i < vector.values.length; i++) if (vector.values[i] !== 0 && row.sizeAt(i) !== 0) count++;
   return count;

@@ -1,27 +1,65 @@
 /** The two sides of a dot product, with what its bound needs to know of each. */
 import { byteLength, type HostType, isQuant } from '../dtype.ts';
-import type { OperandFormat } from '../precision.ts';
+import type { Arithmetic, OperandFormat } from '../precision.ts';
 import { decodeBlocks, offsetGroupSize } from '../quant/decode.ts';
 import { readValues, type Tensor } from '../tensor.ts';
 import { q8Errors } from './q8.ts';
-import { isHeldBy, type Rounder, TINY } from './units.ts';
+import { holdsAll } from './units.ts';
 
 const NONE = new Float64Array(0);
 /** A bulk copy takes as long to set up as this many elements take one by one. */
 const SHORT_ROW = 64;
 
-class Factors {
-  readonly values: Float64Array;
-  protected held: boolean | undefined;
+interface Sizes {
+  readonly total: number;
+  readonly nonzeros: number;
+  /** Of the elements that are not zero. */
+  readonly smallest: number;
+}
 
-  constructor(values: Float64Array) {
+function sizesOf(values: Float64Array): Sizes {
+  let total = 0;
+  let nonzeros = 0;
+  let smallest = Infinity;
+  for (let i = 0; i < values.length; i++) {
+    const size = Math.abs(values[i]);
+    if (size === 0) continue;
+    total += size;
+    nonzeros++;
+    if (size < smallest) smallest = size;
+  }
+  return { total, nonzeros, smallest };
+}
+
+export class Factors {
+  readonly values: Float64Array;
+  /** Of factors that were computed. */
+  readonly radii: Float64Array | undefined;
+  /** The places that may lose something to a flush, once a bound has looked for them. */
+  flushable: number[] | undefined;
+  private held: boolean | undefined;
+  private known: Sizes | undefined;
+
+  constructor(values: Float64Array, radii?: Float64Array) {
     this.values = values;
+    this.radii = radii;
   }
 
   /** Whether no element is changed by rounding. One product asks about one format only. */
   isHeldBy(format: OperandFormat): boolean {
-    this.held ??= this.values.every((value) => isHeldBy(format, value));
+    this.held ??= holdsAll(format, this.values);
     return this.held;
+  }
+
+  get sizes(): Sizes {
+    this.known ??= sizesOf(this.values);
+    return this.known;
+  }
+
+  protected forget(): void {
+    this.flushable = undefined;
+    this.held = undefined;
+    this.known = undefined;
   }
 }
 
@@ -31,13 +69,9 @@ export class WeightRow extends Factors {
   readonly groupSize: number;
   /** A quantized weight is scale·code + offset, and a kernel may sum the two kinds of product apart. */
   readonly offsets: Float64Array;
-  /** Of weights that were computed. */
-  readonly radii: Float64Array | undefined;
-  private knownSize: number | undefined;
 
   constructor(values: Float64Array, dtype?: HostType, radii?: Float64Array) {
-    super(values);
-    this.radii = radii;
+    super(values, radii);
     this.quantized = dtype !== undefined && isQuant(dtype);
     this.groupSize = dtype === undefined ? 0 : offsetGroupSize(dtype);
     this.offsets = this.groupSize === 0 ? NONE : new Float64Array(values.length / this.groupSize);
@@ -59,8 +93,7 @@ export class WeightRow extends Factors {
     } else {
       readValues(tensor, start, values);
     }
-    this.knownSize = undefined;
-    this.held = undefined;
+    this.forget();
     return this;
   }
 
@@ -73,18 +106,13 @@ export class WeightRow extends Factors {
     return Math.abs(this.values[index]) + 2 * Math.abs(this.offsetAt(index));
   }
 
-  /** Σ|w| */
-  get size(): number {
-    this.knownSize ??= this.values.reduce((total, value) => total + Math.abs(value), 0);
-    return this.knownSize;
+  /** Each `sizeAt`, but for its sign. */
+  withOffsets(): Float64Array {
+    return this.groupSize === 0 ? this.values : this.values.map((_, index) => this.sizeAt(index));
   }
 }
 
 export class InputVector extends Factors {
-  /** Σ|x| */
-  readonly size: number;
-  readonly nonzeros: number;
-  readonly hasSubnormals: boolean;
   /** For each group of elements that share a weight offset: Σx, Σ|x| and Σx² + (Σx)². */
   groupSums = NONE;
   groupSizes = NONE;
@@ -92,27 +120,17 @@ export class InputVector extends Factors {
   /** The most that 8-bit blocks move each element, if the kernel makes them. */
   q8Errors: Float64Array | undefined;
 
-  constructor(values: Float64Array) {
-    super(values);
-    let size = 0;
-    let nonzeros = 0;
-    let hasSubnormals = false;
-    for (let i = 0; i < values.length; i++) {
-      if (values[i] === 0) continue;
-      size += Math.abs(values[i]);
-      nonzeros++;
-      hasSubnormals ||= Math.abs(values[i]) < TINY;
-    }
-    this.size = size;
-    this.nonzeros = nonzeros;
-    this.hasSubnormals = hasSubnormals;
-  }
-
-  static forMatrix(values: Float64Array, weightType: HostType, rounder: Rounder): InputVector {
-    const vector = new InputVector(values);
+  static forMatrix(
+    values: Float64Array,
+    weightType: HostType,
+    arithmetic: Arithmetic,
+    radii?: Float64Array,
+  ): InputVector {
+    const vector = new InputVector(values, radii);
+    if (arithmetic.valuesOnly) return vector;
     const groupSize = offsetGroupSize(weightType);
     if (groupSize > 0) vector.addUpGroups(groupSize);
-    if (rounder.operands === 'q8') vector.q8Errors = q8Errors(values, rounder);
+    if (arithmetic.operands === 'q8') vector.q8Errors = q8Errors(values, arithmetic);
     return vector;
   }
 

@@ -1,9 +1,9 @@
 /** The radius of one dot product: t are its products, n their count, and u the roundoff of its accumulator. */
-import { FORMATS } from '../dtype.ts';
-import { type Arithmetic, formatOf } from '../precision.ts';
+import { type FloatType, FORMATS } from '../dtype.ts';
+import { type Arithmetic, formatOf, type OperandFormat } from '../precision.ts';
 import { countTerms, isExact } from './dot-exact.ts';
 import type { InputVector, WeightRow } from './dot-factors.ts';
-import type { Totals } from './dot-tile.ts';
+import type { Totals } from './dot-totals.ts';
 import { accumulatorError } from './functions.ts';
 import {
   flushRadius,
@@ -42,6 +42,39 @@ export const DECODE_ROUNDINGS = 3;
 /** A q8 step comes from a division, good to 2.5 ulp or 5u, and is multiplied in twice at most. */
 const STEP_ERROR = 7 * U;
 
+/** What the radius needs of the declared arithmetic. It is looked up once for all the products of a matrix. */
+export class DotRule {
+  readonly arithmetic: Arithmetic;
+  readonly independent: boolean;
+  readonly truncates: boolean;
+  readonly accumulator: (typeof FORMATS)[FloatType];
+  readonly accumulate: FloatType;
+  readonly ofSums: number;
+  readonly sumsFlushBelow: number;
+  readonly deviations: number;
+  readonly spreadOfRoundings: number;
+  readonly weights: OperandFormat;
+  readonly inputs: OperandFormat;
+  readonly ofWeights: Rounding;
+  readonly ofInputs: Rounding;
+
+  constructor(arithmetic: Arithmetic) {
+    this.arithmetic = arithmetic;
+    this.independent = arithmetic.independent;
+    this.truncates = truncatesSums(arithmetic);
+    this.accumulate = arithmetic.accumulate;
+    this.accumulator = FORMATS[arithmetic.accumulate];
+    this.ofSums = accumulatorError(arithmetic);
+    this.sumsFlushBelow = sumsFlushBelow(arithmetic);
+    this.deviations = arithmetic.typical && arithmetic.accumulate !== 'f32' ? 1 : 4;
+    this.spreadOfRoundings = spreadOfRoundings(arithmetic);
+    this.weights = formatOf(arithmetic, 'weights');
+    this.inputs = arithmetic.operands;
+    this.ofWeights = roundingTo(this.weights, arithmetic);
+    this.ofInputs = operandRounding(arithmetic);
+  }
+}
+
 /** As scale·code·x = t − offset·x, the offset terms count twice in each size, and once in each one-signed total. */
 function termsOf({ sum, size, squares }: Totals, { offsets }: WeightRow, vector: InputVector): Terms {
   let offsetSum = 0;
@@ -66,41 +99,39 @@ function termsOf({ sum, size, squares }: Totals, { offsets }: WeightRow, vector:
  * What one relative rounding of every term is a share of. Those of independent draws cancel, but for what they have in
  * common, as under truncation or a shared scale: that is a share of the total.
  */
-function roundedSize({ size, spread, total }: Terms, arithmetic: Arithmetic): number {
-  return arithmetic.independent ? Math.min(size, spreadOfRoundings(arithmetic) * spread + total) : size;
+function roundedSize({ size, spread, total }: Terms, rule: DotRule): number {
+  return rule.independent ? Math.min(size, rule.spreadOfRoundings * spread + total) : size;
 }
 
 /**
  * For any terms: n − 1 additions err by u·P each, and the products by 2u·P together. Truncation doubles that, to
  * 2(n + 1)·u·P. Rounding to nearest gets 2·n·u·P, which also covers twice the terms, as with offsets.
  */
-function worstRadius({ reach }: Terms, count: number, roundoff: number, arithmetic: Arithmetic): number {
-  return 2 * (truncatesSums(arithmetic) ? count + 1 : count) * roundoff * reach;
+function worstRadius({ reach }: Terms, count: number, roundoff: number, rule: DotRule): number {
+  return 2 * (rule.truncates ? count + 1 : count) * roundoff * reach;
 }
 
 /** For independent draws: errors of either sign add up like √n, and those of truncation like n. */
-function likelyRadius(terms: Terms, count: number, roundoff: number, arithmetic: Arithmetic): number {
-  const deviations = arithmetic.typical && arithmetic.accumulate !== 'f32' ? 1 : 4;
-  const roundings = deviations * Math.sqrt(count) + (truncatesSums(arithmetic) ? 2 * count : 0);
+function likelyRadius(terms: Terms, count: number, roundoff: number, rule: DotRule): number {
+  const roundings = rule.deviations * Math.sqrt(count) + (rule.truncates ? 2 * count : 0);
   // A sum of like signs grows until its spacing nears the mean term. Small terms then round away, always downward,
   // and the share that is lost grows as the square of that nearness.
   const nearness = (count * roundoff * Math.abs(terms.sum)) / terms.size;
   return roundings * roundoff * terms.likelyReach + 2 * nearness * nearness * Math.abs(terms.sum);
 }
 
-function summationRadius(terms: Terms, row: WeightRow, vector: InputVector, arithmetic: Arithmetic): number {
-  const { accumulate, independent } = arithmetic;
-  const { roundoff } = FORMATS[accumulate];
+function summationRadius(terms: Terms, row: WeightRow, vector: InputVector, rule: DotRule): number {
+  const { accumulate, independent } = rule;
+  const { roundoff } = rule.accumulator;
   // Only a narrow accumulator is worth a pass that leaves out the zeros of the row as well.
-  const count = accumulate === 'f32' ? vector.nonzeros : countTerms(row, vector);
+  const count = accumulate === 'f32' ? vector.sizes.nonzeros : countTerms(row, vector);
   const worst =
-    worstRadius(terms, count, roundoff, arithmetic) +
-    (row.quantized ? DEQUANT_ROUNDINGS * accumulatorError(arithmetic) * terms.size : 0);
-  const rounding = independent ? Math.min(worst, likelyRadius(terms, count, roundoff, arithmetic)) : worst;
+    worstRadius(terms, count, roundoff, rule) + (row.quantized ? DEQUANT_ROUNDINGS * rule.ofSums * terms.size : 0);
+  const rounding = independent ? Math.min(worst, likelyRadius(terms, count, roundoff, rule)) : worst;
   // Each product and each sum may be flushed, or in f16 be rounded on the grid of its subnormals.
   const underflow = 2 * count * (accumulate === 'f16' ? 2 ** -24 : TINY);
   // As in `underflowRadius`, no term is flushed twice. With offsets there are twice as many.
-  const flushed = Math.min(terms.size, (row.groupSize > 0 ? 2 : 1) * count * sumsFlushBelow(arithmetic));
+  const flushed = Math.min(terms.size, (row.groupSize > 0 ? 2 : 1) * count * rule.sumsFlushBelow);
   return rounding + underflow + flushed;
 }
 
@@ -114,12 +145,14 @@ export function weightFlushRadius(row: WeightRow, index: number, { relative, flu
 }
 
 /** A flushed operand takes its product with it. A block's scale is no operand: to lose that is to lose the block. */
-function flushedProducts(row: WeightRow, { values }: InputVector, ofWeights: Rounding, ofInputs: Rounding): number {
+function flushedProducts(row: WeightRow, vector: InputVector, ofWeights: Rounding, ofInputs: Rounding): number {
+  const { values } = vector;
+  const isFlushed = (i: number): boolean => Math.abs(values[i]) < ofInputs.flushBelow;
+  vector.flushable ??= [...values.keys()].filter((i) => values[i] !== 0 && isFlushed(i));
+  row.flushable ??= [...values.keys()].filter((i) => weightFlushRadius(row, i, ofWeights) > 0);
   let lost = 0;
-  for (let i = 0; i < values.length; i++) {
-    const size = Math.abs(values[i]);
-    lost += size * (size < ofInputs.flushBelow ? row.sizeAt(i) : weightFlushRadius(row, i, ofWeights));
-  }
+  for (const i of vector.flushable) lost += Math.abs(values[i]) * row.sizeAt(i);
+  for (const i of row.flushable) if (!isFlushed(i)) lost += Math.abs(values[i]) * weightFlushRadius(row, i, ofWeights);
   return lost;
 }
 
@@ -131,60 +164,55 @@ function operandsRadius(
   terms: Terms,
   row: WeightRow,
   vector: InputVector,
-  arithmetic: Arithmetic,
+  rule: DotRule,
   leastRoundings: number,
 ): number {
-  const format = formatOf(arithmetic, 'weights');
-  const ofWeights = roundingTo(format, arithmetic);
-  const ofInputs = operandRounding(arithmetic);
-  const underflow = (ofWeights.floor + TINY) * vector.size;
-  const flushedInputs = ofInputs.floor > 0 || vector.hasSubnormals ? (ofInputs.floor + TINY) * row.size : 0;
+  const { ofWeights, ofInputs } = rule;
+  const underflow = (ofWeights.floor + TINY) * vector.sizes.total;
+  const flushedInputs =
+    ofInputs.floor > 0 || vector.sizes.smallest < TINY ? (ofInputs.floor + TINY) * row.sizes.total : 0;
   if (ofWeights.relative + ofInputs.relative === 0) return underflow + flushedInputs;
 
-  const weightRoundings = row.quantized ? DECODE_ROUNDINGS : Number(!row.isHeldBy(format));
-  const inputRoundings = Number(!vector.isHeldBy(arithmetic.operands));
+  const weightRoundings = row.quantized ? DECODE_ROUNDINGS : Number(!row.isHeldBy(rule.weights));
+  const inputRoundings = Number(!vector.isHeldBy(rule.inputs));
   const loaded = weightRoundings * ofWeights.relative + inputRoundings * ofInputs.relative;
   const relative = Math.max(loaded, leastRoundings * ofInputs.relative);
   // To second order.
-  const rounded = relative * (1 + relative) * roundedSize(terms, arithmetic);
+  const rounded = relative * (1 + relative) * roundedSize(terms, rule);
   const flushes = ofWeights.flushBelow + ofInputs.flushBelow > 0;
   return rounded + underflow + flushedInputs + (flushes ? flushedProducts(row, vector, ofWeights, ofInputs) : 0);
 }
 
 /** Each input moves to a code, and the step by one f16 rounding. */
-function q8Radius(terms: Terms, row: WeightRow, errors: Float64Array, arithmetic: Arithmetic): number {
-  let moved = 0;
-  let squares = 0;
-  for (let i = 0; i < errors.length; i++) {
-    const error = errors[i] * row.sizeAt(i);
-    moved += error;
-    squares += error * error;
-  }
-  const ofCodes = arithmetic.independent ? Math.min(moved, spreadOfSigns(arithmetic) * Math.sqrt(squares)) : moved;
-  const stepError = roundingFactor(arithmetic) * STEP_ERROR + roundingTo('f16', arithmetic).relative;
-  return ofCodes + stepError * roundedSize(terms, arithmetic);
+function q8Radius(terms: Terms, { size: moved, squares }: Totals, rule: DotRule): number {
+  const ofCodes = rule.independent ? Math.min(moved, spreadOfSigns(rule.arithmetic) * Math.sqrt(squares)) : moved;
+  const stepError = roundingFactor(rule.arithmetic) * STEP_ERROR + roundingTo('f16', rule.arithmetic).relative;
+  return ofCodes + stepError * roundedSize(terms, rule);
 }
 
-/** With `movedFactors`, a kernel may first multiply that many of the operands by some number, and round them again. */
+/**
+ * With `movedFactors`, a kernel may first multiply that many of the operands by some number, and round them again.
+ * `codeErrors` are the totals of what 8-bit blocks do to each term, if the kernel makes them.
+ */
 export function dotRadius(
   totals: Totals,
   row: WeightRow,
   vector: InputVector,
-  arithmetic: Arithmetic,
+  rule: DotRule,
   movedFactors = 0,
+  codeErrors?: Totals,
 ): number {
   const terms = termsOf(totals, row, vector);
   if (terms.size === 0) return 0;
-  if (terms.reach > FORMATS[arithmetic.accumulate].largest) return Infinity;
-  const { q8Errors } = vector;
-  if (movedFactors === 0 && isExact(row, vector, terms.reach, arithmetic)) {
-    if (q8Errors === undefined) return 0;
+  if (terms.reach > rule.accumulator.largest) return Infinity;
+  if (movedFactors === 0 && isExact(row, vector, terms.reach, rule.arithmetic)) {
+    if (codeErrors === undefined) return 0;
     // A loose division leaves the step just off its power of two, and then f32 sums round after all.
     // A GPU may also take that step on to the next f16, where rounding to nearest would bring it back.
-    const stepError = STEP_ERROR + (arithmetic.looseF16 ? roundingTo('f16', arithmetic).relative : 0);
-    return stepError * terms.size + worstRadius(terms, countTerms(row, vector), U, arithmetic);
+    const stepError = STEP_ERROR + (rule.arithmetic.looseF16 ? roundingTo('f16', rule.arithmetic).relative : 0);
+    return stepError * terms.size + worstRadius(terms, countTerms(row, vector), U, rule);
   }
-  const ofOperands = operandsRadius(terms, row, vector, arithmetic, Math.max(movedFactors, 1));
-  const radius = summationRadius(terms, row, vector, arithmetic) + ofOperands;
-  return q8Errors === undefined ? radius : radius + q8Radius(terms, row, q8Errors, arithmetic);
+  const ofOperands = operandsRadius(terms, row, vector, rule, Math.max(movedFactors, 1));
+  const radius = summationRadius(terms, row, vector, rule) + ofOperands;
+  return codeErrors === undefined ? radius : radius + q8Radius(terms, codeErrors, rule);
 }

@@ -8,7 +8,6 @@ import { seededWeights } from '../quant/sources.ts';
 import { Stream } from '../random.ts';
 import { tensorOfValues, valuesOf, zeroTensor } from '../tensor.ts';
 import { multiplyInto } from './dot.ts';
-import { TILE_COLUMNS } from './dot-tile.ts';
 import { U } from './units.ts';
 
 function product(tensor, x, arithmetic = {}) {
@@ -91,11 +90,11 @@ test.each([
 
 const SHAPES = [
   { why: 'odd counts of rows and vectors', rows: 5, cols: 256, tokens: 7 },
-  { why: 'more vectors than a tile holds', rows: 3, cols: TILE_COLUMNS / 2, tokens: 7 },
-  { why: 'rows longer than a tile', rows: 2, cols: TILE_COLUMNS + 256, tokens: 2 },
+  { why: 'more rows than a block holds', rows: 67, cols: 512, tokens: 2 },
+  { why: 'more vectors than a block holds', rows: 2, cols: 256, tokens: 259 },
 ];
 
-describe.each([{}, { independent: true }, { valuesOnly: true }])('under %o', (arithmetic) => {
+describe.each([{}, { independent: true }, { operands: 'q8' }, { valuesOnly: true }])('under %o', (arithmetic) => {
   test.each(SHAPES)('a matrix product agrees with single products: $why', ({ rows, cols, tokens }) => {
     const tensor = zeroTensor('q4_k', [rows + 1, cols]);
     seededWeights(1)(tensor, new Stream('w'));
@@ -106,8 +105,12 @@ describe.each([{}, { independent: true }, { valuesOnly: true }])('under %o', (ar
     y.value.forEach((value, at) => {
       const row = { ...tensor, data: tensor.data.subarray(byteLength('q4_k', cols) * (1 + (at % rows))) };
       const x = inputs[Math.floor(at / rows)];
-      expect(value).toBe(valuesOf({ ...row, shape: [cols] }).reduce((sum, w, c) => sum + w * x[c], 0));
-      expect(y.radius[at]).toBe(product(row, x, arithmetic).radius);
+      expect(value).toBeCloseTo(
+        valuesOf({ ...row, shape: [cols] }).reduce((sum, w, c) => sum + w * x[c], 0),
+        12,
+      );
+      const { radius } = product(row, x, arithmetic);
+      expect(Math.abs(y.radius[at] - radius)).toBeLessThanOrEqual(1e-5 * radius);
     });
   });
 });

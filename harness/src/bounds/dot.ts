@@ -2,18 +2,9 @@
 import type { Bounded } from '../expected.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { Tensor } from '../tensor.ts';
-import { InputVector, WeightRow } from './dot-factors.ts';
-import { dotRadius } from './dot-radius.ts';
-import {
-  loadRows,
-  loadVectors,
-  multiplyTile,
-  TILE_COLUMNS,
-  type Totals,
-  tileCapacity,
-  tileTotals,
-  totalsOf,
-} from './dot-tile.ts';
+import { dotBlocks, type RowReader, storedRows } from './dot-block.ts';
+import { InputVector } from './dot-factors.ts';
+import { DotRule } from './dot-radius.ts';
 
 /** A vector to multiply by, and the index in the output of its product with the first row. */
 export interface Multiplicand {
@@ -41,70 +32,34 @@ export type ProductSharer = (product: Product) => boolean;
 
 let sharer: ProductSharer | undefined;
 
-/** Fills a product's output, any rows at a time. It decodes two rows at once, and the matrix never whole. */
+/** Fills a product's output, any rows at a time. */
 export class RowMultiplier {
   private readonly product: Product;
-  private readonly pair: readonly WeightRow[];
+  private readonly rowAt: RowReader;
   private readonly inputs: readonly InputVector[];
 
   constructor(product: Product) {
     const { rows, vectors, arithmetic } = product;
     this.product = product;
-    this.pair = [WeightRow.of(rows.tensor), WeightRow.of(rows.tensor)];
-    this.inputs = arithmetic.valuesOnly
-      ? []
-      : vectors.map(({ values }) => InputVector.forMatrix(values, rows.tensor.dtype, arithmetic));
+    this.rowAt = storedRows(rows.tensor);
+    this.inputs = vectors.map(({ values }) => InputVector.forMatrix(values, rows.tensor.dtype, arithmetic));
   }
 
   /** The rows from `start` up to `end`, counted from the product's first. */
   multiply(start: number, end: number): void {
-    if (this.pair[0].values.length > TILE_COLUMNS) this.multiplyPlainly(start, end);
-    else this.multiplyInTiles(start, end);
-  }
-
-  private multiplyInTiles(start: number, end: number): void {
-    const { vectors } = this.product;
-    const capacity = tileCapacity(this.pair[0].values.length);
-    for (let first = 0; first < vectors.length; first += capacity) {
-      const batch = vectors.slice(first, first + capacity).map(({ values }) => values);
-      loadVectors(batch);
-      for (let row = start; row < end; row += 2) this.multiplyPair(row, Math.min(2, end - row), first, batch.length);
-    }
-  }
-
-  /** One or two rows, by the `count` vectors in the tile, which start with the product's `first`. */
-  private multiplyPair(row: number, height: number, first: number, count: number): void {
-    const { pair } = this;
-    for (let r = 0; r < height; r++) this.load(pair[r], row + r);
-    loadRows(pair[0].values, pair[1].values);
-    for (let done = 0; done < count; ) {
-      const width = multiplyTile(done, count - done, pair[0].values.length, this.product.arithmetic);
-      for (let v = 0; v < width; v++, done++) {
-        for (let r = 0; r < height; r++) this.store(tileTotals(r, v), pair[r], row + r, first + done);
+    const { y, rows, vectors, arithmetic } = this.product;
+    const wanted = arithmetic.valuesOnly ? 'sum' : arithmetic.independent ? 'squares' : 'size';
+    const rule = new DotRule(arithmetic);
+    const blocks = dotBlocks(this.rowAt, rows.first + start, rows.first + end, this.inputs, wanted);
+    for (const [block, firstRow, firstVector] of blocks) {
+      for (let v = 0; v < block.vectors.length; v++) {
+        for (let row = 0, at = vectors[firstVector + v].at + firstRow - rows.first; row < block.rows.length; row++) {
+          const totals = block.totals(row, v);
+          y.value[at + row] = totals.sum;
+          if (wanted !== 'sum') y.radius[at + row] = block.radius(totals, row, v, rule);
+        }
       }
     }
-  }
-
-  private multiplyPlainly(start: number, end: number): void {
-    const [weights] = this.pair;
-    for (let row = start; row < end; row++) {
-      this.load(weights, row);
-      for (const [vector, { values }] of this.product.vectors.entries()) {
-        this.store(totalsOf(weights.values, values), weights, row, vector);
-      }
-    }
-  }
-
-  private load(weights: WeightRow, row: number): void {
-    const { tensor, first } = this.product.rows;
-    weights.load(tensor, first + row);
-  }
-
-  private store(totals: Totals, weights: WeightRow, row: number, vector: number): void {
-    const { y, vectors, arithmetic } = this.product;
-    const at = vectors[vector].at + row;
-    y.value[at] = totals.sum;
-    if (!arithmetic.valuesOnly) y.radius[at] = dotRadius(totals, weights, this.inputs[vector], arithmetic);
   }
 }
 

@@ -1,9 +1,11 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { bounded } from '../expected.ts';
 import { F32_ARITHMETIC } from '../precision.ts';
 import { inverseRootError, productRadius, quotientRadius, sigmoid, sigmoidRadius } from './functions.ts';
-import { softmaxWeights, weightedMeanRadius, weightRadius } from './softmax.ts';
+import { softmaxWeights, weightedMeans, weightRadius } from './softmax.ts';
 import { sum } from './sum.ts';
+import { Columns } from './sum-totals.ts';
 
 const SEEDED = { seed: 1, numRuns: 300 };
 const between = (min: number, max: number) => fc.double({ min, max, noNaN: true });
@@ -53,7 +55,10 @@ describe('a radius holds wherever its arguments lie within theirs', () => {
       const values = Float64Array.from(list, ([, value]) => value);
       const terms = values.map((value, i) => value * softmax.weights[i]);
       const error = Math.abs(sum(values.map((value, i) => value * moved[i])) - sum(terms));
-      expect(error).toBeLessThanOrEqual(weightedMeanRadius(softmax, F32_ARITHMETIC)(values, terms));
+      const y = bounded(1);
+      const columns = new Columns(values, Int32Array.of(0), values.length, 1);
+      weightedMeans(y, 0, softmax, Int32Array.from(values.keys()), columns, F32_ARITHMETIC);
+      expect(error).toBeLessThanOrEqual(y.radius[0]);
     });
     fc.assert(property, SEEDED);
   });

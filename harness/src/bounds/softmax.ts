@@ -1,7 +1,9 @@
 import { FORMATS } from '../dtype.ts';
+import type { Bounded } from '../expected.ts';
 import { type Arithmetic, formatOf } from '../precision.ts';
 import { accumulatorError, expError, exponentRadius, overflowsAccumulator, QUOTIENT_ERROR } from './functions.ts';
-import { sum, sumRadius, worstSumRadius } from './sum.ts';
+import { radiusOfTotals, sum } from './sum.ts';
+import { type Columns, type MeanTotals, sumTotals } from './sum-totals.ts';
 import { flushRadius, operandRounding, roundingTo, spreadOfRoundings, spreadOfSigns, TINY, U } from './units.ts';
 
 /** A softmax, with the errors that move weight between elements kept apart from the one that scales them all. */
@@ -31,10 +33,6 @@ export interface SoftmaxWeights {
 
 /** Up to this many terms, the cap on a sum's error is small beside that of the exponentials, and far cheaper. */
 const FEW_TERMS = 32;
-
-function summingRadius(terms: Float64Array, arithmetic: Arithmetic): number {
-  return terms.length <= FEW_TERMS ? worstSumRadius(terms, arithmetic) : sumRadius(terms, arithmetic);
-}
 
 /** How often the running maximum rises, walking forward or backward, whichever is more. */
 function countRises(scores: Float64Array): number {
@@ -103,7 +101,8 @@ export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, a
     radii[i] = Math.exp(scores[i] - largestScore + shift) / total - weights[i];
     leastTotal += weights[i] * Math.exp(-shift);
   }
-  const summing = summingRadius(weights, arithmetic) + rescales * accumulatorError(arithmetic);
+  const ofWeights = sumTotals(weights, arithmetic, weights.length > FEW_TERMS ? 'bins' : 'cap');
+  const summing = radiusOfTotals(ofWeights, arithmetic) + rescales * accumulatorError(arithmetic);
   // Exponentials may be rounded to the declared format before they are summed.
   let flushed = 0;
   if (flushBelow > 0) {
@@ -145,32 +144,23 @@ export function weightRadius(softmax: SoftmaxWeights, index: number): number {
   return (mostTotal === Infinity ? furthest : Math.min(Math.max(above, below), furthest)) + 2 * TINY;
 }
 
-/**
- * What a flush of a weight or a value takes from a weighted mean. A weight is smallest after the division by the total,
- * so that covers a kernel that narrows it before.
- */
-function flushedTerms({ weights, radii, mostTotal }: SoftmaxWeights, values: Float64Array, flushBelow: number): number {
-  let lost = 0;
-  for (let i = 0; i < values.length; i++) {
-    const mayBeLost = !((weights[i] - radii[i]) / mostTotal >= flushBelow) || Math.abs(values[i]) < flushBelow;
-    if (mayBeLost) lost += Math.min(weights[i] + radii[i], 1) * Math.abs(values[i]);
-  }
-  return lost;
-}
-
 /** A kernel may take 3·ln 2 more than the maximum off, to keep f16 sums in range. Its weights underflow that much sooner. */
 const MAXIMUM_OFFSET = 8;
 
-type MeanRadius = (values: Float64Array, terms: Float64Array) => number;
-
 /**
- * Of Σ weight·value, for any column of values and those products. Weight that moves between elements matters only
+ * Σ weight·value over these keys, and its radius, for each column: into `y`, from `at` on. Weight that moves between elements matters only
  * as far as their values differ from the mean, and never takes it past the furthest value. Under `independent`, the
  * values were drawn apart from the scores, so those differences have either sign whatever the scores' errors are.
  */
-export function weightedMeanRadius(softmax: SoftmaxWeights, arithmetic: Arithmetic): MeanRadius {
-  const { radii, leastTotal, sharedError, rescales, mergingError, total, top, contested } = softmax;
-  if (sharedError === Infinity) return () => Infinity;
+export function weightedMeans(
+  y: Bounded,
+  at: number,
+  softmax: SoftmaxWeights,
+  keys: Int32Array,
+  columns: Columns,
+  arithmetic: Arithmetic,
+): void {
+  const { weights, radii, leastTotal, mostTotal, sharedError, rescales, mergingError, total, top, contested } = softmax;
   const ofWeights = operandRounding(arithmetic);
   const ofValues = roundingTo(formatOf(arithmetic, 'weights'), arithmetic);
   // Each weight is rounded. So is each value, or else each split's result before the merge.
@@ -182,40 +172,42 @@ export function weightedMeanRadius(softmax: SoftmaxWeights, arithmetic: Arithmet
   // A kernel that divides last sums the terms with the largest weight at 1.
   const mostTermSizes = FORMATS[arithmetic.accumulate].largest / (2 * total);
 
-  return (values, terms) => {
-    const mean = sum(terms);
-    let moved = 0;
-    let movedSquares = 0;
-    let furthest = 0;
-    let termSizes = 0;
-    let termSquares = 0;
-    let valueSizes = 0;
-    for (let i = 0; i < terms.length; i++) {
-      const distance = Math.abs(values[i] - mean);
-      const move = radii[i] * distance;
-      moved += move;
-      movedSquares += move * move;
-      if (distance > furthest) furthest = distance;
-      termSizes += Math.abs(terms[i]);
-      termSquares += terms[i] * terms[i];
-      valueSizes += Math.abs(values[i]);
-    }
-    if (termSizes > mostTermSizes) return Infinity;
-    if (cancels) moved = Math.min(moved, spreadOfSigns(arithmetic) * Math.sqrt(movedSquares));
+  // A flushed weight loses any value. It is smallest after the division by the total, which covers narrowing it before.
+  const lostBelow =
+    flushBelow > 0
+      ? weights.map((weight, j) => ((weight - radii[j]) / mostTotal >= flushBelow ? flushBelow : Infinity))
+      : undefined;
+
+  const radiusOf = (totals: MeanTotals, topTerm: number): number => {
+    const { mean, furthest, valueSizes, terms } = totals;
+    if (sharedError === Infinity || terms.size > mostTermSizes) return Infinity;
+    const moves = Math.min(
+      totals.moved,
+      cancels ? spreadOfSigns(arithmetic) * Math.sqrt(totals.movedSquares) : Infinity,
+    );
     // Weight that has moved all the way takes its roundings along.
-    moved =
-      moved <= furthest * leastTotal
-        ? moved / leastTotal
-        : furthest * (1 + sharedError + relative + terms.length * ofSums);
-    const likelySize = cancels ? spreadOfRoundings(arithmetic) * Math.sqrt(termSquares) + Math.abs(mean) : Infinity;
-    const rounded = relative * Math.min(termSizes, likelySize);
-    const rescaled = rescales * ofSums * (termSizes - (1 - contested) * Math.abs(terms[top]));
+    const moved =
+      moves <= furthest * leastTotal
+        ? moves / leastTotal
+        : furthest * (1 + sharedError + relative + terms.count * ofSums);
+    const likelySize = cancels ? spreadOfRoundings(arithmetic) * Math.sqrt(terms.squares) + Math.abs(mean) : Infinity;
+    const rounded = relative * Math.min(terms.size, likelySize);
+    const rescaled = rescales * ofSums * (terms.size - (1 - contested) * Math.abs(topTerm));
     const scaled = Math.abs(mean) * (sharedError + mergingError);
-    const underflow = floor * (1 + valueSizes) + 2 * TINY * (terms.length + valueSizes);
-    const radius = moved + scaled + summingRadius(terms, arithmetic) + rescaled + rounded + underflow;
-    if (flushBelow === 0) return radius;
-    return radius + flushedTerms(softmax, values, flushBelow) + flushRadius(mean, flushBelow, radius);
+    const underflow = floor * (1 + valueSizes) + 2 * TINY * (terms.count + valueSizes);
+    const radius = moved + scaled + radiusOfTotals(terms, arithmetic) + rescaled + rounded + underflow;
+    return flushBelow === 0 ? radius : radius + totals.flushed + flushRadius(mean, flushBelow, radius);
   };
+
+  const hasRandomSigns = arithmetic.independent && columns.hasEitherSign && arithmetic.accumulate === 'f32';
+  const rule = weights.length <= FEW_TERMS || arithmetic.valuesOnly ? 'cap' : hasRandomSigns ? 'signs' : 'bins';
+  const totalsAt = columns.weigh({ keys, weights, radii, lostBelow }, arithmetic, rule);
+  for (let column = 0; column < columns.width; column++) {
+    const totals = totalsAt(column);
+    y.value[at + column] = totals.mean;
+    if (arithmetic.valuesOnly) continue;
+    y.radius[at + column] = radiusOf(totals, weights[top] * columns.valueAt(column, keys[top]));
+  }
 }
 
 /**

@@ -42,6 +42,16 @@ export function isHeldBy(format: Precision['operands'], value: number): boolean 
   return size === 0 || (size >= smallestNormal && size <= largest && lacksBits(value, DROPPED_BITS[format]));
 }
 
+export function holdsAll(format: Precision['operands'], values: Float64Array): boolean {
+  const { smallestNormal, largest } = format === 'f16' ? FORMATS.f16 : FORMATS.f32;
+  const dropped = DROPPED_BITS[format];
+  for (let i = 0; i < values.length; i++) {
+    const size = Math.abs(values[i]);
+    if (size !== 0 && !(size >= smallestNormal && size <= largest && lacksBits(size, dropped))) return false;
+  }
+  return true;
+}
+
 /** Multiplying by one only shifts an exponent. */
 export function isPowerOfTwo(value: number): boolean {
   return value !== 0 && Number.isFinite(value) && lacksBits(value, FRACTION_BITS);

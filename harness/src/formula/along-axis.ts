@@ -1,7 +1,7 @@
 /** The steps that work along an axis, a row at a time. */
 import { accumulatorError, overflowsAccumulator, QUOTIENT_ERROR } from '../bounds/functions.ts';
 import { softmaxWeights, weightRadius } from '../bounds/softmax.ts';
-import { sum, sumRadius, worstSumRadius } from '../bounds/sum.ts';
+import { sum, sumRadius, totalSize, worstSumRadius } from '../bounds/sum.ts';
 import { flushRadius, isPowerOfTwo, sumsFlushBelow, TINY, U } from '../bounds/units.ts';
 import { elementCount } from '../dtype.ts';
 import { type Bounded, bounded, type Expected } from '../expected.ts';
@@ -16,12 +16,6 @@ function largestOf(values: Float64Array): number {
   let largest = -Infinity;
   for (let i = 0; i < values.length; i++) largest = Math.max(largest, values[i]);
   return largest;
-}
-
-function totalSize(values: Float64Array): number {
-  let size = 0;
-  for (let i = 0; i < values.length; i++) size += Math.abs(values[i]);
-  return size;
 }
 
 const addUp: RowRule = (y, at, row, { holding, role, isExactProbe }, { kind, args }) => {

@@ -1,17 +1,16 @@
 /** Matrix products. One side is taken as the weights, a row at a time, and the other as vectors to multiply them by. */
-import { type Multiplicand, multiplyInto } from '../bounds/dot.ts';
-import { InputVector, WeightRow } from '../bounds/dot-factors.ts';
-import { dotRadius } from '../bounds/dot-radius.ts';
-import { totalsOf } from '../bounds/dot-tile.ts';
-import { accumulatorError } from '../bounds/functions.ts';
-import { isPowerOfTwo, operandRounding, sumsFlushBelow, U } from '../bounds/units.ts';
+import { multiplyInto } from '../bounds/dot.ts';
+import { type DotBlock, dotBlocks, type RowReader, storedRows } from '../bounds/dot-block.ts';
+import { type Factors, InputVector, WeightRow } from '../bounds/dot-factors.ts';
+import { DotRule } from '../bounds/dot-radius.ts';
+import type { Totals } from '../bounds/dot-totals.ts';
+import { isPowerOfTwo, U } from '../bounds/units.ts';
 import { elementCount } from '../dtype.ts';
 import { type Bounded, bounded, type Expected } from '../expected.ts';
-import { cached } from '../helpers.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { Tensor } from '../tensor.ts';
 import type { StepContext } from './context.ts';
-import { packed, readRow, rowReader, rowsOf } from './rows.ts';
+import { packed, productsByMatrix, type Rows, rowOf, rowsOf } from './rows.ts';
 import { behindViews, isDense, lastOf, layoutOf, type Step, sourceOf, startsOf } from './step.ts';
 
 /** Weights that are whole rows of an input. They are read in place, and so never decoded whole. */
@@ -61,121 +60,102 @@ function storedWeights(side: Step, { inputs, result }: StepContext): StoredWeigh
   return { tensor, firstRows: picked };
 }
 
-/** Decodes each matrix once, for all the vectors that it multiplies. */
-function multiplyStored(y: Bounded, sides: Required<Sides>, context: StepContext): void {
-  const { tensor, firstRows } = sides.stored;
-  const { value, starts, length, stride } = context.stored(sides.vectors);
-  const [rows, count] = [heightOf(sides.matrices), heightOf(sides.vectors)];
-  const byMatrix = new Map([...new Set(firstRows)].map((first): [number, Multiplicand[]] => [first, []]));
-  for (let v = 0; v < starts.length; v++) {
-    const values =
-      stride === 1
-        ? value.subarray(starts[v], starts[v] + length)
-        : readRow(value, starts[v], stride, new Float64Array(length));
-    byMatrix.get(firstRows[Math.floor(v / count)])?.push({ values, at: v * rows });
-  }
-  for (const [first, vectors] of byMatrix) {
-    if (first >= 0) multiplyInto(y, { tensor, first, count: rows }, vectors, context.holding.arithmetic);
-  }
-}
-
-/** The values alone, read where they lie. */
-function multiplyValues({ args, shape }: Step, context: StepContext): Float64Array {
-  const [a, b] = args.map((arg) => context.stored(arg));
-  const [height, width] = shape.slice(-2);
-  const y = new Float64Array(elementCount(shape));
-  for (let row = 0, at = 0; row < a.starts.length; row++) {
-    const first = Math.floor(row / height) * width;
-    for (let column = first; column < first + width; column++) {
-      let sum = 0;
-      for (let i = 0, p = a.starts[row], q = b.starts[column]; i < a.length; i++, p += a.stride, q += b.stride) {
-        sum += a.value[p] * b.value[q];
-      }
-      y[at++] = sum;
-    }
-  }
-  return y;
-}
-
-/** How far the products move with their factors. */
-function carriedRadius({ values, radii }: WeightRow, { value: x, radius: xRadii }: Expected): number {
-  let radius = 0;
-  if (radii) for (let i = 0; i < x.length; i++) radius += radii[i] * (Math.abs(x[i]) + (xRadii ? xRadii[i] : 0));
-  if (xRadii) for (let i = 0; i < x.length; i++) radius += xRadii[i] * Math.abs(values[i]);
-  return radius;
-}
-
 /** A later factor below 1 that is moved into an f16 operand or product takes it that much nearer to underflow. */
-function shrunkRadius(a: Float64Array, b: Float64Array, factor: number, arithmetic: Arithmetic): number {
-  const { floor, flushBelow } = operandRounding(arithmetic);
+function shrunkRadius(a: Factors, b: Factors, factor: number, rule: DotRule): number {
+  const { floor, flushBelow } = rule.ofInputs;
+  const bySize = floor / factor;
+  const byTerm = rule.sumsFlushBelow / factor;
+  const lostOf = (x: number, y: number): number =>
+    Math.min(x, y) * factor < flushBelow ? x * y : Math.min(x * y, bySize * (x + y) + byTerm);
+  const count = a.values.length;
+  // If not even the smallest factors can be lost whole, every term pays the same share.
+  const hasNoZero = a.sizes.nonzeros + b.sizes.nonzeros === 2 * count;
+  if (hasNoZero && lostOf(a.sizes.smallest, b.sizes.smallest) < a.sizes.smallest * b.sizes.smallest) {
+    return bySize * (a.sizes.total + b.sizes.total) + count * byTerm;
+  }
   let radius = 0;
-  for (let i = 0; i < a.length; i++) {
-    const product = Math.abs(a[i] * b[i]);
-    const isFlushed = Math.min(Math.abs(a[i]), Math.abs(b[i])) * factor < flushBelow;
-    const rounded = (floor * (Math.abs(a[i]) + Math.abs(b[i])) + sumsFlushBelow(arithmetic)) / factor;
-    radius += isFlushed ? product : Math.min(product, rounded);
+  for (let i = 0; i < count; i++) {
+    if (a.values[i] !== 0 && b.values[i] !== 0) radius += lostOf(Math.abs(a.values[i]), Math.abs(b.values[i]));
   }
   return radius;
 }
 
-/** Reads any row of any product's matrix. */
-function weightReader({ matrices, stored }: Sides, context: StepContext): (product: number, row: number) => WeightRow {
-  if (stored === undefined) {
-    const [{ value, radius, starts, length, stride }, rows] = [context.stored(matrices), heightOf(matrices)];
-    const read = (from: Float64Array, start: number): Float64Array =>
-      stride === 1 ? from.subarray(start, start + length) : readRow(from, start, stride, new Float64Array(length));
-    // The products of a batch often share their rows, as queries share keys.
-    const known = new Map<number, WeightRow>();
-    return (product, row) => {
-      const start = starts[product * rows + row];
-      return cached(known, start, () => new WeightRow(read(value, start), undefined, radius && read(radius, start)));
-    };
-  }
-  const weights = WeightRow.of(stored.tensor);
-  return (product, row) => weights.load(stored.tensor, stored.firstRows[product] + row);
-}
-
-/** One sum at a time: for factors that are no stored weights or that carry radii, or a result that is computed with. */
-function multiplyCarrying(y: Bounded, sides: Sides, context: StepContext): void {
+/** The radius of a product whose factors may carry radii, or whose result is computed with. */
+function radiusRule(
+  terms: number,
+  arithmetic: Arithmetic,
+  context: StepContext,
+): (totals: Totals, block: DotBlock, row: number, vector: number) => number {
   const { holding, role } = context;
   const { factor, headroom, movedFactors } = role;
-  const [rows, count, terms] = [heightOf(sides.matrices), heightOf(sides.vectors), lastOf(sides.vectors)];
-  const input = inputOf(sides.matrices);
-  const dtype = input.kind === 'input' && input.isWeight ? context.inputs[input.name].dtype : undefined;
-  // Two computed sides may share their inputs, and are then no independent draws.
-  const arithmetic = input.kind === 'input' ? holding.arithmetic : { ...holding.arithmetic, independent: false };
-  const { relative, floor } = operandRounding(arithmetic);
+  const rule = new DotRule(arithmetic);
+  const { relative, floor } = rule.ofInputs;
   // The roundings of the sum act on what its factors carry too.
-  const growth = 1 + terms * accumulatorError(arithmetic) + 2 * relative;
+  const growth = 1 + terms * rule.ofSums + 2 * relative;
   const isUsed = role.users.length > 0;
   const isExactProbe = isUsed && context.isExactProbe;
-  const [weightsAt, vectorAt] = [weightReader(sides, context), rowReader(context.stored(sides.vectors))];
+  return (totals, block, row, vector) => {
+    const carried = growth * block.carried(row, vector);
+    const staysWhole = isExactProbe && totals.size * headroom <= holding.maxWholeSum;
+    const moved = carried === 0 && (!isUsed || staysWhole) ? 0 : Math.max(movedFactors, 1);
+    let radius = carried + block.radius(totals, row, vector, rule, moved);
+    if (!isUsed || (radius === 0 && holding.isWhole(totals.sum * headroom))) return radius;
+    // A factor that is moved inside the sum rounds each term.
+    if (factor !== undefined) radius += 2 * U * totals.size;
+    if (factor !== undefined && factor < 1 && floor > 0) {
+      radius += shrunkRadius(block.rows[row], block.vectors[vector], factor, rule);
+    }
+    // A lone power of two has the digits of whichever factor was moved in, and those were rounded already.
+    const isLone = totals.squares === totals.size * totals.size && carried === 0 && isPowerOfTwo(totals.sum);
+    if (isLone && holding.isSettled(totals.sum, radius) && holding.isInRange(totals.size)) return radius;
+    return radius + holding.resultRadius(Math.abs(totals.sum), radius);
+  };
+}
 
-  for (let v = 0; v * rows < y.value.length; v++) {
-    const product = Math.floor(v / count);
-    if (sides.stored && sides.stored.firstRows[product] < 0) continue;
-    const x = vectorAt(v);
-    const vector = dtype ? InputVector.forMatrix(x.value, dtype, arithmetic) : new InputVector(x.value);
-    for (let row = 0; row < rows; row++) {
-      const weights = weightsAt(product, row);
-      const totals = totalsOf(weights.values, x.value);
-      const carried = growth * carriedRadius(weights, x);
-      const staysWhole = isExactProbe && totals.size * headroom <= holding.maxWholeSum;
-      const moved = carried === 0 && (!isUsed || staysWhole) ? 0 : Math.max(movedFactors, 1);
-      let radius = carried + dotRadius(totals, weights, vector, arithmetic, moved);
-      if (isUsed && !(radius === 0 && holding.isWhole(totals.sum * headroom))) {
-        // A factor that is moved inside the sum rounds each term.
-        if (factor !== undefined) radius += 2 * U * totals.size;
-        if (factor !== undefined && factor < 1 && floor > 0) {
-          radius += shrunkRadius(weights.values, x.value, factor, arithmetic);
+/** Reads each matrix once, for all the vectors that it multiplies. `y` is [product, vector, row]. */
+function multiply(y: Bounded, { matrices, vectors, stored }: Sides, context: StepContext): void {
+  const [rows, count] = [heightOf(matrices), heightOf(vectors)];
+  const input = inputOf(matrices);
+  const dtype = input.kind === 'input' && input.isWeight ? context.inputs[input.name].dtype : undefined;
+  const declared = context.holding.arithmetic;
+  // Two computed sides may share their inputs, and are then no independent draws.
+  const arithmetic = input.kind === 'input' ? declared : { ...declared, independent: false };
+  const xs = context.stored(vectors);
+  const ws = stored ? undefined : context.stored(matrices);
+  const isPlain = arithmetic.valuesOnly || (context.role.users.length === 0 && !xs.radius);
+  const radiusOf = arithmetic.valuesOnly ? undefined : radiusRule(xs.length, arithmetic, context);
+  const rowAt: RowReader = stored
+    ? storedRows(stored.tensor)
+    : (row) => {
+        const { value, radius } = rowOf(ws as Rows, row);
+        return new WeightRow(value, undefined, radius);
+      };
+
+  const matrixOf = (product: number): number => (ws ? ws.starts[product * rows] : firstRowOf(product));
+  const firstRowOf = (product: number): number => stored?.firstRows[product] ?? product * rows;
+  for (const products of productsByMatrix(xs.starts.length / count, matrixOf)) {
+    const first = firstRowOf(products[0]);
+    if (first < 0) continue;
+    const places: number[] = [];
+    for (const product of products) for (let v = 0; v < count; v++) places.push(product * count + v);
+    if (stored && isPlain) {
+      const multiplicands = places.map((place) => ({ values: rowOf(xs, place).value, at: place * rows }));
+      multiplyInto(y, { tensor: stored.tensor, first, count: rows }, multiplicands, declared);
+      continue;
+    }
+    const inputs = places.map((place) => {
+      const { value, radius } = rowOf(xs, place);
+      return dtype ? InputVector.forMatrix(value, dtype, arithmetic, radius) : new InputVector(value, radius);
+    });
+    const blocks = dotBlocks(rowAt, first, first + rows, inputs, radiusOf ? 'squares' : 'sum');
+    for (const [block, firstRow, firstVector] of blocks) {
+      for (let v = 0; v < block.vectors.length; v++) {
+        for (let row = 0, at = places[firstVector + v] * rows + firstRow - first; row < block.rows.length; row++) {
+          const totals = block.totals(row, v);
+          y.value[at + row] = totals.sum;
+          if (radiusOf) y.radius[at + row] = radiusOf(totals, block, row, v);
         }
-        // A lone power of two has the digits of whichever factor was moved in, and those were rounded already.
-        const isLone = isPowerOfTwo(totals.sum) && totals.squares === totals.size ** 2 && carried === 0;
-        if (!(isLone && holding.isSettled(totals.sum, radius) && holding.isInRange(totals.size)))
-          radius += holding.resultRadius(Math.abs(totals.sum), radius);
       }
-      y.value[v * rows + row] = totals.sum;
-      y.radius[v * rows + row] = radius;
     }
   }
 }
@@ -192,13 +172,8 @@ export function evaluateMatmul(step: Step, context: StepContext): Expected {
   const [left, right] = step.args;
   const isSwapped = weightRank(left) > weightRank(right);
   const [matrices, vectors] = isSwapped ? [left, right] : [right, left];
-  const stored = storedWeights(matrices, context);
-  if (valuesOnly && stored === undefined) return { value: multiplyValues(step, context) };
-
   const y = bounded(elementCount(step.shape));
-  const isPlain = valuesOnly || (context.role.users.length === 0 && !context.stored(vectors).radius);
-  if (stored && isPlain) multiplyStored(y, { matrices, vectors, stored }, context);
-  else multiplyCarrying(y, { matrices, vectors, stored }, context);
+  multiply(y, { matrices, vectors, stored: storedWeights(matrices, context) }, context);
   const result = valuesOnly ? { value: y.value } : y;
   const [height, width] = step.shape.slice(-2);
   if (!isSwapped || width === 1) return result;

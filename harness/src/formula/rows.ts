@@ -1,5 +1,6 @@
 import { elementCount } from '../dtype.ts';
 import type { Expected } from '../expected.ts';
+import { cached } from '../helpers.ts';
 import { readValues, type Tensor } from '../tensor.ts';
 import { type Layout, startsOf } from './step.ts';
 
@@ -29,14 +30,19 @@ export function readRow(from: Float64Array, start: number, stride: number, out: 
   return out;
 }
 
-/** Reads any row. Each call overwrites what the last one gave. */
-export function rowReader({ value, radius, starts, length, stride }: Rows): (row: number) => Expected {
-  const room = { value: new Float64Array(length), radius: radius && new Float64Array(length) };
-  return (row) => {
-    readRow(value, starts[row], stride, room.value);
-    if (radius && room.radius) readRow(radius, starts[row], stride, room.radius);
-    return room;
-  };
+/** One row, which is copied only if its elements lie apart. */
+export function rowOf({ value, radius, starts, length, stride }: Rows, row: number): Expected {
+  const start = starts[row];
+  const read = (from: Float64Array): Float64Array =>
+    stride === 1 ? from.subarray(start, start + length) : readRow(from, start, stride, new Float64Array(length));
+  return { value: read(value), radius: radius && read(radius) };
+}
+
+/** The products of a batch, in groups that share a matrix, as queries share keys. */
+export function productsByMatrix(count: number, matrixOf: (product: number) => number): Iterable<number[]> {
+  const groups = new Map<number, number[]>();
+  for (let product = 0; product < count; product++) cached(groups, matrixOf(product), () => []).push(product);
+  return groups.values();
 }
 
 /** The same rows, one after another in new arrays. */

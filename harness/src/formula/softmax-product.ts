@@ -2,13 +2,14 @@
  * A softmax followed by a product is one step, as in flash attention. Weight that moves between keys matters only as
  * far as their values differ, which the radii of single weights cannot know. The value of a masked key is never read.
  */
-import { type SoftmaxWeights, softmaxWeights, weightedMeanRadius } from '../bounds/softmax.ts';
+import { type SoftmaxWeights, softmaxWeights, weightedMeans } from '../bounds/softmax.ts';
+import { Columns } from '../bounds/sum-totals.ts';
 import { elementCount } from '../dtype.ts';
 import { type Bounded, bounded, type Expected } from '../expected.ts';
 import { cached } from '../helpers.ts';
-import { type Arithmetic, sumFormatOf } from '../precision.ts';
+import { sumFormatOf } from '../precision.ts';
 import type { StepContext } from './context.ts';
-import type { Rows } from './rows.ts';
+import { productsByMatrix, type Rows } from './rows.ts';
 import { inputsOf, lastOf, layoutOf, type Step, sourceOf, startsOf, stepsOf } from './step.ts';
 
 /** Whether each row of the left side is a row of a softmax, or its first part: a sink has a score and no value. */
@@ -61,40 +62,16 @@ function isNumeric(values: Float64Array): boolean {
   return cached(numeric, values, () => !values.some(Number.isNaN));
 }
 
-/** Σ weight · the element of each key in the column that lies at `start`. */
-function weightedSum(
-  weights: Float64Array,
-  keys: Int32Array,
-  from: Float64Array,
-  start: number,
-  stride: number,
-): number {
-  let total = 0;
-  for (let j = 0; j < keys.length; j++) total += weights[j] * from[start + keys[j] * stride];
-  return total;
-}
-
-/** The radius of a query's result in each column. The keys after `keys` have no value, which counts as zero. */
-function columnRadius(
-  softmax: SoftmaxWeights,
-  keys: Int32Array,
-  values: Rows,
-  arithmetic: Arithmetic,
-): (start: number) => number {
+/** How far the column that lies at `start` moves with values that were computed. */
+function carriedRadius(softmax: SoftmaxWeights, keys: Int32Array, values: Rows, start: number): number {
   const { weights, radii, leastTotal } = softmax;
-  const [column, terms] = [new Float64Array(weights.length), new Float64Array(weights.length)];
-  const mostWeights = values.radius && weights.map((weight, j) => weight + radii[j]);
-  const meanRadius = weightedMeanRadius(softmax, arithmetic);
-  return (start) => {
-    for (let j = 0; j < keys.length; j++) {
-      column[j] = values.value[start + keys[j] * values.stride];
-      terms[j] = weights[j] * column[j];
-    }
-    const carried = mostWeights
-      ? weightedSum(mostWeights, keys, values.radius as Float64Array, start, values.stride)
-      : 0;
-    return meanRadius(column, terms) + (carried && carried / leastTotal);
-  };
+  const { radius, length, stride } = values;
+  if (radius === undefined) return 0;
+  let carried = 0;
+  for (let j = 0; j < weights.length && keys[j] < length; j++) {
+    carried += (weights[j] + radii[j]) * radius[start + keys[j] * stride];
+  }
+  return carried && carried / leastTotal;
 }
 
 /** Whether the values are stored numbers that no score depends on. */
@@ -115,27 +92,29 @@ export function evaluateSoftmaxProduct({ args: [left, right], shape }: Step, con
   const y = bounded(elementCount(shape));
   const [room, allKeys] = [bounded(scores.length), new Int32Array(scores.length)];
 
-  for (let query = 0; query < queries.length; query++) {
-    const seen = unmasked(scores, queries[query] / scores.length, room, allKeys);
-    if (seen.length === 0) {
-      y.value.fill(Number.NaN, query * width, (query + 1) * width);
-      y.radius.fill(Infinity, query * width, (query + 1) * width);
-      continue;
+  const answer = (query: number, starts: Int32Array, columns: Columns): void => {
+    const at = query * width;
+    const keys = unmasked(scores, queries[query] / scores.length, room, allKeys);
+    if (keys.length === 0) {
+      y.value.fill(Number.NaN, at, at + width);
+      y.radius.fill(Infinity, at, at + width);
     }
     // With nothing but a sink, there is no term to round.
-    if (seen[0] >= values.length) continue;
-    const whole = softmaxWeights(room.value.subarray(0, seen.length), room.radius.subarray(0, seen.length), ofTotal);
-    const softmax = isNumeric(values.value) ? withoutWeightless(whole, seen) : whole;
-    const weighed = seen.subarray(0, softmax.weights.length);
-    const keys = weighed.subarray(0, weighed.findLastIndex((key) => key < values.length) + 1);
-    const radiusAt = arithmetic.valuesOnly ? undefined : columnRadius(softmax, keys, values, arithmetic);
-    for (let i = 0, at = query * width; i < width; i++, at++) {
-      const start = values.starts[Math.floor(query / height) * width + i];
-      y.value[at] = weightedSum(softmax.weights, keys, values.value, start, values.stride);
-      if (radiusAt === undefined) continue;
-      const radius = radiusAt(start);
-      y.radius[at] = radius + (role.users.length > 0 ? holding.resultRadius(Math.abs(y.value[at]), radius) : 0);
+    if (keys.length === 0 || keys[0] >= values.length) return;
+    const whole = softmaxWeights(room.value.subarray(0, keys.length), room.radius.subarray(0, keys.length), ofTotal);
+    const softmax = isNumeric(values.value) ? withoutWeightless(whole, keys) : whole;
+    weightedMeans(y, at, softmax, keys, columns, arithmetic);
+    for (let i = 0; i < width && !arithmetic.valuesOnly; i++) {
+      const radius = y.radius[at + i] + carriedRadius(softmax, keys, values, starts[i]);
+      y.radius[at + i] = radius + (role.users.length > 0 ? holding.resultRadius(Math.abs(y.value[at + i]), radius) : 0);
     }
+  };
+
+  for (const products of productsByMatrix(queries.length / height, (product) => values.starts[product * width])) {
+    const starts = values.starts.subarray(products[0] * width, (products[0] + 1) * width);
+    const columns = new Columns(values.value, starts, values.length, values.stride);
+    for (const product of products)
+      for (let row = 0; row < height; row++) answer(product * height + row, starts, columns);
   }
   return arithmetic.valuesOnly ? { value: y.value } : y;
 }

@@ -63,7 +63,7 @@ export function weightedValues(scores: FormulaTensor, { values }: Tile): Formula
 
 export const attendTile: Method = (tile) => weightedValues(withSinks(scoresOf(tile), tile), tile);
 
-const MIN_TILE = 8;
+const MIN_TILE = 32;
 const MAX_TILES = 4096;
 
 /** A few tokens at a time, so that a long prompt never holds all its scores. The cap keeps its formula short. */

@@ -1,8 +1,8 @@
 /** The radius of the gated delta rule, from perturbed runs: radii carried through a recurrence blow up. */
 
 import { InputVector, WeightRow } from '@opdiff/harness/bounds/dot-factors';
-import { dotRadius } from '@opdiff/harness/bounds/dot-radius';
-import { totalsOf } from '@opdiff/harness/bounds/dot-tile';
+import { DotRule, dotRadius } from '@opdiff/harness/bounds/dot-radius';
+import { totalsOf } from '@opdiff/harness/bounds/dot-totals';
 import { eachRun, MARGIN, RUNS, spreadRadius } from '@opdiff/harness/bounds/perturb';
 import type { Arithmetic } from '@opdiff/harness/spec';
 import {
@@ -92,10 +92,10 @@ function norm(vector: Float64Array): number {
 function recallRadii(state: Float64Array, key: Float64Array, arithmetic: Arithmetic): Float64Array {
   const width = state.length / key.length;
   const column = new Float64Array(key.length);
-  const vector = new InputVector(key);
+  const [vector, rule] = [new InputVector(key), new DotRule(arithmetic)];
   return new Float64Array(width).map((_, j) => {
     for (let i = 0; i < key.length; i++) column[i] = state[i * width + j];
-    return dotRadius(totalsOf(column, key), new WeightRow(column), vector, arithmetic);
+    return dotRadius(totalsOf(column, key), new WeightRow(column), vector, rule);
   });
 }
 

@@ -2,7 +2,8 @@
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
 import { type Product, shareProductsWith } from '@opdiff/harness/bounds/dot';
-import { byteLength } from '@opdiff/harness/dtype';
+import { BLOCK_ROWS } from '@opdiff/harness/bounds/dot-block';
+import { byteLength, roundUp } from '@opdiff/harness/dtype';
 import { bytesOf, tensorOfBytes } from '@opdiff/harness/tensor';
 import { builtFile } from '../../built-files.ts';
 import { awaitOthers, type SharedProduct, takePart, withCounters } from './shared-product.ts';
@@ -53,7 +54,7 @@ export class ProductPool {
 
     const inputs = this.sharedVectors(product, cols);
     const bytesOfRow = byteLength(rows.tensor.dtype, cols) + 2 * F64_BYTES * vectors.length;
-    const slabRows = Math.ceil(SLAB_BYTES / bytesOfRow);
+    const slabRows = roundUp(SLAB_BYTES / bytesOfRow, BLOCK_ROWS);
     for (let start = 0; start < rows.count; start += slabRows) {
       const slab = this.slabOf(product, inputs, start, Math.min(slabRows, rows.count - start));
       for (const worker of this.workers) worker.postMessage(slab);

@@ -1,8 +1,7 @@
 /** A matrix product in shared memory, whose rows go to whichever thread asks first. */
 import { type Product, RowMultiplier } from '@opdiff/harness/bounds/dot';
+import { BLOCK_ROWS } from '@opdiff/harness/bounds/dot-block';
 
-/** Enough to make a claim cheap, and few enough that the threads finish together. */
-const ROWS_A_CLAIM = 16;
 /** The places in `counters`. */
 const CLAIMED = 0;
 const FINISHED = 1;
@@ -23,9 +22,9 @@ export function takePart(product: SharedProduct): void {
   const { counters, rows } = product;
   let multiplier: RowMultiplier | undefined;
   for (;;) {
-    const start = Atomics.add(counters, CLAIMED, ROWS_A_CLAIM);
+    const start = Atomics.add(counters, CLAIMED, BLOCK_ROWS);
     if (start >= rows.count) return;
-    const end = Math.min(start + ROWS_A_CLAIM, rows.count);
+    const end = Math.min(start + BLOCK_ROWS, rows.count);
     multiplier ??= new RowMultiplier(product);
     multiplier.multiply(start, end);
     Atomics.add(counters, FINISHED, end - start);
