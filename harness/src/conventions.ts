@@ -1,6 +1,7 @@
 import { type DType, FLOAT_TYPES, isQuant, WEIGHT_TYPES } from './dtype.ts';
 import type { OpSpec } from './op-spec.ts';
 import { convention, type Params } from './params.ts';
+import { type Precision, usesF16 } from './precision.ts';
 
 /** The conventions that several ops share. A spec lists those that it has among its params. */
 export const CONVENTIONS = {
@@ -17,6 +18,12 @@ export const CONVENTIONS = {
 /** The input that this output overwrites, in a case that runs in place. */
 export function overwrittenBy({ inPlace }: OpSpec, params: Params, output: string): string | undefined {
   return params.in_place === true ? inPlace[output] : undefined;
+}
+
+/** A kernel that stores its inputs in f16, or rounds them to it, is not given any that f16 cannot hold. */
+export function isOutOfRange({ spec, params }: { spec: OpSpec; params: Params }, precision?: Precision): boolean {
+  if (!spec.families[String(params.input)].pastF16) return false;
+  return params.act_type === 'f16' || (precision !== undefined && usesF16(precision));
 }
 
 /** Whether the spec declares an operand that may be quantized: the matrix of a matrix product. */

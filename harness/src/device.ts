@@ -1,6 +1,6 @@
 import type { DType } from './dtype.ts';
 import type { Params, ParamValue } from './params.ts';
-import type { Precision } from './precision.ts';
+import type { Arithmetic, Precision } from './precision.ts';
 
 export type BufferId = number;
 export type ProgramId = number;
@@ -135,6 +135,18 @@ export interface Device {
   withLastOutput?(cause: string): string;
   /** Tears down. With `force` it waits for nothing: the way to end a device that hangs. */
   close(force?: boolean): Promise<void>;
+}
+
+/** What runs an op on a backend that has no kernel for it, out of the kernels that it has. */
+export interface StandIn {
+  readonly info: KernelInfo;
+  /** Of the values that it accepts of each convention, those that are worth a case, the usual one first. */
+  readonly tried: Accepts;
+  /** A device that takes calls of the op. */
+  wrap(device: Device): Device;
+  support(device: Device, id: string, params: Params): Promise<Support>;
+  /** What a case that it supports is judged by, given what it would be at full precision. */
+  arithmetic(id: string, full: Arithmetic): Arithmetic;
 }
 
 /** Something that can start a device, again and again. */

@@ -1,4 +1,4 @@
-import type { DeviceInfo } from './device.ts';
+import type { DeviceInfo, StandIn } from './device.ts';
 import type { Expected } from './expected.ts';
 import type { Fault, HonestVariant } from './fault.ts';
 import type { ForInputs, ForOutputs, SomeOperand } from './operand.ts';
@@ -6,9 +6,7 @@ import type { Params, ParamsOf, ParamTable } from './params.ts';
 import type { Arithmetic } from './precision.ts';
 import type { Stream } from './random.ts';
 import type { Source } from './sources.ts';
-import type { StandIn } from './stand-in.ts';
 import type { Tensor } from './tensor.ts';
-import type { Workload } from './workload.ts';
 
 export type SomeOperands = Readonly<Record<string, SomeOperand>>;
 export type ParamValues<Table extends ParamTable> = string extends keyof Table ? Params : ParamsOf<Table>;
@@ -45,6 +43,17 @@ export type EdgeCase<P> = Partial<P> & {
   /** It comes from a rule, which another version of opdiff may not have had. */
   readonly derived?: boolean;
 };
+
+/** How an op is benchmarked. Conventions that a shape leaves out follow the kernel. */
+export interface Workload<P = Params> {
+  readonly shapes: readonly Partial<P>[];
+  /** More shapes for the full level, large enough to show a GPU's limit. */
+  readonly large?: readonly Partial<P>[];
+  /** Only for ops that are sums of products. A product and its addition count as two. */
+  flops?(params: P): number;
+  /** For operands that a call touches only in part: the bytes that it must move, over the operand's own. */
+  shares?(params: P): Readonly<Record<string, number>>;
+}
 
 /** All that opdiff knows of an op. Validation, cases, docs, shrinking and diagnosis derive from it. */
 export abstract class OpSpec<

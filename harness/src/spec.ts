@@ -20,4 +20,3 @@ export * from './precision.ts';
 export * from './random.ts';
 export * from './sources.ts';
 export * from './tensor.ts';
-export * from './workload.ts';

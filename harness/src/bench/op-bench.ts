@@ -1,5 +1,6 @@
 import { bytesOfCase, type Case, workOf } from '../case.ts';
 import type { Device, DeviceInfo } from '../device.ts';
+import { once } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Session } from '../session.ts';
 import type { SuiteContext } from '../suite.ts';
@@ -90,24 +91,15 @@ class OpBench {
 
   private async runCase(testCase: Case, kernels: readonly TestedKernel[]): Promise<void> {
     const { seed, signal, progress } = this.context;
-    let drawn: DrawnCase | undefined;
-    const draw = (): DrawnCase => {
-      drawn ??= drawCase(testCase, seed);
-      return drawn;
-    };
+    const draw = once(() => drawCase(testCase, seed));
     for (const kernel of kernels) {
       if (signal?.aborted) return;
       progress?.(`${kernel.backend}: ${testCase.id}`);
       const outcome = await this.outcomeOf(kernel, testCase, draw).catch(errorOutcome);
       // An interrupt ends the device in mid-case, which is no fault of the kernel's.
       if (signal?.aborted) return;
-      const subject = {
-        name: testCase.spec.name,
-        case: testCase.id,
-        backend: kernel.backend,
-        kernel: kernel.info.name,
-      };
-      this.collector.results.push({ suite: 'op', ...subject, ...outcome });
+      const subject = { suite: 'op', name: testCase.spec.name, case: testCase.id } as const;
+      this.collector.results.push({ ...subject, backend: kernel.backend, kernel: kernel.info.name, ...outcome });
     }
   }
 

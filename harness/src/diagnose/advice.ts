@@ -1,12 +1,13 @@
 /** Advice that hides a bug is worse than none, so a declaration is tried on the whole op before it is given. */
 import type { Case } from '../case.ts';
+import { isOutOfRange } from '../conventions.ts';
 import { describePrecision, FULL_PRECISION, type Precision } from '../precision.ts';
 import { symptomsOf } from '../trial/symptoms.ts';
 import { counted } from '../words.ts';
 import type { Candidate, Declaration } from './declarations.ts';
 import type { Observation } from './group.ts';
 import type { Investigation, Rerun } from './reproduce.ts';
-import { describeRounding, isInRange } from './rounding.ts';
+import { describeRounding } from './rounding.ts';
 
 /** What would come of the op under a declaration. */
 interface Outcome {
@@ -47,7 +48,7 @@ async function tryDeclaring(
   const unjudged = new Set<Case>();
   const firstFailure = async (cases: readonly Case[]): Promise<Outcome['failure']> => {
     for (const testCase of await kernel.supported(cases)) {
-      if (!isInRange(testCase, kernel.knownPrecision(testCase) as Precision)) continue;
+      if (isOutOfRange(testCase, kernel.knownPrecision(testCase))) continue;
       const run = await rerun(testCase, kernel);
       if (run === undefined) return { testCase, reason: 'it did not run' };
       if (run.trial.symptom !== undefined) {

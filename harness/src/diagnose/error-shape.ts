@@ -1,6 +1,7 @@
 /** What a kernel's errors look like as a whole. Rounding to nearest has no bias, and truncation has one toward zero. */
 import { q8BlocksOf } from '../bounds/q8.ts';
 import { radiusIn } from '../compare.ts';
+import { rowLength } from '../dtype.ts';
 import type { ExpectedOutputs } from '../fault.ts';
 import { roundTo, ulp } from '../float.ts';
 import { VALUES_ONLY } from '../precision.ts';
@@ -57,15 +58,10 @@ function withoutFactor({ errors, sizes }: ReturnType<typeof errorsOf>): number[]
 export function biasOf(samples: readonly Sample[]): 'none' | 'toward zero' | 'other' {
   const all = samples.map((sample) => errorsOf(sample)).filter(({ errors }) => errors.length > 1);
   if (all.length === 0) return 'other';
-  const outward = mean(all.map(({ errors, sizes }) => cosine(errors, sizes.map(Math.sign))));
-  const upward = mean(
-    all.map(({ errors, sizes }) =>
-      cosine(
-        errors,
-        sizes.map((size) => Number(size !== 0)),
-      ),
-    ),
-  );
+  const meanCosine = (direction: (size: number) => number): number =>
+    mean(all.map(({ errors, sizes }) => cosine(errors, sizes.map(direction))));
+  const outward = meanCosine(Math.sign);
+  const upward = meanCosine((size) => Number(size !== 0));
   if (outward > -MAX_BIAS) return outward < MAX_BIAS && Math.abs(upward) < MAX_BIAS ? 'none' : 'other';
   const scatter = median(all.map(({ errors, sizes }) => 1 - cosine(errors, sizes) ** 2));
   return scatter > MIN_SCATTER ? 'toward zero' : 'other';
@@ -87,7 +83,7 @@ export function toEightBits(block: number, toCode = Math.round): Rounder {
   return (input) => {
     const values = valuesOf(input);
     const steps = new Float64Array(values.length);
-    for (const [start, end, step] of q8BlocksOf(values, input.shape.at(-1) ?? 1, block)) steps.fill(step, start, end);
+    for (const [start, end, step] of q8BlocksOf(values, rowLength(input.shape), block)) steps.fill(step, start, end);
     return mapValues(input, (value, index) => steps[index] && toCode(value / steps[index]) * steps[index]);
   };
 }

@@ -40,15 +40,14 @@ export function explainStage(
   });
   const drawn = new DrawnCase(testCase, operands);
   const outputs = asOperands(node, got);
-  const sample = { drawn, outputs, arithmetic: arithmeticOf(node, setting), previous: undefined };
+  const sample = { drawn, outputs, arithmetic: arithmeticOf(node, setting) };
   const judgement = judge(outputs, drawn.expectedFor(outputs, sample.arithmetic));
-  const { operand, expected } = judgement;
 
   const fault = knownFaults(spec).find((known) => matchFault(known, sample) === 'reproduces');
   return {
     caseId: testCase.id,
     fault: fault?.name,
     diagnosis: fault?.looksLike ?? describePattern(drawn, judgement),
-    heatMap: heatMapOf(operand, drawn.operand(operand).axes, outputs[operand], expected[operand]),
+    heatMap: heatMapOf(drawn, judgement),
   };
 }

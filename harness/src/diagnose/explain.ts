@@ -3,7 +3,7 @@ import { elementCount } from '../dtype.ts';
 import type { Params } from '../params.ts';
 import { differingParams } from '../plan/history.ts';
 import { findingOf } from '../recorder.ts';
-import type { Finding, HeatMap } from '../report.ts';
+import type { Finding } from '../report.ts';
 import { DAMAGE_DIAGNOSES, type DamageKind } from '../trial/damage.ts';
 import { adviseOn } from './advice.ts';
 import { failsWhen } from './fails-when.ts';
@@ -57,8 +57,8 @@ async function runWithLargeOutput(
   if (symptom !== 'wrong') return undefined;
   const cheap = members.filter(({ cost }, index) => index === 0 || cost <= MAX_WORK_MAPPED);
   // Where outputs start as NaN, one that is never written cannot be told from a computed NaN.
-  const telling = cheap.filter(({ testCase }) => testCase.params.poison !== 'nan');
-  const among = telling.length > 0 ? telling : cheap;
+  const finite = cheap.filter(({ testCase }) => testCase.params.poison !== 'nan');
+  const among = finite.length > 0 ? finite : cheap;
   const roomiest = among.reduce((best, member) => (roomIn(member) > roomIn(best) ? member : best));
   const shown = worst && among.includes(worst) && roomIn(worst) >= MIN_ROOM_MAPPED ? worst : roomiest;
   const run = reproduction.history?.length ? undefined : await rerun(shown.testCase);
@@ -69,12 +69,6 @@ function patternOf(run: Rerun | undefined, smallest: Case, { members }: Group): 
   const errors = members.flatMap(({ result }) => result.error ?? []);
   const pattern = run?.trial.judgement && describePattern(run.drawn, run.trial.judgement, errors);
   return pattern && run.drawn.id !== smallest.id ? `${pattern}, in ${run.drawn.id}` : pattern;
-}
-
-function heatMapOfRun({ drawn, trial: { judgement } }: Rerun): HeatMap | undefined {
-  if (judgement === undefined) return undefined;
-  const { operand, outputs, expected } = judgement;
-  return { ...heatMapOf(operand, drawn.operand(operand).axes, outputs[operand], expected[operand]), case: drawn.id };
 }
 
 function describeRivals(rivals: readonly KnownFault[]): string {
@@ -111,9 +105,7 @@ async function diagnose(
   if (history !== undefined || symptom !== 'wrong') return { diagnosis: history };
   const pattern =
     patternOf(largeRun, reproduction.testCase, group) ?? patternOf(reproduction.rerun, reproduction.testCase, group);
-  return {
-    diagnosis: (await describeLostTerms(members, investigation)) ?? asRounding ?? pattern,
-  };
+  return { diagnosis: (await describeLostTerms(members, investigation)) ?? asRounding ?? pattern };
 }
 
 /** Names the stage too. Where none was asked for, the output that is wrong does not say where the fault is. */
@@ -162,7 +154,10 @@ export async function explain(group: Group, investigation: Investigation): Promi
     fault,
     rivals: group.rivals?.length ? group.rivals.map(({ name }) => name) : undefined,
     diagnosis: atStage(diagnosis, rerun),
-    heatMap: largeRun && heatMapOfRun(largeRun),
+    heatMap: largeRun?.trial.judgement && {
+      ...heatMapOf(largeRun.drawn, largeRun.trial.judgement),
+      case: largeRun.drawn.id,
+    },
     repeat: investigation.repeatCommand([...(history ?? []), testCase]),
   };
   const reads = await investigation.kernel.unknownReads();

@@ -5,29 +5,18 @@ import type { ExpectedOutputs } from '../fault.ts';
 import { settingsOf } from '../formula/cases.ts';
 import type { DerivedSpec } from '../formula/derive.ts';
 import { FormulaText, markedParams } from '../formula/describe.ts';
-import { expectationsOf } from '../formula/expect.ts';
 import { rolesOf } from '../formula/roles.ts';
-import { type Formula, lastOf, movesData, rewritten, type Step, stepsOf } from '../formula/step.ts';
+import { type Formula, lastOf, movesData, type Step } from '../formula/step.ts';
+import { cached } from '../helpers.ts';
 import { F32_ARITHMETIC, VALUES_ONLY } from '../precision.ts';
-import { Stream } from '../random.ts';
 import { type DrawnCase, drawCase } from '../trial/draw.ts';
 import { faultContextOf, type KnownFault } from './fault-context.ts';
+import { changedOutputs, signaturesOf } from './formula-changes.ts';
 import { mistakesIn, type StepMistake } from './step-mistakes.ts';
 
 /** A longer formula, such as an unrolled loop, gets faults for its first steps only. */
 const MAX_STEPS_FAULTED = 40;
 const MAX_PROBE_SIZE = 65;
-
-/** What each step computes, as a number that does not depend on sizes or constants. It finds the step in any case. */
-export function signaturesOf(formula: Formula): Map<Step, number> {
-  const signatures = new Map<Step, number>();
-  for (const step of stepsOf(formula)) {
-    const args = step.args.map((arg) => signatures.get(arg) as number);
-    const text = step.kind === 'input' ? step.name : `${step.kind}(${args})`;
-    signatures.set(step, step.kind === 'view' ? args[0] : new Stream(text).bits(0));
-  }
-  return signatures;
-}
 
 /** One mistake, in all the steps where it looks the same. */
 interface Candidate {
@@ -62,14 +51,9 @@ function faultOf(spec: DerivedSpec, { mistake, bySignature }: Candidate): KnownF
   const outputs: KnownFault['outputs'] = ({ inputs, params, arithmetic }) => {
     const call = spec.callOn(inputs, params);
     const signatures = signaturesOf(call.formula);
-    let isChanged = false;
-    const formula = rewritten(call.formula, (step, original) => {
-      const changed =
-        step.kind === 'view' ? undefined : bySignature.get(signatures.get(original) as number)?.instead(step);
-      isChanged ||= changed !== undefined;
-      return changed?.step;
-    });
-    return isChanged ? expectationsOf({ ...call, formula }, arithmetic, true) : undefined;
+    return changedOutputs(call, arithmetic, (step, original) =>
+      step.kind === 'view' ? undefined : bySignature.get(signatures.get(original) as number)?.instead(step)?.step,
+    );
   };
   return { name: mistake.name, class: mistake.class, looksLike: mistake.looksLike, outputs };
 }
@@ -97,34 +81,25 @@ function probesOf(spec: DerivedSpec): DrawnCase[] {
   );
 }
 
-/** Tells faults apart by what they give on the probes. */
-class Prober {
-  private readonly probes: readonly DrawnCase[];
-  private readonly known = new Map<KnownFault, ExpectedOutputs[]>();
+/** Whether no probe shows a difference beyond the right result's radius. Without `other`, from the right result. */
+type IsLike = (fault: KnownFault, other?: KnownFault) => boolean;
 
-  constructor(spec: DerivedSpec) {
-    this.probes = probesOf(spec);
-  }
-
-  /** Whether no probe shows a difference beyond the right result's radius. Without `other`, from the right result. */
-  isLike(fault: KnownFault, other?: KnownFault): boolean {
-    return this.probes.every((drawn, probe) => {
+function likenessOn(probes: readonly DrawnCase[]): IsLike {
+  const known = new Map<KnownFault, ExpectedOutputs[]>();
+  return (fault, other) =>
+    probes.every((drawn, probe) => {
+      const outputsOf = (each: KnownFault): ExpectedOutputs => {
+        const byProbe = cached(known, each, () => []);
+        byProbe[probe] ??= each.outputs(faultContextOf(drawn, VALUES_ONLY, undefined)) ?? drawn.expected(VALUES_ONLY);
+        return byProbe[probe];
+      };
       const right = drawn.expected(drawn.arithmetic(F32_ARITHMETIC, false));
-      const [own, theirs] = [this.outputs(fault, probe), other ? this.outputs(other, probe) : right];
+      const [own, theirs] = [outputsOf(fault), other ? outputsOf(other) : right];
       return drawn.outputs.every(
         ({ name, dtype }) =>
           judgeValues(dtype, own[name].value, { ...right[name], value: theirs[name].value }).wrong === 0,
       );
     });
-  }
-
-  private outputs(fault: KnownFault, probe: number): ExpectedOutputs {
-    const known = this.known.get(fault) ?? [];
-    const drawn = this.probes[probe];
-    known[probe] ??= fault.outputs(faultContextOf(drawn, VALUES_ONLY, undefined)) ?? drawn.expected(VALUES_ONLY);
-    this.known.set(fault, known);
-    return known[probe];
-  }
 }
 
 /**
@@ -132,7 +107,7 @@ class Prober {
  * words. Those are left out. Of two faults with one name, the second gets a number.
  */
 export function formulaFaults(spec: DerivedSpec, others: readonly KnownFault[]): KnownFault[] {
-  const prober = new Prober(spec);
+  const isLike = likenessOn(probesOf(spec));
   const caseFormulas = spec.cases
     .flatMap((row) => (row.level ? [] : (repairedCase(spec, row) ?? [])))
     .map(({ params }) => spec.formulaAt(params));
@@ -144,8 +119,7 @@ export function formulaFaults(spec: DerivedSpec, others: readonly KnownFault[]):
     const needsLongRow = candidate.mistake.past !== undefined;
     const isRedundant = needsLongRow
       ? !hasLongRow(caseFormulas, candidate)
-      : prober.isLike(fault) ||
-        (fault.class !== 'tails' && [...others, ...faults].some((other) => prober.isLike(fault, other)));
+      : isLike(fault) || (fault.class !== 'tails' && [...others, ...faults].some((other) => isLike(fault, other)));
     if (isRedundant) continue;
     const count = (counts.get(fault.name) ?? 0) + 1;
     counts.set(fault.name, count);

@@ -108,7 +108,7 @@ function within(budget: number, sorted: readonly Observation[]): Observation[] {
   });
 }
 
-const isFiniteResult = ({ result }: Observation): boolean => result.symptoms?.length === 1;
+export const isFiniteResult = ({ result }: Observation): boolean => result.symptoms?.length === 1;
 
 /** The faults that explain the failures best, and that no pass speaks against: several, if the cases cannot tell them apart. */
 function bestFaults(failures: Observation[], passes: Observation[], matcher: Matcher): KnownFault[] {

@@ -1,8 +1,9 @@
 import { elementRatios } from '../compare.ts';
 import { elementCount } from '../dtype.ts';
-import type { Expected } from '../expected.ts';
 import { HEAT_CEILING, type HeatMap } from '../report.ts';
-import { coordinatesOf, denseStrides, type Tensor, valuesOf } from '../tensor.ts';
+import { coordinatesOf, denseStrides, valuesOf } from '../tensor.ts';
+import type { DrawnCase } from '../trial/draw.ts';
+import type { Judgement } from '../trial/judge.ts';
 
 const MAX_CELLS = 4096;
 const MAX_BINS_AN_AXIS = 128;
@@ -16,12 +17,14 @@ function binCounts(shape: readonly number[]): number[] {
   return bins;
 }
 
-export function heatMapOf(operand: string, axes: readonly string[], got: Tensor, expected: Expected): HeatMap {
-  const { shape, dtype } = got;
+/** Of the output that the judgement is about. */
+export function heatMapOf(drawn: DrawnCase, { operand, outputs, expected }: Judgement): HeatMap {
+  const { shape, dtype } = outputs[operand];
+  const { axes } = drawn.operand(operand);
   const bins = binCounts(shape);
   const binStrides = denseStrides(bins);
   const cells = new Float64Array(elementCount(bins));
-  for (const [index, ratio] of elementRatios(dtype, valuesOf(got), expected).entries()) {
+  for (const [index, ratio] of elementRatios(dtype, valuesOf(outputs[operand]), expected[operand]).entries()) {
     if (ratio === 0) continue;
     const cell = coordinatesOf(index, shape).reduce(
       (sum, at, axis) => sum + Math.floor((at * bins[axis]) / shape[axis]) * binStrides[axis],

@@ -4,9 +4,9 @@ import type { ExpectedOutputs } from '../fault.ts';
 import { type DerivedSpec, isDerived } from '../formula/derive.ts';
 import { isSoftmaxProduct } from '../formula/softmax-product.ts';
 import { formatCount, listSome } from '../words.ts';
-import type { Observation } from './group.ts';
+import { isFiniteResult, type Observation } from './group.ts';
 import { fits, reproduces, type Sample, spread } from './match.ts';
-import type { Investigation } from './reproduce.ts';
+import { type Investigation, sampleOf } from './reproduce.ts';
 import { Sum, type SumId, sumsOf } from './sums.ts';
 import { type Guess, listOf, TermFit } from './term-fit.ts';
 
@@ -126,8 +126,8 @@ async function checkedOnTwin(lead: Lead, rank: number, run: Run): Promise<Lead |
   return inTwin.allows(guesses[0]) ? { ...lead, guesses } : undefined;
 }
 
-/** Whether other outputs than the few that it was fitted to bear the lead out. */
-function isBorneOut({ cited, guesses: [guess] }: Lead, cases: readonly SumInCase[]): boolean {
+/** Whether more outputs confirm the lead than the few that it was fitted to. */
+function isConfirmed({ cited, guesses: [guess] }: Lead, cases: readonly SumInCase[]): boolean {
   if (cited.placesOf(guess).length === cited.sum.length || !cited.confirms(guess)) return false;
   return cited.sum.elements >= MIN_ELEMENTS_ALONE || cases.some((other) => other !== cited && other.confirms(guess));
 }
@@ -154,7 +154,7 @@ async function describeSum(samples: readonly Sample[], rank: number, run: Run): 
     )
     .slice(0, MAX_LEADS);
   let checked: Lead | undefined;
-  for (const lead of leads) checked ??= isBorneOut(lead, cases) ? await checkedOnTwin(lead, rank, run) : undefined;
+  for (const lead of leads) checked ??= isConfirmed(lead, cases) ? await checkedOnTwin(lead, rank, run) : undefined;
   if (checked === undefined || checked.guesses.length > MAX_GUESSES_CONFIRMED) return undefined;
   const isOpen = alternativesOf(checked).length > 1;
   const lead = { ...checked, guesses: checked.guesses.filter((guess) => !isOpen || checked.cited.confirms(guess)) };
@@ -165,15 +165,15 @@ async function describeSum(samples: readonly Sample[], rank: number, run: Run): 
 }
 
 /** A long sum says which terms it has lost only if it has several rows. */
-function isTelling(testCase: Case): boolean {
+function showsLostTerms(testCase: Case): boolean {
   const longest = Math.max(...sizeNames(testCase.spec).map((name) => Number(testCase.params[name])));
   return longest >= MIN_ELEMENTS_ALONE ** 2 && workOf(testCase) >= MIN_ELEMENTS_ALONE * longest;
 }
 
 /** The costliest cases are left out where there are plenty. */
 function chosenFrom(sorted: readonly Case[]): Case[] {
-  const telling = sorted.filter(isTelling);
-  const among = telling.length > 1 ? telling : sorted;
+  const showing = sorted.filter(showsLostTerms);
+  const among = showing.length > 1 ? showing : sorted;
   return spread(among.slice(0, Math.max(2, Math.ceil(0.75 * among.length))), MAX_CASES);
 }
 
@@ -183,7 +183,7 @@ export async function describeLostTerms(
   { kernel, rerun }: Investigation,
 ): Promise<string | undefined> {
   if (!isDerived(kernel.spec)) return undefined;
-  const finite = failures.filter(({ result }) => result.symptoms?.length === 1);
+  const finite = failures.filter(isFiniteResult);
   const affordable = finite
     .filter(({ testCase, cost }) => cost <= MAX_WORK && elementsOf(testCase) <= MAX_ELEMENTS)
     .sort((a, b) => a.cost - b.cost)
@@ -194,9 +194,8 @@ export async function describeLostTerms(
   if (sums.length === 0) return undefined;
 
   const run: Run = async (testCase) => {
-    const { drawn, trial } = (await rerun(testCase)) ?? {};
-    if (drawn === undefined || trial?.judgement === undefined) return undefined;
-    return { drawn, outputs: trial.judgement.outputs, arithmetic: trial.arithmetic, previous: undefined };
+    const again = await rerun(testCase);
+    return again && sampleOf(again);
   };
   const samples: Sample[] = [];
   for (const testCase of chosenFrom(affordable)) samples.push(...[(await run(testCase)) ?? []].flat());

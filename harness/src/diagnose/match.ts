@@ -11,7 +11,7 @@ export interface Sample {
   readonly drawn: DrawnCase;
   readonly outputs: Tensors;
   readonly arithmetic: Arithmetic;
-  readonly previous: Params | undefined;
+  readonly previous?: Params;
 }
 
 /** `silent`: the fault would not show in this case. `in doubt`: the outputs fit it, but are no proof of it. */

@@ -5,8 +5,7 @@ import type { DrawnCase } from '../trial/draw.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
 import type { Symptom, TrialResult } from '../trial/trial.ts';
 import { causeOf, type Group, type Observation } from './group.ts';
-import { neededHistory } from './isolate.ts';
-import { matchFault } from './match.ts';
+import { matchFault, type Sample } from './match.ts';
 import { shrink } from './shrink.ts';
 
 /** A crash costs a new process and a hang its whole limit, so those get few tries. */
@@ -38,14 +37,41 @@ export interface Reproduction {
   readonly rerun?: Rerun;
 }
 
+/** Nothing if the kernel gave no outputs. */
+export function sampleOf({ drawn, trial }: Rerun): Sample | undefined {
+  return trial.judgement && { drawn, outputs: trial.judgement.outputs, arithmetic: trial.arithmetic };
+}
+
+/** Runs the cases in order on a new device, and says whether the last one fails. */
+type Replay = (cases: readonly Case[]) => Promise<boolean>;
+
+/**
+ * For a failure that passes on its own: the earlier cases that it needs, as few as halving finds.
+ * Undefined if it does not fail again even after all of them.
+ */
+async function neededHistory(failure: Case, earlier: readonly Case[], replay: Replay): Promise<Case[] | undefined> {
+  if (earlier.length === 0) return undefined;
+  const predecessor = earlier.slice(-1);
+  if (await replay([...predecessor, failure])) return predecessor;
+  if (earlier.length === 1 || !(await replay([...earlier, failure]))) return undefined;
+  let needed = [...earlier];
+  while (needed.length > 1) {
+    const middle = needed.length >> 1;
+    const [firstHalf, secondHalf] = [needed.slice(0, middle), needed.slice(middle)];
+    if (await replay([...firstHalf, failure])) needed = firstHalf;
+    else if (await replay([...secondHalf, failure])) needed = secondHalf;
+    else break;
+  }
+  return needed;
+}
+
 async function searchReproduction(group: Group, { kernel, observations, rerun }: Investigation): Promise<Reproduction> {
   const [first] = group.members;
   const cause = causeOf(group.symptom, first.result.reason);
   const failsAlike = (run: Rerun | undefined): run is Rerun => causeOf(run?.trial.symptom, run?.trial.reason) === cause;
-  const showsFault = ({ drawn, trial }: Rerun): boolean => {
-    if (group.fault === undefined || trial.judgement === undefined) return true;
-    const sample = { drawn, outputs: trial.judgement.outputs, arithmetic: trial.arithmetic, previous: undefined };
-    return matchFault(group.fault, sample) === 'reproduces';
+  const showsFault = (run: Rerun): boolean => {
+    const sample = sampleOf(run);
+    return group.fault === undefined || sample === undefined || matchFault(group.fault, sample) === 'reproduces';
   };
   const smallest = await shrink(
     first.testCase,

@@ -1,6 +1,6 @@
 /** Finds the undeclared rounding that a kernel's errors look like, if there is one. */
-import type { Case } from '../case.ts';
-import { type Precision, SUM_ROLES, usesF16 } from '../precision.ts';
+import { isOutOfRange } from '../conventions.ts';
+import { SUM_ROLES } from '../precision.ts';
 import { type Candidate, candidatesFor, type Declaration, type DeclaredSample, judgeUnder } from './declarations.ts';
 import { biasOf, median } from './error-shape.ts';
 import { spread } from './match.ts';
@@ -14,7 +14,7 @@ const MAX_KEPT = 4;
 /** The first may leave a few failures, so that a second bug is not put down to a further rounding. */
 const MAX_OUTLIERS = 3;
 /** Where a rounding widens the radius this much, a kernel that does it and does not say so fails. */
-const TELLING_WIDTH = 16;
+const VISIBLE_WIDTH = 16;
 /**
  * Errors that stay below `ratio` are not of that rounding, nor are those in under `share` of the cases that would show
  * it. Operands may be rounded on one of a kernel's paths only. An accumulator's radius is for the worst order of
@@ -51,11 +51,6 @@ export function describeRounding({ rounding, angle, q8_block: _, ...formats }: D
   return `the errors have the size of rounding ${parts.join(' and ')}, and no bias`;
 }
 
-/** A kernel that declares f16 is not given what f16 cannot hold. */
-export function isInRange({ spec, params }: Case, precision: Precision): boolean {
-  return !(spec.families[String(params.input)].pastF16 && usesF16(precision));
-}
-
 /** The tightest declarations under which these failures would pass, if the errors have their size and their bias. */
 export function likelyRoundings(failures: readonly DeclaredSample[], passes: readonly DeclaredSample[]): Candidate[] {
   const isRandom = ({ arithmetic }: DeclaredSample): boolean => arithmetic.independent;
@@ -70,7 +65,7 @@ export function likelyRoundings(failures: readonly DeclaredSample[], passes: rea
     let refusals = 0;
     for (let at = 0; at < queue.length && refusals <= allowed; at++) {
       const { drawn, precision } = queue[at];
-      if (!isInRange(drawn, { ...precision, ...declaration }) || judgeUnder(declaration, queue[at]).wrong === 0)
+      if (isOutOfRange(drawn, { ...precision, ...declaration }) || judgeUnder(declaration, queue[at]).wrong === 0)
         continue;
       queue.unshift(...queue.splice(at, 1));
       refusals++;
@@ -85,8 +80,8 @@ export function likelyRoundings(failures: readonly DeclaredSample[], passes: rea
   const measured = spread(randomPasses, PASSES_MEASURED);
   const isCredible = ({ declaration, widths }: Candidate): boolean => {
     const ratio = median(typical.map((sample) => judgeUnder(declaration, sample).ratio));
-    const telling = widths.slice(typical.length).filter((width) => width > TELLING_WIDTH).length;
-    const unmoved = telling && (telling / measured.length) * randomPasses.length;
+    const widened = widths.slice(typical.length).filter((width) => width > VISIBLE_WIDTH).length;
+    const unmoved = widened && (widened / measured.length) * randomPasses.length;
     const least = Object.keys(declaration).some((role) => role in SUM_ROLES || role === 'accumulate')
       ? LEAST.sums
       : LEAST.operands;

@@ -1,4 +1,3 @@
-import fc from 'fast-check';
 import { type Case, defaultOf, paramTable, repairedCase, type SomeParams, sizesOf, workOf } from '../case.ts';
 import type { Params, SizeParam } from '../params.ts';
 import { EDGE_SIZES } from '../plan/arbitrary.ts';
@@ -16,68 +15,40 @@ export function timeLimit(now = (): number => performance.now()): () => boolean 
 
 /** Sizes at the edge of a tile first, since a bug may skip the sizes between, and then by halving. */
 function smallerSizes({ min = 1 }: SizeParam, size: number): number[] {
-  const halving = [...fc.integer({ min, max: size }).shrink(size, undefined)].map(({ value }) => value);
-  return [...new Set([min, ...EDGE_SIZES.filter((edge) => edge > min), ...halving])].filter(
-    (smaller) => smaller < size,
-  );
+  const sizes = [min, ...EDGE_SIZES.filter((edge) => edge > min)];
+  for (let cut = size - min; cut > 0; cut = Math.floor(cut / 2)) sizes.push(size - cut);
+  return [...new Set(sizes)].filter((smaller) => smaller < size);
 }
 
-/** An arbitrary that only shrinks: toward small sizes, defaults and the kernel's usual conventions. */
-class SimplerCases extends fc.Arbitrary<Case> {
-  private readonly start: Case;
-  private readonly usual: Params;
+/** The params that differ from what they would be if left out. */
+function unusualParams({ spec, params }: Case, usual: Params): string[] {
+  const options = Object.entries(paramTable(spec)).filter(([name, { kind }]) => kind !== 'size' && name !== 'input');
+  return options
+    .filter(([name, param]) => params[name] !== (usual[name] ?? defaultOf(param, params)))
+    .map(([name]) => name);
+}
 
-  constructor(start: Case, usual: Params) {
-    super();
-    this.start = start;
-    this.usual = usual;
-  }
+function complexityOf(testCase: Case, usual: Params): number {
+  const sizes = sizesOf(testCase.spec).reduce((total, [name]) => total + Number(testCase.params[name]), 0);
+  return sizes + unusualParams(testCase, usual).length;
+}
 
-  generate(): fc.Value<Case> {
-    return new fc.Value(this.start, undefined);
-  }
-
-  canShrinkWithoutContext(_value: unknown): _value is Case {
-    return true;
-  }
-
-  shrink(current: Case): fc.Stream<fc.Value<Case>> {
-    return fc.stream(this.simpler(current));
-  }
-
-  /** The params that differ from what they would be if left out. */
-  private unusual({ spec, params }: Case): string[] {
-    const options = Object.entries(paramTable(spec)).filter(([name, { kind }]) => kind !== 'size' && name !== 'input');
-    return options
-      .filter(([name, param]) => params[name] !== (this.usual[name] ?? defaultOf(param, params)))
-      .map(([name]) => name);
-  }
-
-  private complexity(testCase: Case): number {
-    return sizesOf(testCase.spec).reduce(
-      (total, [name]) => total + Number(testCase.params[name]),
-      this.unusual(testCase).length,
-    );
-  }
-
-  private *simpler(current: Case): Generator<fc.Value<Case>> {
-    const { spec, params } = current;
-    const unusual = this.unusual(current);
-    const changes: SomeParams[] = [
-      Object.fromEntries(sizesOf(spec).map(([name, { min = 1 }]) => [name, min])),
-      ...unusual.map((name) => ({ [name]: this.usual[name] })),
-      ...sizesOf(spec).flatMap(([name, param]) =>
-        smallerSizes(param, Number(params[name])).map((size) => ({ [name]: size })),
-      ),
-    ];
-    // A default that follows from a size keeps following it.
-    const kept = Object.entries(params).filter(
-      ([name]) => spec.params[name]?.kind !== 'real' || unusual.includes(name),
-    );
-    for (const change of changes) {
-      const candidate = repairedCase(spec, { ...Object.fromEntries(kept), ...change });
-      if (candidate && this.complexity(candidate) < this.complexity(current)) yield new fc.Value(candidate, undefined);
-    }
+/** Cases that are a step nearer to small sizes, defaults and the kernel's usual conventions. */
+function* simplerCases(current: Case, usual: Params): Generator<Case> {
+  const { spec, params } = current;
+  const unusual = unusualParams(current, usual);
+  const changes: SomeParams[] = [
+    Object.fromEntries(sizesOf(spec).map(([name, { min = 1 }]) => [name, min])),
+    ...unusual.map((name) => ({ [name]: usual[name] })),
+    ...sizesOf(spec).flatMap(([name, param]) =>
+      smallerSizes(param, Number(params[name])).map((size) => ({ [name]: size })),
+    ),
+  ];
+  // A default that follows from a size keeps following it.
+  const kept = Object.entries(params).filter(([name]) => spec.params[name]?.kind !== 'real' || unusual.includes(name));
+  for (const change of changes) {
+    const candidate = repairedCase(spec, { ...Object.fromEntries(kept), ...change });
+    if (candidate && complexityOf(candidate, usual) < complexityOf(current, usual)) yield candidate;
   }
 }
 
@@ -89,23 +60,17 @@ export async function shrink(
   stillFails: (candidate: Case) => Promise<boolean>,
   inTime = timeLimit(),
 ): Promise<Case> {
-  const verdicts = new Map([[start.id, true]]);
+  const tried = new Set<string>();
   let work = 0;
-  let thrown: { error: unknown } | undefined;
-  const passes = async (candidate: Case): Promise<boolean> => {
-    const affordable = thrown === undefined && verdicts.size <= maxTries && work < MAX_WORK && inTime();
-    if (affordable && !verdicts.has(candidate.id)) {
+  const shrinkFrom = async (current: Case): Promise<Case> => {
+    for (const candidate of simplerCases(current, usual)) {
+      if (tried.size >= maxTries || work >= MAX_WORK || !inTime()) break;
+      if (tried.has(candidate.id)) continue;
+      tried.add(candidate.id);
       work += workOf(candidate);
-      try {
-        verdicts.set(candidate.id, await stillFails(candidate));
-      } catch (error) {
-        // fast-check would take a throw for a failure of the candidate.
-        thrown = { error };
-      }
+      if (await stillFails(candidate)) return shrinkFrom(candidate);
     }
-    return verdicts.get(candidate.id) !== true;
+    return current;
   };
-  const details = await fc.check(fc.asyncProperty(new SimplerCases(start, usual), passes), { numRuns: 1, seed: 0 });
-  if (thrown !== undefined) throw thrown.error;
-  return details.counterexample?.[0] ?? start;
+  return shrinkFrom(start);
 }

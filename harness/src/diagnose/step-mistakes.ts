@@ -8,7 +8,8 @@ import { geluArgument } from '../formula/functions.ts';
 import type { Role } from '../formula/roles.ts';
 import { behindViews, lastOf, type Step } from '../formula/step.ts';
 import { tampered } from '../formula/tampered.ts';
-import { elementwise, FormulaTensor, tabulate } from '../formula/tensor.ts';
+import { elementwise, FormulaTensor } from '../formula/tensor.ts';
+import { withTermCounts } from './formula-changes.ts';
 
 export interface StepMistake {
   readonly name: string;
@@ -30,18 +31,12 @@ const argOf = (step: Step, index = 0): FormulaTensor => tensorOf(step.args[index
 const onArg = (step: Step, arg: FormulaTensor): FormulaTensor =>
   tensorOf({ ...step, args: step.args.with(0, arg.step) });
 
-/** The step with some of its terms left out. A softmax leaves them out of its total alone. */
+/** The step with some of its terms left out. */
 function dropping(isDropped: (term: number, count: number) => boolean): StepMistake['instead'] {
   return (step) => {
     const count = lastOf(step.args[0]);
-    const kept = Uint8Array.from({ length: count }, (_, term) => Number(!isDropped(term, count)));
-    if (!kept.includes(0)) return undefined;
-    const mask = tabulate([count], (term) => kept[term]);
-    if (step.kind === 'softmax') return tensorOf(step).div(tensorOf(step).where(mask, 0).sum(-1, true));
-    // The smaller side of a product is masked, so that its weights stay where they are.
-    const side = step.kind === 'matmul' && (step.args[0].shape.at(-2) ?? 1) > (step.args[1].shape.at(-2) ?? 1) ? 1 : 0;
-    const masked = argOf(step, side).where(mask, step.kind === 'amax' || step.kind === 'logsumexp' ? -Infinity : 0);
-    return tensorOf({ ...step, args: step.args.with(side, masked.step) });
+    const kept = Array.from({ length: count }, (_, term) => Number(!isDropped(term, count)));
+    return kept.includes(0) ? tensorOf(withTermCounts(step, (term) => kept[term])) : undefined;
   };
 }
 
@@ -262,23 +257,15 @@ function misplacedEps(step: Step, text: FormulaText): StepMistake[] {
     const [sum] = root.args;
     return onArg(root, argOf(sum).add(argOf(sum, 1).div(lastOf(behindViews(sum.args[0]).args[0]))));
   };
+  const misplaced = (place: string, looksLike: string, instead: StepMistake['instead']): StepMistake => ({
+    name: `${param}-${place}`,
+    class: 'param ignored',
+    looksLike: `${param} is added ${looksLike}`,
+    instead,
+  });
   return [
-    {
-      name: `${param}-outside-root`,
-      class: 'param ignored',
-      looksLike: `${param} is added after the root`,
-      instead: outside,
-    },
-    ...(mean.kind === 'mean'
-      ? [
-          {
-            name: `${param}-before-mean`,
-            class: 'param ignored',
-            looksLike: `${param} is added to the sum instead of the mean`,
-            instead: beforeMean,
-          } as const,
-        ]
-      : []),
+    misplaced('outside-root', 'after the root', outside),
+    ...(mean.kind === 'mean' ? [misplaced('before-mean', 'to the sum instead of the mean', beforeMean)] : []),
   ];
 }
 

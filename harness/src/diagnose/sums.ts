@@ -2,15 +2,14 @@
 import { elementCount } from '../dtype.ts';
 import type { ExpectedOutputs, Tensors } from '../fault.ts';
 import { Evaluation, type FormulaCall } from '../formula/evaluate.ts';
-import { expectationsOf } from '../formula/expect.ts';
 import { rolesOf } from '../formula/roles.ts';
-import type { Rows } from '../formula/rows.ts';
+import { concatenated, type Rows } from '../formula/rows.ts';
 import { isSoftmaxProduct } from '../formula/softmax-product.ts';
 import { type Formula, lastOf, layoutOf, rewritten, type Step, sourceOf } from '../formula/step.ts';
-import { FormulaTensor, tabulate } from '../formula/tensor.ts';
+import { tabulate } from '../formula/tensor.ts';
 import { type Arithmetic, VALUES_ONLY } from '../precision.ts';
 import { valuesOf } from '../tensor.ts';
-import { signaturesOf } from './formula-faults.ts';
+import { changedOutputs, signaturesOf, type TermCounts, weighed, withTermCounts } from './formula-changes.ts';
 
 const MAX_TERMS = 2 ** 22;
 const NEGLIGIBLE = 2 ** -100;
@@ -158,30 +157,14 @@ export class Sum {
     return byPlace;
   }
 
-  /** The outputs if the term at each place counts `times`. */
-  outputsWith(times: (place: number) => number, arithmetic: Arithmetic): ExpectedOutputs {
-    const weightsOf = (step: Step, length: number): FormulaTensor =>
-      tabulate([length], (k) => (k < lastOf(step.args[0]) ? times(firstPlaceOf(step) + k) : 1));
-    const formula = rewritten(this.call.formula, (step, original) => {
+  /** The outputs if the kernel counts the terms so often. */
+  outputsWith(counts: TermCounts, arithmetic: Arithmetic): ExpectedOutputs {
+    return changedOutputs(this.call, arithmetic, (step, original) => {
       if (!this.tiles.has(original)) return undefined;
-      const weights = weightsOf(original, lastOf(step.args[0]));
-      if (step.kind === 'softmax') {
-        const shares = new FormulaTensor(step);
-        return shares.div(shares.mul(weights).sum(-1, true)).step;
-      }
-      if (step.kind === 'logsumexp') return onWeighedScores(step, weights);
-      if (this.weighsKeys) {
-        const softmax = sourceOf(step.args[0]);
-        const weighed = onWeighedScores(softmax, weightsOf(original, lastOf(softmax)));
-        const left = softmax === step.args[0] ? weighed : { ...step.args[0], args: [weighed] };
-        return { ...step, args: step.args.with(0, left) };
-      }
-      // The smaller side of a product is changed, so that its weights stay where they are.
-      const [left, right = left] = step.args.map((arg) => elementCount(sourceOf(arg).shape));
-      const side = isSoftmaxProduct(step) || right < left ? 1 : 0;
-      return { ...step, args: step.args.with(side, new FormulaTensor(step.args[side]).mul(weights).step) };
-    });
-    return expectationsOf({ ...this.call, formula }, arithmetic, true);
+      const [first, length] = [firstPlaceOf(original), lastOf(step.args[0])];
+      const inTile: TermCounts = (k) => (k < length ? counts(first + k) : 1);
+      return this.weighsKeys ? withKeyCounts(step, inTile) : withTermCounts(step, inTile);
+    }) as ExpectedOutputs;
   }
 
   /** The terms of a softmax's total are its shares, which add up to 1. */
@@ -223,17 +206,13 @@ export class Sum {
 }
 
 function joined(parts: readonly Float64Array[]): Float64Array {
-  const all = new Float64Array(parts.reduce((total, { length }) => total + length, 0));
-  let at = 0;
-  for (const part of parts) {
-    all.set(part, at);
-    at += part.length;
-  }
-  return all;
+  return concatenated(parts, [parts.reduce((total, { length }) => total + length, 0)], 0);
 }
 
-/** A softmax or a logsumexp in which each exponential counts `weights` times. */
-function onWeighedScores(step: Step, weights: FormulaTensor): Step {
-  const scores = new FormulaTensor(step.args[0]).add(weights.maximum(1).log()).where(weights, -Infinity);
-  return { ...step, args: [scores.step] };
+/** Attention with its keys counted so often, both in the softmax's total and in the sum of values. */
+function withKeyCounts(product: Step, counts: TermCounts): Step {
+  const [left] = product.args;
+  const softmax = sourceOf(left);
+  const changed = { ...softmax, args: [weighed(softmax.args[0], counts, 'scores').step] };
+  return { ...product, args: product.args.with(0, softmax === left ? changed : { ...left, args: [changed] }) };
 }

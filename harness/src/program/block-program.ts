@@ -1,11 +1,10 @@
 import { completeParams, conventionsOf, paramTable } from '../case.ts';
-import type { Accepts, Device, DeviceInfo, KernelInfo, Support } from '../device.ts';
+import type { Accepts, Device, DeviceInfo, KernelInfo, StandIn, Support } from '../device.ts';
 import { FILLED_KERNEL } from '../device.ts';
 import { cached, mapRecord } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, ParamValue } from '../params.ts';
 import { type Arithmetic, FULL_PRECISION, isFullPrecision } from '../precision.ts';
-import type { StandIn } from '../stand-in.ts';
 import type { BlockArithmetic, CallArithmetic, FusedBlock } from './block.ts';
 import { firstStage, type Graph, type Node } from './graph.ts';
 import { ProgramDevice } from './program-device.ts';

@@ -11,9 +11,8 @@ import { type Graph, type Node, named, type Observed, paramsOfRun, possibleChoic
 import { asOperands, evaluate, expectedOf } from './interpret.ts';
 import { NearTies } from './near-ties.ts';
 import { F32_RUNS, propagate } from './propagate.ts';
-import { wrongScale } from './scale.ts';
 import { arithmeticOf, type Setting, signsIn } from './setting.ts';
-import { expectedOfSpan, type SpanExpected } from './span.ts';
+import { expectedOfSpan, type SpanExpected, wrongScale } from './span.ts';
 import { estimateOfWays, expectedOfWays } from './ways.ts';
 
 export interface StageCheck {

@@ -43,14 +43,13 @@ export function kernelSelector(device: Device): (node: Node) => Promise<ChosenKe
     const reasons: string[] = [];
     for (const { spelling, kernel } of candidates) {
       const params = underConventions(spelling, node, kernel);
-      const [answer] = typeof params === 'string' ? [{ reason: params }] : await ask(kernel, params);
+      if (typeof params === 'string') {
+        reasons.push(params);
+        continue;
+      }
+      const [answer] = await ask(kernel, params);
       if ('reason' in answer) reasons.push(answer.reason);
-      else
-        return {
-          spec: spelling.spec,
-          params: params as Params,
-          kernel: { name: kernel.name, precision: answer.precision },
-        };
+      else return { spec: spelling.spec, params, kernel: { name: kernel.name, precision: answer.precision } };
     }
     const reason = reasons[0] ?? whyNoKernel(device.info, [node.spec.name]) ?? NOT_IMPLEMENTED;
     throw new Unsupported(`${firstStage(node)} needs ${node.spec.name}: ${reason}`);

@@ -1,5 +1,5 @@
 /** Weights that are small whole multiples of a power of two, in any format, so that their sums are exact. */
-import { byteLength, FORMATS, type QuantFormat } from '../dtype.ts';
+import { byteLength, FORMATS, type QuantFormat, rowLength } from '../dtype.ts';
 import type { Stream } from '../random.ts';
 import { elements, isSwept, oneOf, type Source } from '../sources.ts';
 import { bytesOf } from '../tensor.ts';
@@ -38,7 +38,7 @@ export const INTEGER_WEIGHTS: Source = weights(oneOf([-3, -2, -1, 1, 2, 3]), (fo
 });
 
 const sparseFloats: Source = (target, stream) => {
-  const cols = target.shape.at(-1) ?? 1;
+  const cols = rowLength(target.shape);
   const period = Math.ceil(cols / NONZEROS_IN_A_ROW);
   const fill = elements((index) => {
     const col = index % cols;
@@ -77,7 +77,7 @@ function writeSmallCodes({ runs, levels, highBitsPacked }: QuantFormat, bytes: U
 }
 
 const sweptFloats: Source = (target, stream) => {
-  const cols = target.shape.at(-1) ?? 1;
+  const cols = rowLength(target.shape);
   const fill = elements((index) =>
     isSwept(index % cols, cols, Math.floor(index / cols), FLOATS_SWEPT) ? stream.integer(index, 1, 2) : 0,
   );
@@ -102,7 +102,7 @@ export function withHalvesAlike(source: Source): Source {
     source(target, stream);
     const bytes = bytesOf(target);
     const { dtype, shape } = target;
-    const rowBytes = byteLength(dtype, shape.at(-1) ?? 1);
+    const rowBytes = byteLength(dtype, rowLength(shape));
     const half = Math.floor(blocksInRow(target) / 2) * FORMATS[dtype].bytes;
     for (let row = 0; row < bytes.length; row += rowBytes) bytes.copyWithin(row + half, row, row + half);
   };

@@ -1,10 +1,8 @@
 import { elementName, formatValue } from '../compare.ts';
-import type { Result } from '../report.ts';
 import { valuesOf } from '../tensor.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import type { Judgement } from '../trial/judge.ts';
-import type { TrialResult } from '../trial/trial.ts';
-import type { KernelRun } from './kernel-run.ts';
+import type { CaseRun, KernelRun } from './kernel-run.ts';
 
 interface Difference {
   readonly size: number;
@@ -32,19 +30,20 @@ export class Comparison {
   private readonly ours: KernelRun;
   private readonly peer: KernelRun;
   /** The peer runs each case once for its own results, however many kernels are compared with it. */
-  private readonly peerRuns: Map<string, { result: Result; trial?: TrialResult }>;
+  private readonly peerRuns: Map<string, CaseRun>;
   private readonly sides = new Map<string, number>();
   private compared = 0;
   private identical = 0;
   private largestHonest = 0;
 
-  constructor(ours: KernelRun, peer: KernelRun, peerRuns: Map<string, { result: Result; trial?: TrialResult }>) {
+  constructor(ours: KernelRun, peer: KernelRun, peerRuns: Map<string, CaseRun>) {
     this.ours = ours;
     this.peer = peer;
     this.peerRuns = peerRuns;
   }
 
-  async compare(drawn: DrawnCase, result: Result, trial: TrialResult, peerOrder: number[]): Promise<void> {
+  async compare(drawn: DrawnCase, { result, trial }: CaseRun, peerOrder: number[]): Promise<void> {
+    if (trial === undefined) return;
     const peerRun = this.peerRuns.get(drawn.id) ?? (await this.peer.run(drawn, peerOrder));
     this.peerRuns.set(drawn.id, peerRun);
     const [ours, theirs] = [trial.judgement, peerRun.trial?.judgement];

@@ -4,6 +4,7 @@ import { excerptOf } from '../diagnose/excerpt.ts';
 import { costOf, groupFailures, type Observation } from '../diagnose/group.ts';
 import type { Rerun } from '../diagnose/reproduce.ts';
 import { BackendStopped } from '../errors.ts';
+import type { CasePlan } from '../plan/plan.ts';
 import { isFullPrecision, type Precision } from '../precision.ts';
 import { Recorder } from '../recorder.ts';
 import type { Note, Result } from '../report.ts';
@@ -26,6 +27,12 @@ const WIDE_SHARE = 0.1;
 const ALWAYS_KEPT_FAILURES = 3;
 const MAX_BYTES_KEPT_A_CASE = 2 ** 17;
 const MAX_BYTES_KEPT = 2 ** 23;
+
+/** There is no trial if the kernel cannot run the case. */
+export interface CaseRun {
+  readonly result: Result;
+  readonly trial?: TrialResult;
+}
 
 /** One kernel's way through its cases: results as they come, and findings at the end. */
 export class KernelRun {
@@ -68,6 +75,15 @@ export class KernelRun {
     return this.errorsInARow.reduce((total, symptom) => total + (ERROR_WEIGHTS[symptom] ?? 0), 0) >= PATIENCE;
   }
 
+  /** The cases that this run gives its kernel, or would give the same kernel with another declaration. */
+  async plan(kernel = this.kernel): Promise<CasePlan> {
+    const { seed, level } = this.context;
+    const { randomCases, maxWork } = this.options;
+    // Planning and diagnosis load fast-check, which a named case that passes never needs.
+    const planning = await import('../plan/plan.ts');
+    return planning.CasePlan.of(kernel, { seed, level, randomCases, maxWork });
+  }
+
   skip(testCase: Case, order: number[], reason: string): Result {
     return this.report(testCase, order, { status: 'skip', reason });
   }
@@ -82,8 +98,8 @@ export class KernelRun {
     return 'reason' in support ? this.skip(testCase, order, support.reason) : undefined;
   }
 
-  /** Runs a case for the report. There is no trial if the kernel cannot run it. */
-  async run(drawn: DrawnCase, order: number[], ahead?: Lookahead): Promise<{ result: Result; trial?: TrialResult }> {
+  /** Runs a case for the report. */
+  async run(drawn: DrawnCase, order: number[], ahead?: Lookahead): Promise<CaseRun> {
     const support = await this.supportFor(drawn);
     if ('reason' in support) return { result: this.skip(drawn, order, support.reason) };
     this.context.progress?.(`${this.kernel.backend} ${drawn.id}`);
@@ -129,7 +145,7 @@ export class KernelRun {
         observations,
         rerun: (testCase, as = kernel) => this.rerun(testCase, as),
         isWholeOp: this.options.cases === undefined,
-        planOf: (as) => this.planOf(as),
+        planOf: async (as) => (await this.plan(as)).units.flat(),
         repeatCommand: (cases) => this.repeatCommand(cases),
       });
       if (context.signal?.aborted) return;
@@ -150,13 +166,6 @@ export class KernelRun {
 
   private givenUpReason(): string {
     return `given up after ${this.errorsInARow.length} cases in a row that ${[...new Set(this.errorsInARow)].join(' or ')}`;
-  }
-
-  private async planOf(kernel: TestedKernel): Promise<Case[]> {
-    const { seed, level } = this.context;
-    const { randomCases, maxWork } = this.options;
-    const { CasePlan } = await import('../plan/plan.ts');
-    return (await CasePlan.of(kernel, { seed, level, randomCases, maxWork })).units.flat();
   }
 
   private async rerun(testCase: Case, kernel: TestedKernel): Promise<Rerun | undefined> {

@@ -3,15 +3,14 @@ import type { OpSpec } from '../op-spec.ts';
 import { describeGaps, describeIdleConventions, describeUnrunValues, whyUnchecked } from '../plan/coverage.ts';
 import type { CasePlan } from '../plan/plan.ts';
 import { Recorder } from '../recorder.ts';
-import type { Result } from '../report.ts';
+import type { Shard } from '../report.ts';
 import type { Session } from '../session.ts';
 import { inShard, type SuiteContext } from '../suite.ts';
 import { CaseStore } from '../trial/case-store.ts';
 import { TestedKernel } from '../trial/kernel.ts';
 import { Lookahead } from '../trial/lookahead.ts';
-import type { TrialResult } from '../trial/trial.ts';
 import { Comparison } from './against.ts';
-import { KernelRun } from './kernel-run.ts';
+import { type CaseRun, KernelRun } from './kernel-run.ts';
 import type { OpSuiteOptions } from './options.ts';
 
 const FUZZ_BATCH = 16;
@@ -29,17 +28,17 @@ interface Turn {
   readonly position: number[];
 }
 
-/** A kernel's plan, and the part of it that falls to this shard. */
-interface Schedule {
-  readonly plan: CasePlan;
-  readonly turns: readonly Turn[];
+/** The part of a plan that falls to this shard. */
+function turnsOf({ units }: CasePlan, step: number, shard: Shard | undefined): Turn[] {
+  return units.flatMap((cases, unit) =>
+    inShard(step + unit, shard) ? cases.map((testCase, index) => ({ testCase, position: [unit, index] })) : [],
+  );
 }
 
 /** One op on every backend. */
 export class OpRun {
   private readonly spec: OpSpec;
   private readonly context: SuiteContext;
-  private readonly options: OpSuiteOptions;
   private readonly store: CaseStore;
   private readonly runners: Runner[];
   private readonly peer: KernelRun | undefined;
@@ -47,12 +46,11 @@ export class OpRun {
   constructor(spec: OpSpec, context: SuiteContext, options: OpSuiteOptions) {
     this.spec = spec;
     this.context = context;
-    this.options = options;
     this.store = new CaseStore(context.seed);
     const runsOf = (session: Session): KernelRun[] =>
       TestedKernel.allOf(session, spec).map((kernel) => new KernelRun(kernel, context, options, this.store));
     const peer = options.against && runsOf(options.against)[0];
-    const peerRuns = new Map<string, { result: Result; trial?: TrialResult }>();
+    const peerRuns = new Map<string, CaseRun>();
     this.peer = peer;
     this.runners = context.sessions.flatMap((session, backendRank) =>
       (session === options.against ? [] : runsOf(session)).map((run, kernelRank) => ({
@@ -65,28 +63,22 @@ export class OpRun {
 
   /** Each kernel's own plan. `step` places the op in the report, and turns the shards so that they come out even. */
   async runPlans(step: number, fuzzMs: number): Promise<void> {
-    const { seed, level, shard } = this.context;
-    const { randomCases, maxWork } = this.options;
+    const { shard } = this.context;
     if (inShard(step, shard)) this.skipBackendsWithoutKernel(step, this.spec.name);
-    // Planning and shrinking load fast-check, which a named case that passes never needs.
-    const planning = await import('../plan/plan.ts');
-    const schedules = new Map<Runner, Schedule>();
+    const plans = new Map<Runner, CasePlan>();
     await this.forEachRunner(async (runner) => {
-      const plan = await planning.CasePlan.of(runner.run.kernel, { seed, level, randomCases, maxWork });
-      const turns = plan.units.flatMap((cases, unit) =>
-        inShard(step + unit, shard) ? cases.map((testCase, index) => ({ testCase, position: [unit, index] })) : [],
-      );
-      schedules.set(runner, { plan, turns });
-      this.store.expect(turns.map(({ testCase }) => testCase));
+      const plan = await runner.run.plan();
+      plans.set(runner, plan);
+      this.store.expect(turnsOf(plan, step, shard).map(({ testCase }) => testCase));
     });
     await this.forEachRunner(async (runner) => {
-      const { plan, turns } = schedules.get(runner) as Schedule;
-      await this.runTurns(runner, turns, step);
+      const plan = plans.get(runner) as CasePlan;
+      await this.runTurns(runner, turnsOf(plan, step, shard), step);
       if (inShard(step, shard)) this.reportUnsupported(runner, plan, step);
     });
-    if (fuzzMs > 0) await this.fuzz(schedules, step, performance.now() + fuzzMs);
+    if (fuzzMs > 0) await this.fuzz(plans, step, performance.now() + fuzzMs);
     await this.forEachRunner(async (runner) => {
-      const { plan } = schedules.get(runner) as Schedule;
+      const plan = plans.get(runner) as CasePlan;
       // A kernel that was given up has failed, and that is the reason why its other cases did not run.
       if (runner.run.givenUp) return;
       for (const text of whyUnchecked(plan, runner.run.judged, shard)) runner.run.note('unchecked', text);
@@ -123,13 +115,13 @@ export class OpRun {
   }
 
   /** Batches of further random cases, until the deadline or until no plan has more. */
-  private async fuzz(schedules: ReadonlyMap<Runner, Schedule>, step: number, deadline: number): Promise<void> {
+  private async fuzz(plans: ReadonlyMap<Runner, CasePlan>, step: number, deadline: number): Promise<void> {
     const { shard, signal } = this.context;
-    const unspent = new Map(schedules);
+    const unspent = new Map(plans);
     const inTime = (): boolean => performance.now() < deadline && !signal?.aborted;
     for (let batch = 1; inTime() && unspent.size > 0; batch++) {
       await this.forEachRunner(async (runner) => {
-        const plan = runner.run.givenUp ? undefined : unspent.get(runner)?.plan;
+        const plan = runner.run.givenUp ? undefined : unspent.get(runner);
         const cases = (await plan?.drawMore(FUZZ_BATCH, 'full')) ?? [];
         if (plan === undefined || cases.length === 0) return void unspent.delete(runner);
         for (const [index, testCase] of cases.entries()) {
@@ -164,9 +156,8 @@ export class OpRun {
     const order = [step, ...rank, ...position];
     if (await run.skipIfUnable(testCase, order)) return this.store.forget(testCase);
     await this.store.take(testCase, async (drawn) => {
-      const { result, trial } = await run.run(drawn, order, ahead);
-      const peerOrder = [step, this.context.sessions.length, ...rank, ...position];
-      if (trial !== undefined) await comparison?.compare(drawn, result, trial, peerOrder);
+      const ours = await run.run(drawn, order, ahead);
+      await comparison?.compare(drawn, ours, [step, this.context.sessions.length, ...rank, ...position]);
     });
   }
 

@@ -1,4 +1,5 @@
 import type { Backend } from '../device.ts';
+import { cached } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import { Session } from '../session.ts';
 import { type Collector, inShard, newContext, type SuiteContext, type SuiteSettings } from '../suite.ts';
@@ -10,8 +11,7 @@ async function runNamedCases(context: SuiteContext, options: OpSuiteOptions): Pr
   const runs = new Map<OpSpec, OpRun>();
   for (const [step, testCase] of (options.cases ?? []).entries()) {
     if (!inShard(step, context.shard)) continue;
-    const run = runs.get(testCase.spec) ?? new OpRun(testCase.spec, context, options);
-    runs.set(testCase.spec, run);
+    const run = cached(runs, testCase.spec, () => new OpRun(testCase.spec, context, options));
     await run.runCase(testCase, step);
   }
   for (const run of runs.values()) await run.conclude();

@@ -1,12 +1,16 @@
 import { caseId, conventionsOf, operandsOf } from '../case.ts';
 import type { Accepts, Backend, BufferId, Call, Device, DeviceInfo, Program, ProgramId, Support } from '../device.ts';
 import type { DType } from '../dtype.ts';
+import type { Tensors } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 import { FULL_PRECISION, type Precision } from '../precision.ts';
 import { tensorOfValues } from '../tensor.ts';
 import { DrawnCase } from '../trial/draw.ts';
 import { pack } from '../trial/memory.ts';
+
+/** The values of each output. */
+export type Values = Readonly<Record<string, ArrayLike<number>>>;
 
 /** A kernel written against whole cases instead of memory: a known fault, or an honest variant. */
 export interface Simulation {
@@ -17,11 +21,15 @@ export interface Simulation {
   readonly accepts?: Accepts;
   /** Default: every shape. */
   supports?(params: Params): boolean;
-  /** The values of each output. `call` counts the device's calls, and `drawn` is its live memory. */
-  compute(
-    drawn: DrawnCase,
-    history: { readonly previous: Params | undefined; readonly call: number },
-  ): Readonly<Record<string, ArrayLike<number>>>;
+  /** `call` counts the device's calls, and `drawn` is its live memory. */
+  compute(drawn: DrawnCase, history: { readonly previous: Params | undefined; readonly call: number }): Values;
+}
+
+/** The values, rounded to their outputs' types. */
+export function asStored({ outputs }: DrawnCase, values: Values): Tensors {
+  return Object.fromEntries(
+    outputs.map(({ name, dtype, shape }) => [name, tensorOfValues(dtype, shape, values[name])]),
+  );
 }
 
 class SimulatedDevice implements Device {
@@ -95,9 +103,8 @@ class SimulatedDevice implements Device {
     const drawn = new DrawnCase({ spec, params, id: caseId(spec, params) }, operands);
     if (drawn.id !== this.current?.id) this.previous = this.current?.params;
     this.current = drawn;
-    const values = this.simulation.compute(drawn, { previous: this.previous, call: this.calls++ });
-    const tensors = drawn.outputs.map(({ name, dtype, shape }) => tensorOfValues(dtype, shape, values[name]));
-    for (const [index, output] of drawn.outputs.entries()) pack(output, tensors[index]);
+    const stored = asStored(drawn, this.simulation.compute(drawn, { previous: this.previous, call: this.calls++ }));
+    for (const output of drawn.outputs) pack(output, stored[output.name]);
   }
 }
 

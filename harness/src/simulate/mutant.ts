@@ -10,9 +10,8 @@ import type { Params } from '../params.ts';
 import { VALUES_ONLY } from '../precision.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import { spanOf } from '../view.ts';
-import type { Simulation } from './device.ts';
+import type { Simulation, Values } from './device.ts';
 
-type Values = Readonly<Record<string, ArrayLike<number>>>;
 export type SomeVariant = HonestVariant<Params, Tensors, Values>;
 
 /** A faulty kernel, with the name that its diagnosis should carry. */
@@ -24,7 +23,7 @@ export interface Mutant extends Simulation {
 
 const TILE_BYTES = 256;
 
-function rightValues(drawn: DrawnCase): Record<string, Float64Array> {
+export function rightValues(drawn: DrawnCase): Record<string, Float64Array> {
   return mapRecord(drawn.expected(VALUES_ONLY), ({ value }) => value.slice());
 }
 

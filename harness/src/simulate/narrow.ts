@@ -2,14 +2,13 @@
 import { conventionsOf, workOf } from '../case.ts';
 import type { Accepts } from '../device.ts';
 import { toEightBits } from '../diagnose/error-shape.ts';
-import type { Tensors } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 import { changed } from '../plan/search.ts';
 import type { Precision } from '../precision.ts';
 import { DrawnCase } from '../trial/draw.ts';
 import type { Simulation } from './device.ts';
-import { type Mutant, mutantOf, mutantsOf } from './mutant.ts';
+import { type Mutant, mutantOf, mutantsOf, rightValues } from './mutant.ts';
 import { checkFaults, type FaultScore } from './score.ts';
 import { slipsOf } from './slips.ts';
 import { plannedCases, survivors } from './survivors.ts';
@@ -42,10 +41,6 @@ function isTiled(params: Params): boolean {
   return hasWholeTiles && heads.every((name) => HEADS.includes(Number(params[name])));
 }
 
-function withInputs(drawn: DrawnCase, inputs: Tensors): DrawnCase {
-  return Object.assign(new DrawnCase(drawn, drawn.operands), { inputs });
-}
-
 function shellOf(spec: OpSpec, { precision, storage }: NarrowKind): Omit<Simulation, 'name' | 'compute'> {
   const conventions = conventionsOf(spec);
   const stored = ['act_type', 'cache_type'].filter((name) => conventions[name]?.includes(storage));
@@ -56,21 +51,18 @@ function shellOf(spec: OpSpec, { precision, storage }: NarrowKind): Omit<Simulat
 }
 
 function quantizing(mutant: Mutant, toCode: (steps: number) => number): Mutant {
-  return {
-    ...mutant,
-    compute: (drawn, history) =>
-      mutant.compute(withInputs(drawn, { ...drawn.inputs, x: toEightBits(TILE, toCode)(drawn.inputs.x) }), history),
+  const compute: Mutant['compute'] = (drawn, history) => {
+    const inputs = { ...drawn.inputs, x: toEightBits(TILE, toCode)(drawn.inputs.x) };
+    return mutant.compute(Object.assign(new DrawnCase(drawn, drawn.operands), { inputs }), history);
   };
+  return { ...mutant, compute };
 }
 
 /** Right, but for how it finds the codes. Each is nudged, so that the largest input of a block keeps its 127. */
 function quantizerSlips(): Mutant[] {
   const ways = { floors: Math.floor, truncates: Math.trunc };
   return Object.entries(ways).map(([way, toWhole]) => {
-    const right = mutantOf(
-      { name: `quantizer-${way}`, class: 'formula', looksLike: way, outputs: () => undefined },
-      false,
-    );
+    const right: Mutant = { name: `quantizer-${way}`, class: 'formula', specific: false, compute: rightValues };
     return quantizing(right, (steps) => (Math.abs(steps) > 126.999 ? Math.round(steps) : toWhole(steps)));
   });
 }

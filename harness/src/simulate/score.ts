@@ -31,7 +31,7 @@ export interface HonestScore {
 /** The few cases above this exist to cross a count limit, and cost more than all the rest. */
 export const SMALL_CASE_WORK = 2 ** 14;
 
-type ScoreOptions = Pick<CheckOptions, 'seed' | 'onTrial' | 'signal' | 'maxWork' | 'cases'>;
+type ScoreOptions = Pick<CheckOptions, 'seed' | 'onTrial' | 'maxWork' | 'cases'>;
 
 /** Puts faulty kernels through the ordinary run at the default level. */
 export async function checkFaults(

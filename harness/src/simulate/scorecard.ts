@@ -1,3 +1,4 @@
+import { cached } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { OpSuiteOptions } from '../run/options.ts';
 import { honestVariantsOf } from './honest.ts';
@@ -5,7 +6,7 @@ import { checkNarrowFaults, NARROW_KINDS, type NarrowScore } from './narrow.ts';
 import { checkHonest, type FaultScore, type HonestScore, SMALL_CASE_WORK, scoreFaults } from './score.ts';
 import { rulesRejecting, USUAL_RULES } from './usual-rules.ts';
 
-export const SCORECARD_SCHEMA = 1;
+const SCORECARD_SCHEMA = 1;
 /** Simulated arithmetic takes a hundred times as long as the real one. */
 const MAX_HONEST_WORK = 2 ** 20;
 const OUR_RULE = 'opdiff';
@@ -38,7 +39,6 @@ export interface ScorecardOptions {
   readonly specs: readonly OpSpec[];
   readonly seed: number;
   readonly seeds: number;
-  readonly signal?: AbortSignal;
   progress?(label: string): void;
 }
 
@@ -54,7 +54,7 @@ class Rejections {
     ];
     const isUniform = drawn.params.input === Object.keys(drawn.spec.families)[0];
     for (const key of isUniform ? rules.flatMap((rule) => [rule, `uniform ${rule}`]) : rules) {
-      this.kernels.set(key, (this.kernels.get(key) ?? new Set<string>()).add(`${result.name} ${result.backend}`));
+      cached(this.kernels, key, () => new Set()).add(`${result.name} ${result.backend}`);
     }
   };
 
@@ -75,7 +75,7 @@ function addSeed(total: HonestScore, more: HonestScore): HonestScore {
 
 /** Runs every known fault and honest variant, and scores our verdicts and the usual rules on the same outputs. */
 export async function scoreVerdicts(options: ScorecardOptions): Promise<Scorecard> {
-  const { specs, seed, seeds, signal, progress } = options;
+  const { specs, seed, seeds, progress } = options;
   const [catches, alarms] = [new Rejections(), new Rejections()];
   const faults: FaultScore[] = [];
   const narrow: NarrowScore[] = [];
@@ -83,7 +83,7 @@ export async function scoreVerdicts(options: ScorecardOptions): Promise<Scorecar
   let fullPrecisionVariants = 0;
   for (const spec of specs) {
     progress?.(`${spec.name}: known faults`);
-    faults.push(...(await scoreFaults(spec, { seed, signal, onTrial: catches.watch })));
+    faults.push(...(await scoreFaults(spec, { seed, onTrial: catches.watch })));
     for (const kind of NARROW_KINDS) {
       progress?.(`${spec.name}: known faults in ${kind.name} kernels`);
       narrow.push(...(await checkNarrowFaults(spec, kind, seed)));
@@ -96,7 +96,6 @@ export async function scoreVerdicts(options: ScorecardOptions): Promise<Scorecar
       const scores = await checkHonest(spec, variants, {
         seed: seed + turn,
         maxWork: turn === 0 ? MAX_HONEST_WORK : SMALL_CASE_WORK,
-        signal,
         onTrial: alarms.watch,
       });
       totals = turn === 0 ? scores : totals.map((total, index) => addSeed(total, scores[index]));

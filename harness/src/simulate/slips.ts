@@ -2,12 +2,10 @@
 
 import { completeParams, operandsOf } from '../case.ts';
 import type { KnownFault } from '../diagnose/fault-context.ts';
-import { signaturesOf } from '../diagnose/formula-faults.ts';
+import { changedOutputs, signaturesOf, withTermCounts } from '../diagnose/formula-changes.ts';
 import { type DerivedSpec, isDerived } from '../formula/derive.ts';
-import { expectationsOf } from '../formula/expect.ts';
 import { reductionsOf } from '../formula/probes.ts';
-import { type Formula, lastOf, rewritten, type Step } from '../formula/step.ts';
-import { FormulaTensor, tabulate } from '../formula/tensor.ts';
+import { type Formula, lastOf, type Step } from '../formula/step.ts';
 import { mapRecord } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 
@@ -28,9 +26,8 @@ function percentSlips(spec: OpSpec): KnownFault[] {
   const written = operandsOf(spec, completeParams(spec, {})).filter(
     ({ access, dtype }) => access === 'write' && dtype !== 'i32',
   );
-  const result = written[0]?.name;
   return Object.entries(FACTORS).flatMap(([way, factor]) => [
-    ...(result === undefined ? [] : [result]).map((name) =>
+    ...written.slice(0, 1).map(({ name }) =>
       slip(`${name}-2%-${way}`, 'formula', ({ reference }) =>
         mapRecord(reference(), ({ value }, output) => ({
           value: output === name ? value.map((each) => each * factor) : value,
@@ -43,15 +40,6 @@ function percentSlips(spec: OpSpec): KnownFault[] {
       ),
     ),
   ]);
-}
-
-/** A softmax counts the term so often in its total alone. */
-function withTerm(step: Step, place: number, times: number): Step {
-  const weights = tabulate([lastOf(step.args[0])], (term) => (term === place ? times : 1));
-  const own = new FormulaTensor(step);
-  if (step.kind === 'softmax') return own.div(own.mul(weights).sum(-1, true)).step;
-  const side = step.kind === 'matmul' && (step.args[0].shape.at(-2) ?? 1) > (step.args[1].shape.at(-2) ?? 1) ? 1 : 0;
-  return { ...step, args: step.args.with(side, new FormulaTensor(step.args[side]).mul(weights).step) };
 }
 
 /** The sums of a formula, grouped by what they compute: a tiled formula has each sum many times. */
@@ -69,11 +57,9 @@ function termSlips(spec: DerivedSpec): KnownFault[] {
       return slip(name, 'tails', ({ inputs, params, arithmetic }) => {
         const call = spec.callOn(inputs, params);
         const hit = new Set(sumsOf(call.formula)[index]?.filter(({ args }) => lastOf(args[0]) > place));
-        if (hit.size === 0) return undefined;
-        const formula = rewritten(call.formula, (step, original) =>
-          hit.has(original) ? withTerm(step, place, times) : undefined,
+        return changedOutputs(call, arithmetic, (step, original) =>
+          hit.has(original) ? withTermCounts(step, (term) => (term === place ? times : 1)) : undefined,
         );
-        return expectationsOf({ ...call, formula }, arithmetic, true);
       });
     }),
   );

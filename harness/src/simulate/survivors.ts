@@ -1,16 +1,14 @@
 /** Whether faults are caught, without a device or a diagnosis: for the cases that are too large for those. */
 import type { Case } from '../case.ts';
-import type { Tensors } from '../fault.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 import { CasePlan } from '../plan/plan.ts';
 import { FULL_PRECISION } from '../precision.ts';
 import { Session } from '../session.ts';
-import { tensorOfValues } from '../tensor.ts';
 import { drawCase } from '../trial/draw.ts';
 import { judge } from '../trial/judge.ts';
 import { TestedKernel } from '../trial/kernel.ts';
-import { type Simulation, simulatedBackend } from './device.ts';
+import { asStored, type Simulation, simulatedBackend } from './device.ts';
 import type { Mutant } from './mutant.ts';
 
 export async function plannedCases(spec: OpSpec, shell: Partial<Simulation>, seed: number): Promise<Case[]> {
@@ -28,9 +26,7 @@ export function survivors(mutants: readonly Mutant[], cases: readonly Case[], se
     if (left.length === 0) break;
     const drawn = drawCase(testCase, seed);
     left = left.filter((mutant) => {
-      const values = mutant.compute(drawn, { previous, call: 0 });
-      const stored = drawn.outputs.map(({ name, dtype, shape }) => [name, tensorOfValues(dtype, shape, values[name])]);
-      const got: Tensors = Object.fromEntries(stored);
+      const got = asStored(drawn, mutant.compute(drawn, { previous, call: 0 }));
       const arithmetic = drawn.arithmetic({ ...FULL_PRECISION, ...mutant.precision }, false);
       return judge(got, drawn.expectedFor(got, arithmetic)).wrong === 0;
     });

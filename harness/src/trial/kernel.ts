@@ -5,6 +5,7 @@ import {
   isGpu,
   type KernelInfo,
   NOT_IMPLEMENTED,
+  type StandIn,
   type Support,
   type UnknownReads,
   whyNoKernel,
@@ -14,7 +15,6 @@ import type { OpSpec } from '../op-spec.ts';
 import type { Params, ParamValue } from '../params.ts';
 import { type Arithmetic, FULL_PRECISION, type Precision } from '../precision.ts';
 import type { Session } from '../session.ts';
-import type { StandIn } from '../stand-in.ts';
 import type { DrawnCase } from './draw.ts';
 
 /** `supports` is a few comparisons, so only a broken one takes this long. */
