@@ -3,8 +3,7 @@ import { createHostDevice } from '@opdiff/backends/host/device';
 import { seededTokens } from '@opdiff/engine/check/plan';
 import { TINY_PRESETS } from '@opdiff/engine/presets/configs';
 import { presetModel } from '@opdiff/engine/presets/preset';
-import { ContextFull } from '@opdiff/engine/prompt';
-import { ReferenceSequence } from '@opdiff/engine/reference';
+import { predict } from '@opdiff/engine/reference';
 import { DeviceModel } from '@opdiff/engine/runtime/device-model';
 import { relativeError } from '@opdiff/harness/program/span';
 import { describe, expect, test, vi } from 'vitest';
@@ -22,8 +21,7 @@ describe.each(TINY_PRESETS)('%s', (name) => {
   test('a prompt in chunks, whose rings wrap, and then greedy steps give what the reference gives in one run', async () => {
     const { model, loaded, spies } = await load(name, { capacity: 40, chunk: 3 });
     const prompt = seededTokens(model, 1, 29);
-    const reference = new ReferenceSequence(model, { capacity: 40, chunk: 29, cacheLayout: 'token_major' });
-    const expected = await reference.continueGreedily(await reference.run(prompt), 6);
+    const expected = await predict(model, prompt, 6);
 
     const sequence = await loaded.newSequence();
     expect(relativeError(Float64Array.from(await sequence.prefill(prompt)), expected[0].logits)).toBeLessThan(1e-5);
@@ -39,7 +37,8 @@ describe.each(TINY_PRESETS)('%s', (name) => {
 
   test('embeddings stand for their tokens, and a reset sequence is a new one', async () => {
     const { model, loaded } = await load(name, { capacity: 8 });
-    const tokens = [7, 0, 130];
+    // DeepSeek-V4 routes every frame as token 0.
+    const tokens = name.startsWith('deepseek') ? [0, 0, 0] : [7, 0, 130];
     const { hidden } = model.config;
     const [embedding] = model.graph(['embedding'], 1, loaded.room).weights.values();
     const table = (await embedding.load()).data;
@@ -51,7 +50,7 @@ describe.each(TINY_PRESETS)('%s', (name) => {
     const state = await sequence.readState();
     await sequence.step(5);
     sequence.reset();
-    expect(await sequence.prefill({ embeddings, tokens })).toEqual(logits);
+    expect(await sequence.prefillFrames(embeddings)).toEqual(logits);
     expect(await sequence.readState()).toEqual(state);
   });
 });
@@ -61,11 +60,10 @@ test('a full cache is an error that changes nothing', async () => {
   const sequence = await loaded.newSequence();
   await sequence.prefill([1, 2, 3]);
   const state = await sequence.readState();
-  await expect(sequence.prefill([4, 5])).rejects.toThrow(ContextFull);
-  await expect(sequence.step(131)).rejects.toThrow(/outside the vocabulary/);
+  await expect(sequence.prefill([4, 5])).rejects.toThrow('cache is full');
   expect([sequence.length, await sequence.readState()]).toEqual([3, state]);
   await sequence.step(4);
-  await expect(sequence.greedy()).rejects.toThrow(ContextFull);
+  await expect(sequence.greedy()).rejects.toThrow('cache is full');
 });
 
 test('the captured step equals a direct one, outlives the model, and leaves no buffer behind', async () => {

@@ -9,19 +9,13 @@ export interface TensorInfo {
   readonly file: string;
 }
 
-/** A range of a tensor's first axis. */
-export interface RowRange {
-  readonly start: number;
-  readonly count: number;
-}
-
 /** Named tensors that stay on disk until they are read. */
 export interface TensorSource {
   names(): string[];
   /** `undefined` if there is no such tensor. Throws a `UsageError` if it has a type that cannot be read. */
   describe(name: string): TensorInfo | undefined;
   /** Reads from disk on every call, and keeps nothing. */
-  read(name: string, rows?: RowRange): Promise<Tensor>;
+  read(name: string): Promise<Tensor>;
   close(): Promise<void>;
 }
 
@@ -42,8 +36,7 @@ export interface LazyTensor {
   readonly name: string;
   readonly dtype: HostType;
   readonly shape: readonly number[];
-  /** The whole tensor, or its rows in consecutive pieces. */
-  load(): Tensor | Promise<Tensor> | AsyncIterable<Tensor>;
+  load(): Tensor | Promise<Tensor>;
 }
 
 /** A GGUF metadata value to write. Numbers state their type, because llama.cpp refuses a key of another type. */

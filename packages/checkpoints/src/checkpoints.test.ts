@@ -1,8 +1,8 @@
-import { closeSync, openSync, readdirSync, readFileSync, truncateSync, writeFileSync, writeSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readFileSync, writeFileSync, writeSync } from 'node:fs';
 import { join } from 'node:path';
 import { gguf } from '@huggingface/gguf';
 import { UsageError } from '@opdiff/harness/errors';
-import { bytesOf, type Tensor, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
+import { bytesOf, type Tensor, tensorOfValues } from '@opdiff/harness/tensor';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { tempFolder } from '../../../test/support/cli.ts';
@@ -141,46 +141,37 @@ describe('safetensors', () => {
   const open = (bytes: Uint8Array) => openSafetensors(join(tempFolder({ file: bytes }), 'file'));
 
   test('narrows I64, keeps F64, and refuses another type only when asked for it', async () => {
-    const data = [BigInt64Array.of(-1n, 2n ** 31n), Float64Array.of(0.1), Uint8Array.of(0)];
+    const data = [BigInt64Array.of(-1n, 2n ** 31n), Float64Array.of(0.1), Uint8Array.of(0), BigInt64Array.of(-1n)];
     const header = {
       ids: { dtype: 'I64', shape: [2], data_offsets: [0, 16] },
       exact: { dtype: 'F64', shape: [], data_offsets: [16, 24] },
       tower: { dtype: 'F8_E4M3', shape: [1], data_offsets: [24, 25] },
+      first: { dtype: 'I64', shape: [1], data_offsets: [25, 33] },
     };
     const file = await open(safetensors(header, Buffer.concat(data.map(({ buffer }) => Buffer.from(buffer)))));
-    expect(await file.read('ids', { start: 0, count: 1 })).toEqual(tensorOfValues('i32', [1], [-1]));
+    expect(await file.read('first')).toEqual(tensorOfValues('i32', [1], [-1]));
     expect(await refusal(file.read('ids'))).toMatch(/"ids" holds 2147483648 at element 1/);
     expect(await file.read('exact')).toEqual(tensorOfValues('f64', [], [0.1]));
     expect(await refusal(file.read('tower'))).toMatch(/"tower" has the unsupported type F8_E4M3/);
-    expect(await refusal(file.read('ids', { start: 1, count: 2 }))).toMatch(/has no rows 1 to 2/);
     expect(file.describe('constructor')).toBeUndefined();
     await file.close();
   });
 
-  test('reads rows that lie past 4 GiB', async () => {
-    const rows = 2 ** 29 + 3;
-    const header = safetensors(
-      { w: { dtype: 'F32', shape: [rows, 2], data_offsets: [0, 8 * rows] } },
-      new Uint8Array(),
-    );
+  test('reads a tensor that lies past 4 GiB', async () => {
+    const header = safetensors({ w: { ...W, data_offsets: [2 ** 32, 2 ** 32 + 24] } }, new Uint8Array());
     const path = join(tempFolder({ sparse: header }), 'sparse');
-    truncateSync(path, header.length + 8 * rows);
     const descriptor = openSync(path, 'r+');
     writeSync(descriptor, bytesOf(MATRIX), 0, 24, header.length + 2 ** 32);
     closeSync(descriptor);
     const file = await openSafetensors(path);
-    expect([...valuesOf(await file.read('w', { start: rows - 2, count: 2 }))]).toEqual([3, 4, 5, 6]);
+    expect(await file.read('w')).toEqual(MATRIX);
     await file.close();
   });
 
-  test('is written in pieces, aligned, with quant blocks as bytes', async () => {
+  test('is written aligned, with quant blocks as bytes', async () => {
     const path = join(tempFolder(), 'new/out.safetensors');
     const half = tensorOfValues('f16', [1], [1.5]);
-    async function* load() {
-      yield tensorOfValues('f32', [1, 2], [1, 2]);
-      yield tensorOfValues('f32', [2, 2], [3, 4, 5, 6]);
-    }
-    await writeSafetensors(path, [lazy('q', BLOCKS), lazy('h', half), { ...lazy('w', MATRIX), load }], {
+    await writeSafetensors(path, [lazy('q', BLOCKS), lazy('h', half), lazy('w', MATRIX)], {
       format: 'pt',
     });
     const bytes = readFileSync(path);
@@ -198,7 +189,9 @@ describe('safetensors', () => {
   test('leaves the old file, and no other, when a tensor fails to load', async () => {
     const folder = tempFolder({ out: 'old' });
     const short = { ...lazy('w', MATRIX), shape: [4, 2] };
-    await expect(writeSafetensors(join(folder, 'out'), [short])).rejects.toThrow('w loaded 24 bytes, not 32');
+    await expect(writeSafetensors(join(folder, 'out'), [short])).rejects.toThrow(
+      'w loaded 24 bytes of f32, not 32 of f32',
+    );
     expect(readdirSync(folder)).toEqual(['out']);
     expect(readFileSync(join(folder, 'out'), 'utf8')).toBe('old');
   });
@@ -216,7 +209,6 @@ describe('GGUF', () => {
     ]);
     const ours = await openCheckpoint(path);
     expect(ours.config).toMatchObject(config);
-    expect((await ours.read('blocks', { start: 1, count: 1 })).data).toEqual(BLOCKS.data.slice(34));
     expect(await readAll(Promise.resolve(ours))).toEqual({ blocks: BLOCKS, matrix: MATRIX });
   });
 

@@ -7,13 +7,11 @@ export function sizeOf({ dtype, shape }: LazyTensor): number {
 }
 
 /** A tensor's bytes, checked against what the header has already promised. */
-export async function* piecesOf(tensor: LazyTensor): AsyncIterable<Uint8Array> {
+export async function loadBytes(tensor: LazyTensor): Promise<Uint8Array> {
   const loaded = await tensor.load();
-  let written = 0;
-  for await (const piece of 'data' in loaded ? [loaded] : loaded) {
-    if (piece.dtype !== tensor.dtype) throw new Error(`${tensor.name} loaded as ${piece.dtype}, not ${tensor.dtype}`);
-    written += piece.data.byteLength;
-    yield bytesOf(piece);
-  }
-  if (written !== sizeOf(tensor)) throw new Error(`${tensor.name} loaded ${written} bytes, not ${sizeOf(tensor)}`);
+  const bytes = bytesOf(loaded);
+  if (loaded.dtype === tensor.dtype && bytes.length === sizeOf(tensor)) return bytes;
+  throw new Error(
+    `${tensor.name} loaded ${bytes.length} bytes of ${loaded.dtype}, not ${sizeOf(tensor)} of ${tensor.dtype}`,
+  );
 }

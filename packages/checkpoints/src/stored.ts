@@ -1,17 +1,17 @@
 import { constants } from 'node:buffer';
-import { BLOCKS, byteLength, elementCount, FORMATS, type HostType } from '@opdiff/harness/dtype';
+import { BLOCKS, byteLength, FORMATS, type HostType } from '@opdiff/harness/dtype';
 import { UsageError } from '@opdiff/harness/errors';
 import { type Tensor, tensorOfBytes } from '@opdiff/harness/tensor';
-import type { RowRange, TensorInfo, TensorSource } from './checkpoint.ts';
+import type { TensorInfo, TensorSource } from './checkpoint.ts';
 import type { InputFile } from './input-file.ts';
 
 /** Files also hold wider integers, which are read as i32. */
 export type StoredType = HostType | 'i64' | 'u32';
 
 /** Our formats, by what one kind of file calls them. */
-export function typesBy(name: 'gguf' | 'safetensors'): [unknown, HostType][] {
+export function typesBy(name: 'gguf' | 'safetensors'): Map<unknown, StoredType> {
   const types = Object.keys(FORMATS) as HostType[];
-  return types.filter((type) => name in FORMATS[type]).map((type) => [BLOCKS[type][name], type]);
+  return new Map(types.filter((type) => name in FORMATS[type]).map((type) => [BLOCKS[type][name], type]));
 }
 
 /** Where a tensor's bytes lie. */
@@ -74,23 +74,15 @@ function narrowed({ name, file }: FileTensor, values: BigInt64Array | Uint32Arra
   });
 }
 
-function checkRows({ name, file, shape }: FileTensor, { start, count }: RowRange): void {
-  if (start >= 0 && count >= 0 && start + count <= (shape[0] ?? 0)) return;
-  throw file.error(`${tensorLabel(name)} of shape [${shape.join(', ')}] has no rows ${start} to ${start + count - 1}`);
-}
-
-async function readTensor(tensor: FileTensor, rows: RowRange | undefined): Promise<Tensor> {
+async function readTensor(tensor: FileTensor): Promise<Tensor> {
   const type = readableType(tensor);
   const label = tensorLabel(tensor.name);
-  if (rows !== undefined) checkRows(tensor, rows);
-  const rowShape = tensor.shape.slice(1);
-  const shape = rows === undefined ? tensor.shape : [rows.count, ...rowShape];
-  const skipped = storedBytes(type, (rows?.start ?? 0) * elementCount(rowShape));
-  const length = storedBytes(type, elementCount(shape));
+  const { shape } = tensor;
+  const length = tensor.end - tensor.start;
   if (length > constants.MAX_LENGTH) {
     throw tensor.file.error(`${label} takes ${length} bytes, more than Node ${process.version} holds in one array`);
   }
-  const bytes = await tensor.file.read(label, tensor.start + skipped, length);
+  const bytes = await tensor.file.read(label, tensor.start, length);
   if (type === 'i64') return { dtype: 'i32', shape, data: narrowed(tensor, new BigInt64Array(bytes.buffer)) };
   if (type === 'u32') return { dtype: 'i32', shape, data: narrowed(tensor, new Uint32Array(bytes.buffer)) };
   return tensorOfBytes(type, shape, bytes);
@@ -130,10 +122,10 @@ export async function tensorSource(
       const tensor = tensors.get(name);
       return tensor && infoOf(tensor);
     },
-    async read(name, rows) {
+    async read(name) {
       const tensor = tensors.get(name);
       if (tensor === undefined) throw new UsageError(`${path}: ${tensorLabel(name)} is missing`);
-      return readTensor(tensor, rows);
+      return readTensor(tensor);
     },
     close: () => closeAll(files),
   };

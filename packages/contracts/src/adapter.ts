@@ -1,6 +1,9 @@
+import type { PagedCapture, Paging } from '@opdiff/engine/runtime/paged-capture';
 import type { Precision } from '@opdiff/harness/precision';
 import type { HostMemory } from './meter/host-memory.ts';
 import type { Awaitable, Counts } from './meter/meter.ts';
+
+export type { PagedCapture, Paging };
 
 /** One conversation. Every method may be async, and each that is left out is a skip. Logits are the last position's. */
 export interface EngineSequence {
@@ -20,23 +23,6 @@ export interface EngineSequence {
   readState?(): Awaitable<Readonly<Record<string, Float32Array>>>;
   /** Makes it like a new one. */
   reset?(): Awaitable<void>;
-  dispose?(): Awaitable<void>;
-}
-
-/** Where a paged cache keeps one sequence: position `p` lies in the block `table[⌊p / blockSize⌋]`. */
-export interface Paging {
-  readonly blocks: number;
-  readonly blockSize: number;
-  readonly table: readonly number[];
-}
-
-/** A paged attention block with an empty cache of its own. Its input is any that depends on the position alone. */
-export interface PagedCapture {
-  /** Throws an error named `RequiresRecapture` if the table is not the one that was captured. */
-  replay(position: number, table: readonly number[]): Awaitable<Float32Array>;
-  /** The same step without the capture. */
-  direct(position: number, table: readonly number[]): Awaitable<Float32Array>;
-  readCache(): Awaitable<Float32Array>;
   dispose?(): Awaitable<void>;
 }
 

@@ -1,6 +1,6 @@
 import { CarriedValues } from '@opdiff/engine/carried';
 import type { Model, Part } from '@opdiff/engine/model';
-import { CheckedPrompt, type Prompt } from '@opdiff/engine/prompt';
+import { entryFor, feedsOf, type Prompt, positionsIn } from '@opdiff/engine/prompt';
 import { loadWeights } from '@opdiff/engine/reference';
 import { fitterFor, roomFor } from '@opdiff/engine/runtime/device-model';
 import { type Device, isGpu } from '@opdiff/harness/device';
@@ -36,24 +36,21 @@ export class Reference {
 
   /** One sequence that takes these runs in turn. All are tokens, or all are frames. */
   async expect(runs: readonly Prompt[], capacity: number): Promise<Expectation> {
-    const prompts = runs.map((run) => new CheckedPrompt(this.model, run));
     const room = roomFor(this.model, this.device, { capacity });
     const carried = new CarriedValues();
     const state = new Map<string, Estimate>();
-    for (const part of [prompts[0].entry, ...this.model.layers, 'last_head'] satisfies Part[]) {
+    for (const part of [entryFor(runs[0]), ...this.model.layers, 'last_head'] satisfies Part[]) {
       const weights = new Map<string, Tensor>();
       let position = 0;
-      for (const [run, prompt] of prompts.entries()) {
-        const written = this.model.graph([part], prompt.length, room);
+      for (const [run, prompt] of runs.entries()) {
+        const tokens = positionsIn(this.model, prompt);
+        const written = this.model.graph([part], tokens, room);
         const graph = (await this.fitter?.fit(written)) ?? written;
-        const start = carried.start(graph, run, new Map([...(await loadWeights(graph, weights)), ...prompt.feeds()]));
+        const feeds = new Map([...(await loadWeights(graph, weights)), ...feedsOf(this.model, prompt)]);
         const setting = { ...this.setting, variables: { cache_len: position } };
-        carried.advance(
-          graph,
-          run,
-          estimateStages(graph, start, () => undefined, setting),
-        );
-        position += prompt.length;
+        const estimates = estimateStages(graph, carried.start(graph, run, feeds), () => undefined, setting);
+        carried.advance(graph, run, estimates);
+        position += tokens;
       }
       for (const [name, estimate] of carried.state) state.set(name.replace(/\.before$/, ''), estimate);
     }

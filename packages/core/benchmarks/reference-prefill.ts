@@ -5,7 +5,7 @@ import { withProductThreads } from '@opdiff/core/models/products/pool';
 import { CheckPlan, seededTokens } from '@opdiff/engine/check/plan';
 import { type ModelGraph, RESIDUAL } from '@opdiff/engine/model';
 import { presetModel } from '@opdiff/engine/presets/preset';
-import { CheckedPrompt } from '@opdiff/engine/prompt';
+import { feedsOf } from '@opdiff/engine/prompt';
 import { loadWeights } from '@opdiff/engine/reference';
 import { mapRecord } from '@opdiff/harness/helpers';
 import { F32_ARITHMETIC } from '@opdiff/harness/precision';
@@ -31,7 +31,7 @@ function runWithBounds(graph: ModelGraph, values: Map<string, Tensor>): Tensor {
 const model = presetModel({ name: 'qwen3-0.6b' });
 const prompt = seededTokens(model, 0, TOKENS);
 const plan = new CheckPlan(model, prompt, []);
-const feeds = new CheckedPrompt(model, prompt).feeds();
+const feeds = feedsOf(model, prompt);
 await withProductThreads(async () => {
   for (const part of plan.parts) {
     const graph = plan.graph(part, plan.passes[0]);

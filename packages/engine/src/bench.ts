@@ -58,7 +58,7 @@ async function wrongCall(
   const { capacity, chunk } = loaded.room;
   const judged = new Set<string>();
   for (const tokens of new Set([1, Math.min(JUDGED_TOKENS, chunk)])) {
-    for (const node of (await loaded.graph('embedding', tokens, true)).nodes) {
+    for (const node of (await loaded.graph(tokens)).nodes) {
       const testCase = caseOf(node, { cache_len: capacity - tokens });
       if (judged.has(testCase.id)) continue;
       judged.add(testCase.id);
@@ -103,7 +103,7 @@ async function timeModel(loaded: DeviceModel, options: ModelBenchOptions): Promi
   try {
     const rounds = await runRounds(sequence, options);
     sequence.reset();
-    const callsPerToken = (await loaded.graph('embedding', 1, true)).nodes.length;
+    const callsPerToken = (await loaded.graph(1)).nodes.length;
     const step = (): Promise<number> => sequence.greedy(options.prompt[0]);
     const dispatchesPerToken = (await options.countDispatches(loaded.device, step)) ?? callsPerToken;
     return {

@@ -16,9 +16,8 @@ function storedModel(
   config: ModelConfig,
   rename: (name: string) => string,
 ): Model {
-  const used = new Set<string>();
-  const model = new Model(name, config, checkpointStore(checkpoint, rename, used));
-  refuseLeftovers(checkpoint, used);
+  const model = new Model(name, config, checkpointStore(checkpoint, rename));
+  refuseLeftovers(checkpoint, new Set([...model.tensors.keys()].map(rename)));
   return model;
 }
 

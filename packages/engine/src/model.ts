@@ -1,4 +1,5 @@
 import { UsageError } from '@opdiff/harness/errors';
+import { cached } from '@opdiff/harness/helpers';
 import { type Graph, givenAs, type Value } from '@opdiff/harness/program/graph';
 import { bufferBytes } from '@opdiff/harness/program/lower';
 import { OPS } from '@opdiff/ops/index';
@@ -8,7 +9,7 @@ import type { ModelFamily } from './families/family.ts';
 import { lfm2 } from './families/lfm2.ts';
 import { qwen } from './families/qwen.ts';
 import { ModelNet, type Room } from './model-net.ts';
-import type { TensorStore } from './weights/store.ts';
+import type { StoredTensor, TensorRequest, TensorStore } from './weights/store.ts';
 import type { Weight } from './weights/weights.ts';
 
 /**
@@ -48,6 +49,8 @@ export class Model {
   readonly layers: readonly number[];
   readonly weightBytes: number;
   readonly store: TensorStore;
+  /** Every tensor that it reads, by its Hugging Face name. */
+  readonly tensors = new Map<string, TensorRequest & StoredTensor>();
   private readonly family: ModelFamily;
 
   /** Throws a `UsageError` if a tensor is missing or does not fit the config. */
@@ -59,7 +62,7 @@ export class Model {
   ) {
     this.name = name;
     this.config = config;
-    this.store = store;
+    this.store = (request) => cached(this.tensors, request.name, () => ({ ...request, ...store(request) }));
     this.family = familyOf(config);
     this.checkLayers(layers);
     this.layers = layers;

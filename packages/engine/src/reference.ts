@@ -2,9 +2,8 @@ import { UsageError } from '@opdiff/harness/errors';
 import { carriedState, givenAs, named, type Stage, stagesOf } from '@opdiff/harness/program/graph';
 import { interpret } from '@opdiff/harness/program/interpret';
 import { type Tensor, valuesOf } from '@opdiff/harness/tensor';
-import { GREEDY, LOGITS, type Model, type ModelGraph, type Part, RESIDUAL } from './model.ts';
-import type { Room } from './model-net.ts';
-import { CheckedPrompt, checkRoom, type Prompt } from './prompt.ts';
+import { GREEDY, LOGITS, type Model, type ModelGraph, RESIDUAL } from './model.ts';
+import { feedsOf } from './prompt.ts';
 
 export interface Prediction {
   /** Of the last position. */
@@ -31,49 +30,37 @@ export function checkFinite(model: Model, graph: ModelGraph, tensorOf: (stage: S
   throw new UsageError(`${model.name}: stage ${broken.name} is NaN or infinite even in float64. Check ${suspect}`);
 }
 
-/** A sequence in float64. It reads one part's weights at a time and keeps none, so any model fits. */
-export class ReferenceSequence {
-  length = 0;
-  private readonly model: Model;
-  private readonly room: Room;
-  private readonly carried = new Map<string, Tensor>();
+/**
+ * The first `count` greedy predictions after a prompt, in float64. It reads one part's weights at a time and keeps
+ * none, so any model fits. `onStage` sees every stage of the prompt, with the logits of all its positions.
+ */
+export async function predict(
+  model: Model,
+  prompt: readonly number[],
+  count: number,
+  onStage?: (stage: Stage, tensor: Tensor) => void,
+): Promise<Prediction[]> {
+  const room = { capacity: prompt.length + count, chunk: prompt.length, cacheLayout: 'head_major' } as const;
+  const state = new Map<string, Tensor>();
 
-  constructor(model: Model, room: Room) {
-    this.model = model;
-    this.room = room;
-  }
-
-  /** Runs at most `room.chunk` positions. `onStage` sees every stage, with the logits of all positions. */
-  async run(prompt: Prompt, onStage?: (stage: Stage, tensor: Tensor) => void): Promise<Prediction> {
-    const checked = new CheckedPrompt(this.model, prompt);
-    checkRoom(this.length, checked.length, this.room.capacity);
-    if (checked.length > this.room.chunk) throw new Error(`one run takes up to ${this.room.chunk} positions`);
-    const feeds = checked.feeds();
+  const run = async (tokens: readonly number[], cache_len: number, see?: typeof onStage): Promise<Prediction> => {
+    const feeds = feedsOf(model, tokens);
     let values = new Map<string, Tensor>();
-    for (const part of [checked.entry, ...this.model.layers, onStage ? 'head' : 'last_head'] satisfies Part[]) {
-      const graph = this.model.graph([part], checked.length, this.room);
-      values = await this.runPart(graph, feeds);
+    for (const part of ['embedding', ...model.layers, see ? 'head' : 'last_head'] as const) {
+      const graph = model.graph([part], tokens.length, room);
+      values = interpret(graph, new Map([...feeds, ...state, ...(await loadWeights(graph))]), { cache_len });
+      checkFinite(model, graph, (stage) => named(values, stage));
+      for (const [name, tensor] of carriedState(graph, values)) state.set(name, tensor);
+      for (const name of graph.weights.keys()) values.delete(name);
       feeds.set(RESIDUAL, named(values, graph.output));
-      for (const stage of stagesOf(graph)) onStage?.(stage, named(values, stage));
+      for (const stage of stagesOf(graph)) see?.(stage, named(values, stage));
     }
-    this.length += checked.length;
-    const logits = valuesOf(named(values, { name: LOGITS })).slice(-this.model.config.vocab);
+    const logits = valuesOf(named(values, { name: LOGITS })).slice(-model.config.vocab);
     return { logits, token: named(values, { name: GREEDY }).data[0] };
-  }
+  };
 
-  /** `first` and the greedy predictions after it, `count` in all. The last one's token is not run. */
-  async continueGreedily(first: Prediction, count: number): Promise<Prediction[]> {
-    const predictions = [first].slice(0, count);
-    while (predictions.length < count) predictions.push(await this.run([predictions[predictions.length - 1].token]));
-    return predictions;
-  }
-
-  private async runPart(graph: ModelGraph, feeds: ReadonlyMap<string, Tensor>): Promise<Map<string, Tensor>> {
-    const given = new Map([...feeds, ...this.carried, ...(await loadWeights(graph))]);
-    const values = interpret(graph, given, { cache_len: this.length });
-    checkFinite(this.model, graph, (stage) => named(values, stage));
-    for (const [name, tensor] of carriedState(graph, values)) this.carried.set(name, tensor);
-    for (const name of graph.weights.keys()) values.delete(name);
-    return values;
-  }
+  const predictions = [await run(prompt, 0, onStage)];
+  for (let step = 0; step < count - 1; step++)
+    predictions.push(await run([predictions[step].token], prompt.length + step));
+  return predictions.slice(0, count);
 }

@@ -1,9 +1,9 @@
-import { type StoredType, typesBy } from '../stored.ts';
+import { typesBy } from '../stored.ts';
 
 export const MAGIC = 'GGUF';
 export const DEFAULT_ALIGNMENT = 32;
 
-export const TENSOR_TYPES = new Map<unknown, StoredType>([...typesBy('gguf'), [27, 'i64']]);
+export const TENSOR_TYPES = typesBy('gguf').set(27, 'i64');
 
 /** ggml's other types, so that an error can name them. */
 const UNSUPPORTED_TYPES: ReadonlyMap<number, string> = new Map([

@@ -1,7 +1,7 @@
 import { FORMATS, roundUp } from '@opdiff/harness/dtype';
 import { writeAtomically } from '@opdiff/harness/node/output';
 import type { GgufValue, LazyTensor } from '../checkpoint.ts';
-import { piecesOf, sizeOf } from '../output-file.ts';
+import { loadBytes, sizeOf } from '../output-file.ts';
 import { VALUE_TYPES, type ValueType } from './cursor.ts';
 import { DEFAULT_ALIGNMENT, MAGIC } from './types.ts';
 
@@ -69,7 +69,7 @@ export function writeGguf(
     yield header;
     yield paddingAfter(header.length);
     for (const tensor of tensors) {
-      yield* piecesOf(tensor);
+      yield await loadBytes(tensor);
       yield paddingAfter(sizeOf(tensor));
     }
   }

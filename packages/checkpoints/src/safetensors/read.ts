@@ -3,8 +3,20 @@ import { isRecord } from '@opdiff/harness/file-text';
 import type { SafetensorsFile } from '../checkpoint.ts';
 import { InputFile } from '../input-file.ts';
 import { readObject } from '../json.ts';
-import { checkPlacement, type FileTensor, storedBytes, type TensorFile, tensorLabel, tensorSource } from '../stored.ts';
-import { LENGTH_BYTES, METADATA_KEY, SAFETENSORS_TYPES } from './types.ts';
+import {
+  checkPlacement,
+  type FileTensor,
+  storedBytes,
+  type TensorFile,
+  tensorLabel,
+  tensorSource,
+  typesBy,
+} from '../stored.ts';
+
+/** The header's length comes first, as a u64. */
+export const LENGTH_BYTES = 8;
+export const METADATA_KEY = '__metadata__';
+const TENSOR_TYPES = typesBy('safetensors').set('U32', 'u32').set('I64', 'i64');
 
 interface SafetensorsHeader extends TensorFile {
   readonly metadata: Record<string, string>;
@@ -22,7 +34,7 @@ function storedTensor(file: InputFile, dataStart: number, name: string, entry: u
   if (!isSizeList(offsets) || offsets.length !== 2 || offsets[0] > offsets[1]) {
     throw file.error(`${label} has no valid "data_offsets"`);
   }
-  const type = SAFETENSORS_TYPES.get(dtype);
+  const type = TENSOR_TYPES.get(dtype);
   const held = offsets[1] - offsets[0];
   const needed = type === undefined ? held : storedBytes(type, elementCount(shape));
   if (needed !== held) {

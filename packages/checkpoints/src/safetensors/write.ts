@@ -1,8 +1,8 @@
 import { byteLength, FORMATS, isQuant, roundUp } from '@opdiff/harness/dtype';
 import { writeAtomically } from '@opdiff/harness/node/output';
 import type { LazyTensor, SafetensorsFile } from '../checkpoint.ts';
-import { piecesOf, sizeOf } from '../output-file.ts';
-import { LENGTH_BYTES, METADATA_KEY } from './types.ts';
+import { loadBytes, sizeOf } from '../output-file.ts';
+import { LENGTH_BYTES, METADATA_KEY } from './read.ts';
 
 /** The format has no quant types, so blocks are stored as bytes, with the last axis counting bytes. */
 function layoutOf({ dtype, shape }: LazyTensor): { dtype: string | undefined; shape: readonly number[] } {
@@ -38,7 +38,7 @@ export function writeSafetensors(
   const ordered = tensors.toSorted((a, b) => alignmentOf(b) - alignmentOf(a));
   async function* pieces(): AsyncIterable<Uint8Array> {
     yield header(ordered, metadata);
-    for (const tensor of ordered) yield* piecesOf(tensor);
+    for (const tensor of ordered) yield await loadBytes(tensor);
   }
   return writeAtomically('tensors', path, pieces());
 }

@@ -11,7 +11,7 @@ const CAPACITY = 16;
 const TEXTURE_SIDE = 2048;
 
 function run(sequence: Driver, prompt: Prompt): Promise<Float32Array> {
-  return 'embeddings' in prompt ? sequence.prefillFrames(prompt.embeddings) : sequence.prefill(prompt);
+  return prompt instanceof Float32Array ? sequence.prefillFrames(prompt) : sequence.prefill(prompt);
 }
 
 /** The whole prompt, and each of its positions alone. */
@@ -23,8 +23,8 @@ function promptFor(check: ContractCheck, sequence: Driver): { whole: Prompt; sin
     return { whole: tokens, singles: tokens.map((token) => [token]) };
   }
   const embeddings = check.floats('frames', FRAME_COUNT * hidden);
-  const frameAt = (index: number): Prompt => ({ embeddings: embeddings.slice(index * hidden, (index + 1) * hidden) });
-  return { whole: { embeddings }, singles: Array.from({ length: FRAME_COUNT }, (_, index) => frameAt(index)) };
+  const frameAt = (index: number): Prompt => embeddings.slice(index * hidden, (index + 1) * hidden);
+  return { whole: embeddings, singles: Array.from({ length: FRAME_COUNT }, (_, index) => frameAt(index)) };
 }
 
 function oneReadback({ subject, model }: ContractCheck): Budget {

@@ -3,7 +3,7 @@ import { startingValues } from '@opdiff/harness/program/interpret';
 import type { Memo } from '@opdiff/harness/program/setting';
 import type { SuiteContext } from '@opdiff/harness/suite';
 import type { Part } from '../model.ts';
-import { CheckedPrompt } from '../prompt.ts';
+import { feedsOf } from '../prompt.ts';
 import { loadWeights } from '../reference.ts';
 import { ModelJudge } from './model-judge.ts';
 import type { CheckPlan } from './plan.ts';
@@ -27,7 +27,7 @@ async function checkPart(plan: CheckPlan, part: Part, judges: readonly ModelJudg
     watcher.progress?.(`${plan.model.name}: ${typeof part === 'number' ? `layer ${part}` : part}${step}`);
     await breathe();
     if (watcher.signal?.aborted) return;
-    const feeds = new Map([...given, ...new CheckedPrompt(plan.model, pass.tokens).feeds()]);
+    const feeds = new Map([...given, ...feedsOf(plan.model, pass.tokens)]);
     const memo: Memo = new Map();
     await Promise.all(judges.map((judge) => judge.judgePass(part, pass, feeds, memo)));
   }

@@ -1,11 +1,11 @@
 import type { LazyTensor, TensorSource } from '@opdiff/checkpoints/checkpoint';
 import { elementCount } from '@opdiff/harness/dtype';
 import { UsageError } from '@opdiff/harness/errors';
-import type { Value } from '@opdiff/harness/program/graph';
+import type { Stage, Value } from '@opdiff/harness/program/graph';
 import { readValues, type Tensor, tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
 import { GREEDY, GREEDY_LOGITS, LOGITS, type Model } from '../model.ts';
 import { TOKEN_IDS } from '../model-net.ts';
-import { type Prediction, ReferenceSequence } from '../reference.ts';
+import { type Prediction, predict } from '../reference.ts';
 
 export const STAGE_FILE_VERSION = '1';
 export const VERSION_KEY = 'opdiff_stages';
@@ -37,18 +37,12 @@ export async function runReference(
   generate: number,
   keeps?: (name: string) => boolean,
 ): Promise<ReferenceRun> {
-  const room = { capacity: prompt.length + generate, chunk: prompt.length, cacheLayout: 'head_major' } as const;
-  const sequence = new ReferenceSequence(model, room);
   const tensors = [stored(TOKEN_IDS, 'i32', [prompt.length], prompt)];
-  const first = await sequence.run(
-    prompt,
-    keeps &&
-      (({ name, dtype, shape, internal }, tensor) => {
-        if (internal || name === GREEDY || name === GREEDY_LOGITS || !keeps(name)) return;
-        tensors.push(stored(name, dtype === 'i32' ? dtype : 'f32', shape, tensor.data));
-      }),
-  );
-  const predictions = await sequence.continueGreedily(first, generate);
+  const keep = ({ name, dtype, shape, internal }: Stage, tensor: Tensor): void => {
+    if (internal || name === GREEDY || name === GREEDY_LOGITS || !keeps?.(name)) return;
+    tensors.push(stored(name, dtype === 'i32' ? dtype : 'f32', shape, tensor.data));
+  };
+  const predictions = await predict(model, prompt, generate, keeps && keep);
   return {
     greedy: predictions.map(({ token }) => token),
     tensors: [...tensors, ...greedyTensors(predictions, model.config.vocab)],

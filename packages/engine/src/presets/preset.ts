@@ -31,7 +31,6 @@ export type PresetFiles = { readonly tensors: readonly LazyTensor[] } & (
 
 interface Made {
   readonly model: Model;
-  readonly made: ReadonlyMap<string, LazyTensor>;
   readonly format: WeightFormat;
   readonly json: ConfigJson;
   readonly metadata?: Readonly<Record<string, GgufValue>>;
@@ -60,9 +59,8 @@ function make({ name: typed, weightFormat = 'f32', seed = 0, layers }: PresetOpt
   let config: ModelConfig = huggingFaceConfig(new Settings(json, name));
   const metadata = blockOf(format) > 1 && config.family !== 'deepseek_v4' ? ggufMetadata(name, config) : undefined;
   if (metadata) config = ggufConfig(new Settings(asRead(metadata), name), config);
-  const made = new Map<string, LazyTensor>();
-  const store = seededStore(new Stream(`${seed}/${name}`), format, config, made);
-  return { model: new Model(name, config, store, layers), made, format, json, metadata };
+  const store = seededStore(new Stream(`${seed}/${name}`), format, config);
+  return { model: new Model(name, config, store, layers), format, json, metadata };
 }
 
 export function presetModel(options: PresetOptions): Model {
@@ -70,9 +68,14 @@ export function presetModel(options: PresetOptions): Model {
 }
 
 export function presetFiles(options: Omit<PresetOptions, 'layers'>): PresetFiles {
-  const { model, made, format, json, metadata } = make({ ...options, layers: undefined });
+  const { model, format, json, metadata } = make({ ...options, layers: undefined });
   const { family } = model.config;
-  const tensors = [...made.values()];
+  const tensors = [...model.tensors.values()].map(({ name, dtype, shape, read }) => ({
+    name,
+    dtype,
+    shape,
+    load: read,
+  }));
   if (metadata && family !== 'deepseek_v4') {
     // GGUF drops the middle axis of convolution taps.
     const renamed = tensors.map(({ name, shape, ...rest }) => ({

@@ -1,4 +1,3 @@
-import type { LazyTensor } from '@opdiff/checkpoints/checkpoint';
 import { BLOCKS, type DType, WEIGHT_TYPES, type WeightType } from '@opdiff/harness/dtype';
 import type { Stream } from '@opdiff/harness/random';
 import { integers, type Source, uniform } from '@opdiff/harness/sources';
@@ -36,13 +35,8 @@ function recipeOf({ name, purpose }: TensorRequest, matrixType: WeightType): { d
   return { dtype: KEPT_IN_F32.test(name) ? 'f32' : matrixType, source: MATRIX };
 }
 
-/** Makes up whatever tensor is asked for, and lists it in `made`. Its bytes depend on the stream and its name alone. */
-export function seededStore(
-  stream: Stream,
-  format: WeightFormat,
-  config: ModelConfig,
-  made: Map<string, LazyTensor>,
-): TensorStore {
+/** Makes up whatever tensor is asked for. Its bytes depend on the stream and its name alone. */
+export function seededStore(stream: Stream, format: WeightFormat, config: ModelConfig): TensorStore {
   return (request) => {
     const { name, shape } = request;
     const { dtype, source } = recipeOf(request, format === 'q4_k_m' ? mixedType(name, config) : format);
@@ -51,7 +45,6 @@ export function seededStore(
       source(tensor, stream.fork(name));
       return tensor;
     };
-    made.set(name, { name, dtype, shape, load: read });
     return { dtype, label: `tensor "${name}"`, read };
   };
 }

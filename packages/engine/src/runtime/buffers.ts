@@ -3,6 +3,8 @@ import type { Value } from '@opdiff/harness/program/graph';
 import { allocateFor, type Place, writeTensor } from '@opdiff/harness/program/lower';
 import type { Tensor } from '@opdiff/harness/tensor';
 
+export type Layout = Pick<Value, 'storage' | 'dtype' | 'shape'>;
+
 /** Device buffers that are released together, by the name of the storage that each holds. */
 export class Buffers {
   readonly places = new Map<string, Place>();
@@ -13,13 +15,13 @@ export class Buffers {
   }
 
   /** Zeros. */
-  allocate(value: Pick<Value, 'storage' | 'dtype' | 'shape'>): Place {
+  allocate(value: Layout): Place {
     const place = allocateFor(this.device, value);
     this.places.set(value.storage, place);
     return place;
   }
 
-  upload(value: Pick<Value, 'storage' | 'dtype' | 'shape'>, tensor: Tensor): void {
+  upload(value: Layout, tensor: Tensor): void {
     writeTensor(this.device, this.allocate(value), value.dtype, tensor);
   }
 

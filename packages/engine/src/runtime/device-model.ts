@@ -28,9 +28,6 @@ export function roomFor(
   device: Device | undefined,
   { capacity, chunk = DEFAULT_CHUNK }: LoadOptions,
 ): Room {
-  if (![capacity, chunk].every((size) => Number.isInteger(size) && size > 0)) {
-    throw new UsageError(`capacity and chunk must be whole numbers above 0, not ${capacity} and ${chunk}`);
-  }
   const { context = Infinity } = model.config;
   if (capacity > context) throw new UsageError(`${model.name} is made for ${context} positions, not ${capacity}`);
   return {
@@ -62,7 +59,7 @@ export class DeviceModel {
   static async load(device: Device, model: Model, options: LoadOptions): Promise<DeviceModel> {
     const loaded = new DeviceModel(device, model, roomFor(model, device, options));
     try {
-      await loaded.graph('embedding', 1, true);
+      await loaded.graph(1);
     } catch (error) {
       loaded.dispose();
       throw error;
@@ -79,7 +76,7 @@ export class DeviceModel {
    * All layers for this many positions, fitted to the device and with their weights on it. With `predicts`, the last
    * position's head as well.
    */
-  async graph(entry: 'embedding' | 'frames', tokens: number, predicts: boolean): Promise<Graph> {
+  async graph(tokens: number, entry: 'embedding' | 'frames' = 'embedding', predicts = true): Promise<Graph> {
     const key = `${entry}/${tokens}/${predicts}`;
     const parts: Part[] = [entry, ...this.model.layers, ...(predicts ? ['last_head' as const] : [])];
     const known = this.graphs.get(key);

@@ -3,41 +3,40 @@ import type { Device } from '@opdiff/harness/device';
 import { erased } from '@opdiff/harness/op-spec';
 import { type Given, givenAs } from '@opdiff/harness/program/graph';
 import { LoadedGraph } from '@opdiff/harness/program/loaded';
-import { type Tensor, tensorOfValues } from '@opdiff/harness/tensor';
+import { Stream } from '@opdiff/harness/random';
+import { tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import { OPS } from '@opdiff/ops/index';
-import { checkRoom } from '../prompt.ts';
 import { Buffers } from './buffers.ts';
 import { fitterFor } from './device-model.ts';
 
-/** A captured step was given something that it has built in. Nothing was run, so the cache is as it was. */
-export class RequiresRecapture extends Error {
-  override readonly name = 'RequiresRecapture';
-  readonly code = 'OPDIFF_REQUIRES_RECAPTURE';
+type Awaitable<T> = T | Promise<T>;
+
+/** Where a paged cache keeps one sequence: position `p` lies in the block `table[⌊p / blockSize⌋]`. */
+export interface Paging {
+  readonly blocks: number;
+  readonly blockSize: number;
+  readonly table: readonly number[];
 }
 
-/** One token through a paged attention block, whose cache lies on the device. */
-export interface PagedBlock {
-  readonly hidden: number;
-  /** Throws `RequiresRecapture` if the table is not the captured one, and `ContextFull` past its end. */
-  replay(x: Float32Array, position: number, table: readonly number[]): Promise<Tensor>;
-  /** The same step, prepared afresh for this one run. */
-  directStep(x: Float32Array, position: number, table: readonly number[]): Promise<Tensor>;
-  /** The keys and the values. */
-  readCache(): Promise<Tensor[]>;
-  dispose(): void;
+/** A paged attention block with an empty cache of its own. Its input is any that depends on the position alone. */
+export interface PagedCapture {
+  /** Throws an error named `RequiresRecapture` if the table is not the one that was captured. */
+  replay(position: number, table: readonly number[]): Awaitable<Float32Array>;
+  /** The same step without the capture. */
+  direct(position: number, table: readonly number[]): Awaitable<Float32Array>;
+  readCache(): Awaitable<Float32Array>;
+  dispose?(): Awaitable<void>;
 }
 
 /**
- * `paged_attention_block` in bf16, at its default sizes and with seeded weights, prepared once for one block table.
+ * `paged_attention_block` in bf16, at its default sizes and with seeded weights and inputs, prepared once for one block table.
  * Rejects with `Unsupported` if the device lacks a kernel.
  */
-export async function capturePagedBlock(
+export async function capturePaged(
   device: Device,
-  blocks: number,
-  block_size: number,
-  captured: readonly number[],
-): Promise<PagedBlock> {
+  { blocks, blockSize: block_size, table: captured }: Paging,
+): Promise<PagedCapture> {
   const block = OPS.paged_attention_block;
   const sizes = { tokens: 1, cache_len: 0, blocks, block_size, table_len: captured.length };
   const testCase = makeCase(erased(block), { ...sizes, w_type: 'bf16', act_type: 'bf16', cache_type: 'bf16' });
@@ -56,26 +55,29 @@ export async function capturePagedBlock(
     loaded.write(blockTable, tensorOfValues('i32', blockTable.shape, table));
     return loaded;
   };
-  const run = async (loaded: LoadedGraph, x: Float32Array, position: number): Promise<Tensor> => {
-    checkRoom(position, 1, captured.length * block_size);
-    loaded.write(input, { dtype: 'f32', shape: input.shape, data: x });
+  const stream = new Stream('paged block');
+  const run = async (loaded: LoadedGraph, position: number): Promise<Float32Array> => {
+    const draws = stream.fork(`x/${position}`);
+    const data = Float32Array.from({ length: input.shape[1] }, (_, index) => draws.uniform(index, -1, 1));
+    loaded.write(input, { dtype: 'f32', shape: input.shape, data });
     await loaded.run({ cache_len: position });
-    return loaded.read(outputs.out);
+    return Float32Array.from(valuesOf(await loaded.read(outputs.out)));
   };
   const capture = await prepare(captured);
   return {
-    hidden: input.shape[1],
-    async replay(x, position, table) {
-      if (table.join() === captured.join()) return run(capture, x, position);
-      throw new RequiresRecapture(
-        `this step was captured with block table [${captured}]: [${table}] requires recapture`,
-      );
+    async replay(position, table) {
+      if (table.join() === captured.join()) return run(capture, position);
+      const refusal = new Error(`this step was captured with block table [${captured}]: [${table}] requires recapture`);
+      throw Object.assign(refusal, { name: 'RequiresRecapture' });
     },
-    async directStep(x, position, table) {
+    async direct(position, table) {
       const loaded = await prepare(table);
-      return run(loaded, x, position).finally(() => loaded.dispose());
+      return run(loaded, position).finally(() => loaded.dispose());
     },
-    readCache: () => Promise.all(givenAs(graph, 'state').map((cache) => capture.read(cache))),
+    async readCache() {
+      const caches = await Promise.all(givenAs(graph, 'state').map((cache) => capture.read(cache)));
+      return Float32Array.from(caches.flatMap((cache) => [...valuesOf(cache)]));
+    },
     dispose() {
       capture.dispose();
       buffers.release();

@@ -3,11 +3,11 @@ import { UsageError } from '@opdiff/harness/errors';
 import { type Given, type Graph, givenAs, named } from '@opdiff/harness/program/graph';
 import { LoadedGraph } from '@opdiff/harness/program/loaded';
 import { type Place, readTensor, writeTensor } from '@opdiff/harness/program/lower';
-import { type Tensor, zeroTensor } from '@opdiff/harness/tensor';
+import { convertedTo, zeroTensor } from '@opdiff/harness/tensor';
 import { GREEDY, LOGITS } from '../model.ts';
 import { TOKEN_IDS } from '../model-net.ts';
-import { CheckedPrompt, checkRoom, type Prompt } from '../prompt.ts';
-import { Buffers } from './buffers.ts';
+import { checkRoom, entryFor, feedsOf, type Prompt, positionsIn } from '../prompt.ts';
+import { Buffers, type Layout } from './buffers.ts';
 import type { DeviceModel } from './device-model.ts';
 
 const TOKEN = { storage: GREEDY, dtype: 'i32', shape: [1] } as const;
@@ -23,7 +23,7 @@ export class Sequence {
   private readonly device: Device;
   private readonly buffers: Buffers;
   private readonly state: readonly Given[];
-  private readonly logits: { readonly storage: string; readonly dtype: 'f32'; readonly shape: readonly number[] };
+  private readonly logits: Layout;
   private readonly token = new Int32Array(1);
   private readonly tokenBytes = new Uint8Array(this.token.buffer);
   /** The one-token step, prepared once and replayed with the position as its only variable. */
@@ -39,7 +39,7 @@ export class Sequence {
   }
 
   static async create(owner: DeviceModel): Promise<Sequence> {
-    const step = await owner.graph('embedding', 1, true);
+    const step = await owner.graph(1);
     const sequence = new Sequence(owner, step);
     try {
       sequence.captured = await sequence.prepare(step, [[TOKEN_IDS, sequence.placeOf(GREEDY)]]);
@@ -50,33 +50,40 @@ export class Sequence {
     return sequence;
   }
 
-  /** Runs tokens or embeddings, and gives the last position's logits: its only readback. Throws `ContextFull`. */
+  /** Runs tokens or embeddings, and gives the last position's logits: its only readback. */
   async prefill(prompt: Prompt): Promise<Float32Array> {
-    const checked = new CheckedPrompt(this.owner.model, prompt);
-    const { capacity, chunk } = this.owner.room;
-    checkRoom(this.length, checked.length, capacity);
-    const pieces = Math.ceil(checked.length / chunk);
+    const { owner } = this;
+    const { capacity, chunk } = owner.room;
+    const total = positionsIn(owner.model, prompt);
+    checkRoom(this.length, total, capacity);
+    const lastCount = total % chunk || chunk;
     const prepared: LoadedGraph[] = [];
     try {
       // Both programs are ready before either runs, so that a missing kernel leaves the state alone.
-      if (pieces > 1) prepared.push(await this.prepare(await this.owner.graph(checked.entry, chunk, false)));
-      const lastCount = checked.length - (pieces - 1) * chunk;
-      prepared.push(await this.prepare(await this.owner.graph(checked.entry, lastCount, true)));
-      for (let piece = 0; piece < pieces; piece++) {
-        const isLast = piece === pieces - 1;
-        const count = isLast ? lastCount : chunk;
-        await this.runPiece(prepared[isLast ? prepared.length - 1 : 0], checked.feeds(piece * chunk, count), count);
+      if (total > chunk) prepared.push(await this.prepare(await owner.graph(chunk, entryFor(prompt), false)));
+      prepared.push(await this.prepare(await owner.graph(lastCount, entryFor(prompt))));
+      for (let start = 0; start < total; start += chunk) {
+        const [loaded, count] =
+          start + chunk < total ? [prepared[0], chunk] : [prepared[prepared.length - 1], lastCount];
+        const feeds = feedsOf(owner.model, prompt, start, count);
+        for (const input of givenAs(loaded.graph, 'input')) loaded.write(input, named(feeds, input));
+        await loaded.run({ cache_len: this.length });
+        this.length += count;
       }
-      return await this.readLogits();
+      return await this.readFloats(this.logits);
     } finally {
       for (const graph of prepared) graph.dispose();
     }
   }
 
+  prefillFrames(embeddings: Float32Array): Promise<Float32Array> {
+    return this.prefill(embeddings);
+  }
+
   /** Replays the captured step on a token, and gives its logits. */
   async step(token: number): Promise<Float32Array> {
     await this.replay(token);
-    return this.readLogits();
+    return this.readFloats(this.logits);
   }
 
   /** The same step, prepared afresh for this one run. */
@@ -96,17 +103,10 @@ export class Sequence {
     return bytes[0] | (bytes[1] << 8) | (bytes[2] << 16) | (bytes[3] << 24);
   }
 
-  /** The last run's logits. */
-  async readLogits(): Promise<Float32Array> {
-    return (await readTensor(this.device, this.placeOf(LOGITS), this.logits)).data as Float32Array;
-  }
-
   /** Every cache, ring and recurrent state, by name. */
-  async readState(): Promise<Map<string, Tensor>> {
-    const tensors = await Promise.all(
-      this.state.map((value) => readTensor(this.device, this.placeOf(value.storage), value)),
-    );
-    return new Map(this.state.map(({ storage }, index) => [storage, tensors[index]]));
+  async readState(): Promise<Record<string, Float32Array>> {
+    const reads = this.state.map(async (value) => [value.storage, await this.readFloats(value)]);
+    return Object.fromEntries(await Promise.all(reads));
   }
 
   /** Makes it like a new one, with no allocation on the device. */
@@ -129,27 +129,22 @@ export class Sequence {
     return place;
   }
 
+  private async readFloats(value: Layout): Promise<Float32Array> {
+    return convertedTo('f32', await readTensor(this.device, this.placeOf(value.storage), value)).data as Float32Array;
+  }
+
   private prepare(graph: Graph, more: [string, Place][] = []): Promise<LoadedGraph> {
     this.placeOf(LOGITS);
     const places = new Map([...this.owner.weights, ...this.buffers.places, ...more]);
     return LoadedGraph.prepare(this.device, graph, { places, keep: [] });
   }
 
-  private async runPiece(loaded: LoadedGraph, feeds: ReadonlyMap<string, Tensor>, count: number): Promise<void> {
-    for (const input of givenAs(loaded.graph, 'input')) loaded.write(input, named(feeds, input));
-    await loaded.run({ cache_len: this.length });
-    this.length += count;
-  }
-
   private async replay(token: number | undefined): Promise<void> {
     const { buffer } = this.placeOf(GREEDY);
     checkRoom(this.length, 1, this.owner.room.capacity);
     if (token !== undefined) {
-      this.owner.model.checkTokens([token], 'a step');
       this.token[0] = token;
       this.device.write(buffer, 0, this.tokenBytes);
-    } else if (this.length === 0) {
-      throw new UsageError('an empty sequence has chosen no token yet: give the first one');
     }
     await this.captured?.run({ cache_len: this.length });
     this.length++;

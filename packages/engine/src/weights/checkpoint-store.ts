@@ -13,12 +13,8 @@ function typeProblem({ purpose }: TensorRequest, { dtype }: TensorInfo): string 
   return isQuant(dtype) && purpose !== 'matrix' ? 'plain floats' : undefined;
 }
 
-/** A checkpoint's tensors, checked against what the config implies. `used` collects their names in the checkpoint. */
-export function checkpointStore(
-  checkpoint: Checkpoint,
-  rename: (name: string) => string,
-  used: Set<string>,
-): TensorStore {
+/** A checkpoint's tensors, checked against what the config implies. */
+export function checkpointStore(checkpoint: Checkpoint, rename: (name: string) => string): TensorStore {
   return (request) => {
     const name = rename(request.name);
     const info = checkpoint.describe(name);
@@ -32,7 +28,6 @@ export function checkpointStore(
     }
     const wanted = typeProblem(request, info);
     if (wanted !== undefined) throw new UsageError(`${label} is ${info.dtype}, but it must hold ${wanted}`);
-    used.add(name);
     return { dtype: info.dtype, label, read: () => checkpoint.read(name) };
   };
 }
