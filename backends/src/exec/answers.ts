@@ -18,36 +18,27 @@ function answersIn({ header: { answers } }: Frame, count: number): Answer[] {
   return answers;
 }
 
-/** What a client has said of each set of params. A module's `supports` cannot wait, so it is asked beforehand. */
-export class SupportAnswers {
-  private readonly client: Client;
-  private readonly ops: ReadonlySet<string>;
-  private readonly known = new Map<string, Answer>();
-
-  /** `ops` are those that the client wants to be asked about. */
-  constructor(client: Client, ops: readonly string[]) {
-    this.client = client;
-    this.ops = new Set(ops);
-  }
-
-  async learn(op: string, candidates: readonly Params[]): Promise<void> {
-    const cases = this.ops.has(op) ? candidates.filter((params) => !this.known.has(keyOf(op, params))) : [];
-    if (cases.length === 0) return;
-    try {
-      const header = { type: 'supports', op, cases };
-      const answers = await this.client.request({ header, parse: (reply) => answersIn(reply, cases.length) });
-      for (const [index, params] of cases.entries()) this.known.set(keyOf(op, params), answers[index]);
-    } catch (error) {
-      if (error instanceof DeviceLost) throw error;
-      throw new UsageError(`the client could not say what ${op} supports: ${messageOf(error)}`);
-    }
-  }
-
-  of(op: string, params: Params): Answer {
-    return this.ops.has(op) ? (this.known.get(keyOf(op, params)) ?? 'the client was not asked') : true;
-  }
+/** What a client has said of one op's params. A module's `supports` cannot wait, so the client is asked beforehand. */
+export interface SupportAnswers {
+  learn(candidates: readonly Params[]): Promise<void>;
+  of(params: Params): Answer;
 }
 
-function keyOf(op: string, params: Params): string {
-  return JSON.stringify([op, params]);
+export function supportAnswers(client: Client, op: string): SupportAnswers {
+  const known = new Map<string, Answer>();
+  return {
+    async learn(candidates) {
+      const cases = candidates.filter((params) => !known.has(JSON.stringify(params)));
+      if (cases.length === 0) return;
+      try {
+        const header = { type: 'supports', op, cases };
+        const answers = await client.request({ header, parse: (reply) => answersIn(reply, cases.length) });
+        for (const [index, params] of cases.entries()) known.set(JSON.stringify(params), answers[index]);
+      } catch (error) {
+        if (error instanceof DeviceLost) throw error;
+        throw new UsageError(`the client could not say what ${op} supports: ${messageOf(error)}`);
+      }
+    },
+    of: (params) => known.get(JSON.stringify(params)) ?? 'the client was not asked',
+  };
 }

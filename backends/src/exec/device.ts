@@ -1,5 +1,6 @@
 import type { Device } from '@opdiff/harness/device';
 import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
+import { cached } from '@opdiff/harness/helpers';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Params } from '@opdiff/harness/params';
 import {
@@ -14,10 +15,9 @@ import {
   tableOf,
 } from '@opdiff/harness/validate';
 import type { HostModule } from '../host/kernel.ts';
-import { completePrecision, PRECISION } from '../kernel-table.ts';
-import type { Declarations, Taken } from '../module.ts';
+import { PRECISION } from '../kernel-table.ts';
 import { validateModule } from '../validate-module.ts';
-import { SupportAnswers } from './answers.ts';
+import { type SupportAnswers, supportAnswers } from './answers.ts';
 import { Client, type ClientOptions } from './client.ts';
 import { greet } from './hello.ts';
 import { forwardingKernel } from './kernel.ts';
@@ -45,46 +45,38 @@ function opsIn({ ops = {}, precision, supports }: Fields, label: string): [strin
   return entries.map(([op, declared]) => [op, { precision, supports, ...(declared as Fields) }]);
 }
 
-/** The client's lists, and for each other param what its answers put in place of the one that was asked about. */
-function paramsOf(
-  { name: op, params: table }: OpSpec,
-  declared: Fields,
-  answers: SupportAnswers,
-): Record<string, Taken> {
-  const asked = declared.supports ? Object.keys(table).filter((name) => table[name].kind !== 'convention') : [];
-  const answered = asked.map((name) => [
+/** The declarations of an op that the client is asked about. A param that it does not list follows its `instead`. */
+function answered({ params: table }: OpSpec, declared: Fields, answers: SupportAnswers): Fields {
+  const asked = Object.keys(table).filter((name) => table[name].kind !== 'convention');
+  const taken = asked.map((name) => [
     name,
-    (params: Params) => Object(answers.of(op, params)).instead?.[name] ?? params[name],
+    (params: Params) => Object(answers.of(params)).instead?.[name] ?? params[name],
   ]);
-  return { ...Object.fromEntries(answered), ...(declared.params as Fields) };
-}
-
-function declarationsOf(op: string, declared: Fields, answers: SupportAnswers, label: string): Declarations {
-  const usual = completePrecision(declared.precision, label);
   return {
-    accepts: declared.accepts as Declarations['accepts'],
+    params: { ...Object.fromEntries(taken), ...(declared.params as Fields) },
     supports(params: Params) {
-      const answer = answers.of(op, params);
+      const answer = answers.of(params);
       if (typeof answer === 'object' && answer.absent !== undefined) throw new BackendAbsent(answer.absent);
       return typeof answer === 'string' ? answer : true;
     },
     precision(params: Params) {
-      const answer = answers.of(op, params);
-      return typeof answer === 'object' ? answer : usual;
+      const answer = answers.of(params);
+      return typeof answer === 'object' ? answer : declared.precision;
     },
   };
 }
 
 /** Has the client asked before the device's kernel table needs the answer. A named kernel is a built-in one. */
-function askFirst(device: Device, answers: SupportAnswers): void {
+function askFirst(device: Device, answers: ReadonlyMap<string, SupportAnswers>): void {
   const support = device.support.bind(device);
   const prepare = device.prepare.bind(device);
   device.support = async (op, kernel, candidates) => {
-    if (kernel === undefined) await answers.learn(op, candidates);
+    if (kernel === undefined) await answers.get(op)?.learn(candidates);
     return support(op, kernel, candidates);
   };
   device.prepare = async (program) => {
-    for (const { op, kernel, params } of program.calls) if (kernel === undefined) await answers.learn(op, [params]);
+    for (const { op, kernel, params } of program.calls)
+      if (kernel === undefined) await answers.get(op)?.learn([params]);
     return prepare(program);
   };
 }
@@ -92,19 +84,22 @@ function askFirst(device: Device, answers: SupportAnswers): void {
 async function deviceOfClient(client: Client, source: string, options: ExecOptions): Promise<Device> {
   const label = `the hello of ${source}`;
   const [hello, specs] = await Promise.all([greet(client, 'backend', source, HELLO_RULES), options.specs]);
-  const ops = opsIn(hello, label);
-  const answers = new SupportAnswers(
-    client,
-    ops.filter(([, { supports }]) => supports).map(([op]) => op),
-  );
+  const answers = new Map<string, SupportAnswers>();
   const names = specs.map(({ name }) => name);
-  const kernels = ops.map(([op, declared]) => {
+  const kernels = opsIn(hello, label).map(([op, declared]) => {
     const spec = specs[names.indexOf(op)];
     if (spec === undefined) throw new FieldPlace(label).unknown('op', op, names);
     if (spec.operands === undefined)
       throw new UsageError(`${source} needs the spec of ${op} in its own process: give the spec's file path in specs`);
-    const params = paramsOf(spec, declared, answers);
-    return [op, { ...declarationsOf(op, declared, answers, label), params, run: forwardingKernel(client, spec) }];
+    const { accepts, params, precision, supports } = declared;
+    const asked = supports
+      ? answered(
+          spec,
+          declared,
+          cached(answers, op, () => supportAnswers(client, op)),
+        )
+      : {};
+    return [op, { accepts, params, precision, ...asked, run: forwardingKernel(client, spec) }];
   });
   const { name = commandOf(source), accepts, adapter = commandOf(source), gpu } = hello;
   const module = { name, accepts, ops: Object.fromEntries(kernels), teardown: () => client.close() };

@@ -35,13 +35,13 @@ function revived(name: string, message: string): Error {
 export class Peer {
   /** Settles when the other side is gone, with the error that every request then gets. */
   readonly lost: Promise<DeviceLost>;
+  loss: DeviceLost | undefined;
   private readonly locate: (text: string) => string;
   private readonly options: PeerOptions;
   private readonly outbox: Outbox;
   private readonly waiting = new Map<number, Waiting>();
   private readonly reader = new FrameReader((frame) => this.receive(frame));
   private announceLoss: (loss: DeviceLost) => void = () => {};
-  private loss: DeviceLost | undefined;
   private lastId = 0;
 
   constructor(channel: Channel, options: PeerOptions) {

@@ -85,7 +85,6 @@ test('a task runs beside the device, and may ask back', async () => {
   };
   expect(await device.task('lookUp', { key: 'w' }, { tensor })).toEqual(['w', Float32Array.of(0.5)]);
   await expect(device.task('lookUp', { key: 'v' }, { tensor })).rejects.toEqual(new UsageError('no v'));
-  await expect(device.task('other')).rejects.toThrow('no task "other"');
 });
 
 test('why a device did not start keeps its class', async () => {

@@ -14,7 +14,7 @@ import type { Params } from '@opdiff/harness/params';
 import type { Channel } from './channel.ts';
 import { Peer } from './peer.ts';
 import type { Notices, Requests } from './serve.ts';
-import type { Answers, TaskMessage } from './tasks.ts';
+import type { Answers } from './tasks.ts';
 
 const STARTUP_MS = 30_000;
 const TEARDOWN_MS = 5_000;
@@ -31,17 +31,13 @@ export class RemoteDevice implements Device {
   readonly pipelined: boolean;
   private readonly channel: Channel;
   private readonly peer: Peer;
-  private readonly answersByTask = new Map<number, Answers>();
+  private answers: Answers = {};
   private lastId = 0;
-  private isGone = false;
 
   private constructor(channel: Channel) {
     this.channel = channel;
     this.pipelined = channel.deliversAll === true;
-    this.peer = new Peer(channel, { handle: (_, question) => this.answer(question as TaskMessage) });
-    this.peer.lost.then(() => {
-      this.isGone = true;
-    });
+    this.peer = new Peer(channel, { handle: (name, args) => this.answers[name](args) });
   }
 
   /** Waits for the other side's device. If that fails the channel is closed; a crash or a hang is `BackendBroken`. */
@@ -116,15 +112,10 @@ export class RemoteDevice implements Device {
     this.notify('discard', id);
   }
 
-  /** Runs one of the other side's tasks, after all earlier commands. While it runs it may ask for `answers`. */
-  async task(name: string, args?: unknown, answers: Answers = {}): Promise<unknown> {
-    const task = ++this.lastId;
-    this.answersByTask.set(task, answers);
-    try {
-      return await this.request('task', { task, name, args });
-    } finally {
-      this.answersByTask.delete(task);
-    }
+  /** Runs one of the other side's tasks, after all earlier commands. It may ask for `answers` until the next is given. */
+  task(name: string, args?: unknown, answers: Answers = {}): Promise<unknown> {
+    this.answers = answers;
+    return this.request('task', name, args);
   }
 
   /** Names the user's own file and line in a call site that a task has reported. */
@@ -140,7 +131,7 @@ export class RemoteDevice implements Device {
   async close(force = false): Promise<void> {
     let tornDown = false;
     try {
-      if (force || this.isGone) return;
+      if (force || this.peer.loss) return;
       await this.endingAfter(TEARDOWN_MS, `no answer within ${TEARDOWN_MS} ms`, this.request('close'));
       tornDown = true;
     } finally {
@@ -159,12 +150,6 @@ export class RemoteDevice implements Device {
     } finally {
       clearTimeout(timer);
     }
-  }
-
-  private answer({ task, name, args }: TaskMessage): unknown {
-    const answers = this.answersByTask.get(task) ?? {};
-    if (!Object.hasOwn(answers, name)) throw new Error(`the task asked for "${name}", which nothing answers`);
-    return answers[name](args);
   }
 
   private notify<Name extends keyof Notices>(name: Name, ...args: Parameters<Notices[Name]>): void {

@@ -1,14 +1,13 @@
-import type { BufferId, Device, DeviceInfo, Program, ProgramId } from '@opdiff/harness/device';
+import type { BufferId, Call, Device, DeviceInfo, Program, ProgramId } from '@opdiff/harness/device';
 import type { DType } from '@opdiff/harness/dtype';
 import { mapRecord } from '@opdiff/harness/helpers';
+import { existing } from '../command-queue.ts';
 import type { Channel } from './channel.ts';
-import { Peer } from './peer.ts';
-import type { TaskMessage, Tasks } from './tasks.ts';
+import { Peer, type PeerOptions } from './peer.ts';
+import type { Tasks } from './tasks.ts';
 
-export interface ServeOptions {
+export interface ServeOptions extends Pick<PeerOptions, 'explain'> {
   readonly tasks?: Tasks;
-  /** The text that the client gets for an error. Default: its message. */
-  explain?(error: unknown): string;
 }
 
 /**
@@ -22,137 +21,93 @@ export interface Notices extends Pick<Device, 'write' | 'release' | 'run' | 'dis
 
 export interface Requests extends Required<Pick<Device, 'support' | 'unknownReads' | 'read' | 'time' | 'timeCopy'>> {
   hello(): DeviceInfo;
-  task(message: TaskMessage): unknown;
+  task(name: string, args?: unknown): unknown;
   close(): unknown;
 }
 
-type Handlers = Readonly<Record<string, { handle(...args: unknown[]): unknown }['handle'] | undefined>>;
+type Handlers = Readonly<Record<string, { handle(...args: unknown[]): unknown }['handle']>>;
 
 /** After a failure these still run, so that nothing leaks. The other notices would only fail in its wake. */
 const CLEAN_UP: readonly string[] = ['release', 'discard'];
 
-/** The device's own ids, under those that the client picked. */
-class Ids<Id extends BufferId | ProgramId> extends Map<number, Id> {
-  of(clientId: number): Id {
-    const id = this.get(clientId);
-    if (id === undefined) throw new Error(`no buffer or program has the id ${clientId}`);
-    return id;
-  }
-
-  /** The id is missing if the command that made it failed. */
-  drop(clientId: number, free: (id: Id) => void): void {
-    const id = this.get(clientId);
-    this.delete(clientId);
-    if (id !== undefined) free(id);
-  }
+/** Frees what has this id of the client's. It is missing if the command that made it failed. */
+function drop(ids: Map<number, number>, clientId: number, free: (id: number) => void): void {
+  const id = ids.get(clientId);
+  ids.delete(clientId);
+  if (id !== undefined) free(id);
 }
 
-interface Names {
-  readonly buffers: Ids<BufferId>;
-  readonly programs: Ids<ProgramId>;
-}
-
-function withDeviceIds(program: Program, buffers: Ids<BufferId>): Program {
-  const calls = program.calls.map((call) => ({
+function handlersFor(device: Device, tasks: Tasks, peer: Peer): Record<'notices' | 'requests', Handlers> {
+  /** The device's own ids, under those that the client picked. */
+  const ids = new Map<number, number>();
+  const own = (id: number): number => existing(ids, id, 'buffer or program');
+  const withOwnIds = (call: Call): Call => ({
     ...call,
-    operands: mapRecord(call.operands, (view) => ({ ...view, buffer: buffers.of(view.buffer) })),
-  }));
-  return { ...program, calls };
-}
-
-function noticeHandlers(device: Device, { buffers, programs }: Names): Notices {
-  return {
-    allocate: (buffer, dtype, bytes) => buffers.set(buffer, device.allocate(dtype, bytes)),
-    write: (buffer, offset, bytes) => device.write(buffers.of(buffer), offset, bytes),
-    release: (buffer) => buffers.drop(buffer, (id) => device.release(id)),
-    prepare: async (id, program) => programs.set(id, await device.prepare(withDeviceIds(program, buffers))),
-    run: (id, variables) => device.run(programs.of(id), variables),
-    discard: (id) => programs.drop(id, (program) => device.discard(program)),
-  };
-}
-
-function requestHandlers(device: Device, { buffers, programs }: Names, tasks: Tasks, peer: Peer): Requests {
-  const runTask = async ({ task, name, args }: TaskMessage): Promise<unknown> => {
-    if (!Object.hasOwn(tasks, name)) throw new Error(`this backend has no task "${name}"`);
-    const ask = (question: string, details?: unknown): Promise<unknown> =>
-      peer.request('ask', { task, name: question, args: details } satisfies TaskMessage);
-    return tasks[name](args, ask);
-  };
-  return {
+    operands: mapRecord(call.operands, (view) => ({ ...view, buffer: own(view.buffer) })),
+  });
+  const notices = {
+    allocate: (buffer, dtype, bytes) => ids.set(buffer, device.allocate(dtype, bytes)),
+    write: (buffer, offset, bytes) => device.write(own(buffer), offset, bytes),
+    release: (buffer) => drop(ids, buffer, (id) => device.release(id)),
+    prepare: async (id, program) =>
+      ids.set(id, await device.prepare({ ...program, calls: program.calls.map(withOwnIds) })),
+    run: (id, variables) => device.run(own(id), variables),
+    discard: (id) => drop(ids, id, (program) => device.discard(program)),
+  } satisfies Notices;
+  const requests = {
     hello: () => device.info,
     support: (op, kernel, candidates) => device.support(op, kernel, candidates),
     unknownReads: async (op, kernel) => device.unknownReads?.(op, kernel),
-    read: (buffer, offset, length) => device.read(buffers.of(buffer), offset, length),
-    time: async (id, runs, variables) => device.time?.(programs.of(id), runs, variables),
+    read: (buffer, offset, length) => device.read(own(buffer), offset, length),
+    time: async (id, runs, variables) => device.time?.(own(id), runs, variables),
     timeCopy: async (bytes, runs) => device.timeCopy?.(bytes, runs),
-    task: runTask,
+    task: (name, args) => tasks[name](args, (question, details) => peer.request(question, details)),
     close: () => device.close(),
-  };
+  } satisfies Requests;
+  return { notices, requests };
 }
 
-/** Runs a client's commands one after the other. */
-class Server {
-  readonly peer: Peer;
-  private readonly handlers: Promise<{ notices: Handlers; requests: Handlers }>;
-  private queue: Promise<unknown>;
-  private hasAnswered = false;
-  private failure: { readonly error: unknown } | undefined;
+/**
+ * Runs the commands of a `RemoteDevice` on this device, one after the other, and settles when that client is gone. If
+ * the device never starts, the client learns why.
+ */
+export async function serveDevice(
+  starting: Device | Promise<Device>,
+  channel: Channel,
+  { tasks = {}, explain }: ServeOptions = {},
+): Promise<void> {
+  const handlers = Promise.resolve(starting).then((device) => handlersFor(device, tasks, peer));
+  let queue: Promise<unknown> = handlers.catch(() => {});
+  let hasAnswered = false;
+  const failures: unknown[] = [];
 
-  constructor(starting: Device | Promise<Device>, channel: Channel, { tasks = {}, explain }: ServeOptions) {
-    const names: Names = { buffers: new Ids(), programs: new Ids() };
-    this.handlers = Promise.resolve(starting).then((device) => ({
-      notices: { ...noticeHandlers(device, names) },
-      requests: { ...requestHandlers(device, names, tasks, this.peer) },
-    }));
-    this.queue = this.handlers.catch(() => {});
-    this.peer = new Peer(channel, { handle: (name, args) => this.enqueue(name, args), explain });
+  async function execute(name: string, args: readonly unknown[]): Promise<unknown> {
+    const { notices, requests } = await handlers;
+    if (name in requests) {
+      hasAnswered = true;
+      const earlier = failures.splice(0);
+      if (earlier.length > 0 && name !== 'close') throw earlier[0];
+      return requests[name](...args);
+    }
+    // The next kernel may crash or hang, and the answers of the last one must not go down with it.
+    if (hasAnswered) await peer.flush().catch(() => {});
+    hasAnswered = false;
+    try {
+      if (failures.length === 0 || CLEAN_UP.includes(name)) await notices[name](...args);
+    } catch (error) {
+      failures.push(error);
+    }
+    return undefined;
   }
 
-  private enqueue(name: string, sent: unknown): Promise<unknown> {
+  function enqueue(name: string, sent: unknown): Promise<unknown> {
     // JSON has turned each argument that was left out into null.
     const args = (sent as unknown[]).map((arg) => arg ?? undefined);
-    const result = this.queue.then(() => this.execute(name, args));
-    this.queue = result.catch(() => {});
+    const result = queue.then(() => execute(name, args));
+    queue = result.catch(() => {});
     return result;
   }
 
-  private async execute(name: string, args: readonly unknown[]): Promise<unknown> {
-    const { notices, requests } = await this.handlers;
-    const notice = notices[name];
-    if (notice !== undefined) {
-      if (this.hasAnswered) await this.sendAnswers();
-      return this.keepFailure(name, () => notice(...args));
-    }
-    this.hasAnswered = true;
-    const failure = this.failure;
-    this.failure = undefined;
-    if (failure !== undefined && name !== 'close') throw failure.error;
-    const request = requests[name];
-    if (request === undefined) throw new Error(`unknown command "${name}"`);
-    return request(...args);
-  }
-
-  /** The next kernel may crash or hang, and the answers of the last one must not go down with it. */
-  private async sendAnswers(): Promise<void> {
-    this.hasAnswered = false;
-    await this.peer.flush().catch(() => {});
-  }
-
-  private async keepFailure(name: string, notice: () => unknown): Promise<void> {
-    if (this.failure !== undefined && !CLEAN_UP.includes(name)) return;
-    try {
-      await notice();
-    } catch (error) {
-      this.failure ??= { error };
-    }
-  }
-}
-
-/** Lets a `RemoteDevice` use this device, and settles when it is gone. If the device never starts, it learns why. */
-export async function serveDevice(
-  device: Device | Promise<Device>,
-  channel: Channel,
-  options: ServeOptions = {},
-): Promise<void> {
-  await new Server(device, channel, options).peer.lost;
+  const peer: Peer = new Peer(channel, { handle: enqueue, explain });
+  await peer.lost;
 }

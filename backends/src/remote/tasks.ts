@@ -1,10 +1,3 @@
-/** Starts a task. A task's own requests, in the other direction, have the same shape. */
-export interface TaskMessage {
-  readonly task: number;
-  readonly name: string;
-  readonly args: unknown;
-}
-
 /** Asks whoever started the task. */
 export type Ask = (name: string, args?: unknown) => Promise<unknown>;
 

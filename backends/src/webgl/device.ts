@@ -2,12 +2,12 @@ import { operandsOf } from '@opdiff/harness/case';
 import type { Call, Device } from '@opdiff/harness/device';
 import type { DType } from '@opdiff/harness/dtype';
 import type { OpSpec } from '@opdiff/harness/op-spec';
-import { KernelDevice } from '../kernel-device.ts';
+import { type DeviceProgram, KernelDevice } from '../kernel-device.ts';
 import { TextureBuffer } from './buffer.ts';
 import { isBuiltin } from './builtin.ts';
 import { adapterOf, createContext, takeErrors, timeCopies } from './context.ts';
 import { bufferProblem, gpuJsProblem } from './limits.ts';
-import { WebGlProgram } from './program.ts';
+import { webGlProgram } from './program.ts';
 import { Renderer } from './renderer.ts';
 import type { GpuTexture, WebGlContext, WebGlModule } from './types.ts';
 import { StockGpuJs } from './user/stock-gpu-js.ts';
@@ -49,8 +49,8 @@ export class WebGlDevice extends KernelDevice<GpuTexture, WebGlContext, TextureB
     return new TextureBuffer(this.gl, dtype, bytes);
   }
 
-  protected newProgram(): WebGlProgram {
-    return new WebGlProgram(this);
+  protected newProgram(): DeviceProgram {
+    return webGlProgram(this);
   }
 
   protected override async destroy(): Promise<void> {

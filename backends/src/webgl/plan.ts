@@ -67,12 +67,8 @@ export class Plan {
     if (inPlace) this.copy(output, target);
   }
 
-  copy(to: TextureView, from: TextureView): void {
-    this.passes.push(copyPass(to, from));
-  }
-
-  /** `to[list[z]] = from[z]`, unless `list[z]` is −1. */
-  scatter(to: TextureView, from: TextureView, list: TextureView): void {
+  /** With a list, `to[list[z]] = from[z]`, unless `list[z]` is −1. */
+  copy(to: TextureView, from: TextureView, list?: TextureView): void {
     this.passes.push(copyPass(to, from, list));
   }
 }

@@ -1,4 +1,4 @@
-import type { Call, View } from '@opdiff/harness/device';
+import type { View } from '@opdiff/harness/device';
 import type { Params } from '@opdiff/harness/params';
 import type { OpName } from '@opdiff/ops/index';
 import type { OpParams } from '../op-types.ts';
@@ -44,8 +44,8 @@ export interface PlanContext extends Hardware {
 
 type Plan<P> = (params: P, context: PlanContext) => Dispatch | readonly Dispatch[];
 
-/** Its `run` is called once, when a program is prepared, and returns what to dispatch instead of encoding it. */
-interface BuiltinKernel {
+/** One of our kernels. Its `run` is called once, when a program is prepared, and returns what to dispatch. */
+interface Builtin {
   readonly builtin: true;
   readonly run: Plan<Params>;
 }
@@ -55,11 +55,6 @@ export function builtin<Name extends OpName>(plan: Plan<OpParams<Name>>): WebGpu
   return { builtin: true, run: plan } as unknown as WebGpuKernel;
 }
 
-export function isBuiltin(kernel: WebGpuKernel): boolean {
-  return 'builtin' in kernel && kernel.builtin === true;
-}
-
-export function dispatchesOf(kernel: WebGpuKernel, call: Call, hardware: Hardware): Dispatch[] {
-  const { run: plan } = kernel as unknown as BuiltinKernel;
-  return [plan(call.params, { ...hardware, views: call.operands })].flat();
+export function isBuiltin(kernel: object): kernel is Builtin {
+  return 'builtin' in kernel;
 }

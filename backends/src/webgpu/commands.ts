@@ -8,18 +8,15 @@ const LONGEST_NAP_MS = 2;
  * Dawn's Node binding polls without rest while a promise is pending, which takes a core from a software driver.
  * This sleeps between the polls. In a browser it does nothing.
  */
-async function napUntil(work: Promise<unknown>): Promise<void> {
-  if (globalThis.process?.versions?.node === undefined) {
-    await work;
-    return;
-  }
+function napUntil(work: Promise<unknown>): Promise<unknown> {
+  if (globalThis.process?.versions?.node === undefined) return work;
   const start = performance.now();
   const nap = (): void => {
     Atomics.wait(sleeper, 0, 0, Math.min(LONGEST_NAP_MS, (performance.now() - start) * NAP_SHARE));
     next = setImmediate(nap);
   };
   let next = setImmediate(nap);
-  await work.finally(() => clearImmediate(next));
+  return work.finally(() => clearImmediate(next));
 }
 
 /** Holds commands back until something needs their result, so that a run and the read after it are one submission. */

@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { BackendAbsent, messageOf } from '@opdiff/harness/errors';
+import { cached } from '@opdiff/harness/helpers';
 import { loadFailureAdvice, noAdapterAdvice, noFeatureAdvice } from './advice.ts';
 import { isSoftware, requestAdapter } from './connection.ts';
 import { DRIVER_VARIABLES, mayHaveGpu, softwareDrivers } from './drivers.ts';
@@ -29,7 +30,7 @@ interface Instance {
 }
 
 /** By driver manifest. Dawn crashes when an instance is collected before its devices, so none is ever dropped. */
-const instances = new Map<string | undefined, Instance>();
+const instances = new Map<string | undefined, Promise<Instance>>();
 let opening: Promise<unknown> = Promise.resolve();
 
 /** A guess at the features of a module that is being imported, in case it asks for an adapter at its top level. */
@@ -92,20 +93,16 @@ function userDrivers(): string | undefined {
 }
 
 /** Without a manifest, the loader takes the user's drivers, or else the system's hardware drivers. */
-async function instanceOn(manifest: string | undefined): Promise<Instance> {
+function instanceOn(manifest: string | undefined): Promise<Instance> {
   // Mesa's device-selection layer prints errors without a desktop, and loads libraries that clash with lavapipe's.
   const settings: Record<string, string> = { XDG_RUNTIME_DIR: tmpdir(), NODEVICE_SELECT: '1' };
   if (manifest !== undefined) settings.VK_ICD_FILENAMES = manifest;
   else if (userDrivers() === undefined) settings.VK_LOADER_DRIVERS_DISABLE = '*lvp*';
-  const key = manifest ?? userDrivers();
-  const instance =
-    instances.get(key) ??
-    (await withEnvironment(settings, async () => {
-      const gpu = loadDawn().create(TOGGLES);
-      return { gpu, adapter: await requestAdapter(gpu) };
-    }));
-  instances.set(key, instance);
-  return instance;
+  const create = async (): Promise<Instance> => {
+    const gpu = loadDawn().create(TOGGLES);
+    return { gpu, adapter: await requestAdapter(gpu) };
+  };
+  return cached(instances, manifest ?? userDrivers(), () => withEnvironment(settings, create));
 }
 
 function absence(adapters: readonly GPUAdapter[], features: readonly string[]): BackendAbsent {

@@ -36,7 +36,7 @@ function isSameData(a: View, b: View): boolean {
 }
 
 /** Item i of the second may run as soon as the first has stored its element i, while other invocations still work. */
-function mayFollow(first: FusibleStep, second: FusibleStep): boolean {
+export function mayFuse(first: FusibleStep, second: FusibleStep): boolean {
   const { pointwise } = second.dispatch;
   if (!first.dispatch.storesOnce || pointwise === undefined || second.call.varying?.length) return false;
   const isWritten = (view: View): boolean =>
@@ -50,7 +50,8 @@ function mayFollow(first: FusibleStep, second: FusibleStep): boolean {
   );
 }
 
-function fused(first: FusibleStep, second: FusibleStep): FusibleStep {
+/** The same work as two consecutive dispatches, in one. */
+export function fuse(first: FusibleStep, second: FusibleStep): FusibleStep {
   const follower = second.dispatch.code
     .replace(/\b(load_|store_|p\.)/g, `$1${PREFIX}`)
     .replace('fn run(', `fn ${PREFIX}run(`);
@@ -69,9 +70,4 @@ function fused(first: FusibleStep, second: FusibleStep): FusibleStep {
       storesOnce: false,
     },
   };
-}
-
-/** The same work as two consecutive dispatches, in one, if that is safe. */
-export function fuse(first: FusibleStep, second: FusibleStep): FusibleStep | undefined {
-  return mayFollow(first, second) ? fused(first, second) : undefined;
 }

@@ -1,9 +1,9 @@
 import type { Call, Program, Variables } from '@opdiff/harness/device';
 import { cached } from '@opdiff/harness/helpers';
 import type { DeviceProgram } from '../kernel-device.ts';
-import { dispatchesOf, isBuiltin } from './builtin.ts';
+import { isBuiltin } from './builtin.ts';
 import type { WebGpuDevice } from './device.ts';
-import { type FusibleStep, fuse } from './fuse.ts';
+import { type FusibleStep, fuse, mayFuse } from './fuse.ts';
 import type { GpuState } from './machine.ts';
 import { type BoundDispatch, ComputePass } from './pass.ts';
 import { assemble, type Shader } from './shader/assemble.ts';
@@ -69,17 +69,16 @@ export class WebGpuProgram implements DeviceProgram {
   private stepsOf(calls: readonly Call[]): (FusibleStep | Call)[] {
     const steps: (FusibleStep | Call)[] = [];
     for (const call of calls) {
-      const kernel = this.owner.kernels.find(call);
+      const kernel: object = this.owner.kernels.find(call);
       if (!isBuiltin(kernel)) {
         steps.push(call);
         continue;
       }
-      for (const dispatch of dispatchesOf(kernel, call, this.machine.hardware)) {
+      for (const dispatch of [kernel.run(call.params, { ...this.machine.hardware, views: call.operands })].flat()) {
         const step = { call: { ...call, operands: dispatch.views ?? call.operands }, dispatch };
         const last = steps.at(-1);
-        const both = last !== undefined && 'dispatch' in last ? fuse(last, step) : undefined;
-        if (both === undefined) steps.push(step);
-        else steps[steps.length - 1] = both;
+        if (last !== undefined && 'dispatch' in last && mayFuse(last, step)) steps[steps.length - 1] = fuse(last, step);
+        else steps.push(step);
       }
     }
     return steps;

@@ -26,8 +26,8 @@ export const paged_kv_write = builtin<'paged_kv_write'>(
   ({ cache_k, cache_v, new_k, new_v, block_table }, { new_tokens, block_size, cache_len }, plan) => {
     const slots = plan.scratch('i32', [new_tokens]);
     plan.draw(slots, slotOf, block_table, block_size, cache_len);
-    plan.scatter(cache_k, new_k, slots);
-    plan.scatter(cache_v, new_v, slots);
+    plan.copy(cache_k, new_k, slots);
+    plan.copy(cache_v, new_v, slots);
   },
 );
 
@@ -42,7 +42,7 @@ export const strided_copy = builtin<'strided_copy'>(({ x, y }, params, plan) => 
 });
 
 export const scatter_rows = builtin<'scatter_rows'>(({ x, targets, cache }, _params, plan) => {
-  plan.scatter(withAxis(cache, 1), withAxis(x, 1), targets);
+  plan.copy(withAxis(cache, 1), withAxis(x, 1), targets);
 });
 
 function ownPosition(this: Fragment, cacheLen: number, _period: number, _base: number): number {

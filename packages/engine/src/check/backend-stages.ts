@@ -1,6 +1,5 @@
 import { workOf } from '@opdiff/harness/case';
-import type { Device } from '@opdiff/harness/device';
-import { isGpu } from '@opdiff/harness/device';
+import { type Device, isGpu } from '@opdiff/harness/device';
 import { messageOf, UsageError } from '@opdiff/harness/errors';
 import { firstStage, type Graph, type Node, named } from '@opdiff/harness/program/graph';
 import { readStages } from '@opdiff/harness/program/loaded';

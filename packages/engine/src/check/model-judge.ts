@@ -61,8 +61,11 @@ export class ModelJudge {
     const observed = await this.observe(step, estimates);
     if (observed === undefined) return;
     const expected = this.runReference(step, feeds, observed.stage, memo);
-    const mended = this.isBackend ? undefined : this.withoutFailures(step, feeds, observed.stage);
-    for (const judged of judgeStages(graph, estimates, observed.stage, this.settingOf(pass))) {
+    const setting = this.settingOf(pass);
+    const mended = this.isBackend
+      ? undefined
+      : new WithoutFailures(graph, this.mended.start(graph, pass.index, feeds), observed.stage, setting, this.results);
+    for (const judged of judgeStages(graph, estimates, observed.stage, setting)) {
       if (!this.plan.judges(part)) continue;
       if (mended) this.recordWritten(judged, pass, named(expected, judged.stage), mended);
       else this.recordCaptured(judged, pass);
@@ -115,11 +118,6 @@ export class ModelJudge {
     checkFinite(this.plan.model, graph, (stage) => named(expected, stage).center);
     this.reference.advance(graph, pass.index, expected);
     return expected;
-  }
-
-  private withoutFailures({ graph, pass }: PartPass, feeds: Feeds, observed: Observed): WithoutFailures {
-    const start = this.mended.start(graph, pass.index, feeds);
-    return new WithoutFailures(graph, start, observed, this.settingOf(pass), this.results);
   }
 
   /** If a kernel breaks, the stages before it are still judged, and nothing after it. */

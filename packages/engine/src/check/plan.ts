@@ -41,16 +41,16 @@ export function usualSteps(model: Model, seed: number, prompt: readonly number[]
 /** Throws a `UsageError` if the model, or the memory for its logits, has no room for that many tokens. */
 export function checkContext(model: Model, prompt: number, generate: number): void {
   const { context = Infinity, vocab } = model.config;
-  const most = Math.floor(MAX_LOGITS / vocab);
-  if (Math.max(prompt, generate) > most && prompt + generate <= context) {
-    throw new UsageError(
-      `the check holds the logits of every token, and those of ${model.name} fit for ${most}: use fewer`,
-    );
+  if (prompt + generate > context) {
+    const wanted = `a prompt of ${prompt} tokens${generate > 0 ? ` and ${generate} more to generate` : ''}`;
+    const key = 'max_position_embeddings, or context_length in GGUF';
+    throw new UsageError(`${model.name} has a context of ${context} positions (${key}): no capacity for ${wanted}`);
   }
-  if (prompt + generate <= context) return;
-  const wanted = `a prompt of ${prompt} tokens${generate > 0 ? ` and ${generate} more to generate` : ''}`;
-  const key = 'max_position_embeddings, or context_length in GGUF';
-  throw new UsageError(`${model.name} has a context of ${context} positions (${key}): no capacity for ${wanted}`);
+  const most = Math.floor(MAX_LOGITS / vocab);
+  if (Math.max(prompt, generate) <= most) return;
+  throw new UsageError(
+    `the check holds the logits of every token, and those of ${model.name} fit for ${most}: use fewer`,
+  );
 }
 
 /** What a check runs: a prompt, then given tokens one at a time, so that all who are checked see the same ones. */
@@ -71,10 +71,6 @@ export class CheckPlan {
       tokens: [token],
     }));
     this.passes = [{ index: 0, position: 0, tokens: prompt }, ...stepPasses];
-  }
-
-  get judgesAll(): boolean {
-    return this.parts.every((part) => this.judges(part));
   }
 
   judges(part: Part): boolean {

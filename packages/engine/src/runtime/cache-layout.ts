@@ -1,5 +1,4 @@
-import type { DeviceInfo, KernelInfo } from '@opdiff/harness/device';
-import { FILLED_KERNEL } from '@opdiff/harness/device';
+import { type DeviceInfo, FILLED_KERNEL, type KernelInfo } from '@opdiff/harness/device';
 import type { CacheLayout, CacheShape } from '../model-net.ts';
 
 const USUAL_BLOCK_SIZE = 16;
