@@ -50,6 +50,11 @@ test('a module with every key is taken as it is', () => {
   expect(validate(module)).toBe(module);
 });
 
-test('a module without a name takes that of its file', () => {
-  expect(validate({ ops }).name).toBe('mine');
+test('a module without a name takes that of its file, and keeps the methods of its class', () => {
+  class Mine {
+    ops = ops;
+    setup() {}
+  }
+  const module = validate(new Mine());
+  expect([module.name, module.ops, module.setup]).toEqual(['mine', ops, Mine.prototype.setup]);
 });

@@ -108,5 +108,7 @@ export function validateModule(exported: unknown, path: string, specs: readonly 
   if (Object.keys(module.ops ?? {}).length === 0) {
     throw new UsageError(`${path} has no ops. Give it at least one: ${EXAMPLE}`);
   }
-  return (module.name === undefined ? { ...module, name: nameFromPath(path) } : module) as BackendModule;
+  if (module.name !== undefined) return module as BackendModule;
+  // A copy would lose the methods of a class, such as `setup`.
+  return Object.create(module, { name: { value: nameFromPath(path) } });
 }
