@@ -5,7 +5,7 @@ import { readJsonFile } from '@opdiff/checkpoints/json';
 import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { writeSafetensors } from '@opdiff/checkpoints/safetensors/write';
 import { checkFiles } from '@opdiff/core/commands/command-files';
-import { checkSavedCases } from '@opdiff/core/suites/saved-case';
+import { failureSaver } from '@opdiff/core/suites/saved-case';
 import { Document } from '@opdiff/reports/document';
 import { writeReports } from '@opdiff/reports/write';
 import { describe, expect, test, vi } from 'vitest';
@@ -97,9 +97,9 @@ describe('an output', () => {
     const folder = tempFolder({ 'model.safetensors': 'mine' });
     const path = join(folder, 'k-matvec-0123abcd.safetensors');
     await writeSafetensors(path, [], { format: 'opdiff-case' });
-    await checkSavedCases(folder, ['matvec']);
+    await failureSaver(folder, ['matvec'], 0);
     writeFileSync(path, 'mine');
-    await expect(checkSavedCases(folder, ['matvec'])).rejects.toThrow(`--save-failures would replace ${path}`);
+    await expect(failureSaver(folder, ['matvec'], 0)).rejects.toThrow(`--save-failures would replace ${path}`);
   });
 
   test.each([

@@ -8,8 +8,8 @@ import { renderAnnotations } from './github.ts';
 
 test("an annotation is one line, whatever users' text it holds, and ten at most are written", () => {
   const problem = { kind: 'now passes', text: '100%\r\n::error::x', line: 4 } as const;
-  const gate = { passed: false, file: 'a,b:c.json', failures: Array(25).fill(problem), warnings: [] };
-  const lines = renderAnnotations(sampleReport([], { gate }), (path) => `sub/${path}`).split('\n');
+  const gate = { passed: false, file: 'sub/a,b:c.json', failures: Array(25).fill(problem), warnings: [] };
+  const lines = renderAnnotations(sampleReport([], { gate }), '.').split('\n');
   expect(lines[0]).toBe('::error title=opdiff%3A now passes,file=sub/a%2Cb%3Ac.json,line=4::100%25%0A::error::x');
   expect(lines.slice(9)).toEqual(['::error title=opdiff::16 more errors: see the job summary', '']);
 });
@@ -17,7 +17,7 @@ test("an annotation is one line, whatever users' text it holds, and ten at most 
 test('what a green gate has not covered is a warning', () => {
   const gate = { passed: true, file: 'e.json', failures: [], warnings: [] };
   const notes = [{ kind: 'not covered', name: 'matvec', backend: 'k', text: 'its accepts lists pairing' }] as const;
-  const text = renderAnnotations(sampleReport([], { gate, notes: [...notes] }), String);
+  const text = renderAnnotations(sampleReport([], { gate, notes: [...notes] }), '.');
   expect(text).toBe('::warning title=opdiff%3A not covered::matvec on k: its accepts lists pairing\n');
 });
 

@@ -1,6 +1,11 @@
+import { randomUUID } from 'node:crypto';
+import { appendFile } from 'node:fs/promises';
+import { relative, sep } from 'node:path';
+import { fileProblem } from '@opdiff/harness/node/file-problem';
 import type { Note } from '@opdiff/harness/report';
 import { counted } from '@opdiff/harness/words';
 import type { GatedReport, Problem } from '@opdiff/reports/gated';
+import { renderMarkdown } from '@opdiff/reports/markdown';
 import { clip, describeNote, visible } from '@opdiff/reports/words';
 
 /** GitHub shows ten errors and ten warnings for a step, and drops the rest unseen. */
@@ -32,16 +37,13 @@ function command(
   return `::${level} ${pairs.join(',')}::${escapeMessage(clip(message, MAX_MESSAGE_CHARACTERS))}\n`;
 }
 
-/** Workflow commands that show the gate's problems on a pull request. `inRepository` gives a path as GitHub knows it. */
-export function renderAnnotations(
-  { gate, backends, notes }: GatedReport,
-  inRepository: (path: string) => string,
-): string {
+/** Workflow commands that show the gate's problems on a pull request. GitHub knows paths from the workspace. */
+export function renderAnnotations({ gate, backends, notes }: GatedReport, workspace: string): string {
   if (gate === undefined) return '';
   const annotation = (level: string, { kind, text, repeat, line, backend }: Annotated): string => {
     const module = backends.find(({ name, source }) => name === backend && MODULE_FILE.test(source))?.source;
     const file = line === undefined ? module : gate.file;
-    const properties = { title: `opdiff: ${kind}`, file: file && inRepository(file), line };
+    const properties = { title: `opdiff: ${kind}`, file: file && relative(workspace, file).replaceAll(sep, '/'), line };
     return command(level, properties, repeat === undefined ? text : `${text}\n${repeat}`);
   };
   const annotations = (level: string, problems: readonly Annotated[]): string[] => {
@@ -56,7 +58,30 @@ export function renderAnnotations(
   return [...annotations('error', gate.failures), ...annotations('warning', [...gate.warnings, ...loud])].join('');
 }
 
-/** The lines between which the runner obeys no command. The token must be unguessable. */
-export function withoutCommands(token: string): [stop: string, resume: string] {
-  return [`::stop-commands::${token}\n`, `::${token}::\n`];
+function inGitHubActions(): boolean {
+  return process.env.GITHUB_ACTIONS === 'true';
+}
+
+/** Under GitHub Actions, nothing that `work` prints is taken for a workflow command. */
+export async function withPlainLog<T>(log: NodeJS.WritableStream, work: () => Promise<T>): Promise<T> {
+  if (!inGitHubActions()) return work();
+  // The token must be unguessable.
+  const token = randomUUID();
+  log.write(`::stop-commands::${token}\n`);
+  try {
+    return await work();
+  } finally {
+    log.write(`::${token}::\n`);
+  }
+}
+
+/** Under GitHub Actions, prints the annotations and adds to the job summary. */
+export async function tellGitHub(log: NodeJS.WritableStream, report: GatedReport): Promise<void> {
+  if (!inGitHubActions()) return;
+  const { GITHUB_WORKSPACE = '.', GITHUB_STEP_SUMMARY } = process.env;
+  log.write(renderAnnotations(report, GITHUB_WORKSPACE));
+  if (!GITHUB_STEP_SUMMARY) return;
+  await appendFile(GITHUB_STEP_SUMMARY, `${renderMarkdown(report)}\n`).catch((error) => {
+    console.error(`warning: cannot write the job summary to ${GITHUB_STEP_SUMMARY}: ${fileProblem(error)}`);
+  });
 }

@@ -1,7 +1,7 @@
 import { existsSync, statSync } from 'node:fs';
 import { resolve, sep } from 'node:path';
 import { UsageError } from '@opdiff/harness/errors';
-import { checkWritable, explained, fileId, realPath, targetOf } from '@opdiff/harness/node/output';
+import { checkWritable, explained, isSameFile, realPath, targetOf } from '@opdiff/harness/node/output';
 
 /** A file that a flag asks for. */
 export interface OutputFile {
@@ -22,7 +22,7 @@ export interface Reserved {
 
 /** Whether `path` is that file under any name, or needs it to be a folder. */
 function collides(target: string, path: string): boolean {
-  if (existsSync(target) && existsSync(path)) return fileId(target) === fileId(path);
+  if (existsSync(target) && existsSync(path)) return isSameFile(target, path);
   try {
     return (realPath(path) + sep).startsWith(target + sep);
   } catch {

@@ -3,10 +3,11 @@ import { UsageError } from '@opdiff/harness/errors';
 import { decodeText, isRecord, isTooDeep, MAX_JSON_DEPTH, TOO_DEEP } from '@opdiff/harness/file-text';
 import { cannotRead } from '@opdiff/harness/node/file-problem';
 import { unknownName } from '@opdiff/harness/suggest';
-import { shown } from '@opdiff/harness/validate';
+import { FieldPlace, shown } from '@opdiff/harness/validate';
 import { Ajv, type ErrorObject } from 'ajv';
 import {
   findNodeAtLocation,
+  type JSONVisitor,
   type Node,
   type ParseErrorCode,
   parse,
@@ -18,7 +19,7 @@ import {
 export type JsonPath = readonly (string | number)[];
 
 /** The part of a JSON Schema that says which version of a format it describes. */
-export interface Schema {
+interface Schema {
   readonly properties: { readonly schema: { readonly const: number } };
 }
 
@@ -38,12 +39,6 @@ const SYNTAX_WORDS: Readonly<Record<string, string>> = {
 };
 
 const ajv = new Ajv({ verbose: true, allErrors: true, allowUnionTypes: true, validateSchema: false });
-
-function pathText(path: JsonPath): string {
-  return path
-    .map((step, index) => (typeof step === 'number' ? `[${step}]` : `${index > 0 ? '.' : ''}${step}`))
-    .join('');
-}
 
 function pathOf({ instancePath }: ErrorObject): JsonPath {
   const steps = instancePath.split('/').slice(1);
@@ -86,13 +81,7 @@ export class Document {
       // It may have comments. If it has an error, the parser below says where.
     }
     const unparsed = new Document(file, undefined, text);
-    const checkDepth = (
-      offset: number,
-      _length: number,
-      _line: number,
-      _column: number,
-      path: () => JsonPath,
-    ): void => {
+    const checkDepth: JSONVisitor['onArrayBegin'] = (offset, _length, _line, _column, path): void => {
       if (path().length >= MAX_JSON_DEPTH) throw unparsed.errorAt(offset, `the file ${TOO_DEEP}`);
     };
     const onError = (error: ParseErrorCode, offset: number): void => {
@@ -172,7 +161,8 @@ export class Document {
   private schemaError(error: ErrorObject): UsageError {
     const { keyword, params, data, parentSchema } = error;
     const path = pathOf(error);
-    const subject = path.length === 0 ? 'the file' : pathText(path);
+    const subject =
+      path.length === 0 ? 'the file' : String(path.reduce((place, step) => place.at(step), new FieldPlace('')));
     const within = path.length === 0 ? '' : `in ${subject}`;
     if (keyword === 'additionalProperties') {
       const keys = Object.keys(parentSchema?.properties).filter((key) => key !== '$schema');

@@ -3,7 +3,7 @@ import { type BackendRecord, compareOrder, type Note, summarize } from '@opdiff/
 import { listSome } from '@opdiff/harness/words';
 import type { GatedReport, Scope } from './gated.ts';
 import { mergeFindings } from './merge-findings.ts';
-import { distinct, groupBy, groupsOf, keyOf } from './overview.ts';
+import { distinct, distinctBy, groupBy, groupsOf, keyOf, noteKey } from './overview.ts';
 
 export interface ReportFile {
   readonly file: string;
@@ -75,10 +75,6 @@ function mergeBackends(records: readonly BackendRecord[]): BackendRecord[] {
   });
 }
 
-function noteKey({ kind, backend, name, text }: Note): string {
-  return keyOf(kind, backend, name, text);
-}
-
 /** A kernel is unchecked only if it is so in every shard. */
 function notesOfRun(shards: readonly GatedReport[]): Note[] {
   const keys = shards.map(({ notes }) => new Set(notes.map(noteKey)));
@@ -112,7 +108,6 @@ export function mergeReports(parts: readonly ReportFile[]): GatedReport {
     reports.flatMap((report) => report.findings),
     ordered,
   );
-  const notes = groupsOf(runs.flatMap(notesOfRun), noteKey);
   return {
     ...first,
     complete: reports.every(({ complete }) => complete),
@@ -120,7 +115,7 @@ export function mergeReports(parts: readonly ReportFile[]): GatedReport {
     summary: summarize(results),
     results,
     findings,
-    notes: notes.map(([note]) => note),
+    notes: distinctBy(runs.flatMap(notesOfRun), noteKey),
     scope: mergeScopes(reports.map(({ scope }) => scope)),
   };
 }

@@ -29,6 +29,11 @@ export function distinct<T>(items: readonly T[]): T[] {
   return [...new Set(items)];
 }
 
+/** The first of the items that have equal keys. */
+export function distinctBy<T>(items: readonly T[], key: (item: T) => unknown): T[] {
+  return groupsOf(items, key).map(([first]) => first);
+}
+
 export function keyOf(...parts: readonly unknown[]): string {
   return JSON.stringify(parts);
 }
@@ -104,6 +109,10 @@ export function matrixOf(results: readonly GatedResult[], rowOf: (result: Result
 
 export function ofSuite({ results }: GatedReport, suite: Suite): GatedResult[] {
   return results.filter((result) => result.suite === suite);
+}
+
+export function noteKey({ kind, backend, name, text }: Note): string {
+  return keyOf(kind, backend, name, text);
 }
 
 /** A shard's own report leaves out its `unchecked` notes: another shard may have checked the kernel. */

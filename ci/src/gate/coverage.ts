@@ -2,7 +2,7 @@ import { paramTable } from '@opdiff/harness/case';
 import type { BackendRecord, Suite } from '@opdiff/harness/report';
 import { counted, listSome } from '@opdiff/harness/words';
 import type { Problem } from '@opdiff/reports/gated';
-import { distinct, groupsOf, worstRatio } from '@opdiff/reports/overview';
+import { distinct, distinctBy, groupsOf, worstRatio } from '@opdiff/reports/overview';
 import { formatRatio } from '@opdiff/reports/words';
 import { type Baseline, type Covered, MAX_GROWTH, SUITES } from './expectations.ts';
 import type { Run } from './run.ts';
@@ -148,7 +148,7 @@ function backendProblems(run: Run, baseline: Baseline): Problem[] {
   ];
 }
 
-/** What ran against what is recorded. A backend with no baseline at this level is compared with that of the other level. */
+/** What ran against what is recorded. A backend with no baseline at this level is compared with those of the other levels. */
 export function checkCoverage(run: Run): Problem[] {
   const { coverage } = run.expectations;
   const recorded = distinct(coverage.map(({ backend }) => backend));
@@ -158,8 +158,9 @@ export function checkCoverage(run: Run): Problem[] {
   const active = distinct(run.tracks.filter(({ outcomes }) => outcomes.length > 0).map(({ backend }) => backend));
   const unrecorded = active.filter((name) => !recorded.includes(name));
   const text = `nothing is recorded for ${unrecorded.join(', ')}, so the gate cannot notice lost coverage. Record it with --update`;
+  const problems = baselines.flatMap((baseline) => backendProblems(run, baseline));
   return [
-    ...baselines.flatMap((baseline) => backendProblems(run, baseline)),
+    ...distinctBy(problems, (problem) => problem.text),
     ...(unrecorded.length > 0 ? [{ kind: 'not compared' as const, text }] : []),
   ];
 }

@@ -281,6 +281,11 @@ describe('coverage', () => {
     expect(record(report, expectations)).toEqual(expectations);
   });
 
+  test('that two other levels record is lost once', () => {
+    const both = record(sampleReport(all, { level: 'quick' }), expectations);
+    expect(kinds(sampleReport([...matvec, half, other], { level: 'full' }), both)).toEqual(['lost coverage']);
+  });
+
   test('of contracts is not lost on fewer checkpoints, nor are their known failures, unless the config has fewer', () => {
     const replay = (model: string, status = 'pass') =>
       sampleResult({ suite: 'contract', name: 'replay', case: model, status, ratio: undefined });

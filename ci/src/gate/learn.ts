@@ -1,5 +1,5 @@
 import { INPUT_TURN } from '@opdiff/harness/case';
-import { distinct, groupsOf } from '@opdiff/reports/overview';
+import { distinct, distinctBy } from '@opdiff/reports/overview';
 import type { CaseSelection } from './expectations.ts';
 import { type CaseParams, type Condition, holds, selected, termText } from './pattern.ts';
 
@@ -81,8 +81,8 @@ function bestRule(start: PatternRule): PatternRule {
     const options = beam.flatMap((rule) => {
       const ranked = refinements(rule).sort((a, b) => b.gain - a.gain);
       // One term of each form, or the beam would fill with neighbouring limits on one param.
-      const forms = groupsOf(ranked, ({ option }) => termText({ ...option.terms[length], values: [] }));
-      return forms.slice(0, BEAM).map(([{ option }]) => option);
+      const forms = distinctBy(ranked, ({ option }) => termText({ ...option.terms[length], values: [] }));
+      return forms.slice(0, BEAM).map(({ option }) => option);
     });
     for (const option of options) if (saving(option) > saving(best)) best = option;
     const promising = options.filter(

@@ -1,6 +1,5 @@
 import { expect, test } from 'vitest';
-import type { SetupHost } from './machine.ts';
-import { meetNeeds, NEEDS_TO_RUN, NEEDS_TO_TEST } from './system-packages.ts';
+import { meetNeeds, NEEDS_TO_RUN, NEEDS_TO_TEST, type SetupHost } from './system-packages.ts';
 
 const INSTALL = 'apt-get install -y --no-install-recommends';
 

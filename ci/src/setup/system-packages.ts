@@ -1,7 +1,17 @@
-import type { SetupHost } from './machine.ts';
+/** The machine, as far as set-up asks it things and changes it. */
+export interface SetupHost {
+  readonly platform: NodeJS.Platform;
+  readonly isRoot: boolean;
+  readonly env: NodeJS.ProcessEnv;
+  /** What a command prints, or nothing if it is missing or fails. */
+  ask(command: readonly string[]): string | undefined;
+  /** Runs a command in the user's sight, and says whether it succeeded. */
+  run(command: readonly string[]): boolean;
+  say(line: string): void;
+}
 
 /** Something that comes from the system, with the Debian package that has it. */
-export interface Need {
+interface Need {
   readonly name: string;
   readonly debian: string;
   isMet(machine: SetupHost): boolean;

@@ -22,10 +22,14 @@ export function realPath(path: string): string {
 }
 
 /** The same for every name of a file that exists, hard links included. */
-export function fileId(file: string | number): string {
+function fileId(file: string | number): string {
   const { dev, ino } =
     typeof file === 'number' ? fs.fstatSync(file, { bigint: true }) : fs.statSync(file, { bigint: true });
   return `${dev}:${ino}`;
+}
+
+export function isSameFile(a: string, b: string): boolean {
+  return fs.existsSync(a) && fs.existsSync(b) && fileId(a) === fileId(b);
 }
 
 /** Whether the path leads to the file or pipe that stdout goes to. A terminal or /dev/null is no file to keep clean. */

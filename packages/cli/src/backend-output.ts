@@ -1,3 +1,5 @@
+import { printToStderr } from './terminal.ts';
+
 const MAX_LINES = 100;
 const LONGEST_LINE = 1000;
 /** Dawn prints this while it opens some drivers, and has no setting against it. */
@@ -6,14 +8,12 @@ const DRIVER_NOISE = /^Warning: max\w+ artificially reduced/;
 /** Passes on what one backend prints, line by line under its name. Only `verbose` lets a flood through. */
 export class BackendOutput {
   private readonly name: string;
-  private readonly print: (line: string) => void;
   private readonly verbose: boolean;
   private unfinished = '';
   private lines = 0;
 
-  constructor(name: string, print: (line: string) => void, verbose: boolean) {
+  constructor(name: string, verbose: boolean) {
     this.name = name;
-    this.print = print;
     this.verbose = verbose;
   }
 
@@ -32,8 +32,8 @@ export class BackendOutput {
   private emit(line: string): void {
     if (!this.verbose && DRIVER_NOISE.test(line)) return;
     this.lines++;
-    if (this.verbose) this.print(`[${this.name}] ${line}`);
-    else if (this.lines <= MAX_LINES) this.print(`[${this.name}] ${line.slice(0, LONGEST_LINE)}`);
-    else if (this.lines === MAX_LINES + 1) this.print(`[${this.name}] prints more; --verbose shows it all`);
+    if (this.verbose) printToStderr(`[${this.name}] ${line}`);
+    else if (this.lines <= MAX_LINES) printToStderr(`[${this.name}] ${line.slice(0, LONGEST_LINE)}`);
+    else if (this.lines === MAX_LINES + 1) printToStderr(`[${this.name}] prints more; --verbose shows it all`);
   }
 }

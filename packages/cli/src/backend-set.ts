@@ -3,13 +3,12 @@ import { type BackendOptions, BUILT_IN_BACKENDS, isModuleSource, resolveBackends
 import type { OpOptions } from '@opdiff/core/suites/ops';
 import { BackendOutput } from './backend-output.ts';
 import type { BackendFlags } from './options.ts';
-import { StatusLine } from './terminal.ts';
+import { clearStatus } from './terminal.ts';
 
 /** The backends that the flags name, with what they print going to stderr. */
 export class BackendSet {
   readonly backends: readonly Backend[];
   readonly options: BackendOptions;
-  readonly status = new StatusLine();
   private readonly outputs = new Map<string, BackendOutput>();
 
   constructor(flags: BackendFlags) {
@@ -20,7 +19,7 @@ export class BackendSet {
     for (const { source, name } of this.backends) {
       // Built-in backends print nothing but their drivers' chatter.
       if (BUILT_IN_BACKENDS.includes(source) && !verbose) continue;
-      this.outputs.set(source, new BackendOutput(name, (line) => this.status.print(line), verbose));
+      this.outputs.set(source, new BackendOutput(name, verbose));
     }
   }
 
@@ -34,6 +33,6 @@ export class BackendSet {
   /** Leaves the terminal ready for other output. */
   finish(): void {
     for (const output of this.outputs.values()) output.flush();
-    this.status.clear();
+    clearStatus();
   }
 }

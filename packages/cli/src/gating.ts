@@ -1,31 +1,24 @@
+// The two commands that end in the gate's verdict.
 import { visible } from '@opdiff/core/commands/front';
-import type { ReportPaths } from '@opdiff/core/commands/reporting';
-import type { Project } from '@opdiff/core/load/project';
-import type { GateOptions, GateOutcome } from '@opdiff/core/suites/gatekeeper';
-import type { Command } from 'commander';
+import { checkFiles } from '@opdiff/core/commands/reporting';
+import { loadProject, type ProjectOptions } from '@opdiff/core/load/project';
+import { gateSuite, type Narrowing, scopeOf } from '@opdiff/core/suites/gate';
+import {
+  Gatekeeper,
+  type GateOptions,
+  type GateOutcome,
+  readAndMerge,
+  tellGitHub,
+  withPlainLog,
+} from '@opdiff/core/suites/gatekeeper';
+import type { SuiteFlags } from './options.ts';
 import { textStream } from './stdout.ts';
-import { publishReport } from './suite-command.ts';
+import { collectReport, publishReport } from './suite-command.ts';
 
-export interface GatingFlags extends GateOptions, ReportPaths {
-  readonly config?: string;
-}
-
-/** The flags of the commands that end in the gate's verdict. */
-export function addGatingOptions(command: Command): Command {
-  return command
-    .option('--config <file>', 'the config (default: opdiff.config.ts or .json, if there is one)')
-    .option('--expectations <file>', 'the known failures and coverage (default: opdiff.expectations.json)')
-    .option('--update', 'rewrite the expectations so that this run meets them');
-}
-
-/** The files that a project has the gate read. */
-export function projectInputs({ file, config }: Project, flags: GatingFlags): (string | undefined)[] {
-  return [file, flags.expectations ?? config.expectations, ...(config.opModules ?? [])];
-}
+type GateFlags = SuiteFlags & ProjectOptions & GateOptions & Narrowing;
 
 /** Prints and writes the outcome that `judge` reaches, and sets the exit status. */
-export async function publishGate(flags: GatingFlags, judge: () => Promise<GateOutcome>): Promise<void> {
-  const { tellGitHub, withPlainLog } = await import('@opdiff/core/commands/github');
+async function publishGate(flags: GateFlags, judge: () => Promise<GateOutcome>): Promise<void> {
   const out = textStream(flags);
   const { report, exitStatus } = await withPlainLog(out, async () => {
     const outcome = await judge();
@@ -35,4 +28,27 @@ export async function publishGate(flags: GatingFlags, judge: () => Promise<GateO
   });
   await tellGitHub(out, report);
   process.exitCode = exitStatus;
+}
+
+export function runGate(ops: readonly string[], flags: GateFlags): Promise<void> {
+  return publishGate(flags, async () => {
+    const project = await loadProject({ ...flags, startsBackends: flags.backend === undefined });
+    const gatekeeper = await Gatekeeper.open(project, flags);
+    const narrowing = { ...flags, ops: ops.length > 0 ? ops : undefined };
+    const { backends: backend, require, level, seed, timeout, browser, fill, opModules: opModule } = project.config;
+    const settings = { backend, require, level, seed, timeout, browser, fill, opModule, ...flags };
+    const files = { models: flags.checkpoint ?? project.config.checkpoints, inputs: gatekeeper.inputs };
+    const report = await collectReport({ ...settings, ...files }, () =>
+      gateSuite(project, narrowing, gatekeeper, settings.fill),
+    );
+    return gatekeeper.judge({ ...report, scope: scopeOf(project, narrowing) });
+  });
+}
+
+export function gateReports(files: readonly string[], flags: GateFlags): Promise<void> {
+  return publishGate(flags, async () => {
+    const gatekeeper = await Gatekeeper.open(await loadProject(flags), flags);
+    await checkFiles({ ...flags, inputs: [...files, ...gatekeeper.inputs] });
+    return gatekeeper.judge(await readAndMerge(files));
+  });
 }

@@ -26,10 +26,6 @@ export interface SuiteFlags extends BackendFlags, CommandFiles {
 }
 
 /** How a command that starts no backend learns of users' ops. */
-export interface OwnOpFlags extends Pick<BackendFlags, 'backend' | 'opModule'> {
-  readonly config?: string;
-}
-
 export function addOwnOpOptions(command: Command): Command {
   return command
     .option('--op-module <path>', 'a module that exports op specs of your own; repeatable', repeatable)
@@ -38,6 +34,14 @@ export function addOwnOpOptions(command: Command): Command {
       '--config <file>',
       'the config that names such modules (default: opdiff.config.ts or .json, if there is one)',
     );
+}
+
+/** The flags of the commands that end in the gate's verdict. */
+export function addGatingOptions(command: Command): Command {
+  return command
+    .option('--config <file>', 'the config (default: opdiff.config.ts or .json, if there is one)')
+    .option('--expectations <file>', 'the known failures and coverage (default: opdiff.expectations.json)')
+    .option('--update', 'rewrite the expectations so that this run meets them');
 }
 
 export function addReportOptions(command: Command): Command {

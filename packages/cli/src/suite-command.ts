@@ -1,4 +1,4 @@
-import type { Report } from '@opdiff/core/commands/front';
+import { exitStatus, type Report } from '@opdiff/core/commands/front';
 import type { ReportPaths } from '@opdiff/core/commands/reporting';
 import { startedEarly } from '@opdiff/core/launch/backends';
 import type { RunSuite } from '@opdiff/core/suites/run';
@@ -7,10 +7,10 @@ import { catchInterrupts, interruptible } from './interrupt.ts';
 import { requiredBackends, type SuiteFlags } from './options.ts';
 import { seedOf } from './parsers.ts';
 import { textStream } from './stdout.ts';
-import { terminalOf } from './terminal.ts';
+import { printToStderr, showStatus, terminalOf } from './terminal.ts';
 
 /** Imports a suite and checks its options, while the backends start. */
-export type LoadSuite = (backends: BackendSet) => Promise<RunSuite>;
+type LoadSuite = (backends: BackendSet) => Promise<RunSuite>;
 
 /** Runs a suite as the flags say, with progress. After Ctrl-C the report holds what has finished. */
 export async function collectReport(flags: SuiteFlags, loadSuite: LoadSuite): Promise<Report> {
@@ -21,7 +21,7 @@ export async function collectReport(flags: SuiteFlags, loadSuite: LoadSuite): Pr
     flags.browser || backend.source === 'webgl' ? backend : startedEarly(backend),
   );
   try {
-    set.status.show('starting');
+    showStatus('starting');
     const [suite, { runSuites }, { checkFiles }] = await Promise.all([
       loadSuite(set),
       import('@opdiff/core/suites/run'),
@@ -29,7 +29,7 @@ export async function collectReport(flags: SuiteFlags, loadSuite: LoadSuite): Pr
     ]);
     await checkFiles(flags);
     const seed = seedOf(flags.seed);
-    if (flags.seed === 'random') set.status.print(`seed ${seed}`);
+    if (flags.seed === 'random') printToStderr(`seed ${seed}`);
     const options = {
       backends: early.map(interruptible),
       require: requiredBackends(flags),
@@ -38,7 +38,7 @@ export async function collectReport(flags: SuiteFlags, loadSuite: LoadSuite): Pr
       shard: flags.shard,
       timeoutMs: flags.timeout,
       repeatFlags: { browser: flags.browser, 'op-module': flags.opModule },
-      progress: (label: string): void => set.status.show(label),
+      progress: showStatus,
       signal,
     };
     return await runSuites(options, suite);
@@ -59,6 +59,5 @@ export async function publishReport(report: Report, paths: ReportPaths): Promise
 export async function runSuiteCommand(flags: SuiteFlags, loadSuite: LoadSuite): Promise<void> {
   const report = await collectReport(flags, loadSuite);
   await publishReport(report, flags);
-  const { exitStatus } = await import('@opdiff/core/suites/run');
   process.exitCode = exitStatus(report);
 }

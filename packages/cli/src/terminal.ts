@@ -17,26 +17,24 @@ export function terminalOf(stream: NodeJS.WriteStream): { color: boolean; width:
   return { color: usesColor(stream), width: stream.columns || undefined };
 }
 
+let statusShownAt: number | undefined;
+
 /** One line on stderr that says what is running. It shows on a terminal only. */
-export class StatusLine {
-  private shownAt: number | undefined;
+export function showStatus(label: string): void {
+  const now = performance.now();
+  if (!isInteractive(process.stderr) || now - (statusShownAt ?? -Infinity) < REDRAW_MS) return;
+  const line = visible(label).replace(/\s+/g, ' ');
+  process.stderr.write(CLEAR_LINE + line.slice(0, (process.stderr.columns || 80) - 1));
+  statusShownAt = now;
+}
 
-  show(label: string): void {
-    const now = performance.now();
-    if (!isInteractive(process.stderr) || now - (this.shownAt ?? -Infinity) < REDRAW_MS) return;
-    const line = visible(label).replace(/\s+/g, ' ');
-    process.stderr.write(CLEAR_LINE + line.slice(0, (process.stderr.columns || 80) - 1));
-    this.shownAt = now;
-  }
+export function clearStatus(): void {
+  if (statusShownAt !== undefined) process.stderr.write(CLEAR_LINE);
+  statusShownAt = undefined;
+}
 
-  clear(): void {
-    if (this.shownAt !== undefined) process.stderr.write(CLEAR_LINE);
-    this.shownAt = undefined;
-  }
-
-  /** Prints a line that stays. */
-  print(line: string): void {
-    this.clear();
-    process.stderr.write(`${visible(line)}\n`);
-  }
+/** Prints a line to stderr that stays. */
+export function printToStderr(line: string): void {
+  clearStatus();
+  process.stderr.write(`${visible(line)}\n`);
 }

@@ -4,6 +4,7 @@ import type { Measure, Result } from '@opdiff/harness/report';
 import { listSome } from '@opdiff/harness/words';
 import type { GatedReport, GatedResult } from '../gated.ts';
 import {
+  distinctBy,
   groupBy,
   groupsOf,
   MARK_SIGNS,
@@ -57,7 +58,7 @@ function stageCell(results: readonly GatedResult[], firsts: readonly Result[]): 
 
 /** A long model gets a row for each layer, but for the layers in which something first diverges. */
 function stageTable(screen: Screen, model: string, results: readonly GatedResult[]): string {
-  const firsts = groupsOf(results.filter(isFailure), ({ backend }) => backend).map(([first]) => first);
+  const firsts = distinctBy(results.filter(isFailure), ({ backend }) => backend);
   const unfolded = new Set([undefined, ...firsts.map(layerOf)]);
   const isShort = new Set(results.map(({ name }) => name)).size <= MAX_STAGES_UNFOLDED;
   const rowOf = (result: Result): string =>

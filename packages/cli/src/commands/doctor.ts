@@ -2,11 +2,12 @@ import { visible } from '@opdiff/core/commands/front';
 import type { Command } from 'commander';
 import { BackendSet } from '../backend-set.ts';
 import { addBackendOptions, type BackendFlags, requiredBackends } from '../options.ts';
+import { showStatus } from '../terminal.ts';
 
 async function doctor(flags: BackendFlags): Promise<void> {
   const { checkBackends, checkMachine } = await import('@opdiff/core/commands/doctor');
   const set = new BackendSet(flags);
-  set.status.show('starting each backend');
+  showStatus('starting each backend');
   const checking = Promise.all([checkMachine(), checkBackends(set.backends)]);
   const [machine, backends] = await checking.finally(() => set.finish());
   const checks = [...machine, ...backends];

@@ -1,11 +1,10 @@
+import type { ProjectOptions } from '@opdiff/core/load/project';
 import type { Command } from 'commander';
-import { addOwnOpOptions, type OwnOpFlags } from '../options.ts';
+import { addOwnOpOptions } from '../options.ts';
 
-async function list(ops: readonly string[], flags: OwnOpFlags & { readonly all?: boolean }): Promise<void> {
-  const { describeOps, opIndex, opsPage } = await import('@opdiff/core/commands/op-docs');
-  const specs = await (await import('@opdiff/core/load/project')).projectOps(flags);
-  if (ops.length > 0) process.stdout.write(describeOps(specs, ops));
-  else process.stdout.write(flags.all ? opsPage(specs) : opIndex(specs));
+async function list(ops: readonly string[], flags: ProjectOptions & { readonly all?: boolean }): Promise<void> {
+  const { listOps } = await import('@opdiff/core/commands/op-docs');
+  process.stdout.write(await listOps(ops, flags, flags.all));
 }
 
 export function register(program: Command): void {

@@ -1,5 +1,4 @@
-import type { Shard } from '@opdiff/harness/report';
-import { LEVELS } from '@opdiff/harness/report';
+import { LEVELS, type Shard } from '@opdiff/harness/report';
 import {
   ANYTHING,
   FLAG,

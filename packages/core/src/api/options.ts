@@ -35,3 +35,10 @@ export interface CaseOptions {
   /** A folder for the smallest case of each finding, as safetensors. Default: none is saved. */
   readonly saveFailures?: string;
 }
+
+export interface RunOptions extends CaseOptions {
+  /** Default: the three built in. */
+  readonly backends?: readonly BackendSource[];
+  /** Ends the run early. The report then holds what has finished, with `complete: false`. */
+  readonly signal?: AbortSignal;
+}

@@ -6,9 +6,8 @@ import { BUILT_IN_BACKENDS } from '../launch/backends.ts';
 import { opSuite } from '../suites/ops.ts';
 import { runSuites } from '../suites/run.ts';
 import { checkOptions } from './check-options.ts';
-import type { CaseOptions } from './options.ts';
+import type { CaseOptions, RunOptions } from './options.ts';
 import { prepare } from './prepare.ts';
-import type { RunOptions } from './run.ts';
 
 const RUN_RULES: Rules<Omit<RunOptions, keyof CaseOptions>> = {
   backends: listOf(ANYTHING, 'a list of one or more backends'),

@@ -1,12 +1,5 @@
 import type { Report } from '@opdiff/harness/report';
-import type { BackendSource, CaseOptions } from './options.ts';
-
-export interface RunOptions extends CaseOptions {
-  /** Default: the three built in. */
-  readonly backends?: readonly BackendSource[];
-  /** Ends the run early. The report then holds what has finished, with `complete: false`. */
-  readonly signal?: AbortSignal;
-}
+import type { RunOptions } from './options.ts';
 
 /**
  * Does what `opdiff run` does, and gives the report. A wrong kernel is no rejection: ask `exitStatus`.

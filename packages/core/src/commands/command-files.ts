@@ -55,7 +55,10 @@ export async function checkFiles(files: CommandFiles): Promise<void> {
   const { figures, dump, save, saveFailures } = files;
   const outputs: OutputFile[] = reportOutputs(files);
   if (figures !== undefined) outputs.push({ flag: 'json', what: 'the figures', path: figures, isOurs: IS_OURS.bench });
-  if (dump !== undefined) outputs.push((await import('../models/dump.ts')).dumpOutput(dump));
+  if (dump !== undefined) {
+    const { isDump } = await import('../models/dump.ts');
+    outputs.push({ flag: 'dump', what: 'the stages', path: dump, isOurs: isDump });
+  }
   const reserved = await inputsOf(files, outputs);
   if (saveFailures !== undefined) reserved.push({ flag: 'save-failures', path: saveFailures });
   if (save !== undefined) {

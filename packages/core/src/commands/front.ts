@@ -3,7 +3,6 @@ export type { Backend } from '@opdiff/harness/device';
 export { BackendAbsent, UsageError } from '@opdiff/harness/errors';
 export { fileProblem } from '@opdiff/harness/node/file-problem';
 export { isStdout, removeDrafts } from '@opdiff/harness/node/output';
-export type { Level, Report, Shard } from '@opdiff/harness/report';
-export { LEVELS } from '@opdiff/harness/report';
+export { exitStatus, LEVELS, type Level, type Report, type Shard } from '@opdiff/harness/report';
 export { unknownName } from '@opdiff/harness/suggest';
 export { visible } from '@opdiff/reports/words';

@@ -14,12 +14,6 @@ const SOURCES: Readonly<Record<string, string>> = {
   python: 'exec:python3 python_backend.py',
 };
 
-export interface Scaffold {
-  readonly files: readonly string[];
-  /** The command that gives a first verdict. */
-  readonly command: string;
-}
-
 async function refuseExisting(files: readonly string[]): Promise<void> {
   const found = await Promise.all(files.map((file) => lstat(file).catch(() => undefined)));
   const taken = files.filter((_, index) => found[index] !== undefined);
@@ -29,8 +23,8 @@ async function refuseExisting(files: readonly string[]): Promise<void> {
   );
 }
 
-/** Copies a template into the working folder: all of its files, or none. */
-export async function writeTemplate(kind: string): Promise<Scaffold> {
+/** Copies a template into the working folder: all of its files, or none. Gives what to tell the user. */
+export async function writeTemplate(kind: string): Promise<string> {
   if (!Object.hasOwn(SOURCES, kind)) throw unknownName('kind of backend', kind, Object.keys(SOURCES));
   const folder = builtFile(`../packages/cli/templates/${kind}`);
   const files = (await readdir(folder)).sort();
@@ -38,5 +32,11 @@ export async function writeTemplate(kind: string): Promise<Scaffold> {
   await writeTogether('.', files, async () => {
     for (const file of files) await writeAtomically('the template', file, await readFile(join(folder, file), 'utf8'));
   });
-  return { files, command: shellCommand(['npx', 'opdiff', 'run', '--backend', SOURCES[kind]]) };
+  return `${files.map((file) => `wrote ${file}\n`).join('')}
+Check it${kind === 'python' ? ' (it needs numpy)' : ''}:
+  ${shellCommand(['npx', 'opdiff', 'run', '--backend', SOURCES[kind]])}
+Or run its test:
+  npm install --save-dev vitest
+  npx vitest run
+`;
 }

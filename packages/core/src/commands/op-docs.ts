@@ -3,6 +3,7 @@ import { findOp } from '@opdiff/harness/case-id';
 import { specificFaults } from '@opdiff/harness/diagnose/known-faults';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Param, Params } from '@opdiff/harness/params';
+import { type ProjectOptions, projectOps } from '../load/project.ts';
 
 const INTRODUCTION = `# Ops
 
@@ -63,18 +64,8 @@ function section(spec: OpSpec): string {
   ].join('\n\n');
 }
 
-/** The sections of the ops page for these ops. */
-export function describeOps(specs: readonly OpSpec[], names: readonly string[]): string {
-  return `${names.map((name) => section(findOp(name, specs))).join('\n\n')}\n`;
-}
-
-/** The text of docs/ops.md. */
-export function opsPage(specs: readonly OpSpec[]): string {
-  return `${[INTRODUCTION, ...specs.map(section)].join('\n\n')}\n`;
-}
-
 /** One line for each op: its name and its operands. */
-export function opIndex(specs: readonly OpSpec[]): string {
+function opIndex(specs: readonly OpSpec[]): string {
   const width = Math.max(...specs.map(({ name }) => name.length));
   const lines = specs.map(({ name, operands }) => {
     const namesWithout = (unwanted: string): string =>
@@ -85,4 +76,11 @@ export function opIndex(specs: readonly OpSpec[]): string {
     return `${name.padEnd(width)}  (${namesWithout('write')}) → ${namesWithout('read')}\n`;
   });
   return lines.join('');
+}
+
+/** The sections of these ops. With no name: the index, or under `all` the text of docs/ops.md. */
+export async function listOps(names: readonly string[], options: ProjectOptions, all = false): Promise<string> {
+  const specs = await projectOps(options);
+  if (names.length > 0) return `${names.map((name) => section(findOp(name, specs))).join('\n\n')}\n`;
+  return all ? `${[INTRODUCTION, ...specs.map(section)].join('\n\n')}\n` : opIndex(specs);
 }

@@ -1,4 +1,3 @@
 export { renderTerminal } from '@opdiff/reports/terminal';
-export { visible } from '@opdiff/reports/words';
 export { type ReportPaths, writeReports } from '@opdiff/reports/write';
 export { type CommandFiles, checkFiles } from './command-files.ts';

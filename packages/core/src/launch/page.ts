@@ -7,16 +7,13 @@ import type { Backend, Device } from '@opdiff/harness/device';
 import { BackendAbsent } from '@opdiff/harness/errors';
 import { builtFile } from '../built-files.ts';
 import { bundleModule } from '../load/bundle.ts';
+import { loadSpecs } from '../load/op-modules.ts';
+import { isUsers } from '../load/own-specs.ts';
 import { PageModule } from './page-module.ts';
 import { type DeviceRequest, MODULE_NAME, outlineOf, type StartOptions } from './request.ts';
 
 /** A page cannot load op modules, so it gets outlines of their ops. */
-async function withOutlines({ opModules = [], outlines = [], ...request }: DeviceRequest): Promise<DeviceRequest> {
-  if (opModules.length === 0) return { ...request, outlines };
-  const [{ loadSpecs }, { isUsers }] = await Promise.all([
-    import('../load/op-modules.ts'),
-    import('../load/own-specs.ts'),
-  ]);
+async function withOutlines({ opModules, outlines = [], ...request }: DeviceRequest): Promise<DeviceRequest> {
   return { ...request, outlines: [...(await loadSpecs(opModules)).filter(isUsers).map(outlineOf), ...outlines] };
 }
 

@@ -32,6 +32,8 @@ export interface ProjectOptions {
   readonly config?: string;
   /** In place of the config's `opModules`. */
   readonly opModule?: readonly string[];
+  /** In place of the config's `backends`. */
+  readonly backend?: readonly string[];
   /** The config's backends are to run, so they must exist. */
   readonly startsBackends?: boolean;
 }
@@ -98,9 +100,7 @@ export async function loadProject({
 }
 
 /** The ops that a run would know, for a command that starts no backend: it imports their modules instead. */
-export async function projectOps(
-  options: ProjectOptions & { readonly backend?: readonly string[] },
-): Promise<readonly OpSpec[]> {
+export async function projectOps(options: ProjectOptions): Promise<readonly OpSpec[]> {
   const { config, specs: known } = await loadProject(options);
   let specs = known;
   for (const source of (options.backend ?? config.backends ?? []).filter(isModuleSource)) {

@@ -1,24 +1,19 @@
 import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { writeSafetensors } from '@opdiff/checkpoints/safetensors/write';
 import { runReference, STAGE_FILE_VERSION, VERSION_KEY } from '@opdiff/engine/check/stage-file';
-import type { OutputFile } from '@opdiff/reports/check-outputs';
 import { withModel } from './open.ts';
 import { type ModelOptions, promptFor } from './options.ts';
 
-export interface Dumped {
+interface Dumped {
   readonly tensors: number;
   readonly greedy: readonly number[];
 }
 
 /** Another engine's stages have the same names, and may state their version, but do not name our model. */
-async function isDump(path: string): Promise<boolean> {
+export async function isDump(path: string): Promise<boolean> {
   const { metadata, close } = await openSafetensors(path);
   await close();
   return VERSION_KEY in metadata && 'model' in metadata;
-}
-
-export function dumpOutput(path: string): OutputFile {
-  return { flag: 'dump', what: 'the stages', path, isOurs: isDump };
 }
 
 /** Writes the reference's stages for the prompt, and its greedy continuation, as safetensors. */

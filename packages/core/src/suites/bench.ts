@@ -1,8 +1,7 @@
-import { realpath } from 'node:fs/promises';
 import { cpus } from 'node:os';
 import { benchOps } from '@opdiff/harness/bench/op-bench';
 import { BENCH_SCHEMA, type BenchCollector, type BenchReport } from '@opdiff/harness/bench/record';
-import { writeAtomically } from '@opdiff/harness/node/output';
+import { isSameFile, writeAtomically } from '@opdiff/harness/node/output';
 import type { Report } from '@opdiff/harness/report';
 import { compared, readBench } from '@opdiff/reports/bench/compare';
 import { renderBench } from '@opdiff/reports/bench/render';
@@ -18,11 +17,6 @@ export interface BenchOptions extends Pick<OpOptions, 'ops' | 'cases' | 'maxByte
   /** An earlier file of figures. */
   readonly compare?: string;
   readonly json?: string;
-}
-
-async function isSameFile(a: string, b: string): Promise<boolean> {
-  const [first, second] = await Promise.all([a, b].map((path) => realpath(path).catch(() => undefined)));
-  return first !== undefined && first === second;
 }
 
 /** One run of `opdiff bench`: a suite, and what becomes of its figures. */
@@ -77,7 +71,7 @@ export class Bench {
     const { json, compare } = this.options;
     if (json === undefined) return undefined;
     const isWhole = report.complete && benchStatus(report) === 0;
-    if (!isWhole && compare !== undefined && (await isSameFile(json, compare))) {
+    if (!isWhole && compare !== undefined && isSameFile(json, compare)) {
       return `${json} keeps its earlier figures, since this run did not time all that it should.`;
     }
     await writeAtomically('the figures', json, `${JSON.stringify(report, undefined, 2)}\n`);

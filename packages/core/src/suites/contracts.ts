@@ -13,9 +13,10 @@ import { UsageError } from '@opdiff/harness/errors';
 import { findingOf, isFailure, Recorder } from '@opdiff/harness/recorder';
 import type { Session } from '@opdiff/harness/session';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';
-import { groupBy, keyOf } from '@opdiff/reports/overview';
+import { groupsOf } from '@opdiff/reports/overview';
 import { withTempFolder } from '../load/temp-folder.ts';
 import { presetNamed, savePreset, withModel } from '../models/open.ts';
+import type { ModelOptions } from '../models/options.ts';
 import { type Target, tryContract } from './contract-session.ts';
 import { noteIdleKernels } from './idle-kernels.ts';
 import type { RunSuite } from './run.ts';
@@ -23,7 +24,7 @@ import type { RunSuite } from './run.ts';
 /** The case of an engine that is given no model. */
 const OWN_MODEL = 'own-model';
 
-export interface ContractOptions {
+interface ContractOptions extends Pick<ModelOptions, 'weightFormat' | 'fill'> {
   /** Checkpoints or presets. Default: the tiny presets, and for an engine its own model. */
   readonly models?: readonly string[];
   /** Default: all. */
@@ -31,10 +32,6 @@ export interface ContractOptions {
   readonly budgets?: AllOverrides;
   /** Those of the run's backends, by source, that are users' engines. */
   readonly engines?: readonly string[];
-  /** The format of a preset's matrices. */
-  readonly weightFormat?: string;
-  /** Whether the backends were opened with `--fill`. */
-  readonly fill?: boolean;
 }
 
 /** A backend or an engine of the run. One that is absent has a reason in place of a session. */
@@ -80,58 +77,37 @@ function roundsOf(context: SuiteContext, options: ContractOptions): ContractRoun
 /** One for each contract that a backend breaks, told through the first model that shows it. */
 function addFindings({ results, findings }: SuiteContext): void {
   const ran = results.filter(({ suite, status }) => suite === 'contract' && status !== 'skip');
-  for (const tries of groupBy(ran, ({ name, backend }) => keyOf(name, backend)).values()) {
-    const groups = groupBy(tries.filter(isFailure), ({ status }) => status).values();
-    for (const failures of groups) findings.push(findingOf(failures, tries.length));
+  for (const tries of groupsOf(ran, ({ name, backend }) => [name, backend])) {
+    const groups = groupsOf(tries.filter(isFailure), ({ status }) => status);
+    findings.push(...groups.map((failures) => findingOf(failures, tries.length)));
   }
 }
 
-class ContractRun {
-  private readonly context: SuiteContext;
-  private readonly options: ContractOptions;
+/** A user's engine loads from files, so a preset is written out for as long as `use` lasts. */
+function withTarget(
+  { argument, participants }: ContractRound,
+  options: ContractOptions,
+  seed: number,
+  use: (target: Target) => Promise<unknown>,
+): Promise<unknown> {
+  if (argument === undefined) return use({});
+  return withModel(argument, options, seed, (model) => {
+    if (!participants.some(({ isEngine }) => isEngine)) return use({ model });
+    if (presetNamed(argument) === undefined) return use({ model, checkpoint: resolve(argument) });
+    const preset = { model: argument, weightFormat: options.weightFormat, seed };
+    return withTempFolder(async (folder) => use({ model, checkpoint: await savePreset(preset, folder) }));
+  });
+}
+
+async function runContracts(context: SuiteContext, options: ContractOptions): Promise<void> {
+  const { budgets, fill, weightFormat } = options;
   /** The backends whose own kernels have run. */
-  private readonly busy = new Set<string>();
+  const busy = new Set<string>();
 
-  constructor(context: SuiteContext, options: ContractOptions) {
-    this.context = context;
-    this.options = options;
-  }
-
-  async run(): Promise<void> {
-    const { context, options } = this;
-    for (const round of roundsOf(context, options)) {
-      const { argument } = round;
-      if (argument === undefined) await this.runRound(round, {});
-      else await withModel(argument, options, context.seed, (model) => this.runOnFiles(round, argument, { model }));
-    }
-    addFindings(context);
-    noteIdleKernels(context, 'contracts', this.busy);
-    for (const { info } of context.sessions) {
-      if (!info.kernels.some(({ name }) => name === FILLED_KERNEL)) continue;
-      const text = 'in contracts, built-in kernels ran the calls that its own do not take: opdiff model lists them';
-      context.notes.push({ kind: 'filled', backend: info.name, text });
-    }
-  }
-
-  /** A user's engine loads from files, so a preset is written out for as long as the round lasts. */
-  private async runOnFiles(round: ContractRound, argument: string, target: Target): Promise<void> {
-    if (!round.participants.some(({ isEngine }) => isEngine)) return this.runRound(round, target);
-    if (presetNamed(argument) === undefined) return this.runRound(round, { ...target, checkpoint: resolve(argument) });
-    const source = { model: argument, weightFormat: this.options.weightFormat, seed: this.context.seed };
-    return withTempFolder(async (folder) =>
-      this.runRound(round, { ...target, checkpoint: await savePreset(source, folder) }),
-    );
-  }
-
-  private async runRound(round: ContractRound, target: Target): Promise<void> {
-    await Promise.all(round.participants.map((participant) => this.runOn(participant, round, target)));
-  }
-
-  private async runOn(participant: Participant, round: ContractRound, target: Target): Promise<void> {
-    const { context } = this;
-    const { budgets, fill, weightFormat } = this.options;
+  async function runOn(participant: Participant, round: ContractRound, target: Target): Promise<void> {
     const model = target.model?.name ?? OWN_MODEL;
     const chosen = participant.isEngine ? { engine: participant.source } : { backend: participant.source, fill };
+    const tested = { suite: 'contract', backend: participant.name, model: round.argument } as const;
     for (const name of round.names) {
       context.progress?.(`${model}: ${name} on ${participant.name}`);
       const request = { name, seed: context.seed, overrides: budgets?.[name] };
@@ -140,15 +116,9 @@ class ContractRun {
         : { status: 'skip', reason: participant.absent };
       if (context.signal?.aborted) return;
       const { allFilled, omissions = [], ...verdict } = outcome;
-      if (verdict.status !== 'skip' && !allFilled) this.busy.add(participant.name);
+      if (verdict.status !== 'skip' && !allFilled) busy.add(participant.name);
 
-      const flags = { contract: name, ...chosen };
-      const recorder = new Recorder(context, {
-        suite: 'contract',
-        backend: participant.name,
-        model: round.argument,
-        flags,
-      });
+      const recorder = new Recorder(context, { ...tested, flags: { contract: name, ...chosen } });
       const budget = Object.entries(request.overrides ?? {}).map(([counter, most]) => `${name}.${counter}=${most}`);
       const repeat = isFailure(verdict) ? recorder.repeat({ 'w-type': weightFormat, budget }) : undefined;
       const order = [round.order, participant.place, CONTRACT_NAMES.indexOf(name)];
@@ -157,6 +127,19 @@ class ContractRun {
         recorder.result([...order, index], { name: `${name}.${part}`, case: model, status: 'skip', reason });
       }
     }
+  }
+
+  for (const round of roundsOf(context, options)) {
+    await withTarget(round, options, context.seed, (target) =>
+      Promise.all(round.participants.map((participant) => runOn(participant, round, target))),
+    );
+  }
+  addFindings(context);
+  noteIdleKernels(context, 'contracts', busy);
+  for (const { info } of context.sessions) {
+    if (!info.kernels.some(({ name }) => name === FILLED_KERNEL)) continue;
+    const text = 'in contracts, built-in kernels ran the calls that its own do not take: opdiff model lists them';
+    context.notes.push({ kind: 'filled', backend: info.name, text });
   }
 }
 
@@ -170,5 +153,5 @@ export async function contractSuite(options: ContractOptions): Promise<RunSuite>
   }
   const opened = models.length > 0 ? models : TINY_PRESETS.slice(0, 1);
   for (const argument of opened) await withModel(argument, options, 0, async () => {});
-  return (context) => new ContractRun(context, options).run();
+  return (context) => runContracts(context, options);
 }

@@ -18,6 +18,8 @@ import { type StartedBackend, withBackendsSpecs } from '../load/op-modules.ts';
 import { isUsers } from '../load/own-specs.ts';
 import type { Project } from '../load/project.ts';
 
+export { tellGitHub, withPlainLog } from '@opdiff/ci/github';
+
 const WHAT = 'the expectations';
 
 export interface GateOptions {
@@ -43,6 +45,8 @@ export async function readAndMerge(files: readonly string[]): Promise<GatedRepor
 
 /** The gate with its file. It is opened before a run, so that a bad file costs no time. */
 export class Gatekeeper {
+  /** The files that the project has the gate read. */
+  readonly inputs: readonly (string | undefined)[];
   private readonly file: string;
   private readonly update: boolean;
   /** The backends that the config or the flags name. No other module is imported, whatever a report says. */
@@ -52,8 +56,9 @@ export class Gatekeeper {
   private known = BUILT_IN_BACKENDS;
   private expectations!: GateExpectations;
 
-  private constructor({ config, specs }: Project, options: GateOptions) {
+  private constructor({ file, config, specs }: Project, options: GateOptions) {
     this.file = options.expectations ?? config.expectations;
+    this.inputs = [file, this.file, ...(config.opModules ?? [])];
     this.update = options.update ?? false;
     this.sources = options.backend ?? config.backends ?? [];
     this.specs = specs;
@@ -103,11 +108,8 @@ export class Gatekeeper {
     if (this.update && isSound) return withLock(WHAT, file, () => this.record(report));
     if (this.update) return { report: judged, exitStatus, message: `${file} is left as it was.` };
     const canRecord = isSound && judged.gate.failures.some(({ kind }) => kind === 'new failure');
-    return {
-      report: judged,
-      exitStatus,
-      message: canRecord ? `If these failures are known, --update records them in ${file}.` : undefined,
-    };
+    const advice = `If these failures are known, --update records them in ${file}.`;
+    return { report: judged, exitStatus, message: canRecord ? advice : undefined };
   }
 
   private parse(document: Document): GateExpectations {

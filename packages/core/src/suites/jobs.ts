@@ -4,7 +4,7 @@ import type { Collector, SuiteContext, SuiteSettings } from '@opdiff/harness/sui
 import { builtFile } from '../built-files.ts';
 import type { BackendOptions } from '../launch/backends.ts';
 import { type OpOptions, opSuite } from './ops.ts';
-import { addOnce, type RunSuite } from './run.ts';
+import type { RunSuite } from './run.ts';
 
 /** More ops than any run has. */
 const MAX_OPS = 2 ** 16;
@@ -38,7 +38,7 @@ function collectFrom(worker: Worker, context: SuiteContext): Promise<void> {
       else {
         for (const result of message.found.results) context.results.push(result);
         context.findings.push(...message.found.findings);
-        for (const note of message.found.notes) addOnce(context.notes, note);
+        context.notes.push(...message.found.notes);
       }
     });
   });

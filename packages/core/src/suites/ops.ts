@@ -1,8 +1,5 @@
-import { access, constants, stat } from 'node:fs/promises';
 import { findOps, parseCase } from '@opdiff/harness/case-id';
 import { UsageError } from '@opdiff/harness/errors';
-import { fileProblem } from '@opdiff/harness/node/file-problem';
-import { makeFolder } from '@opdiff/harness/node/output';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { runOpSuite } from '@opdiff/harness/run/op-suite';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
@@ -13,14 +10,12 @@ import type { RunSuite } from './run.ts';
 import { checkSize, DEFAULT_MAX_BYTES } from './size-limit.ts';
 
 /** Plain data, but for `specs`, so that it can be sent to another job. */
-export interface OpOptions {
+export interface OpOptions extends Pick<OpSuiteOptions, 'randomCases' | 'deterministic'> {
   /** Default: all. */
   readonly ops?: readonly string[];
   /** Case ids, to run in order instead of the ops' own cases. */
   readonly cases?: readonly string[];
-  readonly randomCases?: number;
   readonly fuzzSeconds?: number;
-  readonly deterministic?: boolean;
   /** The source of the backend that the others are compared with. It must be among the run's backends. */
   readonly against?: string;
   /** A folder for each finding's smallest case. */
@@ -46,30 +41,6 @@ export function selection(options: OpOptions): Pick<OpSuiteOptions, 'specs' | 'c
   return { specs, cases };
 }
 
-async function failureSaver(
-  folder: string,
-  specs: readonly OpSpec[],
-  { seed }: SuiteContext,
-): Promise<OpSuiteOptions['onFinding']> {
-  try {
-    makeFolder(folder);
-    if (!(await stat(folder)).isDirectory()) throw new Error('it is a file');
-    await access(folder, constants.R_OK | constants.W_OK);
-  } catch (error) {
-    throw new UsageError(
-      `cannot save failures in ${folder}: ${fileProblem(error)}. Name a folder that you can write to.`,
-    );
-  }
-  const { checkSavedCases, saveCase } = await import('./saved-case.ts');
-  await checkSavedCases(
-    folder,
-    specs.map(({ name }) => name),
-  );
-  return async (finding, run) => {
-    finding.savedAs = await saveCase(folder, finding, run, seed);
-  };
-}
-
 /** What the options come to, once the backends have started. */
 export async function opSuiteOptions(options: OpOptions, context: SuiteContext): Promise<OpSuiteOptions> {
   const { randomCases, deterministic, fuzzSeconds = 0, saveFailures } = options;
@@ -79,7 +50,11 @@ export async function opSuiteOptions(options: OpOptions, context: SuiteContext):
   if (against !== undefined && context.sessions.length + context.absent.length === 1) {
     throw new UsageError(`--against ${options.against} needs another backend to compare with it: add --backend.`);
   }
-  const onFinding = saveFailures === undefined ? undefined : await failureSaver(saveFailures, selected.specs, context);
+  const ops = selected.specs.map(({ name }) => name);
+  const onFinding =
+    saveFailures === undefined
+      ? undefined
+      : await (await import('./saved-case.ts')).failureSaver(saveFailures, ops, context.seed);
   return { ...selected, randomCases, deterministic, fuzzMs: 1000 * fuzzSeconds, against, onFinding };
 }
 

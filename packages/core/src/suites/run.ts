@@ -11,9 +11,8 @@ import {
 } from '@opdiff/harness/report';
 import { Session } from '@opdiff/harness/session';
 import { newContext, type SuiteContext, type SuiteSettings } from '@opdiff/harness/suite';
+import { distinctBy, noteKey } from '@opdiff/reports/overview';
 import manifest from '../../../../package.json' with { type: 'json' };
-
-export { exitStatus } from '@opdiff/harness/report';
 
 export type RunSuite = (context: SuiteContext) => Promise<void>;
 
@@ -23,24 +22,13 @@ export interface SuiteOptions extends SuiteSettings {
   readonly require?: boolean | readonly string[];
 }
 
-async function open(backend: Backend): Promise<Session | BackendAbsent> {
-  try {
-    return await Session.open(backend);
-  } catch (error) {
-    if (error instanceof BackendAbsent) return error;
-    throw error;
-  }
-}
-
-function recordOf(
-  { source, name }: Backend,
-  opened: Session | BackendAbsent,
-  require: SuiteOptions['require'],
-): BackendRecord {
+/** `opened` is the backend's session, or what its start threw. Anything but an absence is thrown again. */
+function recordOf({ source, name }: Backend, opened: unknown, { require }: SuiteOptions): BackendRecord {
   const listed = Array.isArray(require) && (require.includes(source) || require.includes(name));
   const required = require === true || listed || undefined;
   if (opened instanceof BackendBroken) return { name, source, absent: opened.message, broken: true, required: true };
   if (opened instanceof BackendAbsent) return { name, source, absent: opened.message, required };
+  if (!(opened instanceof Session)) throw opened;
   const { kind, adapter, software, ownOps } = opened.info;
   return { name: opened.info.name, source, kind, adapter, software, ownOps, required };
 }
@@ -63,7 +51,8 @@ function reportOf(context: SuiteContext, backends: BackendRecord[], complete: bo
   const places = new Map(results.map(({ backend, name }, index) => [`${backend}\n${name}`, index]));
   const placeOf = ({ backend, name }: { backend?: string; name?: string }): number =>
     places.get(`${backend}\n${name}`) ?? -1;
-  const notes = context.notes.map((note): Note => {
+  // Each job has its own copy of a backend, and they tend to fail alike.
+  const notes = distinctBy(context.notes, noteKey).map((note): Note => {
     const isRequired = note.kind === 'absent' && backends.find(({ name }) => name === note.backend)?.required;
     return isRequired ? { ...note, kind: 'unchecked', text: `required, but absent: ${note.text}` } : note;
   });
@@ -86,12 +75,6 @@ function reportOf(context: SuiteContext, backends: BackendRecord[], complete: bo
   };
 }
 
-/** Each job has its own copy of a backend, and they tend to fail alike. */
-export function addOnce(notes: Note[], note: Note): void {
-  if (!notes.some(({ backend, name, text }) => backend === note.backend && name === note.name && text === note.text))
-    notes.push(note);
-}
-
 /** Settles when the suite does, or as soon as the signal aborts: a kernel that hangs must not hold up Ctrl-C. */
 async function untilAborted(work: () => Promise<void>, signal: AbortSignal | undefined): Promise<void> {
   const done = new AbortController();
@@ -101,19 +84,14 @@ async function untilAborted(work: () => Promise<void>, signal: AbortSignal | und
 
 /** Starts the backends, runs the suite on those that are there, ends them, and gives the report. */
 export async function runSuites(options: SuiteOptions, suite: RunSuite): Promise<Report> {
-  const { backends, require, ...settings } = options;
-  const attempts = await Promise.allSettled(backends.map(open));
-  const sessions = attempts.flatMap((attempt) =>
-    attempt.status === 'fulfilled' && attempt.value instanceof Session ? [attempt.value] : [],
-  );
+  const { backends } = options;
+  const attempts = await Promise.all(backends.map((backend) => Session.open(backend).catch((error: unknown) => error)));
+  const sessions = attempts.filter((attempt) => attempt instanceof Session);
   try {
-    const records = attempts.map((attempt, index) => {
-      if (attempt.status === 'rejected') throw attempt.reason;
-      return recordOf(backends[index], attempt.value, require);
-    });
+    const records = backends.map((backend, index) => recordOf(backend, attempts[index], options));
     checkNamesDiffer(records);
     const absent = records.filter((record) => record.absent !== undefined);
-    const context = newContext(settings, sessions, absent);
+    const context = newContext(options, sessions, absent);
     try {
       if (!options.signal?.aborted) await untilAborted(() => suite(context), options.signal);
     } catch (error) {
@@ -124,7 +102,7 @@ export async function runSuites(options: SuiteOptions, suite: RunSuite): Promise
     }
     if (options.signal?.aborted) return reportOf(context, records, false);
     await Promise.all(sessions.map((session) => session.end()));
-    for (const note of sessions.flatMap((session) => session.notes)) addOnce(context.notes, note);
+    context.notes.push(...sessions.flatMap((session) => session.notes));
     return reportOf(context, records, true);
   } finally {
     await Promise.all(sessions.map((session) => session.end(true)));

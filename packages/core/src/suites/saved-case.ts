@@ -1,12 +1,16 @@
 import { createHash } from 'node:crypto';
-import { readdir } from 'node:fs/promises';
+import { access, constants, readdir, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import type { LazyTensor } from '@opdiff/checkpoints/checkpoint';
 import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { writeSafetensors } from '@opdiff/checkpoints/safetensors/write';
 import { radiusIn } from '@opdiff/harness/compare';
 import type { Rerun } from '@opdiff/harness/diagnose/reproduce';
+import { UsageError } from '@opdiff/harness/errors';
+import { fileProblem } from '@opdiff/harness/node/file-problem';
+import { makeFolder } from '@opdiff/harness/node/output';
 import type { Finding } from '@opdiff/harness/report';
+import type { OpSuiteOptions } from '@opdiff/harness/run/options';
 import type { Tensor } from '@opdiff/harness/tensor';
 import { checkReplaceable } from '@opdiff/reports/check-outputs';
 
@@ -42,16 +46,8 @@ async function isSavedCase(path: string): Promise<boolean> {
   return metadata.format === FORMAT;
 }
 
-/** Throws a `UsageError` if some other file in the folder has a name that a case of these ops could get. */
-export async function checkSavedCases(folder: string, ops: readonly string[]): Promise<void> {
-  for (const name of await readdir(folder)) {
-    if (!ops.includes(FILE_NAME.exec(name)?.[1] ?? '')) continue;
-    await checkReplaceable({ flag: 'save-failures', path: join(folder, name), isOurs: isSavedCase });
-  }
-}
-
-/** Writes a finding's smallest case as one safetensors file in the folder, and gives its path. */
-export async function saveCase(folder: string, finding: Finding, run: Rerun, seed: number): Promise<string> {
+/** Writes a finding's smallest case as one safetensors file in the folder, and notes its path in the finding. */
+async function saveCase(folder: string, finding: Finding, run: Rerun, seed: number): Promise<void> {
   const { backend, kernel, name, smallest, reason, diagnosis, repeat } = finding;
   const hash = createHash('sha256')
     .update(JSON.stringify([backend, kernel, smallest, reason, seed]))
@@ -71,5 +67,27 @@ export async function saveCase(folder: string, finding: Finding, run: Rerun, see
     ...(diagnosis && { diagnosis }),
     repeat,
   });
-  return path;
+  finding.savedAs = path;
+}
+
+/** Throws a `UsageError` if the folder is not writable, or another file in it has a name that a case could get. */
+export async function failureSaver(
+  folder: string,
+  ops: readonly string[],
+  seed: number,
+): Promise<OpSuiteOptions['onFinding']> {
+  try {
+    makeFolder(folder);
+    if (!(await stat(folder)).isDirectory()) throw new Error('it is a file');
+    await access(folder, constants.R_OK | constants.W_OK);
+  } catch (error) {
+    throw new UsageError(
+      `cannot save failures in ${folder}: ${fileProblem(error)}. Name a folder that you can write to.`,
+    );
+  }
+  for (const name of await readdir(folder)) {
+    if (!ops.includes(FILE_NAME.exec(name)?.[1] ?? '')) continue;
+    await checkReplaceable({ flag: 'save-failures', path: join(folder, name), isOurs: isSavedCase });
+  }
+  return (finding, run) => saveCase(folder, finding, run, seed);
 }

@@ -116,21 +116,14 @@ export class ProductPool {
   }
 }
 
-let open: { readonly pool: ProductPool; users: number } | undefined;
-
 /** While `work` runs, the reference uses every core for large products. Threads start with the first of them. */
 export async function withProductThreads<T>(work: () => Promise<T>): Promise<T> {
-  open ??= { pool: new ProductPool(Math.min(availableParallelism(), MAX_THREADS)), users: 0 };
-  const mine = open;
-  mine.users++;
-  shareProductsWith((product) => mine.pool.share(product));
+  const pool = new ProductPool(Math.min(availableParallelism(), MAX_THREADS));
+  shareProductsWith((product) => pool.share(product));
   try {
     return await work();
   } finally {
-    if (--mine.users === 0) {
-      open = undefined;
-      shareProductsWith(undefined);
-      await mine.pool.end();
-    }
+    shareProductsWith(undefined);
+    await pool.end();
   }
 }
