@@ -11,9 +11,8 @@ const MAX_TOKENS = 2 ** 20;
 const HELP = `
 Each kernel's result is judged first, and a wrong kernel is not timed. Slow or wrong kernels do not change the exit status.`;
 
-interface BenchFlags
-  extends SuiteFlags,
-    Pick<BenchOptions, 'model' | 'promptLength' | 'generate' | 'compare' | 'maxBytes'> {
+interface BenchFlags extends SuiteFlags, Pick<BenchOptions, 'model' | 'promptLength' | 'generate' | 'maxBytes'> {
+  readonly compare?: string;
   readonly case?: readonly string[];
   readonly wType?: string;
   readonly workingSet?: number;
@@ -29,17 +28,22 @@ function checkCombination({ model, wType, promptLength, generate }: BenchFlags):
 
 async function run(ops: readonly string[], flags: BenchFlags): Promise<void> {
   checkCombination(flags);
-  const { Bench, benchStatus } = await import('@opdiff/core/suites/bench');
-  const renamed = { cases: flags.case, weightFormat: flags.wType, workingSetBytes: flags.workingSet };
-  const bench = new Bench({ ...flags, ...renamed, ops });
-  // The baseline is not listed as an input: --json may update it.
-  const files = { json: undefined, figures: flags.json, models: [flags.model] };
-  const report = bench.report(
-    await collectReport({ ...flags, ...files }, async (backends) => bench.suite(await backends.knownOps())),
+  const { benchReport, benchStatus, benchSuite, readBench, renderBench, writeBench } = await import(
+    '@opdiff/core/suites/bench'
   );
+  const { json, compare } = flags;
+  const options = { ...flags, ops, cases: flags.case, weightFormat: flags.wType, workingSetBytes: flags.workingSet };
+  const earlier = compare === undefined ? undefined : await readBench(compare);
+  const collector = { results: [], copyRates: new Map() };
+  // The baseline is not listed as an input: --json may update it.
+  const files = { json: undefined, figures: json, models: [flags.model] };
+  const finished = await collectReport({ ...flags, ...files }, async (backends) =>
+    benchSuite({ ...options, ...(await backends.knownOps()) }, collector),
+  );
+  const report = benchReport(finished, collector, earlier);
   const out = textStream(flags);
-  out.write(bench.render(report, terminalOf(out)));
-  const unwritten = await bench.write(report);
+  out.write(renderBench(report, earlier, terminalOf(out)));
+  const unwritten = json === undefined ? undefined : await writeBench(report, json, compare);
   if (unwritten !== undefined) console.error(visible(unwritten));
   process.exitCode = benchStatus(report);
 }

@@ -3,80 +3,58 @@ import { benchOps } from '@opdiff/harness/bench/op-bench';
 import { BENCH_SCHEMA, type BenchCollector, type BenchReport } from '@opdiff/harness/bench/record';
 import { isSameFile, writeAtomically } from '@opdiff/harness/node/output';
 import type { Report } from '@opdiff/harness/report';
-import { compared, readBench } from '@opdiff/reports/bench/compare';
-import { renderBench } from '@opdiff/reports/bench/render';
-import type { TerminalOptions } from '@opdiff/reports/terminal/screen';
+import { compared } from '@opdiff/reports/bench/compare';
 import type { ModelOptions } from '../models/options.ts';
 import { type OpOptions, opSuiteOptions, selection } from './ops.ts';
 import type { RunSuite } from './run.ts';
 
-export interface BenchOptions extends Pick<OpOptions, 'ops' | 'cases' | 'maxBytes'>, ModelOptions {
+export { readBench } from '@opdiff/reports/bench/compare';
+export { renderBench } from '@opdiff/reports/bench/render';
+
+export interface BenchOptions extends OpOptions, ModelOptions {
   /** A checkpoint or a preset. With it, only the ops and cases that are named run. */
   readonly model?: string;
   readonly workingSetBytes?: number;
-  /** An earlier file of figures. */
-  readonly compare?: string;
-  readonly json?: string;
 }
 
-/** One run of `opdiff bench`: a suite, and what becomes of its figures. */
-export class Bench {
-  private readonly options: BenchOptions;
-  private readonly collector: BenchCollector = { results: [], copyRates: new Map() };
-  private earlier: BenchReport | undefined;
+/** Rejects with a `UsageError` for a bad op, case or model, before anything is measured. */
+export async function benchSuite(options: BenchOptions, collector: BenchCollector): Promise<RunSuite> {
+  const { model, ops = [], cases = [], workingSetBytes } = options;
+  if (!options.hasModules) selection(options);
+  const modelSuite =
+    model === undefined ? undefined : await (await import('./bench-model.ts')).modelBench(model, options, collector);
+  return async (context) => {
+    const opOptions = { ...(await opSuiteOptions(options, context)), workingSetBytes };
+    if (model === undefined || ops.length + cases.length > 0) await benchOps(context, opOptions, collector);
+    await modelSuite?.(context);
+  };
+}
 
-  constructor(options: BenchOptions) {
-    this.options = options;
-  }
+/** What the suite has collected, with the facts of the run that it was part of. */
+export function benchReport(run: Report, { results, copyRates }: BenchCollector, earlier?: BenchReport): BenchReport {
+  const { versions, seed, level, complete, backends } = run;
+  const report: BenchReport = {
+    schema: BENCH_SCHEMA,
+    kind: 'bench',
+    versions,
+    processor: `${cpus().length} × ${cpus()[0]?.model ?? 'unknown'}`,
+    seed,
+    level,
+    complete,
+    backends: backends.map((backend) => ({ ...backend, copyGbPerSecond: copyRates.get(backend.name) })),
+    results: [...results],
+  };
+  return earlier ? compared(report, earlier) : report;
+}
 
-  /** Rejects with a `UsageError` for a bad op, case, model or file, before anything is measured. */
-  async suite(known: Pick<OpOptions, 'specs' | 'hasModules'> = {}): Promise<RunSuite> {
-    const { collector } = this;
-    const options = { ...this.options, ...known };
-    const { model, ops = [], cases = [], workingSetBytes, compare } = options;
-    if (!options.hasModules) selection(options);
-    this.earlier = compare === undefined ? undefined : await readBench(compare);
-    const modelSuite =
-      model === undefined ? undefined : await (await import('./bench-model.ts')).modelBench(model, options, collector);
-    return async (context) => {
-      const opOptions = { ...(await opSuiteOptions(options, context)), workingSetBytes };
-      if (model === undefined || ops.length + cases.length > 0) await benchOps(context, opOptions, collector);
-      await modelSuite?.(context);
-    };
+/** Says why, if the figures are not written: a run that is cut short must not replace its own baseline. */
+export async function writeBench(report: BenchReport, json: string, compare?: string): Promise<string | undefined> {
+  const isWhole = report.complete && benchStatus(report) === 0;
+  if (!isWhole && compare !== undefined && isSameFile(json, compare)) {
+    return `${json} keeps its earlier figures, since this run did not time all that it should.`;
   }
-
-  /** Takes the report of the run that the suite was part of. */
-  report({ versions, seed, level, complete, backends }: Report): BenchReport {
-    const { results, copyRates } = this.collector;
-    const report: BenchReport = {
-      schema: BENCH_SCHEMA,
-      kind: 'bench',
-      versions,
-      processor: `${cpus().length} × ${cpus()[0]?.model ?? 'unknown'}`,
-      seed,
-      level,
-      complete,
-      backends: backends.map((backend) => ({ ...backend, copyGbPerSecond: copyRates.get(backend.name) })),
-      results: [...results],
-    };
-    return this.earlier ? compared(report, this.earlier) : report;
-  }
-
-  render(report: BenchReport, terminal: TerminalOptions): string {
-    return renderBench(report, this.earlier, terminal);
-  }
-
-  /** Says why, if the figures are not written: a run that is cut short must not replace its own baseline. */
-  async write(report: BenchReport): Promise<string | undefined> {
-    const { json, compare } = this.options;
-    if (json === undefined) return undefined;
-    const isWhole = report.complete && benchStatus(report) === 0;
-    if (!isWhole && compare !== undefined && isSameFile(json, compare)) {
-      return `${json} keeps its earlier figures, since this run did not time all that it should.`;
-    }
-    await writeAtomically('the figures', json, `${JSON.stringify(report, undefined, 2)}\n`);
-    return undefined;
-  }
+  await writeAtomically('the figures', json, `${JSON.stringify(report, undefined, 2)}\n`);
+  return undefined;
 }
 
 /** No time and no verdict changes it: 3 if a required backend is absent or no case ran, and else 0. */
