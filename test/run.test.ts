@@ -47,6 +47,12 @@ test('--jobs changes no result', async () => {
   expect(shared.report).toEqual(alone.report);
 });
 
+test('what a backend prints shows for each job', async () => {
+  const cwd = tempFolder({ 'k.ts': `console.log('loaded'); export default { ops: { rope() {} } };` });
+  const { stderr } = await runForReport(['run', '--backend', './k.ts', 'silu_mul', 'argmax', '--jobs', '2'], { cwd });
+  expect(stderr).toBe('[k] loaded\n[k] loaded\n');
+});
+
 test('--seed random prints the seed that it used', async () => {
   const { stderr, report } = await runForReport([...ON_CPU, ...casesWithRows(1), '--seed', 'random']);
   expect(stderr).toBe(`seed ${report.seed}\n`);

@@ -13,9 +13,10 @@ export class BackendSet {
 
   constructor(flags: BackendFlags) {
     const { backend: sources = BUILT_IN_BACKENDS, fill, browser, verbose = false } = flags;
-    this.options = { fill, browser, engines: flags.engine, opModules: flags.opModule, startupMs: flags.startupTimeout };
     const onOutput = (text: string, source: string): void => this.outputs.get(source)?.write(text);
-    this.backends = resolveBackends(sources, { ...this.options, onOutput });
+    const { engine: engines, opModule: opModules, startupTimeout: startupMs } = flags;
+    this.options = { fill, browser, engines, opModules, startupMs, onOutput };
+    this.backends = resolveBackends(sources, this.options);
     for (const { source, name } of this.backends) {
       // Built-in backends print nothing but their drivers' chatter.
       if (BUILT_IN_BACKENDS.includes(source) && !verbose) continue;

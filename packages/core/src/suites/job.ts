@@ -33,10 +33,9 @@ async function takeOps(context: SuiteContext): Promise<void> {
 
 parentPort?.once('message', () => controller.abort());
 try {
-  const report = await runSuites(
-    { ...suiteOptions, backends: resolveBackends(sources, backendOptions), signal: controller.signal },
-    takeOps,
-  );
+  const onOutput = (output: string, source: string): void => send({ output, source });
+  const backends = resolveBackends(sources, { ...backendOptions, onOutput });
+  const report = await runSuites({ ...suiteOptions, backends, signal: controller.signal }, takeOps);
   handOver(report);
   const stopped = report.complete ? undefined : report.backends.find(({ broken }) => broken);
   send(stopped?.absent === undefined ? { done: true } : { stopped: stopped.absent, source: stopped.source });

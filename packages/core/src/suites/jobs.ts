@@ -19,19 +19,24 @@ export interface JobRequest {
 }
 
 export type JobMessage =
-  { found: Collector } | { done: true } | { stopped: string; source: string } | { failure: string; isUsage: boolean };
+  | { found: Collector }
+  | { output: string; source: string }
+  | { done: true }
+  | { stopped: string; source: string }
+  | { failure: string; isUsage: boolean };
 
 /** True for the first job that asks. */
 export function claimOp(claims: Uint8Array, step: number): boolean {
   return Atomics.exchange(claims, step, 1) === 0;
 }
 
-function collectFrom(worker: Worker, context: SuiteContext): Promise<void> {
+function collectFrom(worker: Worker, context: SuiteContext, onOutput: BackendOptions['onOutput']): Promise<void> {
   return new Promise((resolve, reject) => {
     worker.on('error', reject);
     worker.on('exit', (code) => reject(new Error(`a job ended early, with status ${code}`)));
     worker.on('message', (message: JobMessage) => {
       if ('done' in message) resolve();
+      else if ('output' in message) onOutput?.(message.output, message.source);
       else if ('stopped' in message) reject(new BackendStopped(message.source, message.stopped));
       else if ('failure' in message)
         reject(message.isUsage ? new UsageError(message.failure) : new Error(message.failure));
@@ -48,7 +53,7 @@ function collectFrom(worker: Worker, context: SuiteContext): Promise<void> {
 export function parallelOpSuite(
   opOptions: OpOptions,
   jobs: number,
-  backendOptions: JobRequest['backendOptions'],
+  { onOutput, ...backendOptions }: BackendOptions,
 ): RunSuite {
   // Named cases run in order, and one op cannot be shared.
   const threads = opOptions.cases?.length ? 1 : Math.min(jobs, opOptions.ops?.length || jobs);
@@ -71,7 +76,7 @@ export function parallelOpSuite(
     };
     signal?.addEventListener('abort', stop);
     try {
-      await Promise.all([ownShare(context), ...workers.map((worker) => collectFrom(worker, context))]);
+      await Promise.all([ownShare(context), ...workers.map((worker) => collectFrom(worker, context, onOutput))]);
     } finally {
       stop();
     }
