@@ -45,18 +45,20 @@ export class Holding {
    * number is held exactly, or its radius has room for a rounding, which a kernel cannot make twice.
    */
   isSettled(value: number, radius: number): boolean {
-    return radius === 0 ? this.holds(value) : radius >= this.relative * Math.abs(value);
+    return radius === 0 ? this.holds(value) : radius >= this.relative * powerOfTwoBelow(value);
   }
 
   /** Of stored numbers, which may be flushed if they are subnormal, and rounded if the operands' format lacks them. */
   loadRadii(values: Float64Array): Float64Array {
     const { arithmetic } = this;
+    const { relative } = operandRounding(arithmetic);
     const radii = new Float64Array(values.length);
     for (let i = 0; i < values.length; i++) {
       const size = Math.abs(values[i]);
       if (size < TINY) radii[i] = size;
-      if (this.isNarrow && size < Infinity && !isHeldBy(arithmetic.operands, size))
-        radii[i] += operandRadius(size, arithmetic);
+      if (!this.isNarrow || !(size < Infinity) || isHeldBy(arithmetic.operands, size)) continue;
+      // A format's numbers are evenly spaced from one power of two to the next, so all round as that power does.
+      radii[i] += operandRadius(size, arithmetic) - relative * (size - Math.min(powerOfTwoBelow(size), size));
     }
     return radii;
   }

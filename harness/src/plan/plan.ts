@@ -1,6 +1,6 @@
 import { bytesOfCase, type Case, repairedCase, workOf } from '../case.ts';
+import { isOutOfRange } from '../conventions.ts';
 import type { Refusal } from '../device.ts';
-import { usesF16 } from '../precision.ts';
 import { Stream } from '../random.ts';
 import type { Level } from '../report.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
@@ -73,19 +73,11 @@ export class CasePlan {
   }
 
   private claim(testCase: Case): boolean {
-    if (this.ids.has(testCase.id) || this.isOutOfRange(testCase)) return false;
+    if (this.ids.has(testCase.id) || isOutOfRange(testCase, this.kernel.knownPrecision(testCase))) return false;
     this.ids.add(testCase.id);
     const fits = bytesOfCase(testCase) <= MAX_BYTES_PLANNED && workOf(testCase) <= MAX_WORK_PLANNED;
     if (!fits) this.tooLarge.push(testCase);
     return fits;
-  }
-
-  /** A kernel that rounds its inputs to f16 is not given any that f16 cannot hold. */
-  private isOutOfRange(testCase: Case): boolean {
-    const { spec, params } = testCase;
-    if (!spec.families[String(params.input)].pastF16) return false;
-    const precision = this.kernel.knownPrecision(testCase);
-    return params.act_type === 'f16' || (precision !== undefined && usesF16(precision));
   }
 
   /** Each case, or else the nearest supported one. */

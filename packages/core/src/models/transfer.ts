@@ -1,7 +1,6 @@
 import type { ModelConfig } from '@opdiff/engine/config/config';
 import { Model } from '@opdiff/engine/model';
 import type { StoredTensor } from '@opdiff/engine/weights/store';
-import { cached } from '@opdiff/harness/helpers';
 import type { Tensor } from '@opdiff/harness/tensor';
 
 /** A model without its weights, as plain data. */
@@ -15,10 +14,10 @@ export interface ModelOutline {
 export type ReadTensor = (name: string) => Promise<Tensor>;
 
 /** What another process or a page needs to run a model that is open here. */
-export function offerModel({ name, config, layers, store }: Model): { outline: ModelOutline; read: ReadTensor } {
-  const found = new Map<string, StoredTensor>();
-  // A new model asks for every tensor that it has.
-  new Model(name, config, (request) => cached(found, request.name, () => store(request)), layers);
+export function offerModel({ name, config, layers, tensors: found }: Model): {
+  outline: ModelOutline;
+  read: ReadTensor;
+} {
   const tensors = Object.fromEntries([...found].map(([tensor, { dtype, label }]) => [tensor, { dtype, label }]));
   return { outline: { name, config, layers, tensors }, read: (tensor) => (found.get(tensor) as StoredTensor).read() };
 }
