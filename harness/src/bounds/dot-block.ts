@@ -1,4 +1,5 @@
 /** A matrix times many vectors, a block of each at a time. */
+import type { Bounded } from '../expected.ts';
 import { powerOfTwoBelow } from '../float.ts';
 import type { Tensor } from '../tensor.ts';
 import { type InputVector, WeightRow } from './dot-factors.ts';
@@ -64,22 +65,40 @@ export class DotBlock {
   }
 }
 
-/** Each block of the rows from `start` up to `end`, with the number of its first row and of its first vector. */
-export function* dotBlocks(
-  rowAt: RowReader,
-  start: number,
-  end: number,
-  vectors: readonly InputVector[],
-  wanted: Wanted,
-): Generator<[DotBlock, number, number]> {
+/** The radius of one product of a block. */
+export type RadiusRule = (totals: Totals, block: DotBlock, row: number, vector: number) => number;
+
+/** Where products go, and how their radii are found. */
+export interface Products {
+  readonly y: Bounded;
+  readonly vectors: readonly InputVector[];
+  /** For each vector, the index in `y` of its product with row 0 of the reader. */
+  readonly places: readonly number[];
+  /** With `sum`, no radius is worked out. */
+  readonly wanted: Wanted;
+  readonly radiusOf: RadiusRule;
+}
+
+function store(block: DotBlock, vector: number, at: number, { y, wanted, radiusOf }: Products): void {
+  for (let row = 0; row < block.rows.length; row++) {
+    const totals = block.totals(row, vector);
+    y.value[at + row] = totals.sum;
+    if (wanted !== 'sum') y.radius[at + row] = radiusOf(totals, block, row, vector);
+  }
+}
+
+/** Multiplies the rows from `start` up to `end` by every vector. */
+export function multiplyRows(rowAt: RowReader, start: number, end: number, products: Products): void {
+  const { vectors, places, wanted } = products;
   // Rows that only one vector needs should stay in the first cache.
   const room = vectors.length === 1 ? 2 ** 12 : MAX_BLOCK_WEIGHTS;
-  const height = Math.min(BLOCK_ROWS, powerOfTwoBelow(Math.max(room / vectors[0].values.length, 1)));
+  const height = Math.min(BLOCK_ROWS, powerOfTwoBelow(Math.max(room / vectors[0].values.length, 1))) | 0;
   for (let row = start; row < end; row += height) {
     const rows: WeightRow[] = [];
     for (let slot = 0; slot < height && row + slot < end; slot++) rows.push(rowAt(row + slot, slot));
     for (let first = 0; first < vectors.length; first += BLOCK_VECTORS) {
-      yield [new DotBlock(rows, vectors.slice(first, first + BLOCK_VECTORS), wanted), row, first];
+      const block = new DotBlock(rows, vectors.slice(first, first + BLOCK_VECTORS), wanted);
+      for (let v = 0; v < block.vectors.length; v++) store(block, v, places[first + v] + row, products);
     }
   }
 }

@@ -2,7 +2,7 @@
 import type { Bounded } from '../expected.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { Tensor } from '../tensor.ts';
-import { dotBlocks, type RowReader, storedRows } from './dot-block.ts';
+import { multiplyRows, type Products, storedRows } from './dot-block.ts';
 import { InputVector } from './dot-factors.ts';
 import { DotRule } from './dot-radius.ts';
 
@@ -32,35 +32,17 @@ export type ProductSharer = (product: Product) => boolean;
 
 let sharer: ProductSharer | undefined;
 
-/** Fills a product's output, any rows at a time. */
-export class RowMultiplier {
-  private readonly product: Product;
-  private readonly rowAt: RowReader;
-  private readonly inputs: readonly InputVector[];
-
-  constructor(product: Product) {
-    const { rows, vectors, arithmetic } = product;
-    this.product = product;
-    this.rowAt = storedRows(rows.tensor);
-    this.inputs = vectors.map(({ values }) => InputVector.forMatrix(values, rows.tensor.dtype, arithmetic));
-  }
-
-  /** The rows from `start` up to `end`, counted from the product's first. */
-  multiply(start: number, end: number): void {
-    const { y, rows, vectors, arithmetic } = this.product;
-    const wanted = arithmetic.valuesOnly ? 'sum' : arithmetic.independent ? 'squares' : 'size';
-    const rule = new DotRule(arithmetic);
-    const blocks = dotBlocks(this.rowAt, rows.first + start, rows.first + end, this.inputs, wanted);
-    for (const [block, firstRow, firstVector] of blocks) {
-      for (let v = 0; v < block.vectors.length; v++) {
-        for (let row = 0, at = vectors[firstVector + v].at + firstRow - rows.first; row < block.rows.length; row++) {
-          const totals = block.totals(row, v);
-          y.value[at + row] = totals.sum;
-          if (wanted !== 'sum') y.radius[at + row] = block.radius(totals, row, v, rule);
-        }
-      }
-    }
-  }
+/** Fills a product's output, any rows at a time: those from `start` up to `end`, counted from its first. */
+export function rowMultiplier({ y, rows, vectors, arithmetic }: Product): (start: number, end: number) => void {
+  const [rowAt, rule] = [storedRows(rows.tensor), new DotRule(arithmetic)];
+  const products: Products = {
+    y,
+    vectors: vectors.map(({ values }) => InputVector.forMatrix(values, rows.tensor.dtype, arithmetic)),
+    places: vectors.map(({ at }) => at - rows.first),
+    wanted: arithmetic.valuesOnly ? 'sum' : arithmetic.independent ? 'squares' : 'size',
+    radiusOf: (totals, block, row, vector) => block.radius(totals, row, vector, rule),
+  };
+  return (start, end) => multiplyRows(rowAt, rows.first + start, rows.first + end, products);
 }
 
 /** The harness itself starts no thread, since it runs in pages too. */
@@ -71,5 +53,5 @@ export function shareProductsWith(newSharer: ProductSharer | undefined): void {
 /** Multiplies each row by each vector. */
 export function multiplyInto(y: Bounded, rows: Rows, vectors: readonly Multiplicand[], arithmetic: Arithmetic): void {
   const product = { y, rows, vectors, arithmetic };
-  if (vectors.length > 0 && !sharer?.(product)) new RowMultiplier(product).multiply(0, rows.count);
+  if (vectors.length > 0 && !sharer?.(product)) rowMultiplier(product)(0, rows.count);
 }

@@ -1,5 +1,5 @@
 /** Makes a whole `OpSpec` of a formula. Each part is worked out when it is first read, as most runs need few ops. */
-import { choiceVariants, completeParams, sizesOf, valueProblem } from '../case.ts';
+import { choiceVariants, completeParams, INPUT_TURN, sizesOf, valueProblem } from '../case.ts';
 import { CONVENTIONS } from '../conventions.ts';
 import { elementCount, type HostType, roundUp } from '../dtype.ts';
 import { UsageError } from '../errors.ts';
@@ -47,6 +47,8 @@ export function isDerived(spec: OpSpec): spec is DerivedSpec {
 const BY_TRIG = ['sin', 'cos', 'tanh', 'sigmoid', 'silu', 'geluTanh'];
 
 const MAX_FORMULAS_KEPT = 256;
+/** Params that choose a case's bytes, and that no formula depends on. */
+const ONLY_FOR_INPUTS = ['input', 'poison', 'offsets', INPUT_TURN];
 
 class Tracer {
   readonly inputs: readonly DeclaredInput[];
@@ -69,7 +71,9 @@ class Tracer {
 
   /** Planning asks about a case several times, and a model makes the same call in every layer. */
   at(params: Params, actual?: Tensors): Formula {
-    const key = JSON.stringify([params, actual && this.inputs.map(({ name }) => actual[name]?.shape)]);
+    let key = '';
+    for (const name in params) if (!ONLY_FOR_INPUTS.includes(name)) key += `${name}=${params[name]},`;
+    if (actual) for (const { name } of this.inputs) key += `${actual[name]?.shape};`;
     const formula = this.formulas.get(key) ?? (this.trace(params, actual) as Formula);
     if (this.formulas.size >= MAX_FORMULAS_KEPT) this.formulas.clear();
     this.formulas.set(key, formula);

@@ -1,9 +1,8 @@
 /** Matrix products. One side is taken as the weights, a row at a time, and the other as vectors to multiply them by. */
 import { multiplyInto } from '../bounds/dot.ts';
-import { type DotBlock, dotBlocks, type RowReader, storedRows } from '../bounds/dot-block.ts';
+import { multiplyRows, type RadiusRule, type RowReader, storedRows } from '../bounds/dot-block.ts';
 import { type Factors, InputVector, WeightRow } from '../bounds/dot-factors.ts';
 import { DotRule } from '../bounds/dot-radius.ts';
-import type { Totals } from '../bounds/dot-totals.ts';
 import { isPowerOfTwo, U } from '../bounds/units.ts';
 import { elementCount } from '../dtype.ts';
 import { type Bounded, bounded, type Expected } from '../expected.ts';
@@ -81,11 +80,7 @@ function shrunkRadius(a: Factors, b: Factors, factor: number, rule: DotRule): nu
 }
 
 /** The radius of a product whose factors may carry radii, or whose result is computed with. */
-function radiusRule(
-  terms: number,
-  arithmetic: Arithmetic,
-  context: StepContext,
-): (totals: Totals, block: DotBlock, row: number, vector: number) => number {
+function radiusRule(terms: number, arithmetic: Arithmetic, context: StepContext): RadiusRule {
   const { holding, role } = context;
   const { factor, headroom, movedFactors } = role;
   const rule = new DotRule(arithmetic);
@@ -123,7 +118,8 @@ function multiply(y: Bounded, { matrices, vectors, stored }: Sides, context: Ste
   const xs = context.stored(vectors);
   const ws = stored ? undefined : context.stored(matrices);
   const isPlain = arithmetic.valuesOnly || (context.role.users.length === 0 && !xs.radius);
-  const radiusOf = arithmetic.valuesOnly ? undefined : radiusRule(xs.length, arithmetic, context);
+  const radiusOf = radiusRule(xs.length, arithmetic, context);
+  const wanted = arithmetic.valuesOnly ? 'sum' : 'squares';
   const rowAt: RowReader = stored
     ? storedRows(stored.tensor)
     : (row) => {
@@ -147,16 +143,8 @@ function multiply(y: Bounded, { matrices, vectors, stored }: Sides, context: Ste
       const { value, radius } = rowOf(xs, place);
       return dtype ? InputVector.forMatrix(value, dtype, arithmetic, radius) : new InputVector(value, radius);
     });
-    const blocks = dotBlocks(rowAt, first, first + rows, inputs, radiusOf ? 'squares' : 'sum');
-    for (const [block, firstRow, firstVector] of blocks) {
-      for (let v = 0; v < block.vectors.length; v++) {
-        for (let row = 0, at = places[firstVector + v] * rows + firstRow - first; row < block.rows.length; row++) {
-          const totals = block.totals(row, v);
-          y.value[at + row] = totals.sum;
-          if (radiusOf) y.radius[at + row] = radiusOf(totals, block, row, v);
-        }
-      }
-    }
+    const starts = places.map((place) => place * rows - first);
+    multiplyRows(rowAt, first, first + rows, { y, vectors: inputs, places: starts, wanted, radiusOf });
   }
 }
 

@@ -125,5 +125,8 @@ export function trailing({ shape, axes }: Dimensions, first: number): Dimensions
 }
 
 export function joined(...parts: Dimensions[]): Dimensions {
-  return { shape: parts.flatMap(({ shape }) => shape), axes: parts.flatMap(({ axes }) => axes) };
+  return parts.reduce((a, b) => ({ shape: a.shape.concat(b.shape), axes: a.axes.concat(b.axes) }), {
+    shape: [],
+    axes: [],
+  });
 }

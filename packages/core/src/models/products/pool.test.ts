@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { Worker } from 'node:worker_threads';
-import { RowMultiplier } from '@opdiff/harness/bounds/dot';
+import { rowMultiplier } from '@opdiff/harness/bounds/dot';
 import { bounded } from '@opdiff/harness/expected';
 import { F32_ARITHMETIC } from '@opdiff/harness/precision';
 import { seededWeights } from '@opdiff/harness/quant/sources';
@@ -28,7 +28,7 @@ function productOf({ dtype = 'f32', rows, cols, tokens, arithmetic = {} }) {
 
 function onOneThread(shape) {
   const product = productOf(shape);
-  new RowMultiplier(product).multiply(0, shape.rows);
+  rowMultiplier(product)(0, shape.rows);
   return product.y;
 }
 

@@ -1,5 +1,5 @@
 /** A matrix product in shared memory, whose rows go to whichever thread asks first. */
-import { type Product, RowMultiplier } from '@opdiff/harness/bounds/dot';
+import { type Product, rowMultiplier } from '@opdiff/harness/bounds/dot';
 import { BLOCK_ROWS } from '@opdiff/harness/bounds/dot-block';
 
 /** The places in `counters`. */
@@ -20,13 +20,13 @@ export function withCounters(product: Product): SharedProduct {
 /** Multiplies rows until none is unclaimed. A thread that comes too late reads nothing but the counters. */
 export function takePart(product: SharedProduct): void {
   const { counters, rows } = product;
-  let multiplier: RowMultiplier | undefined;
+  let multiply: ReturnType<typeof rowMultiplier> | undefined;
   for (;;) {
     const start = Atomics.add(counters, CLAIMED, BLOCK_ROWS);
     if (start >= rows.count) return;
     const end = Math.min(start + BLOCK_ROWS, rows.count);
-    multiplier ??= new RowMultiplier(product);
-    multiplier.multiply(start, end);
+    multiply ??= rowMultiplier(product);
+    multiply(start, end);
     Atomics.add(counters, FINISHED, end - start);
     Atomics.notify(counters, FINISHED);
   }
