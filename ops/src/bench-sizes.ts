@@ -4,7 +4,9 @@
 export const PROMPT = 256;
 export const CONTEXT = 1024;
 export const FEED_FORWARD = { rows: 3584, cols: 1024 };
-export const QWEN_HEADS = { heads: 16, kv_heads: 8, head_dim: 128 };
+export const QWEN_CACHE = { kv_heads: 8, head_dim: 128 };
+export const QWEN_HEADS = { heads: 16, ...QWEN_CACHE };
+export const QWEN_DELTA_HEADS = { key_heads: 16, value_heads: 16, key_dim: 128, value_dim: 128 };
 export const PAGES = { block_size: 16, blocks: CONTEXT / 16, table_len: CONTEXT / 16 };
 
 export function decodeAt(positions: number): { tokens: number; cache_len: number } {

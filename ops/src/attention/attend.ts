@@ -1,7 +1,7 @@
 /** What the three attentions share. They differ only in which cached rows a query sees. */
-import { cat, type FormulaTensor, real, size } from '@opdiff/harness/spec';
+import { cat, FormulaSpec, type FormulaTensor, real, size } from '@opdiff/harness/spec';
 
-export const ATTENTION_BOUND =
+const ATTENTION_BOUND =
   'Σ p·expm1(e)·|v − y| + R(p·v) + |y|·(R(w)/Z + 14u + 8u·ln Z + 2u·|m|), where w = exp(s − m), Z = Σw, p = w/Z, R bounds a sum, ' +
   'and e = the radius of the score s + 2u·|s| + 8u·(1 + m − s + the rises of the running maximum m)';
 
@@ -18,7 +18,7 @@ export const SCORE_SCALE = real('multiplies q·k', {
 });
 
 /** What a tile of queries reads. An axis of size 1 is shared. */
-export interface Seen {
+interface Seen {
   /** Both [tokens, kv_heads, keys, head_dim]. */
   readonly keys: FormulaTensor;
   readonly values: FormulaTensor;
@@ -87,4 +87,10 @@ export function attend({ q, sinks, scale, seenBy }: Lookup, method = attendTile)
     });
   });
   return y.reshape({ tokens, heads, head_dim });
+}
+
+export abstract class AttentionSpec extends FormulaSpec {
+  override readonly bound = ATTENTION_BOUND;
+  override readonly outputShapes = { y: ['tokens', 'heads', 'head_dim'] };
+  override readonly derives = ['variants'] as const;
 }

@@ -3,14 +3,15 @@ import type {
   FormulaFamily,
   FormulaFault,
   FormulaInputs,
+  FormulaParams,
   FormulaTensor,
-  ParamsOf,
   Workload,
 } from '@opdiff/harness/spec';
-import { CONVENTIONS, FormulaSpec, flag, size } from '@opdiff/harness/spec';
+import { CONVENTIONS, flag, size } from '@opdiff/harness/spec';
 import { CONTEXT, cacheShares, decodeAt, PROMPT, QWEN_HEADS } from '../bench-sizes.ts';
+import { each } from '../each.ts';
 import { SINK_MISTAKES } from './attend.faults.ts';
-import { ATTENTION_BOUND } from './attend.ts';
+import { AttentionSpec } from './attend.ts';
 import { CAUSAL_CASES, causalAlongside, THIN, withCover } from './causal.cases.ts';
 import { causalFaults, type RuleMistake } from './causal.faults.ts';
 import {
@@ -27,24 +28,11 @@ import {
   repairGrouping,
   spansOf,
 } from './causal.ts';
-import { firstKept, keys, profileFamilies, queries, sinks, values } from './profiles.ts';
+import { drawCausal, profileFamilies } from './profiles.ts';
 
 const lengths = causalLengths(({ capacity }) => capacity);
 
-const params = {
-  tokens: lengths.tokens,
-  ...CAUSAL_HEADS,
-  capacity: size('positions that the cache has room for', {
-    default: (sizes) => lengthOf(sizes) + 3,
-    drawUpTo: 160,
-  }),
-  cache_len: lengths.cache_len,
-  ...CAUSAL_SETTINGS,
-  has_sinks: flag('each head has one more score, with no value', false),
-  cache_layout: CONVENTIONS.cache_layout,
-  strided: CONVENTIONS.strided,
-};
-type Params = ParamsOf<typeof params>;
+type Params = FormulaParams<Attention>;
 
 function cacheShape({ kv_heads, capacity, head_dim, cache_layout }: Params): Record<string, number> {
   return cache_layout === 'head_major' ? { kv_heads, capacity, head_dim } : { capacity, kv_heads, head_dim };
@@ -55,66 +43,42 @@ function rulesOf(inputs: FormulaInputs<Attention>, params: Params): Causal {
   return { ...inputs, scale: params.scale, span: spansOf(params), read };
 }
 
-const LAYOUT_MISTAKES: readonly RuleMistake<Params>[] = [
-  {
-    name: 'length-for-capacity',
-    class: 'strides',
-    looksLike: 'kv heads are taken to be cache_len + tokens rows apart instead of capacity',
-    change({ kv_heads, head_dim, cache_layout, cache_len, tokens }) {
-      if (cache_layout !== 'head_major') return undefined;
-      const used = kv_heads * (cache_len + tokens) * head_dim;
-      return { read: (cache) => cache.reshape(-1).narrow(0, 0, used).reshape(kv_heads, -1, head_dim) };
-    },
-  },
-  {
-    name: 'other-layout',
-    class: 'strides',
-    looksLike: 'the cache is read in the other cache_layout',
-    change: (_, { read }) => ({
-      read: (cache) => read(cache.reshape(cache.transpose(0, 1).shape).transpose(0, 1)),
-    }),
-  },
-];
-
 const LONG_CONTEXT = 8192;
 
-export class Attention extends FormulaSpec {
+export class Attention extends AttentionSpec {
   readonly name = 'attention';
   override readonly formula =
     'y[t, h] = Σ softmax(scale · q[t, h]·k[s], sinks[h]) · v[s] over the positions s ≤ cache_len + t, or the last `window` of them, in kv head ⌊h / (heads / kv_heads)⌋';
-  override readonly bound = ATTENTION_BOUND;
-  readonly params = params;
+  readonly params = {
+    tokens: lengths.tokens,
+    ...CAUSAL_HEADS,
+    capacity: size('positions that the cache has room for', {
+      default: (sizes) => lengthOf(sizes) + 3,
+      drawUpTo: 160,
+    }),
+    cache_len: lengths.cache_len,
+    ...CAUSAL_SETTINGS,
+    has_sinks: flag('each head has one more score, with no value', false),
+    cache_layout: CONVENTIONS.cache_layout,
+    strided: CONVENTIONS.strided,
+  };
   readonly inputs = {
     q: ['tokens', 'heads', 'head_dim'],
     cache_k: { shape: cacheShape, type: 'cache_type', padded: false },
     cache_v: { shape: cacheShape, type: 'cache_type', padded: false },
     sinks: { shape: ['heads'], type: 'f32', when: 'has_sinks' },
   } as const;
-  override readonly outputShapes = { y: ['tokens', 'heads', 'head_dim'] };
 
   compute(inputs: FormulaInputs<Attention>, params: Params): FormulaTensor {
     return attendCausally(rulesOf(inputs, params));
   }
 
-  override readonly derives = ['variants'] as const;
-
   override readonly families: Record<string, FormulaFamily<Attention>> = withCover(
-    profileFamilies((profile, params: Params) => {
-      const { kv_heads, capacity, cache_layout } = params;
-      const span = spansOf(params)(params.tokens - 1);
-      const first = firstKept(profile, spansOf(params)(0));
-      const positionOf = (row: number): number => {
-        const position = cache_layout === 'head_major' ? row % capacity : Math.floor(row / kv_heads);
-        return position >= first && position <= span.last ? position : -1;
-      };
-      const plan = { ...params, span, positionOf };
-      return {
-        q: queries(profile, plan),
-        cache_k: keys(profile, plan),
-        cache_v: values(profile, plan),
-        sinks: sinks(profile, plan),
-      };
-    }),
+    profileFamilies((profile, params: Params) =>
+      drawCausal(profile, params, (row) =>
+        params.cache_layout === 'head_major' ? row % params.capacity : Math.floor(row / params.kv_heads),
+      ),
+    ),
   );
 
   override readonly cases: FormulaCase<Attention>[] = [
@@ -129,13 +93,13 @@ export class Attention extends FormulaSpec {
     { why: 'sinks and a window', ...THIN, window: 4, has_sinks: true },
     { why: 'the sink is the largest score by far', ...THIN, window: 2, has_sinks: true, input: 'dominant_last' },
     { why: 'sinks whose exponentials overflow', ...THIN, has_sinks: true, input: 'high' },
-    ...[1, 3].map((tokens) => ({
+    ...each({
       why: 'the sink must be part of the maximum',
       ...THIN,
-      tokens,
+      tokens: [1, 3],
       has_sinks: true,
       input: 'high_sinks',
-    })),
+    }),
     {
       why: 'a sink beside tiles and splits that hide every key',
       ...THIN,
@@ -189,13 +153,29 @@ export class Attention extends FormulaSpec {
     return { ...repairGrouping(params), ...room };
   }
 
-  override alongside(size: string, value: number): Partial<Params> {
-    return causalAlongside(size, value);
-  }
-
-  override work(params: Params): number {
-    return causalWork(params);
-  }
+  override alongside = causalAlongside;
+  override work = causalWork;
 }
+
+const LAYOUT_MISTAKES: readonly RuleMistake<Params>[] = [
+  {
+    name: 'length-for-capacity',
+    class: 'strides',
+    looksLike: 'kv heads are taken to be cache_len + tokens rows apart instead of capacity',
+    change({ kv_heads, head_dim, cache_layout, cache_len, tokens }) {
+      if (cache_layout !== 'head_major') return undefined;
+      const used = kv_heads * (cache_len + tokens) * head_dim;
+      return { read: (cache) => cache.reshape(-1).narrow(0, 0, used).reshape(kv_heads, -1, head_dim) };
+    },
+  },
+  {
+    name: 'other-layout',
+    class: 'strides',
+    looksLike: 'the cache is read in the other cache_layout',
+    change: (_, { read }) => ({
+      read: (cache) => read(cache.reshape(cache.transpose(0, 1).shape).transpose(0, 1)),
+    }),
+  },
+];
 
 export const ATTENTION = new Attention();

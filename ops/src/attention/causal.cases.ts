@@ -1,4 +1,5 @@
 import type { EdgeCase } from '@opdiff/harness/spec';
+import { each } from '../each.ts';
 import { type CausalParams, positionsSeen } from './causal.ts';
 import { sweepCover } from './probes.ts';
 
@@ -14,10 +15,8 @@ function probing(input: string, keys: number, tokens: number, heads: number, hea
 
 /** One query often has a path of its own, so each probe comes for one and for several. */
 const PROBE_CASES: EdgeCase<CausalParams>[] = [
-  ...[probing('one_hot', 261, 1, 2, 16), probing('sweep', 70, 9, 1, 8)].map((sizes) => ({
-    why: 'every key decides an output',
-    ...sizes,
-  })),
+  { why: 'every key decides an output', ...probing('one_hot', 261, 1, 2, 16) },
+  { why: 'every key decides an output', ...probing('sweep', 70, 9, 1, 8) },
   ...[
     probing('one_hot', 1031, 1, 4, 64),
     probing('one_hot', 4133, 1, 8, 64),
@@ -78,45 +77,45 @@ export const CAUSAL_CASES: EdgeCase<CausalParams>[] = [
   { why: 'queries past a tile of 32', ...THIN, tokens: 33, cache_len: 3 },
   { why: 'a second tile of 64 queries, after a past', ...THIN, heads: 1, head_dim: 4, tokens: 67, cache_len: 5 },
   ...[32, 63, 64, 65, 257].map((keys) => ({ why: 'keys around a tile', ...DECODE, cache_len: keys - 1 })),
-  ...[3, 7, 12].map((ratio) => ({
+  ...each({
     why: 'a head ratio that is no power of two',
     tokens: 2,
-    heads: 2 * ratio,
+    heads: [6, 14, 24],
     kv_heads: 2,
     head_dim: 8,
     cache_len: 4,
-  })),
-  ...[3, 5, 6, 7, 12].map((ratio) => ({
+  }),
+  ...each({
     why: 'such a ratio for one query, which often has a path of its own',
     ...DECODE,
-    heads: 2 * ratio,
+    heads: [6, 10, 12, 14, 24],
     kv_heads: 2,
     cache_len: 2,
-  })),
+  }),
   { why: 'a kv head for each head, of an odd size', heads: 3, kv_heads: 3, head_dim: 7 },
-  ...[64, 80, 128, 256, 512].map((head_dim) => ({
+  ...each({
     why: 'a real head size',
     tokens: 1,
     heads: 4,
     kv_heads: 2,
-    head_dim,
+    head_dim: [64, 80, 128, 256, 512],
     cache_len: 8,
-  })),
-  ...[7, 8, 9].map((keys) => ({
+  }),
+  ...each({
     why: 'one query, with keys around the window',
     ...DECODE,
     window: 8,
-    cache_len: keys - 1,
+    cache_len: [6, 7, 8],
     input: 'marked',
-  })),
-  ...[1, 2].map((tokens) => ({
+  }),
+  ...each({
     why: 'a window of several tiles that starts inside one',
     ...THIN,
-    tokens,
+    tokens: [1, 2],
     window: 128,
     cache_len: 170,
     input: 'marked',
-  })),
+  }),
   { why: 'the window fills among the queries', ...THIN, tokens: 6, cache_len: 2, window: 5 },
   { why: 'the window leaves whole tiles behind', ...THIN, cache_len: 290, window: 20, input: 'marked' },
   {
@@ -141,17 +140,15 @@ export const CAUSAL_CASES: EdgeCase<CausalParams>[] = [
   { why: 'NaN past the last key', ...THIN, cache_len: 34, poison: 'nan' },
   { why: 'NaN past the last key, for one query', ...DECODE, cache_len: 4, poison: 'nan' },
   { why: 'more than 65,535 heads in all', tokens: 2, heads: 32_770, kv_heads: 2, head_dim: 2, cache_len: 1 },
-  ...[1, 3].flatMap((tokens) =>
-    (['nan', 'huge'] as const).map((poison) => ({
-      why: 'rows before the window must not matter',
-      ...THIN,
-      tokens,
-      cache_len: 150,
-      window: 20,
-      input: 'behind_window',
-      poison,
-    })),
-  ),
+  ...each({
+    why: 'rows before the window must not matter',
+    ...THIN,
+    tokens: [1, 3],
+    cache_len: 150,
+    window: 20,
+    input: 'behind_window',
+    poison: ['nan', 'huge'],
+  }),
   { why: '300 queries', ...THIN, heads: 1, head_dim: 4, tokens: 300, cache_len: 0 },
   ...PROBE_CASES,
   { why: 'LFM2 at a long context', level: 'full', tokens: 1, heads: 16, kv_heads: 8, head_dim: 64, cache_len: 8200 },

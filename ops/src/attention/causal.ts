@@ -1,16 +1,13 @@
 /** What attention over a plain cache and over a paged one share: grouped heads, causal order and the window. */
-import {
-  arange,
-  CONVENTIONS,
-  type FormulaTensor,
-  type ParamsOf,
-  roundUp,
-  type SizeParam,
-  size,
-  tabulate,
-} from '@opdiff/harness/spec';
+import type { FormulaTensor, ParamsOf, SizeParam } from '@opdiff/harness/spec';
+import { arange, CONVENTIONS, roundUp, size, tabulate } from '@opdiff/harness/spec';
 import { attend, HEAD_DIM, type Lookup, type Method, SCORE_SCALE } from './attend.ts';
-import type { Span } from './profiles.ts';
+
+/** The positions that a query sees. */
+export interface Span {
+  readonly first: number;
+  readonly last: number;
+}
 
 export type CausalInputs = Readonly<Record<'q' | 'cache_k' | 'cache_v', FormulaTensor>>;
 

@@ -3,13 +3,15 @@ import type {
   FormulaFamily,
   FormulaFault,
   FormulaInputs,
+  FormulaParams,
   FormulaTensor,
-  ParamsOf,
+  Source,
   Workload,
 } from '@opdiff/harness/spec';
-import { arange, elements, FormulaSpec, roundUp, size, UNUSED } from '@opdiff/harness/spec';
+import { arange, elements, roundUp, size, UNUSED } from '@opdiff/harness/spec';
 import { CONTEXT, cacheShares, decodeAt, PAGES, QWEN_HEADS } from '../bench-sizes.ts';
-import { ATTENTION_BOUND } from './attend.ts';
+import { each } from '../each.ts';
+import { AttentionSpec } from './attend.ts';
 import { CAUSAL_CASES, causalAlongside, THIN, withCover } from './causal.cases.ts';
 import { causalFaults, type RuleMistake } from './causal.faults.ts';
 import {
@@ -26,26 +28,17 @@ import {
   repairGrouping,
   spansOf,
 } from './causal.ts';
-import { firstKept, keys, type Profile, profileFamilies, profileFamily, queries, UNIFORM, values } from './profiles.ts';
+import { drawCausal, type Profile, profileFamilies, profileFamily, UNIFORM } from './profiles.ts';
 
 const lengths = causalLengths(
   ({ blocks = Infinity, table_len = Infinity, block_size = 1 }) => Math.min(blocks, table_len) * block_size,
 );
 
-const params = {
-  tokens: lengths.tokens,
-  ...CAUSAL_HEADS,
-  block_size: size('positions in a block', { default: 4, drawUpTo: 33, typical: [16, 32] }),
-  blocks: size('blocks in the pool', { default: (sizes) => usedBlocks(sizes) + 2, drawUpTo: 24 }),
-  table_len: size('entries of the block table', { default: (sizes) => usedBlocks(sizes) + 1, drawUpTo: 24 }),
-  cache_len: lengths.cache_len,
-  ...CAUSAL_SETTINGS,
-};
-type Params = ParamsOf<typeof params>;
+type Params = FormulaParams<PagedAttention>;
 type Inputs = FormulaInputs<PagedAttention>;
 type Family = FormulaFamily<PagedAttention>;
 
-function usedBlocks(sizes: { cache_len?: number; tokens?: number; block_size?: number }): number {
+export function usedBlocks(sizes: { cache_len?: number; tokens?: number; block_size?: number }): number {
   return Math.ceil(lengthOf(sizes) / (sizes.block_size ?? 1));
 }
 
@@ -56,99 +49,29 @@ function rulesOf({ block_table, ...inputs }: Inputs, params: Params): Causal {
   return { ...inputs, scale: params.scale, span: spansOf(params), read };
 }
 
-const PAGING_MISTAKES: readonly RuleMistake<Params, Inputs>[] = [
-  {
-    name: 'table-ignored',
-    class: 'index arithmetic',
-    looksLike: 'entry i of the block table is taken to be block i',
-    change: (params, _, inputs) => rulesOf({ ...inputs, block_table: arange(params.table_len) }, params),
-  },
-  {
-    name: 'blocks-assumed-adjacent',
-    class: 'index arithmetic',
-    looksLike: 'only the first entry of the block table is read, and the blocks are taken to follow it',
-    change(params, _, inputs) {
-      const adjacent = arange(params.table_len).add(inputs.block_table.narrow(0, 0, 1));
-      return rulesOf({ ...inputs, block_table: adjacent.remainder(params.blocks) }, params);
-    },
-  },
-  {
-    name: 'whole-last-block',
-    class: 'tails',
-    looksLike: 'the last query reads the whole of a partly filled block',
-    change: ({ tokens, block_size }, { span }) => ({
-      span(token) {
-        const { first, last } = span(token);
-        return { first, last: token === tokens - 1 ? roundUp(last + 1, block_size) - 1 : last };
-      },
-    }),
-  },
-  {
-    name: 'window-in-whole-blocks',
-    class: 'window',
-    looksLike: 'the window starts at the start of its first block',
-    change: ({ block_size }, { span }) => ({
-      span(token) {
-        const { first, last } = span(token);
-        return { first: first - (first % block_size), last };
-      },
-    }),
-  },
-  {
-    name: 'heads-outside-slots',
-    class: 'strides',
-    looksLike: 'a block is read as [kv_heads, block_size, head_dim]',
-    change: ({ blocks, kv_heads, block_size, head_dim }, { read }) => ({
-      read: (cache) => read(cache.reshape(blocks, kv_heads, block_size, head_dim).transpose(1, 2)),
-    }),
-  },
-];
-
-/** The positions fill the blocks in the given order. All other blocks and table entries must not matter. */
-function draw(profile: Profile, params: Params, order: Int32Array): ReturnType<Family['draw']> {
-  const { block_size, kv_heads } = params;
-  const used = order.subarray(0, usedBlocks(params));
-  const entries = new Map(Array.from(used, (block, entry) => [block, entry]));
-  const span = spansOf(params)(params.tokens - 1);
-  const first = firstKept(profile, spansOf(params)(0));
-  const positionOf = (row: number): number => {
-    const slot = Math.floor(row / kv_heads);
-    const position = (entries.get(Math.floor(slot / block_size)) ?? Infinity) * block_size + (slot % block_size);
-    return position >= first && position <= span.last ? position : -1;
-  };
-  const plan = { ...params, span, positionOf };
-  const block_table = elements((entry) => used[entry] ?? UNUSED);
-  return { q: queries(profile, plan), cache_k: keys(profile, plan), cache_v: values(profile, plan), block_table };
-}
-
-function inBlocks(about: string, blockOf: (entry: number, blocks: number, used: number) => number): Family {
-  return profileFamily({ ...UNIFORM, about }, (profile, params: Params) => {
-    const order = Int32Array.from({ length: params.blocks }, (_, entry) =>
-      blockOf(entry, params.blocks, usedBlocks(params)),
-    );
-    return draw(profile, params, order);
-  });
-}
-
-export class PagedAttention extends FormulaSpec {
+export class PagedAttention extends AttentionSpec {
   readonly name = 'paged_attention';
   override readonly formula =
     'as attention with no sinks, where position s lives at [block_table[⌊s / block_size⌋], s % block_size]';
-  override readonly bound = ATTENTION_BOUND;
-  readonly params = params;
+  readonly params = {
+    tokens: lengths.tokens,
+    ...CAUSAL_HEADS,
+    block_size: size('positions in a block', { default: 4, drawUpTo: 33, typical: [16, 32] }),
+    blocks: size('blocks in the pool', { default: (sizes) => usedBlocks(sizes) + 2, drawUpTo: 24 }),
+    table_len: size('entries of the block table', { default: (sizes) => usedBlocks(sizes) + 1, drawUpTo: 24 }),
+    cache_len: lengths.cache_len,
+    ...CAUSAL_SETTINGS,
+  };
   readonly inputs = {
     q: ['tokens', 'heads', 'head_dim'],
     cache_k: { shape: ['blocks', 'block_size', 'kv_heads', 'head_dim'], type: 'cache_type' },
     cache_v: { shape: ['blocks', 'block_size', 'kv_heads', 'head_dim'], type: 'cache_type' },
     block_table: { shape: ['table_len'], type: 'i32' },
   } as const;
-  override readonly outputShapes = { y: ['tokens', 'heads', 'head_dim'] };
 
   compute(inputs: Inputs, params: Params): FormulaTensor {
     return attendCausally(rulesOf(inputs, params));
   }
-
-  override readonly derives = ['variants'] as const;
 
   override readonly families: Record<string, Family> = {
     ...withCover(
@@ -165,13 +88,7 @@ export class PagedAttention extends FormulaSpec {
     ...CAUSAL_CASES,
     { why: 'block 0 is not in use', head_dim: 8, block_size: 16, cache_len: 36, input: 'from_block_1' },
     { why: 'block 0 is in use, and comes last', head_dim: 8, input: 'descending' },
-    ...[15, 16, 17].map((length) => ({
-      why: 'positions around one block',
-      ...THIN,
-      tokens: 1,
-      block_size: 16,
-      cache_len: length - 1,
-    })),
+    ...each({ why: 'positions around one block', ...THIN, tokens: 1, block_size: 16, cache_len: [14, 15, 16] }),
     { why: 'pages of 256 rows', ...THIN, tokens: 2, block_size: 256, cache_len: 700 },
     { why: 'a block for each position', ...THIN, block_size: 1 },
     { why: 'the pool and the table are exactly full', ...THIN, block_size: 8, cache_len: 13, blocks: 2, table_len: 2 },
@@ -238,9 +155,80 @@ export class PagedAttention extends FormulaSpec {
     return isFull ? { block_size: 1, tokens: 2, cache_len: value - 3 } : causalAlongside(size, value);
   }
 
-  override work(params: Params): number {
-    return causalWork(params);
-  }
+  override work = causalWork;
+}
+
+const PAGING_MISTAKES: readonly RuleMistake<Params, Inputs>[] = [
+  {
+    name: 'table-ignored',
+    class: 'index arithmetic',
+    looksLike: 'entry i of the block table is taken to be block i',
+    change: (params, _, inputs) => rulesOf({ ...inputs, block_table: arange(params.table_len) }, params),
+  },
+  {
+    name: 'blocks-assumed-adjacent',
+    class: 'index arithmetic',
+    looksLike: 'only the first entry of the block table is read, and the blocks are taken to follow it',
+    change(params, _, inputs) {
+      const adjacent = arange(params.table_len).add(inputs.block_table.narrow(0, 0, 1));
+      return rulesOf({ ...inputs, block_table: adjacent.remainder(params.blocks) }, params);
+    },
+  },
+  {
+    name: 'whole-last-block',
+    class: 'tails',
+    looksLike: 'the last query reads the whole of a partly filled block',
+    change: ({ tokens, block_size }, { span }) => ({
+      span(token) {
+        const { first, last } = span(token);
+        return { first, last: token === tokens - 1 ? roundUp(last + 1, block_size) - 1 : last };
+      },
+    }),
+  },
+  {
+    name: 'window-in-whole-blocks',
+    class: 'window',
+    looksLike: 'the window starts at the start of its first block',
+    change: ({ block_size }, { span }) => ({
+      span(token) {
+        const { first, last } = span(token);
+        return { first: first - (first % block_size), last };
+      },
+    }),
+  },
+  {
+    name: 'heads-outside-slots',
+    class: 'strides',
+    looksLike: 'a block is read as [kv_heads, block_size, head_dim]',
+    change: ({ blocks, kv_heads, block_size, head_dim }, { read }) => ({
+      read: (cache) => read(cache.reshape(blocks, kv_heads, block_size, head_dim).transpose(1, 2)),
+    }),
+  },
+];
+
+/** The positions fill the blocks in the given order. Slots of other blocks are at ∞, and later entries hold poison. */
+export function pagingOf(order: Int32Array, params: Params): { block_table: Source; positionIn(slot: number): number } {
+  const { block_size } = params;
+  const used = order.subarray(0, usedBlocks(params));
+  const entries = new Map(Array.from(used, (block, entry) => [block, entry]));
+  return {
+    block_table: elements((entry) => used[entry] ?? UNUSED),
+    positionIn: (slot) => (entries.get(Math.floor(slot / block_size)) ?? Infinity) * block_size + (slot % block_size),
+  };
+}
+
+function draw(profile: Profile, params: Params, order: Int32Array): ReturnType<Family['draw']> {
+  const { block_table, positionIn } = pagingOf(order, params);
+  return { ...drawCausal(profile, params, (row) => positionIn(Math.floor(row / params.kv_heads))), block_table };
+}
+
+function inBlocks(about: string, blockOf: (entry: number, blocks: number, used: number) => number): Family {
+  return profileFamily({ ...UNIFORM, about }, (profile, params: Params) => {
+    const order = Int32Array.from({ length: params.blocks }, (_, entry) =>
+      blockOf(entry, params.blocks, usedBlocks(params)),
+    );
+    return draw(profile, params, order);
+  });
 }
 
 export const PAGED_ATTENTION = new PagedAttention();

@@ -1,12 +1,10 @@
 /** The input families that the three attentions share, as shapes of the scores. Element 0 of q and k sets the shape. */
-import { constant, elements, FORMATS, roundTo, type Source, type Stream, UNUSED } from '@opdiff/harness/spec';
-import { PROBES } from './probes.ts';
 
-/** The positions that a query sees. */
-export interface Span {
-  readonly first: number;
-  readonly last: number;
-}
+import { mapRecord } from '@opdiff/harness/helpers';
+import type { Family, SomeOperands, Source, Stream } from '@opdiff/harness/spec';
+import { constant, elements, FORMATS, roundTo, UNUSED } from '@opdiff/harness/spec';
+import { type CausalParams, type Span, spansOf } from './causal.ts';
+import { PROBES } from './probes.ts';
 
 interface Sizes {
   readonly tokens: number;
@@ -47,7 +45,7 @@ const LEAD = 128;
 
 export const UNIFORM: Profile = { about: 'scores of about unit size, and sinks that hold about half the mass' };
 
-export const PROFILES: Readonly<Record<string, Profile>> = {
+const PROFILES: Readonly<Record<string, Profile>> = {
   uniform: UNIFORM,
   rising: {
     about: 'scores rise with the position, so the running maximum keeps moving',
@@ -107,11 +105,6 @@ export interface CachePlan extends Sizes {
   positionOf(row: number): number;
 }
 
-/** The first position that must hold real values. */
-export function firstKept({ poisonsPast }: Profile, firstQuery: Span): number {
-  return poisonsPast ? firstQuery.first : 0;
-}
-
 export function keys(profile: Profile, plan: CachePlan): Source {
   const { head_dim, scale, span, positionOf } = plan;
   const probe = profile.probe?.(plan);
@@ -125,7 +118,7 @@ export function keys(profile: Profile, plan: CachePlan): Source {
   });
 }
 
-export function values(profile: Profile, plan: CachePlan): Source {
+function values(profile: Profile, plan: CachePlan): Source {
   const { head_dim, positionOf } = plan;
   const [low, high] = profile.values ?? [-1, 1];
   const probe = profile.probe?.(plan);
@@ -145,10 +138,25 @@ export function sinks(profile: Profile, plan: CachePlan): Source {
   return elements((head, stream) => level + logarithm + stream.uniform(head, -1, 1));
 }
 
-interface ProfileFamily<P, Drawn> {
-  readonly about: string;
-  readonly independent: boolean;
-  suits(params: P): boolean;
+/** q, both caches and the sinks. `heldAt` gives the position in each row of a cache; those not in use hold poison. */
+export function drawCausal(
+  profile: Profile,
+  params: CausalParams,
+  heldAt: (row: number) => number,
+): Record<'q' | 'cache_k' | 'cache_v' | 'sinks', Source> {
+  const span = spansOf(params)(params.tokens - 1);
+  const first = profile.poisonsPast ? spansOf(params)(0).first : 0;
+  const ifInUse = (position: number): number => (position >= first && position <= span.last ? position : -1);
+  const plan = { ...params, span, positionOf: (row: number) => ifInUse(heldAt(row)) };
+  return {
+    q: queries(profile, plan),
+    cache_k: keys(profile, plan),
+    cache_v: values(profile, plan),
+    sinks: sinks(profile, plan),
+  };
+}
+
+interface ProfileFamily<P, Drawn> extends Omit<Family<P, SomeOperands>, 'draw'> {
   draw(params: P, stream: Stream): Drawn;
 }
 
@@ -173,5 +181,5 @@ export function profileFamily<P extends Sizes, Drawn>(
 export function profileFamilies<P extends Sizes, Drawn>(
   draw: Parameters<typeof profileFamily<P, Drawn>>[1],
 ): Record<string, ProfileFamily<P, Drawn>> {
-  return Object.fromEntries(Object.entries(PROFILES).map(([name, profile]) => [name, profileFamily(profile, draw)]));
+  return mapRecord(PROFILES, (profile) => profileFamily(profile, draw));
 }

@@ -8,29 +8,9 @@ import type {
 } from '@opdiff/harness/spec';
 import { CONVENTIONS, constant, elements, FormulaSpec, real, size, tampered, uniform } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
+import { each } from '../each.ts';
 import { ROWS_PAST_DISPATCH_LIMIT } from '../fault-tools.ts';
 import { FINITE_FLOOR, MAXIMUM_MISTAKES, runningMaxima, TILE } from './softmax.faults.ts';
-
-/** Each element from noise in ±4 and from where it is. */
-function byColumn(
-  about: string,
-  valueAt: (noise: number, col: number, cols: number, row: number) => number,
-): FormulaFamily<Softmax> {
-  return {
-    about,
-    draw: ({ cols }) => ({
-      x: elements((index, stream) =>
-        valueAt(stream.uniform(index, -4, 4), index % cols, cols, Math.floor(index / cols)),
-      ),
-    }),
-  };
-}
-
-/** One element leads by more than any rounding, so a 16-bit kernel's result is sharp too. */
-function maskedBelow(level: number): FormulaFamily<Softmax> {
-  const about = `elements of ${level}, and half that in the first column; every third is masked`;
-  return byColumn(about, (_, col) => (col % 3 === 1 ? -Infinity : col === 0 ? level / 2 : level));
-}
 
 export class Softmax extends FormulaSpec {
   readonly name = 'softmax';
@@ -85,12 +65,12 @@ export class Softmax extends FormulaSpec {
 
   override readonly cases: FormulaCase<Softmax>[] = [
     { why: 'one element', rows: 1, cols: 1 },
-    ...[2, 3, 6, 7, 31, 32, 33, 63, 64, 255, 256, 257, 1023, 1024, 1040].map((cols) => ({
+    ...each({
       why: 'columns around a tile',
       rows: 2,
-      cols,
-    })),
-    ...[9, 65].map((rows) => ({ why: 'rows past a tile', rows, cols: 8 })),
+      cols: [2, 3, 6, 7, 31, 32, 33, 63, 64, 255, 256, 257, 1023, 1024, 1040],
+    }),
+    ...each({ why: 'rows past a tile', rows: [9, 65], cols: 8 }),
     { why: 'a scale of its own', cols: 5, scale: 0.125 },
     { why: 'the maximum must be scaled too', scale: 2.5, input: 'high' },
     { why: 'most exponentials underflow', cols: 300, input: 'spread' },
@@ -158,6 +138,27 @@ export class Softmax extends FormulaSpec {
       compute: ({ x }, { scale }) => x.mul(scale * Math.LN2).softmax(-1),
     },
   ];
+}
+
+/** Each element from noise in ±4 and from where it is. */
+function byColumn(
+  about: string,
+  valueAt: (noise: number, col: number, cols: number, row: number) => number,
+): FormulaFamily<Softmax> {
+  return {
+    about,
+    draw: ({ cols }) => ({
+      x: elements((index, stream) =>
+        valueAt(stream.uniform(index, -4, 4), index % cols, cols, Math.floor(index / cols)),
+      ),
+    }),
+  };
+}
+
+/** One element leads by more than any rounding, so a 16-bit kernel's result is sharp too. */
+function maskedBelow(level: number): FormulaFamily<Softmax> {
+  const about = `elements of ${level}, and half that in the first column; every third is masked`;
+  return byColumn(about, (_, col) => (col % 3 === 1 ? -Infinity : col === 0 ? level / 2 : level));
 }
 
 export const SOFTMAX = new Softmax();

@@ -1,8 +1,19 @@
-import type { FormulaCase, FormulaFault, FormulaInputs, FormulaTensor, ParamsOf, Workload } from '@opdiff/harness/spec';
-import { arange, CONVENTIONS, FormulaSpec, size, tampered } from '@opdiff/harness/spec';
+import type {
+  FormulaCase,
+  FormulaFamily,
+  FormulaFault,
+  FormulaInputs,
+  FormulaParams,
+  FormulaTensor,
+  Stream,
+  Workload,
+} from '@opdiff/harness/spec';
+import { arange, CONVENTIONS, constant, elements, isSwept, size, tampered, turnOf } from '@opdiff/harness/spec';
+import { each } from '../each.ts';
+import { firstForAll } from '../fault-tools.ts';
 import { ATTENTION_MISTAKES, SINK_MISTAKES, WEIGHTLESS } from './attend.faults.ts';
 import {
-  ATTENTION_BOUND,
+  AttentionSpec,
   attend,
   HEAD_DIM,
   type Lookup,
@@ -11,22 +22,13 @@ import {
   weightedValues,
   withSinks,
 } from './attend.ts';
+import { KEYS_SWEPT, SINK_WITHOUT_WEIGHT } from './probes.ts';
+import { keys, type Profile, profileFamilies, profileFamily, queries, sinks, UNIFORM } from './profiles.ts';
 import { FINITE_FLOOR, TILE } from './softmax.faults.ts';
-import { SPARSE_FAMILIES } from './sparse-attention.inputs.ts';
 
-const params = {
-  tokens: size('queries', { default: 3, drawUpTo: 9, typical: [1] }),
-  heads: size('query heads, which all read the same rows', { default: 4, drawUpTo: 9, typical: [8, 64] }),
-  head_dim: HEAD_DIM,
-  capacity: size('cached rows', { default: ({ picks }) => picks + 6, drawUpTo: 160 }),
-  picks: size("slots in a query's list", { default: 18, drawUpTo: 140, typical: [128] }),
-  scale: SCORE_SCALE,
-  act_type: CONVENTIONS.act_type,
-  cache_type: CONVENTIONS.cache_type,
-  strided: CONVENTIONS.strided,
-};
-type Params = ParamsOf<typeof params>;
+type Params = FormulaParams<SparseAttention>;
 type Inputs = FormulaInputs<SparseAttention>;
+type Family = FormulaFamily<SparseAttention>;
 type KnownFault = FormulaFault<SparseAttention>;
 
 function lookupOf({ q, kv, indices, sinks }: Inputs, { scale }: Params): Lookup {
@@ -38,106 +40,34 @@ function lookupOf({ q, kv, indices, sinks }: Inputs, { scale }: Params): Lookup 
   return { q, sinks, scale, seenBy };
 }
 
-function withLists(change: (indices: FormulaTensor, params: Params) => FormulaTensor): SparseAttention['compute'] {
-  return (inputs, params) => attend(lookupOf({ ...inputs, indices: change(inputs.indices, params) }, params));
-}
-
-/** An empty slot reads row 0, and gets the score `mask`. */
-function emptyAsMaskedRowZero(mask: number): SparseAttention['compute'] {
-  return (inputs, params) =>
-    attend(lookupOf({ ...inputs, indices: inputs.indices.maximum(0) }, params), (tile) => {
-      const { visible } = lookupOf(inputs, params).seenBy(tile.first, tile.q.shape[0]);
-      return weightedValues(withSinks(scoresOf(tile).where(visible, mask), tile), tile);
-    });
-}
-
-const LIST_MISTAKES: readonly KnownFault[] = [
-  {
-    name: 'dense',
-    class: 'unused slots',
-    looksLike: 'every cached row is attended to, listed or not',
-    compute: withLists((_, { tokens, capacity }) => arange(capacity).expand(tokens, capacity)),
-  },
-  {
-    name: 'empty-is-row-zero',
-    class: 'unused slots',
-    looksLike: 'an index of −1 is clamped to row 0',
-    compute: withLists((indices) => indices.maximum(0)),
-  },
-  {
-    name: 'empty-is-last-row',
-    class: 'unused slots',
-    looksLike: 'an index of −1 wraps to the last row',
-    compute: withLists((indices, { capacity }) => indices.remainder(capacity)),
-  },
-  {
-    name: 'stops-at-first-empty',
-    class: 'unused slots',
-    looksLike: 'a list is taken to end at its first −1',
-    compute: withLists((indices) => {
-      const isRead = tampered(indices.ge(0), (slots) => slots.fill(0, [...slots, 0].indexOf(0)));
-      return indices.where(isRead, -1);
-    }),
-  },
-  {
-    name: 'row-zero-is-empty',
-    class: 'unused slots',
-    looksLike: 'an index of 0 is taken for an empty slot',
-    compute: withLists((indices) => indices.where(indices.gt(0), -1)),
-  },
-  {
-    name: 'first-list-for-all',
-    class: 'strides',
-    looksLike: "every query reads the first query's list",
-    compute: withLists((indices) => indices.narrow(0, 0, 1).expand(...indices.shape)),
-  },
-  {
-    name: 'masked-by-zero',
-    class: 'unused slots',
-    looksLike: 'an empty slot reads row 0 and multiplies it by 0, which keeps a NaN',
-    compute: emptyAsMaskedRowZero(WEIGHTLESS),
-  },
-  {
-    name: 'finite-mask',
-    class: 'softmax',
-    looksLike: 'an empty slot gets a finite score',
-    compute: emptyAsMaskedRowZero(FINITE_FLOOR),
-  },
-  {
-    name: 'masked-first-tile',
-    class: 'softmax',
-    looksLike: 'a first tile of empty slots gives −∞ minus −∞',
-    compute: (inputs, params) =>
-      tampered(
-        attend(lookupOf(inputs, params)).reshape(params.tokens, -1),
-        (y, list) => list.findIndex((row) => row >= 0) >= TILE && y.fill(Number.NaN),
-        inputs.indices,
-      ),
-  },
-];
-
 /** Few and narrow heads, for the cases that are about the lists. */
 const THIN = { tokens: 2, heads: 2, head_dim: 8 };
 
-export class SparseAttention extends FormulaSpec {
+export class SparseAttention extends AttentionSpec {
   readonly name = 'sparse_attention';
   override readonly formula =
     'y[t, h] = Σ softmax(scale · q[t, h]·kv[j], sinks[h]) · kv[j] over the rows j that indices[t] lists; −1 is an empty slot, and an empty list gives zeros';
-  override readonly bound = ATTENTION_BOUND;
-  readonly params = params;
+  readonly params = {
+    tokens: size('queries', { default: 3, drawUpTo: 9, typical: [1] }),
+    heads: size('query heads, which all read the same rows', { default: 4, drawUpTo: 9, typical: [8, 64] }),
+    head_dim: HEAD_DIM,
+    capacity: size('cached rows', { default: ({ picks }) => picks + 6, drawUpTo: 160 }),
+    picks: size("slots in a query's list", { default: 18, drawUpTo: 140, typical: [128] }),
+    scale: SCORE_SCALE,
+    act_type: CONVENTIONS.act_type,
+    cache_type: CONVENTIONS.cache_type,
+    strided: CONVENTIONS.strided,
+  };
   readonly inputs = {
     q: ['tokens', 'heads', 'head_dim'],
     kv: { shape: ['capacity', 'head_dim'], type: 'cache_type', padded: false },
     indices: { shape: ['tokens', 'picks'], type: 'i32', padded: false },
     sinks: { shape: ['heads'], type: 'f32' },
   } as const;
-  override readonly outputShapes = { y: ['tokens', 'heads', 'head_dim'] };
 
   compute(inputs: Inputs, params: Params): FormulaTensor {
     return attend(lookupOf(inputs, params));
   }
-
-  override readonly derives = ['variants'] as const;
 
   override readonly families = SPARSE_FAMILIES;
 
@@ -150,14 +80,8 @@ export class SparseAttention extends FormulaSpec {
     },
     { why: 'one row', tokens: 1, heads: 1, head_dim: 8, capacity: 1, picks: 1 },
     { why: 'more slots than rows', ...THIN, capacity: 5, picks: 9 },
-    ...[2, 31, 32, 33, 64, 65, 257].map((picks) => ({ why: 'slots around a tile', ...THIN, picks, input: 'no_gaps' })),
-    ...[64, 80, 128, 256, 512].map((head_dim) => ({
-      why: 'a real head size',
-      tokens: 1,
-      heads: 3,
-      head_dim,
-      picks: 9,
-    })),
+    ...each({ why: 'slots around a tile', ...THIN, picks: [2, 31, 32, 33, 64, 65, 257], input: 'no_gaps' }),
+    ...each({ why: 'a real head size', tokens: 1, heads: 3, head_dim: [64, 80, 128, 256, 512], picks: 9 }),
     { why: 'many queries, and heads of an odd size', tokens: 9, heads: 5, head_dim: 7 },
     { why: 'a head just past a tile', ...THIN, head_dim: 40, picks: 4 },
     { why: 'as many heads as DeepSeek-V4', tokens: 1, heads: 64, head_dim: 8 },
@@ -231,5 +155,194 @@ export class SparseAttention extends FormulaSpec {
     return 2 * tokens * heads * head_dim * picks;
   }
 }
+
+/** One query's slots. Those past its end are empty. */
+type Lister = (params: Params, stream: Stream, token: number) => readonly number[];
+
+const EMPTY = -1;
+
+function rowsFrom(first: number, end: number): number[] {
+  return Array.from({ length: Math.max(0, end - first) }, (_, index) => first + index);
+}
+
+/** Up to `count` of the rows from `first` to `end`, in no order. */
+function someRows(first: number, end: number, count: number, stream: Stream): number[] {
+  const chosen = new Set<number>();
+  const wanted = Math.min(count, end - first);
+  for (let draw = 0; chosen.size < wanted; draw++) chosen.add(stream.integer(draw, first, end - 1));
+  return [...chosen];
+}
+
+/** Empties the second slot and about a fifth of the others, but never the first or the last. */
+function withGaps(rows: readonly number[], stream: Stream): number[] {
+  const gaps = stream.fork('gaps');
+  const isGap = (slot: number): boolean => slot === 1 || gaps.integer(slot, 1, 5) === 1;
+  return rows.map((row, slot) => (slot > 0 && slot < rows.length - 1 && isGap(slot) ? EMPTY : row));
+}
+
+/** It starts with the cache's last row and ends with row 0. */
+const scattered: Lister = ({ capacity, picks }, stream) => {
+  const rows = new Set([capacity - 1, ...someRows(1, capacity - 1, picks - 2, stream), 0]);
+  return withGaps([...rows].slice(0, picks), stream);
+};
+
+const newest: Lister = ({ capacity, picks }) => rowsFrom(Math.max(0, capacity - picks), capacity);
+
+function draw(
+  profile: Profile,
+  params: Params,
+  stream: Stream,
+  list: Lister,
+  poisoned = true,
+): ReturnType<Family['draw']> {
+  const { tokens, picks, capacity } = params;
+  const indices = new Int32Array(tokens * picks).fill(EMPTY);
+  for (let token = 0; token < tokens; token++) indices.set(list(params, stream.fork(`${token}`), token), token * picks);
+  const listed = new Set(indices);
+  const span = { first: Math.max(0, capacity - picks), last: capacity - 1 };
+  const plan = { ...params, span, positionOf: (row: number) => (listed.has(row) || !poisoned ? row : -1) };
+  return { q: queries(profile, plan), kv: keys(profile, plan), indices, sinks: sinks(profile, plan) };
+}
+
+function listing(about: string, list: Lister, poisoned = true): Family {
+  return profileFamily({ ...UNIFORM, about }, (profile, params: Params, stream) =>
+    draw(profile, params, stream, list, poisoned),
+  );
+}
+
+/** Each row is one-hot, and q is zero: every output counts the few rows that share its element. */
+function counting(about: string, isListed: (slot: number, token: number, params: Params) => boolean): Family {
+  return {
+    about,
+    draw(params) {
+      const { picks, capacity, head_dim } = params;
+      const elementOf = (row: number): number => (row + Math.floor(row / head_dim)) % head_dim;
+      return {
+        q: constant(0),
+        kv: elements((index) => Number(index % head_dim === elementOf(Math.floor(index / head_dim)))),
+        indices: elements((index) => {
+          const slot = index % picks;
+          return slot < capacity && isListed(slot, Math.floor(index / picks), params) ? slot : EMPTY;
+        }),
+        sinks: constant(SINK_WITHOUT_WEIGHT),
+      };
+    },
+  };
+}
+
+// A bias or a probe follows the row's number, so its lists are in order. There is no window to be behind.
+const { behind_window, ...PROFILED } = profileFamilies((profile, params: Params, stream) =>
+  draw(profile, params, stream, profile.bias || profile.probe ? newest : scattered),
+);
+
+const SPARSE_FAMILIES: Record<string, Family> = {
+  ...PROFILED,
+  sweep: {
+    ...counting(`each list fills ${KEYS_SWEPT} slots, and the lists together fill every slot`, (slot, token, params) =>
+      isSwept(slot, params.picks, turnOf(params) * params.tokens + token, KEYS_SWEPT),
+    ),
+    cover: ({ picks, tokens }) => ({ length: picks, turns: Math.ceil(picks / KEYS_SWEPT / tokens) }),
+  },
+  one_hot: counting('every slot lists a one-hot row, and all score alike', () => true),
+  every_fourth_out: listing(
+    'rows with i % 4 = 2 are not listed, yet hold ordinary values',
+    ({ capacity, picks }) =>
+      rowsFrom(0, capacity)
+        .filter((row) => row % 4 !== 2)
+        .slice(0, picks),
+    false,
+  ),
+  no_gaps: listing('every slot lists a row, in no order', ({ capacity, picks }, stream) =>
+    someRows(0, capacity, picks, stream),
+  ),
+  without_ends: listing('empty slots, and no list has the first or the last row', ({ capacity, picks }, stream) =>
+    withGaps(someRows(1, capacity - 1, picks, stream), stream),
+  ),
+  late_slots: listing('only the last eighth of the slots is filled', ({ capacity, picks }, stream) => {
+    const rows = someRows(0, capacity, Math.ceil(picks / 8), stream);
+    return [...Array<number>(picks - rows.length).fill(EMPTY), ...rows];
+  }),
+  empty_lists: listing('every second query lists nothing, from the first on', (params, stream, token) =>
+    token % 2 === 0 ? [] : scattered(params, stream, token),
+  ),
+};
+
+function withLists(change: (indices: FormulaTensor, params: Params) => FormulaTensor): SparseAttention['compute'] {
+  return (inputs, params) => attend(lookupOf({ ...inputs, indices: change(inputs.indices, params) }, params));
+}
+
+/** An empty slot reads row 0, and gets the score `mask`. */
+function emptyAsMaskedRowZero(mask: number): SparseAttention['compute'] {
+  return (inputs, params) =>
+    attend(lookupOf({ ...inputs, indices: inputs.indices.maximum(0) }, params), (tile) => {
+      const { visible } = lookupOf(inputs, params).seenBy(tile.first, tile.q.shape[0]);
+      return weightedValues(withSinks(scoresOf(tile).where(visible, mask), tile), tile);
+    });
+}
+
+const LIST_MISTAKES: readonly KnownFault[] = [
+  {
+    name: 'dense',
+    class: 'unused slots',
+    looksLike: 'every cached row is attended to, listed or not',
+    compute: withLists((_, { tokens, capacity }) => arange(capacity).expand(tokens, capacity)),
+  },
+  {
+    name: 'empty-is-row-zero',
+    class: 'unused slots',
+    looksLike: 'an index of −1 is clamped to row 0',
+    compute: withLists((indices) => indices.maximum(0)),
+  },
+  {
+    name: 'empty-is-last-row',
+    class: 'unused slots',
+    looksLike: 'an index of −1 wraps to the last row',
+    compute: withLists((indices, { capacity }) => indices.remainder(capacity)),
+  },
+  {
+    name: 'stops-at-first-empty',
+    class: 'unused slots',
+    looksLike: 'a list is taken to end at its first −1',
+    compute: withLists((indices) => {
+      const isRead = tampered(indices.ge(0), (slots) => slots.fill(0, [...slots, 0].indexOf(0)));
+      return indices.where(isRead, -1);
+    }),
+  },
+  {
+    name: 'row-zero-is-empty',
+    class: 'unused slots',
+    looksLike: 'an index of 0 is taken for an empty slot',
+    compute: withLists((indices) => indices.where(indices.gt(0), -1)),
+  },
+  {
+    name: 'first-list-for-all',
+    class: 'strides',
+    looksLike: "every query reads the first query's list",
+    compute: withLists(firstForAll),
+  },
+  {
+    name: 'masked-by-zero',
+    class: 'unused slots',
+    looksLike: 'an empty slot reads row 0 and multiplies it by 0, which keeps a NaN',
+    compute: emptyAsMaskedRowZero(WEIGHTLESS),
+  },
+  {
+    name: 'finite-mask',
+    class: 'softmax',
+    looksLike: 'an empty slot gets a finite score',
+    compute: emptyAsMaskedRowZero(FINITE_FLOOR),
+  },
+  {
+    name: 'masked-first-tile',
+    class: 'softmax',
+    looksLike: 'a first tile of empty slots gives −∞ minus −∞',
+    compute: (inputs, params) =>
+      tampered(
+        attend(lookupOf(inputs, params)).reshape(params.tokens, -1),
+        (y, list) => list.findIndex((row) => row >= 0) >= TILE && y.fill(Number.NaN),
+        inputs.indices,
+      ),
+  },
+];
 
 export const SPARSE_ATTENTION = new SparseAttention();

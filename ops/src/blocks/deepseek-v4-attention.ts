@@ -1,9 +1,10 @@
+import { reshaped } from '@opdiff/harness/program/graph';
 import type { EdgeCase, Family, OperandTable, ParamsOf, Stream, Workload } from '@opdiff/harness/spec';
 import { CONVENTIONS, elements, roundUp, size, UNUSED, uniform } from '@opdiff/harness/spec';
 import { SCORE_SCALE } from '../attention/attend.ts';
 import { type BlockInputs, BlockSpec, type BlockStages } from './block-spec.ts';
-import { DEEPSEEK_MISWIRINGS } from './deepseek-v4-attention.faults.ts';
 import { attendAndGroup, latentQueries, TAIL_TURN } from './deepseek-v4-attention.wiring.ts';
+import { changed, instead, type Miswiring, skipped, together } from './miswiring.ts';
 import type { Net } from './net.ts';
 import {
   ACTIVATIONS,
@@ -17,8 +18,7 @@ import {
   NORM_EPS,
   NORM_WEIGHT,
   ODD_TABLE,
-  perToken,
-  read,
+  operand,
   rotationOf,
   stage,
 } from './parts.ts';
@@ -42,34 +42,35 @@ const params = {
   cache_type: CONVENTIONS.cache_type,
   ...BLOCK_CONVENTIONS,
 };
-export type Params = ParamsOf<typeof params>;
-
-const perHead = ({ tokens, heads, head_dim }: Params): Record<string, number> => ({ tokens, heads, head_dim });
+type Params = ParamsOf<typeof params>;
 
 const operands = {
-  x: read('act_type', perToken),
-  wq_a: read('w_type', ({ q_rank, hidden }: Params) => ({ q_rank, hidden })),
-  q_norm: read('f32', ({ q_rank }: Params) => ({ q_rank })),
-  wq_b: read('w_type', ({ heads, head_dim, q_rank }: Params) => ({ heads, head_dim, q_rank })),
-  positions: read('i32', ({ tokens }: Params) => ({ tokens })),
-  inv_freq: read('f32', ({ rotary_dim }: Params) => ({ 'rotary_dim / 2': rotary_dim / 2 })),
-  kv: read('cache_type', ({ capacity, head_dim }: Params) => ({ capacity, head_dim })),
-  indices: read('i32', ({ tokens, picks }: Params) => ({ tokens, picks })),
-  sinks: read('f32', ({ heads }: Params) => ({ heads })),
-  wo_a: read('w_type', ({ groups, o_rank, heads, head_dim }: Params) => ({
+  x: operand('read', 'act_type', ['tokens', 'hidden']),
+  wq_a: operand('read', 'w_type', ['q_rank', 'hidden']),
+  q_norm: operand('read', 'f32', ['q_rank']),
+  wq_b: operand('read', 'w_type', ['heads', 'head_dim', 'q_rank']),
+  positions: operand('read', 'i32', ['tokens']),
+  inv_freq: operand('read', 'f32', ({ rotary_dim }: Params) => ({ 'rotary_dim / 2': rotary_dim / 2 })),
+  kv: operand('read', 'cache_type', ['capacity', 'head_dim']),
+  indices: operand('read', 'i32', ['tokens', 'picks']),
+  sinks: operand('read', 'f32', ['heads']),
+  wo_a: operand('read', 'w_type', ({ groups, o_rank, heads, head_dim }: Params) => ({
     groups,
     o_rank,
     'heads · head_dim / groups': (heads * head_dim) / groups,
   })),
-  wo_b: read('w_type', ({ hidden, groups, o_rank }: Params) => ({ hidden, 'groups · o_rank': groups * o_rank })),
-  qr: stage('act_type', ({ tokens, q_rank }: Params) => ({ tokens, q_rank })),
-  qn: stage('act_type', perHead),
-  q: stage('act_type', perHead),
-  attn: stage('act_type', perHead),
-  mid: stage('act_type', ({ tokens, groups, o_rank }: Params) => ({ tokens, groups, o_rank })),
-  out: { access: 'write', type: 'act_type', shape: perToken },
+  wo_b: operand('read', 'w_type', ({ hidden, groups, o_rank }: Params) => ({
+    hidden,
+    'groups · o_rank': groups * o_rank,
+  })),
+  qr: stage(['tokens', 'q_rank']),
+  qn: stage(['tokens', 'heads', 'head_dim']),
+  q: stage(['tokens', 'heads', 'head_dim']),
+  attn: stage(['tokens', 'heads', 'head_dim']),
+  mid: stage(['tokens', 'groups', 'o_rank']),
+  out: operand('write', 'act_type', ['tokens', 'hidden']),
 } satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Operands = typeof operands;
 
 const EMPTY = -1;
 
@@ -135,7 +136,7 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
   readonly operands = operands;
   readonly weights = ['wq_a', 'q_norm', 'wq_b', 'inv_freq', 'sinks', 'wo_a', 'wo_b'];
   readonly programConventions = { w_type: ['f32', 'q8_0', 'q4_k'] };
-  readonly miswirings = DEEPSEEK_MISWIRINGS;
+  readonly miswirings = MISWIRINGS;
   override readonly faults = this.wiringFaults();
 
   readonly families: Record<string, Family<Params, Operands>> = {
@@ -162,8 +163,8 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
     {
       why: "a decode step with DeepSeek-V4-Flash's heads and ranks, and a quarter of its groups",
       level: 'full',
-      ...{ tokens: 1, hidden: 4096, q_rank: 1024, heads: 16, head_dim: 512, rotary_dim: 64, groups: 2, o_rank: 1024 },
-      ...{ capacity: 700, picks: 640, w_type: 'q8_0' },
+      ...LATENT_ATTENTION,
+      ...{ heads: 16, groups: 2, capacity: 700, w_type: 'q8_0' },
     },
   ];
 
@@ -211,5 +212,95 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
     return { qr, qn, q, attn, mid, out: net.linear('out', mid, wo_b) };
   }
 }
+
+const MISWIRINGS: Miswiring<Params>[] = [
+  {
+    name: 'latent-norm-unweighted',
+    stage: 'qr',
+    looksLike: 'the norm of the latent leaves out q_norm',
+    rewire: changed('qr', { params: { has_weight: false } }),
+  },
+  {
+    name: 'norm-before-projection',
+    stage: 'qr',
+    looksLike: 'x is normed before wq_a, instead of the latent after it',
+    rewire: instead((net, value, params) => {
+      const projected = net.linear('projected', net.norm('x_normed', value('x'), params), value('wq_a'));
+      const weight = reshaped(value('q_norm'), [1, params.q_rank]);
+      // The weight is f32 whatever the activations are, and the reference reads either.
+      return net.combine('qr', projected, 'multiply', { ...weight, dtype: projected.dtype });
+    }),
+  },
+  {
+    name: 'head-norm-dropped',
+    stage: 'qn',
+    looksLike: 'the heads of the query are not normed',
+    rewire: skipped('qn', 'q_b'),
+  },
+  {
+    name: 'norm-across-heads',
+    stage: 'qn',
+    looksLike: 'one norm spans all heads, instead of one for each',
+    rewire: instead((net, value, params) => {
+      const { tokens, heads, head_dim } = params;
+      const normed = net.norm('all_heads', reshaped(value('q_b'), [tokens, heads * head_dim]), params);
+      return net.copy('qn', reshaped(normed, [tokens, heads, head_dim]));
+    }),
+  },
+  {
+    name: 'raw-latent-projected',
+    stage: 'qn',
+    looksLike: 'wq_b reads the latent from before its norm',
+    rewire: changed('q_b', { inputs: { x: 'q_a' } }),
+  },
+  {
+    name: 'rope-on-head',
+    stage: 'q',
+    looksLike: 'rope turns the first elements of a head instead of the last',
+    rewire: together(
+      changed('q', { params: { placement: 'head' } }),
+      changed('unturned', { params: { placement: 'head' } }),
+    ),
+  },
+  {
+    name: 'unturned-query-attends',
+    stage: 'attn',
+    looksLike: 'attention is bound to qn, the query from before rope',
+    rewire: changed('context', { inputs: { q: 'qn' } }),
+  },
+  {
+    name: 'inverse-rope-dropped',
+    stage: 'attn',
+    looksLike: 'the output of attention is not turned back',
+    rewire: skipped('unturned', 'context'),
+  },
+  {
+    name: 'inverse-rope-forward',
+    stage: 'attn',
+    looksLike: 'the output of attention is turned forward again instead of back',
+    rewire: changed('unturned', { params: { inverse: false } }),
+  },
+  {
+    name: 'first-group-for-all',
+    stage: 'mid',
+    looksLike: "every group of wo_a reads the first group's heads",
+    rewire: instead((net, value, { tokens, heads, head_dim, groups, o_rank }) => {
+      const cols = (heads * head_dim) / groups;
+      const walk = { sizes: [tokens, groups, cols], strides: [groups * cols, 0, 1] } as const;
+      const first = net.gather({ name: 'first_group' }, value('unturned'), walk);
+      return net.grouped('mid', first, value('wo_a'), groups, o_rank);
+    }),
+  },
+  {
+    name: 'groups-interleaved',
+    stage: 'out',
+    looksLike: 'wo_b reads mid as [o_rank, groups]',
+    rewire: instead((net, value, { tokens, groups, o_rank }) => {
+      const walk = { sizes: [tokens, o_rank, groups], strides: [groups * o_rank, 1, o_rank] } as const;
+      const interleaved = net.gather({ name: 'interleaved' }, value('mid'), walk);
+      return net.linear('out', interleaved, value('wo_b'));
+    }),
+  },
+];
 
 export const DEEPSEEK_V4_ATTENTION = new DeepseekV4Attention();

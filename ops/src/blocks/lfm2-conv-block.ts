@@ -11,8 +11,7 @@ import {
   changesTo,
   inWholeBlocks,
   MATRIX,
-  perToken,
-  read,
+  operand,
   stage,
 } from './parts.ts';
 
@@ -21,24 +20,20 @@ const params = {
   width: size('taps of the filter', { default: 3, min: 2, drawUpTo: 4 }),
   ...BLOCK_CONVENTIONS,
 };
-export type Params = ParamsOf<typeof params>;
+type Params = ParamsOf<typeof params>;
 
 const operands = {
-  x: read('act_type', perToken),
-  in_proj: read('w_type', ({ hidden }: Params) => ({ '3 · hidden': 3 * hidden, hidden })),
-  taps: read('f32', ({ hidden, width }: Params) => ({ hidden, width })),
-  out_proj: read('w_type', ({ hidden }: Params) => ({ rows: hidden, hidden })),
-  bz: stage('act_type', perToken),
-  conv: stage('act_type', perToken),
-  conv_state: {
-    access: 'update',
-    type: 'act_type',
-    shape: ({ width, hidden }) => ({ 'width − 1': width - 1, hidden }),
-  },
-  gated: stage('act_type', perToken),
-  out: { access: 'write', type: 'act_type', shape: perToken },
+  x: operand('read', 'act_type', ['tokens', 'hidden']),
+  in_proj: operand('read', 'w_type', ({ hidden }: Params) => ({ '3 · hidden': 3 * hidden, hidden })),
+  taps: operand('read', 'f32', ['hidden', 'width']),
+  out_proj: operand('read', 'w_type', ({ hidden }: Params) => ({ rows: hidden, hidden })),
+  bz: stage(['tokens', 'hidden']),
+  conv: stage(['tokens', 'hidden']),
+  conv_state: operand('update', 'act_type', ({ width, hidden }: Params) => ({ 'width − 1': width - 1, hidden })),
+  gated: stage(['tokens', 'hidden']),
+  out: operand('write', 'act_type', ['tokens', 'hidden']),
 } satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Operands = typeof operands;
 
 /** C ⊙ conv(B ⊙ z), for the block and for the model. */
 export function gatedConvolution(

@@ -1,14 +1,14 @@
 import type { EdgeCase, Family, OperandTable, ParamsOf, Workload } from '@opdiff/harness/spec';
 import { CONVENTIONS, elements, roundUp, size, UNUSED } from '@opdiff/harness/spec';
 import { SCORE_SCALE } from '../attention/attend.ts';
-import { CAUSAL_SETTINGS, groupingProblem, positionsSeen } from '../attention/causal.ts';
-import { PAGED_ATTENTION } from '../attention/paged-attention.ts';
+import { CAUSAL_SETTINGS, causalWork, positionsSeen } from '../attention/causal.ts';
+import { PAGED_ATTENTION, pagingOf, usedBlocks } from '../attention/paged-attention.ts';
 import { CONTEXT, cacheShares, decodeAt, PAGES, QWEN_HEADS } from '../bench-sizes.ts';
 import { PAGED_KV_WRITE } from '../movement/paged-kv-write.ts';
 import { POSITION_MAP } from '../movement/position-map.ts';
 import { type BlockInputs, BlockSpec, type BlockStages } from './block-spec.ts';
+import { changed, type Miswiring, skipped, together } from './miswiring.ts';
 import type { Net } from './net.ts';
-import { PAGED_MISWIRINGS } from './paged-attention-block.faults.ts';
 import {
   ACTIVATIONS,
   BLOCK_CONVENTIONS,
@@ -21,15 +21,10 @@ import {
   NORM_EPS,
   NORM_WEIGHT,
   ODD_TABLE,
-  perToken,
-  read,
+  operand,
   rotationOf,
   stage,
 } from './parts.ts';
-
-function usedBlocks({ cache_len, tokens, block_size }: Readonly<Record<string, unknown>>): number {
-  return Math.ceil((Number(cache_len) + Number(tokens)) / Number(block_size));
-}
 
 const params = {
   ...BLOCK_SIZES,
@@ -46,42 +41,38 @@ const params = {
   cache_type: CONVENTIONS.cache_type,
   ...BLOCK_CONVENTIONS,
 };
-export type Params = ParamsOf<typeof params>;
-type Axes = Record<string, number>;
+type Params = ParamsOf<typeof params>;
 
-const perHead = ({ tokens, heads, head_dim }: Params): Axes => ({ tokens, heads, head_dim });
-const perKvHead = ({ tokens, kv_heads, head_dim }: Params): Axes => ({ tokens, kv_heads, head_dim });
-const kvMatrix = read('w_type', ({ kv_heads, head_dim, hidden }: Params) => ({ kv_heads, head_dim, hidden }));
-const headNorm = read('f32', ({ head_dim }: Params) => ({ head_dim }));
-const cache = {
-  access: 'update',
-  type: 'cache_type',
-  shape: ({ blocks, block_size, kv_heads, head_dim }: Params): Axes => ({ blocks, block_size, kv_heads, head_dim }),
-} as const;
+const kvMatrix = operand('read', 'w_type', ['kv_heads', 'head_dim', 'hidden']);
+const headNorm = operand('read', 'f32', ['head_dim']);
+const cache = operand('update', 'cache_type', ['blocks', 'block_size', 'kv_heads', 'head_dim']);
 
 const operands = {
-  x: read('act_type', perToken),
-  norm: read('f32', ({ hidden }: Params) => ({ hidden })),
-  wq: read('w_type', ({ heads, head_dim, hidden }: Params) => ({ heads, head_dim, hidden })),
+  x: operand('read', 'act_type', ['tokens', 'hidden']),
+  norm: operand('read', 'f32', ['hidden']),
+  wq: operand('read', 'w_type', ['heads', 'head_dim', 'hidden']),
   wk: kvMatrix,
   wv: kvMatrix,
   q_norm: headNorm,
   k_norm: headNorm,
-  inv_freq: read('f32', ({ head_dim }: Params) => ({ 'head_dim / 2': head_dim / 2 })),
-  block_table: read('i32', ({ table_len }: Params) => ({ table_len })),
-  wo: read('w_type', ({ hidden, heads, head_dim }: Params) => ({ hidden, 'heads · head_dim': heads * head_dim })),
-  xn: stage('act_type', perToken),
-  qn: stage('act_type', perHead),
-  kn: stage('act_type', perKvHead),
-  v: stage('act_type', perKvHead),
-  q: stage('act_type', perHead),
-  k: stage('act_type', perKvHead),
+  inv_freq: operand('read', 'f32', ({ head_dim }: Params) => ({ 'head_dim / 2': head_dim / 2 })),
+  block_table: operand('read', 'i32', ['table_len']),
+  wo: operand('read', 'w_type', ({ hidden, heads, head_dim }: Params) => ({
+    hidden,
+    'heads · head_dim': heads * head_dim,
+  })),
+  xn: stage(['tokens', 'hidden']),
+  qn: stage(['tokens', 'heads', 'head_dim']),
+  kn: stage(['tokens', 'kv_heads', 'head_dim']),
+  v: stage(['tokens', 'kv_heads', 'head_dim']),
+  q: stage(['tokens', 'heads', 'head_dim']),
+  k: stage(['tokens', 'kv_heads', 'head_dim']),
   cache_k: cache,
   cache_v: cache,
-  attn: stage('act_type', perHead),
-  out: { access: 'write', type: 'act_type', shape: perToken },
+  attn: stage(['tokens', 'heads', 'head_dim']),
+  out: operand('write', 'act_type', ['tokens', 'hidden']),
 } satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Operands = typeof operands;
 
 const WEIGHTS = {
   norm: NORM_WEIGHT,
@@ -99,15 +90,12 @@ function family(about: string, firstHeld: (params: Params) => number = () => 0):
   return {
     about,
     draw(given, stream) {
-      const { block_size, kv_heads, head_dim, cache_len } = given;
-      const table = stream.permutation(given.blocks).subarray(0, usedBlocks(given));
-      const entries = new Map(Array.from(table, (block, entry) => [block, entry]));
+      const { kv_heads, head_dim, cache_len } = given;
+      const { block_table, positionIn } = pagingOf(stream.permutation(given.blocks), given);
       const past = elements((index, own) => {
-        const slot = Math.floor(index / (kv_heads * head_dim));
-        const position = (entries.get(Math.floor(slot / block_size)) ?? Infinity) * block_size + (slot % block_size);
+        const position = positionIn(Math.floor(index / (kv_heads * head_dim)));
         return position >= firstHeld(given) && position < cache_len ? own.uniform(index, -2, 2) : UNUSED;
       });
-      const block_table = elements((entry) => table[entry] ?? UNUSED);
       const inv_freq = frequencyTable(head_dim, given.input);
       return { x: ACTIVATIONS, ...WEIGHTS, inv_freq, block_table, cache_k: past, cache_v: past };
     },
@@ -129,7 +117,7 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
   readonly operands = operands;
   readonly weights = [...Object.keys(WEIGHTS), 'inv_freq'];
   readonly programConventions = { w_type: ['bf16'], act_type: ['bf16', 'f32'], cache_type: ['bf16'] };
-  readonly miswirings = PAGED_MISWIRINGS;
+  readonly miswirings = MISWIRINGS;
   override readonly faults = this.wiringFaults();
 
   readonly families: Record<string, Family<Params, Operands>> = {
@@ -162,9 +150,7 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
 
   override problem(given: Params): string | undefined {
     if (given.head_dim % 2 !== 0) return `head_dim must be even, because elements turn in pairs, not ${given.head_dim}`;
-    const used = usedBlocks(given);
-    const short = (['blocks', 'table_len'] as const).find((name) => given[name] < used);
-    return short ? `cache_len + tokens positions fill ${used} blocks: raise ${short}` : groupingProblem(given);
+    return PAGED_ATTENTION.problem(given);
   }
 
   override repair(given: Params): Partial<Params> {
@@ -186,9 +172,7 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
     return isFull ? { block_size: 1, tokens: 2, cache_len: value - 2, window: 0 } : {};
   }
 
-  protected override mixingWork({ tokens, heads, head_dim, cache_len, window }: Params): number {
-    return 2 * tokens * heads * Math.min(cache_len + tokens, window || Infinity) * head_dim;
-  }
+  protected override mixingWork = causalWork;
 
   protected wire(net: Net, inputs: BlockInputs<Operands>, given: Params): BlockStages<Operands> {
     const { tokens, heads, kv_heads, head_dim, block_size, blocks, table_len, cache_len, window, scale } = given;
@@ -215,5 +199,57 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
     return { xn, qn, kn, v, q, k, ...caches, attn, out: net.linear('out', attn, inputs.wo) };
   }
 }
+
+const MISWIRINGS: Miswiring<Params>[] = [
+  {
+    name: 'norm-adds-one',
+    stage: 'xn',
+    looksLike: 'the input norm scales by 1 + weight, as in Gemma',
+    rewire: changed('xn', { params: { weight_offset: 1 } }),
+  },
+  {
+    name: 'norm-weights-swapped',
+    stage: 'qn',
+    looksLike: 'q_norm and k_norm change places',
+    rewire: together(changed('qn', { inputs: { weight: 'k_norm' } }), changed('kn', { inputs: { weight: 'q_norm' } })),
+  },
+  { name: 'key-norm-dropped', stage: 'kn', looksLike: 'the keys are not normed', rewire: skipped('kn', 'k_proj') },
+  {
+    name: 'positions-from-zero',
+    stage: 'q',
+    looksLike: 'rope counts positions from 0 instead of from cache_len',
+    rewire: changed('positions', { params: { cache_len: 0 } }),
+  },
+  {
+    name: 'raw-input-projected',
+    stage: 'v',
+    looksLike: 'wv is bound to x from before the input norm',
+    rewire: changed('v', { inputs: { x: 'x' } }),
+  },
+  {
+    name: 'unturned-keys-cached',
+    stage: 'cache_k',
+    looksLike: 'the keys are cached from before rope',
+    rewire: changed('cache_k', { inputs: { new_k: 'kn' } }),
+  },
+  {
+    name: 'caches-swapped',
+    stage: 'attn',
+    looksLike: 'attention is bound to the values as its keys, and to the keys as its values',
+    rewire: changed('attn', { inputs: { cache_k: 'cache_v', cache_v: 'cache_k' } }),
+  },
+  {
+    name: 'window-not-passed',
+    stage: 'attn',
+    looksLike: 'attention is not given the window',
+    rewire: changed('attn', { params: { window: 0 } }),
+  },
+  {
+    name: 'query-projected',
+    stage: 'out',
+    looksLike: 'wo is bound to q, as when attention was meant to write over it',
+    rewire: changed('out', { inputs: { x: 'q' } }),
+  },
+];
 
 export const PAGED_ATTENTION_BLOCK = new PagedAttentionBlock();

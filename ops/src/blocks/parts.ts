@@ -1,17 +1,8 @@
 /** The params, operands and inputs that blocks have in common. */
 import { seededWeights } from '@opdiff/harness/quant/sources';
-import {
-  BLOCKS,
-  CONVENTIONS,
-  convention,
-  real,
-  roundUp,
-  type Source,
-  size,
-  uniform,
-  type WeightType,
-} from '@opdiff/harness/spec';
-import { ladder } from '../attention/rope.inputs.ts';
+import type { Access, Source, WeightType } from '@opdiff/harness/spec';
+import { BLOCKS, CONVENTIONS, convention, real, roundUp, size, uniform } from '@opdiff/harness/spec';
+import { ladder } from '../attention/rope.ts';
 import type { RopeInputs } from './net.ts';
 
 /** A relative L2 error says little of a few elements, which may all be near zero by chance. */
@@ -30,24 +21,31 @@ export const NORM_EPS = real('of every RMS norm', { default: 1e-6, draws: [1e-5,
 
 type Axes<P> = (params: P) => Readonly<Record<string, number>>;
 
-export function read<P, const Type extends string>(
-  type: Type,
-  shape: Axes<P>,
-): { access: 'read'; type: Type; shape: Axes<P> } {
-  return { access: 'read', type, shape };
+/** The names of size params, as for a formula's input; or the axes from the params. */
+type Shape<P> = readonly (keyof P)[] | Axes<P>;
+
+function axesOf<P>(shape: Shape<P>): Axes<P> {
+  if (typeof shape === 'function') return shape;
+  return (params) => Object.fromEntries(shape.map((axis) => [axis, Number(params[axis])]));
 }
 
-export function stage<P, const Type extends string>(
+export function operand<const A extends Access, const Type extends string, P>(
+  access: A,
   type: Type,
-  shape: Axes<P>,
-): { access: 'write'; type: Type; shape: Axes<P>; optional: true; present(params: { stages: boolean }): boolean } {
-  return { access: 'write', type, shape, optional: true, present: ({ stages }) => stages };
+  shape: Shape<P>,
+): { access: A; type: Type; shape: Axes<P> } {
+  return { access, type, shape: axesOf(shape) };
 }
 
-export const perToken = ({ tokens, hidden }: { tokens: number; hidden: number }): Record<string, number> => ({
-  tokens,
-  hidden,
-});
+export function stage<P>(shape: Shape<P>): {
+  access: 'write';
+  type: 'act_type';
+  shape: Axes<P>;
+  optional: true;
+  present(params: { stages: boolean }): boolean;
+} {
+  return { ...operand('write', 'act_type', shape), optional: true, present: ({ stages }) => stages };
+}
 
 /** Weights that keep their input's size. */
 export const MATRIX: Source = (target, stream) =>
@@ -68,9 +66,8 @@ export function inWholeBlocks(size: number, w_type: WeightType, count = 1): numb
 
 /** The repairs that change something. */
 export function changesTo<P extends object>(params: P, repaired: Partial<P>): Partial<P> {
-  return Object.fromEntries(
-    Object.entries(repaired).filter(([name, value]) => params[name as keyof P] !== value),
-  ) as Partial<P>;
+  const changes = Object.entries(repaired).filter(([name, value]) => params[name as keyof P] !== value);
+  return Object.fromEntries(changes) as Partial<P>;
 }
 
 const THETA = 10_000;

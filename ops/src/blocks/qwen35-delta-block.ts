@@ -1,8 +1,10 @@
 import type { EdgeCase, Family, OperandTable, ParamsOf, Source, Workload } from '@opdiff/harness/spec';
 import { constant, roundUp, size, uniform } from '@opdiff/harness/spec';
+import { QWEN_DELTA_HEADS } from '../bench-sizes.ts';
 import { GATED_DELTA_RULE } from '../recurrent/gated-delta-rule.ts';
 import { type BlockInputs, BlockSpec, type BlockStages } from './block-spec.ts';
 import { gatedDeltaNet, SAFETENSORS_DIALECT } from './gated-delta-net.ts';
+import { changed, instead, type Miswiring, skipped } from './miswiring.ts';
 import type { Net } from './net.ts';
 import {
   ACTIVATIONS,
@@ -14,11 +16,9 @@ import {
   MIN_WIDTH,
   NORM_EPS,
   NORM_WEIGHT,
-  perToken,
-  read,
+  operand,
   stage,
 } from './parts.ts';
-import { DELTA_MISWIRINGS } from './qwen35-delta-block.faults.ts';
 
 const params = {
   ...BLOCK_SIZES,
@@ -36,50 +36,42 @@ const params = {
   eps: NORM_EPS,
   ...BLOCK_CONVENTIONS,
 };
-export type Params = ParamsOf<typeof params>;
-type Axes = Record<string, number>;
+type Params = ParamsOf<typeof params>;
 
 const channelsOf = ({ key_heads, key_dim, value_heads, value_dim }: Params): number =>
   2 * key_heads * key_dim + value_heads * value_dim;
-const perChannel = (given: Params): Axes => ({ tokens: given.tokens, channels: channelsOf(given) });
-const perKeyHead = ({ tokens, key_heads, key_dim }: Params): Axes => ({ tokens, key_heads, key_dim });
-const perValueHead = ({ tokens, value_heads, value_dim }: Params): Axes => ({ tokens, value_heads, value_dim });
-const gateMatrix = read('w_type', ({ value_heads, hidden }: Params) => ({ value_heads, hidden }));
-const gateVector = read('f32', ({ value_heads }: Params) => ({ value_heads }));
+const perChannel = (given: Params): Record<string, number> => ({ tokens: given.tokens, channels: channelsOf(given) });
+const gateMatrix = operand('read', 'w_type', ['value_heads', 'hidden']);
+const gateVector = operand('read', 'f32', ['value_heads']);
 
 const operands = {
-  x: read('act_type', perToken),
-  in_proj_qkv: read('w_type', (given: Params) => ({ channels: channelsOf(given), hidden: given.hidden })),
-  taps: read('f32', (given: Params) => ({ channels: channelsOf(given), width: given.width })),
+  x: operand('read', 'act_type', ['tokens', 'hidden']),
+  in_proj_qkv: operand('read', 'w_type', (given: Params) => ({ channels: channelsOf(given), hidden: given.hidden })),
+  taps: operand('read', 'f32', (given: Params) => ({ channels: channelsOf(given), width: given.width })),
   in_proj_a: gateMatrix,
   in_proj_b: gateMatrix,
   a_log: gateVector,
   dt_bias: gateVector,
-  in_proj_z: read('w_type', ({ value_heads, value_dim, hidden }: Params) => ({ value_heads, value_dim, hidden })),
-  norm: read('f32', ({ value_dim }: Params) => ({ value_dim })),
-  out_proj: read('w_type', ({ hidden, value_heads, value_dim }: Params) => ({
+  in_proj_z: operand('read', 'w_type', ['value_heads', 'value_dim', 'hidden']),
+  norm: operand('read', 'f32', ['value_dim']),
+  out_proj: operand('read', 'w_type', ({ hidden, value_heads, value_dim }: Params) => ({
     hidden,
     'value_heads · value_dim': value_heads * value_dim,
   })),
-  qkv: stage('act_type', perChannel),
-  conv_state: {
-    access: 'update',
-    type: 'act_type',
-    shape: (given) => ({ 'width − 1': given.width - 1, channels: channelsOf(given) }),
-  },
-  conv: stage('act_type', perChannel),
-  q: stage('act_type', perKeyHead),
-  k: stage('act_type', perKeyHead),
-  context: stage('act_type', perValueHead),
-  state: {
-    access: 'update',
-    type: 'f32',
-    shape: ({ value_heads, key_dim, value_dim }) => ({ value_heads, key_dim, value_dim }),
-  },
-  gated: stage('act_type', perValueHead),
-  out: { access: 'write', type: 'act_type', shape: perToken },
+  qkv: stage(perChannel),
+  conv_state: operand('update', 'act_type', (given: Params) => ({
+    'width − 1': given.width - 1,
+    channels: channelsOf(given),
+  })),
+  conv: stage(perChannel),
+  q: stage(['tokens', 'key_heads', 'key_dim']),
+  k: stage(['tokens', 'key_heads', 'key_dim']),
+  context: stage(['tokens', 'value_heads', 'value_dim']),
+  state: operand('update', 'f32', ['value_heads', 'key_dim', 'value_dim']),
+  gated: stage(['tokens', 'value_heads', 'value_dim']),
+  out: operand('write', 'act_type', ['tokens', 'hidden']),
 } satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Operands = typeof operands;
 
 const MATRICES = { in_proj_qkv: MATRIX, in_proj_a: MATRIX, in_proj_b: MATRIX, in_proj_z: MATRIX, out_proj: MATRIX };
 /** A head keeps about two thirds of its state for each token, so the state and the new tokens both count. */
@@ -104,7 +96,7 @@ export class Qwen35DeltaBlock extends BlockSpec<typeof params, Operands> {
   readonly operands = operands;
   readonly weights = Object.keys({ ...MATRICES, ...VECTORS });
   readonly programConventions = { w_type: ['f32', 'q8_0'] };
-  readonly miswirings = DELTA_MISWIRINGS;
+  readonly miswirings = MISWIRINGS;
   override readonly faults = this.wiringFaults();
 
   readonly families: Record<string, Family<Params, Operands>> = {
@@ -116,25 +108,14 @@ export class Qwen35DeltaBlock extends BlockSpec<typeof params, Operands> {
     { why: 'a decode step', tokens: 1 },
     { why: 'a prompt longer than the filter', tokens: 5, input: 'fresh' },
     { why: 'three value heads for a key head, of unlike sizes', value_heads: 6, key_dim: 9, value_dim: 11, eps: 0.25 },
-    {
-      why: 'Qwen3.5-0.8B',
-      level: 'full',
-      tokens: 4,
-      hidden: 1024,
-      key_heads: 16,
-      value_heads: 16,
-      key_dim: 128,
-      value_dim: 128,
-    },
+    { why: 'Qwen3.5-0.8B', level: 'full', tokens: 4, hidden: 1024, ...QWEN_DELTA_HEADS },
   ];
 
   override readonly workload: Workload<Params> = {
-    shapes: [{ tokens: 1, hidden: 1024, key_heads: 16, value_heads: 16, key_dim: 128, value_dim: 128, width: 4 }],
+    shapes: [{ tokens: 1, hidden: 1024, ...QWEN_DELTA_HEADS, width: 4 }],
   };
 
-  override problem({ key_heads, value_heads }: Params): string | undefined {
-    return value_heads % key_heads === 0 ? undefined : `value_heads must be a multiple of key_heads (${key_heads})`;
-  }
+  override problem = GATED_DELTA_RULE.problem;
 
   override repair(given: Params): Partial<Params> {
     const value_heads = roundUp(given.value_heads, given.key_heads);
@@ -147,14 +128,72 @@ export class Qwen35DeltaBlock extends BlockSpec<typeof params, Operands> {
     return size === 'hidden' || size === 'width' ? {} : { key_heads: 1, value_heads: 1 };
   }
 
-  protected override mixingWork(given: Params): number {
-    return GATED_DELTA_RULE.work(given);
-  }
+  protected override mixingWork = GATED_DELTA_RULE.work;
 
   protected wire(net: Net, inputs: BlockInputs<Operands>, given: Params): BlockStages<Operands> {
     const stages = gatedDeltaNet(net, inputs, given, SAFETENSORS_DIALECT);
     return { ...stages, out: net.linear('out', stages.gated, inputs.out_proj) };
   }
 }
+
+const MISWIRINGS: Miswiring<Params>[] = [
+  {
+    name: 'activation-dropped',
+    stage: 'conv',
+    looksLike: 'no SiLU follows the convolution',
+    rewire: skipped('conv_silu', 'conv'),
+  },
+  {
+    name: 'query-not-unit',
+    stage: 'q',
+    looksLike: 'the queries are not scaled to unit length',
+    rewire: skipped('q_unit', 'q'),
+  },
+  {
+    name: 'keys-normed-by-mean',
+    stage: 'k',
+    looksLike: 'the keys get an RMS norm instead of unit length',
+    rewire: instead((net, value) => net.norm('k_unit', value('k'), { eps: 1e-6 })),
+  },
+  {
+    name: 'queries-and-keys-swapped',
+    stage: 'context',
+    looksLike: 'the delta rule is bound to k as its query and to q as its key',
+    rewire: changed('context', { inputs: { q: 'k_unit', k: 'q_unit' } }),
+  },
+  {
+    name: 'gates-swapped',
+    stage: 'context',
+    looksLike: 'in_proj_a and in_proj_b change places',
+    rewire: changed('beta', { inputs: { a: 'b', b: 'a' } }),
+  },
+  {
+    name: 'values-skip-convolution',
+    stage: 'context',
+    looksLike: 'the values are taken from before the convolution',
+    rewire: changed('v', { inputs: { x: 'qkv' } }),
+  },
+  {
+    name: 'heads-tiled',
+    stage: 'context',
+    looksLike: 'value head h reads key head h % key_heads, as weights from a GGUF file need',
+    rewire: changed('context', { params: { head_order: 'tiled' } }),
+  },
+  {
+    name: 'gate-before-norm',
+    stage: 'gated',
+    looksLike: 'the gate is applied before the norm, as in Mamba-2',
+    rewire: instead((net, value, params) => {
+      const early = net.combine('early', value('context'), 'multiply', net.silu('z_silu', value('z')));
+      return net.norm('gated', early, params, value('norm'));
+    }),
+  },
+  {
+    name: 'ungated-projected',
+    stage: 'out',
+    looksLike: 'out_proj is bound to the output of the delta rule, from before its norm and gate',
+    rewire: changed('out', { inputs: { x: 'context' } }),
+  },
+];
 
 export const QWEN35_DELTA_BLOCK = new Qwen35DeltaBlock();

@@ -17,6 +17,7 @@ import {
   valuesOf,
 } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
+import { each } from '../each.ts';
 import { unwritten, withChanged } from '../fault-tools.ts';
 import { NEW_VALUES } from '../movement/moved.ts';
 import { rowOf } from '../rows.ts';
@@ -25,14 +26,14 @@ import { QUANT_CASES, UNIT_WEIGHTS } from './matrix-families.ts';
 import { QUANT_FAULTS } from './quant-faults.ts';
 
 const params = { tokens: TOKENS, ...MATRIX_PARAMS };
-export type Params = ParamsOf<typeof params>;
+type Params = ParamsOf<typeof params>;
 
 const operands = {
   w: { access: 'read', type: 'w_type', shape: ({ rows, cols }) => ({ rows, cols }) },
   ids: { access: 'read', type: 'i32', shape: ({ tokens }) => ({ tokens }) },
   y: { access: 'write', type: 'act_type', shape: ({ tokens, cols }) => ({ tokens, cols }) },
 } satisfies OperandTable<Params>;
-export type Operands = typeof operands;
+type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
 
 /** The last row, the first, and then random ones. */
@@ -70,7 +71,7 @@ export class Embedding extends OpSpec<typeof params, Operands> {
 
   readonly cases: Spec['cases'] = [
     { why: 'one element', tokens: 1, rows: 1, cols: 1 },
-    ...[3, 6, 7, 63, 65, 257].map((cols) => ({ why: 'around a tile; 16-bit rows that share a word', cols })),
+    ...each({ why: 'around a tile; 16-bit rows that share a word', cols: [3, 6, 7, 63, 65, 257] }),
     { why: "one token of a model's width", tokens: 1, rows: 9, cols: 1024 },
     { why: 'other rows must not matter', cols: 7, input: 'last_rows', poison: 'nan' },
     { why: 'ids repeat', tokens: 33, rows: 5, cols: 32 },
@@ -108,7 +109,7 @@ export class Embedding extends OpSpec<typeof params, Operands> {
       name: 'one-workgroup-a-row',
       class: 'tails',
       looksLike: 'only the first 256 elements of a row are copied',
-      outputs: (context) => unwritten(context, 'y', (index) => index % context.params.cols >= 256),
+      outputs: unwritten('y', (index, { cols }) => index % cols >= 256),
     },
     ...QUANT_FAULTS,
   ];

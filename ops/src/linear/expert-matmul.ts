@@ -8,41 +8,14 @@ import type {
   Source,
   Workload,
 } from '@opdiff/harness/spec';
-import { elements, flag, isQuant, size, UNUSED, uniform, valuesOf } from '@opdiff/harness/spec';
+import { elements, flag, isQuant, size, UNUSED, uniform } from '@opdiff/harness/spec';
+import { each } from '../each.ts';
 import { firstForAll, unwritten } from '../fault-tools.ts';
 import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
 import { MATRIX_FAMILIES, type MatrixFamily, probeCases, QUANT_CASES, UNIT_WEIGHTS } from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED } from './matrix-faults.ts';
 
 type Params = FormulaParams<ExpertMatmul>;
-
-/** A token's picks differ, as far as there are experts enough. */
-function withDistinctIds(family: MatrixFamily): FormulaFamily<ExpertMatmul> {
-  return {
-    ...family,
-    draw({ picks, experts, ...params }) {
-      const ids = elements((slot, stream) => {
-        const first = stream.integer(Math.floor(slot / picks), 0, experts - 1);
-        return (first + (picks - 1 - (slot % picks))) % experts;
-      });
-      return { ...family.draw(params), ids };
-    },
-  };
-}
-
-/** Every third slot is empty. With three experts or more, the first and the last are never picked and hold poison. */
-function drawEmptySlots({ experts, rows, cols, w_type }: Params): Record<'w' | 'x' | 'ids', Source> {
-  const spare = experts > 2 ? 1 : 0;
-  const isPicked = (expert: number): boolean => expert >= spare && expert < experts - spare;
-  const poisoned = elements((i, stream) =>
-    isPicked(Math.floor(i / (rows * cols))) ? stream.uniform(i, -1, 1) : UNUSED,
-  );
-  return {
-    w: isQuant(w_type) ? UNIT_WEIGHTS : poisoned,
-    x: uniform(-1, 1),
-    ids: elements((slot, stream) => (slot % 3 === 1 ? -1 : stream.integer(slot, spare, experts - 1 - spare))),
-  };
-}
 
 export class ExpertMatmul extends MatrixSpec {
   readonly name = 'expert_matmul';
@@ -110,7 +83,7 @@ export class ExpertMatmul extends MatrixSpec {
       { why: 'short rows show rounding that was not declared', tokens: 9, picks: 3, rows: 17, cols: 8, shared_input },
     ]),
     { why: 'masking by a product with 0 lets NaN through', rows: 4, cols: 32, input: 'empty_slots', poison: 'nan' },
-    ...[3, 31, 33, 65, 257].map((cols) => ({ why: 'around a tile', rows: 5, cols, input: 'integers' })),
+    ...each({ why: 'around a tile', rows: 5, cols: [3, 31, 33, 65, 257], input: 'integers' }),
     { why: 'ids past one byte', tokens: 40, experts: 384, rows: 2, cols: 4 },
     { why: 'every column counts in a 16-bit accumulator', experts: 2, rows: 17, cols: 513, input: 'sparse' },
     { why: 'every column counts under 8-bit activations', experts: 2, rows: 17, cols: 513, input: 'full_scale' },
@@ -146,19 +119,16 @@ export class ExpertMatmul extends MatrixSpec {
       name: 'empty-slot-unwritten',
       class: 'unused slots',
       looksLike: 'the output of an id of −1 is left as it was, not zeroed',
-      outputs: (context) =>
-        unwritten(context, 'y', (i) => context.inputs.ids.data[Math.floor(i / context.params.rows)] < 0),
+      outputs: unwritten('y', (index, { rows }, { ids }) => ids.data[Math.floor(index / rows)] < 0),
     },
     {
       name: 'repeated-id-skipped',
       class: 'selection',
       looksLike: 'a token that picks an expert twice gets only the first of the two results',
-      outputs(context) {
-        const { picks, rows } = context.params;
-        const ids = valuesOf(context.inputs.ids);
-        const repeats = ids.map((id, slot) => Number(id >= 0 && ids.indexOf(id, slot - (slot % picks)) < slot));
-        return unwritten(context, 'y', (index) => repeats[Math.floor(index / rows)] === 1);
-      },
+      outputs: unwritten('y', (index, { picks, rows }, { ids: { data: ids } }) => {
+        const slot = Math.floor(index / rows);
+        return ids[slot] >= 0 && ids.indexOf(ids[slot], slot - (slot % picks)) < slot;
+      }),
     },
     {
       name: 'first-ids-for-all',
@@ -183,6 +153,34 @@ export class ExpertMatmul extends MatrixSpec {
   };
 
   override honestVariants = async () => (await import('./products.honest.ts')).expertVariants;
+}
+
+/** A token's picks differ, as far as there are experts enough. */
+function withDistinctIds(family: MatrixFamily): FormulaFamily<ExpertMatmul> {
+  return {
+    ...family,
+    draw({ picks, experts, ...params }) {
+      const ids = elements((slot, stream) => {
+        const first = stream.integer(Math.floor(slot / picks), 0, experts - 1);
+        return (first + (picks - 1 - (slot % picks))) % experts;
+      });
+      return { ...family.draw(params), ids };
+    },
+  };
+}
+
+/** Every third slot is empty. With three experts or more, the first and the last are never picked and hold poison. */
+function drawEmptySlots({ experts, rows, cols, w_type }: Params): Record<'w' | 'x' | 'ids', Source> {
+  const spare = experts > 2 ? 1 : 0;
+  const isPicked = (expert: number): boolean => expert >= spare && expert < experts - spare;
+  const poisoned = elements((i, stream) =>
+    isPicked(Math.floor(i / (rows * cols))) ? stream.uniform(i, -1, 1) : UNUSED,
+  );
+  return {
+    w: isQuant(w_type) ? UNIT_WEIGHTS : poisoned,
+    x: uniform(-1, 1),
+    ids: elements((slot, stream) => (slot % 3 === 1 ? -1 : stream.integer(slot, spare, experts - 1 - spare))),
+  };
 }
 
 export const EXPERT_MATMUL = new ExpertMatmul();

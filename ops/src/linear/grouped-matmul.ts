@@ -7,6 +7,7 @@ import type {
   Workload,
 } from '@opdiff/harness/spec';
 import { size } from '@opdiff/harness/spec';
+import { each } from '../each.ts';
 import { firstForAll, readAxesSwapped } from '../fault-tools.ts';
 import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
 import { MATRIX_FAMILIES, probeCases, QUANT_CASES } from './matrix-families.ts';
@@ -35,14 +36,8 @@ export class GroupedMatmul extends MatrixSpec {
     { why: 'one product', tokens: 1, groups: 1, rows: 1, cols: 1 },
     { why: 'one group is a matmul', tokens: 5, groups: 1, rows: 9, cols: 32 },
     { why: 'as many tokens as groups hides swapped axes from the shapes', tokens: 3, groups: 3, rows: 8, cols: 8 },
-    ...[3, 31, 33, 65, 257].map((cols) => ({ why: 'around a tile', tokens: 2, rows: 5, cols, input: 'integers' })),
-    ...[15, 17, 65].map((rows) => ({
-      why: 'a tile of rows must not cross groups',
-      tokens: 9,
-      groups: 2,
-      rows,
-      cols: 12,
-    })),
+    ...each({ why: 'around a tile', tokens: 2, rows: 5, cols: [3, 31, 33, 65, 257], input: 'integers' }),
+    ...each({ why: 'a tile of rows must not cross groups', tokens: 9, groups: 2, rows: [15, 17, 65], cols: 12 }),
     { why: "one token in a model's eight groups", tokens: 1, groups: 8, rows: 4, cols: 1024 },
     { why: 'every column counts in a 16-bit accumulator', tokens: 2, rows: 11, cols: 513, input: 'sparse' },
     { why: 'every column counts under 8-bit activations', tokens: 2, rows: 11, cols: 513, input: 'full_scale' },

@@ -8,6 +8,7 @@ import type {
   Workload,
 } from '@opdiff/harness/spec';
 import { CONVENTIONS, cat, FormulaSpec, outliers, size, tabulate, uniform } from '@opdiff/harness/spec';
+import { each } from '../each.ts';
 import { firstForAll } from '../fault-tools.ts';
 import { SHORT_SUM_BOUND, TOKENS } from './matrix.ts';
 import { SMALL_INTEGERS } from './matrix-families.ts';
@@ -57,8 +58,8 @@ export class HyperMix extends FormulaSpec {
 
   override readonly cases: FormulaCase<HyperMix>[] = [
     { why: 'one element', tokens: 1, streams: 1, cols: 1 },
-    ...[3, 63, 64, 257].map((cols) => ({ why: 'around a tile', cols })),
-    ...[1, 2, 3, 5, 8].map((streams) => ({ why: 'not the usual four streams', streams, cols: 7, input: 'integers' })),
+    ...each({ why: 'around a tile', cols: [3, 63, 64, 257] }),
+    ...each({ why: 'not the usual four streams', streams: [1, 2, 3, 5, 8], cols: 7, input: 'integers' }),
     { why: 'equal sizes hide swapped axes from the shapes', tokens: 4, streams: 4, cols: 4 },
     { why: "one token at a model's width", tokens: 1, streams: 4, cols: 4096, input: 'outliers' },
     { why: 'a row past 8,192 texels', tokens: 1, streams: 2, cols: 8193 },

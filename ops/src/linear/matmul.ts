@@ -8,18 +8,11 @@ import type {
 } from '@opdiff/harness/spec';
 import { CONVENTIONS } from '@opdiff/harness/spec';
 import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
+import { each } from '../each.ts';
 import { firstForAll, unwritten } from '../fault-tools.ts';
 import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
 import { MATRIX_FAMILIES, OFFSET_CASES, probeCases, QUANT_CASES } from './matrix-families.ts';
-import {
-  ACTIVATIONS_QUANTIZED,
-  columnTailDropped,
-  LAST_COLUMN_DROPPED,
-  LOOP_CUT_SHORT,
-  ROWS_PAST_LIMIT,
-  SUMMED_IN_F16,
-  WEIGHTS_TRANSPOSED,
-} from './matrix-faults.ts';
+import { columnTailDropped, LAST_COLUMN_DROPPED, LOOP_CUT_SHORT, ONE_MATRIX_FAULTS } from './matrix-faults.ts';
 import { QUANT_FAULTS } from './quant-faults.ts';
 
 export class Matmul extends MatrixSpec {
@@ -36,12 +29,7 @@ export class Matmul extends MatrixSpec {
 
   override readonly cases: FormulaCase<Matmul>[] = [
     { why: 'one product', tokens: 1, rows: 1, cols: 1 },
-    ...[1, 2, 3, 4, 5, 6, 7, 8, 9].map((tokens) => ({
-      why: 'few tokens take paths of their own',
-      tokens,
-      rows: 9,
-      cols: 40,
-    })),
+    ...each({ why: 'few tokens take paths of their own', tokens: [1, 2, 3, 4, 5, 6, 7, 8, 9], rows: 9, cols: 40 }),
     ...[15, 17, 31, 33].map((side) => ({
       why: 'around a tile',
       tokens: side,
@@ -111,10 +99,7 @@ export class Matmul extends MatrixSpec {
     ...[4, 16, 32, 64].map(columnTailDropped),
     LAST_COLUMN_DROPPED,
     LOOP_CUT_SHORT,
-    WEIGHTS_TRANSPOSED,
-    ROWS_PAST_LIMIT,
-    SUMMED_IN_F16,
-    ACTIVATIONS_QUANTIZED,
+    ...ONE_MATRIX_FAULTS,
     {
       name: 'output-transposed',
       class: 'strides',
@@ -131,10 +116,7 @@ export class Matmul extends MatrixSpec {
       name: 'token-tail-unwritten',
       class: 'tails',
       looksLike: 'tokens are taken four at a time, and those left over are never written',
-      outputs(context) {
-        const { tokens, rows } = context.params;
-        return tokens > 4 ? unwritten(context, 'y', (index) => index >= (tokens - (tokens % 4)) * rows) : undefined;
-      },
+      outputs: unwritten('y', (index, { tokens, rows }) => tokens > 4 && index >= (tokens - (tokens % 4)) * rows),
     },
     ...QUANT_FAULTS,
   ];

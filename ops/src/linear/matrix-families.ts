@@ -3,7 +3,7 @@
 import { offsetGroupSize } from '@opdiff/harness/quant/decode';
 import { INTEGER_WEIGHTS, SPARSE_WEIGHTS, SWEPT_WEIGHTS, withHalvesAlike } from '@opdiff/harness/quant/probes';
 import { RANDOM_BLOCKS, seededWeights } from '@opdiff/harness/quant/sources';
-import type { EdgeCase, Source } from '@opdiff/harness/spec';
+import type { EdgeCase, Family, SomeOperands, Source } from '@opdiff/harness/spec';
 import {
   BLOCKS,
   elements,
@@ -16,12 +16,10 @@ import {
   uniform,
   wideRange,
 } from '@opdiff/harness/spec';
+import { each } from '../each.ts';
 import type { MatrixParams } from './matrix.ts';
 
-export interface MatrixFamily {
-  readonly about: string;
-  readonly independent?: boolean;
-  suits?(params: MatrixParams): boolean;
+export interface MatrixFamily extends Omit<Family<MatrixParams, SomeOperands>, 'draw'> {
   draw(params: MatrixParams): { readonly w: Source; readonly x: Source };
 }
 
@@ -148,14 +146,14 @@ export function probeCases<Sizes extends object>(sizes: Sizes): (Sizes & EdgeCas
 }
 
 /** Whether a block's sum overflows depends on the kernel's path for each type. */
-export const OFFSET_CASES = QUANT_TYPES.filter((w_type) => offsetGroupSize(w_type) > 0).map((w_type) => ({
+export const OFFSET_CASES = each({
   why: "the sum of a block's inputs, which meets the offset, overflows f16",
-  w_type,
+  w_type: QUANT_TYPES.filter((type) => offsetGroupSize(type) > 0),
   rows: 32,
   cols: 512,
   input: 'cancelling',
-  level: 'narrow' as const,
-}));
+  level: 'narrow',
+});
 
 /** For each quant type, three blocks a row: an odd count, and at addresses that are no multiple of 4. */
 export const QUANT_CASES = QUANT_TYPES.map((w_type) => ({

@@ -1,19 +1,20 @@
 /** Mistakes that any product of `w` and `x` can make. */
+import { q8BlocksOf } from '@opdiff/harness/bounds/q8';
 import type { Expected, Fault, Tensor } from '@opdiff/harness/spec';
 import { bounded, isQuant, mapValues, readValues, roundTo, valuesOf } from '@opdiff/harness/spec';
-import { unwritten, WORKGROUP_LIMIT } from '../fault-tools.ts';
+import { transposed, unwritten, WORKGROUP_LIMIT } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
 import type { MatrixParams } from './matrix.ts';
 
 type Inputs = { readonly w: Tensor; readonly x: Tensor };
 type Outputs = { readonly y: Expected };
-export type MatrixFault = Fault<MatrixParams, Inputs, Outputs>;
+type MatrixFault = Fault<MatrixParams, Inputs, Outputs>;
 
 /** gpu.js ends a loop here unless it is told otherwise. */
 const LOOP_LIMIT = 1000;
 const Q8_BLOCK = 32;
 
-function columnsDropped(isDropped: (col: number, cols: number) => boolean): MatrixFault['outputs'] {
+export function columnsDropped(isDropped: (col: number, cols: number) => boolean): MatrixFault['outputs'] {
   return ({ params: { cols }, inputs, reference }) => {
     // Every mistake here drops the first or the last column, if it drops any, or one just past a subgroup.
     if (![0, Math.min(32, cols - 1), cols - 1].some((col) => isDropped(col, cols))) return undefined;
@@ -37,13 +38,6 @@ export const LAST_COLUMN_DROPPED: MatrixFault = {
   outputs: columnsDropped((col, cols) => col === cols - 1),
 };
 
-export const FIRST_COLUMN_DROPPED: MatrixFault = {
-  name: 'first-column-dropped',
-  class: 'index arithmetic',
-  looksLike: 'the first column is left out',
-  outputs: columnsDropped((col) => col === 0),
-};
-
 export const LOOP_CUT_SHORT: MatrixFault = {
   name: 'loop-cut-short',
   class: 'index arithmetic',
@@ -51,74 +45,51 @@ export const LOOP_CUT_SHORT: MatrixFault = {
   outputs: columnsDropped((col) => col >= LOOP_LIMIT),
 };
 
-export const ONE_SUBGROUP_SUMMED: MatrixFault = {
-  name: 'one-subgroup-summed',
-  class: 'races',
-  looksLike: 'of 64 threads that share a row, only the first 32 are summed: the subgroup is smaller than assumed',
-  outputs: columnsDropped((col) => col % 64 >= 32),
-};
-
 export const WEIGHTS_TRANSPOSED: MatrixFault = {
   name: 'weights-transposed',
   class: 'strides',
   looksLike: 'w is read as [cols, rows]',
-  outputs({ params: { rows, cols, w_type }, inputs, reference }) {
+  outputs({ params: { rows, cols, w_type }, inputs: { w }, reference }) {
     if (isQuant(w_type)) return undefined;
-    const values = valuesOf(inputs.w);
-    const w = mapValues(inputs.w, (_, index) => {
-      const inMatrix = index % (rows * cols);
-      return values[index - inMatrix + (index % cols) * rows + Math.floor(inMatrix / cols)];
-    });
-    return reference({ inputs: { w } });
+    return reference({ inputs: { w: { ...w, dtype: 'f64', data: transposed(valuesOf(w), cols, rows) } } });
   },
 };
 
-export const ROWS_PAST_LIMIT: MatrixFault = {
-  name: 'rows-past-the-dispatch-limit',
-  class: 'index arithmetic',
-  looksLike: `rows from ${WORKGROUP_LIMIT} on are never written: one dispatch has no more workgroups`,
-  outputs: (context) => {
-    const { rows } = context.params;
-    return rows > WORKGROUP_LIMIT ? unwritten(context, 'y', (index) => index % rows >= WORKGROUP_LIMIT) : undefined;
+/** Of an op with one matrix. */
+export const ONE_MATRIX_FAULTS: readonly MatrixFault[] = [
+  WEIGHTS_TRANSPOSED,
+  {
+    name: 'rows-past-the-dispatch-limit',
+    class: 'index arithmetic',
+    looksLike: `rows from ${WORKGROUP_LIMIT} on are never written: one dispatch has no more workgroups`,
+    outputs: unwritten('y', (index, { rows }) => index % rows >= WORKGROUP_LIMIT),
   },
-};
-
-export const ACTIVATIONS_QUANTIZED: MatrixFault = {
-  name: 'activations-quantized',
-  class: 'precision',
-  looksLike: 'the activations are quantized to 8 bits, in blocks of 32',
-  outputs({ params: { cols }, inputs, reference }) {
-    const values = valuesOf(inputs.x);
-    let step = 0;
-    const x = mapValues(inputs.x, (value, index) => {
-      const col = index % cols;
-      if (col % Q8_BLOCK === 0) {
-        step = Math.max(...values.subarray(index, index + Math.min(Q8_BLOCK, cols - col)).map(Math.abs)) / 127;
+  {
+    name: 'summed-in-f16',
+    class: 'f16 overflow',
+    looksLike: 'the running sum is kept in f16',
+    outputs({ params: { rows, cols }, inputs }) {
+      const x = valuesOf(inputs.x);
+      const y = bounded((x.length / cols) * rows);
+      const weights = new Float64Array(cols);
+      const addTerm = (sum: number, value: number, col: number): number => roundTo('f16', sum + value * weights[col]);
+      for (let row = 0; row < rows; row++) {
+        readValues(inputs.w, row * cols, weights);
+        for (let t = 0; t * cols < x.length; t++) y.value[t * rows + row] = rowOf(x, t, cols).reduce(addTerm, 0);
       }
-      return step === 0 ? 0 : Math.round(value / step) * roundTo('f16', step);
-    });
-    return reference({ inputs: { x } });
+      return { y };
+    },
   },
-};
-
-/** For an op with one matrix. */
-export const SUMMED_IN_F16: MatrixFault = {
-  name: 'summed-in-f16',
-  class: 'f16 overflow',
-  looksLike: 'the running sum is kept in f16',
-  outputs({ params: { rows, cols }, inputs }) {
-    const x = valuesOf(inputs.x);
-    const y = bounded((x.length / cols) * rows);
-    const weights = new Float64Array(cols);
-    for (let row = 0; row < rows; row++) {
-      readValues(inputs.w, row * cols, weights);
-      for (let t = 0; t * cols < x.length; t++) {
-        y.value[t * rows + row] = rowOf(x, t, cols).reduce(
-          (sum, value, c) => roundTo('f16', sum + value * weights[c]),
-          0,
-        );
+  {
+    name: 'activations-quantized',
+    class: 'precision',
+    looksLike: `the activations are quantized to 8 bits, in blocks of ${Q8_BLOCK}`,
+    outputs({ params: { cols }, inputs: { x }, reference }) {
+      const data = valuesOf(x).slice();
+      for (const [start, end, step] of q8BlocksOf(data, cols, Q8_BLOCK)) {
+        for (let i = start; i < end; i++) data[i] = step === 0 ? 0 : Math.round(data[i] / step) * roundTo('f16', step);
       }
-    }
-    return { y };
+      return reference({ inputs: { x: { ...x, dtype: 'f64', data } } });
+    },
   },
-};
+];

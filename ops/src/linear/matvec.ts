@@ -9,18 +9,15 @@ import type {
 } from '@opdiff/harness/spec';
 import { CONVENTIONS, isQuant, roundUp } from '@opdiff/harness/spec';
 import { FEED_FORWARD } from '../bench-sizes.ts';
+import { each } from '../each.ts';
 import { MATRIX_PARAMS, MatrixSpec } from './matrix.ts';
 import { MATRIX_FAMILIES, OFFSET_CASES, probeCases, QUANT_CASES } from './matrix-families.ts';
 import {
-  ACTIVATIONS_QUANTIZED,
+  columnsDropped,
   columnTailDropped,
-  FIRST_COLUMN_DROPPED,
   LAST_COLUMN_DROPPED,
   LOOP_CUT_SHORT,
-  ONE_SUBGROUP_SUMMED,
-  ROWS_PAST_LIMIT,
-  SUMMED_IN_F16,
-  WEIGHTS_TRANSPOSED,
+  ONE_MATRIX_FAULTS,
 } from './matrix-faults.ts';
 import { QUANT_FAULTS } from './quant-faults.ts';
 
@@ -40,14 +37,9 @@ export class Matvec extends MatrixSpec {
 
   override readonly cases: FormulaCase<Matvec>[] = [
     { why: 'one product', rows: 1, cols: 1 },
-    ...[3, 15, 31, 33, 63, 65, 129, 255, 257].map((cols) => ({
-      why: 'around a tile',
-      rows: 5,
-      cols,
-      input: 'integers',
-    })),
-    ...[8, 32, 64].map((cols) => ({ why: 'short rows show rounding that was not declared', rows: 33, cols })),
-    ...[63, 64, 65, 257].map((rows) => ({ why: 'rows around a workgroup', rows, cols: 12 })),
+    ...each({ why: 'around a tile', rows: 5, cols: [3, 15, 31, 33, 63, 65, 129, 255, 257], input: 'integers' }),
+    ...each({ why: 'short rows show rounding that was not declared', rows: 33, cols: [8, 32, 64] }),
+    ...each({ why: 'rows around a workgroup', rows: [63, 64, 65, 257], cols: 12 }),
     { why: 'square, so that a transposed read stays inside', rows: 32, cols: 32 },
     { why: "a model's width", rows: 8, cols: 1024 },
     { why: 'a tail after whole tiles, in a loop past 1,000 rounds', rows: 3, cols: 1040, input: 'integers' },
@@ -78,13 +70,20 @@ export class Matvec extends MatrixSpec {
   override readonly faults: FormulaFault<Matvec>[] = [
     ...[4, 8, 16, 32, 64, 128, 256].map(columnTailDropped),
     LAST_COLUMN_DROPPED,
-    FIRST_COLUMN_DROPPED,
+    {
+      name: 'first-column-dropped',
+      class: 'index arithmetic',
+      looksLike: 'the first column is left out',
+      outputs: columnsDropped((col) => col === 0),
+    },
     LOOP_CUT_SHORT,
-    ONE_SUBGROUP_SUMMED,
-    WEIGHTS_TRANSPOSED,
-    ROWS_PAST_LIMIT,
-    SUMMED_IN_F16,
-    ACTIVATIONS_QUANTIZED,
+    {
+      name: 'one-subgroup-summed',
+      class: 'races',
+      looksLike: 'of 64 threads that share a row, only the first 32 are summed: the subgroup is smaller than assumed',
+      outputs: columnsDropped((col) => col % 64 >= 32),
+    },
+    ...ONE_MATRIX_FAULTS,
     {
       name: 'whole-last-vector-read',
       class: 'tails',

@@ -1,9 +1,170 @@
-/** The ops that read a weight matrix, each in several kinds of arithmetic. */
-import { f32 } from '@opdiff/harness/simulate/arithmetic';
+/** The ops that read a weight matrix, each with several honest ways to compute a dot product. */
+
+import { decodeBlocks, offsetGroupSize } from '@opdiff/harness/quant/decode';
+import type { Round, Summation } from '@opdiff/harness/simulate/arithmetic';
+import { f32, flushed, fma, inLanes, inOrder, loose, pairwise, truncated } from '@opdiff/harness/simulate/arithmetic';
+import { MACHINES } from '@opdiff/harness/simulate/machines';
 import type { SomeVariant } from '@opdiff/harness/simulate/mutant';
-import { type VariantOf, valuesOf } from '@opdiff/harness/spec';
-import { DOTS, decoded, f16, type HonestDot, rowReader, times } from './dots.honest.ts';
-import type * as Embedding from './embedding.ts';
+import type { Precision, Tensor, VariantFor } from '@opdiff/harness/spec';
+import { byteLength, bytesOf, isQuant, readValues, valuesOf } from '@opdiff/harness/spec';
+import type { Embedding } from './embedding.ts';
+
+/** A row as a kernel finds it: each weight is its scaled code plus the offset of its group. */
+interface StoredRow {
+  readonly scaled: readonly number[];
+  readonly offsets: readonly number[];
+  readonly groupSize: number;
+}
+
+interface HonestDot {
+  readonly name: string;
+  readonly precision?: Partial<Precision>;
+  dot(row: StoredRow, x: readonly number[]): number;
+}
+
+const USUAL_GROUP = 32;
+
+const f16 = MACHINES.f16.load;
+const f16Sum = MACHINES.allF16.accumulate;
+const bf16 = MACHINES.bf16.load;
+const tf32 = MACHINES.tensorCore.load;
+
+/** Plain arrays, which are much cheaper to make than typed ones. */
+function times<T>(count: number, make: (index: number) => T): T[] {
+  const made: T[] = [];
+  for (let index = 0; index < count; index++) made.push(make(index));
+  return made;
+}
+
+/** Reads any row of the tensor. */
+function rowReader(w: Tensor): (row: number) => StoredRow {
+  const cols = w.shape.at(-1) ?? 1;
+  const groupSize = offsetGroupSize(w.dtype) || USUAL_GROUP;
+  const values = new Float64Array(cols);
+  const offsets = new Float64Array(Math.ceil(cols / groupSize));
+  return (row) => {
+    if (isQuant(w.dtype)) decodeBlocks(w.dtype, bytesOf(w), byteLength(w.dtype, row * cols), values, offsets);
+    else readValues(w, row * cols, values);
+    return {
+      scaled: times(cols, (i) => values[i] - offsets[Math.floor(i / groupSize)]),
+      offsets: times(offsets.length, (group) => offsets[group]),
+      groupSize,
+    };
+  };
+}
+
+function decoded({ scaled, offsets, groupSize }: StoredRow, round: Round): number[] {
+  return scaled.map((value, i) => round(round(value) + round(offsets[Math.floor(i / groupSize)])));
+}
+
+/** Decodes, multiplies and then sums. */
+function direct(summation: Summation, operand: Round = f32, accumulate: Round = f32): HonestDot['dot'] {
+  return (row, x) =>
+    summation(
+      decoded(row, operand).map((w, i) => accumulate(w * operand(x[i]))),
+      accumulate,
+    );
+}
+
+/** Keeps the scaled codes and the offsets apart over the whole row: the form with the most cancellation. */
+function offsetsApart(round: Round): HonestDot['dot'] {
+  return ({ scaled, offsets, groupSize }, x) => {
+    const ofCodes = inOrder(
+      scaled.map((value, i) => round(value * x[i])),
+      round,
+    );
+    const groupSum = (group: number): number => inOrder(x.slice(group * groupSize, (group + 1) * groupSize), round);
+    const ofOffsets = inOrder(
+      offsets.map((offset, group) => (offset === 0 ? 0 : round(offset * groupSum(group)))),
+      round,
+    );
+    return round(ofCodes + ofOffsets);
+  };
+}
+
+/** As ggml does: one sum of codes and one of inputs for each group. */
+const groupByGroup: HonestDot['dot'] = ({ scaled, offsets, groupSize }, x) =>
+  offsets.reduce((total, offset, group) => {
+    const inputs = x.slice(group * groupSize, (group + 1) * groupSize);
+    const ofCodes = inLanes(4)(inputs.map((value, i) => f32(value * scaled[group * groupSize + i])));
+    return f32(total + fma(offset, inOrder(inputs), ofCodes));
+  }, 0);
+
+interface Q8Style {
+  readonly block: number;
+  stepOf(largest: number): number;
+  /** How the step is stored. */
+  readonly keep: Round;
+  /** The sum of a group's inputs, which meets its offset. */
+  sumOf(inputs: readonly number[], codes: readonly number[], step: number): number;
+}
+
+/** ggml's q8_1: an f16 step, and beside it the f16 sum of the inputs before they were quantized, if that fits. */
+const Q8_1: Q8Style = {
+  block: USUAL_GROUP,
+  stepOf: (largest) => f32(largest / 127),
+  keep: f16,
+  sumOf(inputs, codes, step) {
+    const stored = f16(inOrder(inputs));
+    return inputs.length === USUAL_GROUP && Number.isFinite(stored) ? stored : f32(step * inOrder(codes));
+  },
+};
+
+/** ggml's q8_K, with a loose division: blocks of 256, and an f32 step. */
+const Q8_K: Q8Style = {
+  block: 256,
+  stepOf: (largest) => loose(-1).divide(largest, 127),
+  keep: f32,
+  sumOf: (_, codes, step) => f32(step * inOrder(codes)),
+};
+
+function withQ8Inputs(style: Q8Style, accumulate: Round = f32): HonestDot['dot'] {
+  return (row, x) =>
+    row.offsets.reduce((total, offset, group) => {
+      const start = group * row.groupSize;
+      const blockStart = start - (start % style.block);
+      const step = style.stepOf(Math.max(...x.slice(blockStart, blockStart + style.block).map(Math.abs)));
+      const inputs = x.slice(start, start + row.groupSize);
+      const codes = inputs.map((value) => (step === 0 ? 0 : Math.round(value / step)));
+      const ofCodes = f32(style.keep(step) * inOrder(codes.map((code, i) => f32(code * row.scaled[start + i]))));
+      return accumulate(total + accumulate(fma(offset, style.sumOf(inputs, codes, style.keep(step)), ofCodes)));
+    }, 0);
+}
+
+const DOTS = {
+  inOrder: { name: 'in-order', dot: direct(inOrder) },
+  fusedBackwards: {
+    name: 'fma-backwards',
+    dot: (row, x) => decoded(row, f32).reduceRight((total, w, i) => fma(w, x[i], total), 0),
+  },
+  workgroup: { name: '64-lanes', dot: direct(inLanes(64)) },
+  flushedTree: { name: 'pairwise-flushed', dot: direct(pairwise, flushed, flushed) },
+  offsetsApart: { name: 'offsets-apart', dot: offsetsApart(f32) },
+  groupByGroup: { name: 'group-by-group', dot: groupByGroup },
+  truncating: { name: 'truncating', precision: { rounding: 'any' }, dot: direct(inOrder, f32, truncated) },
+  tensorCore: {
+    name: 'tf32-truncating',
+    precision: { operands: 'tf32', rounding: 'any' },
+    dot: direct(inLanes(8), tf32, truncated),
+  },
+  f16Operands: { name: 'f16-operands', precision: { operands: 'f16' }, dot: direct(inLanes(32), f16) },
+  bf16Operands: { name: 'bf16-operands', precision: { operands: 'bf16' }, dot: direct(inOrder, bf16) },
+  truncatedBf16: {
+    name: 'bf16-truncated',
+    precision: MACHINES.truncatedBf16.precision,
+    dot: direct(inLanes(8), MACHINES.truncatedBf16.load, truncated),
+  },
+  allF16: { name: 'all-f16', precision: { operands: 'f16', accumulate: 'f16' }, dot: direct(inOrder, f16, f16Sum) },
+  allBf16: { name: 'all-bf16', precision: { operands: 'bf16', accumulate: 'bf16' }, dot: direct(inOrder, bf16, bf16) },
+  f16OffsetsApart: { name: 'f16-offsets-apart', precision: { accumulate: 'f16' }, dot: offsetsApart(f16Sum) },
+  q8: { name: 'q8-activations', precision: { operands: 'q8' }, dot: withQ8Inputs(Q8_1) },
+  q8Long: { name: 'q8-activations-in-long-blocks', precision: { operands: 'q8' }, dot: withQ8Inputs(Q8_K) },
+  q8InF16: {
+    name: 'q8-summed-in-f16',
+    precision: { operands: 'q8', accumulate: 'f16' },
+    dot: withQ8Inputs(Q8_1, f16Sum),
+  },
+} satisfies Record<string, HonestDot>;
 
 /** Each row of y takes the matrix of its id, or else of its group, which may be the only one. */
 function productWith({ name, precision, dot }: HonestDot): SomeVariant {
@@ -28,7 +189,7 @@ function productWith({ name, precision, dot }: HonestDot): SomeVariant {
   };
 }
 
-function lookUp(round: (value: number) => number): VariantOf<Embedding.Params, Embedding.Operands>['compute'] {
+function lookUp(round: Round): VariantFor<Embedding>['compute'] {
   return ({ w, ids }) => {
     const readRow = rowReader(w);
     return { y: Array.from(ids.data).flatMap((id) => decoded(readRow(id), round)) };
@@ -39,7 +200,7 @@ export const matvecVariants = Object.values(DOTS).map(productWith);
 export const matmulVariants = [DOTS.fusedBackwards, DOTS.tensorCore, DOTS.allF16, DOTS.q8].map(productWith);
 export const groupedVariants = [DOTS.groupByGroup, DOTS.bf16Operands].map(productWith);
 export const expertVariants = [DOTS.offsetsApart, DOTS.q8Long].map(productWith);
-export const embeddingVariants: VariantOf<Embedding.Params, Embedding.Operands>[] = [
+export const embeddingVariants: VariantFor<Embedding>[] = [
   { name: 'offset-added-last', compute: lookUp(f32) },
   { name: 'decoded-in-f16', precision: { operands: 'f16' }, compute: lookUp(f16) },
 ];

@@ -7,8 +7,9 @@ import type {
   FormulaTensor,
   Workload,
 } from '@opdiff/harness/spec';
-import { arange, CONVENTIONS, cat, constant, dot, FormulaSpec, size, tabulate, uniform } from '@opdiff/harness/spec';
+import { CONVENTIONS, cat, constant, dot, FormulaSpec, size, tabulate, uniform } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
+import { each } from '../each.ts';
 import { readAxesSwapped } from '../fault-tools.ts';
 import { NEW_VALUES, OLD_VALUES } from '../movement/moved.ts';
 import { SHORT_SUM_BOUND, TOKENS } from './matrix.ts';
@@ -65,14 +66,8 @@ export class ShortConv extends FormulaSpec {
 
   override readonly cases: FormulaCase<ShortConv>[] = [
     { why: 'the least there is', tokens: 1, channels: 1, width: 2 },
-    ...[3, 4].flatMap((width) =>
-      [1, 2, 3, 4, 9].map((tokens) => ({
-        why: 'fewer tokens than the state has rows, as many, and more',
-        tokens,
-        width,
-      })),
-    ),
-    ...[3, 63, 64, 257].map((channels) => ({ why: 'around a tile', channels, input: 'integers' })),
+    ...each({ why: 'fewer tokens than the state has rows, as many, and more', width: [3, 4], tokens: [1, 2, 3, 4, 9] }),
+    ...each({ why: 'around a tile', channels: [3, 63, 64, 257], input: 'integers' }),
     { why: 'as many channels as taps hides a transposed filter from the shapes', tokens: 5, channels: 4, width: 4 },
     { why: 'a wide filter', tokens: 5, channels: 6, width: 9, input: 'integers' },
     { why: 'a prompt past a tile of tokens', tokens: 65, channels: 7, width: 4, input: 'fresh' },
@@ -89,19 +84,10 @@ export class ShortConv extends FormulaSpec {
       name: 'taps-reversed',
       class: 'formula',
       looksLike: 'the filter is flipped: its first tap meets the newest row',
-      compute: (inputs, p) =>
-        this.compute(
-          {
-            ...inputs,
-            weight: inputs.weight.indexSelect(
-              1,
-              arange(p.width)
-                .neg()
-                .add(p.width - 1),
-            ),
-          },
-          p,
-        ),
+      compute: (inputs, p) => {
+        const backwards = tabulate([p.width], (tap) => p.width - 1 - tap);
+        return this.compute({ ...inputs, weight: inputs.weight.indexSelect(1, backwards) }, p);
+      },
     },
     {
       name: 'filter-transposed',

@@ -8,6 +8,7 @@ import type {
   Workload,
 } from '@opdiff/harness/spec';
 import { CONVENTIONS, FormulaSpec, outliers, size, uniform } from '@opdiff/harness/spec';
+import { each } from '../each.ts';
 import { firstForAll, readAxesSwapped } from '../fault-tools.ts';
 import { SHORT_SUM_BOUND, TOKENS } from './matrix.ts';
 import { SMALL_INTEGERS } from './matrix-families.ts';
@@ -44,8 +45,8 @@ export class WeightedSum extends FormulaSpec {
 
   override readonly cases: FormulaCase<WeightedSum>[] = [
     { why: 'one product', tokens: 1, terms: 1, cols: 1 },
-    ...[3, 63, 64, 257].map((cols) => ({ why: 'around a tile', cols })),
-    ...[1, 2, 3, 5, 9, 17].map((terms) => ({ why: 'around an unrolled loop', terms, cols: 7, input: 'integers' })),
+    ...each({ why: 'around a tile', cols: [3, 63, 64, 257] }),
+    ...each({ why: 'around an unrolled loop', terms: [1, 2, 3, 5, 9, 17], cols: 7, input: 'integers' }),
     { why: 'as many tokens as terms hides swapped axes from the shapes', tokens: 4, terms: 4, cols: 4 },
     { why: "one token's six experts", tokens: 1, terms: 6, cols: 4096, input: 'outliers' },
     { why: 'a loop past 1,000 rounds', tokens: 2, terms: 1025, cols: 3, input: 'integers' },

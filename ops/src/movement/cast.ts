@@ -14,6 +14,7 @@ import {
   wideRange,
 } from '@opdiff/harness/spec';
 import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
+import { each } from '../each.ts';
 import { gathered, unwritten, withChanged } from '../fault-tools.ts';
 import { EXACT, NEW_VALUES } from './moved.ts';
 
@@ -31,7 +32,7 @@ const operands = {
 type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
 
-const PAIRS = FLOAT_TYPES.flatMap((from_type) => FLOAT_TYPES.map((to_type) => ({ from_type, to_type })));
+const PAIRS = { from_type: FLOAT_TYPES, to_type: FLOAT_TYPES };
 
 /** Values just below a power of two: rounding them up carries into the exponent. */
 const CARRIES = elements((index, stream) => {
@@ -118,20 +119,18 @@ export class Cast extends OpSpec<typeof params, Operands> {
   };
 
   readonly cases: Spec['cases'] = [
-    ...[1, 2, 3, 63, 64, 65, 1025].map((count) => ({ why: 'around a tile', count })),
-    ...PAIRS.map((pair) => ({
-      why: 'every pair of formats, with half a word left over',
-      ...pair,
-      input: 'wide_range',
-    })),
+    ...each({ why: 'around a tile', count: [1, 2, 3, 63, 64, 65, 1025] }),
+    ...each({ why: 'every pair of formats, with half a word left over', ...PAIRS, input: 'wide_range' }),
     ...(['f16', 'bf16'] as const).flatMap((narrow) => [
       { why: 'rounding carries into the exponent', to_type: narrow, input: 'carries' },
       { why: 'zero has no leading one', to_type: narrow, input: 'landmarks' },
       { why: 'zero has no leading one', from_type: narrow, input: 'landmarks' },
     ]),
-    ...['largest', 'infinities', 'nans'].flatMap((input) =>
-      PAIRS.map((pair) => ({ why: 'the top of the exponent needs code of its own', ...pair, input })),
-    ),
+    ...each({
+      why: 'the top of the exponent needs code of its own',
+      input: ['largest', 'infinities', 'nans'],
+      ...PAIRS,
+    }),
     { why: 'the fraction is shifted down', from_type: 'f32', to_type: 'f16', input: 'subnormals' },
     { why: 'past 8,192 texels', count: 8193 },
     { why: 'more elements than one dispatch has workgroups', count: 65_537 },
@@ -159,10 +158,7 @@ export class Cast extends OpSpec<typeof params, Operands> {
       name: 'odd-half-unwritten',
       class: 'tails',
       looksLike: '16-bit results are written in pairs, and the last of an odd count is left out',
-      outputs(context) {
-        const { count, to_type } = context.params;
-        return to_type === 'f32' ? undefined : unwritten(context, 'y', (index) => index >= count - (count % 2));
-      },
+      outputs: unwritten('y', (index, { count, to_type }) => to_type !== 'f32' && index >= count - (count % 2)),
     },
     {
       name: 'zero-given-a-leading-one',

@@ -1,7 +1,7 @@
 import type { Family, FaultOf, InputsOf, OperandTable, OutputsOf, ParamsOf, Source } from '@opdiff/harness/spec';
 import { elements, exact, flag, integers, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
-import { withChanged } from '../fault-tools.ts';
+import { withChanged, withResult } from '../fault-tools.ts';
 
 const params = {
   tokens: size('tokens', { default: 9, drawUpTo: 70, typical: [1] }),
@@ -41,13 +41,10 @@ function changedSlots(
   part: 'window' | 'entries',
   change: (index: number, params: Params) => number,
 ): FaultOf<Params, Operands>['outputs'] {
-  return ({ params, reference }) => {
-    const inPart = (slot: number): boolean =>
-      slot % (params.window + params.entries) < params.window === (part === 'window');
-    return {
-      indices: exact(reference().indices.value.map((index, slot) => (inPart(slot) ? change(index, params) : index))),
-    };
-  };
+  return withResult('indices', (index, slot, params) => {
+    const isInWindow = slot % (params.window + params.entries) < params.window;
+    return isInWindow === (part === 'window') ? change(index, params) : index;
+  });
 }
 
 export class IndexList extends OpSpec<typeof params, Operands> {

@@ -1,6 +1,7 @@
 import type { Expected, FaultOf, ParamsOf, Tensor } from '@opdiff/harness/spec';
 import { CONVENTIONS, OpSpec, size } from '@opdiff/harness/spec';
-import { CONTEXT, cacheShares, PROMPT } from '../bench-sizes.ts';
+import { CONTEXT, cacheShares, PROMPT, QWEN_CACHE } from '../bench-sizes.ts';
+import { each } from '../each.ts';
 import { gathered, swappedAxes } from '../fault-tools.ts';
 import {
   type Caches,
@@ -77,8 +78,8 @@ export abstract class KvCacheAppend extends OpSpec<typeof params, Operands> {
     { why: 'what is overwritten must not matter', input: 'poisoned', poison: 'nan' },
     { why: 'one element', kv_heads: 1, head_dim: 1, capacity: 1, cache_len: 0, new_tokens: 1 },
     { why: 'as many tokens as heads hides swapped axes from the shapes', kv_heads: 3, new_tokens: 3, head_dim: 4 },
-    ...[3, 6, 7].map((head_dim) => ({ why: '16-bit rows that share a word', kv_heads: 3, head_dim, capacity: 13 })),
-    ...[63, 65, 80, 257].map((head_dim) => ({ why: 'around a tile', head_dim })),
+    ...each({ why: '16-bit rows that share a word', kv_heads: 3, head_dim: [3, 6, 7], capacity: 13 }),
+    ...each({ why: 'around a tile', head_dim: [63, 65, 80, 257] }),
     ...[64, 128, 256, 512].map((head_dim) => ({
       why: 'a decode step',
       kv_heads: 512 / head_dim,
@@ -89,14 +90,7 @@ export abstract class KvCacheAppend extends OpSpec<typeof params, Operands> {
     { why: 'a loop past 1,000 rounds', head_dim: 2, new_tokens: 1025 },
     { why: 'a position past 8,192 texels', head_dim: 2, cache_len: 8193 },
     { why: 'more rows than one dispatch has workgroups', kv_heads: 1, head_dim: 1, new_tokens: 65_537 },
-    {
-      why: 'a prompt into a long context',
-      kv_heads: 8,
-      head_dim: 128,
-      cache_len: 4099,
-      new_tokens: 512,
-      level: 'full',
-    },
+    { why: 'a prompt into a long context', ...QWEN_CACHE, cache_len: 4099, new_tokens: 512, level: 'full' },
     { why: 'indices past 2²⁴', kv_heads: 2, head_dim: 65, cache_len: 131_071, new_tokens: 2, level: 'full' },
   ];
 
@@ -104,7 +98,7 @@ export abstract class KvCacheAppend extends OpSpec<typeof params, Operands> {
   protected abstract placeOf(row: number, params: Params): number;
 
   override readonly workload: Spec['workload'] = {
-    shapes: [{ kv_heads: 8, head_dim: 128, cache_len: 512, new_tokens: PROMPT, capacity: CONTEXT }],
+    shapes: [{ ...QWEN_CACHE, cache_len: 512, new_tokens: PROMPT, capacity: CONTEXT }],
     shares: ({ new_tokens, capacity }) => cacheShares(new_tokens / capacity),
   };
 

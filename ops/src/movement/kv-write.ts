@@ -65,7 +65,7 @@ export const KV_FAULTS: readonly Fault<Sizes, KvInputs, Caches<Expected>>[] = [
     name: 'values-not-written',
     class: 'wiring',
     looksLike: 'only the keys are written',
-    outputs: (context) => unwritten(context, 'cache_v', () => true),
+    outputs: unwritten('cache_v', () => true),
   },
   {
     name: 'old-rows-lost',

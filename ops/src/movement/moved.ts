@@ -5,7 +5,7 @@ import { constant, elementCount, elements, exact, FORMATS, readValues, UNUSED, v
 export const EXACT = 'bit for bit; where the target type is narrower, either neighbour';
 
 /** Uniform in ±limit, but never subnormal in f16: a device may flush those when it converts. */
-export function movable(limit: number): Source {
+function movable(limit: number): Source {
   return elements((index, stream) => {
     const value = stream.uniform(index, -limit, limit);
     return Math.abs(value) < FORMATS.f16.smallestNormal ? limit : value;

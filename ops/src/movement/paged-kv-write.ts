@@ -9,7 +9,8 @@ import type {
   Tensor,
 } from '@opdiff/harness/spec';
 import { elements, mapValues, OpSpec, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
-import { cacheShares, PAGES, PROMPT } from '../bench-sizes.ts';
+import { cacheShares, PAGES, PROMPT, QWEN_CACHE } from '../bench-sizes.ts';
+import { each } from '../each.ts';
 import { gathered } from '../fault-tools.ts';
 import { FOUR_STREAMS, KV_FAULTS, KV_PARAMS, POISONED_CACHES, written } from './kv-write.ts';
 import { EXACT } from './moved.ts';
@@ -107,27 +108,21 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
     { why: 'a partly filled last block', cache_len: 0, new_tokens: 21, block_size: 16, head_dim: 8 },
     { why: 'from inside a block across several', cache_len: 3, new_tokens: 11, head_dim: 8 },
     { why: 'filling the pool and the table exactly', cache_len: 6, new_tokens: 6, blocks: 3, table_len: 3 },
-    ...[15, 16, 17].map((cache_len) => ({
-      why: 'one token around a boundary',
-      cache_len,
-      new_tokens: 1,
-      block_size: 16,
-    })),
-    ...[1, 3, 7].map((block_size) => ({
+    ...each({ why: 'one token around a boundary', cache_len: [15, 16, 17], new_tokens: 1, block_size: 16 }),
+    ...each({
       why: 'blocks that are no power of two above 1',
-      block_size,
+      block_size: [1, 3, 7],
       cache_len: 88,
       new_tokens: 9,
       head_dim: 4,
-    })),
-    ...[3, 7, 65].map((head_dim) => ({ why: '16-bit rows that share a word', kv_heads: 3, head_dim })),
-    ...[80, 128, 256].map((head_dim) => ({ why: 'a decode step', head_dim, new_tokens: 1, block_size: 16 })),
+    }),
+    ...each({ why: '16-bit rows that share a word', kv_heads: 3, head_dim: [3, 7, 65] }),
+    ...each({ why: 'a decode step', head_dim: [80, 128, 256], new_tokens: 1, block_size: 16 }),
     { why: 'a table past 1,000 entries and 8,192 texels', cache_len: 8193, block_size: 1, head_dim: 2 },
     { why: 'more rows than one dispatch has workgroups', kv_heads: 1, head_dim: 1, new_tokens: 65_537, block_size: 32 },
     {
       why: 'a prompt into a long context',
-      kv_heads: 8,
-      head_dim: 128,
+      ...QWEN_CACHE,
       block_size: 16,
       cache_len: 4099,
       new_tokens: 512,
@@ -158,7 +153,7 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
   ];
 
   override readonly workload: Spec['workload'] = {
-    shapes: [{ kv_heads: 8, head_dim: 128, cache_len: 512, new_tokens: PROMPT, ...PAGES }],
+    shapes: [{ ...QWEN_CACHE, cache_len: 512, new_tokens: PROMPT, ...PAGES }],
     shares: ({ new_tokens, blocks, block_size }) => cacheShares(new_tokens / (blocks * block_size)),
   };
 

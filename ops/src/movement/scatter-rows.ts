@@ -1,6 +1,7 @@
 import type { InputsOf, OperandTable, OutputsOf, ParamsOf, Source, Stream } from '@opdiff/harness/spec';
 import { CONVENTIONS, constant, elements, OpSpec, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
+import { each } from '../each.ts';
 import { withChanged } from '../fault-tools.ts';
 import { EXACT, NEW_VALUES, OLD_VALUES, POISON, withRows } from './moved.ts';
 
@@ -72,7 +73,7 @@ export class ScatterRows extends OpSpec<typeof params, Operands> {
 
   readonly cases: Spec['cases'] = [
     { why: 'one element', rows: 1, cols: 1, capacity: 1 },
-    ...[3, 7, 63, 65, 257].map((cols) => ({ why: 'around a tile; 16-bit rows that share a word', cols })),
+    ...each({ why: 'around a tile; 16-bit rows that share a word', cols: [3, 7, 63, 65, 257] }),
     { why: 'every row is replaced', rows: 9, capacity: 9, cols: 6 },
     { why: 'a ring wraps', rows: 4, capacity: 7, input: 'wrapping' },
     { why: 'a decode step', rows: 1, cols: 512, capacity: 16, input: 'wrapping' },

@@ -1,6 +1,7 @@
 import type { FaultOf, InputsOf, OperandTable, OutputsOf, ParamsOf } from '@opdiff/harness/spec';
 import { CONVENTIONS, elements, exact, OpSpec, readValues, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
+import { each } from '../each.ts';
 import { withChanged } from '../fault-tools.ts';
 import { EXACT, NEW_VALUES, OLD_VALUES, POISON } from './moved.ts';
 
@@ -86,7 +87,7 @@ export class StridedCopy extends OpSpec<typeof params, Operands> {
 
   readonly cases: Spec['cases'] = [
     { why: 'one element', outer: 1, middle: 1, inner: 1 },
-    ...[63, 64, 65, 257].map((inner) => ({ why: 'a plain copy around a tile', outer: 1, middle: 1, inner })),
+    ...each({ why: 'a plain copy around a tile', outer: 1, middle: 1, inner: [63, 64, 65, 257] }),
     { why: 'split: the middle third of each row', outer: 1, middle: 4, inner: 64, x_offset: 64, x_middle: 192 },
     { why: 'split: the second half of each head', outer: 3, middle: 2, inner: 8, x_offset: 8, x_middle: 16 },
     { why: 'join: into the end of each row', outer: 1, middle: 4, inner: 7, y_offset: 6, y_middle: 13 },

@@ -1,6 +1,8 @@
 /** What the norms share. */
+
 import type { EdgeCase, Family, FloatType, ParamsOf, SomeOperands, Source } from '@opdiff/harness/spec';
 import { constant, elements, FORMATS, real, size, uniform, wideRange } from '@opdiff/harness/spec';
+import { each } from '../each.ts';
 
 export const NORM_SIZES = {
   rows: size('rows', { default: 3, drawUpTo: 20, typical: [1] }),
@@ -67,9 +69,9 @@ export function normFamilies<P extends NormParams>(
 
 export const NORM_CASES: EdgeCase<NormParams>[] = [
   { why: 'one element', rows: 1, cols: 1 },
-  ...[3, 6, 7, 31, 33, 63, 64, 255, 257, 1023, 1040].map((cols) => ({ why: 'columns around a tile', rows: 2, cols })),
-  ...[128, 256, 1024, 4096].map((cols) => ({ why: 'one token of a real width', rows: 1, cols })),
-  ...[9, 65].map((rows) => ({ why: 'rows past a tile', rows, cols: 32 })),
+  ...each({ why: 'columns around a tile', rows: 2, cols: [3, 6, 7, 31, 33, 63, 64, 255, 257, 1023, 1040] }),
+  ...each({ why: 'one token of a real width', rows: 1, cols: [128, 256, 1024, 4096] }),
+  ...each({ why: 'rows past a tile', rows: [9, 65], cols: 32 }),
   { why: 'eps decides', input: 'tiny' },
   { why: 'another eps decides', eps: 1e-5, cols: 8, input: 'tiny' },
   { why: 'a large eps decides', eps: 0.01, input: 'tiny' },

@@ -8,6 +8,7 @@ import type {
 } from '@opdiff/harness/spec';
 import { CONVENTIONS, choice, FormulaSpec, size, uniform, wideRange } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
+import { each } from '../each.ts';
 import { extremes } from './pointwise.ts';
 
 export class Elementwise extends FormulaSpec {
@@ -49,16 +50,14 @@ export class Elementwise extends FormulaSpec {
 
   override readonly cases: FormulaCase<Elementwise>[] = [
     { why: 'one element', rows: 1, cols: 1 },
-    ...[3, 63, 64, 257, 1024, 1040].map((cols) => ({ why: 'columns around a tile', rows: 1, cols })),
-    ...this.params.operation.values.flatMap((operation) =>
-      this.params.broadcast.values.map((broadcast) => ({
-        why: 'each operation, with each broadcast',
-        rows: 5,
-        cols: 7,
-        operation,
-        broadcast,
-      })),
-    ),
+    ...each({ why: 'columns around a tile', rows: 1, cols: [3, 63, 64, 257, 1024, 1040] }),
+    ...each({
+      why: 'each operation, with each broadcast',
+      rows: 5,
+      cols: 7,
+      operation: this.params.operation.values,
+      broadcast: this.params.broadcast.values,
+    }),
     { why: 'a square hides no mix-up of the axes', rows: 6, cols: 6, broadcast: 'column' },
     { why: 'a bias on a real width', rows: 3, cols: 1024, broadcast: 'row' },
     { why: 'a gate for each head', rows: 8, cols: 256, operation: 'gate', broadcast: 'column' },

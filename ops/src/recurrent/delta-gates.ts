@@ -18,24 +18,7 @@ import {
   uniform,
 } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
-
-const EXTREMES = [0, 11, -11, 44, -44, 91, -91, 1000, -1000];
-/** At 16, σ is 1 and softplus the identity, so a wrong result shows. Far below zero, a wrong scale does. */
-const HELD = [16, -8, 0, -4, 4];
-
-/** The first gate is always moderate. Near zero, σ and softplus are known only to an absolute radius. */
-function family(about: string, gateAt: (index: number, stream: Stream) => number): FormulaFamily<DeltaGates> {
-  const gates = elements((index, stream) => (index === 0 ? stream.uniform(0, -4, 4) : gateAt(index, stream)));
-  return {
-    about,
-    draw: ({ rate_form }) => ({
-      a: gates,
-      b: gates,
-      rate: rate_form === 'log' ? uniform(-2, 2.75) : uniform(-16, -0.125),
-      dt_bias: uniform(-2, 2),
-    }),
-  };
-}
+import { each } from '../each.ts';
 
 export class DeltaGates extends FormulaSpec {
   readonly name = 'delta_gates';
@@ -79,15 +62,11 @@ export class DeltaGates extends FormulaSpec {
 
   override readonly cases: FormulaCase<DeltaGates>[] = [
     { why: 'one element', tokens: 1, heads: 1 },
-    ...[16, 32].map((heads) => ({ why: "Qwen3.5's heads, decoding", tokens: 1, heads })),
-    ...[6, 7].map((heads) => ({ why: 'a head count that is no power of two', tokens: 15, heads })),
-    ...[63, 65, 257].map((heads) => ({ why: 'around a tile', tokens: 2, heads })),
+    ...each({ why: "Qwen3.5's heads, decoding", tokens: 1, heads: [16, 32] }),
+    ...each({ why: 'a head count that is no power of two', tokens: 15, heads: [6, 7] }),
+    ...each({ why: 'around a tile', tokens: 2, heads: [63, 65, 257] }),
     { why: 'rates as GGUF stores them', rate_form: 'negated' },
-    ...(['log', 'negated'] as const).map((rate_form) => ({
-      why: 'a few percent show in 16 bits',
-      rate_form,
-      input: 'held',
-    })),
+    ...each({ why: 'a few percent show in 16 bits', rate_form: ['log', 'negated'], input: 'held' }),
     { why: 'softplus changes form', tokens: 40, input: 'wide' },
     { why: 'exponentials overflow', tokens: 12, input: 'extremes' },
     { why: 'exponentials overflow', tokens: 12, rate_form: 'negated', input: 'extremes' },
@@ -121,6 +100,24 @@ export class DeltaGates extends FormulaSpec {
       compute: ({ b }) => ({ beta: b.sigmoid().div(b.lt(EXP_OVERFLOW)).mul(b.lt(EXP_OVERFLOW)) }),
     },
   ];
+}
+
+const EXTREMES = [0, 11, -11, 44, -44, 91, -91, 1000, -1000];
+/** At 16, σ is 1 and softplus the identity, so a wrong result shows. Far below zero, a wrong scale does. */
+const HELD = [16, -8, 0, -4, 4];
+
+/** The first gate is always moderate. Near zero, σ and softplus are known only to an absolute radius. */
+function family(about: string, gateAt: (index: number, stream: Stream) => number): FormulaFamily<DeltaGates> {
+  const gates = elements((index, stream) => (index === 0 ? stream.uniform(0, -4, 4) : gateAt(index, stream)));
+  return {
+    about,
+    draw: ({ rate_form }) => ({
+      a: gates,
+      b: gates,
+      rate: rate_form === 'log' ? uniform(-2, 2.75) : uniform(-16, -0.125),
+      dt_bias: uniform(-2, 2),
+    }),
+  };
 }
 
 export const DELTA_GATES = new DeltaGates();

@@ -20,16 +20,8 @@ import {
   U,
 } from '@opdiff/harness/spec';
 import { exactTermSizes } from './delta-exact.ts';
-import {
-  correction,
-  type DeltaStep,
-  decay,
-  recall,
-  runHead,
-  store,
-  type Token,
-  type Trajectory,
-} from './delta-recurrence.ts';
+import type { DeltaStep, Token, Trajectory } from './delta-recurrence.ts';
+import { correction, decay, deltaStep, recall, runHead, store } from './delta-recurrence.ts';
 
 /** Chunked kernels work on this many tokens at once. */
 export const CHUNK = 64;
@@ -236,6 +228,10 @@ export function boundHead(
   scale: number,
   arithmetic: Arithmetic,
 ): { value: Trajectory; radius: Trajectory } {
+  if (arithmetic.valuesOnly) {
+    const value = runHead(initial, tokens, deltaStep);
+    return { value, radius: { y: new Float64Array(value.y.length), state: new Float64Array(initial.length) } };
+  }
   const termSizes = isNarrowPrecision(arithmetic) ? exactTermSizes(initial, tokens) : undefined;
   if (termSizes === undefined) return boundByRuns(initial, tokens, arithmetic);
   const { value, radius } = boundByRuns(initial, tokens, F32_ARITHMETIC);

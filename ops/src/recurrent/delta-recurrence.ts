@@ -1,13 +1,11 @@
 /** The gated delta rule in float64, one token of one head at a time. */
 import { type InputsOf, valuesOf } from '@opdiff/harness/spec';
-import { rowOf } from '../rows.ts';
+import { rowOf, stackRows } from '../rows.ts';
 import type { DeltaOperands, DeltaParams } from './gated-delta-rule.ts';
 
 /** What one value head gets from one token. */
 export interface Token {
   readonly position: number;
-  /** Its row of `v` and `y`, and its element of `log_decay` and `beta`. */
-  readonly row: number;
   readonly q: Float64Array;
   readonly k: Float64Array;
   readonly v: Float64Array;
@@ -60,18 +58,24 @@ export const deltaStep: DeltaStep = (state, token) => {
   return recall(state, token.q);
 };
 
-/** The tokens of each value head, in order. */
-export function tokensByHead(inputs: InputsOf<DeltaOperands>, params: DeltaParams): Token[][] {
+/** What `run` makes of each value head, from its initial state and its tokens in order. */
+export function eachHead<Result>(
+  inputs: InputsOf<DeltaOperands>,
+  params: DeltaParams,
+  run: (initial: Float64Array, tokens: readonly Token[]) => Result,
+): Result[] {
   const { tokens, key_heads, value_heads, key_dim, value_dim, head_order } = params;
   const [q, k, v, logDecay, beta] = [inputs.q, inputs.k, inputs.v, inputs.log_decay, inputs.beta].map(valuesOf);
+  const states = valuesOf(inputs.state);
   return Array.from({ length: value_heads }, (_, head) => {
     const keyHead = head_order === 'tiled' ? head % key_heads : Math.floor(head / (value_heads / key_heads));
-    return Array.from({ length: tokens }, (_, position) => {
+    const own = Array.from({ length: tokens }, (_, position) => {
       const row = position * value_heads + head;
       const keyRow = position * key_heads + keyHead;
       const vectors = { q: rowOf(q, keyRow, key_dim), k: rowOf(k, keyRow, key_dim), v: rowOf(v, row, value_dim) };
-      return { position, row, ...vectors, logDecay: logDecay[row], beta: beta[row] };
+      return { position, ...vectors, logDecay: logDecay[row], beta: beta[row] };
     });
+    return run(rowOf(states, head, key_dim * value_dim), own);
   });
 }
 
@@ -82,4 +86,14 @@ export function runHead(initial: Float64Array, tokens: readonly Token[], step: D
   const y = new Float64Array(tokens.length * width);
   for (const token of tokens) y.set(step(state, token), token.position * width);
   return { y, state };
+}
+
+/** The heads' trajectories in the outputs' layouts, with the scale in `y`. */
+export function joined(heads: readonly Trajectory[], { tokens, key_dim, value_dim, scale }: DeltaParams): Trajectory {
+  const yAt = (row: number): Float64Array =>
+    rowOf(heads[row % heads.length].y, Math.floor(row / heads.length), value_dim);
+  return {
+    y: stackRows(tokens * heads.length, value_dim, yAt).map((value) => scale * value),
+    state: stackRows(heads.length, key_dim * value_dim, (head) => heads[head].state),
+  };
 }

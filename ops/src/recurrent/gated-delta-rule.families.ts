@@ -47,16 +47,20 @@ function family(about: string, changes: Partial<Sources>, independent = true): F
 
 export const KEYS_SWEPT = 4;
 
+/** Each element from its token, its place along the last axis, and that axis's length. */
+function byToken(valueAt: (token: number, place: number, width: number) => number): Source {
+  return (target, stream) => {
+    const [, heads, width = 1] = target.shape;
+    elements((index) => valueAt(Math.floor(index / (heads * width)), index % width, width))(target, stream);
+  };
+}
+
 /** Token t has ones in the t-th class of places. Keys stop when each class has had its turn, so no two overlap. */
 function swept(terms: number, role: 'query' | 'key'): Source {
-  return (target, stream) => {
-    const [, heads, width] = target.shape;
-    elements((index) => {
-      const token = Math.floor(index / (heads * width));
-      const isOver = role === 'key' && token >= Math.ceil(width / terms);
-      return Number(!isOver && isSwept(index % width, width, token, terms));
-    })(target, stream);
-  };
+  return byToken((token, place, width) => {
+    const isOver = role === 'key' && token >= Math.ceil(width / terms);
+    return Number(!isOver && isSwept(place, width, token, terms));
+  });
 }
 
 const NO_DECAY = { log_decay: constant(0), beta: constant(1) };
@@ -100,10 +104,7 @@ export const deltaRuleFamilies: Record<string, Family<DeltaParams, DeltaOperands
     {
       q: lastRow,
       k: lastRow,
-      v: (target, stream) => {
-        const [, heads, width] = target.shape;
-        elements((index) => (Math.floor(index / (heads * width)) % 2 === 0 ? 1 : -1))(target, stream);
-      },
+      v: byToken((token) => (token % 2 === 0 ? 1 : -1)),
       log_decay: constant(-0.125),
       beta: constant(0.5),
       state: constant(0),
@@ -111,7 +112,7 @@ export const deltaRuleFamilies: Record<string, Family<DeltaParams, DeltaOperands
     false,
   ),
   fading: family('nothing is written, and the first token decays the state by e⁻⁸', {
-    log_decay: (target, stream) => elements((index) => (index < target.shape[1] ? -8 : 0))(target, stream),
+    log_decay: byToken((token) => (token === 0 ? -8 : 0)),
     beta: constant(0),
     state: uniform(64, 128),
   }),

@@ -1,18 +1,9 @@
 import type { Expected, FaultContext, FaultOf, InputsOf, OutputsOf } from '@opdiff/harness/spec';
 import { EXP_OVERFLOW, roundTo, valuesOf } from '@opdiff/harness/spec';
-import { swappedAxes, withChanged } from '../fault-tools.ts';
-import { rowOf } from '../rows.ts';
+import { transposed, withChanged } from '../fault-tools.ts';
 import { CHUNK } from './delta-radius.ts';
-import {
-  correction,
-  type DeltaStep,
-  decay,
-  deltaStep,
-  recall,
-  runHead,
-  store,
-  tokensByHead,
-} from './delta-recurrence.ts';
+import type { DeltaStep } from './delta-recurrence.ts';
+import { correction, decay, deltaStep, eachHead, joined, recall, runHead, store } from './delta-recurrence.ts';
 import type { DeltaOperands, DeltaParams } from './gated-delta-rule.ts';
 
 type Outputs = OutputsOf<DeltaOperands>;
@@ -21,26 +12,11 @@ type Context = FaultContext<DeltaParams, InputsOf<DeltaOperands>, Outputs>;
 /** The outputs of a wrong step, with the radii of the right one. */
 function stepping(step: DeltaStep): (context: Context) => Outputs {
   return ({ inputs, params, reference }) => {
-    const { y, state } = reference();
-    const { key_dim, value_dim, scale } = params;
-    for (const [head, tokens] of tokensByHead(inputs, params).entries()) {
-      const run = runHead(rowOf(valuesOf(inputs.state), head, key_dim * value_dim), tokens, step);
-      state.value.set(run.state, head * key_dim * value_dim);
-      for (const { position, row } of tokens) {
-        y.value.set(
-          rowOf(run.y, position, value_dim).map((value) => scale * value),
-          row * value_dim,
-        );
-      }
-    }
-    return { y, state };
+    const right = reference();
+    const heads = eachHead(inputs, params, (initial, tokens) => runHead(initial, tokens, step));
+    const { y, state } = joined(heads, params);
+    return { y: { ...right.y, value: y }, state: { ...right.state, value: state } };
   };
-}
-
-/** Each head's [rows, cols] matrix, transposed. */
-function transposed(heads: Float64Array, rows: number, cols: number): Float64Array {
-  const size = rows * cols;
-  return heads.map((_, i) => heads[i - (i % size) + swappedAxes(i % size, cols, rows)]);
 }
 
 export const deltaRuleFaults: FaultOf<DeltaParams, DeltaOperands>[] = [

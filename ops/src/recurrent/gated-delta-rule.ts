@@ -1,19 +1,9 @@
 import type { Arithmetic, InputsOf, OperandTable, OutputsOf, ParamsOf } from '@opdiff/harness/spec';
-import {
-  bounded,
-  CONVENTIONS,
-  choice,
-  flushRadius,
-  OpSpec,
-  real,
-  roundUp,
-  size,
-  U,
-  valuesOf,
-} from '@opdiff/harness/spec';
-import { rowOf } from '../rows.ts';
+import { CONVENTIONS, choice, flushRadius, OpSpec, real, roundUp, size, U } from '@opdiff/harness/spec';
+import { QWEN_DELTA_HEADS } from '../bench-sizes.ts';
+import { each } from '../each.ts';
 import { boundHead, storageFlushBelow } from './delta-radius.ts';
-import { deltaStep, runHead, tokensByHead } from './delta-recurrence.ts';
+import { eachHead, joined } from './delta-recurrence.ts';
 import { deltaRuleFamilies, KEYS_SWEPT } from './gated-delta-rule.families.ts';
 import { deltaRuleFaults } from './gated-delta-rule.faults.ts';
 
@@ -36,6 +26,7 @@ const params = {
 };
 export type DeltaParams = ParamsOf<typeof params>;
 
+type Sizes = Pick<DeltaParams, 'tokens' | 'key_heads' | 'value_heads' | 'key_dim' | 'value_dim'>;
 type Shape = Record<string, number>;
 const keys = ({ tokens, key_heads, key_dim }: DeltaParams): Shape => ({ tokens, key_heads, key_dim });
 const values = ({ tokens, value_heads, value_dim }: DeltaParams): Shape => ({ tokens, value_heads, value_dim });
@@ -78,7 +69,7 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
 
   readonly cases: Spec['cases'] = [
     { why: 'the smallest state', tokens: 2, key_heads: 1, value_heads: 1, key_dim: 1, value_dim: 1 },
-    ...[1, 2, 5].map((tokens) => ({ why: 'a few tokens on a random state', tokens })),
+    ...each({ why: 'a few tokens on a random state', tokens: [1, 2, 5] }),
     { why: 'the start of a sequence', tokens: 4, input: 'fresh' },
     { why: 'a square state hides no transposition', key_dim: 5, value_dim: 5 },
     { why: 'values wider than keys', key_dim: 3, value_dim: 33 },
@@ -88,7 +79,7 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
     ]),
     { why: 'as many value heads as key heads', key_heads: 3, value_heads: 3 },
     { why: 'another scale', scale: 0.3 },
-    ...[15, 17, 63, 64, 65].map((tokens) => ({ why: 'around a chunk', tokens, ...THIN, input: 'slow_decay' })),
+    ...each({ why: 'around a chunk', tokens: [15, 17, 63, 64, 65], ...THIN, input: 'slow_decay' }),
     { why: 'three chunks of several heads', tokens: 130, input: 'slow_decay' },
     { why: 'exp(a)·exp(−b) overflows within a chunk', tokens: 40, ...THIN, input: 'fast_decay' },
     { why: 'each token overwrites the last', tokens: 70, ...THIN, input: 'one_key' },
@@ -98,7 +89,7 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
     ...[261, 1031].map((key_dim) => ({ ...sweepOf(key_dim), level: 'narrow' as const })),
     { ...sweepOf(4133), why: 'the end of a long key counts', tokens: 8, level: 'narrow' },
     { ...sweepOf(64), why: 'a decode step that rounds nothing', tokens: 1, value_dim: 5 },
-    ...[1, 5].map((tokens) => ({ why: 'a lone term shows a wrong scale', tokens, input: 'lone' })),
+    ...each({ why: 'a lone term shows a wrong scale', tokens: [1, 5], input: 'lone' }),
     { why: 'a lone term shows a wrong scale', key_dim: 16, input: 'lone' },
     { why: 'every token decides an output', ...THIN, tokens: 4133, input: 'relay', level: 'narrow' },
     { why: 'every token decides an output', ...THIN, tokens: 261, input: 'relay' },
@@ -109,7 +100,7 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
     { why: "Qwen3.5's head size, decoding", tokens: 1, key_heads: 1, key_dim: 128, value_dim: 128 },
     { why: "Qwen3.5's head size", tokens: 5, key_heads: 1, value_heads: 1, key_dim: 128, value_dim: 128 },
     { why: 'over 1,000 rounds', tokens: 1025, key_heads: 1, value_heads: 1, key_dim: 4, value_dim: 3 },
-    { why: 'Qwen3.5-0.8B', tokens: 8, key_heads: 16, value_heads: 16, key_dim: 128, value_dim: 128, level: 'full' },
+    { why: 'Qwen3.5-0.8B', tokens: 8, ...QWEN_DELTA_HEADS, level: 'full' },
     {
       why: 'Qwen3.5-9B from GGUF',
       tokens: 1,
@@ -126,14 +117,14 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
   override readonly faults = deltaRuleFaults;
 
   override readonly workload: Spec['workload'] = {
-    shapes: [{ tokens: 1, key_heads: 16, value_heads: 16, key_dim: 128, value_dim: 128 }],
+    shapes: [{ tokens: 1, ...QWEN_DELTA_HEADS }],
     // For each element of the state: the decay, and a product and a sum for each of the recall, the update and the output.
     flops: ({ tokens, value_heads, key_dim, value_dim }) => 7 * tokens * value_heads * key_dim * value_dim,
   };
 
   override honestVariants = async () => (await import('./gated-delta-rule.honest.ts')).deltaRuleVariants;
 
-  override problem({ key_heads, value_heads }: DeltaParams): string | undefined {
+  override problem({ key_heads, value_heads }: Sizes): string | undefined {
     return value_heads % key_heads === 0 ? undefined : `value_heads must be a multiple of key_heads (${key_heads})`;
   }
 
@@ -142,38 +133,21 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
   }
 
   /** Four products for each element of the state and each token, in nine runs. */
-  override work({
-    tokens,
-    value_heads,
-    key_dim,
-    value_dim,
-  }: Pick<DeltaParams, 'tokens' | 'value_heads' | 'key_dim' | 'value_dim'>): number {
+  override work({ tokens, value_heads, key_dim, value_dim }: Sizes): number {
     return 36 * tokens * value_heads * key_dim * value_dim;
   }
 
   reference(inputs: InputsOf<DeltaOperands>, p: DeltaParams, arithmetic: Arithmetic): OutputsOf<DeltaOperands> {
-    const headSize = p.key_dim * p.value_dim;
-    const initialStates = valuesOf(inputs.state);
-    const y = bounded(p.tokens * p.value_heads * p.value_dim);
-    const state = bounded(p.value_heads * headSize);
-    for (const [head, tokens] of tokensByHead(inputs, p).entries()) {
-      const initial = rowOf(initialStates, head, headSize);
-      const { value, radius } = arithmetic.valuesOnly
-        ? { value: runHead(initial, tokens, deltaStep), radius: undefined }
-        : boundHead(initial, tokens, p.scale, arithmetic);
-      state.value.set(value.state, head * headSize);
-      state.radius.set(radius?.state ?? [], head * headSize);
-      for (const { position, row } of tokens) {
-        for (let j = 0; j < p.value_dim; j++) {
-          const [from, to] = [position * p.value_dim + j, row * p.value_dim + j];
-          y.value[to] = p.scale * value.y[from];
-          // The scale is rounded, and so is the product with it.
-          const error = p.scale * (radius?.y[from] ?? 0) + 4 * U * Math.abs(y.value[to]);
-          y.radius[to] = error + flushRadius(y.value[to], storageFlushBelow(arithmetic), error);
-        }
-      }
-    }
-    return { y, state };
+    const heads = eachHead(inputs, p, (initial, tokens) => boundHead(initial, tokens, p.scale, arithmetic));
+    const [value, radius] = [heads.map((head) => head.value), heads.map((head) => head.radius)].map((part) =>
+      joined(part, p),
+    );
+    const yRadius = value.y.map((y, i) => {
+      // The scale is rounded, and so is the product with it.
+      const error = radius.y[i] + 4 * U * Math.abs(y);
+      return error + flushRadius(y, storageFlushBelow(arithmetic), error);
+    });
+    return { y: { value: value.y, radius: yRadius }, state: { value: value.state, radius: radius.state } };
   }
 }
 

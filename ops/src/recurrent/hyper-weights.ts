@@ -23,6 +23,8 @@ import {
   valuesOf,
 } from '@opdiff/harness/spec';
 import { add, type BoundedNumber, multiply, operand, sigmoid } from '../bounded-number.ts';
+import { each } from '../each.ts';
+import { withResult } from '../fault-tools.ts';
 import { type Normalization, sinkhorn, sinkhornSteps } from './sinkhorn.ts';
 
 const MAX_STREAMS = 8;
@@ -162,23 +164,18 @@ export class HyperWeights extends OpSpec<typeof params, Operands> {
 
   readonly cases: Spec['cases'] = [
     { why: 'DeepSeek-V4, decoding', tokens: 1 },
-    ...[1, 2, 3, 7, 8].map((streams) => ({ why: 'each size of matrix', streams, iterations: 5 })),
-    ...[1, 2, 3].map((iterations) => ({ why: 'each round still shows', iterations })),
+    ...each({ why: 'each size of matrix', streams: [1, 2, 3, 7, 8], iterations: 5 }),
+    ...each({ why: 'each round still shows', iterations: [1, 2, 3] }),
     { why: 'the twentieth round still shows', tokens: 5, input: 'sharp' },
     { why: 'an eps that shows everywhere', eps: 0.05, iterations: 2 },
     { why: 'exponentials overflow', input: 'large' },
-    ...[1, 2, 4, 8].map((streams) => ({ why: 'one round of exact logits', streams, iterations: 1, input: 'held' })),
-    ...[4, 8].map((streams) => ({
-      why: 'unequal sums in the second round',
-      streams,
-      iterations: 2,
-      input: 'triangular',
-    })),
+    ...each({ why: 'one round of exact logits', streams: [1, 2, 4, 8], iterations: 1, input: 'held' }),
+    ...each({ why: 'unequal sums in the second round', streams: [4, 8], iterations: 2, input: 'triangular' }),
     { why: "DeepSeek-V4's rounds, of exact logits", input: 'held' },
     { why: 'the output head, with exact logits', pre_only: true, input: 'held' },
     { why: 'the output head', pre_only: true },
     { why: 'the output head, with an eps that shows', streams: 3, pre_only: true, eps: 0.05 },
-    ...[65, 257].map((tokens) => ({ why: 'tokens past a tile', tokens, streams: 2, iterations: 2 })),
+    ...each({ why: 'tokens past a tile', tokens: [65, 257], streams: 2, iterations: 2 }),
     { why: 'more tokens than workgroups', tokens: 65537, streams: 1, pre_only: true, level: 'full' },
   ];
 
@@ -198,19 +195,13 @@ export class HyperWeights extends OpSpec<typeof params, Operands> {
       name: 'post-not-doubled',
       class: 'formula',
       looksLike: 'post is σ, not 2·σ',
-      outputs: ({ reference }) => {
-        const { post, ...others } = reference();
-        return post && { ...others, post: { ...post, value: post.value.map((value) => value / 2) } };
-      },
+      outputs: withResult('post', (post) => post / 2),
     },
     {
       name: 'pre-without-eps',
       class: 'param ignored',
       looksLike: 'eps is not added to pre',
-      outputs: ({ params, reference }) => {
-        const { pre, ...others } = reference();
-        return { ...others, pre: { ...pre, value: pre.value.map((value) => value - params.eps) } };
-      },
+      outputs: withResult('pre', (pre, _, { eps }) => pre - eps),
     },
     {
       name: 'one-scale-for-all',

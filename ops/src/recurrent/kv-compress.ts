@@ -1,17 +1,32 @@
-import type { FormulaCase, FormulaFault, FormulaInputs, FormulaTensor, ParamsOf } from '@opdiff/harness/spec';
+import type {
+  FormulaCase,
+  FormulaFamily,
+  FormulaFault,
+  FormulaInputs,
+  FormulaTensor,
+  ParamsOf,
+  Source,
+  Stream,
+} from '@opdiff/harness/spec';
 import {
   arange,
   CONVENTIONS,
+  constant,
   dot,
   EXP_OVERFLOW,
+  elements,
   FormulaSpec,
   flag,
+  isOddlyPlaced,
+  isSwept,
   mapValues,
   size,
+  UNUSED,
+  uniform,
   valuesOf,
 } from '@opdiff/harness/spec';
 import { inTiles } from '../attention/attend.ts';
-import { halvesOf, kvCompressFamilies, SLOTS_SWEPT } from './kv-compress.families.ts';
+import { each } from '../each.ts';
 
 const params = {
   tokens: size('tokens', { default: 3, drawUpTo: 9, typical: [1] }),
@@ -24,9 +39,10 @@ const params = {
   overlap: flag('pool the first halves of the previous block with the second halves of this one', false),
   act_type: CONVENTIONS.act_type,
 };
-export type Params = ParamsOf<typeof params>;
+type Params = ParamsOf<typeof params>;
 type Inputs = FormulaInputs<KvCompress>;
 
+const halvesOf = ({ overlap }: Params): number => (overlap ? 2 : 1);
 const ringShape = (p: Params): Record<string, number> => ({ ring: p.ring, channels: halvesOf(p) * p.width });
 
 /** What a known fault may change. Without overlap, there is only half 0. */
@@ -61,16 +77,6 @@ function pool({ values, logits, ape, positions }: Inputs, p: Params, changes?: P
   return y.reshape({ tokens: p.tokens, width: p.width });
 }
 
-function withOverlap(changes: Partial<Rules>): (inputs: Inputs, p: Params) => FormulaTensor | undefined {
-  return (inputs, p) => (p.overlap ? pool(inputs, p, changes) : undefined);
-}
-
-function sweepOf(rate: number, overlap: boolean): FormulaCase<KvCompress> {
-  const slots = overlap ? 2 * rate : rate;
-  const sizes = { tokens: 1, rate, width: Math.ceil(slots / SLOTS_SWEPT), ring: slots + 1 };
-  return { why: 'every position decides an output', ...sizes, overlap, input: 'sweep' };
-}
-
 export class KvCompress extends FormulaSpec {
   readonly name = 'kv_compress';
   override readonly formula =
@@ -92,7 +98,7 @@ export class KvCompress extends FormulaSpec {
 
   override readonly derives = ['variants'] as const;
 
-  override readonly families = kvCompressFamilies;
+  override readonly families: Record<string, FormulaFamily<KvCompress>> = FAMILIES;
 
   override readonly cases: FormulaCase<KvCompress>[] = [
     ...[false, true].flatMap((overlap) => [
@@ -104,12 +110,12 @@ export class KvCompress extends FormulaSpec {
       { why: 'the smallest ring', ring: overlap ? 8 : 4, overlap },
       { why: 'channels past a tile', width: 65, overlap },
       { why: 'exponentials overflow', input: 'large', overlap },
-      ...['lone', 'exact_scores'].map((input) => ({ why: 'a wrong scale shows', width: 8, input, overlap })),
-      ...['below_masks', 'far_below'].map((input) => ({
+      ...each({ why: 'a wrong scale shows', width: 8, input: ['lone', 'exact_scores'], overlap }),
+      ...each({
         why: 'masks and the first maximum must be below every logit',
-        input,
+        input: ['below_masks', 'far_below'],
         overlap,
-      })),
+      }),
       ...[4, 128, 261].map((rate) => sweepOf(rate, overlap)),
     ]),
     { why: 'exponentials underflow', input: 'negative' },
@@ -193,6 +199,123 @@ export class KvCompress extends FormulaSpec {
   override work(p: Params): number {
     return p.tokens * halvesOf(p) * p.rate * p.width;
   }
+}
+
+const SLOTS_SWEPT = 4;
+/** A logit that leaves nothing of its exponential. */
+const WEIGHTLESS = -1024;
+
+/**
+ * Even tokens close a block: a later one first, then block 0, which has none before it, then any up to about a million
+ * positions. Odd tokens stand anywhere in a block.
+ */
+function drawPositions({ tokens, rate }: Params, stream: Stream): Int32Array {
+  return Int32Array.from({ length: tokens }, (_, token) => {
+    const lastBlock = token < 4 ? 9 : Math.floor(2 ** 20 / rate);
+    const block = token === 2 ? 0 : stream.integer(2 * token, 1, Math.max(lastBlock, 1));
+    return block * rate + (token % 2 === 0 ? rate - 1 : stream.integer(2 * token + 1, 0, rate - 1));
+  });
+}
+
+/** The rows of `width` channels that a position pools. */
+function pooledRows(last: number, p: Params): number[] {
+  const halves = halvesOf(p);
+  if ((last + 1) % p.rate !== 0) return [];
+  return Array.from(
+    { length: Math.min(halves * p.rate, last + 1) },
+    (_, age) => ((last - age) % p.ring) * halves + (age < p.rate ? halves - 1 : 0),
+  );
+}
+
+/** Whatever no token pools holds poison. */
+function family(about: string, low: number, high: number): FormulaFamily<KvCompress> {
+  return {
+    about,
+    draw: (p, shared) => {
+      const positions = drawPositions(p, shared);
+      const used = new Set(Array.from(positions).flatMap((position) => pooledRows(position, p)));
+      const whereUsed = (least: number, most: number): Source =>
+        elements((index, stream) =>
+          used.has(Math.floor(index / p.width)) ? stream.uniform(index, least, most) : UNUSED,
+        );
+      return { values: whereUsed(-2, 2), logits: whereUsed(low, high), ape: uniform(-1, 1), positions };
+    },
+  };
+}
+
+/** Where a pooled element lies: how many positions before the token's own, out of how many, and in which channel. */
+type Slot = { readonly age: number; readonly slots: number; readonly channel: number };
+
+/** The end of a block that holds the ring's last row, and has a block before it. */
+const atRingEnd = ({ ring, rate }: Params): number => Math.ceil((2 * ring) / rate) * rate - 1;
+const inFirstBlock = ({ rate }: Params): number => rate - 1;
+
+/** Every token closes the same block. No format rounds these numbers, and whatever is not pooled holds poison. */
+function probe(
+  about: string,
+  positionOf: (p: Params) => number,
+  logitAt: (slot: Slot) => number,
+  valueAt: (slot: Slot) => number,
+): FormulaFamily<KvCompress> {
+  return {
+    about,
+    draw: (p) => {
+      const ages = new Map(pooledRows(positionOf(p), p).map((row, age) => [row, age]));
+      const wherePooled = (at: (slot: Slot) => number): Source =>
+        elements((index) => {
+          const age = ages.get(Math.floor(index / p.width));
+          return age === undefined ? UNUSED : at({ age, slots: ages.size, channel: index % p.width });
+        });
+      const positions = constant(positionOf(p));
+      return { values: wherePooled(valueAt), logits: wherePooled(logitAt), ape: constant(0), positions };
+    },
+  };
+}
+
+/** The values of a channel's live slots take turns, so that none is their mean. Just below a power of two, an ulp is least. */
+function sweep(about: string, terms: number): FormulaFamily<KvCompress> {
+  return probe(
+    about,
+    atRingEnd,
+    ({ age, slots, channel }) => (isSwept(slots - 1 - age, slots, channel, terms) ? 0 : WEIGHTLESS),
+    ({ age, slots }) => 1.9375 * 4 ** (Math.floor(age / Math.ceil(slots / terms)) % 2),
+  );
+}
+
+/** The first block has masked slots under overlap, which a finite mask would let win. */
+function farBelow(about: string, level: number): FormulaFamily<KvCompress> {
+  return probe(
+    about,
+    inFirstBlock,
+    ({ age, slots, channel }) => (age === channel % slots ? -level / 2 : -level),
+    ({ age }) => (isOddlyPlaced(age) ? -2 : 1),
+  );
+}
+
+const FAMILIES: Record<string, FormulaFamily<KvCompress>> = {
+  uniform: family('logits in ±3', -3, 3),
+  large: family('logits at which an exponential overflows', 90, 96),
+  negative: family('logits at which every exponential underflows', -116, -110),
+  sweep: sweep(`each channel pools ${SLOTS_SWEPT} positions alike, and the channels together pool all`, SLOTS_SWEPT),
+  lone: sweep('each channel pools one position', 1),
+  exact_scores: probe(
+    'the newest position has a logit of 0 and no value, and the one before it a logit from −1 to −8',
+    atRingEnd,
+    ({ age, channel }) => [0, -(2 ** (3 - (channel % 4)))][age] ?? WEIGHTLESS,
+    ({ age }) => Number(age > 0),
+  ),
+  below_masks: farBelow('logits of −2¹⁵, and one of half that size in each channel', 2 ** 15),
+  far_below: { ...farBelow('logits of −2⁴⁰, and one of half that size in each channel', 2 ** 40), pastF16: true },
+};
+
+function withOverlap(changes: Partial<Rules>): (inputs: Inputs, p: Params) => FormulaTensor | undefined {
+  return (inputs, p) => (p.overlap ? pool(inputs, p, changes) : undefined);
+}
+
+function sweepOf(rate: number, overlap: boolean): FormulaCase<KvCompress> {
+  const slots = overlap ? 2 * rate : rate;
+  const sizes = { tokens: 1, rate, width: Math.ceil(slots / SLOTS_SWEPT), ring: slots + 1 };
+  return { why: 'every position decides an output', ...sizes, overlap, input: 'sweep' };
 }
 
 export const KV_COMPRESS = new KvCompress();

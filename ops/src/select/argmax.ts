@@ -9,11 +9,12 @@ import type {
   Tensor,
 } from '@opdiff/harness/spec';
 import { CONVENTIONS, exact, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
-import { withChanged } from '../fault-tools.ts';
+import { each } from '../each.ts';
+import { withChanged, withResult } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
 import { favourOf, nearestChoice, storedRanking } from './choice.ts';
 import { rankingFaults } from './ranking-faults.ts';
-import { familiesOf, MASK_CASES, scoreRows } from './score-rows.ts';
+import { MASK_CASES, SCORE_FAMILIES } from './score-rows.ts';
 
 const params = {
   rows: size('rows, each with its own answer', { default: 1, drawUpTo: 9, typical: [1] }),
@@ -34,7 +35,6 @@ type Spec = OpSpec<typeof params, Operands>;
 /** The column of the largest score in a row, among those from `first` on in steps of `step`. */
 function largestColumn(x: Float64Array, row: number, { cols, ties }: Params, first = 0, step = 1): number {
   const start = row * cols;
-
   let best = first;
   for (let i = first + step; i < cols; i += step) {
     const isTied = x[start + i] === x[start + best];
@@ -69,18 +69,15 @@ export class Argmax extends OpSpec<typeof params, Operands> {
   readonly bound = 'exact; scores that the declared precision cannot tell apart may win either way';
   readonly params = params;
   readonly operands = operands;
-
-  readonly families: Spec['families'] = familiesOf((pattern) => () => ({
-    x: scoreRows(pattern, 1),
-  }));
+  readonly families = SCORE_FAMILIES;
 
   readonly cases: Spec['cases'] = [
     { why: 'nothing to compare', rows: 3, cols: 1 },
-    ...[2, 3, 31, 33, 63, 64, 65, 255, 256, 257, 1025].map((cols) => ({
+    ...each({
       why: 'the last column wins, around a tile',
-      cols,
+      cols: [2, 3, 31, 33, 63, 64, 65, 255, 256, 257, 1025],
       input: 'diagonal',
-    })),
+    }),
     { why: 'the first column wins', cols: 300, input: 'boundaries' },
     { why: 'every column wins once', rows: 131, cols: 131, input: 'diagonal' },
     { why: 'a winner on each side of every tile edge', rows: 22, cols: 1100, input: 'boundaries' },
@@ -93,7 +90,7 @@ export class Argmax extends OpSpec<typeof params, Operands> {
     { why: 'ties side by side', rows: 6, cols: 9, input: 'ties' },
     { why: 'ties within each thread', cols: 4099, input: 'ties' },
     { why: 'ties across threads', rows: 12, cols: 700, input: 'far_ties' },
-    ...[1500, 5000, 20011].map((cols) => ({ why: 'ties across threads and groups', cols, input: 'far_ties' })),
+    ...each({ why: 'ties across threads and groups', cols: [1500, 5000, 20011], input: 'far_ties' }),
     { why: 'a tie at the edge of each tile size', rows: 14, cols: 4133, input: 'edge_ties' },
     ...MASK_CASES,
     { why: '−0 equals +0', rows: 16, cols: 12, input: 'signed_zeros' },
@@ -123,15 +120,13 @@ export class Argmax extends OpSpec<typeof params, Operands> {
       name: 'flat-index',
       class: 'index arithmetic',
       looksLike: 'the index counts from the start of the tensor, not of the row',
-      outputs: ({ params: { cols }, reference }) => ({
-        index: exact(reference().index.value.map((index, row) => row * cols + index)),
-      }),
+      outputs: withResult('index', (index, row, { cols }) => row * cols + index),
     },
     {
       name: 'index-in-16-bits',
       class: 'index arithmetic',
       looksLike: 'the index is kept in 16 bits',
-      outputs: ({ reference }) => ({ index: exact(reference().index.value.map((index) => index % 65536)) }),
+      outputs: withResult('index', (index) => index % 65536),
     },
   ];
 

@@ -1,6 +1,7 @@
 import type { Arithmetic, ForOutputs, InputsOf, OperandTable, OutputsOf, ParamsOf, Tensor } from '@opdiff/harness/spec';
 import { CONVENTIONS, choice, OpSpec, real, size, valuesOf } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
+import { each } from '../each.ts';
 import { rowOf } from '../rows.ts';
 import { largest, nearestChoice } from './choice.ts';
 import { expertRouteFamilies, PICKS_SWEPT } from './expert-route.families.ts';
@@ -59,7 +60,7 @@ export class ExpertRoute extends OpSpec<typeof params, RouteOperands> {
     { why: 'one expert takes all', tokens: 1, experts: 1, picks: 1 },
     { why: 'one pick', tokens: 9, experts: 5, picks: 1 },
     { why: 'every expert is picked', experts: 7, picks: 7 },
-    ...[31, 33, 65].map((experts) => ({ why: 'around a tile', tokens: 16, experts, picks: 8 })),
+    ...each({ why: 'around a tile', tokens: 16, experts: [31, 33, 65], picks: 8 }),
     { why: "DeepSeek-V4's router, decoding", tokens: 1, experts: 256, picks: 6 },
     { why: 'more experts than threads', tokens: 8, experts: 384, picks: 8 },
     { why: 'another scale', route_scale: 2.5 },
@@ -67,10 +68,10 @@ export class ExpertRoute extends OpSpec<typeof params, RouteOperands> {
     { why: 'equal scores are distinct experts', tokens: 6, input: 'ties' },
     { why: 'exponentials overflow', tokens: 6, input: 'large' },
     { why: 'scores underflow', experts: 8, picks: 6, input: 'vanishing' },
-    ...['masked', 'masked_bias', 'lowest_bias', 'all_masked', 'far_below', 'largest'].map((input) => ({
+    ...each({
       why: 'no starting value or mark for "taken" is below every score',
-      input,
-    })),
+      input: ['masked', 'masked_bias', 'lowest_bias', 'all_masked', 'far_below', 'largest'],
+    }),
     { why: 'a lone pick shows a wrong scale', picks: 1, input: 'sweep' },
     ...[8, 67].map((picks) => sweepOf(picks, 'learned')),
     { ...sweepOf(8, 'hashed'), poison: 'nan' },

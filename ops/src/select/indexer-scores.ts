@@ -23,51 +23,11 @@ import {
   uniform,
 } from '@opdiff/harness/spec';
 import { CONTEXT } from '../bench-sizes.ts';
-import { drawLengths } from './lengths.ts';
+import { each } from '../each.ts';
+import { drawLengths } from './score-rows.ts';
 
 type Inputs = FormulaInputs<IndexerScores>;
 type Params = FormulaParams<IndexerScores>;
-
-/** Keys that no query reaches hold poison. */
-function family(about: string, valueAt: (index: number, stream: Stream) => number): FormulaFamily<IndexerScores> {
-  return {
-    about,
-    independent: true,
-    draw: ({ tokens, entries, head_dim }, shared) => {
-      const lengths = drawLengths(tokens, entries, shared);
-      const used = head_dim * lengths.reduce((longest, length) => Math.max(longest, length));
-      const keys = elements((index, stream) => (index < used ? valueAt(index, stream) : UNUSED));
-      return { q: elements(valueAt), keys, weights: uniform(-1, 1), lengths };
-    },
-  };
-}
-
-const TERMS_SWEPT = 8;
-
-/** The weights of a token leave a few heads, and the key of an entry a few elements. Every length is whole. */
-function sweep(about: string, terms: number): FormulaFamily<IndexerScores> {
-  const swept = (length: number, firstRow: number): Source =>
-    elements((index) => Number(isSwept(index % length, length, firstRow + Math.floor(index / length), terms)));
-  return {
-    about,
-    cover: ({ tokens, heads }) => ({ length: heads, turns: Math.ceil(heads / terms / tokens) }),
-    draw: (params) => ({
-      q: constant(1),
-      keys: swept(params.head_dim, 0),
-      weights: swept(params.heads, turnOf(params) * params.tokens),
-      lengths: constant(params.entries),
-    }),
-  };
-}
-
-function sweepsOf(length: number): FormulaCase<IndexerScores>[] {
-  const rows = Math.ceil(length / TERMS_SWEPT);
-  const exact = { input: 'sweep', scale: 1, ...(length > 1024 && { level: 'narrow' as const }) };
-  return [
-    { why: 'every head decides a score', tokens: rows, heads: length, head_dim: 1, entries: 1, ...exact },
-    { why: 'every element decides a score', tokens: 1, heads: 1, head_dim: length, entries: rows, ...exact },
-  ];
-}
 
 export class IndexerScores extends FormulaSpec {
   readonly name = 'indexer_scores';
@@ -114,13 +74,13 @@ export class IndexerScores extends FormulaSpec {
     { why: 'lengths that are partial, whole and zero', tokens: 5 },
     { why: 'one query, with poison past its length', tokens: 1, entries: 20 },
     { why: 'NaN past the length', tokens: 1, entries: 20, poison: 'nan' },
-    ...[3, 7].map((heads) => ({ why: 'a head count that is no power of two', heads, head_dim: 6 })),
-    ...[31, 33, 65].map((head_dim) => ({ why: 'a head around a tile', head_dim, input: 'positive' })),
-    ...[63, 65, 257].map((entries) => ({ why: 'entries around a tile', tokens: 2, heads: 2, head_dim: 8, entries })),
+    ...each({ why: 'a head count that is no power of two', heads: [3, 7], head_dim: 6 }),
+    ...each({ why: 'a head around a tile', head_dim: [31, 33, 65], input: 'positive' }),
+    ...each({ why: 'entries around a tile', tokens: 2, heads: 2, head_dim: 8, entries: [63, 65, 257] }),
     { why: 'more heads than lanes', tokens: 2, heads: 65, head_dim: 4, input: 'positive' },
     { why: 'another scale', scale: 0.37 },
     ...[64, 128, 261, 1031, 4133].flatMap(sweepsOf),
-    ...[4, 3].map((heads) => ({ why: 'a lone term shows a wrong scale', heads, input: 'lone' })),
+    ...each({ why: 'a lone term shows a wrong scale', heads: [4, 3], input: 'lone' }),
     { why: "DeepSeek-V4's heads, decoding", tokens: 1, heads: 64, head_dim: 128, entries: 4 },
     { why: 'more entries than workgroups', tokens: 1, heads: 1, head_dim: 1, entries: 65537, input: 'positive' },
     { why: 'a length past 16 bits', tokens: 2, heads: 1, head_dim: 2, entries: 65_571, input: 'positive' },
@@ -171,6 +131,47 @@ export class IndexerScores extends FormulaSpec {
   override alongside(): Partial<Params> {
     return { input: 'positive' };
   }
+}
+
+/** Keys that no query reaches hold poison. */
+function family(about: string, valueAt: (index: number, stream: Stream) => number): FormulaFamily<IndexerScores> {
+  return {
+    about,
+    independent: true,
+    draw: ({ tokens, entries, head_dim }, shared) => {
+      const lengths = drawLengths(tokens, entries, shared);
+      const used = head_dim * lengths.reduce((longest, length) => Math.max(longest, length));
+      const keys = elements((index, stream) => (index < used ? valueAt(index, stream) : UNUSED));
+      return { q: elements(valueAt), keys, weights: uniform(-1, 1), lengths };
+    },
+  };
+}
+
+const TERMS_SWEPT = 8;
+
+/** The weights of a token leave a few heads, and the key of an entry a few elements. Every length is whole. */
+function sweep(about: string, terms: number): FormulaFamily<IndexerScores> {
+  const swept = (length: number, firstRow: number): Source =>
+    elements((index) => Number(isSwept(index % length, length, firstRow + Math.floor(index / length), terms)));
+  return {
+    about,
+    cover: ({ tokens, heads }) => ({ length: heads, turns: Math.ceil(heads / terms / tokens) }),
+    draw: (params) => ({
+      q: constant(1),
+      keys: swept(params.head_dim, 0),
+      weights: swept(params.heads, turnOf(params) * params.tokens),
+      lengths: constant(params.entries),
+    }),
+  };
+}
+
+function sweepsOf(length: number): FormulaCase<IndexerScores>[] {
+  const rows = Math.ceil(length / TERMS_SWEPT);
+  const exact = { input: 'sweep', scale: 1, ...(length > 1024 && { level: 'narrow' as const }) };
+  return [
+    { why: 'every head decides a score', tokens: rows, heads: length, head_dim: 1, entries: 1, ...exact },
+    { why: 'every element decides a score', tokens: 1, heads: 1, head_dim: length, entries: rows, ...exact },
+  ];
 }
 
 export const INDEXER_SCORES = new IndexerScores();

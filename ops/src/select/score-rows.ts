@@ -2,7 +2,10 @@
  * The inputs of argmax and top_k. A GPU may assume that there are no subnormals and no infinities. So no family rests on
  * the former, and the latter have families of their own, which a team can expect in its gate.
  */
+
+import { mapRecord } from '@opdiff/harness/helpers';
 import { type FloatType, FORMATS, type Source, type Stream, UNUSED, writeValues } from '@opdiff/harness/spec';
+import { each } from '../each.ts';
 
 /** One row to be filled. */
 interface Row {
@@ -14,7 +17,7 @@ interface Row {
   readonly stream: Stream;
 }
 
-export interface ScorePattern {
+interface ScorePattern {
   readonly about: string;
   readonly pastF16?: boolean;
   suits?(params: { readonly act_type: FloatType }): boolean;
@@ -80,7 +83,7 @@ function atLimits(row: Row): (column: number) => number {
   ][row.index % 3];
 }
 
-export const SCORE_PATTERNS: Readonly<Record<string, ScorePattern>> = {
+const SCORE_PATTERNS: Readonly<Record<string, ScorePattern>> = {
   uniform: { about: 'scores in ±4', scores: (row) => (column) => row.stream.uniform(column, -4, 4) },
   negative: {
     about: 'every score is negative',
@@ -152,7 +155,7 @@ export const SCORE_PATTERNS: Readonly<Record<string, ScorePattern>> = {
 };
 
 /** Rows in a pattern. Past its length a row holds poison. */
-export function scoreRows(pattern: ScorePattern, count: number, lengths?: ArrayLike<number>): Source {
+function scoreRows(pattern: ScorePattern, count: number, lengths?: ArrayLike<number>): Source {
   return (target, stream) => {
     const [rows, cols] = target.shape;
     const type = target.dtype as FloatType;
@@ -166,21 +169,31 @@ export function scoreRows(pattern: ScorePattern, count: number, lengths?: ArrayL
   };
 }
 
-/** An input family for each pattern. */
-export function familiesOf<Draw>(
-  drawOf: (pattern: ScorePattern) => Draw,
-): Record<string, Omit<ScorePattern, 'scores'> & { draw: Draw }> {
-  const patterns = Object.entries(SCORE_PATTERNS);
-  return Object.fromEntries(patterns.map(([name, pattern]) => [name, { ...pattern, draw: drawOf(pattern) }]));
+/** A length for each row: the first is over half of `most`, the second whole, the third empty, and the rest any. */
+export function drawLengths(rows: number, most: number, stream: Stream): Int32Array {
+  const draws = stream.fork('lengths');
+  const leading = [draws.integer(0, Math.ceil(most / 2), Math.max(most - 1, 1)), most, 0];
+  return Int32Array.from({ length: rows }, (_, row) => leading[row] ?? draws.integer(row, 0, most));
 }
+
+type ScoreParams = Readonly<{ rows: number; cols: number; act_type: FloatType; k?: number; has_lengths?: boolean }>;
+
+/** An input family for each pattern. An op without `k` chooses one score. */
+export const SCORE_FAMILIES = mapRecord(SCORE_PATTERNS, (pattern) => ({
+  ...pattern,
+  draw({ rows, cols, k = 1, has_lengths }: ScoreParams, stream: Stream): { x: Source; lengths?: Int32Array } {
+    const lengths = has_lengths ? drawLengths(rows, cols, stream) : undefined;
+    return { x: scoreRows(pattern, k, lengths), lengths };
+  },
+}));
 
 /** What masks bring, in a row that one thread takes and in one that several workgroups share. */
 export const MASK_CASES = [37, 2053].flatMap((cols) => [
-  ...['far_below', 'largest', 'masked', 'all_masked', 'forced'].map((input) => ({
+  ...each({
     why: 'no starting value, padding or mark for "taken" is below every score',
     rows: 4,
     cols,
-    input,
-  })),
+    input: ['far_below', 'largest', 'masked', 'all_masked', 'forced'],
+  }),
   { why: 'a finite mask in f16', rows: 4, cols, input: 'largest_f16', act_type: 'f16' as const },
 ]);

@@ -1,20 +1,11 @@
-import type {
-  Arithmetic,
-  ForOutputs,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Stream,
-  Tensor,
-} from '@opdiff/harness/spec';
+import type { Arithmetic, ForOutputs, InputsOf, OperandTable, OutputsOf, ParamsOf, Tensor } from '@opdiff/harness/spec';
 import { CONVENTIONS, exact, flag, mapValues, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
-import { withChanged } from '../fault-tools.ts';
+import { each } from '../each.ts';
+import { withChanged, withResult } from '../fault-tools.ts';
 import { rowOf, stackRows } from '../rows.ts';
 import { largest, NONE, nearestChoice, storedRanking } from './choice.ts';
-import { drawLengths } from './lengths.ts';
 import { rankingFaults } from './ranking-faults.ts';
-import { familiesOf, MASK_CASES, scoreRows } from './score-rows.ts';
+import { MASK_CASES, SCORE_FAMILIES } from './score-rows.ts';
 
 const params = {
   rows: size('rows, each with its own answer', { default: 1, drawUpTo: 9, typical: [1] }),
@@ -49,22 +40,14 @@ export class TopK extends OpSpec<typeof params, Operands> {
   readonly bound = 'exact, as a set; scores that the declared precision cannot tell apart may win either way';
   readonly params = params;
   readonly operands = operands;
-
-  readonly families: Spec['families'] = familiesOf(
-    (pattern) =>
-      ({ rows, cols, k, has_lengths }: Params, stream: Stream) => {
-        if (!has_lengths) return { x: scoreRows(pattern, k) };
-        const lengths = drawLengths(rows, cols, stream);
-        return { x: scoreRows(pattern, k, lengths), lengths };
-      },
-  );
+  readonly families = SCORE_FAMILIES;
 
   readonly cases: Spec['cases'] = [
     { why: 'one of one', cols: 1, k: 1 },
     { why: 'k is 1', rows: 3, cols: 33, k: 1 },
-    ...[7, 8, 9].map((k) => ({ why: 'k around cols', rows: 2, cols: 8, k })),
+    ...each({ why: 'k around cols', rows: 2, cols: 8, k: [7, 8, 9] }),
     { why: 'most slots stay empty', rows: 2, cols: 3, k: 70 },
-    ...[63, 64, 65, 257].map((cols) => ({ why: 'the last column wins, around a tile', cols, input: 'diagonal' })),
+    ...each({ why: 'the last column wins, around a tile', cols: [63, 64, 65, 257], input: 'diagonal' }),
     { why: 'a winner on each side of every tile edge', rows: 20, cols: 300, k: 2, input: 'boundaries' },
     { why: 'all winners are neighbours', cols: 200, k: 33, input: 'ascending' },
     { why: "DeepSeek-V4's experts", rows: 3, cols: 256, k: 6 },
@@ -129,7 +112,7 @@ export class TopK extends OpSpec<typeof params, Operands> {
       name: 'empty-slots-hold-zero',
       class: 'unused slots',
       looksLike: 'slots that are left over hold 0, not −1',
-      outputs: ({ reference }) => ({ indices: exact(reference().indices.value.map((index) => Math.max(index, 0))) }),
+      outputs: withResult('indices', (index) => Math.max(index, 0)),
     },
     {
       name: 'lengths-ignored',
