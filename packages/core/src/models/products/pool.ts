@@ -2,7 +2,8 @@
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
 import { type Product, shareProductsWith } from '@opdiff/harness/bounds/dot';
-import { byteLength } from '@opdiff/harness/dtype';
+import { BLOCK_ROWS } from '@opdiff/harness/bounds/dot-block';
+import { byteLength, roundUp } from '@opdiff/harness/dtype';
 import { bytesOf, tensorOfBytes } from '@opdiff/harness/tensor';
 import { builtFile } from '../../built-files.ts';
 import { awaitOthers, type SharedProduct, takePart, withCounters } from './shared-product.ts';
@@ -53,7 +54,7 @@ export class ProductPool {
 
     const inputs = this.sharedVectors(product, cols);
     const bytesOfRow = byteLength(rows.tensor.dtype, cols) + 2 * F64_BYTES * vectors.length;
-    const slabRows = Math.ceil(SLAB_BYTES / bytesOfRow);
+    const slabRows = roundUp(SLAB_BYTES / bytesOfRow, BLOCK_ROWS);
     for (let start = 0; start < rows.count; start += slabRows) {
       const slab = this.slabOf(product, inputs, start, Math.min(slabRows, rows.count - start));
       for (const worker of this.workers) worker.postMessage(slab);
@@ -116,21 +117,14 @@ export class ProductPool {
   }
 }
 
-let open: { readonly pool: ProductPool; users: number } | undefined;
-
 /** While `work` runs, the reference uses every core for large products. Threads start with the first of them. */
 export async function withProductThreads<T>(work: () => Promise<T>): Promise<T> {
-  open ??= { pool: new ProductPool(Math.min(availableParallelism(), MAX_THREADS)), users: 0 };
-  const mine = open;
-  mine.users++;
-  shareProductsWith((product) => mine.pool.share(product));
+  const pool = new ProductPool(Math.min(availableParallelism(), MAX_THREADS));
+  shareProductsWith((product) => pool.share(product));
   try {
     return await work();
   } finally {
-    if (--mine.users === 0) {
-      open = undefined;
-      shareProductsWith(undefined);
-      await mine.pool.end();
-    }
+    shareProductsWith(undefined);
+    await pool.end();
   }
 }
