@@ -69,7 +69,7 @@ export class Argmax extends OpSpec<typeof params, Operands> {
   readonly bound = 'exact; scores that the declared precision cannot tell apart may win either way';
   readonly params = params;
   readonly operands = operands;
-  readonly families = SCORE_FAMILIES;
+  readonly families: Spec['families'] = SCORE_FAMILIES;
 
   readonly cases: Spec['cases'] = [
     { why: 'nothing to compare', rows: 3, cols: 1 },

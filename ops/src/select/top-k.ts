@@ -40,7 +40,7 @@ export class TopK extends OpSpec<typeof params, Operands> {
   readonly bound = 'exact, as a set; scores that the declared precision cannot tell apart may win either way';
   readonly params = params;
   readonly operands = operands;
-  readonly families = SCORE_FAMILIES;
+  readonly families: Spec['families'] = SCORE_FAMILIES;
 
   readonly cases: Spec['cases'] = [
     { why: 'one of one', cols: 1, k: 1 },
