@@ -18,7 +18,7 @@ Precision = dict[str, str | int]
 
 FLOATS = ["f32", "f16", "bf16"]
 WEIGHTS = {"w_type": [name for name in ggml.TYPES if name != "i32"]}
-PREC_F32, ROPE_NEOX = 10, 2
+ROPE_NEOX = 2
 BATCH = 512
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -99,7 +99,7 @@ def attend(g: Graph, t: Tensors, p: Params, batch: slice) -> None:
     mask = np.where((age >= 0) & (age < window), np.float16(0), np.float16(-np.inf))
     operands = t.q[batch].swapaxes(0, 1), t.cache_k[:, seen], t.cache_v[:, seen], mask
     y = g.flash_attn_ext(*map(g.tensor, operands), float(p.scale), 0.0, 0.0)
-    ggml.call("flash_attn_ext_set_prec", None, y, PREC_F32)
+    ggml.call("flash_attn_ext_set_prec", None, y, ggml.PREC_F32)
     if t.sinks is not None:
         ggml.call("flash_attn_ext_add_sinks", None, y, g.tensor(t.sinks))
     fill(t.y[batch], g, y)

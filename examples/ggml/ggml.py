@@ -13,6 +13,7 @@ import numpy as np
 INSTALL = "install conda-forge's llama.cpp, and set LLAMA_CPP to its prefix"
 TYPES = dict(f32=0, f16=1, q4_0=2, q4_1=3, q5_0=6, q5_1=7, q8_0=8, q2_k=10, q3_k=11, q4_k=12, q5_k=13, q6_k=14)
 TYPES.update(iq4_nl=20, i32=26, bf16=30, mxfp4=39)
+PREC_F32 = 10
 NUMPY_TYPES = {0: np.float32, 1: np.float16, 26: np.int32, 30: np.uint16}
 
 

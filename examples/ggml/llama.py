@@ -94,7 +94,3 @@ class Llama:
             raise ValueError(f"llama_decode gave status {status}")
         logits = call("get_logits", C.POINTER(C.c_float), self.context)
         return np.ctypeslib.as_array(logits, (len(tokens), self.vocab)).copy()
-
-    def close(self) -> None:
-        call("free", None, self.context)
-        call("model_free", None, self.model)

@@ -7,8 +7,6 @@ import numpy as np
 import ggml
 from ggml import Graph
 
-PREC_F32 = 10
-
 
 def mean_of_ones(keys: int, cache: type) -> float:
     """One query attends evenly to values that are all 1."""
@@ -16,7 +14,7 @@ def mean_of_ones(keys: int, cache: type) -> float:
         q = g.tensor(np.zeros((1, 64), np.float32))
         k, v = g.tensor(np.zeros((keys, 64), cache)), g.tensor(np.ones((keys, 64), cache))
         y = g.flash_attn_ext(q, k, v, None, 0.125, 0.0, 0.0)
-        ggml.call("flash_attn_ext_set_prec", None, y, PREC_F32)
+        ggml.call("flash_attn_ext_set_prec", None, y, ggml.PREC_F32)
         return g.compute(y).item(0)
 
 

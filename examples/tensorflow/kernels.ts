@@ -7,6 +7,8 @@ interface Subject {
   readonly backend: string;
   /** Sees each result before it is read. */
   readonly inspect?: (result: tf.Tensor) => void;
+  /** The widest filter that its `depthwiseConv2d` takes. */
+  readonly maxTaps?: number;
 }
 
 const OPERATIONS = {
@@ -34,7 +36,7 @@ function tensor<Rank extends tf.Rank>(values: ArrayLike<number>, shape: tf.Shape
   return tf.tensor<Rank>(new Float32Array(values), shape);
 }
 
-export function tensorflowOn({ backend, inspect }: Subject): Backend {
+export function tensorflowOn({ backend, inspect, maxTaps = Infinity }: Subject): Backend {
   /** Copies a result to its output, and frees every tensor that was made on the way. */
   function fill(output: { set(values: ArrayLike<number>): void }, compute: () => tf.Tensor): void {
     tf.tidy(() => {
@@ -67,14 +69,23 @@ export function tensorflowOn({ backend, inspect }: Subject): Backend {
       embedding({ w, ids, y }, { rows, cols }): void {
         fill(y, () => tf.gather(tensor(w, [rows, cols]), tf.tensor1d(new Int32Array(ids))));
       },
-      short_conv({ x, weight, state, y }, { tokens, channels, width }): void {
-        tf.tidy(() => {
-          const history = tf.concat([tensor(state, [width - 1, channels]), tensor(x, [tokens, channels])]);
-          const image = tf.reshape<tf.Rank.R3>(history, [1, -1, channels]);
-          const taps = tf.reshape<tf.Rank.R4>(tf.transpose(tensor(weight, [channels, width])), [1, width, channels, 1]);
-          fill(y, () => tf.depthwiseConv2d(image, taps, 1, 'valid'));
-          fill(state, () => tf.slice(history, tokens));
-        });
+      short_conv: {
+        supports: ({ width }) =>
+          width <= maxTaps || `its shader for more than ${maxTaps} taps takes too long to compile`,
+        run({ x, weight, state, y }, { tokens, channels, width }): void {
+          tf.tidy(() => {
+            const history = tf.concat([tensor(state, [width - 1, channels]), tensor(x, [tokens, channels])]);
+            const image = tf.reshape<tf.Rank.R3>(history, [1, -1, channels]);
+            const taps = tf.reshape<tf.Rank.R4>(tf.transpose(tensor(weight, [channels, width])), [
+              1,
+              width,
+              channels,
+              1,
+            ]);
+            fill(y, () => tf.depthwiseConv2d(image, taps, 1, 'valid'));
+            fill(state, () => tf.slice(history, tokens));
+          });
+        },
       },
       softmax({ x, y }, { rows, cols, scale }): void {
         fill(y, () => tf.softmax(tf.mul(tensor(x, [rows, cols]), scale)));

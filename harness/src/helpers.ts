@@ -27,3 +27,12 @@ export function cached<K, V>(
   cache.set(key, made);
   return made;
 }
+
+/** `count` items, evenly spaced, starting further on for each `turn`. */
+export function spread<T>(items: readonly T[], count: number, turn = 0): T[] {
+  if (items.length <= count) return [...items];
+  return Array.from(
+    { length: count },
+    (_, index) => items[(Math.floor((index * items.length) / count) + turn) % items.length],
+  );
+}

@@ -31,13 +31,20 @@ export function mergeFindings(
     const position = results.indexOf(members[0]);
     if (best.suite !== 'op') return { finding: best, position };
     for (const member of members) member.smallest = best.smallest;
-    const failsWhen = same
-      .toSorted((a, b) => b.cases.length - a.cases.length)
-      .find((each) => each.failsWhen)?.failsWhen;
+    const largestFirst = same.toSorted((a, b) => b.cases.length - a.cases.length);
+    const failsWhen = largestFirst.find((each) => each.failsWhen)?.failsWhen;
+    const diagnosis = best.diagnosis ?? largestFirst.find((each) => each.diagnosis)?.diagnosis;
     const worstId = worstOf(members)?.case;
     const worst = same.find((each) => each.worst?.case === worstId)?.worst;
     return {
-      finding: { ...best, cases: members.map((member) => member.case), total: ofKernel.length, worst, failsWhen },
+      finding: {
+        ...best,
+        cases: members.map((member) => member.case),
+        total: ofKernel.length,
+        worst,
+        failsWhen,
+        diagnosis,
+      },
       position,
     };
   });

@@ -71,12 +71,16 @@ function scaled(tensor: Tensor, factor: number): Tensor {
   return tensorOfValues('f32', tensor.shape, valuesOf(mapValues(tensor, (value) => value * factor)));
 }
 
-async function blamed(stages: Iterable<[string, Tensor]>, precision = 'llama.cpp'): Promise<string[]> {
+async function reportOn(stages: Iterable<[string, Tensor]>, precision = 'llama.cpp'): ReturnType<typeof compare> {
   const path = join(tempFolder(), 'theirs.safetensors');
   await writeTensors(path, stages);
   const report = await compare({ model: 'qwen3-tiny', ...MODEL, compare: path, precision });
   expect(report.summary.skip).toBe(0);
-  return failedNames(report).map((name) => name.replace('layers.0.', ''));
+  return report;
+}
+
+async function blamed(stages: Iterable<[string, Tensor]>, precision?: string): Promise<string[]> {
+  return failedNames(await reportOn(stages, precision)).map((name) => name.replace('layers.0.', ''));
 }
 
 describe('llama.cpp', () => {
@@ -103,6 +107,21 @@ describe('llama.cpp', () => {
   test('2% shows across a whole feed-forward, by its scale', async () => {
     const stages = await stagesOf({ factors: { ffn: 1.02 } });
     expect(await blamed([...stages].filter(([name]) => !name.includes('mlp')))).toEqual(['ffn']);
+  });
+
+  test('a narrow failure of a noisy span counts only if it stands under other signs', async () => {
+    const outer = [...(await stagesOf({}))].filter(([name]) => !name.includes('mlp'));
+    const right = reference.get('layers.0.ffn');
+    const judged = async (error: number) => {
+      const ffn = tensorOfValues('f32', right.shape, valuesOf(right).with(0, right.data[0] + error));
+      const { results } = await reportOn(new Map(outer).set('layers.0.ffn', ffn));
+      return results.find(({ name }) => name === 'layers.0.ffn');
+    };
+    const small = 1e-3 * Math.abs(right.data[0]);
+    // A pass is judged once, so its ratio gives the radius under the first signs.
+    const radius = small / (await judged(small)).ratio;
+    expect((await judged(1.003 * radius)).status).toBe('pass');
+    expect((await judged(1.5 * radius)).status).toBe('fail');
   });
 });
 

@@ -22,14 +22,15 @@ const MAX_ELEMENTS_COUNTED = 32;
 export const mean = (values: readonly number[]): number => values.reduce((a, b) => a + b, 0) / values.length;
 export const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1];
 
-/** Each element's `got − expected`, in radii. */
-function errorsOf(
+/** Each element's `got − expected`, and its expected value, both in radii. */
+export function errorsOf(
   { drawn, outputs, arithmetic }: Sample,
-  instead?: ExpectedOutputs,
+  { instead, only }: { readonly instead?: ExpectedOutputs; readonly only?: string } = {},
 ): { errors: number[]; sizes: number[] } {
   const expected = drawn.expectedFor(outputs, arithmetic);
   const [errors, sizes]: number[][] = [[], []];
   for (const [name, output] of Object.entries(outputs)) {
+    if (only !== undefined && name !== only) continue;
     const { value, radius } = expected[name];
     const got = instead?.[name].value ?? valuesOf(output);
     for (let i = 0; i < value.length; i++) {
@@ -42,7 +43,8 @@ function errorsOf(
   return { errors, sizes };
 }
 
-const dot = (a: readonly number[], b: readonly number[]): number => a.reduce((sum, each, i) => sum + each * b[i], 0);
+export const dot = (a: readonly number[], b: readonly number[]): number =>
+  a.reduce((sum, each, i) => sum + each * b[i], 0);
 
 function cosine(a: readonly number[], b: readonly number[]): number {
   return dot(a, b) / Math.sqrt(dot(a, a) * dot(b, b)) || 0;
@@ -102,7 +104,8 @@ export function traceOf(samples: readonly Sample[], isRounded: (input: string) =
     const names = Object.keys(inputs).filter((name) => isRounded(name) && inputs[name].dtype !== 'i32');
     if (names.length === 0) continue;
     const rounded = Object.fromEntries(names.map((name) => [name, round(inputs[name])]));
-    const moved = errorsOf(sample, spec.reference({ ...inputs, ...rounded }, params, VALUES_ONLY)).errors;
+    const instead = spec.reference({ ...inputs, ...rounded }, params, VALUES_ONLY);
+    const moved = errorsOf(sample, { instead }).errors;
     if (moved.every((error) => Math.abs(error) < MIN_TRACE)) continue;
     // A few elements may carry all of the change, and then count as few.
     const squares = moved.map((error) => error ** 2);

@@ -8,6 +8,7 @@ import { convertedTo } from '../tensor.ts';
 import { DrawnCase } from '../trial/draw.ts';
 import { judge } from '../trial/judge.ts';
 import { pack, place } from '../trial/memory.ts';
+import { describeFactor } from './factor.ts';
 import { heatMapOf } from './heat-map.ts';
 import { knownFaults } from './known-faults.ts';
 import { matchFault } from './match.ts';
@@ -47,7 +48,7 @@ export function explainStage(
   return {
     caseId: testCase.id,
     fault: fault?.name,
-    diagnosis: fault?.looksLike ?? describePattern(drawn, judgement),
+    diagnosis: fault?.looksLike ?? describeFactor([sample]) ?? describePattern(drawn, judgement),
     heatMap: heatMapOf(drawn, judgement),
   };
 }

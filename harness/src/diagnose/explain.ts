@@ -65,9 +65,8 @@ async function runWithLargeOutput(
   return run?.trial.symptom === 'wrong' ? run : reproduction.rerun;
 }
 
-function patternOf(run: Rerun | undefined, smallest: Case, { members }: Group): string | undefined {
-  const errors = members.flatMap(({ result }) => result.error ?? []);
-  const pattern = run?.trial.judgement && describePattern(run.drawn, run.trial.judgement, errors);
+function patternOf(run: Rerun | undefined, smallest: Case): string | undefined {
+  const pattern = run?.trial.judgement && describePattern(run.drawn, run.trial.judgement);
   return pattern && run.drawn.id !== smallest.id ? `${pattern}, in ${run.drawn.id}` : pattern;
 }
 
@@ -84,7 +83,7 @@ async function diagnose(
   largeRun: Rerun | undefined,
   investigation: Investigation,
 ): Promise<Pick<Finding, 'diagnosis' | 'fault'>> {
-  const { symptom, fault, roundings, members, rivals = [] } = group;
+  const { symptom, fault, factor, roundings, members, rivals = [] } = group;
   if (symptom in DAMAGE_DIAGNOSES) return { fault: symptom, diagnosis: DAMAGE_DIAGNOSES[symptom as DamageKind] };
   const history = describeHistory(reproduction);
   const modelsState = fault?.class === 'state between calls' || fault?.class === 'replay';
@@ -103,9 +102,8 @@ async function diagnose(
     return { fault: RACE, diagnosis: 'a race or uninitialised memory: a repeat of the same case gives different bits' };
   }
   if (history !== undefined || symptom !== 'wrong') return { diagnosis: history };
-  const pattern =
-    patternOf(largeRun, reproduction.testCase, group) ?? patternOf(reproduction.rerun, reproduction.testCase, group);
-  return { diagnosis: (await describeLostTerms(members, investigation)) ?? asRounding ?? pattern };
+  const pattern = patternOf(largeRun, reproduction.testCase) ?? patternOf(reproduction.rerun, reproduction.testCase);
+  return { diagnosis: (await describeLostTerms(members, investigation)) ?? factor ?? asRounding ?? pattern };
 }
 
 /** Names the stage too. Where none was asked for, the output that is wrong does not say where the fault is. */

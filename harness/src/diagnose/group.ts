@@ -2,13 +2,14 @@ import { type Case, workOf } from '../case.ts';
 import type { Tensors } from '../fault.ts';
 import { isDerived } from '../formula/derive.ts';
 import { rolesOf } from '../formula/roles.ts';
-import { cached } from '../helpers.ts';
+import { cached, spread } from '../helpers.ts';
 import type { Params } from '../params.ts';
 import type { Arithmetic, Precision } from '../precision.ts';
 import type { ElementRow, Result } from '../report.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import type { Symptom } from '../trial/trial.ts';
 import type { Candidate, DeclaredSample } from './declarations.ts';
+import { describeFactor } from './factor.ts';
 import type { KnownFault } from './fault-context.ts';
 import { knownFaults } from './known-faults.ts';
 import { type Match, matchFault } from './match.ts';
@@ -68,6 +69,8 @@ export interface Group {
   readonly rivals?: readonly KnownFault[];
   /** The members whose outputs the fault reproduces. */
   readonly reproduced?: ReadonlySet<Observation>;
+  /** Says by which constant factor the results are off, if they are. */
+  readonly factor?: string;
   /** What the kernel may round to without saying so, the likeliest first. */
   readonly roundings?: readonly Candidate[];
 }
@@ -93,10 +96,9 @@ class Matcher {
   }
 }
 
-/** Small cases are cheap, but the very smallest are degenerate: many faults agree on them. */
+/** Not the costliest, and not only the very smallest, on which many faults agree. */
 function firstSamples(sorted: readonly Observation[]): Observation[] {
-  const step = Math.max(1, (0.75 * sorted.length) / FIRST_SAMPLES);
-  return Array.from({ length: Math.min(FIRST_SAMPLES, sorted.length) }, (_, index) => sorted[Math.floor(index * step)]);
+  return spread(sorted, FIRST_SAMPLES + 2).slice(0, FIRST_SAMPLES);
 }
 
 /** The first ones, as far as their work adds up to the budget. */
@@ -110,8 +112,8 @@ function within(budget: number, sorted: readonly Observation[]): Observation[] {
 
 export const isFiniteResult = ({ result }: Observation): boolean => result.symptoms?.length === 1;
 
-/** The faults that explain the failures best, and that no pass speaks against: several, if the cases cannot tell them apart. */
-function bestFaults(failures: Observation[], passes: Observation[], matcher: Matcher): KnownFault[] {
+/** The faults that explain the failures best, and that no other case speaks against: several, if the cases cannot tell them apart. */
+function bestFaults(failures: Observation[], others: Observation[], matcher: Matcher): KnownFault[] {
   const first = firstSamples(failures);
   const fitting = knownFaults(failures[0].testCase.spec)
     .map((fault) => ({ fault, hits: matcher.those('reproduces', fault, first).length }))
@@ -122,7 +124,7 @@ function bestFaults(failures: Observation[], passes: Observation[], matcher: Mat
       // No model says where a NaN spreads to.
       const misses = matcher.those('differs', fault, failures).filter(isFiniteResult).length;
       const explainsEnough = 2 * matches >= failures.length || matches >= MIN_MATCHES_OF_A_MINORITY;
-      const isContradicted = (): boolean => passes.some((pass) => matcher.those('differs', fault, [pass]).length > 0);
+      const isContradicted = (): boolean => others.some((other) => matcher.those('differs', fault, [other]).length > 0);
       return explainsEnough && matches >= MATCHES_FOR_EACH_MISS * misses && !isContradicted()
         ? [{ fault, matches }]
         : [];
@@ -146,7 +148,7 @@ function roundingsOf(failures: Observation[], passes: Observation[], matcher: Ma
 
 function groupWrongResults(
   failures: Observation[],
-  passes: Observation[],
+  unfailed: Observation[],
   matcher: Matcher,
   mayDeclare: boolean,
 ): Group[] {
@@ -156,7 +158,7 @@ function groupWrongResults(
   const groups: Group[] = [];
   let open = examined;
   while (open.length > 0) {
-    const [fault, ...rivals] = bestFaults(open, passes, matcher);
+    const [fault, ...rivals] = bestFaults(open, unfailed, matcher);
     if (fault === undefined) break;
     const reproduced = matcher.those('reproduces', fault, open);
     // Where the fault would show and the output differs from its model, as with NaN, the bug is still there.
@@ -170,13 +172,18 @@ function groupWrongResults(
     });
     open = matcher.those('silent', fault, open);
   }
-  if (open.length > 0 || groups.length === 0) groups.push({ symptom: 'wrong', members: [...open] });
+  if (open.length > 0 || groups.length === 0) {
+    const finite = open.filter(isFiniteResult).map((each) => matcher.sample(each));
+    const factor = 2 * finite.length > open.length ? describeFactor(finite) : undefined;
+    groups.push({ symptom: 'wrong', members: [...open], factor });
+  }
   groups[0].members.push(...failures.filter((failure) => !examined.includes(failure)));
 
-  const narrow = groups.filter(
-    ({ fault }) => fault === undefined || ['precision', 'f16 overflow'].includes(fault.class),
+  const narrow = groups.filter(({ fault, factor }) =>
+    fault === undefined ? factor === undefined : ['precision', 'f16 overflow'].includes(fault.class),
   );
   const members = narrow.flatMap((group) => group.members);
+  const passes = unfailed.filter(({ result }) => result.status === 'pass');
   const isRandom = ({ evidence }: Observation): boolean => evidence?.arithmetic.independent === true;
   const [failing, passing] = [members, passes].map((some) => some.filter(isRandom).length);
   const isLikely = narrow[0]?.fault !== undefined || failing >= MIN_SHARE_ROUNDED * (failing + passing);
@@ -198,9 +205,10 @@ export function groupFailures(
   mayDeclare: boolean,
 ): Group[] {
   const sorted = observations.toSorted((a, b) => a.cost - b.cost);
-  const passes = within(
+  // A case whose radius proves nothing still shows that the kernel gave no NaN there.
+  const unfailed = within(
     MAX_WORK,
-    sorted.filter(({ result, evidence }) => result.status === 'pass' && evidence !== undefined),
+    sorted.filter(({ symptom, evidence }) => symptom === undefined && evidence !== undefined),
   );
   const byCause = new Map<string, Group>();
   for (const observation of sorted) {
@@ -210,6 +218,6 @@ export function groupFailures(
     cached(byCause, cause, () => ({ symptom, members: [] })).members.push(observation);
   }
   return [...byCause.values()].flatMap((group) =>
-    group.symptom === 'wrong' ? groupWrongResults(group.members, passes, new Matcher(draw), mayDeclare) : [group],
+    group.symptom === 'wrong' ? groupWrongResults(group.members, unfailed, new Matcher(draw), mayDeclare) : [group],
   );
 }

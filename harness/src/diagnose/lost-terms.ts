@@ -2,19 +2,25 @@
 import { type Case, elementsOf, repairedCase, sizeNames, workOf } from '../case.ts';
 import type { ExpectedOutputs } from '../fault.ts';
 import { type DerivedSpec, isDerived } from '../formula/derive.ts';
-import { isSoftmaxProduct } from '../formula/softmax-product.ts';
+import { cached, spread } from '../helpers.ts';
 import { formatCount, listSome } from '../words.ts';
 import { isFiniteResult, type Observation } from './group.ts';
-import { fits, reproduces, type Sample, spread } from './match.ts';
+import { fits, reproduces, type Sample } from './match.ts';
 import { type Investigation, sampleOf } from './reproduce.ts';
 import { Sum, type SumId, sumsOf } from './sums.ts';
+import { effectsOf } from './term-effects.ts';
 import { type Guess, listOf, TermFit } from './term-fit.ts';
 
 /** Each case is run again, and costs a few references for each sum. */
 const MAX_CASES = 4;
 const MAX_WORK = 2 ** 27;
 const MAX_ELEMENTS = 2 ** 23;
-const MAX_SUMS = 4;
+/** An inner sum costs two references for each of its terms, and even the smallest is not free. */
+const MAX_WORK_OF_EFFECTS = 2 ** 25;
+const WORK_OF_A_CALL = 2 ** 14;
+const USUAL_HEAD = 128;
+const MAX_SUMS = 6;
+const MAX_PASSES = 8;
 const MAX_LEADS = 3;
 /** A fit may miss what another case's guess then explains. */
 const MAX_MISFITS = 1;
@@ -26,17 +32,36 @@ const MAX_GUESSES_CONFIRMED = 16;
 const MAX_TIES = 48;
 const MAX_WORK_OF_A_TWIN = 2 ** 23;
 
+function canAffordEffects(testCase: Case, terms: number): boolean {
+  return terms * (workOf(testCase) + elementsOf(testCase) + WORK_OF_A_CALL) <= MAX_WORK_OF_EFFECTS;
+}
+
+/** Nothing if it would cost too much. */
+function fitOf(sum: Sum, { drawn, outputs }: Sample): TermFit | undefined {
+  if (sum.id.isInner) {
+    const effects = canAffordEffects(drawn, sum.length) ? effectsOf(sum, outputs) : undefined;
+    return effects && new TermFit(effects.terms, effects.errors);
+  }
+  const shifts = sum.shiftsTo(outputs);
+  const terms = sum.terms(shifts);
+  return terms && new TermFit(terms, shifts);
+}
+
 /** One sum in a case that the kernel has run. `rank` counts the formula's sums from the last. */
 class SumInCase {
   readonly sample: Sample;
   readonly sum: Sum;
-  readonly fit: TermFit | undefined;
+  private known?: { readonly fit: TermFit | undefined };
 
   constructor(sample: Sample, rank: number) {
     const { spec, inputs, params } = sample.drawn;
     this.sample = sample;
     this.sum = new Sum((spec as DerivedSpec).callOn(inputs, params), sumsIn(sample.drawn)[rank]);
-    this.fit = TermFit.of(this.sum, this.sum.shiftsTo(sample.outputs));
+  }
+
+  get fit(): TermFit | undefined {
+    this.known ??= { fit: fitOf(this.sum, this.sample) };
+    return this.known.fit;
   }
 
   placesOf(guess: Guess): number[] {
@@ -44,8 +69,7 @@ class SumInCase {
   }
 
   private outputsUnder(guess: Guess): ExpectedOutputs {
-    const places = new Set(this.placesOf(guess));
-    return this.sum.outputsWith((place) => (places.has(place) ? guess.times : 1), this.sample.arithmetic);
+    return this.sum.outputsWith(new Set(this.placesOf(guess)), guess.times, this.sample.arithmetic);
   }
 
   allows(guess: Guess): boolean {
@@ -72,10 +96,19 @@ function leadOf(cited: SumInCase, guesses: readonly Guess[], all: readonly SumIn
   return { cited, guesses: guesses.filter((_, index) => supports[index] === support), support };
 }
 
-function nounOf({ step }: Sum): { noun: string; along: string } {
-  if (isSoftmaxProduct(step)) return { noun: 'key', along: '' };
+function nounOf({ step, id, isScore }: Sum): { noun: string; along: string } {
+  if (id.keySums !== undefined) return { noun: 'key', along: '' };
+  if (isScore) return { noun: 'element', along: ' of a head' };
   const axis = step.args.map(({ axes }) => axes.at(-1)).find((name) => name !== undefined);
-  return axis === 'cols' ? { noun: 'column', along: '' } : { noun: 'term', along: axis ? ` along ${axis}` : '' };
+  if (axis === 'cols') return { noun: 'column', along: '' };
+  return { noun: 'term', along: axis === undefined || axis === 'terms' ? '' : ` along ${axis}` };
+}
+
+function subjectOf({ step, id, isScore }: Sum): { subject: string; aside?: string } {
+  if (id.keySums === 'values') return { subject: 'the sum of values', aside: ", but the softmax's total is right" };
+  if (id.keySums === 'total') return { subject: "the softmax's total", aside: ', but the sum of values is right' };
+  if (step.kind === 'softmax') return { subject: "the softmax's total" };
+  return { subject: isScore ? 'q·k' : id.isInner ? 'an inner sum' : 'the sum' };
 }
 
 function describePlaces(places: readonly number[], sum: Sum): string {
@@ -99,11 +132,10 @@ function alternativesOf({ cited, guesses }: Lead): string[] {
 function describeLead(lead: Lead): string {
   const { sum, sample } = lead.cited;
   const { noun, along } = nounOf(sum);
-  const { valuesOnly } = sum;
-  const subject = valuesOnly ? 'the sum of values' : sum.step.kind === 'softmax' ? "the softmax's total" : 'the sum';
+  const { subject, aside = '' } = subjectOf(sum);
   const blocks = lead.guesses.map(({ block }) => block).sort((a = 0, b = 0) => a - b);
   const ruleText = blocks.includes(undefined) ? '' : ` (the last partial block of ${blocks.join(' or ')})`;
-  const what = `${alternativesOf(lead).join(', or ')}${ruleText}${valuesOnly ? ", but the softmax's total is right" : ''}`;
+  const what = `${alternativesOf(lead).join(', or ')}${ruleText}${aside}`;
   return `${subject} over ${formatCount(sum.length)} ${noun}s${along} ${what}, in ${sample.drawn.id}`;
 }
 
@@ -126,13 +158,33 @@ async function checkedOnTwin(lead: Lead, rank: number, run: Run): Promise<Lead |
   return inTwin.allows(guesses[0]) ? { ...lead, guesses } : undefined;
 }
 
+/** Where several guesses fit, those go that would have failed the same probe at another size or turn. */
+async function checkedOnPasses(lead: Lead, rank: number, run: Run, passes: readonly Case[]): Promise<Lead> {
+  const alike = passes.filter(({ params }) => params.input === lead.cited.sample.drawn.params.input);
+  let narrowed = lead;
+  for (const testCase of spread(alike.toReversed(), MAX_PASSES)) {
+    if (alternativesOf(narrowed).length === 1) break;
+    const sample = sumsIn(testCase).length > rank ? await run(testCase) : undefined;
+    const inPass = sample && new SumInCase(sample, rank);
+    const guesses = narrowed.guesses.filter((guess) => inPass?.allows(guess));
+    // A bug may need a size that the pass lacks, and then that speaks against every guess.
+    if (guesses.length > 0) narrowed = { ...narrowed, guesses };
+  }
+  return narrowed;
+}
+
 /** Whether more outputs confirm the lead than the few that it was fitted to. */
 function isConfirmed({ cited, guesses: [guess] }: Lead, cases: readonly SumInCase[]): boolean {
   if (cited.placesOf(guess).length === cited.sum.length || !cited.confirms(guess)) return false;
   return cited.sum.elements >= MIN_ELEMENTS_ALONE || cases.some((other) => other !== cited && other.confirms(guess));
 }
 
-async function describeSum(samples: readonly Sample[], rank: number, run: Run): Promise<string | undefined> {
+async function describeSum(
+  samples: readonly Sample[],
+  rank: number,
+  run: Run,
+  passes: readonly Case[],
+): Promise<string | undefined> {
   if (samples.some(({ drawn }) => sumsIn(drawn).length <= rank)) return undefined;
   const cases: SumInCase[] = [];
   const guessesIn = new Map<SumInCase, Guess[]>();
@@ -157,8 +209,10 @@ async function describeSum(samples: readonly Sample[], rank: number, run: Run): 
   for (const lead of leads) checked ??= isConfirmed(lead, cases) ? await checkedOnTwin(lead, rank, run) : undefined;
   if (checked === undefined || checked.guesses.length > MAX_GUESSES_CONFIRMED) return undefined;
   const isOpen = alternativesOf(checked).length > 1;
-  const lead = { ...checked, guesses: checked.guesses.filter((guess) => !isOpen || checked.cited.confirms(guess)) };
-  if (lead.guesses.length === 0 || alternativesOf(lead).length > MAX_ALTERNATIVES) return undefined;
+  const guesses = checked.guesses.filter((guess) => !isOpen || checked.cited.confirms(guess));
+  if (guesses.length === 0) return undefined;
+  const lead = await checkedOnPasses({ ...checked, guesses }, rank, run, passes);
+  if (alternativesOf(lead).length > MAX_ALTERNATIVES) return undefined;
   const isExplained = (each: SumInCase): boolean =>
     guessesIn.has(each) || lead.guesses.some((guess) => each.allows(guess));
   return cases.every(isExplained) ? describeLead(lead) : undefined;
@@ -170,37 +224,44 @@ function showsLostTerms(testCase: Case): boolean {
   return longest >= MIN_ELEMENTS_ALONE ** 2 && workOf(testCase) >= MIN_ELEMENTS_ALONE * longest;
 }
 
-/** The costliest cases are left out where there are plenty. */
 function chosenFrom(sorted: readonly Case[]): Case[] {
   const showing = sorted.filter(showsLostTerms);
-  const among = showing.length > 1 ? showing : sorted;
-  return spread(among.slice(0, Math.max(2, Math.ceil(0.75 * among.length))), MAX_CASES);
+  return spread(showing.length > 1 ? showing : sorted, MAX_CASES);
+}
+
+function cheapestFirst(observations: readonly Observation[], maxWork: number): Case[] {
+  return observations
+    .filter(({ testCase, cost }) => cost <= maxWork && elementsOf(testCase) <= MAX_ELEMENTS)
+    .sort((a, b) => a.cost - b.cost)
+    .map(({ testCase }) => testCase);
 }
 
 /** Nothing, unless lost or doubled terms reproduce the outputs of every failure that is tried. */
 export async function describeLostTerms(
   failures: readonly Observation[],
-  { kernel, rerun }: Investigation,
+  { kernel, observations, rerun }: Investigation,
 ): Promise<string | undefined> {
   if (!isDerived(kernel.spec)) return undefined;
   const finite = failures.filter(isFiniteResult);
-  const affordable = finite
-    .filter(({ testCase, cost }) => cost <= MAX_WORK && elementsOf(testCase) <= MAX_ELEMENTS)
-    .sort((a, b) => a.cost - b.cost)
-    .map(({ testCase }) => testCase);
+  const affordable = cheapestFirst(finite, MAX_WORK);
   // A lost term makes a NaN only where it was the only one.
   if (affordable.length === 0 || 2 * finite.length < failures.length) return undefined;
   const sums = sumsIn(affordable[0]).slice(0, MAX_SUMS);
   if (sums.length === 0) return undefined;
 
-  const run: Run = async (testCase) => {
-    const again = await rerun(testCase);
-    return again && sampleOf(again);
-  };
-  const samples: Sample[] = [];
-  for (const testCase of chosenFrom(affordable)) samples.push(...[(await run(testCase)) ?? []].flat());
-  for (const rank of sums.keys()) {
-    const description = await describeSum(samples, rank, run);
+  const known = new Map<string, Promise<Sample | undefined>>();
+  const run: Run = (testCase) =>
+    cached(known, testCase.id, () => rerun(testCase).then((again) => again && sampleOf(again)));
+  const passes = cheapestFirst(
+    observations.filter(({ result }) => result.status === 'pass'),
+    MAX_WORK_OF_A_TWIN,
+  );
+  const cheap = affordable.filter((testCase) => canAffordEffects(testCase, USUAL_HEAD));
+  for (const [rank, { isInner }] of sums.entries()) {
+    const samples: Sample[] = [];
+    for (const testCase of chosenFrom(isInner && cheap.length > 0 ? cheap : affordable))
+      samples.push(...[(await run(testCase)) ?? []].flat());
+    const description = await describeSum(samples, rank, run, passes);
     if (description !== undefined) return description;
   }
   return undefined;

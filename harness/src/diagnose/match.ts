@@ -52,9 +52,3 @@ export function matchFault(fault: KnownFault, sample: Sample): Match {
   if (!fits(faulty, outputs)) return 'differs';
   return restsOnNaN || accepts(faulty, truth, outputs) ? 'in doubt' : 'reproduces';
 }
-
-/** At most `count` of the items, at even steps from the first to the last. */
-export function spread<Item>(items: readonly Item[], count: number): Item[] {
-  if (items.length <= count) return [...items];
-  return Array.from({ length: count }, (_, index) => items[Math.round((index * (items.length - 1)) / (count - 1))]);
-}

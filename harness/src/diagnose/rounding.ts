@@ -1,9 +1,9 @@
 /** Finds the undeclared rounding that a kernel's errors look like, if there is one. */
 import { isOutOfRange } from '../conventions.ts';
+import { spread } from '../helpers.ts';
 import { SUM_ROLES } from '../precision.ts';
 import { type Candidate, candidatesFor, type Declaration, type DeclaredSample, judgeUnder } from './declarations.ts';
 import { biasOf, median } from './error-shape.ts';
-import { spread } from './match.ts';
 
 /** Each role's radii are worked out for this many failures and passes. */
 const FAILURES_MEASURED = 12;

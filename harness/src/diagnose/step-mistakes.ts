@@ -31,12 +31,10 @@ const argOf = (step: Step, index = 0): FormulaTensor => tensorOf(step.args[index
 const onArg = (step: Step, arg: FormulaTensor): FormulaTensor =>
   tensorOf({ ...step, args: step.args.with(0, arg.step) });
 
-/** The step with some of its terms left out. */
-function dropping(isDropped: (term: number, count: number) => boolean): StepMistake['instead'] {
+function keeping(isKept: (term: number, count: number) => boolean): StepMistake['instead'] {
   return (step) => {
-    const count = lastOf(step.args[0]);
-    const kept = Array.from({ length: count }, (_, term) => Number(!isDropped(term, count)));
-    return kept.includes(0) ? tensorOf(withTermCounts(step, (term) => kept[term])) : undefined;
+    const changed = withTermCounts(step, (term, count) => Number(isKept(term, count)));
+    return changed && tensorOf(changed);
   };
 }
 
@@ -47,27 +45,27 @@ function partialLoops(what: string): StepMistake[] {
       class: 'tails',
       looksLike: `${what} leaves out the last partial block of ${WORKGROUP} terms`,
       past: WORKGROUP,
-      instead: dropping((term, count) => term >= Math.max(WORKGROUP, count - (count % WORKGROUP))),
+      instead: keeping((term, count) => term < Math.max(WORKGROUP, count - (count % WORKGROUP))),
     },
     {
       name: 'last-term-dropped',
       class: 'tails',
       looksLike: `${what} leaves out its last term`,
-      instead: dropping((term, count) => term === count - 1),
+      instead: keeping((term, count) => term < count - 1),
     },
     {
       name: 'sum-of-one-subgroup',
       class: 'races',
       looksLike: `${what} takes only the first ${SUBGROUP} of ${WORKGROUP} threads' terms`,
       past: SUBGROUP,
-      instead: dropping((term) => term % WORKGROUP >= SUBGROUP),
+      instead: keeping((term) => term % WORKGROUP < SUBGROUP),
     },
     {
       name: 'loop-stops-at-1000',
       class: 'index arithmetic',
       looksLike: `${what} stops after 1,000 terms`,
       past: LOOP_LIMIT,
-      instead: dropping((term) => term >= LOOP_LIMIT),
+      instead: keeping((term) => term < LOOP_LIMIT),
     },
   ];
 }

@@ -5,11 +5,11 @@ import { Evaluation, type FormulaCall } from '../formula/evaluate.ts';
 import { rolesOf } from '../formula/roles.ts';
 import { concatenated, type Rows } from '../formula/rows.ts';
 import { isSoftmaxProduct } from '../formula/softmax-product.ts';
-import { type Formula, lastOf, layoutOf, rewritten, type Step, sourceOf } from '../formula/step.ts';
+import { type Formula, lastOf, layoutOf, rewritten, type Step, sourceOf, stepsOf } from '../formula/step.ts';
 import { tabulate } from '../formula/tensor.ts';
 import { type Arithmetic, VALUES_ONLY } from '../precision.ts';
 import { valuesOf } from '../tensor.ts';
-import { changedOutputs, signaturesOf, type TermCounts, weighed, withTermCounts } from './formula-changes.ts';
+import { changedOutputs, type KeySums, signaturesOf, withTermCounts } from './formula-changes.ts';
 
 const MAX_TERMS = 2 ** 22;
 const NEGLIGIBLE = 2 ** -100;
@@ -17,11 +17,15 @@ const NEGLIGIBLE = 2 ** -100;
 const NUDGE = 1e-8;
 const MAX_NEWTON_STEPS = 12;
 const SETTLED = 1e-3;
+const KEY_SUMS: readonly KeySums[] = ['both', 'values', 'total'];
 
-/** Names a sum in one case. In attention, a key counts in the softmax too, unless `valuesOnly`. */
+/** Names a sum in one case. */
 export interface SumId {
   readonly signature: number;
-  readonly valuesOnly: boolean;
+  /** Set for attention's sums over its keys. */
+  readonly keySums?: KeySums;
+  /** A later sum mixes its elements, as a softmax does those of q·k. So no output says how far off one of them was. */
+  readonly isInner: boolean;
 }
 
 /** For one place along the sum: which of its elements have a term there, and those terms. */
@@ -30,18 +34,27 @@ export interface Terms {
   readonly values: number[];
   /** In a weighted mean, what each adds to the total weight. */
   readonly shares: number[];
+  /** What counting each a second time adds, where that is not its value. */
+  readonly repeats?: number[];
 }
 
-/** The last first. Scores are left out, as each of them moves many outputs. */
+const isSum = ({ kind }: Step): boolean => ['sum', 'mean', 'matmul', 'softmax', 'logsumexp'].includes(kind);
+
+/** The last first. */
 export function sumsOf(formula: Formula): SumId[] {
-  const signatures = signaturesOf(formula);
-  const sums = [...rolesOf(formula)].flatMap(([step, { isInAttention }]) =>
-    ['sum', 'mean', 'matmul', 'softmax', 'logsumexp'].includes(step.kind) && !isInAttention ? [step] : [],
-  );
-  const bySignature = new Map(sums.toReversed().map((step) => [signatures.get(step) as number, step]));
-  return [...bySignature].flatMap(([signature, step]) =>
-    (isSoftmaxProduct(step) ? [false, true] : [false]).map((valuesOnly) => ({ signature, valuesOnly })),
-  );
+  const [signatures, roles] = [signaturesOf(formula), rolesOf(formula)];
+  const feedsSum = new Set<Step>();
+  const sums = new Map<number, SumId[]>();
+  for (const step of stepsOf(formula).toReversed()) {
+    if (isSum(step) || feedsSum.has(step)) for (const arg of step.args) feedsSum.add(arg);
+    const isInAttention = roles.get(step)?.isInAttention === true;
+    // Attention's softmax counts with the product that follows it.
+    if (!isSum(step) || (isInAttention && step.kind === 'softmax')) continue;
+    const isInner = isInAttention || (step.kind === 'matmul' && feedsSum.has(step));
+    const id = { signature: signatures.get(step) as number, isInner };
+    sums.set(id.signature, isSoftmaxProduct(step) ? KEY_SUMS.map((keySums) => ({ ...id, keySums })) : [id]);
+  }
+  return [...sums.values()].flat();
 }
 
 /** A tile of queries under a window starts at a later key. */
@@ -70,23 +83,27 @@ export class Sum {
   readonly length: number;
   readonly elements: number;
   readonly step: Step;
-  readonly valuesOnly: boolean;
+  readonly id: SumId;
+  /** It is q·k. */
+  readonly isScore: boolean;
   /** The index of each tile's first element. */
   private readonly tiles = new Map<Step, number>();
   private readonly call: FormulaCall;
   private readonly values: StepValues;
-  private readonly weighsKeys: boolean;
+  /** Its terms count in a weighted mean's total. */
+  private readonly isInTotal: boolean;
 
   /** The formula must have the sum. */
-  constructor(call: FormulaCall, { signature, valuesOnly }: SumId) {
+  constructor(call: FormulaCall, id: SumId) {
     const steps = [...signaturesOf(call.formula)].flatMap(([step, own]) =>
-      own === signature && step.kind !== 'view' ? [step] : [],
+      own === id.signature && step.kind !== 'view' ? [step] : [],
     );
     this.call = call;
-    this.valuesOnly = valuesOnly;
+    this.id = id;
     this.values = new StepValues(call, VALUES_ONLY);
     [this.step] = steps;
-    this.weighsKeys = isSoftmaxProduct(this.step) && !valuesOnly;
+    this.isScore = rolesOf(call.formula).get(this.step)?.isInAttention === true;
+    this.isInTotal = id.keySums === 'both' || id.keySums === 'total';
     this.length = Math.max(...steps.map((step) => firstPlaceOf(step) + lastOf(step.args[0])));
     this.elements = 0;
     for (const step of steps) {
@@ -139,7 +156,7 @@ export class Sum {
     let count = 0;
     for (const [step, start] of this.tiles) {
       const [first, length, termAt] = [firstPlaceOf(step), lastOf(step.args[0]), this.termReader(step)];
-      const weights = this.weighsKeys ? this.values.rowsOf(step.args[0]) : undefined;
+      const weights = this.isInTotal ? this.values.rowsOf(step.args[0]) : undefined;
       for (let j = 0; j < elementsOf(step); j++) {
         if (Number.isNaN(shifts[start + j])) continue;
         const term = termAt(j);
@@ -157,13 +174,12 @@ export class Sum {
     return byPlace;
   }
 
-  /** The outputs if the kernel counts the terms so often. */
-  outputsWith(counts: TermCounts, arithmetic: Arithmetic): ExpectedOutputs {
+  /** The outputs if the kernel counts the terms at these places `times` times. */
+  outputsWith(places: ReadonlySet<number>, times: number, arithmetic: Arithmetic): ExpectedOutputs {
     return changedOutputs(this.call, arithmetic, (step, original) => {
       if (!this.tiles.has(original)) return undefined;
-      const [first, length] = [firstPlaceOf(original), lastOf(step.args[0])];
-      const inTile: TermCounts = (k) => (k < length ? counts(first + k) : 1);
-      return this.weighsKeys ? withKeyCounts(step, inTile) : withTermCounts(step, inTile);
+      const first = firstPlaceOf(original);
+      return withTermCounts(step, (k) => (places.has(first + k) ? times : 1), this.id.keySums) ?? step;
     }) as ExpectedOutputs;
   }
 
@@ -179,8 +195,8 @@ export class Sum {
       const row = Math.floor(j / width);
       const column = Math.floor(row / height) * width + (j % width);
       // A key that counts in the total too draws a weighted mean toward its own value.
-      const mean = this.weighsKeys ? result[j] : 0;
-      return (k) => at(a, row, k) * (at(b, column, k) - mean);
+      const mean = this.isInTotal ? result[j] : 0;
+      return (k) => at(a, row, k) * ((this.id.keySums === 'total' ? 0 : at(b, column, k)) - mean);
     };
   }
 
@@ -205,14 +221,6 @@ export class Sum {
   }
 }
 
-function joined(parts: readonly Float64Array[]): Float64Array {
+export function joined(parts: readonly Float64Array[]): Float64Array {
   return concatenated(parts, [parts.reduce((total, { length }) => total + length, 0)], 0);
-}
-
-/** Attention with its keys counted so often, both in the softmax's total and in the sum of values. */
-function withKeyCounts(product: Step, counts: TermCounts): Step {
-  const [left] = product.args;
-  const softmax = sourceOf(left);
-  const changed = { ...softmax, args: [weighed(softmax.args[0], counts, 'scores').step] };
-  return { ...product, args: product.args.with(0, softmax === left ? changed : { ...left, args: [changed] }) };
 }

@@ -1,5 +1,5 @@
 /** Which terms of a sum, lost or doubled, add up to its error. */
-import type { Sum, Terms } from './sums.ts';
+import type { Terms } from './sums.ts';
 
 const BLOCKS = Array.from({ length: 12 }, (_, power) => 2 ** (power + 1));
 /** A guess explains an error if it leaves under this share of its square. */
@@ -52,31 +52,30 @@ export class TermFit {
   private readonly terms: readonly Terms[];
   private readonly errors: Float64Array;
   private readonly squares: number;
-  /** For each element, the terms that have been taken, and their share of a weighted mean's total. */
+  /** For each element, the terms that have been taken, their repeats, and their share of a weighted mean's total. */
   private readonly taken: Float64Array;
+  private readonly repeated: Float64Array;
   private readonly shares: Float64Array;
   private touched: number[] = [];
   /** What losing those terms, and doubling them, adds to the errors' square. */
   private ifLost = 0;
   private ifDoubled = 0;
 
-  private constructor(terms: readonly Terms[], shifts: Float64Array) {
+  /** `shifts` say how far off each element is. */
+  constructor(terms: readonly Terms[], shifts: Float64Array) {
     const sizes = new Float64Array(shifts.length);
-    for (const { elements, values } of terms)
-      for (let i = 0; i < values.length; i++) sizes[elements[i]] += values[i] ** 2;
+    for (const { elements, values, repeats = values } of terms)
+      for (let i = 0; i < values.length; i++) sizes[elements[i]] += Math.max(values[i] ** 2, repeats[i] ** 2);
     const lengths = sizes.map(Math.sqrt);
-    for (const { elements, values } of terms)
-      for (let i = 0; i < values.length; i++) values[i] /= lengths[elements[i]] || 1;
+    for (const { elements, values, repeats = [] } of terms) {
+      for (const each of [values, repeats]) for (let i = 0; i < each.length; i++) each[i] /= lengths[elements[i]] || 1;
+    }
     this.terms = terms;
     this.errors = shifts.map((shift, j) => (lengths[j] > 0 ? shift / lengths[j] : 0));
     this.squares = this.errors.reduce((total, error) => total + error ** 2, 0);
     this.taken = new Float64Array(shifts.length);
+    this.repeated = new Float64Array(shifts.length);
     this.shares = new Float64Array(shifts.length);
-  }
-
-  static of(sum: Sum, shifts: Float64Array): TermFit | undefined {
-    const terms = sum.terms(shifts);
-    return terms && new TermFit(terms, shifts);
   }
 
   explains({ times, placesIn }: Guess): boolean {
@@ -124,18 +123,19 @@ export class TermFit {
   }
 
   private clear(): void {
-    for (const j of this.touched) this.taken[j] = this.shares[j] = 0;
+    for (const j of this.touched) this.taken[j] = this.repeated[j] = this.shares[j] = 0;
     [this.touched, this.ifLost, this.ifDoubled] = [[], 0, 0];
   }
 
   private add(place: number): void {
-    const { elements, values, shares } = this.terms[place];
+    const { elements, values, shares, repeats = values } = this.terms[place];
     for (let i = 0; i < values.length; i++) {
       const j = elements[i];
       if (this.taken[j] === 0) this.touched.push(j);
       this.ifLost -= this.missIn(j, -1);
       this.ifDoubled -= this.missIn(j, 1);
       this.taken[j] += values[i];
+      this.repeated[j] += repeats[i];
       if (shares.length > 0) this.shares[j] += shares[i];
       this.ifLost += this.missIn(j, -1);
       this.ifDoubled += this.missIn(j, 1);
@@ -145,6 +145,6 @@ export class TermFit {
   /** The square of what is left of one element's error, with the taken terms counted `more` times more. */
   private missIn(j: number, more: number): number {
     const total = Math.max(1 + more * this.shares[j], LEAST_TOTAL);
-    return (this.errors[j] - (more * this.taken[j]) / total) ** 2;
+    return (this.errors[j] - (more > 0 ? this.repeated[j] : -this.taken[j]) / total) ** 2;
   }
 }

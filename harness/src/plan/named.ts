@@ -1,6 +1,6 @@
 import { type Case, repairedCase, workOf } from '../case.ts';
 import type { Row } from '../case-maker.ts';
-import { cached } from '../helpers.ts';
+import { cached, spread } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params } from '../params.ts';
 import type { Level } from '../report.ts';
@@ -22,15 +22,6 @@ function inConventions(kernel: TestedKernel, row: Row, changes: Params = {}): Na
   const takes = Object.entries(kernel.conventions).every(([name, values]) => values.includes(row[name] ?? values[0]));
   const testCase = takes ? repairedCase(kernel.spec, { ...kernel.usualConventions, ...row, ...changes }) : undefined;
   return testCase === undefined ? [] : [{ ...testCase, level: row.level }];
-}
-
-/** `count` items, evenly spaced, starting further on for each `turn`. */
-function spread<T>(items: readonly T[], count: number, turn: number): T[] {
-  if (items.length <= count) return [...items];
-  return Array.from(
-    { length: count },
-    (_, index) => items[(Math.floor((index * items.length) / count) + turn) % items.length],
-  );
 }
 
 /** The rows that leave a param open, with that param set. */

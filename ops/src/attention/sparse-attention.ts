@@ -22,7 +22,7 @@ import {
   weightedValues,
   withSinks,
 } from './attend.ts';
-import { KEYS_SWEPT, SINK_WITHOUT_WEIGHT } from './probes.ts';
+import { KEYS_SWEPT, PROBES, SINK_WITHOUT_WEIGHT } from './probes.ts';
 import { keys, type Profile, profileFamilies, profileFamily, queries, sinks, UNIFORM } from './profiles.ts';
 import { FINITE_FLOOR, TILE } from './softmax.faults.ts';
 
@@ -128,6 +128,15 @@ export class SparseAttention extends AttentionSpec {
       picks: 5,
       scale: 1,
       input: 'far_below',
+    },
+    {
+      why: 'a finite mask must not pass for the row that leads',
+      level: 'narrow',
+      ...THIN,
+      head_dim: 64,
+      picks: 5,
+      scale: 1,
+      input: 'far_below_with_gaps',
     },
     { why: 'a token of DeepSeek-V4', level: 'full', tokens: 1, heads: 64, head_dim: 512, capacity: 4200, picks: 640 },
     { why: 'elements past 2²⁴', level: 'full', tokens: 2, heads: 2, head_dim: 512, capacity: 33_000, picks: 128 },
@@ -243,6 +252,11 @@ const SPARSE_FAMILIES: Record<string, Family> = {
     ),
     cover: ({ picks, tokens }) => ({ length: picks, turns: Math.ceil(picks / KEYS_SWEPT / tokens) }),
   },
+  far_below_with_gaps: profileFamily(
+    { ...PROBES.far_below, about: 'as `far_below`, with empty slots between the newest rows' },
+    (profile, params: Params, stream) =>
+      draw(profile, params, stream, (sizes, own, token) => withGaps(newest(sizes, own, token), own)),
+  ),
   one_hot: counting('every slot lists a one-hot row, and all score alike', () => true),
   every_fourth_out: listing(
     'rows with i % 4 = 2 are not listed, yet hold ordinary values',
