@@ -71,7 +71,7 @@ export function tensorflowOn({ backend, inspect, maxTaps = Infinity }: Subject):
       },
       short_conv: {
         supports: ({ width }) =>
-          width <= maxTaps || `its shader for more than ${maxTaps} taps takes too long to compile`,
+          width <= maxTaps || `its shader has code for each tap, so it is given ${maxTaps} at most`,
         run({ x, weight, state, y }, { tokens, channels, width }): void {
           tf.tidy(() => {
             const history = tf.concat([tensor(state, [width - 1, channels]), tensor(x, [tokens, channels])]);

@@ -16,5 +16,5 @@ function requireTexture(result: tf.Tensor): void {
   if (!texture) throw new Error('the result is in no texture, so no shader made it');
 }
 
-// The shader has code for each tap. With 1,031 of them, it runs out of time or fails to compile.
-export default tensorflowOn({ backend: 'webgl', inspect: requireTexture, maxTaps: 512 });
+// The shader has code for each tap. With hundreds it takes seconds to compile, and with 1,031 it fails to.
+export default tensorflowOn({ backend: 'webgl', inspect: requireTexture, maxTaps: 64 });

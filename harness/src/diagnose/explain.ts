@@ -6,6 +6,7 @@ import { findingOf } from '../recorder.ts';
 import type { Finding } from '../report.ts';
 import { DAMAGE_DIAGNOSES, type DamageKind } from '../trial/damage.ts';
 import { adviseOn } from './advice.ts';
+import { describeLostTermsBesideRounding } from './beside-rounding.ts';
 import { failsWhen } from './fails-when.ts';
 import type { KnownFault } from './fault-context.ts';
 import type { Group, Observation } from './group.ts';
@@ -103,7 +104,11 @@ async function diagnose(
   }
   if (history !== undefined || symptom !== 'wrong') return { diagnosis: history };
   const pattern = patternOf(largeRun, reproduction.testCase) ?? patternOf(reproduction.rerun, reproduction.testCase);
-  return { diagnosis: (await describeLostTerms(members, investigation)) ?? factor ?? asRounding ?? pattern };
+  const cause =
+    (await describeLostTerms(members, investigation)) ??
+    factor ??
+    (await describeLostTermsBesideRounding(members, investigation));
+  return { diagnosis: cause ?? asRounding ?? pattern };
 }
 
 /** Names the stage too. Where none was asked for, the output that is wrong does not say where the fault is. */

@@ -1,6 +1,7 @@
 /** One row, or a probe whose rows are alike, is off by a factor whatever the bug. So all failures must share it. */
+import { isNarrow } from '../dtype.ts';
 import { judge } from '../trial/judge.ts';
-import { dot, errorsOf, median } from './error-shape.ts';
+import { dot, errorsOf, mean, median } from './error-shape.ts';
 import type { Sample } from './match.ts';
 
 /** Fewer elements fit any factor too easily. */
@@ -10,7 +11,7 @@ const MAX_LEFT = 0.1;
 /** In a narrow kernel, rounding is a good part of the error in some cases. */
 const MAX_LEFT_IF_NOISY = 0.4;
 const MIN_SHARE_ALIKE = 0.8;
-const MAX_DECIMALS = 6;
+const MAX_DECIMALS = { f32: 6, narrow: 3 };
 
 /** `y is off by a constant factor of 1.02`, if that explains these failures. */
 export function describeFactor(failures: readonly Sample[]): string | undefined {
@@ -29,8 +30,11 @@ export function describeFactor(failures: readonly Sample[]): string | undefined 
   if (median(shares) > MAX_LEFT || alike.length < MIN_SHARE_ALIKE * shares.length) return undefined;
 
   // Only the digits that stand out of the rounding.
-  const noise = Math.abs(off) * Math.sqrt(median(shares));
-  const decimals = Math.max(0, Math.min(MAX_DECIMALS, Math.ceil(-Math.log10(noise))));
+  const noise = Math.abs(off) * Math.sqrt(mean(alike));
+  const decimals = Math.max(
+    0,
+    Math.min(isNarrow(outputs[operand].dtype) ? MAX_DECIMALS.narrow : MAX_DECIMALS.f32, Math.ceil(-Math.log10(noise))),
+  );
   const factor = Number((1 + off).toFixed(decimals));
   return factor === 0 || factor === 1 ? undefined : `${operand} is off by a constant factor of ${factor}`;
 }
