@@ -11,6 +11,8 @@ export interface Expected {
   typicalRadius?(): Float64Array;
   /** Where each row must add up to 1: to within how much, short of rounding to the output's type. */
   totalRadius?(): number;
+  /** Where rounding has no bias: how far from 1 the factor may be that best fits the output to its values. */
+  gainRadius?(): number;
   /** An element with an infinite radius may be NaN or infinite: a divisor may be zero, or an f16 operand overflow. */
   readonly mayBeUndefined?: boolean;
   /** What a failure says first, where the rule is about the whole output. */

@@ -22,6 +22,8 @@ export interface Family<P, O> {
   readonly about: string;
   /** Its elements are independent draws: see `Arithmetic.independent`. */
   readonly independent?: boolean;
+  /** Its rows are unlike each other and of ordinary size, so no rounding is common to them: the output's gain is judged. */
+  readonly spread?: boolean;
   /** It has values that f16 cannot hold, so a kernel that declares f16 does not get it. */
   readonly pastF16?: boolean;
   /** Whether it makes sense for these params. Default: always. */

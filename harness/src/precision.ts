@@ -91,6 +91,10 @@ export function isNarrowPrecision(precision: Precision): boolean {
   return formatsOf(precision).some((format) => format !== 'f32');
 }
 
+export function sumsInF32(precision: Precision): boolean {
+  return sumRoles.every((role) => sumFormatOf(precision, role) === 'f32');
+}
+
 /** 8-bit blocks keep their step in f16. */
 export function usesF16(precision: Precision): boolean {
   return formatsOf(precision).some((format) => format === 'f16' || format === 'q8');
@@ -132,6 +136,8 @@ export interface Arithmetic extends Precision {
   readonly looseF16: boolean;
   /** The inputs are independent draws, so rounding errors cancel like √n. */
   readonly independent: boolean;
+  /** Every intermediate is spread over many steps of any format: see `Family.spread`. */
+  readonly spread?: boolean;
   /** Of errors that cancel so, the radius holds one deviation: what the root mean square of a row stays below. */
   readonly typical?: boolean;
   /** Nobody will read the radii, so the costly ones may be left at zero. */

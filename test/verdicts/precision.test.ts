@@ -1,6 +1,7 @@
 // Kernels of 16 and 8 bits, written here with their own rounding, on the few cases that tell.
 import { roundTo } from '@opdiff/harness/float';
 import { describe, expect, test } from 'vitest';
+import { convKernel } from '../blocks/conv-kernel.ts';
 import { caseOf, check, matvec } from './support.ts';
 
 const f16 = (value) => roundTo('f16', value);
@@ -8,7 +9,10 @@ const bf16 = (value) => roundTo('bf16', value);
 
 async function outcomeOf(id, precision, run) {
   const testCase = caseOf(id);
-  const { results, notes } = await check(() => ({ [testCase.spec.name]: { precision, run } }), { cases: [testCase] });
+  // There is nothing to shrink to, which spares the search.
+  const supports = (params) => Object.entries(params).every(([name, value]) => testCase.params[name] === value);
+  const ops = () => ({ [testCase.spec.name]: { precision, supports, run } });
+  const { results, notes } = await check(ops, { cases: [testCase] });
   return { ...results[0], notes };
 }
 
@@ -25,7 +29,9 @@ function attention({ cache = Number, weight = Number, score = (a, b) => a + b, v
     const weights = scores.map((each) => Math.exp(each - Math.max(...scores)));
     const total = weights.reduce((a, b) => a + b);
     y.set(
-      y.map((_, i) => keys.reduce((sum, key) => value(sum, weight(weights[key]) * column(cache_v, key)[i]), 0) / total),
+      y.map(
+        (_, i) => keys.reduce((sum, key) => value(sum, weight(weights[key], key) * column(cache_v, key)[i]), 0) / total,
+      ),
     );
   };
 }
@@ -116,6 +122,32 @@ test('a row fails where each of its elements is within its radius, but all are t
   };
   expect((await outcomeOf(id, { operands: 'bf16' }, offBy(0.03))).status).toBe('pass');
   expect((await outcomeOf(id, { operands: 'bf16' }, offBy(0.12))).reason).toMatch(/^a row's errors are together/);
+});
+
+test('a long chain that is 2% off fails by its gain, though each element is within its radius', async () => {
+  const id = 'lfm2_conv_block:tokens=259,hidden=16,width=3,input=many_rows';
+  const times = (factor) => (operands, params) => {
+    convKernel()(operands, params);
+    operands.out.set(operands.out.map((value) => value * factor));
+  };
+  expect((await outcomeOf(id, { operands: 'bf16' }, times(1))).status).toBe('pass');
+  for (const factor of [1.02, 0.98]) {
+    expect((await outcomeOf(id, { operands: 'bf16' }, times(factor))).reason).toMatch(/as a whole it is (1\.0|0\.9)/);
+    expect((await outcomeOf(id, { operands: 'bf16', rounding: 'any' }, times(factor))).status).toBe('pass');
+  }
+});
+
+test('a key that one head alone loses fails', async () => {
+  const id = 'attention:tokens=1,heads=3,kv_heads=1,head_dim=64,cache_len=500,input=stretch';
+  const losing = (lost) => (operands, params) => {
+    for (let head = 0; head < params.heads; head++) {
+      const [q, y] = [operands.q, operands.y].map((rows) => rows.subarray(head * 64, (head + 1) * 64));
+      const weight = (value, key) => (head === 2 && key === lost ? 0 : bf16(value));
+      attention({ weight })({ ...operands, q, y }, params);
+    }
+  };
+  expect((await outcomeOf(id, { operands: 'bf16' }, losing(-1))).status).toBe('pass');
+  expect((await outcomeOf(id, { operands: 'bf16' }, losing(383))).status).toBe('fail');
 });
 
 test('a softmax whose scores are too large for bf16 must still add up to 1, and the report says how loose that is', async () => {

@@ -20,6 +20,10 @@ const MAX_UNROLLED = 129;
 /** Every place along a sum of these lengths decides an output. The longer ones are for narrow kernels. */
 const SWEPT_LENGTHS = [261, 1031, 4133];
 const LONGEST_SUM = 65_571;
+/** Enough for the rows' own roundings to average out. */
+const SPREAD_ROWS = 259;
+
+const narrow = (row: Row): Row => ({ ...row, level: 'narrow' });
 
 class CaseMaker {
   readonly defaults: Case;
@@ -141,7 +145,6 @@ function sweepRows(spec: Traced, maker: CaseMaker, name: string): Row[] {
       maker.row(why, { [partner]: Math.min(Math.ceil(length / terms), maker.limitOf(partner)), [name]: length, input }),
     );
   const sweeps = ['sweep', 'sweep_last'].filter((input) => input in spec.families);
-  const narrow = (row: Row): Row => ({ ...row, level: 'narrow' });
   return [
     ...lengths.flatMap((length, index) =>
       sweeps.flatMap((input) => covering(length, TERMS_SWEPT, input)).map((row) => (index > 0 ? narrow(row) : row)),
@@ -164,6 +167,7 @@ export function probeCases(spec: Traced): Row[] {
   const maker = new CaseMaker(spec, defaults);
   const { axes } = maker;
   const has = (input: string): boolean => input in spec.families;
+  const usualSizes = Object.fromEntries(axes.map((name) => [name, defaults.params[name]]));
   const widest = axes.findLast((name) => !maker.isReduced(name) && maker.limitOf(name) === Infinity);
   const choices = [{}, ...settingsOf(spec).filter((setting) => typeof Object.values(setting)[0] !== 'number')];
   return [
@@ -171,6 +175,12 @@ export function probeCases(spec: Traced): Row[] {
     ...choices.flatMap((choice) =>
       maker.row('numbers that no format rounds', { ...choice, ...(widest && { [widest]: 2053 }), input: 'held' }),
     ),
+    ...axes
+      .filter((name) => !maker.isReduced(name) && maker.limitOf(name) === Infinity)
+      .flatMap((name) =>
+        maker.row('a wrong scale shows over many rows', { ...usualSizes, [name]: SPREAD_ROWS, input: 'many_rows' }),
+      )
+      .map(narrow),
     ...['exact_scores', 'below_masks', 'far_below']
       .filter(has)
       .flatMap((input) => maker.row('scores that no rounding blurs', { input })),

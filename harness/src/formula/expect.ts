@@ -1,4 +1,5 @@
 /** A formula's outputs, as a kernel is judged against them. */
+import { gainRadius, judgesGain } from '../bounds/gain.ts';
 import { eachRun, perturb, signsOf, spreadRadius } from '../bounds/perturb.ts';
 import { softmaxTotalRadius } from '../bounds/softmax.ts';
 import type { Expected } from '../expected.ts';
@@ -36,18 +37,20 @@ class OwnRadii extends Evaluation {
 class PerturbedRun extends Evaluation {
   private readonly own: OwnRadii;
   private readonly run: number;
+  private readonly draw: string;
   private moved = 0;
 
-  constructor(call: FormulaCall, arithmetic: Arithmetic, own: OwnRadii, run: number) {
+  constructor(call: FormulaCall, arithmetic: Arithmetic, own: OwnRadii, run: number, draw = '') {
     super(call, { ...arithmetic, valuesOnly: true });
     this.own = own;
     this.run = run;
+    this.draw = draw;
   }
 
   protected override compute(step: Step): Expected {
     const { value } = super.compute(step);
     const radii = this.own.radii.get(step);
-    return { value: radii ? perturb(value, radii, this.run, signsOf(String(this.moved++))) : value };
+    return { value: radii ? perturb(value, radii, this.run, signsOf(String(this.moved++), this.draw)) : value };
   }
 }
 
@@ -79,6 +82,22 @@ function tighten(outputs: ExpectedOutputs, call: FormulaCall, arithmetic: Arithm
     );
     for (let i = 0; i < radius.length; i++) if (spread[i] < radius[i]) radius[i] = spread[i];
   }
+}
+
+/** Runs in which the inputs and constants move as well, since many outputs may share one. */
+function scatteredRuns(call: FormulaCall, arithmetic: Arithmetic): ExpectedOutputs[] {
+  const own = new OwnRadii(call, arithmetic);
+  own.outputs();
+  const holding = new Holding(arithmetic);
+  for (const step of stepsOf(call.formula).filter(({ isInteger }) => !isInteger)) {
+    if (step.kind === 'constant')
+      own.radii.set(
+        step,
+        step.values.map((value) => holding.constantRadius(value)),
+      );
+    if (step.kind === 'input') own.radii.set(step, holding.loadRadii(valuesOf(call.inputs[step.name])));
+  }
+  return eachRun((run) => new PerturbedRun(call, arithmetic, own, 0, String(run)).outputs());
 }
 
 function isCopy(step: Step): boolean {
@@ -128,6 +147,8 @@ export function expectationsOf(call: FormulaCall, arithmetic: Arithmetic, isFaul
   const hasRows =
     judgesRows && arithmetic.independent && [...rolesOf(formula).values()].some(({ isLastSum }) => isLastSum);
   const typical = once(() => new Evaluation(call, { ...arithmetic, typical: true }).outputs());
+  const runs = once(() => scatteredRuns(call, arithmetic));
+  const hasGain = judgesRows && judgesGain(arithmetic);
   let isLiteral: boolean | undefined = isFaulty || undefined;
   const finish = (name: string, { value, radius }: Expected): Expected => {
     if (radius === undefined) {
@@ -150,6 +171,15 @@ export function expectationsOf(call: FormulaCall, arithmetic: Arithmetic, isFaul
       value,
       radius,
       ...(hasRows && { typicalRadius }),
+      ...(hasGain &&
+        !isUnbounded && {
+          gainRadius: once(() =>
+            gainRadius(
+              value,
+              runs().map((run) => run[name].value),
+            ),
+          ),
+        }),
       ...(judgesRows &&
         !isUnbounded &&
         formula[name].kind === 'softmax' && {

@@ -168,7 +168,14 @@ const heldValues: Probe = () => (index, stream) => {
   return ((turn & 256 ? -1 : 1) * (128 + (turn & 127))) / (turn & 128 ? 64 : 128);
 };
 
+/** A bias would hide a wrong scale of what it is added to. */
+const spreadValues: Probe = (input, formula) => {
+  const isSmaller = stepsOf(formula).some((step) => step.kind === 'input' && step.shape.length > input.shape.length);
+  return isSmaller && isOnlyAdded(input, formula) ? () => 0 : (index, stream) => stream.uniform(index, -1, 1);
+};
+
 interface ProbeFamily {
+  readonly spread?: boolean;
   readonly about: string;
   readonly probe: Probe;
   readonly pastF16?: boolean;
@@ -180,6 +187,11 @@ interface ProbeFamily {
 
 const PROBES: Readonly<Record<string, ProbeFamily>> = {
   held: { about: 'powers of two, and numbers of 8 bits from 1 to 4: no format rounds them', probe: heldValues },
+  many_rows: {
+    about: 'values in ±1 and no bias: over many rows, a wrong scale stands out',
+    probe: spreadValues,
+    spread: true,
+  },
   sweep: {
     about: `each row has ${TERMS_SWEPT} terms that count, and the rows together cover every place`,
     probe: sweeping(TERMS_SWEPT, counted),
@@ -229,10 +241,10 @@ export function probeFamilies(
       });
       return { ...usual.draw(params, stream), ...Object.fromEntries(floats) };
     };
-    const { about, pastF16, covers } = family;
+    const { about, pastF16, spread, covers } = family;
     const cover = covers && ((params: Params) => coverOf(covers(formulaAt(params))));
     return suits(family, defaults)
-      ? [[name, { about, pastF16, cover, draw, suits: (params) => suits(family, params) }]]
+      ? [[name, { about, pastF16, spread, cover, draw, suits: (params) => suits(family, params) }]]
       : [];
   });
   return Object.fromEntries(families);

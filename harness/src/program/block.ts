@@ -1,4 +1,5 @@
 /** A fused block: an op whose spec is a graph of other ops. */
+import { judgesGain } from '../bounds/gain.ts';
 import type { Accepts } from '../device.ts';
 import type { Expected } from '../expected.ts';
 import type { ExpectedOutputs, Tensors } from '../fault.ts';
@@ -68,7 +69,14 @@ export function expectBlock(
     });
   }
   const source = 'calls' in arithmetic ? 'program' : 'kernel';
-  const setting: Setting = { variables: {}, source, precision: arithmetic, gpu: arithmetic.looseF16, ownBounds: true };
+  const setting: Setting = {
+    variables: {},
+    source,
+    precision: arithmetic,
+    gpu: arithmetic.looseF16,
+    ownBounds: true,
+    judgesGain: source === 'kernel' && judgesGain(arithmetic),
+  };
   const graph = { ...wiring.graph, nodes: wiring.graph.nodes.map((node) => asComputed(node, arithmetic)) };
   const operandOf = new Map(Object.entries(wiring.outputs).map(([operand, { name }]) => [name, operand]));
   const observed: Observed = ({ name }) => got[operandOf.get(name) ?? ''];

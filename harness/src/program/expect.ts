@@ -12,7 +12,7 @@ import { asOperands, evaluate, expectedOf } from './interpret.ts';
 import { NearTies } from './near-ties.ts';
 import { F32_RUNS, propagate } from './propagate.ts';
 import { arithmeticOf, type Setting, signsIn } from './setting.ts';
-import { expectedOfSpan, type SpanExpected, wrongScale } from './span.ts';
+import { expectedOfSpan, type SpanExpected, withGainRadius, withScaleJudged } from './span.ts';
 import { estimateOfWays, expectedOfWays } from './ways.ts';
 
 export interface StageCheck {
@@ -86,7 +86,8 @@ function* checkCall(
       if (got && ways) return expectedOfWays(ways, operand, got, setting);
       const before = inputs[operand]?.trust === 'exact' ? inputs[operand].center : undefined;
       const span = expectedOfSpan(recomputed()[operand], got, before);
-      return (got && setting.unbiased && wrongScale(recomputed()[operand], got)) || span;
+      if (got && setting.unbiased) return withScaleJudged(recomputed()[operand], got, span);
+      return setting.judgesGain && !(operand in inputs) ? withGainRadius(recomputed()[operand], span) : span;
     });
     const isUnusable = got?.dtype === 'i32' && chosen === undefined && judgeOutput(got, expected()).wrong > 0;
     if (got && !isUnusable) estimates.set(stage.name, adopted(stage, got, setting));

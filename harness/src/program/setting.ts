@@ -30,6 +30,8 @@ export interface Setting {
   readonly waysOf?: (node: Node, inputs: Estimates) => Way[] | undefined;
   /** It is known to round to nearest throughout, so no run stands for a bias, and a stage's scale is judged too. */
   readonly unbiased?: boolean;
+  /** The inputs and the precision are such that each span's gain can be judged. */
+  readonly judgesGain?: boolean;
   /** What every float stage is rounded to, whatever the graph says. */
   readonly activations?: FloatType;
   /** It gets WGSL's allowances for `sin`, `cos` and f16. */

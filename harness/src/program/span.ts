@@ -1,8 +1,10 @@
 /** What is allowed to a stage that comes from several ops: a span. */
-import { MARGIN } from '../bounds/perturb.ts';
+import { errorSums, gainRadius } from '../bounds/gain.ts';
+import { MARGIN, RUNS } from '../bounds/perturb.ts';
 import { formatValue, radiusIn } from '../compare.ts';
 import type { Expected } from '../expected.ts';
 import { mapValues, type Tensor, valuesOf } from '../tensor.ts';
+import { withGainWithin } from '../trial/rows.ts';
 import { type Estimate, f32Error, radiusOf, rootMeanSquare } from './estimate.ts';
 
 export interface SpanExpected extends Expected {
@@ -57,22 +59,13 @@ export function expectedOfSpan(estimate: Estimate, got?: Tensor, before?: Tensor
 /** One code in 127. Below that, f16's share counts, which is not all noise: every token reads the same rounded values. */
 const MIN_SCALE_LIMIT = 1 / 127;
 
-/** Σ error·value and Σ error², over a range. */
-function errorSums(got: Float64Array, value: Float64Array, start: number, end: number): [number, number] {
-  let [along, squares] = [0, 0];
-  for (let i = start; i < end; i++) {
-    along += (got[i] - value[i]) * value[i];
-    squares += (got[i] - value[i]) ** 2;
-  }
-  return [along, squares];
-}
-
 /**
  * The factor that best fits an output to its values is 1 + Σ error·value / Σ value². Roundings to nearest have no bias
  * and differ from token to token, so the tokens' shares of that sum add as squares, and the runs give each one's
  * size. To second order noise does bias a result, by about its own square.
  */
-function scaleLimit(value: Float64Array, runs: readonly Tensor[], size: number): number {
+function scaleLimit(value: Float64Array, runs: readonly Tensor[]): number {
+  const size = errorSums(value, value)[2];
   const length = value.length / runs[0].shape[0];
   let [variance, noise] = [0, 0];
   for (const run of runs.map(valuesOf)) {
@@ -87,21 +80,14 @@ function scaleLimit(value: Float64Array, runs: readonly Tensor[], size: number):
   return Math.max(MIN_SCALE_LIMIT, MARGIN * deviation + noise);
 }
 
-/**
- * A stage that is 2% too large can hide under each element's 8-bit noise, but not in the mean over all of them. If its
- * scale is off, this is a radius that it passes by as much as its scale passes the limit.
- */
-export function wrongScale({ center, runs }: Estimate, got: Tensor): SpanExpected | undefined {
-  if (runs === undefined || got.dtype === 'i32') return undefined;
-  const [value, values] = [valuesOf(center), valuesOf(got)];
-  const size = value.reduce((total, element) => total + element * element, 0);
-  const excess = errorSums(values, value, 0, value.length)[0] / size;
-  const limit = scaleLimit(value, runs, size);
-  if (!(Number.isFinite(excess) && Math.abs(excess) > limit)) return undefined;
-  const worst = values.reduce((largest, element, i) => Math.max(largest, Math.abs(element - value[i])), 0);
-  return {
-    value,
-    radius: new Float64Array(value.length).fill((worst * limit) / Math.abs(excess)),
-    detail: `as a whole it is ${formatValue(1 + excess, 4)} times its values, allowed 1 ± ${formatValue(limit, 2)}`,
-  };
+/** For an engine that is known to have no bias: the stage fails if its scale is off. */
+export function withScaleJudged({ center, runs }: Estimate, got: Tensor, span: SpanExpected): SpanExpected {
+  if (runs === undefined || got.dtype === 'i32') return span;
+  return withGainWithin(scaleLimit(valuesOf(center), runs), valuesOf(got), span);
+}
+
+/** With the gain that rounding allows, from the runs that draw a sign for each element. */
+export function withGainRadius({ runs }: Estimate, span: SpanExpected): SpanExpected {
+  if (runs === undefined) return span;
+  return { ...span, gainRadius: () => gainRadius(span.value, runs.slice(0, RUNS / 2).map(valuesOf)) };
 }

@@ -80,7 +80,13 @@ export async function checkNarrowFaults(spec: OpSpec, kind: NarrowKind, seed: nu
   const known = mutantsOf(spec).filter((mutant) => mutant.class !== 'precision' && mutant.name !== 'scale-off');
   const plain = [...known, ...slipsOf(spec).map((slip) => mutantOf(slip, false))];
   const inside = isQ8 ? [...plain.map((mutant) => quantizing(mutant, Math.round)), ...quantizerSlips()] : plain;
-  const mutants = inside.map((mutant) => ({ ...mutant, ...shell }));
+  // A whole block that truncates may honestly be 2% off.
+  const isNearest = (index: number): boolean => spec.finalOutput !== undefined && index >= known.length;
+  const mutants = inside.map((mutant, index) => ({
+    ...mutant,
+    ...shell,
+    ...(isNearest(index) && { precision: kind.precision }),
+  }));
   const scores = await checkFaults(spec, { seed, cases: small }, mutants);
   const open = mutants.filter((_, index) => !scores[index].caught);
   const missed = survivors(open, large, seed);

@@ -27,7 +27,7 @@ function percentSlips(spec: OpSpec): KnownFault[] {
     ({ access, dtype }) => access === 'write' && dtype !== 'i32',
   );
   return Object.entries(FACTORS).flatMap(([way, factor]) => [
-    ...written.slice(0, 1).map(({ name }) =>
+    ...[spec.finalOutput ?? written[0]?.name ?? []].flat().map((name) =>
       slip(`${name}-2%-${way}`, 'formula', ({ reference }) =>
         mapRecord(reference(), ({ value }, output) => ({
           value: output === name ? value.map((each) => each * factor) : value,
@@ -65,8 +65,6 @@ function termSlips(spec: DerivedSpec): KnownFault[] {
   );
 }
 
-/** None for a fused block, whose 16-bit stages may honestly be further off than that. */
 export function slipsOf(spec: OpSpec): KnownFault[] {
-  if (spec.finalOutput !== undefined) return [];
   return [...percentSlips(spec), ...(isDerived(spec) ? termSlips(spec) : [])];
 }

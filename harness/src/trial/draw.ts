@@ -48,9 +48,9 @@ export class DrawnCase implements Case {
   }
 
   arithmetic(precision: Precision, gpu: boolean): Arithmetic {
-    const independent = this.spec.families[String(this.params.input)].independent === true;
+    const { independent = false, spread = false } = this.spec.families[String(this.params.input)];
     const looseTrig = gpu && this.spec.usesTrig;
-    return { ...precisionIn(precision, this.params), looseTrig, looseF16: gpu, independent, valuesOnly: false };
+    return { ...precisionIn(precision, this.params), looseTrig, looseF16: gpu, independent, spread, valuesOnly: false };
   }
 
   /** Computed once for all the backends that share the arithmetic. */

@@ -1,4 +1,5 @@
 /** Rows are judged as well as elements: an error that hides under each element's worst case shows in their sum. */
+import { gainOf, UNSEEN_GAIN } from '../bounds/gain.ts';
 import { sum } from '../bounds/sum.ts';
 import { DEVIATIONS } from '../bounds/units.ts';
 import { formatValue, radiusIn } from '../compare.ts';
@@ -60,7 +61,28 @@ function withTotalsJudged(got: Tensor, expected: Expected): Expected {
   return expected;
 }
 
+/** The same expectation, or else a radius that the output passes by as much as its gain passes `limit`. */
+export function withGainWithin(limit: number, got: Float64Array, expected: Expected): Expected {
+  const { value } = expected;
+  const gain = gainOf(got, value);
+  if (!(Math.abs(gain) > limit)) return expected;
+  const worst = got.reduce((largest, element, i) => Math.max(largest, Math.abs(element - value[i]) || 0), 0);
+  return {
+    value,
+    radius: new Float64Array(value.length).fill((worst * limit) / Math.abs(gain)),
+    detail: `as a whole it is ${formatValue(1 + gain, 4)} times its values, allowed 1 ± ${formatValue(limit, 2)}`,
+  };
+}
+
+function withGainJudged(got: Tensor, expected: Expected): Expected {
+  if (expected.gainRadius === undefined) return expected;
+  const values = valuesOf(got);
+  // This spares nearly every honest kernel the perturbed runs.
+  if (!(Math.abs(gainOf(values, expected.value)) > UNSEEN_GAIN)) return expected;
+  return withGainWithin(expected.gainRadius(), values, expected);
+}
+
 /** The same expectation, unless a row fails: then its radii are narrowed, so that its elements show as wrong. */
 export function withRowsJudged(got: Tensor, expected: Expected): Expected {
-  return withTotalsJudged(got, withSpreadJudged(got, expected));
+  return withGainJudged(got, withTotalsJudged(got, withSpreadJudged(got, expected)));
 }

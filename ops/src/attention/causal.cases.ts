@@ -1,7 +1,7 @@
 import type { EdgeCase } from '@opdiff/harness/spec';
 import { each } from '../each.ts';
 import { type CausalParams, positionsSeen } from './causal.ts';
-import { sweepCover } from './probes.ts';
+import { KEYS_SWEPT, sweepCover } from './probes.ts';
 
 /** Few and narrow heads, for the cases that are about the keys. */
 export const THIN = { heads: 2, kv_heads: 1, head_dim: 8 };
@@ -43,7 +43,16 @@ const PROBE_CASES: EdgeCase<CausalParams>[] = [
       scale: 1,
     },
   ]),
-  { why: 'the maximum creeps up over many tiles', ...probing('creeping', 2053, 1, 1, 2) },
+  ...[probing('stretch', 4133, 1, 8, 64), probing('stretch', 1031, 9, 4, 64)].map((sizes) => ({
+    why: 'every key counts in every head',
+    level: 'narrow' as const,
+    ...sizes,
+  })),
+  { why: 'a long context in several heads', tokens: 1, heads: 8, kv_heads: 2, head_dim: 4, cache_len: 4132 },
+  ...[2053, 8221].map((keys) => ({
+    why: 'the maximum creeps up over many tiles',
+    ...probing('creeping', keys, 1, 1, 2),
+  })),
   ...[
     { ...probing('exact_scores', 4133, 1, 8, 8), scale: 0.25 },
     { ...probing('exact_scores', 1031, 65, 1, 8), scale: 0.25 },
@@ -54,10 +63,14 @@ const PROBE_CASES: EdgeCase<CausalParams>[] = [
   { why: 'every element of a head decides a score', level: 'narrow', ...probing('exact_scores', 66, 65, 8, 512) },
 ];
 
-/** The families of a causal attention, whose sweep knows how many turns it takes. */
+/** The families of a causal attention, whose sweeps know how many turns they take. */
 export function withCover<F extends object>(families: Record<string, F>): Record<string, F> {
   const cover = (params: CausalParams): object => sweepCover(params, positionsSeen(params));
-  return { ...families, sweep: { ...families.sweep, cover } };
+  const byStretches = (params: CausalParams): object => {
+    const length = positionsSeen(params);
+    return { length, turns: Math.ceil(length / KEYS_SWEPT / params.head_dim) };
+  };
+  return { ...families, sweep: { ...families.sweep, cover }, stretch: { ...families.stretch, cover: byStretches } };
 }
 
 /** A long prompt is thin only under a window, and a window matters only with keys behind it. */

@@ -81,6 +81,20 @@ export const PROBES: Readonly<Record<string, Profile>> = {
   one_hot: byClass('the queries share out all the keys, whose values are one-hot by position', (keys, classes) =>
     Math.min(classes, Math.ceil(keys / KEYS_SWEPT)),
   ),
+  stretch: {
+    about: `every query of every head sees the same stretch of keys alike, and each output counts ${KEYS_SWEPT} of them`,
+    probe(plan) {
+      const { head_dim, scale, span } = plan;
+      const isLive = (position: number): boolean =>
+        Math.floor((span.last - position) / (KEYS_SWEPT * head_dim)) === turnOf(plan);
+      return {
+        query: (_, element) => Number(element === 0),
+        key: (position, element) => (element > 0 || isLive(position) ? 0 : -2 * powerOfTwoBelow(128 / scale)),
+        value: (position, element) => (element !== position % head_dim ? 0 : isOddlyPlaced(position) ? -1 : 1),
+        sink: SINK_WITHOUT_WEIGHT,
+      };
+    },
+  },
   exact_scores: {
     about:
       'each query reads one element of the keys. The first key scores 0 and has no value, and the others −1 to −64',

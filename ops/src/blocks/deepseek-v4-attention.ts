@@ -20,7 +20,9 @@ import {
   ODD_TABLE,
   operand,
   rotationOf,
+  SPREAD_CASE,
   stage,
+  withSpread,
 } from './parts.ts';
 
 const params = {
@@ -139,13 +141,14 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
   readonly miswirings = MISWIRINGS;
   override readonly faults = this.wiringFaults();
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  readonly families: Record<string, Family<Params, Operands>> = withSpread({
     uniform: family('consecutive positions; rows that no token lists hold poison'),
     [ODD_TABLE]: family('the same, with frequencies that follow no theta'),
     last_rows: family('every token lists the last rows', lastRows),
-  };
+  });
 
   readonly cases: EdgeCase<Params>[] = [
+    SPREAD_CASE,
     { why: 'a decode step', tokens: 1 },
     { why: 'groups of one head, and no width a multiple of 4', hidden: 17, q_rank: 9, heads: 3, groups: 3, o_rank: 11 },
     { why: 'scaled frequencies, and an eps that counts', input: ODD_TABLE, eps: 0.25 },

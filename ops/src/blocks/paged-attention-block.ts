@@ -23,7 +23,9 @@ import {
   ODD_TABLE,
   operand,
   rotationOf,
+  SPREAD_CASE,
   stage,
+  withSpread,
 } from './parts.ts';
 
 const params = {
@@ -120,15 +122,16 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
   readonly miswirings = MISWIRINGS;
   override readonly faults = this.wiringFaults();
 
-  readonly families: Record<string, Family<Params, Operands>> = {
+  readonly families: Record<string, Family<Params, Operands>> = withSpread({
     uniform: family('blocks out of order; slots from cache_len on, and free blocks, hold poison'),
     [ODD_TABLE]: family('the same, with frequencies that follow no theta'),
     windowed: family('positions before the window hold poison too', ({ cache_len, window }) =>
       window === 0 ? 0 : cache_len - window + 1,
     ),
-  };
+  });
 
   readonly cases: EdgeCase<Params>[] = [
+    SPREAD_CASE,
     { why: 'a decode step that opens a block', tokens: 1, cache_len: 8 },
     { why: 'a prompt into an empty cache, with no window', tokens: 5, cache_len: 0, window: 0 },
     { why: 'scaled frequencies, and an eps and a scale that count', input: ODD_TABLE, eps: 0.25, scale: 1 },

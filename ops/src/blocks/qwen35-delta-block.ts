@@ -17,6 +17,7 @@ import {
   NORM_EPS,
   NORM_WEIGHT,
   operand,
+  SPREAD_CASE,
   stage,
 } from './parts.ts';
 
@@ -77,8 +78,11 @@ const MATRICES = { in_proj_qkv: MATRIX, in_proj_a: MATRIX, in_proj_b: MATRIX, in
 /** A head keeps about two thirds of its state for each token, so the state and the new tokens both count. */
 const VECTORS = { taps: uniform(-1, 1), a_log: uniform(-2, 0), dt_bias: uniform(-1, 1), norm: NORM_WEIGHT };
 
-function family(about: string, state: Source): Family<Params, Operands> {
-  return { about, draw: () => ({ x: ACTIVATIONS, ...MATRICES, ...VECTORS, conv_state: state, state }) };
+/** Rounding neither builds up in the state, nor is blown up by a q·k that cancels: SiLU cuts off large negatives. */
+const QUIET = { taps: uniform(-8, 8), a_log: uniform(1, 2), dt_bias: uniform(1, 2) };
+
+function family(about: string, state: Source, vectors = {}): Family<Params, Operands> {
+  return { about, draw: () => ({ x: ACTIVATIONS, ...MATRICES, ...VECTORS, ...vectors, conv_state: state, state }) };
 }
 
 export class Qwen35DeltaBlock extends BlockSpec<typeof params, Operands> {
@@ -102,9 +106,14 @@ export class Qwen35DeltaBlock extends BlockSpec<typeof params, Operands> {
   readonly families: Record<string, Family<Params, Operands>> = {
     uniform: family('in the middle of a sequence', uniform(-1, 1)),
     fresh: family('at the start of a sequence: both states are zero', constant(0)),
+    many_rows: {
+      ...family('heads that forget at once, with the gain judged too', uniform(-1, 1), QUIET),
+      spread: true,
+    },
   };
 
   readonly cases: EdgeCase<Params>[] = [
+    { ...SPREAD_CASE, tokens: 131, key_dim: 64, value_dim: 64 },
     { why: 'a decode step', tokens: 1 },
     { why: 'a prompt longer than the filter', tokens: 5, input: 'fresh' },
     { why: 'three value heads for a key head, of unlike sizes', value_heads: 6, key_dim: 9, value_dim: 11, eps: 0.25 },
