@@ -1,5 +1,4 @@
 /** An undeclared rounding fails many cases a little, and then no lost term reproduces the outputs. */
-import { spread } from '../helpers.ts';
 import type { Observation } from './group.ts';
 import { describeLostTerms } from './lost-terms.ts';
 import type { Investigation } from './reproduce.ts';
@@ -14,15 +13,16 @@ export async function describeLostTermsBesideRounding(
   failures: readonly Observation[],
   investigation: Investigation,
 ): Promise<string | undefined> {
-  const large = failures.filter(({ result }) => (result.error ?? 0) > LARGE_ERROR);
-  if (large.length === failures.length || investigation.kernel.standIn) return undefined;
+  const errorOf = ({ result }: Observation): number => result.error ?? 0;
+  if (investigation.kernel.standIn || failures.every((each) => errorOf(each) > LARGE_ERROR)) return undefined;
   const kernel = investigation.kernel.declaring({ operands: 'bf16', accumulate: 'bf16' });
   const rerun: Investigation['rerun'] = (testCase) => investigation.rerun(testCase, kernel);
-  const affordable = large.filter(({ cost }) => cost <= MAX_WORK);
+  const affordable = failures.filter(({ cost }) => cost <= MAX_WORK).sort((a, b) => errorOf(b) - errorOf(a));
   const standing: Observation[] = [];
-  for (const failure of spread(affordable, MAX_RERUNS)) {
+  for (const failure of affordable.slice(0, MAX_RERUNS)) {
     if ((await rerun(failure.testCase))?.trial.symptom === 'wrong') standing.push(failure);
   }
+  if (standing.length === affordable.length) return undefined;
   const description = await describeLostTerms(standing, { ...investigation, rerun });
   return description && `${description}; the smaller errors may have another cause`;
 }

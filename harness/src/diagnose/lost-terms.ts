@@ -3,6 +3,7 @@ import { type Case, elementsOf, repairedCase, sizeNames, workOf } from '../case.
 import type { ExpectedOutputs } from '../fault.ts';
 import { type DerivedSpec, isDerived } from '../formula/derive.ts';
 import { cached, spread } from '../helpers.ts';
+import { judge } from '../trial/judge.ts';
 import { formatCount, listSome } from '../words.ts';
 import { isFiniteResult, type Observation } from './group.ts';
 import { fits, reproduces, type Sample } from './match.ts';
@@ -20,10 +21,11 @@ const MAX_WORK_OF_EFFECTS = 2 ** 25;
 const WORK_OF_A_CALL = 2 ** 14;
 const USUAL_HEAD = 128;
 const MAX_SUMS = 6;
-const MAX_PASSES = 8;
 const MAX_LEADS = 3;
 /** A fit may miss what another case's guess then explains. */
 const MAX_MISFITS = 1;
+/** An error nearer to the radius than this may be too much rounding for a fit. */
+const MIN_CLEAR_RATIO = 4;
 /** Among thousands of guesses, one fits a few numbers by chance. */
 const MIN_ELEMENTS_ALONE = 4;
 const MAX_ALTERNATIVES = 4;
@@ -51,17 +53,13 @@ function fitOf(sum: Sum, { drawn, outputs }: Sample): TermFit | undefined {
 class SumInCase {
   readonly sample: Sample;
   readonly sum: Sum;
-  private known?: { readonly fit: TermFit | undefined };
+  readonly fit: TermFit | undefined;
 
   constructor(sample: Sample, rank: number) {
     const { spec, inputs, params } = sample.drawn;
     this.sample = sample;
     this.sum = new Sum((spec as DerivedSpec).callOn(inputs, params), sumsIn(sample.drawn)[rank]);
-  }
-
-  get fit(): TermFit | undefined {
-    this.known ??= { fit: fitOf(this.sum, this.sample) };
-    return this.known.fit;
+    this.fit = fitOf(this.sum, sample);
   }
 
   placesOf(guess: Guess): number[] {
@@ -158,19 +156,14 @@ async function checkedOnTwin(lead: Lead, rank: number, run: Run): Promise<Lead |
   return inTwin.allows(guesses[0]) ? { ...lead, guesses } : undefined;
 }
 
-/** Where several guesses fit, those go that would have failed the same probe at another size or turn. */
-async function checkedOnPasses(lead: Lead, rank: number, run: Run, passes: readonly Case[]): Promise<Lead> {
-  const alike = passes.filter(({ params }) => params.input === lead.cited.sample.drawn.params.input);
-  let narrowed = lead;
-  for (const testCase of spread(alike.toReversed(), MAX_PASSES)) {
-    if (alternativesOf(narrowed).length === 1) break;
-    const sample = sumsIn(testCase).length > rank ? await run(testCase) : undefined;
-    const inPass = sample && new SumInCase(sample, rank);
-    const guesses = narrowed.guesses.filter((guess) => inPass?.allows(guess));
-    // A bug may need a size that the pass lacks, and then that speaks against every guess.
-    if (guesses.length > 0) narrowed = { ...narrowed, guesses };
-  }
-  return narrowed;
+/** Where one term explains all that the cases show, "one in every 256" only adds terms that no case speaks of. */
+function withoutWiderStrides({ cited, guesses }: Lead): Guess[] {
+  const alone = guesses.filter((guess) => cited.placesOf(guess).length === 1);
+  const isWider = (guess: Guess, single: Guess): boolean => {
+    const places = cited.placesOf(guess);
+    return places[1] > places[0] + 1 && guess.times === single.times && places.includes(cited.placesOf(single)[0]);
+  };
+  return guesses.filter((guess) => !alone.some((single) => isWider(guess, single)));
 }
 
 /** Whether more outputs confirm the lead than the few that it was fitted to. */
@@ -179,12 +172,11 @@ function isConfirmed({ cited, guesses: [guess] }: Lead, cases: readonly SumInCas
   return cited.sum.elements >= MIN_ELEMENTS_ALONE || cases.some((other) => other !== cited && other.confirms(guess));
 }
 
-async function describeSum(
-  samples: readonly Sample[],
-  rank: number,
-  run: Run,
-  passes: readonly Case[],
-): Promise<string | undefined> {
+function isClear({ drawn, outputs, arithmetic }: Sample): boolean {
+  return judge(outputs, drawn.expectedFor(outputs, arithmetic)).ratio > MIN_CLEAR_RATIO;
+}
+
+async function describeSum(samples: readonly Sample[], rank: number, run: Run): Promise<string | undefined> {
   if (samples.some(({ drawn }) => sumsIn(drawn).length <= rank)) return undefined;
   const cases: SumInCase[] = [];
   const guessesIn = new Map<SumInCase, Guess[]>();
@@ -194,7 +186,8 @@ async function describeSum(
     cases.push(next);
     if (guesses.length > 0 && next.allows(guesses[0])) guessesIn.set(next, guesses);
     // Most bugs are of another kind, and the small cases show that cheaply.
-    if (cases.filter((each) => each.fit && !guessesIn.has(each)).length > MAX_MISFITS) return undefined;
+    if (cases.filter((each) => each.fit && !guessesIn.has(each) && isClear(each.sample)).length > MAX_MISFITS)
+      return undefined;
   }
   // The smallest failure may lose one term where a longer one shows a range.
   const lostIn = ({ cited, guesses }: Lead): number => cited.placesOf(guesses[0]).length;
@@ -210,9 +203,8 @@ async function describeSum(
   if (checked === undefined || checked.guesses.length > MAX_GUESSES_CONFIRMED) return undefined;
   const isOpen = alternativesOf(checked).length > 1;
   const guesses = checked.guesses.filter((guess) => !isOpen || checked.cited.confirms(guess));
-  if (guesses.length === 0) return undefined;
-  const lead = await checkedOnPasses({ ...checked, guesses }, rank, run, passes);
-  if (alternativesOf(lead).length > MAX_ALTERNATIVES) return undefined;
+  const lead = { ...checked, guesses: withoutWiderStrides({ ...checked, guesses }) };
+  if (guesses.length === 0 || alternativesOf(lead).length > MAX_ALTERNATIVES) return undefined;
   const isExplained = (each: SumInCase): boolean =>
     guessesIn.has(each) || lead.guesses.some((guess) => each.allows(guess));
   return cases.every(isExplained) ? describeLead(lead) : undefined;
@@ -229,21 +221,17 @@ function chosenFrom(sorted: readonly Case[]): Case[] {
   return spread(showing.length > 1 ? showing : sorted, MAX_CASES);
 }
 
-function cheapestFirst(observations: readonly Observation[], maxWork: number): Case[] {
-  return observations
-    .filter(({ testCase, cost }) => cost <= maxWork && elementsOf(testCase) <= MAX_ELEMENTS)
-    .sort((a, b) => a.cost - b.cost)
-    .map(({ testCase }) => testCase);
-}
-
 /** Nothing, unless lost or doubled terms reproduce the outputs of every failure that is tried. */
 export async function describeLostTerms(
   failures: readonly Observation[],
-  { kernel, observations, rerun }: Investigation,
+  { kernel, rerun }: Investigation,
 ): Promise<string | undefined> {
   if (!isDerived(kernel.spec)) return undefined;
   const finite = failures.filter(isFiniteResult);
-  const affordable = cheapestFirst(finite, MAX_WORK);
+  const affordable = finite
+    .filter(({ testCase, cost }) => cost <= MAX_WORK && elementsOf(testCase) <= MAX_ELEMENTS)
+    .sort((a, b) => a.cost - b.cost)
+    .map(({ testCase }) => testCase);
   // A lost term makes a NaN only where it was the only one.
   if (affordable.length === 0 || 2 * finite.length < failures.length) return undefined;
   const sums = sumsIn(affordable[0]).slice(0, MAX_SUMS);
@@ -252,16 +240,12 @@ export async function describeLostTerms(
   const known = new Map<string, Promise<Sample | undefined>>();
   const run: Run = (testCase) =>
     cached(known, testCase.id, () => rerun(testCase).then((again) => again && sampleOf(again)));
-  const passes = cheapestFirst(
-    observations.filter(({ result }) => result.status === 'pass'),
-    MAX_WORK_OF_A_TWIN,
-  );
   const cheap = affordable.filter((testCase) => canAffordEffects(testCase, USUAL_HEAD));
   for (const [rank, { isInner }] of sums.entries()) {
     const samples: Sample[] = [];
     for (const testCase of chosenFrom(isInner && cheap.length > 0 ? cheap : affordable))
       samples.push(...[(await run(testCase)) ?? []].flat());
-    const description = await describeSum(samples, rank, run, passes);
+    const description = await describeSum(samples, rank, run);
     if (description !== undefined) return description;
   }
   return undefined;
