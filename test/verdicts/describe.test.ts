@@ -1,4 +1,5 @@
 import { shrink, timeLimit } from '@opdiff/harness/diagnose/shrink';
+import { roundTo } from '@opdiff/harness/float';
 import { expect, test } from 'vitest';
 import { caseOf, check, matvec } from './support.ts';
 
@@ -22,22 +23,56 @@ test.each([
   expect(diagnosis).toBe(`the sum over 261 columns ${words}, in matvec:rows=9,cols=261,input=sweep`);
 });
 
-test('a lost key is named by its position, under a window too', async () => {
-  const attention = ({ q, cache_k, cache_v, y }, { tokens, head_dim, cache_len, window, scale }) => {
+const but =
+  (place: number, times = 0) =>
+  (each: number) =>
+    each === place ? times : 1;
+
+/** Of one head. Each element counts so often in q·k, and each key in the total and in the sum of values. */
+function attention({ inScore = but(-1), inTotal = but(-1), inValues = but(-1) }) {
+  return ({ q, cache_k, cache_v, y }, { tokens, head_dim, cache_len, window, scale }) => {
     const rowOf = (all, row): number[] => [...all.subarray(row * head_dim, (row + 1) * head_dim)];
     for (let token = 0; token < tokens; token++) {
-      const end = cache_len + token + 1;
-      const keys = [...Array(end).keys()].slice(-window).filter((key) => key !== 43);
-      const score = (key) => rowOf(q, token).reduce((sum, each, i) => sum + each * cache_k[key * head_dim + i], 0);
+      const keys = [...Array(cache_len + token + 1).keys()].slice(-window);
+      const score = (key) =>
+        rowOf(q, token).reduce((sum, each, i) => sum + inScore(i) * each * cache_k[key * head_dim + i], 0);
       const weights = keys.map((key) => Math.exp(scale * score(key)));
-      const total = weights.reduce((a, b) => a + b, 0);
+      const total = keys.reduce((sum, key, j) => sum + inTotal(key) * weights[j], 0);
       for (let i = 0; i < head_dim; i++)
         y[token * head_dim + i] =
-          keys.reduce((sum, key, j) => sum + weights[j] * cache_v[key * head_dim + i], 0) / total;
+          keys.reduce((sum, key, j) => sum + inValues(key) * weights[j] * cache_v[key * head_dim + i], 0) / total;
     }
   };
-  const id = 'tokens=12,heads=1,kv_heads=1,head_dim=4,cache_len=40,window=20';
-  expect((await findingOf('attention', attention, id)).diagnosis).toMatch(/leaves out key 43,/);
+}
+
+test.each([
+  ['the sum over 52 keys leaves out key 43', { inTotal: but(43), inValues: but(43) }],
+  ["the sum of values over 52 keys leaves out key 43, but the softmax's total is right", { inValues: but(43) }],
+  ["the softmax's total over 52 keys leaves out key 43, but the sum of values is right", { inTotal: but(43) }],
+  ['q·k over 8 elements of a head leaves out element 5', { inScore: but(5) }],
+  ['q·k over 8 elements of a head counts element 2 twice', { inScore: but(2, 2) }],
+])('under a window too, attention shows that %s', async (words, counts) => {
+  const id = 'tokens=12,heads=1,kv_heads=1,head_dim=8,cache_len=40,window=20';
+  expect((await findingOf('attention', attention(counts), id)).diagnosis.split(', in ')[0]).toBe(words);
+});
+
+test('a lost term is named beside a rounding that is not declared', async () => {
+  const rounding = ({ w, x, y }, params) =>
+    counting(but(77))({ w, x: x.map((each) => roundTo('bf16', each)), y }, params);
+  const ids = ['rows=9,cols=261,input=sweep', 'rows=9,cols=20', 'rows=9,cols=30', 'rows=9,cols=40'];
+  expect((await findingOf('matvec', rounding, ...ids)).diagnosis).toMatch(/leaves out column 77, .* smaller errors/);
+});
+
+test('a bf16 result that is 2% off is called that', async () => {
+  const fromBf16 = (bits: Uint16Array) => new Float32Array(Uint32Array.from(bits, (each) => each << 16).buffer);
+  const run = ({ w, x, y }, params) => {
+    const exact = new Float32Array(y.length);
+    matvec()({ w, x: fromBf16(x), y: exact }, params);
+    y.set(new Uint32Array(exact.map((each) => roundTo('bf16', 0.98 * each)).buffer).map((bits) => bits >>> 16));
+  };
+  const kernel = { run, accepts: { act_type: ['bf16'] }, precision: { operands: 'bf16' } };
+  const ids = [2, 3, 5].map((cols) => `rows=40,cols=${cols},act_type=bf16`);
+  expect((await findingOf('matvec', kernel, ...ids)).diagnosis).toBe('y is off by a constant factor of 0.98');
 });
 
 test('a clamp that gives the outputs of doubled terms on a probe is not called that', async () => {

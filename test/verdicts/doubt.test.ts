@@ -1,3 +1,7 @@
+import { checkOps } from '@opdiff/harness/run/op-suite';
+import { simulatedBackend } from '@opdiff/harness/simulate/device';
+import { mutantsOf } from '@opdiff/harness/simulate/mutant';
+import { ALL_OPS } from '@opdiff/ops/index';
 import { expect, test } from 'vitest';
 import { caseOf, check, matvec, rmsNorm } from './support.ts';
 
@@ -39,4 +43,14 @@ test('a small error in one case of many is not put down to rounding', async () =
   const cases = Array.from({ length: 20 }, (_, index) => caseOf(`matvec:rows=8,cols=${11 + index}`));
   const { findings } = await check(() => ({ matvec: kernel }), { cases });
   expect(findings[0].diagnosis).toMatch(/constant factor/);
+});
+
+test('a case that proves nothing still speaks against a fault that would give NaN there', async () => {
+  const spec = ALL_OPS.find(({ name }) => name === 'sparse_attention');
+  const shell = { precision: { operands: 'bf16', rounding: 'any' } };
+  const mutant = { ...mutantsOf(spec).find(({ name }) => name === 'maximum-starts-finite'), ...shell };
+  const cases = ['low', 'very_negative'].map((input) => caseOf(`sparse_attention:tokens=2,heads=2,input=${input}`));
+  const { results, findings } = await checkOps({ specs: [spec], cases, backends: [simulatedBackend(spec, mutant)] });
+  expect(results.map(({ status }) => status)).toEqual(['skip', 'fail']);
+  expect(findings).toMatchObject([{ fault: 'maximum-starts-finite', rivals: undefined }]);
 });
