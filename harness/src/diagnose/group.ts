@@ -173,8 +173,10 @@ function groupWrongResults(
     open = matcher.those('silent', fault, open);
   }
   if (open.length > 0 || groups.length === 0) {
-    const finite = open.filter(isFiniteResult).map((each) => matcher.sample(each));
-    const factor = 2 * finite.length > open.length ? describeFactor(finite) : undefined;
+    // A small factor may show only in a case of many rows, which costs too much to try every fault on.
+    const shown = open.length > 0 ? open : failures.filter(({ evidence }) => evidence !== undefined).slice(0, 1);
+    const finite = shown.filter(isFiniteResult).map((each) => matcher.sample(each));
+    const factor = 2 * finite.length > shown.length ? describeFactor(finite) : undefined;
     groups.push({ symptom: 'wrong', members: [...open], factor });
   }
   groups[0].members.push(...failures.filter((failure) => !examined.includes(failure)));

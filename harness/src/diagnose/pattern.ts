@@ -43,7 +43,8 @@ export function describePattern(drawn: DrawnCase, judgement: Judgement): string 
   const wrong = [...ratios.keys()].filter((index) => ratios[index] > 1);
   if (wrong.length === 0) return undefined;
   const values = describeValues(operand, judgement, wrong);
-  const place = describePlace(operand, wrong);
+  // A rule on whole rows marks only the worst of the elements that break it.
+  const place = expected[operand.name].detail === undefined ? describePlace(operand, wrong) : undefined;
   if (values === undefined && place === undefined) return undefined;
   return [`${operand.name} is ${values ?? 'wrong'}`, place].filter(Boolean).join(' ');
 }
