@@ -27,6 +27,13 @@ test('an optional operand that the case leaves out is no misspelling', async () 
   expect(diagnoses).toEqual(['this case leaves out the optional weight, so the kernel gets undefined']);
 });
 
+test('a cause that reproduces the failure comes before a name that has a default', async () => {
+  const kernel = `silu_mul({ gate, up, y }, { count: n, gain = 1.5 }) { ${LOOP} y.set(y.map((each) => each * gain)); }`;
+  expect(await diagnosesOf('host', kernel, 'silu_mul:count=9')).toEqual([
+    expect.stringMatching(/^y is off by a constant factor of 1.5; it reads the param "gain"/),
+  ]);
+});
+
 test('a right kernel may look for any name, and its missing ops take one line', async () => {
   const kernel = `silu_mul({ gate, up, y, bias }, { size, count: n = size }) { ${LOOP} }`;
   const cwd = tempFolder({ 'mine.js': `export default { ops: { ${kernel} } };` });

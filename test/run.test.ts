@@ -143,6 +143,12 @@ test('docs/ops.md is what `opdiff list` prints; `npm run docs` rewrites it', asy
   expect((await runCli(['list'])).stdout).toMatch(/^matvec +\(w, x\) → y$/m);
 });
 
+test('`opdiff list` says where an axis depends on a param', async () => {
+  const { stdout } = await runCli(['list', 'expert_matmul', 'rope']);
+  expect(stdout).toContain('`[tokens, 1, cols]` by default; `[tokens, picks, cols]` if `shared_input=false`');
+  expect(stdout).toContain('`[pairs]` (`pairs` depends on `rotary_dim`)');
+});
+
 test('doctor says what is found, what is missing, and how to mend it', async () => {
   const args = ['doctor', '--backend', 'cpu', '--backend', 'webgl'];
   const outcome = await runCli(args, { env: NO_BROWSER });

@@ -112,11 +112,17 @@ export function elementName(operand: string, index: number, shape: readonly numb
   return `${operand}[${coordinatesOf(index, shape).join(', ')}]`;
 }
 
+/** Under a rule on rows or on the whole output, the radii only serve to flag elements: they are no element's own. */
+export function isJudgedTogether({ radius, detail }: Expected): boolean {
+  return radius !== undefined && detail !== undefined;
+}
+
 /** `y[0]: got 3, expected 5, allowed ±0` */
-export function describeElement(operand: string, got: Tensor, { value, radius }: Expected, index: number): string {
+export function describeElement(operand: string, got: Tensor, expected: Expected, index: number): string {
+  const { value, radius } = expected;
   const within = radius && radiusIn(got.dtype, value[index], radius[index]);
   const bounded = within === Infinity ? 'which is finite' : `allowed ±${formatValue(within ?? 0, 2)}`;
   const allowed = radius === undefined ? 'bit for bit' : bounded;
   const values = `got ${formatValue(valuesOf(got)[index])}, expected ${formatValue(value[index])}`;
-  return `${elementName(operand, index, got.shape)}: ${values}, ${allowed}`;
+  return `${elementName(operand, index, got.shape)}: ${values}${isJudgedTogether(expected) ? '' : `, ${allowed}`}`;
 }

@@ -29,13 +29,16 @@ function attributes(values: Readonly<Record<string, string | number>>): string {
     .join('');
 }
 
-function detailsOf({ reason, diagnosis, smallest, measures = [], repeat }: GatedResult, worst?: WorstCase): string {
+function detailsOf(
+  { suite, reason, diagnosis, smallest, measures = [], repeat }: GatedResult,
+  worst?: WorstCase,
+): string {
   const lines = [
     reason,
     ...measures.map((measure) => [describeMeasure(measure), ...(measure.sites ?? [])].join('\n  at ')),
     diagnosis && `looks like: ${diagnosis}`,
     smallest && `smallest: ${smallest}`,
-    worst && `worst: ${worst.case}\n  ${describeWorst(worst)}`,
+    worst && `worst: ${worst.case}\n  ${describeWorst(worst, suite)}`,
     repeat && `repeat: ${repeat}`,
   ];
   return lines.filter(Boolean).join('\n');

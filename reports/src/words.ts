@@ -68,9 +68,14 @@ export function paramsText(id: string): string {
   return id.slice(id.indexOf(':') + 1).replaceAll(',', ' ');
 }
 
-/** `y[3]: got 1, expected 2, allowed ±0; relative L2 error 4.3e-1` */
-export function describeWorst({ reason, error }: WorstCase): string {
-  return error === undefined ? reason : `${reason}; relative L2 error ${formatError(error)}`;
+/** An op's error leaves out the elements that pass, so it may be far below that of the whole output. */
+export function describeError(error: number, suite: Finding['suite']): string {
+  return `relative L2 error ${formatError(error)}${suite === 'op' ? ' from the flagged elements alone' : ''}`;
+}
+
+/** The reason, and the error if there is one. */
+export function describeWorst({ reason, error }: WorstCase, suite: Finding['suite']): string {
+  return error === undefined ? reason : `${reason}; ${describeError(error, suite)}`;
 }
 
 /** A reason that starts with a short element, such as `y[0]: `, has that as its label. */
@@ -79,10 +84,10 @@ function reasonFact(label: string, reason: string): [string, string] {
   return element ? [element[1], element[2]] : [label, reason];
 }
 
-function worstFacts({ worst, smallest }: Finding): [string, string][] {
+function worstFacts({ worst, smallest, suite }: Finding): [string, string][] {
   if (worst === undefined) return [];
   if (worst.case === smallest) return [['worst', 'the same case']];
-  return [['worst', paramsText(worst.case)], reasonFact('wrong', describeWorst(worst))];
+  return [['worst', paramsText(worst.case)], reasonFact('wrong', describeWorst(worst, suite))];
 }
 
 /** A finding as labelled lines, the same in every format. The repeat command is not among them. */

@@ -52,3 +52,35 @@ test('a kernel that rounds each step to its bf16 activations is told to declare 
     { diagnosis: expect.stringContaining("declare precision: { activations: 'bf16' }") },
   ]);
 });
+
+test('an angle that is stepped is called that, and one that is reduced by a short 2π is not', async () => {
+  const diagnosisFor = async (angleOf: (position: number, frequency: number) => number) => {
+    const rope = ({ x, positions, inv_freq, y }, { tokens, head_dim }) => {
+      for (let at = 0; at < (tokens * head_dim) / 2; at++) {
+        const [token, pair] = [Math.floor((2 * at) / head_dim), at % (head_dim / 2)];
+        const angle = angleOf(positions[token], inv_freq[pair]);
+        const [a, b] = [token * head_dim + pair, token * head_dim + pair + head_dim / 2];
+        y[a] = x[a] * Math.cos(angle) - x[b] * Math.sin(angle);
+        y[b] = x[a] * Math.sin(angle) + x[b] * Math.cos(angle);
+      }
+    };
+    const supports = ({ tokens, heads, head_dim, rotary_dim, pairing, inverse, gain, input }) =>
+      (tokens <= 5 &&
+        heads === 1 &&
+        head_dim === 16 &&
+        rotary_dim === 16 &&
+        pairing === 'half' &&
+        !inverse &&
+        gain === 1 &&
+        !/million|long/.test(input)) ||
+      'not plain';
+    const { findings } = await check(() => ({ rope: { run: rope, supports } }), { maxWork: 2 ** 8, randomCases: 0 });
+    expect(findings).toHaveLength(1);
+    return findings[0].diagnosis ?? '';
+  };
+  const stepped = (position, frequency) => new Array(position).fill(frequency).reduce((a, b) => Math.fround(a + b), 0);
+  expect(await diagnosisFor(stepped)).toMatch(/stepping the angle/);
+  expect(await diagnosisFor((position, frequency) => (position * frequency) % 6.28318)).not.toMatch(
+    /precision|stepping/,
+  );
+});

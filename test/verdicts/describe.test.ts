@@ -1,7 +1,7 @@
 import { shrink, timeLimit } from '@opdiff/harness/diagnose/shrink';
 import { roundTo } from '@opdiff/harness/float';
 import { expect, test } from 'vitest';
-import { caseOf, check, matvec } from './support.ts';
+import { caseOf, check, matvec, rmsNorm } from './support.ts';
 
 async function findingOf(op: string, kernel, ...ids: string[]) {
   const { findings } = await check(() => ({ [op]: kernel }), { cases: ids.map((id) => caseOf(`${op}:${id}`)) });
@@ -79,6 +79,30 @@ test('a clamp that gives the outputs of doubled terms on a probe is not called t
   const clamping = matvec({ term: (w, x) => w * Math.max(-448, Math.min(448, x)) });
   const { diagnosis = '' } = await findingOf('matvec', clamping, 'rows=16,cols=64,input=cancelling');
   expect(diagnosis).not.toMatch(/twice|leaves out/);
+});
+
+test('a known fault that fits one failure is named only if the cases near it agree', async () => {
+  const faultOf = async (isSeen: (col: number) => boolean) => {
+    const run = ({ x, indices }, { cols }) => {
+      indices[0] = [...Array(cols).keys()].filter(isSeen).reduce((best, col) => (x[col] > x[best] ? col : best));
+    };
+    return (await findingOf('top_k', run, 'rows=1,cols=259,k=1,input=diagonal')).fault;
+  };
+  expect(await faultOf((col) => col < 256)).toBe('one-pass-only');
+  expect(await faultOf((col) => col !== 258)).toBeUndefined();
+});
+
+test('a place is named only where the error stands out', async () => {
+  const offBy = (factorAt: (index: number) => number) => (operands, params) => {
+    rmsNorm(operands, params);
+    operands.y.set(operands.y.map((each, index) => each * factorAt(index)));
+  };
+  const diagnosisOf = async (factorAt: (index: number) => number, input: string) => {
+    const kernel = { run: offBy(factorAt), precision: { operands: 'f16' } };
+    return (await findingOf('rms_norm', kernel, `rows=3,cols=96,input=${input}`)).diagnosis ?? '';
+  };
+  expect(await diagnosisOf(() => 1.025, 'lone')).not.toMatch(/only at/);
+  expect(await diagnosisOf((index) => (index % 96 > 92 ? 1.025 : 1), 'uniform')).toMatch(/only at cols 93 to 95/);
 });
 
 test('a NaN is called a NaN where outputs start as NaN, and an untouched output never written', async () => {

@@ -132,7 +132,9 @@ test('a long chain that is 2% off fails by its gain, though each element is with
   };
   expect((await outcomeOf(id, { operands: 'bf16' }, times(1))).status).toBe('pass');
   for (const factor of [1.02, 0.98]) {
-    expect((await outcomeOf(id, { operands: 'bf16' }, times(factor))).reason).toMatch(/as a whole it is (1\.0|0\.9)/);
+    expect((await outcomeOf(id, { operands: 'bf16' }, times(factor))).reason).toMatch(
+      /as a whole it is (1\.0|0\.9).*, expected [-\d.e]+$/,
+    );
     expect((await outcomeOf(id, { operands: 'bf16', rounding: 'any' }, times(factor))).status).toBe('pass');
   }
 });

@@ -7,7 +7,7 @@ import { isSoftmaxProduct } from '../formula/softmax-product.ts';
 import { OPERAND_ROLES, type OperandFormat, type OperandRole, type Precision, SUM_ROLES } from '../precision.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import { type Judgement, judge } from '../trial/judge.ts';
-import { mean, toEightBits, toFormat, traceOf } from './error-shape.ts';
+import { followsAnInputsFactor, mean, toEightBits, toFormat, traceOf } from './error-shape.ts';
 import type { Sample } from './match.ts';
 
 export type Declaration = Partial<Precision>;
@@ -137,7 +137,12 @@ export function candidatesFor(
   const ofSum = operands.includes('attention') ? HANDICAPS.unseen : HANDICAPS.role;
   const formats = isOnBf16(failures) ? ['bf16'] : ['f16', 'bf16'];
   const ofSums = sums.map((role) => oneOf(ofSum, ...formats.map((format) => ({ [role]: format }))));
-  const choicesByRole = lacksTrace ? [] : [...ofOperands, ...ofSums, oneOf(HANDICAPS.role, { angle: 'stepped' })];
+  // Stepping puts some angles ahead and others behind. If all are off by one share, a constant is wrong.
+  const stepped: Declaration = { angle: 'stepped' };
+  const hasAngle = failures.some((each) => totalRadius(judgeUnder(stepped, each)) > totalRadius(judgeUnder({}, each)));
+  const mayStep = hasAngle && !followsAnInputsFactor(failures);
+  const ofAngle = mayStep ? [oneOf(HANDICAPS.role, stepped)] : [];
+  const choicesByRole = lacksTrace ? [] : [...ofOperands, ...ofSums, ...ofAngle];
   const samples = [...failures, ...passes];
   const bases = samples.map((sample) => totalRadius(judgeUnder({}, sample)));
   const widthsOf = (declaration: Declaration): number[] =>

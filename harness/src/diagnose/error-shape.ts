@@ -14,6 +14,8 @@ const MAX_BIAS = 0.4;
 const MIN_SCATTER = 0.08;
 /** In deviations of a correlation that arises by chance. */
 const CLEAR = 4;
+/** It turns an angle of a million by a thousandth, so the result still moves in a straight line. */
+const TINY_FACTOR = 2 ** -30;
 /** In radii. */
 const MIN_TRACE = 1 / 4;
 /** The elements of one case may share their roundings. */
@@ -67,6 +69,20 @@ export function biasOf(samples: readonly Sample[]): 'none' | 'toward zero' | 'ot
   if (outward > -MAX_BIAS) return outward < MAX_BIAS && Math.abs(upward) < MAX_BIAS ? 'none' : 'other';
   const scatter = median(all.map(({ errors, sizes }) => 1 - cosine(errors, sizes) ** 2));
   return scatter > MIN_SCATTER ? 'toward zero' : 'other';
+}
+
+/** Whether the errors are those of a wrong constant inside the op: they follow what a factor on one input does. */
+export function followsAnInputsFactor(samples: readonly Sample[]): boolean {
+  const cosineIn = (sample: Sample, name: string): number => {
+    const { spec, inputs, params } = sample.drawn;
+    if (inputs[name] === undefined || inputs[name].dtype === 'i32') return 0;
+    const scaled = mapValues(inputs[name], (value) => value * (1 + TINY_FACTOR));
+    const instead = spec.reference({ ...inputs, [name]: scaled }, params, VALUES_ONLY);
+    return cosine(withoutFactor(errorsOf(sample)), errorsOf(sample, { instead }).errors);
+  };
+  return Object.keys(samples[0].drawn.inputs).some(
+    (name) => Math.abs(mean(samples.map((sample) => cosineIn(sample, name)))) > MAX_BIAS,
+  );
 }
 
 /** How rounding changes an input. */

@@ -1,4 +1,4 @@
-import { elementName, elementRatios, formatValue, radiusIn } from '../compare.ts';
+import { elementName, elementRatios, formatValue, isJudgedTogether, radiusIn } from '../compare.ts';
 import type { ElementRow } from '../report.ts';
 import { readValues } from '../tensor.ts';
 import type { Judgement } from '../trial/judge.ts';
@@ -22,7 +22,9 @@ export function excerptOf({ operand, outputs, expected, worst }: Judgement): Ele
     element: elementName(operand, start + i, output.shape),
     got: formatValue(got[i]),
     expected: formatValue(part.value[i]),
-    allowed: describeRadius(radius && radiusIn(output.dtype, part.value[i], radius[i])),
+    allowed: isJudgedTogether(whole)
+      ? 'judged together'
+      : describeRadius(radius && radiusIn(output.dtype, part.value[i], radius[i])),
     status: start + i === worst ? 'worst' : ratio > 1 ? 'wrong' : 'right',
   }));
 }

@@ -7,6 +7,7 @@ import type { Finding } from '../report.ts';
 import { DAMAGE_DIAGNOSES, type DamageKind } from '../trial/damage.ts';
 import { adviseOn } from './advice.ts';
 import { describeLostTermsBesideRounding } from './beside-rounding.ts';
+import { withFaultConfirmed } from './confirm.ts';
 import { failsWhen } from './fails-when.ts';
 import type { KnownFault } from './fault-context.ts';
 import type { Group, Observation } from './group.ts';
@@ -138,7 +139,8 @@ async function findCondition(
 }
 
 /** Shrinks a group's failure, checks that it repeats, and says what it looks like. */
-export async function explain(group: Group, investigation: Investigation): Promise<Explanation> {
+export async function explain(matched: Group, investigation: Investigation): Promise<Explanation> {
+  const group = await withFaultConfirmed(matched, investigation);
   const [first] = group.members;
   const failures = group.members.toSorted((a, b) => a.position - b.position).map(({ result }) => result);
   const reproduction = await findReproduction(group, investigation);
@@ -165,6 +167,7 @@ export async function explain(group: Group, investigation: Investigation): Promi
   };
   const reads = await investigation.kernel.unknownReads();
   const misspelling = reads && describeMisspelling(reads, testCase, finding.reason);
-  if (misspelling) finding.diagnosis = [misspelling, finding.diagnosis ?? []].flat().join('; ');
+  // The kernel may have a default for the name, so what the outputs show comes first.
+  if (misspelling) finding.diagnosis = [finding.diagnosis ?? [], misspelling].flat().join('; ');
   return { finding, rerun, needsHistory: Boolean(history?.length) };
 }

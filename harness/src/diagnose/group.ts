@@ -20,7 +20,7 @@ const FIRST_SAMPLES = 6;
 /** A fault that explains under half of the failures may fit a degenerate case or two by chance. */
 const MIN_MATCHES_OF_A_MINORITY = 3;
 /** A real kernel strays from a fault's model in a few corners. One that strays in more has another fault. */
-const MATCHES_FOR_EACH_MISS = 4;
+export const MATCHES_FOR_EACH_MISS = 4;
 /** Every known fault is tried on the failures up to this size, and on a few larger ones if those are too few. */
 const CHEAP_WORK = 2 ** 15;
 const MIN_FAILURES_EXAMINED = 3;

@@ -3,7 +3,7 @@ import { isFailure } from '@opdiff/harness/recorder';
 import type { Measure, Result, Suite } from '@opdiff/harness/report';
 import type { GatedResult } from '../gated.ts';
 import { markOf } from '../overview.ts';
-import { describeMeasure, formatError, formatRatio, paramsText } from '../words.ts';
+import { describeError, describeMeasure, formatRatio, paramsText } from '../words.ts';
 import { chartFigure, decadesOf, type Point, type Tick } from './chart.ts';
 import { badge, type Child, copyable, html, paged, table } from './dom.ts';
 
@@ -21,7 +21,7 @@ function resultRow(result: GatedResult, title: string, isFirst: boolean): HTMLEl
   const remarks = [
     kernel && `kernel ${kernel}`,
     precision && `precision ${describePrecision(precision)}`,
-    result.error !== undefined && `relative L2 ${formatError(result.error)}`,
+    result.error !== undefined && describeError(result.error, result.suite),
     reason,
     known && `known: ${known}`,
   ].filter(Boolean);

@@ -1,9 +1,10 @@
-import { choiceVariants, completeParams, operandsOf, paramTable } from '@opdiff/harness/case';
+import { completeParams, paramTable } from '@opdiff/harness/case';
 import { findOp } from '@opdiff/harness/case-id';
 import { specificFaults } from '@opdiff/harness/diagnose/known-faults';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Param, Params } from '@opdiff/harness/params';
 import { type ProjectOptions, projectOps } from '../load/project.ts';
+import { describeShapes } from './operand-shapes.ts';
 
 const INTRODUCTION = `# Ops
 
@@ -39,12 +40,12 @@ function paramRow(name: string, param: Param, defaults: Params): string[] {
 }
 
 function operandRows(spec: OpSpec): string[][] {
-  const variants = choiceVariants(spec).map((params) => operandsOf(spec, params));
-  return Object.entries(spec.operands).map(([name, { access, type, present }]) => {
-    const forms = variants.flat().filter((operand) => operand.name === name);
-    const shapes = new Set(forms.map(({ axes }) => code(`[${axes.join(', ')}]`)));
-    return [code(present === undefined ? name : `${name}?`), access, code(type), [...shapes].join(' or ')];
-  });
+  return Object.entries(spec.operands).map(([name, { access, type, present }]) => [
+    code(present === undefined ? name : `${name}?`),
+    access,
+    code(type),
+    describeShapes(spec, name),
+  ]);
 }
 
 /** A user's spec in plain JavaScript may leave out the texts that only this page shows. */
