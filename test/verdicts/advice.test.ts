@@ -64,17 +64,20 @@ test('an angle that is stepped is called that, and one that is reduced by a shor
         y[b] = x[a] * Math.sin(angle) + x[b] * Math.cos(angle);
       }
     };
-    const supports = ({ tokens, heads, head_dim, rotary_dim, pairing, inverse, gain, input }) =>
-      (tokens <= 5 &&
-        heads === 1 &&
-        head_dim === 16 &&
-        rotary_dim === 16 &&
-        pairing === 'half' &&
-        !inverse &&
-        gain === 1 &&
-        !/million|long/.test(input)) ||
-      'not plain';
-    const { findings } = await check(() => ({ rope: { run: rope, supports } }), { maxWork: 2 ** 8, randomCases: 0 });
+    const params = {
+      tokens: [5],
+      heads: [1],
+      head_dim: [16],
+      rotary_dim: [16],
+      pairing: ['half'],
+      inverse: [false],
+      gain: [1],
+    };
+    const supports = ({ input }) => !/million|long/.test(input) || 'too many steps';
+    const { findings } = await check(() => ({ rope: { run: rope, params, supports } }), {
+      maxWork: 2 ** 8,
+      randomCases: 0,
+    });
     expect(findings).toHaveLength(1);
     return findings[0].diagnosis ?? '';
   };
