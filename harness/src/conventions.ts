@@ -23,7 +23,7 @@ export function overwrittenBy({ inPlace }: OpSpec, params: Params, output: strin
 /** A kernel that stores its inputs in f16, or rounds them to it, is not given any that f16 cannot hold. */
 export function isOutOfRange({ spec, params }: { spec: OpSpec; params: Params }, precision?: Precision): boolean {
   if (!spec.families[String(params.input)].pastF16) return false;
-  return params.act_type === 'f16' || (precision !== undefined && usesF16(precision));
+  return [params.act_type, params.cache_type].includes('f16') || (precision !== undefined && usesF16(precision));
 }
 
 /** Whether the spec declares an operand that may be quantized: the matrix of a matrix product. */

@@ -1,5 +1,7 @@
 // Kernels of 16 and 8 bits, written here with their own rounding, on the few cases that tell.
+import { parseCase } from '@opdiff/harness/case-id';
 import { roundTo } from '@opdiff/harness/float';
+import { erased, FormulaSpec, size } from '@opdiff/harness/spec';
 import { describe, expect, test } from 'vitest';
 import { convKernel } from '../blocks/conv-kernel.ts';
 import { caseOf, check, matvec } from './support.ts';
@@ -135,6 +137,29 @@ test('a long chain that is 2% off fails by its gain, though each element is with
     expect((await outcomeOf(id, { operands: 'bf16' }, times(factor))).reason).toMatch(/as a whole it is (1\.0|0\.9)/);
     expect((await outcomeOf(id, { operands: 'bf16', rounding: 'any' }, times(factor))).status).toBe('pass');
   }
+});
+
+test('the gain allows for a rounding that goes one way in every element', async () => {
+  class Survival extends FormulaSpec {
+    name = 'survival';
+    params = { rows: size('rows', { default: 3, drawUpTo: 9 }), cols: size('cols', { default: 5, drawUpTo: 9 }) };
+    inputs = { p: { shape: ['rows', 'cols'], range: [0, 0.001] } };
+    compute = ({ p }) => p.neg().add(1).log().sum(-1).exp();
+  }
+  // Every 1 − p is 1 in bf16, so an honest kernel is 6% too high.
+  const ops = () => ({ survival: { precision: { operands: 'bf16' }, run: ({ y }) => y.fill(1) } });
+  const cases = [parseCase('survival:rows=259,cols=128,input=many_rows', [erased(new Survival())])];
+  expect((await check(ops, { cases })).results).toMatchObject([{ status: 'pass' }]);
+});
+
+test.each(['in_proj', 'out_proj'])('a fused block that loses one column of %s fails', async (matrix) => {
+  const losing = (lost) => (operands, params) => {
+    const weights = operands[matrix].map((weight, index) => (index % params.hidden === lost ? 0 : weight));
+    convKernel()({ ...operands, [matrix]: weights }, params);
+  };
+  const id = 'lfm2_conv_block:tokens=4,hidden=131,width=3,input=sweep';
+  expect((await outcomeOf(id, { operands: 'bf16' }, losing(-1))).status).toBe('pass');
+  expect((await outcomeOf(id, { operands: 'bf16' }, losing(100))).status).toBe('fail');
 });
 
 test('a key that one head alone loses fails', async () => {

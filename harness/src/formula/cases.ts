@@ -153,6 +153,9 @@ function sweepRows(spec: Traced, maker: CaseMaker, name: string): Row[] {
     ...('exact_scores' in spec.families && lengths.length > 0
       ? maker.row('a long row pins the scale too', { [name]: 4133, input: 'exact_scores' }).map(narrow)
       : []),
+    ...('long_tail' in spec.families && lengths.length > 0
+      ? maker.row('small weights add up', { [name]: LONGEST_SUM, input: 'long_tail' }).map(narrow)
+      : []),
     ...maker.row('a lone term shows a wrong scale', { [name]: 64, input: 'lone' }),
     ...(lengths.length > 0
       ? maker.row(`the end of a long ${name} counts`, { [name]: LONGEST_SUM, input: 'sweep' }).map(narrow)
@@ -181,6 +184,7 @@ export function probeCases(spec: Traced): Row[] {
         maker.row('a wrong scale shows over many rows', { ...usualSizes, [name]: SPREAD_ROWS, input: 'many_rows' }),
       )
       .map(narrow),
+    ...choices.flatMap((choice) => maker.row('a cap must not be there', { ...choice, input: 'huge' })).map(narrow),
     ...['exact_scores', 'below_masks', 'far_below']
       .filter(has)
       .flatMap((input) => maker.row('scores that no rounding blurs', { input })),

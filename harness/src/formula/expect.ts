@@ -1,6 +1,6 @@
 /** A formula's outputs, as a kernel is judged against them. */
 import { gainRadius, judgesGain } from '../bounds/gain.ts';
-import { eachRun, perturb, signsOf, spreadRadius } from '../bounds/perturb.ts';
+import { eachRun, spreadRadius } from '../bounds/perturb.ts';
 import { softmaxTotalRadius } from '../bounds/softmax.ts';
 import type { Expected } from '../expected.ts';
 import type { ExpectedOutputs } from '../fault.ts';
@@ -9,50 +9,16 @@ import { type Arithmetic, isNarrowPrecision, VALUES_ONLY } from '../precision.ts
 import { valuesOf } from '../tensor.ts';
 import { Evaluation, type FormulaCall } from './evaluate.ts';
 import { Holding } from './holding.ts';
+import { gainRuns, OwnRadii, PerturbedRun } from './perturbed-runs.ts';
 import { type Role, rolesOf } from './roles.ts';
 import { isSoftmaxProduct } from './softmax-product.ts';
-import { type Formula, lastOf, movesData, type Step, stepsOf } from './step.ts';
+import { computes, type Formula, lastOf, type Step, stepsOf } from './step.ts';
 import { arithmeticOfStep } from './step-arithmetic.ts';
 
 /** A product of n terms widens the radii that it is given by about √n more than their errors: here, 4 times. */
 const MIN_TERMS_WIDENING = 16;
 /** With fewer elements in a row, too many of the runs may give two like errors the same sign. */
 const MIN_ROW_PERTURBED = 8;
-
-const computes = (step: Step): boolean => step.args.length > 0 && !movesData(step);
-
-/** Finds each step's own radius, as if its arguments were exact. */
-class OwnRadii extends Evaluation {
-  readonly radii = new Map<Step, Float64Array>();
-
-  protected override compute(step: Step): Expected {
-    const { value, radius } = super.compute(step);
-    if (radius === undefined || !computes(step)) return { value, radius };
-    this.radii.set(step, radius);
-    return { value, radius: new Float64Array(value.length) };
-  }
-}
-
-/** Moves each step by its own radius. */
-class PerturbedRun extends Evaluation {
-  private readonly own: OwnRadii;
-  private readonly run: number;
-  private readonly draw: string;
-  private moved = 0;
-
-  constructor(call: FormulaCall, arithmetic: Arithmetic, own: OwnRadii, run: number, draw = '') {
-    super(call, { ...arithmetic, valuesOnly: true });
-    this.own = own;
-    this.run = run;
-    this.draw = draw;
-  }
-
-  protected override compute(step: Step): Expected {
-    const { value } = super.compute(step);
-    const radii = this.own.radii.get(step);
-    return { value: radii ? perturb(value, radii, this.run, signsOf(String(this.moved++), this.draw)) : value };
-  }
-}
 
 /** Whether one long product feeds another, as in a feed-forward block. A choice between two values would jump. */
 function isLongChain(formula: Formula): boolean {
@@ -82,22 +48,6 @@ function tighten(outputs: ExpectedOutputs, call: FormulaCall, arithmetic: Arithm
     );
     for (let i = 0; i < radius.length; i++) if (spread[i] < radius[i]) radius[i] = spread[i];
   }
-}
-
-/** Runs in which the inputs and constants move as well, since many outputs may share one. */
-function scatteredRuns(call: FormulaCall, arithmetic: Arithmetic): ExpectedOutputs[] {
-  const own = new OwnRadii(call, arithmetic);
-  own.outputs();
-  const holding = new Holding(arithmetic);
-  for (const step of stepsOf(call.formula).filter(({ isInteger }) => !isInteger)) {
-    if (step.kind === 'constant')
-      own.radii.set(
-        step,
-        step.values.map((value) => holding.constantRadius(value)),
-      );
-    if (step.kind === 'input') own.radii.set(step, holding.loadRadii(valuesOf(call.inputs[step.name])));
-  }
-  return eachRun((run) => new PerturbedRun(call, arithmetic, own, 0, String(run)).outputs());
 }
 
 function isCopy(step: Step): boolean {
@@ -147,7 +97,7 @@ export function expectationsOf(call: FormulaCall, arithmetic: Arithmetic, isFaul
   const hasRows =
     judgesRows && arithmetic.independent && [...rolesOf(formula).values()].some(({ isLastSum }) => isLastSum);
   const typical = once(() => new Evaluation(call, { ...arithmetic, typical: true }).outputs());
-  const runs = once(() => scatteredRuns(call, arithmetic));
+  const runs = once(() => gainRuns(call, arithmetic));
   const hasGain = judgesRows && judgesGain(arithmetic);
   let isLiteral: boolean | undefined = isFaulty || undefined;
   const finish = (name: string, { value, radius }: Expected): Expected => {

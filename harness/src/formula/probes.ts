@@ -19,6 +19,8 @@ const TAKING_MAXIMUM = ['softmax', 'logsumexp', 'amax'];
 const REDUCTIONS = [...TAKING_MAXIMUM, 'sum', 'mean', 'matmul', 'cumsum'];
 /** A score that leaves nothing of its exponential. */
 const WEIGHTLESS = -1024;
+/** Its exponential is 6·10⁻⁶: nothing alone, and 40% of the total in a row of 65,000. */
+const FAINT = -12;
 /** Its sigmoid is 1 in every format. */
 const OPEN_GATE = 32;
 
@@ -192,6 +194,11 @@ const PROBES: Readonly<Record<string, ProbeFamily>> = {
     probe: spreadValues,
     spread: true,
   },
+  huge: {
+    about: 'sizes from 2¹⁷ to 2²⁰: a cap at the largest value of a narrower format shows',
+    probe: () => (index, stream) => stream.pick(index, [-8, -5, -3, -1, 1, 2, 3, 5, 8]) * 2 ** 17,
+    pastF16: true,
+  },
   sweep: {
     about: `each row has ${TERMS_SWEPT} terms that count, and the rows together cover every place`,
     probe: sweeping(TERMS_SWEPT, counted),
@@ -208,6 +215,11 @@ const PROBES: Readonly<Record<string, ProbeFamily>> = {
   exact_scores: {
     about: 'one score of each row is 0, and the others are powers of two from −1 to −64: a wrong scale or a cap shows',
     probe: exactScores,
+    needs: scoreInputsOf,
+  },
+  long_tail: {
+    about: `one score of each row is 0, and the others ${-FAINT} lower: each weighs next to nothing, but together they count`,
+    probe: sweeping(1, (isLive, isScore) => (isScore && !isLive ? FAINT : Number(!isScore))),
     needs: scoreInputsOf,
   },
   below_masks: {

@@ -116,3 +116,7 @@ export function rewritten(formula: Formula, change: (step: Step, original: Step)
   }
   return Object.fromEntries(Object.entries(formula).map(([name, step]) => [name, replaced.get(step) as Step]));
 }
+
+export function computes(step: Step): boolean {
+  return step.args.length > 0 && !movesData(step);
+}

@@ -56,9 +56,11 @@ const PROBE_CASES: EdgeCase<CausalParams>[] = [
   ...[
     { ...probing('exact_scores', 4133, 1, 8, 8), scale: 0.25 },
     { ...probing('exact_scores', 1031, 65, 1, 8), scale: 0.25 },
+    { ...probing('long_tail', 4133, 1, 1, 8), scale: 0.1875 },
     probing('far_above', 4133, 1, 1, 8),
     { ...probing('far_below', 4133, 1, 1, 64), scale: 1 },
   ].map((sizes) => ({ why: 'a long context may have a path of its own', level: 'narrow' as const, ...sizes })),
+  { why: 'a cap must not be there', level: 'narrow', ...probing('huge', 5, 3, 2, 8) },
   { why: 'exact scores pin the default scale', ...probing('exact_scores', 2, 1, 16, 16) },
   { why: 'every element of a head decides a score', level: 'narrow', ...probing('exact_scores', 66, 65, 8, 512) },
 ];

@@ -117,6 +117,21 @@ export const PROBES: Readonly<Record<string, Profile>> = {
       };
     },
   },
+  long_tail: {
+    about: 'the first key scores 0 and has no value, and the others 8 to 16 lower: only their small weights count',
+    probe: ({ scale, span }) => ({
+      query: (_, element) => Number(element === 0),
+      key: (position, element) => (element > 0 || position === span.first ? 0 : -powerOfTwoBelow(16 / scale)),
+      value: (position) => (position === span.first ? 0 : 256),
+      sink: SINK_WITHOUT_WEIGHT,
+    }),
+  },
+  huge: {
+    about: 'equal scores, and values from 2¹⁷ to 2²⁰: a cap at the largest value of a narrower format shows',
+    queryWidth: 0,
+    values: [2 ** 17, 2 ** 20],
+    pastF16: true,
+  },
   far_above: {
     ...leading(
       'the first key scores over 500, and the others half as much; values reach 2,000. A cap on either shows',

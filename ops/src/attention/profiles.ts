@@ -27,6 +27,7 @@ export interface Profile {
   readonly sinkLead?: number;
   /** Rows that lie before every query's window hold poison. */
   readonly poisonsPast?: boolean;
+  readonly pastF16?: boolean;
   /** Gives every element itself, in place of all the above. */
   probe?(plan: CachePlan): Probe;
 }
@@ -167,6 +168,7 @@ export function profileFamily<P extends Sizes, Drawn>(
   const farthest = Math.abs(profile.level ?? 0) + LEAD;
   return {
     about: profile.about,
+    pastF16: profile.pastF16,
     independent: !isShaped(profile) && !profile.probe,
     suits({ scale }) {
       // Within these scales, a probe's keys fit in f16, and so do its queries times scale·log₂e.

@@ -161,6 +161,7 @@ export class Rope extends FormulaSpec {
     { why: 'a small theta', theta: 100 },
     { why: 'the table must be read', input: 'odd_table' },
     { why: 'large elements beside small ones', input: 'outliers' },
+    { why: 'a cap must not be there', input: 'huge', level: 'narrow' },
     { why: 'positions that 16-bit floats cannot hold', input: 'mid_context' },
     { why: 'positions up to 131,072', theta: 1e6, input: 'long_context' },
     { why: 'positions up to 131,072, turning back', ...TAIL, rotary_dim: 16, inverse: true, input: 'long_context' },
@@ -240,6 +241,7 @@ function at(
 const ROPE_FAMILIES: Record<string, FormulaFamily<Rope>> = {
   uniform: at('positions up to 60, in no order unless they must be consecutive', scattered),
   outliers: at('a few elements are 100 times the rest', scattered, outliers(100)),
+  huge: { ...at('sizes up to 2²⁰', scattered, uniform(-(2 ** 20), 2 ** 20)), pastF16: true },
   from_0: at('positions 0, 1, 2 and so on', () => countingFrom(0)),
   from_37: at('positions 37, 38, 39 and so on', () => countingFrom(37)),
   mid_context: at('positions that bf16 and f16 cannot hold: 257, 2,049 and 4,173', marks([4173, 257, 2049])),

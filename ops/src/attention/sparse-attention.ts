@@ -120,6 +120,7 @@ export class SparseAttention extends AttentionSpec {
       input: 'exact_scores',
     },
     { why: 'a cap must not be there', ...THIN, picks: 3, input: 'far_above' },
+    { why: 'a cap must not be there', ...THIN, picks: 3, input: 'huge', level: 'narrow' },
     {
       why: 'masks and the first maximum must be below −10⁹',
       ...THIN,

@@ -20,10 +20,9 @@ import {
   ODD_TABLE,
   operand,
   rotationOf,
-  SPREAD_CASE,
   stage,
-  withSpread,
 } from './parts.ts';
+import { DECODE_GAIN_CASE, GAIN_CASE, SWEEP_CASE, withProbes } from './probes.ts';
 
 const params = {
   ...BLOCK_SIZES,
@@ -141,14 +140,16 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
   readonly miswirings = MISWIRINGS;
   override readonly faults = this.wiringFaults();
 
-  readonly families: Record<string, Family<Params, Operands>> = withSpread({
+  readonly families: Record<string, Family<Params, Operands>> = withProbes({
     uniform: family('consecutive positions; rows that no token lists hold poison'),
     [ODD_TABLE]: family('the same, with frequencies that follow no theta'),
     last_rows: family('every token lists the last rows', lastRows),
   });
 
   readonly cases: EdgeCase<Params>[] = [
-    SPREAD_CASE,
+    GAIN_CASE,
+    { ...DECODE_GAIN_CASE, q_rank: 256, heads: 8, head_dim: 64, o_rank: 256 },
+    { ...SWEEP_CASE, q_rank: 1031, heads: 16, head_dim: 128, o_rank: 520, scale: 0.25, tokens: 8 },
     { why: 'a decode step', tokens: 1 },
     { why: 'groups of one head, and no width a multiple of 4', hidden: 17, q_rank: 9, heads: 3, groups: 3, o_rank: 11 },
     { why: 'scaled frequencies, and an eps that counts', input: ODD_TABLE, eps: 0.25 },

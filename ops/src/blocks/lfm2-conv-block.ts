@@ -12,10 +12,9 @@ import {
   inWholeBlocks,
   MATRIX,
   operand,
-  SPREAD_CASE,
   stage,
-  withSpread,
 } from './parts.ts';
+import { DECODE_GAIN_CASE, GAIN_CASE, SWEEP_CASE, withProbes } from './probes.ts';
 
 const params = {
   ...BLOCK_SIZES,
@@ -106,13 +105,16 @@ export class Lfm2ConvBlock extends BlockSpec<typeof params, Operands> {
   readonly miswirings = MISWIRINGS;
   override readonly faults = this.wiringFaults();
 
-  readonly families: Record<string, Family<Params, Operands>> = withSpread({
+  readonly families: Record<string, Family<Params, Operands>> = withProbes({
     uniform: family('in the middle of a sequence', ACTIVATIONS),
     fresh: family('at the start of a sequence: the state is zero', constant(0)),
   });
 
   readonly cases: EdgeCase<Params>[] = [
-    SPREAD_CASE,
+    GAIN_CASE,
+    DECODE_GAIN_CASE,
+    SWEEP_CASE,
+    { ...SWEEP_CASE, level: 'full', hidden: 4133 },
     { why: 'a decode step, which moves the state by one row', tokens: 1 },
     { why: 'a prompt longer than the filter', tokens: 5, input: 'fresh' },
     { why: 'fewer tokens than the state has rows, and thirds at odd offsets', tokens: 2, hidden: 17, width: 4 },

@@ -23,10 +23,9 @@ import {
   ODD_TABLE,
   operand,
   rotationOf,
-  SPREAD_CASE,
   stage,
-  withSpread,
 } from './parts.ts';
+import { DECODE_GAIN_CASE, GAIN_CASE, SWEEP_CASE, TOKEN_SWEEP_CASE, withProbes } from './probes.ts';
 
 const params = {
   ...BLOCK_SIZES,
@@ -122,7 +121,7 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
   readonly miswirings = MISWIRINGS;
   override readonly faults = this.wiringFaults();
 
-  readonly families: Record<string, Family<Params, Operands>> = withSpread({
+  readonly families: Record<string, Family<Params, Operands>> = withProbes({
     uniform: family('blocks out of order; slots from cache_len on, and free blocks, hold poison'),
     [ODD_TABLE]: family('the same, with frequencies that follow no theta'),
     windowed: family('positions before the window hold poison too', ({ cache_len, window }) =>
@@ -131,7 +130,10 @@ export class PagedAttentionBlock extends BlockSpec<typeof params, Operands> {
   });
 
   readonly cases: EdgeCase<Params>[] = [
-    SPREAD_CASE,
+    GAIN_CASE,
+    { ...DECODE_GAIN_CASE, heads: 8, head_dim: 64 },
+    TOKEN_SWEEP_CASE,
+    { ...SWEEP_CASE, heads: 16, kv_heads: 8, head_dim: 128, cache_len: 0 },
     { why: 'a decode step that opens a block', tokens: 1, cache_len: 8 },
     { why: 'a prompt into an empty cache, with no window', tokens: 5, cache_len: 0, window: 0 },
     { why: 'scaled frequencies, and an eps and a scale that count', input: ODD_TABLE, eps: 0.25, scale: 1 },

@@ -83,18 +83,3 @@ export function rotationOf(turn: Omit<RopeInputs, 'theta' | 'either'>, input: st
   const either = { frequencies: input === ODD_TABLE ? [] : ['theta'], position_order: ['consecutive'] };
   return { ...turn, theta: THETA, either };
 }
-
-/** Adds the family in which the gain of a narrow kernel's output is judged. */
-export function withSpread<F extends object>(families: Record<string, F>): Record<string, F> {
-  return {
-    ...families,
-    many_rows: { ...families.uniform, about: 'as uniform, with the gain judged too', spread: true },
-  };
-}
-
-export const SPREAD_CASE = {
-  why: 'a wrong scale shows over many tokens',
-  level: 'narrow',
-  tokens: 259,
-  input: 'many_rows',
-} as const;

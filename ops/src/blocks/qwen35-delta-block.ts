@@ -17,9 +17,9 @@ import {
   NORM_EPS,
   NORM_WEIGHT,
   operand,
-  SPREAD_CASE,
   stage,
 } from './parts.ts';
+import { DECODE_GAIN_CASE, GAIN_CASE, SWEEP_CASE, withProbes } from './probes.ts';
 
 const params = {
   ...BLOCK_SIZES,
@@ -103,17 +103,18 @@ export class Qwen35DeltaBlock extends BlockSpec<typeof params, Operands> {
   readonly miswirings = MISWIRINGS;
   override readonly faults = this.wiringFaults();
 
-  readonly families: Record<string, Family<Params, Operands>> = {
-    uniform: family('in the middle of a sequence', uniform(-1, 1)),
-    fresh: family('at the start of a sequence: both states are zero', constant(0)),
-    many_rows: {
-      ...family('heads that forget at once, with the gain judged too', uniform(-1, 1), QUIET),
-      spread: true,
+  readonly families: Record<string, Family<Params, Operands>> = withProbes(
+    {
+      uniform: family('in the middle of a sequence', uniform(-1, 1)),
+      fresh: family('at the start of a sequence: both states are zero', constant(0)),
     },
-  };
+    family('heads that forget at once', uniform(-1, 1), QUIET),
+  );
 
   readonly cases: EdgeCase<Params>[] = [
-    { ...SPREAD_CASE, tokens: 131, key_dim: 64, value_dim: 64 },
+    { ...GAIN_CASE, tokens: 131, key_dim: 64, value_dim: 64 },
+    { ...DECODE_GAIN_CASE, value_heads: 8, key_dim: 64, value_dim: 64 },
+    { ...SWEEP_CASE, value_heads: 16, key_heads: 2, key_dim: 64, value_dim: 128 },
     { why: 'a decode step', tokens: 1 },
     { why: 'a prompt longer than the filter', tokens: 5, input: 'fresh' },
     { why: 'three value heads for a key head, of unlike sizes', value_heads: 6, key_dim: 9, value_dim: 11, eps: 0.25 },

@@ -12,7 +12,14 @@ import { elements, flag, isQuant, size, UNUSED, uniform } from '@opdiff/harness/
 import { each } from '../each.ts';
 import { firstForAll, unwritten } from '../fault-tools.ts';
 import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
-import { MATRIX_FAMILIES, type MatrixFamily, probeCases, QUANT_CASES, UNIT_WEIGHTS } from './matrix-families.ts';
+import {
+  MATRIX_FAMILIES,
+  type MatrixFamily,
+  PROMPT_SWEEP,
+  probeCases,
+  QUANT_CASES,
+  UNIT_WEIGHTS,
+} from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED } from './matrix-faults.ts';
 
 type Params = FormulaParams<ExpertMatmul>;
@@ -92,6 +99,7 @@ export class ExpertMatmul extends MatrixSpec {
     { why: 'a row past 8,192 texels', tokens: 1, experts: 2, rows: 1, cols: 8193, input: 'integers' },
     { why: 'more outputs than one dispatch has workgroups', tokens: 1, experts: 2, rows: 32_769, cols: 1 },
     ...probeCases({ tokens: 1, picks: 2, experts: 2 }),
+    { ...PROMPT_SWEEP, picks: 2, experts: 2 },
     ...QUANT_CASES.map((row) => ({ ...row, tokens: 2, experts: 3 })),
     { why: 'experts past 128 MiB in f32', tokens: 8, picks: 6, experts: 33, rows: 512, cols: 2048, level: 'full' },
     {

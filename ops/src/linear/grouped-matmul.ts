@@ -10,7 +10,7 @@ import { size } from '@opdiff/harness/spec';
 import { each } from '../each.ts';
 import { firstForAll, readAxesSwapped } from '../fault-tools.ts';
 import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
-import { MATRIX_FAMILIES, probeCases, QUANT_CASES } from './matrix-families.ts';
+import { MATRIX_FAMILIES, PROMPT_SWEEP, probeCases, QUANT_CASES } from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED, WEIGHTS_TRANSPOSED } from './matrix-faults.ts';
 
 export class GroupedMatmul extends MatrixSpec {
@@ -47,6 +47,7 @@ export class GroupedMatmul extends MatrixSpec {
     { why: 'a row past 8,192 texels', tokens: 1, groups: 2, rows: 1, cols: 8193, input: 'integers' },
     { why: 'more outputs than one dispatch has workgroups', tokens: 1, groups: 3, rows: 21_846, cols: 1 },
     ...probeCases({ tokens: 1, groups: 2 }),
+    { ...PROMPT_SWEEP, groups: 2 },
     ...QUANT_CASES.map((row) => ({ ...row, tokens: 2, groups: 2 })),
     {
       why: "a model's output projection, past 128 MiB in f32",

@@ -11,7 +11,7 @@ import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
 import { each } from '../each.ts';
 import { firstForAll, unwritten } from '../fault-tools.ts';
 import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
-import { MATRIX_FAMILIES, OFFSET_CASES, probeCases, QUANT_CASES } from './matrix-families.ts';
+import { MATRIX_FAMILIES, OFFSET_CASES, PROMPT_SWEEP, probeCases, QUANT_CASES } from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED, LOOP_CUT_SHORT, ONE_MATRIX_FAULTS } from './matrix-faults.ts';
 import { QUANT_FAULTS } from './quant-faults.ts';
 
@@ -56,14 +56,7 @@ export class Matmul extends MatrixSpec {
     ...QUANT_CASES,
     ...OFFSET_CASES,
     ...probeCases({ tokens: 1 }),
-    {
-      why: 'every column decides an exact sum, in whole tiles of tokens',
-      tokens: 33,
-      rows: 137,
-      cols: 4133,
-      input: 'sweep',
-      level: 'narrow',
-    },
+    PROMPT_SWEEP,
     {
       why: 'whole tiles of tokens are rounded to nearest too',
       tokens: 33,

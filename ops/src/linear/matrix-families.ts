@@ -122,6 +122,16 @@ export const MATRIX_FAMILIES: Readonly<Record<string, MatrixFamily>> = {
     about: 'inputs just short of their 8-bit codes, which a quantizer that floors or truncates misses by a whole step',
     draw: ({ cols }) => ({ w: SWEPT_WEIGHTS, x: nearCodes(cols) }),
   },
+  tiny: {
+    about: "inputs in ±2⁻¹⁰: a floor under an 8-bit block's largest size costs most of its codes",
+    independent: true,
+    draw: () => ({ w: UNIT_WEIGHTS, x: uniform(-(2 ** -10), 2 ** -10) }),
+  },
+  huge: {
+    about: 'the weights of `sweep`, and inputs of ±2¹⁷: a cap at the largest value of a narrower format shows',
+    pastF16: true,
+    draw: () => ({ w: SWEPT_WEIGHTS, x: oneOf([-(2 ** 17), 2 ** 17]) }),
+  },
   cancelling: {
     about: "inputs of 4,096 and then −2,048, on the same weights: partial sums and a block's sum overflow f16",
     independent: true,
@@ -141,9 +151,21 @@ export function probeCases<Sizes extends object>(sizes: Sizes): (Sizes & EdgeCas
     { why, ...sizes, rows: 137, cols: 4133, input: 'sweep', level: 'narrow' },
     { why: 'the end of a long row counts', ...sizes, rows: 4, cols: 65_571, input: 'sweep', level: 'narrow' },
     { why: '8-bit activations are rounded to nearest', ...sizes, rows: 17, cols: 512, input: 'near_codes' },
+    { why: 'small blocks keep all their codes', ...sizes, rows: 33, cols: 256, input: 'tiny', level: 'narrow' },
+    { why: 'a cap must not be there', ...sizes, rows: 9, cols: 64, input: 'huge', level: 'narrow' },
     { why: 'partial sums overflow f16, where results do not', ...sizes, rows: 16, cols: 4096, input: 'cancelling' },
   ];
 }
+
+/** A prompt often has a path of its own, with tiles of tokens. */
+export const PROMPT_SWEEP = {
+  why: 'every column decides an exact sum, in whole tiles of tokens',
+  tokens: 33,
+  rows: 137,
+  cols: 4133,
+  input: 'sweep',
+  level: 'narrow',
+} as const;
 
 /** Whether a block's sum overflows depends on the kernel's path for each type. */
 export const OFFSET_CASES = each({

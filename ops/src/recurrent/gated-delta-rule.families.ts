@@ -65,6 +65,14 @@ function swept(terms: number, role: 'query' | 'key'): Source {
 
 const NO_DECAY = { log_decay: constant(0), beta: constant(1) };
 
+function fading(rate: number): Family<DeltaParams, DeltaOperands> {
+  return family(`nothing is written, and the first token decays the state by exp(−${rate})`, {
+    log_decay: byToken((token) => (token === 0 ? -rate : 0)),
+    beta: constant(0),
+    state: uniform(64, 128),
+  });
+}
+
 export const deltaRuleFamilies: Record<string, Family<DeltaParams, DeltaOperands>> = {
   uniform: family('unit keys, a random state and moderate decay', {}),
   fresh: family('a state of zeros, as at the start of a sequence', { state: constant(0) }),
@@ -111,9 +119,6 @@ export const deltaRuleFamilies: Record<string, Family<DeltaParams, DeltaOperands
     },
     false,
   ),
-  fading: family('nothing is written, and the first token decays the state by e⁻⁸', {
-    log_decay: byToken((token) => (token === 0 ? -8 : 0)),
-    beta: constant(0),
-    state: uniform(64, 128),
-  }),
+  fading: fading(8),
+  vanishing: { ...fading(32), pastF16: true },
 };

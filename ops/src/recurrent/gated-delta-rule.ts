@@ -94,6 +94,7 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
     { why: 'every token decides an output', ...THIN, tokens: 4133, input: 'relay', level: 'narrow' },
     { why: 'every token decides an output', ...THIN, tokens: 261, input: 'relay' },
     { why: 'a steep decay shows a wrong rate', tokens: 1, input: 'fading' },
+    { why: 'a floor under the decay must not be there', tokens: 1, input: 'vanishing', level: 'narrow' },
     { why: 'large values', tokens: 6, input: 'outliers' },
     { why: 'heads past a tile', tokens: 2, key_heads: 1, value_heads: 1, key_dim: 65, value_dim: 67 },
     { why: 'values wider than a workgroup', tokens: 2, key_heads: 1, key_dim: 4, value_dim: 257 },
