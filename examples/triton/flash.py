@@ -38,7 +38,8 @@ def flash(
     tokens: "i32", heads: "i32", group: "i32", capacity: "i32", cache_len: "i32", window: "i32", scale: "fp32",
     DIM: tl.constexpr, TILE: tl.constexpr, FAULT: tl.constexpr,
 ) -> None:
-    head = tl.program_id(0) % heads
+    # In 64 bits, so that offsets may pass 2³¹.
+    head = (tl.program_id(0) % heads).to(tl.int64)
     first_token = tl.program_id(0) // heads * TILE
     token = first_token + tl.arange(0, TILE)
     element = tl.arange(0, DIM)

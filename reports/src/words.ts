@@ -70,7 +70,7 @@ export function paramsText(id: string): string {
 
 /** An op's error leaves out the elements that pass, so it may be far below that of the whole output. */
 export function describeError(error: number, suite: Finding['suite']): string {
-  return `relative L2 error ${formatError(error)}${suite === 'op' ? ' from the flagged elements alone' : ''}`;
+  return `relative L2 error ${formatError(error)}${suite === 'op' ? ' (wrong elements only)' : ''}`;
 }
 
 /** The reason, and the error if there is one. */
