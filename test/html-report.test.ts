@@ -86,7 +86,7 @@ test("shows a finding's worst case in every format, and each kernel in a cell of
   const finding = await page.locator('#findings').innerText();
   for (const text of [finding, renderJunit(report), renderMarkdown(report)])
     expect(text).toMatch(
-      /worst\W+(matvec:)?rows=9.cols=65.*got 10, expected 7, allowed ±0; relative L2 error 4.3e-1\s+from\s+the\s+flagged/s,
+      /worst\W+(matvec:)?rows=9.cols=65.*got 10, expected 7, allowed ±0; relative L2 error 4.3e-1\s+\(wrong/s,
     );
   expect(finding).toMatch(/in the worst case: rows=9 cols=65.*y\[7\]\s+10\s+7\s+±0\s+✗ worst/s);
   expect(await page.locator('.matrix').innerText()).toMatch(/\(plain\)\s+✓ 1 pass\s+matvec \(tiled\)\s+✗ 1 of 1 fail/);
