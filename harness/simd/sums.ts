@@ -7,10 +7,14 @@ const ZERO_IN_F32: f64 = 6.842277657836021e-49;
 const RECORD: usize = 14 * 16;
 
 /** How much is worked out beside the cap's totals: `DETAILS` in sum-totals.ts has the same numbers. */
+const NONE = -1;
 const SWING = 1;
 const BINS = 2;
 const SIGNS = 3;
 
+/** V8 builds a constant vector anew at each use, so the loops take these from variables, which `prepare` sets. */
+let allButSigns = f64x2.splat(0);
+let zerosInF32 = f64x2.splat(0);
 let roundoff: f64 = 0;
 let flushBelow: f64 = 0;
 let detail: i32 = 0;
@@ -23,6 +27,8 @@ let binsBase: u32 = 0;
 
 /** The bins lie after the terms. */
 export function prepare(at: usize, count: usize, bits: u32, newDetail: i32, newRoundoff: f64, newFlush: f64): void {
+  allButSigns = i64x2.splat(i64.MAX_VALUE);
+  zerosInF32 = f64x2.splat(ZERO_IN_F32);
   terms = at;
   termsEnd = at + 16 * count;
   bins = termsEnd;
@@ -37,16 +43,23 @@ export function prepare(at: usize, count: usize, bits: u32, newDetail: i32, newR
 /** The widest range of the running sum of any lane, where `lanes` of them share out the terms in turn. */
 function widestSwing(lanes: usize): v128 {
   const end = termsEnd;
+  const stride: usize = 16 * lanes;
   let widest = f64x2.splat(0);
-  for (let first = terms; first < min(terms + 16 * lanes, end); first += 16) {
+  for (let first = terms; first < min(terms + stride, end); first += 16) {
     let sum = f64x2.splat(0);
     let highest = sum;
     let lowest = sum;
-    for (let at = first; at < end; at += 16 * lanes) {
-      sum = f64x2.add(sum, v128.load(at));
-      highest = f64x2.pmax(highest, sum);
-      lowest = f64x2.pmin(lowest, sum);
+    let at = first;
+    // Two terms at a time halve the chains of maxima and minima, which set the pace.
+    for (; at + stride < end; at += 2 * stride) {
+      const between = f64x2.add(sum, v128.load(at));
+      sum = f64x2.add(between, v128.load(at + stride));
+      highest = f64x2.pmax(highest, f64x2.pmax(between, sum));
+      lowest = f64x2.pmin(lowest, f64x2.pmin(between, sum));
     }
+    if (at < end) sum = f64x2.add(sum, v128.load(at));
+    highest = f64x2.pmax(highest, sum);
+    lowest = f64x2.pmin(lowest, sum);
     widest = f64x2.pmax(widest, f64x2.sub(highest, lowest));
   }
   return widest;
@@ -77,40 +90,32 @@ function correlatedCount(first: usize, binWidth: f64): f64 {
   return f64(total);
 }
 
-/** Writes eight totals, in the order of `SumTotals`. */
-export function totalSums(out: usize, lanes: usize): void {
-  const end = termsEnd;
-  const zero = f64x2.splat(0);
-  let positive = zero;
-  let negative = zero;
-  let squares = zero;
-  for (let at = terms; at < end; at += 16) {
-    const term = v128.load(at);
-    positive = f64x2.add(positive, f64x2.pmax(term, zero));
-    negative = f64x2.sub(negative, f64x2.pmin(term, zero));
-    squares = f64x2.add(squares, f64x2.mul(term, term));
+/** Σ min(|t|, limit) */
+function cappedTotal(limit: v128): v128 {
+  let total = f64x2.splat(0);
+  for (let at = terms, end = termsEnd; at < end; at += 16) {
+    total = f64x2.add(total, f64x2.pmin(f64x2.abs(v128.load(at)), limit));
   }
-  const reach = f64x2.max(positive, negative);
-  const step = f64x2.mul(reach, f64x2.splat(roundoff));
-  const flush = f64x2.splat(flushBelow);
-  let capped = zero;
-  let flushable = zero;
-  let nonzeros = zero;
-  for (let at = terms; at < end; at += 16) {
-    const size = f64x2.abs(v128.load(at));
-    capped = f64x2.add(capped, f64x2.pmin(size, step));
-    flushable = f64x2.add(flushable, f64x2.pmin(size, flush));
-    nonzeros = f64x2.add(nonzeros, v128.and(f64x2.gt(size, f64x2.splat(ZERO_IN_F32)), f64x2.splat(1)));
-  }
+  return total;
+}
+
+/** The larger of the positive and the negative total. */
+function reachOf(sum: v128, size: v128): v128 {
+  return f64x2.pmin(size, f64x2.mul(f64x2.add(size, f64x2.abs(sum)), f64x2.splat(0.5)));
+}
+
+/** Writes eight totals, in the order of `SumTotals`. `counts` are integers. */
+function finishSums(out: usize, lanes: usize, sum: v128, size: v128, squares: v128, capped: v128, counts: v128): void {
+  const nonzeros = f64x2.convert_low_i32x4_u(v128.shuffle<i32>(counts, counts, 0, 2, 0, 2));
   const swing =
     detail === SWING || detail === BINS
       ? f64x2.pmax(widestSwing(1), f64x2.pmax(widestSwing(4), widestSwing(32)))
-      : f64x2.abs(f64x2.sub(positive, negative));
-  v128.store(out, f64x2.add(positive, negative));
+      : f64x2.abs(sum);
+  v128.store(out, size);
   v128.store(out, squares, 16);
-  v128.store(out, reach, 32);
+  v128.store(out, reachOf(sum, size), 32);
   v128.store(out, capped, 48);
-  v128.store(out, flushable, 64);
+  v128.store(out, flushBelow > 0 ? cappedTotal(f64x2.splat(flushBelow)) : f64x2.splat(0), 64);
   v128.store(out, nonzeros, 80);
   v128.store(out, f64x2.add(f64x2.sqrt(squares), swing), 96);
   v128.store(out, detail === SIGNS ? nonzeros : f64x2.splat(Infinity), 112);
@@ -122,51 +127,78 @@ export function totalSums(out: usize, lanes: usize): void {
   }
 }
 
+export function totalSums(out: usize): void {
+  let sum = f64x2.splat(0);
+  let size = sum;
+  let squares = sum;
+  let counts = sum;
+  for (let at = terms, end = termsEnd; at < end; at += 16) {
+    const term = v128.load(at);
+    sum = f64x2.add(sum, term);
+    size = f64x2.add(size, f64x2.abs(term));
+    squares = f64x2.add(squares, f64x2.mul(term, term));
+    counts = i64x2.sub(counts, f64x2.gt(f64x2.abs(term), zerosInF32));
+  }
+  finishSums(out, 1, sum, size, squares, cappedTotal(f64x2.mul(reachOf(sum, size), f64x2.splat(roundoff))), counts);
+}
+
+function flushedTotal(column: usize, keys: usize, end: usize): v128 {
+  let flushed = f64x2.splat(0);
+  for (let key = keys; key < end; key += 32) {
+    const size = f64x2.abs(v128.load(column + load<u32>(key, 24)));
+    const isLost = f64x2.lt(size, v128.load64_splat(key, 16));
+    if (!v128.any_true(isLost)) continue;
+    const weight = f64x2.splat(min(load<f64>(key) + load<f64>(key, 8), 1));
+    flushed = f64x2.add(flushed, f64x2.mul(v128.and(size, isLost), weight));
+  }
+  return flushed;
+}
+
 /**
  * `columns` is [pair of columns, key, 2]. Each entry of `keys` has four numbers: its weight, that weight's radius, the
- * size below which its value may be flushed, and its place. Writes a record for each pair, in the order of `MeanTotals`.
+ * size below which its value may be flushed, and its offset. Writes a record for each pair, in the order of `MeanTotals`.
  */
-export function totalMeans(
-  columns: usize,
-  pairs: usize,
-  height: usize,
-  keys: usize,
-  out: usize,
-  withBound: bool,
-): void {
+export function totalMeans(columns: usize, pairs: usize, height: usize, keys: usize, out: usize, mayFlush: bool): void {
   const end = termsEnd;
-  const zero = f64x2.splat(0);
+  const unsigned = allButSigns;
+  const tiny = zerosInF32;
   for (let pair: usize = 0; pair < pairs; pair++, out += RECORD, columns += 16 * height) {
-    let mean = zero;
+    let mean = f64x2.splat(0);
+    let size = mean;
+    let squares = mean;
+    let counts = mean;
+    let valueSizes = mean;
     for (let at = terms, key = keys; at < end; at += 16, key += 32) {
-      const term = f64x2.mul(v128.load64_splat(key), v128.load(columns + 16 * load<u32>(key, 24)));
+      const value = v128.load(columns + load<u32>(key, 24));
+      const term = f64x2.mul(v128.load64_splat(key), value);
+      const termSize = v128.and(term, unsigned);
       v128.store(at, term);
       mean = f64x2.add(mean, term);
+      size = f64x2.add(size, termSize);
+      squares = f64x2.add(squares, f64x2.mul(term, term));
+      counts = i64x2.sub(counts, f64x2.gt(termSize, tiny));
+      valueSizes = f64x2.add(valueSizes, v128.and(value, unsigned));
     }
     v128.store(out, mean, 128);
-    if (!withBound) continue;
-    let moved = zero;
-    let movedSquares = zero;
-    let furthest = zero;
-    let valueSizes = zero;
-    let flushed = zero;
+    if (detail === NONE) continue;
+    const step = f64x2.mul(reachOf(mean, size), f64x2.splat(roundoff));
+    let capped = f64x2.splat(0);
+    let moved = capped;
+    let movedSquares = capped;
+    let furthest = capped;
     for (let at = terms, key = keys; at < end; at += 16, key += 32) {
-      const value = v128.load(columns + 16 * load<u32>(key, 24));
-      const distance = f64x2.abs(f64x2.sub(value, mean));
+      const distance = v128.and(f64x2.sub(v128.load(columns + load<u32>(key, 24)), mean), unsigned);
       const move = f64x2.mul(v128.load64_splat(key, 8), distance);
       moved = f64x2.add(moved, move);
       movedSquares = f64x2.add(movedSquares, f64x2.mul(move, move));
       furthest = f64x2.pmax(furthest, distance);
-      valueSizes = f64x2.add(valueSizes, f64x2.abs(value));
-      if (load<u64>(key, 16) === 0) continue;
-      const lost = v128.and(f64x2.abs(value), f64x2.lt(f64x2.abs(value), v128.load64_splat(key, 16)));
-      flushed = f64x2.add(flushed, f64x2.mul(lost, f64x2.splat(min(load<f64>(key) + load<f64>(key, 8), 1))));
+      capped = f64x2.add(capped, f64x2.pmin(v128.and(v128.load(at), unsigned), step));
     }
     v128.store(out, moved, 144);
     v128.store(out, movedSquares, 160);
     v128.store(out, furthest, 176);
     v128.store(out, valueSizes, 192);
-    v128.store(out, flushed, 208);
-    totalSums(out, 2);
+    v128.store(out, mayFlush ? flushedTotal(columns, keys, keys + 2 * (end - terms)) : f64x2.splat(0), 208);
+    finishSums(out, 2, mean, size, squares, capped, counts);
   }
 }

@@ -1,5 +1,6 @@
 /** Decodes every format but ggml's blocks: its elements one by one, and then the scale tensors that it has. */
 import type { Format, ScaleTensor, TensorData } from './dtype.ts';
+import { cached } from './helpers.ts';
 
 interface StoredValues {
   readonly shape: readonly number[];
@@ -7,8 +8,17 @@ interface StoredValues {
   readonly scales?: Readonly<Record<string, TensorData>>;
 }
 
+/** A long read looks its values up. The table takes milliseconds to fill, which a run of small cases is spared. */
+const MIN_TABULATED = 1024;
+const tables = new Map<Format['decode'], Float32Array>();
+
 function readUnscaled({ elements, decode, codes }: Format, data: TensorData, start: number, out: Float64Array): void {
-  if (decode !== undefined) {
+  if (decode !== undefined && out.length >= MIN_TABULATED) {
+    const table = cached(tables, decode, () =>
+      new Float32Array(256 ** data.BYTES_PER_ELEMENT).map((_, bits) => decode(bits)),
+    );
+    for (let i = 0; i < out.length; i++) out[i] = table[data[start + i]];
+  } else if (decode !== undefined) {
     for (let i = 0; i < out.length; i++) out[i] = decode(data[start + i]);
   } else if (codes !== undefined) {
     const width = 8 / elements;

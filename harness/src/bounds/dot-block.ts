@@ -3,10 +3,9 @@ import type { Bounded } from '../expected.ts';
 import { powerOfTwoBelow } from '../float.ts';
 import type { Tensor } from '../tensor.ts';
 import { type InputVector, WeightRow } from './dot-factors.ts';
-import { type DotRule, dotRadius } from './dot-radius.ts';
-import { type Totals, totalsOfAll, type Wanted } from './dot-totals.ts';
+import { type DotRule, dotRadius, Terms } from './dot-radius.ts';
+import { PairTotals, type Totals, type Wanted } from './dot-totals.ts';
 
-export const BLOCK_ROWS = 64;
 const BLOCK_VECTORS = 256;
 const MAX_BLOCK_WEIGHTS = 2 ** 20;
 
@@ -22,16 +21,17 @@ export function storedRows(tensor: Tensor): RowReader {
   };
 }
 
-type Pairwise = (row: number, vector: number) => Totals;
-
 /** Its methods count rows and vectors from its own first. */
 export class DotBlock {
   readonly rows: readonly WeightRow[];
   readonly vectors: readonly InputVector[];
-  readonly totals: Pairwise;
+  readonly totals: PairTotals;
+  private readonly terms = new Terms();
+  /** The offsets times each of the three totals that a vector has by group. */
+  private readonly ofOffsets: PairTotals[] | undefined;
   /** Of each weight's size times the distance of its input to an 8-bit code. */
-  private readonly codeErrors: Pairwise | undefined;
-  private readonly carriers: Pairwise[] = [];
+  private readonly codeErrors: PairTotals | undefined;
+  private readonly carriers: PairTotals[] = [];
 
   constructor(rows: readonly WeightRow[], vectors: readonly InputVector[], wanted: Wanted) {
     this.rows = rows;
@@ -40,12 +40,31 @@ export class DotBlock {
       ofRow: (row: WeightRow) => Float64Array | undefined,
       ofVector: (vector: InputVector) => Float64Array | undefined,
       kinds: Wanted,
-    ): Pairwise => totalsOfAll(rows.map(ofRow) as Float64Array[], vectors.map(ofVector) as Float64Array[], kinds);
+    ): PairTotals => new PairTotals(rows.map(ofRow) as Float64Array[], vectors.map(ofVector) as Float64Array[], kinds);
     const values = (factors: WeightRow | InputVector): Float64Array => factors.values;
     const radii = (factors: WeightRow | InputVector): Float64Array | undefined => factors.radii;
     const [weightSizes, q8Errors] = [(row: WeightRow) => row.withOffsets(), (vector: InputVector) => vector.q8Errors];
     this.totals = pairwise(values, values, wanted);
     if (wanted === 'sum') return;
+    if (rows[0].groupSize > 0) {
+      this.ofOffsets = [
+        pairwise(
+          ({ offsets }) => offsets,
+          ({ groupSums }) => groupSums,
+          'sum',
+        ),
+        pairwise(
+          ({ offsets }) => offsets,
+          ({ groupSizes }) => groupSizes,
+          'size',
+        ),
+        pairwise(
+          ({ offsets }) => offsets.map((offset) => offset * offset),
+          ({ groupSquares }) => groupSquares,
+          'sum',
+        ),
+      ];
+    }
     if (vectors[0].q8Errors) this.codeErrors = pairwise(weightSizes, q8Errors, 'squares');
     if (rows[0].radii) this.carriers.push(pairwise(radii, values, 'size'));
     if (vectors[0].radii) this.carriers.push(pairwise(values, radii, 'size'));
@@ -55,13 +74,21 @@ export class DotBlock {
   /** How far a product moves with its factors, if they were computed. */
   carried(row: number, vector: number): number {
     let radius = 0;
-    for (const carrier of this.carriers) radius += carrier(row, vector).size;
+    for (const carrier of this.carriers) radius += carrier.at(row, vector).size;
     return radius;
   }
 
   radius(totals: Totals, row: number, vector: number, rule: DotRule, movedFactors = 0): number {
-    const codeErrors = this.codeErrors?.(row, vector);
-    return dotRadius(totals, this.rows[row], this.vectors[vector], rule, movedFactors, codeErrors);
+    const { terms, ofOffsets } = this;
+    if (ofOffsets === undefined) terms.set(totals);
+    else
+      terms.set(
+        totals,
+        ofOffsets[0].at(row, vector).sum,
+        ofOffsets[1].at(row, vector).size,
+        ofOffsets[2].at(row, vector).sum,
+      );
+    return dotRadius(terms, this.rows[row], this.vectors[vector], rule, movedFactors, this.codeErrors?.at(row, vector));
   }
 }
 
@@ -81,18 +108,23 @@ export interface Products {
 
 function store(block: DotBlock, vector: number, at: number, { y, wanted, radiusOf }: Products): void {
   for (let row = 0; row < block.rows.length; row++) {
-    const totals = block.totals(row, vector);
+    const totals = block.totals.at(row, vector);
     y.value[at + row] = totals.sum;
     if (wanted !== 'sum') y.radius[at + row] = radiusOf(totals, block, row, vector);
   }
 }
 
+/** The rows of a block: a power of two. The vectors are copied once for each block, so more of them call for more rows. */
+export function blockHeight(vectors: number, cols: number): number {
+  // Rows that only one vector needs should stay in the first cache.
+  const room = vectors === 1 ? 2 ** 12 : MAX_BLOCK_WEIGHTS;
+  return powerOfTwoBelow(Math.max(Math.min(room / cols, vectors < 128 ? 64 : 256), 1)) | 0;
+}
+
 /** Multiplies the rows from `start` up to `end` by every vector. */
 export function multiplyRows(rowAt: RowReader, start: number, end: number, products: Products): void {
   const { vectors, places, wanted } = products;
-  // Rows that only one vector needs should stay in the first cache.
-  const room = vectors.length === 1 ? 2 ** 12 : MAX_BLOCK_WEIGHTS;
-  const height = Math.min(BLOCK_ROWS, powerOfTwoBelow(Math.max(room / vectors[0].values.length, 1))) | 0;
+  const height = blockHeight(vectors.length, vectors[0].values.length);
   for (let row = start; row < end; row += height) {
     const rows: WeightRow[] = [];
     for (let slot = 0; slot < height && row + slot < end; slot++) rows.push(rowAt(row + slot, slot));

@@ -37,6 +37,7 @@ export class Factors {
   readonly radii: Float64Array | undefined;
   /** The places that may lose something to a flush, once a bound has looked for them. */
   flushable: number[] | undefined;
+  private small: number[] | undefined;
   private held: boolean | undefined;
   private known: Sizes | undefined;
 
@@ -51,6 +52,18 @@ export class Factors {
     return this.held;
   }
 
+  /** One product asks about one limit only. */
+  placesBelow(limit: number): readonly number[] {
+    this.small ??= this.placesWhere((i) => Math.abs(this.values[i]) < limit);
+    return this.small;
+  }
+
+  placesWhere(holds: (index: number) => boolean): number[] {
+    const places: number[] = [];
+    for (let i = 0; i < this.values.length; i++) if (holds(i)) places.push(i);
+    return places;
+  }
+
   get sizes(): Sizes {
     this.known ??= sizesOf(this.values);
     return this.known;
@@ -58,6 +71,7 @@ export class Factors {
 
   protected forget(): void {
     this.flushable = undefined;
+    this.small = undefined;
     this.held = undefined;
     this.known = undefined;
   }
@@ -140,12 +154,15 @@ export class InputVector extends Factors {
     this.groupSizes = new Float64Array(groups);
     this.groupSquares = new Float64Array(groups);
     for (let group = 0; group < groups; group++) {
+      let [sum, size, squares] = [0, 0, 0];
       for (let i = group * groupSize; i < (group + 1) * groupSize; i++) {
-        this.groupSums[group] += this.values[i];
-        this.groupSizes[group] += Math.abs(this.values[i]);
-        this.groupSquares[group] += this.values[i] ** 2;
+        sum += this.values[i];
+        size += Math.abs(this.values[i]);
+        squares += this.values[i] * this.values[i];
       }
-      this.groupSquares[group] += this.groupSums[group] ** 2;
+      this.groupSums[group] = sum;
+      this.groupSizes[group] = size;
+      this.groupSquares[group] = squares + sum * sum;
     }
   }
 }

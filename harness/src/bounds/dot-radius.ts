@@ -20,19 +20,32 @@ import {
 } from './units.ts';
 
 /** The terms that a kernel may add up. With weight offsets they are scale·code·x and offset·x, not their sum t. */
-interface Terms {
+export class Terms {
   /** Σt */
-  readonly sum: number;
+  sum = Number.NaN;
   /** The total of their sizes. */
-  readonly size: number;
+  size = Number.NaN;
   /** P, the larger of the positive and the negative total: no partial sum is larger. */
-  readonly reach: number;
+  reach = Number.NaN;
   /** How large partial sums get if the terms are independent draws: |Σt| + ‖t‖₂. */
-  readonly likelyReach: number;
+  likelyReach = Number.NaN;
   /** ‖t‖₂, with the terms of the offsets, and with their sums by group. */
-  readonly spread: number;
+  spread = Number.NaN;
   /** |Σt|, with the offsets' own total. */
-  readonly total: number;
+  total = Number.NaN;
+
+  /** As scale·code·x = t − offset·x, the offset terms count twice in each size, and once in each one-signed total. */
+  set({ sum, size, squares }: Totals, offsetSum = 0, offsetSize = 0, offsetSquares = 0): this {
+    const norm = Math.sqrt(squares);
+    const offsetNorm = Math.sqrt(offsetSquares);
+    this.sum = sum;
+    this.size = size + 2 * offsetSize;
+    this.reach = (size + Math.abs(sum)) / 2 + offsetSize;
+    this.likelyReach = Math.abs(sum) + norm + Math.abs(offsetSum) + offsetNorm;
+    this.spread = norm + 2 * offsetNorm;
+    this.total = Math.abs(sum) + 2 * Math.abs(offsetSum);
+    return this;
+  }
 }
 
 /** A quantized term meets four more roundings: by the group's scale, the block's, the minimum's, and in the merge. */
@@ -73,26 +86,6 @@ export class DotRule {
     this.ofWeights = roundingTo(this.weights, arithmetic);
     this.ofInputs = operandRounding(arithmetic);
   }
-}
-
-/** As scale·code·x = t − offset·x, the offset terms count twice in each size, and once in each one-signed total. */
-function termsOf({ sum, size, squares }: Totals, { offsets }: WeightRow, vector: InputVector): Terms {
-  let offsetSum = 0;
-  let offsetSize = 0;
-  let offsetSquares = 0;
-  for (let group = 0; group < offsets.length; group++) {
-    offsetSum += offsets[group] * vector.groupSums[group];
-    offsetSize += Math.abs(offsets[group]) * vector.groupSizes[group];
-    offsetSquares += offsets[group] * offsets[group] * vector.groupSquares[group];
-  }
-  return {
-    sum,
-    size: size + 2 * offsetSize,
-    reach: (size + Math.abs(sum)) / 2 + offsetSize,
-    likelyReach: Math.abs(sum) + Math.sqrt(squares) + Math.abs(offsetSum) + Math.sqrt(offsetSquares),
-    spread: Math.sqrt(squares) + 2 * Math.sqrt(offsetSquares),
-    total: Math.abs(sum) + 2 * Math.abs(offsetSum),
-  };
 }
 
 /**
@@ -148,8 +141,8 @@ export function weightFlushRadius(row: WeightRow, index: number, { relative, flu
 function flushedProducts(row: WeightRow, vector: InputVector, ofWeights: Rounding, ofInputs: Rounding): number {
   const { values } = vector;
   const isFlushed = (i: number): boolean => Math.abs(values[i]) < ofInputs.flushBelow;
-  vector.flushable ??= [...values.keys()].filter((i) => values[i] !== 0 && isFlushed(i));
-  row.flushable ??= [...values.keys()].filter((i) => weightFlushRadius(row, i, ofWeights) > 0);
+  vector.flushable ??= vector.placesWhere((i) => values[i] !== 0 && isFlushed(i));
+  row.flushable ??= row.placesWhere((i) => weightFlushRadius(row, i, ofWeights) > 0);
   let lost = 0;
   for (const i of vector.flushable) lost += Math.abs(values[i]) * row.sizeAt(i);
   for (const i of row.flushable) if (!isFlushed(i)) lost += Math.abs(values[i]) * weightFlushRadius(row, i, ofWeights);
@@ -195,17 +188,21 @@ function q8Radius(terms: Terms, { size: moved, squares }: Totals, rule: DotRule)
  * `codeErrors` are the totals of what 8-bit blocks do to each term, if the kernel makes them.
  */
 export function dotRadius(
-  totals: Totals,
+  terms: Terms,
   row: WeightRow,
   vector: InputVector,
   rule: DotRule,
   movedFactors = 0,
   codeErrors?: Totals,
 ): number {
-  const terms = termsOf(totals, row, vector);
   if (terms.size === 0) return 0;
   if (terms.reach > rule.accumulator.largest) return Infinity;
-  if (movedFactors === 0 && isExact(row, vector, terms.reach, rule.arithmetic)) {
+  // An exact sum is an f32, which rules out most at once.
+  if (
+    movedFactors === 0 &&
+    Math.fround(terms.sum) === terms.sum &&
+    isExact(row, vector, terms.reach, rule.arithmetic)
+  ) {
     if (codeErrors === undefined) return 0;
     // A loose division leaves the step just off its power of two, and then f32 sums round after all.
     // A GPU may also take that step on to the next f16, where rounding to nearest would bring it back.

@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { FORMATS } from '../dtype.ts';
 import { F32_ARITHMETIC } from '../precision.ts';
 import { Stream } from '../random.ts';
-import { totalsOf, totalsOfAll } from './dot-totals.ts';
+import { PairTotals } from './dot-totals.ts';
 import { Columns, sumTotals } from './sum-totals.ts';
 
 const SEEDED = { seed: 1, numRuns: 60 };
@@ -29,14 +29,15 @@ test('the tiled products agree with the plain loop', () => {
   const property = fc.property(drawers, upTo(9), upTo(5), upTo(600), (draw, height, count, cols) => {
     const rows = Array.from({ length: height }, (_, row) => draw(`row ${row}`, cols));
     const vectors = Array.from({ length: count }, (_, v) => draw(`vector ${v}`, cols));
-    const tiled = totalsOfAll(rows, vectors, 'squares');
+    const tiled = new PairTotals(rows, vectors, 'squares');
     for (const [r, row] of rows.entries()) {
       for (const [v, vector] of vectors.entries()) {
-        const { sum, size, squares } = totalsOf(row, vector);
+        const terms = row.map((w, i) => w * vector[i]);
+        const [sum, size, squares] = [total(terms), total(terms, Math.abs), total(terms, (t) => t * t)];
         const slack = row.every(Number.isInteger) && vector.every(Number.isInteger) ? 0 : 1;
-        expectNear(tiled(r, v).sum, sum, slack * 1e-14 * size);
-        expectNear(tiled(r, v).size, size, slack * 5e-6 * size);
-        expectNear(tiled(r, v).squares, squares, slack * 5e-6 * squares);
+        expectNear(tiled.at(r, v).sum, sum, slack * 1e-14 * size);
+        expectNear(tiled.at(r, v).size, size, slack * 5e-6 * size);
+        expectNear(tiled.at(r, v).squares, squares, slack * 5e-6 * squares);
       }
     }
   });
@@ -45,9 +46,9 @@ test('the tiled products agree with the plain loop', () => {
 
 test('a NaN or an infinity reaches only its own products', () => {
   const line = (first) => Float64Array.of(first, 1, 1, 1, 1, 1, 1, 1, 1);
-  const tiled = totalsOfAll([line(Number.NaN), line(2)], [line(1), line(Infinity)], 'squares');
-  expect([tiled(0, 0).sum, tiled(0, 0).size, tiled(1, 1).size]).toEqual([Number.NaN, Number.NaN, Infinity]);
-  expect(tiled(1, 0)).toEqual({ sum: 10, size: 10, squares: 12 });
+  const tiled = new PairTotals([line(Number.NaN), line(2)], [line(1), line(Infinity)], 'squares');
+  expect([tiled.at(0, 0).sum, tiled.at(0, 0).size, tiled.at(1, 1).size]).toEqual([Number.NaN, Number.NaN, Infinity]);
+  expect(tiled.at(1, 0)).toMatchObject({ sum: 10, size: 10, squares: 12 });
 });
 
 function plainSumTotals(terms, roundoff, flushBelow) {

@@ -7,8 +7,8 @@ interface Loops {
   readonly memory: WebAssembly.Memory;
   addDotTotals(lines: number, rows: number, vectors: number, width: number, kinds: number, totals: number): void;
   prepare(terms: number, count: number, binBits: number, detail: number, roundoff: number, flushBelow: number): void;
-  totalSums(out: number, lanes: number): void;
-  totalMeans(columns: number, pairs: number, height: number, keys: number, out: number, withBound: boolean): void;
+  totalSums(out: number): void;
+  totalMeans(columns: number, pairs: number, height: number, keys: number, out: number, mayFlush: boolean): void;
 }
 
 const PAGE_BYTES = 2 ** 16;

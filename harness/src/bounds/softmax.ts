@@ -98,8 +98,11 @@ export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, a
   for (let i = 0; i < scores.length; i++) {
     if (scores[i] === -Infinity) continue;
     const shift = i === top ? shiftOf(i) - held : shiftOf(i) + held;
-    radii[i] = Math.exp(scores[i] - largestScore + shift) / total - weights[i];
-    leastTotal += weights[i] * Math.exp(-shift);
+    const growth = Math.exp(shift);
+    // A weight that is zero even in float64 may still grow.
+    const grown = shift < 1 ? weights[i] * growth : Math.exp(scores[i] - largestScore + shift) / total;
+    radii[i] = grown - weights[i];
+    leastTotal += weights[i] / growth;
   }
   const ofWeights = sumTotals(weights, arithmetic, weights.length > FEW_TERMS ? 'bins' : 'cap');
   const summing = radiusOfTotals(ofWeights, arithmetic) + rescales * accumulatorError(arithmetic);
@@ -200,7 +203,7 @@ export function weightedMeans(
   };
 
   const hasRandomSigns = arithmetic.independent && columns.hasEitherSign && arithmetic.accumulate === 'f32';
-  const rule = weights.length <= FEW_TERMS || arithmetic.valuesOnly ? 'cap' : hasRandomSigns ? 'signs' : 'bins';
+  const rule = weights.length <= FEW_TERMS ? 'cap' : hasRandomSigns ? 'signs' : 'bins';
   const totalsAt = columns.weigh({ keys, weights, radii, lostBelow }, arithmetic, rule);
   for (let column = 0; column < columns.width; column++) {
     const totals = totalsAt(column);

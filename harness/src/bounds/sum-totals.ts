@@ -45,6 +45,8 @@ export interface MeanTotals {
   readonly terms: SumTotals;
 }
 
+type Writable<T> = { -readonly [Key in keyof T]: T[Key] };
+
 /** Two columns' totals lie side by side, eight of their terms and then six of their means. */
 const RECORD = 28;
 /** No term is larger than B, so there are at most 2²⁴ bins, and a table of twice that never fills. */
@@ -54,12 +56,12 @@ const MAX_BIN_BITS = 25;
  * What is worked out beside the cap's totals. `signs` is for terms whose signs are independent draws: their rounding errors
  * have either sign even where their sizes are alike, so N is their count, and B is that of the √n rule, |Σt| + ‖t‖₂.
  */
-const DETAILS = { cap: 0, swing: 1, bins: 2, signs: 3 };
-export type SumRule = Exclude<keyof typeof DETAILS, 'swing'>;
+const DETAILS = { none: -1, cap: 0, swing: 1, bins: 2, signs: 3 };
+export type SumRule = Exclude<keyof typeof DETAILS, 'none' | 'swing'>;
 
 /** Lays out room for the terms and their bins from `at` on. */
 function prepared(space: Workspace, at: number, count: number, arithmetic: Arithmetic, rule: SumRule): Float64Array {
-  const detail = DETAILS[truncatesSums(arithmetic) ? 'swing' : rule];
+  const detail = DETAILS[arithmetic.valuesOnly ? 'none' : truncatesSums(arithmetic) ? 'swing' : rule];
   const binBits = detail === DETAILS.bins ? Math.min(34 - Math.clz32(count), MAX_BIN_BITS) : 0;
   const memory = space.reserve(at + 2 * count + (1 << binBits));
   const { roundoff } = FORMATS[arithmetic.accumulate];
@@ -67,18 +69,31 @@ function prepared(space: Workspace, at: number, count: number, arithmetic: Arith
   return memory;
 }
 
-function sumTotalsAt(memory: Float64Array, at: number, count: number): SumTotals {
+function blankSums(count: number): Writable<SumTotals> {
+  const none = Number.NaN;
   return {
     count,
-    size: memory[at],
-    squares: memory[at + 2],
-    reach: memory[at + 4],
-    capped: memory[at + 6],
-    flushable: memory[at + 8],
-    nonzeros: memory[at + 10],
-    partialSize: memory[at + 12],
-    correlated: memory[at + 14],
+    size: none,
+    squares: none,
+    reach: none,
+    capped: none,
+    flushable: none,
+    nonzeros: none,
+    partialSize: none,
+    correlated: none,
   };
+}
+
+function readSums(totals: Writable<SumTotals>, memory: Float64Array, at: number): SumTotals {
+  totals.size = memory[at];
+  totals.squares = memory[at + 2];
+  totals.reach = memory[at + 4];
+  totals.capped = memory[at + 6];
+  totals.flushable = memory[at + 8];
+  totals.nonzeros = memory[at + 10];
+  totals.partialSize = memory[at + 12];
+  totals.correlated = memory[at + 14];
+  return totals;
 }
 
 const forSums = once(() => new Workspace());
@@ -90,8 +105,8 @@ export function sumTotals(terms: Float64Array, arithmetic: Arithmetic, rule: Sum
     memory[at] = terms[i];
     memory[at + 1] = 0;
   }
-  forSums().loops.totalSums(0, 1);
-  return sumTotalsAt(memory, 0, terms.length);
+  forSums().loops.totalSums(0);
+  return readSums(blankSums(terms.length), memory, 0);
 }
 
 /** The keys that one query weighs. A key past the columns' end has the value zero. */
@@ -115,19 +130,19 @@ export class Columns {
   constructor(from: Float64Array, starts: Int32Array, length: number, stride: number) {
     this.width = starts.length;
     this.length = length;
-    this.pairs = Math.ceil(starts.length / 2);
+    this.pairs = (starts.length + 1) >> 1;
     const memory = forMeans().reserve(this.end).fill(0, 0, this.end);
-    const totals = new Float64Array(starts.length);
-    let size = 0;
-    for (let key = 0; key < length; key++) {
-      for (let column = 0; column < starts.length; column++) {
-        const value = from[starts[column] + key * stride];
-        memory[this.placeOf(column, key)] = value;
-        totals[column] += value;
-        size += Math.abs(value);
+    let [size, imbalance] = [0, 0];
+    for (let column = 0; column < starts.length; column++) {
+      let total = 0;
+      for (let key = 0, at = starts[column], to = this.placeOf(column, 0); key < length; key++, at += stride, to += 2) {
+        memory[to] = from[at];
+        total += from[at];
+        size += Math.abs(from[at]);
       }
+      imbalance += Math.abs(total);
     }
-    this.hasEitherSign = totals.reduce((all, total) => all + Math.abs(total), 0) < size / 8;
+    this.hasEitherSign = imbalance < size / 8;
   }
 
   valueAt(column: number, key: number): number {
@@ -142,7 +157,7 @@ export class Columns {
     return 2 * this.pairs * (this.length + 1);
   }
 
-  /** The totals of each column, until the next call. Under `valuesOnly` they hold the mean alone. */
+  /** The totals of each column, in one object that is used again. Under `valuesOnly` they hold the mean alone. */
   weigh(weighing: Weighing, arithmetic: Arithmetic, rule: SumRule): (column: number) => MeanTotals {
     const { keys, weights, radii, lostBelow } = weighing;
     const { length, pairs, end } = this;
@@ -154,20 +169,29 @@ export class Columns {
       memory[at] = weights[j];
       memory[at + 1] = radii[j];
       memory[at + 2] = lostBelow ? lostBelow[j] : 0;
-      words[8 * j + 6] = Math.min(keys[j], length);
+      words[8 * j + 6] = 16 * Math.min(keys[j], length);
     }
-    forMeans().loops.totalMeans(0, pairs, length + 1, 8 * end, 8 * out, !arithmetic.valuesOnly);
+    forMeans().loops.totalMeans(0, pairs, length + 1, 8 * end, 8 * out, lostBelow !== undefined);
+    const [none, terms] = [Number.NaN, blankSums(count)];
+    const totals = {
+      mean: none,
+      moved: none,
+      movedSquares: none,
+      furthest: none,
+      valueSizes: none,
+      flushed: none,
+      terms,
+    };
     return (column) => {
       const at = out + RECORD * (column >> 1) + (column & 1);
-      return {
-        mean: memory[at + 16],
-        moved: memory[at + 18],
-        movedSquares: memory[at + 20],
-        furthest: memory[at + 22],
-        valueSizes: memory[at + 24],
-        flushed: memory[at + 26],
-        terms: sumTotalsAt(memory, at, count),
-      };
+      totals.mean = memory[at + 16];
+      totals.moved = memory[at + 18];
+      totals.movedSquares = memory[at + 20];
+      totals.furthest = memory[at + 22];
+      totals.valueSizes = memory[at + 24];
+      totals.flushed = memory[at + 26];
+      readSums(terms, memory, at);
+      return totals;
     };
   }
 }

@@ -121,19 +121,17 @@ export function evaluateWhere({ args, shape }: Step, context: StepContext): Expe
   const [yes, no] = stored.some(({ radius }) => radius) ? args.slice(1).map((arg) => context.loaded(arg)) : given;
   const value = new Float64Array(elementCount(shape));
   const radius = yes.radius && new Float64Array(value.length);
+  const [yesRadii, noRadii] = [yes.radius, no.radius] as Float64Array[];
+  const { value: conditions, radius: doubts, length, stride } = condition;
   for (let row = 0, at = 0; at < value.length; row++) {
-    for (let i = 0; i < condition.length; i++, at++) {
-      const c = condition.starts[row] + i * condition.stride;
-      const taken = condition.value[c] !== 0 ? yes : no;
-      const t = taken.starts[row] + i * taken.stride;
-      value[at] = taken.value[t];
+    let [c, p, q] = [condition.starts[row], yes.starts[row], no.starts[row]];
+    for (let i = 0; i < length; i++, at++, c += stride, p += yes.stride, q += no.stride) {
+      const isYes = conditions[c] !== 0;
+      value[at] = isYes ? yes.value[p] : no.value[q];
       if (radius === undefined) continue;
-      radius[at] = (taken.radius as Float64Array)[t];
-      const doubt = condition.radius?.[c] ?? 0;
-      if (doubt === 0 || doubt < Math.abs(condition.value[c])) continue;
-      const other = taken === yes ? no : yes;
-      const o = other.starts[row] + i * other.stride;
-      radius[at] = Math.max(radius[at], Math.abs(other.value[o] - value[at]) + (other.radius as Float64Array)[o]);
+      radius[at] = isYes ? yesRadii[p] : noRadii[q];
+      if (doubts === undefined || doubts[c] === 0 || doubts[c] < Math.abs(conditions[c])) continue;
+      radius[at] = Math.max(radius[at], Math.abs(yes.value[p] - no.value[q]) + (isYes ? noRadii[q] : yesRadii[p]));
     }
   }
   return { value, radius };

@@ -67,16 +67,21 @@ function shrunkRadius(a: Factors, b: Factors, factor: number, rule: DotRule): nu
   const lostOf = (x: number, y: number): number =>
     Math.min(x, y) * factor < flushBelow ? x * y : Math.min(x * y, bySize * (x + y) + byTerm);
   const count = a.values.length;
-  // If not even the smallest factors can be lost whole, every term pays the same share.
-  const hasNoZero = a.sizes.nonzeros + b.sizes.nonzeros === 2 * count;
-  if (hasNoZero && lostOf(a.sizes.smallest, b.sizes.smallest) < a.sizes.smallest * b.sizes.smallest) {
-    return bySize * (a.sizes.total + b.sizes.total) + count * byTerm;
-  }
+  // Two factors of at least this size pay the same share of their sizes, so only the places of smaller ones need a look.
+  const limit = Math.max(flushBelow / factor, 2 * bySize + Math.sqrt(byTerm));
+  const [ofA, ofB] = [a.placesBelow(limit), b.placesBelow(limit)];
   let radius = 0;
-  for (let i = 0; i < count; i++) {
-    if (a.values[i] !== 0 && b.values[i] !== 0) radius += lostOf(Math.abs(a.values[i]), Math.abs(b.values[i]));
+  if (4 * (ofA.length + ofB.length) > count) {
+    for (let i = 0; i < count; i++) {
+      if (a.values[i] !== 0 && b.values[i] !== 0) radius += lostOf(Math.abs(a.values[i]), Math.abs(b.values[i]));
+    }
+    return radius;
   }
-  return radius;
+  const excessOf = (x: number, y: number): number => lostOf(x, y) - bySize * (x + y) - byTerm;
+  for (const i of ofA) radius += excessOf(Math.abs(a.values[i]), Math.abs(b.values[i]));
+  for (const i of ofB)
+    if (!(Math.abs(a.values[i]) < limit)) radius += excessOf(Math.abs(a.values[i]), Math.abs(b.values[i]));
+  return radius + bySize * (a.sizes.total + b.sizes.total) + count * byTerm;
 }
 
 /** The radius of a product whose factors may carry radii, or whose result is computed with. */

@@ -1,8 +1,8 @@
 /** The radius of the gated delta rule, from perturbed runs: radii carried through a recurrence blow up. */
 
 import { InputVector, WeightRow } from '@opdiff/harness/bounds/dot-factors';
-import { DotRule, dotRadius } from '@opdiff/harness/bounds/dot-radius';
-import { totalsOf } from '@opdiff/harness/bounds/dot-totals';
+import { DotRule, dotRadius, Terms } from '@opdiff/harness/bounds/dot-radius';
+import { PairTotals } from '@opdiff/harness/bounds/dot-totals';
 import { eachRun, MARGIN, RUNS, spreadRadius } from '@opdiff/harness/bounds/perturb';
 import type { Arithmetic } from '@opdiff/harness/spec';
 import {
@@ -85,9 +85,15 @@ function recallRadii(state: Float64Array, key: Float64Array, arithmetic: Arithme
   const width = state.length / key.length;
   const column = new Float64Array(key.length);
   const [vector, rule] = [new InputVector(key), new DotRule(arithmetic)];
+  const terms = new Terms();
   return new Float64Array(width).map((_, j) => {
     for (let i = 0; i < key.length; i++) column[i] = state[i * width + j];
-    return dotRadius(totalsOf(column, key), new WeightRow(column), vector, rule);
+    return dotRadius(
+      terms.set(new PairTotals([column], [key], 'squares').at(0, 0)),
+      new WeightRow(column),
+      vector,
+      rule,
+    );
   });
 }
 

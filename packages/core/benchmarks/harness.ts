@@ -27,7 +27,10 @@ const CORE_OPS = [
   'kv_cache_append_head_major',
   'kv_cache_append_token_major',
 ];
-const MATVEC_ROUNDS = 5;
+const MATMUL = 'matmul:tokens=512,rows=4096,cols=4096';
+const ATTENTION =
+  'attention:tokens=512,heads=16,kv_heads=8,head_dim=128,cache_len=0,capacity=512,act_type=bf16,cache_type=bf16';
+const CASE_ROUNDS = 3;
 const START_UP_ROUNDS = 11;
 const FEW_CASES = 500;
 const PRINT_PEAK = 'data:text/javascript,process.on("exit",()=>console.error(process.resourceUsage().maxRSS,"KiB"))';
@@ -57,14 +60,16 @@ function node(...args: string[]): ReturnType<typeof run> {
   return run(process.execPath, ...args);
 }
 
-/** A script and its peer both print their seconds first. */
+/** A script prints its seconds first. So does a peer, which may have several figures. */
 function ourSeconds(script: string, ...args: string[]): number {
   return Number.parseFloat(node(besideThis(script), ...args).stdout);
 }
 
-function peerSeconds(script: string, ...args: string[]): number {
+function peerSeconds(script: string, ...args: string[]): number[] {
   try {
-    return Number.parseFloat(run(PYTHON, `packages/core/benchmarks/peers/${script}`, ...args).stdout);
+    return run(PYTHON, `packages/core/benchmarks/peers/${script}`, ...args)
+      .stdout.split(' ')
+      .map(Number);
   } catch (error) {
     throw new Error(`${messageOf(error)}. Set PYTHON to an interpreter with numpy, torch and transformers`);
   }
@@ -76,24 +81,44 @@ function inTurns(rounds: number, sides: readonly (() => number)[]): number[] {
   return sides.map((_, side) => median(samples.map((round) => round[side])));
 }
 
+function oneCase(what: string, ourArgs: readonly string[], peer: () => number): Row {
+  const seconds = inTurns(CASE_ROUNDS, [() => ourSeconds('one-case.js', ...ourArgs), peer]);
+  return { what, ours: seconds[0], peer: seconds[1], unit: 'CPU-s' };
+}
+
+function pytorch(...args: string[]): { op: number; test: number } {
+  const [op, test] = peerSeconds('pytorch_case.py', ...args);
+  return { op, test };
+}
+
+function attention(): Row[] {
+  return ['f32', 'bf16'].map((operands) =>
+    oneCase(
+      `a prefill attention case for ${operands} operands, over PyTorch's op`,
+      [ATTENTION, JSON.stringify({ operands })],
+      () => pytorch('attention').op,
+    ),
+  );
+}
+
+function matmul(): Row[] {
+  return [oneCase("a 512 × 4,096² matmul case, over PyTorch's op", [MATMUL], () => pytorch('512', 'f32').op)];
+}
+
 function matvec(): Row[] {
-  const libraries = ['numpy', 'PyTorch'];
-  return ['f32', 'q4_k'].flatMap((type) => {
-    const [ours, ...peers] = inTurns(MATVEC_ROUNDS, [
-      () => ourSeconds('matvec-case.js', type),
-      ...libraries.map((library) => (): number => peerSeconds('matvec.py', type, library)),
-    ]);
-    return libraries.map((library, index) => {
-      const what = `a 4,096² matvec case in ${type}, over ${library}`;
-      return { what, ours, peer: peers[index], unit: 'CPU-s' };
-    });
-  });
+  return ['f32', 'q4_k'].map((type) =>
+    oneCase(
+      `a 4,096² matvec case in ${type}, over a PyTorch test`,
+      [`matvec:rows=4096,cols=4096,w_type=${type}`],
+      () => pytorch('1', type).test,
+    ),
+  );
 }
 
 function prefill(): Row[] {
   const what = "the reference's Qwen3-0.6B prefill, over transformers";
-  const peer = peerSeconds('transformers_prefill.py');
-  return [{ what, ours: ourSeconds('reference-prefill.js'), peer, unit: 's' }];
+  const [peer] = peerSeconds('transformers_prefill.py');
+  return [{ what, ours: ourSeconds('reference-prefill.js'), peer, unit: 'CPU-s' }];
 }
 
 function startUp(): Row[] {
@@ -150,6 +175,8 @@ function jobs(): Row[] {
 }
 
 const PARTS: Readonly<Record<string, () => Row[] | Promise<Row[]>>> = {
+  attention,
+  matmul,
   matvec,
   prefill,
   'start-up': startUp,

@@ -1,5 +1,5 @@
 // Times the float64 reference on a 32-token prefill of the Qwen3-0.6B preset: every stage, with its bound.
-// Drawing the weights is left out, as it is in peers/transformers_prefill.py. Both use every core that they may.
+// Drawing the weights is left out, as it is in peers/transformers_prefill.py. This side counts all its threads.
 // Usage: npm run benchmark -- prefill
 import { withProductThreads } from '@opdiff/core/models/products/pool';
 import { CheckPlan, seededTokens } from '@opdiff/engine/check/plan';
@@ -18,11 +18,12 @@ const secondsByOp = new Map<string, number>();
 
 function runWithBounds(graph: ModelGraph, values: Map<string, Tensor>): Tensor {
   for (const node of graph.nodes) {
-    const started = performance.now();
+    const started = process.cpuUsage();
     const inputs = mapRecord(node.inputs, (value) => named(values, value));
     const outputs = outputsOf(node, expectedOf(node, inputs, { cache_len: 0 }, F32_ARITHMETIC), inputs);
     for (const [operand, { name }] of Object.entries(node.outputs)) values.set(name, outputs[operand]);
-    const seconds = (performance.now() - started) / 1000;
+    const { user, system } = process.cpuUsage(started);
+    const seconds = (user + system) / 1e6;
     secondsByOp.set(node.spec.name, (secondsByOp.get(node.spec.name) ?? 0) + seconds);
   }
   return named(values, graph.output);
@@ -41,5 +42,5 @@ await withProductThreads(async () => {
 });
 
 const ranked = [...secondsByOp].sort(([, a], [, b]) => b - a);
-console.log(`${ranked.reduce((total, [, seconds]) => total + seconds, 0).toFixed(1)} seconds`);
+console.log(`${ranked.reduce((total, [, seconds]) => total + seconds, 0).toFixed(1)} CPU-seconds`);
 for (const [op, seconds] of ranked.slice(0, 5)) console.log(`  ${op}: ${seconds.toFixed(1)}`);

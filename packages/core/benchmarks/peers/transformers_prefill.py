@@ -1,6 +1,5 @@
-"""The peer of reference-prefill.ts: a 32-token prefill of Qwen3-0.6B's dimensions in float64, on every core."""
+"""The peer of reference-prefill.ts: a 32-token prefill of Qwen3-0.6B's dimensions in float64, on one thread."""
 
-import os
 import statistics
 import time
 
@@ -12,13 +11,13 @@ RUNS = 3
 
 
 def seconds(model: Qwen3ForCausalLM, prompt: torch.Tensor) -> float:
-    started = time.perf_counter()
+    started = time.process_time()
     with torch.no_grad():
         model(input_ids=prompt, output_hidden_states=True)
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
-torch.set_num_threads(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
+torch.set_num_threads(1)
 torch.set_default_dtype(torch.float64)
 config = Qwen3Config(
     vocab_size=151_936,
@@ -37,4 +36,4 @@ qwen.to_empty(device="cpu").eval().tie_weights()
 for tensor in [*qwen.parameters(), *qwen.buffers()]:
     tensor.data.uniform_(-0.05, 0.05)
 tokens = torch.randint(config.vocab_size, (1, TOKENS))
-print(f"{statistics.median(seconds(qwen, tokens) for _ in range(RUNS)):.2f} seconds")
+print(f"{statistics.median(seconds(qwen, tokens) for _ in range(RUNS)):.2f} CPU-seconds")

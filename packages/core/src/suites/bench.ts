@@ -5,6 +5,7 @@ import { isSameFile, writeAtomically } from '@opdiff/harness/node/output';
 import type { Report } from '@opdiff/harness/report';
 import { compared } from '@opdiff/reports/bench/compare';
 import type { ModelOptions } from '../models/options.ts';
+import { withProductThreads } from '../models/products/pool.ts';
 import { type OpOptions, opSuiteOptions, selection } from './ops.ts';
 import type { RunSuite } from './run.ts';
 
@@ -25,7 +26,8 @@ export async function benchSuite(options: BenchOptions, collector: BenchCollecto
     model === undefined ? undefined : await (await import('./bench-model.ts')).modelBench(model, options, collector);
   return async (context) => {
     const opOptions = { ...(await opSuiteOptions(options, context)), workingSetBytes };
-    if (model === undefined || ops.length + cases.length > 0) await benchOps(context, opOptions, collector);
+    if (model === undefined || ops.length + cases.length > 0)
+      await withProductThreads(() => benchOps(context, opOptions, collector));
     await modelSuite?.(context);
   };
 }

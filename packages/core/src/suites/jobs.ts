@@ -57,9 +57,9 @@ export function parallelOpSuite(
 ): RunSuite {
   // Named cases run in order, and one op cannot be shared.
   const threads = opOptions.cases?.length ? 1 : Math.min(jobs, opOptions.ops?.length || jobs);
-  if (threads === 1) return opSuite(opOptions);
+  if (threads === 1) return opSuite({ ...opOptions, jobs: 1 });
   const claims = new Uint8Array(new SharedArrayBuffer(MAX_OPS));
-  const shared = { ...opOptions, fuzzSeconds: (opOptions.fuzzSeconds ?? 0) * threads };
+  const shared = { ...opOptions, jobs: threads, fuzzSeconds: (opOptions.fuzzSeconds ?? 0) * threads };
   const ownShare = opSuite(shared, { claim: (step) => claimOp(claims, step) });
   return async (context) => {
     const { seed, level, shard, timeoutMs, repeatFlags, absent, sessions, signal } = context;

@@ -6,6 +6,7 @@ import type { OpSuiteOptions } from '@opdiff/harness/run/options';
 import type { SuiteContext } from '@opdiff/harness/suite';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { startedBackends, withBackendsSpecs } from '../load/op-modules.ts';
+import { withProductThreads } from '../models/products/pool.ts';
 import type { RunSuite } from './run.ts';
 import { checkSize, DEFAULT_MAX_BYTES } from './size-limit.ts';
 
@@ -21,6 +22,8 @@ export interface OpOptions extends Pick<OpSuiteOptions, 'randomCases' | 'determi
   /** A folder for each finding's smallest case. */
   readonly saveFailures?: string;
   readonly maxBytes?: number;
+  /** How many jobs share the machine's cores. Default: 1. */
+  readonly jobs?: number;
   /** Every op that may be named. Default: the built-in ones. */
   readonly specs?: readonly OpSpec[];
   /** Some backend is a module, which may bring ops of its own: names are then checked once it has started. */
@@ -61,5 +64,8 @@ export async function opSuiteOptions(options: OpOptions, context: SuiteContext):
 /** The op suite. An unknown op or a bad case id is a `UsageError`, thrown before any backend is needed if it can be. */
 export function opSuite(options: OpOptions, hooks: Pick<OpSuiteOptions, 'claim' | 'expectsErrors'> = {}): RunSuite {
   if (!options.hasModules) selection(options);
-  return async (context) => runOpSuite(context, { ...(await opSuiteOptions(options, context)), ...hooks });
+  return async (context) => {
+    const suiteOptions = { ...(await opSuiteOptions(options, context)), ...hooks };
+    await withProductThreads(() => runOpSuite(context, suiteOptions), options.jobs);
+  };
 }

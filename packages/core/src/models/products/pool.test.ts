@@ -11,7 +11,7 @@ import { builtFile } from '../../built-files.ts';
 import { ProductPool } from './pool.ts';
 import { awaitOthers, takePart, withCounters } from './shared-product.ts';
 
-const pool = new ProductPool(3);
+const pool = new ProductPool(3, 0);
 afterAll(() => pool.end());
 
 /** It leaves out the tensor's first three rows, and a gap between the vectors' results. */
@@ -35,7 +35,8 @@ function onOneThread(shape) {
 const sameBits = (a, b) => Buffer.from(a.buffer).equals(Buffer.from(b.buffer));
 
 test.each([
-  { why: 'two slabs', rows: 4201, cols: 1024, tokens: 3 },
+  { why: 'two slabs', rows: 4301, cols: 1024, tokens: 3 },
+  { why: 'the taller blocks of many vectors', dtype: 'q4_0', rows: 300, cols: 32, tokens: 130 },
   { why: 'quant blocks at odd addresses', dtype: 'mxfp4', rows: 1001, cols: 96, tokens: 17 },
   { why: '8-bit activations', dtype: 'q4_k', rows: 999, cols: 512, tokens: 3, arithmetic: { operands: 'q8' } },
   { why: 'values alone', dtype: 'bf16', rows: 333, cols: 513, tokens: 9, arithmetic: { valuesOnly: true } },
@@ -46,9 +47,10 @@ test.each([
   expect([sameBits(product.y.value, value), sameBits(product.y.radius, radius)]).toEqual([true, true]);
 });
 
-test('a small product, and any product on one core, is left to the caller', () => {
+test('a small product, the first large ones, and any product on one core, is left to the caller', () => {
   expect(pool.share(productOf({ rows: 64, cols: 64, tokens: 2 }))).toBe(false);
-  expect(new ProductPool(1).share(productOf({ rows: 1024, cols: 1024, tokens: 2 }))).toBe(false);
+  expect(new ProductPool(2).share(productOf({ rows: 1024, cols: 1024, tokens: 2 }))).toBe(false);
+  expect(new ProductPool(1, 0).share(productOf({ rows: 1024, cols: 1024, tokens: 2 }))).toBe(false);
 });
 
 test('a helper thread can do a whole product by itself', async () => {

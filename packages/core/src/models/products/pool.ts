@@ -2,14 +2,15 @@
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
 import { type Product, shareProductsWith } from '@opdiff/harness/bounds/dot';
-import { BLOCK_ROWS } from '@opdiff/harness/bounds/dot-block';
 import { byteLength, roundUp } from '@opdiff/harness/dtype';
 import { bytesOf, tensorOfBytes } from '@opdiff/harness/tensor';
 import { builtFile } from '../../built-files.ts';
-import { awaitOthers, type SharedProduct, takePart, withCounters } from './shared-product.ts';
+import { awaitOthers, claimOf, type SharedProduct, takePart, withCounters } from './shared-product.ts';
 
 /** Fewer multiplications are done before another thread has woken. */
 const MIN_SHARED_WORK = 2 ** 20;
+/** Starting a thread costs about as much as this many, so a run with fewer in all starts none. */
+const WORK_BEFORE_THREADS = 2 ** 28;
 /** Weights and results pass through shared memory in slabs of about this size. */
 const SLAB_BYTES = 16 * 2 ** 20;
 /** The calling thread alone copies the slabs, so more threads would gain little. */
@@ -39,8 +40,10 @@ export class ProductPool {
     results: new SharedScratch(),
   };
   private workers: Worker[] | undefined;
+  private workLeftAlone: number;
 
-  constructor(threads: number) {
+  constructor(threads: number, workBeforeThreads = WORK_BEFORE_THREADS) {
+    this.workLeftAlone = workBeforeThreads;
     this.threads = threads;
   }
 
@@ -48,13 +51,16 @@ export class ProductPool {
   share(product: Product): boolean {
     const { rows, vectors } = product;
     const cols = rows.tensor.shape.at(-1) ?? 1;
-    if (rows.count * cols * vectors.length < MIN_SHARED_WORK) return false;
+    const work = rows.count * cols * vectors.length;
+    if (work < MIN_SHARED_WORK) return false;
+    this.workLeftAlone -= work;
+    if (this.workLeftAlone > 0) return false;
     this.workers ??= Array.from({ length: this.threads - 1 }, () => this.startWorker());
     if (this.workers.length === 0) return false;
 
     const inputs = this.sharedVectors(product, cols);
     const bytesOfRow = byteLength(rows.tensor.dtype, cols) + 2 * F64_BYTES * vectors.length;
-    const slabRows = roundUp(SLAB_BYTES / bytesOfRow, BLOCK_ROWS);
+    const slabRows = roundUp(SLAB_BYTES / bytesOfRow, this.threads * claimOf(product));
     for (let start = 0; start < rows.count; start += slabRows) {
       const slab = this.slabOf(product, inputs, start, Math.min(slabRows, rows.count - start));
       for (const worker of this.workers) worker.postMessage(slab);
@@ -117,9 +123,9 @@ export class ProductPool {
   }
 }
 
-/** While `work` runs, the reference uses every core for large products. Threads start with the first of them. */
-export async function withProductThreads<T>(work: () => Promise<T>): Promise<T> {
-  const pool = new ProductPool(Math.min(availableParallelism(), MAX_THREADS));
+/** While `work` runs, the reference uses this job's share of the cores for large products. */
+export async function withProductThreads<T>(work: () => Promise<T>, jobs = 1): Promise<T> {
+  const pool = new ProductPool(Math.min(Math.max(Math.floor(availableParallelism() / jobs), 1), MAX_THREADS));
   shareProductsWith((product) => pool.share(product));
   try {
     return await work();
