@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { bounded } from '../expected.ts';
 import { F32_ARITHMETIC } from '../precision.ts';
 import { inverseRootError, productRadius, quotientRadius, sigmoid, sigmoidRadius } from './functions.ts';
-import { softmaxWeights, weightedMeans, weightRadius } from './softmax.ts';
+import { softmaxWeights, WeightedMeans, weightRadius } from './softmax.ts';
 import { sum } from './sum.ts';
 import { Columns } from './sum-totals.ts';
 
@@ -57,7 +57,7 @@ describe('a radius holds wherever its arguments lie within theirs', () => {
       const error = Math.abs(sum(values.map((value, i) => value * moved[i])) - sum(terms));
       const y = bounded(1);
       const columns = new Columns(values, Int32Array.of(0), values.length, 1);
-      weightedMeans(y, 0, softmax, Int32Array.from(values.keys()), columns, F32_ARITHMETIC);
+      new WeightedMeans(F32_ARITHMETIC).write(y, 0, softmax, Int32Array.from(values.keys()), columns);
       expect(error).toBeLessThanOrEqual(y.radius[0]);
     });
     fc.assert(property, SEEDED);

@@ -111,7 +111,7 @@ test("a weighted mean's totals agree with plain loops, in each column", () => {
       length,
       width,
     );
-    const totalsAt = columns.weigh({ keys, weights, radii, lostBelow }, F32_ARITHMETIC, 'bins');
+    const totals = columns.weigh({ keys, weights, radii, lostBelow }, F32_ARITHMETIC, 'bins');
     for (let column = 0; column < width; column++) {
       const seen = Float64Array.from(keys, (key) => values[key * width + column] ?? 0);
       const terms = seen.map((value, j) => weights[j] * value);
@@ -119,7 +119,7 @@ test("a weighted mean's totals agree with plain loops, in each column", () => {
       const moves = seen.map((value, j) => radii[j] * Math.abs(value - mean));
       const lost = (value, j) =>
         Math.abs(value) < lostBelow[j] ? Math.min(weights[j] + radii[j], 1) * Math.abs(value) : 0;
-      expect(totalsAt(column)).toMatchObject({
+      expect(totals.select(column)).toMatchObject({
         mean,
         moved: total(moves),
         movedSquares: total(moves, (move) => move * move),
@@ -127,7 +127,7 @@ test("a weighted mean's totals agree with plain loops, in each column", () => {
         valueSizes: total(seen, Math.abs),
         flushed: total(seen, lost),
       });
-      expectSumTotals(totalsAt(column).terms, terms, 'f32');
+      expectSumTotals(totals, terms, 'f32');
     }
   });
   fc.assert(property, SEEDED);

@@ -17,6 +17,8 @@ const compiled = once(() => new WebAssembly.Module(BINARY));
 /** The loops with a memory of their own, which lasts from one call to the next. */
 export class Workspace {
   readonly loops = new WebAssembly.Instance(compiled()).exports as object as Loops;
+  /** The same memory, as of the last `reserve`. */
+  words = new Uint32Array(0);
   private numbers = new Float64Array(0);
 
   /** The memory, grown to hold at least this many numbers. */
@@ -25,6 +27,7 @@ export class Workspace {
       const { memory } = this.loops;
       memory.grow(Math.max(Math.ceil((8 * count - memory.buffer.byteLength) / PAGE_BYTES), 0));
       this.numbers = new Float64Array(memory.buffer);
+      this.words = new Uint32Array(memory.buffer);
     }
     return this.numbers;
   }

@@ -1,8 +1,8 @@
 import { FORMATS } from '../dtype.ts';
-import type { Bounded } from '../expected.ts';
+import { type Bounded, bounded } from '../expected.ts';
 import { type Arithmetic, formatOf } from '../precision.ts';
-import { accumulatorError, expError, exponentRadius, overflowsAccumulator, QUOTIENT_ERROR } from './functions.ts';
-import { radiusOfTotals, sum } from './sum.ts';
+import { accumulatorError, expError, overflowsAccumulator, QUOTIENT_ERROR } from './functions.ts';
+import { SumBound, sum } from './sum.ts';
 import { type Columns, type MeanTotals, sumTotals } from './sum-totals.ts';
 import { flushRadius, operandRounding, roundingTo, spreadOfRoundings, spreadOfSigns, TINY, U } from './units.ts';
 
@@ -41,10 +41,14 @@ function countRises(scores: Float64Array): number {
   let fromStart = -Infinity;
   let fromEnd = -Infinity;
   for (let i = 0, j = scores.length - 1; j >= 0; i++, j--) {
-    if (scores[i] > fromStart) forward++;
-    if (scores[j] > fromEnd) backward++;
-    fromStart = Math.max(fromStart, scores[i]);
-    fromEnd = Math.max(fromEnd, scores[j]);
+    if (scores[i] > fromStart) {
+      fromStart = scores[i];
+      forward++;
+    }
+    if (scores[j] > fromEnd) {
+      fromEnd = scores[j];
+      backward++;
+    }
   }
   return Math.max(forward, backward);
 }
@@ -58,11 +62,21 @@ function errorOfMerging(largestScore: number, total: number): number {
   return 2 * Math.min(U * Math.abs(largestScore), logarithm) + expError(logarithm);
 }
 
-/** The softmax of scores known to within `scoreRadii`. −∞ masks a score; at least one must be finite. */
-export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, arithmetic: Arithmetic): SoftmaxWeights {
+/** Most shifts are tiny. Below 2⁻¹⁰ the series is as exact as `Math.exp`, and several times as fast. */
+function expOfSmall(x: number): number {
+  return x < 2 ** -10 ? 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24)))) : Math.exp(x);
+}
+
+/** The softmax of scores known to within `scoreRadii`. −∞ masks a score; at least one must be finite. It fills `room`. */
+export function softmaxWeights(
+  scores: Float64Array,
+  scoreRadii: Float64Array,
+  arithmetic: Arithmetic,
+  room = bounded(scores.length),
+): SoftmaxWeights {
+  const { value: weights, radius: radii } = room;
   let largestScore = -Infinity;
   for (let i = 0; i < scores.length; i++) largestScore = Math.max(largestScore, scores[i]);
-  const weights = new Float64Array(scores.length);
   for (let i = 0; i < scores.length; i++) weights[i] = Math.exp(scores[i] - largestScore);
   const total = sum(weights);
   for (let i = 0; i < scores.length; i++) weights[i] /= total;
@@ -86,26 +100,25 @@ export function softmaxWeights(scores: Float64Array, scoreRadii: Float64Array, a
   // A declared format may hold its difference from the largest, unless that is 0.
   const { relative, floor, flushBelow } = operandRounding(arithmetic);
   const byDifference = 8 * U + (largestScore === 0 ? 0 : relative);
-  const shiftOf = (i: number): number =>
-    exponentRadius(scores[i], scoreRadii[i], arithmetic) +
-    2 * U * Math.abs(scores[i]) +
-    byDifference * (largestScore - scores[i]) +
-    8 * U * (1 + rescales);
+  // As in `exponentRadius`, a score is off by at least one rounding to the declared format.
+  for (let i = 0; i < scores.length; i++) {
+    const size = Math.abs(scores[i]);
+    const ofScore = relative > 0 ? Math.max(scoreRadii[i], relative * size) : scoreRadii[i];
+    radii[i] = ofScore + 2 * U * size + byDifference * (largestScore - scores[i]) + 8 * U * (1 + rescales);
+  }
   // Only differences count. If the top score is very uncertain it is held still, and the others move by that much more.
-  const held = shiftOf(top) > 1 ? shiftOf(top) : 0;
-  const radii = new Float64Array(scores.length);
+  const held = radii[top] > 1 ? radii[top] : 0;
   let leastTotal = 0;
   for (let i = 0; i < scores.length; i++) {
-    if (scores[i] === -Infinity) continue;
-    const shift = i === top ? shiftOf(i) - held : shiftOf(i) + held;
-    const growth = Math.exp(shift);
+    const shift = scores[i] === -Infinity ? 0 : i === top ? radii[i] - held : radii[i] + held;
+    const growth = expOfSmall(shift);
     // A weight that is zero even in float64 may still grow.
     const grown = shift < 1 ? weights[i] * growth : Math.exp(scores[i] - largestScore + shift) / total;
     radii[i] = grown - weights[i];
     leastTotal += weights[i] / growth;
   }
   const ofWeights = sumTotals(weights, arithmetic, weights.length > FEW_TERMS ? 'bins' : 'cap');
-  const summing = radiusOfTotals(ofWeights, arithmetic) + rescales * accumulatorError(arithmetic);
+  const summing = new SumBound(arithmetic).radius(ofWeights) + rescales * accumulatorError(arithmetic);
   // Exponentials may be rounded to the declared format before they are summed.
   let flushed = 0;
   if (flushBelow > 0) {
@@ -151,65 +164,76 @@ export function weightRadius(softmax: SoftmaxWeights, index: number): number {
 const MAXIMUM_OFFSET = 8;
 
 /**
- * Σ weight·value over these keys, and its radius, for each column: into `y`, from `at` on. Weight that moves between elements matters only
- * as far as their values differ from the mean, and never takes it past the furthest value. Under `independent`, the
- * values were drawn apart from the scores, so those differences have either sign whatever the scores' errors are.
+ * Σ weight·value, and its radius. Weight that moves between elements matters only as far as their values differ from the
+ * mean, and never takes it past the furthest value. Under `independent`, the values were drawn apart from the scores, so
+ * those differences have either sign whatever the scores' errors are.
  */
-export function weightedMeans(
-  y: Bounded,
-  at: number,
-  softmax: SoftmaxWeights,
-  keys: Int32Array,
-  columns: Columns,
-  arithmetic: Arithmetic,
-): void {
-  const { weights, radii, leastTotal, mostTotal, sharedError, rescales, mergingError, total, top, contested } = softmax;
-  const ofWeights = operandRounding(arithmetic);
-  const ofValues = roundingTo(formatOf(arithmetic, 'weights'), arithmetic);
-  // Each weight is rounded. So is each value, or else each split's result before the merge.
-  const relative = ofWeights.relative + Math.max(ofWeights.relative, ofValues.relative);
-  const floor = Math.max(MAXIMUM_OFFSET * ofWeights.floor, ofValues.floor);
-  const flushBelow = Math.max(MAXIMUM_OFFSET * ofWeights.flushBelow, ofValues.flushBelow);
-  const cancels = arithmetic.independent && relative > 0;
-  const ofSums = accumulatorError(arithmetic);
-  // A kernel that divides last sums the terms with the largest weight at 1.
-  const mostTermSizes = FORMATS[arithmetic.accumulate].largest / (2 * total);
+export class WeightedMeans {
+  private readonly arithmetic: Arithmetic;
+  private readonly sums: SumBound;
+  private readonly relative: number;
+  private readonly floor: number;
+  private readonly flushBelow: number;
+  private readonly cancels: boolean;
+  private readonly spreadOfSigns: number;
+  private readonly spreadOfRoundings: number;
+  private readonly ofSums: number;
+  private readonly largest: number;
 
-  // A flushed weight loses any value. It is smallest after the division by the total, which covers narrowing it before.
-  const lostBelow =
-    flushBelow > 0
-      ? weights.map((weight, j) => ((weight - radii[j]) / mostTotal >= flushBelow ? flushBelow : Infinity))
-      : undefined;
+  constructor(arithmetic: Arithmetic) {
+    const ofWeights = operandRounding(arithmetic);
+    const ofValues = roundingTo(formatOf(arithmetic, 'weights'), arithmetic);
+    this.arithmetic = arithmetic;
+    this.sums = new SumBound(arithmetic);
+    // Each weight is rounded. So is each value, or else each split's result before the merge.
+    this.relative = ofWeights.relative + Math.max(ofWeights.relative, ofValues.relative);
+    this.floor = Math.max(MAXIMUM_OFFSET * ofWeights.floor, ofValues.floor);
+    this.flushBelow = Math.max(MAXIMUM_OFFSET * ofWeights.flushBelow, ofValues.flushBelow);
+    this.cancels = arithmetic.independent && this.relative > 0;
+    this.spreadOfSigns = spreadOfSigns(arithmetic);
+    this.spreadOfRoundings = spreadOfRoundings(arithmetic);
+    this.ofSums = accumulatorError(arithmetic);
+    this.largest = FORMATS[arithmetic.accumulate].largest;
+  }
 
-  const radiusOf = (totals: MeanTotals, topTerm: number): number => {
-    const { mean, furthest, valueSizes, terms } = totals;
-    if (sharedError === Infinity || terms.size > mostTermSizes) return Infinity;
-    const moves = Math.min(
-      totals.moved,
-      cancels ? spreadOfSigns(arithmetic) * Math.sqrt(totals.movedSquares) : Infinity,
-    );
+  /** Over these keys, for each column: into `y`, from `at` on. */
+  write(y: Bounded, at: number, softmax: SoftmaxWeights, keys: Int32Array, columns: Columns): void {
+    const { weights, radii, mostTotal, top } = softmax;
+    const { arithmetic, flushBelow } = this;
+    const { independent, accumulate, valuesOnly } = arithmetic;
+    // A flushed weight loses any value. It is smallest after the division by the total, which covers narrowing it before.
+    const lostBelow =
+      flushBelow > 0
+        ? weights.map((weight, j) => ((weight - radii[j]) / mostTotal >= flushBelow ? flushBelow : Infinity))
+        : undefined;
+    const hasRandomSigns = independent && columns.hasEitherSign && accumulate === 'f32';
+    const rule = weights.length <= FEW_TERMS ? 'cap' : hasRandomSigns ? 'signs' : 'bins';
+    const totals = columns.weigh({ keys, weights, radii, lostBelow }, arithmetic, rule);
+    for (let column = 0; column < columns.width; column++) {
+      totals.select(column);
+      y.value[at + column] = totals.mean;
+      if (valuesOnly) continue;
+      y.radius[at + column] = this.radius(totals, softmax, weights[top] * columns.valueAt(column, keys[top]));
+    }
+  }
+
+  private radius(totals: MeanTotals, softmax: SoftmaxWeights, topTerm: number): number {
+    const { leastTotal, sharedError, rescales, mergingError, total, contested } = softmax;
+    const { relative, floor, flushBelow, cancels, ofSums } = this;
+    const { mean, furthest, valueSizes, count, size } = totals;
+    // A kernel that divides last sums the terms with the largest weight at 1.
+    if (sharedError === Infinity || 2 * total * size > this.largest) return Infinity;
+    const moves = Math.min(totals.moved, cancels ? this.spreadOfSigns * Math.sqrt(totals.movedSquares) : Infinity);
     // Weight that has moved all the way takes its roundings along.
     const moved =
-      moves <= furthest * leastTotal
-        ? moves / leastTotal
-        : furthest * (1 + sharedError + relative + terms.count * ofSums);
-    const likelySize = cancels ? spreadOfRoundings(arithmetic) * Math.sqrt(terms.squares) + Math.abs(mean) : Infinity;
-    const rounded = relative * Math.min(terms.size, likelySize);
-    const rescaled = rescales * ofSums * (terms.size - (1 - contested) * Math.abs(topTerm));
+      moves <= furthest * leastTotal ? moves / leastTotal : furthest * (1 + sharedError + relative + count * ofSums);
+    const likelySize = cancels ? this.spreadOfRoundings * Math.sqrt(totals.squares) + Math.abs(mean) : Infinity;
+    const rounded = relative * Math.min(size, likelySize);
+    const rescaled = rescales * ofSums * (size - (1 - contested) * Math.abs(topTerm));
     const scaled = Math.abs(mean) * (sharedError + mergingError);
-    const underflow = floor * (1 + valueSizes) + 2 * TINY * (terms.count + valueSizes);
-    const radius = moved + scaled + radiusOfTotals(terms, arithmetic) + rescaled + rounded + underflow;
+    const underflow = floor * (1 + valueSizes) + 2 * TINY * (count + valueSizes);
+    const radius = moved + scaled + this.sums.radius(totals) + rescaled + rounded + underflow;
     return flushBelow === 0 ? radius : radius + totals.flushed + flushRadius(mean, flushBelow, radius);
-  };
-
-  const hasRandomSigns = arithmetic.independent && columns.hasEitherSign && arithmetic.accumulate === 'f32';
-  const rule = weights.length <= FEW_TERMS ? 'cap' : hasRandomSigns ? 'signs' : 'bins';
-  const totalsAt = columns.weigh({ keys, weights, radii, lostBelow }, arithmetic, rule);
-  for (let column = 0; column < columns.width; column++) {
-    const totals = totalsAt(column);
-    y.value[at + column] = totals.mean;
-    if (arithmetic.valuesOnly) continue;
-    y.radius[at + column] = radiusOf(totals, weights[top] * columns.valueAt(column, keys[top]));
   }
 }
 

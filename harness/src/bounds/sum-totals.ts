@@ -5,47 +5,88 @@ import type { Arithmetic } from '../precision.ts';
 import { Workspace } from './simd.ts';
 import { sumsFlushBelow, truncatesSums } from './units.ts';
 
-/** Of terms t, where u is the accumulator's roundoff. */
-export interface SumTotals {
+/** Of terms t, where u is the accumulator's roundoff. It reads them in place, so it holds only until the next sum. */
+export class SumTotals {
   readonly count: number;
+  protected readonly memory: Float64Array;
+  protected readonly first: number;
+  protected at: number;
+
+  constructor(memory: Float64Array, first: number, count: number) {
+    this.count = count;
+    this.memory = memory;
+    this.first = first;
+    this.at = first;
+  }
+
   /** Σ|t| */
-  readonly size: number;
+  get size(): number {
+    return this.memory[this.at];
+  }
   /** Σt² */
-  readonly squares: number;
+  get squares(): number {
+    return this.memory[this.at + 2];
+  }
   /** P, the larger of the positive and the negative total. */
-  readonly reach: number;
+  get reach(): number {
+    return this.memory[this.at + 4];
+  }
   /** Σ min(|t|, u·P) */
-  readonly capped: number;
+  get capped(): number {
+    return this.memory[this.at + 6];
+  }
   /** Σ min(|t|, what the accumulator may flush) */
-  readonly flushable: number;
+  get flushable(): number {
+    return this.memory[this.at + 8];
+  }
   /** The terms that are not zero in f32. */
-  readonly nonzeros: number;
+  get nonzeros(): number {
+    return this.memory[this.at + 10];
+  }
   /** B: the widest swing of a running sum, in order or in 4 or 32 interleaved lanes, plus ‖t‖₂ for other orders. */
-  readonly partialSize: number;
+  get partialSize(): number {
+    return this.memory[this.at + 12];
+  }
   /**
    * N: terms in one bin of width 2·u·B round alike, so their errors add up instead of cancelling. It is the sum over the
    * bins of their occupants squared, or ∞ where they were not counted.
    */
-  readonly correlated: number;
+  get correlated(): number {
+    return this.memory[this.at + 14];
+  }
 }
 
-/** Of the values v in one column, with weights p that may be off by r. Its terms are p·v. */
-export interface MeanTotals {
-  readonly mean: number;
+/** Of the values v in the selected column, with weights p that may be off by r. Its terms are p·v. */
+export class MeanTotals extends SumTotals {
+  select(column: number): this {
+    this.at = this.first + RECORD * (column >> 1) + (column & 1);
+    return this;
+  }
+
+  get mean(): number {
+    return this.memory[this.at + 16];
+  }
   /** Σ r·|v − mean| */
-  readonly moved: number;
+  get moved(): number {
+    return this.memory[this.at + 18];
+  }
   /** Σ (r·|v − mean|)² */
-  readonly movedSquares: number;
+  get movedSquares(): number {
+    return this.memory[this.at + 20];
+  }
   /** The largest |v − mean|. */
-  readonly furthest: number;
+  get furthest(): number {
+    return this.memory[this.at + 22];
+  }
   /** Σ|v| */
-  readonly valueSizes: number;
+  get valueSizes(): number {
+    return this.memory[this.at + 24];
+  }
   /** Σ min(p + r, 1)·|v|, over the values below their key's `lostBelow`. */
-  readonly flushed: number;
-  readonly terms: SumTotals;
+  get flushed(): number {
+    return this.memory[this.at + 26];
+  }
 }
-
-type Writable<T> = { -readonly [Key in keyof T]: T[Key] };
 
 /** Two columns' totals lie side by side, eight of their terms and then six of their means. */
 const RECORD = 28;
@@ -69,33 +110,6 @@ function prepared(space: Workspace, at: number, count: number, arithmetic: Arith
   return memory;
 }
 
-function blankSums(count: number): Writable<SumTotals> {
-  const none = Number.NaN;
-  return {
-    count,
-    size: none,
-    squares: none,
-    reach: none,
-    capped: none,
-    flushable: none,
-    nonzeros: none,
-    partialSize: none,
-    correlated: none,
-  };
-}
-
-function readSums(totals: Writable<SumTotals>, memory: Float64Array, at: number): SumTotals {
-  totals.size = memory[at];
-  totals.squares = memory[at + 2];
-  totals.reach = memory[at + 4];
-  totals.capped = memory[at + 6];
-  totals.flushable = memory[at + 8];
-  totals.nonzeros = memory[at + 10];
-  totals.partialSize = memory[at + 12];
-  totals.correlated = memory[at + 14];
-  return totals;
-}
-
 const forSums = once(() => new Workspace());
 const forMeans = once(() => new Workspace());
 
@@ -106,7 +120,7 @@ export function sumTotals(terms: Float64Array, arithmetic: Arithmetic, rule: Sum
     memory[at + 1] = 0;
   }
   forSums().loops.totalSums(0);
-  return readSums(blankSums(terms.length), memory, 0);
+  return new SumTotals(memory, 0, terms.length);
 }
 
 /** The keys that one query weighs. A key past the columns' end has the value zero. */
@@ -123,6 +137,7 @@ export class Columns {
   readonly width: number;
   /** Whether each column's positive and negative values nearly cancel. */
   readonly hasEitherSign: boolean;
+  readonly hasNaN: boolean;
   private readonly length: number;
   private readonly pairs: number;
 
@@ -142,6 +157,7 @@ export class Columns {
       }
       imbalance += Math.abs(total);
     }
+    this.hasNaN = Number.isNaN(size);
     this.hasEitherSign = imbalance < size / 8;
   }
 
@@ -157,41 +173,21 @@ export class Columns {
     return 2 * this.pairs * (this.length + 1);
   }
 
-  /** The totals of each column, in one object that is used again. Under `valuesOnly` they hold the mean alone. */
-  weigh(weighing: Weighing, arithmetic: Arithmetic, rule: SumRule): (column: number) => MeanTotals {
+  /** Under `valuesOnly` the totals hold the mean alone. */
+  weigh(weighing: Weighing, arithmetic: Arithmetic, rule: SumRule): MeanTotals {
     const { keys, weights, radii, lostBelow } = weighing;
     const { length, pairs, end } = this;
     const count = weights.length;
     const out = end + 4 * count;
     const memory = prepared(forMeans(), out + RECORD * pairs, count, arithmetic, rule);
-    const words = new Uint32Array(memory.buffer, 8 * end, 8 * count);
+    const { words } = forMeans();
     for (let j = 0, at = end; j < count; j++, at += 4) {
       memory[at] = weights[j];
       memory[at + 1] = radii[j];
       memory[at + 2] = lostBelow ? lostBelow[j] : 0;
-      words[8 * j + 6] = 16 * Math.min(keys[j], length);
+      words[2 * at + 6] = 16 * Math.min(keys[j], length);
     }
     forMeans().loops.totalMeans(0, pairs, length + 1, 8 * end, 8 * out, lostBelow !== undefined);
-    const [none, terms] = [Number.NaN, blankSums(count)];
-    const totals = {
-      mean: none,
-      moved: none,
-      movedSquares: none,
-      furthest: none,
-      valueSizes: none,
-      flushed: none,
-      terms,
-    };
-    return (column) => {
-      const at = out + RECORD * (column >> 1) + (column & 1);
-      totals.mean = memory[at + 16];
-      totals.moved = memory[at + 18];
-      totals.movedSquares = memory[at + 20];
-      totals.furthest = memory[at + 22];
-      totals.valueSizes = memory[at + 24];
-      totals.flushed = memory[at + 26];
-      readSums(terms, memory, at);
-      return totals;
-    };
+    return new MeanTotals(memory, out, count);
   }
 }

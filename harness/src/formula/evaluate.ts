@@ -134,6 +134,7 @@ export class Evaluation {
       }
       case 'cat': {
         const given = args.map((arg) => this.asUsed(arg));
+        if (args.length === 1 && behindViews(args[0]).args.length > 0) return given[0];
         const join = (parts: Float64Array[]): Float64Array => concatenated(parts, shape, step.axis);
         const radii = given.some(({ radius }) => radius)
           ? given.map((part) => this.radiiOf(part, this.holdingFor(step)))

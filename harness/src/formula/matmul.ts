@@ -112,6 +112,20 @@ function radiusRule(terms: number, arithmetic: Arithmetic, context: StepContext)
   };
 }
 
+/** A few terms are summed in less time than it takes to set up a block. */
+const FEW_TERMS = 8;
+
+function multiplyShortRows(y: Float64Array, ws: Rows, xs: Rows, rows: number, count: number): void {
+  for (let place = 0, at = 0; place < xs.starts.length; place++) {
+    const first = Math.floor(place / count) * rows;
+    for (let row = first; row < first + rows; row++, at++) {
+      let [w, x, total] = [ws.starts[row], xs.starts[place], 0];
+      for (let i = 0; i < xs.length; i++, w += ws.stride, x += xs.stride) total += ws.value[w] * xs.value[x];
+      y[at] = total;
+    }
+  }
+}
+
 /** Reads each matrix once, for all the vectors that it multiplies. `y` is [product, vector, row]. */
 function multiply(y: Bounded, { matrices, vectors, stored }: Sides, context: StepContext): void {
   const [rows, count] = [heightOf(matrices), heightOf(vectors)];
@@ -122,6 +136,10 @@ function multiply(y: Bounded, { matrices, vectors, stored }: Sides, context: Ste
   const arithmetic = input.kind === 'input' ? declared : { ...declared, independent: false };
   const xs = context.stored(vectors);
   const ws = stored ? undefined : context.stored(matrices);
+  if (arithmetic.valuesOnly && ws && ws.length < FEW_TERMS) {
+    multiplyShortRows(y.value, ws, xs, rows, count);
+    return;
+  }
   const isPlain = arithmetic.valuesOnly || (context.role.users.length === 0 && !xs.radius);
   const radiusOf = radiusRule(xs.length, arithmetic, context);
   const wanted = arithmetic.valuesOnly ? 'sum' : 'squares';

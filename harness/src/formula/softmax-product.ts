@@ -2,11 +2,10 @@
  * A softmax followed by a product is one step, as in flash attention. Weight that moves between keys matters only as
  * far as their values differ, which the radii of single weights cannot know. The value of a masked key is never read.
  */
-import { type SoftmaxWeights, softmaxWeights, weightedMeans } from '../bounds/softmax.ts';
+import { type SoftmaxWeights, softmaxWeights, WeightedMeans } from '../bounds/softmax.ts';
 import { Columns } from '../bounds/sum-totals.ts';
 import { elementCount } from '../dtype.ts';
 import { type Bounded, bounded, type Expected } from '../expected.ts';
-import { cached } from '../helpers.ts';
 import { sumFormatOf } from '../precision.ts';
 import type { StepContext } from './context.ts';
 import { productsByMatrix, type Rows } from './rows.ts';
@@ -25,16 +24,22 @@ export function isSoftmaxProduct({ kind, args: [left] }: Step): boolean {
   );
 }
 
-/** Copies the scores of one row that are not masked into `room`, and gives their keys. */
-function unmasked(scores: Rows, row: number, room: Bounded, keys: Int32Array): Int32Array {
+/** Copies the scores of one row that are not masked into `room`, and their keys into `keys`. Gives their count. */
+function unmasked(scores: Rows, row: number, room: Bounded, keys: Int32Array): number {
+  const { value, radius, length, stride } = scores;
   let count = 0;
-  for (let key = 0, at = scores.starts[row]; key < scores.length; key++, at += scores.stride) {
-    if (scores.value[at] === -Infinity) continue;
+  for (let key = 0, at = scores.starts[row]; key < length; key++, at += stride) {
+    if (value[at] === -Infinity) continue;
     keys[count] = key;
-    room.value[count] = scores.value[at];
-    room.radius[count++] = scores.radius?.[at] ?? 0;
+    room.value[count] = value[at];
+    if (radius !== undefined) room.radius[count] = radius[at];
+    count++;
   }
-  return keys.subarray(0, count);
+  return count;
+}
+
+function firstOf({ value, radius }: Bounded, count: number): Bounded {
+  return { value: value.subarray(0, count), radius: radius.subarray(0, count) };
 }
 
 /** Far below the smallest f32. */
@@ -44,22 +49,15 @@ const WEIGHTLESS = 2 ** -170;
 function withoutWeightless(softmax: SoftmaxWeights, keys: Int32Array): SoftmaxWeights {
   const { weights, radii } = softmax;
   let [count, top] = [0, 0];
-  for (let j = 0; j < keys.length; j++) {
+  for (let j = 0; j < weights.length; j++) {
     if (weights[j] + radii[j] < WEIGHTLESS) continue;
     if (j === softmax.top) top = count;
     keys[count] = keys[j];
     weights[count] = weights[j];
     radii[count++] = radii[j];
   }
-  if (count === keys.length) return softmax;
+  if (count === weights.length) return softmax;
   return { ...softmax, weights: weights.subarray(0, count), radii: radii.subarray(0, count), top };
-}
-
-const numeric = new WeakMap<Float64Array, boolean>();
-
-/** Zero times NaN is NaN, and a known fault may depend on that. */
-function isNumeric(values: Float64Array): boolean {
-  return cached(numeric, values, () => !values.some(Number.isNaN));
 }
 
 /** How far the column that lies at `start` moves with values that were computed. */
@@ -90,21 +88,27 @@ export function evaluateSoftmaxProduct({ args: [left, right], shape }: Step, con
   const queries = startsOf(left.shape, layoutOf(left));
   const [height, width] = shape.slice(-2);
   const y = bounded(elementCount(shape));
-  const [room, allKeys] = [bounded(scores.length), new Int32Array(scores.length)];
+  const [scoreRoom, weightRoom] = [bounded(scores.length), bounded(scores.length)];
+  const keys = new Int32Array(scores.length);
+  const means = new WeightedMeans(arithmetic);
+  const addsMore = !arithmetic.valuesOnly && (values.radius !== undefined || role.users.length > 0);
+  let [seen, weights] = [scoreRoom, weightRoom];
 
   const answer = (query: number, starts: Int32Array, columns: Columns): void => {
     const at = query * width;
-    const keys = unmasked(scores, queries[query] / scores.length, room, allKeys);
-    if (keys.length === 0) {
+    const count = unmasked(scores, queries[query] / scores.length, scoreRoom, keys);
+    if (count === 0) {
       y.value.fill(Number.NaN, at, at + width);
       y.radius.fill(Infinity, at, at + width);
     }
     // With nothing but a sink, there is no term to round.
-    if (keys.length === 0 || keys[0] >= values.length) return;
-    const whole = softmaxWeights(room.value.subarray(0, keys.length), room.radius.subarray(0, keys.length), ofTotal);
-    const softmax = isNumeric(values.value) ? withoutWeightless(whole, keys) : whole;
-    weightedMeans(y, at, softmax, keys, columns, arithmetic);
-    for (let i = 0; i < width && !arithmetic.valuesOnly; i++) {
+    if (count === 0 || keys[0] >= values.length) return;
+    if (count !== seen.value.length) [seen, weights] = [firstOf(scoreRoom, count), firstOf(weightRoom, count)];
+    const whole = softmaxWeights(seen.value, seen.radius, ofTotal, weights);
+    // Zero times NaN is NaN, and a known fault may depend on that.
+    const softmax = columns.hasNaN ? whole : withoutWeightless(whole, keys);
+    means.write(y, at, softmax, keys, columns);
+    for (let i = 0; i < width && addsMore; i++) {
       const radius = y.radius[at + i] + carriedRadius(softmax, keys, values, starts[i]);
       y.radius[at + i] = radius + (role.users.length > 0 ? holding.resultRadius(Math.abs(y.value[at + i]), radius) : 0);
     }
