@@ -25,7 +25,8 @@ export class Workspace {
   reserve(count: number): Float64Array {
     if (count > this.numbers.length) {
       const { memory } = this.loops;
-      memory.grow(Math.max(Math.ceil((8 * count - memory.buffer.byteLength) / PAGE_BYTES), 0));
+      const missing = 8 * count - memory.buffer.byteLength;
+      if (missing > 0) memory.grow(Math.ceil(missing / PAGE_BYTES));
       this.numbers = new Float64Array(memory.buffer);
       this.words = new Uint32Array(memory.buffer);
     }
