@@ -52,7 +52,7 @@ export class ProductPool {
     const { rows, vectors } = product;
     const cols = rows.tensor.shape.at(-1) ?? 1;
     const work = rows.count * cols * vectors.length;
-    if (work < MIN_SHARED_WORK) return false;
+    if (work < MIN_SHARED_WORK || rows.count <= claimOf(product)) return false;
     this.workLeftAlone -= work;
     if (this.workLeftAlone > 0) return false;
     this.workers ??= Array.from({ length: this.threads - 1 }, () => this.startWorker());
