@@ -209,31 +209,42 @@ export class WeightedMeans {
     const hasRandomSigns = independent && columns.hasEitherSign && accumulate === 'f32';
     const rule = weights.length <= FEW_TERMS ? 'cap' : hasRandomSigns ? 'signs' : 'bins';
     const totals = columns.weigh({ keys, weights, radii, lostBelow }, arithmetic, rule);
-    for (let column = 0; column < columns.width; column++) {
-      totals.select(column);
-      y.value[at + column] = totals.mean;
-      if (valuesOnly) continue;
-      y.radius[at + column] = this.radius(totals, softmax, weights[top] * columns.valueAt(column, keys[top]));
-    }
+    for (let column = 0; column < columns.width; column++) y.value[at + column] = totals.select(column).mean;
+    if (!valuesOnly) this.writeRadii(y.radius, at, softmax, totals, columns, keys[top]);
   }
 
-  private radius(totals: MeanTotals, softmax: SoftmaxWeights, topTerm: number): number {
-    const { leastTotal, sharedError, rescales, mergingError, total, contested } = softmax;
+  private writeRadii(
+    radii: Float64Array,
+    at: number,
+    softmax: SoftmaxWeights,
+    totals: MeanTotals,
+    columns: Columns,
+    topKey: number,
+  ): void {
+    const { weights, top, leastTotal, sharedError, rescales, mergingError, total, contested } = softmax;
     const { relative, floor, flushBelow, cancels, ofSums } = this;
-    const { mean, furthest, valueSizes, count, size } = totals;
     // A kernel that divides last sums the terms with the largest weight at 1.
-    if (sharedError === Infinity || 2 * total * size > this.largest) return Infinity;
-    const moves = Math.min(totals.moved, cancels ? this.spreadOfSigns * Math.sqrt(totals.movedSquares) : Infinity);
-    // Weight that has moved all the way takes its roundings along.
-    const moved =
-      moves <= furthest * leastTotal ? moves / leastTotal : furthest * (1 + sharedError + relative + count * ofSums);
-    const likelySize = cancels ? this.spreadOfRoundings * Math.sqrt(totals.squares) + Math.abs(mean) : Infinity;
-    const rounded = relative * Math.min(size, likelySize);
-    const rescaled = rescales * ofSums * (size - (1 - contested) * Math.abs(topTerm));
-    const scaled = Math.abs(mean) * (sharedError + mergingError);
-    const underflow = floor * (1 + valueSizes) + 2 * TINY * (count + valueSizes);
-    const radius = moved + scaled + this.sums.radius(totals) + rescaled + rounded + underflow;
-    return flushBelow === 0 ? radius : radius + totals.flushed + flushRadius(mean, flushBelow, radius);
+    const mostTermSizes = this.largest / (2 * total);
+    for (let column = 0; column < columns.width; column++) {
+      const { mean, furthest, valueSizes, count, size } = totals.select(column);
+      if (sharedError === Infinity || size > mostTermSizes) {
+        radii[at + column] = Infinity;
+        continue;
+      }
+      const moves = Math.min(totals.moved, cancels ? this.spreadOfSigns * Math.sqrt(totals.movedSquares) : Infinity);
+      // Weight that has moved all the way takes its roundings along.
+      const moved =
+        moves <= furthest * leastTotal ? moves / leastTotal : furthest * (1 + sharedError + relative + count * ofSums);
+      const likelySize = cancels ? this.spreadOfRoundings * Math.sqrt(totals.squares) + Math.abs(mean) : Infinity;
+      const rounded = relative * Math.min(size, likelySize);
+      const uncontested =
+        contested === 1 ? 0 : (1 - contested) * Math.abs(weights[top] * columns.valueAt(column, topKey));
+      const rescaled = rescales * ofSums * (size - uncontested);
+      const scaled = Math.abs(mean) * (sharedError + mergingError);
+      const underflow = floor * (1 + valueSizes) + 2 * TINY * (count + valueSizes);
+      const radius = moved + scaled + this.sums.radius(totals) + rescaled + rounded + underflow;
+      radii[at + column] = flushBelow === 0 ? radius : radius + totals.flushed + flushRadius(mean, flushBelow, radius);
+    }
   }
 }
 

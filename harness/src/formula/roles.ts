@@ -58,63 +58,81 @@ function movedFactorsOf(factor: number | undefined, isScore: boolean, users: rea
   return isScore && users.every((user) => factorOf(user) !== undefined && isExact(user)) ? 1 : 2;
 }
 
-function usersOf(steps: readonly Step[]): Map<Step, Step[]> {
-  const users = new Map(steps.map((step): [Step, Step[]] => [step, []]));
-  for (const step of steps.toReversed()) {
-    for (const arg of step.args) users.get(arg)?.push(...(movesData(step) ? (users.get(step) ?? []) : [step]));
+/** A step, with what is known so far of its place in the formula. */
+class Place {
+  readonly step: Step;
+  readonly args: readonly Place[];
+  readonly users: Place[] = [];
+  feedsTrig = false;
+  isScore = false;
+  isInAttention = false;
+  isOnlyScaled = false;
+  factor: number | undefined;
+  isOfSums = false;
+  hasPositions = false;
+  terms = 0;
+
+  constructor(step: Step, args: readonly Place[]) {
+    this.step = step;
+    this.args = args;
   }
-  return users;
+}
+
+/** What follows from a step's users, which have been through this already. */
+function learnFromUsers(place: Place): void {
+  const { step, users } = place;
+  for (const arg of place.args) {
+    if (movesData(step)) for (const user of users) arg.users.push(user);
+    else arg.users.push(place);
+  }
+  const passesScores = (user: Place): boolean => user.isScore && user.step.kind !== 'matmul';
+  const feedsAttention = (user: Place): boolean => user.isInAttention && user.step.kind !== 'matmul';
+  const isWeighing = step.kind === 'softmax' && users.some((user) => user.step.kind === 'matmul');
+  place.feedsTrig = users.length > 0 && users.every((user) => isTrig(user.step) || user.feedsTrig);
+  place.isScore = users.length > 0 && users.every((user) => takesScores(user.step) || passesScores(user));
+  place.isInAttention = isWeighing || (place.isScore && users.some(feedsAttention));
+  place.isOnlyScaled = users.every((user) => (isAddition(user.step) || user.step.kind === 'mul') && user.isOnlyScaled);
+  if (step.kind === 'mean') place.factor = 1;
+  for (const user of users) {
+    const later = isAddition(user.step) ? user.factor : factorOf(user.step);
+    if (later !== undefined) place.factor = Math.min(place.factor ?? 1, later);
+  }
+}
+
+/** Adds what follows from a step's arguments, which have been through this already. */
+function roleAt(place: Place): Role {
+  const { step, args, isScore, factor } = place;
+  const { kind } = step;
+  const users = place.users.map((user) => user.step);
+  place.isOfSums = isSum(step) || kind === 'constant' || (args.length > 0 && args.every((arg) => arg.isOfSums));
+  const isPosition = kind === 'arange' || (kind === 'input' && step.isInteger);
+  const keepsPositions = movesData(step) || ANGLE_STEPS.includes(kind);
+  place.hasPositions = isPosition || (keepsPositions && args.some((arg) => arg.hasPositions));
+  const left = isAddition(step) || kind === 'view' ? args[0].terms : 0;
+  const right = isAddition(step) ? args[1].terms : 0;
+  place.terms = kind === 'sum' || kind === 'matmul' ? lastOf(step.args[0]) : left + right;
+  return {
+    users,
+    isStatistic: place.isOfSums || isScore || (users.length > 0 && users.every(isSum) && kind !== 'softmax'),
+    isScore,
+    isInAttention: place.isInAttention,
+    isLastSum: kind === 'matmul' && place.isOnlyScaled,
+    movedFactors: movedFactorsOf(factor, isScore, users),
+    isAngle: place.feedsTrig && place.hasPositions,
+    regroups: isAddition(step) && users.some((user) => isAddition(user) || isSum(user) || factorOf(user) !== undefined),
+    addedTo: [right, left],
+    factor,
+    headroom: users.length > 0 ? HEADROOM : 1,
+  };
 }
 
 function findRoles(formula: Formula): Map<Step, Role> {
-  const steps = stepsOf(formula);
-  const users = usersOf(steps);
-  const feedsTrig = new Set<Step>();
-  const scores = new Set<Step>();
-  const inAttention = new Set<Step>();
-  const onlyScaled = new Set<Step>();
-  const factors = new Map<Step, number | undefined>();
-  for (const step of steps.toReversed()) {
-    const own = users.get(step) ?? [];
-    if (own.length > 0 && own.every((user) => isTrig(user) || feedsTrig.has(user))) feedsTrig.add(step);
-    const isScore = (user: Step): boolean => takesScores(user) || (scores.has(user) && user.kind !== 'matmul');
-    if (own.length > 0 && own.every(isScore)) scores.add(step);
-    const isWeighing = step.kind === 'softmax' && own.some(({ kind }) => kind === 'matmul');
-    const feedsAttention = (user: Step): boolean => inAttention.has(user) && user.kind !== 'matmul';
-    if (isWeighing || (scores.has(step) && own.some(feedsAttention))) inAttention.add(step);
-    if (own.every((user) => (isAddition(user) || user.kind === 'mul') && onlyScaled.has(user))) onlyScaled.add(step);
-    const later = own.flatMap((user) => (isAddition(user) ? factors.get(user) : factorOf(user)) ?? []);
-    factors.set(step, later.length > 0 || step.kind === 'mean' ? Math.min(1, ...later) : undefined);
-  }
-
+  const places = new Map<Step, Place>();
+  const placeOf = (step: Step): Place => places.get(step) as Place;
+  for (const step of stepsOf(formula)) places.set(step, new Place(step, step.args.map(placeOf)));
+  [...places.values()].reverse().forEach(learnFromUsers);
   const roles = new Map<Step, Role>();
-  const ofSums = new Set<Step>();
-  const hasPositions = new Set<Step>();
-  const terms = new Map<Step, number>();
-  for (const step of steps) {
-    const { kind, args } = step;
-    const own = users.get(step) ?? [];
-    const isOfSums = args.length > 0 && args.every((arg) => ofSums.has(arg));
-    if (isSum(step) || kind === 'constant' || isOfSums) ofSums.add(step);
-    const isPosition = kind === 'arange' || (kind === 'input' && step.isInteger);
-    const keepsPositions = movesData(step) || ANGLE_STEPS.includes(kind);
-    if (isPosition || (keepsPositions && args.some((arg) => hasPositions.has(arg)))) hasPositions.add(step);
-    const [left = 0, right = 0] = isAddition(step) || kind === 'view' ? args.map((arg) => terms.get(arg)) : [];
-    terms.set(step, kind === 'sum' || kind === 'matmul' ? lastOf(args[0]) : left + right);
-    roles.set(step, {
-      users: own,
-      isStatistic: ofSums.has(step) || scores.has(step) || (own.length > 0 && own.every(isSum) && kind !== 'softmax'),
-      isScore: scores.has(step),
-      isInAttention: inAttention.has(step),
-      isLastSum: kind === 'matmul' && onlyScaled.has(step),
-      movedFactors: movedFactorsOf(factors.get(step), scores.has(step), own),
-      isAngle: feedsTrig.has(step) && hasPositions.has(step),
-      regroups: isAddition(step) && own.some((user) => isAddition(user) || isSum(user) || factorOf(user) !== undefined),
-      addedTo: [right, left],
-      factor: factors.get(step),
-      headroom: own.length > 0 ? HEADROOM : 1,
-    });
-  }
+  for (const place of places.values()) roles.set(place.step, roleAt(place));
   return roles;
 }
 
