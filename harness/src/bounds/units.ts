@@ -54,7 +54,9 @@ export function holdsAll(format: Precision['operands'], values: Float64Array): b
 
 /** Multiplying by one only shifts an exponent. */
 export function isPowerOfTwo(value: number): boolean {
-  return value !== 0 && Number.isFinite(value) && lacksBits(value, FRACTION_BITS);
+  // This sum has room for only one digit of the value, which rules out nearly all numbers at once.
+  const large = value * 2 ** 52;
+  return large + value - large === value && value !== 0 && lacksBits(value, FRACTION_BITS);
 }
 
 /** What decides how a kernel rounds. */

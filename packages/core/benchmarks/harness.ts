@@ -33,7 +33,8 @@ const ATTENTION =
 const CASE_ROUNDS = 3;
 const START_UP_ROUNDS = 11;
 const FEW_CASES = 500;
-const PRINT_PEAK = 'data:text/javascript,process.on("exit",()=>console.error(process.resourceUsage().maxRSS,"KiB"))';
+const PRINT_USAGE =
+  'data:text/javascript,process.on("exit",()=>console.error(JSON.stringify(process.resourceUsage())))';
 /** Reading a certificate bundle slows every start of Node, and so would flatter the ratios. */
 const ENVIRONMENT = { ...process.env, NODE_EXTRA_CA_CERTS: undefined };
 
@@ -92,13 +93,15 @@ function pytorch(...args: string[]): { op: number; test: number } {
 }
 
 function attention(): Row[] {
-  return ['f32', 'bf16'].map((operands) =>
-    oneCase(
-      `a prefill attention case for ${operands} operands, over PyTorch's op`,
-      [ATTENTION, JSON.stringify({ operands })],
-      () => pytorch('attention').op,
-    ),
-  );
+  const declared = ['f32', 'bf16'];
+  const [peer, ...ours] = inTurns(CASE_ROUNDS, [
+    () => pytorch('attention').op,
+    ...declared.map((operands) => (): number => ourSeconds('one-case.js', ATTENTION, JSON.stringify({ operands }))),
+  ]);
+  return declared.map((operands, index) => {
+    const what = `a prefill attention case for ${operands} operands, over PyTorch's op`;
+    return { what, ours: ours[index], peer, unit: 'CPU-s' };
+  });
 }
 
 function matmul(): Row[] {
@@ -146,9 +149,9 @@ async function waiting(): Promise<Row[]> {
 
 function growth(): Row[] {
   const measure = (cases: number): { seconds: number; mebibytes: number; passed: number } => {
-    const { seconds, stdout, stderr } = node(
+    const { stdout, stderr } = node(
       '--import',
-      PRINT_PEAK,
+      PRINT_USAGE,
       CLI,
       'run',
       'matvec',
@@ -157,13 +160,14 @@ function growth(): Row[] {
       String(cases),
     );
     const passed = Number(/([\d,]+) passed/.exec(stdout)?.[1].replaceAll(',', ''));
-    return { seconds, mebibytes: Number(/(\d+) KiB/.exec(stderr)?.[1]) / 1024, passed };
+    const usage: NodeJS.ResourceUsage = JSON.parse(stderr.slice(stderr.lastIndexOf('{')));
+    return { seconds: (usage.userCPUTime + usage.systemCPUTime) / 1e6, mebibytes: usage.maxRSS / 1024, passed };
   };
   const few = measure(FEW_CASES);
   const many = measure(FEW_CASES + 9 * few.passed);
   const counts = `${many.passed} cases, over ${few.passed}`;
   return [
-    { what: `time for ${counts}`, ours: many.seconds, peer: few.seconds, unit: 's' },
+    { what: `the harness's time for ${counts}`, ours: many.seconds, peer: few.seconds, unit: 'CPU-s' },
     { what: `peak memory for ${counts}`, ours: many.mebibytes, peer: few.mebibytes, unit: 'MiB' },
   ];
 }
