@@ -70,3 +70,10 @@ test('int4 groups, with f16 scales and zero points whose rows are padded to a by
   const tensor = { shape: [2, 6], data: new Uint8Array(6).fill(0xf0), scales: { zero, scale } };
   expect(decoded(format, tensor, 0, 12)).toEqual([-8, 7, -2, 28, -1, 6.5, 3, -12, -4, 11, -5, 10]);
 });
+
+test.each(['f16', 'bf16'] as const)('a long read of %s gives what decoding each element gives', (dtype) => {
+  const data = Uint16Array.from({ length: 2 ** 16 }, (_, bits) => bits);
+  const out = new Float64Array(data.length - 1);
+  readElements(FORMATS[dtype], { shape: [data.length], data }, 1, out);
+  expect(out.findIndex((value, i) => !Object.is(value, FORMATS[dtype].decode(i + 1)))).toBe(-1);
+});

@@ -46,13 +46,17 @@ describe('on x = [[1, -2, 3], [4, 0, -6]], worked by hand', () => {
     [(x) => x.matmul(arange(3)), [4, -12]],
     [(x) => arange(2).add(1).matmul(x), [9, -2, -9]],
     [(x) => x.vecdot(x), [14, 52]],
+    [(x) => x.unsqueeze(-1).matmul(x.narrow(1, 0, 2).unsqueeze(1)), [1, -2, -2, 4, 3, -6, 16, 0, 0, 0, -24, 0]],
     [(x) => x.sum(-1, true).expand(-1, 2).sum(-1), [4, -4]],
     [(x) => x.abs().log().softmax(-1), [1 / 6, 2 / 6, 3 / 6, 0.4, 0, 0.6]],
     [(x) => x.abs().log().logsumexp(-1).exp(), [6, 10]],
     [(x) => x.abs().log().softmax(-1).matmul(arange(3)), [8 / 6, 1.2]],
     [(x) => x.abs().log().softmax(-1).narrow(-1, 0, 2).matmul(arange(2).add(1)), [5 / 6, 0.4]],
   ])('%s', (formula, expected) => {
-    expect([...outputs(({ x }) => formula(x)).y.value]).toEqual(expected.map((value) => expect.closeTo(value, 12)));
+    for (const valuesOnly of [false, true]) {
+      const { y } = outputs(({ x }) => formula(x), undefined, { valuesOnly });
+      expect([...y.value]).toEqual(expected.map((value) => expect.closeTo(value, 12)));
+    }
   });
 });
 
