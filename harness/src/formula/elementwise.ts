@@ -115,11 +115,8 @@ export function evaluateFunction(step: Step, kind: FunctionName, context: StepCo
 }
 
 /** Where the kernel may see the condition otherwise, the radius takes in both sides. */
-export function evaluateWhere({ args, shape }: Step, context: StepContext): Expected {
-  const stored = args.map((arg) => context.stored(arg));
-  const [condition, ...given] = stored;
-  const [yes, no] = stored.some(({ radius }) => radius) ? args.slice(1).map((arg) => context.loaded(arg)) : given;
-  const value = new Float64Array(elementCount(shape));
+function chosen(count: number, condition: Rows, yes: Rows, no: Rows): Expected {
+  const value = new Float64Array(count);
   const radius = yes.radius && new Float64Array(value.length);
   const [yesRadii, noRadii] = [yes.radius, no.radius] as Float64Array[];
   const { value: conditions, radius: doubts, length, stride } = condition;
@@ -135,4 +132,11 @@ export function evaluateWhere({ args, shape }: Step, context: StepContext): Expe
     }
   }
   return { value, radius };
+}
+
+export function evaluateWhere({ args, shape }: Step, context: StepContext): Expected {
+  const stored = args.map((arg) => context.stored(arg));
+  const [condition, ...given] = stored;
+  const [yes, no] = stored.some(({ radius }) => radius) ? args.slice(1).map((arg) => context.loaded(arg)) : given;
+  return chosen(elementCount(shape), condition, yes, no);
 }

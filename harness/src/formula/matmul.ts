@@ -9,7 +9,7 @@ import { type Bounded, bounded, type Expected } from '../expected.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { Tensor } from '../tensor.ts';
 import type { StepContext } from './context.ts';
-import { packed, productsByMatrix, type Rows, rowOf, rowsOf } from './rows.ts';
+import { forEachMatrix, packed, type Rows, rowOf, rowsOf } from './rows.ts';
 import { behindViews, isDense, lastOf, layoutOf, type Step, sourceOf, startsOf } from './step.ts';
 
 /** Weights that are whole rows of an input. They are read in place, and so never decoded whole. */
@@ -152,15 +152,13 @@ function multiply(y: Bounded, { matrices, vectors, stored }: Sides, context: Ste
 
   const matrixOf = (product: number): number => (ws ? ws.starts[product * rows] : firstRowOf(product));
   const firstRowOf = (product: number): number => stored?.firstRows[product] ?? product * rows;
-  for (const products of productsByMatrix(xs.starts.length / count, matrixOf)) {
-    const first = firstRowOf(products[0]);
-    if (first < 0) continue;
-    const places: number[] = [];
-    for (const product of products) for (let v = 0; v < count; v++) places.push(product * count + v);
+  forEachMatrix(xs.starts.length / count, count, matrixOf, (product, places) => {
+    const first = firstRowOf(product);
+    if (first < 0) return;
     if (stored && isPlain) {
       const multiplicands = places.map((place) => ({ values: rowOf(xs, place).value, at: place * rows }));
       multiplyInto(y, { tensor: stored.tensor, first, count: rows }, multiplicands, declared);
-      continue;
+      return;
     }
     const inputs = places.map((place) => {
       const { value, radius } = rowOf(xs, place);
@@ -168,7 +166,7 @@ function multiply(y: Bounded, { matrices, vectors, stored }: Sides, context: Ste
     });
     const starts = places.map((place) => place * rows - first);
     multiplyRows(rowAt, first, first + rows, { y, vectors: inputs, places: starts, wanted, radiusOf });
-  }
+  });
 }
 
 /** Weights are declared as such, or else stored, or else the matrix beside a vector. */

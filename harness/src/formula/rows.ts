@@ -38,11 +38,22 @@ export function rowOf({ value, radius, starts, length, stride }: Rows, row: numb
   return { value: read(value), radius: radius && read(radius) };
 }
 
-/** The products of a batch, in groups that share a matrix, as queries share keys. */
-export function productsByMatrix(count: number, matrixOf: (product: number) => number): Iterable<number[]> {
+/**
+ * Groups the products of a batch that share a matrix, as queries share keys. Each product has `height` vectors. `visit`
+ * gets a group's first product, and the places of all its vectors.
+ */
+export function forEachMatrix(
+  count: number,
+  height: number,
+  matrixOf: (product: number) => number,
+  visit: (product: number, places: number[]) => void,
+): void {
   const groups = new Map<number, number[]>();
-  for (let product = 0; product < count; product++) cached(groups, matrixOf(product), () => []).push(product);
-  return groups.values();
+  for (let product = 0; product < count; product++) {
+    const places = cached(groups, matrixOf(product), () => []);
+    for (let v = 0; v < height; v++) places.push(product * height + v);
+  }
+  for (const places of groups.values()) visit(places[0] / height, places);
 }
 
 /** The same rows, one after another in new arrays. */

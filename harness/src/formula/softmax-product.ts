@@ -8,7 +8,7 @@ import { elementCount } from '../dtype.ts';
 import { type Bounded, bounded, type Expected } from '../expected.ts';
 import { sumFormatOf } from '../precision.ts';
 import type { StepContext } from './context.ts';
-import { productsByMatrix, type Rows } from './rows.ts';
+import { forEachMatrix, type Rows } from './rows.ts';
 import { inputsOf, lastOf, layoutOf, type Step, sourceOf, startsOf, stepsOf } from './step.ts';
 
 /** Whether each row of the left side is a row of a softmax, or its first part: a sink has a score and no value. */
@@ -114,11 +114,11 @@ export function evaluateSoftmaxProduct({ args: [left, right], shape }: Step, con
     }
   };
 
-  for (const products of productsByMatrix(queries.length / height, (product) => values.starts[product * width])) {
-    const starts = values.starts.subarray(products[0] * width, (products[0] + 1) * width);
+  const matrixOf = (product: number): number => values.starts[product * width];
+  forEachMatrix(queries.length / height, height, matrixOf, (product, places) => {
+    const starts = values.starts.subarray(product * width, (product + 1) * width);
     const columns = new Columns(values.value, starts, values.length, values.stride);
-    for (const product of products)
-      for (let row = 0; row < height; row++) answer(product * height + row, starts, columns);
-  }
+    for (const query of places) answer(query, starts, columns);
+  });
   return arithmetic.valuesOnly ? { value: y.value } : y;
 }
