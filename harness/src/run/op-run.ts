@@ -43,10 +43,10 @@ export class OpRun {
   private readonly runners: Runner[];
   private readonly peer: KernelRun | undefined;
 
-  constructor(spec: OpSpec, context: SuiteContext, options: OpSuiteOptions) {
+  constructor(spec: OpSpec, context: SuiteContext, options: OpSuiteOptions, store = new CaseStore(context.seed)) {
     this.spec = spec;
     this.context = context;
-    this.store = new CaseStore(context.seed);
+    this.store = store;
     const runsOf = (session: Session): KernelRun[] =>
       TestedKernel.allOf(session, spec).map((kernel) => new KernelRun(kernel, context, options, this.store));
     const peer = options.against && runsOf(options.against)[0];

@@ -3,15 +3,18 @@ import { cached } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import { Session } from '../session.ts';
 import { type Collector, inShard, newContext, type SuiteContext, type SuiteSettings } from '../suite.ts';
+import { CaseStore } from '../trial/case-store.ts';
 import { TestedKernel } from '../trial/kernel.ts';
 import { OpRun } from './op-run.ts';
 import type { OpSuiteOptions } from './options.ts';
 
 async function runNamedCases(context: SuiteContext, options: OpSuiteOptions): Promise<void> {
   const runs = new Map<OpSpec, OpRun>();
+  // These runs all last to the end, so they share one store.
+  const store = new CaseStore(context.seed);
   for (const [step, testCase] of (options.cases ?? []).entries()) {
     if (!inShard(step, context.shard)) continue;
-    const run = cached(runs, testCase.spec, () => new OpRun(testCase.spec, context, options));
+    const run = cached(runs, testCase.spec, () => new OpRun(testCase.spec, context, options, store));
     await run.runCase(testCase, step);
   }
   for (const run of runs.values()) await run.conclude();
