@@ -16,4 +16,5 @@ function requireTexture(result: tf.Tensor): void {
   if (!texture) throw new Error('the result is in no texture, so no shader made it');
 }
 
-export default tensorflowOn({ backend: 'webgl', inspect: requireTexture });
+// The shader has code for each tap. With hundreds it takes seconds to compile, and with 1,031 it fails to.
+export default tensorflowOn({ backend: 'webgl', inspect: requireTexture, maxTaps: 64 });
