@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { FORMATS } from '../dtype.ts';
 import { F32_ARITHMETIC } from '../precision.ts';
 import { Stream } from '../random.ts';
-import { totalsOf, totalsOfAll } from './dot-totals.ts';
+import { PairTotals } from './dot-totals.ts';
 import { Columns, sumTotals } from './sum-totals.ts';
 
 const SEEDED = { seed: 1, numRuns: 60 };
@@ -29,14 +29,15 @@ test('the tiled products agree with the plain loop', () => {
   const property = fc.property(drawers, upTo(9), upTo(5), upTo(600), (draw, height, count, cols) => {
     const rows = Array.from({ length: height }, (_, row) => draw(`row ${row}`, cols));
     const vectors = Array.from({ length: count }, (_, v) => draw(`vector ${v}`, cols));
-    const tiled = totalsOfAll(rows, vectors, 'squares');
+    const tiled = new PairTotals(rows, vectors, 'squares');
     for (const [r, row] of rows.entries()) {
       for (const [v, vector] of vectors.entries()) {
-        const { sum, size, squares } = totalsOf(row, vector);
+        const terms = row.map((w, i) => w * vector[i]);
+        const [sum, size, squares] = [total(terms), total(terms, Math.abs), total(terms, (t) => t * t)];
         const slack = row.every(Number.isInteger) && vector.every(Number.isInteger) ? 0 : 1;
-        expectNear(tiled(r, v).sum, sum, slack * 1e-14 * size);
-        expectNear(tiled(r, v).size, size, slack * 5e-6 * size);
-        expectNear(tiled(r, v).squares, squares, slack * 5e-6 * squares);
+        expectNear(tiled.at(r, v).sum, sum, slack * 1e-14 * size);
+        expectNear(tiled.at(r, v).size, size, slack * 5e-6 * size);
+        expectNear(tiled.at(r, v).squares, squares, slack * 5e-6 * squares);
       }
     }
   });
@@ -45,9 +46,9 @@ test('the tiled products agree with the plain loop', () => {
 
 test('a NaN or an infinity reaches only its own products', () => {
   const line = (first) => Float64Array.of(first, 1, 1, 1, 1, 1, 1, 1, 1);
-  const tiled = totalsOfAll([line(Number.NaN), line(2)], [line(1), line(Infinity)], 'squares');
-  expect([tiled(0, 0).sum, tiled(0, 0).size, tiled(1, 1).size]).toEqual([Number.NaN, Number.NaN, Infinity]);
-  expect(tiled(1, 0)).toEqual({ sum: 10, size: 10, squares: 12 });
+  const tiled = new PairTotals([line(Number.NaN), line(2)], [line(1), line(Infinity)], 'squares');
+  expect([tiled.at(0, 0).sum, tiled.at(0, 0).size, tiled.at(1, 1).size]).toEqual([Number.NaN, Number.NaN, Infinity]);
+  expect(tiled.at(1, 0)).toMatchObject({ sum: 10, size: 10, squares: 12 });
 });
 
 function plainSumTotals(terms, roundoff, flushBelow) {
@@ -110,7 +111,7 @@ test("a weighted mean's totals agree with plain loops, in each column", () => {
       length,
       width,
     );
-    const totalsAt = columns.weigh({ keys, weights, radii, lostBelow }, F32_ARITHMETIC, 'bins');
+    const totals = columns.weigh({ keys, weights, radii, lostBelow }, F32_ARITHMETIC, 'bins');
     for (let column = 0; column < width; column++) {
       const seen = Float64Array.from(keys, (key) => values[key * width + column] ?? 0);
       const terms = seen.map((value, j) => weights[j] * value);
@@ -118,7 +119,7 @@ test("a weighted mean's totals agree with plain loops, in each column", () => {
       const moves = seen.map((value, j) => radii[j] * Math.abs(value - mean));
       const lost = (value, j) =>
         Math.abs(value) < lostBelow[j] ? Math.min(weights[j] + radii[j], 1) * Math.abs(value) : 0;
-      expect(totalsAt(column)).toMatchObject({
+      expect(totals.select(column)).toMatchObject({
         mean,
         moved: total(moves),
         movedSquares: total(moves, (move) => move * move),
@@ -126,7 +127,7 @@ test("a weighted mean's totals agree with plain loops, in each column", () => {
         valueSizes: total(seen, Math.abs),
         flushed: total(seen, lost),
       });
-      expectSumTotals(totalsAt(column).terms, terms, 'f32');
+      expectSumTotals(totals, terms, 'f32');
     }
   });
   fc.assert(property, SEEDED);

@@ -5,44 +5,87 @@ import type { Arithmetic } from '../precision.ts';
 import { Workspace } from './simd.ts';
 import { sumsFlushBelow, truncatesSums } from './units.ts';
 
-/** Of terms t, where u is the accumulator's roundoff. */
-export interface SumTotals {
+/** Of terms t, where u is the accumulator's roundoff. It reads them in place, so it holds only until the next sum. */
+export class SumTotals {
   readonly count: number;
+  protected readonly memory: Float64Array;
+  protected readonly first: number;
+  protected at: number;
+
+  constructor(memory: Float64Array, first: number, count: number) {
+    this.count = count;
+    this.memory = memory;
+    this.first = first;
+    this.at = first;
+  }
+
   /** Σ|t| */
-  readonly size: number;
+  get size(): number {
+    return this.memory[this.at];
+  }
   /** Σt² */
-  readonly squares: number;
+  get squares(): number {
+    return this.memory[this.at + 2];
+  }
   /** P, the larger of the positive and the negative total. */
-  readonly reach: number;
+  get reach(): number {
+    return this.memory[this.at + 4];
+  }
   /** Σ min(|t|, u·P) */
-  readonly capped: number;
+  get capped(): number {
+    return this.memory[this.at + 6];
+  }
   /** Σ min(|t|, what the accumulator may flush) */
-  readonly flushable: number;
+  get flushable(): number {
+    return this.memory[this.at + 8];
+  }
   /** The terms that are not zero in f32. */
-  readonly nonzeros: number;
+  get nonzeros(): number {
+    return this.memory[this.at + 10];
+  }
   /** B: the widest swing of a running sum, in order or in 4 or 32 interleaved lanes, plus ‖t‖₂ for other orders. */
-  readonly partialSize: number;
+  get partialSize(): number {
+    return this.memory[this.at + 12];
+  }
   /**
    * N: terms in one bin of width 2·u·B round alike, so their errors add up instead of cancelling. It is the sum over the
    * bins of their occupants squared, or ∞ where they were not counted.
    */
-  readonly correlated: number;
+  get correlated(): number {
+    return this.memory[this.at + 14];
+  }
 }
 
-/** Of the values v in one column, with weights p that may be off by r. Its terms are p·v. */
-export interface MeanTotals {
-  readonly mean: number;
+/** Of the values v in the selected column, with weights p that may be off by r. Its terms are p·v. */
+export class MeanTotals extends SumTotals {
+  select(column: number): this {
+    this.at = this.first + RECORD * (column >> 1) + (column & 1);
+    return this;
+  }
+
+  get mean(): number {
+    return this.memory[this.at + 16];
+  }
   /** Σ r·|v − mean| */
-  readonly moved: number;
+  get moved(): number {
+    return this.memory[this.at + 18];
+  }
   /** Σ (r·|v − mean|)² */
-  readonly movedSquares: number;
+  get movedSquares(): number {
+    return this.memory[this.at + 20];
+  }
   /** The largest |v − mean|. */
-  readonly furthest: number;
+  get furthest(): number {
+    return this.memory[this.at + 22];
+  }
   /** Σ|v| */
-  readonly valueSizes: number;
+  get valueSizes(): number {
+    return this.memory[this.at + 24];
+  }
   /** Σ min(p + r, 1)·|v|, over the values below their key's `lostBelow`. */
-  readonly flushed: number;
-  readonly terms: SumTotals;
+  get flushed(): number {
+    return this.memory[this.at + 26];
+  }
 }
 
 /** Two columns' totals lie side by side, eight of their terms and then six of their means. */
@@ -54,31 +97,17 @@ const MAX_BIN_BITS = 25;
  * What is worked out beside the cap's totals. `signs` is for terms whose signs are independent draws: their rounding errors
  * have either sign even where their sizes are alike, so N is their count, and B is that of the √n rule, |Σt| + ‖t‖₂.
  */
-const DETAILS = { cap: 0, swing: 1, bins: 2, signs: 3 };
-export type SumRule = Exclude<keyof typeof DETAILS, 'swing'>;
+const DETAILS = { none: -1, cap: 0, swing: 1, bins: 2, signs: 3 };
+export type SumRule = Exclude<keyof typeof DETAILS, 'none' | 'swing'>;
 
 /** Lays out room for the terms and their bins from `at` on. */
 function prepared(space: Workspace, at: number, count: number, arithmetic: Arithmetic, rule: SumRule): Float64Array {
-  const detail = DETAILS[truncatesSums(arithmetic) ? 'swing' : rule];
+  const detail = DETAILS[arithmetic.valuesOnly ? 'none' : truncatesSums(arithmetic) ? 'swing' : rule];
   const binBits = detail === DETAILS.bins ? Math.min(34 - Math.clz32(count), MAX_BIN_BITS) : 0;
   const memory = space.reserve(at + 2 * count + (1 << binBits));
   const { roundoff } = FORMATS[arithmetic.accumulate];
   space.loops.prepare(8 * at, count, binBits, detail, roundoff, sumsFlushBelow(arithmetic));
   return memory;
-}
-
-function sumTotalsAt(memory: Float64Array, at: number, count: number): SumTotals {
-  return {
-    count,
-    size: memory[at],
-    squares: memory[at + 2],
-    reach: memory[at + 4],
-    capped: memory[at + 6],
-    flushable: memory[at + 8],
-    nonzeros: memory[at + 10],
-    partialSize: memory[at + 12],
-    correlated: memory[at + 14],
-  };
 }
 
 const forSums = once(() => new Workspace());
@@ -90,8 +119,8 @@ export function sumTotals(terms: Float64Array, arithmetic: Arithmetic, rule: Sum
     memory[at] = terms[i];
     memory[at + 1] = 0;
   }
-  forSums().loops.totalSums(0, 1);
-  return sumTotalsAt(memory, 0, terms.length);
+  forSums().loops.totalSums(0);
+  return new SumTotals(memory, 0, terms.length);
 }
 
 /** The keys that one query weighs. A key past the columns' end has the value zero. */
@@ -108,6 +137,7 @@ export class Columns {
   readonly width: number;
   /** Whether each column's positive and negative values nearly cancel. */
   readonly hasEitherSign: boolean;
+  readonly hasNaN: boolean;
   private readonly length: number;
   private readonly pairs: number;
 
@@ -115,19 +145,20 @@ export class Columns {
   constructor(from: Float64Array, starts: Int32Array, length: number, stride: number) {
     this.width = starts.length;
     this.length = length;
-    this.pairs = Math.ceil(starts.length / 2);
+    this.pairs = (starts.length + 1) >> 1;
     const memory = forMeans().reserve(this.end).fill(0, 0, this.end);
-    const totals = new Float64Array(starts.length);
-    let size = 0;
-    for (let key = 0; key < length; key++) {
-      for (let column = 0; column < starts.length; column++) {
-        const value = from[starts[column] + key * stride];
-        memory[this.placeOf(column, key)] = value;
-        totals[column] += value;
-        size += Math.abs(value);
+    let [size, imbalance] = [0, 0];
+    for (let column = 0; column < starts.length; column++) {
+      let total = 0;
+      for (let key = 0, at = starts[column], to = this.placeOf(column, 0); key < length; key++, at += stride, to += 2) {
+        memory[to] = from[at];
+        total += from[at];
+        size += Math.abs(from[at]);
       }
+      imbalance += Math.abs(total);
     }
-    this.hasEitherSign = totals.reduce((all, total) => all + Math.abs(total), 0) < size / 8;
+    this.hasNaN = Number.isNaN(size);
+    this.hasEitherSign = imbalance < size / 8;
   }
 
   valueAt(column: number, key: number): number {
@@ -142,32 +173,21 @@ export class Columns {
     return 2 * this.pairs * (this.length + 1);
   }
 
-  /** The totals of each column, until the next call. Under `valuesOnly` they hold the mean alone. */
-  weigh(weighing: Weighing, arithmetic: Arithmetic, rule: SumRule): (column: number) => MeanTotals {
+  /** Under `valuesOnly` the totals hold the mean alone. */
+  weigh(weighing: Weighing, arithmetic: Arithmetic, rule: SumRule): MeanTotals {
     const { keys, weights, radii, lostBelow } = weighing;
     const { length, pairs, end } = this;
     const count = weights.length;
     const out = end + 4 * count;
     const memory = prepared(forMeans(), out + RECORD * pairs, count, arithmetic, rule);
-    const words = new Uint32Array(memory.buffer, 8 * end, 8 * count);
+    const { words } = forMeans();
     for (let j = 0, at = end; j < count; j++, at += 4) {
       memory[at] = weights[j];
       memory[at + 1] = radii[j];
       memory[at + 2] = lostBelow ? lostBelow[j] : 0;
-      words[8 * j + 6] = Math.min(keys[j], length);
+      words[2 * at + 6] = 16 * Math.min(keys[j], length);
     }
-    forMeans().loops.totalMeans(0, pairs, length + 1, 8 * end, 8 * out, !arithmetic.valuesOnly);
-    return (column) => {
-      const at = out + RECORD * (column >> 1) + (column & 1);
-      return {
-        mean: memory[at + 16],
-        moved: memory[at + 18],
-        movedSquares: memory[at + 20],
-        furthest: memory[at + 22],
-        valueSizes: memory[at + 24],
-        flushed: memory[at + 26],
-        terms: sumTotalsAt(memory, at, count),
-      };
-    };
+    forMeans().loops.totalMeans(0, pairs, length + 1, 8 * end, 8 * out, lostBelow !== undefined);
+    return new MeanTotals(memory, out, count);
   }
 }

@@ -9,7 +9,7 @@ import { type Bounded, bounded, type Expected } from '../expected.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { Tensor } from '../tensor.ts';
 import type { StepContext } from './context.ts';
-import { packed, productsByMatrix, type Rows, rowOf, rowsOf } from './rows.ts';
+import { forEachMatrix, packed, type Rows, rowOf, rowsOf } from './rows.ts';
 import { behindViews, isDense, lastOf, layoutOf, type Step, sourceOf, startsOf } from './step.ts';
 
 /** Weights that are whole rows of an input. They are read in place, and so never decoded whole. */
@@ -67,16 +67,21 @@ function shrunkRadius(a: Factors, b: Factors, factor: number, rule: DotRule): nu
   const lostOf = (x: number, y: number): number =>
     Math.min(x, y) * factor < flushBelow ? x * y : Math.min(x * y, bySize * (x + y) + byTerm);
   const count = a.values.length;
-  // If not even the smallest factors can be lost whole, every term pays the same share.
-  const hasNoZero = a.sizes.nonzeros + b.sizes.nonzeros === 2 * count;
-  if (hasNoZero && lostOf(a.sizes.smallest, b.sizes.smallest) < a.sizes.smallest * b.sizes.smallest) {
-    return bySize * (a.sizes.total + b.sizes.total) + count * byTerm;
-  }
+  // Two factors of at least this size pay the same share of their sizes, so only the places of smaller ones need a look.
+  const limit = Math.max(flushBelow / factor, 2 * bySize + Math.sqrt(byTerm));
+  const [ofA, ofB] = [a.placesBelow(limit), b.placesBelow(limit)];
   let radius = 0;
-  for (let i = 0; i < count; i++) {
-    if (a.values[i] !== 0 && b.values[i] !== 0) radius += lostOf(Math.abs(a.values[i]), Math.abs(b.values[i]));
+  if (4 * (ofA.length + ofB.length) > count) {
+    for (let i = 0; i < count; i++) {
+      if (a.values[i] !== 0 && b.values[i] !== 0) radius += lostOf(Math.abs(a.values[i]), Math.abs(b.values[i]));
+    }
+    return radius;
   }
-  return radius;
+  const excessOf = (x: number, y: number): number => lostOf(x, y) - bySize * (x + y) - byTerm;
+  for (const i of ofA) radius += excessOf(Math.abs(a.values[i]), Math.abs(b.values[i]));
+  for (const i of ofB)
+    if (!(Math.abs(a.values[i]) < limit)) radius += excessOf(Math.abs(a.values[i]), Math.abs(b.values[i]));
+  return radius + bySize * (a.sizes.total + b.sizes.total) + count * byTerm;
 }
 
 /** The radius of a product whose factors may carry radii, or whose result is computed with. */
@@ -107,6 +112,20 @@ function radiusRule(terms: number, arithmetic: Arithmetic, context: StepContext)
   };
 }
 
+/** A few terms are summed in less time than it takes to set up a block. */
+const FEW_TERMS = 8;
+
+function multiplyShortRows(y: Float64Array, ws: Rows, xs: Rows, rows: number, count: number): void {
+  for (let place = 0, at = 0; place < xs.starts.length; place++) {
+    const first = Math.floor(place / count) * rows;
+    for (let row = first; row < first + rows; row++, at++) {
+      let [w, x, total] = [ws.starts[row], xs.starts[place], 0];
+      for (let i = 0; i < xs.length; i++, w += ws.stride, x += xs.stride) total += ws.value[w] * xs.value[x];
+      y[at] = total;
+    }
+  }
+}
+
 /** Reads each matrix once, for all the vectors that it multiplies. `y` is [product, vector, row]. */
 function multiply(y: Bounded, { matrices, vectors, stored }: Sides, context: StepContext): void {
   const [rows, count] = [heightOf(matrices), heightOf(vectors)];
@@ -117,6 +136,10 @@ function multiply(y: Bounded, { matrices, vectors, stored }: Sides, context: Ste
   const arithmetic = input.kind === 'input' ? declared : { ...declared, independent: false };
   const xs = context.stored(vectors);
   const ws = stored ? undefined : context.stored(matrices);
+  if (arithmetic.valuesOnly && ws && ws.length < FEW_TERMS) {
+    multiplyShortRows(y.value, ws, xs, rows, count);
+    return;
+  }
   const isPlain = arithmetic.valuesOnly || (context.role.users.length === 0 && !xs.radius);
   const radiusOf = radiusRule(xs.length, arithmetic, context);
   const wanted = arithmetic.valuesOnly ? 'sum' : 'squares';
@@ -129,15 +152,13 @@ function multiply(y: Bounded, { matrices, vectors, stored }: Sides, context: Ste
 
   const matrixOf = (product: number): number => (ws ? ws.starts[product * rows] : firstRowOf(product));
   const firstRowOf = (product: number): number => stored?.firstRows[product] ?? product * rows;
-  for (const products of productsByMatrix(xs.starts.length / count, matrixOf)) {
-    const first = firstRowOf(products[0]);
-    if (first < 0) continue;
-    const places: number[] = [];
-    for (const product of products) for (let v = 0; v < count; v++) places.push(product * count + v);
+  forEachMatrix(xs.starts.length / count, count, matrixOf, (product, places) => {
+    const first = firstRowOf(product);
+    if (first < 0) return;
     if (stored && isPlain) {
       const multiplicands = places.map((place) => ({ values: rowOf(xs, place).value, at: place * rows }));
       multiplyInto(y, { tensor: stored.tensor, first, count: rows }, multiplicands, declared);
-      continue;
+      return;
     }
     const inputs = places.map((place) => {
       const { value, radius } = rowOf(xs, place);
@@ -145,7 +166,7 @@ function multiply(y: Bounded, { matrices, vectors, stored }: Sides, context: Ste
     });
     const starts = places.map((place) => place * rows - first);
     multiplyRows(rowAt, first, first + rows, { y, vectors: inputs, places: starts, wanted, radiusOf });
-  }
+  });
 }
 
 /** Weights are declared as such, or else stored, or else the matrix beside a vector. */

@@ -27,10 +27,14 @@ const CORE_OPS = [
   'kv_cache_append_head_major',
   'kv_cache_append_token_major',
 ];
-const MATVEC_ROUNDS = 5;
+const MATMUL = 'matmul:tokens=512,rows=4096,cols=4096';
+const ATTENTION =
+  'attention:tokens=512,heads=16,kv_heads=8,head_dim=128,cache_len=0,capacity=512,act_type=bf16,cache_type=bf16';
+const CASE_ROUNDS = 3;
 const START_UP_ROUNDS = 11;
 const FEW_CASES = 500;
-const PRINT_PEAK = 'data:text/javascript,process.on("exit",()=>console.error(process.resourceUsage().maxRSS,"KiB"))';
+const PRINT_USAGE =
+  'data:text/javascript,process.on("exit",()=>console.error(JSON.stringify(process.resourceUsage())))';
 /** Reading a certificate bundle slows every start of Node, and so would flatter the ratios. */
 const ENVIRONMENT = { ...process.env, NODE_EXTRA_CA_CERTS: undefined };
 
@@ -57,14 +61,16 @@ function node(...args: string[]): ReturnType<typeof run> {
   return run(process.execPath, ...args);
 }
 
-/** A script and its peer both print their seconds first. */
+/** A script prints its seconds first. So does a peer, which may have several figures. */
 function ourSeconds(script: string, ...args: string[]): number {
   return Number.parseFloat(node(besideThis(script), ...args).stdout);
 }
 
-function peerSeconds(script: string, ...args: string[]): number {
+function peerSeconds(script: string, ...args: string[]): number[] {
   try {
-    return Number.parseFloat(run(PYTHON, `packages/core/benchmarks/peers/${script}`, ...args).stdout);
+    return run(PYTHON, `packages/core/benchmarks/peers/${script}`, ...args)
+      .stdout.split(' ')
+      .map(Number);
   } catch (error) {
     throw new Error(`${messageOf(error)}. Set PYTHON to an interpreter with numpy, torch and transformers`);
   }
@@ -76,24 +82,46 @@ function inTurns(rounds: number, sides: readonly (() => number)[]): number[] {
   return sides.map((_, side) => median(samples.map((round) => round[side])));
 }
 
-function matvec(): Row[] {
-  const libraries = ['numpy', 'PyTorch'];
-  return ['f32', 'q4_k'].flatMap((type) => {
-    const [ours, ...peers] = inTurns(MATVEC_ROUNDS, [
-      () => ourSeconds('matvec-case.js', type),
-      ...libraries.map((library) => (): number => peerSeconds('matvec.py', type, library)),
-    ]);
-    return libraries.map((library, index) => {
-      const what = `a 4,096² matvec case in ${type}, over ${library}`;
-      return { what, ours, peer: peers[index], unit: 'CPU-s' };
-    });
+function oneCase(what: string, ourArgs: readonly string[], peer: () => number): Row {
+  const seconds = inTurns(CASE_ROUNDS, [() => ourSeconds('one-case.js', ...ourArgs), peer]);
+  return { what, ours: seconds[0], peer: seconds[1], unit: 'CPU-s' };
+}
+
+function pytorch(...args: string[]): { op: number; test: number } {
+  const [op, test] = peerSeconds('pytorch_case.py', ...args);
+  return { op, test };
+}
+
+function attention(): Row[] {
+  const declared = ['f32', 'bf16'];
+  const [peer, ...ours] = inTurns(CASE_ROUNDS, [
+    () => pytorch('attention').op,
+    ...declared.map((operands) => (): number => ourSeconds('one-case.js', ATTENTION, JSON.stringify({ operands }))),
+  ]);
+  return declared.map((operands, index) => {
+    const what = `a prefill attention case for ${operands} operands, over PyTorch's op`;
+    return { what, ours: ours[index], peer, unit: 'CPU-s' };
   });
+}
+
+function matmul(): Row[] {
+  return [oneCase("a 512 × 4,096² matmul case, over PyTorch's op", [MATMUL], () => pytorch('512', 'f32').op)];
+}
+
+function matvec(): Row[] {
+  return ['f32', 'q4_k'].map((type) =>
+    oneCase(
+      `a 4,096² matvec case in ${type}, over a PyTorch test`,
+      [`matvec:rows=4096,cols=4096,w_type=${type}`],
+      () => pytorch('1', type).test,
+    ),
+  );
 }
 
 function prefill(): Row[] {
   const what = "the reference's Qwen3-0.6B prefill, over transformers";
-  const peer = peerSeconds('transformers_prefill.py');
-  return [{ what, ours: ourSeconds('reference-prefill.js'), peer, unit: 's' }];
+  const [peer] = peerSeconds('transformers_prefill.py');
+  return [{ what, ours: ourSeconds('reference-prefill.js'), peer, unit: 'CPU-s' }];
 }
 
 function startUp(): Row[] {
@@ -121,9 +149,9 @@ async function waiting(): Promise<Row[]> {
 
 function growth(): Row[] {
   const measure = (cases: number): { seconds: number; mebibytes: number; passed: number } => {
-    const { seconds, stdout, stderr } = node(
+    const { stdout, stderr } = node(
       '--import',
-      PRINT_PEAK,
+      PRINT_USAGE,
       CLI,
       'run',
       'matvec',
@@ -132,13 +160,14 @@ function growth(): Row[] {
       String(cases),
     );
     const passed = Number(/([\d,]+) passed/.exec(stdout)?.[1].replaceAll(',', ''));
-    return { seconds, mebibytes: Number(/(\d+) KiB/.exec(stderr)?.[1]) / 1024, passed };
+    const usage: NodeJS.ResourceUsage = JSON.parse(stderr.slice(stderr.lastIndexOf('{')));
+    return { seconds: (usage.userCPUTime + usage.systemCPUTime) / 1e6, mebibytes: usage.maxRSS / 1024, passed };
   };
   const few = measure(FEW_CASES);
   const many = measure(FEW_CASES + 9 * few.passed);
   const counts = `${many.passed} cases, over ${few.passed}`;
   return [
-    { what: `time for ${counts}`, ours: many.seconds, peer: few.seconds, unit: 's' },
+    { what: `the harness's time for ${counts}`, ours: many.seconds, peer: few.seconds, unit: 'CPU-s' },
     { what: `peak memory for ${counts}`, ours: many.mebibytes, peer: few.mebibytes, unit: 'MiB' },
   ];
 }
@@ -150,6 +179,8 @@ function jobs(): Row[] {
 }
 
 const PARTS: Readonly<Record<string, () => Row[] | Promise<Row[]>>> = {
+  attention,
+  matmul,
   matvec,
   prefill,
   'start-up': startUp,
