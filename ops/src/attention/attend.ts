@@ -32,6 +32,8 @@ export interface Lookup {
   readonly q: FormulaTensor;
   readonly sinks?: FormulaTensor;
   readonly scale: number;
+  /** How many keys each query reads, where that does not grow with the tile. */
+  readonly keysOfQuery?: number;
   seenBy(first: number, count: number): Seen;
 }
 
@@ -65,17 +67,26 @@ export const attendTile: Method = (tile) => weightedValues(withSinks(scoresOf(ti
 
 const MIN_TILE = 32;
 const MAX_TILES = 4096;
+/** A smaller tile costs more to trace than to compute. */
+const MIN_TILE_ELEMENTS = 2 ** 14;
 
 /** A few tokens at a time, so that a long prompt never holds all its scores. The cap keeps its formula short. */
-export function inTiles(tokens: number, compute: (first: number, count: number) => FormulaTensor): FormulaTensor {
-  const step = Math.max(MIN_TILE, Math.ceil(tokens / MAX_TILES));
+export function inTiles(
+  tokens: number,
+  compute: (first: number, count: number) => FormulaTensor,
+  elementsOfToken = Infinity,
+): FormulaTensor {
+  const step = Math.max(MIN_TILE, Math.ceil(tokens / MAX_TILES), Math.floor(MIN_TILE_ELEMENTS / elementsOfToken));
   const firsts = Array.from({ length: Math.ceil(tokens / step) }, (_, tile) => tile * step);
   return cat(firsts.map((first) => compute(first, Math.min(step, tokens - first))));
 }
 
-export function attend({ q, sinks, scale, seenBy }: Lookup, method = attendTile): FormulaTensor {
+export function attend(
+  { q, sinks, scale, keysOfQuery = Infinity, seenBy }: Lookup,
+  method = attendTile,
+): FormulaTensor {
   const [tokens, heads, head_dim] = q.shape;
-  const y = inTiles(tokens, (first, count) => {
+  const tile = (first: number, count: number): FormulaTensor => {
     const seen = seenBy(first, count);
     const groups = [seen.keys.shape[1], heads / seen.keys.shape[1]];
     return method({
@@ -85,8 +96,8 @@ export function attend({ q, sinks, scale, seenBy }: Lookup, method = attendTile)
       q: q.narrow(0, first, count).reshape(count, ...groups, head_dim),
       sinks: sinks?.reshape(...groups, 1).expand(count, ...groups, 1),
     });
-  });
-  return y.reshape({ tokens, heads, head_dim });
+  };
+  return inTiles(tokens, tile, keysOfQuery * (heads + head_dim)).reshape({ tokens, heads, head_dim });
 }
 
 export abstract class AttentionSpec extends FormulaSpec {

@@ -32,7 +32,7 @@ function byClass(about: string, periodOf: (keys: number, classes: number) => num
     return { period, asked: Math.min(period, most) };
   };
   const spells = (kind: number, element: number): boolean => ((kind >> (element >> 1)) & 1) === (element & 1);
-  const isUsed = (element: number, asked: number): boolean => element < 2 || 2 ** (element >> 1) < asked;
+  const isUsed = (element: number, asked: number): boolean => element < 2 || element >> 1 < 32 - Math.clz32(asked - 1);
   return {
     about,
     probe(plan) {

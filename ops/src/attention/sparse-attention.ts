@@ -37,7 +37,7 @@ function lookupOf({ q, kv, indices, sinks }: Inputs, { scale }: Params): Lookup 
     const rows = kv.indexSelect(0, lists);
     return { keys: rows, values: rows, visible: lists.ge(0).unsqueeze(1) };
   };
-  return { q, sinks, scale, seenBy };
+  return { q, sinks, scale, keysOfQuery: indices.shape[1], seenBy };
 }
 
 /** Few and narrow heads, for the cases that are about the lists. */

@@ -65,7 +65,7 @@ function pool({ values, logits, ape, positions }: Inputs, p: Params, changes?: P
       .indexSelect(0, rows.mul(halves).add(rules.halfOf(block)))
       .transpose(-2, -1);
   const biases = read(ape, slot.remainder(p.rate));
-  const y = inTiles(p.tokens, (first, count) => {
+  const tile = (first: number, count: number): FormulaTensor => {
     const end = positions.narrow(0, first, count).add(1).unsqueeze(1);
     const closes = end.remainder(p.rate).eq(0);
     const position = end.sub(halves * p.rate).add(slot);
@@ -73,8 +73,8 @@ function pool({ values, logits, ape, positions }: Inputs, p: Params, changes?: P
     const isPooled = rules.isPooled(position, block).mul(closes).unsqueeze(1);
     const scores = read(logits, rows).add(biases).where(isPooled, -Infinity);
     return dot(scores.softmax(-1), read(values, rows)).where(closes, 0);
-  });
-  return y.reshape({ tokens: p.tokens, width: p.width });
+  };
+  return inTiles(p.tokens, tile, halves * p.rate * p.width).reshape({ tokens: p.tokens, width: p.width });
 }
 
 export class KvCompress extends FormulaSpec {
