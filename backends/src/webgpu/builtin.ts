@@ -1,9 +1,16 @@
 import type { View } from '@opdiff/harness/device';
 import type { Params } from '@opdiff/harness/params';
+import type { Precision } from '@opdiff/harness/precision';
 import type { OpName } from '@opdiff/ops/index';
 import type { OpParams } from '../op-types.ts';
 import type { WebGpuKernel } from './module.ts';
 import type { Teamwork } from './shader/team.ts';
+
+/** Square subgroup matrices that multiply f16 and sum in f32, on an adapter whose subgroups have one size. */
+export interface SubgroupMatrices {
+  readonly side: number;
+  readonly subgroupSize: number;
+}
 
 /** What a built-in kernel may adapt to. */
 export interface Hardware {
@@ -12,7 +19,11 @@ export interface Hardware {
   readonly subgroupSize: number;
   /** Vectors of f16 are loaded with WGSL's own type. Sums stay in f32. */
   readonly nativeF16: boolean;
+  readonly matrices?: SubgroupMatrices;
+  /** The most of a weight matrix to bind at once. */
   readonly bindingBytes: number;
+  readonly scratchBytes: number;
+  readonly workgroupBytes: number;
 }
 
 /** One launch of a built-in kernel. */
@@ -44,15 +55,19 @@ export interface PlanContext extends Hardware {
 
 type Plan<P> = (params: P, context: PlanContext) => Dispatch | readonly Dispatch[];
 
+/** What a kernel rounds to in a call on this hardware, if that is less than f32. */
+type Narrowing<P> = (params: P, hardware: Hardware) => Partial<Precision> | undefined;
+
 /** One of our kernels. Its `run` is called once, when a program is prepared, and returns what to dispatch. */
 interface Builtin {
   readonly builtin: true;
   readonly run: Plan<Params>;
+  readonly narrows?: Narrowing<Params>;
 }
 
 /** Gives a plan the outward type of a user's kernel, so that one module can hold both kinds. */
-export function builtin<Name extends OpName>(plan: Plan<OpParams<Name>>): WebGpuKernel {
-  return { builtin: true, run: plan } as unknown as WebGpuKernel;
+export function builtin<Name extends OpName>(plan: Plan<OpParams<Name>>, narrows?: Narrowing<OpParams<Name>>): WebGpuKernel {
+  return { builtin: true, run: plan, narrows } as unknown as WebGpuKernel;
 }
 
 export function isBuiltin(kernel: object): kernel is Builtin {

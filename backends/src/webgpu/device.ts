@@ -1,5 +1,6 @@
-import type { Call, Device, Program, ProgramId, Variables, View } from '@opdiff/harness/device';
+import type { Call, Device, Program, ProgramId, Support, Variables, View } from '@opdiff/harness/device';
 import { BackendAbsent, messageOf } from '@opdiff/harness/errors';
+import type { Params } from '@opdiff/harness/params';
 import { KernelDevice } from '../kernel-device.ts';
 import type { GpuBuffer } from './buffers.ts';
 import { isBuiltin } from './builtin.ts';
@@ -40,6 +41,18 @@ export class WebGpuDevice extends KernelDevice<GpuOperand, WebGpuContext, GpuBuf
       this.setupFailure = new Error(`setup() failed: ${messageOf(explained)}`);
     }
     errors.setAside();
+  }
+
+  /** Whether a built-in kernel narrows its operands depends on the adapter, which a module's `precision` cannot see. */
+  override async support(op: string, name: string | undefined, candidates: readonly Params[]): Promise<Support[]> {
+    const answers = await super.support(op, name, candidates);
+    return answers.map((answer, index) => {
+      if ('reason' in answer) return answer;
+      const params = candidates[index];
+      const kernel: object = this.kernels.find({ op, kernel: name, params });
+      const narrowed = isBuiltin(kernel) ? kernel.narrows?.(params, this.machine.hardware) : undefined;
+      return { precision: { ...answer.precision, ...narrowed } };
+    });
   }
 
   time(program: ProgramId, runs: number, variables: Variables = {}): Promise<number | undefined> {

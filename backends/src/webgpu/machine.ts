@@ -1,5 +1,5 @@
 import { GpuBuffers } from './buffers.ts';
-import type { Hardware } from './builtin.ts';
+import type { Hardware, SubgroupMatrices } from './builtin.ts';
 import { CommandStream } from './commands.ts';
 import { type Connection, isSoftware } from './connection.ts';
 import type { Teamwork } from './shader/team.ts';
@@ -28,15 +28,33 @@ function defaultTeamwork({ gpu, adapter }: Connection): Teamwork {
   return adapter.features.has('subgroups') && gpu.wgslLanguageFeatures.has('subgroup_id') ? 'subgroups' : 'barriers';
 }
 
+/** Dawn's addition to an adapter's info. */
+type MatrixConfig = Readonly<Record<'componentType' | 'resultComponentType', string> & Record<'M' | 'N' | 'K', number>>;
+
+function subgroupMatrices({ adapter: { info }, device }: Connection): SubgroupMatrices | undefined {
+  const { subgroupMinSize: subgroupSize, subgroupMaxSize } = info;
+  if (!device.features.has('chromium-experimental-subgroup-matrix')) return undefined;
+  // A tile gives each subgroup a fixed part, so their count must be known.
+  if (subgroupSize === undefined || subgroupSize !== subgroupMaxSize) return undefined;
+  const configs: MatrixConfig[] = [...(Reflect.get(info, 'subgroupMatrixConfigs') ?? [])];
+  const usable = configs.filter((config) => config.componentType === 'f16' && config.resultComponentType === 'f32');
+  const side = [16, 8].find((size) => usable.some(({ M, N, K }) => M === size && N === size && K === size));
+  return side === undefined ? undefined : { side, subgroupSize };
+}
+
 export function createMachine(connection: Connection, options: MachineOptions): GpuState {
   const { device, adapter } = connection;
   const commands = new CommandStream(device, isSoftware(adapter));
   const teamwork = options.teamwork ?? defaultTeamwork(connection);
+  const nativeF16 = teamwork === 'subgroups' && device.features.has('shader-f16');
   const hardware: Hardware = {
     teamwork,
-    nativeF16: teamwork === 'subgroups' && device.features.has('shader-f16'),
+    nativeF16,
+    matrices: nativeF16 ? subgroupMatrices(connection) : undefined,
     subgroupSize: adapter.info.subgroupMinSize ?? 1,
     bindingBytes: options.bindingBytes ?? device.limits.maxStorageBufferBindingSize,
+    scratchBytes: device.limits.maxStorageBufferBindingSize,
+    workgroupBytes: device.limits.maxComputeWorkgroupStorageSize,
   };
   return { ...connection, commands, buffers: new GpuBuffers(device, commands), hardware, pipelines: new Map() };
 }

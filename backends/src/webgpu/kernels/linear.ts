@@ -1,14 +1,13 @@
 import { isQuant } from '@opdiff/harness/dtype';
 import { builtin } from '../builtin.ts';
 import { PIECE } from '../shader/quants.ts';
+import { matmulPrecision, multiply } from '../shared/matmul.ts';
 import { project } from '../shared/project.ts';
 import { overSlabs, SLAB_ROWS } from '../shared/slabs.ts';
 
 export const matvec = builtin<'matvec'>(({ rows, cols }, context) => project({ vectors: 1, rows, cols }, context));
 
-export const matmul = builtin<'matmul'>(({ tokens, rows, cols }, context) =>
-  project({ vectors: tokens, rows, cols }, context),
-);
+export const matmul = builtin<'matmul'>(multiply, matmulPrecision);
 
 export const grouped_matmul = builtin<'grouped_matmul'>(({ tokens, groups, rows, cols }, context) =>
   project({ vectors: tokens * groups, rows, cols, groups }, context),
@@ -85,7 +84,7 @@ export const hyper_mix = builtin<'hyper_mix'>(({ tokens, streams, cols }) => ({
   sizes: { streams, cols },
 }));
 
-/** One invocation owns a channel, so it can move its state on after the last token. */
+/** An item is `width` tokens of one channel. Only a channel's first item reads the state, so it can move the state on. */
 const SHORT_CONV = /* wgsl */ `
 // Row of the state followed by x.
 fn history(row: u32, channel: u32) -> f32 {
@@ -94,14 +93,17 @@ fn history(row: u32, channel: u32) -> f32 {
   return load_x((row - kept) * p.channels + channel);
 }
 
-fn run(channel: u32) {
-  for (var token = 0u; token < p.tokens; token++) {
+fn run(item: u32) {
+  let channel = item % p.channels;
+  let first = item / p.channels * p.width;
+  for (var token = first; token < min(first + p.width, p.tokens); token++) {
     var sum = 0.0;
     for (var tap = 0u; tap < p.width; tap++) {
       sum += load_weight(channel * p.width + tap) * history(token + tap, channel);
     }
     store_y(token * p.channels + channel, sum);
   }
+  if (first > 0) { return; }
   for (var row = 0u; row < p.width - 1; row++) {
     store_state(row * p.channels + channel, history(p.tokens + row, channel));
   }
@@ -109,7 +111,7 @@ fn run(channel: u32) {
 
 export const short_conv = builtin<'short_conv'>(({ tokens, channels, width }) => ({
   code: SHORT_CONV,
-  items: channels,
+  items: channels * Math.ceil(tokens / width),
   storesOnce: true,
   sizes: { tokens, channels, width },
 }));

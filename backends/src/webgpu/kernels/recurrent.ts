@@ -1,4 +1,5 @@
 import { builtin } from '../builtin.ts';
+import { DELTA_BLOCKS, DELTA_BLOCKS_CODE } from '../shared/delta-blocks.ts';
 
 const DELTA_GATES = /* wgsl */ `
 fn run(index: u32) {
@@ -15,27 +16,35 @@ export const delta_gates = builtin<'delta_gates'>(({ tokens, heads, rate_form })
   sizes: { heads, rate_is_log: rate_form === 'log' },
 }));
 
-/** Columns of the state are independent. A team takes four of them, and each lane keeps to its own rows. */
-const GATED_DELTA_RULE = /* wgsl */ `
+const DELTA_PLACES = /* wgsl */ `
 fn state_row(head: u32, index: u32) -> u32 { return (head * p.key_dim + index) * p.value_dim; }
 
-fn step_token(token: u32, head: u32, column: u32) {
+fn key_start(token: u32, head: u32) -> u32 {
   let key_head = select(head / (p.value_heads / p.key_heads), head % p.key_heads, p.tiled == 1);
-  let key_start = (token * p.key_heads + key_head) * p.key_dim;
+  return (token * p.key_heads + key_head) * p.key_dim;
+}`;
+
+const DELTA_RULE_IN_BLOCKS = DELTA_PLACES + DELTA_BLOCKS_CODE;
+
+/** Columns of the state are independent. A team takes four of them, and each lane keeps to its own rows. */
+const GATED_DELTA_RULE = /* wgsl */ `${DELTA_PLACES}
+
+fn step_token(token: u32, head: u32, column: u32) {
+  let key = key_start(token, head);
   let row = token * p.value_heads + head;
   let width = min(4, p.value_dim - column);
   let kept = decay(load_log_decay(row));
   var recalled = vec4f();
   for (var index = lane; index < p.key_dim; index += LANES) {
-    recalled += kept * quad_state(state_row(head, index), column, p.value_dim) * load_k(key_start + index);
+    recalled += kept * quad_state(state_row(head, index), column, p.value_dim) * load_k(key + index);
   }
   let delta = load_beta(row) * (quad_v(row * p.value_dim, column, p.value_dim) - team_sum4(recalled));
   var answer = vec4f();
   for (var index = lane; index < p.key_dim; index += LANES) {
     let start = state_row(head, index);
-    let state = kept * quad_state(start, column, p.value_dim) + load_k(key_start + index) * delta;
+    let state = kept * quad_state(start, column, p.value_dim) + load_k(key + index) * delta;
     for (var d = 0u; d < width; d++) { store_state(start + column + d, state[d]); }
-    answer += state * load_q(key_start + index);
+    answer += state * load_q(key + index);
   }
   let y = p.scale * team_sum4(answer);
   for (var d = lane; d < width; d += LANES) { store_y(row * p.value_dim + column + d, y[d]); }
@@ -46,15 +55,18 @@ fn run(item: u32) {
   for (var token = 0u; token < p.tokens; token++) { step_token(token, item / quads, item % quads * 4); }
 }`;
 
-export const gated_delta_rule = builtin<'gated_delta_rule'>(
-  ({ tokens, key_heads, value_heads, key_dim, value_dim, head_order, scale }) => ({
-    code: GATED_DELTA_RULE,
-    items: value_heads * Math.ceil(value_dim / 4),
-    lanes: 32,
+export const gated_delta_rule = builtin<'gated_delta_rule'>((params, { teamwork }) => {
+  const { tokens, key_heads, value_heads, key_dim, value_dim, head_order, scale } = params;
+  const inBlocks = teamwork !== 'solo' && tokens >= DELTA_BLOCKS.tokens && key_dim <= DELTA_BLOCKS.maxKeyDim;
+  const { columns, lanes } = inBlocks ? DELTA_BLOCKS : { columns: 4, lanes: 32 };
+  return {
+    code: inBlocks ? DELTA_RULE_IN_BLOCKS : GATED_DELTA_RULE,
+    items: value_heads * Math.ceil(value_dim / columns),
+    lanes,
     sizes: { tokens, key_heads, value_heads, key_dim, value_dim, tiled: head_order === 'tiled' },
     reals: { scale },
-  }),
-);
+  };
+});
 
 const KV_COMPRESS = /* wgsl */ `
 struct Slot { logit: f32, value: f32 }

@@ -11,6 +11,8 @@ export interface Slot {
   readonly wide: boolean;
   /** Those vectors are `vec4<f16>`, which needs `shader-f16`. */
   readonly nativeF16: boolean;
+  /** It is bound as vectors of eight 16-bit elements instead, which only `eight_x` reads. */
+  readonly octets: boolean;
 }
 
 const DECODE: Readonly<Record<string, string>> = {
@@ -42,7 +44,8 @@ function vectorWords(slot: Slot): number {
 
 export function declaration(slot: Slot, binding: number): string {
   const vector = slot.nativeF16 ? 'vec4<f16>' : `vec${vectorWords(slot)}u`;
-  const plain = slot.wide ? vector : 'u32';
+  const narrow = slot.octets ? 'vec4u' : 'u32';
+  const plain = slot.wide ? vector : narrow;
   const element = isAtomic(slot) ? 'atomic<u32>' : plain;
   const access = slot.writable ? 'read_write' : 'read';
   return `@group(0) @binding(${binding}) var<storage, ${access}> ${slot.name}_words: array<${element}>;`;
@@ -110,6 +113,27 @@ function packedAccessors(slot: Slot): string {
     fn sixteen_${name}(at: u32) -> vec4u { ${sixteenBody(slot)} }`;
 }
 
+function eightBody({ name, storage, octets }: Slot): string {
+  if (octets) return `return ${storage}_words[(row_start + column) / 8];`;
+  return /* wgsl */ `
+    var words = vec4u();
+    for (var index = 0u; index < min(8, columns - column); index++) {
+      words[index / 2] |= bits_${name}(row_start + column + index) << (16 * (index % 2));
+    }
+    return words;`;
+}
+
+/** For 16-bit types: `eight_x`, bit patterns as `quad_x` gives values, and `store_pair_x`, at an even index. */
+function halfAccessors(slot: Slot): string {
+  const { name, dtype, storage } = slot;
+  return /* wgsl */ `
+    fn eight_${name}(row_start: u32, column: u32, columns: u32) -> vec4u { ${eightBody(slot)} }
+
+    fn store_pair_${name}(index: u32, values: vec2f) {
+      atomicStore(&${storage}_words[index / 2], ${ENCODE[dtype]}(values.x) | (${ENCODE[dtype]}(values.y) << 16));
+    }`;
+}
+
 /**
  * For an operand `x`: `load_x` and `store_x` by value, `bits_x` and `put_x` by bit pattern, and `quad_x`, four values
  * from a column that is a multiple of 4, with zeros past the end of the row. Packed blocks are read by byte offset
@@ -131,7 +155,8 @@ export function accessors(slot: Slot): string {
 
     fn put_${name}(index: u32, bits: u32) { ${putBody(slot)} }
 
-    fn store_${name}(index: u32, value: ${value}) { put_${name}(index, ${ENCODE[dtype]}(value)); }`;
+    fn store_${name}(index: u32, value: ${value}) { put_${name}(index, ${ENCODE[dtype]}(value)); }
+    ${isHalf(slot) ? halfAccessors(slot) : ''}`;
 }
 
 /** `copy_x_to_y`, which keeps every bit where the types agree. */

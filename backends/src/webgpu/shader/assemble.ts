@@ -33,6 +33,10 @@ const SCRATCH_BINDING = 1;
 const FIRST_OPERAND_BINDING = 2;
 const LARGE_BYTES = 2 ** 21;
 
+/** Offsets depend on the subgroup's index, which is the same in all its lanes, though the compiler cannot tell. */
+const ENABLE_MATRICES = /* wgsl */ `enable chromium_experimental_subgroup_matrix;
+diagnostic(off, chromium.subgroup_matrix_uniformity);`;
+
 /** Linking takes longer than a small case, so its results are kept: by kernel code, then by all else that it reads. */
 const linked = new Map<string, Map<string, Linked>>();
 
@@ -41,9 +45,9 @@ export function stepOf({ shape, rowStride }: View): number {
   return rowStride ?? shape[shape.length - 1];
 }
 
-function holdsVectors(view: View): boolean {
+function holdsVectors(view: View, elements = 4): boolean {
   if (isQuant(view.dtype)) return spanOf(view) % 8 === 0;
-  return stepOf(view) % 4 === 0 && view.shape[view.shape.length - 1] % 4 === 0;
+  return stepOf(view) % elements === 0 && view.shape[view.shape.length - 1] % elements === 0;
 }
 
 function slotsOf({ operands, writes }: Call, { code }: Dispatch, { teamwork, nativeF16 }: Hardware): Slot[] {
@@ -54,8 +58,9 @@ function slotsOf({ operands, writes }: Call, { code }: Dispatch, { teamwork, nat
     const writable = writer !== undefined;
     const gains = worthIt && (isQuant(view.dtype) || code.includes(`quad_${name}(`));
     const wide = gains && !writable && holdsVectors(view);
+    const octets = code.includes(`eight_${name}(`) && !writable && holdsVectors(view, 8);
     const { dtype } = view;
-    return { name, dtype, storage: writer ?? name, writable, wide, nativeF16: nativeF16 && wide && dtype === 'f16' };
+    return { name, dtype, storage: writer ?? name, writable, wide, octets, nativeF16: nativeF16 && wide && dtype === 'f16' };
   });
 }
 
@@ -83,8 +88,10 @@ function libraryFor(slots: readonly Slot[], team: Team): Library {
 
 function linkAll(code: string, slots: readonly Slot[], team: Team, fields: string): Linked {
   const needed = link(code, libraryFor(slots, team));
+  const usesMatrices = code.includes('subgroup_matrix');
   const source = [
-    ...(slots.some(({ nativeF16 }) => nativeF16) ? ['enable f16;'] : []),
+    ...(usesMatrices || slots.some(({ nativeF16 }) => nativeF16) ? ['enable f16;'] : []),
+    ...(usesMatrices ? [ENABLE_MATRICES] : []),
     entryPoint(team),
     `struct Params { ${fields} }`,
     `@group(0) @binding(${UNIFORM_BINDING}) var<uniform> p: Params;`,

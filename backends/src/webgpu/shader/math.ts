@@ -6,6 +6,16 @@ const LOWEST = -3.4028234e38f;
 
 fn ceil_div(count: u32, size: u32) -> u32 { return (count + size - 1) / size; }
 
+// sum + m · v, as four fused steps.
+fn add_product(sum: vec4f, m: mat4x4f, v: vec4f) -> vec4f {
+  return fma(m[3], v.wwww, fma(m[2], v.zzzz, fma(m[1], v.yyyy, fma(m[0], v.xxxx, sum))));
+}
+
+// Lays lanes out in rows of this width, by squares of four: workgroup memory serves neighbours that read alike at once.
+fn grid_place(index: u32, width: u32) -> vec2u {
+  return 2 * vec2u(index / 4 % (width / 2), index / (2 * width)) + vec2u(index % 2, index / 2 % 2);
+}
+
 // exp(x) for x ≤ 0. Below the cut the result is under the least normal f32, and x may be −∞.
 fn decay(x: f32) -> f32 { return select(exp(max(x, -88)), 0, x < -88); }
 

@@ -19,6 +19,18 @@ fn bytes_of(word: u32) -> vec4u { return (vec4u(word) >> vec4u(0, 8, 16, 24)) & 
 
 fn levels_of(word: u32, zero: f32) -> vec4f { return vec4f(bytes_of(word)) - zero; }
 
+// 0x64 before a byte is the f16 of 1024 plus that byte. GPUs convert from f16 faster than from integers.
+fn fast_levels_of(word: u32, zero: f32) -> vec4f {
+  let even = unpack2x16float((word & 0x00ff00ff) | 0x64006400);
+  let odd = unpack2x16float(((word >> 8) & 0x00ff00ff) | 0x64006400);
+  return vec4f(even.x, odd.x, even.y, odd.y) - (1024 + zero);
+}
+
+// The four weights in one word of a run's codes.
+fn weights_of(weights: Run, word: u32) -> vec4f {
+  return fma(vec4f(weights.scale), fast_levels_of(word, weights.zero), vec4f(weights.offset));
+}
+
 // Sixteen bits, each moved to bit 4 of its own byte. The factor lays four shifted copies side by side.
 fn fifth_bits(bits: u32) -> vec4u {
   let nibbles = (vec4u(bits) >> vec4u(0, 4, 8, 12)) & vec4u(0xf);

@@ -1,4 +1,5 @@
-import type { Dispatch, PlanContext } from '../builtin.ts';
+import type { Dispatch, Hardware, PlanContext } from '../builtin.ts';
+import { FLASH_MAX_HEAD_DIM, flashBytes, flashCode } from './attend-flash.ts';
 import { LAYOUT, TILE, tilesCode } from './attend-tiles.ts';
 
 /** The dimensions that one team joins. */
@@ -81,6 +82,8 @@ interface Attention {
   readonly cache: readonly [string, string];
   /** WGSL for `slots_of(token)`, a range, and `key_start(kv_head, slot)`, an element of the cache or `NO_KEY`. */
   readonly addressing: string;
+  /** Its slots are `CAUSAL_SLOTS`, so neighbouring queries share their keys. */
+  readonly isCausal?: boolean;
   /** What `addressing` reads of `p`. */
   readonly sizes: Readonly<Record<string, number>>;
 }
@@ -147,7 +150,28 @@ function attendInSplits(attention: Attention, hasSinks: boolean): Dispatch[] {
   return [tiles, { code, items: bundles * Math.ceil(head_dim / MERGED_DIMENSIONS), lanes: 256, sizes }];
 }
 
+/** Flash attention does not split the keys. So it takes many queries: enough to fill a GPU, or else few keys. */
+function suitsFlash({ isCausal, tokens, heads, head_dim, maxSlots }: Attention, { workgroupBytes }: Hardware): boolean {
+  if (!isCausal || head_dim > FLASH_MAX_HEAD_DIM || flashBytes(32) > workgroupBytes) return false;
+  return tokens >= 16 && (tokens * heads >= 1024 || maxSlots <= 512);
+}
+
+function attendInBlocks(attention: Attention, hasSinks: boolean): Dispatch {
+  const { tokens, heads, kv_heads, head_dim, scale, cache, addressing, sizes } = attention;
+  const group = heads / kv_heads;
+  const queries = globalThis.TUNE?.queries ?? 32;
+  return {
+    code: addressing + flashCode({ queries, head_dim, hasSinks, cache }),
+    items: kv_heads * Math.ceil((tokens * group) / queries),
+    lanes: 4 * queries,
+    sizes: { tokens, kv_heads, group, head_dim, ...sizes },
+    reals: { scale },
+  };
+}
+
 /** Softmax attention over the slots that `addressing` gives each query. */
-export function attend(attention: Attention, { views, teamwork }: PlanContext): Dispatch | Dispatch[] {
-  return (teamwork === 'solo' ? attendByHead : attendInSplits)(attention, views.sinks !== undefined);
+export function attend(attention: Attention, context: PlanContext): Dispatch | Dispatch[] {
+  const hasSinks = context.views.sinks !== undefined;
+  if (context.teamwork === 'solo') return attendByHead(attention, hasSinks);
+  return (suitsFlash(attention, context) ? attendInBlocks : attendInSplits)(attention, hasSinks);
 }

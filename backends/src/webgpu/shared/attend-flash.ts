@@ -1,0 +1,165 @@
+/**
+ * Flash attention, for many queries that see mostly the same keys. A workgroup takes a block of queries of one kv
+ * head, and goes through their keys a tile at a time. Each lane has four queries, one in each component of a vec4f.
+ */
+import { unroll } from '../shader/unroll.ts';
+
+/** The lanes that share four queries. Each scores four keys of a tile, and sums every 16th quad of the values. */
+const ACROSS = 16;
+const KEYS = 4 * ACROSS;
+const STAGED_QUADS = KEYS * ACROSS;
+
+export const FLASH_MAX_HEAD_DIM = 256;
+
+export function flashBytes(queries: number): number {
+  return 16 * (STAGED_QUADS + 16 + ((KEYS + 1 + ACROSS + 1) * queries) / 4) + 4 * KEYS;
+}
+
+interface Flash {
+  readonly queries: number;
+  readonly head_dim: number;
+  readonly hasSinks: boolean;
+  readonly cache: readonly [keys: string, values: string];
+}
+
+export function flashCode({ queries, head_dim, hasSinks, cache: [keys, values] }: Flash): string {
+  const lanes = 4 * queries;
+  const parts = 2 ** Math.max(0, Math.ceil(Math.log2(head_dim / (4 * ACROSS))));
+  const sinks = unroll(4, (query) => `load_sinks(rows[${query}] % (p.kv_heads * p.group)),`);
+  return /* wgsl */ `
+const QUERIES = ${queries}u;
+const ACROSS = ${ACROSS}u;
+const DOWN = QUERIES / 4;
+const KEYS = ${KEYS}u;
+// Queries and keys are staged this many quads at a time, with an odd pitch that spreads them over the memory's banks.
+const QUADS = 8u;
+const PITCH = QUERIES + KEYS + 1;
+// Values are staged in whole rows.
+const VALUE_QUADS = ${parts} * ACROSS;
+const VALUE_KEYS = KEYS / ${parts};
+
+var<workgroup> key_starts: array<u32, KEYS>;
+var<workgroup> staged: array<vec4f, ${STAGED_QUADS + 16}>;
+var<workgroup> weights: array<array<vec4f, KEYS + 1>, DOWN>;
+var<workgroup> shares: array<array<vec4f, ACROSS + 1>, DOWN>;
+// Column j of a part is one query's four dimensions.
+var<private> sums: array<mat4x4f, ${parts}>;
+
+// The queries of a kv head are counted by token, then by head. Those past the end repeat the last.
+fn token_of(query: u32) -> u32 { return min(query / p.group, p.tokens - 1); }
+
+fn row_of(kv_head: u32, query: u32) -> u32 { return (token_of(query) * p.kv_heads + kv_head) * p.group + query % p.group; }
+
+fn four_staged(first: u32, step: u32) -> mat4x4f {
+  return mat4x4f(staged[first], staged[first + step], staged[first + 2 * step], staged[first + 3 * step]);
+}
+
+fn score_quad(scores: mat4x4f, at: vec2u) -> mat4x4f {
+  let q = transpose(four_staged(at.y, DOWN));
+  let k = four_staged(QUERIES + at.x, ACROSS);
+  return mat4x4f(${unroll(4, (key) => `add_product(scores[${key}], q, k[${key}]),`)});
+}
+
+// Column j is the lane's key j.
+fn score_tile(query_starts: vec2u) -> mat4x4f {
+  let place = grid_place(lane, ACROSS);
+  let slot = lane / QUADS;
+  let to = lane % QUADS * PITCH + slot;
+  var scores = mat4x4f();
+  for (var first = 0u; first < p.head_dim; first += 4 * QUADS) {
+    let inside = first + lane % QUADS * 4 < p.head_dim;
+    let column = select(0, first + lane % QUADS * 4, inside);
+    ${unroll(2, (turn) => `let q${turn} = quad_q(query_starts[${turn}], column, p.head_dim);`)}
+    ${unroll((8 * KEYS) / lanes, (turn) => `let k${turn} = quad_${keys}(key_starts[slot + ${(turn * lanes) / 8}], column, p.head_dim);`)}
+    ${unroll(2, (turn) => `staged[to + ${(turn * lanes) / 8}] = select(vec4f(), q${turn}, inside);`)}
+    ${unroll((8 * KEYS) / lanes, (turn) => `staged[to + QUERIES + ${(turn * lanes) / 8}] = select(vec4f(), k${turn}, inside);`)}
+    team_sync();
+    ${globalThis.TUNE?.roll ? 'for (var quad = 0u; quad < QUADS; quad++) { scores = score_quad(scores, quad * PITCH + place); }' : unroll(8, (quad) => `scores = score_quad(scores, ${quad} * PITCH + place);`)}
+    team_sync();
+  }
+  return scores;
+}
+
+fn weigh_key(weight: vec4f, at: u32) {
+  ${unroll(
+    parts,
+    (part) => /* wgsl */ `
+  let v${part} = staged[at + ${part} * ACROSS];
+  ${unroll(4, (query) => `sums[${part}][${query}] = fma(vec4f(weight[${query}]), v${part}, sums[${part}][${query}]);`)}`,
+  )}
+}
+
+fn add_values() {
+  let place = grid_place(lane, ACROSS);
+  let column = min(lane % VALUE_QUADS * 4, (p.head_dim - 1) & ~3u);
+  for (var first = 0u; first < KEYS; first += VALUE_KEYS) {
+    let slot = first + lane / VALUE_QUADS;
+    ${unroll(STAGED_QUADS / lanes, (turn) => `let v${turn} = quad_${values}(key_starts[slot + ${turn} * LANES / VALUE_QUADS], column, p.head_dim);`)}
+    ${unroll(STAGED_QUADS / lanes, (turn) => `staged[lane + ${turn} * LANES] = v${turn};`)}
+    team_sync();
+    ${globalThis.TUNE?.roll ? 'for (var key = 0u; key < VALUE_KEYS; key++) { weigh_key(weights[place.y][first + key], key * VALUE_QUADS + place.x); }' : unroll(KEYS / parts, (key) => `weigh_key(weights[place.y][first % KEYS / VALUE_KEYS * VALUE_KEYS + ${key}], ${key} * VALUE_QUADS + place.x);`)}
+    team_sync();
+  }
+}
+
+fn store_part(rows: vec4u, count: u32, column: u32, part: mat4x4f, total: vec4f) {
+  for (var query = 0u; query < count; query++) {
+    for (var d = column; d < min(column + 4, p.head_dim); d++) {
+      store_y(rows[query] * p.y_step + d, part[query][d % 4] / total[query]);
+    }
+  }
+}
+
+fn run(item: u32) {
+  let place = grid_place(lane, ACROSS);
+  let kv_head = item % p.kv_heads;
+  // The last queries have the most keys, so they start first.
+  let first = (p.items - 1 - item) / p.kv_heads * QUERIES;
+  let begin = slots_of(token_of(first)).x;
+  let end = slots_of(token_of(first + QUERIES - 1)).y;
+  let loaded = first + lane / QUADS;
+  let query_starts = vec2u(row_of(kv_head, loaded), row_of(kv_head, loaded + QUERIES / 2)) * p.q_step;
+  let own = first + place.y + DOWN * vec4u(0, 1, 2, 3);
+  let rows = vec4u(${unroll(4, (query) => `row_of(kv_head, own[${query}]),`)});
+  let begins = vec4u(${unroll(4, (query) => `slots_of(token_of(own[${query}])).x,`)});
+  let ends = vec4u(${unroll(4, (query) => `slots_of(token_of(own[${query}])).y,`)});
+  // The sink is one more score, with no value. Each lane keeps its own share of the total.
+  var highest = vec4f(${hasSinks ? sinks : 'LOWEST'});
+  var total = vec4f(${hasSinks ? 'f32(place.x == 0)' : ''});
+  for (var tile = begin; tile < end; tile += KEYS) {
+    // Slots past the end repeat the last: a zero weight is not enough, since the cache may hold NaN there.
+    if (lane < KEYS) { key_starts[lane] = key_start(kv_head, min(tile + lane, end - 1)); }
+    team_sync();
+    var scores = score_tile(query_starts);
+    ${unroll(
+      4,
+      (key) => /* wgsl */ `
+    let slot${key} = vec4u(tile + place.x + ${key} * ACROSS);
+    let seen${key} = (slot${key} >= begins) & (slot${key} < ends);
+    scores[${key}] = select(vec4f(LOWEST), p.scale * scores[${key}], seen${key});`,
+    )}
+    shares[place.y][place.x] = max(max(scores[0], scores[1]), max(scores[2], scores[3]));
+    team_sync();
+    var raised = highest;
+    for (var other = 0u; other < ACROSS; other++) { raised = max(raised, shares[place.y][other]); }
+    let kept = select(decay4(highest - raised), vec4f(1), highest == raised);
+    highest = raised;
+    total *= kept;
+    ${unroll(
+      4,
+      (key) => /* wgsl */ `
+    let weight${key} = select(vec4f(), decay4(scores[${key}] - highest), seen${key});
+    weights[place.y][place.x + ${key} * ACROSS] = weight${key};
+    total += weight${key};`,
+    )}
+    ${unroll(parts, (part) => unroll(4, (query) => `sums[${part}][${query}] *= kept[${query}];`))}
+    add_values();
+  }
+  shares[place.y][place.x] = total;
+  team_sync();
+  total = vec4f();
+  for (var other = 0u; other < ACROSS; other++) { total += shares[place.y][other]; }
+  let count = dot(vec4u(own < vec4u(p.tokens * p.group)), vec4u(1));
+  ${unroll(parts, (part) => `store_part(rows, count, 4 * (place.x + ${part} * ACROSS), sums[${part}], total);`)}
+}`;
+}

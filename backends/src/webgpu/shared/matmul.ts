@@ -1,0 +1,111 @@
+import { isQuant, roundUp } from '@opdiff/harness/dtype';
+import type { Precision } from '@opdiff/harness/precision';
+import type { OpParams } from '../../op-types.ts';
+import type { Dispatch, Hardware, PlanContext } from '../builtin.ts';
+import { f16Tile } from './matmul-f16.ts';
+import { f32Tile } from './matmul-f32.ts';
+import { type Tile, tileCode } from './matmul-tiles.ts';
+import { project } from './project.ts';
+import { overSlabs } from './slabs.ts';
+
+type Matmul = OpParams<'matmul'>;
+
+/** With fewer tokens, most of a tile is padding, and reading the matrix again for each token costs less. */
+const MIN_TOKENS = 16;
+/** Enough workgroups to fill a large GPU. With fewer tiles than this, the columns are split among workgroups. */
+const BUSY_WORKGROUPS = 128;
+/** A split of fewer columns does not repay the trip of its sums through memory. */
+const MIN_SPLIT_COLUMNS = 128;
+
+function joinCode(store: string): string {
+  return /* wgsl */ `
+fn run(item: u32) {
+  let token = item / ceil_div(p.slab_rows, 4);
+  let quad = item % ceil_div(p.slab_rows, 4);
+  var sums = vec4f();
+  for (var split = 0u; split < p.splits; split++) {
+    sums += scratch[(split * p.padded_tokens + token) * p.row_quads + quad];
+  }
+  let start = token * p.y_step + p.slab_first + 4 * quad;
+  let count = min(4, p.slab_rows - 4 * quad);
+  ${store}
+  for (var row = 0u; row < count; row++) { store_y(start + row, sums[row]); }
+}`;
+}
+
+/** Add up the splits, and store `y`. */
+const JOIN = joinCode('');
+const JOIN_HALVES = joinCode(/* wgsl */ `
+  if (count == 4 && start % 2 == 0) {
+    store_pair_y(start, sums.xy);
+    store_pair_y(start + 2, sums.zw);
+    return;
+  }`);
+
+/** Only f16 activations ask for f16 products, and only beside weights that have no more digits than that. */
+function usesMatrices({ tokens, w_type, act_type }: Matmul, { matrices }: Hardware): boolean {
+  return matrices !== undefined && tokens >= MIN_TOKENS && act_type === 'f16' && (w_type === 'f16' || isQuant(w_type));
+}
+
+/** Matrix units may truncate their sums. */
+export function matmulPrecision(params: Matmul, hardware: Hardware): Partial<Precision> | undefined {
+  return usesMatrices(params, hardware) ? { operands: 'f16', rounding: 'any' } : undefined;
+}
+
+/** The largest first. The last fits the least workgroup memory that WebGPU allows. */
+function tilesFor(params: Matmul, hardware: Hardware): Tile[] {
+  const { matrices } = hardware;
+  const T = globalThis.TUNE;
+  if (T?.tile) return [usesMatrices(params, hardware) ? f16Tile(T.tile[0], T.tile[1], { tokens: T.tile[2], rows: T.tile[3] }, matrices, T.tile[4]) : f32Tile(T.tile[0], T.tile[1], { tokens: T.tile[2], rows: T.tile[3] })];
+  if (matrices !== undefined && usesMatrices(params, hardware)) {
+    return [f16Tile(128, 128, { tokens: 64, rows: 32 }, matrices), f16Tile(32, 64, { tokens: 16, rows: 32 }, matrices)];
+  }
+  return [
+    f32Tile(128, 128, { tokens: 8, rows: 8 }),
+    f32Tile(64, 128, { tokens: 8, rows: 8 }),
+    f32Tile(32, 64, { tokens: 4, rows: 4 }),
+  ];
+}
+
+function chooseTile(params: Matmul, hardware: Hardware): Tile {
+  const tiles = tilesFor(params, hardware);
+  const suits = ({ tokens, rows, bytes }: Tile): boolean =>
+    bytes <= hardware.workgroupBytes && tokens <= params.tokens && rows <= params.rows;
+  return tiles.find(suits) ?? tiles[tiles.length - 1];
+}
+
+function multiplySlab(params: Matmul, tile: Tile, slab: Dispatch): Dispatch[] {
+  const { tokens, cols, act_type } = params;
+  const rows = Number(slab.sizes?.slab_rows);
+  const [padded_tokens, paddedRows] = [roundUp(tokens, tile.tokens), roundUp(rows, tile.rows)];
+  const tiles = (padded_tokens / tile.tokens) * (paddedRows / tile.rows);
+  const splits = Math.max(1, Math.floor(Math.min((globalThis.TUNE?.busy ?? BUSY_WORKGROUPS) / tiles, cols / MIN_SPLIT_COLUMNS)));
+  const layout = { ...slab.sizes, splits, padded_tokens, row_quads: paddedRows / 4 };
+  return [
+    {
+      ...slab,
+      items: tiles * splits,
+      lanes: tile.lanes,
+      sizes: { ...layout, tokens, cols, steps: Math.ceil(cols / tile.depth) },
+      scratch: (splits * padded_tokens * paddedRows) / 4,
+    },
+    {
+      code: act_type === 'f32' ? JOIN : JOIN_HALVES,
+      items: tokens * Math.ceil(rows / 4),
+      sizes: layout,
+      storesOnce: rows === params.rows,
+    },
+  ];
+}
+
+/** In tiles where that pays. In software it never does. */
+export function multiply(params: Matmul, context: PlanContext): Dispatch[] {
+  const { tokens, rows, cols, w_type } = params;
+  if (context.teamwork !== 'solo' && tokens >= MIN_TOKENS) {
+    const tile = chooseTile(params, context);
+    const slabs = overSlabs({ code: tileCode(tile, isQuant(w_type)), items: 0 }, context);
+    const dispatches = slabs.flatMap((slab) => multiplySlab(params, tile, slab));
+    if (dispatches.every(({ scratch = 0 }) => 16 * scratch <= context.scratchBytes)) return dispatches;
+  }
+  return project({ vectors: tokens, rows, cols }, context);
+}
