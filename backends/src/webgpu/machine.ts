@@ -34,8 +34,8 @@ type MatrixConfig = Readonly<Record<'componentType' | 'resultComponentType', str
 function subgroupMatrices({ adapter: { info }, device }: Connection): SubgroupMatrices | undefined {
   const { subgroupMinSize: subgroupSize, subgroupMaxSize } = info;
   if (!device.features.has('chromium-experimental-subgroup-matrix')) return undefined;
-  // A tile gives each subgroup a fixed part, so their count must be known.
-  if (subgroupSize === undefined || subgroupSize !== subgroupMaxSize) return undefined;
+  // A tile is four subgroups, each with a fixed part, in the 256 invocations that every workgroup may have.
+  if (subgroupSize === undefined || subgroupSize !== subgroupMaxSize || subgroupSize > 64) return undefined;
   const configs: MatrixConfig[] = [...(Reflect.get(info, 'subgroupMatrixConfigs') ?? [])];
   const usable = configs.filter((config) => config.componentType === 'f16' && config.resultComponentType === 'f32');
   const side = [16, 8].find((size) => usable.some(({ M, N, K }) => M === size && N === size && K === size));

@@ -132,7 +132,7 @@ export class Attention extends AttentionSpec {
           cache_type,
         })),
       ),
-      { ...QWEN_HEADS, tokens: PROMPT, cache_len: 0, capacity: PROMPT },
+      ...[PROMPT, CONTEXT].map((tokens) => ({ ...QWEN_HEADS, tokens, cache_len: 0, capacity: tokens })),
     ],
     flops: causalFlops,
     shares: (params) => cacheShares(positionsSeen(params) / params.capacity),

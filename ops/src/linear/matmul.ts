@@ -15,6 +15,9 @@ import { MATRIX_FAMILIES, OFFSET_CASES, probeCases, QUANT_CASES } from './matrix
 import { columnTailDropped, LAST_COLUMN_DROPPED, LOOP_CUT_SHORT, ONE_MATRIX_FAULTS } from './matrix-faults.ts';
 import { QUANT_FAULTS } from './quant-faults.ts';
 
+/** A prompt through a projection of a model of 8 billion parameters. */
+const LARGE_PRODUCT = { tokens: 512, rows: 4096, cols: 4096 };
+
 export class Matmul extends MatrixSpec {
   readonly name = 'matmul';
   readonly params = { tokens: TOKENS, ...MATRIX_PARAMS, strided: CONVENTIONS.strided };
@@ -123,7 +126,11 @@ export class Matmul extends MatrixSpec {
 
   override readonly workload: Workload<FormulaParams<Matmul>> = {
     shapes: [{ tokens: 16, rows: 1024, cols: 1024 }],
-    large: (['f32', 'bf16', 'q4_k'] as const).map((w_type) => ({ tokens: PROMPT, ...FEED_FORWARD, w_type })),
+    large: [
+      ...(['f32', 'bf16', 'q4_k'] as const).map((w_type) => ({ tokens: PROMPT, ...FEED_FORWARD, w_type })),
+      LARGE_PRODUCT,
+      ...(['f16', 'q4_k'] as const).map((w_type) => ({ ...LARGE_PRODUCT, w_type, act_type: 'f16' as const })),
+    ],
     flops: ({ tokens, rows, cols }) => 2 * tokens * rows * cols,
   };
 

@@ -57,7 +57,7 @@ function wordAt(slot: Slot): string {
   if (!slot.wide) return `${words}[index]`;
   if (slot.nativeF16) return `bitcast<vec2u>(${words}[index / 2])[index % 2]`;
   if (vectorWords(slot) === 4) return `${words}[index / 4][index % 4]`;
-  return `select(${words}[index / 2].x, ${words}[index / 2].y, index % 2 == 1)`;
+  return `select(${words}[index / 2].x, ${words}[index / 2].y, (index & 1) == 1)`;
 }
 
 function quadBody({ name, dtype, storage, wide, nativeF16 }: Slot): string {
@@ -100,15 +100,15 @@ function sixteenBody(slot: Slot): string {
   if (bytes % 2 === 0)
     return `${words} return select(words, (words >> vec4u(16)) | (later << vec4u(16)), (at & 2) != 0);`;
   // The left shift is in two steps, since one by 32 does nothing.
-  return `${words} return (words >> vec4u(8 * (at % 4))) | ((later << vec4u(31 - 8 * (at % 4))) << vec4u(1));`;
+  return `${words} return (words >> vec4u(8 * (at & 3))) | ((later << vec4u(31 - 8 * (at & 3))) << vec4u(1));`;
 }
 
 function packedAccessors(slot: Slot): string {
   const { name } = slot;
   return /* wgsl */ `
-    fn byte_${name}(at: u32) -> u32 { return extractBits(word_${name}(at / 4), 8 * (at % 4), 8); }
+    fn byte_${name}(at: u32) -> u32 { return (word_${name}(at / 4) >> (8 * (at & 3))) & 0xff; }
 
-    fn half_${name}(at: u32) -> f32 { return from_f16(word_${name}(at / 4) >> (8 * (at % 4))); }
+    fn half_${name}(at: u32) -> f32 { return from_f16(word_${name}(at / 4) >> (8 * (at & 3))); }
 
     fn sixteen_${name}(at: u32) -> vec4u { ${sixteenBody(slot)} }`;
 }

@@ -74,7 +74,7 @@ function membersOf({ operands }: Call, { items, sizes = {}, reals = {} }: Dispat
   ];
 }
 
-function libraryFor(slots: readonly Slot[], team: Team): Library {
+function libraryFor(slots: readonly Slot[], team: Team, nativeF16: boolean): Library {
   const generated = [
     `@group(0) @binding(${SCRATCH_BINDING}) var<storage, read_write> scratch: array<vec4f>;`,
     ...slots.map((slot, index) => declaration(slot, FIRST_OPERAND_BINDING + index)),
@@ -83,15 +83,14 @@ function libraryFor(slots: readonly Slot[], team: Team): Library {
     teamFunctions(team),
   ];
   const packed = slots.map(({ dtype }) => dtype).find(isQuant);
-  return { ...CONVERSIONS, ...MATH, ...(packed && quantLibrary(packed)), ...library(generated.join('\n\n')) };
+  return { ...CONVERSIONS, ...MATH, ...(packed && quantLibrary(packed, nativeF16)), ...library(generated.join('\n\n')) };
 }
 
-function linkAll(code: string, slots: readonly Slot[], team: Team, fields: string): Linked {
-  const needed = link(code, libraryFor(slots, team));
-  const usesMatrices = code.includes('subgroup_matrix');
+function linkAll(code: string, slots: readonly Slot[], team: Team, fields: string, nativeF16: boolean): Linked {
+  const needed = link(code, libraryFor(slots, team, nativeF16));
   const source = [
-    ...(usesMatrices || slots.some(({ nativeF16 }) => nativeF16) ? ['enable f16;'] : []),
-    ...(usesMatrices ? [ENABLE_MATRICES] : []),
+    ...([code, ...needed.values()].some((text) => text.includes('<f16')) ? ['enable f16;'] : []),
+    ...(code.includes('subgroup_matrix') ? [ENABLE_MATRICES] : []),
     entryPoint(team),
     `struct Params { ${fields} }`,
     `@group(0) @binding(${UNIFORM_BINDING}) var<uniform> p: Params;`,
@@ -117,6 +116,8 @@ export function assemble(call: Call, dispatch: Dispatch, hardware: Hardware): Sh
   const fields = members.map(({ name, type }) => `${name}: ${type}`).join(', ');
 
   const variants = cached(linked, code, () => new Map());
-  const variant = cached(variants, JSON.stringify([slots, team, fields]), () => linkAll(code, slots, team, fields));
+  const { nativeF16 } = hardware;
+  const key = JSON.stringify([slots, team, fields, nativeF16]);
+  const variant = cached(variants, key, () => linkAll(code, slots, team, fields, nativeF16));
   return { ...variant, members, workgroups: lanes === 1 ? Math.ceil(items / SOLO_WORKGROUP) : items };
 }

@@ -13,7 +13,7 @@ fn add_product(sum: vec4f, m: mat4x4f, v: vec4f) -> vec4f {
 
 // Lays lanes out in rows of this width, by squares of four: workgroup memory serves neighbours that read alike at once.
 fn grid_place(index: u32, width: u32) -> vec2u {
-  return 2 * vec2u(index / 4 % (width / 2), index / (2 * width)) + vec2u(index % 2, index / 2 % 2);
+  return 2 * vec2u((index / 4) & (width / 2 - 1), index / (2 * width)) + (vec2u(index, index / 2) & vec2u(1));
 }
 
 // exp(x) for x ≤ 0. Below the cut the result is under the least normal f32, and x may be −∞.

@@ -20,11 +20,8 @@ fn bytes_of(word: u32) -> vec4u { return (vec4u(word) >> vec4u(0, 8, 16, 24)) & 
 fn levels_of(word: u32, zero: f32) -> vec4f { return vec4f(bytes_of(word)) - zero; }
 
 // 0x64 before a byte is the f16 of 1024 plus that byte. GPUs convert from f16 faster than from integers.
-fn fast_levels_of(word: u32, zero: f32) -> vec4f {
-  let even = unpack2x16float((word & 0x00ff00ff) | 0x64006400);
-  let odd = unpack2x16float(((word >> 8) & 0x00ff00ff) | 0x64006400);
-  return vec4f(even.x, odd.x, even.y, odd.y) - (1024 + zero);
-}
+// The shift gives zero, but makes the bias a variable: a mask and an or are one instruction with only one constant.
+fn biased_pair(word: u32) -> u32 { return (word & 0x00ff00ff) | (0x64006400 + (p.items >> 31)); }
 
 // The four weights in one word of a run's codes.
 fn weights_of(weights: Run, word: u32) -> vec4f {
@@ -64,7 +61,7 @@ fn table_piece(q: vec4u, table: vec4u, scale: f32) -> Piece {
 
 // Groups 2·pair and 2·pair + 1 of a Q4_K or Q5_K block, whose first 16 bytes hold d, m and the six-bit scales.
 fn k_piece(head: vec4u, pair: u32, first: vec4u, second: vec4u) -> Piece {
-  let s = head.yzw >> vec3u(16 * (pair % 2));
+  let s = head.yzw >> vec3u(16 * (pair & 1));
   let early = s.xy & vec2u(0x3f3f);
   let late = (vec2u(s.z, s.z >> 4) & vec2u(0x0f0f)) | ((s.xy >> vec2u(2)) & vec2u(0x3030));
   let both = select(early, late, pair >= 2);
@@ -76,20 +73,33 @@ fn k_piece(head: vec4u, pair: u32, first: vec4u, second: vec4u) -> Piece {
 
 fn q2_k_run(block: u32, group: u32, q: vec4u) -> Run {
   let s = byte_w(block + group);
-  let codes = field(q, 2 * (group / 2 % 4), 2);
+  let codes = field(q, 2 * ((group / 2) & 3), 2);
   return Run(codes, 0, half_w(block + 80) * f32(s & 0xf), -half_w(block + 82) * f32(s >> 4));
 }
 
 fn q3_k_run(block: u32, group: u32, q: vec4u, h: vec4u) -> Run {
   let low = extractBits(byte_w(block + 96 + group % 8), 4 * (group / 8), 4);
   let high = extractBits(byte_w(block + 104 + group % 4), 2 * (group / 4), 2);
-  let codes = field(q, 2 * (group / 2 % 4), 2) | (field(h, group / 2, 1) << vec4u(2));
+  let codes = field(q, 2 * ((group / 2) & 3), 2) | (field(h, group / 2, 1) << vec4u(2));
   return Run(codes, 4, half_w(block + 108) * (f32(low + 16 * high) - 32), 0);
 }
 
 fn q6_k_run(block: u32, group: u32, low: vec4u, h: vec4u) -> Run {
-  let codes = low | (field(h, 2 * (group / 2 % 4), 2) << vec4u(4));
+  let codes = low | (field(h, 2 * ((group / 2) & 3), 2) << vec4u(4));
   return Run(codes, 32, half_w(block + 208) * (f32(byte_w(block + 192 + group) ^ 0x80) - 128), 0);
+}`;
+
+const FAST_LEVELS = /* wgsl */ `
+fn fast_levels_of(word: u32, zero: f32) -> vec4f {
+  return vec4f(unpack2x16float(biased_pair(word)), unpack2x16float(biased_pair(word >> 8))).xzyw - (1024 + zero);
+}`;
+
+/** Two differences at once. They are whole numbers below 2,048, so f16 holds them exactly. */
+const FAST_LEVELS_IN_F16 = /* wgsl */ `
+fn fast_levels_of(word: u32, zero: f32) -> vec4f {
+  let even = bitcast<vec2<f16>>(biased_pair(word)) - f16(1024 + zero);
+  let odd = bitcast<vec2<f16>>(biased_pair(word >> 8)) - f16(1024 + zero);
+  return vec4f(vec4(even, odd)).xzyw;
 }`;
 
 /** Sixteen signed bytes as a vec4u, each raised by 128. */
@@ -110,7 +120,7 @@ interface QuantDecoder {
 
 const WHOLE_BLOCK = 'vec2u(0, 16)';
 /** Sixteen bytes give the same half of two neighbouring groups of 32. */
-const NEIGHBOURING_GROUPS = 'vec2u(0, 32) + 64 * (part / 2) + 16 * (part % 2)';
+const NEIGHBOURING_GROUPS = 'vec2u(0, 32) + 64 * (part / 2) + 16 * (part & 1)';
 
 const DECODERS: Readonly<Record<QuantType, QuantDecoder>> = {
   q4_0: { columns: WHOLE_BLOCK, decode: 'return nibble_piece(sixteen_w(block + 2), 0, 8, half_w(block), 0);' },
@@ -148,16 +158,16 @@ const DECODERS: Readonly<Record<QuantType, QuantDecoder>> = {
   q2_k: {
     columns: NEIGHBOURING_GROUPS,
     decode: /* wgsl */ `
-      let q = sixteen_w(block + 16 + 32 * (part / 4) + 16 * (part % 2));
-      let group = 4 * (part / 2) + part % 2;
+      let q = sixteen_w(block + 16 + 32 * (part / 4) + 16 * (part & 1));
+      let group = 4 * (part / 2) + (part & 1);
       return Piece(q2_k_run(block, group, q), q2_k_run(block, group + 2, q));`,
   },
   q3_k: {
     columns: NEIGHBOURING_GROUPS,
     decode: /* wgsl */ `
-      let h = sixteen_w(block + 16 * (part % 2));
-      let q = sixteen_w(block + 32 + 32 * (part / 4) + 16 * (part % 2));
-      let group = 4 * (part / 2) + part % 2;
+      let h = sixteen_w(block + 16 * (part & 1));
+      let q = sixteen_w(block + 32 + 32 * (part / 4) + 16 * (part & 1));
+      let group = 4 * (part / 2) + (part & 1);
       return Piece(q3_k_run(block, group, q, h), q3_k_run(block, group + 2, q, h));`,
   },
   q4_k: {
@@ -170,37 +180,38 @@ const DECODERS: Readonly<Record<QuantType, QuantDecoder>> = {
     columns: NEIGHBOURING_GROUPS,
     decode: /* wgsl */ `
       let pair = part / 2;
-      let h = sixteen_w(block + 16 + 16 * (part % 2));
+      let h = sixteen_w(block + 16 + 16 * (part & 1));
       let q = sixteen_w(block + 48 + 16 * part);
       let first = field(q, 0, 4) | (field(h, 2 * pair, 1) << vec4u(4));
       let second = field(q, 4, 4) | (field(h, 2 * pair + 1, 1) << vec4u(4));
       return k_piece(sixteen_w(block), pair, first, second);`,
   },
   q6_k: {
-    columns: 'vec2u(0, 64) + 128 * (part / 4) + 16 * (part % 4)',
+    columns: 'vec2u(0, 64) + 128 * (part / 4) + 16 * (part & 3)',
     decode: /* wgsl */ `
       let q = sixteen_w(block + 16 * part);
-      let h = sixteen_w(block + 128 + 32 * (part / 4) + 16 * (part % 2));
-      let group = 8 * (part / 4) + part % 4;
+      let h = sixteen_w(block + 128 + 32 * (part / 4) + 16 * (part & 1));
+      let group = 8 * (part / 4) + (part & 3);
       return Piece(q6_k_run(block, group, field(q, 0, 4), h), q6_k_run(block, group + 4, field(q, 4, 4), h));`,
   },
 };
 
 /** `decode_piece` and `piece_columns` for an operand `w` of this type. */
-export function quantLibrary(dtype: QuantType): Library {
+export function quantLibrary(dtype: QuantType, nativeF16: boolean): Library {
   const { elements, bytes } = BLOCKS[dtype];
   const { columns, decode } = DECODERS[dtype];
   const pieces = elements / PIECE;
   return library(/* wgsl */ `${COMMON}
+${nativeF16 ? FAST_LEVELS_IN_F16 : FAST_LEVELS}
 
     fn piece_columns(piece: u32) -> vec2u {
-      let part = piece % ${pieces};
+      let part = piece & ${pieces - 1};
       return piece / ${pieces} * ${elements} + ${columns};
     }
 
     fn decode_piece(row_start: u32, piece: u32) -> Piece {
       let block = row_start + piece / ${pieces} * ${bytes};
-      let part = piece % ${pieces};
+      let part = piece & ${pieces - 1};
       ${decode}
     }`);
 }

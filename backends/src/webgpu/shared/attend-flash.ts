@@ -24,8 +24,11 @@ interface Flash {
 
 export function flashCode({ queries, head_dim, hasSinks, cache: [keys, values] }: Flash): string {
   const lanes = 4 * queries;
+  const [keyTurns, valueTurns] = [(8 * KEYS) / lanes, STAGED_QUADS / lanes];
   const parts = 2 ** Math.max(0, Math.ceil(Math.log2(head_dim / (4 * ACROSS))));
   const sinks = unroll(4, (query) => `load_sinks(rows[${query}] % (p.kv_heads * p.group)),`);
+  const storeQuery = (query: number): string =>
+    unroll(parts, (part) => `store_quad(rows[${query}], 4 * (place.x + ${part} * ACROSS), sums[${part}][${query}] / total[${query}]);`);
   return /* wgsl */ `
 const QUERIES = ${queries}u;
 const ACROSS = ${ACROSS}u;
@@ -42,6 +45,9 @@ var<workgroup> key_starts: array<u32, KEYS>;
 var<workgroup> staged: array<vec4f, ${STAGED_QUADS + 16}>;
 var<workgroup> weights: array<array<vec4f, KEYS + 1>, DOWN>;
 var<workgroup> shares: array<array<vec4f, ACROSS + 1>, DOWN>;
+// What is staged next, on its way from memory while the lanes work.
+var<private> next_q: array<vec4f, 2>;
+var<private> next: array<vec4f, ${valueTurns}>;
 // Column j of a part is one query's four dimensions.
 var<private> sums: array<mat4x4f, ${parts}>;
 
@@ -50,37 +56,41 @@ fn token_of(query: u32) -> u32 { return min(query / p.group, p.tokens - 1); }
 
 fn row_of(kv_head: u32, query: u32) -> u32 { return (token_of(query) * p.kv_heads + kv_head) * p.group + query % p.group; }
 
-fn four_staged(first: u32, step: u32) -> mat4x4f {
-  return mat4x4f(staged[first], staged[first + step], staged[first + 2 * step], staged[first + 3 * step]);
+fn score_quad(scores: mat4x4f, quad: u32, place: vec2u) -> mat4x4f {
+  let q_at = quad % QUADS * PITCH + place.y % DOWN;
+  let k_at = quad % QUADS * PITCH + place.x % ACROSS + QUERIES;
+  let q = transpose(mat4x4f(${unroll(4, (query) => `staged[q_at + ${query} * DOWN],`)}));
+  return mat4x4f(${unroll(4, (key) => `add_product(scores[${key}], q, staged[k_at + ${key} * ACROSS]),`)});
 }
 
-fn score_quad(scores: mat4x4f, at: vec2u) -> mat4x4f {
-  let q = transpose(four_staged(at.y, DOWN));
-  let k = four_staged(QUERIES + at.x, ACROSS);
-  return mat4x4f(${unroll(4, (key) => `add_product(scores[${key}], q, k[${key}]),`)});
+fn fetch_keys(query_starts: vec2u, first: u32) {
+  let column = min(first + lane % QUADS * 4, (p.head_dim - 1) & ~3u);
+  ${unroll(2, (turn) => `next_q[${turn}] = quad_q(query_starts[${turn}], column, p.head_dim);`)}
+  ${unroll(keyTurns, (turn) => `next[${turn}] = quad_${keys}(key_starts[(lane + ${turn} * LANES) / QUADS], column, p.head_dim);`)}
 }
 
 // Column j is the lane's key j.
 fn score_tile(query_starts: vec2u) -> mat4x4f {
   let place = grid_place(lane, ACROSS);
-  let slot = lane / QUADS;
-  let to = lane % QUADS * PITCH + slot;
+  let to = lane % QUADS * PITCH + lane % LANES / QUADS;
   var scores = mat4x4f();
+  fetch_keys(query_starts, 0);
   for (var first = 0u; first < p.head_dim; first += 4 * QUADS) {
+    ${globalThis.TUNE?.late ? 'if (first > 0) { fetch_keys(query_starts, first); }' : ''}
     let inside = first + lane % QUADS * 4 < p.head_dim;
-    let column = select(0, first + lane % QUADS * 4, inside);
-    ${unroll(2, (turn) => `let q${turn} = quad_q(query_starts[${turn}], column, p.head_dim);`)}
-    ${unroll((8 * KEYS) / lanes, (turn) => `let k${turn} = quad_${keys}(key_starts[slot + ${(turn * lanes) / 8}], column, p.head_dim);`)}
-    ${unroll(2, (turn) => `staged[to + ${(turn * lanes) / 8}] = select(vec4f(), q${turn}, inside);`)}
-    ${unroll((8 * KEYS) / lanes, (turn) => `staged[to + QUERIES + ${(turn * lanes) / 8}] = select(vec4f(), k${turn}, inside);`)}
+    ${unroll(2, (turn) => `staged[to + ${turn} * LANES / QUADS] = select(vec4f(), next_q[${turn}], inside);`)}
+    ${unroll(keyTurns, (turn) => `staged[to + QUERIES + ${turn} * LANES / QUADS] = select(vec4f(), next[${turn}], inside);`)}
     team_sync();
-    ${globalThis.TUNE?.roll ? 'for (var quad = 0u; quad < QUADS; quad++) { scores = score_quad(scores, quad * PITCH + place); }' : unroll(8, (quad) => `scores = score_quad(scores, ${quad} * PITCH + place);`)}
+    ${globalThis.TUNE?.late ? '' : 'if (first + 4 * QUADS < p.head_dim) { fetch_keys(query_starts, first + 4 * QUADS); }'}
+    ${unroll(8, (quad) => `scores = score_quad(scores, ${quad}, place);`)}
     team_sync();
   }
   return scores;
 }
 
-fn weigh_key(weight: vec4f, at: u32) {
+fn weigh_key(first: u32, key: u32, place: vec2u) {
+  let weight = weights[place.y % DOWN][first / VALUE_KEYS % ${parts} * VALUE_KEYS + key % VALUE_KEYS];
+  let at = key % VALUE_KEYS * VALUE_QUADS + place.x % ACROSS;
   ${unroll(
     parts,
     (part) => /* wgsl */ `
@@ -89,25 +99,26 @@ fn weigh_key(weight: vec4f, at: u32) {
   )}
 }
 
+fn fetch_values(first: u32) {
+  let column = min(lane % VALUE_QUADS * 4, (p.head_dim - 1) & ~3u);
+  ${unroll(valueTurns, (turn) => `next[${turn}] = quad_${values}(key_starts[first + (lane + ${turn} * LANES) / VALUE_QUADS], column, p.head_dim);`)}
+}
+
 fn add_values() {
   let place = grid_place(lane, ACROSS);
-  let column = min(lane % VALUE_QUADS * 4, (p.head_dim - 1) & ~3u);
   for (var first = 0u; first < KEYS; first += VALUE_KEYS) {
-    let slot = first + lane / VALUE_QUADS;
-    ${unroll(STAGED_QUADS / lanes, (turn) => `let v${turn} = quad_${values}(key_starts[slot + ${turn} * LANES / VALUE_QUADS], column, p.head_dim);`)}
-    ${unroll(STAGED_QUADS / lanes, (turn) => `staged[lane + ${turn} * LANES] = v${turn};`)}
+    ${globalThis.TUNE?.late ? 'fetch_values(first);' : ''}
+    ${unroll(valueTurns, (turn) => `staged[lane % LANES + ${turn} * LANES] = next[${turn}];`)}
     team_sync();
-    ${globalThis.TUNE?.roll ? 'for (var key = 0u; key < VALUE_KEYS; key++) { weigh_key(weights[place.y][first + key], key * VALUE_QUADS + place.x); }' : unroll(KEYS / parts, (key) => `weigh_key(weights[place.y][first % KEYS / VALUE_KEYS * VALUE_KEYS + ${key}], ${key} * VALUE_QUADS + place.x);`)}
+    ${globalThis.TUNE?.late ? '' : 'if (first + VALUE_KEYS < KEYS) { fetch_values(first + VALUE_KEYS); }'}
+    ${unroll(KEYS / parts, (key) => `weigh_key(first, ${key}, place);`)}
     team_sync();
   }
 }
 
-fn store_part(rows: vec4u, count: u32, column: u32, part: mat4x4f, total: vec4f) {
-  for (var query = 0u; query < count; query++) {
-    for (var d = column; d < min(column + 4, p.head_dim); d++) {
-      store_y(rows[query] * p.y_step + d, part[query][d % 4] / total[query]);
-    }
-  }
+// Indices are constants: one matrix with a variable index makes NVIDIA's compiler keep the others in memory too.
+fn store_quad(row: u32, column: u32, values: vec4f) {
+  ${unroll(4, (d) => `if (column + ${d} < p.head_dim) { store_y(row * p.y_step + column + ${d}, values[${d}]); }`)}
 }
 
 fn run(item: u32) {
@@ -131,6 +142,7 @@ fn run(item: u32) {
     if (lane < KEYS) { key_starts[lane] = key_start(kv_head, min(tile + lane, end - 1)); }
     team_sync();
     var scores = score_tile(query_starts);
+    ${globalThis.TUNE?.late ? '' : 'fetch_values(0);'}
     ${unroll(
       4,
       (key) => /* wgsl */ `
@@ -141,7 +153,7 @@ fn run(item: u32) {
     shares[place.y][place.x] = max(max(scores[0], scores[1]), max(scores[2], scores[3]));
     team_sync();
     var raised = highest;
-    for (var other = 0u; other < ACROSS; other++) { raised = max(raised, shares[place.y][other]); }
+    ${unroll(ACROSS, (other) => `raised = max(raised, shares[place.y][${other}]);`)}
     let kept = select(decay4(highest - raised), vec4f(1), highest == raised);
     highest = raised;
     total *= kept;
@@ -159,7 +171,6 @@ fn run(item: u32) {
   team_sync();
   total = vec4f();
   for (var other = 0u; other < ACROSS; other++) { total += shares[place.y][other]; }
-  let count = dot(vec4u(own < vec4u(p.tokens * p.group)), vec4u(1));
-  ${unroll(parts, (part) => `store_part(rows, count, 4 * (place.x + ${part} * ACROSS), sums[${part}], total);`)}
+  ${unroll(4, (query) => `if (own[${query}] < p.tokens * p.group) { ${storeQuery(query)} }`)}
 }`;
 }

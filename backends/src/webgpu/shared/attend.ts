@@ -1,3 +1,4 @@
+import { cached } from '@opdiff/harness/helpers';
 import type { Dispatch, Hardware, PlanContext } from '../builtin.ts';
 import { FLASH_MAX_HEAD_DIM, flashBytes, flashCode } from './attend-flash.ts';
 import { LAYOUT, TILE, tilesCode } from './attend-tiles.ts';
@@ -156,12 +157,15 @@ function suitsFlash({ isCausal, tokens, heads, head_dim, maxSlots }: Attention, 
   return tokens >= 16 && (tokens * heads >= 1024 || maxSlots <= 512);
 }
 
+const flashCodes = new Map<string, string>();
+
 function attendInBlocks(attention: Attention, hasSinks: boolean): Dispatch {
   const { tokens, heads, kv_heads, head_dim, scale, cache, addressing, sizes } = attention;
   const group = heads / kv_heads;
   const queries = globalThis.TUNE?.queries ?? 32;
+  const flash = { queries, head_dim, hasSinks, cache };
   return {
-    code: addressing + flashCode({ queries, head_dim, hasSinks, cache }),
+    code: cached(flashCodes, JSON.stringify([addressing, flash, globalThis.TUNE]), () => addressing + flashCode(flash)),
     items: kv_heads * Math.ceil((tokens * group) / queries),
     lanes: 4 * queries,
     sizes: { tokens, kv_heads, group, head_dim, ...sizes },

@@ -28,11 +28,13 @@ var<workgroup> gates: array<array<vec3f, COLUMNS>, TOKENS>;
 var<workgroup> recalled: array<array<f32, LANES>, 2>;
 var<workgroup> answers: array<array<f32, LANES>, TOKENS>;
 
+fn own_column() -> u32 { return lane & (COLUMNS - 1); }
+
 fn fetch(first: u32, head: u32, column: u32) -> Inputs {
   let token = min(first + lane / COLUMNS, p.tokens - 1);
   let start = key_start(token, head);
   let row = token * p.value_heads + head;
-  let at = min(4 * (lane % COLUMNS + vec2u(0, COLUMNS)), vec2u((p.key_dim - 1) & ~3u));
+  let at = min(4 * (own_column() + vec2u(0, COLUMNS)), vec2u((p.key_dim - 1) & ~3u));
   return Inputs(
     mat2x4f(quad_q(start, at.x, p.key_dim), quad_q(start, at.y, p.key_dim)),
     mat2x4f(quad_k(start, at.x, p.key_dim), quad_k(start, at.y, p.key_dim)),
@@ -45,7 +47,7 @@ fn fetch(first: u32, head: u32, column: u32) -> Inputs {
 // Keys are zero past their end, so those rows of the state stay zero.
 fn commit(inputs: Inputs) {
   let token = lane / COLUMNS;
-  let quad = lane % COLUMNS;
+  let quad = own_column();
   ${unroll(
     2,
     (half) => /* wgsl */ `
@@ -63,12 +65,12 @@ fn step_token(token: u32, before: mat4x4f) -> mat4x4f {
   let first = lane / COLUMNS * 4;
   let k = mat4x4f(${unroll(4, (quad) => `keys[token][first + ${quad}],`)});
   let q = mat4x4f(${unroll(4, (quad) => `queries[token][first + ${quad}],`)});
-  let gate = gates[token][lane % COLUMNS];
+  let gate = gates[token][own_column()];
   let kept = before * gate.y;
-  recalled[token % 2][lane] = sum_of_products(kept, k);
+  recalled[token & 1][lane] = sum_of_products(kept, k);
   team_sync();
   var sum = 0.0;
-  ${unroll(PARTS, (part) => `sum += recalled[token % 2][lane % COLUMNS + ${part} * COLUMNS];`)}
+  ${unroll(PARTS, (part) => `sum += recalled[token & 1][own_column() + ${part} * COLUMNS];`)}
   let state = kept + k * (gate.z * (gate.x - sum));
   answers[token][lane] = sum_of_products(state, q);
   return state;
@@ -76,7 +78,7 @@ fn step_token(token: u32, before: mat4x4f) -> mat4x4f {
 
 fn run(item: u32) {
   let head = item / ceil_div(p.value_dim, COLUMNS);
-  let column = item % ceil_div(p.value_dim, COLUMNS) * COLUMNS + lane % COLUMNS;
+  let column = item % ceil_div(p.value_dim, COLUMNS) * COLUMNS + own_column();
   let part = lane / COLUMNS;
   let rows = select(0, p.key_dim, column < p.value_dim);
   var state = mat4x4f();
@@ -86,11 +88,11 @@ fn run(item: u32) {
     commit(next);
     team_sync();
     next = fetch(first + TOKENS, head, min(column, p.value_dim - 1));
-    for (var token = 0u; token < min(TOKENS, p.tokens - first); token++) { state = step_token(token, state); }
+    for (var token = 0u; token < min(TOKENS, p.tokens - first); token++) { state = step_token(token & (TOKENS - 1), state); }
     team_sync();
     if (first + part < p.tokens && column < p.value_dim) {
       var y = 0.0;
-      ${unroll(PARTS, (other) => `y += answers[part][lane % COLUMNS + ${other} * COLUMNS];`)}
+      ${unroll(PARTS, (other) => `y += answers[part][own_column() + ${other} * COLUMNS];`)}
       store_y(((first + part) * p.value_heads + head) * p.value_dim + column, p.scale * y);
     }
   }

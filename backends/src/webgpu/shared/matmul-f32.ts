@@ -26,19 +26,15 @@ fn stage_w(slot: u32, quad: u32, value: Vector) { w_tile[quad][slot] = value; }
 // Neighbouring lanes read neighbouring slots, and so each has four neighbouring rows.
 fn row_in(slot: u32) -> u32 { return slot / (4 * ACROSS) * 4 * ACROSS + slot % ACROSS * 4 + slot / ACROSS % 4; }
 
-fn four_rows(quad: u32, slot: u32) -> mat4x4f {
-  return transpose(mat4x4f(
-    w_tile[quad][slot],
-    w_tile[quad][slot + ACROSS],
-    w_tile[quad][slot + 2 * ACROSS],
-    w_tile[quad][slot + 3 * ACROSS],
-  ));
+fn four_rows(quad: u32, place: u32, block: u32) -> mat4x4f {
+  let slot = place % ACROSS + block % ${rowQuads} * 4 * ACROSS;
+  return transpose(mat4x4f(${unroll(4, (row) => `w_tile[quad][slot + ${row} * ACROSS],`)}));
 }
 
 fn multiply_quad(sums: ptr<function, Sums>, quad: u32) {
   let place = grid_place(lane, ACROSS);
-  ${unroll(rowQuads, (quad) => `let w${quad} = four_rows(quad, place.x + ${4 * across * quad});`)}
-  ${unroll(own.tokens, (token) => `let x${token} = x_tile[quad][place.y + ${down * token}];`)}
+  ${unroll(rowQuads, (block) => `let w${block} = four_rows(quad, place.x, ${block});`)}
+  ${unroll(own.tokens, (token) => `let x${token} = x_tile[quad][place.y % ${down} + ${down * token}];`)}
   ${eachSum((token, quad) => `sums[${token}][${quad}] = add_product(sums[${token}][${quad}], w${quad}, x${token});`)}
 }
 

@@ -44,13 +44,13 @@ function floatLoader(operand: 'x' | 'w', slots: number, { depth, lanes, width }:
 var<private> next_${operand}: array<Vector, ${turns}>;
 
 fn fetch_${operand}(first: u32, step: u32) {
-  let column = min(column_of(step, lane % VECTORS), (p.cols - 1) / WIDTH * WIDTH);
+  let column = min(column_of(step, lane & (VECTORS - 1)), (p.cols - 1) / WIDTH * WIDTH);
   ${eachTurn((next, slot) => `${next} = ${read}(${operand}_start(first, ${slot}), column, p.cols);`)}
 }
 
 fn commit_${operand}(step: u32) {
-  let inside = column_of(step, lane % VECTORS) < p.cols;
-  ${eachTurn((next, slot) => `stage_${operand}(${slot}, lane % VECTORS, select(Vector(), ${next}, inside));`)}
+  let inside = column_of(step, lane & (VECTORS - 1)) < p.cols;
+  ${eachTurn((next, slot) => `stage_${operand}(${slot}, lane & (VECTORS - 1), select(Vector(), ${next}, inside));`)}
 }`;
 }
 
@@ -61,12 +61,11 @@ function packedLoader({ rows, depth, lanes, width }: Tile): string {
   const halves = (word: number): string => `bitcast<vec2u>(vec4<f16>(${four(word)}))`;
   const vector = (index: number): string =>
     width === 4 ? four(index) : `vec4u(${halves(2 * index)}, ${halves(2 * index + 1)})`;
-  const place = globalThis.TUNE?.pairs ? 'vec2u(index / PIECES % TILE_ROWS, index % PIECES)' : 'vec2u(index % TILE_ROWS, index / TILE_ROWS % PIECES)';
   return /* wgsl */ `
 var<private> next_w: array<Piece, ${turns}>;
 
 // The slot, and the piece within the step.
-fn place_of(index: u32) -> vec2u { return ${place}; }
+fn place_of(index: u32) -> vec2u { return vec2u((index / PIECES) & (TILE_ROWS - 1), index & (PIECES - 1)); }
 
 fn fetch_piece(first: u32, step: u32, place: vec2u) -> Piece {
   return decode_piece(w_start(first, place.x), min(step * PIECES + place.y, p.cols / ${PIECE} - 1));
@@ -118,13 +117,14 @@ fn run(item: u32) {
   let begin = split * p.steps / p.splits;
   let end = (split + 1) * p.steps / p.splits;
   var sums: Sums;
-  ${globalThis.TUNE?.late ? '' : 'fetch_x(token, begin); fetch_w(row, begin);'}
+  fetch_x(token, begin);
+  fetch_w(row, begin);
   for (var step = begin; step < end; step++) {
-  ${globalThis.TUNE?.late ? 'fetch_x(token, step); fetch_w(row, step);' : ''}
     commit_x(step);
     commit_w(step);
     team_sync();
-    ${globalThis.TUNE?.late ? '' : globalThis.TUNE?.guard ? 'if (step + 1 < end) { fetch_x(token, step + 1); fetch_w(row, step + 1); }' : 'fetch_x(token, min(step + 1, end - 1)); fetch_w(row, min(step + 1, end - 1));'}
+    fetch_x(token, min(step + 1, end - 1));
+    fetch_w(row, min(step + 1, end - 1));
     multiply(&sums);
     team_sync();
   }

@@ -1,7 +1,8 @@
 import { isQuant, roundUp } from '@opdiff/harness/dtype';
+import { cached } from '@opdiff/harness/helpers';
 import type { Precision } from '@opdiff/harness/precision';
 import type { OpParams } from '../../op-types.ts';
-import type { Dispatch, Hardware, PlanContext } from '../builtin.ts';
+import type { Dispatch, Hardware, PlanContext, SubgroupMatrices } from '../builtin.ts';
 import { f16Tile } from './matmul-f16.ts';
 import { f32Tile } from './matmul-f32.ts';
 import { type Tile, tileCode } from './matmul-tiles.ts';
@@ -53,33 +54,40 @@ export function matmulPrecision(params: Matmul, hardware: Hardware): Partial<Pre
 }
 
 /** The largest first. The last fits the least workgroup memory that WebGPU allows. */
+const F32_TILES = [
+  f32Tile(128, 128, { tokens: 8, rows: 8 }),
+  f32Tile(64, 64, { tokens: 4, rows: 8 }),
+  f32Tile(32, 64, { tokens: 4, rows: 4 }),
+];
+const f16Tiles = new WeakMap<SubgroupMatrices, Tile[]>();
+
 function tilesFor(params: Matmul, hardware: Hardware): Tile[] {
   const { matrices } = hardware;
-  const T = globalThis.TUNE;
-  if (T?.tile) return [usesMatrices(params, hardware) ? f16Tile(T.tile[0], T.tile[1], { tokens: T.tile[2], rows: T.tile[3] }, matrices, T.tile[4]) : f32Tile(T.tile[0], T.tile[1], { tokens: T.tile[2], rows: T.tile[3] })];
-  if (matrices !== undefined && usesMatrices(params, hardware)) {
-    return [f16Tile(128, 128, { tokens: 64, rows: 32 }, matrices), f16Tile(32, 64, { tokens: 16, rows: 32 }, matrices)];
-  }
-  return [
-    f32Tile(128, 128, { tokens: 8, rows: 8 }),
-    f32Tile(64, 128, { tokens: 8, rows: 8 }),
-    f32Tile(32, 64, { tokens: 4, rows: 4 }),
-  ];
+  if (matrices === undefined || !usesMatrices(params, hardware)) return F32_TILES;
+  return cached(f16Tiles, matrices, () => [
+    f16Tile(128, 128, { tokens: 64, rows: 64 }, matrices),
+    f16Tile(64, 64, { tokens: 32, rows: 32 }, matrices),
+    f16Tile(32, 64, { tokens: 16, rows: 32 }, matrices),
+  ]);
 }
 
+/** The largest that the product fills more than half of, both ways. */
 function chooseTile(params: Matmul, hardware: Hardware): Tile {
   const tiles = tilesFor(params, hardware);
   const suits = ({ tokens, rows, bytes }: Tile): boolean =>
-    bytes <= hardware.workgroupBytes && tokens <= params.tokens && rows <= params.rows;
+    bytes <= hardware.workgroupBytes && tokens < 2 * params.tokens && rows < 2 * params.rows;
   return tiles.find(suits) ?? tiles[tiles.length - 1];
 }
+
+/** A prefill plans hundreds of products, and writing their code each time would take longer than running it. */
+const codes = { packed: new WeakMap<Tile, string>(), float: new WeakMap<Tile, string>() };
 
 function multiplySlab(params: Matmul, tile: Tile, slab: Dispatch): Dispatch[] {
   const { tokens, cols, act_type } = params;
   const rows = Number(slab.sizes?.slab_rows);
   const [padded_tokens, paddedRows] = [roundUp(tokens, tile.tokens), roundUp(rows, tile.rows)];
   const tiles = (padded_tokens / tile.tokens) * (paddedRows / tile.rows);
-  const splits = Math.max(1, Math.floor(Math.min((globalThis.TUNE?.busy ?? BUSY_WORKGROUPS) / tiles, cols / MIN_SPLIT_COLUMNS)));
+  const splits = Math.max(1, Math.floor(Math.min(BUSY_WORKGROUPS / tiles, cols / MIN_SPLIT_COLUMNS)));
   const layout = { ...slab.sizes, splits, padded_tokens, row_quads: paddedRows / 4 };
   return [
     {
@@ -103,7 +111,8 @@ export function multiply(params: Matmul, context: PlanContext): Dispatch[] {
   const { tokens, rows, cols, w_type } = params;
   if (context.teamwork !== 'solo' && tokens >= MIN_TOKENS) {
     const tile = chooseTile(params, context);
-    const slabs = overSlabs({ code: tileCode(tile, isQuant(w_type)), items: 0 }, context);
+    const code = cached(isQuant(w_type) ? codes.packed : codes.float, tile, () => tileCode(tile, isQuant(w_type)));
+    const slabs = overSlabs({ code, items: 0 }, context);
     const dispatches = slabs.flatMap((slab) => multiplySlab(params, tile, slab));
     if (dispatches.every(({ scratch = 0 }) => 16 * scratch <= context.scratchBytes)) return dispatches;
   }

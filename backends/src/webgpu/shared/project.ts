@@ -1,7 +1,6 @@
 import { isQuant } from '@opdiff/harness/dtype';
 import type { Dispatch, PlanContext } from '../builtin.ts';
 import { PIECE } from '../shader/quants.ts';
-import { unroll } from '../shader/unroll.ts';
 import { overSlabs, SLAB_ROWS } from './slabs.ts';
 
 /** A team takes four rows at once, so that each load of x serves four of them. */
@@ -23,7 +22,7 @@ fn lane_sums(starts: vec4u, x_start: u32) -> vec4f {
   return sums;
 }`;
 
-const PIECE_PRODUCT = /* wgsl */ `
+export const PIECE_PRODUCT = /* wgsl */ `
 fn sixteen_inputs(x_start: u32, column: u32) -> mat4x4f {
   return mat4x4f(
     quad_x(x_start, column, p.cols),
@@ -73,45 +72,6 @@ fn lane_sums(starts: vec4u, x_start: u32) -> vec4f {
   }
   return sums;
 }`;
-
-/**
- * For large packed matrices, which are bound by their loads of x and not by memory. A team takes more rows: its lanes
- * form bands that read the same x, and each lane has several quads of rows.
- */
-function manyRowsCode(bands: number, quads: number): string {
-  const rows = ROWS * bands * quads;
-  const L = globalThis.TUNE?.levels;
-  const alt = L === 'magic' ? `fn alt_levels(word: u32, zero: f32) -> vec4f {
-    let bits = (vec2u(word, word >> 16).xxyy & vec4u(0xff, 0xff00, 0xff, 0xff00)) | vec4u(0x4b000000, 0x47000000, 0x4b000000, 0x47000000);
-    return bitcast<vec4f>(bits) - (vec4f(8388608, 32768, 8388608, 32768) + zero); }` : L === 'half' ? `// subgroup_matrix
-    fn alt_levels(word: u32, zero: f32) -> vec4f {
-    let even = bitcast<vec2<f16>>((word & 0x00ff00ff) | 0x64006400) - f16(1024 + zero);
-    let odd = bitcast<vec2<f16>>(((word >> 8) & 0x00ff00ff) | 0x64006400) - f16(1024 + zero);
-    return vec4f(vec4(even.x, odd.x, even.y, odd.y)); }` : `fn alt_levels(word: u32, zero: f32) -> vec4f { return fast_levels_of(word, zero); }`;
-  return /* wgsl */ `${alt}${PIECE_PRODUCT.replace('fast_levels_of', 'alt_levels')}${SLAB_ROWS}
-
-fn four_products(top: u32, piece: u32, first: mat4x4f, second: mat4x4f) -> vec4f {
-  ${unroll(ROWS, (row) => `let w${row} = decode_piece(slab_start(top + ${row}), piece);`)}
-  return vec4f(${unroll(ROWS, (row) => `piece_product(w${row}, first, second),`)});
-}
-
-fn store_four(top: u32, sums: vec4f) {
-  if (lane < 4 && in_slab(top + lane)) { store_y(top + lane, sums[lane]); }
-}
-
-fn run(item: u32) {
-  let top = p.slab_first + item * ${rows};
-  let band = ${globalThis.TUNE?.blocked ? `lane / ${32 / bands} % ${bands}` : `lane % ${bands}`};
-  ${unroll(quads, (quad) => `var sums${quad} = vec4f();`)}
-  for (var piece = ${globalThis.TUNE?.blocked ? `lane % ${32 / bands} + lane / 32 * ${32 / bands}` : `lane / ${bands}`}; piece < p.cols / ${PIECE}; piece += LANES / ${bands}) {
-    let columns = piece_columns(piece);
-    let first = sixteen_inputs(0, columns.x);
-    let second = sixteen_inputs(0, columns.y);
-    ${unroll(quads, (quad) => `sums${quad} += four_products(top + 4 * (band + ${quad * bands}), piece, first, second);`)}
-  }
-  ${unroll(quads, (quad) => unroll(bands, (band) => `store_four(top + ${4 * (band + quad * bands)}, team_sum4(select(vec4f(), sums${quad}, band == ${band})));`))}
-}`;
-}
 
 /** The same sums in far less code, for software drivers, whose time goes into compiling. */
 const COMPACT_PACKED_SUMS = /* wgsl */ `
@@ -182,8 +142,6 @@ export function project(
   context: PlanContext,
 ): Dispatch[] {
   const { w, x, y, ids } = context.views;
-  const T = globalThis.TUNE;
-  if (T?.bands) return overSlabs({ code: manyRowsCode(T.bands, T.quads), items: Math.ceil(rows / (4 * T.bands * T.quads)), lanes: T.lanes, sizes: { cols } }, context);
   const packed = context.teamwork === 'solo' ? COMPACT_PACKED_SUMS : PACKED_SUMS;
   const dispatch: Dispatch = {
     code: ROUTING + (isQuant(w.dtype) ? packed : FLOAT_SUMS) + RUN,

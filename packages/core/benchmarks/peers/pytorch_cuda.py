@@ -70,9 +70,22 @@ def matvec_ms(params: dict[str, str]) -> float | None:
     return min(median_ms(torch.mv, copies), median_ms(lambda w, x: functional.linear(x[None], w), copies))
 
 
+def matmul_ms(params: dict[str, str]) -> float:
+    """With weights of the activations' type, since PyTorch mixes none. Its f32 is not TF32."""
+    tokens, rows, cols = (int(params[key]) for key in ("tokens", "rows", "cols"))
+    return median_ms(functional.linear, draw_copies(FLOATS[params.get("act_type", "f32")], (tokens, cols), (rows, cols)))
+
+
+def prefill_attention_ms(params: dict[str, str]) -> float:
+    """With keys for every head: in f32, PyTorch has no fused kernel for grouped heads."""
+    shape = (1, *(int(params[key]) for key in ("heads", "tokens", "head_dim")))
+    copies = draw_copies(FLOATS[params.get("cache_type", "f32")], shape, shape, shape)
+    return median_ms(lambda q, k, v: functional.scaled_dot_product_attention(q, k, v, is_causal=True), copies)
+
+
 def attention_ms(params: dict[str, str]) -> float | None:
     if params["tokens"] != "1":
-        return None
+        return prefill_attention_ms(params) if params["cache_len"] == "0" else None
     heads, kv_heads, head_dim, cache_len = (int(params[key]) for key in ("heads", "kv_heads", "head_dim", "cache_len"))
     cache = (1, kv_heads, cache_len + 1, head_dim)
     copies = draw_copies(FLOATS[params.get("cache_type", "f32")], (1, heads, 1, head_dim), cache, cache)
@@ -139,7 +152,7 @@ def main(path: str) -> None:
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
     print(f"Copies at {ours:,.0f} GB/s in opdiff and {theirs:,.0f} GB/s in PyTorch.\n")
     print("| case | opdiff, µs | PyTorch, µs | speed over PyTorch's | GB/s | of the faster copy |\n" + "|---" * 6 + "|")
-    peers = {"matvec": matvec_ms, "attention": attention_ms}
+    peers = {"matvec": matvec_ms, "matmul": matmul_ms, "attention": attention_ms}
     model = {}
     for result in (each for each in figures["results"] if each["status"] == "pass"):
         name, case = result["name"], result["case"]
