@@ -32,6 +32,39 @@ describe.each(['subgroups', 'barriers'] as const)('teams that reduce with %s', (
   test('give right results', () => expectPasses(TEAM_CASES, { teamwork }));
 });
 
+/** Past the edge of a tile or a block in every direction. */
+const PROMPT_CASES = [
+  'matmul:tokens=17,rows=21,cols=290,act_type=bf16',
+  'matmul:tokens=33,rows=9,cols=256,w_type=q4_k',
+  'attention:tokens=17,heads=2,kv_heads=1,head_dim=6,cache_len=60,window=66,has_sinks=true,poison=nan',
+  'gated_delta_rule:tokens=9,key_heads=1,value_heads=2,key_dim=18,value_dim=17',
+];
+
+test('the tiled kernels for prompts give right results', () => expectPasses(PROMPT_CASES, { teamwork: 'barriers' }));
+
+test('a tall packed matrix has a matvec of its own', () =>
+  expectPasses(['matvec:rows=8195,cols=96,w_type=q4_0'], { teamwork: 'subgroups' }));
+
+test('subgroup matrices run only under f16 activations, and declare that they narrow', async ({ skip }) => {
+  if (lavapipeManifests().length === 0) skip('no lavapipe: install mesa-lavapipe from conda-forge');
+  const product = 'matmul:tokens=17,rows=9,cols=96';
+  const narrow = `${product},w_type=q8_0,act_type=f16`;
+  const spies = [];
+  const onDevice = (device) => spies.push(vi.spyOn(device, 'createShaderModule'));
+  await expectPasses([narrow], { teamwork: 'subgroups', onDevice }, ['shader-f16']);
+  expect(spies[0].mock.calls[0][0].code).toContain('subgroupMatrixMultiplyAccumulate');
+
+  const ids = [narrow, `${product},w_type=f16`, `${product},w_type=bf16,act_type=f16`];
+  const candidates = ids.map((id) => callOf(id, {}).params);
+  const declared = async (teamwork) => {
+    const device = await startDevice({ ...webgpuBackend, features: ['shader-f16'] }, { teamwork });
+    const answers = await device.support('matmul', undefined, candidates);
+    return answers.map((answer) => 'precision' in answer && answer.precision.operands);
+  };
+  expect(await declared('subgroups')).toEqual(['f16', 'f32', 'f32']);
+  expect(await declared('barriers')).toEqual(['f32', 'f32', 'f32']);
+});
+
 test('a matrix that is larger than a binding is read in parts', () => {
   const ids = [
     'matvec:rows=37,cols=65,w_type=f16,strided=true',

@@ -66,7 +66,10 @@ interface Builtin {
 }
 
 /** Gives a plan the outward type of a user's kernel, so that one module can hold both kinds. */
-export function builtin<Name extends OpName>(plan: Plan<OpParams<Name>>, narrows?: Narrowing<OpParams<Name>>): WebGpuKernel {
+export function builtin<Name extends OpName>(
+  plan: Plan<OpParams<Name>>,
+  narrows?: Narrowing<OpParams<Name>>,
+): WebGpuKernel {
   return { builtin: true, run: plan, narrows } as unknown as WebGpuKernel;
 }
 

@@ -13,7 +13,10 @@ export const attention = builtin<'attention'>((params, context) => {
   const [head_rows, position_rows] = cache_layout === 'head_major' ? [capacity, 1] : [1, kv_heads];
   const maxSlots = Math.min(window || capacity, capacity);
   const sizes = { cache_len, window, head_rows, position_rows };
-  return attend({ ...params, maxSlots, cache: ['cache_k', 'cache_v'], addressing: CACHE_KEYS, isCausal: true, sizes }, context);
+  return attend(
+    { ...params, maxSlots, cache: ['cache_k', 'cache_v'], addressing: CACHE_KEYS, isCausal: true, sizes },
+    context,
+  );
 });
 
 const PAGED_KEYS = /* wgsl */ `${CAUSAL_SLOTS}
@@ -27,7 +30,10 @@ export const paged_attention = builtin<'paged_attention'>((params, context) => {
   const { block_size, table_len, cache_len, window } = params;
   const maxSlots = Math.min(window || Number.POSITIVE_INFINITY, table_len * block_size);
   const sizes = { cache_len, window, block_size };
-  return attend({ ...params, maxSlots, cache: ['cache_k', 'cache_v'], addressing: PAGED_KEYS, isCausal: true, sizes }, context);
+  return attend(
+    { ...params, maxSlots, cache: ['cache_k', 'cache_v'], addressing: PAGED_KEYS, isCausal: true, sizes },
+    context,
+  );
 });
 
 const LISTED_KEYS = /* wgsl */ `

@@ -6,7 +6,9 @@ import { tallMatvec } from '../shared/matvec-tall.ts';
 import { project } from '../shared/project.ts';
 import { overSlabs, SLAB_ROWS } from '../shared/slabs.ts';
 
-export const matvec = builtin<'matvec'>(({ rows, cols }, context) => tallMatvec(rows, cols, context) ?? project({ vectors: 1, rows, cols }, context));
+export const matvec = builtin<'matvec'>(
+  ({ rows, cols }, context) => tallMatvec(rows, cols, context) ?? project({ vectors: 1, rows, cols }, context),
+);
 
 export const matmul = builtin<'matmul'>(multiply, matmulPrecision);
 

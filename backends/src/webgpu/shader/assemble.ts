@@ -60,7 +60,15 @@ function slotsOf({ operands, writes }: Call, { code }: Dispatch, { teamwork, nat
     const wide = gains && !writable && holdsVectors(view);
     const octets = code.includes(`eight_${name}(`) && !writable && holdsVectors(view, 8);
     const { dtype } = view;
-    return { name, dtype, storage: writer ?? name, writable, wide, octets, nativeF16: nativeF16 && wide && dtype === 'f16' };
+    return {
+      name,
+      dtype,
+      storage: writer ?? name,
+      writable,
+      wide,
+      octets,
+      nativeF16: nativeF16 && wide && dtype === 'f16',
+    };
   });
 }
 
@@ -83,7 +91,12 @@ function libraryFor(slots: readonly Slot[], team: Team, nativeF16: boolean): Lib
     teamFunctions(team),
   ];
   const packed = slots.map(({ dtype }) => dtype).find(isQuant);
-  return { ...CONVERSIONS, ...MATH, ...(packed && quantLibrary(packed, nativeF16)), ...library(generated.join('\n\n')) };
+  return {
+    ...CONVERSIONS,
+    ...MATH,
+    ...(packed && quantLibrary(packed, nativeF16)),
+    ...library(generated.join('\n\n')),
+  };
 }
 
 function linkAll(code: string, slots: readonly Slot[], team: Team, fields: string, nativeF16: boolean): Linked {

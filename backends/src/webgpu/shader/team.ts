@@ -99,7 +99,7 @@ fn main(
   @builtin(local_invocation_index) local: u32,
   ${subgroups ? '@builtin(subgroup_id) own_subgroup: u32, @builtin(num_subgroups) all_subgroups: u32,' : ''}
 ) {
-  // The mask tells the compiler the range, so that it drops the clamps on indices made from it.
+  // The mask shows the driver the range, so that it drops Dawn's clamps on indices made from it.
   lane = local & (LANES - 1);
   ${subgroups ? 'subgroup = own_subgroup; subgroup_count = all_subgroups;' : ''}
   let item = id.y * grid.x + id.x;

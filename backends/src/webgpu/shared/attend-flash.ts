@@ -11,11 +11,13 @@ const STAGED_QUADS = KEYS * ACROSS;
 
 export const FLASH_MAX_HEAD_DIM = 256;
 
+/** Of workgroup memory. */
 export function flashBytes(queries: number): number {
   return 16 * (STAGED_QUADS + 16 + ((KEYS + 1 + ACROSS + 1) * queries) / 4) + 4 * KEYS;
 }
 
 interface Flash {
+  /** Of a workgroup: 16, 32 or 64. */
   readonly queries: number;
   readonly head_dim: number;
   readonly hasSinks: boolean;
@@ -28,7 +30,11 @@ export function flashCode({ queries, head_dim, hasSinks, cache: [keys, values] }
   const parts = 2 ** Math.max(0, Math.ceil(Math.log2(head_dim / (4 * ACROSS))));
   const sinks = unroll(4, (query) => `load_sinks(rows[${query}] % (p.kv_heads * p.group)),`);
   const storeQuery = (query: number): string =>
-    unroll(parts, (part) => `store_quad(rows[${query}], 4 * (place.x + ${part} * ACROSS), sums[${part}][${query}] / total[${query}]);`);
+    unroll(
+      parts,
+      (part) =>
+        `store_quad(rows[${query}], 4 * (place.x + ${part} * ACROSS), sums[${part}][${query}] / total[${query}]);`,
+    );
   return /* wgsl */ `
 const QUERIES = ${queries}u;
 const ACROSS = ${ACROSS}u;
@@ -76,12 +82,11 @@ fn score_tile(query_starts: vec2u) -> mat4x4f {
   var scores = mat4x4f();
   fetch_keys(query_starts, 0);
   for (var first = 0u; first < p.head_dim; first += 4 * QUADS) {
-    ${globalThis.TUNE?.late ? 'if (first > 0) { fetch_keys(query_starts, first); }' : ''}
     let inside = first + lane % QUADS * 4 < p.head_dim;
     ${unroll(2, (turn) => `staged[to + ${turn} * LANES / QUADS] = select(vec4f(), next_q[${turn}], inside);`)}
     ${unroll(keyTurns, (turn) => `staged[to + QUERIES + ${turn} * LANES / QUADS] = select(vec4f(), next[${turn}], inside);`)}
     team_sync();
-    ${globalThis.TUNE?.late ? '' : 'if (first + 4 * QUADS < p.head_dim) { fetch_keys(query_starts, first + 4 * QUADS); }'}
+    if (first + 4 * QUADS < p.head_dim) { fetch_keys(query_starts, first + 4 * QUADS); }
     ${unroll(8, (quad) => `scores = score_quad(scores, ${quad}, place);`)}
     team_sync();
   }
@@ -107,10 +112,9 @@ fn fetch_values(first: u32) {
 fn add_values() {
   let place = grid_place(lane, ACROSS);
   for (var first = 0u; first < KEYS; first += VALUE_KEYS) {
-    ${globalThis.TUNE?.late ? 'fetch_values(first);' : ''}
     ${unroll(valueTurns, (turn) => `staged[lane % LANES + ${turn} * LANES] = next[${turn}];`)}
     team_sync();
-    ${globalThis.TUNE?.late ? '' : 'if (first + VALUE_KEYS < KEYS) { fetch_values(first + VALUE_KEYS); }'}
+    if (first + VALUE_KEYS < KEYS) { fetch_values(first + VALUE_KEYS); }
     ${unroll(KEYS / parts, (key) => `weigh_key(first, ${key}, place);`)}
     team_sync();
   }
@@ -142,7 +146,7 @@ fn run(item: u32) {
     if (lane < KEYS) { key_starts[lane] = key_start(kv_head, min(tile + lane, end - 1)); }
     team_sync();
     var scores = score_tile(query_starts);
-    ${globalThis.TUNE?.late ? '' : 'fetch_values(0);'}
+    fetch_values(0);
     ${unroll(
       4,
       (key) => /* wgsl */ `

@@ -62,6 +62,11 @@ const BUSY_TEAMS = 512;
 /** Up to this many splits, one invocation joins them faster than a team. */
 const FEW_SPLITS = 4;
 
+/** The queries of one workgroup in flash attention: more, if that still makes enough blocks to fill a large GPU. */
+const SMALL_BLOCK = 16;
+const LARGE_BLOCK = 32;
+const BUSY_BLOCKS = 128;
+
 const NO_KEY = 'const NO_KEY = 0xffffffffu;';
 
 /** `slots_of` for a causal mask with an optional window, where a slot is a position. */
@@ -153,19 +158,20 @@ function attendInSplits(attention: Attention, hasSinks: boolean): Dispatch[] {
 
 /** Flash attention does not split the keys. So it takes many queries: enough to fill a GPU, or else few keys. */
 function suitsFlash({ isCausal, tokens, heads, head_dim, maxSlots }: Attention, { workgroupBytes }: Hardware): boolean {
-  if (!isCausal || head_dim > FLASH_MAX_HEAD_DIM || flashBytes(32) > workgroupBytes) return false;
-  return tokens >= 16 && (tokens * heads >= 1024 || maxSlots <= 512);
+  if (!isCausal || head_dim > FLASH_MAX_HEAD_DIM || flashBytes(LARGE_BLOCK) > workgroupBytes) return false;
+  return tokens >= SMALL_BLOCK && (tokens * heads >= 1024 || maxSlots <= 512);
 }
 
+/** Each layer of a prefill asks for the same code, which is slow to write. */
 const flashCodes = new Map<string, string>();
 
 function attendInBlocks(attention: Attention, hasSinks: boolean): Dispatch {
   const { tokens, heads, kv_heads, head_dim, scale, cache, addressing, sizes } = attention;
   const group = heads / kv_heads;
-  const queries = globalThis.TUNE?.queries ?? 32;
+  const queries = tokens * heads >= BUSY_BLOCKS * LARGE_BLOCK ? LARGE_BLOCK : SMALL_BLOCK;
   const flash = { queries, head_dim, hasSinks, cache };
   return {
-    code: cached(flashCodes, JSON.stringify([addressing, flash, globalThis.TUNE]), () => addressing + flashCode(flash)),
+    code: cached(flashCodes, JSON.stringify([addressing, flash]), () => addressing + flashCode(flash)),
     items: kv_heads * Math.ceil((tokens * group) / queries),
     lanes: 4 * queries,
     sizes: { tokens, kv_heads, group, head_dim, ...sizes },
