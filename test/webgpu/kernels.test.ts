@@ -45,16 +45,23 @@ test('the tiled kernels for prompts give right results', () => expectPasses(PROM
 test('a tall packed matrix has a matvec of its own', () =>
   expectPasses(['matvec:rows=8195,cols=96,w_type=q4_0'], { teamwork: 'subgroups' }));
 
-test('subgroup matrices run only under f16 activations, and declare that they narrow', async ({ skip }) => {
+const PRODUCT = 'matmul:tokens=17,rows=9,cols=96';
+const NARROW_PRODUCT = `${PRODUCT},w_type=q8_0,act_type=f16`;
+
+// lavapipe takes several seconds to compile it.
+test.runIf(process.env.OPDIFF_FULL === '1')('subgroup matrices give right results', async ({ skip }) => {
   if (lavapipeManifests().length === 0) skip('no lavapipe: install mesa-lavapipe from conda-forge');
-  const product = 'matmul:tokens=17,rows=9,cols=96';
-  const narrow = `${product},w_type=q8_0,act_type=f16`;
   const spies = [];
   const onDevice = (device) => spies.push(vi.spyOn(device, 'createShaderModule'));
-  await expectPasses([narrow], { teamwork: 'subgroups', onDevice }, ['shader-f16']);
+  await expectPasses([NARROW_PRODUCT], { teamwork: 'subgroups', onDevice }, ['shader-f16']);
   expect(spies[0].mock.calls[0][0].code).toContain('subgroupMatrixMultiplyAccumulate');
+});
 
-  const ids = [narrow, `${product},w_type=f16`, `${product},w_type=bf16,act_type=f16`];
+test('matmul declares f16 operands only where its types and the adapter give it subgroup matrices', async ({
+  skip,
+}) => {
+  if (lavapipeManifests().length === 0) skip('no lavapipe: install mesa-lavapipe from conda-forge');
+  const ids = [NARROW_PRODUCT, `${PRODUCT},w_type=f16`, `${PRODUCT},w_type=bf16,act_type=f16`];
   const candidates = ids.map((id) => callOf(id, {}).params);
   const declared = async (teamwork) => {
     const device = await startDevice({ ...webgpuBackend, features: ['shader-f16'] }, { teamwork });
