@@ -11,6 +11,8 @@ export interface Slot {
   readonly wide: boolean;
   /** Those vectors are `vec4<f16>`, which needs `shader-f16`. */
   readonly nativeF16: boolean;
+  /** It is bound as vectors of eight 16-bit elements instead, which only `eight_x` reads. */
+  readonly octets: boolean;
 }
 
 const DECODE: Readonly<Record<string, string>> = {
@@ -42,7 +44,8 @@ function vectorWords(slot: Slot): number {
 
 export function declaration(slot: Slot, binding: number): string {
   const vector = slot.nativeF16 ? 'vec4<f16>' : `vec${vectorWords(slot)}u`;
-  const plain = slot.wide ? vector : 'u32';
+  const narrow = slot.octets ? 'vec4u' : 'u32';
+  const plain = slot.wide ? vector : narrow;
   const element = isAtomic(slot) ? 'atomic<u32>' : plain;
   const access = slot.writable ? 'read_write' : 'read';
   return `@group(0) @binding(${binding}) var<storage, ${access}> ${slot.name}_words: array<${element}>;`;
@@ -54,7 +57,7 @@ function wordAt(slot: Slot): string {
   if (!slot.wide) return `${words}[index]`;
   if (slot.nativeF16) return `bitcast<vec2u>(${words}[index / 2])[index % 2]`;
   if (vectorWords(slot) === 4) return `${words}[index / 4][index % 4]`;
-  return `select(${words}[index / 2].x, ${words}[index / 2].y, index % 2 == 1)`;
+  return `select(${words}[index / 2].x, ${words}[index / 2].y, (index & 1) == 1)`;
 }
 
 function quadBody({ name, dtype, storage, wide, nativeF16 }: Slot): string {
@@ -97,17 +100,38 @@ function sixteenBody(slot: Slot): string {
   if (bytes % 2 === 0)
     return `${words} return select(words, (words >> vec4u(16)) | (later << vec4u(16)), (at & 2) != 0);`;
   // The left shift is in two steps, since one by 32 does nothing.
-  return `${words} return (words >> vec4u(8 * (at % 4))) | ((later << vec4u(31 - 8 * (at % 4))) << vec4u(1));`;
+  return `${words} return (words >> vec4u(8 * (at & 3))) | ((later << vec4u(31 - 8 * (at & 3))) << vec4u(1));`;
 }
 
 function packedAccessors(slot: Slot): string {
   const { name } = slot;
   return /* wgsl */ `
-    fn byte_${name}(at: u32) -> u32 { return extractBits(word_${name}(at / 4), 8 * (at % 4), 8); }
+    fn byte_${name}(at: u32) -> u32 { return (word_${name}(at / 4) >> (8 * (at & 3))) & 0xff; }
 
-    fn half_${name}(at: u32) -> f32 { return from_f16(word_${name}(at / 4) >> (8 * (at % 4))); }
+    fn half_${name}(at: u32) -> f32 { return from_f16(word_${name}(at / 4) >> (8 * (at & 3))); }
 
     fn sixteen_${name}(at: u32) -> vec4u { ${sixteenBody(slot)} }`;
+}
+
+function eightBody({ name, storage, octets }: Slot): string {
+  if (octets) return `return ${storage}_words[(row_start + column) / 8];`;
+  return /* wgsl */ `
+    var words = vec4u();
+    for (var index = 0u; index < min(8, columns - column); index++) {
+      words[index / 2] |= bits_${name}(row_start + column + index) << (16 * (index % 2));
+    }
+    return words;`;
+}
+
+/** For 16-bit types: `eight_x`, bit patterns as `quad_x` gives values, and `store_pair_x`, at an even index. */
+function halfAccessors(slot: Slot): string {
+  const { name, dtype, storage } = slot;
+  return /* wgsl */ `
+    fn eight_${name}(row_start: u32, column: u32, columns: u32) -> vec4u { ${eightBody(slot)} }
+
+    fn store_pair_${name}(index: u32, values: vec2f) {
+      atomicStore(&${storage}_words[index / 2], ${ENCODE[dtype]}(values.x) | (${ENCODE[dtype]}(values.y) << 16));
+    }`;
 }
 
 /**
@@ -131,7 +155,8 @@ export function accessors(slot: Slot): string {
 
     fn put_${name}(index: u32, bits: u32) { ${putBody(slot)} }
 
-    fn store_${name}(index: u32, value: ${value}) { put_${name}(index, ${ENCODE[dtype]}(value)); }`;
+    fn store_${name}(index: u32, value: ${value}) { put_${name}(index, ${ENCODE[dtype]}(value)); }
+    ${isHalf(slot) ? halfAccessors(slot) : ''}`;
 }
 
 /** `copy_x_to_y`, which keeps every bit where the types agree. */

@@ -33,6 +33,10 @@ const SCRATCH_BINDING = 1;
 const FIRST_OPERAND_BINDING = 2;
 const LARGE_BYTES = 2 ** 21;
 
+/** Offsets depend on the subgroup's index, which is the same in all its lanes, though the compiler cannot tell. */
+const ENABLE_MATRICES = /* wgsl */ `enable chromium_experimental_subgroup_matrix;
+diagnostic(off, chromium.subgroup_matrix_uniformity);`;
+
 /** Linking takes longer than a small case, so its results are kept: by kernel code, then by all else that it reads. */
 const linked = new Map<string, Map<string, Linked>>();
 
@@ -41,9 +45,9 @@ export function stepOf({ shape, rowStride }: View): number {
   return rowStride ?? shape[shape.length - 1];
 }
 
-function holdsVectors(view: View): boolean {
+function holdsVectors(view: View, elements = 4): boolean {
   if (isQuant(view.dtype)) return spanOf(view) % 8 === 0;
-  return stepOf(view) % 4 === 0 && view.shape[view.shape.length - 1] % 4 === 0;
+  return stepOf(view) % elements === 0 && view.shape[view.shape.length - 1] % elements === 0;
 }
 
 function slotsOf({ operands, writes }: Call, { code }: Dispatch, { teamwork, nativeF16 }: Hardware): Slot[] {
@@ -54,8 +58,17 @@ function slotsOf({ operands, writes }: Call, { code }: Dispatch, { teamwork, nat
     const writable = writer !== undefined;
     const gains = worthIt && (isQuant(view.dtype) || code.includes(`quad_${name}(`));
     const wide = gains && !writable && holdsVectors(view);
+    const octets = code.includes(`eight_${name}(`) && !writable && holdsVectors(view, 8);
     const { dtype } = view;
-    return { name, dtype, storage: writer ?? name, writable, wide, nativeF16: nativeF16 && wide && dtype === 'f16' };
+    return {
+      name,
+      dtype,
+      storage: writer ?? name,
+      writable,
+      wide,
+      octets,
+      nativeF16: nativeF16 && wide && dtype === 'f16',
+    };
   });
 }
 
@@ -69,7 +82,7 @@ function membersOf({ operands }: Call, { items, sizes = {}, reals = {} }: Dispat
   ];
 }
 
-function libraryFor(slots: readonly Slot[], team: Team): Library {
+function libraryFor(slots: readonly Slot[], team: Team, nativeF16: boolean): Library {
   const generated = [
     `@group(0) @binding(${SCRATCH_BINDING}) var<storage, read_write> scratch: array<vec4f>;`,
     ...slots.map((slot, index) => declaration(slot, FIRST_OPERAND_BINDING + index)),
@@ -78,13 +91,19 @@ function libraryFor(slots: readonly Slot[], team: Team): Library {
     teamFunctions(team),
   ];
   const packed = slots.map(({ dtype }) => dtype).find(isQuant);
-  return { ...CONVERSIONS, ...MATH, ...(packed && quantLibrary(packed)), ...library(generated.join('\n\n')) };
+  return {
+    ...CONVERSIONS,
+    ...MATH,
+    ...(packed && quantLibrary(packed, nativeF16)),
+    ...library(generated.join('\n\n')),
+  };
 }
 
-function linkAll(code: string, slots: readonly Slot[], team: Team, fields: string): Linked {
-  const needed = link(code, libraryFor(slots, team));
+function linkAll(code: string, slots: readonly Slot[], team: Team, fields: string, nativeF16: boolean): Linked {
+  const needed = link(code, libraryFor(slots, team, nativeF16));
   const source = [
-    ...(slots.some(({ nativeF16 }) => nativeF16) ? ['enable f16;'] : []),
+    ...([code, ...needed.values()].some((text) => text.includes('<f16')) ? ['enable f16;'] : []),
+    ...(code.includes('subgroup_matrix') ? [ENABLE_MATRICES] : []),
     entryPoint(team),
     `struct Params { ${fields} }`,
     `@group(0) @binding(${UNIFORM_BINDING}) var<uniform> p: Params;`,
@@ -110,6 +129,8 @@ export function assemble(call: Call, dispatch: Dispatch, hardware: Hardware): Sh
   const fields = members.map(({ name, type }) => `${name}: ${type}`).join(', ');
 
   const variants = cached(linked, code, () => new Map());
-  const variant = cached(variants, JSON.stringify([slots, team, fields]), () => linkAll(code, slots, team, fields));
+  const { nativeF16 } = hardware;
+  const key = JSON.stringify([slots, team, fields, nativeF16]);
+  const variant = cached(variants, key, () => linkAll(code, slots, team, fields, nativeF16));
   return { ...variant, members, workgroups: lanes === 1 ? Math.ceil(items / SOLO_WORKGROUP) : items };
 }

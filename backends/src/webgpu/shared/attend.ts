@@ -1,4 +1,6 @@
-import type { Dispatch, PlanContext } from '../builtin.ts';
+import { cached } from '@opdiff/harness/helpers';
+import type { Dispatch, Hardware, PlanContext } from '../builtin.ts';
+import { FLASH_MAX_HEAD_DIM, flashBytes, flashCode } from './attend-flash.ts';
 import { LAYOUT, TILE, tilesCode } from './attend-tiles.ts';
 
 /** The dimensions that one team joins. */
@@ -60,6 +62,11 @@ const BUSY_TEAMS = 512;
 /** Up to this many splits, one invocation joins them faster than a team. */
 const FEW_SPLITS = 4;
 
+/** The queries of one workgroup in flash attention: more, if that still makes enough blocks to fill a large GPU. */
+const SMALL_BLOCK = 16;
+const LARGE_BLOCK = 32;
+const BUSY_BLOCKS = 128;
+
 const NO_KEY = 'const NO_KEY = 0xffffffffu;';
 
 /** `slots_of` for a causal mask with an optional window, where a slot is a position. */
@@ -81,6 +88,8 @@ interface Attention {
   readonly cache: readonly [string, string];
   /** WGSL for `slots_of(token)`, a range, and `key_start(kv_head, slot)`, an element of the cache or `NO_KEY`. */
   readonly addressing: string;
+  /** Its slots are `CAUSAL_SLOTS`, so neighbouring queries share their keys. */
+  readonly isCausal?: boolean;
   /** What `addressing` reads of `p`. */
   readonly sizes: Readonly<Record<string, number>>;
 }
@@ -147,7 +156,32 @@ function attendInSplits(attention: Attention, hasSinks: boolean): Dispatch[] {
   return [tiles, { code, items: bundles * Math.ceil(head_dim / MERGED_DIMENSIONS), lanes: 256, sizes }];
 }
 
+/** Flash attention does not split the keys. So it takes many queries: enough to fill a GPU, or else few keys. */
+function suitsFlash({ isCausal, tokens, heads, head_dim, maxSlots }: Attention, { workgroupBytes }: Hardware): boolean {
+  if (!isCausal || head_dim > FLASH_MAX_HEAD_DIM || flashBytes(LARGE_BLOCK) > workgroupBytes) return false;
+  return tokens >= SMALL_BLOCK && (tokens * heads >= 1024 || maxSlots <= 512);
+}
+
+/** Each layer of a prefill asks for the same code, which is slow to write. */
+const flashCodes = new Map<string, string>();
+
+function attendInBlocks(attention: Attention, hasSinks: boolean): Dispatch {
+  const { tokens, heads, kv_heads, head_dim, scale, cache, addressing, sizes } = attention;
+  const group = heads / kv_heads;
+  const queries = tokens * heads >= BUSY_BLOCKS * LARGE_BLOCK ? LARGE_BLOCK : SMALL_BLOCK;
+  const flash = { queries, head_dim, hasSinks, cache };
+  return {
+    code: cached(flashCodes, JSON.stringify([addressing, flash]), () => addressing + flashCode(flash)),
+    items: kv_heads * Math.ceil((tokens * group) / queries),
+    lanes: 4 * queries,
+    sizes: { tokens, kv_heads, group, head_dim, ...sizes },
+    reals: { scale },
+  };
+}
+
 /** Softmax attention over the slots that `addressing` gives each query. */
-export function attend(attention: Attention, { views, teamwork }: PlanContext): Dispatch | Dispatch[] {
-  return (teamwork === 'solo' ? attendByHead : attendInSplits)(attention, views.sinks !== undefined);
+export function attend(attention: Attention, context: PlanContext): Dispatch | Dispatch[] {
+  const hasSinks = context.views.sinks !== undefined;
+  if (context.teamwork === 'solo') return attendByHead(attention, hasSinks);
+  return (suitsFlash(attention, context) ? attendInBlocks : attendInSplits)(attention, hasSinks);
 }

@@ -22,7 +22,7 @@ fn lane_sums(starts: vec4u, x_start: u32) -> vec4f {
   return sums;
 }`;
 
-const PIECE_PRODUCT = /* wgsl */ `
+export const PIECE_PRODUCT = /* wgsl */ `
 fn sixteen_inputs(x_start: u32, column: u32) -> mat4x4f {
   return mat4x4f(
     quad_x(x_start, column, p.cols),
@@ -32,11 +32,9 @@ fn sixteen_inputs(x_start: u32, column: u32) -> mat4x4f {
   );
 }
 
-// 0x64 before a byte is the f16 of 1024 plus that byte. GPUs convert from f16 faster than from integers.
 fn add_products(sum: f32, codes: u32, zero: f32, x: vec4f) -> f32 {
-  let even = unpack2x16float((codes & 0x00ff00ff) | 0x64006400) - (1024 + zero);
-  let odd = unpack2x16float(((codes >> 8) & 0x00ff00ff) | 0x64006400) - (1024 + zero);
-  return fma(odd.y, x.w, fma(even.y, x.z, fma(odd.x, x.y, fma(even.x, x.x, sum))));
+  let levels = fast_levels_of(codes, zero);
+  return fma(levels.w, x.w, fma(levels.z, x.z, fma(levels.y, x.y, fma(levels.x, x.x, sum))));
 }
 
 fn run_product(weights: Run, x: mat4x4f) -> f32 {
