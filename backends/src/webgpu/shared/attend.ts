@@ -64,7 +64,7 @@ const FEW_SPLITS = 4;
 
 /** The queries of one workgroup in flash attention: more, if that still makes enough blocks to fill a large GPU. */
 const SMALL_BLOCK = 16;
-const LARGE_BLOCK = 32;
+const LARGE_BLOCK = 64;
 const BUSY_BLOCKS = 128;
 
 const NO_KEY = 'const NO_KEY = 0xffffffffu;';
@@ -158,17 +158,18 @@ function attendInSplits(attention: Attention, hasSinks: boolean): Dispatch[] {
 
 /** Flash attention does not split the keys. So it takes many queries: enough to fill a GPU, or else few keys. */
 function suitsFlash({ isCausal, tokens, heads, head_dim, maxSlots }: Attention, { workgroupBytes }: Hardware): boolean {
-  if (!isCausal || head_dim > FLASH_MAX_HEAD_DIM || flashBytes(LARGE_BLOCK) > workgroupBytes) return false;
+  if (!isCausal || head_dim > FLASH_MAX_HEAD_DIM || flashBytes(SMALL_BLOCK) > workgroupBytes) return false;
   return tokens >= SMALL_BLOCK && (tokens * heads >= 1024 || maxSlots <= 512);
 }
 
 /** Each layer of a prefill asks for the same code, which is slow to write. */
 const flashCodes = new Map<string, string>();
 
-function attendInBlocks(attention: Attention, hasSinks: boolean): Dispatch {
+function attendInBlocks(attention: Attention, hasSinks: boolean, { workgroupBytes }: Hardware): Dispatch {
   const { tokens, heads, kv_heads, head_dim, scale, cache, addressing, sizes } = attention;
   const group = heads / kv_heads;
-  const queries = tokens * heads >= BUSY_BLOCKS * LARGE_BLOCK ? LARGE_BLOCK : SMALL_BLOCK;
+  const isLarge = tokens * heads >= BUSY_BLOCKS * LARGE_BLOCK && flashBytes(LARGE_BLOCK) <= workgroupBytes;
+  const queries = isLarge ? LARGE_BLOCK : SMALL_BLOCK;
   const flash = { queries, head_dim, hasSinks, cache };
   return {
     code: cached(flashCodes, JSON.stringify([addressing, flash]), () => addressing + flashCode(flash)),
@@ -183,5 +184,6 @@ function attendInBlocks(attention: Attention, hasSinks: boolean): Dispatch {
 export function attend(attention: Attention, context: PlanContext): Dispatch | Dispatch[] {
   const hasSinks = context.views.sinks !== undefined;
   if (context.teamwork === 'solo') return attendByHead(attention, hasSinks);
-  return (suitsFlash(attention, context) ? attendInBlocks : attendInSplits)(attention, hasSinks);
+  if (suitsFlash(attention, context)) return attendInBlocks(attention, hasSinks, context);
+  return attendInSplits(attention, hasSinks);
 }
