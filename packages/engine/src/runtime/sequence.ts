@@ -28,6 +28,8 @@ export class Sequence {
   private readonly tokenBytes = new Uint8Array(this.token.buffer);
   /** The one-token step, prepared once and replayed with the position as its only variable. */
   private captured: LoadedGraph | undefined;
+  /** The last prefill's programs, for a whole piece and for the last one. On a GPU, preparing takes longer than running. */
+  private readonly pieces = new Map<boolean, { readonly key: string; readonly loaded: LoadedGraph }>();
 
   private constructor(owner: DeviceModel, step: Graph) {
     this.owner = owner;
@@ -57,23 +59,17 @@ export class Sequence {
     const total = positionsIn(owner.model, prompt);
     checkRoom(this.length, total, capacity);
     const lastCount = total % chunk || chunk;
-    const prepared: LoadedGraph[] = [];
-    try {
-      // Both programs are ready before either runs, so that a missing kernel leaves the state alone.
-      if (total > chunk) prepared.push(await this.prepare(await owner.graph(chunk, entryFor(prompt), false)));
-      prepared.push(await this.prepare(await owner.graph(lastCount, entryFor(prompt))));
-      for (let start = 0; start < total; start += chunk) {
-        const [loaded, count] =
-          start + chunk < total ? [prepared[0], chunk] : [prepared[prepared.length - 1], lastCount];
-        const feeds = feedsOf(owner.model, prompt, start, count);
-        for (const input of givenAs(loaded.graph, 'input')) loaded.write(input, named(feeds, input));
-        await loaded.run({ cache_len: this.length });
-        this.length += count;
-      }
-      return await this.readFloats(this.logits);
-    } finally {
-      for (const graph of prepared) graph.dispose();
+    // Both programs are ready before either runs, so that a missing kernel leaves the state alone.
+    const whole = total > chunk ? await this.piece(chunk, prompt, false) : undefined;
+    const last = await this.piece(lastCount, prompt, true);
+    for (let start = 0; start < total; start += chunk) {
+      const [loaded, count] = whole && start + chunk < total ? [whole, chunk] : [last, lastCount];
+      const feeds = feedsOf(owner.model, prompt, start, count);
+      for (const input of givenAs(loaded.graph, 'input')) loaded.write(input, named(feeds, input));
+      await loaded.run({ cache_len: this.length });
+      this.length += count;
     }
+    return this.readFloats(this.logits);
   }
 
   prefillFrames(embeddings: Float32Array): Promise<Float32Array> {
@@ -88,6 +84,7 @@ export class Sequence {
 
   /** The same step, prepared afresh for this one run. */
   directStep(token: number): Promise<Float32Array> {
+    this.dropPiece(true);
     return this.prefill([token]);
   }
 
@@ -120,7 +117,23 @@ export class Sequence {
   dispose(): void {
     this.captured?.dispose();
     this.captured = undefined;
+    for (const predicts of [false, true]) this.dropPiece(predicts);
     this.buffers.release();
+  }
+
+  private async piece(count: number, prompt: Prompt, predicts: boolean): Promise<LoadedGraph> {
+    const key = `${entryFor(prompt)}/${count}`;
+    const kept = this.pieces.get(predicts);
+    if (kept?.key === key) return kept.loaded;
+    this.dropPiece(predicts);
+    const loaded = await this.prepare(await this.owner.graph(count, entryFor(prompt), predicts));
+    this.pieces.set(predicts, { key, loaded });
+    return loaded;
+  }
+
+  private dropPiece(predicts: boolean): void {
+    this.pieces.get(predicts)?.loaded.dispose();
+    this.pieces.delete(predicts);
   }
 
   private placeOf(storage: string): Place {
