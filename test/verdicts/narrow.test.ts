@@ -229,3 +229,11 @@ test('a result lists all that is wrong in its case, and throws give no op up', a
   ]);
   expect(withStatus('skip')).toEqual([]);
 });
+
+test('a kernel that narrows only for many tokens gets the long probes too', async () => {
+  const precision = ({ tokens }) => (tokens >= 16 ? { operands: 'bf16' } : {});
+  const longestSweep = ({ cases }) =>
+    Math.max(...cases.filter(({ params }) => params.input === 'sweep').map(({ params }) => params.cols));
+  expect(longestSweep(await planOf('matmul', {}))).toBeLessThan(1024);
+  expect(longestSweep(await planOf('matmul', { precision }))).toBeGreaterThan(4096);
+});

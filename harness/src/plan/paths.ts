@@ -1,4 +1,4 @@
-import type { Case } from '../case.ts';
+import { type Case, sizeNames } from '../case.ts';
 import { type DType, isNarrow } from '../dtype.ts';
 import type { Params } from '../params.ts';
 import { isNarrowPrecision } from '../precision.ts';
@@ -18,23 +18,32 @@ function furtherConventions({ conventions }: TestedKernel): Params[] {
   ];
 }
 
-/** The usual conventions, and the first ones for each other precision that the kernel declares. `start` is supported. */
-export async function pathsOf(kernel: TestedKernel, start: Case): Promise<Path[]> {
-  const tried = [{}, ...furtherConventions(kernel)].flatMap((conventions) =>
-    changed(start, conventions).map((testCase) => ({ conventions, testCase })),
+/** For each size, the case in which it is largest: a kernel may narrow only for a prompt, or for long rows. */
+function largestOf(cases: readonly Case[], start: Case): Case[] {
+  const largestIn = (name: string): Case =>
+    cases.reduce((a, b) => (Number(b.params[name]) > Number(a.params[name]) ? b : a), start);
+  return [...new Set([start, ...sizeNames(start.spec).map(largestIn)])];
+}
+
+/** The usual conventions, and the first ones for each other precision that the kernel declares. All cases are supported. */
+export async function pathsOf(kernel: TestedKernel, start: Case, named: readonly Case[]): Promise<Path[]> {
+  const sizes = sizeNames(start.spec);
+  const shapes = largestOf(named, start).map(({ params }) =>
+    Object.fromEntries(sizes.map((name) => [name, params[name]])),
   );
-  const answers = await kernel.ask(tried.map(({ testCase }) => testCase));
+  // A stand-in's calls are checked as their own ops.
+  const tried = (kernel.standIn ? [{}] : [{}, ...furtherConventions(kernel)]).map((conventions) => ({
+    conventions,
+    cases: (kernel.standIn ? [{}] : shapes).flatMap((shape) => changed(start, { ...shape, ...conventions })),
+  }));
+  await kernel.ask(tried.flatMap(({ cases }) => cases));
   const byPrecision = new Map<string, Path>();
-  for (const [index, answer] of answers.entries()) {
-    // A stand-in's calls are checked as their own ops.
-    if ('reason' in answer || (kernel.standIn && index > 0)) continue;
-    const key = JSON.stringify(answer.precision);
+  for (const [index, { conventions, cases }] of tried.entries()) {
+    const precisions = cases.flatMap((testCase) => kernel.knownPrecision(testCase) ?? []);
+    const key = [...new Set(precisions.map((precision) => JSON.stringify(precision)))].join();
+    if (precisions.length === 0 || byPrecision.has(key)) continue;
     const isStoredNarrow = index === 0 && isNarrow((start.params.act_type ?? 'f32') as DType);
-    const path = {
-      conventions: tried[index].conventions,
-      isNarrow: isStoredNarrow || isNarrowPrecision(answer.precision),
-    };
-    if (!byPrecision.has(key)) byPrecision.set(key, path);
+    byPrecision.set(key, { conventions, isNarrow: isStoredNarrow || precisions.some(isNarrowPrecision) });
   }
   return [...byPrecision.values()];
 }

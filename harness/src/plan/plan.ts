@@ -103,8 +103,8 @@ export class CasePlan {
     const chain = start === undefined ? [] : await historyChain(kernel, start);
     this.units.push(chain.filter((testCase) => this.claim(testCase)));
 
-    const named =
-      start === undefined || level === 'quick' ? first : namedCases(kernel, level, await pathsOf(kernel, start));
+    const paths = start && level !== 'quick' && (await pathsOf(kernel, start, await kernel.supported(first)));
+    const named = paths ? namedCases(kernel, level, paths) : first;
     for (const [index, answer] of (await kernel.ask(named)).entries()) {
       if ('reason' in answer) this.unsupported.push({ ...answer, testCase: named[index] });
     }

@@ -46,6 +46,10 @@ export class Elementwise extends FormulaSpec {
       about: 'values of b at which an exponential overflows',
       draw: () => ({ a: uniform(-2, 2), b: extremes }),
     },
+    magnified: {
+      about: 'the same, and values of a near 1,000: a nearly closed gate still gives a normal f16',
+      draw: () => ({ a: uniform(512, 1024), b: extremes }),
+    },
   };
 
   override readonly cases: FormulaCase<Elementwise>[] = [
@@ -63,6 +67,7 @@ export class Elementwise extends FormulaSpec {
     { why: 'a gate for each head', rows: 8, cols: 256, operation: 'gate', broadcast: 'column' },
     { why: 'small elements beside large ones', input: 'wide_range' },
     { why: 'exponentials overflow', operation: 'gate', input: 'extremes' },
+    { why: 'a small gate counts', operation: 'gate', input: 'magnified', level: 'narrow' },
     { why: 'more than 8,192 columns', rows: 2, cols: 8200, broadcast: 'row' },
     { why: 'more than 65,535 rows', rows: 65_537, cols: 2, operation: 'multiply', broadcast: 'column' },
     { why: 'more than 65,535 workgroups of 64', level: 'full', rows: 1025, cols: 4096 },
