@@ -34,7 +34,8 @@ function percentSlips(spec: OpSpec): KnownFault[] {
         })),
       ),
     ),
-    ...SCALES.filter((name) => spec.params[name]?.kind === 'real').map((name) =>
+    // A block computes its own q and k, whose roundings move a score by as much.
+    ...SCALES.filter((name) => spec.params[name]?.kind === 'real' && !spec.finalOutput).map((name) =>
       slip(`${name}-2%-${way}`, 'param ignored', ({ params, reference }) =>
         reference({ params: { [name]: Number(params[name]) * factor } }),
       ),
