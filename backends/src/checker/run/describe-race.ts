@@ -1,0 +1,58 @@
+import type { Progress } from './progress.ts';
+import { quote, type Site, type Space } from './site.ts';
+import type { Hazard } from './watch.ts';
+
+export interface Access {
+  readonly verb: 'reads' | 'writes';
+  readonly site: Site;
+  readonly invocation: number;
+  readonly clock: number;
+}
+
+/** Two accesses to one element that nothing orders. */
+export interface Clash {
+  readonly element: string;
+  readonly space: Space;
+  readonly earlier: Access;
+  readonly later: Access;
+}
+
+/** Each invocation runs up to a barrier before the next one starts, so the order in time says nothing of the lines. */
+function placeOfBarrier(a: Site, b: Site, last: Site | undefined): string {
+  if (a.within !== b.within) return `between line ${a.line}, in ${a.within}, and line ${b.line}, in ${b.within}`;
+  const [first, second] = a.line <= b.line ? [a, b] : [b, a];
+  const isParted = last?.within === a.within && first.line < last.line && last.line < second.line;
+  if (!isParted && first.line !== second.line) return `between lines ${first.line} and ${second.line}`;
+  const again =
+    second.loop === undefined ? `${a.within} is called again` : `the loop at line ${second.loop} goes round`;
+  return `after line ${second.line}, before ${again}`;
+}
+
+function adviceOn({ space, earlier, later }: Clash, { workgroupStart, lastBarrier }: Progress): string {
+  const barrier = `${space}Barrier()`;
+  if (earlier.clock < workgroupStart)
+    return 'no barrier orders two workgroups: give each its own elements, use atomics, or split the dispatch';
+  if (earlier.clock < later.clock && lastBarrier)
+    return `${quote(lastBarrier)} does not order ${space} memory: that takes ${barrier}`;
+  const place = `put ${barrier} ${placeOfBarrier(earlier.site, later.site, lastBarrier)}`;
+  return earlier.verb === later.verb ? `give each invocation its own element, or ${place}` : place;
+}
+
+function describe({ element, space, earlier, later }: Clash, progress: Progress): string {
+  const isApart = earlier.clock < progress.workgroupStart;
+  const [first, second] = [earlier, later].map(({ verb, site, invocation, clock }) => {
+    const workgroup = isApart ? ` of workgroup ${progress.workgroupAt(clock)}` : '';
+    return `invocation ${invocation}${workgroup} ${verb} it at ${quote(site)}`;
+  });
+  return `${element} in ${space} memory: ${first}, and ${second}`;
+}
+
+export function raceOf(clash: Clash, progress: Progress): Hazard {
+  const key = `race ${clash.later.site.variable}`;
+  return { kind: 'race', key, text: `race on ${describe(clash, progress)}`, advice: adviceOn(clash, progress) };
+}
+
+export function sameValueOf(clash: Clash, progress: Progress): Hazard {
+  const text = `two invocations store the same value to ${describe(clash, progress)}`;
+  return { kind: 'same value', key: `same value ${clash.later.site.variable}`, text };
+}

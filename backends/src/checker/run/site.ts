@@ -1,0 +1,21 @@
+export type Space = 'workgroup' | 'storage';
+
+/** A place in a shader's source where it touches memory, waits or loops. */
+export interface Site {
+  readonly line: number;
+  readonly text: string;
+  /** The function that it is in. */
+  readonly within: string;
+  /** The line of the innermost loop around it. */
+  readonly loop?: number;
+  /** Of an access. */
+  readonly variable?: string;
+  /** It is a barrier or a loop, which some case should pass. */
+  readonly mustPass?: boolean;
+  /** Of a barrier: the memory that it orders. */
+  readonly orders?: Space;
+}
+
+export function quote({ line, text }: Site): string {
+  return `line ${line} \`${text}\``;
+}

@@ -1,0 +1,170 @@
+import { describe, expect, test } from 'vitest';
+import { NotCovered, OutOfSteps, Watch } from '../run/watch.ts';
+import { compileShader } from './compile.ts';
+
+const OUT = '@group(0) @binding(0) var<storage, read_write> out: array<u32>;';
+
+/** Runs `main`, which has `i` and `group`, on an `out` of this many words. */
+function run(declarations, main, { size = 1, groups = 1, words = 8, constants, ...settings } = {}) {
+  const code = `${OUT} ${declarations}
+@compute @workgroup_size(${size}) fn main(@builtin(local_invocation_index) i: u32, @builtin(workgroup_id) group: vec3u) {
+${main}
+}`;
+  const [out, watch] = [new Uint32Array(words), new Watch({ subgroupSize: 4, ...settings })];
+  compileShader(code, { constants }).dispatch([groups], [new Uint8Array(out.buffer)], watch);
+  return { out: [...out], watch, hazards: watch.hazards, kinds: watch.hazards.map(({ kind }) => kind) };
+}
+
+describe('it computes', () => {
+  test.each([
+    [
+      'loops',
+      '',
+      `var n = 0u;
+       loop { let odd = n % 2; if (n == 2) { continue; } out[n] = 10 + n; continuing { n += 1; out[7] += odd; break if n == 5; } }
+       while (true) { switch (n) { case 5, 6 { n++; continue; } default { break; } } break; } out[6] = n;`,
+      [10, 11, 0, 13, 14, 0, 7, 2],
+    ],
+    [
+      'pointers',
+      `struct S { a: u32, b: array<vec2u, 2> } var<private> s = S(1, array(vec2u(2, 3), vec2u(4, 5)));
+       fn bump(p: ptr<function, u32>) -> u32 { *p += 1; return *p; }
+       fn put(p: ptr<storage, array<u32>, read_write>, v: ptr<private, vec2u>) { p[3] = v.y; }`,
+      'var n = 5u; out[0] = n + bump(&n); let p = &s.b[i + 1]; (*p).x *= 2; out[1] = s.b[1].x; put(&out, p); out[2] = arrayLength(&out);',
+      [11, 8, 8, 5, 0, 0, 0, 0],
+    ],
+    [
+      'a swap, a short circuit and a table',
+      'const TABLE = array(7, 8, 9); fn loud() -> bool { out[3] = 1; return true; } fn f(a: bool, b: bool) -> u32 { return u32(a && b); }',
+      'var v = vec2u(1, 2); v = v.yx; out[0] = 10 * v.x + v.y; if (i > 0 && loud()) {} out[1] = u32(TABLE[i + 2]); let n = 3u; out[2] = f(i < n, n > i);',
+      [21, 9, 1, 0, 0, 0, 0, 0],
+    ],
+    [
+      'atomics',
+      'var<workgroup> a: atomic<i32>;',
+      `atomicStore(&a, -3); atomicMax(&a, -5); out[0] = u32(-atomicAdd(&a, 7));
+       let r = atomicCompareExchangeWeak(&a, 4, 9); out[1] = u32(r.old_value); out[2] = u32(r.exchanged); out[3] = u32(atomicLoad(&a));`,
+      [3, 4, 1, 9, 0, 0, 0, 0],
+    ],
+  ])('%s', (_, declarations, main, expected) => {
+    expect(run(declarations, main)).toMatchObject({ out: expected, hazards: [] });
+  });
+
+  test('with overrides, by name and by id', () => {
+    const declarations =
+      'override N = 2u; @id(7) override S: f32 = 1; override M = N * 2; var<workgroup> t: array<u32, M>;';
+    const { out } = run(declarations, 't[M - 1 - i] = i; out[i] = u32(-S) + M;', {
+      size: 'N',
+      constants: { N: 3, 7: -2.5 },
+    });
+    expect(out).toEqual([8, 8, 8, 0, 0, 0, 0, 0]);
+  });
+
+  test("in a struct's layout", () => {
+    const code = `enable f16;
+      struct Inner { h: f16, v: vec3f, @size(12) w: u32, m: mat2x2f, @align(32) last: u32 }
+      struct Outer { n: u32, rest: array<Inner> }
+      @group(1) @binding(2) var<storage, read_write> s: Outer;
+      @compute @workgroup_size(1) fn main() { s.n = arrayLength(&s.rest); s.rest[1].last = 6; s.rest[0].w = 5; s.rest[0].m[1].x = 2; }`;
+    const words = new Uint32Array((32 + 2 * 96) / 4);
+    compileShader(code).dispatch([1], [new Uint8Array(words.buffer)], new Watch({ subgroupSize: 4 }));
+    const written = [...words.entries()].filter(([, word]) => word !== 0).map(([index, word]) => [4 * index, word]);
+    expect(Object.fromEntries(written)).toEqual({ 0: 2, [32 + 28]: 5, [32 + 48]: 0x40000000, [32 + 96 + 64]: 6 });
+  });
+
+  test.each([
+    ['subgroupAdd(i)', 4, [6, 6, 6, 6, 9, 9]],
+    ['subgroupAdd(i)', 128, [15, 15, 15, 15, 15, 15]],
+    ['subgroupExclusiveAdd(i)', 4, [0, 0, 1, 3, 0, 4]],
+    ['subgroupShuffleXor(i, 1u)', 8, [1, 0, 3, 2, 5, 4]],
+    ['subgroupBallot(i % 2 == 1).x', 4, [10, 10, 10, 10, 2, 2]],
+    ['rounds(i)', 8, [6, 11, 15, 18, 20, 21]],
+  ])('%s in subgroups of %i', (expression, subgroupSize, expected) => {
+    // Lanes leave the loop one by one, and meet again after it.
+    const rounds =
+      'fn rounds(i: u32) -> u32 { var n = 0u; for (var k = 0u; k < i; k++) { n += subgroupAdd(1u); } return n + subgroupAdd(1u); }';
+    expect(run(rounds, `out[i] = ${expression};`, { size: 6, words: 6, subgroupSize }).out).toEqual(expected);
+  });
+});
+
+describe('it finds', () => {
+  const TILE = 'var<workgroup> tile: array<u32, 4>;';
+  const inFour = (main, more) => run(TILE, main.join('\n'), { size: 4, ...more });
+
+  test('a missing barrier, with both lines and the place for it', () => {
+    const lines = ['tile[i] = i;', 'workgroupBarrier();', 'out[i] = tile[3 - i];'];
+    expect(inFour(lines)).toMatchObject({ out: [3, 2, 1, 0, 0, 0, 0, 0], hazards: [] });
+    expect(inFour(lines.with(1, '')).hazards).toMatchObject([
+      {
+        text: 'race on tile[2] in workgroup memory: invocation 1 reads it at line 5 `out[i] = tile[3 - i];`, and invocation 2 writes it at line 3 `tile[i] = i;`',
+        advice: 'put workgroupBarrier() between lines 3 and 5',
+      },
+    ]);
+    expect(inFour(lines.with(1, 'storageBarrier();')).hazards[0].advice).toMatch(
+      /line 4 .* does not order workgroup memory/,
+    );
+  });
+
+  test('a tile that is filled again while it is read', () => {
+    const lines = [
+      'for (var k = 0u; k < 2; k++) {',
+      'tile[i] = k;',
+      'workgroupBarrier();',
+      'out[i] += tile[3 - i];',
+      '}',
+    ];
+    expect(inFour(lines).hazards).toMatchObject([
+      { advice: 'put workgroupBarrier() after line 6, before the loop at line 3 goes round' },
+    ]);
+  });
+
+  test('that a subgroup function is no barrier, though the writer read first', () => {
+    expect(inFour(['let n = subgroupAdd(tile[0]);', 'if (i == 0) { tile[0] = 1; }']).kinds).toEqual(['race']);
+  });
+
+  test('one race where one barrier guards two variables', () => {
+    const main = 'a = i; b = i; out[i] = a + b;';
+    expect(run('var<workgroup> a: u32; var<workgroup> b: u32;', main, { size: 2 }).kinds).toEqual(['race']);
+  });
+
+  test('a race between workgroups, which no barrier mends', () => {
+    const { hazards } = inFour(['storageBarrier();', 'if (i == 0) { out[0] += 1; }', 'storageBarrier();'], {
+      groups: 2,
+    });
+    expect(hazards).toMatchObject([{ text: expect.stringMatching(/workgroup \(0, 0, 0\) writes.*\(1, 0, 0\) reads/) }]);
+  });
+
+  test('no race between the halves of a word, or across a barrier of the right kind', () => {
+    const main = 'h[i] = f16(i); out[i] = i; storageBarrier(); out[4 + i] = out[3 - i] + u32(h[i]);';
+    expect(run('var<workgroup> h: array<f16, 4>;', main, { size: 4 })).toMatchObject({
+      out: [0, 1, 2, 3, 3, 3, 3, 3],
+      hazards: [],
+    });
+  });
+
+  test('only notes where all store one value, or read what nobody stored', () => {
+    expect(inFour(['out[0] = 1;', 'out[1 + i] = tile[i];']).kinds).toEqual(['never written', 'same value']);
+    expect(inFour(['tile[0] = 1;', 'out[i] = tile[0];']).kinds).toEqual(['race']);
+  });
+
+  test('an index out of bounds, in a buffer or in a local array', () => {
+    expect(inFour(['out[i + 5] = 1;']).hazards[0].text).toMatch(
+      /^write out of bounds: invocation 3 .* index 8 of 8 in out, at line 3/,
+    );
+    const reading = ['var a = array(1u, 2u);', 'out[i] = a[i32(i) - 1];'];
+    expect(inFour(reading)).toMatchObject({ out: [0, 1, 2, 0, 0, 0, 0, 0], kinds: ['read out of bounds'] });
+    expect(inFour(reading, { poisoned: 'all' }).out[0]).not.toBe(0);
+  });
+
+  test('which loops and barriers were passed', () => {
+    const { watch } = inFour(['for (var k = 0; k < 1; k++) {', 'workgroupBarrier();', '}', 'out[i] = 1;']);
+    expect([...watch.places.values()]).toEqual([false, true]);
+  });
+});
+
+test('it stops an endless loop, and refuses what it cannot run', () => {
+  expect(() => run('', 'while (out[0] == 0) {}', { maxSteps: 100 })).toThrow(OutOfSteps);
+  expect(() => run('@group(0) @binding(1) var t: texture_2d<u32>;', 'out[0] = textureLoad(t, vec2u(), 0).x;')).toThrow(
+    NotCovered,
+  );
+});
