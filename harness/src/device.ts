@@ -1,3 +1,4 @@
+import type { Checker } from './checker.ts';
 import type { DType } from './dtype.ts';
 import type { Params, ParamValue } from './params.ts';
 import type { Arithmetic, Precision } from './precision.ts';
@@ -157,4 +158,6 @@ export interface Backend {
   readonly name: string;
   /** Rejects with `BackendAbsent` if this machine cannot run it, and with `UsageError` if it is malformed. */
   start(): Promise<Device>;
+  /** Where its WebGPU kernels, if it has any, are to be checked for races. */
+  readonly checker?: Checker;
 }

@@ -55,6 +55,8 @@ export interface Result {
   size?: number;
   /** The relative L2 error, of a model's stage or of an op's wrong values. */
   error?: number;
+  /** The subgroup sizes at which the checking adapter ran it. */
+  sanitized?: readonly number[];
   measures?: Measure[];
   /** Its place in the unsharded run, compared element by element, so that shards merge into the same order. */
   order?: number[];

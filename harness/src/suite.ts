@@ -1,3 +1,4 @@
+import type { Backend } from './device.ts';
 import type { BackendRecord, Finding, Level, Note, Result, Shard } from './report.ts';
 import type { Session } from './session.ts';
 import type { Flags } from './shell.ts';
@@ -14,6 +15,10 @@ export interface SuiteContext extends Collector {
   readonly sessions: readonly Session[];
   /** Backends that could not start. A suite gives each of them a skip for everything that it would have run. */
   readonly absent: readonly BackendRecord[];
+  /** All that were asked for, started or not. */
+  readonly backends?: readonly Backend[];
+  /** Backends that only the checking adapter can run here. */
+  readonly checkedOnly?: readonly Session[];
   readonly seed: number;
   readonly level: Level;
   readonly shard?: Shard;
@@ -23,6 +28,8 @@ export interface SuiteContext extends Collector {
   readonly signal?: AbortSignal;
   /** Flags that every repeat command needs besides the seed and the timeout, such as `--browser`. */
   readonly repeatFlags?: Flags;
+  /** Replaces what the report says of the backend with this source. */
+  restate?(record: BackendRecord): void;
   /** Says what is running now. */
   progress?(label: string): void;
 }

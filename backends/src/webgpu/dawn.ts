@@ -1,7 +1,7 @@
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { BackendAbsent, messageOf } from '@opdiff/harness/errors';
-import { cached } from '@opdiff/harness/helpers';
+import { cached, once } from '@opdiff/harness/helpers';
 import { loadFailureAdvice, noAdapterAdvice, noFeatureAdvice } from './advice.ts';
 import { isSoftware, requestAdapter } from './connection.ts';
 import { DRIVER_VARIABLES, mayHaveGpu, softwareDrivers } from './drivers.ts';
@@ -56,9 +56,9 @@ function defineGlobal(name: string, value: unknown): void {
 
 /**
  * Defines WebGPU's globals and `navigator.gpu`, without loading native code until one is used. Call it before importing
- * a backend module, which may use them at its top level.
+ * a backend module, which may use them at its top level. The first call decides what `navigator.gpu` opens.
  */
-export function installWebGpu(): void {
+export function installWebGpu(open = openDawn): void {
   for (const name of GLOBAL_NAMES.filter((candidate) => !(candidate in globalThis))) {
     Object.defineProperty(globalThis, name, {
       configurable: true,
@@ -68,7 +68,7 @@ export function installWebGpu(): void {
   }
   if (!('navigator' in globalThis)) defineGlobal('navigator', { userAgent: `Node.js/${process.versions.node}` });
   installNavigatorGpu({
-    open: () => openDawn(expectedFeatures).catch(() => openDawn()),
+    open: () => open(expectedFeatures).catch(() => open()),
     languageFeatures: () => loadDawn().create(TOGGLES).wgslLanguageFeatures,
   });
 }
@@ -127,6 +127,9 @@ async function findGpu(features: readonly string[]): Promise<GPU> {
   }
   throw absence(lacking, features);
 }
+
+/** Dawn's null backend: it has every feature and the default limits, validates all, runs nothing and needs no driver. */
+export const openValidator: () => GPU = once(() => loadDawn().create(['backend=null', ...TOGGLES]));
 
 /** The real GPU if there is one with these features, else a software driver that has them. */
 export function openDawn(features: readonly string[] = []): Promise<GPU> {

@@ -16,6 +16,8 @@ import type { GpuOperand } from './widener.ts';
 export interface WebGpuOptions extends MachineOptions {
   /** Gets the device before opdiff or `setup` creates anything on it. A meter replaces its methods in place. */
   onDevice?(device: GPUDevice, adapter: GPUAdapter): void;
+  /** Called when opdiff has made what it needs on the device, and the module is next. */
+  beforeSetup?(): void;
 }
 
 export class WebGpuDevice extends KernelDevice<GpuOperand, WebGpuContext, GpuBuffer> {
@@ -111,6 +113,7 @@ export async function createWebGpuDevice(module: WebGpuModule, gpu: GPU, options
       throw new BackendAbsent(`${adapterName(connection.adapter)} lacks ${missing.join(' and ')}`);
     options.onDevice?.(connection.device, connection.adapter);
     const device = new WebGpuDevice(module, createMachine(connection, options));
+    options.beforeSetup?.();
     await device.setUp(module);
     return device;
   } catch (error) {

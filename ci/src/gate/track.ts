@@ -1,4 +1,5 @@
 import { completeParams, paramTable, repairedCase } from '@opdiff/harness/case';
+import { NOT_SANITIZED } from '@opdiff/harness/checker';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Params, ParamValue } from '@opdiff/harness/params';
 import type { Result, Suite } from '@opdiff/harness/report';
@@ -73,7 +74,8 @@ export function tracksOf(report: GatedReport, specs: readonly OpSpec[]): Track[]
           const { fault, rivals = [] } = findings.get(result) ?? {};
           return { ...identify(result, spec), result, fault, rivals };
         }),
-      skips: results.filter(({ status }) => status === 'skip'),
+      // A skipped check is no skipped case.
+      skips: results.filter(({ status, reason }) => status === 'skip' && !reason?.startsWith(NOT_SANITIZED)),
     };
   });
 }

@@ -67,7 +67,7 @@ function errorTrial(error: unknown): TrialResult {
   return { status: 'error', symptom: isGone ? 'crashed' : 'threw', reason };
 }
 
-function verdictOn(
+export function verdictOn(
   kernel: TestedKernel,
   drawn: DrawnCase,
   runs: Execution[],

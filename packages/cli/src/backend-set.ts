@@ -12,10 +12,10 @@ export class BackendSet {
   private readonly outputs = new Map<string, BackendOutput>();
 
   constructor(flags: BackendFlags) {
-    const { backend: sources = BUILT_IN_BACKENDS, fill, browser, verbose = false } = flags;
+    const { backend: sources = BUILT_IN_BACKENDS, fill, browser, sanitize, verbose = false } = flags;
     const onOutput = (text: string, source: string): void => this.outputs.get(source)?.write(text);
     const { engine: engines, opModule: opModules, startupTimeout: startupMs } = flags;
-    this.options = { fill, browser, engines, opModules, startupMs, onOutput };
+    this.options = { fill, browser, sanitize, engines, opModules, startupMs, onOutput };
     this.backends = resolveBackends(sources, this.options);
     for (const { source, name } of this.backends) {
       // Built-in backends print nothing but their drivers' chatter.

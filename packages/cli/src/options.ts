@@ -7,6 +7,7 @@ export interface BackendFlags {
   readonly backend?: readonly string[];
   readonly opModule?: readonly string[];
   readonly browser?: boolean;
+  readonly sanitize?: boolean;
   readonly startupTimeout?: number;
   readonly verbose?: boolean;
   /** A list names the backends that are required. */
@@ -42,6 +43,13 @@ export function addGatingOptions(command: Command): Command {
     .option('--config <file>', 'the config (default: opdiff.config.ts or .json, if there is one)')
     .option('--expectations <file>', 'the known failures and coverage (default: opdiff.expectations.json)')
     .option('--update', 'rewrite the expectations so that this run meets them');
+}
+
+/** With both flags, commander leaves the value `undefined` until one is given. */
+export function addSanitizeOptions(command: Command): Command {
+  return command
+    .option('--sanitize', 'check the built-in webgpu kernels for races too, as those of modules are')
+    .option('--no-sanitize', 'do not check WebGPU kernels for races');
 }
 
 export function addReportOptions(command: Command): Command {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { addGatingOptions, addSuiteOptions } from '../options.ts';
+import { addGatingOptions, addSanitizeOptions, addSuiteOptions } from '../options.ts';
 import { oneOf, repeatable } from '../parsers.ts';
 
 function addSuite(text: string, earlier?: readonly string[]): string[] {
@@ -14,7 +14,7 @@ export function register(program: Command): void {
     .option('--suite <suite>', 'run only op, model or contract; repeatable', addSuite)
     .option('--checkpoint <path>', 'a checkpoint or preset, for models and contracts; repeatable', repeatable)
     .option('--fill', 'in models and contracts, take the ops that a backend lacks from the built-in one');
-  addSuiteOptions(addGatingOptions(command)).action(async (ops, flags) =>
+  addSuiteOptions(addGatingOptions(addSanitizeOptions(command))).action(async (ops, flags) =>
     (await import('../gating.ts')).runGate(ops, flags),
   );
 }

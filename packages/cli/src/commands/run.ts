@@ -3,7 +3,7 @@ import { removeDrafts } from '@opdiff/core/commands/front';
 import { BUILT_IN_BACKENDS } from '@opdiff/core/launch/backends';
 import type { OpOptions } from '@opdiff/core/suites/ops';
 import type { Command } from 'commander';
-import { addSuiteOptions, type SuiteFlags } from '../options.ts';
+import { addSanitizeOptions, addSuiteOptions, type SuiteFlags } from '../options.ts';
 import { byteCount, repeatable, seconds, wholeNumber } from '../parsers.ts';
 import { runSuiteCommand } from '../suite-command.ts';
 
@@ -40,5 +40,5 @@ export function register(program: Command): void {
     .option('--jobs [n]', 'check this many ops at once; with no number, one for each core', wholeNumber(1, 256))
     .option('--save-failures <folder>', 'write each smallest failing case there, as safetensors')
     .option('--max-bytes <size>', 'the limit on the operands of one case, such as 32G', byteCount);
-  addSuiteOptions(command).action(run);
+  addSuiteOptions(addSanitizeOptions(command)).action(run);
 }

@@ -34,6 +34,7 @@ const CASE_RULES: Rules<CaseOptions> = {
   startupTimeout: MILLISECONDS,
   require: FLAG,
   browser: FLAG,
+  sanitize: FLAG,
   deterministic: FLAG,
   saveFailures: TEXT,
 };

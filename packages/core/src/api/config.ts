@@ -27,6 +27,8 @@ export interface Config {
   readonly fill?: boolean;
   /** Runs WebGPU and modules in Chromium. Default: false. */
   readonly browser?: boolean;
+  /** Whether WebGPU kernels are checked for races. Default: those of modules, and not the built-in ones. */
+  readonly sanitize?: boolean;
   /** For one case, in milliseconds. Default: it grows with the case. */
   readonly timeout?: number;
   /** Default: `opdiff.expectations.json`. */

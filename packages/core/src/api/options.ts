@@ -30,6 +30,8 @@ export interface CaseOptions {
   readonly require?: boolean;
   /** Runs `webgpu` and module files in Chromium. Default: false. */
   readonly browser?: boolean;
+  /** Whether WebGPU kernels are checked for races. Default: those of modules, and not the built-in ones. */
+  readonly sanitize?: boolean;
   /** Fails a kernel that gives different bits when a case is repeated. Default: false. */
   readonly deterministic?: boolean;
   /** A folder for the smallest case of each finding, as safetensors. Default: none is saved. */

@@ -2,6 +2,7 @@ import { relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { inspect } from 'node:util';
 import { validateModule } from '@opdiff/backends/validate-module';
+import type { Checker } from '@opdiff/harness/checker';
 import type { Backend } from '@opdiff/harness/device';
 import { UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
@@ -32,7 +33,7 @@ function textOf(source: string | URL): string {
   return text.startsWith('file:') ? relative('.', fileURLToPath(text)) : text;
 }
 
-function inProcess(given: unknown, specs: readonly OpSpec[], browser: boolean | undefined): Backend {
+function inProcess(given: unknown, specs: readonly OpSpec[], { browser, sanitize = true }: CaseOptions): Backend {
   if (typeof given !== 'object' || given === null) {
     throw new UsageError(`a backend is a name, a path or a module's default export, not ${inspect(given)}`);
   }
@@ -41,8 +42,15 @@ function inProcess(given: unknown, specs: readonly OpSpec[], browser: boolean | 
   if (kind === 'webgl' || browser) {
     throw new UsageError(`${name} runs in a browser, which cannot take an object: give the path of its module`);
   }
+  const checker: Checker = {
+    sharesState: true,
+    async start(profile) {
+      const { startChecking } = await import('../serve/checking.ts');
+      return (await startChecking(profile, (platform) => startModule(platform, module, specs))).device;
+    },
+  };
   // It stands where a repeat command has the module's path, which an object does not tell.
-  return { source: `<module of ${name}>`, name, start: async () => (await startModule(NODE, module, specs)).device };
+  return { source: `<module of ${name}>`, name, start: async () => (await startModule(NODE, module, specs)).device, checker: sanitize && kind === 'webgpu' ? checker : undefined };
 }
 
 function forwardOutput(text: string, source: string): void {
@@ -61,6 +69,7 @@ export async function prepare(sources: readonly BackendSource[], options: CaseOp
   const specs = withSpecs(shared, brought.flat());
   const backendOptions: BackendOptions = {
     browser,
+    sanitize: options.sanitize,
     opModules,
     outlines: own.map(outlineOf),
     startupMs: options.startupTimeout,
@@ -68,7 +77,7 @@ export async function prepare(sources: readonly BackendSource[], options: CaseOp
   };
   const backends = [...new Set(sources)].flatMap((source) =>
     isModuleObject(source)
-      ? inProcess(source, withSpecs(shared, brought[sources.indexOf(source)]), browser)
+      ? inProcess(source, withSpecs(shared, brought[sources.indexOf(source)]), options)
       : resolveBackends([textOf(source)], backendOptions),
   );
   const require = options.require || process.env.OPDIFF_REQUIRE === '1';

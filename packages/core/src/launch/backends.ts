@@ -3,7 +3,8 @@ import { commandOf, isExecSource } from '@opdiff/backends/exec/source';
 import { ChildChannel } from '@opdiff/backends/remote/child-channel';
 import { RemoteDevice } from '@opdiff/backends/remote/remote-device';
 import { nameFromPath } from '@opdiff/backends/validate-module';
-import type { Backend, Device } from '@opdiff/harness/device';
+import type { Checker, Watched, WatchSettings } from '@opdiff/harness/checker';
+import type { Backend } from '@opdiff/harness/device';
 import { UsageError } from '@opdiff/harness/errors';
 import { unknownName } from '@opdiff/harness/suggest';
 import { builtFile } from '../built-files.ts';
@@ -12,18 +13,20 @@ import type { DeviceRequest, StartOptions } from './request.ts';
 
 export const BUILT_IN_BACKENDS: readonly string[] = ['cpu', 'webgpu', 'webgl'];
 
-export interface BackendOptions extends Omit<DeviceRequest, 'source' | 'engine'>, StartOptions {
+export interface BackendOptions extends Omit<DeviceRequest, 'source' | 'engine' | 'checking'>, StartOptions {
   /** The sources that are engines for contracts, and no backend modules. */
   readonly engines?: readonly string[];
   /** Runs `webgpu` and all modules in Chromium instead of Node. Default: false. */
   readonly browser?: boolean;
+  /** Whether WebGPU kernels are checked for races. Default: those of modules, and not the built-in ones. */
+  readonly sanitize?: boolean;
 }
 
 export function isModuleSource(source: string): boolean {
   return !BUILT_IN_BACKENDS.includes(source) && !isExecSource(source);
 }
 
-function startWorker(request: DeviceRequest, { startupMs, onOutput }: StartOptions): Promise<Device> {
+function startWorker(request: DeviceRequest, { startupMs, onOutput }: StartOptions): Promise<RemoteDevice> {
   const args = [builtFile('worker.js'), JSON.stringify(request)];
   const channel = new ChildChannel(process.execPath, args, (text) => onOutput?.(text, request.source));
   return RemoteDevice.connect(channel, startupMs);
@@ -50,6 +53,17 @@ function launcher(source: string, options: BackendOptions): Backend['start'] {
   };
 }
 
+/** The checking adapter runs in Node, also under `--browser`. What the module prints there, it has printed before. */
+function checkerOf(source: string, { sanitize, opModules, outlines, startupMs }: BackendOptions): Checker | undefined {
+  if (!(isModuleSource(source) ? (sanitize ?? true) : source === 'webgpu' && sanitize)) return undefined;
+  return {
+    async start(checking) {
+      const device = await startWorker({ source, opModules, outlines, checking }, { startupMs });
+      return Object.assign(device, { watch: (next?: WatchSettings) => device.task('watch', next) as Promise<Watched> });
+    },
+  };
+}
+
 function checkSource(source: string, { engines }: BackendOptions): void {
   if (engines?.includes(source) && !hasModuleExtension(source) && !isExecSource(source)) {
     throw new UsageError(`--engine takes the path of a module, such as ./my-engine.ts, or exec:COMMAND, not ${source}`);
@@ -69,7 +83,7 @@ export function resolveBackends(sources: readonly string[], options: BackendOpti
   return distinct.map((source) => {
     checkSource(source, options);
     const name = isExecSource(source) ? commandOf(source) : nameFromPath(source);
-    return { source, name, start: launcher(source, options) };
+    return { source, name, start: launcher(source, options), checker: checkerOf(source, options) };
   });
 }
 

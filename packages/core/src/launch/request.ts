@@ -1,3 +1,4 @@
+import type { CheckerProfile } from '@opdiff/harness/checker';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 
 /** The name under which a page finds the user's bundled module. */
@@ -22,6 +23,8 @@ export interface DeviceRequest {
   readonly opModules?: readonly string[];
   /** The same for ops that the launching process holds as objects. */
   readonly outlines?: readonly OpOutline[];
+  /** Serve it on this checking adapter. Only a worker can. */
+  readonly checking?: CheckerProfile;
 }
 
 export interface StartOptions {

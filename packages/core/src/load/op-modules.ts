@@ -30,8 +30,8 @@ export async function loadSpecs(opModules: readonly string[] = []): Promise<OpSp
   return withSpecs(ALL_OPS, own);
 }
 
-export function startedBackends({ sessions }: SuiteContext): StartedBackend[] {
-  return sessions.map(({ backend: { source }, info: { name, ownOps } }) => ({ name, source, ownOps }));
+export function startedBackends({ sessions, checkedOnly = [] }: SuiteContext): StartedBackend[] {
+  return [...sessions, ...checkedOnly].map(({ backend: { source }, info: { name, ownOps } }) => ({ name, source, ownOps }));
 }
 
 /** Adds the ops that the run's backends bring. A backend is imported here only if it has said that it brings one. */

@@ -1,6 +1,7 @@
 import type { Ask, Tasks } from '@opdiff/backends/remote/tasks';
 import type { HeapGauge } from '@opdiff/contracts/meter/heap';
 import type { DeviceMeter } from '@opdiff/contracts/meter/meter';
+import type { CheckingDevice, WatchSettings } from '@opdiff/harness/checker';
 import type { ContractTask } from './contract-task.ts';
 import type { Started } from './start.ts';
 
@@ -13,6 +14,8 @@ export function tasksOf(starting: Promise<Started>, heapOf: (started: Started) =
       const heap = await heapOf(started);
       return runContractTask(task, started, heap, ask).finally(() => heap.stop?.());
     },
+
+    watch: async (next?: WatchSettings) => ((await starting).device as CheckingDevice).watch(next),
 
     /** Starts a count, or ends it and gives its dispatches. Between counts no meter slows the device. */
     async dispatches(step: 'start' | 'stop') {

@@ -44,10 +44,14 @@ async function startClient(request: DeviceRequest): Promise<Started> {
   return { device };
 }
 
-const request: DeviceRequest = JSON.parse(process.argv[2]);
-const starting = (isExecSource(request.source) ? startClient(request) : startDevice(NODE, request)).finally(
-  stopEsbuild,
-);
+async function start(request: DeviceRequest): Promise<Started> {
+  if (isExecSource(request.source)) return startClient(request);
+  if (request.checking === undefined) return startDevice(NODE, request);
+  const { startChecking } = await import('./checking.ts');
+  return startChecking(request.checking, (platform) => startDevice(platform, request));
+}
+
+const starting = start(JSON.parse(process.argv[2])).finally(stopEsbuild);
 const tasks = tasksOf(starting, async (started) => (await import('./node-heap.ts')).nodeHeap(started));
 
 // No top-level await: a user's module may import a chunk that this entry is part of.

@@ -5,7 +5,7 @@ import type { Collector, SuiteContext } from '@opdiff/harness/suite';
 import { resolveBackends } from '../launch/backends.ts';
 import { loadSpecs } from '../load/op-modules.ts';
 import { claimOp, type JobMessage, type JobRequest } from './jobs.ts';
-import { opSuite } from './ops.ts';
+import { opsOnRealDevices } from './ops.ts';
 import { runSuites } from './run.ts';
 
 const { sources, backendOptions, suiteOptions, opOptions, claims }: JobRequest = workerData;
@@ -27,7 +27,7 @@ async function takeOps(context: SuiteContext): Promise<void> {
     return claimOp(claims, step);
   };
   const specs = await loadSpecs(backendOptions.opModules);
-  await opSuite({ ...opOptions, specs }, { claim })({ ...context, absent: suiteOptions.absent });
+  await opsOnRealDevices({ ...opOptions, specs }, { claim })({ ...context, absent: suiteOptions.absent });
   handOver(context);
 }
 

@@ -3,7 +3,7 @@ import { BackendStopped, UsageError } from '@opdiff/harness/errors';
 import type { Collector, SuiteContext, SuiteSettings } from '@opdiff/harness/suite';
 import { builtFile } from '../built-files.ts';
 import type { BackendOptions } from '../launch/backends.ts';
-import { type OpOptions, opSuite } from './ops.ts';
+import { type OpOptions, opSuite, opsOnRealDevices, withSanitizer } from './ops.ts';
 import type { RunSuite } from './run.ts';
 
 /** More ops than any run has. */
@@ -60,8 +60,10 @@ export function parallelOpSuite(
   if (threads === 1) return opSuite({ ...opOptions, jobs: 1 });
   const claims = new Uint8Array(new SharedArrayBuffer(MAX_OPS));
   const shared = { ...opOptions, jobs: threads, fuzzSeconds: (opOptions.fuzzSeconds ?? 0) * threads };
-  const ownShare = opSuite(shared, { claim: (step) => claimOp(claims, step) });
-  return async (context) => {
+  const ownShare = opsOnRealDevices(shared, { claim: (step) => claimOp(claims, step) });
+  const onThreads: RunSuite = async (context) => {
+    // The other jobs would not know the ops that such a backend brings.
+    if (context.checkedOnly?.length) return ownShare(context);
     const { seed, level, shard, timeoutMs, repeatFlags, absent, sessions, signal } = context;
     const workerData: JobRequest = {
       sources: sessions.map(({ backend }) => backend.source),
@@ -81,4 +83,5 @@ export function parallelOpSuite(
       stop();
     }
   };
+  return withSanitizer(onThreads, opOptions);
 }

@@ -8,6 +8,7 @@ import { ALL_OPS } from '@opdiff/ops/index';
 import { startedBackends, withBackendsSpecs } from '../load/op-modules.ts';
 import { withProductThreads } from '../models/products/pool.ts';
 import type { RunSuite } from './run.ts';
+import { sanitized } from './sanitize.ts';
 import { checkSize, DEFAULT_MAX_BYTES } from './size-limit.ts';
 
 /** Plain data, but for `specs`, so that it can be sent to another job. */
@@ -61,8 +62,20 @@ export async function opSuiteOptions(options: OpOptions, context: SuiteContext):
   return { ...selected, randomCases, deterministic, fuzzMs: 1000 * fuzzSeconds, against, onFinding };
 }
 
+type Hooks = Pick<OpSuiteOptions, 'claim' | 'expectsErrors'>;
+
+/** Adds the checking adapter to a suite that runs these ops. */
+export function withSanitizer(suite: RunSuite, options: OpOptions): RunSuite {
+  return sanitized(suite, (context) => opSuiteOptions({ ...options, saveFailures: undefined }, context));
+}
+
 /** The op suite. An unknown op or a bad case id is a `UsageError`, thrown before any backend is needed if it can be. */
-export function opSuite(options: OpOptions, hooks: Pick<OpSuiteOptions, 'claim' | 'expectsErrors'> = {}): RunSuite {
+export function opSuite(options: OpOptions, hooks: Hooks = {}): RunSuite {
+  return withSanitizer(opsOnRealDevices(options, hooks), options);
+}
+
+/** The op suite without the checking adapter: one job's share of it. */
+export function opsOnRealDevices(options: OpOptions, hooks: Hooks = {}): RunSuite {
   if (!options.hasModules) selection(options);
   return async (context) => {
     const suiteOptions = { ...(await opSuiteOptions(options, context)), ...hooks };

@@ -91,7 +91,11 @@ export async function runSuites(options: SuiteOptions, suite: RunSuite): Promise
     const records = backends.map((backend, index) => recordOf(backend, attempts[index], options));
     checkNamesDiffer(records);
     const absent = records.filter((record) => record.absent !== undefined);
-    const context = newContext(options, sessions, absent);
+    const restate = (record: BackendRecord): void => {
+      records[records.findIndex(({ source }) => source === record.source)] = record;
+      checkNamesDiffer(records);
+    };
+    const context = newContext({ ...options, restate }, sessions, absent);
     try {
       if (!options.signal?.aborted) await untilAborted(() => suite(context), options.signal);
     } catch (error) {
