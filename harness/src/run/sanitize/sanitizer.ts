@@ -74,15 +74,16 @@ export class Sanitizer {
     const { source } = this.session.backend;
     const record = new CheckRecord(context, { op: spec.name, backend, kernel: info.name, source, order });
     const { real } = record;
-    // A stand-in is made of kernels that have their own checks. A kernel that crashes or hangs would do so again.
-    if (standIn || real.some(({ symptoms }) => symptoms?.some((each) => /crashed|hung/.test(each)))) return [];
-    if (real.length > 0 && real.every(({ status }) => status === 'error')) return [];
+    // A stand-in is made of kernels that have their own checks.
+    if (standIn) return [];
 
     const caseOf = (id: string): Case => parseCase(id, [spec]);
     const threw = new Set(real.filter(({ status }) => status === 'error').map((result) => result.case));
     const unitsOf = async (of: TestedKernel): Promise<Case[][]> =>
       options.cases ? options.cases.map((each) => (each.spec === spec ? [each] : [])) : planOf(of, context, options);
     const ran = real.filter((result) => result.status !== 'skip').map((result) => [caseOf(result.case)]);
+    // What throws, crashes or hangs would do so again.
+    if (threw.size > 0 && threw.size === ran.length) return [];
     // A shard has only a part of the results, and must pick from the same cases as the others.
     let units = context.shard && this.hasRealAdapter ? await unitsOf(kernel) : ran;
     const hasRealRun = units.length > 0 && (ran.length > 0 || (await kernel.supported(units.flat())).length > 0);
