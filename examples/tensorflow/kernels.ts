@@ -1,10 +1,31 @@
-// TensorFlow.js's kernels as opdiff ops. cpu.ts, wasm.ts and webgl.ts each choose a backend for them.
+// TensorFlow.js's kernels as opdiff ops. cpu.ts, wasm.ts, webgl.ts and webgpu.ts each choose a backend for them.
 import * as tf from '@tensorflow/tfjs-core';
 import { type Backend, defineBackend } from 'opdiff';
+
+type HostArray = Float32Array | Int32Array | Uint32Array;
+type Operand = HostArray | GPUBufferBinding;
+
+/** How operands become tensors, and results outputs. */
+export interface Memory {
+  readonly kind: 'host' | 'webgpu';
+  /** Runs before the library's backend starts. */
+  setup?(context: unknown): void;
+  load(operand: Operand, shape: number[], dtype: 'float32' | 'int32'): tf.Tensor;
+  store(output: Operand, result: tf.Tensor): void;
+}
+
+const HOST: Memory = {
+  kind: 'host',
+  // A copy: an operand is a view of memory that opdiff reuses.
+  load: (values: HostArray, shape, dtype) =>
+    tf.tensor(dtype === 'int32' ? new Int32Array(values) : new Float32Array(values), shape),
+  store: (output: HostArray, result) => output.set(result.dataSync()),
+};
 
 interface Subject {
   /** TensorFlow.js's name for the backend. */
   readonly backend: string;
+  readonly memory?: Memory;
   /** Sees each result before it is read. */
   readonly inspect?: (result: tf.Tensor) => void;
   /** The widest filter that its `depthwiseConv2d` takes. */
@@ -31,24 +52,25 @@ function toUnitInterval(signed: tf.Tensor): tf.Tensor {
   return tf.mul(tf.add(signed, 1), 0.5);
 }
 
-/** A tensor of a copy: an operand is a view of memory that opdiff reuses. */
-function tensor<Rank extends tf.Rank>(values: ArrayLike<number>, shape: tf.ShapeMap[Rank]): tf.Tensor<Rank> {
-  return tf.tensor<Rank>(new Float32Array(values), shape);
-}
+export function tensorflowOn({ backend, memory = HOST, inspect, maxTaps = Infinity }: Subject): Backend {
+  function tensor<Rank extends tf.Rank>(operand: Operand, shape: tf.ShapeMap[Rank]): tf.Tensor<Rank> {
+    return memory.load(operand, shape, 'float32') as tf.Tensor<Rank>;
+  }
 
-export function tensorflowOn({ backend, inspect, maxTaps = Infinity }: Subject): Backend {
   /** Copies a result to its output, and frees every tensor that was made on the way. */
-  function fill(output: { set(values: ArrayLike<number>): void }, compute: () => tf.Tensor): void {
+  function fill(output: Operand, compute: () => tf.Tensor): void {
     tf.tidy(() => {
       const result = compute();
       inspect?.(result);
-      output.set(result.dataSync());
+      memory.store(output, result);
     });
   }
 
   return defineBackend({
     name: `tfjs-${backend}`,
-    async setup(): Promise<void> {
+    kind: memory.kind,
+    async setup(context): Promise<void> {
+      memory.setup?.(context);
       // Turns off its advice to install the native backend.
       tf.enableProdMode();
       if (!(await tf.setBackend(backend))) throw new Error(`TensorFlow.js cannot start its ${backend} backend`);
@@ -66,8 +88,8 @@ export function tensorflowOn({ backend, inspect, maxTaps = Infinity }: Subject):
           return tf.transpose(tf.matMul(byGroup, tensor(w, [groups, rows, cols]), false, true), [1, 0, 2]);
         });
       },
-      embedding({ w, ids, y }, { rows, cols }): void {
-        fill(y, () => tf.gather(tensor(w, [rows, cols]), tf.tensor1d(new Int32Array(ids))));
+      embedding({ w, ids, y }, { tokens, rows, cols }): void {
+        fill(y, () => tf.gather(tensor(w, [rows, cols]), memory.load(ids, [tokens], 'int32')));
       },
       short_conv: {
         supports: ({ width }) =>
