@@ -63,6 +63,12 @@ const EXACT = [
     'u',
     `${calls('pack4x8unorm pack4x8snorm', 'f * 0.7')}; ${calls('pack2x16unorm pack2x16snorm', 'f.xy * 0.7')}`,
   ),
+  // With no parentheses, the parser decides.
+  ...forms(
+    'b',
+    '($b && $u % 2 == 0); ($b || $i * 2 - $i < $i + $i / 3 || $b); ($u + $u * 3 > $u && $u >> 3 != $u - 1)',
+  ),
+  ...forms('i', '($i - $i * $i / 5 + $i % 7 - $i); ($i ^ $i ^ -$i)'),
   ...forms('i', 'dot($I, $I); ($I).z; dot4I8Packed($u, $u)'),
   ...forms('U', 'unpack4xU8($u); ($U).wzxx; vec4($u, ($U).yz, 1); ($u - $U)'),
   ...forms('I', 'unpack4xI8($u); vec4i($i)'),

@@ -21,7 +21,9 @@ export class Memory {
     const all = ArrayBuffer.isView(data)
       ? new Uint8Array(data.buffer, data.byteOffset, data.byteLength)
       : new Uint8Array(data);
-    this.range(buffer, offset).set(all.subarray(start * unit, count === undefined ? undefined : (start + count) * unit));
+    this.range(buffer, offset).set(
+      all.subarray(start * unit, count === undefined ? undefined : (start + count) * unit),
+    );
   }
 
   private follow(buffer: GPUBuffer, mappedAtCreation: boolean): void {

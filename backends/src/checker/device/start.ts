@@ -38,6 +38,9 @@ export class CheckingAdapter {
       for (const feature of watcher.askedFeatures) if (!asked.includes(feature)) watcher.askedFeatures.delete(feature);
     };
     const device = await createWebGpuDevice(module, await this.open(features), { beforeSetup: forgetOwnQuestions });
-    return Object.assign(device, { watch: async (next) => watcher.next(next, features) } as Pick<CheckingDevice, 'watch'>);
+    return Object.assign(device, { watch: async (next) => watcher.next(next, features) } as Pick<
+      CheckingDevice,
+      'watch'
+    >);
   }
 }

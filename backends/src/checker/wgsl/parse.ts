@@ -13,6 +13,7 @@ import {
   typeOfDecl,
 } from 'wesl/core';
 import { NotCovered } from '../run/watch.ts';
+import { regroup } from './tree.ts';
 
 export interface ParsedShader {
   readonly declarations: readonly AbstractElem[];
@@ -87,6 +88,7 @@ export function parseShader(code: string, constants: Readonly<Record<string, num
     const { line, text } = lineAt(error.start);
     throw new NotCovered(`line ${line} \`${text}\` does not parse: ${error.message}`);
   }
+  regroup(rootAst.moduleElem);
   const { bindings } = bindIdents({ rootAst, resolver: new RecordResolver({}), accumulateUnbound: true });
   const declarations = rootAst.moduleElem.decls;
   const context = { bindings };

@@ -24,14 +24,11 @@ import type { Body } from './body.ts';
 import { callValue, referenceOf, valueFor } from './expression.ts';
 import { binary, kindOf } from './operators.ts';
 import { countOf, load, placeOf, store } from './places.ts';
+import { childrenOf } from './tree.ts';
 import { scalarIn } from './types.ts';
 
 /** A larger `var` is kept in an array. */
 const MAX_NUMBERS_IN_VARIABLES = 16;
-const CHILDREN =
-  'body else init update continuing clauses lhs rhs target call arguments expression base access left right condition value selector breakIf'.split(
-    ' ',
-  );
 
 /** The variables whose address is taken, or whose index is computed: they need an array. */
 function addressedIn(
@@ -45,8 +42,7 @@ function addressedIn(
     while ('base' in root || 'expression' in root) root = 'base' in root ? root.base : root.expression;
     if (root.kind === 'ref') found.add(refDecl(root.ident, context.bindings));
   }
-  for (const child of CHILDREN.flatMap((key) => Reflect.get(node, key) ?? []))
-    if (typeof child === 'object') addressedIn(child, context, found);
+  for (const child of childrenOf(node)) addressedIn(child, context, found);
   return found;
 }
 

@@ -60,12 +60,14 @@ function wordAt(slot: Slot): string {
   return `select(${words}[index / 2].x, ${words}[index / 2].y, (index & 1) == 1)`;
 }
 
-function quadBody({ name, dtype, storage, wide, nativeF16 }: Slot): string {
+function quadBody({ name, dtype, storage, wide, nativeF16, writable }: Slot): string {
   if (nativeF16) return `return vec4f(${storage}_words[(row_start + column) / 4]);`;
   if (wide) return `return quad_from_${dtype}(${storage}_words[(row_start + column) / 4]);`;
+  // What lies past the row's end may be another invocation's to write.
+  const steps = writable ? 'min(vec4u(0, 1, 2, 3), vec4u(columns - 1 - column))' : 'vec4u(0, 1, 2, 3)';
   return /* wgsl */ `
-    let at = row_start + column;
-    let quad = vec4f(load_${name}(at), load_${name}(at + 1), load_${name}(at + 2), load_${name}(at + 3));
+    let at = row_start + column + ${steps};
+    let quad = vec4f(load_${name}(at.x), load_${name}(at.y), load_${name}(at.z), load_${name}(at.w));
     return select(vec4f(), quad, column + vec4u(0, 1, 2, 3) < vec4u(columns));`;
 }
 
