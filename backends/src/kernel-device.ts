@@ -70,7 +70,7 @@ export abstract class KernelDevice<Operand, Context, Buffer extends DeviceBuffer
 
   constructor(
     module: BackendModule<Operand, Context, never>,
-    facts: Pick<DeviceInfo, 'kind' | 'adapter' | 'software'>,
+    facts: Pick<DeviceInfo, 'kind' | 'adapter' | 'software' | 'adapterFlags' | 'subgroupSizes'>,
   ) {
     this.kernels = new KernelTable(module);
     this.queue = new CommandQueue(module.name);

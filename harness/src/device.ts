@@ -1,6 +1,7 @@
 import type { DType } from './dtype.ts';
 import type { Params, ParamValue } from './params.ts';
 import type { Arithmetic, Precision } from './precision.ts';
+import type { Flags } from './shell.ts';
 
 export type BufferId = number;
 export type ProgramId = number;
@@ -64,6 +65,10 @@ export interface DeviceInfo {
   readonly name: string;
   readonly kind: BackendKind;
   readonly adapter: string;
+  /** The flags with which a repeat command gets this adapter. */
+  readonly adapterFlags?: Flags;
+  /** The least and the most invocations in a subgroup of its adapter. */
+  readonly subgroupSizes?: readonly number[];
   /** A GPU API emulated on the processor. */
   readonly software: boolean;
   /** Of kind `host`, but its kernels say that they run on a GPU. */

@@ -88,11 +88,12 @@ export class Recorder {
 
   /** The shell command that shows a failure again. `flags` pick its case. */
   repeat(flags: Flags): string {
-    const { suite, model, flags: own } = this.tested;
-    const { seed, timeoutMs: timeout, repeatFlags } = this.context;
+    const { suite, backend, model, flags: own } = this.tested;
+    const { seed, timeoutMs: timeout, repeatFlags, sessions } = this.context;
+    const adapterFlags = sessions.find(({ info }) => info.name === backend)?.info.adapterFlags;
     // A path that starts with a dash would be read as a flag.
     const argument = model === undefined ? [] : [model.replace(/^-/, './-')];
-    const words = flagWords({ ...own, ...repeatFlags, timeout, seed, ...flags });
+    const words = flagWords({ ...own, ...adapterFlags, ...repeatFlags, timeout, seed, ...flags });
     return shellCommand(['opdiff', SUITES[suite].command, ...argument, ...words]);
   }
 }

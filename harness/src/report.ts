@@ -143,6 +143,8 @@ export interface BackendRecord {
   readonly kind?: BackendKind;
   readonly adapter?: string;
   readonly software?: boolean;
+  /** The least and the most invocations in a subgroup of its adapter. */
+  readonly subgroupSizes?: readonly number[];
   /** The users' ops that it has kernels for. One with a built-in op's name is not that op. */
   readonly ownOps?: readonly string[];
   /** Why it could not start. */

@@ -65,8 +65,10 @@ function mergeBackends(records: readonly BackendRecord[]): BackendRecord[] {
   return groupsOf(records, ({ source }) => source).map((same) => {
     const started = same.find(({ absent }) => absent === undefined);
     const adapters = distinct(same.flatMap(({ adapter }) => adapter ?? []));
+    const sizes = same.flatMap(({ subgroupSizes = [] }) => subgroupSizes);
     return {
       ...(started ?? same[0]),
+      ...(sizes.length > 0 && { subgroupSizes: [Math.min(...sizes), Math.max(...sizes)] }),
       ...(adapters.length > 1 && { adapter: adapters.join(' / '), software: same.some(({ software }) => software) }),
       absent: same.find(({ absent }) => absent !== undefined)?.absent,
       broken: same.find(({ broken }) => broken)?.broken,

@@ -33,10 +33,12 @@ export function formatError(error: number): string {
   return error === 0 ? '0' : error.toExponential(1).replace('+', '');
 }
 
-export function describeBackend({ adapter, software, kind, absent, broken, required }: BackendRecord): string {
+export function describeBackend(backend: BackendRecord): string {
+  const { adapter, software, subgroupSizes, kind, absent, broken, required } = backend;
   if (broken) return `broken: ${absent}`;
   if (absent !== undefined) return `absent${required ? ', and required' : ''}: ${absent}`;
-  return `${adapter ?? kind ?? ''}${software ? ' (software)' : ''}`;
+  const subgroups = subgroupSizes ? `, subgroup size ${[...new Set(subgroupSizes)].join(' to ')}` : '';
+  return `${adapter ?? kind ?? ''}${software ? ' (software)' : ''}${subgroups}`;
 }
 
 /** Why the absence of this backend fails a run. */

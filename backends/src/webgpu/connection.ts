@@ -1,4 +1,6 @@
+import type { DeviceInfo } from '@opdiff/harness/device';
 import { BackendAbsent } from '@opdiff/harness/errors';
+import type { Flags } from '@opdiff/harness/shell';
 import { ErrorLog } from './error-log.ts';
 import { Widener } from './widener.ts';
 
@@ -23,6 +25,24 @@ export function isSoftware({ info }: GPUAdapter): boolean {
 export function adapterName({ info }: GPUAdapter): string {
   const device = info.device.replaceAll('-', ' ').trim() || `${info.vendor} ${info.architecture}`.trim();
   return info.description === '' ? device : `${device} (${info.description})`;
+}
+
+/** For each `GPU` that opdiff chose among drivers, the flags that choose it again. */
+export const ADAPTER_FLAGS = new WeakMap<GPU, Flags>();
+
+/** What reports say of the adapter. */
+export function adapterFacts({
+  gpu,
+  adapter,
+}: Connection): Pick<DeviceInfo, 'adapter' | 'software' | 'adapterFlags' | 'subgroupSizes'> {
+  const { subgroupMinSize: least, subgroupMaxSize: most } = adapter.info;
+  return {
+    adapter: adapterName(adapter),
+    software: isSoftware(adapter),
+    adapterFlags: ADAPTER_FLAGS.get(gpu),
+    // Without the feature, WebGPU gives 4 and 128 whatever the hardware is.
+    subgroupSizes: least && most && adapter.features.has('subgroups') ? [least, most] : undefined,
+  };
 }
 
 function limitsOf({ limits }: GPUAdapter): Record<string, number> {

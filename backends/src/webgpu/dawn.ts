@@ -2,8 +2,9 @@ import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
 import { BackendAbsent, messageOf } from '@opdiff/harness/errors';
 import { cached } from '@opdiff/harness/helpers';
+import { flagsFor, isWanted, settingsOfWanted, shortName, wantedAdapter } from './adapter-choice.ts';
 import { loadFailureAdvice, noAdapterAdvice, noFeatureAdvice } from './advice.ts';
-import { isSoftware, requestAdapter } from './connection.ts';
+import { ADAPTER_FLAGS, isSoftware, requestAdapter } from './connection.ts';
 import { DRIVER_VARIABLES, mayHaveGpu, softwareDrivers } from './drivers.ts';
 import { installNavigatorGpu } from './navigator.ts';
 
@@ -95,7 +96,7 @@ function userDrivers(): string | undefined {
 /** Without a manifest, the loader takes the user's drivers, or else the system's hardware drivers. */
 function instanceOn(manifest: string | undefined): Promise<Instance> {
   // Mesa's device-selection layer prints errors without a desktop, and loads libraries that clash with lavapipe's.
-  const settings: Record<string, string> = { XDG_RUNTIME_DIR: tmpdir(), NODEVICE_SELECT: '1' };
+  const settings: Record<string, string> = { XDG_RUNTIME_DIR: tmpdir(), NODEVICE_SELECT: '1', ...settingsOfWanted() };
   if (manifest !== undefined) settings.VK_ICD_FILENAMES = manifest;
   else if (userDrivers() === undefined) settings.VK_LOADER_DRIVERS_DISABLE = '*lvp*';
   const create = async (): Promise<Instance> => {
@@ -119,13 +120,20 @@ async function findGpu(features: readonly string[]): Promise<GPU> {
   const system = mayHaveGpu() ? [undefined] : [];
   const candidates = userDrivers() === undefined ? [...system, ...softwareDrivers()] : [undefined];
   const lacking: GPUAdapter[] = [];
+  const others: string[] = [];
   for (const manifest of candidates) {
     const { gpu, adapter } = await instanceOn(manifest);
     if (adapter === null) continue;
-    if (features.every((feature) => adapter.features.has(feature))) return gpu;
-    lacking.push(adapter);
+    ADAPTER_FLAGS.set(gpu, flagsFor(adapter));
+    if (!isWanted(adapter)) others.push(shortName(adapter));
+    else if (features.every((feature) => adapter.features.has(feature))) return gpu;
+    else lacking.push(adapter);
   }
-  throw absence(lacking, features);
+  if (lacking.length > 0 || others.length === 0) throw absence(lacking, features);
+  const found = [...new Set(others)].join(', ');
+  throw new BackendAbsent(
+    `no WebGPU adapter is named ${wantedAdapter()}. Leave out --adapter, or name one of: ${found}`,
+  );
 }
 
 /** The real GPU if there is one with these features, else a software driver that has them. */

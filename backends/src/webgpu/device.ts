@@ -4,7 +4,7 @@ import type { Params } from '@opdiff/harness/params';
 import { KernelDevice } from '../kernel-device.ts';
 import type { GpuBuffer } from './buffers.ts';
 import { isBuiltin } from './builtin.ts';
-import { adapterName, isSoftware } from './connection.ts';
+import { adapterFacts, adapterName } from './connection.ts';
 import { sizeProblem } from './limits.ts';
 import { createMachine, type GpuState, type MachineOptions } from './machine.ts';
 import type { WebGpuContext, WebGpuModule } from './module.ts';
@@ -26,7 +26,7 @@ export class WebGpuDevice extends KernelDevice<GpuOperand, WebGpuContext, GpuBuf
 
   constructor(module: WebGpuModule, machine: GpuState) {
     const { adapter, device } = machine;
-    super(module, { kind: 'webgpu', adapter: adapterName(adapter), software: isSoftware(adapter) });
+    super(module, { kind: 'webgpu', ...adapterFacts(machine) });
     this.machine = machine;
     this.tearDown = (): unknown => (this.setupFailure ? undefined : module.teardown?.({ adapter, device }));
   }

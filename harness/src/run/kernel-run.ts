@@ -56,7 +56,7 @@ export class KernelRun {
     this.options = options;
     this.store = store;
     this.trialOptions = { timeoutMs: context.timeoutMs, deterministic: options.deterministic };
-    const flags = { backend: kernel.session.backend.source };
+    const flags = { backend: kernel.session.backend.source, kernel: kernel.info.name };
     this.recorder = new Recorder(context, { suite: 'op', backend: kernel.backend, kernel: kernel.info.name, flags });
   }
 

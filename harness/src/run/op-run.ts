@@ -12,6 +12,7 @@ import { Lookahead } from '../trial/lookahead.ts';
 import { Comparison } from './against.ts';
 import { type CaseRun, KernelRun } from './kernel-run.ts';
 import type { OpSuiteOptions } from './options.ts';
+import { isPicked } from './pick-kernel.ts';
 
 const FUZZ_BATCH = 16;
 
@@ -51,9 +52,11 @@ export class OpRun {
       TestedKernel.allOf(session, spec).map((kernel) => new KernelRun(kernel, context, options, this.store));
     const peer = options.against && runsOf(options.against)[0];
     const peerRuns = new Map<string, CaseRun>();
+    const pickedRunsOf = (session: Session): KernelRun[] =>
+      runsOf(session).filter((run) => isPicked(run.kernel, options));
     this.peer = peer;
     this.runners = context.sessions.flatMap((session, backendRank) =>
-      (session === options.against ? [] : runsOf(session)).map((run, kernelRank) => ({
+      (session === options.against ? [] : pickedRunsOf(session)).map((run, kernelRank) => ({
         run,
         comparison: peer && new Comparison(run, peer, peerRuns),
         rank: [backendRank, kernelRank],

@@ -8,6 +8,8 @@ export interface OpSuiteOptions {
   readonly specs: readonly OpSpec[];
   /** Run just these, in order, instead of each op's plan. */
   readonly cases?: readonly Case[];
+  /** Run only the kernels of this name. */
+  readonly kernel?: string;
   /** For each op and kernel. Default: 12, or 60 at the full level. */
   readonly randomCases?: number;
   /** Leave out the planned cases of more work than this. Only opdiff's scoring of itself does. */

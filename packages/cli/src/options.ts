@@ -1,6 +1,7 @@
 import { LEVELS, type Level, type Shard } from '@opdiff/core/commands/front';
 import type { CommandFiles } from '@opdiff/core/commands/reporting';
 import type { Command } from 'commander';
+import { addAdapterOptions } from './adapter-flags.ts';
 import { milliseconds, oneOf, repeatable, seed, shard } from './parsers.ts';
 
 export interface BackendFlags {
@@ -53,7 +54,7 @@ export function addReportOptions(command: Command): Command {
 }
 
 export function addBackendOptions(command: Command): Command {
-  return command
+  return addAdapterOptions(command)
     .option(
       '--backend <backend>',
       'cpu, webgpu, webgl, the path of a module, or exec:COMMAND; repeatable (default: the three built in)',

@@ -56,8 +56,9 @@ export async function publishReport(report: Report, paths: ReportPaths): Promise
 }
 
 /** The whole of a command that runs one suite, down to its exit status. */
-export async function runSuiteCommand(flags: SuiteFlags, loadSuite: LoadSuite): Promise<void> {
+export async function runSuiteCommand(flags: SuiteFlags, loadSuite: LoadSuite): Promise<Report> {
   const report = await collectReport(flags, loadSuite);
   await publishReport(report, flags);
   process.exitCode = exitStatus(report);
+  return report;
 }

@@ -23,8 +23,14 @@ function failure(text: string, cause?: Error): Error {
   return error;
 }
 
+function literal(text: string): string {
+  return text.replace(/[.*+?^${}()|[\]\\]/g, '\\$&');
+}
+
 function vitestCommand({ task }: TestContext): string {
-  const pattern = `${task.name.replace(/[.*+?^${}()|[\]\\]/g, '\\$&')}$`;
+  // A named kernel's tests are under `op (name)`.
+  const group = task.suite?.name.endsWith(')') ? `${literal(task.suite.name)}.*` : '';
+  const pattern = `${group}${literal(task.name)}$`;
   return shellCommand(['vitest', 'run', relative('.', task.file.filepath), '-t', pattern]);
 }
 

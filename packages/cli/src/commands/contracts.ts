@@ -30,11 +30,11 @@ function addBudget(text: string, earlier: Budgets = {}): Budgets {
   return { ...earlier, [contract]: { ...earlier[contract], [counter]: Number(most) } };
 }
 
-function run(model: string | undefined, flags: ContractFlags): Promise<void> {
+async function run(model: string | undefined, flags: ContractFlags): Promise<void> {
   const { backend, engine: engines, contract: contracts, budget: budgets, wType: weightFormat, fill } = flags;
   const options = { models: model === undefined ? [] : [model], contracts, budgets, engines, weightFormat, fill };
   const sources = engines ? [...(backend ?? []), ...engines] : backend;
-  return runSuiteCommand({ ...flags, backend: sources, models: [model] }, async () =>
+  await runSuiteCommand({ ...flags, backend: sources, models: [model] }, async () =>
     (await import('@opdiff/core/suites/contracts')).contractSuite(options),
   );
 }

@@ -74,12 +74,13 @@ async function run(model: string | undefined, flags: ModelFlags): Promise<void> 
     await writeFiles(model, options, flags);
   }
   if (model !== undefined && compare !== undefined) {
-    return runSuiteCommand({ ...settings, backend: [] }, async () =>
+    await runSuiteCommand({ ...settings, backend: [] }, async () =>
       (await import('@opdiff/core/suites/model')).compareSuite({ ...options, model, compare, precision }),
     );
+    return;
   }
   if ((save ?? dump) !== undefined && flags.backend === undefined) return;
-  return runSuiteCommand(settings, async () =>
+  await runSuiteCommand(settings, async () =>
     (await import('@opdiff/core/suites/model')).modelSuite({ ...options, models: model === undefined ? [] : [model] }),
   );
 }

@@ -1,5 +1,5 @@
 import { availableParallelism } from 'node:os';
-import { removeDrafts } from '@opdiff/core/commands/front';
+import { type Report, removeDrafts } from '@opdiff/core/commands/front';
 import { BUILT_IN_BACKENDS } from '@opdiff/core/launch/backends';
 import type { OpOptions } from '@opdiff/core/suites/ops';
 import type { Command } from 'commander';
@@ -7,17 +7,18 @@ import { addSuiteOptions, type SuiteFlags } from '../options.ts';
 import { byteCount, repeatable, seconds, wholeNumber } from '../parsers.ts';
 import { runSuiteCommand } from '../suite-command.ts';
 
-interface RunFlags extends SuiteFlags, Pick<OpOptions, 'against' | 'deterministic' | 'maxBytes'> {
+interface RunFlags extends SuiteFlags, Pick<OpOptions, 'kernel' | 'against' | 'deterministic' | 'maxBytes'> {
   readonly case?: readonly string[];
   readonly cases?: number;
   readonly fuzz?: number;
   readonly jobs?: number | true;
+  readonly watch?: boolean;
 }
 
-function run(ops: readonly string[], flags: RunFlags): Promise<void> {
+function runOnce(ops: readonly string[], flags: RunFlags): Promise<Report> {
   const { backend = BUILT_IN_BACKENDS, against, deterministic, saveFailures, maxBytes } = flags;
   const sources = against === undefined ? backend : [...backend.filter((source) => source !== against), against];
-  const selection = { ops, cases: flags.case, randomCases: flags.cases, fuzzSeconds: flags.fuzz };
+  const selection = { ops, kernel: flags.kernel, cases: flags.case, randomCases: flags.cases, fuzzSeconds: flags.fuzz };
   const jobs = flags.jobs === true ? availableParallelism() : (flags.jobs ?? 1);
   return runSuiteCommand({ ...flags, backend: sources }, async (backends) => {
     const options = { ...selection, ...(await backends.knownOps()), against, deterministic, saveFailures, maxBytes };
@@ -27,11 +28,18 @@ function run(ops: readonly string[], flags: RunFlags): Promise<void> {
   });
 }
 
+async function run(ops: readonly string[], flags: RunFlags): Promise<void> {
+  if (flags.watch) await (await import('../watch.ts')).watch(flags, (changed) => runOnce(ops, changed));
+  else await runOnce(ops, flags);
+}
+
 export function register(program: Command): void {
   const command = program
     .command('run')
     .description('check kernels, op by op, against the reference')
     .argument('[op...]', 'the ops to check (default: all)')
+    .option('--kernel <name>', 'run only the kernel of this name')
+    .option('--watch', 'run again when a module or a file that it read changes, failing cases first')
     .option('--case <id>', 'run this case, such as matvec:rows=3,cols=65; repeatable, in order', repeatable)
     .option('--cases <n>', 'the number of random cases for each op and kernel', wholeNumber(0, 10_000_000))
     .option('--against <backend>', 'compare the other backends with this one directly')

@@ -25,6 +25,7 @@ const shard: Rule = (value, place) => {
 const CASE_RULES: Rules<CaseOptions> = {
   // An empty list would mean "all" to the suite, and "none" to its reader.
   ops: listOf(TEXT, 'a list of one or more op names'),
+  kernel: TEXT,
   cases: (value, place) => (typeof value === 'number' ? wholeNumber(0) : CASE_IDS)(value, place),
   specs: listOf(ANYTHING, 'a list of op specs or module paths', 0),
   seed: wholeNumber(0),

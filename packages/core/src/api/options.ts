@@ -12,6 +12,8 @@ export type BackendSource = string | URL | BackendDefinition;
 export interface CaseOptions {
   /** Default: all. */
   readonly ops?: readonly string[];
+  /** Runs only the kernel of this name. One without a name goes by its op's. Default: all. */
+  readonly kernel?: string;
   /** The ids of the cases to run, in order; or the number of random cases for each kernel. Default: 12, or 60. */
   readonly cases?: readonly string[] | number;
   /** Ops of your own: spec classes or instances, or the paths of modules that export them. */

@@ -77,6 +77,6 @@ export async function prepare(sources: readonly BackendSource[], options: CaseOp
   const hasModules = sources.some((source) => !isModuleObject(source) && isModuleSource(textOf(source)));
   return {
     suiteOptions: { backends, require, seed, level, shard, timeoutMs: timeout, repeatFlags },
-    opOptions: { ...chosen, ops, specs, hasModules, deterministic, saveFailures },
+    opOptions: { ...chosen, ops, kernel: options.kernel, specs, hasModules, deterministic, saveFailures },
   };
 }

@@ -27,7 +27,7 @@ export interface CommandFiles extends ReportPaths {
   readonly inputs?: readonly (string | undefined)[];
 }
 
-function filesOfBackend(source: string): string[] {
+export function filesOfBackend(source: string): string[] {
   if (!isExecSource(source)) return BUILT_IN_BACKENDS.includes(source) ? [] : [source];
   return [...commandOf(source).matchAll(SHELL_WORD)].map(([word, double, single]) => double ?? single ?? word);
 }

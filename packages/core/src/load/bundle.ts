@@ -5,6 +5,7 @@ import { UsageError } from '@opdiff/harness/errors';
 import type { BuildFailure, BuildOptions, BuildResult, Message } from 'esbuild';
 import { requireFile } from './module-file.ts';
 import { installedPackages, ownLocation, rawText, runningOpdiff } from './plugins.ts';
+import { LOG_IMPORTS } from './read-log.ts';
 
 export type BundleTarget = 'node' | 'browser';
 
@@ -25,7 +26,7 @@ export async function stopEsbuild(): Promise<void> {
 }
 
 function platformOptions(platform: BundleTarget, file: string): BuildOptions {
-  if (platform === 'browser') return { platform, plugins: [rawText, runningOpdiff, ownLocation] };
+  if (platform === 'browser') return { platform, plugins: [...LOG_IMPORTS, rawText, runningOpdiff, ownLocation] };
   const requireFromFile = `process.getBuiltinModule('module').createRequire(${JSON.stringify(file)})`;
   return {
     platform,
@@ -33,7 +34,7 @@ function platformOptions(platform: BundleTarget, file: string): BuildOptions {
     // Without this esbuild prefers a package's entry for bundlers, which Node may be unable to load.
     conditions: [],
     banner: { js: `const require = ${requireFromFile};` },
-    plugins: [rawText, runningOpdiff, installedPackages, ownLocation],
+    plugins: [...LOG_IMPORTS, rawText, runningOpdiff, installedPackages, ownLocation],
   };
 }
 

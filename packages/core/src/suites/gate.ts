@@ -1,4 +1,5 @@
 import { SUITES } from '@opdiff/ci/gate/expectations';
+import { UsageError } from '@opdiff/harness/errors';
 import type { Suite } from '@opdiff/harness/report';
 import type { Scope } from '@opdiff/reports/gated';
 import { isModuleSource } from '../launch/backends.ts';
@@ -15,14 +16,17 @@ export interface Narrowing {
   readonly backend?: readonly string[];
   readonly suite?: readonly Suite[];
   readonly ops?: readonly string[];
+  readonly kernel?: string;
   readonly checkpoint?: readonly string[];
 }
 
-function askedFor({ suite, ops }: Narrowing): readonly Suite[] | undefined {
-  return suite ?? (ops && ['op']);
+function askedFor({ suite, ops, kernel }: Narrowing): readonly Suite[] | undefined {
+  return suite ?? ((ops ?? kernel) === undefined ? undefined : ['op']);
 }
 
-export function scopeOf({ config }: Project, narrowing: Narrowing): Scope {
+/** Under `--kernel` there is none: like a shard, the run has only some of an op's results. */
+export function scopeOf({ config }: Project, narrowing: Narrowing): Scope | undefined {
+  if (narrowing.kernel !== undefined) return undefined;
   const isWhole = (suite: Suite): boolean => (suite === 'op' ? narrowing.ops : narrowing.checkpoint) === undefined;
   return {
     allBackends: config.backends !== undefined && narrowing.backend === undefined,
@@ -38,10 +42,19 @@ export async function gateSuite(
   fill?: boolean,
 ): Promise<RunSuite> {
   const names = askedFor(narrowing) ?? config.suites ?? SUITES;
+  if (narrowing.kernel !== undefined && names.some((name) => name !== 'op')) {
+    throw new UsageError('--kernel applies only to the op suite: leave out --suite');
+  }
   const suites: RunSuite[] = [];
   if (names.includes('op')) {
     const hasModules = (narrowing.backend ?? config.backends)?.some(isModuleSource);
-    const options = { ops: narrowing.ops ?? config.ops, randomCases: config.cases, specs, hasModules };
+    const options = {
+      ops: narrowing.ops ?? config.ops,
+      kernel: narrowing.kernel,
+      randomCases: config.cases,
+      specs,
+      hasModules,
+    };
     suites.push(opSuite(options, { expectsErrors: (backend, op) => gatekeeper.expectsErrors(backend, op) }));
   }
   const models = narrowing.checkpoint ?? config.checkpoints;

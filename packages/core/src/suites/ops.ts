@@ -3,6 +3,7 @@ import { UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { runOpSuite } from '@opdiff/harness/run/op-suite';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
+import { narrowToKernel } from '@opdiff/harness/run/pick-kernel';
 import type { SuiteContext } from '@opdiff/harness/suite';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { startedBackends, withBackendsSpecs } from '../load/op-modules.ts';
@@ -11,7 +12,7 @@ import type { RunSuite } from './run.ts';
 import { checkSize, DEFAULT_MAX_BYTES } from './size-limit.ts';
 
 /** Plain data, but for `specs`, so that it can be sent to another job. */
-export interface OpOptions extends Pick<OpSuiteOptions, 'randomCases' | 'deterministic'> {
+export interface OpOptions extends Pick<OpSuiteOptions, 'randomCases' | 'deterministic' | 'kernel'> {
   /** Default: all. */
   readonly ops?: readonly string[];
   /** Case ids, to run in order instead of the ops' own cases. */
@@ -48,7 +49,7 @@ export function selection(options: OpOptions): Pick<OpSuiteOptions, 'specs' | 'c
 export async function opSuiteOptions(options: OpOptions, context: SuiteContext): Promise<OpSuiteOptions> {
   const { randomCases, deterministic, fuzzSeconds = 0, saveFailures } = options;
   const specs = await withBackendsSpecs(options.specs ?? ALL_OPS, startedBackends(context));
-  const selected = selection({ ...options, specs });
+  const selected = narrowToKernel({ ...selection({ ...options, specs }), kernel: options.kernel }, context);
   const against = context.sessions.find(({ backend }) => backend.source === options.against);
   if (against !== undefined && context.sessions.length + context.absent.length === 1) {
     throw new UsageError(`--against ${options.against} needs another backend to compare with it: add --backend.`);

@@ -29,8 +29,8 @@ function recordOf({ source, name }: Backend, opened: unknown, { require }: Suite
   if (opened instanceof BackendBroken) return { name, source, absent: opened.message, broken: true, required: true };
   if (opened instanceof BackendAbsent) return { name, source, absent: opened.message, required };
   if (!(opened instanceof Session)) throw opened;
-  const { kind, adapter, software, ownOps } = opened.info;
-  return { name: opened.info.name, source, kind, adapter, software, ownOps, required };
+  const { kind, adapter, software, subgroupSizes, ownOps } = opened.info;
+  return { name: opened.info.name, source, kind, adapter, software, subgroupSizes, ownOps, required };
 }
 
 function checkNamesDiffer(records: readonly BackendRecord[]): void {

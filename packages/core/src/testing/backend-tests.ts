@@ -1,6 +1,7 @@
 import type { Backend } from '@opdiff/harness/device';
 import { BackendAbsent, BackendBroken } from '@opdiff/harness/errors';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
+import { isPicked } from '@opdiff/harness/run/pick-kernel';
 import { Session } from '@opdiff/harness/session';
 import { newContext, type SuiteContext } from '@opdiff/harness/suite';
 import { TestedKernel } from '@opdiff/harness/trial/kernel';
@@ -44,7 +45,7 @@ async function planGroups(session: Session, context: SuiteContext, options: OpSu
     const kernels = TestedKernel.allOf(session, spec);
     if (kernels.length === 0)
       groups.push({ title: spec.name, tests: [skippedTest('all cases', TestedKernel.whyNone(session, spec))] });
-    for (const kernel of kernels) {
+    for (const kernel of kernels.filter((each) => isPicked(each, options))) {
       const title = kernel.info.name === undefined ? spec.name : `${spec.name} (${kernel.info.name})`;
       groups.push({ title, tests: await planTests(kernel, step, context, options) });
     }

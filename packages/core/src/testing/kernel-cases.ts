@@ -1,4 +1,5 @@
 import type { Case } from '@opdiff/harness/case';
+import { cached } from '@opdiff/harness/helpers';
 import { describeGaps, describeIdleConventions, whyUnchecked } from '@opdiff/harness/plan/coverage';
 import { CasePlan } from '@opdiff/harness/plan/plan';
 import type { Finding, Result } from '@opdiff/harness/report';
@@ -9,7 +10,7 @@ import { CaseStore } from '@opdiff/harness/trial/case-store';
 import type { TestedKernel } from '@opdiff/harness/trial/kernel';
 import { findingFacts, findingTitle } from '@opdiff/reports/words';
 
-/** What came of one test. A failure's text tells its whole finding. */
+/** What came of one test. The first failure of each finding tells all of it, and has the repeat command. */
 export type Verdict =
   | { readonly status: 'pass' }
   | { readonly status: 'skip'; readonly text: string }
@@ -42,6 +43,8 @@ class KernelCases {
   private readonly kernelRun: KernelRun;
   private readonly findings: Finding[] = [];
   private readonly results = new Map<number, Result>();
+  /** The case whose test tells each finding. */
+  private readonly tellers = new Map<Finding, string>();
   private explaining: Promise<void> | undefined;
 
   constructor(kernel: TestedKernel, cases: readonly Case[], context: SuiteContext, options: OpSuiteOptions) {
@@ -58,6 +61,11 @@ class KernelCases {
     await this.explaining;
     const finding = this.findings.find(({ cases }) => cases.includes(result.case));
     const { reason = '' } = result;
+    const teller = finding && cached(this.tellers, finding, () => result.case);
+    // Test runners print equal errors once, so this text has nothing of its own case.
+    if (teller !== undefined && teller !== result.case) {
+      return { status: 'fail', reason, text: `the same bug as in the test ${teller}`, repeat: undefined };
+    }
     return { status: 'fail', reason, text: describeFailure(reason, finding), repeat: finding?.repeat ?? result.repeat };
   }
 
