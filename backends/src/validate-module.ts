@@ -68,6 +68,8 @@ function kernelsRule(spec: OpSpec, declarations: Rules): Rule {
     if (kernels.length === 0) throw place.error('lists no kernel');
     for (const kernel of kernels) {
       if (isRecord(kernel)) fields(rules, { others: 'with _' })(kernel, place);
+      // A kernel from `wgsl()` goes by the names of its op's operands and axes.
+      if (isRecord(kernel) && typeof kernel._forOp === 'function') kernel._forOp(spec);
       if (isRecord(kernel) && kernel.run !== undefined) continue;
       throw place.error('must be a function, an object with run(), or an array of such objects');
     }

@@ -1,4 +1,8 @@
-import { softmaxBackend } from './softmax-backend.ts';
+import { defineBackend, wgsl } from 'opdiff';
 import code from './softmax-buggy.wgsl';
 
-export default softmaxBackend('wgsl-buggy', code);
+export default defineBackend({
+  name: 'wgsl-buggy',
+  kind: 'webgpu',
+  ops: { softmax: wgsl(code, { dispatch: ({ rows }) => Math.ceil(rows / 64) }) },
+});

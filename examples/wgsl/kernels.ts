@@ -1,4 +1,9 @@
+import { defineBackend, wgsl } from 'opdiff';
 import code from './softmax.wgsl';
-import { softmaxBackend } from './softmax-backend.ts';
 
-export default softmaxBackend('wgsl-example', code);
+// The shader's variables have the names of the op's operands, and its uniform's fields those of the op's params.
+export default defineBackend({
+  name: 'wgsl-example',
+  kind: 'webgpu',
+  ops: { softmax: wgsl(code, { dispatch: ({ rows }) => Math.ceil(rows / 64) }) },
+});

@@ -4,6 +4,7 @@ import { stridesOf } from '@opdiff/harness/view';
 import { paramsOfRun } from '../calls.ts';
 import type { WebGpuDevice } from './device.ts';
 import type { GpuState } from './machine.ts';
+import type { UserContext } from './module.ts';
 
 /** A call of a user's kernel, which encodes its work afresh on each run. */
 export type UserCall = (variables: Variables) => Promise<void>;
@@ -41,7 +42,10 @@ export async function prepareUserCall(owner: WebGpuDevice, call: Call, widen: bo
     kernels.reads.watch(call, operands, params);
     widener.outputs = widened;
     try {
-      await submitted(machine, (encoder) => kernel.run(operands, params, { device, encoder, strides, packed }));
+      await submitted(machine, (encoder) => {
+const context: UserContext = { device, encoder, strides, packed, call, widener };
+return kernel.run(operands, params, context);
+});
     } finally {
       widener.outputs = [];
     }

@@ -3,4 +3,5 @@
 export { loudSkip } from './api/loud-skip.ts';
 export type { RunOptions } from './api/options.ts';
 export { run } from './api/run.ts';
+export { wgsl } from './api/wgsl-file.ts';
 export * from './portable.ts';

@@ -31,3 +31,4 @@ export { valuesOf } from '@opdiff/harness/tensor';
 export type { Config } from './api/config.ts';
 export { type BackendDefinition as Backend, defineBackend, type Kernel } from './api/define-backend.ts';
 export { bounds, draw, param } from './api/spec-tools.ts';
+export { type WgslKernel, type WgslOptions, wgsl } from './api/wgsl.ts';

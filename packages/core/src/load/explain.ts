@@ -6,7 +6,7 @@ import { builtFile } from '../built-files.ts';
 const STACK_FRAME = /^\s+at (?:async )?(?:.*? \()?(file:.*|\/.*|[A-Za-z]:\\.*):(\d+):(\d+)\)?$/;
 
 /** `file:line:column` of the innermost call in the user's own code. */
-function userLocation(error: unknown): string | undefined {
+export function userLocation(error: unknown): string | undefined {
   if (!(error instanceof Error)) return undefined;
   for (const frame of (error.stack ?? '').split('\n')) {
     const [, place, line, column] = STACK_FRAME.exec(frame) ?? [];
