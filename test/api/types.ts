@@ -1,5 +1,5 @@
 // Compiled against the installed package, and never run. Each `@ts-expect-error` is a mistake that must not compile.
-import { defineBackend, type FormulaInputs, FormulaSpec, type Kernel, param, type Report, run } from 'opdiff';
+import { defineBackend, type FormulaInputs, FormulaSpec, type Kernel, param, type Report, run, wgsl } from 'opdiff';
 import { testBackend } from 'opdiff/vitest';
 import { expect, expectTypeOf } from 'vitest';
 import { AddNormProject } from '../../examples/formula/add-norm-project.js';
@@ -172,3 +172,23 @@ defineBackend({
 });
 // @ts-expect-error: operand
 defineBackend({ specs: [Scaled], ops: { scaled: ({ z }) => z } });
+
+defineBackend({
+  kind: 'webgpu',
+  ops: {
+    softmax: wgsl('softmax.wgsl', {
+      bind: { src: { operand: 'x', axes: ['cols', 'rows'] }, both: ['x', 'y'], table: new Float32Array(4) },
+      uniforms: ({ cols }, { strides }) => ({ n: cols, steps: strides.x }),
+      constants: { HALF: ({ act_type }) => act_type === 'f16' },
+      dispatch: ({ rows }) => [rows],
+      supports: ({ cols }) => cols <= 64 || 'short rows only',
+    }),
+    matvec: [
+      wgsl<'matvec'>('a.wgsl', { name: 'a', accepts: { w_type: ['f16'] }, dispatch: ({ rows }) => rows }),
+      // @ts-expect-error: matvec has no such param
+      wgsl<'matvec'>('b.wgsl', { name: 'b', dispatch: ({ tokens }) => tokens }),
+    ],
+    // @ts-expect-error: dispatch is missing
+    rms_norm: wgsl('norm.wgsl', {}),
+  },
+});

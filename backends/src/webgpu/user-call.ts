@@ -43,9 +43,9 @@ export async function prepareUserCall(owner: WebGpuDevice, call: Call, widen: bo
     widener.outputs = widened;
     try {
       await submitted(machine, (encoder) => {
-const context: UserContext = { device, encoder, strides, packed, call, widener };
-return kernel.run(operands, params, context);
-});
+        const context: UserContext = { device, encoder, strides, packed, call, widener };
+        return kernel.run(operands, params, context);
+      });
     } finally {
       widener.outputs = [];
     }

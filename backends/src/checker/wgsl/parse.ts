@@ -16,6 +16,8 @@ import { NotCovered } from '../run/watch.ts';
 
 export interface ParsedShader {
   readonly declarations: readonly AbstractElem[];
+  /** Also those that have become constants. */
+  readonly overrides: readonly OverrideElem[];
   readonly context: TypeContext;
   /** From 1, with that line's text. */
   lineAt(offset: number): { readonly line: number; readonly text: string };
@@ -90,6 +92,7 @@ export function parseShader(code: string, constants: Readonly<Record<string, num
   const { bindings } = bindIdents({ rootAst, resolver: new RecordResolver({}), accumulateUnbound: true });
   const declarations = rootAst.moduleElem.decls;
   const context = { bindings };
-  for (const declaration of declarations) if (declaration.kind === 'override') settle(declaration, constants, context);
-  return { declarations, context, lineAt };
+  const overrides = declarations.filter((declaration) => declaration.kind === 'override');
+  for (const override of overrides) settle(override, constants, context);
+  return { declarations, overrides, context, lineAt };
 }

@@ -75,7 +75,8 @@ function joined(parts: readonly Permuted[], given: number, place: FieldPlace): A
   const [{ shape, view }] = parts;
   const axis = given < 0 ? given + shape.length : given;
   if (!(axis in shape)) throw place.error(`has no axis ${given}: its operands have ${shape.length}`);
-  const across = (part: Permuted): string => `${part.view.dtype} ${part.shape.map((size, at) => (at === axis ? '' : size))}`;
+  const across = (part: Permuted): string =>
+    `${part.view.dtype} ${part.shape.map((size, at) => (at === axis ? '' : size))}`;
   if (parts.some((part) => across(part) !== across(parts[0]))) {
     const shapes = parts.map((part) => `${part.name} is ${part.view.dtype} [${part.shape.join(', ')}]`);
     throw place.error(`joins operands that differ in more than axis ${given}: ${shapes.join('; ')}`);
@@ -90,7 +91,12 @@ function joined(parts: readonly Permuted[], given: number, place: FieldPlace): A
 }
 
 /** Lays out one or more operands that the call has: end to end, or joined along an axis. */
-export function arrange(bound: readonly BoundOperand[], axis: number | undefined, call: ShaderCall, place: FieldPlace): Arrangement {
+export function arrange(
+  bound: readonly BoundOperand[],
+  axis: number | undefined,
+  call: ShaderCall,
+  place: FieldPlace,
+): Arrangement {
   const parts = bound.map((each) => permuted(each, call, place));
   return axis === undefined ? endToEnd(parts) : joined(parts, axis, place);
 }

@@ -3,7 +3,17 @@ import { BLOCKS } from '@opdiff/harness/dtype';
 import { isRecord } from '@opdiff/harness/file-text';
 import { mapRecord } from '@opdiff/harness/helpers';
 import { nearestName } from '@opdiff/harness/suggest';
-import { type FieldPlace, type Fields, fields, listOf, mustBe, needed, type Rule, TEXT, wholeNumber } from '@opdiff/harness/validate';
+import {
+  type FieldPlace,
+  type Fields,
+  fields,
+  listOf,
+  mustBe,
+  needed,
+  type Rule,
+  TEXT,
+  wholeNumber,
+} from '@opdiff/harness/validate';
 import type { GpuOperand } from '../widener.ts';
 import { type Arrangement, arrange, nameOf } from './arrange.ts';
 import type { Binding, BoundOperand, ShaderOperands } from './options.ts';
@@ -32,7 +42,10 @@ function operandNames({ table, operands, params }: ShaderCall): string[] {
   return table ? Object.keys(table) : [...new Set([...Object.keys(operands), ...optional])];
 }
 
-function operandsIn(binding: Binding, place: FieldPlace): { readonly concat: readonly BoundOperand[]; readonly axis?: number } {
+function operandsIn(
+  binding: Binding,
+  place: FieldPlace,
+): { readonly concat: readonly BoundOperand[]; readonly axis?: number } {
   const isList = Array.isArray(binding);
   const isConcat = isRecord(binding) && ('concat' in binding || ('axis' in binding && !('operand' in binding)));
   (isList ? OPERANDS : isConcat ? CONCAT : OPERAND)(binding, place);
@@ -76,7 +89,13 @@ export function bindVariables(
   bind: Fields,
   call: ShaderCall,
 ): Map<Variable, Content | undefined> {
-  checkNames(call, 'bind', 'variable', bind, variables.map(({ name }) => name));
+  checkNames(
+    call,
+    placeOf(call, 'bind'),
+    'variable',
+    bind,
+    variables.map(({ name }) => name),
+  );
   return new Map(
     variables.map((variable) => {
       const binding = Object.hasOwn(bind, variable.name) ? (bind[variable.name] as Binding) : undefined;
@@ -89,7 +108,9 @@ export function operandsAsBound(contents: Iterable<Content | undefined>, { conte
   const views = context.call.operands;
   const strides = { ...context.strides };
   const offsets: Record<string, number> = mapRecord(views, () => 0);
-  for (const piece of [...contents].flatMap((content) => (content && 'staged' in content ? content.staged.pieces : []))) {
+  for (const piece of [...contents].flatMap((content) =>
+    content && 'staged' in content ? content.staged.pieces : [],
+  )) {
     const { bytes, elements } = BLOCKS[piece.view.dtype];
     strides[piece.name] = piece.strides;
     offsets[piece.name] = (piece.start / bytes) * elements;

@@ -22,7 +22,10 @@ export class BufferPool {
     if ((this.buffers[index]?.size ?? -1) < size + spare) {
       const { STORAGE, UNIFORM, COPY_SRC, COPY_DST } = GPUBufferUsage;
       this.buffers[index]?.destroy();
-      this.buffers[index] = this.device.createBuffer({ size: size + spare, usage: STORAGE | UNIFORM | COPY_SRC | COPY_DST });
+      this.buffers[index] = this.device.createBuffer({
+        size: size + spare,
+        usage: STORAGE | UNIFORM | COPY_SRC | COPY_DST,
+      });
     }
     return { buffer: this.buffers[index], offset: 0, size };
   }

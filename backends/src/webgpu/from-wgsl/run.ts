@@ -9,7 +9,7 @@ import { BufferPool } from './buffer-pool.ts';
 import type { ShaderOperands, ShaderOptions } from './options.ts';
 import { packUniforms } from './pack.ts';
 import { type EntryPoint, type Reflection, reflect, type Variable } from './reflect.ts';
-import { dispatch, } from './restride.ts';
+import { dispatch } from './restride.ts';
 import { checkNames, paramOr, placeOf, type ShaderCall, unmatched } from './shader-call.ts';
 import { Staged } from './staged.ts';
 
@@ -27,7 +27,10 @@ interface Launch {
 const FEATURES_BY_EXTENSION: Readonly<Record<string, string>> = { f16: 'shader-f16', subgroups: 'subgroups' };
 const COUNT = mustBe('a whole number of workgroups', (count) => Number.isInteger(count) && Number(count) >= 0);
 const COUNTS = listOf(COUNT, 'a list of one to three numbers');
-const CONSTANT = mustBe('a finite number or a boolean', (value) => typeof value === 'boolean' || Number.isFinite(value));
+const CONSTANT = mustBe(
+  'a finite number or a boolean',
+  (value) => typeof value === 'boolean' || Number.isFinite(value),
+);
 
 /** By device and code. */
 const shaders = new WeakMap<GPUDevice, Map<string, Compiled>>();
@@ -46,13 +49,19 @@ function compile(code: string, label: string, { context: { device }, owner }: Sh
     }
     const needed = reflection.extensions.flatMap((extension) => FEATURES_BY_EXTENSION[extension] ?? []);
     const lacking = needed.find((feature) => !device.features.has(feature));
-    if (lacking) throw new UsageError(`${owner} needs an adapter with ${lacking}: give the backend features: ['${lacking}']`);
+    if (lacking)
+      throw new UsageError(`${owner} needs an adapter with ${lacking}: give the backend features: ['${lacking}']`);
     return { ...reflection, module: device.createShaderModule({ label, code }), pipelines: new Map() };
   });
 }
 
 /** The entry points that `dispatch` or `entryPoint` names, with their workgroups as they were given. */
-function entriesOf(shader: Compiled, given: unknown, chosen: string | undefined, call: ShaderCall): [EntryPoint, unknown][] {
+function entriesOf(
+  shader: Compiled,
+  given: unknown,
+  chosen: string | undefined,
+  call: ShaderCall,
+): [EntryPoint, unknown][] {
   const names = shader.entryPoints.map(({ name }) => name);
   const isTable = isRecord(given);
   if (names.length === 0) throw new UsageError(`the shader of ${call.owner} has no @compute function`);
@@ -81,14 +90,24 @@ function workgroupsOf(given: unknown, call: ShaderCall): number[] {
   );
 }
 
-function constantsOf({ overrides }: Compiled, entry: EntryPoint, given: Fields, call: ShaderCall): Record<string, number> {
+function constantsOf(
+  { overrides }: Compiled,
+  entry: EntryPoint,
+  given: Fields,
+  call: ShaderCall,
+): Record<string, number> {
   const { params } = call;
-  checkNames(call, 'constants', 'override', given, overrides.map(({ name }) => name));
+  checkNames(
+    call,
+    placeOf(call, 'constants'),
+    'override',
+    given,
+    overrides.map(({ name }) => name),
+  );
   const values = overrides.flatMap(({ name, key, hasDefault }) => {
-    if (!entry.uses.has(name)) return [];
     const place = placeOf(call, 'constants').at(name);
     const value = paramOr(given[name] ?? (Object.hasOwn(params, name) ? name : undefined), call, place);
-    if (value === undefined && hasDefault) return [];
+    if (value === undefined && (hasDefault || !entry.uses.has(name))) return [];
     if (value === undefined) {
       const nearest = nearestName(name, Object.keys(params));
       throw unmatched(call, `the override "${name}"`, 'param', nearest, 'Give it a value in constants.');
@@ -109,7 +128,10 @@ function launch(
   const { device, encoder } = call.context;
   const constants = constantsOf(shader, entry, given, call);
   const pipeline = cached(shader.pipelines, JSON.stringify([entry.name, constants]), () =>
-    device.createComputePipeline({ layout: 'auto', compute: { module: shader.module, entryPoint: entry.name, constants } }),
+    device.createComputePipeline({
+      layout: 'auto',
+      compute: { module: shader.module, entryPoint: entry.name, constants },
+    }),
   );
   // An automatic layout has only the variables that the entry point uses.
   const entries = new Map<number, GPUBindGroupEntry[]>();
@@ -128,7 +150,12 @@ function evaluated(given: unknown, { params }: ShaderCall, operands?: ShaderOper
 }
 
 /** An option whose value is an object, where the option and each of its entries may be a function. */
-function tableOf(options: ShaderOptions, option: 'bind' | 'uniforms' | 'constants', call: ShaderCall, operands?: ShaderOperands): Fields {
+function tableOf(
+  options: ShaderOptions,
+  option: 'bind' | 'uniforms' | 'constants',
+  call: ShaderCall,
+  operands?: ShaderOperands,
+): Fields {
   const table = evaluated(options[option] ?? {}, call, operands);
   OBJECT(table, placeOf(call, option));
   return mapRecord(table as Fields, (value) => evaluated(value, call, operands));
@@ -153,12 +180,14 @@ export function runShader(code: string, label: string, options: ShaderOptions, c
     if (content === undefined) throw unbound(variable, call);
     if ('direct' in content) return content.direct;
     if ('data' in content) return pool.upload(content.data, variable.minBytes);
-    if ('uniforms' in content) return pool.upload(packed.get(variable) as Uint8Array);
+    if ('uniforms' in content) return pool.upload(packed.get(variable) as DataView);
     const staged = new Staged(call, pool, content.staged, variable);
     if (variable.isWritable) toCopyBack.push(staged);
     return staged.binding;
   };
-  const resources = new Map(shader.variables.filter(isUsed).map((each) => [each, resourceOf(each, contents.get(each))]));
+  const resources = new Map(
+    shader.variables.filter(isUsed).map((each) => [each, resourceOf(each, contents.get(each))]),
+  );
   const constants = tableOf(options, 'constants', call, operands);
   for (const each of launches) launch(shader, each, resources, constants, call);
   for (const staged of toCopyBack) staged.copyBack();

@@ -23,9 +23,15 @@ export function placeOf({ owner }: ShaderCall, option: string): FieldPlace {
 }
 
 /** Throws for the first of the given names that is not in the shader. */
-export function checkNames(call: ShaderCall, option: string, what: string, given: object, valid: readonly string[]): void {
+export function checkNames(
+  call: ShaderCall,
+  place: FieldPlace,
+  what: string,
+  given: object,
+  valid: readonly string[],
+): void {
   const stray = Object.keys(given).find((name) => !valid.includes(name) && !call.wasRemoved(name));
-  if (stray !== undefined) throw placeOf(call, option).unknown(what, stray, valid);
+  if (stray !== undefined) throw place.unknown(what, stray, valid);
 }
 
 /** The param that a string names, or any other value as it is. */
@@ -36,7 +42,13 @@ export function paramOr(value: unknown, { params }: ShaderCall, place: FieldPlac
 }
 
 /** For a name in the shader that is given no value, and is no name of the op's. */
-export function unmatched(call: ShaderCall, what: string, kind: string, nearest: string | undefined, way: string): UsageError {
+export function unmatched(
+  call: ShaderCall,
+  what: string,
+  kind: string,
+  nearest: string | undefined,
+  way: string,
+): UsageError {
   const hint = nearest === undefined ? '' : ` Did you mean "${nearest}"?`;
   return new UsageError(`${call.owner} has nothing for ${what}, and the op has no ${kind} of that name.${hint} ${way}`);
 }

@@ -60,7 +60,10 @@ export class Staged {
     // The last axis goes block by block.
     const inBytes = (strides: readonly number[]): number[] =>
       strides.map((stride, axis) => (axis === last ? stride * block.bytes : byteLength(dtype, stride)));
-    const blocks = { shape: shape.map((size, axis) => (axis === last ? size / block.elements : size)), blockBytes: block.bytes };
+    const blocks = {
+      shape: shape.map((size, axis) => (axis === last ? size / block.elements : size)),
+      blockBytes: block.bytes,
+    };
     const own: Strided = { binding: this.operandOf(piece), start: 0, steps: inBytes(stridesOf(piece.view)) };
     const staged: Strided = { binding: this.binding, start: piece.start, steps: inBytes(piece.strides) };
     const [src, dst] = way === 'in' ? [own, staged] : [staged, own];

@@ -1,11 +1,22 @@
-import type { UserContext } from '@opdiff/backends/webgpu/module';
 import type { ShaderOptions } from '@opdiff/backends/webgpu/from-wgsl/options';
 import type { ShaderCall } from '@opdiff/backends/webgpu/from-wgsl/shader-call';
+import type { UserContext } from '@opdiff/backends/webgpu/module';
 import { UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Params, ParamValue } from '@opdiff/harness/params';
 import type { Precision } from '@opdiff/harness/precision';
-import { ANYTHING, FUNCTION, fields, functionOr, mustBe, needed, OBJECT, type Rules, TEXT, validate } from '@opdiff/harness/validate';
+import {
+  ANYTHING,
+  FUNCTION,
+  fields,
+  functionOr,
+  mustBe,
+  needed,
+  OBJECT,
+  type Rules,
+  TEXT,
+  validate,
+} from '@opdiff/harness/validate';
 import type { Ops } from '@opdiff/ops/index';
 import type { AcceptsOf, KernelParams, OpOrSpec, SpecOf } from './op-types.ts';
 
@@ -31,17 +42,26 @@ interface Declarations<P, Accepted> {
   /** `true`, or the reason why not. */
   readonly supports?: (params: P, op: string) => boolean | string;
   /** The shapes that it takes: for a param, its values, or a function of the params that gives them. */
-  readonly params?: { readonly [Name in keyof P]?: readonly ParamValue[] | ((params: P) => ParamValue | readonly ParamValue[]) };
+  readonly params?: {
+    readonly [Name in keyof P]?: readonly ParamValue[] | ((params: P) => ParamValue | readonly ParamValue[]);
+  };
   /** What it computes in, if that is below f32. */
   readonly precision?: Partial<Precision> | ((params: P) => Partial<Precision>);
 }
 
 export type WgslOptions<Op extends OpOrSpec = never> = ShaderOptions<ParamsFor<Op>> &
-  Declarations<ParamsFor<Op>, [Op] extends [never] ? Readonly<Record<string, readonly ParamValue[]>> : AcceptsOf<SpecOf<Op>>>;
+  Declarations<
+    ParamsFor<Op>,
+    [Op] extends [never] ? Readonly<Record<string, readonly ParamValue[]>> : AcceptsOf<SpecOf<Op>>
+  >;
 
 /** An entry of `ops`, in a backend of the kind `webgpu`. */
 export interface WgslKernel {
-  run(operands: object, params: object, context: { readonly device: GPUDevice; readonly encoder: GPUCommandEncoder }): Promise<void>;
+  run(
+    operands: object,
+    params: object,
+    context: { readonly device: GPUDevice; readonly encoder: GPUCommandEncoder },
+  ): Promise<void>;
 }
 
 const DECLARATIONS = ['name', 'accepts', 'supports', 'params', 'precision'];
@@ -64,7 +84,11 @@ export function isFile(source: unknown): source is string | URL {
 
 /** `label` names the shader in the device's messages. */
 export function kernelOfShader(source: string, label: string, given: unknown): WgslKernel {
-  validate(source, mustBe("a shader's text, or the path or URL of its file", (text) => typeof text === 'string'), 'the first argument of wgsl()');
+  validate(
+    source,
+    mustBe("a shader's text, or the path or URL of its file", (text) => typeof text === 'string'),
+    'the first argument of wgsl()',
+  );
   validate(given ?? {}, fields(RULES, { noun: 'option' }), 'the options of wgsl()');
   const options = given as ShaderOptions;
   const specs = new Map<string, Partial<OpSpec>>();
@@ -77,7 +101,7 @@ export function kernelOfShader(source: string, label: string, given: unknown): W
     const code = options.preprocess ? await options.preprocess(source, params) : source;
     validate(code, TEXT, options.preprocess ? `the result of preprocess in ${owner}` : `the shader of ${owner}`);
     const { runShader } = await import('@opdiff/backends/webgpu/from-wgsl/run');
-    const wasRemoved = (name: string): boolean => removable.has(name) && !code.match(/\w+/g)?.includes(name);
+    const wasRemoved = (name: string): boolean => removable.has(name) && !new Set(code.match(/\w+/g)).has(name);
     runShader(code, label, options, { operands, params, context, table: specs.get(op)?.operands, owner, wasRemoved });
   }
 
