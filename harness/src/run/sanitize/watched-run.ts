@@ -2,6 +2,7 @@ import type { CheckingDevice, SeenHazard, Watched, WatchSettings } from '../../c
 import { DeviceHung, DeviceLost, messageOf, saysMachineLacks } from '../../errors.ts';
 import type { Tensors } from '../../fault.ts';
 import type { Precision } from '../../precision.ts';
+import type { Session } from '../../session.ts';
 import { valuesOf } from '../../tensor.ts';
 import type { DrawnCase } from '../../trial/draw.ts';
 import { type Execution, execute } from '../../trial/execute.ts';
@@ -27,6 +28,10 @@ interface Attempt {
   readonly watched: Watched;
   readonly execution?: Execution;
   readonly error?: unknown;
+}
+
+export async function hasReadSize(session: Session): Promise<boolean> {
+  return (await session.use(LIMIT_MS, (device) => (device as CheckingDevice).watch())).readsSize;
 }
 
 function attempt(kernel: TestedKernel, drawn: DrawnCase, settings: WatchSettings): Promise<Attempt> {

@@ -50,7 +50,12 @@ function inProcess(given: unknown, specs: readonly OpSpec[], { browser, sanitize
     },
   };
   // It stands where a repeat command has the module's path, which an object does not tell.
-  return { source: `<module of ${name}>`, name, start: async () => (await startModule(NODE, module, specs)).device, checker: sanitize && kind === 'webgpu' ? checker : undefined };
+  return {
+    source: `<module of ${name}>`,
+    name,
+    start: async () => (await startModule(NODE, module, specs)).device,
+    checker: sanitize && kind === 'webgpu' ? checker : undefined,
+  };
 }
 
 function forwardOutput(text: string, source: string): void {
@@ -86,6 +91,6 @@ export async function prepare(sources: readonly BackendSource[], options: CaseOp
   const hasModules = sources.some((source) => !isModuleObject(source) && isModuleSource(textOf(source)));
   return {
     suiteOptions: { backends, require, seed, level, shard, timeoutMs: timeout, repeatFlags },
-    opOptions: { ...chosen, ops, specs, hasModules, deterministic, saveFailures },
+    opOptions: { ...chosen, ops, kernel: options.kernel, specs, hasModules, deterministic, saveFailures },
   };
 }

@@ -1,3 +1,4 @@
+import { wantedAdapter } from '@opdiff/backends/webgpu/adapter-choice';
 import type { Backend } from '@opdiff/harness/device';
 import type { BackendRecord } from '@opdiff/harness/report';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
@@ -16,9 +17,10 @@ export async function sanitizerBeside(session: Session): Promise<Sanitizer | und
   return checker && session.info.kind === 'webgpu' ? (await loadSanitizer()).beside(session, checker) : undefined;
 }
 
-/** For a backend that this machine lacks something for. */
+/** For a backend that this machine lacks something for. No other adapter stands in for one that the user has named. */
 export async function sanitizerAlone(backend: Backend | undefined): Promise<Sanitizer | undefined> {
-  return backend?.checker && (await loadSanitizer()).alone(backend, backend.checker);
+  if (backend?.checker === undefined || wantedAdapter() !== undefined) return undefined;
+  return (await loadSanitizer()).alone(backend, backend.checker);
 }
 
 export function noRealAdapter(absent: string): string {
@@ -50,7 +52,9 @@ export function sanitized(suite: RunSuite, optionsOf: (context: SuiteContext) =>
         restate(context, record, sanitizer.session);
       }
       const checkedOnly = sanitizers.filter((each) => !each.hasRealAdapter).map(({ session }) => session);
-      const absent = context.absent.filter(({ source }) => checkedOnly.every(({ backend }) => backend.source !== source));
+      const absent = context.absent.filter(({ source }) =>
+        checkedOnly.every(({ backend }) => backend.source !== source),
+      );
       const ofOps = { ...context, absent, checkedOnly };
       await suite(ofOps);
       if (sanitizers.length === 0 || context.signal?.aborted) return;
