@@ -132,7 +132,8 @@ export function notesOf({ runs }: KernelCheck): [Note['kind'], string][] {
   const seen = runs.flatMap(({ watched }) => watched ?? []);
   const legal = new Map<string, string>();
   for (const hazard of seen.flatMap(({ hazards }) => hazards)) {
-    if (hazard.kind in WITHOUT_EFFECT) cached(legal, hazard.key, () => `${hazard.text}. ${WITHOUT_EFFECT[hazard.kind]}`);
+    if (hazard.kind in WITHOUT_EFFECT)
+      cached(legal, hazard.key, () => `${hazard.text}. ${WITHOUT_EFFECT[hazard.kind]}`);
   }
   const places = seen.flatMap((watched) => watched.places);
   const passed = new Set(places.filter(([, isPassed]) => isPassed).map(([place]) => place));
