@@ -9,6 +9,7 @@ import { inShard, type SuiteContext } from '../../suite.ts';
 import { TestedKernel } from '../../trial/kernel.ts';
 import { counted } from '../../words.ts';
 import type { OpSuiteOptions } from '../options.ts';
+import { isPicked } from '../pick-kernel.ts';
 import { CheckingAdapters } from './adapters.ts';
 import { KernelCheck } from './kernel-check.ts';
 import { CheckRecord } from './record.ts';
@@ -17,7 +18,10 @@ import type { CaseVerdict } from './verdicts.ts';
 /** Of the real adapter's findings, this many get a run of their own. */
 const MAX_SUSPECTS = 3;
 
-type Options = Pick<OpSuiteOptions, 'specs' | 'cases' | 'randomCases'>;
+interface Options extends Pick<OpSuiteOptions, 'specs' | 'cases' | 'randomCases' | 'kernel'> {
+  /** The kernel's cases, where not all of them may have results yet. */
+  readonly planned?: Case[][];
+}
 
 /** Checks one backend's kernels on the checking adapter, after its real adapter, if it has one, has run them. */
 export class Sanitizer {
@@ -57,7 +61,7 @@ export class Sanitizer {
         const reason = TestedKernel.whyNone(this.session, spec);
         recorder.result([step, rank], { name: spec.name, case: spec.name, status: 'skip', reason });
       }
-      for (const [index, kernel] of kernels.entries()) {
+      for (const [index, kernel] of kernels.filter((each) => isPicked(each, options)).entries()) {
         if (context.signal?.aborted) return;
         verdicts.push(...(await this.check(kernel, [step, rank, index], context, options)));
       }
@@ -85,12 +89,9 @@ export class Sanitizer {
     // What throws, crashes or hangs would do so again.
     if (threw.size > 0 && threw.size === ran.length) return [];
     // A shard has only a part of the results, and must pick from the same cases as the others.
-    let units = context.shard && this.hasRealAdapter ? await unitsOf(kernel) : ran;
-    const hasRealRun = units.length > 0 && (ran.length > 0 || (await kernel.supported(units.flat())).length > 0);
-    const lacksAdapter =
-      !this.hasRealAdapter ||
-      context.notes.some((note) => note.kind === 'absent' && note.backend === backend && note.name === spec.name);
-    if (!hasRealRun && !lacksAdapter) return [];
+    const isPart = (context.shard ?? options.cases) !== undefined && this.hasRealAdapter;
+    let units = options.planned ?? (isPart ? await unitsOf(kernel) : ran);
+    const hasRealRun = ran.length > 0 || (await kernel.supported(units.flat())).length > 0;
 
     const casesFor = async (checking: TestedKernel): Promise<Case[]> => {
       if (!hasRealRun) units = await unitsOf(checking);
@@ -99,8 +100,10 @@ export class Sanitizer {
     const suspects = record.findings.slice(0, MAX_SUSPECTS).map(({ cases }) => smallestOf(cases, real, caseOf));
     const take = options.cases ? 'all' : hasRealRun ? 'varied' : 'many';
     const check = await KernelCheck.of(this.adapters, { spec, kernel: info.name, casesFor, take, suspects }, context);
-    if (context.signal?.aborted || (!hasRealRun && this.hasRealAdapter && check.runs.length === 0)) return [];
+    if (context.signal?.aborted) return [];
     if (!hasRealRun && this.hasRealAdapter) {
+      // The real adapter's skips already say why the kernel takes no case.
+      if (check.runs.length === 0) return [];
       const recorder = new Recorder(context, { suite: 'op', backend, kernel: info.name });
       recorder.note('not covered', spec.name, 'no real adapter ran this kernel: only the checking adapter did');
     }
@@ -123,6 +126,8 @@ async function planOf(kernel: TestedKernel, { seed, level }: SuiteContext, optio
 }
 
 function smallestOf(ids: readonly string[], results: readonly Result[], caseOf: (id: string) => Case): Case {
-  const [smallest] = results.filter((result) => ids.includes(result.case)).sort((a, b) => (a.size ?? 0) - (b.size ?? 0));
+  const [smallest] = results
+    .filter((result) => ids.includes(result.case))
+    .sort((a, b) => (a.size ?? 0) - (b.size ?? 0));
   return caseOf(smallest.case);
 }

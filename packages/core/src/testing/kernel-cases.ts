@@ -1,4 +1,5 @@
 import type { Case } from '@opdiff/harness/case';
+import { cached } from '@opdiff/harness/helpers';
 import { describeGaps, describeIdleConventions, whyUnchecked } from '@opdiff/harness/plan/coverage';
 import { CasePlan } from '@opdiff/harness/plan/plan';
 import type { Finding, Result } from '@opdiff/harness/report';
@@ -7,17 +8,17 @@ import type { OpSuiteOptions } from '@opdiff/harness/run/options';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';
 import { CaseStore } from '@opdiff/harness/trial/case-store';
 import type { TestedKernel } from '@opdiff/harness/trial/kernel';
-import { findingFacts, findingTitle } from '@opdiff/reports/words';
-
-/** What came of one test. A failure's text tells its whole finding. */
-export type Verdict =
-  | { readonly status: 'pass' }
-  | { readonly status: 'skip'; readonly text: string }
-  | { readonly status: 'fail'; readonly reason: string; readonly text: string; readonly repeat: string | undefined };
+import type { RaceTest } from './race-test.ts';
+import { describeFailure, type Verdict } from './verdict.ts';
 
 export interface CaseTest {
   readonly title: string;
   run(): Promise<Verdict>;
+}
+
+interface TestOptions extends OpSuiteOptions {
+  /** The kernel's test on the checking adapter, if it has one. */
+  readonly races?: RaceTest;
 }
 
 export function skippedTest(title: string, text: string): CaseTest {
@@ -29,25 +30,24 @@ function uncheckedVerdict(reasons: readonly string[]): Verdict | undefined {
   return text === '' ? undefined : { status: 'fail', reason: text, text: `unchecked: ${text}`, repeat: undefined };
 }
 
-function describeFailure(reason: string, finding: Finding | undefined): string {
-  if (finding === undefined) return reason;
-  const facts = findingFacts(finding).map(([label, text]) => `  ${label.padEnd(12)} ${text}`);
-  return [reason, '', findingTitle(finding), ...facts].join('\n');
-}
-
 /** The cases of one kernel, each of which runs only when it is asked for. */
 class KernelCases {
   private readonly cases: readonly Case[];
   private readonly store: CaseStore;
   private readonly kernelRun: KernelRun;
-  private readonly findings: Finding[] = [];
+  private readonly context: SuiteContext;
+  private readonly races: RaceTest | undefined;
   private readonly results = new Map<number, Result>();
+  /** The case whose test tells each finding. */
+  private readonly tellers = new Map<Finding, string>();
   private explaining: Promise<void> | undefined;
 
-  constructor(kernel: TestedKernel, cases: readonly Case[], context: SuiteContext, options: OpSuiteOptions) {
+  constructor(kernel: TestedKernel, cases: readonly Case[], context: SuiteContext, options: TestOptions) {
     this.cases = cases;
+    this.context = { ...context, results: [], findings: [] };
+    this.races = options.races;
     this.store = new CaseStore(context.seed);
-    this.kernelRun = new KernelRun(kernel, { ...context, findings: this.findings }, options, this.store);
+    this.kernelRun = new KernelRun(kernel, this.context, options, this.store);
   }
 
   async verdictOn(index: number): Promise<Verdict> {
@@ -56,8 +56,13 @@ class KernelCases {
     if (result.status === 'skip') return { status: 'skip', text: result.reason ?? '' };
     this.explaining ??= this.explain();
     await this.explaining;
-    const finding = this.findings.find(({ cases }) => cases.includes(result.case));
+    const finding = this.context.findings.find(({ cases }) => cases.includes(result.case));
     const { reason = '' } = result;
+    const teller = finding && cached(this.tellers, finding, () => result.case);
+    // Test runners print equal errors once, so this text has nothing of its own case.
+    if (teller !== undefined && teller !== result.case) {
+      return { status: 'fail', reason, text: `the same bug as in the test ${teller}`, repeat: undefined };
+    }
     return { status: 'fail', reason, text: describeFailure(reason, finding), repeat: finding?.repeat ?? result.repeat };
   }
 
@@ -79,6 +84,7 @@ class KernelCases {
   private async explain(): Promise<void> {
     for (const index of this.cases.keys()) await this.resultOf(index);
     await this.kernelRun.conclude();
+    await this.races?.diagnose(this.context, this.tellers);
   }
 }
 
@@ -87,7 +93,7 @@ function testsOf(
   kernel: TestedKernel,
   cases: readonly Case[],
   context: SuiteContext,
-  options: OpSuiteOptions,
+  options: TestOptions,
   plan?: CasePlan,
 ): CaseTest[] {
   let running: KernelCases | undefined;
@@ -110,7 +116,7 @@ export async function planTests(
   kernel: TestedKernel,
   step: number,
   context: SuiteContext,
-  options: OpSuiteOptions,
+  options: TestOptions,
 ): Promise<CaseTest[]> {
   const { seed, level, shard } = context;
   const idle = describeIdleConventions(kernel);
@@ -121,6 +127,7 @@ export async function planTests(
     return testsOf(kernel, named, context, options);
   }
   const plan = await CasePlan.of(kernel, { seed, level, randomCases: options.randomCases });
+  if (options.races) options.races.planned = plan.units;
   const planned = plan.units.filter((_, unit) => inShard(step + unit, shard)).flat();
   const gaps = describeGaps(plan);
   const skips = [
