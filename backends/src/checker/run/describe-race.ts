@@ -40,11 +40,12 @@ function adviceOn({ space, earlier, later }: Clash, { workgroupStart, lastBarrie
 
 function describe({ element, space, earlier, later }: Clash, progress: Progress): string {
   const isApart = earlier.clock < progress.workgroupStart;
-  const [first, second] = [earlier, later].map(({ verb, site, invocation, clock }) => {
+  const [first, second] = [earlier, later].map(({ verb, invocation, clock }) => {
     const workgroup = isApart ? ` of workgroup ${progress.workgroupAt(clock)}` : '';
-    return `invocation ${invocation}${workgroup} ${verb} it at ${quote(site)}`;
+    return `invocation ${invocation}${workgroup} ${verb} it`;
   });
-  return `${element} in ${space} memory: ${first}, and ${second}`;
+  const again = earlier.site.line === later.site.line ? 'the same line' : quote(later.site);
+  return `${element} in ${space} memory: ${first} at ${quote(earlier.site)}, and ${second} at ${again}`;
 }
 
 export function raceOf(clash: Clash, progress: Progress): Hazard {
