@@ -13,9 +13,12 @@ import {
   typeOfDecl,
 } from 'wesl/core';
 import { NotCovered } from '../run/watch.ts';
+import { regroup } from './tree.ts';
 
 export interface ParsedShader {
   readonly declarations: readonly AbstractElem[];
+  /** Also those that have become constants. */
+  readonly overrides: readonly OverrideElem[];
   readonly context: TypeContext;
   /** From 1, with that line's text. */
   lineAt(offset: number): { readonly line: number; readonly text: string };
@@ -87,9 +90,11 @@ export function parseShader(code: string, constants: Readonly<Record<string, num
     const { line, text } = lineAt(error.start);
     throw new NotCovered(`line ${line} \`${text}\` does not parse: ${error.message}`);
   }
+  regroup(rootAst.moduleElem);
   const { bindings } = bindIdents({ rootAst, resolver: new RecordResolver({}), accumulateUnbound: true });
   const declarations = rootAst.moduleElem.decls;
   const context = { bindings };
-  for (const declaration of declarations) if (declaration.kind === 'override') settle(declaration, constants, context);
-  return { declarations, context, lineAt };
+  const overrides = declarations.filter((declaration) => declaration.kind === 'override');
+  for (const override of overrides) settle(override, constants, context);
+  return { declarations, overrides, context, lineAt };
 }

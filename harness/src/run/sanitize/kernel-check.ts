@@ -9,7 +9,7 @@ import { CaseStore } from '../../trial/case-store.ts';
 import { TestedKernel } from '../../trial/kernel.ts';
 import { type CheckingAdapters, declinesSize, SUBGROUP_SIZES } from './adapters.ts';
 import { byVariety, isAsLarge } from './pick.ts';
-import { type WatchedRun, watchedRun } from './watched-run.ts';
+import { hasReadSize, type WatchedRun, watchedRun } from './watched-run.ts';
 
 /** A step is one invocation or one round of a loop. Budgets are in steps, so that every machine checks the same. */
 const FIRST_ADAPTER_STEPS = 3_000_000;
@@ -56,6 +56,7 @@ export class KernelCheck {
   cases: readonly Case[] = [];
   /** Why the check, or a part of it, could not be made. */
   readonly gaps = new Set<string>();
+  private hasStarted = false;
   private readonly adapters: CheckingAdapters;
   private readonly request: CheckRequest;
   private readonly context: SuiteContext;
@@ -72,8 +73,7 @@ export class KernelCheck {
   static async of(adapters: CheckingAdapters, request: CheckRequest, context: SuiteContext): Promise<KernelCheck> {
     const check = await new KernelCheck(adapters, request, context).attempt(false);
     const errors = check.runs.flatMap(({ trial }) => (trial?.status === 'error' ? trial.reason : []));
-    const didNotStart = check.runs.length === 0 && check.gaps.size > 0;
-    if (!didNotStart && !errors.some((reason) => OVER_LIMIT.test(reason))) return check;
+    if (check.hasStarted && !errors.some((reason) => OVER_LIMIT.test(reason))) return check;
     const onDriver = await new KernelCheck(adapters, request, context).attempt(true);
     return onDriver.runs.length > 0 ? onDriver : check;
   }
@@ -120,10 +120,12 @@ export class KernelCheck {
         why = `the module does not start on the checking adapter: ${opened.reason}`;
         continue;
       }
+      this.hasStarted = true;
       const kernel = this.kernelOn(opened.session);
       if (kernel === undefined) break;
       this.cases = await kernel.supported(await this.request.casesFor(kernel));
       if (this.cases.length > 0) return opened.profile;
+      if (!(await hasReadSize(opened.session))) break;
     }
     this.gaps.add(why);
     return undefined;
