@@ -1,6 +1,6 @@
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
-import { ONLINE, ROOT, runForReport, runProgram } from './support/cli.ts';
+import { ONLINE, ROOT, runForReport, runProgram, tempFolder } from './support/cli.ts';
 
 function runExample(file: string, args: string[]) {
   return runForReport(['run', ...args, '--backend', `examples/${file}`, '--require']);
@@ -45,6 +45,27 @@ test.each([
   const { status, stdout, report } = await runExample(file, args);
   expect(report.summary, stdout).toMatchObject({ fail: 0, error: 0, skip: 0 });
   expect(status).toBe(0);
+});
+
+test("the checking adapter runs TensorFlow.js's WebGPU shaders, and finds a race only once their barriers are gone", async () => {
+  await install('tensorflow');
+  const cases = ['softmax:rows=2,cols=130', 'matmul:tokens=17,rows=33,cols=70'].flatMap((id) => ['--case', id]);
+  const { stdout, report } = await runExample('tensorflow/webgpu.ts', cases);
+  const watched = { status: 'pass', sanitized: [expect.any(Number)] };
+  expect(report.results, stdout).toMatchObject([watched, watched]);
+
+  const cwd = tempFolder({
+    'racy.mjs': `import library from ${JSON.stringify(join(ROOT, 'examples/tensorflow/webgpu.ts'))};
+      function setup(context) {
+        const create = context.device.createShaderModule.bind(context.device);
+        context.device.createShaderModule = ({ code }) => create({ code: code.replaceAll('workgroupBarrier();', '') });
+        return library.setup(context);
+      }
+      export default { ...library, setup };`,
+  });
+  const racy = await runForReport(['run', '--backend', './racy.mjs', ...cases], { cwd });
+  const raced = { status: 'fail', reason: expect.stringMatching(/^race on \w+.* in workgroup memory/) };
+  expect(racy.report.results, racy.stdout).toMatchObject([raced, raced]);
 });
 
 test("the NaN that ONNX Runtime's Attention takes from unused cache rows is found, and shows without opdiff", async () => {
