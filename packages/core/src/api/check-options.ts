@@ -35,6 +35,7 @@ const CASE_RULES: Rules<CaseOptions> = {
   startupTimeout: MILLISECONDS,
   require: FLAG,
   browser: FLAG,
+  sanitize: FLAG,
   deterministic: FLAG,
   saveFailures: TEXT,
 };

@@ -57,6 +57,8 @@ export type WgslOptions<Op extends OpOrSpec = never> = ShaderOptions<ParamsFor<O
 
 /** An entry of `ops`, in a backend of the kind `webgpu`. */
 export interface WgslKernel {
+  readonly name?: string;
+  readonly accepts?: Record<never, never>;
   run(
     operands: object,
     params: object,
