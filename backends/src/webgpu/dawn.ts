@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import { tmpdir } from 'node:os';
-import { BackendAbsent, messageOf } from '@opdiff/harness/errors';
+import { BackendAbsent, messageOf, UsageError } from '@opdiff/harness/errors';
 import { cached, once } from '@opdiff/harness/helpers';
 import { flagsFor, isWanted, settingsOfWanted, shortName, wantedAdapter } from './adapter-choice.ts';
 import { loadFailureAdvice, noAdapterAdvice, noFeatureAdvice } from './advice.ts';
@@ -131,7 +131,7 @@ async function findGpu(features: readonly string[]): Promise<GPU> {
   }
   if (lacking.length > 0 || others.length === 0) throw absence(lacking, features);
   const found = [...new Set(others)].join(', ');
-  throw new BackendAbsent(
+  throw new UsageError(
     `no WebGPU adapter is named ${wantedAdapter()}. Leave out --adapter, or name one of: ${found}`,
   );
 }

@@ -16,16 +16,17 @@ export function isPicked(kernel: TestedKernel, { kernel: name }: Pick<Selection,
 }
 
 /** Leaves out the ops that have no kernel of that name. Throws a `UsageError` if that is all of them. */
-export function narrowToKernel(selection: Selection, { sessions, absent }: SuiteContext): Selection {
+export function narrowToKernel(selection: Selection, context: SuiteContext): Selection {
   const { specs, cases, kernel: name } = selection;
   if (name === undefined) return selection;
+  const sessions = [...context.sessions, ...(context.checkedOnly ?? [])];
   const asked = specs.filter((spec) => cases?.some((testCase) => testCase.spec === spec) ?? true);
   const kernels = asked.flatMap((spec) => sessions.flatMap((session) => TestedKernel.allOf(session, spec)));
   const having = new Set(kernels.filter((kernel) => isPicked(kernel, selection)).map(({ spec }) => spec));
   if (having.size > 0)
     return { specs: [...having], cases: cases?.filter(({ spec }) => having.has(spec)), kernel: name };
   // A backend that did not start may have it. Its skips say why nothing ran.
-  if (absent.length > 0) return selection;
+  if (context.absent.length > 0) return selection;
   const where = asked.length === 1 ? `of ${asked[0].name}` : '';
   throw unknownName('kernel', name, [...new Set(kernels.map(nameOf))], where);
 }

@@ -9,6 +9,7 @@ import { inShard, type SuiteContext } from '../../suite.ts';
 import { TestedKernel } from '../../trial/kernel.ts';
 import { counted } from '../../words.ts';
 import type { OpSuiteOptions } from '../options.ts';
+import { isPicked } from '../pick-kernel.ts';
 import { CheckingAdapters } from './adapters.ts';
 import { KernelCheck } from './kernel-check.ts';
 import { CheckRecord } from './record.ts';
@@ -17,7 +18,7 @@ import type { CaseVerdict } from './verdicts.ts';
 /** Of the real adapter's findings, this many get a run of their own. */
 const MAX_SUSPECTS = 3;
 
-type Options = Pick<OpSuiteOptions, 'specs' | 'cases' | 'randomCases'>;
+type Options = Pick<OpSuiteOptions, 'specs' | 'cases' | 'randomCases' | 'kernel'>;
 
 /** Checks one backend's kernels on the checking adapter, after its real adapter, if it has one, has run them. */
 export class Sanitizer {
@@ -57,7 +58,7 @@ export class Sanitizer {
         const reason = TestedKernel.whyNone(this.session, spec);
         recorder.result([step, rank], { name: spec.name, case: spec.name, status: 'skip', reason });
       }
-      for (const [index, kernel] of kernels.entries()) {
+      for (const [index, kernel] of kernels.filter((each) => isPicked(each, options)).entries()) {
         if (context.signal?.aborted) return;
         verdicts.push(...(await this.check(kernel, [step, rank, index], context, options)));
       }

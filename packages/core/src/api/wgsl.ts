@@ -59,6 +59,7 @@ export type WgslOptions<Op extends OpOrSpec = never> = ShaderOptions<ParamsFor<O
 export interface WgslKernel {
   readonly name?: string;
   readonly accepts?: Record<never, never>;
+  readonly [own: `_${string}`]: unknown;
   run(
     operands: object,
     params: object,
