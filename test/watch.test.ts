@@ -29,11 +29,15 @@ test('--watch follows imports and files that are read, runs failing cases first,
 });
 
 test('--kernel picks one kernel, for a repeat command and for the gate', async () => {
-  const kernel = (name: string, before = ''): string => `{ name: '${name}', ${matvecSource(before).replace('matvec', 'run')} }`;
+  const kernel = (name: string, before = ''): string =>
+    `{ name: '${name}', ${matvecSource(before).replace('matvec', 'run')} }`;
   const module = `export default { name: 'mine', ops: { matvec: [${kernel('good')}, ${kernel('idle', 'return')}] } };`;
   const covered = { 'matvec (good)': {}, 'matvec (idle)': {} };
   const coverage = [{ backend: 'mine', level: 'quick', seed: 0, ops: covered }];
-  const cwd = tempFolder({ 'mine.ts': module, 'opdiff.expectations.json': JSON.stringify({ schema: 1, failures: [], coverage }) });
+  const cwd = tempFolder({
+    'mine.ts': module,
+    'opdiff.expectations.json': JSON.stringify({ schema: 1, failures: [], coverage }),
+  });
   const mine = ['--backend', './mine.ts'];
 
   const { report } = await runForReport(['run', ...mine, '--kernel', 'idle', ...casesWithRows(1)], { cwd });

@@ -40,8 +40,12 @@ test('tests pass, fail and skip as the cases of `opdiff run` do', async () => {
   expect(stdout).toMatch(/↓ .* > mine > matvec > matvec:rows=\d+,cols=65\b.*short rows only/);
   expect(stdout).toMatch(/↓ .* > mine > rope > all cases.*not implemented/);
 
-  const [message, ...others] = withStatus(files['deep/buggy.test.ts'], 'failed').flatMap((each) => each.failureMessages);
-  expect([...new Set(others)]).toEqual([expect.stringMatching(/^KernelError: the same bug as in the test matvec:\S+$/)]);
+  const [message, ...others] = withStatus(files['deep/buggy.test.ts'], 'failed').flatMap(
+    (each) => each.failureMessages,
+  );
+  expect([...new Set(others)]).toEqual([
+    expect.stringMatching(/^KernelError: the same bug as in the test matvec:\S+$/),
+  ]);
   expect(stderr.match(/looks like +.*last partial block/g)).toHaveLength(1);
   expect(message).toMatch(/smallest +rows=1 cols=1\b[\s\S]*looks like +.*last partial block/);
   const [, repeat] = /repeat +opdiff (.*)/.exec(message);

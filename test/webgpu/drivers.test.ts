@@ -59,7 +59,9 @@ test.runIf(process.platform === 'linux').each(['VK_ICD_FILENAMES', 'VK_DRIVER_FI
 test('a repeat command gets the same adapter, with its subgroup size, from another environment', async ({ skip }) => {
   const [manifest] = lavapipeManifests();
   if (manifest === undefined) skip('no lavapipe: install mesa-lavapipe from conda-forge');
-  const cwd = tempFolder({ 'idle.js': `export default { kind: 'webgpu', ops: { cast() { throw new Error('no'); } } };` });
+  const cwd = tempFolder({
+    'idle.js': `export default { kind: 'webgpu', ops: { cast() { throw new Error('no'); } } };`,
+  });
   const args = ['run', '--no-sanitize', '--backend', './idle.js', '--case', 'cast:count=1'];
   const first = await runCli(args, { cwd, env: { VK_DRIVER_FILES: manifest, LP_NATIVE_VECTOR_WIDTH: '512' } });
   const [adapter] = first.stdout.split('\n');

@@ -131,9 +131,7 @@ async function findGpu(features: readonly string[]): Promise<GPU> {
   }
   if (lacking.length > 0 || others.length === 0) throw absence(lacking, features);
   const found = [...new Set(others)].join(', ');
-  throw new UsageError(
-    `no WebGPU adapter is named ${wantedAdapter()}. Leave out --adapter, or name one of: ${found}`,
-  );
+  throw new UsageError(`no WebGPU adapter is named ${wantedAdapter()}. Leave out --adapter, or name one of: ${found}`);
 }
 
 /** Dawn's null backend: it has every feature and the default limits, validates all, runs nothing and needs no driver. */

@@ -32,7 +32,7 @@ export class CheckRecord {
     this.context = context;
     this.tested = tested;
     // The built-in backend is checked only on request.
-    const flags = { backend: source, sanitize: source === 'webgpu' };
+    const flags = { backend: source, kernel, sanitize: source === 'webgpu' };
     this.recorder = new Recorder(context, { suite: 'op', backend, kernel, flags });
     this.results = new Map(context.results.filter((each) => this.isOwn(each)).map((each) => [each.case, each]));
   }
@@ -60,7 +60,8 @@ export class CheckRecord {
     }
     for (const testCase of hasRealRun ? [] : check.cases.filter(owns)) {
       const result = this.resultOf(testCase, check);
-      if (result.status === 'skip') result.reason = 'no real adapter ran, and the checking adapter takes only small cases';
+      if (result.status === 'skip')
+        result.reason = 'no real adapter ran, and the checking adapter takes only small cases';
     }
     for (const cause of causesOf(verdicts)) {
       const own = cause.filter(({ testCase }) => owns(testCase));
@@ -84,7 +85,8 @@ export class CheckRecord {
     const place = [...order, LAST, cases.indexOf(testCase)];
     const { id } = testCase;
     const result =
-      this.results.get(id) ?? this.recorder.result(place, { name, case: id, status: 'skip', size: elementsOf(testCase) });
+      this.results.get(id) ??
+      this.recorder.result(place, { name, case: id, status: 'skip', size: elementsOf(testCase) });
     this.results.set(id, result);
     return result;
   }
@@ -121,14 +123,20 @@ export class CheckRecord {
   private addLine(finding: Finding, cause: readonly CaseVerdict[]): void {
     const shared = cause.filter(({ testCase }) => finding.cases.includes(testCase.id));
     finding.reason += `; ${shared[0].failure?.reason}`;
-    for (const { testCase, failure } of shared) (this.results.get(testCase.id) as Result).reason += `; ${failure?.reason}`;
+    for (const { testCase, failure } of shared)
+      (this.results.get(testCase.id) as Result).reason += `; ${failure?.reason}`;
   }
 
-  private fail(testCase: Case, { status, reason, symptoms, error, diagnosis }: CaseFailure, check: KernelCheck): Result {
+  private fail(
+    testCase: Case,
+    { status, reason, symptoms, error, diagnosis }: CaseFailure,
+    check: KernelCheck,
+  ): Result {
     const result = this.resultOf(testCase, check);
     const repeat = this.recorder.repeat({ case: testCase.id });
     // The gate knows a failure by its symptoms, so one that the real adapter shows keeps its own.
-    if (isFailure(result)) return Object.assign(result, { reason: `${reason}; on the real adapter, ${result.reason}`, repeat });
+    if (isFailure(result))
+      return Object.assign(result, { reason: `${reason}; on the real adapter, ${result.reason}`, repeat });
     return Object.assign(result, { status, reason, symptoms, error, diagnosis, repeat, ratio: undefined });
   }
 }

@@ -124,6 +124,8 @@ async function planOf(kernel: TestedKernel, { seed, level }: SuiteContext, optio
 }
 
 function smallestOf(ids: readonly string[], results: readonly Result[], caseOf: (id: string) => Case): Case {
-  const [smallest] = results.filter((result) => ids.includes(result.case)).sort((a, b) => (a.size ?? 0) - (b.size ?? 0));
+  const [smallest] = results
+    .filter((result) => ids.includes(result.case))
+    .sort((a, b) => (a.size ?? 0) - (b.size ?? 0));
   return caseOf(smallest.case);
 }

@@ -116,6 +116,6 @@ export function kernelOfShader(source: string, label: string, given: unknown): W
 /** Makes a kernel from a compute shader's text. Name the op, as in `wgsl<'softmax'>(…)`, for its exact params. */
 export function wgsl<Op extends OpOrSpec = never>(source: string | URL, options: WgslOptions<Op>): WgslKernel {
   if (!isFile(source)) return kernelOfShader(source, 'shader', options);
-  const file = String(source).replace(/^file:.*\//, './');
+  const file = String(source).replace(/^file:.*\/|^(?![./])/, './');
   throw new UsageError(`in a browser, wgsl() cannot read a file. Import its text: import code from '${file}?raw'`);
 }

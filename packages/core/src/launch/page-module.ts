@@ -1,6 +1,7 @@
 import { SourceMap } from 'node:module';
 import { relative } from 'node:path';
 import { fileURLToPath, pathToFileURL } from 'node:url';
+import { builtFile } from '../built-files.ts';
 import { MODULE_NAME } from './request.ts';
 
 const PLACE = new RegExp(`${MODULE_NAME}:(\\d+):(\\d+)`, 'g');
@@ -36,7 +37,7 @@ export class PageModule {
     const entry = this.map.findEntry(Number(line) - 1, Number(column) - 1);
     if (!('originalSource' in entry) || entry.originalSource.includes('node_modules')) return undefined;
     const url = new URL(entry.originalSource, pathToFileURL('./'));
-    if (url.protocol !== 'file:') return undefined;
+    if (url.protocol !== 'file:' || fileURLToPath(url).startsWith(builtFile('.'))) return undefined;
     return `${relative('.', fileURLToPath(url))}:${entry.originalLine + 1}:${entry.originalColumn + 1}`;
   }
 }
