@@ -9,7 +9,7 @@ import {
   type PlannedBackend,
   shellCommand,
 } from '@opdiff/core/testing/backend-tests';
-import type { Verdict } from '@opdiff/core/testing/kernel-cases';
+import type { Verdict } from '@opdiff/core/testing/verdict';
 import { afterAll, describe, expect, type TestContext, test } from 'vitest';
 
 /** Cases share a device and follow each other for a reason. opdiff times each itself, and shrinking takes longer. */

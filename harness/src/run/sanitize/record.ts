@@ -133,7 +133,8 @@ export class CheckRecord {
     check: KernelCheck,
   ): Result {
     const result = this.resultOf(testCase, check);
-    const repeat = this.recorder.repeat({ case: testCase.id });
+    // The checking adapter shows it on any machine.
+    const repeat = this.recorder.repeat({ adapter: undefined, driver: undefined, case: testCase.id });
     // The gate knows a failure by its symptoms, so one that the real adapter shows keeps its own.
     if (isFailure(result))
       return Object.assign(result, { reason: `${reason}; on the real adapter, ${result.reason}`, repeat });

@@ -18,7 +18,10 @@ import type { CaseVerdict } from './verdicts.ts';
 /** Of the real adapter's findings, this many get a run of their own. */
 const MAX_SUSPECTS = 3;
 
-type Options = Pick<OpSuiteOptions, 'specs' | 'cases' | 'randomCases' | 'kernel'>;
+interface Options extends Pick<OpSuiteOptions, 'specs' | 'cases' | 'randomCases' | 'kernel'> {
+  /** The kernel's cases, where not all of them may have results yet. */
+  readonly planned?: Case[][];
+}
 
 /** Checks one backend's kernels on the checking adapter, after its real adapter, if it has one, has run them. */
 export class Sanitizer {
@@ -86,12 +89,9 @@ export class Sanitizer {
     // What throws, crashes or hangs would do so again.
     if (threw.size > 0 && threw.size === ran.length) return [];
     // A shard has only a part of the results, and must pick from the same cases as the others.
-    let units = context.shard && this.hasRealAdapter ? await unitsOf(kernel) : ran;
-    const hasRealRun = units.length > 0 && (ran.length > 0 || (await kernel.supported(units.flat())).length > 0);
-    const lacksAdapter =
-      !this.hasRealAdapter ||
-      context.notes.some((note) => note.kind === 'absent' && note.backend === backend && note.name === spec.name);
-    if (!hasRealRun && !lacksAdapter) return [];
+    const isPart = (context.shard ?? options.cases) !== undefined && this.hasRealAdapter;
+    let units = options.planned ?? (isPart ? await unitsOf(kernel) : ran);
+    const hasRealRun = ran.length > 0 || (await kernel.supported(units.flat())).length > 0;
 
     const casesFor = async (checking: TestedKernel): Promise<Case[]> => {
       if (!hasRealRun) units = await unitsOf(checking);
@@ -100,8 +100,10 @@ export class Sanitizer {
     const suspects = record.findings.slice(0, MAX_SUSPECTS).map(({ cases }) => smallestOf(cases, real, caseOf));
     const take = options.cases ? 'all' : hasRealRun ? 'varied' : 'many';
     const check = await KernelCheck.of(this.adapters, { spec, kernel: info.name, casesFor, take, suspects }, context);
-    if (context.signal?.aborted || (!hasRealRun && this.hasRealAdapter && check.runs.length === 0)) return [];
+    if (context.signal?.aborted) return [];
     if (!hasRealRun && this.hasRealAdapter) {
+      // The real adapter's skips already say why the kernel takes no case.
+      if (check.runs.length === 0) return [];
       const recorder = new Recorder(context, { suite: 'op', backend, kernel: info.name });
       recorder.note('not covered', spec.name, 'no real adapter ran this kernel: only the checking adapter did');
     }
