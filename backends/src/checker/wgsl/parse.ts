@@ -17,8 +17,6 @@ import { regroup } from './tree.ts';
 
 export interface ParsedShader {
   readonly declarations: readonly AbstractElem[];
-  /** Also those that have become constants. */
-  readonly overrides: readonly OverrideElem[];
   readonly context: TypeContext;
   /** From 1, with that line's text. */
   lineAt(offset: number): { readonly line: number; readonly text: string };
@@ -74,8 +72,11 @@ function settle(override: OverrideElem, constants: Readonly<Record<string, numbe
   if (init !== undefined) Object.assign(override, { kind: 'const', init });
 }
 
-/** `constants` are the pipeline's values for overrides. */
-export function parseShader(code: string, constants: Readonly<Record<string, number>> = {}): ParsedShader {
+/** `constants` are the pipeline's values for overrides. `overrides` also has those that have become constants. */
+export function parseShader(
+  code: string,
+  constants: Readonly<Record<string, number>> = {},
+): ParsedShader & { readonly overrides: readonly OverrideElem[] } {
   const src = withPlainComparisons(code);
   const lines = code.split('\n');
   const lineAt: ParsedShader['lineAt'] = (offset) => {
