@@ -40,6 +40,13 @@ describe('it computes', () => {
       [21, 9, 1, 0, 0, 0, 0, 0],
     ],
     [
+      'a name that is declared from what it hides',
+      'const n = 2u;',
+      `let sign = sign(i32(i) - 4); const n = n + 1; out[0] = u32(sign + 5); out[1] = n;
+       { var n: u32 = n * 2; for (var i = i + 2; i < 4; i++) { let n = n + i; out[i] = n; } }`,
+      [4, 3, 8, 9, 0, 0, 0, 0],
+    ],
+    [
       'atomics',
       'var<workgroup> a: atomic<i32>;',
       `atomicStore(&a, -3); atomicMax(&a, -5); out[0] = u32(-atomicAdd(&a, 7));

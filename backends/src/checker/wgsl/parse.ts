@@ -13,7 +13,7 @@ import {
   typeOfDecl,
 } from 'wesl/core';
 import { NotCovered } from '../run/watch.ts';
-import { regroup } from './tree.ts';
+import { declareLate, regroup } from './tree.ts';
 
 export interface ParsedShader {
   readonly declarations: readonly AbstractElem[];
@@ -92,6 +92,7 @@ export function parseShader(
     throw new NotCovered(`line ${line} \`${text}\` does not parse: ${error.message}`);
   }
   regroup(rootAst.moduleElem);
+  declareLate(rootAst.rootScope);
   const { bindings } = bindIdents({ rootAst, resolver: new RecordResolver({}), accumulateUnbound: true });
   const declarations = rootAst.moduleElem.decls;
   const context = { bindings };

@@ -1,5 +1,5 @@
-/** Walks `wesl`'s syntax tree, and mends how it groups operators. */
-import type { AbstractElem, BinaryOperator, ExpressionElem } from 'wesl/core';
+/** Walks `wesl`'s syntax tree, and mends how it groups operators and scopes names. */
+import type { AbstractElem, BinaryOperator, ExpressionElem, Scope, ScopeItem } from 'wesl/core';
 
 /** Names lead out of the tree, to scopes and declarations. They have no place in the source. */
 function isNode(value: unknown): value is AbstractElem {
@@ -29,4 +29,19 @@ function turned(node: ExpressionElem): ExpressionElem {
 export function regroup(node: AbstractElem): void {
   for (const child of childrenOf(node)) regroup(child);
   if (node.kind === 'binary-expression') Object.assign(node, turned(node));
+}
+
+function isUsedBefore(item: ScopeItem | undefined, end: number): boolean {
+  if (item === undefined || item.kind === 'decl') return false;
+  return item.kind === 'ref' ? item.refIdentElem.start < end : isUsedBefore(item.contents[0], end);
+}
+
+/** `wesl` binds both names of `let sign = sign(x)` to the new one. In WGSL a local name counts only after its declaration. */
+export function declareLate({ contents }: Scope): void {
+  for (const item of [...contents]) {
+    if ('contents' in item) declareLate(item);
+    if (item.kind !== 'decl' || item.isGlobal || item.declElem === undefined) continue;
+    for (let at = contents.indexOf(item); isUsedBefore(contents[at + 1], item.declElem.end); at++)
+      contents.splice(at, 2, contents[at + 1], item);
+  }
 }
