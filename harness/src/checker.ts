@@ -14,7 +14,6 @@ export interface CheckerProfile {
 }
 
 export interface WatchSettings {
-  readonly subgroupSize: number;
   readonly maxSteps: number;
   /** Reads out of bounds give a large value at these hazards' places, and zero elsewhere. */
   readonly poisoned?: 'all' | readonly string[];
@@ -39,7 +38,7 @@ export interface Watched {
   /** Why some work was not done. The outputs then mean nothing. */
   readonly notCovered?: string;
   readonly usesSubgroups: boolean;
-  /** Since it started, the module has read the adapter's subgroup size. */
+  /** Since it started, the module has read the adapter's subgroup size, or used subgroups outside any case. */
   readonly readsSize: boolean;
   /** Since it started, the module has asked for these features, which it does not require. */
   readonly optionalFeatures: readonly string[];

@@ -10,7 +10,7 @@ const IDLE_STEPS = 2 ** 22;
 export class Watcher {
   readsSize = false;
   readonly askedFeatures = new Set<string>();
-  private readonly idle: WatchSettings;
+  private readonly subgroupSize: number;
   private watch: Watch;
   private isIdle = true;
   private usesSubgroups = false;
@@ -20,8 +20,8 @@ export class Watcher {
   private lastingGap: string | undefined;
 
   constructor(subgroupSize: number) {
-    this.idle = { subgroupSize, maxSteps: IDLE_STEPS };
-    this.watch = new Watch(this.idle);
+    this.subgroupSize = subgroupSize;
+    this.watch = new Watch({ subgroupSize, maxSteps: IDLE_STEPS });
   }
 
   /** Runs a command. Nothing that goes wrong in it is the module's fault, so the module never hears of it. */
@@ -39,6 +39,7 @@ export class Watcher {
     // After work that was left undone, a shader's inputs are wrong, and so may be the addresses that it makes of them.
     if (this.outOfSteps || (this.notCovered ?? this.lastingGap) !== undefined) return;
     this.usesSubgroups ||= shader.usesSubgroups;
+    this.readsSize ||= shader.usesSubgroups && this.isIdle;
     shader.dispatch(groups, bound, this.watch);
   }
 
@@ -55,7 +56,7 @@ export class Watcher {
       readsSize,
       optionalFeatures: [...this.askedFeatures].filter((feature) => !required.includes(feature)),
     };
-    this.watch = new Watch(settings ?? this.idle);
+    this.watch = new Watch({ subgroupSize: this.subgroupSize, maxSteps: IDLE_STEPS, ...settings });
     this.isIdle = settings === undefined;
     this.outOfSteps = this.usesSubgroups = false;
     this.notCovered = undefined;

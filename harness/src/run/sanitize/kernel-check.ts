@@ -95,21 +95,20 @@ export class KernelCheck {
     await this.runFirst(first);
     const further = this.casesForFurther();
     const unrun = this.request.suspects.filter(({ id }) => this.runs.every(({ testCase }) => testCase.id !== id));
-    for (const testCase of unrun) await this.run(first, first, testCase, CASE_STEPS);
+    for (const testCase of unrun) await this.run(first, testCase, CASE_STEPS);
     for (const testCase of this.request.suspects) if (!further.has(testCase.id)) further.set(testCase.id, testCase);
 
     const seen = this.runs.flatMap(({ watched }) => watched ?? []);
-    const readsSize = seen.some((watched) => watched.readsSize);
     const without = [...new Set(seen.flatMap(({ optionalFeatures }) => optionalFeatures))].sort();
-    const sizes = readsSize || seen.some(({ usesSubgroups }) => usesSubgroups) ? SUBGROUP_SIZES : [];
+    const sizes = seen.some(({ readsSize, usesSubgroups }) => readsSize || usesSubgroups) ? SUBGROUP_SIZES : [];
     const maxSteps = this.request.take === 'all' ? FIRST_ADAPTER_STEPS : 2 * CASE_STEPS;
-    for (const subgroupSize of sizes.filter((size) => size !== first.subgroupSize)) {
-      const profile = { ...first, subgroupSize };
-      // A module that has not asked for the size cannot tell if it changes, and needs no new start.
-      for (const testCase of further.values()) await this.run(readsSize ? profile : first, profile, testCase, maxSteps);
+    // Each is a new start of the module, which may have learnt the size from a shader and kept it.
+    const profiles = sizes
+      .filter((size) => size !== first.subgroupSize)
+      .map((size) => ({ ...first, subgroupSize: size }));
+    for (const profile of [...profiles, ...(without.length > 0 ? [{ ...first, without }] : [])]) {
+      for (const testCase of further.values()) await this.run(profile, testCase, maxSteps);
     }
-    const bare = { ...first, without };
-    if (without.length > 0) for (const testCase of further.values()) await this.run(bare, bare, testCase, maxSteps);
   }
 
   /** The first adapter on which the module starts and the kernel takes some case. */
@@ -140,7 +139,7 @@ export class KernelCheck {
       const isOwed = take === 'all' || this.runs.length === 0;
       const maxSteps = isOwed ? FIRST_ADAPTER_STEPS : Math.min(CASE_STEPS, left) - overheadOf(testCase);
       if (!isOwed && (maxSteps <= 0 || tooLong.some((other) => isAsLarge(testCase, other)))) continue;
-      const run = await this.run(profile, profile, testCase, Math.floor(maxSteps));
+      const run = await this.run(profile, testCase, Math.floor(maxSteps));
       if (run === undefined) continue;
       left -= costOf(run);
       if (run.watched?.outOfSteps) tooLong.push(testCase);
@@ -176,26 +175,21 @@ export class KernelCheck {
     );
   }
 
-  /** Runs a case as on `profile`, in the module as it has started on `started`. Nothing if the module declines. */
-  private async run(
-    started: CheckerProfile,
-    profile: CheckerProfile,
-    testCase: Case,
-    maxSteps: number,
-  ): Promise<CheckedRun | undefined> {
+  /** Nothing if the module declines the case or the adapter. */
+  private async run(profile: CheckerProfile, testCase: Case, maxSteps: number): Promise<CheckedRun | undefined> {
     const { adapters, context } = this;
     if (context.signal?.aborted || bytesOfCase(testCase) > MAX_BYTES) return undefined;
-    const session = await adapters.open(started);
+    const session = await adapters.open(profile);
     if (!(session instanceof Session)) {
-      if (!declinesSize(session) && started.without === undefined)
-        this.gaps.add(`the module does not start at subgroup size ${started.subgroupSize}: ${session.reason}`);
+      if (!declinesSize(session) && profile.without === undefined)
+        this.gaps.add(`the module does not start at subgroup size ${profile.subgroupSize}: ${session.reason}`);
       return undefined;
     }
     const kernel = this.kernelOn(session);
     const [support] = (await kernel?.ask([testCase])) ?? [];
     if (kernel === undefined || 'reason' in support) return undefined;
     context.progress?.(`${kernel.backend} checking for races ${testCase.id}`);
-    const settings = { subgroupSize: profile.subgroupSize, maxSteps };
+    const settings = { maxSteps };
     const once = (): Promise<WatchedRun> => watchedRun(kernel, this.store.get(testCase), support.precision, settings);
     let outcome = await once();
     if ((outcome.trial?.symptom !== undefined || outcome.faults.length > 0) && this.isFirstFailureSinceCut(session)) {

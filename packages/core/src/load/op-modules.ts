@@ -31,7 +31,11 @@ export async function loadSpecs(opModules: readonly string[] = []): Promise<OpSp
 }
 
 export function startedBackends({ sessions, checkedOnly = [] }: SuiteContext): StartedBackend[] {
-  return [...sessions, ...checkedOnly].map(({ backend: { source }, info: { name, ownOps } }) => ({ name, source, ownOps }));
+  return [...sessions, ...checkedOnly].map(({ backend: { source }, info: { name, ownOps } }) => ({
+    name,
+    source,
+    ownOps,
+  }));
 }
 
 /** Adds the ops that the run's backends bring. A backend is imported here only if it has said that it brings one. */
