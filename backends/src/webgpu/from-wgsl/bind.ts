@@ -49,7 +49,7 @@ function operandsIn(
   const isList = Array.isArray(binding);
   const isConcat = isRecord(binding) && ('concat' in binding || ('axis' in binding && !('operand' in binding)));
   (isList ? OPERANDS : isConcat ? CONCAT : OPERAND)(binding, place);
-  return isConcat ? (binding as { concat: BoundOperand[] }) : { concat: [binding].flat() as BoundOperand[] };
+  return isConcat ? (binding as { concat: readonly BoundOperand[] }) : { concat: [binding].flat() as BoundOperand[] };
 }
 
 function contentOf(variable: Variable, binding: Binding, call: ShaderCall): Content {

@@ -9,6 +9,8 @@ import { LOG_IMPORTS } from './read-log.ts';
 
 export type BundleTarget = 'node' | 'browser';
 
+/** What `wgsl()` loads in a page. esbuild would parse it and wesl for every module, only to drop both for most. */
+const WGSL_CHUNK = './portable-run.js';
 const MAX_ERRORS_SHOWN = 3;
 const LONGEST_LINE_SHOWN = 160;
 
@@ -45,11 +47,16 @@ function describeError({ location, text }: Message): string {
   return `${relative('.', file)}:${line}:${column + 1}: ${text}\n    ${shown}`;
 }
 
-function build(path: string, platform: BundleTarget): Promise<BuildResult<{ write: false; metafile: true }>> {
+function build(
+  path: string,
+  platform: BundleTarget,
+  external: string[] = [],
+): Promise<BuildResult<{ write: false; metafile: true }>> {
   const file = resolve(path);
   return loadEsbuild().build({
     ...platformOptions(platform, file),
     entryPoints: [file],
+    external,
     bundle: true,
     format: 'esm',
     sourcemap: 'inline',
@@ -72,8 +79,8 @@ export async function bundledFiles(path: string): Promise<string[]> {
 export async function bundleModule(path: string, platform: BundleTarget): Promise<string> {
   requireFile(path);
   try {
-    const { outputFiles } = await build(path, platform);
-    return outputFiles[0].text;
+    const { text } = (await build(path, platform, [WGSL_CHUNK])).outputFiles[0];
+    return text.includes(WGSL_CHUNK) ? (await build(path, platform)).outputFiles[0].text : text;
   } catch (error) {
     const { errors } = error as Partial<BuildFailure>;
     if (errors === undefined) throw error;
