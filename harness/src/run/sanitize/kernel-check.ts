@@ -12,10 +12,10 @@ import { byVariety, isAsLarge } from './pick.ts';
 import { hasReadSize, type WatchedRun, watchedRun } from './watched-run.ts';
 
 /** A step is one invocation or one round of a loop. Budgets are in steps, so that every machine checks the same. */
-const FIRST_ADAPTER_STEPS = 3_000_000;
-const FURTHER_ADAPTER_STEPS = 400_000;
+const FIRST_ADAPTER_STEPS = 2_000_000;
+const FURTHER_ADAPTER_STEPS = 250_000;
 /** Once some case has run to its end, no other may take more than this. */
-const CASE_STEPS = 600_000;
+const CASE_STEPS = 500_000;
 /** What a case costs besides its steps: drawing it, sending it, and its reference. */
 const STEPS_A_CASE = 15_000;
 const BYTES_A_STEP = 16;
