@@ -13,10 +13,7 @@ const SIZE_ADVICE =
   'the kernel counts on one subgroup size, and WebGPU allows any from 4 to 128. Use the subgroup_size builtin, or ' +
   'throw BackendAbsent from setup() on an adapter whose sizes it does not take';
 
-const WITHOUT_EFFECT: Partial<Record<SeenHazard['kind'], string>> = {
-  'same value': 'All write one value, so no result depends on their order',
-  'never written': 'WebGPU zeroes workgroup memory, but native builds may turn that off',
-};
+const LEGAL: readonly SeenHazard['kind'][] = ['same value', 'never written'];
 
 export interface CaseFailure extends Pick<Result, 'symptoms' | 'error'> {
   readonly status: 'fail' | 'error';
@@ -132,8 +129,7 @@ export function notesOf({ runs }: KernelCheck): [Note['kind'], string][] {
   const seen = runs.flatMap(({ watched }) => watched ?? []);
   const legal = new Map<string, string>();
   for (const hazard of seen.flatMap(({ hazards }) => hazards)) {
-    if (hazard.kind in WITHOUT_EFFECT)
-      cached(legal, hazard.key, () => `${hazard.text}. ${WITHOUT_EFFECT[hazard.kind]}`);
+    if (LEGAL.includes(hazard.kind)) cached(legal, hazard.key, () => hazard.text);
   }
   const places = seen.flatMap((watched) => watched.places);
   const passed = new Set(places.filter(([, isPassed]) => isPassed).map(([place]) => place));
