@@ -18,6 +18,8 @@ const FURTHER_ADAPTER_STEPS = 250_000;
 const CASE_STEPS = 500_000;
 /** What a case costs besides its steps: drawing it, sending it, and its reference. */
 const STEPS_A_CASE = 15_000;
+/** In a new process, a case is likely to need a shader compiled and warmed up too. */
+const STEPS_A_FURTHER_CASE = 25_000;
 const BYTES_A_STEP = 16;
 const WORK_A_STEP = 64;
 const MAX_BYTES = 2 ** 27;
@@ -159,8 +161,9 @@ export class KernelCheck {
     const picked = new Map<string, Case>();
     let left = this.request.take === 'all' ? Infinity : FURTHER_ADAPTER_STEPS;
     for (const run of new Set([...opening.reverse(), ...whole.toReversed()])) {
-      if (costOf(run) > left) continue;
-      left -= costOf(run);
+      const cost = costOf(run) + STEPS_A_FURTHER_CASE;
+      if (cost > left) continue;
+      left -= cost;
       picked.set(run.testCase.id, run.testCase);
     }
     const [smallest] = this.runs;
