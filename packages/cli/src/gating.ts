@@ -35,8 +35,9 @@ export function runGate(ops: readonly string[], flags: GateFlags): Promise<void>
     const project = await loadProject({ ...flags, startsBackends: flags.backend === undefined });
     const gatekeeper = await Gatekeeper.open(project, flags);
     const narrowing = { ...flags, ops: ops.length > 0 ? ops : undefined };
-    const { backends: backend, require, level, seed, timeout, browser, fill, opModules: opModule } = project.config;
-    const settings = { backend, require, level, seed, timeout, browser, fill, opModule, sanitize: project.config.sanitize, ...flags };
+    const { backends: backend, opModules: opModule } = project.config;
+    const { require, level, seed, timeout, browser, fill, sanitize } = project.config;
+    const settings = { backend, require, level, seed, timeout, browser, fill, opModule, sanitize, ...flags };
     const files = { models: flags.checkpoint ?? project.config.checkpoints, inputs: gatekeeper.inputs };
     const report = await collectReport({ ...settings, ...files }, () =>
       gateSuite(project, narrowing, gatekeeper, settings.fill),
