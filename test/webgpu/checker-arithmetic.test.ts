@@ -93,7 +93,7 @@ const APPROXIMATE = [
   ...forms('f', 'dot($F, $F); length($F); distance($F, $F); determinant(mat3x3f(f.xyz, f.wzx, ($F).yxw))'),
   ...forms(
     'F',
-    `${calls('unpack4x8unorm unpack4x8snorm', '$u')}; normalize(abs($F) + 1); reflect($F, f); faceForward($F, f, f.wyzx)`,
+    `${calls('unpack4x8unorm unpack4x8snorm', '$u')}; normalize(abs($F) + 1); reflect($F, f); refract($F, f, 0.5); faceForward($F, f, f.wyzx)`,
   ),
   ...forms(
     'F',

@@ -9,12 +9,24 @@ export interface Access {
   readonly clock: number;
 }
 
+/** Why two writes clash, though they are atomic or go to different components. */
+export type Cause = 'component' | 'lost update' | 'late store';
+
+const REMEDIES: Partial<Record<Cause, string>> = {
+  component:
+    'a store to one component may rewrite the whole vector: let one invocation store all of it, or use an array of scalars',
+  'lost update':
+    'another invocation can come between atomicLoad and atomicStore: use one call, such as atomicAdd or atomicMax, ' +
+    'or a loop round atomicCompareExchangeWeak',
+};
+
 /** Two accesses to one element that nothing orders. */
 export interface Clash {
   readonly element: string;
   readonly space: Space;
   readonly earlier: Access;
   readonly later: Access;
+  readonly cause?: Cause;
 }
 
 /** Each invocation runs up to a barrier before the next one starts, so the order in time says nothing of the lines. */
@@ -28,14 +40,18 @@ function placeOfBarrier(a: Site, b: Site, last: Site | undefined): string {
   return `after line ${second.line}, before ${again}`;
 }
 
-function adviceOn({ space, earlier, later }: Clash, { workgroupStart, lastBarrier }: Progress): string {
+function adviceOn({ space, earlier, later, cause }: Clash, { workgroupStart, lastBarrier }: Progress): string {
   const barrier = `${space}Barrier()`;
+  const remedy = cause && REMEDIES[cause];
+  if (remedy) return remedy;
+  if (cause === 'late store' && earlier.clock < workgroupStart)
+    return 'no barrier orders two workgroups: store the starting value in an earlier dispatch';
   if (earlier.clock < workgroupStart)
     return 'no barrier orders two workgroups: give each its own elements, use atomics, or split the dispatch';
   if (earlier.clock < later.clock && lastBarrier)
     return `${quote(lastBarrier)} does not order ${space} memory: that takes ${barrier}`;
   const place = `put ${barrier} ${placeOfBarrier(earlier.site, later.site, lastBarrier)}`;
-  return earlier.verb === later.verb ? `give each invocation its own element, or ${place}` : place;
+  return earlier.verb === later.verb && !cause ? `give each invocation its own element, or ${place}` : place;
 }
 
 function describe({ element, space, earlier, later }: Clash, progress: Progress): string {

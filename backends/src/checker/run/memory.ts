@@ -12,6 +12,8 @@ export class Memory {
   private readonly progress: Progress;
   /** WebGPU lets nothing write a buffer while it is bound read-only, so such a variable needs none. */
   private readonly shadow: Shadow | undefined;
+  /** By the last store. */
+  private hasChanged = false;
 
   constructor({ buffer, byteOffset, byteLength }: Uint8Array, progress: Progress, shadow?: Shadow) {
     this.bytes = byteLength;
@@ -56,14 +58,36 @@ export class Memory {
     this.store(this.words, at, at >> 2, site, value | 0);
   }
 
-  /** Atomics race with nothing: no other kind of access can reach their words. */
-  loadAtomic(at: number, site: number): number {
+  /** Follows a store to one component of a vector, for each of its components. */
+  storedBeside(at: number, site: number): void {
+    if (at >= 0 && this.hasChanged) this.shadow?.meetWrites(at, site, 'component');
+  }
+
+  /** The two halves of an operation that nothing can come between. */
+  peekAtomic(at: number, site: number): number {
     return at < 0 ? this.progress.readOutside(site, 'i32') : this.words[at >> 2];
   }
 
-  storeAtomic(at: number, site: number, value: number): void {
+  pokeAtomic(at: number, site: number, value: number): void {
     if (at < 0) this.progress.writeOutside(site);
     else this.words[at >> 2] = value;
+  }
+
+  loadAtomic(at: number, site: number): number {
+    if (at >= 0) this.shadow?.loadAtomic(at, site);
+    return this.peekAtomic(at, site);
+  }
+
+  /** Atomics are no data race, but a store wipes out the updates that a GPU happens to make before it. */
+  storeAtomic(at: number, site: number, value: number): void {
+    if (at >= 0) this.shadow?.storeAtomic(at, site, this.words[at >> 2] === (value | 0));
+    this.pokeAtomic(at, site, value);
+  }
+
+  /** One that changes nothing, such as `atomicOr(p, 0)`, is a way to load. */
+  updateAtomic(at: number, site: number, value: number): void {
+    if (at >= 0 && this.words[at >> 2] !== (value | 0)) this.shadow?.meetWrites(at, site, 'late store');
+    this.pokeAtomic(at, site, value);
   }
 
   private store(view: Int32Array | Uint16Array, at: number, index: number, site: number, bits: number): void {
@@ -71,7 +95,8 @@ export class Memory {
       this.progress.writeOutside(site);
       return;
     }
-    this.shadow?.write(at, site, view[index] === bits);
+    this.hasChanged = view[index] !== bits;
+    this.shadow?.write(at, site, !this.hasChanged);
     view[index] = bits;
   }
 }

@@ -157,6 +157,10 @@ export const OF_VECTORS: Readonly<Record<string, (...args: Vector[]) => Vector>>
   normalize: (v) => v.map((x) => x / Math.hypot(...v)),
   cross: (a, b) => a.map((_, i) => a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3]),
   reflect: (v, normal) => v.map((x, i) => x - 2 * dot(normal, v) * normal[i]),
+  refract(v, normal, [ratio]) {
+    const k = 1 - ratio ** 2 * (1 - dot(normal, v) ** 2);
+    return v.map((x, i) => (k < 0 ? 0 : ratio * x - (ratio * dot(normal, v) + Math.sqrt(k)) * normal[i]));
+  },
   faceForward: (v, a, b) => v.map((x) => (dot(a, b) < 0 ? x : -x)),
   determinant: (m) => [determinant(m)],
 };

@@ -1,5 +1,5 @@
 /** Remembers who has touched each word of a writable variable, and finds the accesses that no barrier orders. */
-import { type Access, type Clash, raceOf, sameValueOf } from './describe-race.ts';
+import { type Access, type Cause, type Clash, raceOf, sameValueOf } from './describe-race.ts';
 import type { Progress } from './progress.ts';
 import { quote, type Space } from './site.ts';
 
@@ -56,6 +56,24 @@ export class Shadow {
     this.record(word + WRITES, site);
   }
 
+  /** For an access that only other invocations' writes of this word can harm. */
+  meetWrites(offset: number, site: number, cause: Cause): void {
+    const write = this.clashIn(offset * this.scale + WRITES);
+    if (write >= 0) this.reportRace(write, 'writes', site, cause);
+  }
+
+  /** Only the last reader is kept: it runs on until it has to wait. */
+  loadAtomic(offset: number, site: number): void {
+    this.mark(offset * this.scale + READS, site);
+  }
+
+  storeAtomic(offset: number, site: number, isSameValue: boolean): void {
+    const word = offset * this.scale;
+    const hasLoaded = this.records[word + READS] === this.progress.clock && !this.isByAnother(word + READS);
+    if (hasLoaded && !isSameValue) this.meetWrites(offset, site, 'lost update');
+    this.record(word + WRITES, site);
+  }
+
   /** Whether no barrier lies between then and now. None orders two workgroups, but each has workgroup memory of its own. */
   private isUnordered(clock: number): boolean {
     const { orderedSince, workgroupStart } = this.progress;
@@ -76,7 +94,10 @@ export class Shadow {
   }
 
   private record(pair: number, site: number): void {
-    const at = this.isUnordered(this.records[pair]) && this.isByAnother(pair) ? pair + SECOND : pair;
+    this.mark(this.isUnordered(this.records[pair]) && this.isByAnother(pair) ? pair + SECOND : pair, site);
+  }
+
+  private mark(at: number, site: number): void {
     this.records[at] = this.progress.clock;
     this.records[at + 1] = (site << INVOCATION_BITS) | this.progress.invocation;
   }
@@ -99,11 +120,11 @@ export class Shadow {
     return { element: this.elementAt(record), space: this.variable.space, earlier, later };
   }
 
-  private reportRace(record: number, verb: Access['verb'], site: number): void {
+  private reportRace(record: number, verb: Access['verb'], site: number, cause?: Cause): void {
     if (this.hasRaced) return;
     this.hasRaced = true;
     const { watch, racedAfter, lastBarrier, workgroupStart } = this.progress;
-    const clash = this.clashWith(record, verb, site);
+    const clash = { ...this.clashWith(record, verb, site), cause };
     if (clash.earlier.clock >= workgroupStart) {
       if (racedAfter.has(lastBarrier)) return;
       racedAfter.add(lastBarrier);

@@ -13,7 +13,12 @@ export interface Value {
 }
 
 /** What a reference or a pointer stands for. */
-export type Place = { readonly type: Type; readonly name: string } & (
+export type Place = {
+  readonly type: Type;
+  readonly name: string;
+  /** Of a component: the vector that it is in. */
+  readonly vector?: Place;
+} & (
   | /** In JavaScript variables. Only a `var` may be stored to. */ {
       readonly kind: 'value' | 'var';
       readonly parts: readonly string[];

@@ -46,6 +46,24 @@ describe('it computes', () => {
        let r = atomicCompareExchangeWeak(&a, 4, 9); out[1] = u32(r.old_value); out[2] = u32(r.exchanged); out[3] = u32(atomicLoad(&a));`,
       [3, 4, 1, 9, 0, 0, 0, 0],
     ],
+    [
+      'names that hide others, and names in other scripts',
+      'const N = 4u;',
+      'let N = N + 1; let max = max(N, i); { var N = N * 2; out[0] = N; } out[1] = max; let größe = i; out[2] = u32(größe < 1);',
+      [10, 5, 1, 0, 0, 0, 0, 0],
+    ],
+    [
+      'an array sized by a bit function',
+      'var<workgroup> t: array<array<u32, LOG>, 2>; const LOG = firstLeadingBit(SIZE); const SIZE = 8u;',
+      't[0][i + 2] = LOG; t[1][i] = 1; textureBarrier(); out[0] = t[0][2];',
+      [3, 0, 0, 0, 0, 0, 0, 0],
+    ],
+    [
+      'an assignment to a swizzle',
+      '',
+      'var v = vec3u(1, 2, 3); v.zx = v.xy; v.yz *= 4; out[0] = v.x; out[1] = v.y; out[2] = v.z;',
+      [2, 8, 4, 0, 0, 0, 0, 0],
+    ],
   ])('%s', (_, declarations, main, expected) => {
     expect(run(declarations, main)).toMatchObject({ out: expected, hazards: [] });
   });
@@ -58,6 +76,10 @@ describe('it computes', () => {
       constants: { N: 3, 7: -2.5 },
     });
     expect(out).toEqual([8, 8, 8, 0, 0, 0, 0, 0]);
+  });
+
+  test('with the least i32 for an override', () => {
+    expect(run('override L = 0;', 'out[0] = u32(L);', { constants: { L: -(2 ** 31) } }).out[0]).toBe(2 ** 31);
   });
 
   test("in a struct's layout", () => {
@@ -140,6 +162,22 @@ describe('it finds', () => {
       out: [0, 1, 2, 3, 3, 3, 3, 3],
       hazards: [],
     });
+  });
+
+  test('stores to the components of one vector, unless one invocation makes them all', () => {
+    const adviceOn = (main) => run('var<workgroup> v: array<vec2u, 2>;', main, { size: 2 }).hazards[0]?.advice;
+    expect(adviceOn('v[0][i] = 1;')).toMatch(/whole vector/);
+    expect(adviceOn('v[i].x = 1; v[i].y = 2;')).toBeUndefined();
+  });
+
+  test.each([
+    ['atomicStore(&a, atomicLoad(&a) + 1);', /between atomicLoad and atomicStore/],
+    ['if (i == 0) { atomicStore(&a, 0); }\natomicAdd(&a, 1);', /^put workgroupBarrier\(\) between lines 3 and 4/],
+    ['if (i == 0) { atomicStore(&a, 0); } workgroupBarrier(); atomicAdd(&a, 1);', /^none/],
+    ['if (atomicLoad(&a) == 0) { atomicStore(&a, 1); } out[i] = atomicOr(&a, 0);', /^none/],
+    ['if (atomicAdd(&a, 1) == 3) { atomicStore(&a, 0); }', /^none/],
+  ])('whether an update can be lost in %s', (main, advice) => {
+    expect(run('var<workgroup> a: atomic<u32>;', main, { size: 4 }).hazards[0]?.advice ?? 'none').toMatch(advice);
   });
 
   test('only notes where all store one value, or read what nobody stored', () => {

@@ -8,7 +8,7 @@ import { countOf } from './places.ts';
 
 type Source = { readonly start: number };
 
-export function barrier(body: Body, orders: Space, source: Source): void {
+export function barrier(body: Body, orders: Space | undefined, source: Source): void {
   const site = body.site(source, { orders, mustPass: true });
   body.waits = true;
   body.emit(`passed[${site}] = 1; yield ${site};`);
@@ -21,8 +21,10 @@ export function atomic(body: Body, name: string, place: Place, args: readonly Va
   const [kind, what] = [kindOf(place), name.slice('atomic'.length)];
   const [operand, replacement] = args.map(({ parts }) => parts[0]);
   const where = (): string => `${place.at}, ${body.site(source, { variable: place.name })}`;
-  const old = what === 'Store' ? '' : body.hold(rounded(kind, `${place.root}.loadAtomic(${where()})`));
-  const put = (value: string): void => body.emit(`${place.root}.storeAtomic(${where()}, ${value});`);
+  const load = what === 'Load' ? 'loadAtomic' : 'peekAtomic';
+  const old = what === 'Store' ? '' : body.hold(rounded(kind, `${place.root}.${load}(${where()})`));
+  const store = what === 'Store' ? 'storeAtomic' : what.includes('Exchange') ? 'pokeAtomic' : 'updateAtomic';
+  const put = (value: string): void => body.emit(`${place.root}.${store}(${where()}, ${value});`);
   if (what === 'CompareExchangeWeak') {
     put(`${old} == ${operand} ? ${replacement} : ${old}`);
     return [old, body.hold(operation('==', kind, old, operand))];

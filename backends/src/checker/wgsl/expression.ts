@@ -14,6 +14,7 @@ import {
   typeOfExpr,
   vecType,
 } from 'wesl/core';
+import type { Space } from '../run/site.ts';
 import { isSubgroupFunction } from '../run/subgroups.ts';
 import { NotCovered } from '../run/watch.ts';
 import type { Body, Place, Value } from './body.ts';
@@ -24,6 +25,12 @@ import { countOf, elementOf, lengthOf, load, memberOf, placeOf } from './places.
 import { commonKind, constantValue, scalarIn, settled } from './types.ts';
 
 const CONSTRUCTOR = /^(bool|[iuf]32|f16|array|(vec[234]|mat[234]x[234])[fhiu]?)$/;
+/** The memory that each orders. */
+const BARRIERS: Readonly<Record<string, Space | undefined>> = {
+  workgroupBarrier: 'workgroup',
+  storageBarrier: 'storage',
+  textureBarrier: undefined,
+};
 
 const typeOf = (body: Body, expression: ExpressionElem): Type => typeOfExpr(expression, body.unit.context);
 
@@ -66,11 +73,13 @@ function namedPlace(body: Body, { ident }: RefIdentElem, wanted?: ScalarKind): P
   return placeOf(valueFor(body, declElem.init, kind), ident.originalName);
 }
 
+export const componentOf = (letter: string): number => 'xyzwrgba'.indexOf(letter) % 4;
+
 function memberPlace(body: Body, { base, access }: ComponentMemberExpression, wanted?: ScalarKind): Place {
   const place = referenceOf(body, base, wanted);
   const { type } = place;
   if (type.kind === 'struct') return memberOf(body, place, type, access.name);
-  const components = [...access.name].map((letter) => elementOf(body, place, String('xyzwrgba'.indexOf(letter) % 4)));
+  const components = [...access.name].map((letter) => elementOf(body, place, String(componentOf(letter))));
   if (components.length === 1 || type.kind !== 'vector') return components[0];
   const parts = components.flatMap((component) => load(body, component, base).parts);
   return placeOf({ type: vecType(parts.length as 2 | 3 | 4, type.elem), parts });
@@ -142,14 +151,14 @@ export function callValue(body: Body, call: FunctionCallExpression, wanted?: Sca
   if (declared?.kind === 'fn') return callOwn(body, declared, call);
   const name = ident.originalName;
   const type = settled(typeOf(body, call), wanted);
-  if (type.kind === 'unknown' || name.startsWith('texture')) throw new NotCovered(`the function ${name}`);
+  if (type.kind === 'unknown' || /^texture(?!Barrier)/.test(name)) throw new NotCovered(`the function ${name}`);
   if (declared !== undefined || CONSTRUCTOR.test(name)) {
     const args = call.arguments.map((argument, index) => valueFor(body, argument, partKindOf(type, index)));
     return construct(body, type, args);
   }
   if (/^(atomic|arrayLength|workgroupUniformLoad)/.test(name)) return callOnMemory(body, name, call);
-  if (name === 'workgroupBarrier' || name === 'storageBarrier') {
-    barrier(body, name === 'storageBarrier' ? 'storage' : 'workgroup', call);
+  if (Object.hasOwn(BARRIERS, name)) {
+    barrier(body, BARRIERS[name], call);
     return { type, parts: [] };
   }
   const changesType = /^(bitcast|unpack|pack)/.test(name);

@@ -8,12 +8,15 @@ import {
   type OverrideElem,
   parseSrcModule,
   RecordResolver,
+  refDecl,
   scalarToNumber,
   type TypeContext,
   typeOfDecl,
+  typeOfExpr,
 } from 'wesl/core';
+import { COMPONENTWISE, ROUND, SIGNED } from '../run/numbers.ts';
 import { NotCovered } from '../run/watch.ts';
-import { regroup } from './tree.ts';
+import { childrenOf, declareLate, regroup } from './tree.ts';
 
 export interface ParsedShader {
   readonly declarations: readonly AbstractElem[];
@@ -25,11 +28,12 @@ export interface ParsedShader {
 }
 
 const TEMPLATES = /^(vec[234]|mat[234]x[234]|array|ptr|atomic|var|bitcast|texture_\w+|subgroup_?[mM]atrix\w*)$/;
+const NAME_BEFORE_LESS = /(?<![.\p{XID_Continue}])[_\p{XID_Start}]\p{XID_Continue}*(?=\s*<(?!<=))/gu;
 const MAX_LINE_QUOTED = 120;
 
 /** `wesl` takes `f(a < b), c > 0` for a template list. Only predeclared names open one, so the others get parentheses. */
 function withPlainComparisons(code: string): string {
-  return code.replace(/(?<![.\w])[A-Za-z_]\w*(?=\s*<(?!<=))/g, (name) => (TEMPLATES.test(name) ? name : `(${name})`));
+  return code.replace(NAME_BEFORE_LESS, (name) => (TEMPLATES.test(name) ? name : `(${name})`));
 }
 
 /** The arguments of an attribute such as `@binding(1)`. */
@@ -58,6 +62,11 @@ export function numberIn(
 function literalOf(value: number, scalar: string): ExpressionElem {
   const span = { start: 0, end: 0 };
   if (scalar === 'bool') return { kind: 'literal', value: String(Boolean(value)), ...span };
+  if (scalar === 'i32' && value === -(2 ** 31)) {
+    // 2147483648i is out of range.
+    const expression = literalOf(2 ** 31 - 1, scalar);
+    return { kind: 'unary-expression', operator: { value: '~', ...span }, expression, ...span };
+  }
   const isWhole = scalar === 'i32' || scalar === 'u32';
   const text = isWhole ? `${Math.trunc(value)}${scalar[0]}` : value.toExponential() + (scalar === 'f16' ? 'h' : 'f');
   const expression: ExpressionElem = { kind: 'literal', value: text.replace(/^-/, ''), ...span };
@@ -72,6 +81,25 @@ function settle(override: OverrideElem, constants: Readonly<Record<string, numbe
   const given = constants[numberIn('id', override.attributes, context) ?? ident.originalName];
   const init = given === undefined || type.kind !== 'scalar' ? override.init : literalOf(Number(given), type.scalar);
   if (init !== undefined) Object.assign(override, { kind: 'const', init });
+}
+
+/** `wesl` does not evaluate these, and so could not size an array by one. */
+function foldBitFunctions(node: AbstractElem, context: TypeContext, seen = new Set<AbstractElem>()): void {
+  if (seen.has(node)) return;
+  seen.add(node);
+  const declared = node.kind === 'ref' ? refDecl(node.ident, context.bindings)?.declElem : undefined;
+  for (const child of declared?.kind === 'const' ? [declared] : childrenOf(node))
+    foldBitFunctions(child, context, seen);
+  if (node.kind !== 'call-expression' || node.function.kind !== 'ref') return;
+  const { ident } = node.function;
+  const name = ident.originalName;
+  if (!/(Bits?|Zeros)$/.test(name) || refDecl(ident, context.bindings) || !Object.hasOwn(COMPONENTWISE, name)) return;
+  const args = node.arguments.map((argument) => constantOf(argument, context));
+  if (!args.every((argument) => argument !== undefined)) return;
+  const type = typeOfExpr(node, context);
+  const kind = type.kind === 'scalar' && type.scalar === 'u32' ? 'u32' : 'i32';
+  const sign = SIGNED.includes(name) ? [Number(kind === 'i32')] : [];
+  Object.assign(node, literalOf(ROUND[kind](COMPONENTWISE[name](...args, ...sign)), kind));
 }
 
 /** `constants` are the pipeline's values for overrides. */
@@ -91,10 +119,12 @@ export function parseShader(code: string, constants: Readonly<Record<string, num
     throw new NotCovered(`line ${line} \`${text}\` does not parse: ${error.message}`);
   }
   regroup(rootAst.moduleElem);
+  declareLate(rootAst.rootScope);
   const { bindings } = bindIdents({ rootAst, resolver: new RecordResolver({}), accumulateUnbound: true });
   const declarations = rootAst.moduleElem.decls;
   const context = { bindings };
   const overrides = declarations.filter((declaration) => declaration.kind === 'override');
   for (const override of overrides) settle(override, constants, context);
+  foldBitFunctions(rootAst.moduleElem, context);
   return { declarations, overrides, context, lineAt };
 }

@@ -46,7 +46,8 @@ export function lengthOf(body: Body, place: Place): string {
   return `((${place.root}.bytes - (${place.at})) / ${body.unit.layout.strideOf(place.type)} | 0)`;
 }
 
-export function elementOf(body: Body, place: Place, index: string): Place {
+export function elementOf(body: Body, whole: Place, index: string): Place {
+  const place = whole.type.kind === 'vector' ? { ...whole, vector: whole } : whole;
   const { element, count } = elementsOf(place.type);
   const stride = (): number => body.unit.layout.strideOf(place.type);
   const known = Number(index);
@@ -97,4 +98,6 @@ export function store(body: Body, place: Place, { parts }: Value, source: Source
     if (place.kind === 'memory') body.emit(`${place.root}.store${method}(${at}, ${site}, ${parts[index]});`);
     else body.emit(`if (${at} < 0) run.writeOutside(${site}); else ${place.root}[${at}] = ${parts[index]};`);
   }
+  if (place.vector?.kind !== 'memory') return;
+  for (const { at } of numbersOf(body, place.vector)) body.emit(`${place.root}.storedBeside(${at}, ${site});`);
 }

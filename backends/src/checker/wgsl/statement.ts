@@ -16,12 +16,13 @@ import {
   type SwitchElem,
   type TypeContext,
   typeOfDecl,
+  typeOfExpr,
   type VarElem,
   type WhileElem,
 } from 'wesl/core';
 import { NotCovered } from '../run/watch.ts';
-import type { Body } from './body.ts';
-import { callValue, referenceOf, valueFor } from './expression.ts';
+import type { Body, Place } from './body.ts';
+import { callValue, componentOf, referenceOf, valueFor } from './expression.ts';
 import { binary, kindOf } from './operators.ts';
 import { countOf, load, placeOf, store } from './places.ts';
 import { childrenOf } from './tree.ts';
@@ -145,10 +146,28 @@ export class Statements {
       referenceOf(body, rhs);
       return;
     }
+    if (lhs.kind === 'component-member-expression' && lhs.access.name.length > 1) {
+      const base = typeOfExpr(lhs.base, body.unit.context);
+      if ((base.kind === 'ptr' ? base.elem : base).kind === 'vector') {
+        this.assignSwizzle(referenceOf(body, lhs.base), [...lhs.access.name].map(componentOf), statement);
+        return;
+      }
+    }
     const place = referenceOf(body, lhs);
     const before = op.value === '=' ? undefined : load(body, place, statement);
     const value = valueFor(body, rhs, kindOf(place));
     store(body, place, before ? binary(body, op.value.slice(0, -1), before, value) : value, statement);
+  }
+
+  /** It reads and writes the whole vector. */
+  private assignSwizzle(place: Place, components: readonly number[], statement: AssignElem): void {
+    const { body } = this;
+    const { op, rhs } = statement;
+    const given = valueFor(body, rhs, kindOf(place));
+    const { type, parts: old } = load(body, place, statement);
+    const before = { type, parts: components.map((index) => old[index]) };
+    const { parts } = op.value === '=' ? given : binary(body, op.value.slice(0, -1), before, given);
+    store(body, place, { type, parts: old.map((part, index) => parts[components.indexOf(index)] ?? part) }, statement);
   }
 
   private loop(loop: ForElem | WhileElem | LoopElem): void {

@@ -1,5 +1,5 @@
-/** Walks `wesl`'s syntax tree, and mends how it groups operators. */
-import type { AbstractElem, BinaryOperator, ExpressionElem } from 'wesl/core';
+/** Walks `wesl`'s syntax tree, and mends how it groups operators and scopes names. */
+import { type AbstractElem, type BinaryOperator, childScope, type ExpressionElem, type Scope } from 'wesl/core';
 
 /** Names lead out of the tree, to scopes and declarations. They have no place in the source. */
 function isNode(value: unknown): value is AbstractElem {
@@ -29,4 +29,14 @@ function turned(node: ExpressionElem): ExpressionElem {
 export function regroup(node: AbstractElem): void {
   for (const child of childrenOf(node)) regroup(child);
   if (node.kind === 'binary-expression') Object.assign(node, turned(node));
+}
+
+/** In `let max = max(a, b);` the new name starts after the semicolon, but `wesl` lists it before what the line refers to. */
+export function declareLate({ contents }: Scope): void {
+  for (let index = 0; index < contents.length; index++) {
+    const [item, next] = [contents[index], contents.at(index + 1)];
+    if (childScope(item)) declareLate(item);
+    const end = item.kind === 'decl' && !item.isGlobal ? (item.declElem?.end ?? 0) : 0;
+    if (next?.kind === 'ref' && next.refIdentElem.start < end) contents.splice(index, 2, next, item);
+  }
 }
