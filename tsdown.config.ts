@@ -67,7 +67,13 @@ const code: UserConfig[] = [
     minify: false,
     copy: [{ from: 'node_modules/gpu.js/LICENSE', to: 'dist', rename: 'gpu.js.LICENSE' }],
   },
-  { ...forBrowser, entry: { portable: 'packages/core/src/portable.ts' } },
+  {
+    ...forBrowser,
+    entry: { portable: 'packages/core/src/portable.ts' },
+    // Only a page that calls `wgsl()` needs the parser.
+    deps: { ...forBrowser.deps, alwaysBundle: [/^(?!wesl)/], neverBundle: [HONEST, /^wesl/] },
+    outputOptions: { chunkFileNames: 'portable-[name].js' },
+  },
   { ...forBrowser, entry: { 'report-viewer': 'reports/src/viewer/main.ts' }, minify: true },
   { ...common, entry: { setup: 'ci/src/setup/main.ts' }, outDir: 'ci/dist' },
 ];

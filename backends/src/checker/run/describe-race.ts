@@ -35,12 +35,21 @@ function placeOfBarrier(a: Site, b: Site, last: Site | undefined): string {
   const [first, second] = a.line <= b.line ? [a, b] : [b, a];
   const isParted = last?.within === a.within && first.line < last.line && last.line < second.line;
   if (!isParted && first.line !== second.line) return `between lines ${first.line} and ${second.line}`;
-  const again =
-    second.loop === undefined ? `${a.within} is called again` : `the loop at line ${second.loop} goes round`;
-  return `after line ${second.line}, before ${again}`;
+  const shared = second.loops.filter((line) => first.loops.includes(line));
+  const inner = second.loops.at(shared.length);
+  const after = inner === undefined ? `line ${second.line}` : `the loop at line ${inner}`;
+  const again = shared.length === 0 ? `${a.within} is called again` : `the loop at line ${shared.at(-1)} goes round`;
+  return `after ${after}, before ${again}`;
 }
 
-function adviceOn({ space, earlier, later, cause }: Clash, { workgroupStart, lastBarrier }: Progress): string {
+/** Whether a line can run twice with no barrier in between. If not, a clash of it with itself lies within one run. */
+function repeatsFreely({ loops, isInEntry }: Site, sites: readonly Site[]): boolean {
+  const loop = loops.at(-1);
+  if (loop === undefined) return !isInEntry;
+  return !sites.some(({ orders, loops: around }) => orders !== undefined && around.at(-1) === loop);
+}
+
+function adviceOn({ space, earlier, later, cause }: Clash, { workgroupStart, lastBarrier, sites }: Progress): string {
   const barrier = `${space}Barrier()`;
   const remedy = cause && REMEDIES[cause];
   if (remedy) return remedy;
@@ -50,6 +59,11 @@ function adviceOn({ space, earlier, later, cause }: Clash, { workgroupStart, las
     return 'no barrier orders two workgroups: give each its own elements, use atomics, or split the dispatch';
   if (earlier.clock < later.clock && lastBarrier)
     return `${quote(lastBarrier)} does not order ${space} memory: that takes ${barrier}`;
+  if (earlier.site.line === later.site.line && !cause && !repeatsFreely(later.site, sites)) {
+    const split = `split line ${later.site.line}: read into a let, call ${barrier}, and then write`;
+    const own = 'give each invocation its own element';
+    return earlier.verb === later.verb ? `${own}, or let only one write` : `${own} or use atomics, or ${split}`;
+  }
   const place = `put ${barrier} ${placeOfBarrier(earlier.site, later.site, lastBarrier)}`;
   return earlier.verb === later.verb && !cause ? `give each invocation its own element, or ${place}` : place;
 }

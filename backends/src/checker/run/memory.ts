@@ -63,12 +63,12 @@ export class Memory {
     if (at >= 0 && this.hasChanged) this.shadow?.meetWrites(at, site, 'component');
   }
 
-  /** The two halves of an operation that nothing can come between. */
+  /** The first half of an operation that nothing can come between. */
   peekAtomic(at: number, site: number): number {
     return at < 0 ? this.progress.readOutside(site, 'i32') : this.words[at >> 2];
   }
 
-  pokeAtomic(at: number, site: number, value: number): void {
+  private pokeAtomic(at: number, site: number, value: number): void {
     if (at < 0) this.progress.writeOutside(site);
     else this.words[at >> 2] = value;
   }

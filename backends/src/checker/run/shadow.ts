@@ -142,8 +142,7 @@ export class Shadow {
     if (this.isUnwrittenNoted) return;
     this.isUnwrittenNoted = true;
     const { watch, sites } = this.progress;
-    const read = `${quote(sites[site])} reads ${this.elementAt(word)}, which was never written`;
-    const text = `${read}. WebGPU zeroes workgroup memory, but native builds often turn that off`;
+    const text = `${quote(sites[site])} reads ${this.elementAt(word)}, which was never written`;
     watch.add({ kind: 'never written', key: `never written ${this.variable.name}`, text });
   }
 }

@@ -6,8 +6,10 @@ export interface Site {
   readonly text: string;
   /** The function that it is in. */
   readonly within: string;
-  /** The line of the innermost loop around it. */
-  readonly loop?: number;
+  /** That function is the entry point. */
+  readonly isInEntry: boolean;
+  /** The lines of the loops around it, the outermost first. */
+  readonly loops: readonly number[];
   /** Of an access. */
   readonly variable?: string;
   /** It is a barrier or a loop, which some case should pass. */

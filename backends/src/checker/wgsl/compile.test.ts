@@ -140,6 +140,23 @@ describe('it finds', () => {
     ]);
   });
 
+  test('the outer loop as the place, where a tile is read in an inner one', () => {
+    const inner = ['for (var j = 0; j < 4; j++) {', 'out[i] += tile[j];', '}'];
+    const { hazards } = inFour([
+      'for (var k = 0u; k < 2; k++) {',
+      'tile[i] = k;',
+      'workgroupBarrier();',
+      ...inner,
+      '}',
+    ]);
+    expect(hazards[0].advice).toMatch(/after the loop at line 6, before the loop at line 3 goes round/);
+  });
+
+  test('that a line which races with itself within one round must be split', () => {
+    const scan = ['for (var d = 1u; d < 4; d *= 2) {', 'if (i >= d) { tile[i] += tile[i - d]; }'];
+    expect(inFour([...scan, 'workgroupBarrier();', '}']).hazards[0].advice).toMatch(/split line 4/);
+  });
+
   test('that a subgroup function is no barrier, though the writer read first', () => {
     expect(inFour(['let n = subgroupAdd(tile[0]);', 'if (i == 0) { tile[0] = 1; }']).kinds).toEqual(['race']);
   });

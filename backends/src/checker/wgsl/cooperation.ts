@@ -23,7 +23,7 @@ export function atomic(body: Body, name: string, place: Place, args: readonly Va
   const where = (): string => `${place.at}, ${body.site(source, { variable: place.name })}`;
   const load = what === 'Load' ? 'loadAtomic' : 'peekAtomic';
   const old = what === 'Store' ? '' : body.hold(rounded(kind, `${place.root}.${load}(${where()})`));
-  const store = what === 'Store' ? 'storeAtomic' : what.includes('Exchange') ? 'pokeAtomic' : 'updateAtomic';
+  const store = what === 'Store' ? 'storeAtomic' : 'updateAtomic';
   const put = (value: string): void => body.emit(`${place.root}.${store}(${where()}, ${value});`);
   if (what === 'CompareExchangeWeak') {
     put(`${old} == ${operand} ? ${replacement} : ${old}`);

@@ -20,8 +20,6 @@ import { childrenOf, declareLate, regroup } from './tree.ts';
 
 export interface ParsedShader {
   readonly declarations: readonly AbstractElem[];
-  /** Also those that have become constants. */
-  readonly overrides: readonly OverrideElem[];
   readonly context: TypeContext;
   /** From 1, with that line's text. */
   lineAt(offset: number): { readonly line: number; readonly text: string };
@@ -102,8 +100,11 @@ function foldBitFunctions(node: AbstractElem, context: TypeContext, seen = new S
   Object.assign(node, literalOf(ROUND[kind](COMPONENTWISE[name](...args, ...sign)), kind));
 }
 
-/** `constants` are the pipeline's values for overrides. */
-export function parseShader(code: string, constants: Readonly<Record<string, number>> = {}): ParsedShader {
+/** `constants` are the pipeline's values for overrides. `overrides` also has those that have become constants. */
+export function parseShader(
+  code: string,
+  constants: Readonly<Record<string, number>> = {},
+): ParsedShader & { readonly overrides: readonly OverrideElem[] } {
   const src = withPlainComparisons(code);
   const lines = code.split('\n');
   const lineAt: ParsedShader['lineAt'] = (offset) => {
