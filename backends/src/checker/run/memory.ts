@@ -1,5 +1,4 @@
 /** One variable in a buffer or in workgroup memory. Offsets are in bytes, and a negative one is out of bounds. */
-import { f16ToNumber, numberToF16 } from '@opdiff/harness/half';
 import { HELPERS, type Kind } from './numbers.ts';
 import type { Progress } from './progress.ts';
 import type { Shadow } from './shadow.ts';
@@ -31,13 +30,14 @@ export class Memory {
   loadF32(at: number, site: number): number {
     if (at < 0) return this.progress.readOutside(site, 'f32');
     this.shadow?.read(at, site);
-    return this.floats[at >> 2];
+    const value = this.floats[at >> 2];
+    return Number.isNaN(value) ? HELPERS.f32OfBits(this.words[at >> 2]) : value;
   }
 
   loadF16(at: number, site: number): number {
     if (at < 0) return this.progress.readOutside(site, 'f16');
     this.shadow?.read(at, site);
-    return f16ToNumber(this.halves[at >> 1]);
+    return HELPERS.f16OfBits(this.halves[at >> 1]);
   }
 
   loadWord(at: number, site: number, kind: Kind): number {
@@ -51,7 +51,7 @@ export class Memory {
   }
 
   storeF16(at: number, site: number, value: number): void {
-    this.store(this.halves, at, at >> 1, site, numberToF16(value));
+    this.store(this.halves, at, at >> 1, site, HELPERS.bitsOfF16(value));
   }
 
   storeWord(at: number, site: number, value: number): void {

@@ -4,7 +4,24 @@ import { f16ToNumber, numberToF16 } from '@opdiff/harness/half';
 export type Kind = 'bool' | 'i32' | 'u32' | 'f32' | 'f16';
 type Vector = readonly number[];
 
-export const toF16 = (x: number): number => f16ToNumber(numberToF16(x));
+/**
+ * Shaders carry packed quants in floats and `bitcast` them back, and JavaScript's own NaN forgets its bits. This one
+ * keeps them while it is only copied, and is NaN in any arithmetic.
+ */
+class NanWithBits extends Number {
+  readonly bits: number;
+
+  constructor(bits: number) {
+    super(Number.NaN);
+    this.bits = bits;
+  }
+}
+
+const keepingBits = (x: number, bits: number): number =>
+  Number.isNaN(x) ? (new NanWithBits(bits) as unknown as number) : x;
+const keptBits = (x: number | NanWithBits): number | undefined => (typeof x === 'number' ? undefined : x.bits);
+
+export const toF16 = (x: number): number => f16ToNumber(numberToF16(+x));
 
 export const ROUND: Readonly<Record<Kind, (x: number) => number>> = {
   bool: (x) => x,
@@ -34,15 +51,15 @@ const exponentOf = (x: number): number => (x === 0 || !Number.isFinite(x) ? 0 : 
 /** What operators and conversions compile to. */
 export const HELPERS = {
   toF16,
-  bitsOfF16: numberToF16,
-  f16OfBits: f16ToNumber,
+  bitsOfF16: (x: number): number => keptBits(x) ?? numberToF16(x),
+  f16OfBits: (bits: number): number => keepingBits(f16ToNumber(bits), bits),
   bitsOfF32(x: number): number {
     float[0] = x;
-    return word[0];
+    return keptBits(x) ?? word[0];
   },
   f32OfBits(bits: number): number {
     word[0] = bits;
-    return float[0];
+    return keepingBits(float[0], word[0]);
   },
   quotient: (a: number, b: number): number => (b === 0 ? a : a / b),
   remainder: (a: number, b: number): number => (b === 0 ? 0 : a % b),
@@ -60,8 +77,8 @@ const AS_IN_MATH =
 export const COMPONENTWISE: Readonly<Record<string, (...args: number[]) => number>> = {
   ...Object.fromEntries(AS_IN_MATH.split(' ').map((name) => [name, Reflect.get(Math, name)])),
   // Beside a NaN, GPUs give the other operand.
-  max: (a, b) => (a > b || Number.isNaN(b) ? a : b),
-  min: (a, b) => (a < b || Number.isNaN(b) ? a : b),
+  max: (a, b) => (a > b || Number.isNaN(+b) ? a : b),
+  min: (a, b) => (a < b || Number.isNaN(+b) ? a : b),
   clamp,
   saturate: (x) => clamp(x, 0, 1),
   select: (no, yes, condition) => (condition ? yes : no),
@@ -147,7 +164,7 @@ export const OF_VECTORS: Readonly<Record<string, (...args: Vector[]) => Vector>>
   pack4x8snorm: normalized(-1, 127),
   pack2x16unorm: normalized(0, 65_535),
   pack2x16snorm: normalized(-1, 32_767),
-  pack2x16float: packing(numberToF16),
+  pack2x16float: packing((x) => numberToF16(+x)),
   dot4U8Packed: packedDot(unsignedByte),
   dot4I8Packed: packedDot(signedByte),
   all: (v) => [Number(v.every(Boolean))],

@@ -49,7 +49,7 @@ describe('it computes', () => {
     [
       'names that hide others, and names in other scripts',
       'const N = 4u;',
-      'let N = N + 1; let max = max(N, i); { var N = N * 2; out[0] = N; } out[1] = max; let größe = i; out[2] = u32(größe < 1);',
+      'let N = N + 1; let max = max(N, i); { var N: u32 = N * 2; out[0] = N; } out[1] = max; let größe = i; out[2] = u32(größe < 1);',
       [10, 5, 1, 0, 0, 0, 0, 0],
     ],
     [
@@ -63,6 +63,19 @@ describe('it computes', () => {
       '',
       'var v = vec3u(1, 2, 3); v.zx = v.xy; v.yz *= 4; out[0] = v.x; out[1] = v.y; out[2] = v.z;',
       [2, 8, 4, 0, 0, 0, 0, 0],
+    ],
+    [
+      'hexadecimal floats, and a matrix of whole numbers',
+      'const M = mat2x2(1, 2, 3, 4);',
+      'out[0] = bitcast<u32>(-0x1.fffffep+127f); out[1] = u32(0x1.f * 16); out[2] = u32(0x.8P3h); out[3] = u32(M[0].x / 2 * 4);',
+      [0xff7fffff, 31, 4, 2, 0, 0, 0, 0],
+    ],
+    [
+      'packed bits that pass through floats, where they spell NaN',
+      'var<workgroup> h: vec2h; var<workgroup> f: f32;',
+      `h = bitcast<vec2h>(0x7c01fe12 + i); out[0] = bitcast<u32>(h); f = bitcast<f32>(0xff812345 + i);
+       let x = f; out[1] = bitcast<u32>(x); out[2] = u32(x != x); out[3] = u32(max(3, x));`,
+      [0x7c01fe12, 0xff812345, 1, 3, 0, 0, 0, 0],
     ],
   ])('%s', (_, declarations, main, expected) => {
     expect(run(declarations, main)).toMatchObject({ out: expected, hazards: [] });

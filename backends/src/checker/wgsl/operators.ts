@@ -21,7 +21,8 @@ export function rounded(kind: Kind, code: string): string {
 }
 
 export function operation(operator: string, kind: Kind, a: string, b: string): string {
-  if (COMPARISONS.includes(operator)) return `${a} ${operator} ${b} ? 1 : 0`;
+  // The plus is for a NaN that keeps its bits: that is an object, and equal to itself.
+  if (COMPARISONS.includes(operator)) return `+${a} ${operator} ${b} ? 1 : 0`;
   if (isWhole(kind)) {
     const call = { '*': 'Math.imul', '/': 'quotient', '%': 'remainder' }[operator];
     if (call !== undefined) return rounded(kind, `${call}(${a}, ${b})`);

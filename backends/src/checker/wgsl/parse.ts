@@ -4,19 +4,15 @@ import {
   type AttributeElem,
   bindIdents,
   type ExpressionElem,
-  evalConstExpr,
   type OverrideElem,
   parseSrcModule,
   RecordResolver,
-  refDecl,
-  scalarToNumber,
   type TypeContext,
   typeOfDecl,
-  typeOfExpr,
 } from 'wesl/core';
-import { COMPONENTWISE, ROUND, SIGNED } from '../run/numbers.ts';
 import { NotCovered } from '../run/watch.ts';
-import { childrenOf, declareLate, regroup } from './tree.ts';
+import { constantOf, foldConstants, inDecimal, literalOf } from './constants.ts';
+import { declareLate, regroup } from './tree.ts';
 
 export interface ParsedShader {
   readonly declarations: readonly AbstractElem[];
@@ -43,11 +39,6 @@ export function argumentsOf(name: string, attributes: readonly AttributeElem[] =
   return undefined;
 }
 
-export function constantOf(expression: ExpressionElem, context: TypeContext): number | undefined {
-  const value = evalConstExpr(expression, context);
-  return value === null ? undefined : scalarToNumber(value);
-}
-
 export function numberIn(
   name: string,
   attributes: readonly AttributeElem[] | undefined,
@@ -55,20 +46,6 @@ export function numberIn(
 ): number | undefined {
   const argument = argumentsOf(name, attributes)?.[0];
   return argument && constantOf(argument, context);
-}
-
-function literalOf(value: number, scalar: string): ExpressionElem {
-  const span = { start: 0, end: 0 };
-  if (scalar === 'bool') return { kind: 'literal', value: String(Boolean(value)), ...span };
-  if (scalar === 'i32' && value === -(2 ** 31)) {
-    // 2147483648i is out of range.
-    const expression = literalOf(2 ** 31 - 1, scalar);
-    return { kind: 'unary-expression', operator: { value: '~', ...span }, expression, ...span };
-  }
-  const isWhole = scalar === 'i32' || scalar === 'u32';
-  const text = isWhole ? `${Math.trunc(value)}${scalar[0]}` : value.toExponential() + (scalar === 'f16' ? 'h' : 'f');
-  const expression: ExpressionElem = { kind: 'literal', value: text.replace(/^-/, ''), ...span };
-  return value < 0 ? { kind: 'unary-expression', operator: { value: '-', ...span }, expression, ...span } : expression;
 }
 
 /** Makes a `const` of an override, so that it can size an array. */
@@ -79,25 +56,6 @@ function settle(override: OverrideElem, constants: Readonly<Record<string, numbe
   const given = constants[numberIn('id', override.attributes, context) ?? ident.originalName];
   const init = given === undefined || type.kind !== 'scalar' ? override.init : literalOf(Number(given), type.scalar);
   if (init !== undefined) Object.assign(override, { kind: 'const', init });
-}
-
-/** `wesl` does not evaluate these, and so could not size an array by one. */
-function foldBitFunctions(node: AbstractElem, context: TypeContext, seen = new Set<AbstractElem>()): void {
-  if (seen.has(node)) return;
-  seen.add(node);
-  const declared = node.kind === 'ref' ? refDecl(node.ident, context.bindings)?.declElem : undefined;
-  for (const child of declared?.kind === 'const' ? [declared] : childrenOf(node))
-    foldBitFunctions(child, context, seen);
-  if (node.kind !== 'call-expression' || node.function.kind !== 'ref') return;
-  const { ident } = node.function;
-  const name = ident.originalName;
-  if (!/(Bits?|Zeros)$/.test(name) || refDecl(ident, context.bindings) || !Object.hasOwn(COMPONENTWISE, name)) return;
-  const args = node.arguments.map((argument) => constantOf(argument, context));
-  if (!args.every((argument) => argument !== undefined)) return;
-  const type = typeOfExpr(node, context);
-  const kind = type.kind === 'scalar' && type.scalar === 'u32' ? 'u32' : 'i32';
-  const sign = SIGNED.includes(name) ? [Number(kind === 'i32')] : [];
-  Object.assign(node, literalOf(ROUND[kind](COMPONENTWISE[name](...args, ...sign)), kind));
 }
 
 /** `constants` are the pipeline's values for overrides. `overrides` also has those that have become constants. */
@@ -120,12 +78,13 @@ export function parseShader(
     throw new NotCovered(`line ${line} \`${text}\` does not parse: ${error.message}`);
   }
   regroup(rootAst.moduleElem);
+  inDecimal(rootAst.moduleElem);
   declareLate(rootAst.rootScope);
   const { bindings } = bindIdents({ rootAst, resolver: new RecordResolver({}), accumulateUnbound: true });
   const declarations = rootAst.moduleElem.decls;
   const context = { bindings };
   const overrides = declarations.filter((declaration) => declaration.kind === 'override');
   for (const override of overrides) settle(override, constants, context);
-  foldBitFunctions(rootAst.moduleElem, context);
+  foldConstants(rootAst.moduleElem, context);
   return { declarations, overrides, context, lineAt };
 }

@@ -1,5 +1,12 @@
 /** Walks `wesl`'s syntax tree, and mends how it groups operators and scopes names. */
-import { type AbstractElem, type BinaryOperator, childScope, type ExpressionElem, type Scope } from 'wesl/core';
+import {
+  type AbstractElem,
+  type BinaryOperator,
+  childScope,
+  type ExpressionElem,
+  type Scope,
+  type ScopeItem,
+} from 'wesl/core';
 
 /** Names lead out of the tree, to scopes and declarations. They have no place in the source. */
 function isNode(value: unknown): value is AbstractElem {
@@ -31,12 +38,18 @@ export function regroup(node: AbstractElem): void {
   if (node.kind === 'binary-expression') Object.assign(node, turned(node));
 }
 
+/** Of its first reference. A type has a scope of its own. */
+function startOf(item: ScopeItem): number {
+  if (childScope(item)) return item.contents.length > 0 ? startOf(item.contents[0]) : Infinity;
+  return item.kind === 'ref' ? item.refIdentElem.start : Infinity;
+}
+
 /** In `let max = max(a, b);` the new name starts after the semicolon, but `wesl` lists it before what the line refers to. */
 export function declareLate({ contents }: Scope): void {
   for (let index = 0; index < contents.length; index++) {
     const [item, next] = [contents[index], contents.at(index + 1)];
     if (childScope(item)) declareLate(item);
     const end = item.kind === 'decl' && !item.isGlobal ? (item.declElem?.end ?? 0) : 0;
-    if (next?.kind === 'ref' && next.refIdentElem.start < end) contents.splice(index, 2, next, item);
+    if (next && startOf(next) < end) contents.splice(index, 2, next, item);
   }
 }
