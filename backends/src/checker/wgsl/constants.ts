@@ -48,7 +48,7 @@ function asFloat(left: ExpressionElem, context: TypeContext): ExpressionElem {
   if (value === null || elemScalar(value.type)?.scalar !== 'abstract-int') return left;
   const span = { start: left.start, end: left.end };
   const right: ExpressionElem = { kind: 'literal', value: '1.0', ...span };
-  return { kind: 'binary-expression', operator: { value: '*', ...span }, left, right, ...span };
+  return { kind: 'binary-expression', operator: { value: '*', span: [left.end, left.end] }, left, right, ...span };
 }
 
 /** Evaluates the bit functions, which may size an array, and makes floats of a matrix's whole numbers. */
