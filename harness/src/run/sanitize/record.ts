@@ -96,7 +96,7 @@ export class CheckRecord {
     const { status, fault, reason, diagnosis } = cause[0].failure as CaseFailure;
     const shown = this.findings.filter(({ cases }) => cases.some((id) => ids.includes(id)));
     if (shown.length > 0 && fault !== 'race' && fault !== 'subgroup size') {
-      // The real adapter shows this bug too, and its diagnosis says more. All that it lacks is the line.
+      // The real adapter shows this bug too, with its smallest case. What it lacks is the line.
       if (fault !== undefined) for (const finding of shown) this.addLine(finding, cause);
       if (fault === undefined) return;
       for (const { testCase, failure } of cause) {
@@ -123,6 +123,7 @@ export class CheckRecord {
   private addLine(finding: Finding, cause: readonly CaseVerdict[]): void {
     const shared = cause.filter(({ testCase }) => finding.cases.includes(testCase.id));
     finding.reason += `; ${shared[0].failure?.reason}`;
+    finding.diagnosis = [shared[0].failure?.diagnosis, finding.diagnosis].filter(Boolean).join('; ');
     for (const { testCase, failure } of shared)
       (this.results.get(testCase.id) as Result).reason += `; ${failure?.reason}`;
   }

@@ -10,7 +10,8 @@ import type { CheckedRun, KernelCheck } from './kernel-check.ts';
 const MAX_HAZARDS_TOLD = 3;
 const MAX_PLACES_TOLD = 4;
 const SIZE_ADVICE =
-  'the kernel counts on one subgroup size, and WebGPU allows any from 4 to 128. Use the subgroup_size builtin, or ' +
+  'the kernel counts on some subgroup sizes, and WebGPU allows any from 4 to 128. Look for a fixed width, a shuffle ' +
+  'from a lane that is not there, or more subgroups than one subgroup has lanes. Or ' +
   'throw BackendAbsent from setup() on an adapter whose sizes it does not take';
 
 const LEGAL: readonly SeenHazard['kind'][] = ['same value', 'never written'];
@@ -128,7 +129,9 @@ export function gapOf({ gaps, runs }: KernelCheck, verdicts: readonly CaseVerdic
 export function notesOf({ runs }: KernelCheck): [Note['kind'], string][] {
   const seen = runs.flatMap(({ watched }) => watched ?? []);
   const legal = new Map<string, string>();
-  for (const hazard of seen.flatMap(({ hazards }) => hazards)) {
+  const hazards = seen.flatMap((watched) => watched.hazards);
+  // What is harmless in one case may be the race of another.
+  for (const hazard of hazards.some(({ kind }) => kind === 'race') ? [] : hazards) {
     if (LEGAL.includes(hazard.kind)) cached(legal, hazard.key, () => hazard.text);
   }
   const places = seen.flatMap((watched) => watched.places);
