@@ -5,7 +5,7 @@
 import type { DeclIdent, FnElem, Type } from 'wesl/core';
 import type { Site } from '../run/site.ts';
 import type { Layout } from './layout.ts';
-import type { ParsedShader } from './parse.ts';
+import { argumentsOf, type ParsedShader } from './parse.ts';
 
 export interface Value {
   readonly type: Type;
@@ -13,7 +13,12 @@ export interface Value {
 }
 
 /** What a reference or a pointer stands for. */
-export type Place = { readonly type: Type; readonly name: string } & (
+export type Place = {
+  readonly type: Type;
+  readonly name: string;
+  /** Of a component: the vector that it is in. */
+  readonly vector?: Place;
+} & (
   | /** In JavaScript variables. Only a `var` may be stored to. */ {
       readonly kind: 'value' | 'var';
       readonly parts: readonly string[];
@@ -54,12 +59,12 @@ export class Body {
   /** It has a barrier or a subgroup function, and so becomes a generator. */
   waits = false;
   usesSubgroups = false;
-  private readonly within: string;
+  private readonly fn: FnElem;
   private names = 0;
 
-  constructor(unit: Unit, within: string) {
+  constructor(unit: Unit, fn: FnElem) {
     this.unit = unit;
-    this.within = within;
+    this.fn = fn;
   }
 
   emit(line: string): void {
@@ -79,8 +84,10 @@ export class Body {
 
   /** Sites are numbered in the order in which they run. */
   site({ start }: { readonly start: number }, more: Partial<Site> = {}): number {
-    const { unit, within, loops } = this;
-    return unit.sites.push({ ...unit.lineAt(start), within, loop: loops.at(-1)?.line, ...more }) - 1;
+    const { unit, fn } = this;
+    const [within, loops] = [fn.name.ident.originalName, this.loops.map(({ line }) => line)];
+    const isInEntry = argumentsOf('compute', fn.attributes) !== undefined;
+    return unit.sites.push({ ...unit.lineAt(start), within, isInEntry, loops, ...more }) - 1;
   }
 
   /** How an invocation has come to this site: see `SubgroupCall.path`. */

@@ -53,6 +53,37 @@ describe('it computes', () => {
        let r = atomicCompareExchangeWeak(&a, 4, 9); out[1] = u32(r.old_value); out[2] = u32(r.exchanged); out[3] = u32(atomicLoad(&a));`,
       [3, 4, 1, 9, 0, 0, 0, 0],
     ],
+    [
+      'names that hide others, and names in other scripts',
+      'const N = 4u;',
+      'let N = N + 1; let max = max(N, i); { var N: u32 = N * 2; out[0] = N; } out[1] = max; let größe = i; out[2] = u32(größe < 1);',
+      [10, 5, 1, 0, 0, 0, 0, 0],
+    ],
+    [
+      'an array sized by a bit function',
+      'var<workgroup> t: array<array<u32, LOG>, 2>; const LOG = firstLeadingBit(SIZE); const SIZE = 8u;',
+      't[0][i + 2] = LOG; t[1][i] = 1; textureBarrier(); out[0] = t[0][2];',
+      [3, 0, 0, 0, 0, 0, 0, 0],
+    ],
+    [
+      'an assignment to a swizzle',
+      '',
+      'var v = vec3u(1, 2, 3); v.zx = v.xy; v.yz *= 4; out[0] = v.x; out[1] = v.y; out[2] = v.z;',
+      [2, 8, 4, 0, 0, 0, 0, 0],
+    ],
+    [
+      'hexadecimal floats, and a matrix of whole numbers',
+      'const M = mat2x2(1, 2, 3, 4);',
+      'out[0] = bitcast<u32>(-0x1.fffffep+127f); out[1] = u32(0x1.f * 16); out[2] = u32(0x.8P3h); out[3] = u32(M[0].x / 2 * 4);',
+      [0xff7fffff, 31, 4, 2, 0, 0, 0, 0],
+    ],
+    [
+      'packed bits that pass through floats, where they spell NaN',
+      'var<workgroup> h: vec2h; var<workgroup> f: f32;',
+      `h = bitcast<vec2h>(0x7c01fe12 + i); out[0] = bitcast<u32>(h); f = bitcast<f32>(0xff812345 + i);
+       let x = f; out[1] = bitcast<u32>(x); out[2] = u32(x != x); out[3] = u32(max(3, x));`,
+      [0x7c01fe12, 0xff812345, 1, 3, 0, 0, 0, 0],
+    ],
   ])('%s', (_, declarations, main, expected) => {
     expect(run(declarations, main)).toMatchObject({ out: expected, hazards: [] });
   });
@@ -65,6 +96,10 @@ describe('it computes', () => {
       constants: { N: 3, 7: -2.5 },
     });
     expect(out).toEqual([8, 8, 8, 0, 0, 0, 0, 0]);
+  });
+
+  test('with the least i32 for an override', () => {
+    expect(run('override L = 0;', 'out[0] = u32(L);', { constants: { L: -(2 ** 31) } }).out[0]).toBe(2 ** 31);
   });
 
   test("in a struct's layout", () => {
@@ -125,6 +160,23 @@ describe('it finds', () => {
     ]);
   });
 
+  test('the outer loop as the place, where a tile is read in an inner one', () => {
+    const inner = ['for (var j = 0; j < 4; j++) {', 'out[i] += tile[j];', '}'];
+    const { hazards } = inFour([
+      'for (var k = 0u; k < 2; k++) {',
+      'tile[i] = k;',
+      'workgroupBarrier();',
+      ...inner,
+      '}',
+    ]);
+    expect(hazards[0].advice).toMatch(/after the loop at line 6, before the loop at line 3 goes round/);
+  });
+
+  test('that a line which races with itself within one round must be split', () => {
+    const scan = ['for (var d = 1u; d < 4; d *= 2) {', 'if (i >= d) { tile[i] += tile[i - d]; }'];
+    expect(inFour([...scan, 'workgroupBarrier();', '}']).hazards[0].advice).toMatch(/split line 4/);
+  });
+
   test('that a subgroup function is no barrier, though the writer read first', () => {
     expect(inFour(['let n = subgroupAdd(tile[0]);', 'if (i == 0) { tile[0] = 1; }']).kinds).toEqual(['race']);
   });
@@ -147,6 +199,22 @@ describe('it finds', () => {
       out: [0, 1, 2, 3, 3, 3, 3, 3],
       hazards: [],
     });
+  });
+
+  test('stores to the components of one vector, unless one invocation makes them all', () => {
+    const adviceOn = (main) => run('var<workgroup> v: array<vec2u, 2>;', main, { size: 2 }).hazards[0]?.advice;
+    expect(adviceOn('v[0][i] = 1;')).toMatch(/whole vector/);
+    expect(adviceOn('v[i].x = 1; v[i].y = 2;')).toBeUndefined();
+  });
+
+  test.each([
+    ['atomicStore(&a, atomicLoad(&a) + 1);', /between atomicLoad and atomicStore/],
+    ['if (i == 0) { atomicStore(&a, 0); }\natomicAdd(&a, 1);', /^put workgroupBarrier\(\) between lines 3 and 4/],
+    ['if (i == 0) { atomicStore(&a, 0); } workgroupBarrier(); atomicAdd(&a, 1);', /^none/],
+    ['if (atomicLoad(&a) == 0) { atomicStore(&a, 1); } out[i] = atomicOr(&a, 0);', /^none/],
+    ['if (atomicAdd(&a, 1) == 3) { atomicStore(&a, 0); }', /^none/],
+  ])('whether an update can be lost in %s', (main, advice) => {
+    expect(run('var<workgroup> a: atomic<u32>;', main, { size: 4 }).hazards[0]?.advice ?? 'none').toMatch(advice);
   });
 
   test('only notes where all store one value, or read what nobody stored', () => {

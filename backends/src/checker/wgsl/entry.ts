@@ -56,7 +56,7 @@ export function compileEntry(unit: CompiledUnit, entryPoint: string | undefined)
     );
   if (fn === undefined) throw new NotCovered('a shader with no such compute entry point');
   if (argumentsOf('subgroup_size', fn.attributes)) throw new NotCovered('the attribute @subgroup_size');
-  const body = new Body(unit, fn.name.ident.originalName);
+  const body = new Body(unit, fn);
   const given = (argumentsOf('workgroup_size', fn.attributes) ?? []).map((each) =>
     Number(valueFor(body, each).parts[0]),
   );

@@ -4,15 +4,14 @@ import {
   type AttributeElem,
   bindIdents,
   type ExpressionElem,
-  evalConstExpr,
   type OverrideElem,
   parseSrcModule,
   RecordResolver,
-  scalarToNumber,
   type TypeContext,
   typeOfDecl,
 } from 'wesl/core';
 import { NotCovered } from '../run/watch.ts';
+import { constantOf, foldConstants, inDecimal, literalOf } from './constants.ts';
 import { declareLate, regroup } from './tree.ts';
 
 export interface ParsedShader {
@@ -23,11 +22,12 @@ export interface ParsedShader {
 }
 
 const TEMPLATES = /^(vec[234]|mat[234]x[234]|array|ptr|atomic|var|bitcast|texture_\w+|subgroup_?[mM]atrix\w*)$/;
+const NAME_BEFORE_LESS = /(?<![.\p{XID_Continue}])[_\p{XID_Start}]\p{XID_Continue}*(?=\s*<(?!<=))/gu;
 const MAX_LINE_QUOTED = 120;
 
 /** `wesl` takes `f(a < b), c > 0` for a template list. Only predeclared names open one, so the others get parentheses. */
 function withPlainComparisons(code: string): string {
-  return code.replace(/(?<![.\w])[A-Za-z_]\w*(?=\s*<(?!<=))/g, (name) => (TEMPLATES.test(name) ? name : `(${name})`));
+  return code.replace(NAME_BEFORE_LESS, (name) => (TEMPLATES.test(name) ? name : `(${name})`));
 }
 
 /** The arguments of an attribute such as `@binding(1)`. */
@@ -39,11 +39,6 @@ export function argumentsOf(name: string, attributes: readonly AttributeElem[] =
   return undefined;
 }
 
-export function constantOf(expression: ExpressionElem, context: TypeContext): number | undefined {
-  const value = evalConstExpr(expression, context);
-  return value === null ? undefined : scalarToNumber(value);
-}
-
 export function numberIn(
   name: string,
   attributes: readonly AttributeElem[] | undefined,
@@ -51,15 +46,6 @@ export function numberIn(
 ): number | undefined {
   const argument = argumentsOf(name, attributes)?.[0];
   return argument && constantOf(argument, context);
-}
-
-function literalOf(value: number, scalar: string): ExpressionElem {
-  const span = { start: 0, end: 0 };
-  if (scalar === 'bool') return { kind: 'literal', value: String(Boolean(value)), ...span };
-  const isWhole = scalar === 'i32' || scalar === 'u32';
-  const text = isWhole ? `${Math.trunc(value)}${scalar[0]}` : value.toExponential() + (scalar === 'f16' ? 'h' : 'f');
-  const expression: ExpressionElem = { kind: 'literal', value: text.replace(/^-/, ''), ...span };
-  return value < 0 ? { kind: 'unary-expression', operator: { value: '-', ...span }, expression, ...span } : expression;
 }
 
 /** Makes a `const` of an override, so that it can size an array. */
@@ -92,11 +78,13 @@ export function parseShader(
     throw new NotCovered(`line ${line} \`${text}\` does not parse: ${error.message}`);
   }
   regroup(rootAst.moduleElem);
+  inDecimal(rootAst.moduleElem);
   declareLate(rootAst.rootScope);
   const { bindings } = bindIdents({ rootAst, resolver: new RecordResolver({}), accumulateUnbound: true });
   const declarations = rootAst.moduleElem.decls;
   const context = { bindings };
   const overrides = declarations.filter((declaration) => declaration.kind === 'override');
   for (const override of overrides) settle(override, constants, context);
+  foldConstants(rootAst.moduleElem, context);
   return { declarations, overrides, context, lineAt };
 }

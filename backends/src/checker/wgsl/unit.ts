@@ -63,7 +63,7 @@ export class CompiledUnit implements Unit {
   callee(fn: FnElem, pointers: readonly Place[]): Callee {
     const roots = pointers.map((place) => (place.kind === 'memory' ? place.root : place.name));
     return cached(this.callees, `${fn.start} ${roots}`, () => {
-      const body = new Body(this, fn.name.ident.originalName);
+      const body = new Body(this, fn);
       const left = [...pointers];
       const params = fn.params.flatMap(({ name: { decl } }) => {
         const type = typeOfDecl(decl.ident, this.context);
