@@ -1,4 +1,4 @@
-// Shows without opdiff that the WebGPU backend's softmax is wrong past 65,535 rows. It needs a WebGPU adapter.
+// Shows without opdiff that the WebGPU backend's softmax is wrong past 65,536 rows.
 import { create, globals } from 'webgpu';
 
 Object.assign(globalThis, globals);
@@ -6,7 +6,7 @@ Object.assign(globalThis, globals);
 Object.defineProperty(globalThis, 'navigator', { value: { gpu: create([]) } });
 const tf = await import('@tensorflow/tfjs-core');
 await import('@tensorflow/tfjs-backend-webgpu');
-await tf.setBackend('webgpu');
+if (!(await tf.setBackend('webgpu'))) throw new Error('no adapter: without a GPU, set VK_ICD_FILENAMES to a driver');
 
 for (const rows of [65_535, 65_537]) {
   const scores = tf.tile(tf.tensor2d([[Math.log(9), 0]]), [rows, 1]);
