@@ -46,7 +46,8 @@ class Packer {
     const given = value ?? (type.kind === 'struct' ? {} : own(params, name));
     if (given === undefined) {
       const nearest = nearestName(name, Object.keys(params));
-      throw unmatched(this.call, `the uniform "${name}"`, 'param', nearest, 'Give it a value in uniforms.');
+      const way = `Give it a value in uniforms. One that is undefined counts as none. Params: ${Object.keys(params).join(', ')}.`;
+      throw unmatched(this.call, `the uniform "${name}"`, 'param', nearest, way);
     }
     this.write(type, at, paramOr(value, this.call, place) ?? given, place);
   }
