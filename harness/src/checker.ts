@@ -19,7 +19,7 @@ export interface WatchSettings {
   readonly poisoned?: 'all' | readonly string[];
 }
 
-export interface SeenHazard {
+export interface Hazard {
   readonly kind: 'race' | 'write out of bounds' | 'read out of bounds' | 'same value' | 'never written';
   /** The same across cases and subgroup sizes. */
   readonly key: string;
@@ -31,7 +31,7 @@ export interface SeenHazard {
 export interface Watched {
   /** Invocations and loop rounds. */
   readonly steps: number;
-  readonly hazards: readonly SeenHazard[];
+  readonly hazards: readonly Hazard[];
   /** Each barrier and loop of the dispatched shaders, and whether it was passed. */
   readonly places: readonly (readonly [string, boolean])[];
   readonly outOfSteps: boolean;

@@ -78,13 +78,12 @@ export class Bindings {
     });
   }
 
-  private follower({ compute, layout, label }: GPUComputePipelineDescriptor): (pipeline: GPUComputePipeline) => void {
+  private follower({ compute, layout }: GPUComputePipelineDescriptor): (pipeline: GPUComputePipeline) => void {
     const code = this.sources.get(compute.module);
     const constants = Object.entries(compute.constants ?? {}).map(([name, value]) => [name, Number(value)]);
     const stage = {
       entryPoint: compute.entryPoint,
       constants: Object.fromEntries(constants),
-      label: compute.module.label || label || undefined,
     };
     return (pipeline) => {
       if (code === undefined) return;

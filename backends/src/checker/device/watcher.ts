@@ -48,7 +48,7 @@ export class Watcher {
     const { watch, outOfSteps, usesSubgroups, readsSize } = this;
     const watched = {
       steps: watch.steps,
-      hazards: watch.hazards.map(({ kind, key, text, advice }) => ({ kind, key, text, advice })),
+      hazards: watch.hazards,
       places: [...watch.places],
       outOfSteps,
       notCovered: this.lastingGap ?? this.notCovered,

@@ -1,6 +1,6 @@
+import type { Hazard } from '@opdiff/harness/checker';
 import type { Progress } from './progress.ts';
 import { quote, type Site, type Space } from './site.ts';
-import type { Hazard } from './watch.ts';
 
 export interface Access {
   readonly verb: 'reads' | 'writes';

@@ -44,11 +44,16 @@ export class Progress {
     if (barrier.orders) this.orderedSince[barrier.orders] = this.clock;
   }
 
+  /** Workgroups run in turn, along x first. */
+  idOfWorkgroup(index: number): number[] {
+    const [across, down] = this.groups;
+    return [index % across, Math.floor(index / across) % down, Math.floor(index / (across * down))];
+  }
+
   /** The id of the workgroup that ran at this time. */
   workgroupAt(clock: number): string {
     const index = this.workgroupStarts.findLastIndex((start) => start <= clock);
-    const [across, down] = this.groups;
-    return `(${index % across}, ${Math.floor(index / across) % down}, ${Math.floor(index / (across * down))})`;
+    return `(${this.idOfWorkgroup(index).join(', ')})`;
   }
 
   outside(index: number, count: number): number {

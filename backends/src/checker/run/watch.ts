@@ -1,23 +1,13 @@
 /** What the checking adapter has seen in some dispatches. */
+import type { Hazard, WatchSettings } from '@opdiff/harness/checker';
 
 /** The shader is valid, but uses something that the checker cannot run. */
 export class NotCovered extends Error {}
 
 export class OutOfSteps extends Error {}
 
-export interface Hazard {
-  readonly kind: 'race' | 'write out of bounds' | 'read out of bounds' | 'same value' | 'never written';
-  /** The same in every case, and at every subgroup size. */
-  readonly key: string;
-  readonly text: string;
-  readonly advice?: string;
-}
-
-export interface WatchSettings {
+interface Settings extends Partial<WatchSettings> {
   readonly subgroupSize: number;
-  readonly maxSteps?: number;
-  /** The keys of the reads out of bounds that give poison. The others give zero. */
-  readonly poisoned?: 'all' | readonly string[];
 }
 
 export class Watch {
@@ -30,7 +20,7 @@ export class Watch {
   private readonly poisoned: 'all' | readonly string[];
   private readonly found = new Map<string, Hazard>();
 
-  constructor({ subgroupSize, maxSteps = Infinity, poisoned = [] }: WatchSettings) {
+  constructor({ subgroupSize, maxSteps = Infinity, poisoned = [] }: Settings) {
     this.subgroupSize = subgroupSize;
     this.maxSteps = maxSteps;
     this.poisoned = poisoned;

@@ -7,6 +7,11 @@ import type { Site } from '../run/site.ts';
 import type { Layout } from './layout.ts';
 import { argumentsOf, type ParsedShader } from './parse.ts';
 
+/** A node of the syntax tree, for its line. */
+export interface Source {
+  readonly start: number;
+}
+
 export interface Value {
   readonly type: Type;
   readonly parts: readonly string[];
@@ -83,7 +88,7 @@ export class Body {
   }
 
   /** Sites are numbered in the order in which they run. */
-  site({ start }: { readonly start: number }, more: Partial<Site> = {}): number {
+  site({ start }: Source, more: Partial<Site> = {}): number {
     const { unit, fn } = this;
     const [within, loops] = [fn.name.ident.originalName, this.loops.map(({ line }) => line)];
     const isInEntry = argumentsOf('compute', fn.attributes) !== undefined;

@@ -14,7 +14,6 @@ import { CompiledUnit, type Global } from './unit.ts';
 export interface Stage {
   readonly entryPoint?: string;
   readonly constants?: Readonly<Record<string, number>>;
-  readonly label?: string;
 }
 
 export interface Binding {
@@ -82,10 +81,7 @@ export class ComputeShader {
     try {
       for (let index = 0; index < across * down * deep; index++) {
         for (const memory of ofWorkgroup) memory.clear();
-        this.runWorkgroup(
-          [index % across, Math.floor(index / across) % down, Math.floor(index / (across * down))],
-          progress,
-        );
+        this.runWorkgroup(progress.idOfWorkgroup(index), progress);
       }
     } finally {
       for (const [index, site] of sites.entries()) {

@@ -2,11 +2,9 @@
 import type { Type } from 'wesl/core';
 import type { Space } from '../run/site.ts';
 import { NotCovered } from '../run/watch.ts';
-import type { Body, Place, Value } from './body.ts';
+import type { Body, Place, Source, Value } from './body.ts';
 import { kindOf, operation, rounded } from './operators.ts';
 import { countOf } from './places.ts';
-
-type Source = { readonly start: number };
 
 export function barrier(body: Body, orders: Space | undefined, source: Source): void {
   const site = body.site(source, { orders, mustPass: true });

@@ -3,10 +3,8 @@ import { cached } from '@opdiff/harness/helpers';
 import type { StructType, Type } from 'wesl/core';
 import type { Kind } from '../run/numbers.ts';
 import { NotCovered } from '../run/watch.ts';
-import type { Body, Place, Value } from './body.ts';
+import type { Body, Place, Source, Value } from './body.ts';
 import { elementsOf, kindsOf } from './layout.ts';
-
-type Source = { readonly start: number };
 
 /** Each number of a value is a line of code. */
 const MAX_NUMBERS_COPIED = 4096;

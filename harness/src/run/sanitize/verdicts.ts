@@ -1,6 +1,6 @@
 // What a kernel's runs on the checking adapters come to.
 import type { Case } from '../../case.ts';
-import type { CheckerProfile, SeenHazard } from '../../checker.ts';
+import type { CheckerProfile, Hazard } from '../../checker.ts';
 import { cached } from '../../helpers.ts';
 import type { Note, Result } from '../../report.ts';
 import { symptomsOf } from '../../trial/symptoms.ts';
@@ -14,7 +14,7 @@ const SIZE_ADVICE =
   'from a lane that is not there, or more subgroups than one subgroup has lanes. Or ' +
   'throw BackendAbsent from setup() on an adapter whose sizes it does not take';
 
-const LEGAL: readonly SeenHazard['kind'][] = ['same value', 'never written'];
+const LEGAL: readonly Hazard['kind'][] = ['same value', 'never written'];
 
 export interface CaseFailure extends Pick<Result, 'symptoms' | 'error'> {
   readonly status: 'fail' | 'error';
@@ -37,7 +37,7 @@ function sizesOf(runs: readonly CheckedRun[]): number[] {
   return [...new Set(runs.map(({ profile }) => profile.subgroupSize))].sort((a, b) => a - b);
 }
 
-function named({ kind, text }: SeenHazard): string {
+function named({ kind, text }: Hazard): string {
   return text.includes(kind.replace(/^(read|write) /, '')) ? text : `${kind}: ${text}`;
 }
 

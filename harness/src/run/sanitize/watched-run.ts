@@ -1,4 +1,4 @@
-import type { CheckingDevice, SeenHazard, Watched, WatchSettings } from '../../checker.ts';
+import type { CheckingDevice, Hazard, Watched, WatchSettings } from '../../checker.ts';
 import { DeviceHung, DeviceLost, messageOf, saysMachineLacks } from '../../errors.ts';
 import type { Tensors } from '../../fault.ts';
 import type { Precision } from '../../precision.ts';
@@ -18,7 +18,7 @@ export interface WatchedRun {
   readonly steps: number;
   readonly watched?: Watched;
   /** The hazards that fail it. */
-  readonly faults: readonly SeenHazard[];
+  readonly faults: readonly Hazard[];
   readonly trial?: TrialResult;
   /** Why the adapter cannot check it. */
   readonly gap?: string;
@@ -57,11 +57,11 @@ function differ(a: Tensors, b: Tensors): boolean {
 
 /** The reads out of bounds whose values reach an output, which shows when they give something other than zero. */
 async function readsThatCount(
-  reads: readonly SeenHazard[],
+  reads: readonly Hazard[],
   changes: (poisoned: WatchSettings['poisoned']) => Promise<boolean>,
-): Promise<SeenHazard[]> {
+): Promise<Hazard[]> {
   if (reads.length === 0 || !(await changes('all'))) return [];
-  const counting: SeenHazard[] = [];
+  const counting: Hazard[] = [];
   if (reads.length > 1) for (const read of reads) if (await changes([read.key])) counting.push(read);
   // Two may count only together, as the factors of a product do.
   return (counting.length > 0 ? counting : reads).map((read) => ({
@@ -77,7 +77,7 @@ async function runAndJudge(
   settings: WatchSettings,
 ): Promise<WatchedRun> {
   const { watched, execution, error } = await attempt(kernel, drawn, settings);
-  const ofKind = (kind: SeenHazard['kind']): SeenHazard[] => watched.hazards.filter((hazard) => hazard.kind === kind);
+  const ofKind = (kind: Hazard['kind']): Hazard[] => watched.hazards.filter((hazard) => hazard.kind === kind);
   const faults = [...ofKind('race'), ...ofKind('write out of bounds')];
   let { steps } = watched;
   const gap = watched.notCovered ?? undefined;

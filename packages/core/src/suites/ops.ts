@@ -50,8 +50,7 @@ export function selection(options: OpOptions): Pick<OpSuiteOptions, 'specs' | 'c
 export async function opSuiteOptions(options: OpOptions, context: SuiteContext): Promise<OpSuiteOptions> {
   const { randomCases, deterministic, fuzzSeconds = 0, saveFailures } = options;
   const specs = await withBackendsSpecs(options.specs ?? ALL_OPS, startedBackends(context));
-  const started = { ...context, sessions: [...context.sessions, ...(context.checkedOnly ?? [])] };
-  const selected = narrowToKernel({ ...selection({ ...options, specs }), kernel: options.kernel }, started);
+  const selected = narrowToKernel({ ...selection({ ...options, specs }), kernel: options.kernel }, context);
   const against = context.sessions.find(({ backend }) => backend.source === options.against);
   if (against !== undefined && context.sessions.length + context.absent.length === 1) {
     throw new UsageError(`--against ${options.against} needs another backend to compare with it: add --backend.`);
