@@ -5,4 +5,6 @@ export * from './movement.ts';
 export * from './normalize.ts';
 export * from './pointwise.ts';
 export * from './recurrent.ts';
+export * from './rope.ts';
 export * from './select.ts';
+export * from './softmax.ts';
