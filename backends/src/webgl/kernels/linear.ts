@@ -71,23 +71,3 @@ function mixStreams(this: Fragment, x: Cube, branch: Matrix, post: Matrix, mix: 
 export const hyper_mix = builtin<'hyper_mix'>(({ x, branch, post, mix, y }, { streams }, plan) => {
   plan.draw(y, mixStreams, x, branch, post, mix, streams);
 });
-
-function convolve(this: Fragment, x: Matrix, weight: Matrix, state: Matrix, kept: number): number {
-  const channel = this.thread.x;
-  let sum = 0;
-  for (let tap = 0; tap <= kept; tap++) {
-    const row = this.thread.y + tap;
-    sum += weight[channel][tap] * (row < kept ? state[row][channel] : x[row - kept][channel]);
-  }
-  return sum;
-}
-
-function shiftIn(this: Fragment, x: Matrix, state: Matrix, kept: number, tokens: number): number {
-  const row = this.thread.y + tokens;
-  return row < kept ? state[row][this.thread.x] : x[row - kept][this.thread.x];
-}
-
-export const short_conv = builtin<'short_conv'>(({ x, weight, state, y }, { tokens, width }, plan) => {
-  plan.draw(y, convolve, x, weight, state, width - 1);
-  plan.draw(state, shiftIn, x, state, width - 1, tokens);
-});

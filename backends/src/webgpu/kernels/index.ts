@@ -7,4 +7,5 @@ export * from './pointwise.ts';
 export * from './recurrent.ts';
 export * from './rope.ts';
 export * from './select.ts';
+export * from './short-conv.ts';
 export * from './softmax.ts';
