@@ -102,6 +102,9 @@ export abstract class OpSpec<
     arithmetic: Arithmetic,
   ): OutputsOf<O>;
 
+  /** By output, the index along its first axis from which on it may hold anything, NaN too: the rows of padding tokens. */
+  unjudgedFrom?(inputs: InputsOf<O>, params: ParamValues<Table>): Readonly<Record<string, number>>;
+
   /** What runs it on a backend that has no kernel for it, if anything can. */
   standIn?(backend: DeviceInfo): StandIn | undefined;
 

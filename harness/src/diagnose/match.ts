@@ -1,5 +1,6 @@
 import { judgeOutput, judgeValues } from '../compare.ts';
 import type { ExpectedOutputs, Tensors } from '../fault.ts';
+import { judgedPart } from '../judged-part.ts';
 import type { Params } from '../params.ts';
 import type { Arithmetic } from '../precision.ts';
 import type { Tensor } from '../tensor.ts';
@@ -29,7 +30,8 @@ export function fits(expected: ExpectedOutputs, outputs: Tensors): boolean {
 
 /** Whether the kernel's outputs lie within these radii. One that lets the right answer pass as well would fit almost anything. */
 export function reproduces(faulty: ExpectedOutputs, { drawn, outputs, arithmetic }: Sample): boolean {
-  return fits(faulty, outputs) && !accepts(faulty, drawn.expectedFor(outputs, arithmetic), outputs);
+  const judged = judgedPart(drawn, faulty);
+  return fits(judged, outputs) && !accepts(judged, drawn.expectedFor(outputs, arithmetic), outputs);
 }
 
 export function matchFault(fault: KnownFault, sample: Sample): Match {
@@ -42,8 +44,9 @@ export function matchFault(fault: KnownFault, sample: Sample): Match {
       drawn.params.poison === 'nan' && drawn.operand(name).access === 'write' && outputs[name]?.dtype !== 'i32';
     return context.before(name);
   };
-  const faulty = fault.outputs({ ...context, before });
-  if (faulty === undefined) return 'silent';
+  const whole = fault.outputs({ ...context, before });
+  if (whole === undefined) return 'silent';
+  const faulty = judgedPart(drawn, whole);
   const truth = drawn.expectedFor(outputs, arithmetic);
   if (accepts(truth, faulty, outputs)) {
     // A fault just inside the radius can be rounded to just outside it.

@@ -3,6 +3,7 @@ import { overwrittenBy } from '../conventions.ts';
 import { elementCount } from '../dtype.ts';
 import type { ExpectedOutputs, Tensors } from '../fault.ts';
 import { cached } from '../helpers.ts';
+import { judgedPart } from '../judged-part.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, Poison } from '../params.ts';
 import { type Arithmetic, type Precision, precisionIn, usesF16 } from '../precision.ts';
@@ -57,14 +58,17 @@ export class DrawnCase implements Case {
   expected(arithmetic: Arithmetic): ExpectedOutputs {
     // Without f16, a GPU and a host share their radii. Blocks, whose calls may differ, are told apart by `looseTrig`.
     const key = JSON.stringify({ ...arithmetic, looseF16: arithmetic.looseF16 && usesF16(arithmetic) });
-    return cached(this.references, key, () => this.spec.reference(this.inputs, this.params, arithmetic));
+    return cached(this.references, key, () =>
+      judgedPart(this, this.spec.reference(this.inputs, this.params, arithmetic)),
+    );
   }
 
   /** The right answer that is nearest to these outputs. */
   expectedFor(got: Tensors, arithmetic: Arithmetic): ExpectedOutputs {
     const known = this.answers.get(got);
     if (known?.arithmetic === arithmetic) return known.expected;
-    const expected = this.spec.nearestAnswer?.(got, this.inputs, this.params, arithmetic) ?? this.expected(arithmetic);
+    const nearest = this.spec.nearestAnswer?.(got, this.inputs, this.params, arithmetic);
+    const expected = nearest ? judgedPart(this, nearest) : this.expected(arithmetic);
     this.answers.set(got, { arithmetic, expected });
     return expected;
   }

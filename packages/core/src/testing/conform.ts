@@ -4,6 +4,7 @@ import { findOp } from '@opdiff/harness/case-id';
 import { BLOCKS, elementCount, isQuant } from '@opdiff/harness/dtype';
 import { UsageError } from '@opdiff/harness/errors';
 import type { Tensors } from '@opdiff/harness/fault';
+import { judgedPart } from '@opdiff/harness/judged-part';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { ForInputs, ResolvedOperand } from '@opdiff/harness/operand';
 import type { Params, ParamsOf } from '@opdiff/harness/params';
@@ -102,7 +103,7 @@ export function conformance(received: unknown, op: OpOrSpec, call: SomeCall): Ma
   const arithmetic = { ...F32_ARITHMETIC, ...precision, looseTrig: gpu && spec.usesTrig, looseF16: gpu };
   const expected =
     spec.nearestAnswer?.(outputs, inputs, params, arithmetic) ?? spec.reference(inputs, params, arithmetic);
-  const judgement = judge(outputs, expected);
+  const judgement = judge(outputs, judgedPart({ spec, params, inputs }, expected));
   const holds = judgement.wrong === 0;
   const id = caseId(spec, params);
   if (holds && provesNothing(spec, judgement)) {
