@@ -1,4 +1,5 @@
 /** The table of number formats. A new format is an entry here, and a decoder in each backend. */
+import { E4M3, E5M2, UE8M0 } from './byte-floats.ts';
 import { bf16ToNumber, f16ToNumber, numberToBf16, numberToF16 } from './half.ts';
 import {
   type BlockLayout,
@@ -103,6 +104,15 @@ const FLOATS = {
   },
 } satisfies Record<string, FloatFormat>;
 
+const ONE_BYTE = { elements: 1, bytes: 1, array: Uint8Array };
+
+/** Codes and scales are stored in these. No kernel computes in them. */
+const BYTE_FLOATS = {
+  fp8_e4m3: { ...ONE_BYTE, ...E4M3, safetensors: 'F8_E4M3' },
+  fp8_e5m2: { ...ONE_BYTE, ...E5M2, safetensors: 'F8_E5M2' },
+  ue8m0: { ...ONE_BYTE, ...UE8M0, safetensors: 'F8_E8M0' },
+} satisfies Record<string, FloatFormat>;
+
 const QUANTS = {
   q4_0: quant({ gguf: 2, bytes: 18, scale: 0, ...nibbles(2), ...linear(4, 8) }),
   q4_1: quant({ gguf: 3, bytes: 20, scale: 0, min: 2, ...nibbles(4), ...linear(4, 0) }),
@@ -171,12 +181,15 @@ const QUANTS = {
 
 export const FORMATS = {
   ...FLOATS,
+  ...BYTE_FLOATS,
   ...QUANTS,
   i32: { elements: 1, bytes: 4, array: Int32Array, gguf: 26, safetensors: 'I32' },
   f64: { elements: 1, bytes: 8, array: Float64Array, gguf: 28, safetensors: 'F64' },
 } satisfies Record<string, Format>;
 
 export type FloatType = keyof typeof FLOATS;
+export type ByteFloatType = keyof typeof BYTE_FLOATS;
+export type Fp8Type = Exclude<ByteFloatType, 'ue8m0'>;
 export type QuantType = keyof typeof QUANTS;
 export type WeightType = FloatType | QuantType;
 /** What the host can hold. */
@@ -186,6 +199,8 @@ export type DType = Exclude<HostType, 'f64'>;
 
 /** The first is the default of every convention that chooses a format. */
 export const FLOAT_TYPES = Object.keys(FLOATS) as ['f32', ...FloatType[]];
+export const FP8_TYPES = ['fp8_e4m3', 'fp8_e5m2'] as const;
+export const BYTE_FLOAT_TYPES = Object.keys(BYTE_FLOATS) as ByteFloatType[];
 export const QUANT_TYPES = Object.keys(QUANTS) as QuantType[];
 export const WEIGHT_TYPES = [...FLOAT_TYPES, ...QUANT_TYPES] as const;
 
@@ -196,9 +211,13 @@ export function isQuant(dtype: HostType): dtype is QuantType {
   return dtype in QUANTS;
 }
 
-/** A float with fewer bits than f32. */
+export function isByteFloat(dtype: HostType): dtype is ByteFloatType {
+  return dtype in BYTE_FLOATS;
+}
+
+/** A float of 16 bits. */
 export function isNarrow(dtype: HostType): dtype is Exclude<FloatType, 'f32'> {
-  return BLOCKS[dtype].encode !== undefined;
+  return dtype === 'f16' || dtype === 'bf16';
 }
 
 export function elementCount(shape: readonly number[]): number {

@@ -1,15 +1,15 @@
-import { type FloatType, FORMATS } from './dtype.ts';
+import { type ByteFloatType, type FloatType, FORMATS } from './dtype.ts';
 
 const float = new Float32Array(1);
 const word = new Uint32Array(float.buffer);
 
 /** The nearest value of the type. */
-export function roundTo(dtype: FloatType, value: number): number {
+export function roundTo(dtype: FloatType | ByteFloatType, value: number): number {
   return FORMATS[dtype].round(value);
 }
 
 /** The distance between the two values of the type that lie around `value`. */
-export function ulp(dtype: FloatType, value: number): number {
+export function ulp(dtype: FloatType | ByteFloatType, value: number): number {
   const { roundoff, smallestNormal } = FORMATS[dtype];
   const size = Math.max(Math.abs(value), smallestNormal);
   if (!Number.isFinite(size)) return size;

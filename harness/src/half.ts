@@ -18,6 +18,13 @@ export function bf16ToNumber(bits: number): number {
   return float[0];
 }
 
+/** The power of two at or below a normal f32. */
+export function powerOfTwoAtMost(value: number): number {
+  float[0] = value;
+  word[0] &= 0x7f800000;
+  return float[0];
+}
+
 /** Drops the low `count` bits, rounding to nearest with ties to even. */
 function shiftRounded(bits: number, count: number): number {
   return (bits + (1 << (count - 1)) - 1 + ((bits >>> count) & 1)) >>> count;

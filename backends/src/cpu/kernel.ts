@@ -1,17 +1,17 @@
-import type { FloatType, WeightType } from '@opdiff/harness/dtype';
+import type { FloatType } from '@opdiff/harness/dtype';
 import type { OpName } from '@opdiff/ops/index';
 import { bindable, type HostArray, type HostFunction, type HostOperands } from '../host/kernel.ts';
 import type { KernelContext } from '../module.ts';
 import type { OpOperands, OpParams } from '../op-types.ts';
-import { StoredRows } from './formats/rows.ts';
+import { type RowType, StoredRows } from './formats/rows.ts';
 
 type Task = () => void;
 
 interface DenseLayout {
   /** The length of the last axis. An operand that may be padded needs it. */
   readonly width?: number;
-  /** What a 16-bit operand holds. Default: `act_type`. */
-  readonly type?: FloatType;
+  /** What an operand that is not f32 holds. Default: `act_type`. */
+  readonly type?: RowType;
 }
 
 /** Gives a kernel its operands as dense f32, through scratch copies where they are narrower or padded. */
@@ -45,7 +45,7 @@ export class CpuOperands<Name extends string> {
   }
 
   /** For weights and caches, which are too large to copy. */
-  rows(name: Name, type: WeightType, width: number): StoredRows {
+  rows(name: Name, type: RowType, width: number): StoredRows {
     return new StoredRows(this.stored(name), type, width, this.strides[name].at(-2) ?? width);
   }
 

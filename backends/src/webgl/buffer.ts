@@ -1,5 +1,5 @@
 import type { View } from '@opdiff/harness/device';
-import { type DType, isNarrow } from '@opdiff/harness/dtype';
+import { BLOCKS, type DType, isQuant } from '@opdiff/harness/dtype';
 import { stridesOf } from '@opdiff/harness/view';
 import type { DeviceBuffer } from '../kernel-device.ts';
 import { throwErrors } from './context.ts';
@@ -7,10 +7,17 @@ import { Storage } from './storage.ts';
 import { deleteSurface } from './surface.ts';
 import type { TextureView } from './view.ts';
 
-/** A fragment writes a whole texel, so each f16 or bf16 element has its own. Quant blocks are packed. */
+/** A fragment writes a whole texel, so each element of a narrow float has its own. Quant blocks are packed. */
 export function bytesPerTexel(dtype: DType): number {
-  return isNarrow(dtype) ? 2 : 4;
+  return isQuant(dtype) ? 4 : BLOCKS[dtype].bytes;
 }
+
+const TEXEL_ARRAYS: Readonly<Record<number, Uint8ArrayConstructor | Uint16ArrayConstructor | Uint32ArrayConstructor>> =
+  {
+    1: Uint8Array,
+    2: Uint16Array,
+    4: Uint32Array,
+  };
 
 export class TextureBuffer implements DeviceBuffer {
   private readonly gl: WebGL2RenderingContext;
@@ -30,18 +37,15 @@ export class TextureBuffer implements DeviceBuffer {
 
   write(offset: number, bytes: Uint8Array): void {
     const { buffer, byteOffset, length } = bytes.byteOffset % 4 === 0 ? bytes : new Uint8Array(bytes);
-    const words =
-      this.unit === 4
-        ? new Uint32Array(buffer, byteOffset, length / 4)
-        : new Uint32Array(new Uint16Array(buffer, byteOffset, length / 2));
-    this.storage.write(offset / this.unit, words);
+    const texels = new TEXEL_ARRAYS[this.unit](buffer as ArrayBuffer, byteOffset, length / this.unit);
+    this.storage.write(offset / this.unit, texels instanceof Uint32Array ? texels : new Uint32Array(texels));
   }
 
   read(offset: number, length: number): Uint8Array {
     const words = this.storage.read(offset / this.unit, length / this.unit);
     // Asking for errors waits for the device, so it is done only where we wait anyway.
     throwErrors(this.gl);
-    return new Uint8Array(this.unit === 4 ? words.buffer : new Uint16Array(words).buffer);
+    return new Uint8Array(this.unit === 4 ? words.buffer : new TEXEL_ARRAYS[this.unit](words).buffer);
   }
 
   destroy(): void {

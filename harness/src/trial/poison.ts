@@ -14,7 +14,8 @@ const FINITE_BLOCK_MASK = 0x7b;
 /** Each element differs, so that a guard band copied over another shows. */
 function poisonAt(dtype: DType, poison: Poison, stream: Stream, index: number): number {
   if (dtype === 'i32') return stream.integer(index, WILD_INDEX, 2 * WILD_INDEX);
-  return poison === 'nan' ? Number.NaN : stream.uniform(index, HUGE, 2 * HUGE);
+  if (poison === 'nan') return Number.NaN;
+  return dtype === 'fp8_e4m3' ? stream.uniform(index, 224, 448) : stream.uniform(index, HUGE, 2 * HUGE);
 }
 
 /** What outputs start with. It is smaller than the poison, so that a result added to it can still be read. */

@@ -145,14 +145,14 @@ describe('safetensors', () => {
     const header = {
       ids: { dtype: 'I64', shape: [2], data_offsets: [0, 16] },
       exact: { dtype: 'F64', shape: [], data_offsets: [16, 24] },
-      tower: { dtype: 'F8_E4M3', shape: [1], data_offsets: [24, 25] },
+      tower: { dtype: 'F8_E4M3FNUZ', shape: [1], data_offsets: [24, 25] },
       first: { dtype: 'I64', shape: [1], data_offsets: [25, 33] },
     };
     const file = await open(safetensors(header, Buffer.concat(data.map(({ buffer }) => Buffer.from(buffer)))));
     expect(await file.read('first')).toEqual(tensorOfValues('i32', [1], [-1]));
     expect(await refusal(file.read('ids'))).toMatch(/"ids" holds 2147483648 at element 1/);
     expect(await file.read('exact')).toEqual(tensorOfValues('f64', [], [0.1]));
-    expect(await refusal(file.read('tower'))).toMatch(/"tower" has the unsupported type F8_E4M3/);
+    expect(await refusal(file.read('tower'))).toMatch(/"tower" has the unsupported type F8_E4M3FNUZ/);
     expect(file.describe('constructor')).toBeUndefined();
     await file.close();
   });

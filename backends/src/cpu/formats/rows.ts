@@ -1,11 +1,14 @@
-import { BLOCKS, isNarrow, isQuant, type QuantType, type WeightType } from '@opdiff/harness/dtype';
+import { BLOCKS, type DType, isByteFloat, isNarrow, isQuant, type QuantType } from '@opdiff/harness/dtype';
 import type { HostArray } from '../../host/kernel.ts';
 import { copy } from '../vectors.ts';
+import { BYTE_VALUES } from './bytes.ts';
 import { narrow, widen } from './half.ts';
 import * as kBlocks from './k-blocks.ts';
 import * as smallBlocks from './small-blocks.ts';
 
 const DECODERS: Readonly<Record<QuantType, smallBlocks.BlockDecoder>> = { ...smallBlocks, ...kBlocks };
+
+export type RowType = Exclude<DType, 'i32'>;
 
 type RowReader = (row: number, out: Float32Array, to: number) => void;
 
@@ -18,8 +21,15 @@ function blockReader(bytes: Uint8Array, type: QuantType, width: number): RowRead
   };
 }
 
-function readerOf(data: HostArray, type: WeightType, width: number, stride: number): RowReader {
+function byteReader(bytes: Uint8Array, values: Float32Array, width: number, stride: number): RowReader {
+  return (row, out, to) => {
+    for (let i = 0; i < width; i++) out[to + i] = values[bytes[row * stride + i]];
+  };
+}
+
+function readerOf(data: HostArray, type: RowType, width: number, stride: number): RowReader {
   if (isQuant(type)) return blockReader(data as Uint8Array, type, width);
+  if (isByteFloat(type)) return byteReader(data as Uint8Array, BYTE_VALUES[type], width, stride);
   if (type === 'f32') return (row, out, to) => copy(data as Float32Array, row * stride, out, to, width);
   return (row, out, to) => widen(type, data as Uint16Array, row * stride, out, to, width);
 }
@@ -32,10 +42,10 @@ export class StoredRows {
   /** Decodes a row into `out`. */
   readonly read: RowReader;
   private readonly data: HostArray;
-  private readonly type: WeightType;
+  private readonly type: RowType;
   private readonly stride: number;
 
-  constructor(data: HostArray, type: WeightType, width: number, stride: number) {
+  constructor(data: HostArray, type: RowType, width: number, stride: number) {
     this.data = data;
     this.type = type;
     this.width = width;

@@ -1,4 +1,4 @@
-import { FLOAT_TYPES } from '@opdiff/harness/dtype';
+import { NUMBERED_FORMATS } from '../glsl/formats.ts';
 import { type Loader, loaderGlsl, loaderOf } from '../glsl/loaders.ts';
 import { type ArgumentSettings, type Uniforms, utils } from '../gpu-js.ts';
 import type { TextureView } from '../view.ts';
@@ -17,7 +17,7 @@ export function loaderOfType(type: string): Loader | undefined {
 /** Sets the uniforms that place a view of three axes. */
 export function placeView(uniforms: Uniforms, id: string, view: TextureView): void {
   uniforms.setUniform4iv(`${id}View`, [view.offset, ...view.strides]);
-  uniforms.setUniform2iv(`${id}Form`, [view.surface.shift, (FLOAT_TYPES as readonly string[]).indexOf(view.dtype)]);
+  uniforms.setUniform2iv(`${id}Form`, [view.surface.shift, NUMBERED_FORMATS.indexOf(view.dtype)]);
 }
 
 export function bindView(uniforms: Uniforms, id: string, unit: number, view: TextureView): void {

@@ -1,8 +1,12 @@
+import { BYTE_FLOAT_TYPES, FLOAT_TYPES } from '@opdiff/harness/dtype';
 import { SIDE_SHIFT } from '../storage.ts';
+
+/** A shader knows a float format by its place in this list. */
+export const NUMBERED_FORMATS: readonly string[] = [...FLOAT_TYPES, ...BYTE_FLOAT_TYPES];
 
 /**
  * Texels and float formats. Conversions work on bits, because a device may flush subnormals in arithmetic and in
- * GLSL's own half packing. Formats are numbered as in FLOAT_TYPES.
+ * GLSL's own half packing.
  */
 export const FORMATS_GLSL = /* glsl */ `
 precision highp float;
@@ -10,9 +14,9 @@ precision highp int;
 precision highp sampler2D;
 precision highp usampler2DArray;
 
-const int F16 = 1;
-const int BF16 = 2;
+${NUMBERED_FORMATS.map((name, number) => `const int ${name.toUpperCase()} = ${number};`).join('\n')}
 const uint F32_INFINITY = 0x7f800000u;
+const uint F32_NAN = 0x7fc00000u;
 const uint F16_INFINITY = 0x7c00u;
 // The exponent biases of f32 and f16 differ by 127 - 15.
 const uint REBIAS = 112u << 23;
@@ -34,8 +38,21 @@ float fromF16(uint bits) {
   return uintBitsToFloat((size < 0x400u ? subnormal : wide) | ((bits & 0x8000u) << 16));
 }
 
+float fromE4m3(uint bits) {
+  uint size = bits & 0x7fu;
+  uint number = size < 8u ? floatBitsToUint(float(int(size)) * ${2 ** -9}) : (size << 20) + (120u << 23);
+  return uintBitsToFloat((size == 0x7fu ? F32_NAN : number) | ((bits & 0x80u) << 24));
+}
+
+// Bytes 0 and 255, which are 2^-127 and NaN, both have the top bit of the fraction set.
+float fromUe8m0(uint bits) {
+  return uintBitsToFloat((bits << 23) | (bits == 0u || bits == 255u ? 0x400000u : 0u));
+}
+
 float fromBits(uint bits, int format) {
-  if (format == F16) return fromF16(bits);
+  if (format == FP8_E4M3) return fromE4m3(bits);
+  if (format == UE8M0) return fromUe8m0(bits);
+  if (format == F16 || format == FP8_E5M2) return fromF16(format == F16 ? bits : bits << 8);
   return uintBitsToFloat(format == BF16 ? bits << 16 : bits);
 }
 

@@ -20,32 +20,44 @@ const DECODE: Readonly<Record<string, string>> = {
   i32: 'bitcast<i32>',
   f16: 'from_f16',
   bf16: 'from_bf16',
+  fp8_e4m3: 'from_fp8_e4m3',
+  fp8_e5m2: 'from_fp8_e5m2',
+  ue8m0: 'from_ue8m0',
 };
 const ENCODE: Readonly<Record<string, string>> = {
   f32: 'bitcast<u32>',
   i32: 'bitcast<u32>',
   f16: 'to_f16',
   bf16: 'to_bf16',
+  fp8_e4m3: 'to_fp8_e4m3',
+  fp8_e5m2: 'to_fp8_e5m2',
 };
 
 function isHalf({ dtype }: Slot): boolean {
   return BLOCKS[dtype].bytes === 2;
 }
 
-/** Two lanes may each write one half of a word, so 16-bit outputs are atomic. */
+/** The width of an element in bits, how many lie in a word, and the mask of one. */
+function packing({ dtype }: Slot): { width: number; count: number; mask: string } {
+  const width = 8 * BLOCKS[dtype].bytes;
+  return { width, count: 32 / width, mask: `0x${'f'.repeat(width / 4)}` };
+}
+
+/** Several lanes may each write a part of a word, so outputs of 16 or 8 bits are atomic. */
 function isAtomic(slot: Slot): boolean {
-  return slot.writable && isHalf(slot);
+  return slot.writable && BLOCKS[slot.dtype].bytes < 4;
 }
 
 function vectorWords(slot: Slot): number {
   const { bytes } = BLOCKS[slot.dtype];
+  if (bytes === 1) return 1;
   return bytes === 4 || bytes % 16 === 0 ? 4 : 2;
 }
 
 export function declaration(slot: Slot, binding: number): string {
   const vector = slot.nativeF16 ? 'vec4<f16>' : `vec${vectorWords(slot)}u`;
   const narrow = slot.octets ? 'vec4u' : 'u32';
-  const plain = slot.wide ? vector : narrow;
+  const plain = slot.wide && vectorWords(slot) > 1 ? vector : narrow;
   const element = isAtomic(slot) ? 'atomic<u32>' : plain;
   const access = slot.writable ? 'read_write' : 'read';
   return `@group(0) @binding(${binding}) var<storage, ${access}> ${slot.name}_words: array<${element}>;`;
@@ -54,7 +66,7 @@ export function declaration(slot: Slot, binding: number): string {
 function wordAt(slot: Slot): string {
   const words = `${slot.storage}_words`;
   if (isAtomic(slot)) return `atomicLoad(&${words}[index])`;
-  if (!slot.wide) return `${words}[index]`;
+  if (!slot.wide || vectorWords(slot) === 1) return `${words}[index]`;
   if (slot.nativeF16) return `bitcast<vec2u>(${words}[index / 2])[index % 2]`;
   if (vectorWords(slot) === 4) return `${words}[index / 4][index % 4]`;
   return `select(${words}[index / 2].x, ${words}[index / 2].y, (index & 1) == 1)`;
@@ -73,11 +85,12 @@ function quadBody({ name, dtype, storage, wide, nativeF16, writable }: Slot): st
 
 function putBody(slot: Slot): string {
   const words = `${slot.storage}_words`;
-  if (!isHalf(slot)) return `${words}[index] = bits;`;
+  const { width, count, mask } = packing(slot);
+  if (count === 1) return `${words}[index] = bits;`;
   return /* wgsl */ `
-    let shift = 16 * (index % 2);
-    atomicAnd(&${words}[index / 2], ~(0xffffu << shift));
-    atomicOr(&${words}[index / 2], bits << shift);`;
+    let shift = ${width} * (index % ${count});
+    atomicAnd(&${words}[index / ${count}], ~(${mask}u << shift));
+    atomicOr(&${words}[index / ${count}], bits << shift);`;
 }
 
 /** Defines `words`, the four from the one that holds byte `at`, and `next`, the word after them. */
@@ -146,7 +159,11 @@ export function accessors(slot: Slot): string {
   const word = `fn word_${name}(index: u32) -> u32 { return ${wordAt(slot)}; }`;
   if (isQuant(dtype)) return `${word}\n${packedAccessors(slot)}`;
   const value = dtype === 'i32' ? 'i32' : 'f32';
-  const bits = isHalf(slot) ? `(word_${name}(index / 2) >> (16 * (index % 2))) & 0xffff` : `word_${name}(index)`;
+  const { width, count, mask } = packing(slot);
+  const bits =
+    count === 1
+      ? `word_${name}(index)`
+      : `(word_${name}(index / ${count}) >> (${width} * (index % ${count}))) & ${mask}`;
   return /* wgsl */ `${word}
 
     fn bits_${name}(index: u32) -> u32 { return ${bits}; }

@@ -1,4 +1,4 @@
-import { FORMATS, roundUp } from '@opdiff/harness/dtype';
+import { BLOCKS, roundUp } from '@opdiff/harness/dtype';
 import { writeAtomically } from '@opdiff/harness/node/output';
 import type { GgufValue, LazyTensor } from '../checkpoint.ts';
 import { loadBytes, sizeOf } from '../output-file.ts';
@@ -40,7 +40,7 @@ function descriptors(tensors: readonly LazyTensor[]): Uint8Array[] {
     const { name, shape, dtype } = tensor;
     const start = roundUp(end, DEFAULT_ALIGNMENT);
     end = start + sizeOf(tensor);
-    const id = FORMATS[dtype].gguf;
+    const id = BLOCKS[dtype].gguf;
     if (id === undefined) throw new Error(`GGUF has no type for ${dtype}`);
     return [text(name), u32(shape.length), ...shape.toReversed().map(u64), u32(id), u64(start)];
   });

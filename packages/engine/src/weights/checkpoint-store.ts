@@ -1,5 +1,5 @@
 import type { Checkpoint, TensorInfo } from '@opdiff/checkpoints/checkpoint';
-import { isQuant } from '@opdiff/harness/dtype';
+import { isByteFloat, isQuant } from '@opdiff/harness/dtype';
 import { UsageError } from '@opdiff/harness/errors';
 import type { TensorRequest, TensorStore } from './store.ts';
 
@@ -10,6 +10,7 @@ function withoutUnitAxes(shape: readonly number[]): string {
 function typeProblem({ purpose }: TensorRequest, { dtype }: TensorInfo): string | undefined {
   if (typeof purpose === 'object') return dtype === 'i32' ? undefined : 'integers';
   if (dtype === 'i32') return 'floats';
+  if (isByteFloat(dtype)) return 'floats of 16 bits or more, as opdiff does not read the scales of an FP8 checkpoint';
   return isQuant(dtype) && purpose !== 'matrix' ? 'plain floats' : undefined;
 }
 
