@@ -51,6 +51,7 @@ function rowsOf<Operand, Context>(
         op,
         name: name ?? kernel.name,
         accepts: { ...module.accepts, ...kernel.accepts },
+        acceptsAll: module.acceptsAll,
         ownConventions: Object.keys(kernel.accepts ?? {}),
         params: listedParams(kernel.params),
         hints: numbersIn(`${kernel.supports} ${module.supports}`),

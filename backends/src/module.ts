@@ -50,6 +50,8 @@ export interface BackendModule<Operand = unknown, Context = KernelContext, Setup
   setup?(context: Setup): unknown;
   teardown?(context: Setup): unknown;
   readonly ops: Readonly<Record<string, KernelEntry<Operand, Context>>>;
+  /** Only for our own backends: see `KernelInfo`. */
+  readonly acceptsAll?: boolean;
   /** Under `--fill`, the two modules whose kernels it has. */
   readonly filled?: Readonly<Record<'own' | 'builtIn', BackendModule<Operand, Context, Setup>>>;
 }

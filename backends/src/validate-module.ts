@@ -56,7 +56,8 @@ function shapesRule(spec: OpSpec): Rule {
   const words = 'a list of values, or a function: { head_dim: [64, 128], value_dim: (p) => p.key_dim }';
   return tableOf((name, place) => {
     if (!Object.hasOwn(table, name)) throw place.unknown('param', name, Object.keys(spec.params));
-    if (table[name].kind === 'convention') throw place.at(name).error('is a convention: list it in accepts');
+    if (table[name].kind === 'convention' && !table[name].unasked)
+      throw place.at(name).error('is a convention: list it in accepts');
     return functionOr(listOf(valueRule(name, table[name]), words));
   });
 }

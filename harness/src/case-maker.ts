@@ -1,5 +1,5 @@
 /** Makes thin cases by rule: some sizes are given, and the others shrink until the case is cheap. */
-import { type Case, repairedCase, type SomeParams, sizesOf, workOf } from './case.ts';
+import { type Case, repairedCase, type SomeParams, sizesOf, sizesOn, switchedOn, workOf } from './case.ts';
 import type { EdgeCase, OpSpec } from './op-spec.ts';
 import type { Params } from './params.ts';
 
@@ -16,7 +16,7 @@ function thinned(spec: OpSpec, fixed: SomeParams, others: SomeParams): Case | un
     const testCase = repairedCase(spec, given);
     if (testCase === undefined || workOf(testCase) <= MAX_WORK.wanted) return testCase;
     const sizeOf = (name: string): number => Number(given[name] ?? testCase.params[name]);
-    const [largest] = sizes
+    const [largest] = sizesOn(spec, testCase.params)
       .filter(([name, { min = 1 }]) => !(name in fixed) && sizeOf(name) > Math.max(min, 2))
       .sort(([a], [b]) => sizeOf(b) - sizeOf(a));
     if (largest === undefined) return testCase;
@@ -25,11 +25,12 @@ function thinned(spec: OpSpec, fixed: SomeParams, others: SomeParams): Case | un
   }
 }
 
-/** No row if the sizes are impossible. `fixed` holds, as far as the spec's `repair` lets it, and `others` give way. */
-export function thinRow(spec: OpSpec, why: string, fixed: SomeParams, others: SomeParams = {}): Row[] {
+/** No row if the sizes are impossible. `wanted` holds, as far as the spec's `repair` lets it, and `others` give way. */
+export function thinRow(spec: OpSpec, why: string, wanted: SomeParams, others: SomeParams = {}): Row[] {
+  const fixed = switchedOn(spec, wanted);
   const testCase = thinned(spec, fixed, others);
   if (testCase === undefined || workOf(testCase) > MAX_WORK.full) return [];
-  const sizes = sizesOf(spec).map(([name]) => [name, testCase.params[name]]);
+  const sizes = sizesOn(spec, testCase.params).map(([name]) => [name, testCase.params[name]]);
   const level = workOf(testCase) > MAX_WORK.default ? { level: 'full' } : {};
   return [{ ...others, ...fixed, ...Object.fromEntries(sizes), ...level, why, derived: true }];
 }

@@ -4,7 +4,17 @@ import { UsageError } from './errors.ts';
 import { cached } from './helpers.ts';
 import type { OpSpec } from './op-spec.ts';
 import type { ResolvedOperand } from './operand.ts';
-import { choice, type Param, type Params, type ParamTable, type ParamValue, type SizeParam } from './params.ts';
+import {
+  choice,
+  describeSwitches,
+  isOn,
+  type Param,
+  type Params,
+  type ParamTable,
+  type ParamValue,
+  type SizeParam,
+  switchesOf,
+} from './params.ts';
 
 /** An op with a value for every param. With a seed, its id fixes every input byte. */
 export interface Case {
@@ -37,6 +47,18 @@ export function sizeNames(spec: Pick<OpSpec, 'params'>): string[] {
   return sizesOf(spec).map(([name]) => name);
 }
 
+/** The sizes that matter under these params. */
+export function sizesOn(spec: Pick<OpSpec, 'params'>, params: Params): [string, SizeParam][] {
+  return sizesOf(spec).filter(([, size]) => isOn(size, params));
+}
+
+/** These values, and those that turn their params on. */
+export function switchedOn<Given extends SomeParams>(spec: Pick<OpSpec, 'params'>, given: Given): Given {
+  const switches = Object.keys(given).flatMap((name) => (spec.params[name] ? switchesOf(spec.params[name]) : []));
+  if (switches.length === 0) return given;
+  return { ...switchedOn(spec, Object.fromEntries(switches.map(([name, [value]]) => [name, value]))), ...given };
+}
+
 /** The values of each of the op's conventions, the default first. */
 export function conventionsOf(spec: OpSpec): Record<string, readonly ParamValue[]> {
   const entries = Object.entries(paramTable(spec));
@@ -66,12 +88,21 @@ export function completeParams(spec: Pick<OpSpec, 'params' | 'families'>, given:
   return Object.fromEntries(names.map((name) => [name, resolve(name) as ParamValue]));
 }
 
+/** As `completeParams`, but a param that is switched off goes back to its default. */
+function settledParams(spec: OpSpec, given: SomeParams): Params {
+  const params = completeParams(spec, given);
+  const isStray = (name: string): boolean => given[name] !== undefined && !isOn(spec.params[name], params);
+  const stray = Object.keys(spec.params).filter(isStray);
+  if (stray.length === 0) return params;
+  return settledParams(spec, { ...given, ...Object.fromEntries(stray.map((name) => [name, undefined])) });
+}
+
 /** The defaults, and the defaults with each other value of one choice or convention. */
 export function choiceVariants(spec: OpSpec): Params[] {
   const changes = Object.entries(spec.params).flatMap(([name, param]) =>
     'values' in param ? param.values.slice(1).map((value) => ({ [name]: value })) : [],
   );
-  return [{}, ...changes].map((change) => completeParams(spec, change));
+  return [{}, ...changes].map((change) => completeParams(spec, switchedOn(spec, change)));
 }
 
 /** An op's first sizes always appear, and other params unless they are the default: a new param changes no id. */
@@ -121,6 +152,9 @@ export function paramsProblem(spec: OpSpec, params: Params): string | undefined 
   for (const [name, param] of Object.entries(paramTable(spec))) {
     const problem = valueProblem(name, param, params[name]);
     if (problem !== undefined) return `${problem}, not ${params[name]}`;
+    if (!isOn(param, params) && params[name] !== defaultOf(param, params)) {
+      return `${name} matters only with ${describeSwitches(param)}: add that, or leave ${name} out`;
+    }
   }
   return spec.problem?.(params) ?? operandsOf(spec, params).map(blockProblem).find(Boolean);
 }
@@ -147,8 +181,8 @@ export function makeCase(spec: OpSpec, given: SomeParams): Case {
 
 /** The nearest valid case, if the spec can mend what is wrong. */
 export function repairedCase(spec: OpSpec, given: SomeParams): Case | undefined {
-  const changes = spec.repair?.(completeParams(spec, given));
-  const params = completeParams(spec, { ...given, ...changes });
+  const changes = spec.repair?.(settledParams(spec, given));
+  const params = settledParams(spec, { ...given, ...changes });
   return caseProblem(spec, params) === undefined ? { spec, params, id: caseId(spec, params) } : undefined;
 }
 

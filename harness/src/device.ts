@@ -1,6 +1,6 @@
 import type { Checker } from './checker.ts';
 import type { DType } from './dtype.ts';
-import type { Params, ParamValue } from './params.ts';
+import { type ChoiceParam, type Params, type ParamValue, unaskedValues } from './params.ts';
 import type { Arithmetic, Precision } from './precision.ts';
 import type { Flags } from './shell.ts';
 
@@ -54,6 +54,8 @@ export interface KernelInfo {
   readonly name?: string;
   /** A convention that is not listed keeps its default. */
   readonly accepts: Accepts;
+  /** Our own kernels take every value of a convention that they do not list. */
+  readonly acceptsAll?: boolean;
   /** The conventions that the kernel lists itself, and not through its backend. */
   readonly ownConventions?: readonly string[];
   /** The only values that it takes of some other params. */
@@ -165,4 +167,13 @@ export interface Backend {
   start(): Promise<Device>;
   /** Where its WebGPU kernels, if it has any, are to be checked for races. */
   readonly checker?: Checker;
+}
+
+/** The values of a convention that a kernel takes. */
+export function acceptedValues(
+  { accepts, acceptsAll }: KernelInfo,
+  name: string,
+  param: ChoiceParam,
+): readonly ParamValue[] {
+  return accepts[name] ?? (acceptsAll ? param.values : unaskedValues(param));
 }

@@ -7,10 +7,18 @@ export type Params = Readonly<Record<string, ParamValue>>;
  */
 export type NumberDefault = number | ((sizes: Readonly<Record<string, number>>) => number);
 
-/** A whole number. It appears in every case id, unless it is `added`. */
-export interface SizeParam {
-  readonly kind: 'size';
+/** A flag that must be true, or for each of some params the values that will do. */
+export type Condition = string | Readonly<Record<string, readonly ParamValue[]>>;
+
+interface AnyParam {
   readonly about: string;
+  /** It matters only then, and otherwise keeps its default. A kernel that lacks a convention so never meets its params. */
+  readonly when?: Condition;
+}
+
+/** A whole number. It appears in every case id, unless it is `added`. */
+export interface SizeParam extends AnyParam {
+  readonly kind: 'size';
   readonly default: NumberDefault;
   /** The least valid value. Default: 1. */
   readonly min?: number;
@@ -26,9 +34,8 @@ export interface SizeParam {
   readonly added?: boolean;
 }
 
-export interface RealParam {
+export interface RealParam extends AnyParam {
   readonly kind: 'real';
-  readonly about: string;
   readonly default: NumberDefault;
   /** What random cases draw, besides the default. */
   readonly draws: readonly number[];
@@ -37,10 +44,11 @@ export interface RealParam {
 }
 
 /** One of a list, whose first value is the default. A convention keeps its default unless a kernel accepts more. */
-export interface ChoiceParam<Value extends string | boolean = string | boolean> {
+export interface ChoiceParam<Value extends string | boolean = string | boolean> extends AnyParam {
   readonly kind: 'choice' | 'convention';
-  readonly about: string;
   readonly values: readonly Value[];
+  /** How many of a convention's first values a kernel gets if it lists none. Default: 1. */
+  readonly unasked?: number;
 }
 
 /** It keeps its values in order, so that a kernel's types can follow the default. */
@@ -48,6 +56,8 @@ export interface ConventionParam<Values extends readonly (string | boolean)[]> e
   readonly kind: 'convention';
   readonly values: Values;
 }
+
+type ConventionOptions = Pick<ChoiceParam, 'when' | 'unasked'>;
 
 export type Param = SizeParam | RealParam | ChoiceParam;
 export type ParamTable = Readonly<Record<string, Param>>;
@@ -72,19 +82,45 @@ export function real(about: string, options: Omit<RealParam, 'kind' | 'about'>):
   return { kind: 'real', about, ...options };
 }
 
-export function choice<const Value extends string>(about: string, values: readonly Value[]): ChoiceParam<Value> {
-  return { kind: 'choice', about, values };
+export function choice<const Value extends string>(
+  about: string,
+  values: readonly Value[],
+  options?: Pick<AnyParam, 'when'>,
+): ChoiceParam<Value> {
+  return { kind: 'choice', about, values, ...options };
 }
 
-export function flag(about: string, byDefault: boolean): ChoiceParam<boolean> {
-  return { kind: 'choice', about, values: [byDefault, !byDefault] };
+export function flag(about: string, byDefault: boolean, options?: Pick<AnyParam, 'when'>): ChoiceParam<boolean> {
+  return { kind: 'choice', about, values: [byDefault, !byDefault], ...options };
 }
 
-export function convention<const Values extends readonly (string | boolean)[]>(
+export function convention<const Values extends readonly (string | boolean)[], const Options extends ConventionOptions>(
   about: string,
   values: Values,
-): ConventionParam<Values> {
-  return { kind: 'convention', about, values };
+  options?: Options,
+): ConventionParam<Values> & Options {
+  return { kind: 'convention', about, values, ...(options as Options) };
+}
+
+/** The values that every kernel must take, unless it lists its own. */
+export function unaskedValues({ kind, values, unasked = 1 }: ChoiceParam): readonly ParamValue[] {
+  return kind === 'choice' ? values : values.slice(0, unasked);
+}
+
+/** For each param that its `when` names, the values that turn it on. */
+export function switchesOf({ when = {} }: Param): [string, readonly ParamValue[]][] {
+  return Object.entries(typeof when === 'string' ? { [when]: [true] } : when);
+}
+
+export function isOn(param: Param, params: Params): boolean {
+  return param.when === undefined || switchesOf(param).every(([name, values]) => values.includes(params[name]));
+}
+
+/** Its `when`, as in `frequencies=yarn or llama3`. */
+export function describeSwitches(param: Param): string {
+  return switchesOf(param)
+    .map(([name, values]) => `${name}=${values.join(' or ')}`)
+    .join(' and ');
 }
 
 export function numbersIn(text: string): number[] {

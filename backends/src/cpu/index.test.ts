@@ -1,5 +1,5 @@
 import { getHeapStatistics } from 'node:v8';
-import { type Case, paramTable, repairedCase } from '@opdiff/harness/case';
+import { type Case, repairedCase } from '@opdiff/harness/case';
 import type { Call, Device } from '@opdiff/harness/device';
 import { QUANT_TYPES } from '@opdiff/harness/dtype';
 import { FULL_PRECISION } from '@opdiff/harness/precision';
@@ -22,15 +22,6 @@ function callOf(device: Device, drawn: DrawnCase): Call {
   const writes = drawn.outputs.map(({ name }) => name);
   return { op: drawn.spec.name, params: drawn.params, operands: Object.fromEntries(views), writes };
 }
-
-test('it accepts every value of every convention, but for ties that may go either way', () => {
-  const conventions = specs.flatMap((spec) =>
-    Object.entries(paramTable(spec)).filter(([, { kind }]) => kind === 'convention'),
-  );
-  for (const [name, { values }] of conventions) {
-    expect(cpuBackend.accepts[name], name).toEqual(name === 'ties' ? ['lowest', 'highest'] : values);
-  }
-});
 
 test.each(specs.filter(({ params }) => 'cache_len' in params))(
   '$name reads cache_len afresh on each run',

@@ -5,6 +5,6 @@ import * as kernels from './kernels/index.ts';
 /** Every op in f32 arithmetic on typed arrays. It shares no arithmetic and no decoder with the reference. */
 export const cpuBackend: HostModule = {
   name: 'cpu',
-  accepts: EVERY_CONVENTION,
+  ...EVERY_CONVENTION,
   ops: { ...kernels },
 };

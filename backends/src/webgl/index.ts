@@ -6,6 +6,6 @@ import type { WebGlModule } from './types.ts';
 export const webglBackend: WebGlModule = {
   name: 'webgl',
   kind: 'webgl',
-  accepts: EVERY_CONVENTION,
+  ...EVERY_CONVENTION,
   ops: { ...kernels },
 };

@@ -5,6 +5,6 @@ import type { WebGpuModule } from './module.ts';
 export const webgpuBackend: WebGpuModule = {
   name: 'webgpu',
   kind: 'webgpu',
-  accepts: EVERY_CONVENTION,
+  ...EVERY_CONVENTION,
   ops: { ...kernels },
 };

@@ -1,8 +1,8 @@
 /** The cases that every formula gets. */
-import { type Case, operandsOf, repairedCase, type SomeParams, sizesOf } from '../case.ts';
+import { type Case, operandsOf, repairedCase, type SomeParams, sizesOf, switchedOn } from '../case.ts';
 import { type Row, thinRow } from '../case-maker.ts';
 import type { OpSpec } from '../op-spec.ts';
-import type { Params, SizeParam } from '../params.ts';
+import type { ChoiceParam, Param, Params, SizeParam } from '../params.ts';
 import { reductionsOf, TERMS_SWEPT } from './probes.ts';
 import { type Formula, lastOf, stepsOf } from './step.ts';
 
@@ -92,11 +92,13 @@ function axisRows(spec: Traced, maker: CaseMaker, axes: readonly string[], name:
   ];
 }
 
+const isChoice = (param: Param): param is ChoiceParam => param.kind === 'choice' || 'unasked' in param;
+
 /** Each value of each real and each choice, but the default. */
 export function settingsOf({ params }: OpSpec): Params[] {
   return Object.entries(params).flatMap(([name, param]) => {
-    const values = param.kind === 'real' ? param.draws : param.kind === 'choice' ? param.values.slice(1) : [];
-    return values.map((value) => ({ [name]: value }));
+    const values = param.kind === 'real' ? param.draws : isChoice(param) ? param.values.slice(1) : [];
+    return values.map((value) => switchedOn({ params }, { [name]: value }));
   });
 }
 
@@ -172,7 +174,7 @@ export function probeCases(spec: Traced): Row[] {
   const has = (input: string): boolean => input in spec.families;
   const usualSizes = Object.fromEntries(axes.map((name) => [name, defaults.params[name]]));
   const widest = axes.findLast((name) => !maker.isReduced(name) && maker.limitOf(name) === Infinity);
-  const choices = [{}, ...settingsOf(spec).filter((setting) => typeof Object.values(setting)[0] !== 'number')];
+  const choices = [{}, ...settingsOf(spec).filter((setting) => typeof Object.values(setting).at(-1) !== 'number')];
   return [
     ...axes.filter((name) => has('sweep') && maker.isReduced(name)).flatMap((name) => sweepRows(spec, maker, name)),
     ...choices.flatMap((choice) =>

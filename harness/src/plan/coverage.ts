@@ -76,7 +76,7 @@ export function whyUnchecked(
     const reasons = listSome([...new Set(unsupported.map(({ reason }) => reason))], MAX_LISTED);
     return [`no case ran, because the kernel refused all that were tried (${reasons}). ${advice}`];
   }
-  const sizes = sizeNames(kernel.spec);
+  const sizes = sizeNames(kernel.spec).filter((name) => kernel.meets(name));
   const isListed = (name: string): boolean => kernel.info.params?.[name] !== undefined;
   if (!sizes.every(isListed) && kernel.sizesAboveOne.size === 0) {
     return [`the kernel refused every case with a size above 1. ${advice}`];

@@ -1,6 +1,6 @@
 import { type Case, elementsOf, hasParams, paramTable, type SomeParams, sizeNames, workOf } from '../case.ts';
 import { roundUp } from '../dtype.ts';
-import { numbersIn, type ParamValue } from '../params.ts';
+import { isOn, numbersIn, type ParamValue } from '../params.ts';
 import type { Level } from '../report.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
 import { TILES } from './arbitrary.ts';
@@ -109,8 +109,8 @@ export class CaseFitter {
     const { kernel, anchor } = this;
     if (workOf(anchor) > MAX_WORK_VARIED) return cases.map(() => anchor);
     const ties = await this.explore();
-    const sizes = sizeNames(kernel.spec);
-    const choices = Object.keys(paramTable(kernel.spec)).filter((name) => !sizes.includes(name));
+    const sizes = sizeNames(kernel.spec).filter((name) => kernel.meets(name));
+    const choices = Object.keys(paramTable(kernel.spec)).filter((name) => kernel.meets(name) && !sizes.includes(name));
     const walks = cases.map((testCase, turn) => {
       const sizeOf = (name: string): number => Number(testCase.params[name]);
       // The largest size is what the case is for, so it has the first claim on the budget, and a thin one the last.
@@ -155,7 +155,9 @@ export class CaseFitter {
     const found = refusesSome ? [...(await this.tableEntries()), ...(await this.alternativesTo(planned))] : [];
     const lacks = (fixed: SomeParams): boolean => !planned.some((each) => hasParams(each, fixed));
     const values = declaredValues(kernel).filter(lacks);
-    const stuck = sizeNames(kernel.spec).filter((name) => planned.every(({ params }) => Number(params[name]) <= 1));
+    const stuck = sizeNames(kernel.spec).filter(
+      (name) => kernel.meets(name) && planned.every(({ params }) => Number(params[name]) <= 1),
+    );
     const search = async (fixed: SomeParams, isWanted: (each: Case) => boolean): Promise<Case | undefined> => {
       const bases = [anchor, ...planned, ...(await this.explore()).flatMap(({ cases }) => cases)];
       const known = await supportedAmong(
@@ -211,7 +213,7 @@ export class CaseFitter {
   /** `current` with one param at the wanted value. A size may also go to a whole tile, and take its ties along. */
   private stepsToward(current: Case, wanted: Case, name: string, ties: readonly Tie[]): Case[] {
     const value = chosenParams(wanted)[name];
-    if (chosenParams(current)[name] === value) return [];
+    if (chosenParams(current)[name] === value || !isOn(paramTable(current.spec)[name], wanted.params)) return [];
     if (paramTable(current.spec)[name].kind !== 'size') return changed(current, { [name]: value });
     const tiles = [1, ...TILES, Number(this.anchor.params[name]) || 1];
     const values = [...new Set(tiles.map((tile) => roundUp(Number(value), tile)))];

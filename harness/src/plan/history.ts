@@ -1,10 +1,10 @@
 import { type Case, repairedCase } from '../case.ts';
-import type { Param, Params, ParamValue } from '../params.ts';
+import { type Param, type Params, type ParamValue, unaskedValues } from '../params.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
 
 function otherValues(param: Param, value: ParamValue): ParamValue[] {
-  if (param.kind === 'convention') return [];
-  if ('values' in param) return param.values.filter((other) => other !== value);
+  if (param.kind === 'convention' && !param.unasked) return [];
+  if ('values' in param) return unaskedValues(param).filter((other) => other !== value);
   // The furthest first: a remembered value should make a large difference.
   if (param.kind === 'real')
     return param.draws.toSorted((a, b) => Math.abs(b - Number(value)) - Math.abs(a - Number(value)));

@@ -1,8 +1,9 @@
 /** The cases that every op gets by rule: each size past each count limit, and sizes together past two tiles. */
-import { completeParams, type SomeParams, sizeNames, sizesOf, workOf } from '../case.ts';
+import { completeParams, conventionsOf, type SomeParams, sizesOf, switchedOn, workOf } from '../case.ts';
 import { type Row, thinRow } from '../case-maker.ts';
 import { cached } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
+import type { ParamValue, SizeParam } from '../params.ts';
 import { formatCount } from '../words.ts';
 
 /** Each size is a ragged way past its limit. The first is past 128 as well. */
@@ -27,7 +28,9 @@ function rowAt(spec: OpSpec, why: string, wanted: Readonly<Record<string, number
   const needs = Object.entries(wanted).map(([name, size]) => spec.alongside?.(name, size));
   const fixed: SomeParams = Object.assign({}, ...needs, wanted);
   const largest = Math.max(...Object.values(wanted));
-  const partners = sizesOf(spec).flatMap(([name]): SomeParams[] => (name in fixed ? [] : [{ [name]: largest + 1 }]));
+  const partners = sizesOf(spec).flatMap(([name, { when }]) =>
+    name in fixed || when ? [] : [{ [name]: largest + 1 }],
+  );
   for (const partner of [{}, ...partners]) {
     const rows = thinRow(spec, why, { ...fixed, ...partner });
     if (rows.length === 0 || reaches(rows[0], wanted)) return rows;
@@ -41,9 +44,18 @@ function largestOf(rows: readonly Row[]): Row[] {
   return [...new Set([...rows.slice(0, 1), ...(usual ? [usual] : [])])];
 }
 
+/** The cases of the default level that every kernel with this size gets. */
+function ownCases(spec: OpSpec, name: string): Row[] {
+  const needed = switchedOn(spec, { [name]: 1 });
+  const isOptional = (row: Row, [key, [usual]]: [string, readonly ParamValue[]]): boolean =>
+    !(key in needed) && (row[key] ?? usual) !== usual;
+  const conventions = Object.entries(conventionsOf(spec));
+  return spec.cases.filter((row) => row.level === undefined && !conventions.some((each) => isOptional(row, each)));
+}
+
 /** Its own cases count, which may have inputs that suit the size better. */
 function hasOwnCase(spec: OpSpec, name: string, from: number, to: number): boolean {
-  return spec.cases.some((row) => row.level === undefined && Number(row[name]) > from && Number(row[name]) <= to);
+  return ownCases(spec, name).some((row) => Number(row[name]) > from && Number(row[name]) <= to);
 }
 
 /** A row, and the sizes that it is there for. */
@@ -52,7 +64,8 @@ interface Wanted {
   readonly sizes: readonly string[];
 }
 
-function singleRows(spec: OpSpec, name: string, largest: number | undefined): Row[] {
+function singleRows(spec: OpSpec, name: string): Row[] {
+  const { largest } = spec.params[name] as SizeParam;
   const rows = COUNT_LIMITS.map(({ limit, size }, index) =>
     hasOwnCase(spec, name, limit, COUNT_LIMITS[index + 1]?.limit ?? Infinity)
       ? []
@@ -60,7 +73,9 @@ function singleRows(spec: OpSpec, name: string, largest: number | undefined): Ro
   );
   // The last limit is past the one before, which is only for a size that cannot go so far.
   const [last] = COUNT_LIMITS.slice(-1);
-  const goesFurthest = [...rows.flat(), ...spec.cases].some((row) => !row.level && Number(row[name]) > last.limit);
+  const goesFurthest = [...rows.flat(), ...ownCases(spec, name)].some(
+    (row) => !row.level && Number(row[name]) > last.limit,
+  );
   return [
     ...(goesFurthest ? rows.toSpliced(-2, 1) : rows).flat(),
     ...(largest === undefined ? [] : rowAt(spec, `${name} as in the largest real model`, { [name]: largest })),
@@ -79,17 +94,17 @@ function withoutRepeats(spec: OpSpec, all: readonly Wanted[]): Row[] {
   return all.map(({ row }) => row).filter((row) => kept.includes(row));
 }
 
-function listLimitRows(spec: OpSpec): Row[] {
-  const names = sizeNames(spec);
-  const pairs = names.flatMap((first, index) => names.slice(index + 1).map((second) => [first, second]));
+/** The rows for `names`, each alone and in pairs with one another and with those `beside`. */
+function rowsFor(spec: OpSpec, names: readonly string[], beside: readonly string[]): Row[] {
+  const pairs = names.flatMap((first, index) =>
+    [...names.slice(index + 1), ...beside].map((second) => [first, second]),
+  );
   const together = (why: string, sizes: readonly string[], ladder: readonly number[]): Wanted[] => {
     const at = (size: number): Row[] =>
       rowAt(spec, why, Object.fromEntries(sizes.map((name, index) => [name, size + 2 * index])));
     return largestOf(ladder.flatMap(at)).map((row) => ({ row, sizes }));
   };
-  const singles = sizesOf(spec).flatMap(([name, { largest }]) =>
-    singleRows(spec, name, largest).map((row) => ({ row, sizes: [name] })),
-  );
+  const singles = names.flatMap((name) => singleRows(spec, name).map((row) => ({ row, sizes: [name] })));
   // A size alone keeps its thin row, where a kernel with few shapes is most likely to take it.
   return [
     ...withoutRepeats(spec, singles),
@@ -98,6 +113,13 @@ function listLimitRows(spec: OpSpec): Row[] {
       ...(names.length > 2 ? together('every size past a tile', names, TOGETHER_SIZES) : []),
     ]),
   ];
+}
+
+/** A size that only some kernels have gets rows of its own, so that none of those stands in for a row that all get. */
+function listLimitRows(spec: OpSpec): Row[] {
+  const common = sizesOf(spec).flatMap(([name, { when }]) => (when ? [] : [name]));
+  const optional = sizesOf(spec).flatMap(([name, { when }]) => (when ? [name] : []));
+  return [...rowsFor(spec, common, []), ...optional.flatMap((name) => rowsFor(spec, [name], common))];
 }
 
 /** What a kernel gets in place of a size that is too costly in its shapes. */

@@ -1,4 +1,4 @@
-import { type Case, repairedCase, workOf } from '../case.ts';
+import { type Case, repairedCase, switchedOn, workOf } from '../case.ts';
 import type { Row } from '../case-maker.ts';
 import { cached, spread } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
@@ -6,28 +6,34 @@ import type { Params } from '../params.ts';
 import type { Level } from '../report.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
 import { limitRows } from './limits.ts';
+import { pairCases } from './pairs.ts';
 
 /** At the default level, a kernel's further convention values share about this many cases. */
 const CONVENTION_CASES = 24;
 const MIN_CASES_A_VALUE = 3;
+const PAIR_ROUNDS = { quick: 0, default: 1, full: 4 };
 const NAN_TWINS = 6;
 /** Cases that exist to cross a count limit are not multiplied by conventions and poisons. */
 const MAX_WORK_VARIED = 2 ** 16;
 
 export interface NamedCase extends Case {
   readonly level: Row['level'];
+  /** It is there for its pairs of conventions. A kernel may well refuse some together, and that is no gap. */
+  readonly isForPairs?: boolean;
 }
 
-function inConventions(kernel: TestedKernel, row: Row, changes: Params = {}): NamedCase[] {
-  const takes = Object.entries(kernel.conventions).every(([name, values]) => values.includes(row[name] ?? values[0]));
-  const testCase = takes ? repairedCase(kernel.spec, { ...kernel.usualConventions, ...row, ...changes }) : undefined;
+function inConventions(kernel: TestedKernel, row: Row): NamedCase[] {
+  const takes = kernel.takesConventions(row);
+  const testCase = takes ? repairedCase(kernel.spec, { ...kernel.usualConventions, ...row }) : undefined;
   return testCase === undefined ? [] : [{ ...testCase, level: row.level }];
 }
 
 /** The rows that leave a param open, with that param set. */
 function varied(kernel: TestedKernel, rows: readonly Row[], name: string, value: Params[string]): NamedCase[] {
   const open = rows.filter((row) => row[name] === undefined && row.level === undefined);
-  const cases = open.flatMap((row) => inConventions(kernel, row, { [name]: value }));
+  const cases = open
+    .flatMap((row) => inConventions(kernel, { ...switchedOn(kernel.spec, { [name]: value }), ...row } as Row))
+    .filter(({ params }) => params[name] === value);
   const small = cases.filter((testCase) => workOf(testCase) <= MAX_WORK_VARIED);
   return small.length > 0 ? small : cases.slice(0, 1);
 }
@@ -59,7 +65,9 @@ function listNamedCases(kernel: TestedKernel, level: Level, paths: readonly Path
     ...further.flatMap(({ name, value }, turn) => spread(varied(kernel, rows, name, value), share, turn)),
     ...spread(varied(kernel, rows, 'poison', 'nan'), level === 'full' ? Infinity : NAN_TWINS, 1),
     // A team may expect the NaN to fail, and must still be able to gate on the finite poison.
-    ...rows.filter(({ poison }) => poison === 'nan').flatMap((row) => inConventions(kernel, row, { poison: 'huge' })),
+    ...rows
+      .filter(({ poison }) => poison === 'nan')
+      .flatMap((row) => inConventions(kernel, { ...row, poison: 'huge' })),
     ...onPath(usual, limits),
     ...others.flatMap((path) => onPath(path, [...rows, ...limits])),
   ];
@@ -76,6 +84,10 @@ export function namedCases(
   const known = cached(lists, kernel.spec, () => new Map());
   return cached(known, JSON.stringify([level, kernel.conventions, paths]), () => {
     const cases = listNamedCases(kernel, level, paths);
-    return [...new Map(cases.map((testCase) => [testCase.id, testCase])).values()];
+    const byId = new Map(cases.map((testCase) => [testCase.id, testCase]));
+    for (const testCase of kernel.standIn ? [] : pairCases(kernel, PAIR_ROUNDS[level])) {
+      if (!byId.has(testCase.id)) byId.set(testCase.id, { ...testCase, level: undefined, isForPairs: true });
+    }
+    return [...byId.values()];
   });
 }

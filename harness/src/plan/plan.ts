@@ -4,7 +4,7 @@ import type { Refusal } from '../device.ts';
 import { Stream } from '../random.ts';
 import type { Level } from '../report.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
-import { sampleCases } from './arbitrary.ts';
+import { drawnValues, sampleCases } from './arbitrary.ts';
 import { CaseFitter } from './fit.ts';
 import { historyChain } from './history.ts';
 import { type NamedCase, namedCases } from './named.ts';
@@ -59,7 +59,7 @@ export class CasePlan {
     const drawn: Case[] = [];
     for (let barren = 0; drawn.length < count && barren < MAX_BARREN_BATCHES; ) {
       const seed = new Stream(`${options.seed}/${kernel.spec.name}`).bits(this.batches++);
-      const batch = sampleCases(kernel.spec, kernel.conventions, {
+      const batch = sampleCases(kernel.spec, drawnValues(kernel), {
         seed,
         count: BATCH,
         maxWork: MAX_RANDOM_WORK[level],
@@ -106,7 +106,7 @@ export class CasePlan {
     const paths = start && level !== 'quick' && (await pathsOf(kernel, start, await kernel.supported(first)));
     const named = paths ? namedCases(kernel, level, paths) : first;
     for (const [index, answer] of (await kernel.ask(named)).entries()) {
-      if ('reason' in answer) this.unsupported.push({ ...answer, testCase: named[index] });
+      if ('reason' in answer && !named[index].isForPairs) this.unsupported.push({ ...answer, testCase: named[index] });
     }
     const refused = new Set(this.unsupported.map(({ testCase }) => testCase));
     // A fitted case is seldom smaller, and fitting is most of what a plan costs.
@@ -118,7 +118,10 @@ export class CasePlan {
     singles.push(...missing.filter((testCase) => this.claim(testCase)));
     // A narrow kernel has a shorter chain, and several named cases may fit to one. Random cases make up for both.
     const own = namedCases(kernel, 'quick');
-    const fullNumber = 1 + Object.keys(kernel.spec.params).length + Math.min(wanted.length, own.length);
+    const fullNumber =
+      1 +
+      Object.keys(kernel.spec.params).filter((name) => kernel.meets(name)).length +
+      Math.min(wanted.length, own.length);
     const shortfall = this.unsupported.length === 0 ? 0 : Math.max(fullNumber - this.ids.size, 0);
     singles.push(...(await this.drawMore((options.randomCases ?? RANDOM_CASES[level]) + shortfall)));
     for (const testCase of singles) if (workOf(testCase) <= maxWork) this.units.push([testCase]);

@@ -1,6 +1,6 @@
 /** Finding any case, and the sizes around it, that a kernel supports. Nothing runs: the kernel is only asked. */
-import { type Case, defaultOf, paramTable, repairedCase, type SomeParams, sizeNames, workOf } from '../case.ts';
-import type { Param, ParamValue, SizeParam } from '../params.ts';
+import { type Case, defaultOf, paramTable, repairedCase, type SomeParams, sizesOn, workOf } from '../case.ts';
+import { isOn, type Param, type ParamValue, type SizeParam } from '../params.ts';
 import { Stream } from '../random.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
 
@@ -18,10 +18,11 @@ const MAX_SIZE_IN_A_PAIR = 512;
 /** A declared size may follow another, which the op then repairs, and so on. */
 const MAX_SETTLING_ROUNDS = 4;
 
-/** The params of a case, less the reals at their default: those go on following the sizes. */
+/** The params of a case, less the reals at their default and all that are off: those go on following the others. */
 export function chosenParams({ spec, params }: Case): SomeParams {
-  const follows = (name: string): boolean =>
-    spec.params[name]?.kind === 'real' && params[name] === defaultOf(spec.params[name], params);
+  const follows = (name: string, param = spec.params[name]): boolean =>
+    param !== undefined &&
+    (!isOn(param, params) || (param.kind === 'real' && params[name] === defaultOf(param, params)));
   return Object.fromEntries(Object.entries(params).filter(([name]) => !follows(name)));
 }
 
@@ -133,7 +134,7 @@ function usualValues({ spec, info }: TestedKernel, anchor: Case, name: string, h
 
 /** How the sizes of a supported case can change: each alone, and then those that cannot grow alone in groups. */
 export async function exploreSizes(kernel: TestedKernel, anchor: Case, hints: readonly number[]): Promise<Tie[]> {
-  const sizes = sizeNames(kernel.spec);
+  const sizes = sizesOn(kernel.spec, anchor.params).map(([name]) => name);
   const sizeIn = ({ params }: Case, name: string): number => Number(params[name]);
   const usual = (name: string): number[] => usualValues(kernel, anchor, name, hints);
   const ties: Tie[] = [];

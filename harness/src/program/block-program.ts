@@ -1,6 +1,14 @@
 import { completeParams, conventionsOf, paramTable } from '../case.ts';
-import type { Accepts, Device, DeviceInfo, KernelInfo, StandIn, Support } from '../device.ts';
-import { FILLED_KERNEL } from '../device.ts';
+import {
+  type Accepts,
+  acceptedValues,
+  type Device,
+  type DeviceInfo,
+  FILLED_KERNEL,
+  type KernelInfo,
+  type StandIn,
+  type Support,
+} from '../device.ts';
 import { cached, mapRecord } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Params, ParamValue } from '../params.ts';
@@ -20,7 +28,7 @@ function kernelsFor({ kernels }: DeviceInfo, { name }: OpSpec): KernelInfo[] {
 function takes(info: DeviceInfo, op: OpSpec, name: string, value: ParamValue): boolean {
   const param = paramTable(op)[name];
   if (param?.kind !== 'convention') return true;
-  return kernelsFor(info, op).some(({ accepts }) => (accepts[name] ?? param.values.slice(0, 1)).includes(value));
+  return kernelsFor(info, op).some((kernel) => acceptedValues(kernel, name, param).includes(value));
 }
 
 /** The values of each of the block's conventions that all of its ops take. Without any, fitting will say why. */

@@ -1,7 +1,15 @@
-import { conventionsOf } from '../case.ts';
-import { type Device, FILLED_KERNEL, type KernelInfo, NOT_IMPLEMENTED, type Support, whyNoKernel } from '../device.ts';
+import { conventionsOf, paramTable } from '../case.ts';
+import {
+  acceptedValues,
+  type Device,
+  FILLED_KERNEL,
+  type KernelInfo,
+  NOT_IMPLEMENTED,
+  type Support,
+  whyNoKernel,
+} from '../device.ts';
 import { cached } from '../helpers.ts';
-import type { Params, ParamValue } from '../params.ts';
+import type { ChoiceParam, Params, ParamValue } from '../params.ts';
 import { firstStage, type Node, type Spelling } from './graph.ts';
 
 /** A device cannot run some call of a graph. The message names the stage, the op and the reason. */
@@ -16,10 +24,10 @@ const BRIDGED = ['in_place', 'strided', 'offsets', 'act_type', 'cache_type'];
 export type ChosenKernel = Required<Pick<Node, 'spec' | 'params' | 'kernel'>>;
 
 /** The call's params under this kernel's conventions, or the convention that cannot be met. */
-function underConventions({ spec, params }: Spelling, { either }: Node, { accepts }: KernelInfo): Params | string {
+function underConventions({ spec, params }: Spelling, { either }: Node, kernel: KernelInfo): Params | string {
   const agreed: Record<string, ParamValue> = { ...params };
   for (const [name, values] of Object.entries(conventionsOf(spec))) {
-    const taken = accepts[name] ?? [values[0]];
+    const taken = acceptedValues(kernel, name, paramTable(spec)[name] as ChoiceParam);
     const wanted = [params[name], ...(either?.[name] ?? []), ...(BRIDGED.includes(name) ? values : [])];
     const value = wanted.find((candidate) => taken.includes(candidate));
     if (value === undefined) return `it accepts ${name} ${taken.join(', ')}, not ${params[name]}`;

@@ -1,5 +1,6 @@
-import { type Case, conventionsOf, sizeNames } from '../case.ts';
+import { type Case, conventionsOf, paramTable, type SomeParams, sizeNames } from '../case.ts';
 import {
+  acceptedValues,
   type Device,
   FILLED_KERNEL,
   isGpu,
@@ -12,7 +13,7 @@ import {
 } from '../device.ts';
 import { mapRecord } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
-import type { Params, ParamValue } from '../params.ts';
+import { type ChoiceParam, type Params, type ParamValue, switchesOf } from '../params.ts';
 import { type Arithmetic, FULL_PRECISION, type Precision } from '../precision.ts';
 import type { Session } from '../session.ts';
 import type { DrawnCase } from './draw.ts';
@@ -41,7 +42,8 @@ export class TestedKernel {
     this.spec = spec;
     this.info = info;
     this.conventions = mapRecord(conventionsOf(spec), (values, name) => {
-      const taken = values.filter((value) => (info.accepts[name] ?? [values[0]]).includes(value));
+      const accepted = acceptedValues(info, name, paramTable(spec)[name] as ChoiceParam);
+      const taken = values.filter((value) => accepted.includes(value));
       const preferred = taken.filter((value) => value === spec.preferred[name]);
       return standIn?.tried[name] ?? [...new Set([...preferred, ...taken])];
     });
@@ -83,6 +85,18 @@ export class TestedKernel {
   /** The conventions of a case that names none. */
   get usualConventions(): Params {
     return mapRecord(this.conventions, ([usual]) => usual);
+  }
+
+  /** Whether it is tried in each convention that these params name. */
+  takesConventions(params: SomeParams): boolean {
+    return Object.entries(this.conventions).every(([name, values]) => values.includes(params[name] ?? values[0]));
+  }
+
+  /** Whether it takes the conventions under which this param matters. */
+  meets(name: string): boolean {
+    return switchesOf(paramTable(this.spec)[name]).every(
+      ([key, values]) => values.some((value) => this.conventions[key]?.includes(value) ?? true) && this.meets(key),
+    );
   }
 
   /** The same kernel, as if it had added this to its `precision`. */

@@ -1,4 +1,5 @@
-import { type DeviceInfo, FILLED_KERNEL, type KernelInfo } from '@opdiff/harness/device';
+import { CONVENTIONS } from '@opdiff/harness/conventions';
+import { acceptedValues, type DeviceInfo, FILLED_KERNEL, type KernelInfo } from '@opdiff/harness/device';
 import type { CacheLayout, CacheShape } from '../model-net.ts';
 
 const USUAL_BLOCK_SIZE = 16;
@@ -13,7 +14,8 @@ export function cacheShapeFor({ kernels }: DeviceInfo): CacheShape {
   const score = (layout: CacheLayout): number => {
     const appends = kernels.filter(({ op }) => op === `kv_cache_append_${layout}`);
     const reads = kernels.filter(
-      ({ op, accepts }) => op === 'attention' && (accepts.cache_layout ?? ['head_major']).includes(layout),
+      (kernel) =>
+        kernel.op === 'attention' && acceptedValues(kernel, 'cache_layout', CONVENTIONS.cache_layout).includes(layout),
     );
     return merit(appends) * merit(reads);
   };
