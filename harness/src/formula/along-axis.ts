@@ -51,7 +51,8 @@ const RULES: Readonly<Record<AlongAxis, RowRule>> = {
     // It can fall no further than it can rise: by the radius of the largest element.
     if (Number.isFinite(y.value[at])) y.radius[at] = largestOf(value.map((each, i) => each + radius[i])) - y.value[at];
   },
-  softmax(y, at, { value, radius }, { holding, isRoundedByStore }) {
+  softmax(y, at, { value, radius }, { holding, isRoundedByStore }, { isSafe }) {
+    if (isSafe && largestOf(value) === -Infinity) return;
     const softmax = softmaxWeights(value, radius, holding.arithmetic);
     y.value.set(softmax.weights, at);
     if (holding.arithmetic.valuesOnly) return;

@@ -97,7 +97,7 @@ export function evaluateSoftmaxProduct({ args: [left, right], shape }: Step, con
   const answer = (query: number, starts: Int32Array, columns: Columns): void => {
     const at = query * width;
     const count = unmasked(scores, queries[query] / scores.length, scoreRoom, keys);
-    if (count === 0) {
+    if (count === 0 && !sourceOf(left).isSafe) {
       y.value.fill(Number.NaN, at, at + width);
       y.radius.fill(Infinity, at, at + width);
     }

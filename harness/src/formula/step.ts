@@ -43,6 +43,8 @@ export type Step = Operation &
     readonly args: readonly Step[];
     /** An index or a condition. */
     readonly isInteger: boolean;
+    /** Of a softmax: a wholly masked row gives zeros, where it is otherwise undefined. */
+    readonly isSafe?: boolean;
   };
 
 /** The last step of each output. */

@@ -317,6 +317,11 @@ export function dot(a: FormulaTensor, b: FormulaTensor): FormulaTensor {
   return a.unsqueeze(-2).matmul(b.unsqueeze(-1)).squeeze(-1).squeeze(-1);
 }
 
+/** The softmax along the last axis. A row that holds nothing but −∞ gives zeros, and so does a product with it. */
+export function safeSoftmax(scores: FormulaTensor): FormulaTensor {
+  return new FormulaTensor({ ...scores.softmax(-1).step, isSafe: true });
+}
+
 export function cat(tensors: readonly FormulaTensor[], axis = 0): FormulaTensor {
   if (!Array.isArray(tensors) || tensors.length === 0) throw new Error('cat takes a list of tensors: cat([a, b], -1)');
   const args = tensors.map((tensor) => stepOf('cat', tensor));

@@ -10,7 +10,14 @@ import { lastOf, type Step, sourceOf } from '../formula/step.ts';
 import { mapRecord } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import { VALUES_ONLY } from '../precision.ts';
-import { type DeviceFunctions, deviceFunctions, logSumExp, onlineSoftmax, twoPassSoftmax } from './functions.ts';
+import {
+  type DeviceFunctions,
+  deviceFunctions,
+  largestOf,
+  logSumExp,
+  onlineSoftmax,
+  twoPassSoftmax,
+} from './functions.ts';
 import { MACHINES, type Machine, on, total } from './machines.ts';
 import type { SomeVariant } from './mutant.ts';
 
@@ -62,7 +69,7 @@ class SimulatedRun extends Evaluation {
     const { kind, args } = step;
     if (kind === 'constant') return { value: step.values.map(machine.round) };
     if (kind === 'matmul') return { value: this.multiply(step) };
-    const alongRow = this.rowFunction(kind);
+    const alongRow = this.rowFunction(step);
     if (alongRow !== undefined) {
       const [values, length] = [this.load(args[0], step), lastOf(args[0])];
       const y = new Float64Array(elementCount(step.shape));
@@ -87,11 +94,12 @@ class SimulatedRun extends Evaluation {
     return value.map(staysWide ? this.style.machine.round : this.style.machine.load);
   }
 
-  private rowFunction(kind: Step['kind']): ((row: Float64Array) => ArrayLike<number>) | undefined {
+  private rowFunction({ kind, isSafe }: Step): ((row: Float64Array) => ArrayLike<number>) | undefined {
     const { machine, softmax } = this.style;
     if (kind === 'sum') return (row) => [total(machine, row)];
     if (kind === 'mean') return (row) => [machine.divide(total(machine, row), row.length)];
-    if (kind === 'softmax') return (row) => softmax(row, machine);
+    if (kind === 'softmax')
+      return (row) => (isSafe && largestOf(row) === -Infinity ? row.fill(0) : softmax(row, machine));
     if (kind === 'logsumexp') return (row) => [logSumExp(row, machine)];
     if (kind !== 'cumsum') return undefined;
     return (row) => {

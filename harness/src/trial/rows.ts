@@ -55,6 +55,8 @@ function withTotalsJudged(got: Tensor, expected: Expected): Expected {
     const total = sum(values.subarray(start, start + length));
     // No declared format is finer than f16, so that much spares working out the radius.
     if (Math.abs(total - 1) <= FORMATS.f16.roundoff || Math.abs(total - 1) <= totalRadiusIn(got, expected)) continue;
+    // A wholly masked row has no weight.
+    if (sum(value.subarray(start, start + length)) === 0) continue;
     const detail = `a row adds up to ${formatValue(total, 3)}, not 1`;
     return { value, radius: radius.slice().fill(0, start, start + length), detail };
   }
