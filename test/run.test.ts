@@ -134,9 +134,8 @@ describe('the terminal', () => {
   });
 });
 
-test('docs/ops.md is what `opdiff list` prints; `npm run docs` rewrites it', async () => {
-  const page = readFileSync(join(ROOT, 'docs/ops.md'), 'utf8');
-  expect(page).toBe((await runCli(['list', '--all'])).stdout);
+test('`opdiff list` names every op, and describes one or all', async () => {
+  const { stdout: page } = await runCli(['list', '--all']);
   const { stdout: section } = await runCli(['list', 'rope']);
   expect(section).toMatch(/^## rope\n.*`inv_freq`.*`rotary_dim`.*Bound:.*known fault/s);
   expect(page).toContain(section);

@@ -73,3 +73,20 @@ describe('an honest matvec', () => {
     expect(fuzzed.findings).toEqual([]);
   });
 });
+
+test('further conventions meet in every pair', async () => {
+  const further = {
+    w_type: ['f16', 'bf16', 'q4_0', 'q8_0'],
+    act_type: ['f16', 'bf16'],
+    strided: [true],
+    offsets: [false],
+  };
+  const usual = { w_type: 'f32', act_type: 'f32', strided: false, offsets: true };
+  const accepts = Object.fromEntries(Object.entries(further).map(([name, values]) => [name, [usual[name], ...values]]));
+  const options = { level: 'default', randomCases: 0, maxWork: 2 ** 17 };
+  const { calls } = await callsOf('matvec', { accepts }, options);
+  const settings = Object.entries(further).flatMap(([name, values]) => values.map((value) => [name, value]));
+  const pairs = settings.flatMap((a) => settings.filter((b) => a[0] < b[0]).map((b) => [a, b]));
+  const has = (params, wanted) => wanted.filter(([name, value]) => params[name] === value).length;
+  expect(pairs.filter((pair) => !calls.some((params) => has(params, pair) === 2))).toEqual([]);
+});

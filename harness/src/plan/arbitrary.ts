@@ -16,11 +16,11 @@ type DrawnValues = Readonly<Record<string, readonly (ParamValue | undefined)[]>>
 export function drawnValues(kernel: TestedKernel): DrawnValues {
   const { params, families, cases } = kernel.spec;
   const unmet = Object.keys(params).filter((name) => !kernel.meets(name));
+  const isMet = (row: SomeParams): boolean =>
+    kernel.takesConventions(row) || repairedCase(kernel.spec, { ...row, ...kernel.usualConventions }) !== undefined;
   const input = Object.keys(families).filter((family, index) => {
     const rows = cases.filter((row) => row.input === family);
-    return (
-      index === 0 || !families[family].suits || rows.length === 0 || rows.some((row) => kernel.takesConventions(row))
-    );
+    return index === 0 || rows.length === 0 || rows.some(isMet);
   });
   return { ...Object.fromEntries(unmet.map((name) => [name, [undefined]])), ...kernel.conventions, input };
 }

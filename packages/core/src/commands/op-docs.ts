@@ -1,28 +1,18 @@
-import { completeParams, paramTable } from '@opdiff/harness/case';
-import { findOp } from '@opdiff/harness/case-id';
+import { completeParams, switchedOn } from '@opdiff/harness/case';
+import { findOps } from '@opdiff/harness/case-id';
 import { specificFaults } from '@opdiff/harness/diagnose/known-faults';
 import type { OpSpec } from '@opdiff/harness/op-spec';
-import type { Param, Params } from '@opdiff/harness/params';
+import { describeSwitches, type Param } from '@opdiff/harness/params';
 import { type ProjectOptions, projectOps } from '../load/project.ts';
 import { describeShapes } from './operand-shapes.ts';
 
-const INTRODUCTION = `# Ops
+/** Fewer rows than this are simply said again. */
+const MIN_SHARED_ROWS = 5;
 
-Generated from the specs by \`opdiff list --all\`. \`opdiff list <op>\` prints one section.
-
-Most of these ops are written as formulas, from which opdiff derives their references and bounds. To test an op that is
-not here, [write its formula](formulas.md).
-
-Tensors are row-major. An operand marked \`?\` is absent in some cases, and the kernel then gets \`undefined\`. A
-convention keeps its first value unless the kernel [accepts](backends.md#conventions) others. A default that follows
-from other sizes is shown for their defaults. Every op also has the param \`poison\` (\`huge\` or \`nan\`: what fills
-memory that must not matter), the convention \`offsets\`, and the known faults that all ops share, such as an output
-that is never written. [How a verdict is reached](verdicts.md) explains the radius; \`u\` is 2⁻²⁴.`;
-
-const code = (text: unknown): string => `\`${text}\``;
+export const code = (text: unknown): string => `\`${text}\``;
 
 /** A Markdown table with aligned columns, which reads well in a terminal too. */
-function table(headings: readonly string[], rows: readonly (readonly string[])[]): string {
+export function table(headings: readonly string[], rows: readonly (readonly string[])[]): string {
   const escaped = rows.map((row) => row.map((cell = '') => cell.replaceAll('|', '\\|')));
   const widths = headings.map((heading, column) =>
     column === headings.length - 1 ? 3 : Math.max(heading.length, ...escaped.map((row) => row[column].length)),
@@ -32,11 +22,15 @@ function table(headings: readonly string[], rows: readonly (readonly string[])[]
   return [headings, widths.map((width) => '-'.repeat(width)), ...escaped].map(line).join('\n');
 }
 
-function paramRow(name: string, param: Param, defaults: Params): string[] {
-  const values = 'values' in param ? `: ${param.values.map(code).join(', ')}` : '';
-  const value = defaults[name];
+function paramRow(spec: OpSpec, name: string, param: Param): string[] {
+  const isList = 'values' in param && typeof param.values[0] !== 'boolean';
+  const values = isList ? `: ${param.values.map(code).join(', ')}` : '';
+  const unasked =
+    'values' in param && param.unasked ? `. A kernel that lists none gets the first ${param.unasked}` : '';
+  const when = param.when ? `. Only with ${code(describeSwitches(param))}` : '';
+  const value = completeParams(spec, switchedOn(spec, { [name]: undefined }))[name];
   const shown = typeof value === 'number' ? Number(value.toPrecision(6)) : value;
-  return [code(name), param.kind, code(shown), `${param.about ?? ''}${values}`];
+  return [code(name), param.kind, code(shown), `${param.about ?? ''}${values}${unasked}${when}`];
 }
 
 function operandRows(spec: OpSpec): string[][] {
@@ -48,20 +42,46 @@ function operandRows(spec: OpSpec): string[][] {
   ]);
 }
 
+type Rows = readonly (readonly string[])[];
+
+const familyRows = ({ families }: OpSpec): Rows =>
+  Object.entries(families).map(([name, { about }]) => [code(name), about]);
+const faultRows = (spec: OpSpec): Rows => specificFaults(spec).map(({ name, looksLike }) => [code(name), looksLike]);
+
+/** A table of named rows. Those that an earlier op of the page has explained are only named. */
+function namedRows(
+  headings: string[],
+  rowsOf: (spec: OpSpec) => Rows,
+  spec: OpSpec,
+  earlier: readonly OpSpec[],
+): string[] {
+  const rows = rowsOf(spec);
+  const overlaps = earlier.map((other) => {
+    const explained = new Set(rowsOf(other).map(String));
+    return { name: other.name, shared: rows.filter((row) => explained.has(String(row))) };
+  });
+  const [best] = overlaps
+    .filter(({ shared }) => shared.length >= MIN_SHARED_ROWS)
+    .sort((a, b) => b.shared.length - a.shared.length);
+  const own = rows.filter((row) => !best?.shared.includes(row));
+  const named = best?.shared.map(([name]) => name).join(', ');
+  return [
+    ...(own.length === 0 ? [] : [table(headings, own)]),
+    ...(best ? [`It shares these ${headings[0]}s with [${best.name}](#${best.name}): ${named}.`] : []),
+  ];
+}
+
 /** A user's spec in plain JavaScript may leave out the texts that only this page shows. */
-function section(spec: OpSpec): string {
-  const defaults = completeParams(spec, {});
-  const params = Object.keys(spec.params).map((name) => paramRow(name, paramTable(spec)[name], defaults));
-  const families = Object.entries(spec.families).map(([name, { about }]) => [code(name), about]);
-  const faults = specificFaults(spec).map(({ name, looksLike }) => [code(name), looksLike]);
+export function section(spec: OpSpec, earlier: readonly OpSpec[] = []): string {
+  const params = Object.entries(spec.params).map(([name, param]) => paramRow(spec, name, param));
   return [
     `## ${spec.name}`,
     ['```text', spec.formula, '```'].join('\n'),
     table(['operand', 'access', 'type', 'shape'], operandRows(spec)),
     table(['param', 'kind', 'default', 'meaning'], params),
-    table(['input', 'what it holds'], families),
+    ...namedRows(['input', 'what it holds'], familyRows, spec, earlier),
     `Bound: ${spec.bound ?? 'not stated'}`,
-    ...(faults.length === 0 ? [] : [table(['known fault', 'looks like'], faults)]),
+    ...namedRows(['known fault', 'looks like'], faultRows, spec, earlier),
   ].join('\n\n');
 }
 
@@ -79,9 +99,11 @@ function opIndex(specs: readonly OpSpec[]): string {
   return lines.join('');
 }
 
-/** The sections of these ops. With no name: the index, or under `all` the text of docs/ops.md. */
+/** The sections of these ops. With no name: the index, or under `all` every section. */
 export async function listOps(names: readonly string[], options: ProjectOptions, all = false): Promise<string> {
   const specs = await projectOps(options);
-  if (names.length > 0) return `${names.map((name) => section(findOp(name, specs))).join('\n\n')}\n`;
-  return all ? `${[INTRODUCTION, ...specs.map(section)].join('\n\n')}\n` : opIndex(specs);
+  if (names.length === 0 && !all) return opIndex(specs);
+  return `${findOps(names, specs)
+    .map((spec) => section(spec))
+    .join('\n\n')}\n`;
 }

@@ -1,13 +1,16 @@
 /** An axis's name alone misleads where its length is not the param of that name. Shapes are code, so this tries them. */
-import { completeParams, paramsProblem, sizeNames } from '@opdiff/harness/case';
+import { completeParams, paramsProblem, repairedCase, sizeNames, switchedOn } from '@opdiff/harness/case';
+import { cached } from '@opdiff/harness/helpers';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Params } from '@opdiff/harness/params';
+
+const USUAL = 'by default';
 
 const code = (text: string): string => `\`${text}\``;
 
 /** The default sizes, but none of 1 if it can be helped: such an axis cannot be told from a fixed one. */
-function tellingParams(spec: OpSpec): Params {
-  let params = completeParams(spec, {});
+function tellingParams(spec: OpSpec, given: Params = {}): Params {
+  let params = repairedCase(spec, given)?.params ?? completeParams(spec, given);
   for (const name of sizeNames(spec)) {
     const wider = { ...params, [name]: 2 };
     if (params[name] === 1 && paramsProblem(spec, wider) === undefined) params = wider;
@@ -44,23 +47,20 @@ function describeShape(spec: OpSpec, operand: string, params: Params): string {
 
 /** The operand's shape under the defaults, and then under each choice that changes it. */
 export function describeShapes(spec: OpSpec, operand: string): string {
-  const { shape, present } = spec.operands[operand];
+  const { present } = spec.operands[operand];
   const defaults = tellingParams(spec);
   const choices = Object.entries(spec.params).flatMap(([name, param]) =>
     'values' in param ? param.values.slice(1).map((value) => ({ name, value })) : [],
   );
   const variants = [
-    { label: 'by default', params: defaults },
+    { label: USUAL, params: defaults },
     ...choices.map(({ name, value }) => ({
-      label: `if ${code(`${name}=${value}`)}`,
-      params: { ...defaults, [name]: value },
+      label: code(`${name}=${value}`),
+      params: tellingParams(spec, switchedOn(spec, { [name]: value })),
     })),
   ].filter(({ params }) => present?.(params) ?? true);
-  const lengthsOf = (params: Params): string => JSON.stringify(shape(params));
-  const shown = variants.filter(
-    ({ params }, index) => index === 0 || lengthsOf(params) !== lengthsOf(variants[0].params),
-  );
-  return shown
-    .map(({ label, params }) => describeShape(spec, operand, params) + (shown.length > 1 ? ` ${label}` : ''))
-    .join('; ');
+  const labels = new Map<string, string[]>();
+  for (const { label, params } of variants) cached(labels, describeShape(spec, operand, params), () => []).push(label);
+  if (labels.size === 1) return [...labels.keys()][0];
+  return [...labels].map(([text, all]) => `${text} ${all[0] === USUAL ? USUAL : `if ${all.join(' or ')}`}`).join('; ');
 }
