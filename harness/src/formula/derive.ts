@@ -28,7 +28,7 @@ type Fault = OpSpec['faults'][number];
 export interface GivenSpec extends Omit<OpSpec, 'faults'> {
   readonly inputs: Readonly<Record<string, Input<Params>>>;
   readonly outputTypes: Readonly<Record<string, string>>;
-  readonly outputShapes?: Readonly<Record<string, readonly string[]>>;
+  readonly outputShapes?: Readonly<Record<string, Input<Params>>>;
   readonly derives: readonly DerivedPart[];
   readonly faults: readonly (Fault & { readonly compute?: Compute })[];
   readonly compute: Compute;
@@ -138,14 +138,15 @@ function operandTable(tracer: Tracer, variants: readonly Params[]): Record<strin
   });
   const written = [...outputs].map((name): [string, SomeOperand] => {
     const steps = formulas.flatMap((formula) => formula[name] ?? []);
-    const stated = tracer.given.outputShapes?.[name];
+    const given = tracer.given.outputShapes?.[name];
+    const stated = given && declareInput(name, given, false);
     const shape = (params: Params): Record<string, number> => {
-      if (stated) return Object.fromEntries(stated.map((axis) => [axis, Number(params[axis])]));
+      if (stated) return stated.shape(params);
       const step = tracer.at(params)[name];
       return byAxis(step.shape, step.axes);
     };
-    const present =
-      steps.length === formulas.length ? undefined : (params: Params): boolean => name in tracer.at(params);
+    const isThere = (params: Params): boolean => (stated ? isPresent(stated, params) : name in tracer.at(params));
+    const present = steps.length === formulas.length ? undefined : isThere;
     return [name, { access: 'write', type: tracer.typeOf(name), shape, present, padded: steps[0].shape.length > 1 }];
   });
   return Object.fromEntries([...read, ...written]);

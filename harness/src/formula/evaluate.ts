@@ -15,7 +15,7 @@ import { type Role, rolesOf } from './roles.ts';
 import { concatenated, decodedRows, packed, type Rows, rowsOf, selected } from './rows.ts';
 import { evaluateSoftmaxProduct, isSoftmaxProduct } from './softmax-product.ts';
 import { behindViews, type Formula, isDense, layoutOf, movesData, type Step, sourceOf } from './step.ts';
-import { arithmeticOfStep } from './step-arithmetic.ts';
+import { arithmeticOfStep, isOfSoftmax } from './step-arithmetic.ts';
 
 /** One call of a formula. */
 export interface FormulaCall {
@@ -192,7 +192,7 @@ export class Evaluation {
     const role = this.roleOf(step);
     const create = (): Holding => new Holding(arithmeticOfStep(step, role, this.arithmetic), role.isStatistic);
     if (step.kind === 'matmul') return cached(this.holdings, step, create);
-    const key = `${role.isAngle}${role.isStatistic}${role.isScore || step.kind === 'softmax'}${role.isInAttention}`;
+    const key = `${role.isAngle}${role.isStatistic}${isOfSoftmax(step, role)}${role.isInAttention}`;
     return cached(this.holdings, key, create);
   }
 

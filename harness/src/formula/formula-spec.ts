@@ -18,8 +18,11 @@ export abstract class FormulaSpec extends OpSpec<ParamTable, SomeOperands, { rea
 
   /** `f32`, `i32` or a param's name, for outputs that are not in `act_type`. */
   readonly outputTypes: object = {};
-  /** The outputs' axes. With these and `work`, planning need not trace a long formula. `problem` must then be whole. */
-  declare readonly outputShapes?: Readonly<Record<string, readonly string[]>>;
+  /**
+   * Each output's `shape` and `when`, as for an input. With these and `work`, planning need not trace a long formula.
+   * `problem` must then be whole.
+   */
+  declare readonly outputShapes?: Readonly<Record<string, Input<never>>>;
   /** More families, beside the derived ones. One named `uniform` takes the place of `unit`, as the default. */
   readonly families: Readonly<Record<string, Family<Params, SomeOperands>>> = {};
   /** More cases, beside the derived ones. */

@@ -4,6 +4,11 @@ import type { Role } from './roles.ts';
 import { isSoftmaxProduct } from './softmax-product.ts';
 import { inputsOf, type Step } from './step.ts';
 
+/** A score, or what is made of the scores' exponentials. */
+export function isOfSoftmax({ kind }: Step, { isScore }: Role): boolean {
+  return isScore || kind === 'softmax' || kind === 'logsumexp';
+}
+
 /** For a product, `weights` is the format of its matrices, and `operands` that of the vectors that they multiply. */
 export function arithmeticOfStep(step: Step, role: Role, declared: Arithmetic): Arithmetic {
   // Errors that a later sum spreads over a whole row are no longer independent along it.
@@ -26,8 +31,7 @@ export function arithmeticOfStep(step: Step, role: Role, declared: Arithmetic): 
   if (isSoftmaxProduct(step)) return computing(attention, 'value_sum', cache);
   if (role.isInAttention) return computing(attention, 'score_sum', cache);
   if (step.kind !== 'matmul') {
-    const isSoftmax = role.isScore || step.kind === 'softmax';
-    return computing(isSoftmax ? coarsest(activations, attention) : activations, 'row_sum');
+    return computing(isOfSoftmax(step, role) ? coarsest(activations, attention) : activations, 'row_sum');
   }
   const stored = step.args.flatMap(inputsOf);
   if (stored.some(({ isCache }) => isCache)) {

@@ -40,8 +40,9 @@ export function declareInput(name: string, given: Input<Params>, hasWeightType: 
   return { ...options, name, type, shape, isWeight: !hasWeightType || type === 'w_type' };
 }
 
-export function isPresent({ when }: DeclaredInput, params: Params): boolean {
-  return when === undefined || params[when] === true;
+export function isPresent({ when = {} }: DeclaredInput, params: Params): boolean {
+  if (typeof when === 'string') return params[when] === true;
+  return Object.entries(when).every(([name, values]) => values.includes(params[name]));
 }
 
 /** A name that the spec lacks is an error, in plain JavaScript too. */

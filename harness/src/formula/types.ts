@@ -3,7 +3,7 @@ import type { Expected } from '../expected.ts';
 import type { Fault } from '../fault.ts';
 import type { EdgeCase, Family, SomeOperands } from '../op-spec.ts';
 import type { SomeOperand } from '../operand.ts';
-import type { ParamsOf, ParamTable } from '../params.ts';
+import type { Condition, ParamsOf, ParamTable } from '../params.ts';
 import type { Stream } from '../random.ts';
 import type { Source } from '../sources.ts';
 import type { Tensor } from '../tensor.ts';
@@ -24,8 +24,8 @@ export interface InputOptions<P> {
   readonly type?: string;
   /** What the derived families keep to. An i32 input needs one. */
   readonly range?: Range | { range(params: P): Range }['range'];
-  /** The name of the flag without which the case has no such input. */
-  readonly when?: string;
+  /** The flag, or the values of params, without which the case has no such input. */
+  readonly when?: Condition;
   /** Under `strided`, its rows are padded. Default: if it has two axes or more. */
   readonly padded?: boolean;
 }
