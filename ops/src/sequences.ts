@@ -8,14 +8,12 @@ export const SEQUENCE_PARAMS = {
       'Tokens from seq_starts[seqs] on are padding: they change no cache or state, and their outputs may hold anything',
     [false, true],
   ),
-  seqs: size('sequences', { default: 3, drawUpTo: 12, typical: [1, 8], added: true }),
-  split: choice('how the case fills seq_starts; a kernel has no use for it', [
-    'ragged',
-    'decodes',
-    'decodes_first',
-    'empties',
-    'drawn',
-  ]),
+  seqs: size('sequences', { default: 3, drawUpTo: 12, typical: [1, 8], added: true, when: 'batched' }),
+  split: choice(
+    'how the case fills seq_starts; a kernel has no use for it',
+    ['ragged', 'decodes', 'decodes_first', 'empties', 'drawn'],
+    { when: 'batched' },
+  ),
 };
 
 export interface Batch {

@@ -36,8 +36,8 @@ export class CpuOperands<Name extends string> {
     return this.dense(name, layout, { load: false, store: true });
   }
 
-  updated(name: Name): Float32Array {
-    return this.dense(name, {}, { load: true, store: true });
+  updated(name: Name, layout?: DenseLayout): Float32Array {
+    return this.dense(name, layout, { load: true, store: true });
   }
 
   indices(name: Name): Int32Array {
