@@ -19,7 +19,7 @@ function nearestEven(value: number): number {
   return nearest - value === 0.5 && nearest % 2 === 1 ? nearest - 1 : nearest;
 }
 
-/** `topCode` is the largest finite code. Encoding rounds to f32 first, as a kernel would, and saturates. */
+/** `topCode` is the largest finite code. Encoding rounds to f32 first, as a kernel would. Finite values saturate. */
 function fp8(fractionBits: number, topCode: number, hasInfinity: boolean): ByteFloat {
   const steps = 2 ** fractionBits;
   const smallestNormal = 2 ** (2 - 2 ** (6 - fractionBits));
@@ -32,6 +32,7 @@ function fp8(fractionBits: number, topCode: number, hasInfinity: boolean): ByteF
   const decode = (bits: number): number => (bits & SIGN ? -sizes[bits - SIGN] : sizes[bits]);
   const encode = (value: number): number => {
     if (Number.isNaN(value)) return NAN_CODE;
+    if (hasInfinity && !Number.isFinite(value)) return (value < 0 ? SIGN : 0) + topCode + 1;
     const size = Math.min(Math.abs(Math.fround(value)), largest);
     const power = powerOfTwoAtMost(Math.max(size, smallestNormal));
     const binade = 31 - Math.clz32(power / smallestNormal);

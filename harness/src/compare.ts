@@ -1,4 +1,4 @@
-import { type FloatType, FORMATS, type HostType, isNarrow } from './dtype.ts';
+import { type FloatType, FORMATS, type HostType, isNarrow, isQuant } from './dtype.ts';
 import type { Expected } from './expected.ts';
 import { roundTo, ulp } from './float.ts';
 import { coordinatesOf, type Tensor, valuesOf } from './tensor.ts';
@@ -32,7 +32,8 @@ function isNeighbour(dtype: FloatType, got: number, value: number): boolean {
 }
 
 function exactRatio(dtype: HostType, got: number, value: number): number {
-  if (Object.is(got, value) || (dtype === 'i32' && got === value)) return 0;
+  // The sign of a block's zero is that of its scale, and says nothing.
+  if (Object.is(got, value) || ((dtype === 'i32' || isQuant(dtype)) && got === value)) return 0;
   return (isNarrow(dtype) || dtype === 'f32') && isNeighbour(dtype, got, value) ? 0 : Infinity;
 }
 

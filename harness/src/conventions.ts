@@ -1,4 +1,4 @@
-import { type DType, FLOAT_TYPES, isQuant, WEIGHT_TYPES } from './dtype.ts';
+import { type DType, FLOAT_TYPES, FP8_TYPES, isQuant, WEIGHT_TYPES } from './dtype.ts';
 import type { OpSpec } from './op-spec.ts';
 import { convention, type Params } from './params.ts';
 import { type Precision, usesF16 } from './precision.ts';
@@ -15,6 +15,15 @@ export const CONVENTIONS = {
   ties: convention('which of equal values wins', ['lowest', 'highest', 'any']),
 } as const;
 
+/** What a quantizer writes. */
+export const QUANTIZED_TYPES = [...FP8_TYPES, 'q8_0', 'q4_0'] as const;
+
+/** `cache_type` for the ops whose cache may be quantized. */
+export const ANY_CACHE_TYPE = convention(
+  'the format of the cache. q8_0 and q4_0 are blocks along a head; an FP8 code stands for itself times k_scale or v_scale',
+  [...FLOAT_TYPES, ...QUANTIZED_TYPES],
+);
+
 /** The input that this output overwrites, in a case that runs in place. */
 export function overwrittenBy({ inPlace }: OpSpec, params: Params, output: string): string | undefined {
   return params.in_place === true ? inPlace[output] : undefined;
@@ -26,10 +35,10 @@ export function isOutOfRange({ spec, params }: { spec: OpSpec; params: Params },
   return [params.act_type, params.cache_type].includes('f16') || (precision !== undefined && usesF16(precision));
 }
 
-/** Whether the spec declares an operand that may be quantized: the matrix of a matrix product. */
+/** Whether the op reads an operand that may be quantized and is no cache: the matrix of a matrix product. */
 export function hasWeightMatrix({ params, operands }: OpSpec): boolean {
-  return Object.values(operands).some(({ type }) => {
-    const param = params[type];
+  return Object.values(operands).some(({ type, access }) => {
+    const param = access === 'read' && type !== 'cache_type' ? params[type] : undefined;
     return param !== undefined && 'values' in param && param.values.some((value) => isQuant(value as DType));
   });
 }

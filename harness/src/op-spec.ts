@@ -105,6 +105,9 @@ export abstract class OpSpec<
   /** By output, the index along its first axis from which on it may hold anything, NaN too: the rows of padding tokens. */
   unjudgedFrom?(inputs: InputsOf<O>, params: ParamValues<Table>): Readonly<Record<string, number>>;
 
+  /** For an op with a `nearestAnswer` that only some params need: whether `reference` will do for these. */
+  hasOneAnswer?(params: ParamValues<Table>): boolean;
+
   /** What runs it on a backend that has no kernel for it, if anything can. */
   standIn?(backend: DeviceInfo): StandIn | undefined;
 
@@ -125,6 +128,10 @@ export abstract class OpSpec<
 
   /** The spec with all that it derives filled in. */
   completed?(): OpSpec;
+}
+
+export function hasOneAnswer(spec: OpSpec, params: Params): boolean {
+  return spec.hasOneAnswer?.(params) ?? spec.nearestAnswer === undefined;
 }
 
 /** An instance of any subclass of `OpSpec`. */

@@ -17,6 +17,8 @@ export * from './op-spec.ts';
 export * from './operand.ts';
 export * from './params.ts';
 export * from './precision.ts';
+export * from './quant/encode.ts';
+export { readScale } from './quant/fields.ts';
 export * from './random.ts';
 export * from './sources.ts';
 export * from './tensor.ts';

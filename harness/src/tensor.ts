@@ -1,5 +1,6 @@
 import { BLOCKS, byteLength, elementCount, type HostType, isQuant, type TensorData } from './dtype.ts';
 import { decodeBlocks } from './quant/decode.ts';
+import { encodeBlocks, isEncodable } from './quant/encode.ts';
 import { readElements } from './read-elements.ts';
 
 export type { TensorData };
@@ -33,7 +34,7 @@ export function zeroTensor(dtype: HostType, shape: readonly number[]): Tensor {
   return tensorOfBytes(dtype, shape, new Uint8Array(byteLength(dtype, elementCount(shape))));
 }
 
-/** Rounds the values to the type, which must not be a quant type. */
+/** Rounds the values to the type. Of the quant types, only q8_0 and q4_0 can be made so. */
 export function tensorOfValues(dtype: HostType, shape: readonly number[], values: ArrayLike<number>): Tensor {
   const tensor = zeroTensor(dtype, shape);
   writeValues(tensor, 0, values);
@@ -54,9 +55,10 @@ export function readValues(tensor: Tensor, start: number, out: Float64Array): Fl
 }
 
 export function writeValues({ dtype, data }: Tensor, start: number, values: ArrayLike<number>): void {
-  if (isQuant(dtype)) throw new Error(`${dtype} blocks cannot be written as single values`);
   const { encode } = BLOCKS[dtype];
-  if (encode === undefined) data.set(values, start);
+  if (isEncodable(dtype)) encodeBlocks(dtype, values, data as Uint8Array, byteLength(dtype, start));
+  else if (isQuant(dtype)) throw new Error(`${dtype} blocks cannot be written as single values`);
+  else if (encode === undefined) data.set(values, start);
   else for (let i = 0; i < values.length; i++) data[start + i] = encode(values[i]);
 }
 

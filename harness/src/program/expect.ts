@@ -5,6 +5,7 @@ import { judgeOutput } from '../compare.ts';
 import { isNarrow } from '../dtype.ts';
 import type { ExpectedOutputs, Tensors } from '../fault.ts';
 import { mapRecord, once } from '../helpers.ts';
+import { hasOneAnswer } from '../op-spec.ts';
 import type { Tensor } from '../tensor.ts';
 import { centersOf, type Estimate, type Estimates, perturbed, storedRounding } from './estimate.ts';
 import { type Graph, type Node, named, type Observed, paramsOfRun, possibleChoice, type Stage } from './graph.ts';
@@ -45,10 +46,10 @@ function adopted(stage: Stage, got: Tensor, setting: Setting): Estimate {
 }
 
 /** An op with several right answers needs the outputs to say which is nearest. */
-function hasOwnBound({ spec, outputs }: Node, inputs: Estimates, got: Tensors, { source }: Setting): boolean {
+function hasOwnBound({ spec, params, outputs }: Node, inputs: Estimates, got: Tensors, { source }: Setting): boolean {
   const isWhole = Object.keys(outputs).every((name) => name in got || spec.operands[name].optional);
   const isExact = source !== 'engine' && Object.values(inputs).every(({ trust }) => trust !== 'near');
-  return isExact && (isWhole || spec.nearestAnswer === undefined);
+  return isExact && (isWhole || hasOneAnswer(spec, params));
 }
 
 function ownBound(node: Node, inputs: Tensors, got: Tensors, setting: Setting): ExpectedOutputs {

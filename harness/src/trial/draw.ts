@@ -4,7 +4,7 @@ import { elementCount } from '../dtype.ts';
 import type { ExpectedOutputs, Tensors } from '../fault.ts';
 import { cached } from '../helpers.ts';
 import { judgedPart } from '../judged-part.ts';
-import type { OpSpec } from '../op-spec.ts';
+import { hasOneAnswer, type OpSpec } from '../op-spec.ts';
 import type { Params, Poison } from '../params.ts';
 import { type Arithmetic, type Precision, precisionIn, usesF16 } from '../precision.ts';
 import { Stream } from '../random.ts';
@@ -39,7 +39,7 @@ export class DrawnCase implements Case {
 
   /** Then the reference need not wait for the kernel's outputs. */
   get hasOneAnswer(): boolean {
-    return this.spec.nearestAnswer === undefined;
+    return hasOneAnswer(this.spec, this.params);
   }
 
   operand(name: string): PlacedOperand {
@@ -67,7 +67,9 @@ export class DrawnCase implements Case {
   expectedFor(got: Tensors, arithmetic: Arithmetic): ExpectedOutputs {
     const known = this.answers.get(got);
     if (known?.arithmetic === arithmetic) return known.expected;
-    const nearest = this.spec.nearestAnswer?.(got, this.inputs, this.params, arithmetic);
+    const nearest = this.hasOneAnswer
+      ? undefined
+      : this.spec.nearestAnswer?.(got, this.inputs, this.params, arithmetic);
     const expected = nearest ? judgedPart(this, nearest) : this.expected(arithmetic);
     this.answers.set(got, { arithmetic, expected });
     return expected;
