@@ -26,7 +26,8 @@ export class DotBlock {
   readonly rows: readonly WeightRow[];
   readonly vectors: readonly InputVector[];
   readonly totals: PairTotals;
-  private readonly terms = new Terms();
+  /** Those of the last product whose radius was asked for. */
+  readonly terms = new Terms();
   /** The offsets times each of the three totals that a vector has by group. */
   private readonly ofOffsets: PairTotals[] | undefined;
   /** Of each weight's size times the distance of its input to an 8-bit code. */
@@ -92,8 +93,8 @@ export class DotBlock {
   }
 }
 
-/** The radius of one product of a block. */
-export type RadiusRule = (totals: Totals, block: DotBlock, row: number, vector: number) => number;
+/** The radius of one product of a block, which goes to `y[at]`. */
+export type RadiusRule = (totals: Totals, block: DotBlock, row: number, vector: number, at: number) => number;
 
 /** Where products go, and how their radii are found. */
 export interface Products {
@@ -110,7 +111,7 @@ function store(block: DotBlock, vector: number, at: number, { y, wanted, radiusO
   for (let row = 0; row < block.rows.length; row++) {
     const totals = block.totals.at(row, vector);
     y.value[at + row] = totals.sum;
-    if (wanted !== 'sum') y.radius[at + row] = radiusOf(totals, block, row, vector);
+    if (wanted !== 'sum') y.radius[at + row] = radiusOf(totals, block, row, vector, at + row);
   }
 }
 

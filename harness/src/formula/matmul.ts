@@ -4,10 +4,12 @@ import { multiplyRows, type RadiusRule, type RowReader, storedRows } from '../bo
 import { type Factors, InputVector, WeightRow } from '../bounds/dot-factors.ts';
 import { DotRule } from '../bounds/dot-radius.ts';
 import { isPowerOfTwo, U } from '../bounds/units.ts';
-import { elementCount } from '../dtype.ts';
+import { elementCount, isQuant } from '../dtype.ts';
 import { type Bounded, bounded, type Expected } from '../expected.ts';
 import type { Arithmetic } from '../precision.ts';
+import { transposedTensor } from '../swap-axes.ts';
 import type { Tensor } from '../tensor.ts';
+import { withBias } from './bias.ts';
 import type { StepContext } from './context.ts';
 import { forEachMatrix, packed, type Rows, rowOf, rowsOf } from './rows.ts';
 import { behindViews, isDense, lastOf, layoutOf, type Step, sourceOf, startsOf } from './step.ts';
@@ -23,6 +25,8 @@ interface Sides {
   readonly matrices: Step;
   readonly vectors: Step;
   readonly stored?: StoredWeights;
+  /** Its values are laid out as `y` is. */
+  readonly bias?: { readonly step: Step; readonly values: Float64Array };
 }
 
 /** The rows of each matrix. */
@@ -36,15 +40,27 @@ function inputOf(side: Step): Step {
   return source.kind === 'indexSelect' && source.axis === 0 ? source.args[0] : source;
 }
 
+/** Whether each of its matrices is a whole one of the input, which holds it transposed. */
+function isStoredTransposed(side: Step, input: Step): boolean {
+  const [height, terms] = side.shape.slice(-2);
+  const { offset, strides } = layoutOf(side);
+  const isWhole = [offset, ...strides.slice(0, -2)].every((step) => step % (height * terms) === 0);
+  const isSwapped = input.shape.slice(-2).join() === [terms, height].join();
+  return isWhole && isSwapped && strides.at(-2) === 1 && strides.at(-1) === height;
+}
+
 function storedWeights(side: Step, { inputs, result }: StepContext): StoredWeights | undefined {
   const [source, input, terms] = [sourceOf(side), inputOf(side), lastOf(side)];
   const { offset, strides } = layoutOf(side);
-  if (input.kind !== 'input' || !input.isWeight || terms !== lastOf(input)) return undefined;
+  if (input.kind !== 'input' || !input.isWeight) return undefined;
+  // One copy of the input costs less than one of each expert for each slot that picks it.
+  const isTurned = source !== input && isStoredTransposed(side, input) && !isQuant(inputs[input.name].dtype);
+  if (!isTurned && terms !== lastOf(input)) return undefined;
   // Counted in rows, since a layer's experts may have more than 2³¹ elements.
   const inRows = { offset: offset / terms, strides: strides.slice(0, -2).map((stride) => stride / terms) };
-  const isWholeRows = isDense(side.shape.slice(-2), { offset, strides: strides.slice(-2) });
+  const isWholeRows = isTurned || isDense(side.shape.slice(-2), { offset, strides: strides.slice(-2) });
   if (!isWholeRows || ![inRows.offset, ...inRows.strides].every(Number.isInteger)) return undefined;
-  const tensor = inputs[input.name];
+  const tensor = isTurned ? transposedTensor(inputs[input.name]) : inputs[input.name];
   const firstRows = startsOf(side.shape, inRows, inRows.strides.length);
   if (source === input) return { tensor, firstRows };
 
@@ -127,7 +143,7 @@ function multiplyShortRows(y: Float64Array, ws: Rows, xs: Rows, rows: number, co
 }
 
 /** Reads each matrix once, for all the vectors that it multiplies. `y` is [product, vector, row]. */
-function multiply(y: Bounded, { matrices, vectors, stored }: Sides, context: StepContext): void {
+function multiply(y: Bounded, { matrices, vectors, stored, bias }: Sides, context: StepContext): void {
   const [rows, count] = [heightOf(matrices), heightOf(vectors)];
   const input = inputOf(matrices);
   const dtype = input.kind === 'input' && input.isWeight ? context.inputs[input.name].dtype : undefined;
@@ -140,8 +156,9 @@ function multiply(y: Bounded, { matrices, vectors, stored }: Sides, context: Ste
     multiplyShortRows(y.value, ws, xs, rows, count);
     return;
   }
-  const isPlain = arithmetic.valuesOnly || (context.role.users.length === 0 && !xs.radius);
-  const radiusOf = radiusRule(xs.length, arithmetic, context);
+  const isPlain = arithmetic.valuesOnly || (context.role.users.length === 0 && !xs.radius && !bias);
+  const ofProduct = radiusRule(xs.length, arithmetic, context);
+  const radiusOf = bias && !arithmetic.valuesOnly ? withBias(ofProduct, bias.step, bias.values, context) : ofProduct;
   const wanted = arithmetic.valuesOnly ? 'sum' : 'squares';
   const rowAt: RowReader = stored
     ? storedRows(stored.tensor)
@@ -176,16 +193,24 @@ function weightRank(side: Step): number {
   return 4 * Number(isStored && input.isWeight) + 2 * Number(isStored) + Number(heightOf(side) !== 1);
 }
 
+/** A stack of dense [height, width] matrices, each transposed. */
+function turned(matrices: Expected, height: number, width: number): Expected {
+  if (height === 1 || width === 1) return matrices;
+  const shape = [matrices.value.length / (height * width), width, height];
+  return packed(rowsOf(matrices, shape, { offset: 0, strides: [height * width, 1, width] }));
+}
+
 export function evaluateMatmul(step: Step, context: StepContext): Expected {
   const { valuesOnly } = context.holding.arithmetic;
-  const [left, right] = step.args;
+  const [left, right, added] = step.args;
   const isSwapped = weightRank(left) > weightRank(right);
   const [matrices, vectors] = isSwapped ? [left, right] : [right, left];
-  const y = bounded(elementCount(step.shape));
-  multiply(y, { matrices, vectors, stored: storedWeights(matrices, context) }, context);
-  const result = valuesOnly ? { value: y.value } : y;
   const [height, width] = step.shape.slice(-2);
-  if (!isSwapped || width === 1) return result;
-  const products = y.value.length / (height * width);
-  return packed(rowsOf(result, [products, height, width], { offset: 0, strides: [height * width, 1, height] }));
+  const dense = added && packed(context.stored(added));
+  const bias = dense && { step: added, values: (isSwapped ? turned(dense, height, width) : dense).value };
+  const y = bounded(elementCount(step.shape));
+  multiply(y, { matrices, vectors, stored: storedWeights(matrices, context), bias }, context);
+  if (bias) for (let i = 0; i < y.value.length; i++) y.value[i] += bias.values[i];
+  const result = valuesOnly ? { value: y.value } : y;
+  return isSwapped ? turned(result, width, height) : result;
 }

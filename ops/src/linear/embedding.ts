@@ -4,6 +4,7 @@ import { RANDOM_BLOCKS } from '@opdiff/harness/quant/sources';
 import type { Arithmetic, InputsOf, OperandTable, OutputsOf, ParamsOf, Source } from '@opdiff/harness/spec';
 import {
   bounded,
+  CONVENTIONS,
   coarsest,
   elements,
   exact,
@@ -25,13 +26,13 @@ import { MATRIX_PARAMS, TOKENS, wholeBlocks } from './matrix.ts';
 import { QUANT_CASES, UNIT_WEIGHTS } from './matrix-families.ts';
 import { QUANT_FAULTS } from './quant-faults.ts';
 
-const params = { tokens: TOKENS, ...MATRIX_PARAMS };
+const params = { tokens: TOKENS, ...MATRIX_PARAMS, strided: CONVENTIONS.strided };
 type Params = ParamsOf<typeof params>;
 
 const operands = {
-  w: { access: 'read', type: 'w_type', shape: ({ rows, cols }) => ({ rows, cols }) },
+  w: { access: 'read', type: 'w_type', shape: ({ rows, cols }) => ({ rows, cols }), padded: true },
   ids: { access: 'read', type: 'i32', shape: ({ tokens }) => ({ tokens }) },
-  y: { access: 'write', type: 'act_type', shape: ({ tokens, cols }) => ({ tokens, cols }) },
+  y: { access: 'write', type: 'act_type', shape: ({ tokens, cols }) => ({ tokens, cols }), padded: true },
 } satisfies OperandTable<Params>;
 type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;

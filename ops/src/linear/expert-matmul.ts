@@ -1,3 +1,4 @@
+import { addmm } from '@opdiff/harness/formula/bias';
 import type {
   FormulaCase,
   FormulaFamily,
@@ -8,10 +9,11 @@ import type {
   Source,
   Workload,
 } from '@opdiff/harness/spec';
-import { elements, flag, isQuant, size, UNUSED, uniform } from '@opdiff/harness/spec';
+import { arange, CONVENTIONS, elements, flag, isQuant, size, UNUSED, uniform } from '@opdiff/harness/spec';
 import { each } from '../each.ts';
 import { firstForAll, unwritten } from '../fault-tools.ts';
-import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
+import { LAYOUT_FAULTS, X_TRANSPOSED_IGNORED } from './layout-faults.ts';
+import { MATRIX_PARAMS, TOKENS } from './matrix.ts';
 import {
   MATRIX_FAMILIES,
   type MatrixFamily,
@@ -21,10 +23,27 @@ import {
   UNIT_WEIGHTS,
 } from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED } from './matrix-faults.ts';
+import {
+  biasCases,
+  inEveryLayout,
+  inputShape,
+  PRODUCT_CONVENTIONS,
+  ProductSpec,
+  plainViews,
+  weightShape,
+  X_TRANSPOSED,
+} from './product-layout.ts';
 
 type Params = FormulaParams<ExpertMatmul>;
+type Inputs = FormulaInputs<ExpertMatmul>;
 
-export class ExpertMatmul extends MatrixSpec {
+/** `biasIds` say whose bias each slot gets. */
+function product(inputs: Inputs, params: Params, biasIds = inputs.ids): FormulaTensor {
+  const { w, x, bias } = plainViews({ ...inputs, w: inputs.w.indexSelect(0, inputs.ids) }, params);
+  return addmm(bias?.indexSelect(0, biasIds).unsqueeze(-1), w, x.unsqueeze(-1)).squeeze(-1);
+}
+
+export class ExpertMatmul extends ProductSpec {
   readonly name = 'expert_matmul';
   readonly params = {
     tokens: TOKENS,
@@ -32,21 +51,26 @@ export class ExpertMatmul extends MatrixSpec {
     experts: size('experts', { default: 5, drawUpTo: 33, typical: [8, 32] }),
     ...MATRIX_PARAMS,
     shared_input: flag('all picks of a token multiply the same input', true),
+    strided: CONVENTIONS.strided,
+    ...PRODUCT_CONVENTIONS,
+    x_transposed: X_TRANSPOSED,
   };
   readonly inputs = {
-    w: { shape: ['experts', 'rows', 'cols'], type: 'w_type' },
-    x: ({ tokens, picks, cols, shared_input }: Params) => ({ tokens, picks: shared_input ? 1 : picks, cols }),
+    w: { shape: (params: Params) => weightShape(params, { experts: params.experts }), type: 'w_type' },
+    x: (params: Params) => inputShape(params, { picks: params.shared_input ? 1 : params.picks }),
     ids: { shape: ['tokens', 'picks'], type: 'i32' },
+    bias: { shape: ['experts', 'rows'], when: 'has_bias' },
   } as const;
 
-  compute({ w, x, ids }: FormulaInputs<ExpertMatmul>): FormulaTensor {
-    return w.indexSelect(0, ids).matmul(x.unsqueeze(-1)).squeeze(-1);
+  compute(inputs: Inputs, params: Params): FormulaTensor {
+    return product(inputs, params);
   }
 
   override readonly formula =
-    'y[t, p, r] = Σ_c w[ids[t, p], r, c] · x[t, shared_input ? 0 : p, c]; an id of −1 gives zeros';
+    'y[t, p, r] = Σ_c w[ids[t, p], r, c] · x[t, shared_input ? 0 : p, c], plus bias[ids[t, p], r] under has_bias; ' +
+    'an id of −1 gives zeros, with no bias';
 
-  override readonly families: Record<string, FormulaFamily<ExpertMatmul>> = {
+  override readonly families: Record<string, FormulaFamily<ExpertMatmul>> = inEveryLayout<Params, IdFamily>({
     ...Object.fromEntries(Object.entries(MATRIX_FAMILIES).map(([name, family]) => [name, withDistinctIds(family)])),
     repeated_ids: {
       about: 'every slot but the last picks expert 0',
@@ -62,7 +86,7 @@ export class ExpertMatmul extends MatrixSpec {
       independent: true,
       draw: drawEmptySlots,
     },
-  };
+  });
 
   override readonly cases: FormulaCase<ExpertMatmul>[] = [
     { why: 'one product', tokens: 1, picks: 1, experts: 1, rows: 1, cols: 1 },
@@ -100,6 +124,19 @@ export class ExpertMatmul extends MatrixSpec {
     { why: 'more outputs than one dispatch has workgroups', tokens: 1, experts: 2, rows: 32_769, cols: 1 },
     ...probeCases({ tokens: 1, picks: 2, experts: 2 }),
     { ...PROMPT_SWEEP, picks: 2, experts: 2 },
+    ...biasCases({ tokens: 2, experts: 3 }),
+    { why: 'an empty slot gets no bias', tokens: 4, picks: 3, rows: 5, cols: 32, input: 'empty_slots', has_bias: true },
+    ...[{ w_transposed: true }, { x_transposed: true }, { strided: true }].map((layout) => ({
+      why: 'no two sizes alike, and tails in each',
+      tokens: 5,
+      picks: 2,
+      experts: 3,
+      rows: 9,
+      cols: 35,
+      shared_input: false,
+      input: 'sweep',
+      ...layout,
+    })),
     ...QUANT_CASES.map((row) => ({ ...row, tokens: 2, experts: 3 })),
     { why: 'experts past 128 MiB in f32', tokens: 8, picks: 6, experts: 33, rows: 512, cols: 2048, level: 'full' },
     {
@@ -121,7 +158,7 @@ export class ExpertMatmul extends MatrixSpec {
       name: 'empty-slot-clamped',
       class: 'unused slots',
       looksLike: 'an id of −1 is clamped to expert 0',
-      compute: (inputs) => this.compute({ ...inputs, ids: inputs.ids.maximum(0) }),
+      compute: (inputs, params) => product({ ...inputs, ids: inputs.ids.maximum(0) }, params),
     },
     {
       name: 'empty-slot-unwritten',
@@ -142,14 +179,48 @@ export class ExpertMatmul extends MatrixSpec {
       name: 'first-ids-for-all',
       class: 'strides',
       looksLike: "every token is sent to the first token's experts",
-      compute: (inputs) => this.compute({ ...inputs, ids: firstForAll(inputs.ids) }),
+      compute: (inputs, params) => product({ ...inputs, ids: firstForAll(inputs.ids) }, params),
     },
     {
       name: 'input-always-shared',
       class: 'param ignored',
       looksLike: 'x is indexed by the token alone, although each pick has an input of its own',
-      compute: (inputs, { tokens, cols }) =>
-        this.compute({ ...inputs, x: inputs.x.reshape(-1, 1, cols).narrow(0, 0, tokens) }),
+      compute({ x, ...inputs }, params) {
+        const first = params.x_transposed
+          ? x.narrow(0, 0, 1)
+          : x.reshape(-1, 1, params.cols).narrow(0, 0, params.tokens);
+        return product({ ...inputs, x: first }, params);
+      },
+    },
+    {
+      name: 'ids-stride-ignored',
+      class: 'strides',
+      looksLike: 'picks is taken for the row stride of ids, which may be the first columns of a sorted list',
+      outputs: ({ inputs: { ids }, params: { strided }, memory, reference }) =>
+        strided
+          ? reference({ inputs: { ids: { ...ids, dtype: 'f64', data: memory('ids', 0, ids.data.length) } } })
+          : undefined,
+    },
+    ...LAYOUT_FAULTS,
+    X_TRANSPOSED_IGNORED,
+    {
+      name: 'first-bias-for-all',
+      class: 'strides',
+      looksLike: "every expert gets the first expert's bias",
+      compute: (inputs, params) => inputs.bias && product(inputs, params, inputs.ids.minimum(0)),
+    },
+    {
+      name: 'bias-by-pick',
+      class: 'index arithmetic',
+      looksLike: "the bias is indexed by a pick's place among its token's, not by its expert",
+      compute: (inputs, params) =>
+        inputs.bias && product(inputs, params, arange(params.picks).where(inputs.ids.ge(0), -1)),
+    },
+    {
+      name: 'bias-in-empty-slot',
+      class: 'unused slots',
+      looksLike: "an id of −1 gives the first expert's bias, not zeros",
+      compute: (inputs, params) => inputs.bias && product(inputs, params, inputs.ids.maximum(0)),
     },
   ];
 
@@ -163,8 +234,12 @@ export class ExpertMatmul extends MatrixSpec {
   override honestVariants = async () => (await import('./products.honest.ts')).expertVariants;
 }
 
+interface IdFamily extends Omit<MatrixFamily, 'draw'> {
+  draw(params: Params): Record<'w' | 'x' | 'ids', Source>;
+}
+
 /** A token's picks differ, as far as there are experts enough. */
-function withDistinctIds(family: MatrixFamily): FormulaFamily<ExpertMatmul> {
+function withDistinctIds(family: MatrixFamily): IdFamily {
   return {
     ...family,
     draw({ picks, experts, ...params }) {

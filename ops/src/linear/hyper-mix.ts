@@ -20,6 +20,7 @@ export class HyperMix extends FormulaSpec {
     streams: size('residual streams', { default: 4, drawUpTo: 8, typical: [4] }),
     cols: size('elements of each stream', { default: 65, drawUpTo: 1100, typical: [4096] }),
     act_type: CONVENTIONS.act_type,
+    strided: CONVENTIONS.strided,
   };
   readonly inputs = {
     x: ['tokens', 'streams', 'cols'],

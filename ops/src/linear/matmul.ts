@@ -1,3 +1,4 @@
+import { addmm } from '@opdiff/harness/formula/bias';
 import type {
   FormulaCase,
   FormulaFault,
@@ -6,29 +7,55 @@ import type {
   FormulaTensor,
   Workload,
 } from '@opdiff/harness/spec';
-import { CONVENTIONS } from '@opdiff/harness/spec';
+import { arange, CONVENTIONS } from '@opdiff/harness/spec';
 import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
 import { each } from '../each.ts';
 import { firstForAll, unwritten } from '../fault-tools.ts';
-import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
+import { LAYOUT_FAULTS, X_TRANSPOSED_IGNORED } from './layout-faults.ts';
+import { MATRIX_PARAMS, TOKENS } from './matrix.ts';
 import { MATRIX_FAMILIES, OFFSET_CASES, PROMPT_SWEEP, probeCases, QUANT_CASES } from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED, LOOP_CUT_SHORT, ONE_MATRIX_FAULTS } from './matrix-faults.ts';
+import {
+  biasCases,
+  type Factors,
+  inEveryLayout,
+  inputShape,
+  PRODUCT_CONVENTIONS,
+  ProductSpec,
+  plainViews,
+  weightShape,
+  X_TRANSPOSED,
+} from './product-layout.ts';
 import { QUANT_FAULTS } from './quant-faults.ts';
 
 /** A prompt through a projection of a model of 8 billion parameters. */
 const LARGE_PRODUCT = { tokens: 512, rows: 4096, cols: 4096 };
 
-export class Matmul extends MatrixSpec {
-  readonly name = 'matmul';
-  readonly params = { tokens: TOKENS, ...MATRIX_PARAMS, strided: CONVENTIONS.strided };
-  readonly inputs = { w: { shape: ['rows', 'cols'], type: 'w_type' }, x: ['tokens', 'cols'] } as const;
+function product({ w, x, bias }: Factors<FormulaTensor>): FormulaTensor {
+  return addmm(bias, x, w.transpose(0, 1));
+}
 
-  compute({ w, x }: FormulaInputs<Matmul>): FormulaTensor {
-    return x.matmul(w.transpose(0, 1));
+export class Matmul extends ProductSpec {
+  readonly name = 'matmul';
+  readonly params = {
+    tokens: TOKENS,
+    ...MATRIX_PARAMS,
+    strided: CONVENTIONS.strided,
+    ...PRODUCT_CONVENTIONS,
+    x_transposed: X_TRANSPOSED,
+  };
+  readonly inputs = {
+    w: { shape: weightShape, type: 'w_type' },
+    x: inputShape,
+    bias: { shape: ['rows'], when: 'has_bias' },
+  } as const;
+
+  compute(inputs: FormulaInputs<Matmul>, params: FormulaParams<Matmul>): FormulaTensor {
+    return product(plainViews(inputs, params));
   }
 
-  override readonly formula = 'y[t, r] = Σ_c w[r, c] · x[t, c]';
-  override readonly families = MATRIX_FAMILIES;
+  override readonly formula = 'y[t, r] = Σ_c w[r, c] · x[t, c], plus bias[r] under has_bias';
+  override readonly families = inEveryLayout(MATRIX_FAMILIES);
 
   override readonly cases: FormulaCase<Matmul>[] = [
     { why: 'one product', tokens: 1, rows: 1, cols: 1 },
@@ -60,6 +87,16 @@ export class Matmul extends MatrixSpec {
     ...OFFSET_CASES,
     ...probeCases({ tokens: 1 }),
     PROMPT_SWEEP,
+    ...biasCases({ tokens: 2 }),
+    { why: 'a bias in whole tiles of tokens', tokens: 17, rows: 35, cols: 256, input: 'two_terms', has_bias: true },
+    ...[{ w_transposed: true }, { x_transposed: true }].map((layout) => ({
+      why: 'a transposed operand with tails both ways',
+      tokens: 17,
+      rows: 19,
+      cols: 35,
+      input: 'sweep',
+      ...layout,
+    })),
     {
       why: 'whole tiles of tokens are rounded to nearest too',
       tokens: 33,
@@ -100,13 +137,29 @@ export class Matmul extends MatrixSpec {
       name: 'output-transposed',
       class: 'strides',
       looksLike: 'y is written as [rows, tokens]',
-      compute: ({ w, x }, { tokens, rows }) => w.matmul(x.transpose(0, 1)).reshape(tokens, rows),
+      compute: (inputs, params) => this.compute(inputs, params).transpose(0, 1).reshape(params.tokens, params.rows),
     },
     {
       name: 'first-token-for-all',
       class: 'strides',
       looksLike: "every token gets the first token's input",
-      compute: ({ w, x }) => this.compute({ w, x: firstForAll(x) }),
+      compute(inputs, params) {
+        const plain = plainViews(inputs, params);
+        return product({ ...plain, x: firstForAll(plain.x) });
+      },
+    },
+    ...LAYOUT_FAULTS,
+    X_TRANSPOSED_IGNORED,
+    {
+      name: 'bias-by-token',
+      class: 'index arithmetic',
+      looksLike: 'the bias is indexed by the token, not by the row',
+      compute: ({ bias, ...inputs }, params) =>
+        bias &&
+        this.compute(
+          { ...inputs, bias: bias.indexSelect(0, arange(params.tokens).remainder(params.rows)).unsqueeze(-1) },
+          params,
+        ),
     },
     {
       name: 'token-tail-unwritten',

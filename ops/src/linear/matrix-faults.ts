@@ -4,21 +4,21 @@ import type { Expected, Fault, Tensor } from '@opdiff/harness/spec';
 import { bounded, isQuant, mapValues, readValues, roundTo, valuesOf } from '@opdiff/harness/spec';
 import { transposed, unwritten, WORKGROUP_LIMIT } from '../fault-tools.ts';
 import { rowOf } from '../rows.ts';
-import type { MatrixParams } from './matrix.ts';
+import { type Factors, PLAIN_LAYOUT, type ProductParams, plainTensors } from './product-layout.ts';
 
-type Inputs = { readonly w: Tensor; readonly x: Tensor };
 type Outputs = { readonly y: Expected };
-type MatrixFault = Fault<MatrixParams, Inputs, Outputs>;
+export type MatrixFault = Fault<ProductParams, Factors<Tensor>, Outputs>;
 
 /** gpu.js ends a loop here unless it is told otherwise. */
 const LOOP_LIMIT = 1000;
 const Q8_BLOCK = 32;
 
 export function columnsDropped(isDropped: (col: number, cols: number) => boolean): MatrixFault['outputs'] {
-  return ({ params: { cols }, inputs, reference }) => {
+  return ({ params: { tokens = 1, cols, x_transposed }, inputs, reference }) => {
     // Every mistake here drops the first or the last column, if it drops any, or one just past a subgroup.
     if (![0, Math.min(32, cols - 1), cols - 1].some((col) => isDropped(col, cols))) return undefined;
-    return reference({ inputs: { x: mapValues(inputs.x, (x, index) => (isDropped(index % cols, cols) ? 0 : x)) } });
+    const colAt = (index: number): number => (x_transposed ? Math.floor(index / tokens) : index) % cols;
+    return reference({ inputs: { x: mapValues(inputs.x, (x, index) => (isDropped(colAt(index), cols) ? 0 : x)) } });
   };
 }
 
@@ -49,8 +49,8 @@ export const WEIGHTS_TRANSPOSED: MatrixFault = {
   name: 'weights-transposed',
   class: 'strides',
   looksLike: 'w is read as [cols, rows]',
-  outputs({ params: { rows, cols, w_type }, inputs: { w }, reference }) {
-    if (isQuant(w_type)) return undefined;
+  outputs({ params: { rows, cols, w_type, w_transposed }, inputs: { w }, reference }) {
+    if (isQuant(w_type) || w_transposed) return undefined;
     return reference({ inputs: { w: { ...w, dtype: 'f64', data: transposed(valuesOf(w), cols, rows) } } });
   },
 };
@@ -68,7 +68,9 @@ export const ONE_MATRIX_FAULTS: readonly MatrixFault[] = [
     name: 'summed-in-f16',
     class: 'f16 overflow',
     looksLike: 'the running sum is kept in f16',
-    outputs({ params: { rows, cols }, inputs }) {
+    outputs({ params, inputs: stored }) {
+      const { rows, cols } = params;
+      const inputs = plainTensors(stored, params);
       const x = valuesOf(inputs.x);
       const y = bounded((x.length / cols) * rows);
       const weights = new Float64Array(cols);
@@ -77,19 +79,22 @@ export const ONE_MATRIX_FAULTS: readonly MatrixFault[] = [
         readValues(inputs.w, row * cols, weights);
         for (let t = 0; t * cols < x.length; t++) y.value[t * rows + row] = rowOf(x, t, cols).reduce(addTerm, 0);
       }
-      return { y };
+      const bias = inputs.bias && valuesOf(inputs.bias);
+      return { y: bias ? { ...y, value: y.value.map((sum, index) => sum + bias[index % rows]) } : y };
     },
   },
   {
     name: 'activations-quantized',
     class: 'precision',
     looksLike: `the activations are quantized to 8 bits, in blocks of ${Q8_BLOCK}`,
-    outputs({ params: { cols }, inputs: { x }, reference }) {
+    outputs({ params, inputs, reference }) {
+      const { cols } = params;
+      const { w, x } = plainTensors(inputs, params);
       const data = valuesOf(x).slice();
       for (const [start, end, step] of q8BlocksOf(data, cols, Q8_BLOCK)) {
         for (let i = start; i < end; i++) data[i] = step === 0 ? 0 : Math.round(data[i] / step) * roundTo('f16', step);
       }
-      return reference({ inputs: { x: { ...x, dtype: 'f64', data } } });
+      return reference({ inputs: { w, x: { ...x, dtype: 'f64', data } }, params: PLAIN_LAYOUT });
     },
   },
 ];

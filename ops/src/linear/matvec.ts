@@ -1,3 +1,4 @@
+import { addmm } from '@opdiff/harness/formula/bias';
 import type {
   FormulaCase,
   FormulaFault,
@@ -10,7 +11,8 @@ import type {
 import { CONVENTIONS, isQuant, roundUp } from '@opdiff/harness/spec';
 import { FEED_FORWARD } from '../bench-sizes.ts';
 import { each } from '../each.ts';
-import { MATRIX_PARAMS, MatrixSpec } from './matrix.ts';
+import { LAYOUT_FAULTS } from './layout-faults.ts';
+import { MATRIX_PARAMS } from './matrix.ts';
 import { MATRIX_FAMILIES, OFFSET_CASES, probeCases, QUANT_CASES } from './matrix-families.ts';
 import {
   columnsDropped,
@@ -19,21 +21,34 @@ import {
   LOOP_CUT_SHORT,
   ONE_MATRIX_FAULTS,
 } from './matrix-faults.ts';
+import {
+  biasCases,
+  inEveryLayout,
+  PRODUCT_CONVENTIONS,
+  ProductSpec,
+  plainViews,
+  weightShape,
+} from './product-layout.ts';
 import { QUANT_FAULTS } from './quant-faults.ts';
 
 const BENCH_TYPES = ['f32', 'f16', 'bf16', 'q8_0', 'q6_k', 'q4_k'] as const;
 
-export class Matvec extends MatrixSpec {
+export class Matvec extends ProductSpec {
   readonly name = 'matvec';
-  readonly params = { ...MATRIX_PARAMS, strided: CONVENTIONS.strided };
-  readonly inputs = { w: { shape: ['rows', 'cols'], type: 'w_type' }, x: ['cols'] } as const;
+  readonly params = { ...MATRIX_PARAMS, strided: CONVENTIONS.strided, ...PRODUCT_CONVENTIONS };
+  readonly inputs = {
+    w: { shape: weightShape, type: 'w_type' },
+    x: ['cols'],
+    bias: { shape: ['rows'], when: 'has_bias' },
+  } as const;
 
-  compute({ w, x }: FormulaInputs<Matvec>): FormulaTensor {
-    return w.matmul(x);
+  compute(inputs: FormulaInputs<Matvec>, params: FormulaParams<Matvec>): FormulaTensor {
+    const { w, x, bias } = plainViews(inputs, params);
+    return addmm(bias?.unsqueeze(-1), w, x.unsqueeze(-1)).squeeze(-1);
   }
 
-  override readonly formula = 'y[r] = Σ_c w[r, c] · x[c]';
-  override readonly families = MATRIX_FAMILIES;
+  override readonly formula = 'y[r] = Σ_c w[r, c] · x[c], plus bias[r] under has_bias';
+  override readonly families = inEveryLayout(MATRIX_FAMILIES);
 
   override readonly cases: FormulaCase<Matvec>[] = [
     { why: 'one product', rows: 1, cols: 1 },
@@ -57,6 +72,8 @@ export class Matvec extends MatrixSpec {
     ...QUANT_CASES,
     ...OFFSET_CASES,
     ...probeCases({}),
+    ...biasCases({}),
+    { why: 'a transposed matrix with tails both ways', rows: 35, cols: 67, input: 'sweep', w_transposed: true },
     { why: "a model's square projection", rows: 4096, cols: 4096, level: 'full' },
     { why: 'one lost term in 16,384', rows: 512, cols: 16_384, input: 'sparse', level: 'full' },
     { why: 'a vocabulary of 248,320', rows: 248_320, cols: 32, level: 'full' },
@@ -84,13 +101,14 @@ export class Matvec extends MatrixSpec {
       outputs: columnsDropped((col) => col % 64 >= 32),
     },
     ...ONE_MATRIX_FAULTS,
+    ...LAYOUT_FAULTS,
     {
       name: 'whole-last-vector-read',
       class: 'tails',
       looksLike: 'the last four columns are read whole, past the end of the row and of x',
-      outputs({ params: { rows, cols, w_type, strided }, memory, reference }) {
+      outputs({ params: { rows, cols, w_type, strided, w_transposed }, memory, reference }) {
         const whole = roundUp(cols, 4);
-        if (whole === cols || strided || isQuant(w_type)) return undefined;
+        if (whole === cols || strided || w_transposed || isQuant(w_type)) return undefined;
         const stored = memory('w', 0, (rows - 1) * cols + whole);
         const data = new Float64Array(rows * whole).map((_, i) => stored[Math.floor(i / whole) * cols + (i % whole)]);
         const w: Tensor = { dtype: 'f64', shape: [rows, whole], data };

@@ -5,9 +5,11 @@ import type { Round, Summation } from '@opdiff/harness/simulate/arithmetic';
 import { f32, flushed, fma, inLanes, inOrder, loose, pairwise, truncated } from '@opdiff/harness/simulate/arithmetic';
 import { MACHINES } from '@opdiff/harness/simulate/machines';
 import type { SomeVariant } from '@opdiff/harness/simulate/mutant';
-import type { Precision, Tensor, VariantFor } from '@opdiff/harness/spec';
-import { byteLength, bytesOf, isQuant, readValues, valuesOf } from '@opdiff/harness/spec';
+import type { FloatType, Precision, Tensor, VariantFor } from '@opdiff/harness/spec';
+import { byteLength, bytesOf, isQuant, readValues, roundTo, valuesOf } from '@opdiff/harness/spec';
+import { swappedAxes } from '../fault-tools.ts';
 import type { Embedding } from './embedding.ts';
+import { type Factors, type ProductParams, plainTensors } from './product-layout.ts';
 
 /** A row as a kernel finds it: each weight is its scaled code plus the offset of its group. */
 interface StoredRow {
@@ -19,7 +21,9 @@ interface StoredRow {
 interface HonestDot {
   readonly name: string;
   readonly precision?: Partial<Precision>;
-  dot(row: StoredRow, x: readonly number[]): number;
+  /** The bias starts the accumulator, or is added to a product that is rounded to the output's type. Default: added last. */
+  readonly bias?: 'first' | 'after rounding';
+  dot(row: StoredRow, x: readonly number[], start?: number): number;
 }
 
 const USUAL_GROUP = 32;
@@ -59,11 +63,10 @@ function decoded({ scaled, offsets, groupSize }: StoredRow, round: Round): numbe
 
 /** Decodes, multiplies and then sums. */
 function direct(summation: Summation, operand: Round = f32, accumulate: Round = f32): HonestDot['dot'] {
-  return (row, x) =>
-    summation(
-      decoded(row, operand).map((w, i) => accumulate(w * operand(x[i]))),
-      accumulate,
-    );
+  return (row, x, start) => {
+    const terms = decoded(row, operand).map((w, i) => accumulate(w * operand(x[i])));
+    return summation(start === undefined ? terms : [accumulate(operand(start)), ...terms], accumulate);
+  };
 }
 
 /** Keeps the scaled codes and the offsets apart over the whole row: the form with the most cancellation. */
@@ -132,30 +135,52 @@ function withQ8Inputs(style: Q8Style, accumulate: Round = f32): HonestDot['dot']
 }
 
 const DOTS = {
-  inOrder: { name: 'in-order', dot: direct(inOrder) },
+  inOrder: { name: 'in-order', bias: 'first', dot: direct(inOrder) },
   fusedBackwards: {
     name: 'fma-backwards',
+    bias: 'after rounding',
     dot: (row, x) => decoded(row, f32).reduceRight((total, w, i) => fma(w, x[i], total), 0),
   },
   workgroup: { name: '64-lanes', dot: direct(inLanes(64)) },
   flushedTree: { name: 'pairwise-flushed', dot: direct(pairwise, flushed, flushed) },
-  offsetsApart: { name: 'offsets-apart', dot: offsetsApart(f32) },
+  offsetsApart: { name: 'offsets-apart', bias: 'after rounding', dot: offsetsApart(f32) },
   groupByGroup: { name: 'group-by-group', dot: groupByGroup },
-  truncating: { name: 'truncating', precision: { rounding: 'any' }, dot: direct(inOrder, f32, truncated) },
+  truncating: {
+    name: 'truncating',
+    bias: 'first',
+    precision: { rounding: 'any' },
+    dot: direct(inOrder, f32, truncated),
+  },
   tensorCore: {
     name: 'tf32-truncating',
+    bias: 'first',
     precision: { operands: 'tf32', rounding: 'any' },
     dot: direct(inLanes(8), tf32, truncated),
   },
   f16Operands: { name: 'f16-operands', precision: { operands: 'f16' }, dot: direct(inLanes(32), f16) },
-  bf16Operands: { name: 'bf16-operands', precision: { operands: 'bf16' }, dot: direct(inOrder, bf16) },
+  bf16Operands: {
+    name: 'bf16-operands',
+    bias: 'after rounding',
+    precision: { operands: 'bf16' },
+    dot: direct(inOrder, bf16),
+  },
   truncatedBf16: {
     name: 'bf16-truncated',
     precision: MACHINES.truncatedBf16.precision,
     dot: direct(inLanes(8), MACHINES.truncatedBf16.load, truncated),
   },
-  allF16: { name: 'all-f16', precision: { operands: 'f16', accumulate: 'f16' }, dot: direct(inOrder, f16, f16Sum) },
-  allBf16: { name: 'all-bf16', precision: { operands: 'bf16', accumulate: 'bf16' }, dot: direct(inOrder, bf16, bf16) },
+  allF16: {
+    name: 'all-f16',
+    bias: 'first',
+    precision: { operands: 'f16', accumulate: 'f16' },
+    dot: direct(inOrder, f16, f16Sum),
+  },
+  allBf16: {
+    name: 'all-bf16',
+    bias: 'first',
+    precision: { operands: 'bf16', accumulate: 'bf16' },
+    dot: direct(inOrder, bf16, bf16),
+  },
   f16OffsetsApart: { name: 'f16-offsets-apart', precision: { accumulate: 'f16' }, dot: offsetsApart(f16Sum) },
   q8: { name: 'q8-activations', precision: { operands: 'q8' }, dot: withQ8Inputs(Q8_1) },
   q8Long: { name: 'q8-activations-in-long-blocks', precision: { operands: 'q8' }, dot: withQ8Inputs(Q8_K) },
@@ -166,23 +191,37 @@ const DOTS = {
   },
 } satisfies Record<string, HonestDot>;
 
+function biasedDot({ dot, bias: order }: HonestDot, output: FloatType): HonestDot['dot'] {
+  return (row, x, bias) => {
+    if (bias === undefined || order === 'first') return dot(row, x, bias);
+    return f32(roundTo(order === 'after rounding' ? output : 'f32', dot(row, x)) + bias);
+  };
+}
+
 /** Each row of y takes the matrix of its id, or else of its group, which may be the only one. */
-function productWith({ name, precision, dot }: HonestDot): SomeVariant {
+function productWith(honest: HonestDot): SomeVariant {
   return {
-    name,
-    precision,
-    compute({ w, x, ids }, { groups = 1 }) {
-      const [rows, cols] = w.shape.slice(-2);
-      const [readRow, values] = [rowReader(w), valuesOf(x)];
+    name: honest.name,
+    precision: honest.precision,
+    compute({ ids, ...stored }, given) {
+      const params = given as ProductParams & { readonly groups?: number };
+      const { tokens = 1, groups = 1, rows, cols, act_type, group_major } = params;
+      const { w, x, bias } = plainTensors(stored as Factors<Tensor>, params);
+      const [readRow, values, biases] = [rowReader(w), valuesOf(x), bias && valuesOf(bias)];
+      const dot = biasedDot(honest, act_type);
       const vectors = values.length / cols;
-      const slots = ids?.data.length ?? vectors;
+      const slots = ids?.data.length ?? tokens * groups;
       const y = new Float64Array(slots * rows);
       for (let slot = 0; slot < slots; slot++) {
-        const matrix = ids?.data[slot] ?? slot % Number(groups);
-        if (matrix < 0) continue;
+        const owner = ids?.data[slot] ?? slot % groups;
+        if (owner < 0) continue;
+        const matrix = ids ? owner : Math.floor((owner * (w.shape.at(-3) ?? 1)) / groups);
         const start = Math.floor((slot * vectors) / slots) * cols;
         const vector = times(cols, (col) => values[start + col]);
-        for (let row = 0; row < rows; row++) y[slot * rows + row] = dot(readRow(matrix * rows + row), vector);
+        const at = (group_major ? swappedAxes(slot, tokens, groups) : slot) * rows;
+        for (let row = 0; row < rows; row++) {
+          y[at + row] = dot(readRow(matrix * rows + row), vector, biases?.[owner * rows + row]);
+        }
       }
       return { y };
     },

@@ -20,6 +20,7 @@ export class WeightedSum extends FormulaSpec {
     terms: size('vectors to add up for each token', { default: 4, drawUpTo: 17, typical: [4, 6, 8] }),
     cols: size('elements of each vector', { default: 65, drawUpTo: 1100, typical: [1024, 4096] }),
     act_type: CONVENTIONS.act_type,
+    strided: CONVENTIONS.strided,
   };
   readonly inputs = { x: ['tokens', 'terms', 'cols'], weights: { shape: ['tokens', 'terms'], type: 'f32' } } as const;
 

@@ -6,19 +6,13 @@ import { tallMatvec } from '../shared/matvec-tall.ts';
 import { project } from '../shared/project.ts';
 import { overSlabs, SLAB_ROWS } from '../shared/slabs.ts';
 
-export const matvec = builtin<'matvec'>(
-  ({ rows, cols }, context) => tallMatvec(rows, cols, context) ?? project({ vectors: 1, rows, cols }, context),
-);
+export const matvec = builtin<'matvec'>((params, context) => tallMatvec(params, context) ?? project(params, context));
 
 export const matmul = builtin<'matmul'>(multiply, matmulPrecision);
 
-export const grouped_matmul = builtin<'grouped_matmul'>(({ tokens, groups, rows, cols }, context) =>
-  project({ vectors: tokens * groups, rows, cols, groups }, context),
-);
+export const grouped_matmul = builtin<'grouped_matmul'>(project);
 
-export const expert_matmul = builtin<'expert_matmul'>(({ tokens, picks, rows, cols, shared_input }, context) =>
-  project({ vectors: tokens * picks, rows, cols, sharers: shared_input ? picks : 1 }, context),
-);
+export const expert_matmul = builtin<'expert_matmul'>(project);
 
 const FLOAT_PART = /* wgsl */ `
 fn copy_part(row_start: u32, column: u32, y_start: u32) {
@@ -56,11 +50,12 @@ export const embedding = builtin<'embedding'>(({ tokens, cols, w_type }, context
 const WEIGHTED_SUM = /* wgsl */ `
 fn run(index: u32) {
   let token = index / p.cols;
+  let column = index % p.cols;
   var sum = 0.0;
-  for (var term = token * p.terms; term < (token + 1) * p.terms; term++) {
-    sum += load_weights(term) * load_x(term * p.cols + index % p.cols);
+  for (var term = 0u; term < p.terms; term++) {
+    sum += load_weights(token * p.weights_step + term) * load_x((token * p.terms + term) * p.x_step + column);
   }
-  store_y(index, sum);
+  store_y(token * p.y_step + column, sum);
 }`;
 
 export const weighted_sum = builtin<'weighted_sum'>(({ tokens, terms, cols }) => ({
@@ -74,11 +69,12 @@ fn run(index: u32) {
   let column = index % p.cols;
   let row = index / p.cols;
   let token = row / p.streams;
-  var sum = load_post(row) * load_branch(token * p.cols + column);
+  let stream = row % p.streams;
+  var sum = load_post(token * p.post_step + stream) * load_branch(token * p.branch_step + column);
   for (var source = token * p.streams; source < (token + 1) * p.streams; source++) {
-    sum += load_mix(source * p.streams + row % p.streams) * load_x(source * p.cols + column);
+    sum += load_mix(source * p.mix_step + stream) * load_x(source * p.x_step + column);
   }
-  store_y(index, sum);
+  store_y(row * p.y_step + column, sum);
 }`;
 
 export const hyper_mix = builtin<'hyper_mix'>(({ tokens, streams, cols }) => ({

@@ -18,7 +18,10 @@ const BUSY_WORKGROUPS = 128;
 /** A split of fewer columns does not repay the trip of its sums through memory. */
 const MIN_SPLIT_COLUMNS = 128;
 
-function joinCode(store: string): string {
+const ADD_BIAS = /* wgsl */ `
+  for (var row = 0u; row < count; row++) { sums[row] += load_bias(p.slab_first + 4 * quad + row); }`;
+
+function joinCode(bias: string, store: string): string {
   return /* wgsl */ `
 fn run(item: u32) {
   let token = item / ceil_div(p.slab_rows, 4);
@@ -28,24 +31,31 @@ fn run(item: u32) {
     sums += scratch[(split * p.padded_tokens + token) * p.row_quads + quad];
   }
   let start = token * p.y_step + p.slab_first + 4 * quad;
-  let count = min(4, p.slab_rows - 4 * quad);
+  let count = min(4, p.slab_rows - 4 * quad);${bias}
   ${store}
   for (var row = 0u; row < count; row++) { store_y(start + row, sums[row]); }
 }`;
 }
 
-/** Add up the splits, and store `y`. */
-const JOIN = joinCode('');
-const JOIN_HALVES = joinCode(/* wgsl */ `
+const STORE_HALVES = /* wgsl */ `
   if (count == 4 && start % 2 == 0) {
     store_pair_y(start, sums.xy);
     store_pair_y(start + 2, sums.zw);
     return;
-  }`);
+  }`;
+
+/** Add up the splits, and store `y`: without a bias, and with one. */
+const JOINS = ['', ADD_BIAS].map((bias) => ({ whole: joinCode(bias, ''), halves: joinCode(bias, STORE_HALVES) }));
+
+/** Tiles are loaded in vectors along the columns. */
+function fillsTiles({ tokens, w_transposed, x_transposed }: Matmul): boolean {
+  return tokens >= MIN_TOKENS && !w_transposed && !x_transposed;
+}
 
 /** Only f16 activations ask for f16 products, and only beside weights that have no more digits than that. */
-function usesMatrices({ tokens, w_type, act_type }: Matmul, { matrices }: Hardware): boolean {
-  return matrices !== undefined && tokens >= MIN_TOKENS && act_type === 'f16' && (w_type === 'f16' || isQuant(w_type));
+function usesMatrices(params: Matmul, { matrices }: Hardware): boolean {
+  const { w_type, act_type } = params;
+  return matrices !== undefined && fillsTiles(params) && act_type === 'f16' && (w_type === 'f16' || isQuant(w_type));
 }
 
 /** Matrix units may truncate their sums. */
@@ -83,7 +93,7 @@ function chooseTile(params: Matmul, hardware: Hardware): Tile {
 const codes = { packed: new WeakMap<Tile, string>(), float: new WeakMap<Tile, string>() };
 
 function multiplySlab(params: Matmul, tile: Tile, slab: Dispatch): Dispatch[] {
-  const { tokens, cols, act_type } = params;
+  const { tokens, cols, act_type, has_bias } = params;
   const rows = Number(slab.sizes?.slab_rows);
   const [padded_tokens, paddedRows] = [roundUp(tokens, tile.tokens), roundUp(rows, tile.rows)];
   const tiles = (padded_tokens / tile.tokens) * (paddedRows / tile.rows);
@@ -98,7 +108,7 @@ function multiplySlab(params: Matmul, tile: Tile, slab: Dispatch): Dispatch[] {
       scratch: (splits * padded_tokens * paddedRows) / 4,
     },
     {
-      code: act_type === 'f32' ? JOIN : JOIN_HALVES,
+      code: JOINS[Number(has_bias)][act_type === 'f32' ? 'whole' : 'halves'],
       items: tokens * Math.ceil(rows / 4),
       sizes: layout,
       storesOnce: rows === params.rows,
@@ -108,13 +118,13 @@ function multiplySlab(params: Matmul, tile: Tile, slab: Dispatch): Dispatch[] {
 
 /** In tiles where that pays. In software it never does. */
 export function multiply(params: Matmul, context: PlanContext): Dispatch[] {
-  const { tokens, rows, cols, w_type } = params;
-  if (context.teamwork !== 'solo' && tokens >= MIN_TOKENS) {
+  const { w_type } = params;
+  if (context.teamwork !== 'solo' && fillsTiles(params)) {
     const tile = chooseTile(params, context);
     const code = cached(isQuant(w_type) ? codes.packed : codes.float, tile, () => tileCode(tile, isQuant(w_type)));
     const slabs = overSlabs({ code, items: 0 }, context);
     const dispatches = slabs.flatMap((slab) => multiplySlab(params, tile, slab));
     if (dispatches.every(({ scratch = 0 }) => 16 * scratch <= context.scratchBytes)) return dispatches;
   }
-  return project({ vectors: tokens, rows, cols }, context);
+  return project(params, context);
 }

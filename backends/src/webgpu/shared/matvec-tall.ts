@@ -3,6 +3,7 @@
  * read the same x, and each band has rows of its own.
  */
 import type { DType } from '@opdiff/harness/dtype';
+import type { OpParams } from '../../op-types.ts';
 import type { Dispatch, PlanContext } from '../builtin.ts';
 import { PIECE } from '../shader/quants.ts';
 import { unroll } from '../shader/unroll.ts';
@@ -72,10 +73,10 @@ const KERNELS: Partial<Record<DType, TallKernel>> = {
   q6_k: tallKernel({ lanes: 64, bands: 2, rows: 2 }),
 };
 
-/** Nothing, where `project` is as fast. */
-export function tallMatvec(rows: number, cols: number, context: PlanContext): Dispatch[] | undefined {
+/** Nothing, where `project` is as fast, or a bias needs it. */
+export function tallMatvec({ rows, cols, has_bias }: OpParams<'matvec'>, context: PlanContext): Dispatch[] | undefined {
   const kernel = KERNELS[context.views.w.dtype];
-  if (kernel === undefined || rows < MIN_ROWS || context.teamwork === 'solo') return undefined;
+  if (kernel === undefined || rows < MIN_ROWS || has_bias || context.teamwork === 'solo') return undefined;
   const { code, lanes, teamRows } = kernel;
   const slabs = overSlabs({ code, lanes, items: 0, sizes: { cols } }, context);
   return slabs.map((slab) => ({

@@ -1,5 +1,7 @@
 import { isQuant } from '@opdiff/harness/dtype';
+import { inputSteps, outputSteps, type ProductParams, productOf } from '../../product.ts';
 import type { Dispatch, PlanContext } from '../builtin.ts';
+import { stepOf } from '../shader/assemble.ts';
 import { PIECE } from '../shader/quants.ts';
 import { overSlabs, SLAB_ROWS } from './slabs.ts';
 
@@ -100,57 +102,111 @@ fn lane_sums(starts: vec4u, x_start: u32) -> vec4f {
   return sums;
 }`;
 
-const RUN = /* wgsl */ `${SLAB_ROWS}
+/** An item is four rows of one product. */
+const PLACES = /* wgsl */ `${SLAB_ROWS}
 
+// The token, and its slot.
+fn place_of(item: u32) -> vec2u { return vec2u(item % p.vectors / p.slots, item % p.slots); }
+
+// The expert or the group. −1 gives zeros.
+fn owner_of(place: vec2u) -> i32 {
+  if (p.routed != 0) { return load_ids(place.x * p.ids_step + place.y); }
+  return i32(place.y);
+}
+
+fn x_start_of(place: vec2u) -> u32 { return place.x * p.x_token + place.y * p.x_slot; }
+
+fn y_start_of(place: vec2u) -> u32 { return place.x * p.y_token + place.y * p.y_slot; }
+
+// As the quad of an operand, for columns that lie apart.
+fn gather_x(start: u32, column: u32, columns: u32) -> vec4f {
+  let wanted = column + vec4u(0, 1, 2, 3);
+  let at = start + min(wanted, vec4u(columns - 1)) * p.x_column;
+  return select(vec4f(), vec4f(load_x(at.x), load_x(at.y), load_x(at.z), load_x(at.w)), wanted < vec4u(columns));
+}`;
+
+const NO_BIAS = /* wgsl */ `
+fn biased(sum: f32, owner: i32, row: u32) -> f32 { return sum; }`;
+
+const BIAS = /* wgsl */ `
+fn biased(sum: f32, owner: i32, row: u32) -> f32 {
+  if (owner < 0) { return sum; }
+  return sum + load_bias(u32(owner) * p.bias_step + row);
+}`;
+
+const RUN = /* wgsl */ `
 fn run(item: u32) {
-  let vector = item % p.vectors;
+  let place = place_of(item);
   let first = item / p.vectors * ${ROWS};
-  let matrix = matrix_of(vector);
-  let top = u32(matrix) * p.rows + first;
+  let owner = owner_of(place);
+  let top = u32(owner) / p.sharers * p.rows + first;
   var sums = vec4f();
-  if (matrix >= 0) {
+  if (owner >= 0) {
     if (top + ${ROWS} <= p.slab_first || top >= p.slab_first + p.slab_rows) { return; }
     let starts = vec4u(slab_start(top), slab_start(top + 1), slab_start(top + 2), slab_start(top + 3));
-    sums = team_sum4(lane_sums(starts, vector / p.sharers * p.x_step));
+    sums = team_sum4(lane_sums(starts, x_start_of(place)));
   }
   for (var row = lane; row < min(${ROWS}, p.rows - first); row += LANES) {
-    if (matrix < 0 || in_slab(top + row)) { store_y(vector * p.y_step + first + row, sums[row]); }
+    if (owner < 0 || in_slab(top + row)) { store_y(y_start_of(place) + first + row, biased(sums[row], owner, first + row)); }
   }
 }`;
 
-const ROUTING = /* wgsl */ `
-// For a row of y. −1 gives zeros.
-fn matrix_of(vector: u32) -> i32 {
-  if (p.groups == 0) { return load_ids(vector); }
-  return i32(vector % p.groups);
+/** The stored rows of a transposed `w` are its columns, so a sum may go on from slab to slab, through `scratch`. */
+const RUN_TRANSPOSED = /* wgsl */ `
+fn run(item: u32) {
+  let place = place_of(item);
+  let first = item / p.vectors * ${ROWS};
+  let owner = owner_of(place);
+  var sums = vec4f();
+  if (p.slab_first > 0) { sums = scratch[item]; }
+  if (owner >= 0) {
+    let top = u32(owner) / p.sharers * p.cols;
+    let end = min(top + p.cols, p.slab_first + p.slab_rows);
+    for (var row = max(top, p.slab_first); row < end; row += 4) {
+      let four = min(row + vec4u(0, 1, 2, 3), vec4u(end - 1));
+      sums += mat4x4f(
+        quad_w(slab_start(four.x), first, p.rows),
+        quad_w(slab_start(four.y), first, p.rows),
+        quad_w(slab_start(four.z), first, p.rows),
+        quad_w(slab_start(four.w), first, p.rows),
+      ) * gather_x(x_start_of(place), row - top, end - top);
+    }
+  }
+  if (p.is_last == 0) {
+    scratch[item] = sums;
+    return;
+  }
+  for (var row = 0u; row < min(${ROWS}, p.rows - first); row++) {
+    store_y(y_start_of(place) + first + row, biased(sums[row], owner, first + row));
+  }
 }`;
 
-interface Projection {
-  /** The rows of `y`. */
-  readonly vectors: number;
-  readonly rows: number;
-  readonly cols: number;
-  /** Rows of `y` take this many matrices in turn, unless the operand `ids` names one for each. Default: 1. */
-  readonly groups?: number;
-  /** This many neighbouring rows of `y` have the same row of `x`. Default: 1. */
-  readonly sharers?: number;
+function laneSums({ x_transposed }: ProductParams, { views, teamwork }: PlanContext): string {
+  const packed = teamwork === 'solo' ? COMPACT_PACKED_SUMS : PACKED_SUMS;
+  const sums = isQuant(views.w.dtype) ? packed : FLOAT_SUMS;
+  return x_transposed ? sums.replaceAll('quad_x(', 'gather_x(') : sums;
 }
 
 /** Each row of `y` is one of the matrices in `w` times a row of `x`. All such ops share their pipelines. */
-export function project(
-  { vectors, rows, cols, groups = 1, sharers = 1 }: Projection,
-  context: PlanContext,
-): Dispatch[] {
-  const { w, x, y, ids } = context.views;
-  const packed = context.teamwork === 'solo' ? COMPACT_PACKED_SUMS : PACKED_SUMS;
+export function project(params: ProductParams, context: PlanContext): Dispatch[] {
+  const product = productOf(params);
+  const { tokens, slots, sharers, rows, cols, has_bias, w_transposed } = product;
+  const { ids, ...views } = context.views;
+  const [from, to] = [inputSteps(product, stepOf(views.x)), outputSteps(product, stepOf(views.y))];
+  const steps = { x_token: from.token, x_slot: from.slot, x_column: from.column, y_token: to.token, y_slot: to.slot };
+  const items = tokens * slots * Math.ceil(rows / ROWS);
   const dispatch: Dispatch = {
-    code: ROUTING + (isQuant(w.dtype) ? packed : FLOAT_SUMS) + RUN,
-    items: vectors * Math.ceil(rows / ROWS),
-    lanes: cols >= LONG_ROW ? 64 : 32,
-    sizes: { vectors, rows, cols, sharers, groups: ids ? 0 : groups },
+    code: PLACES + (has_bias ? BIAS : NO_BIAS) + (w_transposed ? RUN_TRANSPOSED : laneSums(params, context) + RUN),
+    items,
+    sizes: { vectors: tokens * slots, slots, sharers, rows, cols, routed: ids !== undefined, ...steps },
     // The binding must be filled even where it is never read.
-    views: { w, x, y, ids: ids ?? { buffer: x.buffer, offset: x.offset, dtype: 'i32', shape: [1] } },
+    views: { ...views, ids: ids ?? { buffer: views.x.buffer, offset: views.x.offset, dtype: 'i32', shape: [1] } },
   };
   const slabs = overSlabs(dispatch, context);
-  return slabs.map((slab) => ({ ...slab, storesOnce: slabs.length === 1 }));
+  const isWhole = slabs.length === 1;
+  return slabs.map((slab, index) =>
+    w_transposed
+      ? { ...slab, sizes: { ...slab.sizes, is_last: index === slabs.length - 1 }, scratch: isWhole ? 1 : items }
+      : { ...slab, lanes: cols >= LONG_ROW ? 64 : 32, storesOnce: isWhole },
+  );
 }

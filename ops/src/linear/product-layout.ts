@@ -1,0 +1,123 @@
+/** How the operands of a product may lie in memory, and its bias. The plain layout is w [..., rows, cols], x [tokens, ..., cols]. */
+import { mapRecord } from '@opdiff/harness/helpers';
+import type { FormulaTensor, Source, Tensor } from '@opdiff/harness/spec';
+import { constant, convention, elementCount, FLOAT_TYPES, isQuant, uniform, zeroTensor } from '@opdiff/harness/spec';
+import { transposedTensor, withAxesSwapped } from '@opdiff/harness/swap-axes';
+import { type MatrixParams, MatrixSpec } from './matrix.ts';
+import { SMALL_INTEGERS } from './matrix-families.ts';
+
+export const PRODUCT_CONVENTIONS = {
+  has_bias: convention('the operand bias is added to the product', [false, true]),
+  w_transposed: convention('each matrix of w is stored as [cols, rows]; for float types only', [false, true]),
+};
+
+export const X_TRANSPOSED = convention('x is stored with tokens as its last axis: [..., cols, tokens]', [false, true]);
+
+/** Each product has those of the optional ones that apply to it. */
+export type ProductParams = MatrixParams & {
+  readonly has_bias: boolean;
+  readonly w_transposed: boolean;
+  readonly tokens?: number;
+  readonly x_transposed?: boolean;
+  readonly group_major?: boolean;
+};
+
+export type Factors<Value> = { readonly w: Value; readonly x: Value; readonly bias?: Value };
+
+export const PLAIN_LAYOUT = { w_transposed: false, x_transposed: false, group_major: false };
+
+type Axes = Readonly<Record<string, number>>;
+
+export function weightShape({ rows, cols, w_transposed }: ProductParams, outer: Axes = {}): Axes {
+  return w_transposed ? { ...outer, cols, rows } : { ...outer, rows, cols };
+}
+
+/** `slots` is the axis of a token's several inputs. */
+export function inputShape({ tokens = 1, cols, x_transposed, group_major }: ProductParams, slots: Axes = {}): Axes {
+  if (x_transposed) return { ...slots, cols, tokens };
+  return group_major ? { ...slots, tokens, cols } : { tokens, ...slots, cols };
+}
+
+/** A formula's inputs, seen in the plain layout. */
+export function plainViews<Inputs extends Factors<FormulaTensor>>(inputs: Inputs, params: ProductParams): Inputs {
+  const { w, x } = inputs;
+  // A copy, since a formula's params throw for a name that the op lacks.
+  const { w_transposed, x_transposed, group_major } = { ...params };
+  const byToken = group_major ? x.transpose(0, 1) : x;
+  return {
+    ...inputs,
+    w: w_transposed ? w.transpose(-2, -1) : w,
+    x: x_transposed ? x.permute(-1, ...x.shape.slice(1).keys()) : byToken,
+  };
+}
+
+/** A case's inputs, copied into the plain layout. */
+export function plainTensors<Inputs extends Factors<Tensor>>(inputs: Inputs, params: ProductParams): Inputs {
+  const { tokens = 1, cols, w_transposed, x_transposed, group_major } = params;
+  const { w, x } = inputs;
+  const run = x_transposed ? 1 : cols;
+  const sizes = [elementCount(x.shape) / tokens / run, tokens, run];
+  const shape = [tokens, ...x.shape.slice(0, -2), cols];
+  return {
+    ...inputs,
+    w: w_transposed ? transposedTensor(w) : w,
+    x: x_transposed || group_major ? withAxesSwapped(x, sizes, shape) : x,
+  };
+}
+
+/** Draws a tensor of [..., height, width, run] whose rows have `cols` elements, and stores it with the two swapped. */
+function storedSwapped(source: Source, cols: number, sizesOf: (count: number) => readonly number[]): Source {
+  return (target, stream) => {
+    const count = elementCount(target.shape);
+    const plain = zeroTensor(target.dtype, [count / cols, cols]);
+    source(plain, stream);
+    target.data.set(withAxesSwapped(plain, sizesOf(count), target.shape).data);
+  };
+}
+
+/** The other families look for errors that are far smaller than any such bias, or far larger. Theirs is zero. */
+const BIASES: Readonly<Record<string, Source>> = Object.fromEntries([
+  ...['uniform', 'positive', 'outliers', 'repeated_ids', 'empty_slots'].map((name) => [name, uniform(-4, 4)]),
+  ...['integers', 'sparse', 'two_terms', 'full_scale', 'sweep'].map((name) => [name, SMALL_INTEGERS]),
+]);
+
+interface PlainFamily<Params> {
+  readonly about: string;
+  draw(params: Params): Factors<Source>;
+}
+
+/** The families with a bias, and in the case's layout, so that a probe holds the same terms in each. */
+export function inEveryLayout<Params extends ProductParams, Family extends PlainFamily<Params>>(
+  families: Readonly<Record<string, Family>>,
+): Record<string, Family> {
+  return mapRecord(families, (family, name) => ({
+    ...family,
+    draw(params: Params) {
+      const { tokens = 1, rows, cols, w_transposed, x_transposed, group_major } = params;
+      const { w, x, ...others } = family.draw(params);
+      const run = x_transposed ? 1 : cols;
+      return {
+        bias: BIASES[name] ?? constant(0),
+        ...others,
+        w: w_transposed ? storedSwapped(w, cols, () => [rows, cols]) : w,
+        x: x_transposed || group_major ? storedSwapped(x, cols, (count) => [tokens, count / tokens / run, run]) : x,
+      };
+    },
+  }));
+}
+
+/** Named cases of a bias, for an op whose other sizes are `sizes`. */
+export function biasCases<Sizes extends object>(sizes: Sizes) {
+  return [
+    { why: 'a bias counts once in an exact sum of many tiles', rows: 67, cols: 288, input: 'two_terms' },
+    { why: "short rows show a bias's rounding", rows: 9, cols: 8 },
+  ].map((row) => ({ ...row, ...sizes, has_bias: true }));
+}
+
+/** A product whose operands may lie in these ways. */
+export abstract class ProductSpec extends MatrixSpec {
+  override problem({ w_transposed, w_type }: ProductParams): string | undefined {
+    if (!w_transposed || !isQuant(w_type)) return undefined;
+    return `w_transposed needs a w_type among ${FLOAT_TYPES.join(', ')}, because ${w_type} blocks run along cols`;
+  }
+}
