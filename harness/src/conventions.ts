@@ -13,7 +13,16 @@ export const CONVENTIONS = {
   strided: convention('rows are padded; context.strides gives the strides', [false, true]),
   offsets: convention('operands start at a nonzero offset', [true, false]),
   ties: convention('which of equal values wins', ['lowest', 'highest', 'any']),
+  negative_indices: convention('an index that the kernel reads may be −1, which stands for none', [true, false]),
 } as const;
+
+/** The `either` of a call whose indices are never −1, so that a kernel which takes none can run it too. */
+export const NEVER_NEGATIVE = { negative_indices: [false] } as const;
+
+/** The `suits` of a family that is all about indices of −1. */
+export function takesNegativeIndices({ negative_indices }: { readonly negative_indices: boolean }): boolean {
+  return negative_indices;
+}
 
 /** What a quantizer writes. */
 export const QUANTIZED_TYPES = [...FP8_TYPES, 'q8_0', 'q4_0'] as const;

@@ -8,7 +8,17 @@ import type {
   Stream,
   Workload,
 } from '@opdiff/harness/spec';
-import { arange, CONVENTIONS, constant, elements, isSwept, size, tampered, turnOf } from '@opdiff/harness/spec';
+import {
+  arange,
+  CONVENTIONS,
+  constant,
+  elements,
+  isSwept,
+  size,
+  takesNegativeIndices,
+  tampered,
+  turnOf,
+} from '@opdiff/harness/spec';
 import { each } from '../each.ts';
 import { firstForAll } from '../fault-tools.ts';
 import { ATTENTION_MISTAKES, SINK_MISTAKES, WEIGHTLESS } from './attend.faults.ts';
@@ -40,6 +50,12 @@ function lookupOf({ q, kv, indices, sinks }: Inputs, { scale }: Params): Lookup 
   return { q, sinks, scale, keysOfQuery: indices.shape[1], seenBy };
 }
 
+export function listProblem(params: Pick<Params, 'picks' | 'capacity' | 'negative_indices'>): string | undefined {
+  const { picks, capacity, negative_indices } = params;
+  if (negative_indices || capacity >= picks) return undefined;
+  return `capacity (${capacity}) must be at least picks (${picks}), because no index is −1 and none repeats`;
+}
+
 /** Few and narrow heads, for the cases that are about the lists. */
 const THIN = { tokens: 2, heads: 2, head_dim: 8 };
 
@@ -57,6 +73,7 @@ export class SparseAttention extends AttentionSpec {
     act_type: CONVENTIONS.act_type,
     cache_type: CONVENTIONS.cache_type,
     strided: CONVENTIONS.strided,
+    negative_indices: CONVENTIONS.negative_indices,
   };
   readonly inputs = {
     q: ['tokens', 'heads', 'head_dim'],
@@ -161,6 +178,14 @@ export class SparseAttention extends AttentionSpec {
 
   override honestVariants = async () => (await import('./attend.honest.ts')).sparseVariants;
 
+  override problem(params: Params): string | undefined {
+    return listProblem(params);
+  }
+
+  override repair(params: Params): Partial<Params> {
+    return listProblem(params) ? { capacity: params.picks } : {};
+  }
+
   override work({ tokens, heads, head_dim, picks }: Params): number {
     return 2 * tokens * heads * head_dim * picks;
   }
@@ -198,6 +223,28 @@ const scattered: Lister = ({ capacity, picks }, stream) => {
 
 const newest: Lister = ({ capacity, picks }) => rowsFrom(Math.max(0, capacity - picks), capacity);
 
+/** For a kernel that takes no −1: each empty slot gets a row that the list lacks, from the last row down. */
+function fillEmptySlots(list: Int32Array, capacity: number): void {
+  const listed = new Set(list);
+  let row = capacity - 1;
+  for (let slot = 0; slot < list.length; slot++) {
+    while (listed.has(row)) row--;
+    if (list[slot] === EMPTY) list[slot] = row--;
+  }
+}
+
+/** One list for each query. */
+function listsOf(params: Params, slotsOf: (token: number) => readonly number[]): Int32Array {
+  const { tokens, picks, capacity, negative_indices } = params;
+  const indices = new Int32Array(tokens * picks).fill(EMPTY);
+  for (let token = 0; token < tokens; token++) {
+    const list = indices.subarray(token * picks, (token + 1) * picks);
+    list.set(slotsOf(token));
+    if (!negative_indices) fillEmptySlots(list, capacity);
+  }
+  return indices;
+}
+
 function draw(
   profile: Profile,
   params: Params,
@@ -205,9 +252,8 @@ function draw(
   list: Lister,
   poisoned = true,
 ): ReturnType<Family['draw']> {
-  const { tokens, picks, capacity } = params;
-  const indices = new Int32Array(tokens * picks).fill(EMPTY);
-  for (let token = 0; token < tokens; token++) indices.set(list(params, stream.fork(`${token}`), token), token * picks);
+  const { picks, capacity } = params;
+  const indices = listsOf(params, (token) => list(params, stream.fork(`${token}`), token));
   const listed = new Set(indices);
   const span = { first: Math.max(0, capacity - picks), last: capacity - 1 };
   const plan = { ...params, span, positionOf: (row: number) => (listed.has(row) || !poisoned ? row : -1) };
@@ -218,6 +264,10 @@ function listing(about: string, list: Lister, poisoned = true): Family {
   return profileFamily({ ...UNIFORM, about }, (profile, params: Params, stream) =>
     draw(profile, params, stream, list, poisoned),
   );
+}
+
+function aboutEmptySlots(family: Family): Family {
+  return { ...family, suits: (params) => takesNegativeIndices(params) && (family.suits?.(params) ?? true) };
 }
 
 /** Each row is one-hot, and q is zero: every output counts the few rows that share its element. */
@@ -240,6 +290,29 @@ function counting(about: string, isListed: (slot: number, token: number, params:
   };
 }
 
+const isSweptSlot = (slot: number, token: number, params: Params): boolean =>
+  isSwept(slot, params.picks, turnOf(params) * params.tokens + token, KEYS_SWEPT);
+
+const SWEEP = counting(
+  `each list has ${KEYS_SWEPT} slots that count, and the lists together cover every slot`,
+  isSweptSlot,
+);
+
+/** The swept slots list the first rows, which are one-hot. In place of −1, the others list rows that score −64 or less. */
+function sweepOfFullLists(params: Params): ReturnType<Family['draw']> {
+  const { picks, head_dim, scale } = params;
+  const penalty = 2 ** Math.min(Math.ceil(Math.log2(64 / Math.abs(scale * head_dim))), 12);
+  const indices = listsOf(params, (token) => {
+    let row = 0;
+    return rowsFrom(0, picks).map((slot) => (isSweptSlot(slot, token, params) ? row++ : EMPTY));
+  });
+  const kv = elements((index) => {
+    const row = Math.floor(index / head_dim);
+    return row < KEYS_SWEPT ? Number(index % head_dim === row % head_dim) : -penalty;
+  });
+  return { q: constant(Math.sign(scale)), kv, indices, sinks: constant(SINK_WITHOUT_WEIGHT) };
+}
+
 // A bias or a probe follows the row's number, so its lists are in order. There is no window to be behind.
 const { behind_window, ...PROFILED } = profileFamilies((profile, params: Params, stream) =>
   draw(profile, params, stream, profile.bias || profile.probe ? newest : scattered),
@@ -248,15 +321,16 @@ const { behind_window, ...PROFILED } = profileFamilies((profile, params: Params,
 const SPARSE_FAMILIES: Record<string, Family> = {
   ...PROFILED,
   sweep: {
-    ...counting(`each list fills ${KEYS_SWEPT} slots, and the lists together fill every slot`, (slot, token, params) =>
-      isSwept(slot, params.picks, turnOf(params) * params.tokens + token, KEYS_SWEPT),
-    ),
+    about: SWEEP.about,
+    draw: (params, stream) => (params.negative_indices ? SWEEP.draw(params, stream) : sweepOfFullLists(params)),
     cover: ({ picks, tokens }) => ({ length: picks, turns: Math.ceil(picks / KEYS_SWEPT / tokens) }),
   },
-  far_below_with_gaps: profileFamily(
-    { ...PROBES.far_below, about: 'as `far_below`, with empty slots between the newest rows' },
-    (profile, params: Params, stream) =>
-      draw(profile, params, stream, (sizes, own, token) => withGaps(newest(sizes, own, token), own)),
+  far_below_with_gaps: aboutEmptySlots(
+    profileFamily(
+      { ...PROBES.far_below, about: 'as `far_below`, with empty slots between the newest rows' },
+      (profile, params: Params, stream) =>
+        draw(profile, params, stream, (sizes, own, token) => withGaps(newest(sizes, own, token), own)),
+    ),
   ),
   one_hot: counting('every slot lists a one-hot row, and all score alike', () => true),
   every_fourth_out: listing(
@@ -270,15 +344,21 @@ const SPARSE_FAMILIES: Record<string, Family> = {
   no_gaps: listing('every slot lists a row, in no order', ({ capacity, picks }, stream) =>
     someRows(0, capacity, picks, stream),
   ),
-  without_ends: listing('empty slots, and no list has the first or the last row', ({ capacity, picks }, stream) =>
-    withGaps(someRows(1, capacity - 1, picks, stream), stream),
+  without_ends: aboutEmptySlots(
+    listing('empty slots, and no list has the first or the last row', ({ capacity, picks }, stream) =>
+      withGaps(someRows(1, capacity - 1, picks, stream), stream),
+    ),
   ),
-  late_slots: listing('only the last eighth of the slots is filled', ({ capacity, picks }, stream) => {
-    const rows = someRows(0, capacity, Math.ceil(picks / 8), stream);
-    return [...Array<number>(picks - rows.length).fill(EMPTY), ...rows];
-  }),
-  empty_lists: listing('every second query lists nothing, from the first on', (params, stream, token) =>
-    token % 2 === 0 ? [] : scattered(params, stream, token),
+  late_slots: aboutEmptySlots(
+    listing('only the last eighth of the slots is filled', ({ capacity, picks }, stream) => {
+      const rows = someRows(0, capacity, Math.ceil(picks / 8), stream);
+      return [...Array<number>(picks - rows.length).fill(EMPTY), ...rows];
+    }),
+  ),
+  empty_lists: aboutEmptySlots(
+    listing('every second query lists nothing, from the first on', (params, stream, token) =>
+      token % 2 === 0 ? [] : scattered(params, stream, token),
+    ),
   ),
 };
 

@@ -2,6 +2,7 @@ import { reshaped } from '@opdiff/harness/program/graph';
 import type { EdgeCase, Family, OperandTable, ParamsOf, Stream, Workload } from '@opdiff/harness/spec';
 import { CONVENTIONS, elements, roundUp, size, UNUSED, uniform } from '@opdiff/harness/spec';
 import { SCORE_SCALE } from '../attention/attend.ts';
+import { listProblem } from '../attention/sparse-attention.ts';
 import { type BlockInputs, BlockSpec, type BlockStages } from './block-spec.ts';
 import { attendAndGroup, latentQueries, TAIL_TURN } from './deepseek-v4-attention.wiring.ts';
 import { changed, instead, type Miswiring, skipped, together } from './miswiring.ts';
@@ -42,6 +43,7 @@ const params = {
   scale: SCORE_SCALE,
   cache_type: CONVENTIONS.cache_type,
   ...BLOCK_CONVENTIONS,
+  negative_indices: CONVENTIONS.negative_indices,
 };
 type Params = ParamsOf<typeof params>;
 
@@ -75,11 +77,11 @@ type Operands = typeof operands;
 
 const EMPTY = -1;
 
-/** Each token lists rows in no order, with its second slot empty. */
-function lists({ tokens, picks, capacity }: Params, stream: Stream): number[] {
+/** Each token lists rows in no order, with its second slot empty if the kernel takes that. */
+function lists({ tokens, picks, capacity, negative_indices }: Params, stream: Stream): number[] {
   return Array.from({ length: tokens }, (_, token) => {
     const rows = stream.fork(`${token}`).permutation(capacity);
-    return Array.from({ length: picks }, (_, slot) => (slot === 1 ? EMPTY : (rows[slot] ?? EMPTY)));
+    return Array.from({ length: picks }, (_, slot) => (negative_indices && slot === 1 ? EMPTY : (rows[slot] ?? EMPTY)));
   }).flat();
 }
 
@@ -178,10 +180,11 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
     large: [{ ...LATENT_ATTENTION, heads: 64, groups: 8, w_type: 'bf16' }],
   };
 
-  override problem({ heads, groups, head_dim, rotary_dim }: Params): string | undefined {
+  override problem(given: Params): string | undefined {
+    const { heads, groups, head_dim, rotary_dim } = given;
     if (heads % groups !== 0) return `heads (${heads}) must be a multiple of groups (${groups})`;
     const fits = rotary_dim % 2 === 0 && rotary_dim <= head_dim;
-    return fits ? undefined : `rotary_dim (${rotary_dim}) must be even, and at most head_dim (${head_dim})`;
+    return fits ? listProblem(given) : `rotary_dim (${rotary_dim}) must be even, and at most head_dim (${head_dim})`;
   }
 
   override repair(given: Params): Partial<Params> {
@@ -194,6 +197,7 @@ export class DeepseekV4Attention extends BlockSpec<typeof params, Operands> {
       head_dim: inWholeBlocks(given.head_dim, w_type, heads / groups),
       rotary_dim: 2 * Math.floor(Math.min(given.rotary_dim, given.head_dim) / 2),
       o_rank: inWholeBlocks(given.o_rank, w_type, groups),
+      capacity: listProblem(given) ? given.picks : given.capacity,
     });
   }
 

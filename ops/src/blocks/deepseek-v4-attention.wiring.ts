@@ -1,6 +1,7 @@
 /** DeepSeek-V4's attention, for the block and for the model. Between its two halves a model updates its cache. */
 
 import type { Stage, Value } from '@opdiff/harness/program/graph';
+import { NEVER_NEGATIVE } from '@opdiff/harness/spec';
 import { SPARSE_ATTENTION } from '../attention/sparse-attention.ts';
 import type { Net, RopeInputs } from './net.ts';
 
@@ -22,12 +23,18 @@ export function latentQueries(
 export function attendAndGroup(
   net: Net,
   { wo_a, ...attended }: Readonly<Record<'q' | 'kv' | 'indices' | 'sinks' | 'wo_a', Value>>,
-  { groups, o_rank, scale }: Readonly<Record<'groups' | 'o_rank' | 'scale', number>>,
+  {
+    groups,
+    o_rank,
+    scale,
+    negative_indices = true,
+  }: Readonly<Record<'groups' | 'o_rank' | 'scale', number> & { negative_indices?: boolean }>,
   rotation: RopeInputs,
 ): Record<'attn' | 'mid', Stage> {
   const [tokens, heads, head_dim] = attended.q.shape;
   const sizes = { tokens, heads, head_dim, capacity: attended.kv.shape[0], picks: attended.indices.shape[1] };
-  const context = net.call(SPARSE_ATTENTION, { ...sizes, scale }, attended, { y: 'context' }).y;
+  const options = negative_indices ? {} : { either: NEVER_NEGATIVE };
+  const context = net.call(SPARSE_ATTENTION, { ...sizes, scale }, attended, { y: 'context' }, options).y;
   // The values were keys, so they came turned by their positions.
   const attn = net.rope('unturned', context, { ...rotation, inverse: true });
   return { attn, mid: net.grouped('mid', attn, wo_a, groups, o_rank) };

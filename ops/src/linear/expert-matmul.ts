@@ -54,6 +54,7 @@ export class ExpertMatmul extends ProductSpec {
     strided: CONVENTIONS.strided,
     ...PRODUCT_CONVENTIONS,
     x_transposed: X_TRANSPOSED,
+    negative_indices: CONVENTIONS.negative_indices,
   };
   readonly inputs = {
     w: { shape: (params: Params) => weightShape(params, { experts: params.experts }), type: 'w_type' },
@@ -82,7 +83,7 @@ export class ExpertMatmul extends ProductSpec {
       }),
     },
     empty_slots: {
-      about: 'ids of −1, and poison in experts that nobody picks',
+      about: 'ids of −1 if the kernel takes them, and poison in experts that nobody picks',
       independent: true,
       draw: drawEmptySlots,
     },
@@ -253,7 +254,7 @@ function withDistinctIds(family: MatrixFamily): IdFamily {
 }
 
 /** Every third slot is empty. With three experts or more, the first and the last are never picked and hold poison. */
-function drawEmptySlots({ experts, rows, cols, w_type }: Params): Record<'w' | 'x' | 'ids', Source> {
+function drawEmptySlots({ experts, rows, cols, w_type, negative_indices }: Params): Record<'w' | 'x' | 'ids', Source> {
   const spare = experts > 2 ? 1 : 0;
   const isPicked = (expert: number): boolean => expert >= spare && expert < experts - spare;
   const poisoned = elements((i, stream) =>
@@ -262,7 +263,9 @@ function drawEmptySlots({ experts, rows, cols, w_type }: Params): Record<'w' | '
   return {
     w: isQuant(w_type) ? UNIT_WEIGHTS : poisoned,
     x: uniform(-1, 1),
-    ids: elements((slot, stream) => (slot % 3 === 1 ? -1 : stream.integer(slot, spare, experts - 1 - spare))),
+    ids: elements((slot, stream) =>
+      negative_indices && slot % 3 === 1 ? -1 : stream.integer(slot, spare, experts - 1 - spare),
+    ),
   };
 }
 

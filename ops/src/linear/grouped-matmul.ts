@@ -204,18 +204,15 @@ export class GroupedMatmul extends ProductSpec {
   override honestVariants = async () => (await import('./products.honest.ts')).groupedVariants;
 
   override problem(params: Params): string | undefined {
-    const { groups, matrices, w_broadcast } = params;
-    if (!w_broadcast && matrices !== groups)
-      return `matrices (${matrices}) can differ from groups only with w_broadcast=true`;
+    const { groups, matrices } = params;
     return groups % matrices === 0
       ? super.problem(params)
       : `groups (${groups}) must be a multiple of matrices (${matrices})`;
   }
 
   override repair(params: Params): Partial<Params> {
-    const { groups, matrices, w_broadcast } = params;
-    if (w_broadcast ? groups % matrices === 0 : groups === matrices) return super.repair(params);
-    return { ...super.repair(params), ...(w_broadcast ? { groups: roundUp(groups, matrices) } : { matrices: groups }) };
+    const groups = roundUp(params.groups, params.matrices);
+    return { ...super.repair(params), ...(groups !== params.groups && { groups }) };
   }
 }
 

@@ -1,5 +1,5 @@
 import type { Family, FaultOf, InputsOf, OperandTable, OutputsOf, ParamsOf, Source } from '@opdiff/harness/spec';
-import { elements, exact, flag, integers, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
+import { CONVENTIONS, elements, exact, flag, integers, OpSpec, size, valuesOf } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
 import { withChanged, withResult } from '../fault-tools.ts';
 
@@ -10,6 +10,7 @@ const params = {
   entries: size('slots for compressed entries', { default: 5, min: 0, drawUpTo: 70, typical: [512] }),
   rate: size('positions in a compressed entry', { default: 4, drawUpTo: 130, typical: [4, 128] }),
   has_selected: flag('an indexer has chosen the entries', false),
+  negative_indices: CONVENTIONS.negative_indices,
 };
 type Params = ParamsOf<typeof params>;
 
@@ -31,8 +32,8 @@ type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
 
 function family(about: string, positions: (params: Params) => Source): Family<Params, Operands> {
-  const selected = ({ entries }: Params): Source =>
-    elements((i, stream) => (i % 4 === 1 ? -1 : stream.integer(i, 0, 2 * entries)));
+  const selected = ({ entries, negative_indices }: Params): Source =>
+    elements((i, stream) => (negative_indices && i % 4 === 1 ? -1 : stream.integer(i, 0, 2 * entries)));
   return { about, draw: (params) => ({ positions: positions(params), selected: selected(params) }) };
 }
 
@@ -51,7 +52,8 @@ export class IndexList extends OpSpec<typeof params, Operands> {
   readonly name = 'index_list';
   readonly formula =
     'with p = positions[t], slot j < window is s % ring for s = p − window + 1 + j; slot window + e is ' +
-    'ring + selected[t, e], or without selected ring + e if e < ⌊(p + 1) / rate⌋; a slot with nothing in it is −1';
+    'ring + selected[t, e], or without selected ring + e if e < ⌊(p + 1) / rate⌋; a slot with nothing in it is −1. ' +
+    'negative_indices is about selected alone';
   readonly bound = 'exact';
   readonly params = params;
   readonly operands = operands;

@@ -1,5 +1,14 @@
 import type { InputsOf, OperandTable, OutputsOf, ParamsOf, Source, Stream } from '@opdiff/harness/spec';
-import { CONVENTIONS, constant, elements, OpSpec, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
+import {
+  CONVENTIONS,
+  constant,
+  elements,
+  OpSpec,
+  size,
+  takesNegativeIndices,
+  UNUSED,
+  valuesOf,
+} from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
 import { each } from '../each.ts';
 import { withChanged } from '../fault-tools.ts';
@@ -11,6 +20,7 @@ const params = {
   capacity: size('rows of the cache', { default: ({ rows }) => rows + 3, drawUpTo: 140 }),
   cache_type: CONVENTIONS.cache_type,
   act_type: CONVENTIONS.act_type,
+  negative_indices: CONVENTIONS.negative_indices,
 };
 type Params = ParamsOf<typeof params>;
 
@@ -24,11 +34,13 @@ type Spec = OpSpec<typeof params, Operands>;
 
 /** Rows with no target hold poison. */
 function drawWithGaps(
-  { rows, cols, capacity }: Params,
+  { rows, cols, capacity, negative_indices }: Params,
   stream: Stream,
 ): Record<'x' | 'targets' | 'cache', Source | Int32Array> {
   const order = stream.permutation(capacity);
-  const targets = Int32Array.from({ length: rows }, (_, row) => (row % 3 === 1 ? -1 : (order[row] ?? -1)));
+  const targets = Int32Array.from({ length: rows }, (_, row) =>
+    negative_indices && row % 3 === 1 ? -1 : (order[row] ?? -1),
+  );
   const x = elements((i, own) => (targets[Math.floor(i / cols)] < 0 ? UNUSED : own.uniform(i, 1, 2)));
   return { x, targets, cache: OLD_VALUES };
 }
@@ -56,9 +68,10 @@ export class ScatterRows extends OpSpec<typeof params, Operands> {
         targets: elements((row) => (row < capacity ? (capacity - 1 + row) % capacity : -1)),
       }),
     },
-    gaps: { about: 'every third target is −1, and its row holds poison', draw: drawWithGaps },
+    gaps: { about: 'every third target is −1 if the kernel takes that, and its row holds poison', draw: drawWithGaps },
     no_targets: {
       about: 'every target is −1',
+      suits: takesNegativeIndices,
       draw: () => ({ x: NEW_VALUES, cache: OLD_VALUES, targets: constant(-1) }),
     },
     last_rows: {
@@ -121,6 +134,15 @@ export class ScatterRows extends OpSpec<typeof params, Operands> {
   };
 
   override honestVariants = async () => [(await import('./gathers.honest.ts')).scatter];
+
+  override problem({ rows, capacity, negative_indices }: Params): string | undefined {
+    if (negative_indices || capacity >= rows) return undefined;
+    return `capacity (${capacity}) must be at least rows (${rows}), because no target is −1 and all are distinct`;
+  }
+
+  override repair(params: Params): Partial<Params> {
+    return this.problem(params) ? { capacity: params.rows } : {};
+  }
 
   override alongside(size: string, value: number): Partial<Params> {
     if (size === 'rows') return { capacity: value + 3 };

@@ -1,3 +1,4 @@
+import { NEVER_NEGATIVE } from '@opdiff/harness/conventions';
 import type { Value } from '@opdiff/harness/program/graph';
 import { DEEPSEEK_V4_ATTENTION } from '@opdiff/ops/blocks/deepseek-v4-attention';
 import { attendAndGroup, latentQueries, TAIL_TURN } from '@opdiff/ops/blocks/deepseek-v4-attention.wiring';
@@ -5,7 +6,7 @@ import { internal } from '@opdiff/ops/blocks/net';
 import { OPS } from '@opdiff/ops/index';
 import type { DeepseekConfig, DeepseekLayer } from '../../config/config.ts';
 import type { ModelNet } from '../../model-net.ts';
-import { compress, entryCount, ringRows, scatter } from './compressor.ts';
+import { compress, entryCount, ringRows, scatter, scatterToRing } from './compressor.ts';
 
 /** The indexer: scores every entry with small keys of its own, and selects the best for each token. */
 function selectEntries(parent: ModelNet, x: Value, latent: Value, config: DeepseekConfig, layer: DeepseekLayer): Value {
@@ -57,7 +58,7 @@ function visibleRows(
     const entry = compress(net.scope('compressor', 'compressor'), x, config.headDim, layer);
     kv = scatter(net, 'cache_entries', kv, entry, net.positions('closed_entry', rate, ring));
   }
-  kv = scatter(net, 'cache', kv, row, net.positions('ring', ring));
+  kv = scatterToRing(net, 'cache', kv, row, ring);
 
   const selected = kind === 'sparse' ? selectEntries(parent, x, latent, config, layer) : undefined;
   const listed = { entries: selected ? config.indexer.picks : entries, has_selected: selected !== undefined };
@@ -66,6 +67,7 @@ function visibleRows(
     { tokens: net.tokens, window, ring, rate: Math.max(rate, 1), ...listed },
     { positions: net.positions(), selected },
     { indices: internal('indices') },
+    selected ? {} : { either: NEVER_NEGATIVE },
   );
   return { kv, indices };
 }

@@ -1,3 +1,5 @@
+import { NEVER_NEGATIVE } from '@opdiff/harness/conventions';
+import type { CallOptions } from '@opdiff/harness/program/builder';
 import type { Value } from '@opdiff/harness/program/graph';
 import { TAIL_TURN } from '@opdiff/ops/blocks/deepseek-v4-attention.wiring';
 import { internal } from '@opdiff/ops/blocks/net';
@@ -6,10 +8,22 @@ import type { DeepseekLayer } from '../../config/config.ts';
 import type { ModelNet } from '../../model-net.ts';
 
 /** Writes each token's row of `x` to the row of `cache` that `targets` names, or nowhere. */
-export function scatter(net: ModelNet, stage: string, cache: Value, x: Value, targets: Value): Value {
+export function scatter(
+  net: ModelNet,
+  stage: string,
+  cache: Value,
+  x: Value,
+  targets: Value,
+  options?: CallOptions,
+): Value {
   const [capacity, cols] = cache.shape;
   const sizes = { rows: net.tokens, cols, capacity };
-  return net.call(OPS.scatter_rows, sizes, { x, targets, cache }, { cache: internal(stage) }).cache;
+  return net.call(OPS.scatter_rows, sizes, { x, targets, cache }, { cache: internal(stage) }, options).cache;
+}
+
+/** The same, to the row of each token's position in a ring of the cache's first `ring` rows. */
+export function scatterToRing(net: ModelNet, stage: string, cache: Value, x: Value, ring: number): Value {
+  return scatter(net, stage, cache, x, net.positions('ring', ring), { either: NEVER_NEGATIVE });
 }
 
 /** The rows of a ring in which every token of a run still finds the `span` positions up to its own. */
@@ -34,7 +48,7 @@ export function compress(net: ModelNet, x: Value, width: number, { kind, rate, r
   const remembered = (name: string, matrix: string): Value => {
     const rows = net.linear(name, x, net.matrix(matrix), [blocks * width]);
     const state = net.state(`${name}_ring`, 'f32', [ring, blocks * width]);
-    return scatter(net, `${name}_ring`, state, rows, net.positions('ring', ring));
+    return scatterToRing(net, `${name}_ring`, state, rows, ring);
   };
   const values = remembered('values', 'wkv.weight');
   const logits = remembered('logits', 'wgate.weight');

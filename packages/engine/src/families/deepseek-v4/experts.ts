@@ -1,4 +1,5 @@
 import { completeParams } from '@opdiff/harness/case';
+import { NEVER_NEGATIVE } from '@opdiff/harness/conventions';
 import { elementCount } from '@opdiff/harness/dtype';
 import type { Tensors } from '@opdiff/harness/fault';
 import { erased } from '@opdiff/harness/op-spec';
@@ -67,7 +68,7 @@ export function mixtureOfExperts(parent: ModelNet, x: Value, config: DeepseekCon
     const cols = input.shape[input.shape.length - 1];
     const w = routed.matrices(`*.${matrix}`, experts, [rows, cols]);
     const sizes = { tokens, picks, experts, rows, cols, shared_input: input === x };
-    return routed.call(OPS.expert_matmul, sizes, { w, x: input, ids }, { y: stage }).y;
+    return routed.call(OPS.expert_matmul, sizes, { w, x: input, ids }, { y: stage }, { either: NEVER_NEGATIVE }).y;
   });
   const sizes = { tokens, terms: picks, cols: config.hidden };
   const { y: sum } = routed.call(OPS.weighted_sum, sizes, { x: results, weights }, { y: 'sum' });
