@@ -24,7 +24,9 @@ function narrowing(plain, operands: string[], toWhole: (steps: number) => number
   const narrow = (tensor) => ({ ...tensor, dtype: 'f64', data: valuesOf(tensor).map((x) => narrowed(x, toWhole)) });
   const compute = (inputs, params) =>
     plain.compute({ ...inputs, ...Object.fromEntries(operands.map((name) => [name, narrow(inputs[name])])) }, params);
-  return { ...plain, name: toWhole.name, precision: { operands: 'f16' }, gpu: true, compute };
+  // To convert a whole pool of states would change the slots that are not in use.
+  const accepts = operands.includes('state') ? { batched: [false] } : plain.accepts;
+  return { ...plain, name: toWhole.name, precision: { operands: 'f16' }, gpu: true, accepts, compute };
 }
 
 test.each([

@@ -21,6 +21,8 @@ const CASES = [
   ...Object.keys(webgpuBackend.ops).map((op) => `${op}:`),
   ...TEAM_CASES,
   ...PROMPT_CASES,
+  'gated_delta_rule:tokens=4,key_heads=1,value_heads=1,key_dim=34,value_dim=3,batched=true,split=empties,poison=nan',
+  'gated_delta_rule:tokens=15,key_heads=1,value_heads=1,key_dim=5,value_dim=3,strided=true,batched=true,seqs=4,split=empties',
   ...(FULL ? ['matvec:rows=8195,cols=96,w_type=q4_0'] : []),
 ];
 const FLASH = 'attention:tokens=17,heads=2,kv_heads=1,head_dim=70,cache_len=60,window=66,has_sinks=true';

@@ -1,7 +1,7 @@
 import type { EdgeCase, Family, OperandTable, ParamsOf, Source, Workload } from '@opdiff/harness/spec';
 import { constant, roundUp, size, uniform } from '@opdiff/harness/spec';
 import { QWEN_DELTA_HEADS } from '../bench-sizes.ts';
-import { GATED_DELTA_RULE } from '../recurrent/gated-delta-rule.ts';
+import { GATED_DELTA_RULE, headsProblem } from '../recurrent/gated-delta-rule.ts';
 import { type BlockInputs, BlockSpec, type BlockStages } from './block-spec.ts';
 import { gatedDeltaNet, SAFETENSORS_DIALECT } from './gated-delta-net.ts';
 import { changed, instead, type Miswiring, skipped } from './miswiring.ts';
@@ -125,7 +125,7 @@ export class Qwen35DeltaBlock extends BlockSpec<typeof params, Operands> {
     shapes: [{ tokens: 1, hidden: 1024, ...QWEN_DELTA_HEADS, width: 4 }],
   };
 
-  override problem = GATED_DELTA_RULE.problem;
+  override problem = headsProblem;
 
   override repair(given: Params): Partial<Params> {
     const value_heads = roundUp(given.value_heads, given.key_heads);

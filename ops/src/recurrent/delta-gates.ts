@@ -27,6 +27,7 @@ export class DeltaGates extends FormulaSpec {
     heads: size('value heads', { default: 5, drawUpTo: 70, typical: [16, 32] }),
     rate_form: choice('rate holds A_log, as in safetensors, or −exp(A_log), as in GGUF', ['log', 'negated']),
     act_type: CONVENTIONS.act_type,
+    strided: CONVENTIONS.strided,
   };
   readonly inputs = {
     a: ['tokens', 'heads'],

@@ -1,10 +1,12 @@
 /** The gated delta rule in float64, one token of one head at a time. */
 import { type InputsOf, valuesOf } from '@opdiff/harness/spec';
-import { rowOf, stackRows } from '../rows.ts';
+import { rowOf } from '../rows.ts';
 import type { DeltaOperands, DeltaParams } from './gated-delta-rule.ts';
+import { hasTokens, pooledSequences } from './state-pool.ts';
 
 /** What one value head gets from one token. */
 export interface Token {
+  /** Within its sequence. */
   readonly position: number;
   readonly q: Float64Array;
   readonly k: Float64Array;
@@ -58,25 +60,35 @@ export const deltaStep: DeltaStep = (state, token) => {
   return recall(state, token.q);
 };
 
-/** What `run` makes of each value head, from its initial state and its tokens in order. */
-export function eachHead<Result>(
-  inputs: InputsOf<DeltaOperands>,
-  params: DeltaParams,
-  run: (initial: Float64Array, tokens: readonly Token[]) => Result,
-): Result[] {
-  const { tokens, key_heads, value_heads, key_dim, value_dim, head_order } = params;
+/** One value head of one sequence. */
+export interface Head {
+  readonly initial: Float64Array;
+  readonly tokens: readonly Token[];
+  /** Among the rows of y, that of its first token; and among the matrices of the state, its own. */
+  readonly firstRow: number;
+  readonly matrix: number;
+}
+
+export function headsOf(inputs: InputsOf<DeltaOperands>, params: DeltaParams): Head[] {
+  const { key_heads, value_heads, key_dim, value_dim, head_order } = params;
   const [q, k, v, logDecay, beta] = [inputs.q, inputs.k, inputs.v, inputs.log_decay, inputs.beta].map(valuesOf);
   const states = valuesOf(inputs.state);
-  return Array.from({ length: value_heads }, (_, head) => {
-    const keyHead = head_order === 'tiled' ? head % key_heads : Math.floor(head / (value_heads / key_heads));
-    const own = Array.from({ length: tokens }, (_, position) => {
-      const row = position * value_heads + head;
-      const keyRow = position * key_heads + keyHead;
-      const vectors = { q: rowOf(q, keyRow, key_dim), k: rowOf(k, keyRow, key_dim), v: rowOf(v, row, value_dim) };
-      return { position, ...vectors, logDecay: logDecay[row], beta: beta[row] };
-    });
-    return run(rowOf(states, head, key_dim * value_dim), own);
-  });
+  const size = key_dim * value_dim;
+  const sequences = pooledSequences(inputs, params.tokens).filter(hasTokens);
+  return sequences.flatMap(({ start, end, slot, hasState }) =>
+    Array.from({ length: value_heads }, (_, head) => {
+      const keyHead = head_order === 'tiled' ? head % key_heads : Math.floor(head / (value_heads / key_heads));
+      const tokens = Array.from({ length: end - start }, (_, position) => {
+        const row = (start + position) * value_heads + head;
+        const keyRow = (start + position) * key_heads + keyHead;
+        const vectors = { q: rowOf(q, keyRow, key_dim), k: rowOf(k, keyRow, key_dim), v: rowOf(v, row, value_dim) };
+        return { position, ...vectors, logDecay: logDecay[row], beta: beta[row] };
+      });
+      const matrix = slot * value_heads + head;
+      const initial = hasState ? rowOf(states, matrix, size) : new Float64Array(size);
+      return { initial, tokens, firstRow: start * value_heads + head, matrix };
+    }),
+  );
 }
 
 /** Runs one head from its initial state, which is left as it is. The rows of `y` are its tokens, before the scale. */
@@ -88,12 +100,21 @@ export function runHead(initial: Float64Array, tokens: readonly Token[], step: D
   return { y, state };
 }
 
-/** The heads' trajectories in the outputs' layouts, with the scale in `y`. */
-export function joined(heads: readonly Trajectory[], { tokens, key_dim, value_dim, scale }: DeltaParams): Trajectory {
-  const yAt = (row: number): Float64Array =>
-    rowOf(heads[row % heads.length].y, Math.floor(row / heads.length), value_dim);
-  return {
-    y: stackRows(tokens * heads.length, value_dim, yAt).map((value) => scale * value),
-    state: stackRows(heads.length, key_dim * value_dim, (head) => heads[head].state),
-  };
+/** The heads' trajectories in the outputs' layouts, with the scale in `y`. Slots without a head hold what `idle` does. */
+export function joined(
+  heads: readonly Head[],
+  trajectories: readonly Trajectory[],
+  idle: Float64Array,
+  { tokens, value_heads, value_dim, scale }: DeltaParams,
+): Trajectory {
+  const y = new Float64Array(tokens * value_heads * value_dim);
+  const state = idle.slice();
+  for (const [index, head] of heads.entries()) {
+    const own = trajectories[index];
+    state.set(own.state, head.matrix * own.state.length);
+    for (const { position } of head.tokens) {
+      y.set(rowOf(own.y, position, value_dim), (head.firstRow + position * value_heads) * value_dim);
+    }
+  }
+  return { y: y.map((value) => scale * value), state };
 }

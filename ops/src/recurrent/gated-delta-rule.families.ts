@@ -11,6 +11,7 @@ import {
   writeValues,
 } from '@opdiff/harness/spec';
 import type { DeltaOperands, DeltaParams } from './gated-delta-rule.ts';
+import { drawPool } from './state-pool.ts';
 
 /** Heads of length 1. `direction` fills one in, from a stream that is the same for every token of a head. */
 function unitHeads(direction: (vector: Float64Array, token: number, stream: Stream) => Float64Array): Source {
@@ -30,7 +31,7 @@ const oneDirection = unitHeads((zeros, _token, stream) => zeros.map((_, i) => st
 const oneHot = unitHeads((zeros, token, stream) => zeros.with(stream.integer(token, 0, zeros.length - 1), 1));
 const lastRow = unitHeads((zeros) => zeros.with(-1, 1));
 
-type Sources = ReturnType<Family<DeltaParams, DeltaOperands>['draw']>;
+type Sources = Record<'q' | 'k' | 'v' | 'log_decay' | 'beta' | 'state', Source>;
 
 const USUAL: Sources = {
   q: anyDirection,
@@ -42,7 +43,7 @@ const USUAL: Sources = {
 };
 
 function family(about: string, changes: Partial<Sources>, independent = true): Family<DeltaParams, DeltaOperands> {
-  return { about, independent, draw: () => ({ ...USUAL, ...changes }) };
+  return { about, independent, draw: (params, stream) => drawPool(params, stream, { ...USUAL, ...changes }) };
 }
 
 export const KEYS_SWEPT = 4;

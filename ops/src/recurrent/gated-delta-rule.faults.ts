@@ -3,23 +3,31 @@ import { EXP_OVERFLOW, roundTo, valuesOf } from '@opdiff/harness/spec';
 import { transposed, withChanged } from '../fault-tools.ts';
 import { CHUNK } from './delta-radius.ts';
 import type { DeltaStep } from './delta-recurrence.ts';
-import { correction, decay, deltaStep, eachHead, joined, recall, runHead, store } from './delta-recurrence.ts';
+import { correction, decay, deltaStep, headsOf, joined, recall, runHead, store } from './delta-recurrence.ts';
 import type { DeltaOperands, DeltaParams } from './gated-delta-rule.ts';
+import { poolFaults } from './state-pool.faults.ts';
 
+type Inputs = InputsOf<DeltaOperands>;
 type Outputs = OutputsOf<DeltaOperands>;
-type Context = FaultContext<DeltaParams, InputsOf<DeltaOperands>, Outputs>;
+type Context = FaultContext<DeltaParams, Inputs, Outputs>;
+type DeltaFault = FaultOf<DeltaParams, DeltaOperands>;
 
 /** The outputs of a wrong step, with the radii of the right one. */
 function stepping(step: DeltaStep): (context: Context) => Outputs {
   return ({ inputs, params, reference }) => {
     const right = reference();
-    const heads = eachHead(inputs, params, (initial, tokens) => runHead(initial, tokens, step));
-    const { y, state } = joined(heads, params);
+    const heads = headsOf(inputs, params);
+    const trajectories = heads.map(({ initial, tokens }) => runHead(initial, tokens, step));
+    const { y, state } = joined(heads, trajectories, valuesOf(inputs.state), params);
     return { y: { ...right.y, value: y }, state: { ...right.state, value: state } };
   };
 }
 
-export const deltaRuleFaults: FaultOf<DeltaParams, DeltaOperands>[] = [
+function zeroed(input: keyof Inputs): DeltaFault['outputs'] {
+  return withChanged(input, () => 0);
+}
+
+export const deltaRuleFaults: DeltaFault[] = [
   {
     name: 'head-order-swapped',
     class: 'head mapping',
@@ -31,7 +39,7 @@ export const deltaRuleFaults: FaultOf<DeltaParams, DeltaOperands>[] = [
     name: 'initial-state-ignored',
     class: 'recurrent state',
     looksLike: 'the state starts at zero, whatever it held',
-    outputs: withChanged('state', () => 0),
+    outputs: (context) => zeroed(context.params.batched ? 'has_state' : 'state')(context),
   },
   {
     name: 'state-not-written',
@@ -113,7 +121,7 @@ export const deltaRuleFaults: FaultOf<DeltaParams, DeltaOperands>[] = [
     name: 'no-decay',
     class: 'param ignored',
     looksLike: 'the state never decays',
-    outputs: withChanged('log_decay', () => 0),
+    outputs: zeroed('log_decay'),
   },
   {
     name: 'scale-from-value-dim',
@@ -144,4 +152,5 @@ export const deltaRuleFaults: FaultOf<DeltaParams, DeltaOperands>[] = [
       })(context);
     },
   },
+  ...poolFaults<DeltaParams, Inputs>(['q', 'k', 'v', 'log_decay', 'beta']),
 ];

@@ -1,6 +1,7 @@
 import { CORRECTLY_ROUNDED, f32, flushed, loose, type Round } from '@opdiff/harness/simulate/arithmetic';
 import { roundTo, type VariantOf, valuesOf } from '@opdiff/harness/spec';
 import type { DeltaOperands, DeltaParams } from './gated-delta-rule.ts';
+import { hasTokens, type PooledSequence, pooledSequences } from './state-pool.ts';
 
 type Variant = VariantOf<DeltaParams, DeltaOperands>;
 type Vector = readonly number[];
@@ -94,29 +95,34 @@ function chunked(size: number, hardware: Hardware): Method {
   };
 }
 
+/** Each sequence on its own, so chunks count from its first token. */
 function byHead(method: Method): Variant['compute'] {
   return (inputs, { tokens, key_heads, value_heads, key_dim, value_dim, head_order, scale }) => {
     const [q, k, v] = [inputs.q, inputs.k, inputs.v].map(valuesOf);
     const state = valuesOf(inputs.state).slice();
     const y = new Float64Array(v.length);
-    for (let h = 0; h < value_heads; h++) {
+    const run = ({ start, end, slot, hasState }: PooledSequence, h: number): void => {
       const keyHead = head_order === 'grouped' ? Math.floor((h * key_heads) / value_heads) : h % key_heads;
+      const eachToken = <T>(at: (t: number) => T): T[] => sequence(end - start, (t) => at(start + t));
       const vectors = (all: Float64Array, factor: number): Vector[] =>
-        sequence(tokens, (t) => sequence(key_dim, (i) => f32(factor * all[(t * key_heads + keyHead) * key_dim + i])));
+        eachToken((t) => sequence(key_dim, (i) => f32(factor * all[(t * key_heads + keyHead) * key_dim + i])));
       const valueAt = (t: number, j: number): number => (t * value_heads + h) * value_dim + j;
-      const stateAt = (i: number, j: number): number => (h * key_dim + i) * value_dim + j;
+      const stateAt = (i: number, j: number): number => ((slot * value_heads + h) * key_dim + i) * value_dim + j;
       const head: Head = {
         q: vectors(q, f32(scale)),
         k: vectors(k, 1),
-        logDecay: sequence(tokens, (t) => inputs.log_decay.data[t * value_heads + h]),
-        beta: sequence(tokens, (t) => inputs.beta.data[t * value_heads + h]),
-        values: sequence(value_dim, (j) => sequence(tokens, (t) => v[valueAt(t, j)])),
-        state: sequence(value_dim, (j) => sequence(key_dim, (i) => state[stateAt(i, j)])),
+        logDecay: eachToken((t) => inputs.log_decay.data[t * value_heads + h]),
+        beta: eachToken((t) => inputs.beta.data[t * value_heads + h]),
+        values: sequence(value_dim, (j) => eachToken((t) => v[valueAt(t, j)])),
+        state: sequence(value_dim, (j) => sequence(key_dim, (i) => (hasState ? state[stateAt(i, j)] : 0))),
       };
       for (const [j, column] of method(head).entries()) {
-        for (let t = 0; t < tokens; t++) y[valueAt(t, j)] = column[t];
+        for (let t = start; t < end; t++) y[valueAt(t, j)] = column[t - start];
         for (let i = 0; i < key_dim; i++) state[stateAt(i, j)] = head.state[j][i];
       }
+    };
+    for (const own of pooledSequences(inputs, tokens).filter(hasTokens)) {
+      for (let h = 0; h < value_heads; h++) run(own, h);
     }
     return { y, state };
   };

@@ -1,11 +1,13 @@
 import type { Arithmetic, InputsOf, OperandTable, OutputsOf, ParamsOf } from '@opdiff/harness/spec';
-import { CONVENTIONS, choice, flushRadius, OpSpec, real, roundUp, size, U } from '@opdiff/harness/spec';
+import { CONVENTIONS, choice, flushRadius, OpSpec, real, roundUp, size, U, valuesOf } from '@opdiff/harness/spec';
 import { QWEN_DELTA_HEADS } from '../bench-sizes.ts';
 import { each } from '../each.ts';
+import { PER_SEQUENCE, paddingOf, SEQ_STARTS, sequenceCases } from '../sequences.ts';
 import { boundHead, storageFlushBelow } from './delta-radius.ts';
-import { eachHead, joined } from './delta-recurrence.ts';
+import { headsOf, joined } from './delta-recurrence.ts';
 import { deltaRuleFamilies, KEYS_SWEPT } from './gated-delta-rule.families.ts';
 import { deltaRuleFaults } from './gated-delta-rule.faults.ts';
+import { POOL_FORMULA, POOL_PARAMS, poolProblem, poolRepair, slotAxis } from './state-pool.ts';
 
 const params = {
   tokens: size('tokens, in order', { default: 3, drawUpTo: 70, typical: [1] }),
@@ -23,6 +25,8 @@ const params = {
     range: 'positive',
   }),
   act_type: CONVENTIONS.act_type,
+  strided: CONVENTIONS.strided,
+  ...POOL_PARAMS,
 };
 export type DeltaParams = ParamsOf<typeof params>;
 
@@ -33,17 +37,21 @@ const values = ({ tokens, value_heads, value_dim }: DeltaParams): Shape => ({ to
 const gates = ({ tokens, value_heads }: DeltaParams): Shape => ({ tokens, value_heads });
 
 const operands = {
-  q: { access: 'read', type: 'act_type', shape: keys },
-  k: { access: 'read', type: 'act_type', shape: keys },
-  v: { access: 'read', type: 'act_type', shape: values },
-  log_decay: { access: 'read', type: 'f32', shape: gates },
-  beta: { access: 'read', type: 'f32', shape: gates },
+  q: { access: 'read', type: 'act_type', shape: keys, padded: true },
+  k: { access: 'read', type: 'act_type', shape: keys, padded: true },
+  v: { access: 'read', type: 'act_type', shape: values, padded: true },
+  log_decay: { access: 'read', type: 'f32', shape: gates, padded: true },
+  beta: { access: 'read', type: 'f32', shape: gates, padded: true },
   state: {
     access: 'update',
     type: 'f32',
-    shape: ({ value_heads, key_dim, value_dim }) => ({ value_heads, key_dim, value_dim }),
+    shape: (p) => ({ ...slotAxis(p), value_heads: p.value_heads, key_dim: p.key_dim, value_dim: p.value_dim }),
+    padded: true,
   },
-  y: { access: 'write', type: 'act_type', shape: values },
+  seq_starts: SEQ_STARTS,
+  state_slots: PER_SEQUENCE,
+  has_state: PER_SEQUENCE,
+  y: { access: 'write', type: 'act_type', shape: values, padded: true },
 } satisfies OperandTable<DeltaParams>;
 export type DeltaOperands = typeof operands;
 type Spec = OpSpec<typeof params, DeltaOperands>;
@@ -55,10 +63,14 @@ function sweepOf(key_dim: number): Spec['cases'][number] {
   return { why: 'every element of a key decides an output', ...sizes, scale: 1, input: 'sweep' };
 }
 
+export function headsProblem({ key_heads, value_heads }: Sizes): string | undefined {
+  return value_heads % key_heads === 0 ? undefined : `value_heads must be a multiple of key_heads (${key_heads})`;
+}
+
 export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
   readonly name = 'gated_delta_rule';
   readonly formula =
-    'for each token and value head: S = exp(log_decay)·S; δ = beta·(v − Sᵀk); S += k·δᵀ; y = scale·Sᵀq';
+    `for each token and value head: S = exp(log_decay)·S; δ = beta·(v − Sᵀk); S += k·δᵀ; y = scale·Sᵀq. ${POOL_FORMULA}`;
   readonly bound =
     'four times the RMS deviation of eight float64 runs in which every stage moves by its own radius, ' +
     'plus the error of the terms that a chunked kernel adds up; that of f32 where all intermediates are small integers';
@@ -101,6 +113,13 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
     { why: "Qwen3.5's head size, decoding", tokens: 1, key_heads: 1, key_dim: 128, value_dim: 128 },
     { why: "Qwen3.5's head size", tokens: 5, key_heads: 1, value_heads: 1, key_dim: 128, value_dim: 128 },
     { why: 'over 1,000 rounds', tokens: 1025, key_heads: 1, value_heads: 1, key_dim: 4, value_dim: 3 },
+    ...sequenceCases(200).map((row) => ({ ...row, ...THIN, value_heads: 2, input: 'slow_decay' })),
+    ...each({
+      why: 'a later sequence of a whole chunk, and of one token more',
+      batched: true,
+      tokens: [67, 68],
+      ...THIN,
+    }),
     { why: 'Qwen3.5-0.8B', tokens: 8, ...QWEN_DELTA_HEADS, level: 'full' },
     {
       why: 'Qwen3.5-9B from GGUF',
@@ -125,12 +144,14 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
 
   override honestVariants = async () => (await import('./gated-delta-rule.honest.ts')).deltaRuleVariants;
 
-  override problem({ key_heads, value_heads }: Sizes): string | undefined {
-    return value_heads % key_heads === 0 ? undefined : `value_heads must be a multiple of key_heads (${key_heads})`;
+  override unjudgedFrom = paddingOf('y');
+
+  override problem(p: DeltaParams): string | undefined {
+    return headsProblem(p) ?? poolProblem(p);
   }
 
-  override repair({ key_heads, value_heads }: DeltaParams): Partial<DeltaParams> {
-    return value_heads % key_heads === 0 ? {} : { value_heads: roundUp(value_heads, key_heads) };
+  override repair(p: DeltaParams): Partial<DeltaParams> {
+    return { ...poolRepair(p), ...(headsProblem(p) && { value_heads: roundUp(p.value_heads, p.key_heads) }) };
   }
 
   /** Four products for each element of the state and each token, in nine runs. */
@@ -139,10 +160,12 @@ export class GatedDeltaRule extends OpSpec<typeof params, DeltaOperands> {
   }
 
   reference(inputs: InputsOf<DeltaOperands>, p: DeltaParams, arithmetic: Arithmetic): OutputsOf<DeltaOperands> {
-    const heads = eachHead(inputs, p, (initial, tokens) => boundHead(initial, tokens, p.scale, arithmetic));
-    const [value, radius] = [heads.map((head) => head.value), heads.map((head) => head.radius)].map((part) =>
-      joined(part, p),
-    );
+    const heads = headsOf(inputs, p);
+    const bounds = heads.map(({ initial, tokens }) => boundHead(initial, tokens, p.scale, arithmetic));
+    const [values, radii] = [bounds.map(({ value }) => value), bounds.map(({ radius }) => radius)];
+    const before = valuesOf(inputs.state);
+    const value = joined(heads, values, before, p);
+    const radius = joined(heads, radii, new Float64Array(before.length), p);
     const yRadius = value.y.map((y, i) => {
       // The scale is rounded, and so is the product with it.
       const error = radius.y[i] + 4 * U * Math.abs(y);

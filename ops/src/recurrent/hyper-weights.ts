@@ -36,6 +36,7 @@ const params = {
   eps: real('added to pre, to the softmax and to each sum', { default: 1e-6, draws: [1e-3, 0.05], range: 'positive' }),
   pre_only: flag('only pre, as before the output head', false),
   act_type: CONVENTIONS.act_type,
+  strided: CONVENTIONS.strided,
 };
 type Params = ParamsOf<typeof params>;
 
@@ -45,16 +46,17 @@ const logitsOf = ({ streams, pre_only }: Params): number => (pre_only ? streams 
 const perStream = ({ tokens, streams }: Params): Shape => ({ tokens, streams });
 
 const operands = {
-  mu: { access: 'read', type: 'act_type', shape: (p) => ({ tokens: p.tokens, logits: logitsOf(p) }) },
+  mu: { access: 'read', type: 'act_type', shape: (p) => ({ tokens: p.tokens, logits: logitsOf(p) }), padded: true },
   base: { access: 'read', type: 'f32', shape: (p) => ({ logits: logitsOf(p) }) },
   scale: { access: 'read', type: 'f32', shape: ({ pre_only }) => ({ parts: pre_only ? 1 : 3 }) },
-  pre: { access: 'write', type: 'f32', shape: perStream },
-  post: { access: 'write', type: 'f32', shape: perStream, present: isWhole },
+  pre: { access: 'write', type: 'f32', shape: perStream, padded: true },
+  post: { access: 'write', type: 'f32', shape: perStream, present: isWhole, padded: true },
   mix: {
     access: 'write',
     type: 'f32',
     shape: ({ tokens, streams }) => ({ tokens, sources: streams, targets: streams }),
     present: isWhole,
+    padded: true,
   },
 } satisfies OperandTable<Params>;
 type Operands = typeof operands;

@@ -38,6 +38,7 @@ const params = {
   }),
   overlap: flag('pool the first halves of the previous block with the second halves of this one', false),
   act_type: CONVENTIONS.act_type,
+  strided: CONVENTIONS.strided,
 };
 type Params = ParamsOf<typeof params>;
 type Inputs = FormulaInputs<KvCompress>;

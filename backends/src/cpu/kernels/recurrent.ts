@@ -1,14 +1,15 @@
 import { sigmoid, softplus } from '../functions.ts';
 import { cpuKernel } from '../kernel.ts';
+import { sequencesOf } from '../state-pool.ts';
 import { addScaled, copy, dotInto, f32, softmaxInPlace } from '../vectors.ts';
 
 export const delta_gates = cpuKernel<'delta_gates'>((operands, { tokens, heads, rate_form }) => {
-  const a = operands.input('a');
-  const b = operands.input('b');
+  const a = operands.input('a', { width: heads });
+  const b = operands.input('b', { width: heads });
   const rates = operands.input('rate');
   const biases = operands.input('dt_bias');
-  const logDecay = operands.output('log_decay');
-  const beta = operands.output('beta');
+  const logDecay = operands.output('log_decay', { width: heads });
+  const beta = operands.output('beta', { width: heads });
   const isLog = rate_form === 'log';
   return () => {
     for (let head = 0; head < heads; head++) {
@@ -22,14 +23,15 @@ export const delta_gates = cpuKernel<'delta_gates'>((operands, { tokens, heads, 
 });
 
 export const gated_delta_rule = cpuKernel<'gated_delta_rule'>((operands, params) => {
-  const { tokens, key_heads, value_heads, key_dim, value_dim, scale } = params;
-  const q = operands.input('q');
-  const k = operands.input('k');
-  const v = operands.input('v');
-  const logDecay = operands.input('log_decay');
-  const beta = operands.input('beta');
-  const state = operands.updated('state');
-  const y = operands.output('y');
+  const { key_heads, value_heads, key_dim, value_dim, scale } = params;
+  const q = operands.input('q', { width: key_dim });
+  const k = operands.input('k', { width: key_dim });
+  const v = operands.input('v', { width: value_dim });
+  const logDecay = operands.input('log_decay', { width: value_heads });
+  const beta = operands.input('beta', { width: value_heads });
+  const state = operands.updated('state', { width: value_dim });
+  const y = operands.output('y', { width: value_dim });
+  const { starts, slots, hasState } = sequencesOf(operands, params);
   const delta = new Float32Array(value_dim);
   const headSize = key_dim * value_dim;
   const isTiled = params.head_order === 'tiled';
@@ -48,24 +50,31 @@ export const gated_delta_rule = cpuKernel<'gated_delta_rule'>((operands, params)
     for (let j = valueAt; j < valueAt + value_dim; j++) y[j] *= f32(scale);
   };
 
+  const runHead = (seq: number, head: number): void => {
+    const keyHead = isTiled ? head % key_heads : Math.floor((head * key_heads) / value_heads);
+    const stateAt = (slots[seq] * value_heads + head) * headSize;
+    if (hasState[seq] === 0) state.fill(0, stateAt, stateAt + headSize);
+    for (let t = starts[seq]; t < starts[seq + 1]; t++)
+      step(t * value_heads + head, (t * key_heads + keyHead) * key_dim, stateAt);
+  };
+
   return () => {
     y.fill(0);
-    for (let head = 0; head < value_heads; head++) {
-      const keyHead = isTiled ? head % key_heads : Math.floor((head * key_heads) / value_heads);
-      for (let t = 0; t < tokens; t++)
-        step(t * value_heads + head, (t * key_heads + keyHead) * key_dim, head * headSize);
+    for (let seq = 0; seq < slots.length; seq++) {
+      if (starts[seq] === starts[seq + 1]) continue;
+      for (let head = 0; head < value_heads; head++) runHead(seq, head);
     }
   };
 });
 
 export const kv_compress = cpuKernel<'kv_compress'>((operands, { tokens, rate, width, ring, overlap }) => {
-  const values = operands.input('values');
-  const logits = operands.input('logits');
-  const ape = operands.input('ape');
-  const positions = operands.indices('positions');
-  const y = operands.output('y');
   const blocks = overlap ? 2 : 1;
   const channels = blocks * width;
+  const values = operands.input('values', { width: channels });
+  const logits = operands.input('logits', { width: channels });
+  const ape = operands.input('ape', { width: channels });
+  const positions = operands.indices('positions');
+  const y = operands.output('y', { width });
   const weights = new Float32Array(blocks * rate);
   const pooled = new Float32Array(blocks * rate);
 
@@ -115,12 +124,12 @@ function sinkhorn(mix: Float32Array, n: number, iterations: number, eps: number)
 export const hyper_weights = cpuKernel<'hyper_weights'>((operands, params) => {
   const { tokens, streams: n, iterations, pre_only } = params;
   const eps = f32(params.eps);
-  const mu = operands.input('mu');
   const base = operands.input('base');
+  const mu = operands.input('mu', { width: base.length });
   const scale = operands.input('scale');
-  const pre = operands.output('pre');
-  const post = pre_only ? new Float32Array(0) : operands.output('post');
-  const mix = pre_only ? new Float32Array(0) : operands.output('mix');
+  const pre = operands.output('pre', { width: n });
+  const post = pre_only ? new Float32Array(0) : operands.output('post', { width: n });
+  const mix = pre_only ? new Float32Array(0) : operands.output('mix', { width: n });
   const balance = sinkhorn(mix, n, iterations, eps);
   const logits = new Float32Array(base.length);
   return () => {

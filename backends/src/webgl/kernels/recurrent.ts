@@ -1,7 +1,9 @@
 import { builtin } from '../builtin.ts';
 import { CELL_SIDE, type Fragment } from '../glsl/natives.ts';
 import { type Cube, type Matrix, type Real, real, type Vector } from '../pass.ts';
-import { entry } from '../view.ts';
+import type { Plan } from '../plan.ts';
+import { isBatch, type Sequences, sequenceOfTokens } from '../state-pool.ts';
+import { entry, reshaped, sliced, type TextureView } from '../view.ts';
 
 function logDecayOf(this: Fragment, a: Matrix, rate: Vector, dtBias: Vector, isLog: boolean): number {
   const head = this.thread.x;
@@ -73,19 +75,69 @@ function readOut(
   return scale * sum;
 }
 
-export const gated_delta_rule = builtin<'gated_delta_rule'>(({ q, k, v, log_decay, beta, state, y }, params, plan) => {
+function slotOfToken(this: Fragment, seqOf: Vector, slots: Vector): number {
+  const seq = seqOf[this.thread.x];
+  if (seq < 0) return -1;
+  return slots[seq];
+}
+
+/** The state that a token goes on from. */
+function stateBefore(
+  this: Fragment,
+  pool: Cube,
+  seqOf: Vector,
+  starts: Vector,
+  slots: Vector,
+  hasState: Vector,
+  token: number,
+  heads: number,
+): number {
+  const seq = seqOf[token];
+  if (seq < 0 || (starts[seq] === token && hasState[seq] === 0)) return 0;
+  return pool[slots[seq] * heads + this.thread.z][this.thread.y][this.thread.x];
+}
+
+type Step = (token: number, current: TextureView, next: TextureView) => void;
+
+function stepThroughOne(plan: Plan, state: TextureView, tokens: number, step: Step): void {
+  let [current, next] = [state, plan.scratch('f32', state.shape)];
+  for (let token = 0; token < tokens; token++) {
+    step(token, current, next);
+    [current, next] = [next, current];
+  }
+  if (current !== state) plan.copy(state, current);
+}
+
+/** Passes are planned before the sequences are known, so each token takes its state from the pool and puts it back. */
+function stepThroughBatch(plan: Plan, pool: TextureView, sequences: Sequences, tokens: number, step: Step): void {
+  const { seq_starts, state_slots, has_state } = sequences;
+  const [slots, heads, keyDim, valueDim] = pool.shape;
+  const planes = { ...pool, shape: [slots, heads * keyDim, valueDim], strides: pool.strides.toSpliced(1, 1) };
+  const current = plan.scratch('f32', [heads, keyDim, valueDim]);
+  const next = plan.scratch('f32', current.shape);
+  const seqOf = sequenceOfTokens(plan, sequences, tokens);
+  const slotOf = plan.scratch('i32', [tokens]);
+  plan.draw(slotOf, slotOfToken, seqOf, state_slots);
+  for (let token = 0; token < tokens; token++) {
+    plan.draw(current, stateBefore, pool, seqOf, seq_starts, state_slots, has_state, token, heads);
+    step(token, current, next);
+    plan.copy(planes, reshaped(next, planes.shape.with(0, 1)), sliced(slotOf, token, 1));
+  }
+}
+
+export const gated_delta_rule = builtin<'gated_delta_rule'>((operands, params, plan) => {
+  const { q, k, v, log_decay, beta, state, y } = operands;
   const { tokens, key_heads, value_heads, key_dim, value_dim, head_order, scale } = params;
   const run = head_order === 'grouped' ? value_heads / key_heads : 1;
   const delta = plan.scratch('f32', [value_heads, value_dim]);
-  let [current, next] = [state, plan.scratch('f32', state.shape)];
-  for (let token = 0; token < tokens; token++) {
+  const step: Step = (token, current, next) => {
     const [key, logDecay] = [entry(k, token), entry(log_decay, token)];
     plan.draw(delta, correction, current, key, entry(v, token), logDecay, entry(beta, token), run, key_heads, key_dim);
     plan.draw(next, advance, current, key, delta, logDecay, run, key_heads);
     plan.draw(entry(y, token), readOut, next, entry(q, token), run, key_heads, key_dim, real(scale));
-    [current, next] = [next, current];
-  }
-  if (current !== state) plan.copy(state, current);
+  };
+  if (isBatch(operands)) stepThroughBatch(plan, state, operands, tokens, step);
+  else stepThroughOne(plan, state, tokens, step);
 });
 
 /** A softmax with a running peak. `shift` is where the closing block's half of a row starts: 0 without overlap. */

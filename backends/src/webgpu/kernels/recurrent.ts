@@ -1,13 +1,15 @@
 import { builtin } from '../builtin.ts';
 import { DELTA_BLOCKS, DELTA_BLOCKS_CODE } from '../shared/delta-blocks.ts';
+import { ONE_SEQUENCE, SEQUENCES } from '../shared/state-pool.ts';
 
 const DELTA_GATES = /* wgsl */ `
 fn run(index: u32) {
+  let token = index / p.heads;
   let head = index % p.heads;
   var rate = load_rate(head);
   if (p.rate_is_log == 1) { rate = -exp(rate); }
-  store_log_decay(index, rate * softplus(load_a(index) + load_dt_bias(head)));
-  store_beta(index, sigmoid(load_b(index)));
+  store_log_decay(token * p.log_decay_step + head, rate * softplus(load_a(token * p.a_step + head) + load_dt_bias(head)));
+  store_beta(token * p.beta_step + head, sigmoid(load_b(token * p.b_step + head)));
 }`;
 
 export const delta_gates = builtin<'delta_gates'>(({ tokens, heads, rate_form }) => ({
@@ -17,53 +19,68 @@ export const delta_gates = builtin<'delta_gates'>(({ tokens, heads, rate_form })
 }));
 
 const DELTA_PLACES = /* wgsl */ `
-fn state_row(head: u32, index: u32) -> u32 { return (head * p.key_dim + index) * p.value_dim; }
+fn state_row(matrix: u32, index: u32) -> u32 { return (matrix * p.key_dim + index) * p.state_step; }
 
-fn key_start(token: u32, head: u32) -> u32 {
-  let key_head = select(head / (p.value_heads / p.key_heads), head % p.key_heads, p.tiled == 1);
-  return (token * p.key_heads + key_head) * p.key_dim;
-}`;
-
-const DELTA_RULE_IN_BLOCKS = DELTA_PLACES + DELTA_BLOCKS_CODE;
-
-/** Columns of the state are independent. A team takes four of them, and each lane keeps to its own rows. */
-const GATED_DELTA_RULE = /* wgsl */ `${DELTA_PLACES}
-
-fn step_token(token: u32, head: u32, column: u32) {
-  let key = key_start(token, head);
-  let row = token * p.value_heads + head;
-  let width = min(4, p.value_dim - column);
-  let kept = decay(load_log_decay(row));
-  var recalled = vec4f();
-  for (var index = lane; index < p.key_dim; index += LANES) {
-    recalled += kept * quad_state(state_row(head, index), column, p.value_dim) * load_k(key + index);
-  }
-  let delta = load_beta(row) * (quad_v(row * p.value_dim, column, p.value_dim) - team_sum4(recalled));
-  var answer = vec4f();
-  for (var index = lane; index < p.key_dim; index += LANES) {
-    let start = state_row(head, index);
-    let state = kept * quad_state(start, column, p.value_dim) + load_k(key + index) * delta;
-    for (var d = 0u; d < width; d++) { store_state(start + column + d, state[d]); }
-    answer += state * load_q(key + index);
-  }
-  let y = p.scale * team_sum4(answer);
-  for (var d = lane; d < width; d += LANES) { store_y(row * p.value_dim + column + d, y[d]); }
+fn key_row(token: u32, head: u32) -> u32 {
+  return token * p.key_heads + select(head / (p.value_heads / p.key_heads), head % p.key_heads, p.tiled == 1);
 }
 
 fn run(item: u32) {
+  let own = sequence_at(item / p.sequence_items);
+  if (own.start < own.end) { run_sequence(own, item % p.sequence_items); }
+}`;
+
+/** Columns of the state are independent. A team takes four of them, and each lane keeps to its own rows. */
+const DELTA_BY_TOKEN = /* wgsl */ `
+fn store_quad(start: u32, column: u32, quad: vec4f) {
+  for (var d = 0u; d < min(4, p.value_dim - column); d++) { store_state(start + column + d, quad[d]); }
+}
+
+fn step_token(token: u32, head: u32, matrix: u32, column: u32) {
+  let key = key_row(token, head);
+  let row = token * p.value_heads + head;
+  let kept = decay(load_log_decay(token * p.log_decay_step + head));
+  var recalled = vec4f();
+  for (var index = lane; index < p.key_dim; index += LANES) {
+    recalled += kept * quad_state(state_row(matrix, index), column, p.value_dim) * load_k(key * p.k_step + index);
+  }
+  let beta = load_beta(token * p.beta_step + head);
+  let delta = beta * (quad_v(row * p.v_step, column, p.value_dim) - team_sum4(recalled));
+  var answer = vec4f();
+  for (var index = lane; index < p.key_dim; index += LANES) {
+    let start = state_row(matrix, index);
+    let state = kept * quad_state(start, column, p.value_dim) + load_k(key * p.k_step + index) * delta;
+    store_quad(start, column, state);
+    answer += state * load_q(key * p.q_step + index);
+  }
+  let y = p.scale * team_sum4(answer);
+  for (var d = lane; d < min(4, p.value_dim - column); d += LANES) { store_y(row * p.y_step + column + d, y[d]); }
+}
+
+fn run_sequence(own: Sequence, item: u32) {
   let quads = ceil_div(p.value_dim, 4);
-  for (var token = 0u; token < p.tokens; token++) { step_token(token, item / quads, item % quads * 4); }
+  let head = item / quads;
+  let column = item % quads * 4;
+  let matrix = own.slot * p.value_heads + head;
+  if (!own.has_state) {
+    for (var index = lane; index < p.key_dim; index += LANES) { store_quad(state_row(matrix, index), column, vec4f()); }
+  }
+  for (var token = own.start; token < own.end; token++) { step_token(token, head, matrix, column); }
 }`;
 
 export const gated_delta_rule = builtin<'gated_delta_rule'>((params, { teamwork }) => {
-  const { tokens, key_heads, value_heads, key_dim, value_dim, head_order, scale } = params;
-  const inBlocks = teamwork !== 'solo' && tokens >= DELTA_BLOCKS.tokens && key_dim <= DELTA_BLOCKS.maxKeyDim;
+  const { tokens, key_heads, value_heads, key_dim, value_dim, head_order, scale, batched } = params;
+  const seqs = batched ? params.seqs : 1;
+  // A batch of decodes has no sequence that could fill a block.
+  const mayFillBlock = tokens - (seqs - 1) >= DELTA_BLOCKS.tokens;
+  const inBlocks = teamwork !== 'solo' && mayFillBlock && key_dim <= DELTA_BLOCKS.maxKeyDim;
   const { columns, lanes } = inBlocks ? DELTA_BLOCKS : { columns: 4, lanes: 32 };
+  const sequence_items = value_heads * Math.ceil(value_dim / columns);
   return {
-    code: inBlocks ? DELTA_RULE_IN_BLOCKS : GATED_DELTA_RULE,
-    items: value_heads * Math.ceil(value_dim / columns),
+    code: (batched ? SEQUENCES : ONE_SEQUENCE) + DELTA_PLACES + (inBlocks ? DELTA_BLOCKS_CODE : DELTA_BY_TOKEN),
+    items: seqs * sequence_items,
     lanes,
-    sizes: { tokens, key_heads, value_heads, key_dim, value_dim, tiled: head_order === 'tiled' },
+    sizes: { tokens, key_heads, value_heads, key_dim, value_dim, tiled: head_order === 'tiled', sequence_items },
     reals: { scale },
   };
 });
@@ -74,8 +91,9 @@ struct Slot { logit: f32, value: f32 }
 // With overlap, positions of the closing block give their second half, and those of the block before their first.
 fn slot_at(position: u32, block_start: u32, channel: u32) -> Slot {
   let column = channel + select(0, p.overlap * p.width, position >= block_start);
-  let at = position % p.ring * p.values_step + column;
-  return Slot(load_logits(at) + load_ape(position % p.rate * p.ape_step + column), load_values(at));
+  let row = position % p.ring;
+  let logit = load_logits(row * p.logits_step + column) + load_ape(position % p.rate * p.ape_step + column);
+  return Slot(logit, load_values(row * p.values_step + column));
 }
 
 fn pooled(end: u32, channel: u32) -> f32 {
@@ -100,7 +118,7 @@ fn run(index: u32) {
   let end = u32(load_positions(index / p.width) + 1);
   var y = 0.0;
   if (end > 0 && end % p.rate == 0) { y = pooled(end, index % p.width); }
-  store_y(index, y);
+  store_y(index / p.width * p.y_step + index % p.width, y);
 }`;
 
 export const kv_compress = builtin<'kv_compress'>(({ tokens, rate, width, ring, overlap }) => ({
@@ -115,7 +133,7 @@ fn logit_of(token: u32, part: u32, index: u32) -> f32 {
 }
 
 fn store_all_pre(token: u32) {
-  for (var j = 0u; j < p.streams; j++) { store_pre(token * p.streams + j, sigmoid(logit_of(token, 0, j)) + p.eps); }
+  for (var j = 0u; j < p.streams; j++) { store_pre(token * p.pre_step + j, sigmoid(logit_of(token, 0, j)) + p.eps); }
 }`;
 
 const PRE_ONLY = /* wgsl */ `${PRE}
@@ -133,7 +151,7 @@ fn softmax_row(token: u32, row: u32) {
   var total = 0.0;
   for (var j = 0u; j < n; j++) { total += decay(logit_of(token, 2, first + j) - highest); }
   for (var j = 0u; j < n; j++) {
-    store_mix((token * n + row) * n + j, decay(logit_of(token, 2, first + j) - highest) / total + p.eps);
+    store_mix((token * n + row) * p.mix_step + j, decay(logit_of(token, 2, first + j) - highest) / total + p.eps);
   }
 }
 
@@ -148,13 +166,13 @@ fn run(token: u32) {
   let n = p.streams;
   store_all_pre(token);
   for (var j = 0u; j < n; j++) {
-    store_post(token * n + j, 2 * sigmoid(logit_of(token, 1, n + j)));
+    store_post(token * p.post_step + j, 2 * sigmoid(logit_of(token, 1, n + j)));
     softmax_row(token, j);
   }
   // Columns, then rows and columns in turn.
   for (var sweep = 1u; sweep < 2 * p.iterations; sweep++) {
-    let steps = select(vec2u(n, 1), vec2u(1, n), sweep % 2 == 1);
-    for (var line = 0u; line < n; line++) { normalize_line(token * n * n + line * steps.x, steps.y); }
+    let steps = select(vec2u(p.mix_step, 1), vec2u(1, p.mix_step), sweep % 2 == 1);
+    for (var line = 0u; line < n; line++) { normalize_line(token * n * p.mix_step + line * steps.x, steps.y); }
   }
 }`;
 

@@ -30,17 +30,18 @@ var<workgroup> answers: array<array<f32, LANES>, TOKENS>;
 
 fn own_column() -> u32 { return lane & (COLUMNS - 1); }
 
-fn fetch(first: u32, head: u32, column: u32) -> Inputs {
-  let token = min(first + lane / COLUMNS, p.tokens - 1);
-  let start = key_start(token, head);
+fn fetch(first: u32, end: u32, head: u32, column: u32) -> Inputs {
+  let token = min(first + lane / COLUMNS, end - 1);
+  let query = key_row(token, head) * p.q_step;
+  let key = key_row(token, head) * p.k_step;
   let row = token * p.value_heads + head;
   let at = min(4 * (own_column() + vec2u(0, COLUMNS)), vec2u((p.key_dim - 1) & ~3u));
   return Inputs(
-    mat2x4f(quad_q(start, at.x, p.key_dim), quad_q(start, at.y, p.key_dim)),
-    mat2x4f(quad_k(start, at.x, p.key_dim), quad_k(start, at.y, p.key_dim)),
-    load_v(row * p.value_dim + column),
-    load_log_decay(row),
-    load_beta(row),
+    mat2x4f(quad_q(query, at.x, p.key_dim), quad_q(query, at.y, p.key_dim)),
+    mat2x4f(quad_k(key, at.x, p.key_dim), quad_k(key, at.y, p.key_dim)),
+    load_v(row * p.v_step + column),
+    load_log_decay(token * p.log_decay_step + head),
+    load_beta(token * p.beta_step + head),
   );
 }
 
@@ -76,25 +77,27 @@ fn step_token(token: u32, before: mat4x4f) -> mat4x4f {
   return state;
 }
 
-fn run(item: u32) {
+fn run_sequence(own: Sequence, item: u32) {
   let head = item / ceil_div(p.value_dim, COLUMNS);
   let column = item % ceil_div(p.value_dim, COLUMNS) * COLUMNS + own_column();
+  let matrix = own.slot * p.value_heads + head;
   let part = lane / COLUMNS;
   let rows = select(0, p.key_dim, column < p.value_dim);
+  let held = select(0, rows, own.has_state);
   var state = mat4x4f();
-  ${unroll(16, (row) => `if (16 * part + ${row} < rows) { state[${row >> 2}][${row % 4}] = load_state(state_row(head, 16 * part + ${row}) + column); }`)}
-  var next = fetch(0, head, min(column, p.value_dim - 1));
-  for (var first = 0u; first < p.tokens; first += TOKENS) {
+  ${unroll(16, (row) => `if (16 * part + ${row} < held) { state[${row >> 2}][${row % 4}] = load_state(state_row(matrix, 16 * part + ${row}) + column); }`)}
+  var next = fetch(own.start, own.end, head, min(column, p.value_dim - 1));
+  for (var first = own.start; first < own.end; first += TOKENS) {
     commit(next);
     team_sync();
-    next = fetch(first + TOKENS, head, min(column, p.value_dim - 1));
-    for (var token = 0u; token < min(TOKENS, p.tokens - first); token++) { state = step_token(token & (TOKENS - 1), state); }
+    next = fetch(first + TOKENS, own.end, head, min(column, p.value_dim - 1));
+    for (var token = 0u; token < min(TOKENS, own.end - first); token++) { state = step_token(token & (TOKENS - 1), state); }
     team_sync();
-    if (first + part < p.tokens && column < p.value_dim) {
+    if (first + part < own.end && column < p.value_dim) {
       var y = 0.0;
       ${unroll(PARTS, (other) => `y += answers[part][own_column() + ${other} * COLUMNS];`)}
-      store_y(((first + part) * p.value_heads + head) * p.value_dim + column, p.scale * y);
+      store_y(((first + part) * p.value_heads + head) * p.y_step + column, p.scale * y);
     }
   }
-  ${unroll(16, (row) => `if (16 * part + ${row} < rows) { store_state(state_row(head, 16 * part + ${row}) + column, state[${row >> 2}][${row % 4}]); }`)}
+  ${unroll(16, (row) => `if (16 * part + ${row} < rows) { store_state(state_row(matrix, 16 * part + ${row}) + column, state[${row >> 2}][${row % 4}]); }`)}
 }`;
