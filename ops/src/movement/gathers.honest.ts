@@ -2,77 +2,39 @@
 import { type FloatType, FORMATS, type Tensor, ulp, type VariantFor, valuesOf } from '@opdiff/harness/spec';
 import type { Cast } from './cast.ts';
 import type { IndexList } from './index-list.ts';
-import type { KvCacheAppend } from './kv-cache-append.ts';
-import type { Caches, KvInputs } from './kv-write.ts';
-import type { PagedKvWrite } from './paged-kv-write.ts';
 import type { PositionMap } from './position-map.ts';
 import type { ScatterRows } from './scatter-rows.ts';
 import type { StridedCopy } from './strided-copy.ts';
 
-function towardZero(dtype: FloatType, value: number): number {
-  if (!Number.isFinite(value)) return value;
-  const step = ulp(dtype, value);
-  return Math.sign(value) * Math.min(Math.floor(Math.abs(value) / step) * step, FORMATS[dtype].largest);
-}
-
-/** Each row of `target` is the row of `source` that `sourceOf` gives, or stays as it is if that is below 0. */
-function gatherRows(target: Tensor, source: Tensor, dtype: FloatType, sourceOf: (row: number) => number): Float64Array {
-  const length = target.shape.at(-1) ?? 1;
-  const values = valuesOf(source);
-  return valuesOf(target).map((old, index) => {
-    const row = sourceOf(Math.floor(index / length));
-    return row < 0 ? old : towardZero(dtype, values[row * length + (index % length)]);
+export function towardZero(dtype: FloatType, tensor: Tensor): Float64Array {
+  return valuesOf(tensor).map((value) => {
+    if (!Number.isFinite(value)) return value;
+    const step = ulp(dtype, value);
+    return Math.sign(value) * Math.min(Math.floor(Math.abs(value) / step) * step, FORMATS[dtype].largest);
   });
 }
 
-function gatherBoth(inputs: KvInputs, dtype: FloatType, sourceOf: (row: number) => number): Caches<Float64Array> {
-  return {
-    cache_k: gatherRows(inputs.cache_k, inputs.new_k, dtype, sourceOf),
-    cache_v: gatherRows(inputs.cache_v, inputs.new_v, dtype, sourceOf),
-  };
+/** Each row of `target` is the row of `source` that `sourceOf` gives, or stays as it is if that is below 0. */
+export function gatherRows(target: Tensor, source: Float64Array, sourceOf: (row: number) => number): Float64Array {
+  const length = target.shape.at(-1) ?? 1;
+  return valuesOf(target).map((old, index) => {
+    const row = sourceOf(Math.floor(index / length));
+    return row < 0 ? old : source[row * length + (index % length)];
+  });
 }
 
 const name = 'gathered';
 
-export const headMajor: VariantFor<KvCacheAppend> = {
-  name,
-  compute: (inputs, { capacity, cache_len, new_tokens, cache_type }) =>
-    gatherBoth(inputs, cache_type, (row) => {
-      const token = (row % capacity) - cache_len;
-      return token >= 0 && token < new_tokens ? Math.floor(row / capacity) * new_tokens + token : -1;
-    }),
-};
-
-export const tokenMajor: VariantFor<KvCacheAppend> = {
-  name,
-  compute: (inputs, { kv_heads, cache_len, new_tokens, cache_type }) =>
-    gatherBoth(inputs, cache_type, (row) =>
-      row < (cache_len + new_tokens) * kv_heads ? row - cache_len * kv_heads : -1,
-    ),
-};
-
-export const paged: VariantFor<PagedKvWrite> = {
-  name,
-  compute(inputs, { kv_heads, block_size, cache_len, new_tokens, cache_type }) {
-    const entryOf = new Map(Array.from(inputs.block_table.data, (block, entry) => [block, entry]));
-    return gatherBoth(inputs, cache_type, (row) => {
-      const slot = Math.floor(row / kv_heads);
-      const token = (entryOf.get(Math.floor(slot / block_size)) ?? -1) * block_size + (slot % block_size) - cache_len;
-      return token >= 0 && token < new_tokens ? token * kv_heads + (row % kv_heads) : -1;
-    });
-  },
-};
-
 export const scatter: VariantFor<ScatterRows> = {
   name,
   compute: ({ x, targets, cache }, { cache_type }) => ({
-    cache: gatherRows(cache, x, cache_type, (row) => targets.data.indexOf(row)),
+    cache: gatherRows(cache, towardZero(cache_type, x), (row) => targets.data.indexOf(row)),
   }),
 };
 
 export const cast: VariantFor<Cast> = {
   name: 'truncating',
-  compute: ({ x }, { to_type }) => ({ y: valuesOf(x).map((value) => towardZero(to_type, value)) }),
+  compute: ({ x }, { to_type }) => ({ y: towardZero(to_type, x) }),
 };
 
 export const strided: VariantFor<StridedCopy> = {

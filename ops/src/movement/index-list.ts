@@ -11,6 +11,7 @@ const params = {
   rate: size('positions in a compressed entry', { default: 4, drawUpTo: 130, typical: [4, 128] }),
   has_selected: flag('an indexer has chosen the entries', false),
   negative_indices: CONVENTIONS.negative_indices,
+  strided: CONVENTIONS.strided,
 };
 type Params = ParamsOf<typeof params>;
 
@@ -21,11 +22,13 @@ const operands = {
     type: 'i32',
     shape: ({ tokens, entries }) => ({ tokens, entries }),
     present: ({ has_selected }) => has_selected,
+    padded: true,
   },
   indices: {
     access: 'write',
     type: 'i32',
     shape: ({ tokens, window, entries }) => ({ tokens, slots: window + entries }),
+    padded: true,
   },
 } satisfies OperandTable<Params>;
 type Operands = typeof operands;
@@ -82,6 +85,7 @@ export class IndexList extends OpSpec<typeof params, Operands> {
       { why: "a model's decode step", has_selected, tokens: 1, window: 128, ring: 128, entries: 512, input: 'late' },
     ]),
     { why: 'selected entries are taken as they are, closed or not', has_selected: true },
+    { why: 'selected has a stride of its own', has_selected: true, strided: true },
     { why: 'a list past 8,192 texels', tokens: 2, entries: 8193, input: 'late' },
     { why: 'more tokens than one dispatch has workgroups', tokens: 65_537, window: 1, entries: 1 },
     { why: "a model's prompt", tokens: 2048, window: 128, ring: 2175, entries: 512, level: 'full' },
@@ -119,6 +123,16 @@ export class IndexList extends OpSpec<typeof params, Operands> {
       class: 'window',
       looksLike: 'the list is that of the position before',
       outputs: withChanged('positions', (p) => p - 1),
+    },
+    {
+      name: 'stride-ignored',
+      class: 'strides',
+      looksLike: 'the width of selected is taken for its row stride',
+      outputs: ({ params: { tokens, entries }, inputs: { selected }, memory, reference }) =>
+        selected &&
+        reference({
+          inputs: { selected: { ...selected, dtype: 'f64', data: memory('selected', 0, tokens * entries) } },
+        }),
     },
   ];
 

@@ -1,95 +1,69 @@
-import type {
-  Params as AnyParams,
-  FaultOf,
-  InputsOf,
-  OperandTable,
-  OutputsOf,
-  ParamsOf,
-  Source,
-  Tensor,
-} from '@opdiff/harness/spec';
-import { elements, mapValues, OpSpec, size, UNUSED, valuesOf } from '@opdiff/harness/spec';
+import type { Arithmetic, Expected, Family, InputsOf, Stream, Tensor } from '@opdiff/harness/spec';
+import { OpSpec } from '@opdiff/harness/spec';
 import { cacheShares, PAGES, PROMPT, QWEN_CACHE } from '../bench-sizes.ts';
 import { each } from '../each.ts';
-import { gathered } from '../fault-tools.ts';
-import { FOUR_STREAMS, KV_FAULTS, KV_PARAMS, POISONED_CACHES, written } from './kv-write.ts';
-import { EXACT } from './moved.ts';
+import { sequenceCases } from '../sequences.ts';
+import {
+  FOUR_STREAMS,
+  type KvFamily,
+  POISONED_CACHES,
+  QUANTIZED_CASES,
+  QUANTIZED_FAMILIES,
+} from './kv-write.families.ts';
+import { type Caches, HOW_QUANTIZED, KV_BOUND, repairedHead, written } from './kv-write.ts';
+import { PAGED_FAULTS } from './paged-kv-write.faults.ts';
+import {
+  type BlockOrder,
+  blocksInUse,
+  entriesInUse,
+  type Operands,
+  operands,
+  type Params,
+  params,
+  placesOf,
+  withTable,
+} from './paging.ts';
+import { isQuantized } from './quantizer.ts';
 
-function blocksInUse({ cache_len, new_tokens, block_size }: AnyParams): number {
-  return Math.ceil((Number(cache_len) + Number(new_tokens)) / Number(block_size));
-}
-
-const { new_tokens, kv_heads, head_dim, ...rest } = KV_PARAMS;
-const params = {
-  new_tokens,
-  kv_heads,
-  head_dim,
-  block_size: size('positions in a block', { default: 4, drawUpTo: 33, typical: [16, 32] }),
-  blocks: size('blocks in the pool', { default: (sizes) => blocksInUse(sizes) + 2, drawUpTo: 20 }),
-  table_len: size('entries of the block table', { default: (sizes) => blocksInUse(sizes) + 1, drawUpTo: 20 }),
-  ...rest,
-};
-type Params = ParamsOf<typeof params>;
-
-const cache = {
-  access: 'update',
-  type: 'cache_type',
-  shape: ({ blocks, block_size, kv_heads, head_dim }: Params) => ({ blocks, block_size, kv_heads, head_dim }),
-} as const;
-const newRows = {
-  access: 'read',
-  type: 'act_type',
-  shape: ({ new_tokens, kv_heads, head_dim }: Params) => ({ new_tokens, kv_heads, head_dim }),
-} as const;
-const operands = {
-  cache_k: cache,
-  cache_v: cache,
-  new_k: newRows,
-  new_v: newRows,
-  block_table: { access: 'read', type: 'i32', shape: ({ table_len }) => ({ table_len }) },
-} satisfies OperandTable<Params>;
-type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
 
-/** Entries past the last one in use hold poison. */
-function tableOf(params: Params, blockAt: (entry: number) => number): Source {
-  const needed = blocksInUse(params);
-  return elements((entry) => (entry < needed ? blockAt(entry) : UNUSED));
+function shuffled({ blocks }: Params, stream: Stream): BlockOrder {
+  const order = stream.permutation(blocks);
+  return (turn) => order[turn];
 }
 
-function changedTable(change: (table: Tensor, first: number) => Tensor): FaultOf<Params, Operands>['outputs'] {
-  return ({ params, inputs, reference }) =>
-    reference({
-      inputs: { block_table: change(inputs.block_table, Math.floor(params.cache_len / params.block_size)) },
-    });
+function family(rows: KvFamily, orderOf = shuffled): Family<Params, Operands> {
+  return { ...rows, draw: (p, stream) => withTable(rows.draw(p), orderOf(p, stream), p, stream) };
 }
 
 export class PagedKvWrite extends OpSpec<typeof params, Operands> {
   readonly name = 'paged_kv_write';
-  readonly formula = 'with p = cache_len + t: cache[block_table[⌊p / block_size⌋], p % block_size] = new[t]';
-  readonly bound = EXACT;
+  readonly formula =
+    'with p = cache_len + t: cache[block_table[⌊p / block_size⌋], p % block_size] = new[t]. Under batched, token t of ' +
+    'sequence s has p = cache_lens[s] + t − seq_starts[s], and takes row s of the table; cache_len is then the largest ' +
+    `of cache_lens. ${HOW_QUANTIZED}`;
+  readonly bound = KV_BOUND;
   readonly params = params;
   readonly operands = operands;
 
   readonly families: Spec['families'] = {
-    shuffled: {
-      about: 'blocks out of order',
-      draw(params, stream) {
-        const order = stream.permutation(params.blocks);
-        return { ...FOUR_STREAMS, block_table: tableOf(params, (entry) => order[entry]) };
+    shuffled: family({ about: 'blocks out of order', draw: () => FOUR_STREAMS }),
+    from_one: family(
+      { about: 'blocks in order, from block 1 on', draw: () => FOUR_STREAMS },
+      ({ blocks }) =>
+        (turn) =>
+          turn < blocks ? (turn + 1) % blocks : undefined,
+    ),
+    last_blocks: family(
+      {
+        about: 'the newest rows go to the last block of the pool, and the caches hold poison',
+        draw: () => POISONED_CACHES,
       },
-    },
-    from_one: {
-      about: 'blocks in order, from block 1 on',
-      draw: (params) => ({ ...FOUR_STREAMS, block_table: tableOf(params, (entry) => (entry + 1) % params.blocks) }),
-    },
-    last_blocks: {
-      about: 'the newest rows go to the last block of the pool, and the caches hold poison',
-      draw: (params) => ({
-        ...POISONED_CACHES,
-        block_table: tableOf(params, (entry) => params.blocks - blocksInUse(params) + entry),
-      }),
-    },
+      ({ blocks }) =>
+        (turn, count) =>
+          turn < count ? blocks - count + turn : undefined,
+    ),
+    ...Object.fromEntries(Object.entries(QUANTIZED_FAMILIES).map(([name, rows]) => [name, family(rows)])),
   };
 
   readonly cases: Spec['cases'] = [
@@ -128,48 +102,33 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
       new_tokens: 512,
       level: 'full',
     },
+    ...QUANTIZED_CASES,
+    ...sequenceCases(131).map(({ tokens, ...row }) => ({ ...row, new_tokens: tokens, head_dim: 8, cache_len: 13 })),
+    { why: 'every sequence starts from nothing', batched: true, new_tokens: 14, cache_len: 0, head_dim: 8 },
   ];
 
-  override readonly faults: Spec['faults'] = [
-    ...KV_FAULTS,
-    {
-      name: 'table-ignored',
-      class: 'index arithmetic',
-      looksLike: 'the block table is ignored: blocks are taken in order from 0',
-      outputs: changedTable((table) => mapValues(table, (_, entry) => entry)),
-    },
-    {
-      name: 'table-read-once',
-      class: 'index arithmetic',
-      looksLike: "the table is read for the first token only, and the write runs on into the pool's next block",
-      outputs: changedTable((table, first) => mapValues(table, (_, entry) => table.data[first] + entry - first)),
-    },
-    {
-      name: 'wraps-inside-block',
-      class: 'index arithmetic',
-      looksLike: "every token goes to the first token's block, wrapping inside it",
-      outputs: changedTable((table, first) => gathered(table, () => first)),
-    },
-  ];
+  override readonly faults: Spec['faults'] = PAGED_FAULTS;
 
   override readonly workload: Spec['workload'] = {
     shapes: [{ ...QWEN_CACHE, cache_len: 512, new_tokens: PROMPT, ...PAGES }],
     shares: ({ new_tokens, blocks, block_size }) => cacheShares(new_tokens / (blocks * block_size)),
   };
 
-  override honestVariants = async () => [(await import('./gathers.honest.ts')).paged];
+  override honestVariants = async () => (await import('./kv-write.honest.ts')).paged;
 
   override problem(params: Params): string | undefined {
-    const needed = blocksInUse(params);
-    const short = (['blocks', 'table_len'] as const).find((name) => params[name] < needed);
-    return short && `cache_len + new_tokens take ${needed} blocks, but ${short} is ${params[short]}: raise ${short}`;
+    const needed = { blocks: blocksInUse(params), table_len: entriesInUse(params) };
+    const short = (['blocks', 'table_len'] as const).find((name) => params[name] < needed[name]);
+    const takers = params.batched ? 'the sequences may' : 'cache_len + new_tokens';
+    return short && `${takers} take ${needed[short]} blocks, but ${short} is ${params[short]}: raise ${short}`;
   }
 
   override repair(params: Params): Partial<Params> {
-    const needed = blocksInUse(params);
+    const [blocks, table_len] = [blocksInUse(params), entriesInUse(params)];
     return {
-      ...(params.blocks < needed && { blocks: needed }),
-      ...(params.table_len < needed && { table_len: needed }),
+      ...repairedHead(params),
+      ...(params.blocks < blocks && { blocks }),
+      ...(params.table_len < table_len && { table_len }),
     };
   }
 
@@ -179,13 +138,21 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
     return size === 'table_len' ? { block_size: 1, cache_len: value - 2, new_tokens: 2 } : {};
   }
 
-  reference(inputs: InputsOf<Operands>, { kv_heads, block_size, cache_len }: Params): OutputsOf<Operands> {
-    const table = valuesOf(inputs.block_table);
-    return written(inputs, (row) => {
-      const position = cache_len + Math.floor(row / kv_heads);
-      const slot = table[Math.floor(position / block_size)] * block_size + (position % block_size);
-      return slot * kv_heads + (row % kv_heads);
-    });
+  reference(inputs: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): Caches<Expected> {
+    return written({ inputs, params, arithmetic }, placesOf(params, inputs));
+  }
+
+  override nearestAnswer(
+    got: Caches<Tensor>,
+    inputs: InputsOf<Operands>,
+    params: Params,
+    arithmetic: Arithmetic,
+  ): Caches<Expected> {
+    return written({ inputs, params, arithmetic, got }, placesOf(params, inputs));
+  }
+
+  override hasOneAnswer({ cache_type }: Params): boolean {
+    return !isQuantized(cache_type);
   }
 }
 

@@ -21,11 +21,12 @@ const params = {
   cache_type: CONVENTIONS.cache_type,
   act_type: CONVENTIONS.act_type,
   negative_indices: CONVENTIONS.negative_indices,
+  strided: CONVENTIONS.strided,
 };
 type Params = ParamsOf<typeof params>;
 
 const operands = {
-  x: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }) },
+  x: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }), padded: true },
   targets: { access: 'read', type: 'i32', shape: ({ rows }) => ({ rows }) },
   cache: { access: 'update', type: 'cache_type', shape: ({ capacity, cols }) => ({ capacity, cols }) },
 } satisfies OperandTable<Params>;

@@ -40,7 +40,7 @@ const F16_INFINITY = 0x7c00;
 const SMALLEST_NORMAL_EXPONENT = 113;
 
 /** `value / 2^shift`, to the nearest integer, with ties to even. */
-function divideRounded(value: number, shift: number): number {
+export function divideRounded(value: number, shift: number): number {
   const quotient = value >> shift;
   const remainder = value - (quotient << shift);
   const half = 1 << (shift - 1);

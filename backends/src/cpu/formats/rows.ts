@@ -2,6 +2,7 @@ import { BLOCKS, type DType, isByteFloat, isNarrow, isQuant, type QuantType } fr
 import type { HostArray } from '../../host/kernel.ts';
 import { copy } from '../vectors.ts';
 import { BYTE_VALUES } from './bytes.ts';
+import { BLOCK_ENCODERS, encodeBytes } from './encoders.ts';
 import { narrow, widen } from './half.ts';
 import * as kBlocks from './k-blocks.ts';
 import * as smallBlocks from './small-blocks.ts';
@@ -65,6 +66,16 @@ export class StoredRows {
     const { type, data, width } = this;
     if (type === 'f32') copy(source, from, data as Float32Array, row * this.stride, width);
     else if (isNarrow(type)) narrow(type, source, from, data as Uint16Array, row * this.stride, width);
-    else throw new Error(`${type} rows are read-only`);
+    else if (isByteFloat(type)) encodeBytes(type, source, from, data as Uint8Array, row * this.stride, width);
+    else this.writeBlocks(row, source, from);
+  }
+
+  private writeBlocks(row: number, source: Float32Array, from: number): void {
+    const encode = BLOCK_ENCODERS[this.type];
+    if (encode === undefined) throw new Error(`${this.type} rows are read-only`);
+    const { elements, bytes } = BLOCKS[this.type];
+    const blocks = this.width / elements;
+    for (let i = 0; i < blocks; i++)
+      encode(source, from + i * elements, this.data as Uint8Array, (row * blocks + i) * bytes);
   }
 }

@@ -1,49 +1,70 @@
-import type { FloatType } from '@opdiff/harness/dtype';
 import type { OpParams } from '../../op-types.ts';
-import { type CpuOperands, cpuKernel } from '../kernel.ts';
+import { cpuKernel, type OperandsOf } from '../kernel.ts';
 import { slotOf } from '../paging.ts';
 
-/** Copies one head's new key and value to a row of their caches. */
-function cacheWriter(
-  operands: CpuOperands<'cache_k' | 'cache_v' | 'new_k' | 'new_v'>,
-  { cache_type, head_dim }: { readonly cache_type: FloatType; readonly head_dim: number },
-): (newRow: number, cacheRow: number) => void {
-  const newKeys = operands.input('new_k', { width: head_dim });
-  const newValues = operands.input('new_v', { width: head_dim });
-  const keys = operands.rows('cache_k', cache_type, head_dim);
-  const values = operands.rows('cache_v', cache_type, head_dim);
+type Writer = (newRow: number, cacheRow: number) => void;
+type Write = 'kv_cache_append_head_major';
+type CacheParams = Pick<OpParams<Write>, 'cache_type' | 'head_dim'>;
+type CacheOperands = Pick<OperandsOf<Write>, 'input' | 'rows'>;
+
+function sideWriter(operands: CacheOperands, side: 'k' | 'v', { cache_type, head_dim }: CacheParams): Writer {
+  const rows = operands.input(`new_${side}`, { width: head_dim });
+  const cache = operands.rows(`cache_${side}`, cache_type, head_dim);
+  if (!cache_type.startsWith('fp8')) return (newRow, cacheRow) => cache.write(cacheRow, rows, newRow * head_dim);
+  const scale = operands.input(`${side}_scale`);
+  const steps = new Float32Array(head_dim);
   return (newRow, cacheRow) => {
-    keys.write(cacheRow, newKeys, newRow * head_dim);
-    values.write(cacheRow, newValues, newRow * head_dim);
+    for (let i = 0; i < head_dim; i++) steps[i] = rows[newRow * head_dim + i] / scale[0];
+    cache.write(cacheRow, steps, 0);
   };
 }
 
+/** Stores one head's new key and value in a row of their caches. */
+function cacheWriter(operands: CacheOperands, params: CacheParams): Writer {
+  const [writeKey, writeValue] = [sideWriter(operands, 'k', params), sideWriter(operands, 'v', params)];
+  return (newRow, cacheRow) => {
+    writeKey(newRow, cacheRow);
+    writeValue(newRow, cacheRow);
+  };
+}
+
+// Without a ring, no position reaches the capacity.
 export const kv_cache_append_head_major = cpuKernel<'kv_cache_append_head_major'>((operands, params) => {
   const { kv_heads, capacity, new_tokens } = params;
   const write = cacheWriter(operands, params);
   return () => {
-    for (let head = 0; head < kv_heads; head++) {
-      for (let t = 0; t < new_tokens; t++) write(head * new_tokens + t, head * capacity + params.cache_len + t);
+    for (let t = 0; t < new_tokens; t++) {
+      const slot = (params.cache_len + t) % capacity;
+      for (let head = 0; head < kv_heads; head++) write(head * new_tokens + t, head * capacity + slot);
     }
   };
 });
 
 export const kv_cache_append_token_major = cpuKernel<'kv_cache_append_token_major'>((operands, params) => {
-  const { kv_heads, new_tokens } = params;
+  const { kv_heads, capacity, new_tokens } = params;
   const write = cacheWriter(operands, params);
   return () => {
-    for (let row = 0; row < new_tokens * kv_heads; row++) write(row, params.cache_len * kv_heads + row);
+    for (let t = 0; t < new_tokens; t++) {
+      const slot = (params.cache_len + t) % capacity;
+      for (let head = 0; head < kv_heads; head++) write(t * kv_heads + head, slot * kv_heads + head);
+    }
   };
 });
 
 export const paged_kv_write = cpuKernel<'paged_kv_write'>((operands, params) => {
-  const { kv_heads, new_tokens, block_size } = params;
+  const { kv_heads, new_tokens, block_size, table_len, batched } = params;
   const write = cacheWriter(operands, params);
   const blockTable = operands.indices('block_table');
+  const starts = batched ? operands.indices('seq_starts') : Int32Array.of(0, new_tokens);
+  const lengths = batched ? operands.indices('cache_lens') : undefined;
   return () => {
-    for (let t = 0; t < new_tokens; t++) {
-      const slot = slotOf(blockTable, block_size, params.cache_len + t);
-      for (let head = 0; head < kv_heads; head++) write(t * kv_heads + head, slot * kv_heads + head);
+    for (let seq = 0; seq + 1 < starts.length; seq++) {
+      // The rows of the table lie end to end, so each sequence has a stretch of positions to itself.
+      const first = seq * table_len * block_size + (lengths === undefined ? params.cache_len : lengths[seq]);
+      for (let t = starts[seq]; t < starts[seq + 1]; t++) {
+        const slot = slotOf(blockTable, block_size, first + t - starts[seq]);
+        for (let head = 0; head < kv_heads; head++) write(t * kv_heads + head, slot * kv_heads + head);
+      }
     }
   };
 });
@@ -70,7 +91,7 @@ export const strided_copy = cpuKernel<'strided_copy'>((operands, params) => {
 });
 
 export const scatter_rows = cpuKernel<'scatter_rows'>((operands, { rows, cols, cache_type }) => {
-  const x = operands.input('x');
+  const x = operands.input('x', { width: cols });
   const targets = operands.indices('targets');
   const cache = operands.rows('cache', cache_type, cols);
   return () => {
@@ -101,16 +122,17 @@ export const index_list = cpuKernel<'index_list'>((operands, { tokens, window, r
   const positions = operands.indices('positions');
   const selected = has_selected ? operands.indices('selected') : undefined;
   const indices = operands.indices('indices');
+  const [selectedStep, step] = [(selected?.length ?? 0) / tokens, indices.length / tokens];
   return () => {
-    let slot = 0;
     for (let t = 0; t < tokens; t++) {
+      let slot = t * step;
       const end = positions[t] + 1;
       for (let position = end - window; position < end; position++)
         indices[slot++] = position < 0 ? -1 : position % ring;
       const closed = Math.floor(end / rate);
       for (let e = 0; e < entries; e++) {
         const unselected = e < closed ? e : -1;
-        const entry = selected === undefined ? unselected : selected[t * entries + e];
+        const entry = selected === undefined ? unselected : selected[t * selectedStep + e];
         indices[slot++] = entry < 0 ? -1 : ring + entry;
       }
     }

@@ -76,10 +76,22 @@ uint toBf16(uint size) {
   return dropBits(size, 16);
 }
 
+// It saturates at the code top. least is f32's exponent field at the smallest normal.
+uint toFp8(uint size, int fraction, int least, uint top) {
+  int below = least - int(size >> 23);
+  if (size > F32_INFINITY) return 0x7fu;
+  if (below <= 0) return min(dropBits(size - (uint(least - 1) << 23), 23 - fraction), top);
+  return dropBits((size & 0x7fffffu) | 0x800000u, min(23 - fraction + below, 25));
+}
+
 uint toBits(float value, int format) {
   uint bits = floatBitsToUint(value);
-  if (format != F16 && format != BF16) return bits;
+  if (format <= F32) return bits;
   uint size = bits & 0x7fffffffu;
+  // A scale goes up to a power of two.
+  if (format == UE8M0) return (size + 0x7fffffu) >> 23;
+  if (format == FP8_E4M3) return ((bits >> 24) & 0x80u) | toFp8(size, 3, 121, 0x7eu);
+  if (format == FP8_E5M2) return ((bits >> 24) & 0x80u) | toFp8(size, 2, 113, 0x7bu);
   return ((bits >> 16) & 0x8000u) | (format == F16 ? toF16(size) : toBf16(size));
 }
 `;

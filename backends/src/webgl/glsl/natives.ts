@@ -14,6 +14,10 @@ export interface Fragment extends Pick<GpuThread, 'thread'> {
   orderOf(value: number): number;
   /** The mean of two integers, rounded up, without overflow. */
   midpoint(low: number, high: number): number;
+  /** The word, with `width` of its bits from `shift` on replaced by the lowest of `bits`. */
+  withBits(word: number, bits: number, shift: number, width: number): number;
+  /** The bits of the nearest f16. */
+  halfBits(value: number): number;
   /** eˣ for x ≤ 0, −∞ included. */
   decay(x: number): number;
   sigmoid(x: number): number;
@@ -48,6 +52,15 @@ int orderOf(float value) {
 
 int midpoint(int low, int high) {
   return (low >> 1) + (high >> 1) + ((low | high) & 1);
+}
+
+int withBits(int word, int bits, int shift, int width) {
+  int mask = (1 << width) - 1;
+  return (word & ~(mask << shift)) | ((bits & mask) << shift);
+}
+
+int halfBits(float value) {
+  return int(toBits(value, F16));
 }
 
 // e^-104 is below the least f32.

@@ -4,6 +4,7 @@ export * from './linear.ts';
 export * from './movement.ts';
 export * from './normalize.ts';
 export * from './pointwise.ts';
+export * from './quantize.ts';
 export * from './recurrent.ts';
 export * from './rope.ts';
 export * from './select.ts';

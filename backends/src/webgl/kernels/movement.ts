@@ -1,33 +1,87 @@
-import { builtin } from '../builtin.ts';
+import { FLOAT_TYPES } from '@opdiff/harness/dtype';
+import type { OpOperands } from '../../op-types.ts';
+import { writeBlocks } from '../blocks.ts';
+import { type Builtin, builtin } from '../builtin.ts';
 import type { Fragment } from '../glsl/natives.ts';
-import type { Matrix, Vector } from '../pass.ts';
-import { sliced, transposed, withAxis } from '../view.ts';
+import type { Cube, Matrix, Vector } from '../pass.ts';
+import type { Plan } from '../plan.ts';
+import { sliced, type TextureView, threeAxes, transposed, withAxis } from '../view.ts';
 
-export const kv_cache_append_head_major = builtin<'kv_cache_append_head_major'>(
-  ({ cache_k, cache_v, new_k, new_v }, { cache_len, new_tokens }, plan) => {
-    plan.copy(transposed(sliced(transposed(cache_k), cache_len, new_tokens)), new_k);
-    plan.copy(transposed(sliced(transposed(cache_v), cache_len, new_tokens)), new_v);
-  },
-);
+type Caches = OpOperands<'kv_cache_append_token_major', TextureView>;
 
-export const kv_cache_append_token_major = builtin<'kv_cache_append_token_major'>(
-  ({ cache_k, cache_v, new_k, new_v }, { cache_len, new_tokens }, plan) => {
-    plan.copy(sliced(cache_k, cache_len, new_tokens), new_k);
-    plan.copy(sliced(cache_v, cache_len, new_tokens), new_v);
-  },
-);
+function inSteps(this: Fragment, x: Cube, scale: Vector): number {
+  return x[this.thread.z][this.thread.y][this.thread.x] / scale[0];
+}
+
+/** Stores token t of the new keys and values in slot `slots[t]`. `byToken` shows a view as [tokens, heads, elements]. */
+function storeInSlots(plan: Plan, operands: Caches, slots: TextureView, byToken = threeAxes): void {
+  for (const side of ['k', 'v'] as const) {
+    const [cache, rows] = [byToken(operands[`cache_${side}`]), byToken(operands[`new_${side}`])];
+    const scale = operands[`${side}_scale`];
+    if (cache.dtype === 'q8_0' || cache.dtype === 'q4_0') {
+      writeBlocks(plan, cache, rows, slots);
+    } else if (scale === undefined) {
+      plan.copy(cache, rows, slots);
+    } else {
+      const steps = plan.scratch('f32', rows.shape);
+      plan.draw(steps, inSteps, rows, scale);
+      plan.copy(cache, steps, slots);
+    }
+  }
+}
+
+/** The two layouts differ only in their views. A run of float rows needs no list of slots. */
+function append(byToken: typeof threeAxes): Builtin {
+  return builtin<'kv_cache_append_token_major'>((operands, params, plan) => {
+    const { cache_len, new_tokens, capacity, ring, cache_type } = params;
+    if (ring || !(FLOAT_TYPES as readonly string[]).includes(cache_type)) {
+      const slots = plan.scratch('i32', [new_tokens]);
+      plan.draw(slots, ringSlot, cache_len, capacity, 0);
+      storeInSlots(plan, operands, slots, byToken);
+      return;
+    }
+    plan.copy(byToken(sliced(byToken(operands.cache_k), cache_len, new_tokens)), operands.new_k);
+    plan.copy(byToken(sliced(byToken(operands.cache_v), cache_len, new_tokens)), operands.new_v);
+  });
+}
+
+export const kv_cache_append_head_major = append(transposed);
+export const kv_cache_append_token_major = append(threeAxes);
 
 function slotOf(this: Fragment, table: Vector, blockSize: number, cacheLen: number): number {
   const position = cacheLen + this.thread.x;
   return table[this.div(position, blockSize)] * blockSize + this.rem(position, blockSize);
 }
 
+function slotInBatch(
+  this: Fragment,
+  table: Matrix,
+  starts: Vector,
+  lengths: Vector,
+  seqs: number,
+  blockSize: number,
+): number {
+  const token = this.thread.x;
+  if (token >= starts[seqs]) return -1;
+  // The last sequence that starts at the token or before it: any empty ones come earlier.
+  let seq = this.integer(0);
+  let last = seqs - 1;
+  while (seq < last) {
+    const middle = this.midpoint(seq, last);
+    if (starts[middle] <= token) seq = middle;
+    else last = middle - 1;
+  }
+  const position = lengths[seq] + token - starts[seq];
+  return table[seq][this.div(position, blockSize)] * blockSize + this.rem(position, blockSize);
+}
+
 export const paged_kv_write = builtin<'paged_kv_write'>(
-  ({ cache_k, cache_v, new_k, new_v, block_table }, { new_tokens, block_size, cache_len }, plan) => {
+  (operands, { new_tokens, block_size, cache_len, seqs }, plan) => {
+    const { block_table, seq_starts, cache_lens } = operands;
     const slots = plan.scratch('i32', [new_tokens]);
-    plan.draw(slots, slotOf, block_table, block_size, cache_len);
-    plan.copy(cache_k, new_k, slots);
-    plan.copy(cache_v, new_v, slots);
+    if (seq_starts && cache_lens) plan.draw(slots, slotInBatch, block_table, seq_starts, cache_lens, seqs, block_size);
+    else plan.draw(slots, slotOf, block_table, block_size, cache_len);
+    storeInSlots(plan, operands, slots);
   },
 );
 

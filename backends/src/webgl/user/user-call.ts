@@ -3,9 +3,11 @@ import { byteLength, elementCount, isQuant } from '@opdiff/harness/dtype';
 import { mapRecord } from '@opdiff/harness/helpers';
 import { denseStrides } from '@opdiff/harness/tensor';
 import { paramsOfRun } from '../../calls.ts';
+import { packingPass } from '../blocks.ts';
 import type { WebGlKernel } from '../builtin.ts';
 import type { WebGlDevice } from '../device.ts';
 import { type RawTexture, Texture } from '../gpu-js.ts';
+import type { Pass } from '../pass.ts';
 import type { Scratch } from '../plan.ts';
 import { copyPass } from '../plan.ts';
 import type { GpuValues } from '../types.ts';
@@ -27,6 +29,10 @@ function shownView(view: TextureView): TextureView {
     return reshaped({ ...view, dtype: 'u8' }, shape.with(-1, byteLength(dtype, shape[shape.length - 1])));
   }
   return shape.length > 3 ? threeAxes(view) : view;
+}
+
+function storingPass(view: TextureView, result: TextureView): Pass {
+  return view.dtype === 'u8' ? packingPass(view, result) : copyPass(view, result);
 }
 
 function isList(value: unknown): value is ArrayLike<unknown> {
@@ -101,7 +107,7 @@ export async function prepareUserCall(
   // Returned arrays get textures of their own, since the kernel may return an operand's for another output.
   const outputs = call.writes.map((name, index) => stage(name, operands.length + index));
   const copiesOut = operands.map(({ twin, view }) => renderer.compile(copyPass(twin, view)));
-  for (const { view, twin } of outputs) renderer.compile(copyPass(view, twin));
+  for (const { view, twin } of outputs) renderer.compile(storingPass(view, twin));
 
   return async (variables: Variables): Promise<void> => {
     renderer.draw(copiesOut);
@@ -113,7 +119,7 @@ export async function prepareUserCall(
     const results = outputs.map(({ name }) => (returned as Record<string, unknown> | undefined)?.[name]);
     try {
       const sources = outputs.map((output, index) => viewOfResult(output, results[index], renderer.gl));
-      renderer.draw(outputs.map(({ view }, index) => renderer.compile(copyPass(view, sources[index]))));
+      renderer.draw(outputs.map(({ view }, index) => renderer.compile(storingPass(view, sources[index]))));
     } finally {
       for (const result of results.filter(isOursToDelete)) result.delete();
     }

@@ -31,21 +31,22 @@ const ENCODE: Readonly<Record<string, string>> = {
   bf16: 'to_bf16',
   fp8_e4m3: 'to_fp8_e4m3',
   fp8_e5m2: 'to_fp8_e5m2',
+  ue8m0: 'to_ue8m0',
 };
 
 function isHalf({ dtype }: Slot): boolean {
   return BLOCKS[dtype].bytes === 2;
 }
 
-/** The width of an element in bits, how many lie in a word, and the mask of one. */
+/** The width of an element in bits, how many lie in a word, and the mask of one. Blocks are written in halves. */
 function packing({ dtype }: Slot): { width: number; count: number; mask: string } {
-  const width = 8 * BLOCKS[dtype].bytes;
+  const width = isQuant(dtype) ? 16 : 8 * BLOCKS[dtype].bytes;
   return { width, count: 32 / width, mask: `0x${'f'.repeat(width / 4)}` };
 }
 
-/** Several lanes may each write a part of a word, so outputs of 16 or 8 bits are atomic. */
+/** Several lanes may each write a part of a word, so outputs of 16 or 8 bits and quant blocks are atomic. */
 function isAtomic(slot: Slot): boolean {
-  return slot.writable && BLOCKS[slot.dtype].bytes < 4;
+  return slot.writable && packing(slot).count > 1;
 }
 
 function vectorWords(slot: Slot): number {
@@ -125,7 +126,9 @@ function packedAccessors(slot: Slot): string {
 
     fn half_${name}(at: u32) -> f32 { return from_f16(word_${name}(at / 4) >> (8 * (at & 3))); }
 
-    fn sixteen_${name}(at: u32) -> vec4u { ${sixteenBody(slot)} }`;
+    fn sixteen_${name}(at: u32) -> vec4u { ${sixteenBody(slot)} }
+
+    fn put_${name}(index: u32, bits: u32) { ${putBody(slot)} }`;
 }
 
 function eightBody({ name, storage, octets }: Slot): string {
@@ -152,7 +155,7 @@ function halfAccessors(slot: Slot): string {
 /**
  * For an operand `x`: `load_x` and `store_x` by value, `bits_x` and `put_x` by bit pattern, and `quad_x`, four values
  * from a column that is a multiple of 4, with zeros past the end of the row. Packed blocks are read by byte offset
- * instead, with `byte_x`, `half_x` and `sixteen_x`.
+ * instead, with `byte_x`, `half_x` and `sixteen_x`, and their `put_x` stores 16 bits.
  */
 export function accessors(slot: Slot): string {
   const { name, dtype } = slot;

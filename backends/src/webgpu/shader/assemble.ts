@@ -4,6 +4,7 @@ import { cached } from '@opdiff/harness/helpers';
 import { spanOf } from '@opdiff/harness/view';
 import type { Dispatch, Hardware } from '../builtin.ts';
 import { accessors, copier, declaration, type Slot } from './access.ts';
+import { ENCODERS } from './encoders.ts';
 import { CONVERSIONS } from './formats.ts';
 import { type Library, library, link } from './link.ts';
 import { MATH } from './math.ts';
@@ -93,6 +94,7 @@ function libraryFor(slots: readonly Slot[], team: Team, nativeF16: boolean): Lib
   const packed = slots.map(({ dtype }) => dtype).find(isQuant);
   return {
     ...CONVERSIONS,
+    ...ENCODERS,
     ...MATH,
     ...(packed && quantLibrary(packed, nativeF16)),
     ...library(generated.join('\n\n')),

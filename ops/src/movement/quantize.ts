@@ -1,0 +1,95 @@
+import type { Arithmetic, Family, ForOutputs, InputsOf, OutputsOf, Tensor } from '@opdiff/harness/spec';
+import { FP8_TYPES, isEncodable, OpSpec, QUANTIZED_TYPES, roundUp } from '@opdiff/harness/spec';
+import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
+import { each } from '../each.ts';
+import { QUANTIZE_FAULTS } from './quantize.faults.ts';
+import { type Operands, operands, type Params, params, quantized, tilingOf } from './quantized.ts';
+import { AROUND_CODES, type Grouped, peaks, unlike, WITH_ZEROS } from './quantizer.sources.ts';
+
+type Spec = OpSpec<typeof params, Operands>;
+
+function family(about: string, source: Grouped): Family<Params, Operands> {
+  return { about, draw: (p) => ({ x: source(tilingOf(p), p.to_type) }) };
+}
+
+const PROBES = ['codes', 'zeros', 'tiny'];
+
+export class Quantize extends OpSpec<typeof params, Operands> {
+  readonly name = 'quantize';
+  readonly formula =
+    'FP8: for each group, s = max(largest |x|, amax_floor) / top, with top = 448 in e4m3 and 57,344 in e5m2; as ue8m0, s ' +
+    'goes up to a power of two; y = fp8(clamp(x / s, ±top)) and y_scale = s. q8_0, in blocks of 32: d = largest |x| / 127, ' +
+    'code = round(x / d). q4_0: d = (the x of the largest size) / −8, code = min(15, ⌊x / d + 8.5⌋). A block stores d as ' +
+    'an f16, but its codes come from d before that; where d is 0, it holds zeros';
+  readonly bound =
+    'each code and each scale is the right one. Where x / s is within rounding of a tie, either code; where a scale is ' +
+    "within rounding of a boundary, either scale; where two signs tie for q4_0's largest, either. An f32 scale may be off " +
+    "by two divisions. On a GPU, a block's f16 scale may be either neighbour, or zero if it is subnormal";
+  readonly params = params;
+  readonly operands = operands;
+
+  readonly families: Spec['families'] = {
+    unlike: family('each group is uniform within its own power of two, from 2⁻⁶ to 2⁶', unlike(-6, 6)),
+    peaks: family("one element leads each group: the first group's last, then each other place", peaks('last')),
+    first_peak: family("the same, from the first group's first element on", peaks('first')),
+    codes: family('scales that are powers of two, and elements on and around every code and tie', AROUND_CODES),
+    zeros: family('every second group is zero', WITH_ZEROS),
+    tiny: family('groups from 2⁻²⁰ to 2⁻⁶: below the floor, or with a scale that is subnormal in f16', unlike(-20, -6)),
+    huge: { ...family("groups from 2¹⁶ to 2¹⁸, past f16's range", unlike(16, 18)), pastF16: true },
+  };
+
+  readonly cases: Spec['cases'] = [
+    { why: 'one element', rows: 1, cols: 1 },
+    ...each({ why: 'around a tile; rows of bytes that share a word', cols: [3, 6, 31, 33, 63, 65, 127, 129, 257] }),
+    ...each({ why: 'a decode step', rows: 1, cols: [1024, 4096] }),
+    ...each({ why: 'ties, zeros and the floor', rows: 16, cols: 128, to_type: QUANTIZED_TYPES, input: PROBES }),
+    ...each({ why: 'no cap on a size', to_type: QUANTIZED_TYPES, input: 'huge' }),
+    ...each({ why: 'an odd number of blocks ends in half a word', rows: [1, 3], cols: 96, to_type: ['q8_0', 'q4_0'] }),
+    ...each({ why: 'every place holds a largest', rows: 8, cols: 128, to_type: ['q8_0', 'q4_0'], input: 'peaks' }),
+    { why: 'every place holds a largest', rows: 288, cols: 288, input: 'peaks' },
+    { why: 'every place of a long row holds a largest', rows: 1056, cols: 1056, input: 'peaks', level: 'full' },
+    { why: 'the ends of a long row hold a largest', rows: 8, cols: 4160, input: 'first_peak' },
+    { why: 'a floor that no test has fixed', amax_floor: 1e-10, input: 'zeros' },
+    ...each({ why: 'powers of two', rows: 16, cols: 128, scale_type: 'ue8m0', input: ['unlike', ...PROBES] }),
+    ...each({ why: 'the ends of a tensor', scaling: 'tensor', rows: [1, 7, 67], input: ['peaks', 'first_peak'] }),
+    { why: 'a tensor of zeros', scaling: 'tensor', input: 'zeros' },
+    { why: 'more workgroups than one', scaling: 'tensor', rows: 35, cols: 1031, input: 'peaks' },
+    { why: 'every place holds a largest', scaling: 'block', rows: 43, cols: 384, input: 'peaks' },
+    ...each({ why: 'a partial last block', scaling: 'block', cols: [129, 300], input: 'peaks' }),
+    ...each({ why: 'smaller blocks', scaling: 'block', block_size: [32, 64], rows: 33, cols: 128, input: 'peaks' }),
+    ...each({ why: 'whole tiles', scaling: 'tile', rows: 256, cols: 384, input: ['unlike', 'peaks'] }),
+    { why: 'partial tiles at both edges', scaling: 'tile', rows: 131, cols: 259, input: 'peaks' },
+    { why: 'many small tiles', scaling: 'tile', block_size: 4, rows: 18, cols: 23, input: 'peaks' },
+    ...each({ why: 'a prompt', rows: 512, cols: 4096, to_type: [...FP8_TYPES, 'q8_0'], level: 'full' }),
+  ];
+
+  override readonly faults: Spec['faults'] = QUANTIZE_FAULTS;
+
+  override readonly workload: Spec['workload'] = { shapes: [{ rows: PROMPT, cols: FEED_FORWARD.rows }] };
+
+  override honestVariants = async () => (await import('./quantizer.honest.ts')).quantizeVariants;
+
+  override repair({ cols, to_type }: Params): Partial<Params> {
+    return isEncodable(to_type) && cols % 32 !== 0 ? { cols: roundUp(cols, 32) } : {};
+  }
+
+  override alongside(size: string, value: number): Partial<Params> {
+    if (size === 'block_size') return { cols: value + 3, input: 'peaks' };
+    return size === 'cols' ? { input: 'peaks' } : {};
+  }
+
+  reference({ x }: InputsOf<Operands>, params: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
+    return quantized(x, params, arithmetic);
+  }
+
+  override nearestAnswer(
+    got: ForOutputs<Operands, Tensor>,
+    { x }: InputsOf<Operands>,
+    params: Params,
+    arithmetic: Arithmetic,
+  ): OutputsOf<Operands> {
+    return quantized(x, params, arithmetic, got);
+  }
+}
+
+export const QUANTIZE = new Quantize();
