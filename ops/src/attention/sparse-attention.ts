@@ -124,6 +124,8 @@ export class SparseAttention extends AttentionSpec {
       { tokens: 1, head_dim: 512, picks: 4133, input: 'one_hot' },
       { tokens: 129, head_dim: 4, picks: 1031, input: 'sweep' },
       { tokens: 517, head_dim: 4, picks: 4133, input: 'sweep' },
+      // Where picks cannot grow alone, the case above may keep its queries and lose its length.
+      { tokens: 33, head_dim: 16, picks: 4133, input: 'sweep', negative_indices: false },
       { tokens: 2, head_dim: 2, picks: 65_571, input: 'sweep' },
     ].map((sizes) => ({ why: 'every slot of a long list counts', level: 'narrow' as const, heads: 1, ...sizes })),
     { why: 'exact scores pin the scale', ...THIN, heads: 8, picks: 2, scale: 0.25, input: 'exact_scores' },
