@@ -1,4 +1,4 @@
-/** The four matrix products as one, for the built-in kernels: y[t, s] = w[matrix of t, s] · x[t, s] + bias. */
+/** The matrix products as one, for the built-in kernels: y[t, s] = w[matrix of t, s] · x[t, s] + bias. */
 import type { OpParams } from './op-types.ts';
 
 export type ProductOp = 'matvec' | 'matmul' | 'grouped_matmul' | 'expert_matmul';
@@ -13,6 +13,8 @@ export interface Product extends OpParams<'matvec'> {
   readonly sharers: number;
   /** All slots of a token have the same input. */
   readonly oneInput: boolean;
+  /** Default: `act_type`. */
+  readonly x_type?: OpParams<'scaled_matmul'>['x_type'];
   readonly x_transposed: boolean;
   readonly group_major: boolean;
 }

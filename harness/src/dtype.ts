@@ -16,6 +16,7 @@ import {
   table,
   times,
 } from './quant/layouts.ts';
+import { SCALED, type ScaledType, type ScaleTensor } from './quant/scaled-formats.ts';
 
 export type TensorData = Float64Array | Float32Array | Int32Array | Uint16Array | Uint8Array;
 
@@ -42,15 +43,6 @@ export interface Format extends Block {
   readonly codes?: ArrayLike<number>;
   /** Tensors of their own, applied to the values in this order. */
   readonly scales?: readonly ScaleTensor[];
-}
-
-/** One number for each tile of a matrix: a scale, a zero point or a bias. */
-export interface ScaleTensor {
-  readonly name: string;
-  readonly format: Format;
-  /** `Infinity` is a whole axis. Tiles at the edges may be partial. */
-  readonly tile: readonly [rows: number, cols: number];
-  readonly apply: (value: number, scale: number) => number;
 }
 
 export interface FloatFormat extends Format {
@@ -177,12 +169,36 @@ const QUANTS = {
   }),
   iq4_nl: quant({ gguf: 20, bytes: 18, scale: 0, ...nibbles(2), ...table(IQ4_LEVELS) }),
   mxfp4: quant({ gguf: 39, bytes: 17, scale: 0, scaleIsExponent: true, ...nibbles(1), ...table(E2M1_LEVELS) }),
+  iq4_xs: quant({
+    gguf: 23,
+    bytes: 136,
+    scale: 0,
+    groupSize: 32,
+    groupLevels: counting(64, -32),
+    groupScales: times(8, (g) => ({
+      low: bits(4 + (g >> 1), 4 * (g % 2), 4),
+      high: bits(2 + (g >> 2), 2 * (g % 4), 2),
+    })),
+    runs: times(16, (run) => ({ low: plane(8, 4, 16, run) })),
+    ...table(IQ4_LEVELS),
+  }),
+  nvfp4: quant({
+    gguf: 40,
+    bytes: 36,
+    scale: 0,
+    scalesAreFp8: true,
+    groupSize: 16,
+    runs: times(4, (run) => ({ low: bits(4 + 8 * run, 0, 4) })),
+    runsFolded: true,
+    ...table(E2M1_LEVELS),
+  }),
 };
 
 export const FORMATS = {
   ...FLOATS,
   ...BYTE_FLOATS,
   ...QUANTS,
+  ...SCALED,
   i32: { elements: 1, bytes: 4, array: Int32Array, gguf: 26, safetensors: 'I32' },
   f64: { elements: 1, bytes: 8, array: Float64Array, gguf: 28, safetensors: 'F64' },
 } satisfies Record<string, Format>;
@@ -191,6 +207,7 @@ export type FloatType = keyof typeof FLOATS;
 export type ByteFloatType = keyof typeof BYTE_FLOATS;
 export type Fp8Type = Exclude<ByteFloatType, 'ue8m0'>;
 export type QuantType = keyof typeof QUANTS;
+/** Weights that are one operand. Those of a `ScaledType` come with others. */
 export type WeightType = FloatType | QuantType;
 /** What the host can hold. */
 export type HostType = keyof typeof FORMATS;
@@ -207,8 +224,23 @@ export const WEIGHT_TYPES = [...FLOAT_TYPES, ...QUANT_TYPES] as const;
 /** The table, for code that asks only how a format is stored. */
 export const BLOCKS: Readonly<Record<HostType, Format>> = FORMATS;
 
-export function isQuant(dtype: HostType): dtype is QuantType {
+/** One of ggml's formats. */
+export function isBlockQuant(dtype: HostType): dtype is QuantType {
   return dtype in QUANTS;
+}
+
+/** Codes whose scales are tensors of their own. */
+export function isScaled(dtype: HostType): dtype is ScaledType {
+  return dtype in SCALED;
+}
+
+/** Either of those: bytes in dense rows, which mean nothing without their scales. */
+export function isQuant(dtype: HostType): dtype is QuantType | ScaledType {
+  return isBlockQuant(dtype) || isScaled(dtype);
+}
+
+export function scalesOf(dtype: HostType): readonly ScaleTensor[] {
+  return BLOCKS[dtype].scales ?? [];
 }
 
 export function isByteFloat(dtype: HostType): dtype is ByteFloatType {

@@ -8,7 +8,7 @@ export type Access = 'read' | 'write' | 'update';
 export interface Operand<P = Params> {
   readonly access: Access;
   /** A fixed type, or the name of the param that gives it. */
-  readonly type: 'f32' | 'i32' | (keyof P & string);
+  readonly type: DType | (keyof P & string);
   /** The axes by name, outermost first. */
   shape(params: P): Readonly<Record<string, number>>;
   /** Whether the case has this operand. Default: always. */

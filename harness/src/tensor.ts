@@ -1,7 +1,17 @@
-import { BLOCKS, byteLength, elementCount, type HostType, isQuant, type TensorData } from './dtype.ts';
-import { decodeBlocks } from './quant/decode.ts';
+import {
+  BLOCKS,
+  byteLength,
+  elementCount,
+  type HostType,
+  isBlockQuant,
+  isQuant,
+  scalesOf,
+  type TensorData,
+} from './dtype.ts';
+import { decodeBlocks, offsetGroupSize } from './quant/decode.ts';
 import { encodeBlocks, isEncodable } from './quant/encode.ts';
-import { readElements } from './read-elements.ts';
+import type { ScaleName } from './quant/scaled-formats.ts';
+import { applyScale, readElements } from './read-elements.ts';
 
 export type { TensorData };
 
@@ -10,8 +20,8 @@ export interface Tensor {
   readonly dtype: HostType;
   readonly shape: readonly number[];
   readonly data: TensorData;
-  /** By name, the scale tensors that its format has. */
-  readonly scales?: Readonly<Record<string, TensorData>>;
+  /** The scale tensors that its format has, which `withScales` takes from the operands beside it. */
+  readonly scales?: Readonly<Partial<Record<ScaleName, Tensor>>>;
 }
 
 /** Views bytes, which must be aligned for the type, as its typed array. */
@@ -49,9 +59,22 @@ export function convertedTo(dtype: HostType, tensor: Tensor): Tensor {
 /** Decodes `out.length` elements from element `start` on: the way to walk a matrix too large to decode whole. */
 export function readValues(tensor: Tensor, start: number, out: Float64Array): Float64Array {
   const { dtype, data } = tensor;
-  if (isQuant(dtype)) decodeBlocks(dtype, data as Uint8Array, byteLength(dtype, start), out);
-  else readElements(BLOCKS[dtype], tensor, start, out);
+  if (isBlockQuant(dtype)) decodeBlocks(dtype, data as Uint8Array, byteLength(dtype, start), out);
+  else readElements(tensor, start, out);
   return out;
+}
+
+/** As `readValues`, for a format with offsets. `offsets` gets that of each group: what its code of 0 stands for. */
+export function readWithOffsets(tensor: Tensor, start: number, out: Float64Array, offsets: Float64Array): void {
+  const { dtype, data } = tensor;
+  if (isBlockQuant(dtype)) {
+    decodeBlocks(dtype, data as Uint8Array, byteLength(dtype, start), out, offsets);
+    return;
+  }
+  out.fill(0);
+  for (const scale of scalesOf(dtype)) applyScale(scale, tensor, start, out);
+  for (let group = 0; group < offsets.length; group++) offsets[group] = out[group * offsetGroupSize(dtype)];
+  readElements(tensor, start, out);
 }
 
 export function writeValues({ dtype, data }: Tensor, start: number, values: ArrayLike<number>): void {

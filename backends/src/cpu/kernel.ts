@@ -1,4 +1,5 @@
-import type { FloatType } from '@opdiff/harness/dtype';
+import { byteLength, type FloatType, scalesOf } from '@opdiff/harness/dtype';
+import { SCALE_TYPES } from '@opdiff/harness/quant/scaled-formats';
 import type { OpName } from '@opdiff/ops/index';
 import { bindable, type HostArray, type HostFunction, type HostOperands } from '../host/kernel.ts';
 import type { KernelContext } from '../module.ts';
@@ -46,7 +47,7 @@ export class CpuOperands<Name extends string> {
 
   /** For weights and caches, which are too large to copy. */
   rows(name: Name, type: RowType, width: number): StoredRows {
-    return new StoredRows(this.stored(name), type, width, this.strides[name].at(-2) ?? width);
+    return this.storedRows(name, type, width, this.strides[name].at(-2) ?? width);
   }
 
   stored(name: Name): HostArray {
@@ -64,13 +65,26 @@ export class CpuOperands<Name extends string> {
     };
   }
 
+  /** With the scale operands that its type has. */
+  private storedRows(name: Name, type: RowType, width: number, stride: number): StoredRows {
+    const array = this.stored(name);
+    const scales = scalesOf(type).map((scale) => {
+      const [operand, scaleType] = [`${name}_${scale.name}` as Name, SCALE_TYPES[scale.name]];
+      const scaleWidth = this.strides[operand].at(-2) as number;
+      const { read } = this.rows(operand, scaleType === 'act_type' ? this.activationType : scaleType, scaleWidth);
+      return { ...scale, width: scaleWidth, read };
+    });
+    const matrixElements = this.strides[name].at(-3) ?? array.byteLength / byteLength(type, 1);
+    return new StoredRows(array, type, width, stride, scales, matrixElements / stride);
+  }
+
   private dense(name: Name, layout: DenseLayout | undefined, copies: { load: boolean; store: boolean }): Float32Array {
     const array = this.stored(name);
     const width = layout?.width ?? array.length;
     const stride = layout?.width === undefined ? width : (this.strides[name].at(-2) ?? width);
     if (array instanceof Float32Array && stride === width) return array;
     const type = array instanceof Float32Array ? 'f32' : (layout?.type ?? this.activationType);
-    const rows = new StoredRows(array, type, width, stride);
+    const rows = this.storedRows(name, type, width, stride);
     const count = array.length / stride;
     const scratch = new Float32Array(count * width);
     if (copies.load) {

@@ -10,7 +10,7 @@ type Multiply = (matrix: number, slot: number, first: number, end: number) => vo
 function byRows(operands: Operands, product: Product, y: Float32Array): Multiply {
   const { tokens, rows, cols, w_type, x_transposed } = product;
   const w = operands.rows('w', w_type, cols);
-  const x = operands.input('x', { width: x_transposed ? tokens : cols });
+  const x = operands.input('x', { width: x_transposed ? tokens : cols, type: product.x_type });
   const [from, to] = [inputSteps(product, x_transposed ? tokens : cols), outputSteps(product, rows)];
   const gathered = new Float32Array(x_transposed ? cols : 0);
   return (matrix, slot, first, end) => {
@@ -43,7 +43,7 @@ function byColumns(operands: Operands, product: Product, y: Float32Array): Multi
   };
 }
 
-/** All four products. */
+/** Every product. */
 export const multiplyAny = cpuKernel<'expert_matmul'>((operands, params) => {
   const product = productOf(params);
   const { tokens, slots, sharers, rows, has_bias, w_transposed } = product;

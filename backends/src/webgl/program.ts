@@ -8,6 +8,7 @@ import type { WebGlDevice } from './device.ts';
 import { Plan, Scratch } from './plan.ts';
 import type { Draw } from './renderer.ts';
 import { prepareUserCall } from './user/user-call.ts';
+import { withScaling } from './view.ts';
 
 /** Only a user's kernel gives a promise. */
 type PreparedCall = (variables: Variables) => Promise<void> | undefined;
@@ -16,7 +17,7 @@ async function prepareCall(device: WebGlDevice, call: Call, scratch: Scratch): P
   const { renderer } = device;
   const kernel = device.kernels.find(call);
   if (!isBuiltin(kernel)) return prepareUserCall(device, kernel, call, scratch);
-  const views = mapRecord(call.operands, (view) => device.bufferOf(view).view(view));
+  const views = withScaling(mapRecord(call.operands, (view) => device.bufferOf(view).view(view)));
   const compile = (params: Params): Draw[] => {
     const plan = new Plan(scratch);
     kernel.plan(views, params, plan);

@@ -1,4 +1,6 @@
-import { type DType, elementCount } from '@opdiff/harness/dtype';
+import { type DType, elementCount, FORMATS, isScaled } from '@opdiff/harness/dtype';
+import { mapRecord } from '@opdiff/harness/helpers';
+import type { CodeType, ScaleTensor } from '@opdiff/harness/quant/scaled-formats';
 import { denseStrides } from '@opdiff/harness/tensor';
 import type { Surface } from './surface.ts';
 
@@ -14,6 +16,27 @@ export interface TextureView {
   readonly strides: readonly number[];
   /** In texels. */
   readonly offset: number;
+  /** For a scaled format. It holds however the view is reshaped. */
+  readonly scaling?: Scaling;
+}
+
+/** The matrices of a scaled operand as they are stored, and the views of its scale operands. */
+export interface Scaling {
+  readonly code: CodeType;
+  readonly rows: number;
+  readonly cols: number;
+  readonly scales: readonly (ScaleTensor & { readonly view: TextureView })[];
+}
+
+/** A call's operands, where each of a scaled format knows its scales. */
+export function withScaling(views: Readonly<Record<string, TextureView>>): Record<string, TextureView> {
+  return mapRecord(views, (view, name) => {
+    if (view.dtype === 'u8' || !isScaled(view.dtype)) return view;
+    const { code, scales } = FORMATS[view.dtype];
+    const [rows, cols] = view.shape.slice(-2);
+    const viewed = scales.map((scale) => ({ ...scale, view: threeAxes(views[`${name}_${scale.name}`]) }));
+    return { ...view, scaling: { code, rows, cols, scales: viewed } };
+  });
 }
 
 export function denseView(surface: Surface, dtype: ViewType, shape: readonly number[]): TextureView {

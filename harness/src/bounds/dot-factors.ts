@@ -1,8 +1,8 @@
 /** The two sides of a dot product, with what its bound needs to know of each. */
-import { byteLength, type HostType, isQuant } from '../dtype.ts';
+import { type HostType, isQuant } from '../dtype.ts';
 import type { Arithmetic, OperandFormat } from '../precision.ts';
-import { decodeBlocks, offsetGroupSize } from '../quant/decode.ts';
-import { readValues, type Tensor } from '../tensor.ts';
+import { offsetGroupSize } from '../quant/decode.ts';
+import { readValues, readWithOffsets, type Tensor } from '../tensor.ts';
 import { q8Errors } from './q8.ts';
 import { holdsAll } from './units.ts';
 
@@ -97,13 +97,13 @@ export class WeightRow extends Factors {
   }
 
   load(tensor: Tensor, row: number): this {
-    const { dtype, data } = tensor;
+    const { data } = tensor;
     const { values } = this;
     const start = row * values.length;
     if (data instanceof Float32Array && values.length < SHORT_ROW) {
       for (let i = 0; i < values.length; i++) values[i] = data[start + i];
-    } else if (this.groupSize > 0 && isQuant(dtype)) {
-      decodeBlocks(dtype, data as Uint8Array, byteLength(dtype, start), values, this.offsets);
+    } else if (this.groupSize > 0) {
+      readWithOffsets(tensor, start, values, this.offsets);
     } else {
       readValues(tensor, start, values);
     }

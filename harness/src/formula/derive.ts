@@ -8,6 +8,7 @@ import { once } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { SomeOperand } from '../operand.ts';
 import type { Params, ParamTable } from '../params.ts';
+import { scaleOperandsOf, withScales } from '../quant/scale-operands.ts';
 import { derivedCases, isUnrolled, probeCases } from './cases.ts';
 import { describeFormula } from './describe.ts';
 import type { FormulaCall } from './evaluate.ts';
@@ -112,7 +113,7 @@ class Tracer {
 
   callOf(formula: Formula, inputs: Tensors, params: Params): FormulaCall {
     const types = Object.keys(formula).map((name) => [name, params[this.typeOf(name)] ?? this.typeOf(name)]);
-    return { formula, inputs, outputTypes: Object.fromEntries(types) as Record<string, HostType> };
+    return { formula, inputs: withScales(inputs), outputTypes: Object.fromEntries(types) as Record<string, HostType> };
   }
 }
 
@@ -149,7 +150,8 @@ function operandTable(tracer: Tracer, variants: readonly Params[]): Record<strin
     const present = steps.length === formulas.length ? undefined : isThere;
     return [name, { access: 'write', type: tracer.typeOf(name), shape, present, padded: steps[0].shape.length > 1 }];
   });
-  return Object.fromEntries([...read, ...written]);
+  const inputs = Object.fromEntries(read);
+  return { ...inputs, ...scaleOperandsOf(inputs, tracer.given.params), ...Object.fromEntries(written) };
 }
 
 function workOfFormula(formula: Formula): number {

@@ -4,6 +4,8 @@ import type { Fault } from '../fault.ts';
 import type { EdgeCase, Family, SomeOperands } from '../op-spec.ts';
 import type { SomeOperand } from '../operand.ts';
 import type { Condition, ParamsOf, ParamTable } from '../params.ts';
+import type { ScaleOperands } from '../quant/scale-operands.ts';
+import type { ScaledType } from '../quant/scaled-formats.ts';
 import type { Stream } from '../random.ts';
 import type { Source } from '../sources.ts';
 import type { Tensor } from '../tensor.ts';
@@ -68,8 +70,19 @@ type InputOperand<Given, Access> = Omit<SomeOperand, 'present'> & {
   readonly type: Given extends { type: infer Type } ? Type : 'act_type';
 } & (Given extends { when: unknown } ? { present(): boolean } : unknown);
 
+/** The inputs whose type may be a scaled format. */
+type ScaledInputs<S extends HasInputs & HasParams> = {
+  [Name in keyof S['inputs'] & string]: S['inputs'][Name] extends { type: infer Type extends keyof S['params'] }
+    ? S['params'][Type] extends { values: readonly (infer Value)[] }
+      ? Value extends ScaledType
+        ? Name
+        : never
+      : never
+    : never;
+}[keyof S['inputs'] & string];
+
 /** The operands of its kernels, as `OpSpec.operands` would state them. */
-export type FormulaOperands<S extends HasFormula> = {
+export type FormulaOperands<S extends HasFormula> = ScaleOperands<ScaledInputs<S>> & {
   readonly [Name in (keyof S['inputs'] & string) | OutputNames<S>]: SomeOperand &
     (Name extends keyof S['inputs']
       ? InputOperand<S['inputs'][Name], Name extends OutputNames<S> ? 'update' : 'read'>

@@ -1,5 +1,13 @@
-import { byteLength, FORMATS, type HostType, isQuant, type QuantFormat, type QuantType } from '../dtype.ts';
-import { readField, readHalf, readScale } from './fields.ts';
+import {
+  byteLength,
+  FORMATS,
+  type HostType,
+  isBlockQuant,
+  type QuantFormat,
+  type QuantType,
+  scalesOf,
+} from '../dtype.ts';
+import { readField, readHalf, readScale, scalesInBlock } from './fields.ts';
 import { type Bits, RUN } from './layouts.ts';
 
 /** Blocks are decoded this many elements at a time in the arrays below, which V8 reads much faster than arguments. */
@@ -21,6 +29,13 @@ function readGroups(format: QuantFormat, blocks: number): void {
   const { packed, scales, mins } = WORKSPACE;
   const { bytes: blockBytes, scale, scaleIsExponent, min, groupScales, groupLevels = [], groupMins } = format;
   for (let block = 0, to = 0; block < blocks * blockBytes; block += blockBytes) {
+    if (format.scalesAreFp8) {
+      for (let group = 0; group < scalesInBlock(format); group++) {
+        scales[to] = readScale(format, packed, block + group);
+        mins[to++] = 0;
+      }
+      continue;
+    }
     const blockScale = scaleIsExponent ? readScale(format, packed, block) : readHalf(packed, block + scale);
     const blockMin = min === undefined ? 0 : readHalf(packed, block + min);
     if (groupScales === undefined) {
@@ -58,6 +73,7 @@ const NO_BITS: Bits = { byte: 0, shift: 0, width: 0 };
 function readCodes(format: QuantFormat, blocks: number): void {
   const { words, levels, scales, mins, decoded } = WORKSPACE;
   const { bytes: blockBytes, runs, groupSize, highBitsPacked = false } = format;
+  const fold = format.runsFolded ? RUN / 2 : 0;
   const groupShift = Math.log2(groupSize) | 0;
   for (let block = 0, to = 0; block < blocks * blockBytes; block += blockBytes) {
     for (let run = 0; run < runs.length; run++) {
@@ -69,7 +85,7 @@ function readCodes(format: QuantFormat, blocks: number): void {
       const hasHigh = high !== NO_BITS;
       // Four codes at a time, one in each byte of a word.
       for (let i = 0; i < RUN; i += 4, to += 4) {
-        let codes = (words.getInt32(block + byte + i, true) >> shift) & mask;
+        let codes = (words.getInt32(block + byte + i - (i & fold), true) >> (shift + ((i & fold) >> 1))) & mask;
         if (hasHigh) codes |= fourHighs(words, block + high.byte, i, high, highBitsPacked) << width;
         decoded[to] = scale * levels[codes & 0xff] + min;
         decoded[to + 1] = scale * levels[(codes >> 8) & 0xff] + min;
@@ -82,7 +98,7 @@ function readCodes(format: QuantFormat, blocks: number): void {
 
 /** How many elements share an offset: a minimum, or a zero point that a kernel may fold out. 0 if there is none. */
 export function offsetGroupSize(dtype: HostType): number {
-  if (!isQuant(dtype)) return 0;
+  if (!isBlockQuant(dtype)) return scalesOf(dtype).find(({ apply }) => apply === 'subtract')?.tile[1] ?? 0;
   const { min, zeroPoint, groupSize } = FORMATS[dtype];
   return min !== undefined || zeroPoint !== 0 ? groupSize : 0;
 }

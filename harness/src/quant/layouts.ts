@@ -24,6 +24,8 @@ export interface BlockLayout {
   readonly scale: number;
   /** The scale is one byte, the exponent of a power of two. Default: it is an f16. */
   readonly scaleIsExponent?: boolean;
+  /** The block has no scale. Each group has one instead, an e4m3 without a sign, in the bytes from `scale` on. */
+  readonly scalesAreFp8?: boolean;
   /** The byte of the block's f16 minimum. It is added, or subtracted if there are `groupMins`. */
   readonly min?: number;
   /** The elements that share a scale. */
@@ -33,6 +35,8 @@ export interface BlockLayout {
   readonly groupLevels?: Float64Array;
   readonly groupMins?: readonly Field[];
   readonly runs: readonly Field[];
+  /** A run lies in eight bytes: first their low nibbles, and then their high ones. */
+  readonly runsFolded?: boolean;
   /** The high bits of a run lie side by side in two bytes, not one in each byte. */
   readonly highBitsPacked?: boolean;
   /** What each code stands for. */

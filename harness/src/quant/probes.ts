@@ -2,9 +2,10 @@
 import { byteLength, FORMATS, type QuantFormat, rowLength } from '../dtype.ts';
 import type { Stream } from '../random.ts';
 import { elements, isSwept, oneOf, type Source } from '../sources.ts';
-import { bytesOf } from '../tensor.ts';
+import { bytesOf, type Tensor } from '../tensor.ts';
 import { writeField, writeHalf, writeScale } from './fields.ts';
 import { RUN } from './layouts.ts';
+import { exactCodes } from './scaled-sources.ts';
 import { type BlockScaler, blocksInRow, weights } from './sources.ts';
 
 /** Keeps a long row of 8-bit codes inside the range of an f16 output. */
@@ -31,8 +32,10 @@ function probeScaler(format: QuantFormat, stream: Stream, factorOf: (group: numb
   };
 }
 
+const integerFloats = oneOf([-3, -2, -1, 1, 2, 3]);
+
 /** No float weight is zero, so every term counts. */
-export const INTEGER_WEIGHTS: Source = weights(oneOf([-3, -2, -1, 1, 2, 3]), (format, stream) => {
+export const INTEGER_WEIGHTS: Source = weights(integerFloats, exactCodes(integerFloats, true), (format, stream) => {
   const factors = stream.fork('factors');
   return probeScaler(format, stream, (group) => factors.integer(group, 1, 2));
 });
@@ -50,9 +53,9 @@ const sparseFloats: Source = (target, stream) => {
 
 /**
  * Rows with few nonzeros, which a narrow accumulator sums exactly. They move on from row to row, so that cols / 32 rows
- * cover every column. A quantized row has one live group, and its first two rows take the last and the first.
+ * cover every column. A row of blocks has one live group, and its first two rows take the last and the first.
  */
-export const SPARSE_WEIGHTS: Source = weights(sparseFloats, (format, stream, target) => {
+export const SPARSE_WEIGHTS: Source = weights(sparseFloats, exactCodes(sparseFloats), (format, stream, target) => {
   const groups = (blocksInRow(target) * format.elements) / format.groupSize;
   return probeScaler(format, stream, (group) => {
     const row = Math.floor(group / groups);
@@ -64,15 +67,20 @@ export const SPARSE_WEIGHTS: Source = weights(sparseFloats, (format, stream, tar
 const FLOATS_SWEPT = 64;
 const CODES_SWEPT = 32;
 
-/** Gives every element of a block the smallest level but zero that a code without high bits has. */
-function writeSmallCodes({ runs, levels, highBitsPacked }: QuantFormat, bytes: Uint8Array, block: number): void {
+/** Gives every element the smallest level but zero that a code without high bits has. */
+function writeSmallCodes(format: QuantFormat, bytes: Uint8Array): void {
+  const { runs, levels, highBitsPacked, runsFolded } = format;
   const usable = [...levels.keys()].filter(
     (code) => levels[code] !== 0 && !(highBitsPacked && code >> runs[0].low.width),
   );
   const code = usable.reduce((a, b) => (Math.abs(levels[b]) < Math.abs(levels[a]) ? b : a));
-  for (const { low, high } of runs) {
-    if (high && highBitsPacked) bytes.fill(0, block + high.byte, block + high.byte + 2);
-    for (let i = 0; i < RUN; i++) writeField(bytes, block + i, { low, high: highBitsPacked ? undefined : high }, code);
+  for (let block = 0; block < bytes.length; block += format.bytes) {
+    for (const { low, high } of runs) {
+      if (high && highBitsPacked) bytes.fill(0, block + high.byte, block + high.byte + 2);
+      const field = { low, high: highBitsPacked ? undefined : high };
+      if (runsFolded) bytes.fill(0x11 * code, block + low.byte, block + low.byte + RUN / 2);
+      else for (let i = 0; i < RUN; i++) writeField(bytes, block + i, field, code);
+    }
   }
 }
 
@@ -85,25 +93,26 @@ const sweptFloats: Source = (target, stream) => {
 };
 
 /** As `SPARSE_WEIGHTS`, but no live weight is zero and all are small, so that every column decides an exact sum. */
-export const SWEPT_WEIGHTS: Source = weights(sweptFloats, (format, stream, target) => {
+export const SWEPT_WEIGHTS: Source = weights(sweptFloats, exactCodes(sweptFloats), (format, stream, target) => {
+  writeSmallCodes(format, bytesOf(target));
   const groups = (blocksInRow(target) * format.elements) / format.groupSize;
-  const scale = probeScaler(format, stream, (group) =>
+  return probeScaler(format, stream, (group) =>
     Number(isSwept(group % groups, groups, Math.floor(group / groups), CODES_SWEPT / format.groupSize)),
   );
-  return (bytes, block, index) => {
-    writeSmallCodes(format, bytes, block);
-    scale(bytes, block, index);
-  };
 });
+
+function repeatFirstHalves(tensor: Tensor): void {
+  const bytes = bytesOf(tensor);
+  const { dtype, shape } = tensor;
+  const rowBytes = byteLength(dtype, rowLength(shape));
+  const half = Math.floor(blocksInRow(tensor) / 2) * FORMATS[dtype].bytes;
+  for (let row = 0; row < bytes.length; row += rowBytes) bytes.copyWithin(row + half, row, row + half);
+}
 
 /** The second half of each row's blocks repeats the first. */
 export function withHalvesAlike(source: Source): Source {
   return (target, stream) => {
     source(target, stream);
-    const bytes = bytesOf(target);
-    const { dtype, shape } = target;
-    const rowBytes = byteLength(dtype, rowLength(shape));
-    const half = Math.floor(blocksInRow(target) / 2) * FORMATS[dtype].bytes;
-    for (let row = 0; row < bytes.length; row += rowBytes) bytes.copyWithin(row + half, row, row + half);
+    for (const tensor of [target, ...Object.values(target.scales ?? {})]) repeatFirstHalves(tensor);
   };
 }

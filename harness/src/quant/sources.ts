@@ -1,32 +1,33 @@
 /** Weights in any format. Quantized ones are made directly as blocks: random codes under chosen scales. */
-import { FORMATS, isQuant, type QuantFormat } from '../dtype.ts';
+import { FORMATS, isBlockQuant, isScaled, type QuantFormat } from '../dtype.ts';
 import type { Stream } from '../random.ts';
 import { type Source, uniform } from '../sources.ts';
 import { bytesOf, type Tensor } from '../tensor.ts';
-import { writeField, writeHalf, writeScale } from './fields.ts';
+import { fillRandomBytes, scalesInBlock, writeField, writeHalf, writeScale } from './fields.ts';
+import { RANDOM_CODES, seededCodes } from './scaled-sources.ts';
 
-/** Sets the scales of one block of random bits, which starts at byte `block` and is the `index`th of its tensor. */
+/**
+ * Sets the scales of one block of random bits, which starts at byte `block` and is the `index`th of its tensor. Where
+ * `scalesInBlock` is above 1, each group counts as a block.
+ */
 export type BlockScaler = (bytes: Uint8Array, block: number, index: number) => void;
 
-function fillRandomBytes(bytes: Uint8Array, stream: Stream): void {
-  const view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
-  const words = Math.floor(bytes.length / 4);
-  for (let word = 0; word < words; word++) view.setInt32(4 * word, stream.bits(word), true);
-  for (let at = 4 * words; at < bytes.length; at++) bytes[at] = stream.bits(at);
-}
-
-/** `plain` for float weights; for quantized ones, random bits that a scaler then makes into valid blocks. */
+/** `plain` for float weights, and `coded` for scaled ones; for ggml's, random bits that a scaler then makes into valid blocks. */
 export function weights(
   plain: Source,
+  coded: Source,
   scalerFor: (format: QuantFormat, stream: Stream, target: Tensor) => BlockScaler,
 ): Source {
   return (target, stream) => {
-    if (!isQuant(target.dtype)) return plain(target, stream);
+    if (!isBlockQuant(target.dtype)) return (isScaled(target.dtype) ? coded : plain)(target, stream);
     const bytes = bytesOf(target);
-    const blockBytes = FORMATS[target.dtype].bytes;
-    const scaleBlock = scalerFor(FORMATS[target.dtype], stream.fork('scales'), target);
+    const format = FORMATS[target.dtype];
+    const scales = scalesInBlock(format);
     fillRandomBytes(bytes, stream);
-    for (let index = 0; index * blockBytes < bytes.length; index++) scaleBlock(bytes, index * blockBytes, index);
+    const scaleBlock = scalerFor(format, stream.fork('scales'), target);
+    for (let block = 0, index = 0; block < bytes.length; block += format.bytes) {
+      for (let scale = 0; scale < scales; scale++) scaleBlock(bytes, block + scale, index++);
+    }
   };
 }
 
@@ -94,7 +95,7 @@ function centredFloats(limit: number): Source {
 
 /** Zero-mean weights of about this standard deviation, in any weight type. */
 export function seededWeights(deviation: number): Source {
-  const source = weights(centredFloats(deviation * Math.sqrt(3)), (format, stream) => {
+  const source = weights(centredFloats(deviation * Math.sqrt(3)), seededCodes(deviation), (format, stream) => {
     const { min } = format;
     return min === undefined
       ? symmetricScaler(format, deviation, stream)
@@ -115,13 +116,13 @@ export function blocksInRow({ dtype, shape }: Tensor): number {
 
 /**
  * Blocks in which every bit counts. Scales and minimums have either sign and any significand; their exponents span
- * four octaves and keep the elements within ±8. In every third row they are subnormal in f16.
+ * four octaves and keep the elements within ±8. In every third row they are subnormal.
  */
-export const RANDOM_BLOCKS: Source = weights(uniform(-1, 1), (format, stream, target) => {
+export const RANDOM_BLOCKS: Source = weights(uniform(-1, 1), RANDOM_CODES, (format, stream, target) => {
   const { min, levels } = format;
   const topScale = 4 / largestLevel(format);
-  const topSubnormal = 0.99 * FORMATS.f16.smallestNormal;
-  const rowLength = blocksInRow(target);
+  const topSubnormal = 0.99 * FORMATS[format.scalesAreFp8 ? 'fp8_e4m3' : 'f16'].smallestNormal;
+  const rowLength = blocksInRow(target) * scalesInBlock(format);
   const drawBelow = (top: number, index: number): number => {
     const sign = stream.bits(3 * index) < 0 ? -1 : 1;
     return (sign * top * stream.uniform(3 * index + 1, 0.5, 1)) / (1 << stream.integer(3 * index + 2, 0, 3));

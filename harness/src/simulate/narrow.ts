@@ -69,7 +69,7 @@ function quantizerSlips(): Mutant[] {
 
 /** Leaves out the faults that an f32 kernel of the same shapes could have without any effect. */
 export async function checkNarrowFaults(spec: OpSpec, kind: NarrowKind, seed: number): Promise<NarrowScore[]> {
-  const takesBlocks = 'w_type' in spec.params && 'x' in spec.operands && spec.finalOutput === undefined;
+  const takesBlocks = 'w_type' in spec.params && spec.operands.x?.type === 'act_type' && spec.finalOutput === undefined;
   const isQ8 = kind.precision.operands === 'q8';
   if (isQ8 && !takesBlocks) return [];
   const shell = shellOf(spec, kind);

@@ -7,6 +7,7 @@ import { judgedPart } from '../judged-part.ts';
 import { hasOneAnswer, type OpSpec } from '../op-spec.ts';
 import type { Params, Poison } from '../params.ts';
 import { type Arithmetic, type Precision, precisionIn, usesF16 } from '../precision.ts';
+import { withScaleSources, withScales } from '../quant/scale-operands.ts';
 import { Stream } from '../random.ts';
 import type { Source } from '../sources.ts';
 import { writeValues, zeroTensor } from '../tensor.ts';
@@ -30,7 +31,9 @@ export class DrawnCase implements Case {
     this.id = id;
     this.operands = operands;
     const inputs = operands.filter(({ access }) => access !== 'write');
-    this.inputs = Object.fromEntries(inputs.map((operand) => [operand.name, unpack(operand, operand.image)]));
+    this.inputs = withScales(
+      Object.fromEntries(inputs.map((operand) => [operand.name, unpack(operand, operand.image)])),
+    );
   }
 
   get outputs(): PlacedOperand[] {
@@ -101,9 +104,10 @@ export function drawCase(testCase: Case, seed: number): DrawnCase {
   const { spec, params, id } = testCase;
   const stream = new Stream(`${seed}/${id}`);
   const poison = params.poison as Poison;
-  const contents = spec.families[String(params.input)].draw(params, stream.fork('*'));
+  const operands = operandsOf(spec, params);
+  const contents = withScaleSources(spec.families[String(params.input)].draw(params, stream.fork('*')), operands);
   const placed: PlacedOperand[] = [];
-  for (const operand of operandsOf(spec, params)) {
+  for (const operand of operands) {
     const alias = placed.find(({ name }) => name === overwrittenBy(spec, params, operand.name));
     if (alias) {
       placed.push({ ...alias, name: operand.name, access: operand.access });

@@ -1,5 +1,6 @@
 import { WeightRow } from '@opdiff/harness/bounds/dot-factors';
 import { DECODE_ROUNDINGS, weightFlushRadius } from '@opdiff/harness/bounds/dot-radius';
+import { type ScaleOperands, scaleOperandsOf, withScales } from '@opdiff/harness/quant/scale-operands';
 import { RANDOM_BLOCKS } from '@opdiff/harness/quant/sources';
 import type { Arithmetic, InputsOf, OperandTable, OutputsOf, ParamsOf, Source } from '@opdiff/harness/spec';
 import {
@@ -10,6 +11,7 @@ import {
   exact,
   formatOf,
   isQuant,
+  isScaled,
   OpSpec,
   roundingTo,
   TINY,
@@ -29,13 +31,21 @@ import { QUANT_FAULTS } from './quant-faults.ts';
 const params = { tokens: TOKENS, ...MATRIX_PARAMS, strided: CONVENTIONS.strided };
 type Params = ParamsOf<typeof params>;
 
-const operands = {
+const weights = {
   w: { access: 'read', type: 'w_type', shape: ({ rows, cols }) => ({ rows, cols }), padded: true },
+} satisfies OperandTable<Params>;
+
+const operands = {
+  ...weights,
+  ...(scaleOperandsOf(weights, params) as ScaleOperands<'w'>),
   ids: { access: 'read', type: 'i32', shape: ({ tokens }) => ({ tokens }) },
   y: { access: 'write', type: 'act_type', shape: ({ tokens, cols }) => ({ tokens, cols }), padded: true },
 } satisfies OperandTable<Params>;
 type Operands = typeof operands;
 type Spec = OpSpec<typeof params, Operands>;
+
+/** A division, good to 5u, and two products, with room for their second order. A zero point's product is one of them. */
+const SCALING_ERROR = 8 * U;
 
 /** The last row, the first, and then random ones. */
 function scatteredIds(rows: number): Source {
@@ -46,7 +56,7 @@ export class Embedding extends OpSpec<typeof params, Operands> {
   readonly name = 'embedding';
   readonly formula = 'y[t] = w[ids[t]]';
   readonly bound =
-    'bit for bit for float rows, and an ulp for quantized ones; plus what the declared precision does to them';
+    "bit for bit for float rows, an ulp for ggml's blocks, and 8u for scaled codes; plus what the declared precision does to them";
   readonly params = params;
   readonly operands = operands;
 
@@ -56,7 +66,7 @@ export class Embedding extends OpSpec<typeof params, Operands> {
       draw: ({ rows, w_type }) => ({ w: isQuant(w_type) ? UNIT_WEIGHTS : NEW_VALUES, ids: scatteredIds(rows) }),
     },
     random_bits: {
-      about: 'quant blocks of random bits, with negative and subnormal scales; every row in turn',
+      about: 'quantized rows of random bits, with negative and subnormal scales; every row in turn',
       suits: ({ w_type }) => isQuant(w_type),
       draw: ({ rows }) => ({ w: RANDOM_BLOCKS, ids: elements((t) => (rows - 1 + t) % rows) }),
     },
@@ -126,7 +136,8 @@ export class Embedding extends OpSpec<typeof params, Operands> {
     return wholeBlocks(params);
   }
 
-  reference({ w, ids }: InputsOf<Operands>, { tokens, cols }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
+  reference(inputs: InputsOf<Operands>, { tokens, cols }: Params, arithmetic: Arithmetic): OutputsOf<Operands> {
+    const { w, ids } = withScales(inputs);
     const rounding = roundingTo(coarsest(formatOf(arithmetic, 'weights'), arithmetic.operands), arithmetic);
     const { relative, floor } = rounding;
     const row = WeightRow.of(w);
@@ -136,7 +147,7 @@ export class Embedding extends OpSpec<typeof params, Operands> {
       y.value.set(row.values, t * cols);
       // A block's products are exact in f32, so only the sum with its offset rounds, by an ulp at most.
       const radiusAt = (value: number, c: number): number =>
-        2 * U * Math.abs(value) +
+        (isScaled(w.dtype) ? SCALING_ERROR * row.sizeAt(c) : 2 * U * Math.abs(value)) +
         (row.quantized ? DECODE_ROUNDINGS : 1) * relative * row.sizeAt(c) +
         floor +
         TINY +

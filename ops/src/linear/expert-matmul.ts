@@ -33,6 +33,7 @@ import {
   weightShape,
   X_TRANSPOSED,
 } from './product-layout.ts';
+import { FIRST_SCALES_FOR_ALL } from './scale-faults.ts';
 
 type Params = FormulaParams<ExpertMatmul>;
 type Inputs = FormulaInputs<ExpertMatmul>;
@@ -202,6 +203,7 @@ export class ExpertMatmul extends ProductSpec {
           ? reference({ inputs: { ids: { ...ids, dtype: 'f64', data: memory('ids', 0, ids.data.length) } } })
           : undefined,
     },
+    FIRST_SCALES_FOR_ALL,
     ...LAYOUT_FAULTS,
     X_TRANSPOSED_IGNORED,
     {

@@ -25,6 +25,7 @@ import {
   weightShape,
   X_TRANSPOSED,
 } from './product-layout.ts';
+import { FIRST_SCALES_FOR_ALL } from './scale-faults.ts';
 
 type Params = FormulaParams<GroupedMatmul>;
 
@@ -172,6 +173,7 @@ export class GroupedMatmul extends ProductSpec {
         return reference({ inputs: { x: { dtype: 'f64', shape, data: memory('x', 0, tokens * groups * cols) } } });
       },
     },
+    FIRST_SCALES_FOR_ALL,
     ...LAYOUT_FAULTS,
     X_TRANSPOSED_IGNORED,
     {

@@ -2,6 +2,7 @@
 
 import { offsetGroupSize } from '@opdiff/harness/quant/decode';
 import { INTEGER_WEIGHTS, SPARSE_WEIGHTS, SWEPT_WEIGHTS, withHalvesAlike } from '@opdiff/harness/quant/probes';
+import { SCALED_WEIGHT_TYPES } from '@opdiff/harness/quant/scaled-formats';
 import { RANDOM_BLOCKS, seededWeights } from '@opdiff/harness/quant/sources';
 import type { EdgeCase, Family, SomeOperands, Source } from '@opdiff/harness/spec';
 import {
@@ -13,6 +14,7 @@ import {
   oneOf,
   outliers,
   QUANT_TYPES,
+  scalesOf,
   uniform,
   wideRange,
 } from '@opdiff/harness/spec';
@@ -51,7 +53,7 @@ function twoNonzeros(cols: number): Source {
 }
 
 /** ±1, with more of +1 in every group, so that neither a lost group nor a wrapped index can leave a sum as it is. */
-function placedSigns(cols: number): Source {
+export function placedSigns(cols: number): Source {
   return elements((index) => ((index % cols) % 4 !== 0 && isOddlyPlaced(index) ? -1 : 1));
 }
 
@@ -89,7 +91,7 @@ export const MATRIX_FAMILIES: Readonly<Record<string, MatrixFamily>> = {
     draw: ({ cols }) => ({ w: SPARSE_WEIGHTS, x: fullScaleBlocks(cols) }),
   },
   random_bits: {
-    about: 'quant blocks of random bits, with negative and subnormal scales',
+    about: 'quantized weights of random bits, with negative and subnormal scales where the format has them',
     independent: true,
     suits: ({ w_type }) => isQuant(w_type),
     draw: () => ({ w: RANDOM_BLOCKS, x: uniform(-1, 1) }),
@@ -170,18 +172,29 @@ export const PROMPT_SWEEP = {
 /** Whether a block's sum overflows depends on the kernel's path for each type. */
 export const OFFSET_CASES = each({
   why: "the sum of a block's inputs, which meets the offset, overflows f16",
-  w_type: QUANT_TYPES.filter((type) => offsetGroupSize(type) > 0),
+  w_type: [...QUANT_TYPES, ...SCALED_WEIGHT_TYPES].filter((type) => offsetGroupSize(type) > 0),
   rows: 32,
   cols: 512,
   input: 'cancelling',
   level: 'narrow',
 });
 
-/** For each quant type, three blocks a row: an odd count, and at addresses that are no multiple of 4. */
-export const QUANT_CASES = QUANT_TYPES.map((w_type) => ({
-  why: 'every bit of a block counts',
-  w_type,
-  rows: 6,
-  cols: 3 * BLOCKS[w_type].elements,
-  input: 'random_bits',
-}));
+/** An odd count of zero points in a row, and blocks of 128 × 128 that are partial at both edges. */
+export const SCALED_CASES = SCALED_WEIGHT_TYPES.map((w_type) => {
+  const [rows, cols] = scalesOf(w_type)[0].tile;
+  const sizes =
+    rows === 128 ? { rows: 144, cols: 288 } : { rows: 6, cols: Math.max(96, cols < Infinity ? 3 * cols : 0) };
+  return { why: 'every code and every scale counts', w_type, ...sizes, input: 'random_bits' };
+});
+
+export const QUANT_CASES = [
+  // Three blocks a row: an odd count, and at addresses that are no multiple of 4.
+  ...QUANT_TYPES.map((w_type) => ({
+    why: 'every bit of a block counts',
+    w_type,
+    rows: 6,
+    cols: 3 * BLOCKS[w_type].elements,
+    input: 'random_bits',
+  })),
+  ...SCALED_CASES,
+];

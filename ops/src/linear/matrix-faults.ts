@@ -9,11 +9,14 @@ import { type Factors, PLAIN_LAYOUT, type ProductParams, plainTensors } from './
 type Outputs = { readonly y: Expected };
 export type MatrixFault = Fault<ProductParams, Factors<Tensor>, Outputs>;
 
+/** It needs no more of an op than this. */
+type ColumnFault = Fault<Pick<ProductParams, 'tokens' | 'cols' | 'x_transposed'>, Factors<Tensor>, Outputs>;
+
 /** gpu.js ends a loop here unless it is told otherwise. */
 const LOOP_LIMIT = 1000;
 const Q8_BLOCK = 32;
 
-export function columnsDropped(isDropped: (col: number, cols: number) => boolean): MatrixFault['outputs'] {
+export function columnsDropped(isDropped: (col: number, cols: number) => boolean): ColumnFault['outputs'] {
   return ({ params: { tokens = 1, cols, x_transposed }, inputs, reference }) => {
     // Every mistake here drops the first or the last column, if it drops any, or one just past a subgroup.
     if (![0, Math.min(32, cols - 1), cols - 1].some((col) => isDropped(col, cols))) return undefined;
@@ -22,7 +25,7 @@ export function columnsDropped(isDropped: (col: number, cols: number) => boolean
   };
 }
 
-export function columnTailDropped(tile: number): MatrixFault {
+export function columnTailDropped(tile: number): ColumnFault {
   return {
     name: `column-tail-of-${tile}-dropped`,
     class: 'tails',
@@ -31,7 +34,7 @@ export function columnTailDropped(tile: number): MatrixFault {
   };
 }
 
-export const LAST_COLUMN_DROPPED: MatrixFault = {
+export const LAST_COLUMN_DROPPED: ColumnFault = {
   name: 'last-column-dropped',
   class: 'tails',
   looksLike: 'the last column is left out',

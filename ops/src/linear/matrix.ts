@@ -1,10 +1,23 @@
 /** What the ops that read a weight matrix have in common. */
-import { BLOCKS, CONVENTIONS, FormulaSpec, type ParamsOf, roundUp, size } from '@opdiff/harness/spec';
+import { SCALED_WEIGHT_TYPES } from '@opdiff/harness/quant/scaled-formats';
+import {
+  BLOCKS,
+  CONVENTIONS,
+  convention,
+  FormulaSpec,
+  type ParamsOf,
+  roundUp,
+  size,
+  WEIGHT_TYPES,
+} from '@opdiff/harness/spec';
 
 export const MATRIX_PARAMS = {
   rows: size('rows of the weight matrix', { default: 17, drawUpTo: 300, typical: [512, 1024, 2048], largest: 262_144 }),
   cols: size('columns of the weight matrix', { default: 256, drawUpTo: 2100, typical: [1024, 2048, 4096] }),
-  w_type: CONVENTIONS.w_type,
+  w_type: convention('the format of the weight matrix, which says what scale operands come with it', [
+    ...WEIGHT_TYPES,
+    ...SCALED_WEIGHT_TYPES,
+  ]),
   act_type: CONVENTIONS.act_type,
 };
 

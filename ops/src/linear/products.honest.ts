@@ -1,26 +1,31 @@
 /** The ops that read a weight matrix, each with several honest ways to compute a dot product. */
 
-import { decodeBlocks, offsetGroupSize } from '@opdiff/harness/quant/decode';
+import { offsetGroupSize } from '@opdiff/harness/quant/decode';
+import { SCALED_WEIGHT_TYPES } from '@opdiff/harness/quant/scaled-formats';
 import type { Round, Summation } from '@opdiff/harness/simulate/arithmetic';
 import { f32, flushed, fma, inLanes, inOrder, loose, pairwise, truncated } from '@opdiff/harness/simulate/arithmetic';
 import { MACHINES } from '@opdiff/harness/simulate/machines';
 import type { SomeVariant } from '@opdiff/harness/simulate/mutant';
 import type { FloatType, Precision, Tensor, VariantFor } from '@opdiff/harness/spec';
-import { byteLength, bytesOf, isQuant, readValues, roundTo, valuesOf } from '@opdiff/harness/spec';
+import { readValues, readWithOffsets, roundTo, valuesOf } from '@opdiff/harness/spec';
 import { swappedAxes } from '../fault-tools.ts';
 import type { Embedding } from './embedding.ts';
 import { type Factors, type ProductParams, plainTensors } from './product-layout.ts';
+import { CODED_WAYS, type CodedRow, type CodedWay, codedRow, scaledValues } from './scaled.honest.ts';
 
 /** A row as a kernel finds it: each weight is its scaled code plus the offset of its group. */
 interface StoredRow {
   readonly scaled: readonly number[];
   readonly offsets: readonly number[];
   readonly groupSize: number;
+  /** Of a scaled format: its codes and scales. */
+  coded(): CodedRow;
 }
 
 interface HonestDot {
   readonly name: string;
   readonly precision?: Partial<Precision>;
+  readonly accepts?: SomeVariant['accepts'];
   /** The bias starts the accumulator, or is added to a product that is rounded to the output's type. Default: added last. */
   readonly bias?: 'first' | 'after rounding';
   dot(row: StoredRow, x: readonly number[], start?: number): number;
@@ -43,16 +48,19 @@ function times<T>(count: number, make: (index: number) => T): T[] {
 /** Reads any row of the tensor. */
 function rowReader(w: Tensor): (row: number) => StoredRow {
   const cols = w.shape.at(-1) ?? 1;
-  const groupSize = offsetGroupSize(w.dtype) || USUAL_GROUP;
+  const shared = offsetGroupSize(w.dtype) || cols;
+  // A longer group is taken in parts, as its inputs' 8-bit blocks are shorter.
+  const groupSize = Math.min(offsetGroupSize(w.dtype) || USUAL_GROUP, USUAL_GROUP);
   const values = new Float64Array(cols);
-  const offsets = new Float64Array(Math.ceil(cols / groupSize));
+  const offsets = new Float64Array(cols / shared);
   return (row) => {
-    if (isQuant(w.dtype)) decodeBlocks(w.dtype, bytesOf(w), byteLength(w.dtype, row * cols), values, offsets);
+    if (offsetGroupSize(w.dtype) > 0) readWithOffsets(w, row * cols, values, offsets);
     else readValues(w, row * cols, values);
     return {
-      scaled: times(cols, (i) => values[i] - offsets[Math.floor(i / groupSize)]),
-      offsets: times(offsets.length, (group) => offsets[group]),
+      scaled: times(cols, (i) => values[i] - offsets[Math.floor(i / shared)]),
+      offsets: times(Math.ceil(cols / groupSize), (group) => offsets[Math.floor((group * groupSize) / shared)]),
       groupSize,
+      coded: () => codedRow(w, row),
     };
   };
 }
@@ -191,6 +199,12 @@ const DOTS = {
   },
 } satisfies Record<string, HonestDot>;
 
+const ONLY_SCALED = { w_type: SCALED_WEIGHT_TYPES };
+
+function ofCodes({ name, precision, dot }: CodedWay): HonestDot {
+  return { name, precision, accepts: ONLY_SCALED, dot: (row, x) => dot(row.coded(), { levels: x, scales: [] }) };
+}
+
 function biasedDot({ dot, bias: order }: HonestDot, output: FloatType): HonestDot['dot'] {
   return (row, x, bias) => {
     if (bias === undefined || order === 'first') return dot(row, x, bias);
@@ -203,6 +217,7 @@ function productWith(honest: HonestDot): SomeVariant {
   return {
     name: honest.name,
     precision: honest.precision,
+    accepts: honest.accepts,
     compute({ ids, ...stored }, given) {
       const params = given as ProductParams & { readonly groups?: number };
       const { tokens = 1, groups = 1, rows, cols, act_type, group_major } = params;
@@ -235,11 +250,19 @@ function lookUp(round: Round): VariantFor<Embedding>['compute'] {
   };
 }
 
-export const matvecVariants = Object.values(DOTS).map(productWith);
+function lookUpCodes(round: Round): VariantFor<Embedding>['compute'] {
+  return ({ w, ids }) => ({ y: Array.from(ids.data).flatMap((id) => scaledValues(codedRow(w, id), round)) });
+}
+
+export const matvecVariants = [...Object.values(DOTS), ...Object.values<CodedWay>(CODED_WAYS).map(ofCodes)].map(
+  productWith,
+);
 export const matmulVariants = [DOTS.fusedBackwards, DOTS.tensorCore, DOTS.allF16, DOTS.q8].map(productWith);
 export const groupedVariants = [DOTS.groupByGroup, DOTS.bf16Operands].map(productWith);
-export const expertVariants = [DOTS.offsetsApart, DOTS.q8Long].map(productWith);
+export const expertVariants = [DOTS.offsetsApart, DOTS.q8Long, ofCodes(CODED_WAYS.tensorCore)].map(productWith);
 export const embeddingVariants: VariantFor<Embedding>[] = [
   { name: 'offset-added-last', compute: lookUp(f32) },
   { name: 'decoded-in-f16', precision: { operands: 'f16' }, compute: lookUp(f16) },
+  { name: 'scales-multiplied-first', accepts: ONLY_SCALED, compute: lookUpCodes(f32) },
+  { name: 'scales-in-bf16', accepts: ONLY_SCALED, precision: { operands: 'bf16' }, compute: lookUpCodes(bf16) },
 ];

@@ -1,10 +1,19 @@
 /** Mistakes in decoding quant blocks, each as the weights that the kernel then sees. */
 
 import { WeightRow } from '@opdiff/harness/bounds/dot-factors';
-import { readField, readHalf, readScale, writeField, writeHalf, writeScale } from '@opdiff/harness/quant/fields';
+import {
+  readField,
+  readHalf,
+  readScale,
+  scalesInBlock,
+  writeField,
+  writeHalf,
+  writeScale,
+} from '@opdiff/harness/quant/fields';
 import { RUN } from '@opdiff/harness/quant/layouts';
-import type { Expected, Fault, QuantFormat, QuantType, Tensor } from '@opdiff/harness/spec';
-import { bytesOf, FORMATS, isQuant, mapValues, valuesOf } from '@opdiff/harness/spec';
+import type { QuantFormat, QuantType, Tensor } from '@opdiff/harness/spec';
+import { bytesOf, FORMATS, isBlockQuant, mapValues, valuesOf } from '@opdiff/harness/spec';
+import { CODE_MISREADINGS, SCALE_MISREADINGS, SHARED_MISREADS, scaleFault, type WeightFault } from './scale-faults.ts';
 
 interface Misreading {
   readonly name: string;
@@ -25,9 +34,11 @@ function inEachBlock(change: BlockChange): Misreading['misread'] {
 }
 
 function changedScale(change: (scale: number) => number): Misreading['misread'] {
-  return inEachBlock((bytes, block, format) =>
-    writeScale(format, bytes, block, change(readScale(format, bytes, block))),
-  );
+  return inEachBlock((bytes, block, format) => {
+    for (let at = block; at < block + scalesInBlock(format); at++) {
+      writeScale(format, bytes, at, change(readScale(format, bytes, at)));
+    }
+  });
 }
 
 function changedMin(change: (min: number) => number): Misreading['misread'] {
@@ -36,9 +47,11 @@ function changedMin(change: (min: number) => number): Misreading['misread'] {
   );
 }
 
-const swapNibbles: BlockChange = (bytes, block, { runs }) => {
+const swapNibbles: BlockChange = (bytes, block, { runs, runsFolded }) => {
+  const length = runsFolded ? RUN / 2 : RUN;
   for (const { low } of runs.filter((run) => run.low.shift === 0)) {
-    for (let at = block + low.byte; at < block + low.byte + RUN; at++) bytes[at] = (bytes[at] << 4) | (bytes[at] >> 4);
+    for (let at = block + low.byte; at < block + low.byte + length; at++)
+      bytes[at] = (bytes[at] << 4) | (bytes[at] >> 4);
   }
 };
 
@@ -48,7 +61,12 @@ const clearHighCodeBits: BlockChange = (bytes, block, { runs, highBitsPacked }) 
   }
 };
 
-const swapNeighbouringScales: BlockChange = (bytes, block, { groupScales = [] }) => {
+const swapNeighbouringScales: BlockChange = (bytes, block, { groupScales = [], scalesAreFp8 }) => {
+  if (scalesAreFp8)
+    bytes.set(
+      [1, 0, 3, 2].map((group) => bytes[block + group]),
+      block,
+    );
   const scales = groupScales.map((field) => readField(bytes, block, field));
   for (const [group, field] of groupScales.entries()) writeField(bytes, block, field, scales[group ^ 1]);
 };
@@ -65,11 +83,11 @@ const flushSubnormalScales: BlockChange = (bytes, block, { scale, min = scale })
   }
 };
 
-function interleaved(w: Tensor): Tensor {
+function interleaved(w: Tensor, { groupSize }: QuantFormat): Tensor {
   const values = valuesOf(w);
   return mapValues(w, (_, index) => {
-    const inBlock = index % (2 * RUN);
-    return values[index - inBlock + (inBlock >> 1) + RUN * (inBlock & 1)];
+    const inBlock = index % groupSize;
+    return values[index - inBlock + (inBlock >> 1) + (groupSize / 2) * (inBlock & 1)];
   });
 }
 
@@ -91,7 +109,7 @@ function unsignedCodes(w: Tensor): Tensor {
   });
 }
 
-const hasF16Scale: Misreading['applies'] = ({ scaleIsExponent }) => !scaleIsExponent;
+const hasF16Scale: Misreading['applies'] = ({ scaleIsExponent, scalesAreFp8 }) => !scaleIsExponent && !scalesAreFp8;
 const hasMin: Misreading['applies'] = ({ min }) => min !== undefined;
 
 const MISREADINGS: readonly Misreading[] = [
@@ -103,8 +121,8 @@ const MISREADINGS: readonly Misreading[] = [
   },
   {
     name: 'nibbles-interleaved',
-    looksLike: "a byte's nibbles are taken for neighbouring elements, but they lie 16 apart",
-    applies: ({ runs, levels }) => runs.length === 2 && levels.length === 16,
+    looksLike: "a byte's nibbles are taken for neighbouring elements, but they lie 16 apart, or 8 in nvfp4",
+    applies: ({ levels }, dtype) => levels.length === 16 && dtype !== 'q4_k',
     misread: interleaved,
   },
   {
@@ -146,7 +164,7 @@ const MISREADINGS: readonly Misreading[] = [
   {
     name: 'neighbouring-sub-scale',
     looksLike: 'each group of a block takes the scale of its neighbour',
-    applies: ({ groupScales }) => groupScales !== undefined,
+    applies: ({ groupScales, scalesAreFp8 = false }) => groupScales !== undefined || scalesAreFp8,
     misread: inEachBlock(swapNeighbouringScales),
   },
   {
@@ -169,22 +187,35 @@ const MISREADINGS: readonly Misreading[] = [
   },
   {
     name: 'exponent-off-by-one',
-    looksLike: "mxfp4's values are doubled: a table of doubled values needs half the scale",
-    applies: (_, dtype) => dtype === 'mxfp4',
-    misread: changedScale((scale) => 2 * scale),
+    looksLike: "values are doubled: a table of doubled values needs half the scale, and an exponent's bias is 127",
+    applies: (_, dtype) => dtype === 'mxfp4' || dtype === 'nvfp4',
+    misread: (w) => mapValues(w, (value) => 2 * value),
+  },
+  {
+    name: 'subnormal-fp8-scale-flushed',
+    looksLike: "nvfp4's scales that are subnormal in e4m3 are read as zero",
+    applies: ({ scalesAreFp8 = false }) => scalesAreFp8,
+    misread: changedScale((scale) => (scale < FORMATS.fp8_e4m3.smallestNormal ? 0 : scale)),
   },
 ];
 
-/** For any op whose weights are `w`. */
-export const QUANT_FAULTS = MISREADINGS.map(
-  ({ name, looksLike, applies, misread }): Fault<unknown, { readonly w: Tensor }, { readonly y: Expected }> => ({
+function faultOf({ name, looksLike, applies, misread }: Misreading): WeightFault {
+  const inScaled = SHARED_MISREADS[name] && scaleFault('w', { name, looksLike, misread: SHARED_MISREADS[name] });
+  return {
     name,
     class: 'quant decoding',
     looksLike,
-    outputs({ inputs: { w }, reference }) {
-      const { dtype } = w;
-      if (!isQuant(dtype) || !applies(FORMATS[dtype], dtype)) return undefined;
-      return reference({ inputs: { w: misread(w, FORMATS[dtype]) } });
+    outputs(context) {
+      const { w } = context.inputs;
+      if (!isBlockQuant(w.dtype)) return inScaled?.outputs(context);
+      const format = FORMATS[w.dtype];
+      return applies(format, w.dtype) ? context.reference({ inputs: { w: misread(w, format) } }) : undefined;
     },
-  }),
-);
+  };
+}
+
+/** For any op whose weights are `w`. */
+export const QUANT_FAULTS: readonly WeightFault[] = [
+  ...MISREADINGS.map(faultOf),
+  ...[...SCALE_MISREADINGS, ...CODE_MISREADINGS].map((misreading) => scaleFault('w', misreading)),
+];

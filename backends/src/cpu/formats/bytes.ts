@@ -1,6 +1,9 @@
-/** The floats of one byte: the value of each bit pattern. */
+/** The value of each code of a byte or a nibble. */
 import type { ByteFloatType } from '@opdiff/harness/dtype';
 import { f16At } from './half.ts';
+
+export const IQ4_LEVELS = Int8Array.of(-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113);
+export const E2M1_LEVELS = Float32Array.of(0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6);
 
 function e4m3Value(bits: number): number {
   if ((bits & 0x7f) === 0x7f) return Number.NaN;

@@ -1,4 +1,5 @@
 /** GGUF's blocks of 256 weights, in groups that each have a scale of their own. */
+import { IQ4_LEVELS } from './bytes.ts';
 import { f16At, signedByte } from './half.ts';
 import type { BlockDecoder } from './small-blocks.ts';
 
@@ -87,6 +88,19 @@ export const q6_k: BlockDecoder = (bytes, at, out, to) => {
     for (let i = 0; i < 16; i++) {
       const level = ((bytes[low + i] >> (group & 4)) & 15) + 16 * ((bytes[high + i] >> shift) & 3);
       out[to + 16 * group + i] = scale * (level - 32);
+    }
+  }
+};
+
+export const iq4_xs: BlockDecoder = (bytes, at, out, to) => {
+  const highs = bytes[at + 2] | (bytes[at + 3] << 8);
+  for (let group = 0; group < 8; group++) {
+    const low = (bytes[at + 4 + (group >> 1)] >> (4 * (group & 1))) & 15;
+    const scale = f16At(bytes, at) * (low + 16 * ((highs >> (2 * group)) & 3) - 32);
+    for (let i = 0; i < 16; i++) {
+      const pair = bytes[at + 8 + 16 * group + i];
+      out[to + 32 * group + i] = scale * IQ4_LEVELS[pair & 15];
+      out[to + 32 * group + 16 + i] = scale * IQ4_LEVELS[pair >> 4];
     }
   }
 };

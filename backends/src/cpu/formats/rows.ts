@@ -1,17 +1,25 @@
-import { BLOCKS, type DType, isByteFloat, isNarrow, isQuant, type QuantType } from '@opdiff/harness/dtype';
+import {
+  BLOCKS,
+  type DType,
+  FORMATS,
+  isBlockQuant,
+  isByteFloat,
+  isNarrow,
+  isScaled,
+  type QuantType,
+} from '@opdiff/harness/dtype';
 import type { HostArray } from '../../host/kernel.ts';
 import { copy } from '../vectors.ts';
 import { BYTE_VALUES } from './bytes.ts';
 import { BLOCK_ENCODERS, encodeBytes } from './encoders.ts';
 import { narrow, widen } from './half.ts';
 import * as kBlocks from './k-blocks.ts';
+import { byteReader, codeReader, type RowReader, type ScaleRows, scaledReader } from './scaled.ts';
 import * as smallBlocks from './small-blocks.ts';
 
 const DECODERS: Readonly<Record<QuantType, smallBlocks.BlockDecoder>> = { ...smallBlocks, ...kBlocks };
 
 export type RowType = Exclude<DType, 'i32'>;
-
-type RowReader = (row: number, out: Float32Array, to: number) => void;
 
 function blockReader(bytes: Uint8Array, type: QuantType, width: number): RowReader {
   const decode = DECODERS[type];
@@ -22,14 +30,9 @@ function blockReader(bytes: Uint8Array, type: QuantType, width: number): RowRead
   };
 }
 
-function byteReader(bytes: Uint8Array, values: Float32Array, width: number, stride: number): RowReader {
-  return (row, out, to) => {
-    for (let i = 0; i < width; i++) out[to + i] = values[bytes[row * stride + i]];
-  };
-}
-
 function readerOf(data: HostArray, type: RowType, width: number, stride: number): RowReader {
-  if (isQuant(type)) return blockReader(data as Uint8Array, type, width);
+  if (isBlockQuant(type)) return blockReader(data as Uint8Array, type, width);
+  if (isScaled(type)) return codeReader(data as Uint8Array, FORMATS[type], width);
   if (isByteFloat(type)) return byteReader(data as Uint8Array, BYTE_VALUES[type], width, stride);
   if (type === 'f32') return (row, out, to) => copy(data as Float32Array, row * stride, out, to, width);
   return (row, out, to) => widen(type, data as Uint16Array, row * stride, out, to, width);
@@ -46,12 +49,21 @@ export class StoredRows {
   private readonly type: RowType;
   private readonly stride: number;
 
-  constructor(data: HostArray, type: RowType, width: number, stride: number) {
+  /** `scales` are those of a scaled format, whose matrices have `height` rows. */
+  constructor(
+    data: HostArray,
+    type: RowType,
+    width: number,
+    stride: number,
+    scales: readonly ScaleRows[] = [],
+    height = 1,
+  ) {
     this.data = data;
     this.type = type;
     this.width = width;
     this.stride = stride;
-    this.read = readerOf(data, type, width, stride);
+    const unscaled = readerOf(data, type, width, stride);
+    this.read = scales.reduce((inner, scale) => scaledReader(inner, scale, height, width), unscaled);
     this.values = type === 'f32' ? (data as Float32Array) : new Float32Array(width);
   }
 

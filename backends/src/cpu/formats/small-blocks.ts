@@ -1,11 +1,10 @@
-/** GGUF's blocks of 32 weights. Low nibbles hold the first 16, and high nibbles the last 16. */
+/** GGUF's small blocks. Low nibbles hold the first half of the weights that share a scale, and high nibbles the rest. */
+import { BYTE_VALUES, E2M1_LEVELS, IQ4_LEVELS } from './bytes.ts';
 import { f16At, signedByte } from './half.ts';
 
 /** Decodes the block at byte `at` into `out`, from element `to` on. */
 export type BlockDecoder = (bytes: Uint8Array, at: number, out: Float32Array, to: number) => void;
 
-const IQ4_NL_LEVELS = Int8Array.of(-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113);
-const MXFP4_LEVELS = Float32Array.of(0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6);
 /** In float64, because 2¹²⁸ is no f32 although half of it is. */
 const MXFP4_SCALES = new Float64Array(256).map((_, exponent) => 2 ** (exponent - 127));
 
@@ -61,8 +60,8 @@ export const iq4_nl: BlockDecoder = (bytes, at, out, to) => {
   const scale = f16At(bytes, at);
   for (let i = 0; i < 16; i++) {
     const pair = bytes[at + 2 + i];
-    out[to + i] = scale * IQ4_NL_LEVELS[pair & 15];
-    out[to + 16 + i] = scale * IQ4_NL_LEVELS[pair >> 4];
+    out[to + i] = scale * IQ4_LEVELS[pair & 15];
+    out[to + 16 + i] = scale * IQ4_LEVELS[pair >> 4];
   }
 };
 
@@ -70,7 +69,19 @@ export const mxfp4: BlockDecoder = (bytes, at, out, to) => {
   const scale = MXFP4_SCALES[bytes[at]];
   for (let i = 0; i < 16; i++) {
     const pair = bytes[at + 1 + i];
-    out[to + i] = scale * MXFP4_LEVELS[pair & 15];
-    out[to + 16 + i] = scale * MXFP4_LEVELS[pair >> 4];
+    out[to + i] = scale * E2M1_LEVELS[pair & 15];
+    out[to + 16 + i] = scale * E2M1_LEVELS[pair >> 4];
+  }
+};
+
+export const nvfp4: BlockDecoder = (bytes, at, out, to) => {
+  for (let group = 0; group < 4; group++) {
+    // The code of NaN means zero here.
+    const scale = BYTE_VALUES.fp8_e4m3[bytes[at + group] & 0x7f] || 0;
+    for (let i = 0; i < 8; i++) {
+      const pair = bytes[at + 4 + 8 * group + i];
+      out[to + 16 * group + i] = scale * E2M1_LEVELS[pair & 15];
+      out[to + 16 * group + 8 + i] = scale * E2M1_LEVELS[pair >> 4];
+    }
   }
 };

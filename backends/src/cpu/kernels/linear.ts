@@ -4,6 +4,7 @@ import { addScaled } from '../vectors.ts';
 
 export const matvec = multiplyAny;
 export const matmul = multiplyAny;
+export const scaled_matmul = multiplyAny;
 export const grouped_matmul = multiplyAny;
 export const expert_matmul = multiplyAny;
 

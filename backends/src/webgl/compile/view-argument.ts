@@ -1,7 +1,8 @@
 import { NUMBERED_FORMATS } from '../glsl/formats.ts';
 import { type Loader, loaderGlsl, loaderOf } from '../glsl/loaders.ts';
+import { CODE_TYPES, OPERATIONS, SCALE_SLOTS } from '../glsl/scaled.ts';
 import { type ArgumentSettings, type Uniforms, utils } from '../gpu-js.ts';
-import type { TextureView } from '../view.ts';
+import type { Scaling, TextureView } from '../view.ts';
 
 const PREFIX = 'View:';
 
@@ -28,18 +29,33 @@ export function bindView(uniforms: Uniforms, id: string, unit: number, view: Tex
   placeView(uniforms, id, view);
 }
 
+function bindScaling(uniforms: Uniforms, id: string, units: readonly number[], scaling: Scaling): void {
+  const { code, rows, cols, scales } = scaling;
+  uniforms.setUniform3iv(`${id}Matrix`, [rows, cols, CODE_TYPES.indexOf(code)]);
+  for (const [slot, name] of SCALE_SLOTS.entries()) {
+    // An idle sampler needs a texture too.
+    const { view, tile, apply } = scales[slot] ?? scales[0];
+    const shifts = tile.map((side) => Math.min(Math.log2(side), 31));
+    const operation = slot < scales.length ? OPERATIONS.indexOf(apply) : -1;
+    bindView(uniforms, id + name, units[slot], view);
+    uniforms.setUniform4iv(`${id}${name}Tiles`, [...shifts, view.shape[1], operation]);
+  }
+}
+
 /** A view as the argument of a gpu.js kernel: what gpu.js calls a kernel value. */
 export class ViewArgument {
   readonly type: string;
   private readonly id: string;
   private readonly kernel: Uniforms;
   private readonly unit: number;
+  private readonly scaleUnits: readonly number[];
 
-  constructor(_view: TextureView, settings: ArgumentSettings) {
+  constructor(view: TextureView, settings: ArgumentSettings) {
     this.type = settings.type;
     this.id = `user_${utils.sanitizeName(settings.name)}`;
     this.kernel = settings.kernel;
     this.unit = settings.onRequestIndex();
+    this.scaleUnits = view.scaling ? SCALE_SLOTS.map(() => settings.onRequestIndex()) : [];
   }
 
   getSource(view: TextureView): string {
@@ -48,6 +64,7 @@ export class ViewArgument {
 
   updateValue(view: TextureView): void {
     bindView(this.kernel, this.id, this.unit, view);
+    if (view.scaling) bindScaling(this.kernel, this.id, this.scaleUnits, view.scaling);
   }
 
   /** gpu.js calls these two for arguments that own a texture. A view owns none. */

@@ -26,6 +26,13 @@ ivec3 placeOf(int texel, int shift) {
   return ivec3(texel - (row << shift), row & ${(1 << SIDE_SHIFT) - 1}, row >> ${SIDE_SHIFT});
 }
 
+// Code at of those that fill the texels from first on, with 4 or 8 bits each.
+uint packedAt(usampler2DArray words, int first, int shift, int at, int width) {
+  int inWord = width == 4 ? 3 : 2;
+  uint word = texelFetch(words, placeOf(first + (at >> inWord), shift), 0).r;
+  return (word >> (width * (at & ((1 << inWord) - 1)))) & ((1u << width) - 1u);
+}
+
 // A view is its offset, then the strides of z, y and x.
 int stepsOf(ivec4 view, int z, int y, int x) {
   return z * view[1] + y * view[2] + x * view[3];
@@ -42,6 +49,11 @@ float fromE4m3(uint bits) {
   uint size = bits & 0x7fu;
   uint number = size < 8u ? floatBitsToUint(float(int(size)) * ${2 ** -9}) : (size << 20) + (120u << 23);
   return uintBitsToFloat((size == 0x7fu ? F32_NAN : number) | ((bits & 0x80u) << 24));
+}
+
+// The nibbles of the constant are the sizes of the codes, doubled.
+float fromE2m1(uint code) {
+  return float((0xc8643210u >> (4u * (code & 7u))) & 15u) * (code < 8u ? 0.5 : -0.5);
 }
 
 // Bytes 0 and 255, which are 2^-127 and NaN, both have the top bit of the fraction set.

@@ -1,13 +1,15 @@
-import { BLOCKS, isQuant, type QuantType } from '@opdiff/harness/dtype';
+import { BLOCKS, isBlockQuant, isScaled, type QuantType } from '@opdiff/harness/dtype';
 import type { TextureView } from '../view.ts';
 import { DECODERS, FIELDS_GLSL } from './quants.ts';
+import { scaledGlsl } from './scaled.ts';
 
 /** How a kernel reads a view. The float formats share one loader, so that they need no compile of their own. */
-export type Loader = 'float' | 'i32' | 'u8' | 'values' | QuantType;
+export type Loader = 'float' | 'i32' | 'u8' | 'values' | 'scaled' | QuantType;
 
 export function loaderOf({ surface, dtype }: TextureView): Loader {
   if (surface.holds === 'values') return 'values';
-  return dtype === 'i32' || dtype === 'u8' || isQuant(dtype) ? dtype : 'float';
+  if (dtype === 'i32' || dtype === 'u8' || isBlockQuant(dtype)) return dtype;
+  return isScaled(dtype) ? 'scaled' : 'float';
 }
 
 function wordAt(id: string, texel: string): string {
@@ -18,6 +20,7 @@ function loadBody(id: string, loader: Loader): string {
   if (loader === 'float') return `return fromBits(${wordAt(id, 'at')}, ${id}Form[1]);`;
   if (loader === 'i32') return `return int(${wordAt(id, 'at')});`;
   if (loader === 'u8') return 'return float(byteAt(at));';
+  if (loader === 'scaled') return `return ${id}Scaled(at);`;
   if (loader === 'values') {
     return /* glsl */ `
       int width = textureSize(${id}, 0).x;
@@ -30,6 +33,7 @@ function loadBody(id: string, loader: Loader): string {
 /** A kernel has at most one argument of quant blocks, so these functions need no prefix. */
 function blockFunctions(id: string, loader: Loader): string {
   if (loader === 'float' || loader === 'i32' || loader === 'values') return '';
+  if (loader === 'scaled') return scaledGlsl(id);
   const fields = `uint wordAt(int at) { return ${wordAt(id, '(at >> 2)')}; }\n${FIELDS_GLSL}`;
   return loader === 'u8' ? fields : `${fields}\nfloat decode(int block, int i) { ${DECODERS[loader]} }`;
 }

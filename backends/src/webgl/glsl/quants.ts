@@ -50,6 +50,9 @@ float scaledInGroup(int block, int group, int quant) {
 }
 `;
 
+const IQ4_LEVELS = /* glsl */ `
+  const int LEVELS[16] = int[](-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113);`;
+
 /** The body of `float decode(int block, int i)`: element `i` of the block that starts at byte `block`. */
 export const DECODERS: Readonly<Record<QuantType, string>> = {
   q4_0: 'return halfAt(block) * float(nibbleOf(block + 2, i) - 8);',
@@ -77,13 +80,22 @@ export const DECODERS: Readonly<Record<QuantType, string>> = {
     int high = bitsAt(block + 128 + 32 * part + (i & 31), 2 * ((i >> 5) & 3), 2);
     return halfAt(block + 208) * float(signedAt(block + 192 + (i >> 4)) * (low + 16 * high - 32));`,
   iq4_nl: /* glsl */ `
-    const int LEVELS[16] = int[](-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113);
+    ${IQ4_LEVELS}
     return halfAt(block) * float(LEVELS[nibbleOf(block + 2, i)]);`,
+  iq4_xs: /* glsl */ `
+    ${IQ4_LEVELS}
+    int group = i >> 5;
+    int scaleLow = bitsAt(block + 4 + (group >> 1), 4 * (group & 1), 4);
+    int scaleHigh = bitsAt(block + 2 + (group >> 2), 2 * (group & 3), 2);
+    return halfAt(block) * float((scaleLow + 16 * scaleHigh - 32) * LEVELS[nibbleOf(block + 8 + 16 * group, i & 31)]);`,
+  nvfp4: /* glsl */ `
+    int scale = byteAt(block + (i >> 4)) & 0x7f;
+    int code = bitsAt(block + 4 + 8 * (i >> 4) + (i & 7), 4 * ((i >> 3) & 1), 4);
+    // The code of NaN means zero here.
+    return scale == 0x7f ? 0.0 : fromE4m3(uint(scale)) * fromE2m1(uint(code));`,
   mxfp4: /* glsl */ `
-    const float LEVELS[8] = float[](0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0);
-    int code = nibbleOf(block + 1, i);
     int exponent = byteAt(block);
-    float level = code < 8 ? LEVELS[code & 7] : -LEVELS[code & 7];
+    float level = fromE2m1(uint(nibbleOf(block + 1, i)));
     // 2^-127 is subnormal, so half of it goes into the level.
     return (exponent == 0 ? 0.5 * level : level) * intBitsToFloat(max(exponent, 1) << 23);`,
 };

@@ -53,6 +53,7 @@ const product = builtin<'expert_matmul'>(({ w, x, ids, bias, y }, params, plan) 
 
 export const matvec = product;
 export const matmul = product;
+export const scaled_matmul = product;
 export const grouped_matmul = product;
 export const expert_matmul = product;
 

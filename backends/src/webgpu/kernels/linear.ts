@@ -1,4 +1,4 @@
-import { isQuant } from '@opdiff/harness/dtype';
+import { isBlockQuant } from '@opdiff/harness/dtype';
 import { builtin } from '../builtin.ts';
 import { PIECE } from '../shader/quants.ts';
 import { matmulPrecision, multiply } from '../shared/matmul.ts';
@@ -6,9 +6,13 @@ import { tallMatvec } from '../shared/matvec-tall.ts';
 import { project } from '../shared/project.ts';
 import { overSlabs, SLAB_ROWS } from '../shared/slabs.ts';
 
+const PLAIN = { strided: false, has_bias: false, w_transposed: false, x_transposed: false };
+
 export const matvec = builtin<'matvec'>((params, context) => tallMatvec(params, context) ?? project(params, context));
 
 export const matmul = builtin<'matmul'>(multiply, matmulPrecision);
+
+export const scaled_matmul = builtin<'scaled_matmul'>((params, context) => multiply({ ...PLAIN, ...params }, context));
 
 export const grouped_matmul = builtin<'grouped_matmul'>(project);
 
@@ -43,7 +47,7 @@ fn run(item: u32) {
 }`;
 
 export const embedding = builtin<'embedding'>(({ tokens, cols, w_type }, context) => {
-  const [part, parts] = isQuant(w_type) ? [PACKED_PART, cols / PIECE] : [FLOAT_PART, cols];
+  const [part, parts] = isBlockQuant(w_type) ? [PACKED_PART, cols / PIECE] : [FLOAT_PART, cols];
   return overSlabs({ code: part + EMBEDDING, items: tokens * parts, sizes: { parts } }, context);
 });
 

@@ -1,4 +1,5 @@
-import { BLOCKS, type DType, isQuant } from '@opdiff/harness/dtype';
+import { BLOCKS, type DType, isBlockQuant, isScaled } from '@opdiff/harness/dtype';
+import { scaledAccessors } from './scaled.ts';
 
 /** An operand as a shader sees it. */
 export interface Slot {
@@ -13,6 +14,8 @@ export interface Slot {
   readonly nativeF16: boolean;
   /** It is bound as vectors of eight 16-bit elements instead, which only `eight_x` reads. */
   readonly octets: boolean;
+  /** It is of a scaled format, and its binding holds only the dispatch's slab. */
+  readonly scaledSlab: boolean;
 }
 
 const DECODE: Readonly<Record<string, string>> = {
@@ -160,7 +163,8 @@ function halfAccessors(slot: Slot): string {
 export function accessors(slot: Slot): string {
   const { name, dtype } = slot;
   const word = `fn word_${name}(index: u32) -> u32 { return ${wordAt(slot)}; }`;
-  if (isQuant(dtype)) return `${word}\n${packedAccessors(slot)}`;
+  if (isScaled(dtype)) return `${word}\n${scaledAccessors(name, dtype, slot.scaledSlab)}`;
+  if (isBlockQuant(dtype)) return `${word}\n${packedAccessors(slot)}`;
   const value = dtype === 'i32' ? 'i32' : 'f32';
   const { width, count, mask } = packing(slot);
   const bits =

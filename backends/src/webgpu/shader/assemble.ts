@@ -1,5 +1,5 @@
 import type { Call, View } from '@opdiff/harness/device';
-import { isQuant } from '@opdiff/harness/dtype';
+import { isBlockQuant, isScaled } from '@opdiff/harness/dtype';
 import { cached } from '@opdiff/harness/helpers';
 import { spanOf } from '@opdiff/harness/view';
 import type { Dispatch, Hardware } from '../builtin.ts';
@@ -9,6 +9,7 @@ import { CONVERSIONS } from './formats.ts';
 import { type Library, library, link } from './link.ts';
 import { MATH } from './math.ts';
 import { quantLibrary } from './quants.ts';
+import { scaleSizes } from './scaled.ts';
 import { entryPoint, SOLO_WORKGROUP, type Team, teamFunctions } from './team.ts';
 
 /** One member of the uniform `p`. */
@@ -47,17 +48,18 @@ export function stepOf({ shape, rowStride }: View): number {
 }
 
 function holdsVectors(view: View, elements = 4): boolean {
-  if (isQuant(view.dtype)) return spanOf(view) % 8 === 0;
+  if (isScaled(view.dtype)) return false;
+  if (isBlockQuant(view.dtype)) return spanOf(view) % 8 === 0;
   return stepOf(view) % elements === 0 && view.shape[view.shape.length - 1] % elements === 0;
 }
 
-function slotsOf({ operands, writes }: Call, { code }: Dispatch, { teamwork, nativeF16 }: Hardware): Slot[] {
+function slotsOf({ operands, writes }: Call, { code, slab }: Dispatch, { teamwork, nativeF16 }: Hardware): Slot[] {
   // In software, vector loads repay their own pipeline only on large operands.
   const worthIt = teamwork !== 'solo' || Object.values(operands).some((view) => spanOf(view) >= LARGE_BYTES);
   return Object.entries(operands).map(([name, view]) => {
     const writer = writes.includes(name) ? name : writes.find((other) => operands[other]?.buffer === view.buffer);
     const writable = writer !== undefined;
-    const gains = worthIt && (isQuant(view.dtype) || code.includes(`quad_${name}(`));
+    const gains = worthIt && (isBlockQuant(view.dtype) || code.includes(`quad_${name}(`));
     const wide = gains && !writable && holdsVectors(view);
     const octets = code.includes(`eight_${name}(`) && !writable && holdsVectors(view, 8);
     const { dtype } = view;
@@ -68,15 +70,17 @@ function slotsOf({ operands, writes }: Call, { code }: Dispatch, { teamwork, nat
       writable,
       wide,
       octets,
+      scaledSlab: isScaled(dtype) && name === 'w' && slab !== undefined,
       nativeF16: nativeF16 && wide && dtype === 'f16',
     };
   });
 }
 
-/** The dispatch's own members, then `x_step` for each operand `x`. */
+/** The dispatch's own members, then `x_step` for each operand `x`, then what its scales need. */
 function membersOf({ operands }: Call, { items, sizes = {}, reals = {} }: Dispatch): Member[] {
   const steps = Object.entries(operands).map(([name, view]): [string, number] => [`${name}_step`, stepOf(view)]);
-  const integers = [...Object.entries({ items, ...sizes }), ...steps];
+  const ofScales = Object.keys(operands).flatMap((name) => scaleSizes(name, operands));
+  const integers = [...Object.entries({ items, ...sizes }), ...steps, ...ofScales];
   return [
     ...integers.map(([name, value]): Member => ({ name, type: 'u32', value: Number(value) })),
     ...Object.entries(reals).map(([name, value]): Member => ({ name, type: 'f32', value })),
@@ -91,7 +95,7 @@ function libraryFor(slots: readonly Slot[], team: Team, nativeF16: boolean): Lib
     ...slots.flatMap((source) => slots.map((target) => copier(source, target))),
     teamFunctions(team),
   ];
-  const packed = slots.map(({ dtype }) => dtype).find(isQuant);
+  const packed = slots.map(({ dtype }) => dtype).find(isBlockQuant);
   return {
     ...CONVERSIONS,
     ...ENCODERS,

@@ -37,6 +37,15 @@ fn quad_from_ue8m0(word: u32) -> vec4f {
   return bitcast<vec4f>((bytes << vec4u(23)) | select(vec4u(), vec4u(0x400000), bytes % 255 == vec4u()));
 }
 
+fn quad_from_uint4(word: u32) -> vec4f { return vec4f((vec4u(word) >> vec4u(0, 4, 8, 12)) & vec4u(0xf)); }
+
+// The nibbles of the constant are the sizes of the codes, doubled.
+fn quad_from_e2m1(word: u32) -> vec4f {
+  let codes = vec4u(word) >> vec4u(0, 4, 8, 12);
+  let doubled = vec4f((vec4u(0xc8643210) >> (4 * (codes & vec4u(7)))) & vec4u(0xf));
+  return doubled * select(vec4f(0.5), vec4f(-0.5), (codes & vec4u(8)) != vec4u());
+}
+
 fn from_fp8_e4m3(bits: u32) -> f32 { return quad_from_fp8_e4m3(bits).x; }
 
 fn from_fp8_e5m2(bits: u32) -> f32 { return quad_from_fp8_e5m2(bits).x; }

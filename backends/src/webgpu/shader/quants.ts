@@ -71,6 +71,12 @@ fn k_piece(head: vec4u, pair: u32, first: vec4u, second: vec4u) -> Piece {
   return Piece(Run(first, 0, even.x, even.y), Run(second, 0, odd.x, odd.y));
 }
 
+// Eight bytes of NVFP4, whose scale takes the code of NaN for zero. The levels are doubled.
+fn nvfp4_run(q: vec2u, levels: vec4u, scale_byte: u32) -> Run {
+  let scale = select(from_fp8_e4m3(scale_byte & 0x7f), 0, (scale_byte & 0x7f) == 0x7f);
+  return Run(look_up(levels, field(vec4u(q, q >> vec2u(4)), 0, 4)), 128, 0.5 * scale, 0);
+}
+
 fn q2_k_run(block: u32, group: u32, q: vec4u) -> Run {
   let s = byte_w(block + group);
   let codes = field(q, 2 * ((group / 2) & 3), 2);
@@ -109,7 +115,7 @@ function table(values: readonly number[]): string {
 }
 
 const IQ4_NL_LEVELS = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
-const MXFP4_DOUBLED_LEVELS = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
+const E2M1_DOUBLED_LEVELS = [0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12];
 
 interface QuantDecoder {
   /** The columns, within its block, at which the two runs of piece `part` start. */
@@ -119,6 +125,7 @@ interface QuantDecoder {
 }
 
 const WHOLE_BLOCK = 'vec2u(0, 16)';
+const NEIGHBOURING_RUNS = 'vec2u(0, 16) + 32 * part';
 /** Sixteen bytes give the same half of two neighbouring groups of 32. */
 const NEIGHBOURING_GROUPS = 'vec2u(0, 32) + 64 * (part / 2) + 16 * (part & 1)';
 
@@ -153,7 +160,23 @@ const DECODERS: Readonly<Record<QuantType, QuantDecoder>> = {
       // Half of 2^(e − 127), for the doubled levels. Below 2 that is a subnormal.
       let e = byte_w(block);
       let scale = bitcast<f32>(select((e - 1) << 23, 0x00200000u << e, e < 2));
-      return table_piece(sixteen_w(block + 1), ${table(MXFP4_DOUBLED_LEVELS)}, scale);`,
+      return table_piece(sixteen_w(block + 1), ${table(E2M1_DOUBLED_LEVELS)}, scale);`,
+  },
+  nvfp4: {
+    columns: NEIGHBOURING_RUNS,
+    decode: /* wgsl */ `
+      let q = sixteen_w(block + 4 + 16 * part);
+      let scales = word_w(block / 4) >> (16 * part);
+      let levels = ${table(E2M1_DOUBLED_LEVELS)};
+      return Piece(nvfp4_run(q.xy, levels, scales), nvfp4_run(q.zw, levels, scales >> 8));`,
+  },
+  iq4_xs: {
+    columns: NEIGHBOURING_RUNS,
+    decode: /* wgsl */ `
+      let low = extractBits(word_w(block / 4 + 1), 4 * part, 4);
+      let high = extractBits(word_w(block / 4), 16 + 2 * part, 2);
+      let scale = half_w(block) * (f32(low + 16 * high) - 32);
+      return table_piece(sixteen_w(block + 8 + 16 * part), ${table(IQ4_NL_LEVELS)}, scale);`,
   },
   q2_k: {
     columns: NEIGHBOURING_GROUPS,

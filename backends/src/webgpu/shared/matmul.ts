@@ -1,4 +1,4 @@
-import { isQuant, roundUp } from '@opdiff/harness/dtype';
+import { isBlockQuant, roundUp } from '@opdiff/harness/dtype';
 import { cached } from '@opdiff/harness/helpers';
 import type { Precision } from '@opdiff/harness/precision';
 import type { OpParams } from '../../op-types.ts';
@@ -55,7 +55,9 @@ function fillsTiles({ tokens, w_transposed, x_transposed }: Matmul): boolean {
 /** Only f16 activations ask for f16 products, and only beside weights that have no more digits than that. */
 function usesMatrices(params: Matmul, { matrices }: Hardware): boolean {
   const { w_type, act_type } = params;
-  return matrices !== undefined && fillsTiles(params) && act_type === 'f16' && (w_type === 'f16' || isQuant(w_type));
+  return (
+    matrices !== undefined && fillsTiles(params) && act_type === 'f16' && (w_type === 'f16' || isBlockQuant(w_type))
+  );
 }
 
 /** Matrix units may truncate their sums. */
@@ -121,7 +123,9 @@ export function multiply(params: Matmul, context: PlanContext): Dispatch[] {
   const { w_type } = params;
   if (context.teamwork !== 'solo' && fillsTiles(params)) {
     const tile = chooseTile(params, context);
-    const code = cached(isQuant(w_type) ? codes.packed : codes.float, tile, () => tileCode(tile, isQuant(w_type)));
+    const code = cached(isBlockQuant(w_type) ? codes.packed : codes.float, tile, () =>
+      tileCode(tile, isBlockQuant(w_type)),
+    );
     const slabs = overSlabs({ code, items: 0 }, context);
     const dispatches = slabs.flatMap((slab) => multiplySlab(params, tile, slab));
     if (dispatches.every(({ scratch = 0 }) => 16 * scratch <= context.scratchBytes)) return dispatches;

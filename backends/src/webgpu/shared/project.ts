@@ -1,4 +1,4 @@
-import { isQuant } from '@opdiff/harness/dtype';
+import { isBlockQuant } from '@opdiff/harness/dtype';
 import { inputSteps, outputSteps, type ProductParams, productOf } from '../../product.ts';
 import type { Dispatch, PlanContext } from '../builtin.ts';
 import { stepOf } from '../shader/assemble.ts';
@@ -183,7 +183,7 @@ fn run(item: u32) {
 
 function laneSums({ x_transposed }: ProductParams, { views, teamwork }: PlanContext): string {
   const packed = teamwork === 'solo' ? COMPACT_PACKED_SUMS : PACKED_SUMS;
-  const sums = isQuant(views.w.dtype) ? packed : FLOAT_SUMS;
+  const sums = isBlockQuant(views.w.dtype) ? packed : FLOAT_SUMS;
   return x_transposed ? sums.replaceAll('quad_x(', 'gather_x(') : sums;
 }
 

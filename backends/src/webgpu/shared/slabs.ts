@@ -1,5 +1,5 @@
 import { VIEW_ALIGNMENT } from '@opdiff/harness/device';
-import { byteLength, elementCount, isQuant, roundUp } from '@opdiff/harness/dtype';
+import { byteLength, elementCount, isBlockQuant, roundUp } from '@opdiff/harness/dtype';
 import type { Dispatch, PlanContext } from '../builtin.ts';
 import { stepOf } from '../shader/assemble.ts';
 
@@ -18,7 +18,7 @@ fn slab_start(row: u32) -> u32 { return p.slab_skip + min(row - p.slab_first, p.
 export function overSlabs(dispatch: Dispatch, { views: { w }, bindingBytes }: PlanContext): Dispatch[] {
   const rows = elementCount(w.shape.slice(0, -1));
   const rowBytes = byteLength(w.dtype, stepOf(w));
-  const unit = isQuant(w.dtype) ? 1 : byteLength(w.dtype, 1);
+  const unit = isBlockQuant(w.dtype) ? 1 : byteLength(w.dtype, 1);
   // A binding starts at an aligned byte before its first row, and ends on a whole vector, or with the operand.
   const room = Math.min(bindingBytes, MAX_ADDRESSABLE_BYTES) - VIEW_ALIGNMENT - VECTOR_BYTES;
   const rowsPerSlab = Math.max(1, Math.floor(room / rowBytes));

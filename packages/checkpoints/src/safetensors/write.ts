@@ -1,4 +1,4 @@
-import { byteLength, FORMATS, isQuant, roundUp } from '@opdiff/harness/dtype';
+import { BLOCKS, byteLength, isQuant, roundUp } from '@opdiff/harness/dtype';
 import { writeAtomically } from '@opdiff/harness/node/output';
 import type { LazyTensor, SafetensorsFile } from '../checkpoint.ts';
 import { loadBytes, sizeOf } from '../output-file.ts';
@@ -6,7 +6,7 @@ import { LENGTH_BYTES, METADATA_KEY } from './read.ts';
 
 /** The format has no quant types, so blocks are stored as bytes, with the last axis counting bytes. */
 function layoutOf({ dtype, shape }: LazyTensor): { dtype: string | undefined; shape: readonly number[] } {
-  if (!isQuant(dtype)) return { dtype: FORMATS[dtype].safetensors, shape };
+  if (!isQuant(dtype)) return { dtype: BLOCKS[dtype].safetensors, shape };
   return { dtype: 'U8', shape: shape.with(-1, byteLength(dtype, shape[shape.length - 1])) };
 }
 

@@ -14,7 +14,7 @@ export const F16_ATTENTION = { cache: 'f16', attention: 'f16', value_sum: 'f16' 
 
 /** The activations of a product take the form that goes with its weights: ggml's `vec_dot_type`. */
 function formFor(weights: DType): Partial<Precision> {
-  if (isQuant(weights)) return { activations: 'q8', q8_block: BLOCKS[weights].elements };
+  if (isQuant(weights)) return { activations: 'q8', q8_block: BLOCKS[weights].elements === 256 ? 256 : 32 };
   return isNarrow(weights) ? { activations: weights } : {};
 }
 

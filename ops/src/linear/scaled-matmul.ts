@@ -1,0 +1,119 @@
+import { INTEGER_WEIGHTS, SWEPT_WEIGHTS } from '@opdiff/harness/quant/probes';
+import { FP8_ACTIVATION_TYPES, FP8_WEIGHT_TYPES } from '@opdiff/harness/quant/scaled-formats';
+import { exactCodes, RANDOM_CODES, seededCodes } from '@opdiff/harness/quant/scaled-sources';
+import type {
+  FormulaCase,
+  FormulaFamily,
+  FormulaFault,
+  FormulaInputs,
+  FormulaParams,
+  FormulaTensor,
+  Workload,
+} from '@opdiff/harness/spec';
+import { convention } from '@opdiff/harness/spec';
+import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
+import { each } from '../each.ts';
+import { firstForAll } from '../fault-tools.ts';
+import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
+import { PROMPT_SWEEP, placedSigns, SCALED_CASES, UNIT_WEIGHTS } from './matrix-families.ts';
+import { columnTailDropped, LAST_COLUMN_DROPPED } from './matrix-faults.ts';
+import { CODE_MISREADINGS, SCALE_MISREADINGS, scaleFault } from './scale-faults.ts';
+
+/** No FP8 type has nibbles or zero points. */
+const FP8_MISREADINGS = CODE_MISREADINGS.filter(({ name }) => !/nibbles|zero/.test(name));
+
+export class ScaledMatmul extends MatrixSpec {
+  readonly name = 'scaled_matmul';
+  readonly params = {
+    tokens: TOKENS,
+    ...MATRIX_PARAMS,
+    w_type: convention('the codes of w, and what shares a scale: 128 × 128, a row or all', FP8_WEIGHT_TYPES),
+    x_type: convention(
+      'the codes of x, and what shares a scale: 128 columns of a token, a token or all',
+      FP8_ACTIVATION_TYPES,
+    ),
+  };
+  readonly inputs = {
+    w: { shape: ['rows', 'cols'], type: 'w_type' },
+    x: { shape: ['tokens', 'cols'], type: 'x_type' },
+  } as const;
+
+  compute({ w, x }: FormulaInputs<ScaledMatmul>): FormulaTensor {
+    return x.matmul(w.transpose(0, 1));
+  }
+
+  override readonly formula =
+    'y[t, r] = Σ_c fp8(w[r, c]) · sw[r, c] · fp8(x[t, c]) · sx[t, c], where sw and sx are the scales of the tiles that ' +
+    'hold those elements. They are in w_scale and x_scale, or for a type that ends in _ue8m0 in w_scale_ue8m0 and ' +
+    'x_scale_ue8m0. Tiles at the edges may be partial';
+
+  override readonly families: Record<string, FormulaFamily<ScaledMatmul>> = {
+    uniform: {
+      about: 'values in about ±1, with codes and scales as a quantizer leaves them',
+      independent: true,
+      draw: () => ({ w: UNIT_WEIGHTS, x: seededCodes(1 / Math.sqrt(3)) }),
+    },
+    integers: {
+      about: 'small whole codes, and scales that are powers of two: every summation order is exact',
+      independent: true,
+      draw: () => ({ w: INTEGER_WEIGHTS, x: INTEGER_WEIGHTS }),
+    },
+    random_bits: {
+      about: 'every finite code, under unlike scales; every third row has subnormal codes',
+      independent: true,
+      draw: () => ({ w: RANDOM_CODES, x: RANDOM_CODES }),
+    },
+    sweep: {
+      about: 'each row has a few small weights, and the rows together cover every column: exact at any precision',
+      draw: ({ cols }) => ({ w: SWEPT_WEIGHTS, x: exactCodes(placedSigns(cols)) }),
+    },
+  };
+
+  override readonly cases: FormulaCase<ScaledMatmul>[] = [
+    { why: 'one product', tokens: 1, rows: 1, cols: 1 },
+    ...each({ why: 'around a tile; rows that share a word', rows: 5, cols: [3, 33, 127, 129], input: 'integers' }),
+    { why: 'whole blocks', tokens: 16, rows: 256, cols: 256, input: 'integers' },
+    { why: 'tokens past a block of rows', tokens: 130, rows: 7, cols: 288, input: 'random_bits' },
+    { why: 'short rows show rounding that was not declared', tokens: 9, rows: 17, cols: 16 },
+    { why: "one token of a model's width", tokens: 1, rows: 8, cols: 1024 },
+    { why: 'every column decides an exact sum', tokens: 2, rows: 9, cols: 261, input: 'sweep' },
+    PROMPT_SWEEP,
+    ...SCALED_CASES.flatMap(({ w_type, ...row }) =>
+      FP8_WEIGHT_TYPES.filter((type) => type === w_type).map((type) => ({ ...row, w_type: type })),
+    ),
+    ...each({
+      why: 'every code and scale of x counts',
+      x_type: FP8_ACTIVATION_TYPES,
+      tokens: 6,
+      rows: 5,
+      cols: 288,
+      input: 'random_bits',
+    }),
+    { why: "a prompt through a model's projection", tokens: 128, rows: 1024, cols: 2048, level: 'full' },
+  ];
+
+  override readonly faults: FormulaFault<ScaledMatmul>[] = [
+    ...[32, 128].map(columnTailDropped),
+    LAST_COLUMN_DROPPED,
+    {
+      name: 'first-token-for-all',
+      class: 'strides',
+      looksLike: "every token gets the first token's input",
+      compute: ({ w, x }) => this.compute({ w, x: firstForAll(x) }),
+    },
+    ...[...SCALE_MISREADINGS, ...FP8_MISREADINGS].map((misreading) => scaleFault('w', misreading)),
+    ...SCALE_MISREADINGS.map(({ name, looksLike, misread }) =>
+      scaleFault('x', { name: `x-${name}`, looksLike: `in x, ${looksLike}`, misread }),
+    ),
+  ];
+
+  override readonly workload: Workload<FormulaParams<ScaledMatmul>> = {
+    shapes: [{ tokens: 16, rows: 1024, cols: 1024 }],
+    large: [{ tokens: PROMPT, ...FEED_FORWARD }],
+    flops: ({ tokens, rows, cols }) => 2 * tokens * rows * cols,
+  };
+
+  override honestVariants = async () => (await import('./scaled.honest.ts')).scaledMatmulVariants;
+}
+
+export const SCALED_MATMUL = new ScaledMatmul();
