@@ -1,6 +1,9 @@
 import { readFileSync } from 'node:fs';
-import type { QuantType } from '@opdiff/harness/dtype';
+import { QUANT_TYPES, type QuantType } from '@opdiff/harness/dtype';
 import { goldenPath } from './golden.ts';
+
+/** ggml's values for the others are in outside-values.json. */
+export const GOLDEN_TYPES = QUANT_TYPES.filter((type) => type !== 'iq4_xs' && type !== 'nvfp4');
 
 /** Rows of 512 elements as packed blocks, and the values that ggml decodes from them. */
 export function goldenQuants(type: QuantType): { blocks: Uint8Array; values: Float32Array } {

@@ -1,12 +1,11 @@
 import type { RemoteDevice } from '@opdiff/backends/remote/remote-device';
 import { completeParams } from '@opdiff/harness/case';
 import { findOp } from '@opdiff/harness/case-id';
-import { QUANT_TYPES } from '@opdiff/harness/dtype';
 import { DeviceLost } from '@opdiff/harness/errors';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { describeGolden } from '../support/golden.ts';
-import { goldenQuants } from '../support/golden-quants.ts';
+import { GOLDEN_TYPES, goldenQuants } from '../support/golden-quants.ts';
 import { NOTHING, newCall, outputOf, readView, releaseAll, spentOn, startMeteredPage } from './support.ts';
 
 let device: RemoteDevice;
@@ -26,7 +25,7 @@ test('names its adapter, and says that it is software', () => {
 });
 
 describeGolden("decodes quant blocks on the device to ggml's values", () => {
-  test.each(QUANT_TYPES)('%s', async (w_type) => {
+  test.each(GOLDEN_TYPES)('%s', async (w_type) => {
     const { blocks, values } = goldenQuants(w_type);
     const rows = values.length / 512;
     const ids = Int32Array.from({ length: rows }, (_, row) => row);

@@ -1,10 +1,9 @@
 import type { WebGpuOptions } from '@opdiff/backends/webgpu/device';
 import { lavapipeManifests } from '@opdiff/backends/webgpu/drivers';
 import { webgpuBackend } from '@opdiff/backends/webgpu/index';
-import { QUANT_TYPES } from '@opdiff/harness/dtype';
 import { describe, expect, test, vi } from 'vitest';
 import { describeGolden } from '../support/golden.ts';
-import { goldenQuants } from '../support/golden-quants.ts';
+import { GOLDEN_TYPES, goldenQuants } from '../support/golden-quants.ts';
 import { PROMPT_CASES, TEAM_CASES } from './gpu-cases.ts';
 import { callOf, contents, judge, startDevice, vector } from './support.ts';
 
@@ -86,7 +85,7 @@ test('where there is shader-f16, teams with subgroups load f16 with it, and the 
 describeGolden('packed weights', () => {
   test('every format decodes to the values that ggml gives', async () => {
     const device = await startDevice();
-    for (const type of QUANT_TYPES) {
+    for (const type of GOLDEN_TYPES) {
       const { blocks, values } = goldenQuants(type);
       const rows = values.length / 512;
       const w = { buffer: device.allocate(type, blocks.length), dtype: type, shape: [rows, 512], offset: 0 };

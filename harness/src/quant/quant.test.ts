@@ -37,6 +37,8 @@ describe.each(QUANT_TYPES)('%s', (dtype) => {
     const values = valuesOf(tensor);
     expect(Math.max(...values.map(Math.abs))).toBeLessThanOrEqual(8);
     for (let bit = 0; bit < 8 * bytes; bit++) {
+      // nvfp4's scales have no sign.
+      if (dtype === 'nvfp4' && bit < 32 && bit % 8 === 7) continue;
       const data = tensor.data.map((byte, at) => (at % bytes === bit >> 3 ? byte ^ (1 << (bit & 7)) : byte));
       expect(valuesOf({ ...tensor, data }).some((value, i) => value !== values[i])).toBe(true);
     }
@@ -45,8 +47,8 @@ describe.each(QUANT_TYPES)('%s', (dtype) => {
   test('random blocks have subnormal scales, and negative ones if the format can', () => {
     const { data } = drawn(RANDOM_BLOCKS, dtype, [6, 3 * elements]);
     const scales = Array.from({ length: 18 }, (_, block) => readScale(FORMATS[dtype], data, block * bytes));
-    expect(scales.some((scale) => scale !== 0 && Math.abs(scale) < 2 ** -14)).toBe(true);
-    expect(scales.some((scale) => scale < 0)).toBe(dtype !== 'mxfp4');
+    expect(scales.some((scale) => scale !== 0 && Math.abs(scale) < 2 ** (dtype === 'nvfp4' ? -6 : -14))).toBe(true);
+    expect(scales.some((scale) => scale < 0)).toBe(!dtype.endsWith('fp4'));
   });
 
   test('integer probes are small multiples of a power of two', () => {

@@ -8,7 +8,9 @@ import { Matvec } from './matvec.ts';
 import { matvecVariants } from './products.honest.ts';
 
 const spec = new Matvec();
-const NARROW = matvecVariants.filter(({ precision }) => precision?.operands || precision?.accumulate);
+const NARROW = matvecVariants.filter(
+  ({ precision, accepts }) => !accepts && (precision?.operands || precision?.accumulate),
+);
 
 function namedCases(w_type) {
   const rows = spec.cases.filter((row) => (row.w_type ?? w_type) === w_type);

@@ -1,11 +1,10 @@
-import { QUANT_TYPES } from '@opdiff/harness/dtype';
 import { describe, expect, test } from 'vitest';
 import { describeGolden } from '../../../../test/support/golden.ts';
-import { goldenQuants } from '../../../../test/support/golden-quants.ts';
+import { GOLDEN_TYPES, goldenQuants } from '../../../../test/support/golden-quants.ts';
 import { StoredRows } from './rows.ts';
 
 describeGolden("quant blocks decode to ggml's values", () => {
-  test.each(QUANT_TYPES)('%s', (type) => {
+  test.each(GOLDEN_TYPES)('%s', (type) => {
     const { blocks, values: expected } = goldenQuants(type);
     const rows = new StoredRows(blocks, type, 512, 512);
     const decoded = new Float32Array(expected.length);
