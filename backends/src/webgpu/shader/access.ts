@@ -43,7 +43,7 @@ function isHalf({ dtype }: Slot): boolean {
 
 /** The width of an element in bits, how many lie in a word, and the mask of one. Blocks are written in halves. */
 function packing({ dtype }: Slot): { width: number; count: number; mask: string } {
-  const width = isQuant(dtype) ? 16 : 8 * BLOCKS[dtype].bytes;
+  const width = isBlockQuant(dtype) ? 16 : 8 * BLOCKS[dtype].bytes;
   return { width, count: 32 / width, mask: `0x${'f'.repeat(width / 4)}` };
 }
 
