@@ -10,6 +10,7 @@ export * from './expected.ts';
 export * from './fault.ts';
 export * from './float.ts';
 export * from './formula/formula-spec.ts';
+export { heldValue } from './formula/probes.ts';
 export * from './formula/tampered.ts';
 export * from './formula/tensor.ts';
 export * from './formula/types.ts';

@@ -62,7 +62,16 @@ interface Swept {
   readonly inputs: readonly Step[];
 }
 
-const lengthOf = ({ args }: Step): number => lastOf(args[0]);
+/** The scores of a masked softmax, and then its sinks if it has any. A sink has no place among the swept terms. */
+function partsOf({ args: [terms], isSafe }: Step): readonly Step[] {
+  return isSafe && terms.kind === 'cat' ? terms.args : [terms];
+}
+
+function isSinkOf(reduction: Step, input: Step): boolean {
+  return partsOf(reduction).slice(1).map(behindViews).includes(input);
+}
+
+const lengthOf = (reduction: Step): number => lastOf(partsOf(reduction)[0]);
 
 function longestOf(formula: Formula): Step[] {
   const reductions = reductionsOf(formula);
@@ -82,7 +91,10 @@ function sweptAmong(reduction: Step, candidates: readonly Step[]): Swept {
 /** The first of the longest reductions, and the largest inputs behind it. */
 function firstSum(formula: Formula): Swept {
   const [reduction] = longestOf(formula);
-  return sweptAmong(reduction, stepsOf({ reduction }));
+  return sweptAmong(
+    reduction,
+    stepsOf({ reduction }).filter((step) => !isSinkOf(reduction, step)),
+  );
 }
 
 /** Products of the same length that come after it, as a projection after a norm, and have stored weights. */
@@ -134,6 +146,8 @@ function sweeping(
 ): Probe {
   return (input, formula, turn) => {
     const swept = sumOf(formula);
+    // Beside scores of 0 a sink counts as one more. Beside scores far below, it must leave them their weight.
+    if (isSinkOf(swept.reduction, input)) return (index) => 8 * valueIf(true, true, index);
     if (!swept.inputs.includes(input)) return companion(input, formula, swept);
     const [placeOf, isScore] = [placesIn(input, swept), scoreInputsOf(formula).includes(input)];
     const firstRow = (turn * elementCount(input.shape)) / swept.length;
@@ -164,7 +178,7 @@ function coverOf({ length, inputs: [input] }: Swept): { length: number; turns: n
 }
 
 /** Every 1,024 elements have each number of 8 bits from 1 to 4, with either sign. */
-const heldValues: Probe = () => (index, stream) => {
+export const heldValue: ValueAt = (index, stream) => {
   if (index % 2 === 0) return stream.pick(2 * index + 1, [-1, 1]) * 2 ** stream.integer(2 * index + 2, -2, 5);
   const turn = ((index >> 1) + stream.integer(0, 0, 511)) % 512;
   return ((turn & 256 ? -1 : 1) * (128 + (turn & 127))) / (turn & 128 ? 64 : 128);
@@ -188,7 +202,7 @@ interface ProbeFamily {
 }
 
 const PROBES: Readonly<Record<string, ProbeFamily>> = {
-  held: { about: 'powers of two, and numbers of 8 bits from 1 to 4: no format rounds them', probe: heldValues },
+  held: { about: 'powers of two, and numbers of 8 bits from 1 to 4: no format rounds them', probe: () => heldValue },
   many_rows: {
     about: 'values in ±1 and no bias: over many rows, a wrong scale stands out',
     probe: spreadValues,

@@ -3,15 +3,15 @@ import { CONVENTIONS, FormulaSpec, uniform } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
 import { ROWS_PAST_DISPATCH_LIMIT } from '../fault-tools.ts';
 import { extremes } from '../pointwise/pointwise.ts';
-import { EPS, NORM_CASES, NORM_SIZES, normFamilies } from './norm.ts';
+import { EPS, NORM_CASES, NORM_SIZES, normFamilies, rmsNormalized } from './norm.ts';
 
 export class GatedNorm extends FormulaSpec {
   readonly name = 'gated_norm';
-  readonly params = { ...NORM_SIZES, eps: EPS, act_type: CONVENTIONS.act_type };
+  readonly params = { ...NORM_SIZES, eps: EPS, act_type: CONVENTIONS.act_type, strided: CONVENTIONS.strided };
   readonly inputs = { x: ['rows', 'cols'], gate: ['rows', 'cols'], weight: { shape: ['cols'], type: 'f32' } } as const;
 
   compute({ x, gate, weight }: FormulaInputs<GatedNorm>, { eps }: FormulaParams<GatedNorm>): FormulaTensor {
-    return x.mul(x.square().mean(-1, true).add(eps).rsqrt()).mul(weight).mul(gate.silu());
+    return rmsNormalized(x, eps).mul(weight).mul(gate.silu());
   }
 
   override readonly derives = ['probes', 'faults', 'variants'] as const;
@@ -33,10 +33,7 @@ export class GatedNorm extends FormulaSpec {
       name: 'gate-before-norm',
       class: 'formula',
       looksLike: 'x is gated before it is normalized',
-      compute: ({ x, gate, weight }, { eps }) => {
-        const gated = x.mul(gate.silu());
-        return gated.mul(gated.square().mean(-1, true).add(eps).rsqrt()).mul(weight);
-      },
+      compute: ({ x, gate, weight }, { eps }) => rmsNormalized(x.mul(gate.silu()), eps).mul(weight),
     },
     {
       name: 'weight-from-one',

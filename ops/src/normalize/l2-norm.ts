@@ -11,6 +11,7 @@ export class L2Norm extends FormulaSpec {
     eps: EPS,
     eps_mode: choice('eps is added inside the root, or is the least that the root may be', ['inside', 'floor']),
     act_type: CONVENTIONS.act_type,
+    strided: CONVENTIONS.strided,
   };
   readonly inputs = { x: ['rows', 'cols'] };
 

@@ -1,6 +1,6 @@
 /** What the norms share. */
 
-import type { EdgeCase, Family, FloatType, ParamsOf, SomeOperands, Source } from '@opdiff/harness/spec';
+import type { EdgeCase, Family, FloatType, FormulaTensor, ParamsOf, SomeOperands, Source } from '@opdiff/harness/spec';
 import { constant, elements, FORMATS, real, size, uniform, wideRange } from '@opdiff/harness/spec';
 import { each } from '../each.ts';
 
@@ -16,6 +16,10 @@ export const EPS = real('keeps the divisor above zero', {
 });
 
 export type NormParams = ParamsOf<typeof NORM_SIZES> & { readonly eps: number; readonly act_type: FloatType };
+
+export function rmsNormalized(x: FormulaTensor, eps: number): FormulaTensor {
+  return x.mul(x.square().mean(-1, true).add(eps).rsqrt());
+}
 
 /** Either sign, and from ½ to 1½ times the size of its row. */
 function rowsOfSize(cols: number, sizeOf: (row: number) => number): Source {

@@ -2,7 +2,7 @@ import type { FormulaCase, FormulaFault, FormulaInputs, FormulaParams, FormulaTe
 import { CONVENTIONS, FormulaSpec, flag, real, uniform } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
 import { ROWS_PAST_DISPATCH_LIMIT } from '../fault-tools.ts';
-import { EPS, NORM_CASES, NORM_SIZES, normFamilies } from './norm.ts';
+import { EPS, NORM_CASES, NORM_SIZES, normFamilies, rmsNormalized } from './norm.ts';
 
 export class RmsNorm extends FormulaSpec {
   readonly name = 'rms_norm';
@@ -18,7 +18,7 @@ export class RmsNorm extends FormulaSpec {
   readonly inputs = { x: ['rows', 'cols'], weight: { shape: ['cols'], type: 'f32', when: 'has_weight' } } as const;
 
   compute({ x, weight }: FormulaInputs<RmsNorm>, { eps, weight_offset }: FormulaParams<RmsNorm>): FormulaTensor {
-    const normalized = x.mul(x.square().mean(-1, true).add(eps).rsqrt());
+    const normalized = rmsNormalized(x, eps);
     return weight === undefined ? normalized : normalized.mul(weight.add(weight_offset));
   }
 

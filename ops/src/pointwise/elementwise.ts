@@ -23,6 +23,7 @@ export class Elementwise extends FormulaSpec {
       'column',
     ]),
     act_type: CONVENTIONS.act_type,
+    strided: CONVENTIONS.strided,
   };
   readonly inputs = {
     a: ['rows', 'cols'],

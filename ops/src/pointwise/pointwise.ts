@@ -9,7 +9,8 @@ export const COUNT = size('elements', { default: 257, drawUpTo: 4100, typical: [
 const EXTREMES = [89, -89, 1000, -1000, 0, 11, -11, 12, -12, 44, -44, 45, -45];
 
 /** Values at which an exponential overflows, each in turn. */
-export const extremes = elements((index) => EXTREMES[index % EXTREMES.length]);
+export const extremeAt = (index: number): number => EXTREMES[index % EXTREMES.length];
+export const extremes = elements(extremeAt);
 
 export const COUNT_CASES: EdgeCase<{ count: number }>[] = [
   ...each({ why: 'around a tile', count: [1, 3, 4, 5, 31, 33, 63, 64, 65, 255, 256, 1023, 1024, 1040] }),

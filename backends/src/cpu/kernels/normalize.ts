@@ -28,8 +28,8 @@ export const rms_norm = cpuKernel<'rms_norm'>((operands, { rows, cols, eps, weig
 });
 
 export const l2_norm = cpuKernel<'l2_norm'>((operands, { rows, cols, eps, eps_mode }) => {
-  const x = operands.input('x');
-  const y = operands.output('y');
+  const x = operands.input('x', { width: cols });
+  const y = operands.output('y', { width: cols });
   const [inside, floor] = eps_mode === 'inside' ? [f32(eps), 0] : [0, f32(eps)];
   const squares = new Float32Array(1);
   return () => {
@@ -42,14 +42,47 @@ export const l2_norm = cpuKernel<'l2_norm'>((operands, { rows, cols, eps, eps_mo
 });
 
 export const gated_norm = cpuKernel<'gated_norm'>((operands, { rows, cols, eps }) => {
-  const gate = operands.input('gate');
+  const gate = operands.input('gate', { width: cols });
   const weight = operands.input('weight');
-  const y = operands.output('y');
-  const normalize = rmsNormalizer(operands.input('x'), y, cols, eps);
+  const y = operands.output('y', { width: cols });
+  const normalize = rmsNormalizer(operands.input('x', { width: cols }), y, cols, eps);
   return () => {
     for (let row = 0; row < rows; row++) {
       normalize(row);
       for (let i = 0, at = row * cols; i < cols; i++, at++) y[at] = f32(y[at] * weight[i]) * silu(gate[at]);
+    }
+  };
+});
+
+export const add_rms_norm = cpuKernel<'add_rms_norm'>((operands, { rows, cols, eps }) => {
+  const x = operands.input('x', { width: cols });
+  const residual = operands.input('residual', { width: cols });
+  const weight = operands.input('weight');
+  const sum = operands.output('sum', { width: cols });
+  const y = operands.output('y', { width: cols });
+  const normalize = rmsNormalizer(sum, y, cols, eps);
+  return () => {
+    for (let row = 0; row < rows; row++) {
+      for (let at = row * cols; at < (row + 1) * cols; at++) sum[at] = x[at] + residual[at];
+      normalize(row);
+      for (let i = 0; i < cols; i++) y[row * cols + i] *= weight[i];
+    }
+  };
+});
+
+export const layer_norm = cpuKernel<'layer_norm'>((operands, { rows, cols, eps, has_weight, has_bias }) => {
+  const x = operands.input('x', { width: cols });
+  const weight = has_weight ? operands.input('weight') : new Float32Array(cols).fill(1);
+  const bias = has_bias ? operands.input('bias') : new Float32Array(cols);
+  const y = operands.output('y', { width: cols });
+  const normalize = rmsNormalizer(y, y, cols, eps);
+  return () => {
+    for (let row = 0, start = 0; row < rows; row++, start += cols) {
+      let total = 0;
+      for (let at = start; at < start + cols; at++) total = f32(total + x[at]);
+      for (let at = start; at < start + cols; at++) y[at] = x[at] - f32(total / cols);
+      normalize(row);
+      for (let i = 0; i < cols; i++) y[start + i] = y[start + i] * weight[i] + bias[i];
     }
   };
 });

@@ -1,4 +1,4 @@
-import type { OpParams } from '../../op-types.ts';
+import { CURVES, leakyRelu, swish } from '../curves.ts';
 import { sigmoid, silu } from '../functions.ts';
 import { cpuKernel } from '../kernel.ts';
 import { f32 } from '../vectors.ts';
@@ -22,49 +22,37 @@ export const clamped_swiglu = cpuKernel<'clamped_swiglu'>((operands, params) => 
   };
 });
 
-/** ½·(1 + tanh z) is σ(2z), which cannot overflow. This is twice √(2/π). */
-const TANH_SLOPE = f32(2 * Math.sqrt(2 / Math.PI));
-const TANH_CUBIC = f32(0.044715);
-
-/** Abramowitz and Stegun's formula 7.1.26 gives erfc to within 1.5·10⁻⁷. The highest power comes first. */
-const ERFC_SLOPE = f32(0.3275911);
-const ERFC_COEFFICIENTS = Float32Array.of(1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592);
-
-type Curve = (x: Float32Array, y: Float32Array) => void;
-
-const CURVES: Readonly<Record<OpParams<'activation'>['curve'], Curve>> = {
-  silu(x, y) {
-    for (let i = 0; i < x.length; i++) y[i] = silu(x[i]);
-  },
-  gelu_tanh(x, y) {
-    for (let i = 0; i < x.length; i++) {
-      const cubic = f32(x[i] * f32(1 + TANH_CUBIC * f32(x[i] * x[i])));
-      y[i] = x[i] * sigmoid(f32(TANH_SLOPE * cubic));
+export const glu = cpuKernel<'glu'>((operands, { rows, cols, curve, halves, gate_half, alpha, limit }) => {
+  const x = operands.input('x', { width: 2 * cols });
+  const y = operands.output('y', { width: cols });
+  const [step, second] = halves === 'split' ? [1, cols] : [2, 1];
+  const [gateAt, upAt] = gate_half === 'first' ? [0, second] : [second, 0];
+  const apply = curve === 'gpt_oss' ? swish(alpha) : CURVES[curve];
+  const [most, added] = curve === 'gpt_oss' ? [f32(limit), 1] : [Infinity, 0];
+  return () => {
+    for (let row = 0; row < rows; row++) {
+      for (let i = 0; i < cols; i++) y[row * cols + i] = Math.min(x[2 * row * cols + gateAt + i * step], most);
     }
-  },
-  gelu_erf(x, y) {
-    for (let i = 0; i < x.length; i++) {
-      const z = f32(Math.abs(x[i]) * f32(Math.SQRT1_2));
-      const t = f32(1 / f32(1 + ERFC_SLOPE * z));
-      let polynomial = 0;
-      for (let k = 0; k < ERFC_COEFFICIENTS.length; k++) polynomial = f32(f32(polynomial + ERFC_COEFFICIENTS[k]) * t);
-      const tail = f32(polynomial * f32(Math.exp(-f32(z * z)))) / 2;
-      y[i] = x[i] * (x[i] < 0 ? tail : f32(1 - tail));
+    apply(y, y);
+    for (let row = 0; row < rows; row++) {
+      for (let i = 0; i < cols; i++) {
+        y[row * cols + i] *= f32(Math.max(-most, Math.min(x[2 * row * cols + upAt + i * step], most)) + added);
+      }
     }
-  },
-};
+  };
+});
 
-export const activation = cpuKernel<'activation'>((operands, { curve }) => {
+export const activation = cpuKernel<'activation'>((operands, { curve, slope }) => {
   const x = operands.input('x');
   const y = operands.output('y');
-  const apply = CURVES[curve];
+  const apply = curve === 'leaky_relu' ? leakyRelu(slope) : CURVES[curve];
   return () => apply(x, y);
 });
 
 export const elementwise = cpuKernel<'elementwise'>((operands, { rows, cols, operation, broadcast }) => {
-  const a = operands.input('a');
-  const b = operands.input('b');
-  const y = operands.output('y');
+  const a = operands.input('a', { width: cols });
+  const b = operands.input('b', { width: broadcast === 'column' ? 1 : cols });
+  const y = operands.output('y', { width: cols });
   const [rowStep, columnStep] = { none: [cols, 1], row: [0, 1], column: [1, 0] }[broadcast];
   const adds = operation === 'add';
   const gates = operation === 'gate';

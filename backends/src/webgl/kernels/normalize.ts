@@ -48,3 +48,48 @@ function gateRow(this: Fragment, x: Matrix, norms: Vector, weight: Vector, gate:
 export const gated_norm = builtin<'gated_norm'>(({ x, gate, weight, y }, { cols, eps }, plan) => {
   plan.draw(y, gateRow, x, rowNorms(plan, x, cols, eps), weight, gate);
 });
+
+function add(this: Fragment, x: Matrix, residual: Matrix): number {
+  return x[this.thread.y][this.thread.x] + residual[this.thread.y][this.thread.x];
+}
+
+export const add_rms_norm = builtin<'add_rms_norm'>(({ x, residual, weight, sum, y }, { cols, eps }, plan) => {
+  plan.draw(sum, add, x, residual);
+  plan.draw(y, scaleRow, sum, rowNorms(plan, sum, cols, eps), weight, true, real(0));
+});
+
+function rowMean(this: Fragment, x: Matrix, cols: number, divisor: Real): number {
+  let total = 0;
+  for (let col = 0; col < cols; col++) {
+    total += x[this.thread.x][col];
+  }
+  return total / divisor;
+}
+
+function center(this: Fragment, x: Matrix, means: Vector): number {
+  return x[this.thread.y][this.thread.x] - means[this.thread.y];
+}
+
+function scaleAndShift(
+  this: Fragment,
+  x: Matrix,
+  norms: Vector,
+  weight: Vector,
+  hasWeight: boolean,
+  bias: Vector,
+  hasBias: boolean,
+): number {
+  const unit = x[this.thread.y][this.thread.x] / norms[this.thread.y];
+  const scaled = hasWeight ? unit * weight[this.thread.x] : unit;
+  return hasBias ? scaled + bias[this.thread.x] : scaled;
+}
+
+export const layer_norm = builtin<'layer_norm'>(({ x, weight, bias, y }, params, plan) => {
+  const { rows, cols, eps, has_weight, has_bias } = params;
+  const means = plan.scratch('f32', [rows]);
+  const centered = plan.scratch('f32', [rows, cols]);
+  plan.draw(means, rowMean, x, cols, real(cols));
+  plan.draw(centered, center, x, means);
+  const norms = rowNorms(plan, centered, cols, eps);
+  plan.draw(y, scaleAndShift, centered, norms, weight ?? norms, has_weight, bias ?? norms, has_bias);
+});

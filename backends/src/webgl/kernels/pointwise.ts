@@ -1,4 +1,5 @@
 import { builtin } from '../builtin.ts';
+import { CURVES } from '../curves.ts';
 import type { Fragment } from '../glsl/natives.ts';
 import { type Matrix, type Real, real, type Vector } from '../pass.ts';
 import { broadcast } from '../view.ts';
@@ -18,24 +19,30 @@ export const clamped_swiglu = builtin<'clamped_swiglu'>(({ gate, up, y }, { limi
   plan.draw(y, gatedWithin, gate, up, real(limit));
 });
 
-/** (1 + tanh z) / 2 is σ(2z), which cannot overflow. The first constant is 2·√(2/π). */
-function geluTanh(this: Fragment, x: Vector): number {
-  const value = x[this.thread.x];
-  return value * this.sigmoid(1.5957691216 * value * (1 + 0.044715 * value * value));
+export const activation = builtin<'activation'>(({ x, y }, { curve, slope }, plan) => CURVES[curve](plan, y, x, slope));
+
+function clampedGlu(this: Fragment, gate: Matrix, up: Matrix, alpha: Real, limit: Real): number {
+  const capped = Math.min(gate[this.thread.y][this.thread.x], limit);
+  const clamped = Math.max(-limit, Math.min(up[this.thread.y][this.thread.x], limit));
+  return capped * this.sigmoid(alpha * capped) * (clamped + 1);
 }
 
-function geluErf(this: Fragment, x: Vector): number {
-  const value = x[this.thread.x];
-  return value * this.normalCdf(value);
-}
-
-function silu(this: Fragment, x: Vector): number {
-  return this.silu(x[this.thread.x]);
-}
-
-const CURVES = { gelu_tanh: geluTanh, gelu_erf: geluErf, silu };
-
-export const activation = builtin<'activation'>(({ x, y }, { curve }, plan) => plan.draw(y, CURVES[curve], x));
+export const glu = builtin<'glu'>(({ x, y }, { cols, curve, halves, gate_half, alpha, limit }, plan) => {
+  const [across, second] = halves === 'split' ? [1, cols] : [2, 1];
+  const [gate, up] = (gate_half === 'first' ? [0, second] : [second, 0]).map((start) => ({
+    ...x,
+    shape: y.shape,
+    strides: [x.strides[0], across],
+    offset: x.offset + start,
+  }));
+  if (curve === 'gpt_oss') {
+    plan.draw(y, clampedGlu, gate, up, real(alpha), real(limit));
+    return;
+  }
+  const opened = plan.scratch('f32', y.shape);
+  CURVES[curve](plan, opened, gate);
+  plan.draw(y, combine, opened, up, false, false);
+});
 
 function combine(this: Fragment, a: Matrix, b: Matrix, adds: boolean, gates: boolean): number {
   const left = a[this.thread.y][this.thread.x];

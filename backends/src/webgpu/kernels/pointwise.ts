@@ -1,4 +1,6 @@
+import type { OpParams } from '../../op-types.ts';
 import { builtin } from '../builtin.ts';
+import { stepOf } from '../shader/assemble.ts';
 
 const SILU_MUL = /* wgsl */ `
 fn run(index: u32) {
@@ -22,58 +24,84 @@ export const clamped_swiglu = builtin<'clamped_swiglu'>(({ count, limit }) => ({
   reals: { limit },
 }));
 
-const CURVES = ['gelu_tanh', 'gelu_erf', 'silu'];
+/** Each as an expression in `x`. */
+const CURVES: Readonly<Record<OpParams<'activation'>['curve'], string>> = {
+  gelu_tanh: 'gelu_tanh(x)',
+  gelu_erf: 'gelu_erf(x)',
+  silu: 'silu(x)',
+  gelu_quick: 'x * sigmoid(1.702 * x)',
+  relu: 'max(x, 0)',
+  relu_squared: 'max(x, 0) * x',
+  leaky_relu: 'select(p.slope * x, x, x > 0)',
+  elu: 'select(decay(min(x, 0)) - 1, x, x > 0)',
+  sigmoid: 'sigmoid(x)',
+  tanh: '2 * sigmoid(2 * x) - 1',
+  softplus: 'softplus(x)',
+  exp: 'select(decay(min(x, 0)), exp(x), x > 0)',
+  hardsigmoid: 'saturate((x + 3) / 6)',
+  hardswish: 'x * saturate((x + 3) / 6)',
+  neg: '-x',
+  abs: 'abs(x)',
+  sign: 'sign(x)',
+  step: 'f32(x > 0)',
+};
 
-const ACTIVATION = /* wgsl */ `
-// (1 + tanh(u)) / 2 is σ(2u), and some drivers' tanh gives NaN for large u.
-fn tanh_gate(x: f32) -> f32 { return sigmoid(1.5957691216057308 * (x + 0.044715 * x * x * x)); }
-
-// The normal distribution function, from the Chebyshev fit of erfc in Numerical Recipes (relative error 1.2e-7).
-fn erf_gate(x: f32) -> f32 {
-  let t = 1 / (1 + 0.3535533905932738 * abs(x));
-  let high = 0.27886807 + t * (-1.13520398 + t * (1.48851587 + t * (-0.82215223 + t * 0.17087277)));
-  let fit = -1.26551223 + t * (1.00002368 + t * (0.37409196 + t * (0.09678418 + t * (-0.18628806 + t * high))));
-  let tail = 0.5 * t * decay(fit - 0.5 * x * x);
-  return select(tail, 1 - tail, x >= 0);
-}
-
-fn gate_of(x: f32) -> f32 {
-  // Both GELU gates are 0 or 1 long before this, and x³ stays finite.
-  let near = clamp(x, -100, 100);
-  switch (p.curve) {
-    case ${CURVES.indexOf('gelu_tanh')}: { return tanh_gate(near); }
-    case ${CURVES.indexOf('gelu_erf')}: { return erf_gate(near); }
-    default: { return sigmoid(x); }
-  }
-}
-
+export const activation = builtin<'activation'>(({ count, curve, slope }) => ({
+  code: /* wgsl */ `
 fn run(index: u32) {
   let x = load_x(index);
-  store_y(index, x * gate_of(x));
-}`;
-
-export const activation = builtin<'activation'>(({ count, curve }) => ({
-  code: ACTIVATION,
+  store_y(index, ${CURVES[curve]});
+}`,
   items: count,
   pointwise: ['x'],
-  sizes: { curve: CURVES.indexOf(curve) },
+  reals: { slope },
 }));
+
+const CLAMPED_GLU = 'min(x, p.limit) * sigmoid(p.alpha * min(x, p.limit)) * (clamp(up, -p.limit, p.limit) + 1)';
+
+export const glu = builtin<'glu'>(({ rows, cols, curve, halves, gate_half, alpha, limit }) => {
+  const [across, second] = halves === 'split' ? [1, cols] : [2, 1];
+  const [gate_at, up_at] = gate_half === 'first' ? [0, second] : [second, 0];
+  return {
+    code: /* wgsl */ `
+fn run(index: u32) {
+  let row = index / p.cols;
+  let column = index % p.cols;
+  let start = row * p.x_step + column * p.across;
+  let x = load_x(start + p.gate_at);
+  let up = load_x(start + p.up_at);
+  store_y(row * p.y_step + column, ${curve === 'gpt_oss' ? CLAMPED_GLU : `(${CURVES[curve]}) * up`});
+}`,
+    items: rows * cols,
+    sizes: { cols, across, gate_at, up_at },
+    reals: { alpha, limit },
+  };
+});
 
 const OPERATIONS = ['add', 'multiply', 'gate'];
 
-const ELEMENTWISE = /* wgsl */ `
+function combine(strided: boolean): string {
+  const placeIn = (name: string): string => (strided ? `index / p.cols * p.${name}_step + index % p.cols` : 'index');
+  return /* wgsl */ `
 fn run(index: u32) {
-  let a = load_a(index);
+  let a = load_a(${placeIn('a')});
   let b = load_b(index / p.cols * p.b_down + index % p.cols * p.b_across);
+  let at = ${placeIn('y')};
   switch (p.operation) {
-    case ${OPERATIONS.indexOf('add')}: { store_y(index, a + b); }
-    case ${OPERATIONS.indexOf('multiply')}: { store_y(index, a * b); }
-    default: { store_y(index, a * sigmoid(b)); }
+    case ${OPERATIONS.indexOf('add')}: { store_y(at, a + b); }
+    case ${OPERATIONS.indexOf('multiply')}: { store_y(at, a * b); }
+    default: { store_y(at, a * sigmoid(b)); }
   }
 }`;
+}
 
-export const elementwise = builtin<'elementwise'>(({ rows, cols, operation, broadcast }) => {
-  const [b_down, b_across] = { none: [cols, 1], row: [0, 1], column: [1, 0] }[broadcast];
-  const sizes = { cols, b_down, b_across, operation: OPERATIONS.indexOf(operation) };
-  return { code: ELEMENTWISE, items: rows * cols, sizes, pointwise: broadcast === 'none' ? ['a', 'b'] : ['a'] };
+export const elementwise = builtin<'elementwise'>(({ rows, cols, operation, broadcast, strided }, { views }) => {
+  const sizes = {
+    cols,
+    b_down: broadcast === 'row' ? 0 : stepOf(views.b),
+    b_across: broadcast !== 'column',
+    operation: OPERATIONS.indexOf(operation),
+  };
+  const pointwise = broadcast === 'none' ? ['a', 'b'] : ['a'];
+  return { code: combine(strided), items: rows * cols, sizes, pointwise: strided ? undefined : pointwise };
 });

@@ -28,6 +28,22 @@ fn sigmoid(x: f32) -> f32 {
 
 fn silu(x: f32) -> f32 { return x * sigmoid(x); }
 
+// (1 + tanh(u)) / 2 is σ(2u), and some drivers' tanh gives NaN for large u. The clamp keeps x³ finite.
+fn gelu_tanh(x: f32) -> f32 {
+  let near = clamp(x, -100, 100);
+  return x * sigmoid(1.5957691216057308 * (near + 0.044715 * near * near * near));
+}
+
+// The normal distribution function, from the Chebyshev fit of erfc in Numerical Recipes (relative error 1.2e-7).
+fn gelu_erf(x: f32) -> f32 {
+  let size = min(abs(x), 100);
+  let t = 1 / (1 + 0.3535533905932738 * size);
+  let high = 0.27886807 + t * (-1.13520398 + t * (1.48851587 + t * (-0.82215223 + t * 0.17087277)));
+  let fit = -1.26551223 + t * (1.00002368 + t * (0.37409196 + t * (0.09678418 + t * (-0.18628806 + t * high))));
+  let tail = 0.5 * t * decay(fit - 0.5 * size * size);
+  return x * select(tail, 1 - tail, x >= 0);
+}
+
 // log has only an absolute accuracy near 1, so ln(1 + z) is summed as 2·atanh(z / (2 + z)), whose ratio is at most 1/9.
 fn softplus(x: f32) -> f32 {
   let z = decay(-abs(x));
