@@ -7,10 +7,11 @@ import type {
   Source,
   VariantFor,
 } from '@opdiff/harness/spec';
-import { CONVENTIONS, convention, elements, FormulaSpec, roundUp, sum, tampered, uniform } from '@opdiff/harness/spec';
+import { CONVENTIONS, convention, elements, FormulaSpec, roundUp, uniform } from '@opdiff/harness/spec';
 import { PROMPT } from '../bench-sizes.ts';
 import { each } from '../each.ts';
 import { ROWS_PAST_DISPATCH_LIMIT } from '../fault-tools.ts';
+import { VARIANCE_IN_ONE_PASS } from './layer-norm.one-pass.ts';
 import { EPS, NORM_CASES, NORM_SIZES, normFamilies, rmsNormalized } from './norm.ts';
 
 export class LayerNorm extends FormulaSpec {
@@ -75,16 +76,7 @@ export class LayerNorm extends FormulaSpec {
 
   override readonly faults: FormulaFault<LayerNorm>[] = [
     ROWS_PAST_DISPATCH_LIMIT,
-    {
-      name: 'variance-in-one-pass',
-      class: 'formula',
-      looksLike: 'the variance is E[x²] − E[x]², which cancels where the mean is far from zero',
-      compute: (inputs, { eps }) => {
-        const { x } = inputs;
-        const variance = tampered(x.square().mean(-1, true).sub(x.mean(-1, true).square()), inOnePass, x);
-        return affine(centered(x).mul(variance.add(eps).rsqrt()), inputs);
-      },
-    },
+    VARIANCE_IN_ONE_PASS,
     {
       name: 'mean-not-taken-off',
       class: 'formula',
@@ -129,12 +121,6 @@ function centered(x: FormulaTensor): FormulaTensor {
 function affine(normalized: FormulaTensor, { weight, bias }: FormulaInputs<LayerNorm>): FormulaTensor {
   const scaled = weight === undefined ? normalized : normalized.mul(weight);
   return bias === undefined ? scaled : scaled.add(bias);
-}
-
-/** The sums are exact here, so this is the least that f32 does to that formula. */
-function inOnePass(variance: Float64Array, row: Float64Array): void {
-  const meanOf = (terms: Float64Array): number => Math.fround(sum(terms) / terms.length);
-  variance[0] = Math.max(0, meanOf(row.map((x) => x * x)) - Math.fround(meanOf(row) ** 2));
 }
 
 function withAffine(x: Source): Record<string, Source> {
