@@ -25,11 +25,12 @@ from typing import NoReturn
 
 import numpy as np
 
-__all__ = ["Backend", "BackendAbsent", "RequiresRecapture", "absent", "from_bf16", "serve_engine", "to_bf16"]
+__all__ = ["Backend", "BackendAbsent", "RequiresRecapture", "absent", "serve_engine"]
+__all__ += ["from_bf16", "from_fp8", "from_ue8m0", "to_bf16", "to_fp8", "to_ue8m0"]
 
 _MAGIC = b"OPD\x01"
-# numpy has no bf16, so those are held as their bits. Quant blocks are bytes.
-_DTYPES = {"f32": "<f4", "f16": "<f2", "bf16": "<u2", "i32": "<i4"}
+# The floats that numpy lacks are held as their bits. Quant blocks, and codes with scale tensors, are bytes.
+_DTYPES = {"f32": "<f4", "f16": "<f2", "bf16": "<u2", "i32": "<i4", "fp8_e4m3": "u1", "fp8_e5m2": "u1", "ue8m0": "u1"}
 
 
 def from_bf16(bits):
@@ -43,6 +44,46 @@ def to_bf16(values):
     bits = values.view(np.uint32)
     rounded = (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16
     return np.where(np.isnan(values), 0x7FC0, rounded).astype(np.uint16)
+
+
+def from_fp8(bits, dtype="fp8_e4m3"):
+    """The f32 values of FP8 bits. `dtype` may go on, as a w_type such as fp8_e5m2_block does."""
+    wide = np.asarray(bits).astype(np.uint16)
+    if dtype.startswith("fp8_e5m2"):
+        return (wide << 8).view(np.float16).astype(np.float32)
+    # With its fields in an f16's places, an e4m3 is 256 times too small.
+    values = ((wide & 0x80) << 8 | (wide & 0x7F) << 7).view(np.float16).astype(np.float32) * 256
+    return np.where(wide & 0x7F == 0x7F, np.float32("nan"), values)
+
+
+def to_fp8(values, dtype="fp8_e4m3"):
+    """The bits of the nearest FP8, with ties to even. It saturates."""
+    values = np.asarray(values, np.float32)
+    sizes = from_fp8(np.arange(0x7C if dtype.startswith("fp8_e5m2") else 0x7F), dtype)
+    ties = (sizes[:-1] + sizes[1:]) / 2
+    below, above = (np.searchsorted(ties, np.abs(values), side) for side in ("left", "right"))
+    codes = np.where(np.isnan(values), 0x7F, np.where(below % 2 == 0, below, above))
+    return (codes | np.signbit(values) << 7).astype(np.uint8)
+
+
+def from_ue8m0(bits):
+    """The f32 powers of two of ue8m0 bits."""
+    bits = np.asarray(bits).astype(np.uint32)
+    return (bits << 23 | np.where(bits % 255 == 0, 1 << 22, 0)).astype(np.uint32).view(np.float32)
+
+
+def to_ue8m0(values):
+    """The bits of the power of two at or above each positive value."""
+    return ((np.asarray(values, np.float32).view(np.uint32) + 0x7FFFFF) >> 23).astype(np.uint8)
+
+
+def _stored(name, dtype, values):
+    """What an operand of this type holds for these floats."""
+    if dtype not in _DTYPES:
+        raise TypeError(f"{name} is {dtype}: assign its bytes, as uint8, and not floats")
+    if dtype.startswith("fp8"):
+        return to_fp8(values, dtype)
+    return {"bf16": to_bf16, "ue8m0": to_ue8m0}.get(dtype, np.asarray)(values)
 
 
 @functools.lru_cache(maxsize=None)
@@ -145,7 +186,10 @@ def _array(tensor, payload):
 class Tensors:
     """A call's operands, as attributes. Inputs are read-only, and `t.y = values` fills the output `y`."""
 
+    __slots__ = ("_described", "__dict__")
+
     def __init__(self, request, payloads):
+        object.__setattr__(self, "_described", request["tensors"])
         absent = [name[4:] for name, value in request["params"].items() if name.startswith("has_") and not value]
         vars(self).update(dict.fromkeys(absent))
         for name, tensor in request["tensors"].items():
@@ -159,7 +203,7 @@ class Tensors:
     def __setattr__(self, name, values):
         array = getattr(self, name)
         is_float = np.asarray(values).dtype.kind == "f"
-        array[...] = to_bf16(values) if array.dtype == np.uint16 and is_float else values
+        array[...] = _stored(name, self._described[name]["dtype"], values) if is_float else values
 
 
 class Backend:

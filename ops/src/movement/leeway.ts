@@ -56,7 +56,9 @@ export class Leeway {
   /** An element in steps. A code that is found by adding an offset and truncating has that sum's rounding too. */
   steps(value: number, factor: Span, offset?: number): readonly [low: number, high: number] {
     const [least, most] = this.loaded(Math.abs(value));
-    const [low, high] = this.held(widened([least * factor[0], most * factor[1]], PRODUCT * U));
+    const product = this.held(widened([least * factor[0], most * factor[1]], PRODUCT * U));
+    // A narrow product may land on a tie between two codes, and either will do.
+    const [low, high] = widened(product, PRODUCT * U);
     const flushed = low < this.stepsFlushBelow ? 0 : low;
     const [from, to] = value < 0 ? [-high, -flushed] : [flushed, high];
     if (offset === undefined) return [from, to];

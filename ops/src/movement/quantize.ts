@@ -17,7 +17,7 @@ const PROBES = ['codes', 'zeros', 'tiny'];
 export class Quantize extends OpSpec<typeof params, Operands> {
   readonly name = 'quantize';
   readonly formula =
-    'FP8: for each group, s = max(largest |x|, amax_floor) / top, with top = 448 in e4m3 and 57,344 in e5m2; as ue8m0, s ' +
+    'FP8: for the elements that share a scale, s = max(largest |x|, amax_floor) / top, with top = 448 in e4m3 and 57,344 in e5m2; as ue8m0, s ' +
     'goes up to a power of two; y = fp8(clamp(x / s, ±top)) and y_scale = s. q8_0, in blocks of 32: d = largest |x| / 127, ' +
     'code = round(x / d). q4_0: d = (the x of the largest size) / −8, code = min(15, ⌊x / d + 8.5⌋). A block stores d as ' +
     'an f16, but its codes come from d before that; where d is 0, it holds zeros';
@@ -54,12 +54,12 @@ export class Quantize extends OpSpec<typeof params, Operands> {
     ...each({ why: 'the ends of a tensor', scaling: 'tensor', rows: [1, 7, 67], input: ['peaks', 'first_peak'] }),
     { why: 'a tensor of zeros', scaling: 'tensor', input: 'zeros' },
     { why: 'more workgroups than one', scaling: 'tensor', rows: 35, cols: 1031, input: 'peaks' },
-    { why: 'every place holds a largest', scaling: 'block', rows: 43, cols: 384, input: 'peaks' },
-    ...each({ why: 'a partial last block', scaling: 'block', cols: [129, 300], input: 'peaks' }),
-    ...each({ why: 'smaller blocks', scaling: 'block', block_size: [32, 64], rows: 33, cols: 128, input: 'peaks' }),
-    ...each({ why: 'whole tiles', scaling: 'tile', rows: 256, cols: 384, input: ['unlike', 'peaks'] }),
-    { why: 'partial tiles at both edges', scaling: 'tile', rows: 131, cols: 259, input: 'peaks' },
-    { why: 'many small tiles', scaling: 'tile', block_size: 4, rows: 18, cols: 23, input: 'peaks' },
+    { why: 'every place holds a largest', scaling: 'group', rows: 43, cols: 384, input: 'peaks' },
+    ...each({ why: 'a partial last group', scaling: 'group', cols: [129, 300], input: 'peaks' }),
+    ...each({ why: 'smaller groups', scaling: 'group', group_size: [32, 64], rows: 33, cols: 128, input: 'peaks' }),
+    ...each({ why: 'whole blocks', scaling: 'block', rows: 256, cols: 384, input: ['unlike', 'peaks'] }),
+    { why: 'partial blocks at both edges', scaling: 'block', rows: 131, cols: 259, input: 'peaks' },
+    { why: 'many small blocks', scaling: 'block', group_size: 4, rows: 18, cols: 23, input: 'peaks' },
     ...each({ why: 'a prompt', rows: 512, cols: 4096, to_type: [...FP8_TYPES, 'q8_0'], level: 'full' }),
   ];
 
@@ -74,7 +74,7 @@ export class Quantize extends OpSpec<typeof params, Operands> {
   }
 
   override alongside(size: string, value: number): Partial<Params> {
-    if (size === 'block_size') return { cols: value + 3, input: 'peaks' };
+    if (size === 'group_size') return { cols: value + 3, input: 'peaks' };
     return size === 'cols' ? { input: 'peaks' } : {};
   }
 

@@ -22,16 +22,16 @@ export const params = {
   cols: size('elements of a row', { default: 160, drawUpTo: 1100, typical: [1024, 4096] }),
   to_type: convention('the format of y', QUANTIZED_TYPES),
   scaling: convention(
-    'what shares a scale: a row, the tensor, block_size elements of a row, or a tile of block_size × block_size',
-    ['row', 'tensor', 'block', 'tile'],
+    'what shares a scale: a row, the tensor, a group of group_size elements of a row, or a block of group_size × group_size',
+    ['row', 'tensor', 'group', 'block'],
     inFp8,
   ),
-  block_size: size('the side of a block or a tile; those at the edges may be partial', {
+  group_size: size('the length of a group, or the side of a block; those at the edges may be partial', {
     default: 128,
     drawUpTo: 130,
     typical: [32, 64, 128],
     added: true,
-    when: { scaling: ['block', 'tile'] },
+    when: { scaling: ['group', 'block'] },
   }),
   scale_type: convention('the format of y_scale', ['f32', 'ue8m0'], inFp8),
   amax_floor: real("the least that a group's largest size counts as", {
@@ -45,10 +45,10 @@ export const params = {
 };
 export type Params = ParamsOf<typeof params>;
 
-export function tilingOf({ rows, cols, to_type, scaling, block_size }: Params): Tiling {
+export function tilingOf({ rows, cols, to_type, scaling, group_size }: Params): Tiling {
   if (isEncodable(to_type)) return new Tiling(rows, cols, 1, 32);
-  const height = { row: 1, tensor: rows, block: 1, tile: block_size }[scaling];
-  return new Tiling(rows, cols, height, scaling === 'row' || scaling === 'tensor' ? cols : block_size);
+  const height = { row: 1, tensor: rows, group: 1, block: group_size }[scaling];
+  return new Tiling(rows, cols, height, scaling === 'row' || scaling === 'tensor' ? cols : group_size);
 }
 
 /** The scales come first, since wrong ones make the codes wrong too. */

@@ -3,7 +3,7 @@ import { roundUpToPower } from '../formats/encoders.ts';
 import { cpuKernel } from '../kernel.ts';
 
 export const quantize = cpuKernel<'quantize'>((operands, params) => {
-  const { rows, cols, to_type, scaling, block_size, scale_type, amax_floor } = params;
+  const { rows, cols, to_type, scaling, group_size, scale_type, amax_floor } = params;
   const x = operands.input('x', { width: cols });
   const y = operands.rows('y', to_type, cols);
   if (isQuant(to_type)) {
@@ -12,8 +12,8 @@ export const quantize = cpuKernel<'quantize'>((operands, params) => {
     };
   }
   const scales = operands.output('y_scale', { type: scale_type });
-  const height = { row: 1, tensor: rows, block: 1, tile: block_size }[scaling];
-  const width = scaling === 'block' || scaling === 'tile' ? block_size : cols;
+  const height = { row: 1, tensor: rows, group: 1, block: group_size }[scaling];
+  const width = scaling === 'group' || scaling === 'block' ? group_size : cols;
   const across = Math.ceil(cols / width);
   const top = to_type === 'fp8_e4m3' ? 448 : 57_344;
   const steps = new Float32Array(cols);

@@ -32,15 +32,15 @@ function inSteps(this: Fragment, x: Matrix, scales: Matrix, height: number, widt
 }
 
 export const quantize = builtin<'quantize'>(({ x, y, y_scale }, params, plan) => {
-  const { rows, cols, to_type, scaling, block_size, amax_floor } = params;
+  const { rows, cols, to_type, scaling, group_size, amax_floor } = params;
   if (y_scale === undefined) {
     const slots = plan.scratch('i32', [rows]);
     plan.draw(slots, ownRow);
     writeBlocks(plan, withAxis(y, 1), withAxis(x, 1), slots);
     return;
   }
-  const height = { row: 1, tensor: rows, block: 1, tile: block_size }[scaling];
-  const width = scaling === 'block' || scaling === 'tile' ? block_size : cols;
+  const height = { row: 1, tensor: rows, group: 1, block: group_size }[scaling];
+  const width = scaling === 'group' || scaling === 'block' ? group_size : cols;
   const peaks = plan.scratch('f32', [rows, Math.ceil(cols / width)]);
   plan.draw(peaks, stripPeak, x, cols, width);
   plan.draw(y_scale, groupScale, peaks, rows, height, real(amax_floor), real(to_type === 'fp8_e4m3' ? 448 : 57_344));

@@ -38,7 +38,7 @@ fn run(index: u32) {
   store_y(row * p.y_step + column, load_x(row * p.x_step + column) / scale);
 }`;
 
-export const quantize = builtin<'quantize'>(({ rows, cols, to_type, scaling, block_size, amax_floor }) => {
+export const quantize = builtin<'quantize'>(({ rows, cols, to_type, scaling, group_size, amax_floor }) => {
   if (to_type === 'q8_0' || to_type === 'q4_0') {
     return {
       code: blockQuantizer('x', 'y', to_type) + BLOCKS,
@@ -46,8 +46,8 @@ export const quantize = builtin<'quantize'>(({ rows, cols, to_type, scaling, blo
       sizes: { across: cols / 32 },
     };
   }
-  const height = { row: 1, tensor: rows, block: 1, tile: block_size }[scaling];
-  const width = scaling === 'block' || scaling === 'tile' ? block_size : cols;
+  const height = { row: 1, tensor: rows, group: 1, block: group_size }[scaling];
+  const width = scaling === 'group' || scaling === 'block' ? group_size : cols;
   const across = Math.ceil(cols / width);
   const shared = { sizes: { rows, cols, height, width, across }, scratch: rows * across };
   const reals = { amax_floor, top: to_type === 'fp8_e4m3' ? 448 : 57_344 };
