@@ -53,6 +53,7 @@ test('a matrix that is larger than a binding is read in parts', () => {
   const ids = [
     'matvec:rows=37,cols=65,w_type=f16,strided=true',
     'expert_matmul:tokens=3,picks=2,experts=5,rows=7,cols=256,w_type=q6_k',
+    'grouped_matmul:tokens=2,groups=2,rows=7,cols=66,has_bias=true,w_transposed=true',
     'embedding:tokens=9,rows=70,cols=96,w_type=mxfp4',
   ];
   return expectPasses(ids, { bindingBytes: 1000 });

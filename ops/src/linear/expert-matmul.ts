@@ -6,27 +6,20 @@ import type {
   FormulaInputs,
   FormulaParams,
   FormulaTensor,
-  Source,
   Workload,
 } from '@opdiff/harness/spec';
-import { arange, CONVENTIONS, elements, flag, isQuant, size, UNUSED, uniform } from '@opdiff/harness/spec';
+import { arange, CONVENTIONS, flag, size } from '@opdiff/harness/spec';
 import { each } from '../each.ts';
 import { firstForAll, unwritten } from '../fault-tools.ts';
+import { EXPERT_FAMILIES } from './expert-matmul.families.ts';
 import { LAYOUT_FAULTS, X_TRANSPOSED_IGNORED } from './layout-faults.ts';
 import { MATRIX_PARAMS, TOKENS } from './matrix.ts';
-import {
-  MATRIX_FAMILIES,
-  type MatrixFamily,
-  PROMPT_SWEEP,
-  probeCases,
-  QUANT_CASES,
-  UNIT_WEIGHTS,
-} from './matrix-families.ts';
+import { PROMPT_SWEEP, probeCases, QUANT_CASES } from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED } from './matrix-faults.ts';
 import {
   biasCases,
-  inEveryLayout,
   inputShape,
+  layoutCases,
   PRODUCT_CONVENTIONS,
   ProductSpec,
   plainViews,
@@ -72,23 +65,7 @@ export class ExpertMatmul extends ProductSpec {
     'y[t, p, r] = Σ_c w[ids[t, p], r, c] · x[t, shared_input ? 0 : p, c], plus bias[ids[t, p], r] under has_bias; ' +
     'an id of −1 gives zeros, with no bias';
 
-  override readonly families: Record<string, FormulaFamily<ExpertMatmul>> = inEveryLayout<Params, IdFamily>({
-    ...Object.fromEntries(Object.entries(MATRIX_FAMILIES).map(([name, family]) => [name, withDistinctIds(family)])),
-    repeated_ids: {
-      about: 'every slot but the last picks expert 0',
-      independent: true,
-      draw: ({ tokens, picks, experts }) => ({
-        w: UNIT_WEIGHTS,
-        x: uniform(-1, 1),
-        ids: elements((slot) => (slot === tokens * picks - 1 ? experts - 1 : 0)),
-      }),
-    },
-    empty_slots: {
-      about: 'ids of −1 if the kernel takes them, and poison in experts that nobody picks',
-      independent: true,
-      draw: drawEmptySlots,
-    },
-  });
+  override readonly families: Record<string, FormulaFamily<ExpertMatmul>> = EXPERT_FAMILIES;
 
   override readonly cases: FormulaCase<ExpertMatmul>[] = [
     { why: 'one product', tokens: 1, picks: 1, experts: 1, rows: 1, cols: 1 },
@@ -128,17 +105,8 @@ export class ExpertMatmul extends ProductSpec {
     { ...PROMPT_SWEEP, picks: 2, experts: 2 },
     ...biasCases({ tokens: 2, experts: 3 }),
     { why: 'an empty slot gets no bias', tokens: 4, picks: 3, rows: 5, cols: 32, input: 'empty_slots', has_bias: true },
-    ...[{ w_transposed: true }, { x_transposed: true }, { strided: true }].map((layout) => ({
-      why: 'no two sizes alike, and tails in each',
-      tokens: 5,
-      picks: 2,
-      experts: 3,
-      rows: 9,
-      cols: 35,
-      shared_input: false,
-      input: 'sweep',
-      ...layout,
-    })),
+    ...layoutCases({ tokens: 5, experts: 3, shared_input: false }, [{ w_transposed: true }, { x_transposed: true }]),
+    { why: 'ids are the first columns of a wider list', rows: 5, cols: 32, strided: true },
     ...QUANT_CASES.map((row) => ({ ...row, tokens: 2, experts: 3 })),
     { why: 'experts past 128 MiB in f32', tokens: 8, picks: 6, experts: 33, rows: 512, cols: 2048, level: 'full' },
     {
@@ -235,40 +203,6 @@ export class ExpertMatmul extends ProductSpec {
   };
 
   override honestVariants = async () => (await import('./products.honest.ts')).expertVariants;
-}
-
-interface IdFamily extends Omit<MatrixFamily, 'draw'> {
-  draw(params: Params): Record<'w' | 'x' | 'ids', Source>;
-}
-
-/** A token's picks differ, as far as there are experts enough. */
-function withDistinctIds(family: MatrixFamily): IdFamily {
-  return {
-    ...family,
-    draw({ picks, experts, ...params }) {
-      const ids = elements((slot, stream) => {
-        const first = stream.integer(Math.floor(slot / picks), 0, experts - 1);
-        return (first + (picks - 1 - (slot % picks))) % experts;
-      });
-      return { ...family.draw(params), ids };
-    },
-  };
-}
-
-/** Every third slot is empty. With three experts or more, the first and the last are never picked and hold poison. */
-function drawEmptySlots({ experts, rows, cols, w_type, negative_indices }: Params): Record<'w' | 'x' | 'ids', Source> {
-  const spare = experts > 2 ? 1 : 0;
-  const isPicked = (expert: number): boolean => expert >= spare && expert < experts - spare;
-  const poisoned = elements((i, stream) =>
-    isPicked(Math.floor(i / (rows * cols))) ? stream.uniform(i, -1, 1) : UNUSED,
-  );
-  return {
-    w: isQuant(w_type) ? UNIT_WEIGHTS : poisoned,
-    x: uniform(-1, 1),
-    ids: elements((slot, stream) =>
-      negative_indices && slot % 3 === 1 ? -1 : stream.integer(slot, spare, experts - 1 - spare),
-    ),
-  };
 }
 
 export const EXPERT_MATMUL = new ExpertMatmul();

@@ -25,7 +25,8 @@ export const TOKENS = size('tokens', { default: 3, drawUpTo: 40, typical: [1, 8,
 
 const DOT_BOUND =
   'zero where every summation order is exact; 4√n·u·(|Σt| + ‖t‖₂) for independent draws; else 2·n·u·P, with P the ' +
-  'larger of the positive and the negative total; plus what the declared precision does to the operands';
+  'larger of the positive and the negative total; plus what the declared precision does to the operands. A bias is one ' +
+  "more term, and the product may be rounded to the output's type before it is added";
 
 export const SHORT_SUM_BOUND =
   'zero where every summation order is exact; else 2·n·u·P for n products, with P the larger of their positive and ' +

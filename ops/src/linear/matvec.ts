@@ -24,6 +24,7 @@ import {
 import {
   biasCases,
   inEveryLayout,
+  layoutCases,
   PRODUCT_CONVENTIONS,
   ProductSpec,
   plainViews,
@@ -73,7 +74,7 @@ export class Matvec extends ProductSpec {
     ...OFFSET_CASES,
     ...probeCases({}),
     ...biasCases({}),
-    { why: 'a transposed matrix with tails both ways', rows: 35, cols: 67, input: 'sweep', w_transposed: true },
+    ...layoutCases({}, [{ w_transposed: true }]),
     { why: "a model's square projection", rows: 4096, cols: 4096, level: 'full' },
     { why: 'one lost term in 16,384', rows: 512, cols: 16_384, input: 'sparse', level: 'full' },
     { why: 'a vocabulary of 248,320', rows: 248_320, cols: 32, level: 'full' },

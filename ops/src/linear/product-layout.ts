@@ -1,7 +1,7 @@
-/** How the operands of a product may lie in memory, and its bias. The plain layout is w [..., rows, cols], x [tokens, ..., cols]. */
+/** A product's bias, and the layouts of its operands. The plain one has w [..., rows, cols] and x [tokens, ..., cols]. */
 import { mapRecord } from '@opdiff/harness/helpers';
-import type { FormulaTensor, Source, Tensor } from '@opdiff/harness/spec';
-import { constant, convention, elementCount, FLOAT_TYPES, isQuant, uniform, zeroTensor } from '@opdiff/harness/spec';
+import type { EdgeCase, FormulaTensor, Source, Tensor } from '@opdiff/harness/spec';
+import { convention, elementCount, elements, FLOAT_TYPES, isQuant, uniform, zeroTensor } from '@opdiff/harness/spec';
 import { transposedTensor, withAxesSwapped } from '@opdiff/harness/swap-axes';
 import { type MatrixParams, MatrixSpec } from './matrix.ts';
 import { SMALL_INTEGERS } from './matrix-families.ts';
@@ -75,9 +75,12 @@ function storedSwapped(source: Source, cols: number, sizesOf: (count: number) =>
   };
 }
 
-/** The other families look for errors that are far smaller than any such bias, or far larger. Theirs is zero. */
+const UNIT_BIAS = uniform(-4, 4);
+/** For the families that look for errors which a bias would hide: two rows in three keep their full power. */
+const OCCASIONAL_BIAS = elements((index, stream) => (index % 3 === 0 ? stream.uniform(index, -4, 4) : 0));
+
 const BIASES: Readonly<Record<string, Source>> = Object.fromEntries([
-  ...['uniform', 'positive', 'outliers', 'repeated_ids', 'empty_slots'].map((name) => [name, uniform(-4, 4)]),
+  ...['uniform', 'positive', 'outliers', 'repeated_ids', 'empty_slots'].map((name) => [name, UNIT_BIAS]),
   ...['integers', 'sparse', 'two_terms', 'full_scale', 'sweep'].map((name) => [name, SMALL_INTEGERS]),
 ]);
 
@@ -97,7 +100,7 @@ export function inEveryLayout<Params extends ProductParams, Family extends Plain
       const { w, x, ...others } = family.draw(params);
       const run = x_transposed ? 1 : cols;
       return {
-        bias: BIASES[name] ?? constant(0),
+        bias: BIASES[name] ?? OCCASIONAL_BIAS,
         ...others,
         w: w_transposed ? storedSwapped(w, cols, () => [rows, cols]) : w,
         x: x_transposed || group_major ? storedSwapped(x, cols, (count) => [tokens, count / tokens / run, run]) : x,
@@ -107,11 +110,31 @@ export function inEveryLayout<Params extends ProductParams, Family extends Plain
 }
 
 /** Named cases of a bias, for an op whose other sizes are `sizes`. */
-export function biasCases<Sizes extends object>(sizes: Sizes) {
+export function biasCases<Sizes extends object>(sizes: Sizes): (Sizes & EdgeCase<ProductParams>)[] {
   return [
-    { why: 'a bias counts once in an exact sum of many tiles', rows: 67, cols: 288, input: 'two_terms' },
+    { why: 'a bias past a tile of rows, in an exact sum', rows: 67, cols: 96, input: 'two_terms' },
+    { why: 'a bias counts once, where few long rows are split', rows: 2, cols: 4352, input: 'two_terms' },
     { why: "short rows show a bias's rounding", rows: 9, cols: 8 },
   ].map((row) => ({ ...row, ...sizes, has_bias: true }));
+}
+
+/** Each of these layouts has loads of its own, and so needs its own sweep. */
+export function layoutCases<Sizes extends object>(
+  sizes: Sizes,
+  layouts: readonly Partial<ProductParams>[],
+): (Sizes & EdgeCase<ProductParams>)[] {
+  return layouts.flatMap((layout) => [
+    { why: 'no two sizes alike, and a tail in each', rows: 19, cols: 35, ...sizes, ...layout, input: 'sweep' },
+    {
+      why: 'every column decides an exact sum',
+      rows: 19,
+      cols: 1031,
+      ...sizes,
+      ...layout,
+      input: 'sweep',
+      level: 'narrow',
+    },
+  ]);
 }
 
 /** A product whose operands may lie in these ways. */
