@@ -2,7 +2,7 @@
 import { seededWeights } from '@opdiff/harness/quant/sources';
 import type { Access, Source, WeightType } from '@opdiff/harness/spec';
 import { BLOCKS, CONVENTIONS, convention, real, roundUp, size, uniform } from '@opdiff/harness/spec';
-import { ladder } from '../attention/rope.ts';
+import { ladder } from '../attention/rope-frequencies.ts';
 import type { RopeInputs } from './net.ts';
 
 /** A relative L2 error says little of a few elements, which may all be near zero by chance. */
