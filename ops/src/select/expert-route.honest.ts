@@ -1,25 +1,57 @@
-import { f32, type Round, reversed } from '@opdiff/harness/simulate/arithmetic';
+import { f32, inLanes, type Round, reversed } from '@opdiff/harness/simulate/arithmetic';
 import { roundTo, type VariantOf, valuesOf } from '@opdiff/harness/spec';
 import { type GateFunctions, looseGates, STABLE_GATES } from '../gates.honest.ts';
+import { rowOf } from '../rows.ts';
 import type { RouteOperands, RouteParams } from './expert-route.ts';
 
 type Variant = VariantOf<RouteParams, RouteOperands>;
 
-/** Learned ids come weakest first, and the highest index wins a tie. */
-function router(gates: GateFunctions, round: Round): Variant['compute'] {
+/** The indices of the largest, weakest first. The highest index wins a tie. */
+function best(scores: Float64Array, count: number): number[] {
+  return [...scores.keys()].sort((a, b) => scores[a] - scores[b] || a - b).slice(-count);
+}
+
+function softmax(logits: Float64Array, gates: GateFunctions, round: Round): Float64Array {
+  const top = logits.reduce((a, b) => Math.max(a, b));
+  const terms = logits.map((logit) => (logit === -Infinity ? 0 : round(gates.exp(round(logit - top)))));
+  const total = inLanes(32)(terms);
+  return terms.map((term) => round(gates.divide(term, total)));
+}
+
+function scored(logits: Float64Array, { scoring }: RouteParams, gates: GateFunctions, round: Round): Float64Array {
+  if (scoring === 'softmax') return softmax(logits, gates, round);
   const root = (x: number): number => (x === 0 ? 0 : gates.divide(1, gates.inverseSqrt(x)));
-  return ({ logits, bias, table, token_ids }, { tokens, experts, picks, route_scale }) => {
-    const allScores = valuesOf(logits).map((logit) => round(root(gates.softplus(round(logit)))));
+  return logits.map((logit) => round(scoring === 'sigmoid' ? gates.sigmoid(logit) : root(gates.softplus(logit))));
+}
+
+/** As PyTorch code does it: the experts of the other groups are filled with −∞. */
+function inBestGroups(biased: Float64Array, p: RouteParams, round: Round): Float64Array {
+  if (p.grouping === 'none') return biased;
+  const size = p.experts / p.groups;
+  const scores = new Float64Array(p.groups).map((_, group) => {
+    const sorted = rowOf(biased, group, size).toSorted();
+    return p.grouping === 'best' ? sorted[size - 1] : round(sorted[size - 1] + sorted[size - 2]);
+  });
+  const kept = new Set(best(scores, p.groups_kept));
+  return biased.map((score, expert) => (kept.has(Math.floor(expert / size)) ? score : -Infinity));
+}
+
+function router(gates: GateFunctions, round: Round): Variant['compute'] {
+  return ({ logits, bias, table, token_ids }, p) => {
+    const { tokens, experts, picks, route_scale } = p;
+    const allLogits = valuesOf(logits).map(round);
+    const roundBiased = p.scoring === 'sqrt_softplus' ? f32 : round;
     const ids: number[] = [];
     const weights: number[] = [];
     for (let t = 0; t < tokens; t++) {
-      const scores = allScores.subarray(t * experts, (t + 1) * experts);
-      const biased = scores.map((score, expert) => f32(score + round(bias?.data[expert] ?? 0)));
+      const scores = scored(rowOf(allLogits, t, experts), p, gates, round);
+      const biased = scores.map((score, expert) => roundBiased(score + round(bias?.data[expert] ?? 0)));
       const chosen =
         table && token_ids
           ? Array.from({ length: picks }, (_, pick) => table.data[token_ids.data[t] * picks + pick])
-          : [...biased.keys()].sort((a, b) => biased[a] - biased[b]).slice(-picks);
-      const factor = gates.divide(f32(route_scale), f32(reversed(chosen.map((expert) => scores[expert])) + 1e-20));
+          : best(inBestGroups(biased, p, round), picks);
+      const total = f32(reversed(chosen.map((expert) => scores[expert])) + f32(p.eps));
+      const factor = p.renormalize ? gates.divide(f32(route_scale), total) : round(route_scale);
       ids.push(...chosen);
       weights.push(...chosen.map((expert) => f32(scores[expert] * factor)));
     }
@@ -27,8 +59,39 @@ function router(gates: GateFunctions, round: Round): Variant['compute'] {
   };
 }
 
+/** As gpt-oss does: the largest logits, and then a softmax over those alone. */
+function logitsFirst(gates: GateFunctions, round: Round): Pick<Variant, 'accepts' | 'compute'> {
+  return {
+    accepts: { scoring: ['softmax'], has_bias: [false], renormalize: [true], has_eps: [false], grouping: ['none'] },
+    compute: ({ logits }, { tokens, experts, picks, route_scale }) => {
+      const allLogits = valuesOf(logits).map(round);
+      const rows = Array.from({ length: tokens }, (_, t) => rowOf(allLogits, t, experts));
+      const ids = rows.map((row) => best(row, picks));
+      const shares = rows.flatMap((row, t) => [
+        ...softmax(
+          Float64Array.from(ids[t], (id) => row[id]),
+          gates,
+          round,
+        ),
+      ]);
+      return { ids: ids.flat(), weights: shares.map((share) => f32(route_scale * share)) };
+    },
+  };
+}
+
+const toBf16: Round = (x) => roundTo('bf16', x);
+const toF16: Round = (x) => roundTo('f16', x);
+
 export const expertRouteVariants: Variant[] = [
   { name: 'loose functions, too high', compute: router(looseGates(1), f32) },
   { name: 'loose functions, too low', compute: router(looseGates(-1), f32) },
-  { name: 'scores in bf16', precision: { operands: 'bf16' }, compute: router(STABLE_GATES, (x) => roundTo('bf16', x)) },
+  { name: 'sigmoid by tanh', compute: router(STABLE_GATES, f32) },
+  { name: 'scores in bf16', precision: { operands: 'bf16' }, compute: router(STABLE_GATES, toBf16) },
+  { name: 'scores in f16', precision: { operands: 'f16' }, compute: router(looseGates(1), toF16) },
+  { name: 'softmax of the chosen logits', ...logitsFirst(looseGates(-1), f32) },
+  {
+    name: 'softmax of the chosen logits, in bf16',
+    precision: { operands: 'bf16' },
+    ...logitsFirst(STABLE_GATES, toBf16),
+  },
 ];

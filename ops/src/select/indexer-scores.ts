@@ -43,6 +43,7 @@ export class IndexerScores extends FormulaSpec {
     }),
     act_type: CONVENTIONS.act_type,
     cache_type: CONVENTIONS.cache_type,
+    strided: CONVENTIONS.strided,
   };
   readonly inputs = {
     q: ['tokens', 'heads', 'head_dim'],

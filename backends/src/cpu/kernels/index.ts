@@ -7,6 +7,8 @@ export * from './pointwise.ts';
 export * from './quantize.ts';
 export * from './recurrent.ts';
 export * from './rope.ts';
+export * from './routing.ts';
+export * from './sampling.ts';
 export * from './select.ts';
 export * from './short-conv.ts';
 export * from './softmax.ts';

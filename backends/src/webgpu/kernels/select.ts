@@ -117,68 +117,16 @@ export const top_k = builtin<'top_k'>(({ rows, cols, k, has_lengths, ties }) => 
   sizes: { cols, k, highest_wins: ties === 'highest' },
 }));
 
-/** Scores are computed once and kept, so that every comparison sees the same bits. Beside each lies whether it is taken. */
-const LEARNED = /* wgsl */ `
-fn choose(token: u32) {
-  let start = token * p.experts;
-  for (var expert = 0u; expert < p.experts; expert++) {
-    scratch[start + expert] = vec4f(score_of(token, expert) + load_bias(expert), 0, 0, 0);
-  }
-  for (var pick = 0u; pick < p.picks; pick++) {
-    var best = 0u;
-    var best_key = 0u;
-    for (var expert = 0u; expert < p.experts; expert++) {
-      let key = select(0, sort_key(scratch[start + expert].x), scratch[start + expert].y == 0);
-      if (key > best_key) {
-        best = expert;
-        best_key = key;
-      }
-    }
-    scratch[start + best].y = 1;
-    store_ids(token * p.picks + pick, i32(best));
-  }
-}`;
-
-const HASHED = /* wgsl */ `
-fn choose(token: u32) {
-  let start = u32(load_token_ids(token)) * p.picks;
-  for (var pick = 0u; pick < p.picks; pick++) { copy_table_to_ids(start + pick, token * p.picks + pick); }
-}`;
-
-const EXPERT_ROUTE = /* wgsl */ `
-fn score_of(token: u32, expert: u32) -> f32 {
-  let logit = load_logits(token * p.experts + expert);
-  // Far below zero softplus is exp, whose root stays a normal number long after it does not.
-  return select(sqrt(softplus(logit)), decay(min(logit, 0) / 2), logit < -40);
-}
-
-fn run(token: u32) {
-  choose(token);
-  let first = token * p.picks;
-  var total = 0.0;
-  for (var slot = first; slot < first + p.picks; slot++) { total += score_of(token, u32(load_ids(slot))); }
-  for (var slot = first; slot < first + p.picks; slot++) {
-    store_weights(slot, p.route_scale * score_of(token, u32(load_ids(slot))) / (total + 1e-20));
-  }
-}`;
-
-export const expert_route = builtin<'expert_route'>(({ tokens, experts, picks, route_scale, routing }) => ({
-  code: (routing === 'learned' ? LEARNED : HASHED) + EXPERT_ROUTE,
-  items: tokens,
-  sizes: { experts, picks },
-  reals: { route_scale },
-  scratch: routing === 'learned' ? tokens * experts : 0,
-}));
-
 const INDEXER_SCORES = /* wgsl */ `
 fn score_of(token: u32, entry: u32) -> f32 {
   var score = 0.0;
-  for (var head = token * p.heads; head < (token + 1) * p.heads; head++) {
+  for (var head = 0u; head < p.heads; head++) {
     var products = vec4f();
     for (var column = 0u; column < p.head_dim; column += 4) {
-      products += quad_q(head * p.head_dim, column, p.head_dim) * quad_keys(entry * p.head_dim, column, p.head_dim);
+      let query = quad_q((token * p.heads + head) * p.q_step, column, p.head_dim);
+      products += query * quad_keys(entry * p.keys_step, column, p.head_dim);
     }
-    score += load_weights(head) * max(0, dot(products, vec4f(1)));
+    score += load_weights(token * p.weights_step + head) * max(0, dot(products, vec4f(1)));
   }
   return p.scale * score;
 }
@@ -188,7 +136,7 @@ fn run(index: u32) {
   let entry = index % p.entries;
   var score = 0.0;
   if (i32(entry) < load_lengths(token)) { score = score_of(token, entry); }
-  store_scores(index, score);
+  store_scores(token * p.scores_step + entry, score);
 }`;
 
 export const indexer_scores = builtin<'indexer_scores'>(({ tokens, heads, head_dim, entries, scale }) => ({

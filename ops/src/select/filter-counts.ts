@@ -1,0 +1,192 @@
+/** Every filter keeps a row's largest logits. So what it does is a count, and rounding makes that a range of counts. */
+import type { Arithmetic } from '@opdiff/harness/spec';
+import {
+  expError,
+  holdsAll,
+  isNarrow,
+  isPowerOfTwo,
+  operandRadius,
+  operandRounding,
+  QUOTIENT_ERROR,
+  sum,
+  TINY,
+  U,
+  ulp,
+  worstSumRadius,
+} from '@opdiff/harness/spec';
+import type { FilterParams } from './filter-logits.ts';
+
+/** How many logits stay: in exact arithmetic, and the fewest and most in an honest kernel. */
+export interface Count {
+  readonly exact: number;
+  readonly least: number;
+  readonly most: number;
+}
+
+export function exactly(count: number): Count {
+  return { exact: count, least: count, most: count };
+}
+
+/** What is left after all of these. */
+export function fewestOf(...counts: Count[]): Count {
+  const fewest = (key: keyof Count): number => Math.min(...counts.map((count) => count[key]));
+  return { exact: fewest('exact'), least: fewest('least'), most: fewest('most') };
+}
+
+/** Numbers in descending order, and the intervals in which a kernel has them. */
+interface Intervals {
+  readonly value: Float64Array;
+  readonly low: Float64Array;
+  readonly high: Float64Array;
+}
+
+/** How many places from the first on meet a condition. The first always counts. */
+function leading(length: number, holds: (place: number) => boolean): number {
+  let count = Math.min(length, 1);
+  while (count < length && holds(count)) count++;
+  return count;
+}
+
+/** The first `count`, and those that a kernel may take for equal to the last of them. */
+function withTies(count: number, { low, high }: Intervals): number {
+  return leading(low.length, (place) => place < count || high[place] >= low[count - 1]);
+}
+
+/** One row's finite logits, largest first. */
+export class SortedLogits {
+  /** As given. */
+  readonly x: Float64Array;
+  private readonly params: FilterParams;
+  private readonly arithmetic: Arithmetic;
+  private readonly isHeld: boolean;
+  /** x / temperature. */
+  private readonly logits: Intervals;
+  /** exp(logit − the largest), which is a probability but for the total. */
+  private readonly weights: Intervals;
+
+  constructor(row: Float64Array, params: FilterParams, arithmetic: Arithmetic) {
+    const finite = row.filter((x) => x > -Infinity);
+    this.x = finite.sort().reverse();
+    this.params = params;
+    this.arithmetic = arithmetic;
+    const value = this.x.map((x) => x / params.temperature);
+    this.isHeld = holdsAll(arithmetic.operands, this.x);
+    // A kernel may store the quotients, and filter what it has stored.
+    const { act_type, temperature } = params;
+    const isStoreRounded = isNarrow(act_type) && !(isPowerOfTwo(temperature) && holdsAll(act_type, value));
+    const radii = value.map((logit) => this.radiusOf(logit) + (isStoreRounded ? ulp(act_type, logit) : 0));
+    this.logits = {
+      value,
+      low: value.map((logit, i) => logit - radii[i]),
+      high: value.map((logit, i) => logit + radii[i]),
+    };
+    this.weights = this.weigh(value, radii);
+  }
+
+  /** Of a logit after the division. A declared format may hold x, the temperature, its reciprocal and the result. */
+  radiusOf(logit: number): number {
+    const { temperature } = this.params;
+    const { arithmetic } = this;
+    const loaded = this.isHeld ? 0 : operandRadius(logit * temperature, arithmetic) / temperature;
+    const divided = temperature === 1 ? 0 : (QUOTIENT_ERROR + 2 * U) * Math.abs(logit);
+    const { relative, floor, flushBelow } = operandRounding(arithmetic);
+    const underflow = temperature === 1 ? 0 : floor + (Math.abs(logit) < 2 * flushBelow ? flushBelow : 0);
+    const held = isPowerOfTwo(temperature) ? 0 : 3 * relative * Math.abs(logit);
+    return loaded + divided + held + underflow + TINY * (1 + 1 / temperature);
+  }
+
+  /**
+   * The difference from the largest may be held in a declared format, and so may its exponential and the probability.
+   * Either of those two may vanish: the probability first, as it is smaller by the total.
+   */
+  private weigh(logits: Float64Array, radii: Float64Array): Intervals {
+    const { relative, floor, flushBelow } = operandRounding(this.arithmetic);
+    const value = logits.map((logit) => Math.exp(logit - logits[0]));
+    const vanishing = (floor + flushBelow + TINY) * (1 + sum(value));
+    const [low, high] = [new Float64Array(value.length), new Float64Array(value.length)];
+    for (let i = 0; i < value.length; i++) {
+      const gap = logits[0] - logits[i];
+      const ofExponent = radii[i] + 2 * U * Math.abs(logits[i]) + (gap > 0 && logits[0] !== 0 ? relative * gap : 0);
+      const shift = ofExponent + expError(Math.min(gap, 128)) + QUOTIENT_ERROR + (gap > 0 ? 2 : 1) * relative;
+      low[i] = Math.max(Math.exp(-gap - shift) - vanishing, 0);
+      high[i] = Math.exp(Math.min(shift - gap, 64)) + vanishing;
+    }
+    return { value, low, high };
+  }
+
+  /** Exactly k, or with all that equal the k-th. */
+  topK(k: number): Count {
+    if (k === 0 || k >= this.x.length) return exactly(this.x.length);
+    return { exact: k, least: k, most: withTies(k, this.logits) };
+  }
+
+  /**
+   * Among the first `among`, a logit stays if those before it have less than `share` of the total: that is,
+   * (1 − share)·before < share·rest. Two sums round, the running one and the total. So do the share, the quotient or
+   * product that joins them, and the running sum when it is stored; and an online total is rescaled about once for each
+   * doubling of its length.
+   */
+  topP(share: number, among: Count): Count {
+    if (share === 1) return among;
+    const { value, low, high } = this.weights;
+    const terms = high.subarray(0, among.most);
+    const steps =
+      3 * operandRounding(this.arithmetic).relative + 2 * QUOTIENT_ERROR + expError(0) * Math.log2(1 + among.most);
+    const slack = 2 * worstSumRadius(terms, this.arithmetic) + steps * sum(terms);
+    const countOf = (ofBefore: Float64Array, ofRest: Float64Array, length: number, margin: number): number => {
+      let [before, rest] = [0, sum(ofRest.subarray(0, length))];
+      return leading(length, (place) => {
+        before += ofBefore[place - 1];
+        rest -= ofRest[place - 1];
+        return (1 - share) * before + margin < share * rest;
+      });
+    };
+    return {
+      exact: countOf(value, value, among.exact, 0),
+      least: countOf(high, low, among.least, slack),
+      most: Math.min(withTies(countOf(low, high, among.most, -slack), this.weights), among.most),
+    };
+  }
+
+  /**
+   * A kernel compares probabilities with `ratio` times the largest, which rounds twice unless the ratio is a power of
+   * two. Or it compares logits with the largest plus ln ratio, where the logarithm and the sum round.
+   */
+  minP(ratio: number): Count {
+    const { length } = this.x;
+    if (ratio === 0) return exactly(length);
+    const { value, low, high } = this.weights;
+    const { relative, floor, flushBelow } = operandRounding(this.arithmetic);
+    const [top, logarithm] = [this.logits.value[0], Math.log(ratio)];
+    const byProduct = isPowerOfTwo(ratio) ? 0 : 2 * relative;
+    // The weights have allowed for two roundings that this way does not make, and for the sum's if it is a difference.
+    const bySum = relative * (-logarithm + (top === 0 ? 0 : Math.abs(top + logarithm)) - 2) + byProduct / 2;
+    const shift = Math.max(byProduct, bySum) + expError(logarithm) + 2 * U * Math.abs(top);
+    const vanishing = (floor + flushBelow) * (1 + sum(value));
+    const [lowest, highest] = [
+      ratio * low[0] * Math.exp(-shift) - vanishing,
+      ratio * high[0] * Math.exp(shift) + vanishing,
+    ];
+    return {
+      exact: leading(length, (place) => value[place] >= ratio),
+      least: leading(length, (place) => low[place] > highest),
+      most: leading(length, (place) => high[place] >= lowest),
+    };
+  }
+
+  /** The three filters in their order. min-p needs no total, so it does not matter what is left by then. */
+  count({ top_k, top_p, min_p }: FilterParams): Count {
+    return fewestOf(this.topP(top_p, this.topK(top_k)), this.minP(min_p));
+  }
+
+  /** Whether a kernel may rank the logit at `later` no lower than that at `earlier`. One with probabilities may rank those. */
+  maySwap(earlier: number, later: number): boolean {
+    const { low, high } = this.params.top_p < 1 || this.params.min_p > 0 ? this.weights : this.logits;
+    return high[later] >= low[earlier];
+  }
+
+  /** The sum of the weights. */
+  get total(): number {
+    return sum(this.weights.value);
+  }
+}
