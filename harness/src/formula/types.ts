@@ -63,6 +63,11 @@ export type FormulaInputs<S extends HasInputs> = ForEachInput<S, FormulaTensor>;
 export type FormulaParams<S extends HasParams> = ParamsOf<S['params']>;
 
 type NamesIn<Result> = 0 extends 1 & Result ? 'y' : Result extends FormulaTensor ? 'y' : keyof Result & string;
+type OptionalKeys<Result> = 0 extends 1 & Result
+  ? never
+  : {
+      [Name in keyof Result]-?: object extends Pick<Result, Name> ? Name : never;
+    }[keyof Result];
 type OutputNames<S extends HasFormula> = NamesIn<ReturnType<S['compute']>>;
 
 type InputOperand<Given, Access> = Omit<SomeOperand, 'present'> & {
@@ -89,7 +94,7 @@ export type FormulaOperands<S extends HasFormula> = ScaleOperands<ScaledInputs<S
       : {
           readonly access: 'write';
           readonly type: Name extends keyof S['outputTypes'] ? S['outputTypes'][Name] : 'act_type';
-        });
+        } & (Name extends OptionalKeys<ReturnType<S['compute']>> ? { present(): boolean } : unknown));
 };
 
 export interface FormulaFamily<S extends HasInputs & HasParams>

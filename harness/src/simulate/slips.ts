@@ -10,7 +10,7 @@ import { mapRecord } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 
 const FACTORS = { high: 1.02, low: 0.98 };
-const SCALES = ['scale', 'gain'];
+const SCALES = ['scale', 'gain', 'softcap'];
 const TERMS = [
   { place: 37, times: 0 },
   { place: 383, times: 0 },

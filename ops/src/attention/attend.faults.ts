@@ -21,13 +21,17 @@ export interface TileMistake extends AboutFault {
 /** A score whose weight is zero, but whose value is still read. */
 export const WEIGHTLESS = -1e30;
 
-function changing(change: (tile: Tile) => Partial<Tile>): Method {
+export function changing(change: (tile: Tile) => Partial<Tile>): Method {
   return (tile) => attendTile({ ...tile, ...change(tile) });
 }
 
 /** Changes each query's scores, the last of which is its sink. */
 function changingScores(change: (scores: Float64Array) => void): Method {
-  return (tile) => weightedValues(tampered(withSinks(scoresOf(tile), tile), change), tile);
+  return (tile) => {
+    // A query that a mask leaves nothing is no business of these faults.
+    const ifSeeing = (scores: Float64Array): unknown => scores.some((score) => score !== -Infinity) && change(scores);
+    return weightedValues(tampered(withSinks(scoresOf(tile), tile), ifSeeing), tile);
+  };
 }
 
 /** A query keeps only the first `kept` of the `count` keys that it sees. */
@@ -43,6 +47,7 @@ const wholeTiles = (count: number): number => Math.max(TILE, count - (count % TI
 
 function sumInF16(y: Float64Array, scores: Float64Array, values: Float64Array): void {
   const largest = scores.reduce((a, b) => Math.max(a, b));
+  if (largest === -Infinity) return;
   const weights = scores.map((score) => Math.exp(score - largest));
   const total = weights.reduce((a, b) => a + b);
   for (let i = 0; i < y.length; i++) {
@@ -77,10 +82,7 @@ export const ATTENTION_MISTAKES: readonly TileMistake[] = [
     name: 'scores-capped',
     class: 'softmax',
     looksLike: 'the scores are soft-capped at 50',
-    method(tile) {
-      const capped = scoresOf(tile).div(50).tanh().mul(50).where(tile.visible, -Infinity);
-      return weightedValues(withSinks(capped, tile), tile);
-    },
+    method: changing(({ softcap = 50 }) => ({ softcap })),
   },
   {
     name: 'scale-dropped',
@@ -111,8 +113,10 @@ export const ATTENTION_MISTAKES: readonly TileMistake[] = [
     class: 'f16 overflow',
     looksLike: 'the weighted values are summed in f16',
     method(tile) {
-      const values = tile.values.unsqueeze(2).expand(...tile.q.shape.slice(0, 3), 1, 1);
-      return tampered(attendTile(tile), sumInF16, withSinks(scoresOf(tile), tile), values);
+      const { y, lse } = attendTile(tile);
+      const values = tile.v_scale ? tile.values.mul(tile.v_scale) : tile.values;
+      const ofQueries = values.unsqueeze(2).expand(...tile.q.shape.slice(0, 3), 1, 1);
+      return { y: tampered(y, sumInF16, withSinks(scoresOf(tile), tile), ofQueries), lse };
     },
   },
 ];
@@ -120,7 +124,7 @@ export const ATTENTION_MISTAKES: readonly TileMistake[] = [
 /** A split kernel gives each workgroup this many keys. */
 const SPLIT = 64;
 
-function changingSinks(change: (sinks: FormulaTensor, tile: Tile) => FormulaTensor): Method {
+export function changingSinks(change: (sinks: FormulaTensor, tile: Tile) => FormulaTensor): Method {
   return changing((tile) => ({ sinks: tile.sinks && change(tile.sinks, tile) }));
 }
 

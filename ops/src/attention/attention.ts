@@ -4,56 +4,81 @@ import type {
   FormulaFault,
   FormulaInputs,
   FormulaParams,
-  FormulaTensor,
   Workload,
 } from '@opdiff/harness/spec';
-import { CONVENTIONS, flag, size } from '@opdiff/harness/spec';
+import { CONVENTIONS, convention, flag, size } from '@opdiff/harness/spec';
 import { CONTEXT, cacheShares, decodeAt, PROMPT, QWEN_HEADS } from '../bench-sizes.ts';
 import { each } from '../each.ts';
 import { SINK_MISTAKES } from './attend.faults.ts';
-import { AttentionSpec } from './attend.ts';
-import { CAUSAL_CASES, causalAlongside, THIN, withCover } from './causal.cases.ts';
+import type { Attended } from './attend.ts';
+import { CAUSAL_CASES, causalAlongside, THIN } from './causal.cases.ts';
+import { causalFamilies, drawCausal } from './causal.draw.ts';
 import { causalFaults, type RuleMistake } from './causal.faults.ts';
+import { attendCausally, type Causal } from './causal.formula.ts';
 import {
-  attendCausally,
   CAUSAL_HEADS,
   CAUSAL_SETTINGS,
-  type Causal,
+  CausalSpec,
   causalFlops,
   causalLengths,
-  causalWork,
-  groupingProblem,
+  causalProblem,
   lengthOf,
   positionsSeen,
-  repairGrouping,
+  repairCausal,
   spansOf,
 } from './causal.ts';
-import { drawCausal, profileFamilies } from './profiles.ts';
+import { OPTION_CASES, SINK_OPTION_CASES } from './options.cases.ts';
+import { CACHE_MISREADINGS, OPTION_MISTAKES, SINK_OPTION_MISTAKES } from './options.faults.ts';
+import { OPTION_INPUTS, OPTIONS_FORMULA, settingsOf, valueAxis } from './options.ts';
+import { RING_CASES, RING_MISTAKES } from './ring.ts';
 
 const lengths = causalLengths(({ capacity }) => capacity);
 
 type Params = FormulaParams<Attention>;
 
-function cacheShape({ kv_heads, capacity, head_dim, cache_layout }: Params): Record<string, number> {
-  return cache_layout === 'head_major' ? { kv_heads, capacity, head_dim } : { capacity, kv_heads, head_dim };
+function cacheRows({ kv_heads, capacity, cache_layout }: Params): Record<string, number> {
+  return cache_layout === 'head_major' ? { kv_heads, capacity } : { capacity, kv_heads };
+}
+
+function keysShape(params: Params): Record<string, number> {
+  return { ...cacheRows(params), head_dim: params.head_dim };
+}
+
+function valuesShape(params: Params): Record<string, number> {
+  return { ...cacheRows(params), ...valueAxis(params) };
+}
+
+/** The rows that must be in the cache. */
+function rowsNeeded(sizes: Parameters<typeof positionsSeen>[0] & { readonly ring?: unknown }): number {
+  return sizes.ring ? positionsSeen(sizes) : lengthOf(sizes);
 }
 
 function rulesOf(inputs: FormulaInputs<Attention>, params: Params): Causal {
   const read: Causal['read'] = (cache) => (params.cache_layout === 'head_major' ? cache : cache.transpose(0, 1));
-  return { ...inputs, scale: params.scale, span: spansOf(params), read };
+  const rowsOf: Causal['rowsOf'] = params.ring ? (positions) => positions.remainder(params.capacity) : undefined;
+  return { ...inputs, ...settingsOf(params), span: spansOf(params), read, rowsOf };
+}
+
+/** In a ring, that is the latest of the positions that share the row, or a negative one if there is none yet. */
+function positionIn(cacheRow: number, params: Params): number {
+  const { cache_layout, capacity, kv_heads, ring } = params;
+  const row = cache_layout === 'head_major' ? cacheRow % capacity : Math.floor(cacheRow / kv_heads);
+  return ring ? row + capacity * Math.floor((lengthOf(params) - 1 - row) / capacity) : row;
 }
 
 const LONG_CONTEXT = 8192;
 
-export class Attention extends AttentionSpec {
+export class Attention extends CausalSpec {
   readonly name = 'attention';
-  override readonly formula =
-    'y[t, h] = Σ softmax(scale · q[t, h]·k[s], sinks[h]) · v[s] over the positions s ≤ cache_len + t, or the last `window` of them, in kv head ⌊h / (heads / kv_heads)⌋';
+  override readonly formula = [
+    'y[t, h] = Σ softmax(score[t, h, s], sinks[h]) · v[s] over the positions s ≤ cache_len + t, or the last `window` of them, in kv head ⌊h / (heads / kv_heads)⌋',
+    ...OPTIONS_FORMULA,
+  ].join('\n');
   readonly params = {
     tokens: lengths.tokens,
     ...CAUSAL_HEADS,
     capacity: size('positions that the cache has room for', {
-      default: (sizes) => lengthOf(sizes) + 3,
+      default: (sizes) => rowsNeeded(sizes) + 3,
       drawUpTo: 160,
     }),
     cache_len: lengths.cache_len,
@@ -61,24 +86,31 @@ export class Attention extends AttentionSpec {
     has_sinks: flag('each head has one more score, with no value', false),
     cache_layout: CONVENTIONS.cache_layout,
     strided: CONVENTIONS.strided,
+    ring: convention(
+      'position s lies in row s mod capacity. The cache holds all that the queries see, and older rows that they must not',
+      [false, true],
+    ),
   };
   readonly inputs = {
     q: ['tokens', 'heads', 'head_dim'],
-    cache_k: { shape: cacheShape, type: 'cache_type', padded: false },
-    cache_v: { shape: cacheShape, type: 'cache_type', padded: false },
+    cache_k: { shape: keysShape, type: 'cache_type', padded: false },
+    cache_v: { shape: valuesShape, type: 'cache_type', padded: false },
     sinks: { shape: ['heads'], type: 'f32', when: 'has_sinks' },
+    ...OPTION_INPUTS,
   } as const;
 
-  compute(inputs: FormulaInputs<Attention>, params: Params): FormulaTensor {
+  compute(inputs: FormulaInputs<Attention>, params: Params): Attended {
     return attendCausally(rulesOf(inputs, params));
   }
 
-  override readonly families: Record<string, FormulaFamily<Attention>> = withCover(
-    profileFamilies((profile, params: Params) =>
-      drawCausal(profile, params, (row) =>
-        params.cache_layout === 'head_major' ? row % params.capacity : Math.floor(row / params.kv_heads),
-      ),
-    ),
+  override readonly families: Record<string, FormulaFamily<Attention>> = causalFamilies(
+    (profile, params: Params, stream) => {
+      const sequence = { start: 0, end: params.tokens, past: params.cache_len };
+      return drawCausal(profile, params, stream, [sequence], (row) => ({
+        sequence,
+        position: positionIn(row, params),
+      }));
+    },
   );
 
   override readonly cases: FormulaCase<Attention>[] = [
@@ -117,9 +149,19 @@ export class Attention extends AttentionSpec {
       cache_len: 4172,
       has_sinks: true,
     },
+    ...OPTION_CASES,
+    ...SINK_OPTION_CASES,
+    ...RING_CASES,
   ];
 
-  override readonly faults: FormulaFault<Attention>[] = causalFaults(rulesOf, LAYOUT_MISTAKES, SINK_MISTAKES);
+  override readonly faults: FormulaFault<Attention>[] = [
+    ...causalFaults(rulesOf, LAYOUT_MISTAKES, SINK_MISTAKES, [
+      ...OPTION_MISTAKES,
+      ...SINK_OPTION_MISTAKES,
+      ...RING_MISTAKES,
+    ]),
+    ...CACHE_MISREADINGS,
+  ];
 
   override readonly workload: Workload<Params> = {
     shapes: [{ ...QWEN_HEADS, ...decodeAt(CONTEXT), capacity: CONTEXT }],
@@ -141,20 +183,23 @@ export class Attention extends AttentionSpec {
   override honestVariants = async () => (await import('./attend.honest.ts')).plainVariants;
 
   override problem(params: Params): string | undefined {
-    const needed = lengthOf(params);
-    if (needed <= params.capacity) return groupingProblem(params);
+    const needed = rowsNeeded(params);
+    if (needed <= params.capacity) return causalProblem(params);
+    if (params.ring) {
+      return `the queries see ${needed} positions, but the ring holds ${params.capacity}: raise capacity, or set a window with window + tokens − 1 ≤ capacity`;
+    }
     return `cache_len + tokens (${needed}) must not exceed capacity (${params.capacity}): raise capacity`;
   }
 
   override repair(params: Params): Partial<Params> {
-    const needed = lengthOf(params);
+    const changes = repairCausal(params);
+    const needed = rowsNeeded({ ...params, ...changes });
     // What was drawn becomes spare room, so that repaired caches are not all exactly full.
     const room = needed > params.capacity ? { capacity: needed + (params.capacity % 4) } : {};
-    return { ...repairGrouping(params), ...room };
+    return { ...changes, ...room };
   }
 
   override alongside = causalAlongside;
-  override work = causalWork;
 }
 
 const LAYOUT_MISTAKES: readonly RuleMistake<Params>[] = [
@@ -162,10 +207,16 @@ const LAYOUT_MISTAKES: readonly RuleMistake<Params>[] = [
     name: 'length-for-capacity',
     class: 'strides',
     looksLike: 'kv heads are taken to be cache_len + tokens rows apart instead of capacity',
-    change({ kv_heads, head_dim, cache_layout, cache_len, tokens }) {
+    change({ kv_heads, capacity, cache_layout, cache_len, tokens }) {
       if (cache_layout !== 'head_major') return undefined;
-      const used = kv_heads * (cache_len + tokens) * head_dim;
-      return { read: (cache) => cache.reshape(-1).narrow(0, 0, used).reshape(kv_heads, -1, head_dim) };
+      const used = Math.min(cache_len + tokens, capacity);
+      return {
+        read: (cache) =>
+          cache
+            .reshape(kv_heads * capacity, -1)
+            .narrow(0, 0, kv_heads * used)
+            .reshape(kv_heads, used, -1),
+      };
     },
   },
   {

@@ -1,15 +1,20 @@
 import type { EdgeCase } from '@opdiff/harness/spec';
 import { each } from '../each.ts';
-import { type CausalParams, positionsSeen } from './causal.ts';
-import { KEYS_SWEPT, sweepCover } from './probes.ts';
+import type { CausalParams } from './causal.ts';
 
 /** Few and narrow heads, for the cases that are about the keys. */
 export const THIN = { heads: 2, kv_heads: 1, head_dim: 8 };
-const DECODE = { ...THIN, tokens: 1 };
+export const DECODE = { ...THIN, tokens: 1 };
 const SHORT = { ...THIN, heads: 1, tokens: 2, cache_len: 1 };
 
 /** The sizes of a probe, whose queries end with the `keys`th key. */
-function probing(input: string, keys: number, tokens: number, heads: number, head_dim: number): Partial<CausalParams> {
+export function probing(
+  input: string,
+  keys: number,
+  tokens: number,
+  heads: number,
+  head_dim: number,
+): Partial<CausalParams> {
   return { input, tokens, heads, kv_heads: 1, head_dim, cache_len: keys - tokens };
 }
 
@@ -65,21 +70,13 @@ const PROBE_CASES: EdgeCase<CausalParams>[] = [
   { why: 'every element of a head decides a score', level: 'narrow', ...probing('exact_scores', 66, 65, 8, 512) },
 ];
 
-/** The families of a causal attention, whose sweeps know how many turns they take. */
-export function withCover<F extends object>(families: Record<string, F>): Record<string, F> {
-  const cover = (params: CausalParams): object => sweepCover(params, positionsSeen(params));
-  const byStretches = (params: CausalParams): object => {
-    const length = positionsSeen(params);
-    return { length, turns: Math.ceil(length / KEYS_SWEPT / params.head_dim) };
-  };
-  return { ...families, sweep: { ...families.sweep, cover }, stretch: { ...families.stretch, cover: byStretches } };
-}
-
 /** A long prompt is thin only under a window, and a window matters only with keys behind it. */
 export function causalAlongside(size: string, value: number): Partial<CausalParams> {
   if (size === 'tokens' && value > 1100) {
     // A kernel may mask every earlier key instead of skipping it, which takes minutes for 65,571 queries.
-    return { window: 3, heads: 1, kv_heads: 1, ...(value > 8192 && { level: 'full' }) };
+    const thin = { window: 3, heads: 1, kv_heads: 1 };
+    // Without the causal rule there is no window, and a mask grows with the square of the prompt.
+    return value > 8192 ? { ...thin, causal: true, has_mask: false, ...{ level: 'full' } } : thin;
   }
   return size === 'window' ? { cache_len: value + 40, input: 'marked' } : {};
 }

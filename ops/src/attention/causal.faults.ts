@@ -1,8 +1,9 @@
 /** The mistakes that attention and paged_attention share. */
-import { arange, type FormulaTensor, tabulate } from '@opdiff/harness/spec';
+import { arange, tabulate } from '@opdiff/harness/spec';
 import { type AboutFault, ATTENTION_MISTAKES, type TileMistake, WEIGHTLESS } from './attend.faults.ts';
-import { scoresOf, weightedValues, withSinks } from './attend.ts';
-import { attendCausally, type Causal, type CausalInputs, type CausalParams, lengthOf, spansOf } from './causal.ts';
+import { type Attended, scoresOf, weightedValues, withSinks } from './attend.ts';
+import { attendCausally, type Causal, type CausalInputs } from './causal.formula.ts';
+import { type CausalParams, lengthOf, spansOf } from './causal.ts';
 import { FINITE_FLOOR, TILE } from './softmax.faults.ts';
 
 /** A fault as a change to one of the rules. No change means that it makes no difference here. */
@@ -19,7 +20,13 @@ function withWindow(params: CausalParams, window: number): Partial<Causal> {
 }
 
 /** Each query also reads the later positions up to `end`, and gives them the score `mask`. */
-function maskingLater({ cache_len }: CausalParams, { span }: Causal, end: number, mask: number): Partial<Causal> {
+export function maskingLater(
+  { cache_len, causal }: CausalParams,
+  { span, batch }: Causal,
+  end: number,
+  mask: number,
+): Partial<Causal> | undefined {
+  if (!causal || batch) return undefined;
   return {
     span: (token) => ({ ...span(token), last: end - 1 }),
     method(tile) {
@@ -106,15 +113,16 @@ const MASK_MISTAKES: readonly RuleMistake[] = [
     name: 'masked-by-zero',
     class: 'unused slots',
     looksLike: 'values past the last position are multiplied by a weight of 0, which keeps a NaN',
-    change: (params, rules) => maskingLater(params, rules, rules.read(rules.cache_v).shape[1], WEIGHTLESS),
+    change: (params, rules) =>
+      maskingLater(params, rules, Math.max(rules.read(rules.cache_v).shape[1], lengthOf(params)), WEIGHTLESS),
   },
   {
     name: 'values-before-window',
     class: 'unused slots',
     looksLike: 'values before the window are multiplied by a weight of 0, which keeps a NaN',
-    change(_, { q, read, cache_v, span }) {
+    change(_, { q, read, rowsOf, cache_v, span }) {
       const { first } = span(0);
-      if (first % TILE === 0) return undefined;
+      if (first % TILE === 0 || rowsOf) return undefined;
       const stray = read(cache_v).narrow(1, first - (first % TILE), first % TILE);
       return { q: q.add(stray.mul(0).sum()) };
     },
@@ -133,18 +141,21 @@ const MASK_MISTAKES: readonly RuleMistake[] = [
 export function causalFaults<P extends CausalParams, I extends CausalInputs>(
   rulesOf: (inputs: I, params: P) => Causal,
   ownMistakes: readonly RuleMistake<P, I>[],
-  tileMistakes: readonly TileMistake[] = [],
-): (AboutFault & { compute(inputs: I, params: P): FormulaTensor | undefined })[] {
+  tileMistakes: readonly TileMistake[],
+  optionMistakes: readonly RuleMistake<P, I>[],
+): (AboutFault & { compute(inputs: I, params: P): Attended | undefined })[] {
   const inMethod = [...tileMistakes, ...ATTENTION_MISTAKES].map(({ method, ...about }) => ({
     ...about,
     change: () => ({ method }),
   }));
-  return [...RULE_MISTAKES, ...ownMistakes, ...MASK_MISTAKES, ...inMethod].map(({ change, ...about }) => ({
-    ...about,
-    compute(inputs, params) {
-      const rules = rulesOf(inputs, params);
-      const changes = change(params, rules, inputs);
-      return changes && attendCausally({ ...rules, ...changes });
-    },
-  }));
+  return [...RULE_MISTAKES, ...ownMistakes, ...MASK_MISTAKES, ...inMethod, ...optionMistakes].map(
+    ({ change, ...about }) => ({
+      ...about,
+      compute(inputs, params) {
+        const rules = rulesOf(inputs, params);
+        const changes = change(params, rules, inputs);
+        return changes && attendCausally({ ...rules, ...changes });
+      },
+    }),
+  );
 }

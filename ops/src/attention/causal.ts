@@ -1,7 +1,8 @@
 /** What attention over a plain cache and over a paged one share: grouped heads, causal order and the window. */
-import type { FormulaTensor, ParamsOf, SizeParam } from '@opdiff/harness/spec';
-import { arange, CONVENTIONS, roundUp, size, tabulate } from '@opdiff/harness/spec';
-import { attend, HEAD_DIM, type Lookup, type Method, SCORE_SCALE } from './attend.ts';
+import type { ParamsOf, SizeParam } from '@opdiff/harness/spec';
+import { CONVENTIONS, roundUp, size } from '@opdiff/harness/spec';
+import { ATTENTION_BOUND, AttentionSpec, HEAD_DIM, SCORE_SCALE } from './attend.ts';
+import { OPTIONS, OPTIONS_BOUND, OUTPUT_SHAPES, repairWidths } from './options.ts';
 
 /** The positions that a query sees. */
 export interface Span {
@@ -9,36 +10,12 @@ export interface Span {
   readonly last: number;
 }
 
-export type CausalInputs = Readonly<Record<'q' | 'cache_k' | 'cache_v', FormulaTensor>>;
-
-/** One call of causal attention, with its rules apart so that a known fault can change one. */
-export interface Causal extends CausalInputs, Omit<Lookup, 'seenBy'> {
-  readonly method?: Method;
-  /** A cache as [kv_heads, positions, head_dim]. */
-  read(cache: FormulaTensor): FormulaTensor;
-  /** Neither end falls from one query to the next. */
-  span(token: number): Span;
-}
-
 /** The positions that each query sees. */
-export function spansOf({ cache_len, window }: CausalParams): Causal['span'] {
+export function spansOf({ tokens, cache_len, window, causal }: CausalParams): (token: number) => Span {
   return (token) => {
-    const last = cache_len + token;
+    const last = cache_len + (causal ? token : tokens - 1);
     return { first: window > 0 ? Math.max(0, last - window + 1) : 0, last };
   };
-}
-
-export function attendCausally({ cache_k, cache_v, read, span, method, ...queries }: Causal): FormulaTensor {
-  const caches = [read(cache_k), read(cache_v)];
-  const seenBy: Lookup['seenBy'] = (first, count) => {
-    const start = span(first).first;
-    const length = Math.max(1, span(first + count - 1).last + 1 - start);
-    const [keys, values] = caches.map((cache) => cache.narrow(1, start, length).unsqueeze(0));
-    const end = (which: keyof Span): FormulaTensor => tabulate([count, 1, 1, 1], (token) => span(first + token)[which]);
-    const positions = arange(length).add(start);
-    return { keys, values, visible: positions.ge(end('first')).mul(positions.le(end('last'))) };
-  };
-  return attend({ ...queries, seenBy }, method);
 }
 
 /** While defaults are worked out, a size that waits on the asking one is missing. */
@@ -60,6 +37,7 @@ export function causalLengths(roomOf: (sizes: Sizes) => number | undefined): Rec
       min: 0,
       drawUpTo: 140,
       largest: 262_144,
+      // With a mask, whose width follows it, a program cannot vary it.
       varying: true,
     }),
   };
@@ -89,32 +67,54 @@ export const CAUSAL_SETTINGS = {
     typical: [0],
   }),
   act_type: CONVENTIONS.act_type,
-  cache_type: CONVENTIONS.cache_type,
+  ...OPTIONS,
 };
 
 export type CausalParams = ParamsOf<ReturnType<typeof causalLengths> & typeof CAUSAL_HEADS & typeof CAUSAL_SETTINGS>;
 
-export function groupingProblem({ heads, kv_heads }: CausalParams): string | undefined {
+/** The sizes that a fused block has too. */
+export type Reach = Pick<CausalParams, 'tokens' | 'heads' | 'kv_heads' | 'head_dim' | 'cache_len' | 'window'> &
+  Partial<Pick<CausalParams, 'causal' | 'value_dim'>>;
+
+export function causalProblem({ heads, kv_heads, causal, window }: Reach): string | undefined {
+  if (causal === false && window > 0) {
+    return 'with causal=false every query sees every key, so window must be 0: give a band as a mask';
+  }
   if (heads % kv_heads === 0) return undefined;
   return `heads (${heads}) must be a multiple of kv_heads (${kv_heads}), such as ${roundUp(heads, kv_heads)}`;
 }
 
-export function repairGrouping({ heads, kv_heads }: CausalParams): { heads?: number } {
-  return heads % kv_heads === 0 ? {} : { heads: roundUp(heads, kv_heads) };
+export function repairCausal(params: CausalParams): Partial<CausalParams> {
+  const { heads, kv_heads, causal, window } = params;
+  return {
+    ...repairWidths(params),
+    ...(heads % kv_heads !== 0 && { heads: roundUp(heads, kv_heads) }),
+    ...(!causal && window > 0 && { window: 0 }),
+  };
 }
 
-export function causalWork({ tokens, heads, head_dim, cache_len, window }: CausalParams): number {
-  return 2 * tokens * heads * head_dim * Math.min(cache_len + tokens, window || Infinity);
+export function causalWork({ tokens, heads, head_dim, value_dim = head_dim, cache_len, window }: Reach): number {
+  return tokens * heads * (head_dim + value_dim) * Math.min(cache_len + tokens, window || Infinity);
 }
 
-export function positionsSeen({ tokens, cache_len, window }: CausalParams): number {
-  return Math.min(cache_len + tokens, window > 0 ? window + tokens - 1 : Infinity);
+/** By all the queries together. */
+export function positionsSeen(sizes: Partial<Pick<Reach, 'tokens' | 'cache_len' | 'window'>>): number {
+  const { tokens = USUAL.tokens, window = 0 } = sizes;
+  return Math.min(lengthOf(sizes), window > 0 ? window + tokens - 1 : Infinity);
 }
 
-/** Each query sees only the positions up to its own. */
+/** Each query counts only the positions that it sees. */
 export function causalFlops(params: CausalParams): number {
+  const span = spansOf(params);
   const queries = Array.from({ length: params.tokens }, (_, token) =>
-    causalWork({ ...params, tokens: 1, cache_len: params.cache_len + token }),
+    causalWork({ ...params, tokens: 1, cache_len: span(token).last }),
   );
   return 2 * queries.reduce((total, work) => total + work);
+}
+
+export abstract class CausalSpec extends AttentionSpec {
+  override readonly bound = `${ATTENTION_BOUND}. ${OPTIONS_BOUND}`;
+  override readonly outputShapes = OUTPUT_SHAPES;
+  override readonly outputTypes = { lse: 'f32' } as const;
+  override work = causalWork;
 }

@@ -4,78 +4,90 @@ import type {
   FormulaFault,
   FormulaInputs,
   FormulaParams,
-  FormulaTensor,
-  Source,
+  Stream,
   Workload,
 } from '@opdiff/harness/spec';
-import { arange, elements, roundUp, size, UNUSED } from '@opdiff/harness/spec';
+import { CONVENTIONS, size } from '@opdiff/harness/spec';
 import { CONTEXT, cacheShares, decodeAt, PAGES, QWEN_HEADS } from '../bench-sizes.ts';
 import { each } from '../each.ts';
-import { AttentionSpec } from './attend.ts';
-import { CAUSAL_CASES, causalAlongside, THIN, withCover } from './causal.cases.ts';
-import { causalFaults, type RuleMistake } from './causal.faults.ts';
+import { PER_SEQUENCE_INPUT, paddingOf, SEQ_STARTS_INPUT, SEQUENCE_PARAMS } from '../sequences.ts';
+import type { Attended } from './attend.ts';
+import { drawSequences } from './batch.ts';
+import { CAUSAL_CASES, causalAlongside, THIN } from './causal.cases.ts';
+import { causalFamilies, drawCausal } from './causal.draw.ts';
+import { causalFaults } from './causal.faults.ts';
+import { attendCausally } from './causal.formula.ts';
 import {
-  attendCausally,
   CAUSAL_HEADS,
   CAUSAL_SETTINGS,
-  type Causal,
+  CausalSpec,
   causalFlops,
   causalLengths,
-  causalWork,
-  groupingProblem,
-  lengthOf,
+  causalProblem,
   positionsSeen,
-  repairGrouping,
-  spansOf,
+  type Reach,
+  repairCausal,
 } from './causal.ts';
-import { drawCausal, type Profile, profileFamilies, profileFamily, UNIFORM } from './profiles.ts';
+import { BATCH_CASES, OPTION_CASES } from './options.cases.ts';
+import { CACHE_MISREADINGS, OPTION_MISTAKES } from './options.faults.ts';
+import { OPTION_INPUTS, OPTIONS_FORMULA, valueAxis } from './options.ts';
+import { BATCH_MISTAKES, PAGING_MISTAKES } from './paging.faults.ts';
+import { type Pages, pagedRules, pagingOf, pooledBlocks, usedBlocks } from './paging.ts';
+import { type Profile, profileFamily, UNIFORM } from './profiles.ts';
 
 const lengths = causalLengths(
   ({ blocks = Infinity, table_len = Infinity, block_size = 1 }) => Math.min(blocks, table_len) * block_size,
 );
 
 type Params = FormulaParams<PagedAttention>;
-type Inputs = FormulaInputs<PagedAttention>;
 type Family = FormulaFamily<PagedAttention>;
 
-export function usedBlocks(sizes: { cache_len?: number; tokens?: number; block_size?: number }): number {
-  return Math.ceil(lengthOf(sizes) / (sizes.block_size ?? 1));
+function valuesShape(params: Params): Record<string, number> {
+  const { blocks, block_size, kv_heads } = params;
+  return { blocks, block_size, kv_heads, ...valueAxis(params) };
 }
 
-function rulesOf({ block_table, ...inputs }: Inputs, params: Params): Causal {
-  const used = block_table.narrow(0, 0, usedBlocks(params));
-  const read: Causal['read'] = (cache) =>
-    cache.indexSelect(0, used).reshape(-1, params.kv_heads, params.head_dim).transpose(0, 1);
-  return { ...inputs, scale: params.scale, span: spansOf(params), read };
+function tableShape({ batched, seqs, table_len }: Params): Record<string, number> {
+  return batched ? { seqs, table_len } : { table_len };
 }
 
-export class PagedAttention extends AttentionSpec {
+export class PagedAttention extends CausalSpec {
   readonly name = 'paged_attention';
-  override readonly formula =
-    'as attention with no sinks, where position s lives at [block_table[⌊s / block_size⌋], s % block_size]';
+  override readonly formula = [
+    'as attention with no sinks, where position s lives at [block_table[⌊s / block_size⌋], s % block_size]',
+    ...OPTIONS_FORMULA,
+    'If batched, sequence i has the row block_table[i], and cache_lens[i] ≤ cache_len positions before its first token. A column of the mask is a position in the sequence of its token',
+  ].join('\n');
   readonly params = {
     tokens: lengths.tokens,
     ...CAUSAL_HEADS,
     block_size: size('positions in a block', { default: 4, drawUpTo: 33, typical: [16, 32] }),
-    blocks: size('blocks in the pool', { default: (sizes) => usedBlocks(sizes) + 2, drawUpTo: 24 }),
+    blocks: size('blocks in the pool', { default: (sizes) => pooledBlocks(sizes) + 2, drawUpTo: 24 }),
     table_len: size('entries of the block table', { default: (sizes) => usedBlocks(sizes) + 1, drawUpTo: 24 }),
     cache_len: lengths.cache_len,
     ...CAUSAL_SETTINGS,
+    strided: CONVENTIONS.strided,
+    ...SEQUENCE_PARAMS,
   };
   readonly inputs = {
     q: ['tokens', 'heads', 'head_dim'],
-    cache_k: { shape: ['blocks', 'block_size', 'kv_heads', 'head_dim'], type: 'cache_type' },
-    cache_v: { shape: ['blocks', 'block_size', 'kv_heads', 'head_dim'], type: 'cache_type' },
-    block_table: { shape: ['table_len'], type: 'i32' },
+    cache_k: { shape: ['blocks', 'block_size', 'kv_heads', 'head_dim'], type: 'cache_type', padded: false },
+    cache_v: { shape: valuesShape, type: 'cache_type', padded: false },
+    block_table: { shape: tableShape, type: 'i32', padded: false },
+    seq_starts: SEQ_STARTS_INPUT,
+    cache_lens: PER_SEQUENCE_INPUT,
+    ...OPTION_INPUTS,
   } as const;
 
-  compute(inputs: Inputs, params: Params): FormulaTensor {
-    return attendCausally(rulesOf(inputs, params));
+  compute(inputs: FormulaInputs<PagedAttention>, params: Params): Attended {
+    return attendCausally(pagedRules(inputs, params));
   }
 
+  override unjudgedFrom = paddingOf('y', 'lse');
+
   override readonly families: Record<string, Family> = {
-    ...withCover(
-      profileFamilies((profile, params: Params, stream) => draw(profile, params, stream.permutation(params.blocks))),
+    ...causalFamilies((profile, params: Params, stream) =>
+      draw(profile, params, stream, stream.permutation(params.blocks)),
     ),
     from_block_1: inBlocks('the table counts up from block 1', (entry, blocks) => (entry + 1) % blocks),
     descending: inBlocks(
@@ -120,9 +132,14 @@ export class PagedAttention extends AttentionSpec {
       block_size: 256,
       cache_len: 5000,
     },
+    ...OPTION_CASES,
+    ...BATCH_CASES,
   ];
 
-  override readonly faults: FormulaFault<PagedAttention>[] = causalFaults(rulesOf, PAGING_MISTAKES);
+  override readonly faults: FormulaFault<PagedAttention>[] = [
+    ...causalFaults(pagedRules, PAGING_MISTAKES, [], [...OPTION_MISTAKES, ...BATCH_MISTAKES]),
+    ...CACHE_MISREADINGS,
+  ];
 
   override readonly workload: Workload<Params> = {
     shapes: [{ ...QWEN_HEADS, ...decodeAt(CONTEXT), ...PAGES }],
@@ -132,102 +149,55 @@ export class PagedAttention extends AttentionSpec {
 
   override honestVariants = async () => (await import('./attend.honest.ts')).pagedVariants;
 
-  override problem(params: Params): string | undefined {
-    const used = usedBlocks(params);
-    const short = (['blocks', 'table_len'] as const).find((name) => params[name] < used);
-    if (short === undefined) return groupingProblem(params);
-    return `cache_len + tokens positions fill ${used} blocks, but ${short} is ${params[short]}: raise ${short}`;
+  override problem(params: Reach & Pages): string | undefined {
+    const { blocks, table_len, batched } = params;
+    const [used, pooled] = [usedBlocks(params), pooledBlocks(params)];
+    if (blocks < pooled) {
+      const filling = batched ? 'the sequences may' : 'cache_len + tokens positions';
+      return `${filling} fill ${pooled} blocks, but blocks is ${blocks}: raise blocks`;
+    }
+    if (table_len >= used) return causalProblem(params);
+    return `cache_len + tokens positions fill ${used} blocks, but table_len is ${table_len}: raise table_len`;
   }
 
   override repair(params: Params): Partial<Params> {
-    const used = usedBlocks(params);
+    const [used, pooled] = [usedBlocks(params), pooledBlocks(params)];
     // What was drawn becomes spare room, so that repaired pools and tables are not all exactly full.
     return {
-      ...repairGrouping(params),
-      ...(params.blocks < used && { blocks: used + (params.blocks % 4) }),
+      ...repairCausal(params),
+      ...(params.blocks < pooled && { blocks: pooled + (params.blocks % 4) }),
       ...(params.table_len < used && { table_len: used + (params.table_len % 4) }),
     };
   }
 
   override alongside(size: string, value: number): Partial<Params> {
     if (size === 'block_size') return { cache_len: value + 5 };
+    // The table has a row for each sequence, as long as all the tokens need.
+    if (size === 'seqs') return { tokens: Math.min(value, MOST_DECODES), split: 'decodes' };
     const isFull = size === 'blocks' || size === 'table_len';
     return isFull ? { block_size: 1, tokens: 2, cache_len: value - 3 } : causalAlongside(size, value);
   }
-
-  override work = causalWork;
 }
 
-const PAGING_MISTAKES: readonly RuleMistake<Params, Inputs>[] = [
-  {
-    name: 'table-ignored',
-    class: 'index arithmetic',
-    looksLike: 'entry i of the block table is taken to be block i',
-    change: (params, _, inputs) => rulesOf({ ...inputs, block_table: arange(params.table_len) }, params),
-  },
-  {
-    name: 'blocks-assumed-adjacent',
-    class: 'index arithmetic',
-    looksLike: 'only the first entry of the block table is read, and the blocks are taken to follow it',
-    change(params, _, inputs) {
-      const adjacent = arange(params.table_len).add(inputs.block_table.narrow(0, 0, 1));
-      return rulesOf({ ...inputs, block_table: adjacent.remainder(params.blocks) }, params);
-    },
-  },
-  {
-    name: 'whole-last-block',
-    class: 'tails',
-    looksLike: 'the last query reads the whole of a partly filled block',
-    change: ({ tokens, block_size }, { span }) => ({
-      span(token) {
-        const { first, last } = span(token);
-        return { first, last: token === tokens - 1 ? roundUp(last + 1, block_size) - 1 : last };
-      },
-    }),
-  },
-  {
-    name: 'window-in-whole-blocks',
-    class: 'window',
-    looksLike: 'the window starts at the start of its first block',
-    change: ({ block_size }, { span }) => ({
-      span(token) {
-        const { first, last } = span(token);
-        return { first: first - (first % block_size), last };
-      },
-    }),
-  },
-  {
-    name: 'heads-outside-slots',
-    class: 'strides',
-    looksLike: 'a block is read as [kv_heads, block_size, head_dim]',
-    change: ({ blocks, kv_heads, block_size, head_dim }, { read }) => ({
-      read: (cache) => read(cache.reshape(blocks, kv_heads, block_size, head_dim).transpose(1, 2)),
-    }),
-  },
-];
+const MOST_DECODES = 35;
 
-/** The positions fill the blocks in the given order. Slots of other blocks are at ∞, and later entries hold poison. */
-export function pagingOf(order: Int32Array, params: Params): { block_table: Source; positionIn(slot: number): number } {
-  const { block_size } = params;
-  const used = order.subarray(0, usedBlocks(params));
-  const entries = new Map(Array.from(used, (block, entry) => [block, entry]));
+function draw(profile: Profile, params: Params, stream: Stream, order: Int32Array): ReturnType<Family['draw']> {
+  const sequences = drawSequences(params, stream);
+  const { block_table, heldIn } = pagingOf(order, params, sequences);
   return {
-    block_table: elements((entry) => used[entry] ?? UNUSED),
-    positionIn: (slot) => (entries.get(Math.floor(slot / block_size)) ?? Infinity) * block_size + (slot % block_size),
+    ...drawCausal(profile, params, stream, sequences, (row) => heldIn(Math.floor(row / params.kv_heads))),
+    block_table,
+    seq_starts: [0, ...sequences.map(({ end }) => end)],
+    cache_lens: sequences.map(({ past }) => past),
   };
 }
 
-function draw(profile: Profile, params: Params, order: Int32Array): ReturnType<Family['draw']> {
-  const { block_table, positionIn } = pagingOf(order, params);
-  return { ...drawCausal(profile, params, (row) => positionIn(Math.floor(row / params.kv_heads))), block_table };
-}
-
 function inBlocks(about: string, blockOf: (entry: number, blocks: number, used: number) => number): Family {
-  return profileFamily({ ...UNIFORM, about }, (profile, params: Params) => {
+  return profileFamily({ ...UNIFORM, about }, (profile, params: Params, stream) => {
     const order = Int32Array.from({ length: params.blocks }, (_, entry) =>
       blockOf(entry, params.blocks, usedBlocks(params)),
     );
-    return draw(profile, params, order);
+    return draw(profile, params, stream, order);
   });
 }
 

@@ -46,7 +46,7 @@ function byClass(about: string, periodOf: (keys: number, classes: number) => num
         },
         value(position, element) {
           const rank = Math.floor((plan.span.last - position) / period);
-          return element === (rank + (position % period)) % plan.head_dim ? (isOddlyPlaced(position) ? -1 : 1) : 0;
+          return element === (rank + (position % period)) % plan.value_dim ? (isOddlyPlaced(position) ? -1 : 1) : 0;
         },
         sink: SINK_WITHOUT_WEIGHT,
       };
@@ -84,13 +84,13 @@ export const PROBES: Readonly<Record<string, Profile>> = {
   stretch: {
     about: `every query of every head sees the same stretch of keys alike, and each output counts ${KEYS_SWEPT} of them`,
     probe(plan) {
-      const { head_dim, scale, span } = plan;
+      const { value_dim, scale, span } = plan;
       const isLive = (position: number): boolean =>
-        Math.floor((span.last - position) / (KEYS_SWEPT * head_dim)) === turnOf(plan);
+        Math.floor((span.last - position) / (KEYS_SWEPT * value_dim)) === turnOf(plan);
       return {
         query: (_, element) => Number(element === 0),
         key: (position, element) => (element > 0 || isLive(position) ? 0 : -2 * powerOfTwoBelow(128 / scale)),
-        value: (position, element) => (element !== position % head_dim ? 0 : isOddlyPlaced(position) ? -1 : 1),
+        value: (position, element) => (element !== position % value_dim ? 0 : isOddlyPlaced(position) ? -1 : 1),
         sink: SINK_WITHOUT_WEIGHT,
       };
     },

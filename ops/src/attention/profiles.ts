@@ -1,9 +1,9 @@
 /** The input families that the three attentions share, as shapes of the scores. Element 0 of q and k sets the shape. */
 
-import { mapRecord } from '@opdiff/harness/helpers';
-import type { Family, SomeOperands, Source, Stream } from '@opdiff/harness/spec';
+import type { DType, Family, SomeOperands, Source, Stream } from '@opdiff/harness/spec';
 import { constant, elements, FORMATS, roundTo, UNUSED } from '@opdiff/harness/spec';
-import { type CausalParams, type Span, spansOf } from './causal.ts';
+import type { Span } from './causal.ts';
+import type { MaskPlace } from './masks.ts';
 import { PROBES } from './probes.ts';
 
 interface Sizes {
@@ -28,7 +28,9 @@ export interface Profile {
   /** Rows that lie before every query's window hold poison. */
   readonly poisonsPast?: boolean;
   readonly pastF16?: boolean;
-  /** Gives every element itself, in place of all the above. */
+  /** An element of the mask, for a family that is about it. */
+  mask?(place: MaskPlace, plan: CachePlan): number;
+  /** Gives every element of q, the caches and the sinks itself, in place of all the above. */
   probe?(plan: CachePlan): Probe;
 }
 
@@ -46,7 +48,7 @@ const LEAD = 128;
 
 export const UNIFORM: Profile = { about: 'scores of about unit size, and sinks that hold about half the mass' };
 
-const PROFILES: Readonly<Record<string, Profile>> = {
+export const PROFILES: Readonly<Record<string, Profile>> = {
   uniform: UNIFORM,
   rising: {
     about: 'scores rise with the position, so the running maximum keeps moving',
@@ -99,34 +101,38 @@ export function queries(profile: Profile, plan: CachePlan): Source {
   });
 }
 
-/** A cache in rows of `head_dim`. `positionOf` says what a row holds, or −1 if it must not matter. */
+/** Keys in rows of `head_dim`, and values in rows of `value_dim`. `positionOf` says what a row holds, or −1 if it must not matter. */
 export interface CachePlan extends Sizes {
+  readonly value_dim: number;
+  readonly cache_type?: DType;
   /** The last query's. */
   readonly span: Span;
   positionOf(row: number): number;
 }
 
-export function keys(profile: Profile, plan: CachePlan): Source {
+export type ElementAt = (index: number, stream: Stream) => number;
+
+export function keyAt(profile: Profile, plan: CachePlan): ElementAt {
   const { head_dim, scale, span, positionOf } = plan;
   const probe = profile.probe?.(plan);
   const [low, high] = profile.queryWidth === 0 ? (profile.values ?? [-2, 2]) : [-2, 2];
-  return elements((index, stream) => {
+  return (index, stream) => {
     const position = positionOf(Math.floor(index / head_dim));
     if (position < 0) return UNUSED;
     if (probe) return probe.key(position, index % head_dim);
     if (index % head_dim !== 0 || !isShaped(profile)) return stream.uniform(index, low, high);
     return steering(profile, (profile.level ?? 0) + (profile.bias?.(position, span) ?? 0), scale);
-  });
+  };
 }
 
-function values(profile: Profile, plan: CachePlan): Source {
-  const { head_dim, positionOf } = plan;
+export function valueAt(profile: Profile, plan: CachePlan): ElementAt {
+  const { value_dim, positionOf } = plan;
   const [low, high] = profile.values ?? [-1, 1];
   const probe = profile.probe?.(plan);
-  return elements((index, stream) => {
-    const position = positionOf(Math.floor(index / head_dim));
-    return position < 0 ? UNUSED : (probe?.value?.(position, index % head_dim) ?? stream.uniform(index, low, high));
-  });
+  return (index, stream) => {
+    const position = positionOf(Math.floor(index / value_dim));
+    return position < 0 ? UNUSED : (probe?.value?.(position, index % value_dim) ?? stream.uniform(index, low, high));
+  };
 }
 
 /** Each head's own, near the logarithm of the number of keys, so that it weighs about as much as they do together. */
@@ -139,25 +145,7 @@ export function sinks(profile: Profile, plan: CachePlan): Source {
   return elements((head, stream) => level + logarithm + stream.uniform(head, -1, 1));
 }
 
-/** q, both caches and the sinks. `heldAt` gives the position in each row of a cache; those not in use hold poison. */
-export function drawCausal(
-  profile: Profile,
-  params: CausalParams,
-  heldAt: (row: number) => number,
-): Record<'q' | 'cache_k' | 'cache_v' | 'sinks', Source> {
-  const span = spansOf(params)(params.tokens - 1);
-  const first = profile.poisonsPast ? spansOf(params)(0).first : 0;
-  const ifInUse = (position: number): number => (position >= first && position <= span.last ? position : -1);
-  const plan = { ...params, span, positionOf: (row: number) => ifInUse(heldAt(row)) };
-  return {
-    q: queries(profile, plan),
-    cache_k: keys(profile, plan),
-    cache_v: values(profile, plan),
-    sinks: sinks(profile, plan),
-  };
-}
-
-interface ProfileFamily<P, Drawn> extends Omit<Family<P, SomeOperands>, 'draw'> {
+export interface ProfileFamily<P, Drawn> extends Omit<Family<P, SomeOperands>, 'draw'> {
   draw(params: P, stream: Stream): Drawn;
 }
 
@@ -169,7 +157,7 @@ export function profileFamily<P extends Sizes, Drawn>(
   return {
     about: profile.about,
     pastF16: profile.pastF16,
-    independent: !isShaped(profile) && !profile.probe,
+    independent: !isShaped(profile) && !profile.probe && !profile.mask,
     suits({ scale }) {
       // Within these scales, a probe's keys fit in f16, and so do its queries times scale·log₂e.
       if (profile.probe) return scale >= 2 ** -7 && scale <= 1;
@@ -177,11 +165,4 @@ export function profileFamily<P extends Sizes, Drawn>(
     },
     draw: (params, stream) => draw(profile, params, stream),
   };
-}
-
-/** One family for each profile. */
-export function profileFamilies<P extends Sizes, Drawn>(
-  draw: Parameters<typeof profileFamily<P, Drawn>>[1],
-): Record<string, ProfileFamily<P, Drawn>> {
-  return mapRecord(PROFILES, (profile) => profileFamily(profile, draw));
 }

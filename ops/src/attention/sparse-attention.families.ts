@@ -1,8 +1,9 @@
 /** The inputs of `sparse_attention`: which rows each query lists, and what they hold. */
+import { mapRecord } from '@opdiff/harness/helpers';
 import type { FormulaFamily, FormulaParams, Stream } from '@opdiff/harness/spec';
 import { constant, elements, isSwept, takesNegativeIndices, turnOf } from '@opdiff/harness/spec';
 import { KEYS_SWEPT, PROBES, SINK_WITHOUT_WEIGHT } from './probes.ts';
-import { keys, type Profile, profileFamilies, profileFamily, queries, sinks, UNIFORM } from './profiles.ts';
+import { keyAt, PROFILES, type Profile, profileFamily, queries, sinks, UNIFORM } from './profiles.ts';
 import type { SparseAttention } from './sparse-attention.ts';
 
 type Params = FormulaParams<SparseAttention>;
@@ -73,8 +74,9 @@ function draw(
   const indices = listsOf(params, (token) => list(params, stream.fork(`${token}`), token));
   const listed = new Set(indices);
   const span = { first: Math.max(0, capacity - picks), last: capacity - 1 };
-  const plan = { ...params, span, positionOf: (row: number) => (listed.has(row) || !poisoned ? row : -1) };
-  return { q: queries(profile, plan), kv: keys(profile, plan), indices, sinks: sinks(profile, plan) };
+  const positionOf = (row: number): number => (listed.has(row) || !poisoned ? row : -1);
+  const plan = { ...params, value_dim: params.head_dim, span, positionOf };
+  return { q: queries(profile, plan), kv: elements(keyAt(profile, plan)), indices, sinks: sinks(profile, plan) };
 }
 
 function listing(about: string, list: Lister, poisoned = true): Family {
@@ -131,8 +133,10 @@ function sweepOfFullLists(params: Params): ReturnType<Family['draw']> {
 }
 
 // A bias or a probe follows the row's number, so its lists are in order. There is no window to be behind.
-const { behind_window, ...PROFILED } = profileFamilies((profile, params: Params, stream) =>
-  draw(profile, params, stream, profile.bias || profile.probe ? newest : scattered),
+const { behind_window, ...PROFILED } = mapRecord(PROFILES, (profile) =>
+  profileFamily(profile, (_, params: Params, stream) =>
+    draw(profile, params, stream, profile.bias || profile.probe ? newest : scattered),
+  ),
 );
 
 export const SPARSE_FAMILIES: Record<string, Family> = {

@@ -68,8 +68,10 @@ export class SparseAttention extends AttentionSpec {
     sinks: { shape: ['heads'], type: 'f32' },
   } as const;
 
+  override readonly outputShapes = { y: ['tokens', 'heads', 'head_dim'] };
+
   compute(inputs: Inputs, params: Params): FormulaTensor {
-    return attend(lookupOf(inputs, params));
+    return attend(lookupOf(inputs, params)).y;
   }
 
   override readonly families = SPARSE_FAMILIES;
@@ -153,7 +155,7 @@ export class SparseAttention extends AttentionSpec {
     ...[...SINK_MISTAKES, ...ATTENTION_MISTAKES].map(
       ({ method, ...about }): KnownFault => ({
         ...about,
-        compute: (inputs, params) => attend(lookupOf(inputs, params), method),
+        compute: (inputs, params) => attend(lookupOf(inputs, params), method).y,
       }),
     ),
   ];
@@ -180,7 +182,7 @@ export class SparseAttention extends AttentionSpec {
 }
 
 function withLists(change: (indices: FormulaTensor, params: Params) => FormulaTensor): SparseAttention['compute'] {
-  return (inputs, params) => attend(lookupOf({ ...inputs, indices: change(inputs.indices, params) }, params));
+  return (inputs, params) => attend(lookupOf({ ...inputs, indices: change(inputs.indices, params) }, params)).y;
 }
 
 /** An empty slot reads row 0, and gets the score `mask`. */
@@ -189,7 +191,7 @@ function emptyAsMaskedRowZero(mask: number): SparseAttention['compute'] {
     attend(lookupOf({ ...inputs, indices: inputs.indices.maximum(0) }, params), (tile) => {
       const { visible } = lookupOf(inputs, params).seenBy(tile.first, tile.q.shape[0]);
       return weightedValues(withSinks(scoresOf(tile).where(visible, mask), tile), tile);
-    });
+    }).y;
 }
 
 const LIST_MISTAKES: readonly KnownFault[] = [
@@ -250,7 +252,7 @@ const LIST_MISTAKES: readonly KnownFault[] = [
     looksLike: 'a first tile of empty slots gives −∞ minus −∞',
     compute: (inputs, params) =>
       tampered(
-        attend(lookupOf(inputs, params)).reshape(params.tokens, -1),
+        attend(lookupOf(inputs, params)).y.reshape(params.tokens, -1),
         (y, list) => list.findIndex((row) => row >= 0) >= TILE && y.fill(Number.NaN),
         inputs.indices,
       ),

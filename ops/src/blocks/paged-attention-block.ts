@@ -2,7 +2,8 @@ import type { EdgeCase, Family, OperandTable, ParamsOf, Workload } from '@opdiff
 import { CONVENTIONS, elements, roundUp, size, UNUSED } from '@opdiff/harness/spec';
 import { SCORE_SCALE } from '../attention/attend.ts';
 import { CAUSAL_SETTINGS, causalWork, positionsSeen } from '../attention/causal.ts';
-import { PAGED_ATTENTION, pagingOf, usedBlocks } from '../attention/paged-attention.ts';
+import { PAGED_ATTENTION } from '../attention/paged-attention.ts';
+import { pagingOf, usedBlocks } from '../attention/paging.ts';
 import { CONTEXT, cacheShares, decodeAt, PAGES, QWEN_HEADS } from '../bench-sizes.ts';
 import { PAGED_KV_WRITE } from '../movement/paged-kv-write.ts';
 import { POSITION_MAP } from '../movement/position-map.ts';
@@ -92,9 +93,9 @@ function family(about: string, firstHeld: (params: Params) => number = () => 0):
     about,
     draw(given, stream) {
       const { kv_heads, head_dim, cache_len } = given;
-      const { block_table, positionIn } = pagingOf(stream.permutation(given.blocks), given);
+      const { block_table, heldIn } = pagingOf(stream.permutation(given.blocks), given);
       const past = elements((index, own) => {
-        const position = positionIn(Math.floor(index / (kv_heads * head_dim)));
+        const { position } = heldIn(Math.floor(index / (kv_heads * head_dim)));
         return position >= firstHeld(given) && position < cache_len ? own.uniform(index, -2, 2) : UNUSED;
       });
       const inv_freq = frequencyTable(head_dim, given.input);

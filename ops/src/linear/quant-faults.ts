@@ -112,7 +112,7 @@ function unsignedCodes(w: Tensor): Tensor {
 const hasF16Scale: Misreading['applies'] = ({ scaleIsExponent, scalesAreFp8 }) => !scaleIsExponent && !scalesAreFp8;
 const hasMin: Misreading['applies'] = ({ min }) => min !== undefined;
 
-const MISREADINGS: readonly Misreading[] = [
+export const MISREADINGS: readonly Misreading[] = [
   {
     name: 'nibbles-swapped',
     looksLike: 'the low and the high nibble of each byte are swapped',

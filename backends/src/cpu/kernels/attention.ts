@@ -1,107 +1,77 @@
-import type { StoredRows } from '../formats/rows.ts';
-import { cpuKernel } from '../kernel.ts';
+import { isByteFloat } from '@opdiff/harness/dtype';
+import type { OpParams } from '../../op-types.ts';
+import { Attender, type AttentionParts } from '../attender.ts';
+import { cpuKernel, type OperandsOf } from '../kernel.ts';
 import { slotOf } from '../paging.ts';
-import { addScaled, dotInto, f32, softmaxInPlace } from '../vectors.ts';
 
-interface AttentionParts {
-  readonly q: Float32Array;
-  readonly y: Float32Array;
-  readonly keys: StoredRows;
-  readonly values: StoredRows;
-  readonly sinks?: Float32Array;
-  readonly heads: number;
-  readonly scale: number;
-  /** The most rows that one query sees. */
-  readonly reach: number;
+type Params = OpParams<'attention'> | OpParams<'paged_attention'>;
+type Operands = OperandsOf<'attention'> | OperandsOf<'paged_attention'>;
+
+function partsOf(operands: Operands, params: Params): Omit<AttentionParts, 'reach'> {
+  const { tokens, heads, head_dim, value_dim, cache_len, cache_type, scale } = params;
+  const hasScales = isByteFloat(cache_type);
+  return {
+    q: operands.input('q', { width: head_dim }),
+    keys: operands.rows('cache_k', cache_type, head_dim),
+    values: operands.rows('cache_v', cache_type, value_dim),
+    kScale: hasScales ? operands.input('k_scale') : undefined,
+    vScale: hasScales ? operands.input('v_scale') : undefined,
+    mask: params.has_mask ? operands.rows('mask', 'f32', cache_len + tokens) : undefined,
+    y: operands.output('y', { width: value_dim }),
+    lse: params.has_lse ? operands.output('lse', { width: heads }) : undefined,
+    heads,
+    scale,
+    softcap: params.has_softcap ? params.softcap : undefined,
+  };
 }
 
-/** Attention of one query head over a list of cache rows: what every kind of attention shares. */
-class Attender {
-  /** The caller lists the rows here. */
-  readonly seen: Int32Array;
-  private readonly weights: Float32Array;
-  private readonly parts: Required<Omit<AttentionParts, 'sinks'>>;
-  private readonly sinks: Float32Array | undefined;
-
-  constructor({ q, y, keys, values, sinks, heads, scale, reach }: AttentionParts) {
-    this.parts = { q, y, keys, values, heads, scale: f32(scale), reach };
-    this.sinks = sinks;
-    this.seen = new Int32Array(reach);
-    this.weights = new Float32Array(reach + 1);
-  }
-
-  /** Attends over the first `count` rows of `seen`. */
-  attend(token: number, head: number, count: number): void {
-    const { seen, weights, sinks } = this;
-    const { q, y, keys, values, heads, scale } = this.parts;
-    const { width } = keys;
-    const at = (token * heads + head) * width;
-    for (let i = 0; i < count; i++) {
-      dotInto(weights, i, q, at, keys.values, keys.load(seen[i]), width);
-      weights[i] *= scale;
-    }
-    if (sinks !== undefined) weights[count] = sinks[head];
-    softmaxInPlace(weights, 0, sinks === undefined ? count : count + 1);
-    y.fill(0, at, at + width);
-    for (let i = 0; i < count; i++) addScaled(y, at, weights, i, values.values, values.load(seen[i]), width);
-  }
-}
-
-/** How many positions the query at `position` sees, itself included. */
-function visibleCount(position: number, window: number): number {
-  return window > 0 ? Math.min(window, position + 1) : position + 1;
+/** The first position that a query sees, if the last is just before `end`. */
+function firstSeen(end: number, window: number): number {
+  return window > 0 ? Math.max(end - window, 0) : 0;
 }
 
 export const attention = cpuKernel<'attention'>((operands, params) => {
-  const { tokens, heads, kv_heads, head_dim, capacity, window, scale, cache_type } = params;
-  const attender = new Attender({
-    q: operands.input('q', { width: head_dim }),
-    keys: operands.rows('cache_k', cache_type, head_dim),
-    values: operands.rows('cache_v', cache_type, head_dim),
-    sinks: params.has_sinks ? operands.input('sinks') : undefined,
-    y: operands.output('y', { width: head_dim }),
-    heads,
-    scale,
-    reach: capacity,
-  });
+  const { tokens, heads, kv_heads, capacity, window, causal } = params;
+  const sinks = params.has_sinks ? operands.input('sinks') : undefined;
+  const attender = new Attender({ ...partsOf(operands, params), sinks, reach: capacity });
   const [headStep, positionStep] = params.cache_layout === 'head_major' ? [capacity, 1] : [1, kv_heads];
   const groupSize = heads / kv_heads;
   return () => {
     for (let t = 0; t < tokens; t++) {
-      const position = params.cache_len + t;
-      const count = visibleCount(position, window);
+      const end = params.cache_len + (causal ? t + 1 : tokens);
+      const first = firstSeen(end, window);
       for (let head = 0; head < heads; head++) {
-        const firstRow = Math.floor(head / groupSize) * headStep + (position + 1 - count) * positionStep;
-        for (let i = 0; i < count; i++) attender.seen[i] = firstRow + i * positionStep;
-        attender.attend(t, head, count);
+        const headStart = Math.floor(head / groupSize) * headStep;
+        // Only a ring gets as far as wrapping.
+        for (let i = 0, row = first % capacity; i < end - first; i++, row = row + 1 === capacity ? 0 : row + 1)
+          attender.seen[i] = headStart + row * positionStep;
+        attender.attend(t, head, end - first, first);
       }
     }
   };
 });
 
 export const paged_attention = cpuKernel<'paged_attention'>((operands, params) => {
-  const { tokens, heads, kv_heads, head_dim, block_size, table_len, window, scale, cache_type } = params;
+  const { tokens, heads, kv_heads, block_size, table_len, window, causal, batched } = params;
   const blockTable = operands.indices('block_table');
-  const attender = new Attender({
-    keys: operands.rows('cache_k', cache_type, head_dim),
-    values: operands.rows('cache_v', cache_type, head_dim),
-    q: operands.input('q'),
-    y: operands.output('y'),
-    heads,
-    scale,
-    reach: table_len * block_size,
-  });
+  const starts = batched ? operands.indices('seq_starts') : Int32Array.of(0, tokens);
+  const pasts = batched ? operands.indices('cache_lens') : undefined;
+  const reach = table_len * block_size;
+  const attender = new Attender({ ...partsOf(operands, params), reach });
   const groupSize = heads / kv_heads;
+  const attendToken = (t: number, seq: number): void => {
+    const end = (pasts ? pasts[seq] : params.cache_len) + (causal ? t + 1 : starts[seq + 1]) - starts[seq];
+    const first = firstSeen(end, window);
+    for (let head = 0; head < heads; head++) {
+      const kvHead = Math.floor(head / groupSize);
+      for (let i = 0; i < end - first; i++)
+        attender.seen[i] = slotOf(blockTable, block_size, seq * reach + first + i) * kv_heads + kvHead;
+      attender.attend(t, head, end - first, first);
+    }
+  };
   return () => {
-    for (let t = 0; t < tokens; t++) {
-      const count = visibleCount(params.cache_len + t, window);
-      const first = params.cache_len + t + 1 - count;
-      for (let head = 0; head < heads; head++) {
-        const kvHead = Math.floor(head / groupSize);
-        for (let i = 0; i < count; i++)
-          attender.seen[i] = slotOf(blockTable, block_size, first + i) * kv_heads + kvHead;
-        attender.attend(t, head, count);
-      }
+    for (let seq = 0; seq + 1 < starts.length; seq++) {
+      for (let t = starts[seq]; t < starts[seq + 1]; t++) attendToken(t, seq);
     }
   };
 });

@@ -1,139 +1,110 @@
+import type { OpParams } from '../../op-types.ts';
+import { type Attention, attend, scoresFit } from '../attend.ts';
 import { builtin } from '../builtin.ts';
 import type { Fragment } from '../glsl/natives.ts';
-import { type Cube, type Matrix, type Real, real, type Vector } from '../pass.ts';
+import type { Matrix, Vector } from '../pass.ts';
 import type { Plan } from '../plan.ts';
-import { MAX_TEXELS } from '../storage.ts';
-import { type TextureView, threeAxes, transposed, withAxis } from '../view.ts';
+import { type TextureView, transposed, withAxis } from '../view.ts';
 
-function score(
-  this: Fragment,
-  q: Cube,
-  keys: Cube,
-  slots: Matrix,
-  group: number,
-  headDim: number,
-  scale: Real,
-): number {
-  const token = this.thread.z;
-  const head = this.thread.y;
-  const slot = slots[token][this.thread.x];
-  // gpu.js writes this as the lowest finite f32.
-  if (slot < 0) return -Infinity;
-  const kvHead = this.div(head, group);
-  let sum = 0;
-  for (let i = 0; i < headDim; i++) {
-    sum += q[token][head][i] * keys[slot][kvHead][i];
+/** For each token, the position after the last that it sees, and its sequence. A padding token sees nothing. */
+function placeInBatch(this: Fragment, starts: Vector, pasts: Vector, seqs: number, causal: boolean): number {
+  const token = this.thread.y;
+  let seq = this.integer(0);
+  let most = seqs;
+  while (seq < most) {
+    const middle = this.midpoint(seq, most);
+    if (starts[middle] <= token) seq = middle;
+    else most = middle - 1;
   }
-  return scale * sum;
+  if (seq === seqs) return 0;
+  if (this.thread.x === 1) return seq;
+  return pasts[seq] + (causal ? token + 1 : starts[seq + 1]) - starts[seq];
 }
 
-function blend(
+/** Lists the last `span` positions that each query sees. Those before the first are negative. */
+function visiblePosition(
   this: Fragment,
-  scores: Cube,
-  values: Cube,
-  slots: Matrix,
-  sinks: Vector,
-  hasSinks: boolean,
-  group: number,
+  places: Matrix,
+  batched: boolean,
+  firstEnd: number,
+  endStep: number,
   span: number,
 ): number {
-  const token = this.thread.z;
-  const head = this.thread.y;
-  const kvHead = this.div(head, group);
-  let peak = hasSinks ? sinks[head] : -Infinity;
-  for (let i = 0; i < span; i++) {
-    peak = Math.max(peak, scores[token][head][i]);
-  }
-  let total = hasSinks ? this.decay(sinks[head] - peak) : 0;
-  let sum = 0;
-  for (let i = 0; i < span; i++) {
-    const slot = slots[token][i];
-    if (slot < 0) continue;
-    const weight = this.decay(scores[token][head][i] - peak);
-    total += weight;
-    sum += weight * values[slot][kvHead][this.thread.x];
-  }
-  return total > 0 ? sum / total : 0;
+  const end = batched ? places[this.thread.y][0] : firstEnd + endStep * this.thread.y;
+  return end - span + this.thread.x;
 }
 
-interface WebGlAttention {
-  readonly q: TextureView;
-  /** [slots, kv heads, head size]. Any further outer axes count as slots. */
-  readonly keys: TextureView;
-  readonly values: TextureView;
-  readonly sinks?: TextureView;
-  readonly y: TextureView;
-  readonly scale: number;
-}
-
-/** Each query attends to the cache slots in its row of `slots`. That row never grows past `room`. */
-function attend(
-  plan: Plan,
-  { q, keys, values, sinks, y, scale }: WebGlAttention,
-  slots: TextureView,
-  room: number,
-): void {
-  const [tokens, heads, headDim] = q.shape;
-  const span = slots.shape[1];
-  const group = heads / threeAxes(keys).shape[1];
-  const scores = plan.scratch('f32', [tokens, heads, span], tokens * heads * room);
-  plan.draw(scores, score, q, keys, slots, group, headDim, real(scale));
-  plan.draw(y, blend, scores, values, slots, sinks ?? q, sinks !== undefined, group, span);
-}
-
-function scoresFit(tokens: number, heads: number, room: number): true | string {
-  return tokens * heads * room <= MAX_TEXELS || `its scores need more than the ${MAX_TEXELS} texels of a texture`;
-}
-
-/** Lists the last `span` positions up to each query's own. A block size of 0 means that a position is its own slot. */
-function visibleSlot(this: Fragment, table: Vector, blockSize: number, cacheLen: number, span: number): number {
-  const position = cacheLen + this.thread.y - span + 1 + this.thread.x;
+function rowInRing(this: Fragment, positions: Matrix, capacity: number): number {
+  const position = positions[this.thread.y][this.thread.x];
   if (position < 0) return -1;
-  if (blockSize === 0) return position;
-  return table[this.div(position, blockSize)] * blockSize + this.rem(position, blockSize);
+  return this.rem(position, capacity);
 }
 
-interface Causal {
-  readonly cacheLen: number;
-  readonly capacity: number;
-  readonly window: number;
-  readonly pages?: { readonly table: TextureView; readonly blockSize: number };
+function slotInPages(
+  this: Fragment,
+  positions: Matrix,
+  table: Matrix,
+  places: Matrix,
+  batched: boolean,
+  blockSize: number,
+): number {
+  const position = positions[this.thread.y][this.thread.x];
+  if (position < 0) return -1;
+  const seq = batched ? places[this.thread.y][1] : this.integer(0);
+  return table[seq][this.div(position, blockSize)] * blockSize + this.rem(position, blockSize);
 }
+
+type Params = OpParams<'attention'> | OpParams<'paged_attention'>;
 
 /** The most positions that a query can see. */
 function visibleAtMost(capacity: number, window: number): number {
   return window > 0 ? Math.min(window, capacity) : capacity;
 }
 
-function attendCausally(plan: Plan, attention: WebGlAttention, { cacheLen, capacity, window, pages }: Causal): void {
-  const [tokens] = attention.q.shape;
-  const room = visibleAtMost(capacity, window);
-  const span = Math.min(room, cacheLen + tokens);
-  const slots = plan.scratch('i32', [tokens, span], tokens * room);
-  plan.draw(
-    slots,
-    visibleSlot,
-    pages?.table ?? { ...attention.q, dtype: 'i32' },
-    pages?.blockSize ?? 0,
-    cacheLen,
-    span,
-  );
-  attend(plan, attention, slots, room);
+/** Stands in for an argument that a pass does not read. */
+function unread(view: TextureView): TextureView {
+  return { ...view, dtype: 'i32' };
+}
+
+function listPositions(plan: Plan, params: Params, room: number, q: TextureView, places?: TextureView): TextureView {
+  const { tokens, cache_len, causal } = params;
+  const span = Math.min(room, cache_len + tokens);
+  const positions = plan.scratch('i32', [tokens, span], tokens * room);
+  const firstEnd = cache_len + (causal ? 1 : tokens);
+  plan.draw(positions, visiblePosition, places ?? unread(q), places !== undefined, firstEnd, Number(causal), span);
+  return positions;
+}
+
+function settingsOf({ scale, has_softcap, softcap }: Params): Pick<Attention, 'scale' | 'softcap'> {
+  return { scale, softcap: has_softcap ? softcap : undefined };
 }
 
 export const attention = builtin<'attention'>(
-  ({ q, cache_k, cache_v, sinks, y }, { cache_layout, cache_len, capacity, window, scale }, plan) => {
+  ({ cache_k, cache_v, ...operands }, params, plan) => {
+    const { tokens, cache_layout, capacity, window, ring } = params;
     const [keys, values] = cache_layout === 'head_major' ? [cache_k, cache_v].map(transposed) : [cache_k, cache_v];
-    attendCausally(plan, { q, keys, values, sinks, y, scale }, { cacheLen: cache_len, capacity, window });
+    const room = visibleAtMost(capacity, window);
+    const positions = listPositions(plan, params, room, operands.q);
+    const slots = ring ? plan.scratch('i32', positions.shape, tokens * room) : positions;
+    if (ring) plan.draw(slots, rowInRing, positions, capacity);
+    attend(plan, { ...operands, ...settingsOf(params), keys, values, positions }, slots, room);
   },
   ({ tokens, heads, capacity, window }) => scoresFit(tokens, heads, visibleAtMost(capacity, window)),
 );
 
 export const paged_attention = builtin<'paged_attention'>(
-  ({ q, cache_k, cache_v, block_table, y }, { block_size, table_len, cache_len, window, scale }, plan) => {
-    const pages = { table: block_table, blockSize: block_size };
-    const causal = { cacheLen: cache_len, capacity: table_len * block_size, window, pages };
-    attendCausally(plan, { q, keys: cache_k, values: cache_v, y, scale }, causal);
+  ({ cache_k: keys, cache_v: values, block_table, seq_starts, cache_lens, ...operands }, params, plan) => {
+    const { tokens, block_size, table_len, window, batched, seqs, causal } = params;
+    let places: TextureView | undefined;
+    if (seq_starts && cache_lens) {
+      places = plan.scratch('i32', [tokens, 2]);
+      plan.draw(places, placeInBatch, seq_starts, cache_lens, seqs, causal);
+    }
+    const room = visibleAtMost(table_len * block_size, window);
+    const positions = listPositions(plan, params, room, operands.q, places);
+    const slots = plan.scratch('i32', positions.shape, tokens * room);
+    plan.draw(slots, slotInPages, positions, block_table, places ?? positions, batched, block_size);
+    attend(plan, { ...operands, ...settingsOf(params), keys, values, positions }, slots, room);
   },
   ({ tokens, heads, block_size, table_len, window }) =>
     scoresFit(tokens, heads, visibleAtMost(table_len * block_size, window)),

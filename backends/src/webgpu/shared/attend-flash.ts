@@ -3,38 +3,51 @@
  * head, and goes through their keys a tile at a time. Each lane has four queries, one in each component of a vec4f.
  */
 import { unroll } from '../shader/unroll.ts';
+import { type Options, output, scored, valueStart } from './attend-options.ts';
 
 /** The lanes that share four queries. Each scores four keys of a tile, and sums every 16th quad of the values. */
 const ACROSS = 16;
 const KEYS = 4 * ACROSS;
 const STAGED_QUADS = KEYS * ACROSS;
 
-export const FLASH_MAX_HEAD_DIM = 256;
+export const FLASH_MAX_VALUE_DIM = 256;
 
 /** Of workgroup memory. */
 export function flashBytes(queries: number): number {
   return 16 * (STAGED_QUADS + 16 + ((KEYS + 1 + ACROSS + 1) * queries) / 4) + 4 * KEYS;
 }
 
-interface Flash {
+interface Flash extends Options {
   /** Of a workgroup: 16, 32 or 64. */
   readonly queries: number;
-  readonly head_dim: number;
-  readonly hasSinks: boolean;
-  readonly cache: readonly [keys: string, values: string];
+  readonly value_dim: number;
 }
 
-export function flashCode({ queries, head_dim, hasSinks, cache: [keys, values] }: Flash): string {
+export function flashCode(flash: Flash): string {
+  const { queries, value_dim, hasSinks, hasMask, hasLse } = flash;
+  const [keys, values] = flash.cache;
   const lanes = 4 * queries;
   const [keyTurns, valueTurns] = [(8 * KEYS) / lanes, STAGED_QUADS / lanes];
-  const parts = 2 ** Math.max(0, Math.ceil(Math.log2(head_dim / (4 * ACROSS))));
+  const parts = 2 ** Math.max(0, Math.ceil(Math.log2(value_dim / (4 * ACROSS))));
   const sinks = unroll(4, (query) => `load_sinks(rows[${query}] % (p.kv_heads * p.group)),`);
-  const storeQuery = (query: number): string =>
-    unroll(
+  const storeQuery = (query: number): string => {
+    const meanOf = (part: number): string => output(flash, `sums[${part}][${query}] / total[${query}]`);
+    const lse = `if (place.x == 0) { store_log_total(rows[${query}], highest[${query}], total[${query}]); }`;
+    const quads = unroll(
       parts,
-      (part) =>
-        `store_quad(rows[${query}], 4 * (place.x + ${part} * ACROSS), sums[${part}][${query}] / total[${query}]);`,
+      (part) => `store_quad(rows[${query}], 4 * (place.x + ${part} * ACROSS), ${meanOf(part)});`,
     );
+    return hasLse ? quads + lse : quads;
+  };
+  const scoreKey = (key: number): string => {
+    const [slot, bias] = [`slot${key}`, `bias${key}`];
+    const biases = unroll(4, (query) => `bias_of(token_of(own[${query}]), min(${slot}.x, end - 1)),`);
+    return /* wgsl */ `
+    let ${slot} = vec4u(tile + place.x + ${key} * ACROSS);
+    ${hasMask ? `let ${bias} = vec4f(${biases});` : ''}
+    let seen${key} = (${slot} >= begins) & (${slot} < ends)${hasMask ? ` & (${bias} != vec4f(LOWEST))` : ''};
+    scores[${key}] = select(vec4f(LOWEST), ${scored(flash, `scores[${key}]`)}${hasMask ? ` + ${bias}` : ''}, seen${key});`;
+  };
   return /* wgsl */ `
 const QUERIES = ${queries}u;
 const ACROSS = ${ACROSS}u;
@@ -105,8 +118,8 @@ fn weigh_key(first: u32, key: u32, place: vec2u) {
 }
 
 fn fetch_values(first: u32) {
-  let column = min(lane % VALUE_QUADS * 4, (p.head_dim - 1) & ~3u);
-  ${unroll(valueTurns, (turn) => `next[${turn}] = quad_${values}(key_starts[first + (lane + ${turn} * LANES) / VALUE_QUADS], column, p.head_dim);`)}
+  let column = min(lane % VALUE_QUADS * 4, (p.value_dim - 1) & ~3u);
+  ${unroll(valueTurns, (turn) => `next[${turn}] = quad_${values}(${valueStart(flash, `key_starts[first + (lane + ${turn} * LANES) / VALUE_QUADS]`)}, column, p.value_dim);`)}
 }
 
 fn add_values() {
@@ -122,7 +135,7 @@ fn add_values() {
 
 // Indices are constants: one matrix with a variable index makes NVIDIA's compiler keep the others in memory too.
 fn store_quad(row: u32, column: u32, values: vec4f) {
-  ${unroll(4, (d) => `if (column + ${d} < p.head_dim) { store_y(row * p.y_step + column + ${d}, values[${d}]); }`)}
+  ${unroll(4, (d) => `if (column + ${d} < p.value_dim) { store_y(row * p.y_step + column + ${d}, values[${d}]); }`)}
 }
 
 fn run(item: u32) {
@@ -147,13 +160,7 @@ fn run(item: u32) {
     team_sync();
     var scores = score_tile(query_starts);
     fetch_values(0);
-    ${unroll(
-      4,
-      (key) => /* wgsl */ `
-    let slot${key} = vec4u(tile + place.x + ${key} * ACROSS);
-    let seen${key} = (slot${key} >= begins) & (slot${key} < ends);
-    scores[${key}] = select(vec4f(LOWEST), p.scale * scores[${key}], seen${key});`,
-    )}
+    ${unroll(4, scoreKey)}
     shares[place.y][place.x] = max(max(scores[0], scores[1]), max(scores[2], scores[3]));
     team_sync();
     var raised = highest;
@@ -175,6 +182,7 @@ fn run(item: u32) {
   team_sync();
   total = vec4f();
   for (var other = 0u; other < ACROSS; other++) { total += shares[place.y][other]; }
+  ${hasMask ? 'total = select(total, vec4f(1), highest == vec4f(LOWEST));' : ''}
   ${unroll(4, (query) => `if (own[${query}] < p.tokens * p.group) { ${storeQuery(query)} }`)}
 }`;
 }

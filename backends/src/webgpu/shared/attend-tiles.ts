@@ -1,3 +1,5 @@
+import { type Options, scored, valueStart } from './attend-options.ts';
+
 /**
  * A team takes four query heads that share their keys, one in each component of a vec4f, and a split of the keys.
  * Its part of `scratch` holds the highest score, the sum of weights, and then the weighted values, by dimension.
@@ -16,7 +18,7 @@ fn query_rows(heads: Heads) -> vec4u {
   return heads.token * p.kv_heads * p.group + heads.first + min(vec4u(0, 1, 2, 3), vec4u(heads.count - 1));
 }
 
-fn part_start(bundle: u32, split: u32) -> u32 { return (bundle * p.splits + split) * (2 + p.head_dim); }`;
+fn part_start(bundle: u32, split: u32) -> u32 { return (bundle * p.splits + split) * (2 + p.value_dim); }`;
 
 /** Keys that a team scores before it weighs their values. */
 export const TILE = 64;
@@ -24,10 +26,9 @@ const BAND = 32;
 /** Head sizes that get a pipeline of their own, without loops, so that a lane has many loads under way at once. */
 const UNROLLED_HEAD_DIMS = [64, 128, 256];
 
-interface Tiling {
+interface Tiling extends Options {
   readonly head_dim: number;
   readonly lanes: number;
-  readonly cache: readonly [keys: string, values: string];
 }
 
 function fourRows(operand: string, headDim: string): string {
@@ -65,7 +66,10 @@ function innerLoops({ head_dim, lanes }: Tiling): Record<'headDim' | 'scoreSteps
 export function tilesCode(tiling: Tiling): string {
   const [keys, values] = tiling.cache;
   const { headDim, scoreSteps, valueSteps } = innerLoops(tiling);
-  const loaders = [...new Set(['q', keys, values])].map((operand) => fourRows(operand, headDim));
+  const valueDim = tiling.hasValueDim ? 'p.value_dim' : headDim;
+  const widths = Object.entries({ q: headDim, [keys]: headDim, [values]: valueDim });
+  const loaders = widths.map(([operand, width]) => fourRows(operand, width));
+  const ifMasked = (code: string): string => (tiling.hasMask ? code : '');
   return /* wgsl */ `${LAYOUT}${loaders.join('')}
 
 const TILE = ${TILE}u;
@@ -79,6 +83,7 @@ var<team> key_starts: array<u32, TILE>;
 // What each lane has summed: first of the scores, then of the values. The odd pitch spreads it over the memory's banks.
 var<team> shares: array<vec4f, (TILE + 1) * SHARERS + 4>;
 var<team> weights: array<vec4f, TILE>;
+${ifMasked('var<team> biases: array<f32, TILE>;')}
 
 fn four_starts(slot: u32) -> vec4u {
   return vec4u(key_starts[slot], key_starts[slot + 1], key_starts[slot + 2], key_starts[slot + 3]);
@@ -105,7 +110,7 @@ fn join_scores() -> vec4f {
   for (var slot = lane; slot < TILE; slot += LANES) {
     var score = vec4f();
     for (var sharer = 0u; sharer < SHARERS; sharer++) { score += shares[sharer * (TILE + 1) + slot]; }
-    weights[slot] = select(p.scale * score, vec4f(LOWEST), key_starts[slot] == NO_KEY);
+    weights[slot] = select(${scored(tiling, 'score')}${ifMasked(' + biases[slot]')}, vec4f(LOWEST), key_starts[slot] == NO_KEY);
     highest = max(highest, weights[slot]);
   }
   return team_max4(highest);
@@ -125,7 +130,7 @@ fn weigh_scores(highest: vec4f) -> vec4f {
 fn weigh_four(slot: u32, column: u32) -> mat4x4f {
   let starts = four_starts(slot);
   let empty = starts == vec4u(NO_KEY);
-  let loaded = transpose(four_${values}_rows(select(starts, vec4u(), empty), column));
+  let loaded = transpose(four_${values}_rows(${valueStart(tiling, 'select(starts, vec4u(), empty)')}, column));
   // A zero weight is not enough: a row that is not listed may hold NaN.
   let values = mat4x4f(
     select(loaded[0], vec4f(), empty),
@@ -143,11 +148,11 @@ fn weigh_values(column: u32, count: u32) -> mat4x4f {
 }
 
 fn add_values(start: u32, count: u32, kept: vec4f, is_first_tile: bool) {
-  for (var first = 0u; first < ${headDim}; first += 4 * BAND) {
-    let sums = weigh_values(min(first + lane % BAND * 4, (${headDim} - 1) & ~3u), count);
+  for (var first = 0u; first < ${valueDim}; first += 4 * BAND) {
+    let sums = weigh_values(min(first + lane % BAND * 4, (${valueDim} - 1) & ~3u), count);
     for (var d = 0u; d < 4; d++) { shares[d * (LANES + 1) + lane] = sums[d]; }
     team_sync();
-    for (var d = lane; d < min(4 * BAND, ${headDim} - first); d += LANES) {
+    for (var d = lane; d < min(4 * BAND, ${valueDim} - first); d += LANES) {
       var sum = vec4f();
       if (!is_first_tile) { sum = kept * scratch[start + first + d]; }
       for (var band = 0u; band < BANDS; band++) { sum += shares[d % 4 * (LANES + 1) + band * BAND + d / 4]; }
@@ -171,6 +176,8 @@ fn run(item: u32) {
     let count = min(TILE, end - tile);
     for (var slot = lane; slot < TILE; slot += LANES) {
       key_starts[slot] = select(NO_KEY, key_start(heads.kv_head, min(tile + slot, end - 1)), slot < count);
+      ${ifMasked(`biases[slot] = bias_of(heads.token, min(tile + slot, end - 1));
+      if (biases[slot] == LOWEST) { key_starts[slot] = NO_KEY; }`)}
     }
     team_sync();
     score_tile(query_rows(heads) * p.q_step, count);
