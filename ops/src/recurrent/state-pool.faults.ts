@@ -41,6 +41,18 @@ const MISTAKES: readonly Mistake[] = [
     runs: changing((_own, _seq, { sequences }) => ({ slot: sequences[0].slot })),
   },
   {
+    name: 'batch-index-zero-in-turn',
+    class: 'index arithmetic',
+    looksLike: "the batch index is always 0: the sequences use the first one's slot, one after the other",
+    runs({ sequences }) {
+      const filled = sequences.filter(hasTokens);
+      // What has run since the slot was last cleared is as one sequence.
+      const ends = filled.filter((_, index) => filled[index + 1]?.hasState !== true).map(({ end }) => end);
+      const firsts = filled.filter(({ hasState }, index) => index === 0 || !hasState);
+      return firsts.map((first, index) => ({ ...first, end: ends[index], slot: sequences[0].slot }));
+    },
+  },
+  {
     name: 'slot-is-sequence-index',
     class: 'index arithmetic',
     looksLike: 'sequence s uses slot s, not state_slots[s]',
@@ -75,6 +87,21 @@ const MISTAKES: readonly Mistake[] = [
     class: 'index arithmetic',
     looksLike: "the first sequence's has_state counts for all",
     runs: changing((_own, _seq, { sequences }) => ({ hasState: sequences[0].hasState })),
+  },
+  {
+    name: 'has-state-by-slot',
+    class: 'index arithmetic',
+    looksLike: 'has_state is indexed by the slot, not by the sequence',
+    runs: changing(({ slot }, _, { sequences }) => ({ hasState: sequences[slot]?.hasState ?? true })),
+  },
+  {
+    name: 'equal-lengths-assumed',
+    class: 'index arithmetic',
+    looksLike: 'seq_starts is ignored: each sequence takes an equal share of the tokens',
+    runs: changing((_, seq, { sequences, tokens }) => {
+      const share = Math.ceil(tokens / sequences.length);
+      return { start: seq * share, end: Math.min((seq + 1) * share, tokens) };
+    }),
   },
   {
     name: 'state-crosses-sequences',
