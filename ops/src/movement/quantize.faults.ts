@@ -26,7 +26,7 @@ function outputsWith(change: QuantizerFault['change'], applies = (_: Params): bo
 const scaledBy =
   (factor: number): QuantizerFault['change'] =>
   (type) => ({ top: QUANTIZERS[type].top / factor });
-const isPower = ({ scale_type }: Params): boolean => scale_type === 'ue8m0';
+const isPower = ({ scale_type, to_type }: Params): boolean => scale_type === 'ue8m0' && !isEncodable(to_type);
 
 /** The right codes, and other scales. */
 function withScales(change: (scales: Expected, params: Params) => Expected): Fault['outputs'] {

@@ -15,16 +15,13 @@ import { Leeway } from './leeway.ts';
 import { QUANTIZERS, type Quantizer, toBlocks, toCodesAndScales } from './quantizer.ts';
 import { Tiling } from './tiling.ts';
 
-const inFp8 = { when: { to_type: FP8_TYPES } };
-
 export const params = {
   rows: size('rows', { default: 3, drawUpTo: 40, typical: [1] }),
   cols: size('elements of a row', { default: 160, drawUpTo: 1100, typical: [1024, 4096] }),
   to_type: convention('the format of y', QUANTIZED_TYPES),
   scaling: convention(
-    'what shares a scale: a row, the tensor, a group of group_size elements of a row, or a block of group_size × group_size',
+    'what shares a scale in FP8: a row, the tensor, a group of group_size elements of a row, or a block of group_size × group_size',
     ['row', 'tensor', 'group', 'block'],
-    inFp8,
   ),
   group_size: size('the length of a group, or the side of a block; those at the edges may be partial', {
     default: 128,
@@ -33,12 +30,12 @@ export const params = {
     added: true,
     when: { scaling: ['group', 'block'] },
   }),
-  scale_type: convention('the format of y_scale', ['f32', 'ue8m0'], inFp8),
+  scale_type: convention('the format of y_scale, which only FP8 has', ['f32', 'ue8m0']),
   amax_floor: real("the least that a group's largest size counts as", {
     default: 1e-4,
     draws: [1e-10, 2 ** -9, 100],
     range: 'positive',
-    ...inFp8,
+    when: { to_type: FP8_TYPES },
   }),
   act_type: CONVENTIONS.act_type,
   strided: CONVENTIONS.strided,
