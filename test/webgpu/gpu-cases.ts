@@ -17,6 +17,7 @@ export const TEAM_CASES = [
 export const PROMPT_CASES = [
   'matmul:tokens=17,rows=21,cols=290,act_type=bf16',
   'matmul:tokens=33,rows=9,cols=256,w_type=q4_k,has_bias=true',
+  'scaled_matmul:tokens=17,rows=9,cols=131',
   'attention:tokens=17,heads=2,kv_heads=1,head_dim=6,cache_len=60,window=66,has_sinks=true,poison=nan',
   'gated_delta_rule:tokens=9,key_heads=1,value_heads=2,key_dim=18,value_dim=17',
 ];

@@ -55,6 +55,8 @@ test('a matrix that is larger than a binding is read in parts', () => {
     'expert_matmul:tokens=3,picks=2,experts=5,rows=7,cols=256,w_type=q6_k',
     'grouped_matmul:tokens=2,groups=2,rows=7,cols=66,has_bias=true,w_transposed=true',
     'embedding:tokens=9,rows=70,cols=96,w_type=mxfp4',
+    'expert_matmul:tokens=3,picks=2,experts=3,rows=130,cols=131,w_type=fp8_e4m3_block',
+    'embedding:tokens=9,rows=70,cols=96,w_type=int4_g32',
   ];
   return expectPasses(ids, { bindingBytes: 1000 });
 });
