@@ -15,7 +15,7 @@ function timesAdded(got: Tensor, right: Float64Array, unbiased: Float64Array): n
 
 const withoutBias: MatrixFault['outputs'] = withChanged('bias', () => 0);
 
-export const LAYOUT_FAULTS: readonly MatrixFault[] = [
+export const BIAS_FAULTS: readonly MatrixFault[] = [
   { name: 'bias-lost', class: 'formula', looksLike: 'the bias is left out', outputs: withoutBias },
   {
     name: 'bias-added-for-each-part',
@@ -39,6 +39,10 @@ export const LAYOUT_FAULTS: readonly MatrixFault[] = [
     outputs: ({ inputs: { bias }, params: { rows }, reference }) =>
       bias && reference({ inputs: { bias: gathered(bias, (i) => i - (i % rows) + ((i % rows) % ROW_TILE)) } }),
   },
+];
+
+export const LAYOUT_FAULTS: readonly MatrixFault[] = [
+  ...BIAS_FAULTS,
   {
     name: 'w-transposed-ignored',
     class: 'strides',

@@ -16,7 +16,7 @@ export const X_TRANSPOSED = convention('x is stored with tokens as its last axis
 /** Each product has those of the optional ones that apply to it. */
 export type ProductParams = MatrixParams & {
   readonly has_bias: boolean;
-  readonly w_transposed: boolean;
+  readonly w_transposed?: boolean;
   readonly tokens?: number;
   readonly x_transposed?: boolean;
   readonly group_major?: boolean;
@@ -141,6 +141,6 @@ export function layoutCases<Sizes extends object>(
 export abstract class ProductSpec extends MatrixSpec {
   override problem({ w_transposed, w_type }: ProductParams): string | undefined {
     if (!w_transposed || !isQuant(w_type)) return undefined;
-    return `w_transposed needs a w_type among ${FLOAT_TYPES.join(', ')}, because ${w_type} blocks run along cols`;
+    return `w_transposed needs a w_type among ${FLOAT_TYPES.join(', ')}, because ${w_type} has one layout`;
   }
 }

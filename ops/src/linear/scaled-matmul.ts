@@ -1,22 +1,24 @@
+import { addmm } from '@opdiff/harness/formula/bias';
 import { INTEGER_WEIGHTS, SWEPT_WEIGHTS } from '@opdiff/harness/quant/probes';
 import { FP8_ACTIVATION_TYPES, FP8_WEIGHT_TYPES } from '@opdiff/harness/quant/scaled-formats';
 import { exactCodes, RANDOM_CODES, seededCodes } from '@opdiff/harness/quant/scaled-sources';
 import type {
   FormulaCase,
-  FormulaFamily,
   FormulaFault,
   FormulaInputs,
   FormulaParams,
   FormulaTensor,
   Workload,
 } from '@opdiff/harness/spec';
-import { convention } from '@opdiff/harness/spec';
+import { CONVENTIONS, convention } from '@opdiff/harness/spec';
 import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
 import { each } from '../each.ts';
 import { firstForAll } from '../fault-tools.ts';
+import { BIAS_FAULTS } from './layout-faults.ts';
 import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
-import { PROMPT_SWEEP, placedSigns, SCALED_CASES, UNIT_WEIGHTS } from './matrix-families.ts';
+import { type MatrixFamily, PROMPT_SWEEP, placedSigns, SCALED_CASES, UNIT_WEIGHTS } from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED } from './matrix-faults.ts';
+import { inEveryLayout, PRODUCT_CONVENTIONS } from './product-layout.ts';
 import { CODE_MISREADINGS, SCALE_MISREADINGS, scaleFault } from './scale-faults.ts';
 
 /** No FP8 type has nibbles or zero points. */
@@ -32,22 +34,25 @@ export class ScaledMatmul extends MatrixSpec {
       'the codes of x, and what shares a scale: 128 columns of a token, a token or all',
       FP8_ACTIVATION_TYPES,
     ),
+    strided: CONVENTIONS.strided,
+    has_bias: PRODUCT_CONVENTIONS.has_bias,
   };
   readonly inputs = {
-    w: { shape: ['rows', 'cols'], type: 'w_type' },
-    x: { shape: ['tokens', 'cols'], type: 'x_type' },
+    w: { shape: ['rows', 'cols'], type: 'w_type', padded: false },
+    x: { shape: ['tokens', 'cols'], type: 'x_type', padded: false },
+    bias: { shape: ['rows'], when: 'has_bias' },
   } as const;
 
-  compute({ w, x }: FormulaInputs<ScaledMatmul>): FormulaTensor {
-    return x.matmul(w.transpose(0, 1));
+  compute({ w, x, bias }: FormulaInputs<ScaledMatmul>): FormulaTensor {
+    return addmm(bias, x, w.transpose(0, 1));
   }
 
   override readonly formula =
     'y[t, r] = Σ_c fp8(w[r, c]) · sw[r, c] · fp8(x[t, c]) · sx[t, c], where sw and sx are the scales of the tiles that ' +
     'hold those elements. They are in w_scale and x_scale, or for a type that ends in _ue8m0 in w_scale_ue8m0 and ' +
-    'x_scale_ue8m0. Tiles at the edges may be partial';
+    'x_scale_ue8m0. Tiles at the edges may be partial. Under has_bias, bias[r] is added last, and is not scaled';
 
-  override readonly families: Record<string, FormulaFamily<ScaledMatmul>> = {
+  override readonly families = inEveryLayout<FormulaParams<ScaledMatmul>, MatrixFamily>({
     uniform: {
       about: 'values in about ±1, with codes and scales as a quantizer leaves them',
       independent: true,
@@ -67,7 +72,7 @@ export class ScaledMatmul extends MatrixSpec {
       about: 'each row has a few small weights, and the rows together cover every column: exact at any precision',
       draw: ({ cols }) => ({ w: SWEPT_WEIGHTS, x: exactCodes(placedSigns(cols)) }),
     },
-  };
+  });
 
   override readonly cases: FormulaCase<ScaledMatmul>[] = [
     { why: 'one product', tokens: 1, rows: 1, cols: 1 },
@@ -78,6 +83,13 @@ export class ScaledMatmul extends MatrixSpec {
     { why: "one token of a model's width", tokens: 1, rows: 8, cols: 1024 },
     { why: 'every column decides an exact sum', tokens: 2, rows: 9, cols: 261, input: 'sweep' },
     PROMPT_SWEEP,
+    {
+      why: 'a bias counts once, past a tile and over several blocks',
+      rows: 35,
+      cols: 288,
+      input: 'sweep',
+      has_bias: true,
+    },
     ...SCALED_CASES.flatMap(({ w_type, ...row }) =>
       FP8_WEIGHT_TYPES.filter((type) => type === w_type).map((type) => ({ ...row, w_type: type })),
     ),
@@ -99,8 +111,9 @@ export class ScaledMatmul extends MatrixSpec {
       name: 'first-token-for-all',
       class: 'strides',
       looksLike: "every token gets the first token's input",
-      compute: ({ w, x }) => this.compute({ w, x: firstForAll(x) }),
+      compute: (inputs) => this.compute({ ...inputs, x: firstForAll(inputs.x) }),
     },
+    ...BIAS_FAULTS,
     ...[...SCALE_MISREADINGS, ...FP8_MISREADINGS].map((misreading) => scaleFault('w', misreading)),
     ...SCALE_MISREADINGS.map(({ name, looksLike, misread }) =>
       scaleFault('x', { name: `x-${name}`, looksLike: `in x, ${looksLike}`, misread }),

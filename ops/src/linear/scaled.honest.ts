@@ -5,7 +5,7 @@ import { f32, inLanes, inOrder, loose, truncated } from '@opdiff/harness/simulat
 import { MACHINES } from '@opdiff/harness/simulate/machines';
 import type { SomeVariant } from '@opdiff/harness/simulate/mutant';
 import type { Precision, Tensor } from '@opdiff/harness/spec';
-import { rowLength, scalesOf } from '@opdiff/harness/spec';
+import { rowLength, scalesOf, valuesOf } from '@opdiff/harness/spec';
 
 /** One scale tensor along a row. */
 interface RowScales {
@@ -90,11 +90,12 @@ export const scaledMatmulVariants = Object.values<CodedWay>(CODED_WAYS).map(
   ({ name, precision, dot }): SomeVariant => ({
     name,
     precision,
-    compute({ w, x }) {
+    compute({ w, x, bias }) {
       const rowsOf = (tensor: Tensor): CodedRow[] =>
         Array.from({ length: tensor.shape[0] }, (_, row) => codedRow(tensor, row));
       const weights = rowsOf(w);
-      return { y: rowsOf(x).flatMap((input) => weights.map((row) => dot(row, input))) };
+      const biases = bias && valuesOf(bias);
+      return { y: rowsOf(x).flatMap((input) => weights.map((row, r) => f32(dot(row, input) + (biases?.[r] ?? 0)))) };
     },
   }),
 );

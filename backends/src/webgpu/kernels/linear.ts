@@ -6,7 +6,7 @@ import { tallMatvec } from '../shared/matvec-tall.ts';
 import { project } from '../shared/project.ts';
 import { overSlabs, SLAB_ROWS } from '../shared/slabs.ts';
 
-const PLAIN = { strided: false, has_bias: false, w_transposed: false, x_transposed: false };
+const PLAIN = { w_transposed: false, x_transposed: false };
 
 export const matvec = builtin<'matvec'>((params, context) => tallMatvec(params, context) ?? project(params, context));
 
