@@ -1,5 +1,5 @@
 /** The short convolution of several sequences, as a gather from the rows of the pool and of x. */
-import { arange, cat, dot, type FormulaTensor } from '@opdiff/harness/spec';
+import { arange, cat, dot, type FormulaTensor, tabulate } from '@opdiff/harness/spec';
 import type { Pool } from '../recurrent/state-pool.ts';
 
 type Inputs = Readonly<Record<'x' | 'weight' | 'state' | 'seq_starts' | 'state_slots' | 'has_state', FormulaTensor>>;
@@ -20,24 +20,31 @@ export function convolveBatch(inputs: Inputs, sizes: Sizes, shifts = true): Reco
   const { x, weight, state, seq_starts, state_slots, has_state } = inputs;
   const { tokens, channels, width, seqs, slots } = sizes;
   const kept = width - 1;
-  const rows = cat([state.reshape(slots * kept, channels), x]);
-  const startOf = (seq: FormulaTensor): FormulaTensor => seq_starts.indexSelect(0, seq);
-  /** The row at a place in a sequence, where its state has the places below 0. Row −1 is zeros. */
-  const rowAt = (seq: FormulaTensor, place: FormulaTensor): FormulaTensor => {
-    const old = state_slots.indexSelect(0, seq).add(1).mul(kept).add(place).where(has_state.indexSelect(0, seq), -1);
-    return old.where(place.lt(0), startOf(seq).add(place.add(slots * kept)));
-  };
+  const rows = cat([x, state.reshape(slots * kept, channels)]);
+  const [starts, ends] = [0, 1].map((first) => seq_starts.narrow(0, first, seqs));
+  // Takes the rows before a sequence's start to its state; without one, to below row 0, where zeros are read.
+  const toState = state_slots
+    .mul(kept)
+    .add(tokens + kept)
+    .mul(has_state)
+    .sub(starts);
+  const rowAt = (seq: FormulaTensor, token: FormulaTensor): FormulaTensor =>
+    token.where(token.ge(starts.indexSelect(0, seq)), token.add(toState.indexSelect(0, seq)));
 
-  const token = arange(tokens).unsqueeze(1);
+  const token = tabulate([tokens, 1], (index) => index);
   const seq = lastWhere(seq_starts.le(token));
-  const taps = rowAt(seq, token.sub(startOf(seq)).add(arange(width).sub(kept))).where(seq.lt(seqs), -1);
+  const window = tabulate([tokens, width], (index) => Math.floor(index / width) + (index % width) - kept);
+  const taps = rowAt(seq, window).where(seq.lt(seqs), -1);
 
-  const owner = lastWhere(state_slots.eq(arange(slots).unsqueeze(1)));
-  const length = startOf(owner.add(1)).sub(startOf(owner));
-  const before = arange(kept).sub(kept);
-  const after = before.add(length);
-  const moved = rowAt(owner, shifts ? after : before.where(after.lt(0), after));
-  const stored = moved.where(length.gt(0), arange(slots * kept).reshape(slots, kept));
+  const owner = lastWhere(state_slots.eq(tabulate([slots, 1], (slot) => slot)));
+  const [start, end] = [starts, ends].map((bounds) => bounds.indexSelect(0, owner));
+  const back = tabulate([slots, kept], (index) => (index % kept) - kept);
+  const last = end.add(back);
+  const moved = rowAt(owner, shifts ? last : last.where(last.ge(start), start.add(back)));
+  const stored = moved.where(
+    start.lt(end),
+    tabulate([slots, kept], (index) => tokens + index),
+  );
   return {
     y: dot(rows.indexSelect(0, taps).transpose(1, 2), weight).reshape({ tokens, channels }),
     state: rows.indexSelect(0, stored),
