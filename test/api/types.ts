@@ -173,6 +173,34 @@ defineBackend({
 // @ts-expect-error: operand
 defineBackend({ specs: [Scaled], ops: { scaled: ({ z }) => z } });
 
+// A formula of one's own keeps its types under a name that a built-in op has too.
+class OwnLayerNorm extends FormulaSpec {
+  readonly name = 'layer_norm';
+  params = { width: param.size('elements', { default: 3, drawUpTo: 9 }) };
+  inputs = { x: ['width'], gamma: ['width'] };
+  compute({ x, gamma }: FormulaInputs<OwnLayerNorm>) {
+    return { out: x.mul(gamma) };
+  }
+}
+defineBackend({ specs: [OwnLayerNorm], ops: { layer_norm: ({ gamma, out }, { width }) => out.fill(gamma[width]) } });
+// @ts-expect-error: an operand of the built-in op
+defineBackend({ specs: [OwnLayerNorm], ops: { layer_norm: ({ bias }) => bias } });
+// Without `readonly`, any name may be that op's.
+defineBackend({
+  specs: [Scaled],
+  ops: { glu: ({ x, bias, y }, { count }) => y.fill(x[count - 1] + (bias?.[0] ?? 0)) },
+});
+defineBackend({ specs: [Scaled], ops: { matvec: ({ w, x, y }, { cols }) => y.fill(w[cols] + x[0]) } });
+
+defineBackend({
+  ops: { activation: (_, { curve }) => expectTypeOf(curve).toEqualTypeOf<'gelu_tanh' | 'gelu_erf' | 'silu'>() },
+});
+defineBackend({
+  ops: {
+    activation: { accepts: { curve: ['relu'] }, run: (_, { curve }) => expectTypeOf(curve).toEqualTypeOf<'relu'>() },
+  },
+});
+
 defineBackend({
   kind: 'webgpu',
   ops: {

@@ -28,7 +28,8 @@ function factorOf(x: Float64Array, eps: number, fitted?: number): number {
 /** Its error depends on the order of the sums, so a diagnosis reads each row's variance off the kernel's own output. */
 export const VARIANCE_IN_ONE_PASS: FormulaFault<LayerNorm> = {
   name: 'variance-in-one-pass',
-  class: 'formula',
+  // A mean that is held in 16 bits, as a kernel may declare, moves the result further than this does.
+  class: 'precision',
   looksLike: 'the variance is E[x²] − E[x]², which cancels where the mean is far from zero',
   outputs({ inputs, params: { rows, cols, eps }, got, reference }) {
     const { value, radius } = reference().y;

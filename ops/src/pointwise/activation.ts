@@ -83,9 +83,13 @@ export class Activation extends FormulaSpec {
     wrongCurve(['hardsigmoid'], 'slope-of-a-fifth', "the slope is ONNX's default 0.2, and not 1/6", (x) =>
       x.mul(0.2).add(0.5).clamp(0, 1),
     ),
-    wrongCurve(['softplus'], 'softplus-cut-short', 'softplus is taken to be x from 8 on', (x) =>
-      x.where(x.gt(8), x.softplus()),
-    ),
+    {
+      ...wrongCurve(['softplus'], 'softplus-cut-short', 'softplus is taken to be x from 8 on', (x, right) =>
+        x.where(x.gt(8), right),
+      ),
+      // It loses e⁻⁸, far less than a 16-bit result's step.
+      class: 'precision',
+    },
     wrongCurve(['sign', 'step'], 'zero-as-positive', 'zero counts as positive', (x, right) => right.where(x.abs(), 1)),
     wrongCurve(['sign'], 'step-for-sign', 'a negative x gives 0', (x) => x.gt(0)),
     {

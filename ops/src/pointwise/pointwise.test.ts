@@ -2,7 +2,7 @@ import { describe, expect, it } from 'vitest';
 import { closeTo, referenceOf } from '../hand-worked.ts';
 import { OPS } from '../index.ts';
 
-const { silu_mul, clamped_swiglu, activation, elementwise } = OPS;
+const { silu_mul, clamped_swiglu, glu, activation, elementwise } = OPS;
 /** σ(ln 3) is 3/4. */
 const LN3 = Math.log(3);
 
@@ -29,6 +29,45 @@ describe('activation', () => {
   ])('follows %s', (curve, expected) => {
     const { y } = referenceOf(activation, { count: 7, curve }, { x: [-3, -1, 0.5, 2, 0, -1000, 1000] });
     expect(y).toEqual(closeTo([...expected, 0, 0, 1000]));
+  });
+
+  // From PyTorch and transformers, in float64.
+  it.each([
+    ['gelu_quick', [-0.00441472413958106, -0.154204234067179, 0, 0.35038843660638, 3.49096655386522]],
+    ['relu', [0, 0, 0, 0.5, 3.5]],
+    ['relu_squared', [0, 0, 0, 0.25, 12.25]],
+    ['leaky_relu', [-0.04, -0.01, 0, 0.5, 3.5]],
+    ['elu', [-0.981684361111266, -0.632120558828558, 0, 0.5, 3.5]],
+    ['sigmoid', [0.0179862099620916, 0.268941421369995, 0.5, 0.622459331201855, 0.970687769248644]],
+    ['tanh', [-0.999329299739067, -0.761594155955765, 0, 0.46211715726001, 0.998177897611199]],
+    ['softplus', [0.0181499279178097, 0.313261687518223, Math.LN2, 0.974076984180107, 3.52975041827262]],
+    ['exp', [0.0183156388887342, 0.367879441171442, 1, 1.64872127070013, 33.1154519586923]],
+    ['hardsigmoid', [0, 0.333333333333333, 0.5, 0.583333333333333, 1]],
+    ['hardswish', [0, -0.333333333333333, 0, 0.291666666666667, 3.5]],
+    ['neg', [4, 1, 0, -0.5, -3.5]],
+    ['abs', [4, 1, 0, 0.5, 3.5]],
+    ['sign', [-1, -1, 0, 1, 1]],
+    ['step', [0, 0, 0, 1, 1]],
+  ])('follows %s', (curve, expected) => {
+    expect(referenceOf(activation, { count: 5, curve }, { x: [-4, -1, 0, 0.5, 3.5] }).y).toEqual(closeTo(expected));
+  });
+});
+
+describe('glu', () => {
+  it.each([
+    ['split', 'first', [2 * 5, 0, 0, 1 * 4]],
+    ['split', 'second', [5 * 2, 7 * -3, 0, 4 * 1]],
+    ['interleaved', 'first', [2 * -3, 5 * 7, 0, 0]],
+    ['interleaved', 'second', [0, 7 * 5, 1 * -1, 4 * -2]],
+  ])('takes %s halves, with the gate %s', (halves, gate_half, expected) => {
+    const params = { rows: 2, cols: 2, curve: 'relu', halves, gate_half };
+    expect(referenceOf(glu, params, { x: [2, -3, 5, 7, -1, 1, -2, 4] }).y).toEqual(closeTo(expected));
+  });
+
+  it("clamps the gate from above and up on both sides, and then adds 1, in gpt-oss's form", () => {
+    const params = { rows: 1, cols: 3, curve: 'gpt_oss', alpha: LN3 / 2, limit: 2 };
+    const { y } = referenceOf(glu, params, { x: [5, 2, -4, 9, -9, 1] });
+    expect(y).toEqual(closeTo([2 * 0.75 * 3, 2 * 0.75 * -1, -4 * 0.1 * 2]));
   });
 });
 

@@ -117,7 +117,16 @@ type OpEntry<S extends Spec, Kind extends BackendKind, OfBackend, Own> =
 type OwnByName<Own> = { [S in InstanceOf<Own> as S['name']]: S };
 /** A user's op replaces a built-in one of its name. One whose name has no literal type cannot be told from any. */
 type Replaced<Own> = string extends keyof OwnByName<Own> ? never : keyof OwnByName<Own>;
-type SpecsByName<Own> = { [Name in Exclude<keyof Ops, Replaced<Own>>]: SpecOf<Name> } & OwnByName<Own>;
+type Unnamed<Own> = Extract<OwnByName<Own>[string & keyof OwnByName<Own>], Spec>;
+/** So a built-in op's kernel may also use the operands and params of such an op, whose name a release may have taken. */
+type BuiltIn<S extends Spec, Own> = string extends keyof OwnByName<Own>
+  ? {
+      name: S['name'];
+      params: Merged<Unnamed<Own>['params'], S['params']>;
+      operands: Merged<Unnamed<Own>['operands'], S['operands']>;
+    }
+  : S;
+type SpecsByName<Own> = { [Name in Exclude<keyof Ops, Replaced<Own>>]: BuiltIn<SpecOf<Name>, Own> } & OwnByName<Own>;
 type Named<Own, Name> = Name extends keyof SpecsByName<Own> ? Extract<SpecsByName<Own>[Name], Spec> : Spec;
 type KnownOp<Own, Name> = Name extends keyof SpecsByName<Own> ? unknown : `there is no op named ${Name & string}`;
 

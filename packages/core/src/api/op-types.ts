@@ -43,7 +43,13 @@ type Conventions<S> = S extends Spec ? ConventionsIn<TableOf<S>> : never;
 type NamesIn<Union> = Union extends unknown ? keyof Union : never;
 type ListedIn<Union, Name> = Union extends unknown ? (Name extends keyof Union ? Union[Name] : never) : never;
 type ElementOf<List> = List extends readonly (infer Element)[] ? Element : never;
-type FirstOf<List> = List extends readonly [infer First, ...unknown[]] ? First : ElementOf<List>;
+type FirstOf<List, Count, Taken extends unknown[] = []> = Taken['length'] extends Count
+  ? Taken[number]
+  : List extends readonly [infer First, ...infer Rest]
+    ? FirstOf<Rest, Count, [...Taken, First]>
+    : Taken[number] | ElementOf<List>;
+/** How many of a convention's values a kernel gets if it lists none. */
+type Unasked<Param> = Param extends { unasked: infer Count } ? Count : 1;
 
 /** What `accepts` may hold for these ops. */
 export type AcceptsOf<S> = {
@@ -62,7 +68,7 @@ export type KernelParams<S extends Spec, Accepted> = Plain<{
   readonly [Name in keyof ParamsOf<TableOf<S>>]: Name extends keyof Conventions<S>
     ? Name extends keyof Accepted
       ? ElementOf<Accepted[Name]>
-      : FirstOf<Conventions<S>[Name]>
+      : FirstOf<Conventions<S>[Name], Unasked<TableOf<S>[Name & keyof TableOf<S>]>>
     : ParamsOf<TableOf<S>>[Name];
 }>;
 
