@@ -38,8 +38,8 @@ export function writeHalf(bytes: Uint8Array, at: number, value: number): void {
 
 export function readScale(layout: BlockLayout, bytes: Uint8Array, block: number): number {
   const { scale, scaleIsExponent, scalesAreFp8 } = layout;
-  // ggml passes over the sign bit, and has no NaN: it reads 0x7f as zero, and 0xff as the value after 448.
-  if (scalesAreFp8) return bytes[block + scale] === 0xff ? 480 : E4M3.decode(bytes[block + scale] & 0x7f) || 0;
+  // ggml reads the code of NaN as zero. No quantizer sets the sign bit.
+  if (scalesAreFp8) return E4M3.decode(bytes[block + scale] & 0x7f) || 0;
   if (!scaleIsExponent) return readHalf(bytes, block + scale);
   const exponent = bytes[block + scale];
   return exponent === 0 || exponent === 255 ? 2 ** (exponent - 127) : bf16ToNumber(exponent << BF16_FRACTION_BITS);

@@ -197,4 +197,11 @@ export const QUANT_CASES = [
     input: 'random_bits',
   })),
   ...SCALED_CASES,
+  ...each({
+    why: "a checkpoint's projection",
+    w_type: ['fp8_e4m3_block', 'nvfp4_modelopt', 'mxfp4_safetensors', 'int4_g128'],
+    rows: 2112,
+    cols: 4096,
+    level: 'full',
+  }),
 ];

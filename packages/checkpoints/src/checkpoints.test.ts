@@ -230,8 +230,8 @@ describe('GGUF', () => {
     ['a huge tensor count', (bytes) => bytes.writeBigUInt64LE(2n ** 50n, 8), /1125899906842624 tensors/],
     [
       'an unknown type',
-      (bytes) => bytes.writeUInt32LE(23, typeOfBlocks(bytes)),
-      /"blocks" has the unsupported type IQ4_XS/,
+      (bytes) => bytes.writeUInt32LE(22, typeOfBlocks(bytes)),
+      /"blocks" has the unsupported type IQ2_S/,
     ],
     [
       'rows that are not whole blocks',

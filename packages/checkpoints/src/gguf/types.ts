@@ -15,7 +15,6 @@ const UNSUPPORTED_TYPES: ReadonlyMap<number, string> = new Map([
   [19, 'IQ1_S'],
   [21, 'IQ3_S'],
   [22, 'IQ2_S'],
-  [23, 'IQ4_XS'],
   [24, 'I8'],
   [25, 'I16'],
   [29, 'IQ1_M'],
