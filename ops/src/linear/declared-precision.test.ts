@@ -20,8 +20,11 @@ function namedCases(w_type) {
 
 /** Whether the variant fails the case when it declares `precision`, and sees x through `misread`. */
 function fails(variant, precision, drawn, misread = (x, col) => x[col]) {
-  const { w, x } = drawn.inputs;
-  const { y } = variant.compute({ w, x: mapValues(x, (_, col) => misread(valuesOf(x), col)) }, drawn.params);
+  const { x } = drawn.inputs;
+  const { y } = variant.compute(
+    { ...drawn.inputs, x: mapValues(x, (_, col) => misread(valuesOf(x), col)) },
+    drawn.params,
+  );
   const expected = drawn.expected(drawn.arithmetic({ ...FULL_PRECISION, ...precision }, false));
   return judgeOutput(tensorOfValues('f32', [y.length], y), expected.y).wrong > 0;
 }
