@@ -1,7 +1,9 @@
 import { type FloatType, FORMATS, type HostType, isNarrow, isQuant } from './dtype.ts';
 import type { Expected } from './expected.ts';
 import { roundTo, ulp } from './float.ts';
-import { coordinatesOf, type Tensor, valuesOf } from './tensor.ts';
+import { isEncodable } from './quant/encode.ts';
+import { readScale } from './quant/fields.ts';
+import { bytesOf, coordinatesOf, type Tensor, valuesOf } from './tensor.ts';
 
 export interface OutputVerdict {
   /** The worst error / radius. Infinite for a NaN, and for any difference where the radius is zero. */
@@ -118,12 +120,23 @@ export function isJudgedTogether({ radius, detail }: Expected): boolean {
   return radius !== undefined && detail !== undefined;
 }
 
+/** A block's elements mean little without its scale. If that is right, both of these are whole codes. */
+function describeCodes(got: Tensor, index: number, values: readonly number[]): string {
+  if (!isEncodable(got.dtype)) return '';
+  const format = FORMATS[got.dtype];
+  const scale = readScale(format, bytesOf(got), Math.floor(index / format.elements) * format.bytes);
+  const steps = values.map((value) => formatValue(value / scale + 0, 5)).join(' and ');
+  const named = `the block's scale ${formatValue(scale, 5)}`;
+  return ` (${scale !== 0 && Number.isFinite(scale) ? `${steps} times` : 'under'} ${named})`;
+}
+
 /** `y[0]: got 3, expected 5, allowed ±0` */
 export function describeElement(operand: string, got: Tensor, expected: Expected, index: number): string {
   const { value, radius } = expected;
   const within = radius && radiusIn(got.dtype, value[index], radius[index]);
   const bounded = within === Infinity ? 'which is finite' : `allowed ±${formatValue(within ?? 0, 2)}`;
   const allowed = radius === undefined ? 'bit for bit' : bounded;
-  const values = `got ${formatValue(valuesOf(got)[index])}, expected ${formatValue(value[index])}`;
+  const pair = [valuesOf(got)[index], value[index]];
+  const values = `got ${formatValue(pair[0])}, expected ${formatValue(pair[1])}${describeCodes(got, index, pair)}`;
   return `${elementName(operand, index, got.shape)}: ${values}${isJudgedTogether(expected) ? '' : `, ${allowed}`}`;
 }

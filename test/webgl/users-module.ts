@@ -51,6 +51,7 @@ export const usersModule = {
     ],
     embedding: [recording(({ y }) => ({ y }))],
     paged_kv_write: [recording(({ cache_k, cache_v }) => ({ cache_k: cache_v, cache_v: cache_k.toArray() }))],
+    quantize: [{ name: 'counts', run: () => ({ y: Array.from({ length: 54 }, (_, i) => 255 - i) }) }],
     matvec: [
       {
         name: 'packs',

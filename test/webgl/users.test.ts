@@ -60,6 +60,11 @@ test('quant blocks are shown as their bytes, and integers as numbers', async () 
   expect((await seen()).operands).toMatchObject({ w: [[...w.subarray(0, 34)], [...w.subarray(34)]], ids: [1, -1] });
 });
 
+test('an output of quant blocks is returned as its bytes', async () => {
+  const call = newCall(device, 'quantize', { to_type: 'q4_0', rows: 3, cols: 32 }, {});
+  expect([...(await outputOf(device, call))]).toEqual(Array.from({ length: 54 }, (_, i) => 255 - i));
+});
+
 test('outer axes beyond three are folded, and an updated operand is returned whole', async () => {
   const sizes = { new_tokens: 1, kv_heads: 1, head_dim: 1, block_size: 3, blocks: 2, table_len: 1, cache_len: 0 };
   const cacheK = await outputOf(device, newCall(device, 'paged_kv_write', sizes, { cache_k: a, cache_v: b }));

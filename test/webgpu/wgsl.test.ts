@@ -48,6 +48,28 @@ test('names are matched or bound, and a shader may come from a file or a preproc
   ).toEqual(Array(4).fill('pass'));
 });
 
+test('an output may be quant blocks, which are judged by their codes and guarded', async () => {
+  const quantizer = (toCode: string, more = '') => {
+    const body = `for (var block = 0u; block < p.rows * p.cols / 32; block++) {
+      var d = 0.0;
+      for (var i = 0u; i < 32; i++) { d = max(d, abs(x[32 * block + i]) / 127); }
+      y[34 * block / 4] = insertBits(y[34 * block / 4], pack2x16float(vec2f(d)), 16 * (block % 2), 16);
+      for (var i = 0u; i < 32; i++) {
+        let at = 34 * block + 2 + i;
+        y[at / 4] = insertBits(y[at / 4], u32(i32(${toCode}(x[32 * block + i] / d))), 8 * (at % 4), 8);
+      }
+    } ${more}`;
+    const code = `${SIZES} ${storage(0, 'x')} ${storage(1, 'y', 'read_write', 'u32')} ${main(body)}`;
+    return wgsl(code, { dispatch: () => 1, accepts: { to_type: ['q8_0'] } });
+  };
+  const kernels = [quantizer('round'), quantizer('trunc'), quantizer('round', 'y[26] = 0;')];
+  expect(await verdicts('quantize:rows=1,cols=96,to_type=q8_0', ...kernels)).toEqual([
+    'pass',
+    expect.stringMatching(/\(-?\d+ and -?\d+ times the block's scale/),
+    expect.stringMatching(/past the end of y|out of bounds/),
+  ]);
+});
+
 test('an operand that the case leaves out is filled, and entry points run in order', async () => {
   const code = `struct P { cols: u32, eps: f32, has_weight: u32 } @group(0) @binding(9) var<uniform> p: P;
     ${storage(0, 'x')} ${storage(1, 'weight')} ${storage(2, 'y', 'read_write')} ${storage(3, 'sum', 'read_write')}

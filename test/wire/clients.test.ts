@@ -108,10 +108,28 @@ def embedding(t, p):
     t.y = (blocks[..., :2].copy().view("<f2").astype("f4") * blocks[..., 2:].view("i1")).reshape(p.tokens, -1)
 @backend.op(precision=lambda p: {"operands": "bf16"} if p.rows == 3 else {})
 def matvec(t, p):
-    t.y = from_bf16(to_bf16(t.w)) @ t.x`);
+    t.y = from_bf16(to_bf16(t.w)) @ t.x
+@backend.op(accepts={"to_type": ["fp8_e4m3", "fp8_e5m2", "q8_0"], "scale_type": ["ue8m0"], "strided": [True]})
+def quantize(t, p):
+    if p.to_type == "q8_0": t.y = t.x
+    top = from_fp8(to_fp8([np.inf], p.to_type), p.to_type)
+    t.y_scale = np.abs(t.x).max(axis=1, keepdims=True) / top
+    t.y = t.x / from_ue8m0(t.y_scale)`);
     const casts = ['from_type=f32,to_type=bf16', 'from_type=bf16,to_type=f16', 'from_type=f16,to_type=bf16'];
     const ids = [...casts.map((types) => `cast:${types}`), 'embedding:w_type=q8_0', 'matvec:rows=3', 'matvec:rows=4'];
-    expect(statuses((await runCases(source, ...ids)).report)).toEqual(['pass', 'pass', 'pass', 'pass', 'pass', 'fail']);
+    const coded = ['fp8_e4m3', 'fp8_e5m2', 'q8_0'].map(
+      (type) => `quantize:to_type=${type},scale_type=ue8m0,strided=true,input=codes`,
+    );
+    const { results } = (await runCases(source, ...ids, ...coded)).report;
+    const [quantized, others] = [true, false].map((wanted) =>
+      results.filter(({ name }) => (name === 'quantize') === wanted),
+    );
+    expect(statuses({ results: others })).toEqual(['pass', 'pass', 'pass', 'pass', 'pass', 'fail']);
+    expect(quantized.map(({ reason }) => reason)).toEqual([
+      undefined,
+      undefined,
+      expect.stringMatching(/y is q8_0: assign its bytes/),
+    ]);
   });
 
   test.each([

@@ -44,7 +44,7 @@ export const QUANTIZED_FAMILIES: Readonly<Record<string, KvFamily>> = {
     k_scale: constant(0.25),
     v_scale: constant(0.5),
   }),
-  peaks: quantizedFamily('one element leads each 32, in each place in turn', peaks('last')),
+  peaks: quantizedFamily('one element leads each 32, in each place in turn', peaks(-1)),
   zeros: quantizedFamily('every second 32 new elements are zero', WITH_ZEROS),
   unscaled: quantizedFamily('scales of 1, and new elements up to 2¹⁵', () => wideRange(-14, 15), {
     k_scale: constant(1),

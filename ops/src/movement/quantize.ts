@@ -1,5 +1,5 @@
 import type { Arithmetic, Family, ForOutputs, InputsOf, OutputsOf, Tensor } from '@opdiff/harness/spec';
-import { FP8_TYPES, isEncodable, OpSpec, QUANTIZED_TYPES, roundUp } from '@opdiff/harness/spec';
+import { FP8_TYPES, isEncodable, OpSpec, QUANTIZED_TYPES, roundUp, turnOf } from '@opdiff/harness/spec';
 import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
 import { each } from '../each.ts';
 import { QUANTIZE_FAULTS } from './quantize.faults.ts';
@@ -12,6 +12,8 @@ function family(about: string, source: Grouped): Family<Params, Operands> {
   return { about, draw: (p) => ({ x: source(tilingOf(p), p.to_type) }) };
 }
 
+/** Elements 33 · n of 1,024 fall to each of 32 lanes, whether a lane takes 1, 2, 4, 8 or 32 in a row. */
+const LANES = Array.from({ length: 32 }, (_, turn) => turn);
 const PROBES = ['codes', 'zeros', 'tiny'];
 
 export class Quantize extends OpSpec<typeof params, Operands> {
@@ -29,9 +31,12 @@ export class Quantize extends OpSpec<typeof params, Operands> {
   readonly operands = operands;
 
   readonly families: Spec['families'] = {
-    unlike: family('each group is uniform within its own power of two, from 2⁻⁶ to 2⁶', unlike(-6, 6)),
-    peaks: family("one element leads each group: the first group's last, then each other place", peaks('last')),
-    first_peak: family("the same, from the first group's first element on", peaks('first')),
+    unlike: family('each group is within its own power of two, from 2⁻⁶ to 2⁶', unlike(-6, 6)),
+    peaks: family("one element leads each group: the first group's last, then each other place", peaks(-1)),
+    first_peak: {
+      about: "the same, from the first group's element 33 · input_turn on",
+      draw: (p) => ({ x: peaks(33 * turnOf(p))(tilingOf(p), p.to_type) }),
+    },
     codes: family('scales that are powers of two, and elements on and around every code and tie', AROUND_CODES),
     zeros: family('every second group is zero', WITH_ZEROS),
     tiny: family('groups from 2⁻²⁰ to 2⁻⁶: below the floor, or with a scale that is subnormal in f16', unlike(-20, -6)),
@@ -46,18 +51,34 @@ export class Quantize extends OpSpec<typeof params, Operands> {
     ...each({ why: 'no cap on a size', to_type: QUANTIZED_TYPES, input: 'huge' }),
     ...each({ why: 'an odd number of blocks ends in half a word', rows: [1, 3], cols: 96, to_type: ['q8_0', 'q4_0'] }),
     ...each({ why: 'every place holds a largest', rows: 8, cols: 128, to_type: ['q8_0', 'q4_0'], input: 'peaks' }),
-    { why: 'every place holds a largest', rows: 288, cols: 288, input: 'peaks' },
+    { why: 'every place holds a largest', rows: 384, cols: 384, input: 'peaks' },
     { why: 'every place of a long row holds a largest', rows: 1056, cols: 1056, input: 'peaks', level: 'full' },
-    { why: 'the ends of a long row hold a largest', rows: 8, cols: 4160, input: 'first_peak' },
+    { why: 'the largest lies anywhere in a long row', rows: 16, cols: 4160, input: 'first_peak' },
     { why: 'a floor that no test has fixed', amax_floor: 1e-10, input: 'zeros' },
     ...each({ why: 'powers of two', rows: 16, cols: 128, scale_type: 'ue8m0', input: ['unlike', ...PROBES] }),
     ...each({ why: 'the ends of a tensor', scaling: 'tensor', rows: [1, 7, 67], input: ['peaks', 'first_peak'] }),
+    ...each({
+      why: 'each lane and subgroup',
+      scaling: 'tensor',
+      rows: 8,
+      cols: 128,
+      input: 'first_peak',
+      input_turn: LANES,
+    }),
     { why: 'a tensor of zeros', scaling: 'tensor', input: 'zeros' },
     { why: 'more workgroups than one', scaling: 'tensor', rows: 35, cols: 1031, input: 'peaks' },
     { why: 'every place holds a largest', scaling: 'group', rows: 43, cols: 384, input: 'peaks' },
     ...each({ why: 'a partial last group', scaling: 'group', cols: [129, 300], input: 'peaks' }),
     ...each({ why: 'smaller groups', scaling: 'group', group_size: [32, 64], rows: 33, cols: 128, input: 'peaks' }),
-    ...each({ why: 'whole blocks', scaling: 'block', rows: 256, cols: 384, input: ['unlike', 'peaks'] }),
+    { why: 'whole blocks', scaling: 'block', rows: 256, cols: 384, input: 'peaks' },
+    {
+      why: 'the largest lies anywhere in a block',
+      scaling: 'block',
+      rows: 1024,
+      cols: 2048,
+      input: 'peaks',
+      level: 'full',
+    },
     { why: 'partial blocks at both edges', scaling: 'block', rows: 131, cols: 259, input: 'peaks' },
     { why: 'many small blocks', scaling: 'block', group_size: 4, rows: 18, cols: 23, input: 'peaks' },
     ...each({ why: 'a prompt', rows: 512, cols: 4096, to_type: [...FP8_TYPES, 'q8_0'], level: 'full' }),

@@ -10,10 +10,20 @@ export type Grouped = (tiling: Tiling, type: QuantizedType) => Source;
 const ofGroup = (group: number, draw: 0 | 1 | 2): number => -1 - 3 * group - draw;
 const signOf = (stream: Stream, index: number): number => (stream.bits(index) < 0 ? -1 : 1);
 
-/** Uniform in ±2^k, with a k from `low` to `high` for each group, so that another group's scale shows. */
+/**
+ * Within ±2^k, with a k from `low` to `high` for each group, so that another group's scale shows. One element, at any
+ * place, leads by more than any format rounds.
+ */
 export function unlike(low: number, high: number): Grouped {
   return (tiling) =>
-    elements((i, stream) => stream.uniform(i, -1, 1) * 2 ** stream.integer(ofGroup(tiling.groupOf(i), 0), low, high));
+    elements((i, stream) => {
+      const [group, { place, length }] = [tiling.groupOf(i), tiling.placeOf(i)];
+      const isPeak = place === stream.integer(ofGroup(group, 1), 0, length - 1);
+      const value = isPeak
+        ? signOf(stream, ofGroup(group, 2)) * stream.uniform(i, 0.5, 1)
+        : stream.uniform(i, -0.45, 0.45);
+      return value * 2 ** stream.integer(ofGroup(group, 0), low, high);
+    });
 }
 
 /** Every second group is zero, from the first on. */
@@ -29,15 +39,18 @@ function strideThrough(length: number): number {
   return stride;
 }
 
-/** One element of each group is over twice the others. As many groups as places have it in each place. */
-export function peaks(first: 'first' | 'last'): Grouped {
+/**
+ * One element of each group is over twice the others: in the first group the one at `start`, where −1 is the last. As
+ * many groups as places have it in each place.
+ */
+export function peaks(start: number): Grouped {
   return (tiling) => {
     const strides = new Map<number, number>();
     return elements((i, stream) => {
       const [group, { place, length }] = [tiling.groupOf(i), tiling.placeOf(i)];
       const stride = strides.get(length) ?? strideThrough(length);
       strides.set(length, stride);
-      const isPeak = place === (group * stride + (first === 'last' ? length - 1 : 0)) % length;
+      const isPeak = place === (group * stride + length + start) % length;
       return isPeak ? signOf(stream, ofGroup(group, 0)) * stream.uniform(i, 2, 4) : stream.uniform(i, -0.9, 0.9);
     });
   };
