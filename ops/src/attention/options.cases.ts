@@ -25,7 +25,7 @@ const SWEEPS = [probing('sweep', 1031, 1, 130, 16), probing('sweep', 1031, 131, 
 const PROMPT = { ...THIN, heads: 1, head_dim: 4, tokens: 67, cache_len: 5 };
 
 const CAP_CASES = under<Case>({ has_softcap: true }, [
-  { why: 'scores that reach the cap', ...THIN, softcap: 1.5 },
+  ...each({ why: 'scores that reach the cap, which the next call changes', ...THIN, softcap: [1.5, 0.5] }),
   { why: 'scores that reach the cap, over many keys', ...DECODE, cache_len: 300, softcap: 1.5 },
   { why: 'scores that reach the cap, for many queries', ...PROMPT, softcap: 1.5 },
   { why: "Gemma 2's cap, on scores that reach it", ...THIN, input: 'rising', cache_len: 40 },
