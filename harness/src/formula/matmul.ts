@@ -6,13 +6,13 @@ import { DotRule } from '../bounds/dot-radius.ts';
 import { isPowerOfTwo, U } from '../bounds/units.ts';
 import { elementCount, isQuant } from '../dtype.ts';
 import { type Bounded, bounded, type Expected } from '../expected.ts';
-import type { Arithmetic } from '../precision.ts';
+import { type Arithmetic, formatOf } from '../precision.ts';
 import { transposedTensor } from '../swap-axes.ts';
 import type { Tensor } from '../tensor.ts';
 import { withBias } from './bias.ts';
 import type { StepContext } from './context.ts';
 import { forEachMatrix, packed, type Rows, rowOf, rowsOf } from './rows.ts';
-import { behindViews, isDense, lastOf, layoutOf, type Step, sourceOf, startsOf } from './step.ts';
+import { behindViews, inputsOf, isDense, lastOf, layoutOf, type Step, sourceOf, startsOf } from './step.ts';
 
 /** Weights that are whole rows of an input. They are read in place, and so never decoded whole. */
 interface StoredWeights {
@@ -142,6 +142,12 @@ function multiplyShortRows(y: Float64Array, ws: Rows, xs: Rows, rows: number, co
   }
 }
 
+/** As ggml does, a kernel with 8-bit activations may make blocks of its queries too, if the keys are in blocks. */
+function quantizesQueries(keys: Step, { role, declared, inputs }: StepContext): boolean {
+  if (!role.isInAttention || formatOf(declared, 'activations') !== 'q8') return false;
+  return inputsOf(keys).some(({ name, isCache }) => isCache && isQuant(inputs[name].dtype));
+}
+
 /** Reads each matrix once, for all the vectors that it multiplies. `y` is [product, vector, row]. */
 function multiply(y: Bounded, { matrices, vectors, stored, bias }: Sides, context: StepContext): void {
   const [rows, count] = [heightOf(matrices), heightOf(vectors)];
@@ -159,6 +165,7 @@ function multiply(y: Bounded, { matrices, vectors, stored, bias }: Sides, contex
   const isPlain = arithmetic.valuesOnly || (context.role.users.length === 0 && !xs.radius && !bias);
   const ofProduct = radiusRule(xs.length, arithmetic, context);
   const radiusOf = bias && !arithmetic.valuesOnly ? withBias(ofProduct, bias.step, bias.values, context) : ofProduct;
+  const inBlocks: Arithmetic | false = quantizesQueries(matrices, context) && { ...arithmetic, operands: 'q8' };
   const wanted = arithmetic.valuesOnly ? 'sum' : 'squares';
   const rowAt: RowReader = stored
     ? storedRows(stored.tensor)
@@ -179,6 +186,7 @@ function multiply(y: Bounded, { matrices, vectors, stored, bias }: Sides, contex
     }
     const inputs = places.map((place) => {
       const { value, radius } = rowOf(xs, place);
+      if (inBlocks) return InputVector.forMatrix(value, 'f32', inBlocks, radius);
       return dtype ? InputVector.forMatrix(value, dtype, arithmetic, radius) : new InputVector(value, radius);
     });
     const starts = places.map((place) => place * rows - first);
@@ -203,7 +211,7 @@ function turned(matrices: Expected, height: number, width: number): Expected {
 export function evaluateMatmul(step: Step, context: StepContext): Expected {
   const { valuesOnly } = context.holding.arithmetic;
   const [left, right, added] = step.args;
-  const isSwapped = weightRank(left) > weightRank(right);
+  const isSwapped = weightRank(left) > weightRank(right) && !quantizesQueries(right, context);
   const [matrices, vectors] = isSwapped ? [left, right] : [right, left];
   const [height, width] = step.shape.slice(-2);
   const dense = added && packed(context.stored(added));

@@ -1,6 +1,13 @@
 /** The attentions as kernels compute them: where each finds what a query reads. */
 import { on } from '@opdiff/harness/simulate/machines';
-import { type FormulaParams, type HonestVariant, type InputsOf, readValues, type Tensor } from '@opdiff/harness/spec';
+import {
+  convertedTo,
+  type FormulaParams,
+  type HonestVariant,
+  type InputsOf,
+  readValues,
+  type Tensor,
+} from '@opdiff/harness/spec';
 import type { Attention } from './attention.ts';
 import type { CausalParams } from './causal.ts';
 import type { PagedAttention } from './paged-attention.ts';
@@ -57,7 +64,7 @@ function cached(
   };
 }
 
-export const plainVariants = variants<FormulaParams<Attention>, InputsOf<Attention['operands']>>(
+const denseVariants = variants<FormulaParams<Attention>, InputsOf<Attention['operands']>>(
   (inputs, params, token, head) => {
     const { tokens, heads, kv_heads, capacity, cache_len, cache_layout } = params;
     const group = Math.floor((head * kv_heads) / heads);
@@ -67,6 +74,18 @@ export const plainVariants = variants<FormulaParams<Attention>, InputsOf<Attenti
     return { ...cached(inputs, params, place, rowAt), sink: inputs.sinks?.data[head] ?? -Infinity };
   },
 );
+
+const [, split] = denseVariants;
+
+export const plainVariants: typeof denseVariants = [
+  ...denseVariants,
+  {
+    name: `8-bit-queries-${split.name}`,
+    precision: { activations: 'q8', q8_block: 32 },
+    accepts: { cache_type: ['q8_0', 'q4_0'] },
+    compute: (inputs, params) => split.compute({ ...inputs, q: convertedTo('q8_0', inputs.q) }, params),
+  },
+];
 
 export const pagedVariants = variants<FormulaParams<PagedAttention>, InputsOf<PagedAttention['operands']>>(
   (inputs, params, token, head) => {

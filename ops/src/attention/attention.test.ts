@@ -52,6 +52,51 @@ describe('attention', () => {
   });
 });
 
+describe("attention's conventions", () => {
+  // The keys weigh 1, 2 and 3, as above.
+  const sizes = { tokens: 2, heads: 1, kv_heads: 1, head_dim: 1, capacity: 3, cache_len: 1 };
+  const inputs = { q: [1, 1], cache_k: [0, LN2, LN3], cache_v: [3, 6, 9] };
+
+  it('caps the scaled score, and then adds the mask', () => {
+    // tanh(ln 2) = 3/5 and tanh(ln 3) = 4/5. The first query cannot see the third key, whatever its mask says.
+    const params = { ...sizes, scale: 5, has_softcap: true, softcap: 5, has_mask: true };
+    const { y } = referenceOf(attention, params, { ...inputs, mask: [0, LN2 - 3, 0, -Infinity, -3, LN3 - 4] });
+    expect(y).toEqual(closeTo([15 / 3, 33 / 4]));
+  });
+
+  it('gives zeros and −∞ to a query that sees nothing, and counts a sink in the log-sum-exp', () => {
+    const params = { ...sizes, has_mask: true, has_lse: true };
+    const masked = { ...inputs, mask: [-Infinity, -Infinity, 0, 0, 0, 0] };
+    expect(referenceOf(attention, params, masked)).toEqual({
+      y: closeTo([0, 7]),
+      lse: [-Infinity, ...closeTo([Math.log(6)])],
+    });
+    expect(referenceOf(attention, { ...params, has_sinks: true }, { ...masked, sinks: [LN2] })).toEqual({
+      y: closeTo([0, 42 / 8]),
+      lse: closeTo([LN2, 3 * LN2]),
+    });
+  });
+
+  it('shows every key to every query if not causal, with values of their own width', () => {
+    const params = { ...sizes, causal: false, has_value_dim: true, value_dim: 2 };
+    expect(referenceOf(attention, params, { ...inputs, cache_v: [3, 6, 6, 0, 9, 0] }).y).toEqual(closeTo([7, 1, 7, 1]));
+  });
+
+  it('finds positions 5 to 7 in the rows 2, 0 and 1 of a ring', () => {
+    const { y } = referenceOf(attention, { ...sizes, ring: true, cache_len: 6, window: 2 }, inputs);
+    expect(y).toEqual(closeTo([30 / 4, 15 / 3]));
+  });
+
+  it('multiplies FP8 codes by their scales', () => {
+    const { y } = referenceOf(
+      attention,
+      { ...sizes, cache_type: 'fp8_e4m3' },
+      { ...inputs, k_scale: [2], v_scale: [10] },
+    );
+    expect(y).toEqual(closeTo([270 / 5, 1080 / 14]));
+  });
+});
+
 describe('paged_attention', () => {
   const sizes = { tokens: 1, heads: 1, kv_heads: 1, head_dim: 1, block_size: 2, blocks: 3, table_len: 3, cache_len: 2 };
   // Positions 0 and 1 are in block 2, and position 2 starts block 0.
@@ -68,6 +113,23 @@ describe('paged_attention', () => {
 
   it('starts a window in the middle of a block', () => {
     expect(referenceOf(paged_attention, { ...sizes, window: 2 }, inputs).y).toEqual(closeTo([39 / 5]));
+  });
+
+  it.each([
+    [true, [3, 5, 9]],
+    [false, [5, 5, 9]],
+  ])('keeps the sequences of a batch apart, with causal=%s', (causal, expected) => {
+    // A new prompt of two tokens in block 2, an empty sequence, one token after one position in block 0, and padding.
+    const params = { ...sizes, tokens: 4, blocks: 5, cache_len: 1, batched: true, seqs: 3, causal };
+    const { y } = referenceOf(paged_attention, params, {
+      q: [1, 1, 1, NaN],
+      cache_k: [0, LN3, NaN, NaN, 0, LN2, NaN, NaN, NaN, NaN],
+      cache_v: [0, 12, NaN, NaN, 3, 6, NaN, NaN, NaN, NaN],
+      block_table: [2, 99, 99, 99, 99, 99, 0, 99, 99],
+      seq_starts: [0, 2, 2, 3],
+      cache_lens: [0, 0, 1],
+    });
+    expect(y.slice(0, 3)).toEqual(closeTo(expected));
   });
 });
 
@@ -119,6 +181,10 @@ describe('defaults', () => {
     ['attention:heads=6,kv_heads=4', /multiple of kv_heads/],
     ['attention:capacity=8,cache_len=7,tokens=2', /raise capacity/],
     ['paged_attention:blocks=2,block_size=4,cache_len=8', /raise blocks/],
+    ['attention:causal=false,window=4', /window must be 0/],
+    ['attention:ring=true,capacity=8,cache_len=20,tokens=2,window=8', /the ring holds 8/],
+    ['attention:cache_type=q4_0,head_dim=48', /multiple of 32/],
+    ['paged_attention:batched=true,blocks=5,cache_len=10', /raise blocks/],
     ['rope:rotary_dim=7', /must be even/],
     ['rope:head_dim=8,rotary_dim=16', /must not exceed head_dim/],
   ])('cannot mend %s', (id, message) => {

@@ -119,6 +119,7 @@ const LSE_CASES = under<Case>({ has_lse: true }, [
     input: 'flat',
   })),
   ...narrow('every key counts in the log-sum-exp', ...SWEEPS),
+  ...narrow('exact scores pin the scale', exactScores(10, 9)),
 ]);
 
 const CACHE_CASES = QUANTIZED_TYPES.flatMap((cache_type) =>

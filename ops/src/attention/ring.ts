@@ -43,6 +43,13 @@ const CASES: EdgeCase<Params>[] = [
     poison: 'nan',
   }),
   { why: 'positions past 65,535', ...DECODE, capacity: 24, cache_len: 70_001, window: 20, input: 'marked' },
+  {
+    why: 'exact scores pin the scale',
+    level: 'narrow',
+    ...probing('exact_scores', 30, 1, 8, 8),
+    scale: 0.25,
+    window: 2,
+  },
   ...[probing('sweep', 2300, 1, 130, 16), probing('sweep', 2300, 131, 1, 16)].map((sizes) => ({
     why: 'every row of a long ring decides an output',
     level: 'narrow' as const,
