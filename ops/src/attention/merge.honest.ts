@@ -45,6 +45,9 @@ const inPairs: Merge = (parts, machine) => {
   return online([inPairs(parts.slice(0, half), machine), inPairs(parts.slice(half), machine)], machine);
 };
 
+/** The same, one part after another: the log-sum-exp is rounded each time. */
+const inTurn: Merge = (parts, machine) => parts.reduce((merged, part) => online([merged, part], machine));
+
 function variant(name: string, merge: Merge, machine: Machine): VariantFor<MergeAttention> {
   const { round, load } = machine;
   return {
@@ -71,5 +74,6 @@ function variant(name: string, merge: Merge, machine: Machine): VariantFor<Merge
 export const VARIANTS = [
   variant('online', online, MACHINES.plain),
   variant('through-lse', throughLse, MACHINES.looseHigh),
+  variant('in-turn', inTurn, MACHINES.plain),
   variant('in-pairs', inPairs, MACHINES.looseLow),
 ];
