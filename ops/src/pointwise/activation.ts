@@ -5,6 +5,7 @@ import type {
   FormulaInputs,
   FormulaParams,
   FormulaTensor,
+  VariantFor,
 } from '@opdiff/harness/spec';
 import { CONVENTIONS, convention, EXP_OVERFLOW, FormulaSpec, real, uniform, wideRange } from '@opdiff/harness/spec';
 import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
@@ -54,6 +55,10 @@ export class Activation extends FormulaSpec {
   override readonly derives = ['probes', 'faults', 'variants'] as const;
   override readonly workload = { shapes: [{ count: PROMPT * FEED_FORWARD.rows }] };
 
+  override async honestVariants(): Promise<readonly VariantFor<Activation>[]> {
+    return (await import('./activation.honest.ts')).VARIANTS;
+  }
+
   override readonly families: Record<string, FormulaFamily<Activation>> = {
     uniform: { about: 'elements in ±6', draw: () => ({ x: uniform(-6, 6) }) },
     extremes: { about: 'elements at which an exponential overflows', draw: () => ({ x: extremes }) },
@@ -73,7 +78,7 @@ export class Activation extends FormulaSpec {
       { why: 'elements near zero and far from it', curve, input: 'wide_range' },
     ]),
     ...each({ why: 'the curve is not cut short', curve: WITH_TAILS, input: 'tails' }),
-    { why: 'a slope of its own', curve: 'leaky_relu', count: 33, slope: 0.25 },
+    ...each({ why: 'the slope changes from call to call', curve: 'leaky_relu', count: 33, slope: [0.25, 0.1] }),
   ];
 
   override readonly faults: FormulaFault<Activation>[] = [

@@ -10,7 +10,8 @@ interface Curve {
 
 export const QUICK_GELU_SLOPE = 1.702;
 
-const hardsigmoid = (x: FormulaTensor): FormulaTensor => x.add(3).div(6).clamp(0, 1);
+/** With the clamp first, the sum and the quotient may round on the flat parts too, as they do in relu6(x + 3) / 6. */
+const hardsigmoid = (x: FormulaTensor): FormulaTensor => x.clamp(-3, 3).add(3).div(6);
 
 export const CURVES = {
   gelu_tanh: { formula: '½·x·(1 + tanh(√(2/π)·(x + 0.044715·x³)))', apply: (x) => x.gelu('tanh') },
