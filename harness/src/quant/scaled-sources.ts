@@ -79,8 +79,8 @@ export const RANDOM_CODES: Source = (target, stream) => {
       else if (!Number.isFinite(codes[bytes[at]])) bytes[at] &= FINITE_MASK;
     }
   }
-  // Under a tensor scale of at least 2⁻⁵, the smallest FP8 scale is normal in f16.
-  const least = scales[0].name === 'scale_e4m3' ? 2 ** -5 : FORMATS.f16.smallestNormal;
+  // Times 2⁻⁵ or more, e4m3's subnormals are normal in f16, so that an f16 kernel has no excuse for losing them.
+  const least = code === 'fp8_e4m3' || scales[0].name === 'scale_e4m3' ? 2 ** -5 : FORMATS.f16.smallestNormal;
   const top = Math.max(4 / Math.max(...codes.filter(Number.isFinite)), 16 * least);
   fillScales(target, stream, (scale, index, own) => {
     const octave = 1 << ((index + own.integer(0, 0, 3)) % 4);

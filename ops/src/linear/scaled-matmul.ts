@@ -16,10 +16,12 @@ import { each } from '../each.ts';
 import { firstForAll } from '../fault-tools.ts';
 import { BIAS_FAULTS } from './layout-faults.ts';
 import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
-import { type MatrixFamily, PROMPT_SWEEP, placedSigns, SCALED_CASES, UNIT_WEIGHTS } from './matrix-families.ts';
+import { type MatrixFamily, PROMPT_SWEEP, placedSigns, SCALED_CASES } from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED } from './matrix-faults.ts';
 import { inEveryLayout, PRODUCT_CONVENTIONS } from './product-layout.ts';
 import { CODE_MISREADINGS, SCALE_MISREADINGS, scaleFault } from './scale-faults.ts';
+
+const UNIT_CODES = seededCodes(1 / Math.sqrt(3));
 
 /** No FP8 type has nibbles or zero points. */
 const FP8_MISREADINGS = CODE_MISREADINGS.filter(({ name }) => !/nibbles|zero/.test(name));
@@ -56,7 +58,7 @@ export class ScaledMatmul extends MatrixSpec {
     uniform: {
       about: 'values in about ±1, with codes and scales as a quantizer leaves them',
       independent: true,
-      draw: () => ({ w: UNIT_WEIGHTS, x: seededCodes(1 / Math.sqrt(3)) }),
+      draw: () => ({ w: UNIT_CODES, x: UNIT_CODES }),
     },
     integers: {
       about: 'small whole codes, and scales that are powers of two: every summation order is exact',
@@ -64,9 +66,14 @@ export class ScaledMatmul extends MatrixSpec {
       draw: () => ({ w: INTEGER_WEIGHTS, x: INTEGER_WEIGHTS }),
     },
     random_bits: {
-      about: 'every finite code, under unlike scales; every third row has subnormal codes',
+      about: 'w has every finite code, under unlike scales; every third row has subnormal codes',
       independent: true,
-      draw: () => ({ w: RANDOM_CODES, x: RANDOM_CODES }),
+      draw: () => ({ w: RANDOM_CODES, x: UNIT_CODES }),
+    },
+    random_inputs: {
+      about: 'the same in x',
+      independent: true,
+      draw: () => ({ w: UNIT_CODES, x: RANDOM_CODES }),
     },
     sweep: {
       about: 'each row has a few small weights, and the rows together cover every column: exact at any precision',
@@ -78,10 +85,11 @@ export class ScaledMatmul extends MatrixSpec {
     { why: 'one product', tokens: 1, rows: 1, cols: 1 },
     ...each({ why: 'around a tile; rows that share a word', rows: 5, cols: [3, 33, 127, 129], input: 'integers' }),
     { why: 'whole blocks', tokens: 16, rows: 256, cols: 256, input: 'integers' },
-    { why: 'tokens past a block of rows', tokens: 130, rows: 7, cols: 288, input: 'random_bits' },
+    { why: 'tokens past a block of rows', tokens: 130, rows: 7, cols: 288, input: 'random_inputs' },
     { why: 'short rows show rounding that was not declared', tokens: 9, rows: 17, cols: 16 },
     { why: "one token of a model's width", tokens: 1, rows: 8, cols: 1024 },
     { why: 'every column decides an exact sum', tokens: 2, rows: 9, cols: 261, input: 'sweep' },
+    { ...PROMPT_SWEEP, why: 'every column of a long row decides an exact sum', tokens: 1 },
     PROMPT_SWEEP,
     {
       why: 'a bias counts once, past a tile and over several blocks',
@@ -99,7 +107,7 @@ export class ScaledMatmul extends MatrixSpec {
       tokens: 6,
       rows: 5,
       cols: 288,
-      input: 'random_bits',
+      input: 'random_inputs',
     }),
     { why: "a prompt through a model's projection", tokens: 128, rows: 1024, cols: 2048, level: 'full' },
   ];
