@@ -26,7 +26,7 @@ export function convolveBatch(inputs: Inputs, sizes: Sizes, shifts = true): Reco
   const toState = state_slots
     .mul(kept)
     .add(tokens + kept)
-    .mul(has_state)
+    .where(has_state, 0)
     .sub(starts);
   const rowAt = (seq: FormulaTensor, token: FormulaTensor): FormulaTensor =>
     token.where(token.ge(starts.indexSelect(0, seq)), token.add(toState.indexSelect(0, seq)));

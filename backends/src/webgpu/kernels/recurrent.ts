@@ -1,6 +1,6 @@
 import { builtin } from '../builtin.ts';
 import { DELTA_BLOCKS, DELTA_BLOCKS_CODE } from '../shared/delta-blocks.ts';
-import { ONE_SEQUENCE, SEQUENCES } from '../shared/state-pool.ts';
+import { listedSequences, listSequences, ONE_SEQUENCE } from '../shared/state-pool.ts';
 
 const DELTA_GATES = /* wgsl */ `
 fn run(index: u32) {
@@ -76,13 +76,15 @@ export const gated_delta_rule = builtin<'gated_delta_rule'>((params, { teamwork 
   const inBlocks = teamwork !== 'solo' && mayFillBlock && key_dim <= DELTA_BLOCKS.maxKeyDim;
   const { columns, lanes } = inBlocks ? DELTA_BLOCKS : { columns: 4, lanes: 32 };
   const sequence_items = value_heads * Math.ceil(value_dim / columns);
-  return {
-    code: (batched ? SEQUENCES : ONE_SEQUENCE) + DELTA_PLACES + (inBlocks ? DELTA_BLOCKS_CODE : DELTA_BY_TOKEN),
+  const code = DELTA_PLACES + (inBlocks ? DELTA_BLOCKS_CODE : DELTA_BY_TOKEN);
+  const launch = {
     items: seqs * sequence_items,
     lanes,
     sizes: { tokens, key_heads, value_heads, key_dim, value_dim, tiled: head_order === 'tiled', sequence_items },
     reals: { scale },
   };
+  if (!batched) return { ...launch, code: ONE_SEQUENCE + code };
+  return [listSequences(seqs), { ...launch, code: listedSequences(teamwork) + code, scratch: seqs }];
 });
 
 const KV_COMPRESS = /* wgsl */ `
