@@ -19,14 +19,16 @@ const PROBES = ['codes', 'zeros', 'tiny'];
 export class Quantize extends OpSpec<typeof params, Operands> {
   readonly name = 'quantize';
   readonly formula =
-    'FP8: for the elements that share a scale, s = max(largest |x|, amax_floor) / top, with top = 448 in e4m3 and 57,344 in e5m2; as ue8m0, s ' +
-    'goes up to a power of two; y = fp8(clamp(x / s, ±top)) and y_scale = s. q8_0, in blocks of 32: d = largest |x| / 127, ' +
-    'code = round(x / d). q4_0: d = (the x of the largest size) / −8, code = min(15, ⌊x / d + 8.5⌋). A block stores d as ' +
-    'an f16, but its codes come from d before that; where d is 0, it holds zeros';
+    'FP8: for the elements that share a scale, s = max(largest |x|, amax_floor) / top, with top = 448 in e4m3 and ' +
+    '57,344 in e5m2; as ue8m0, s goes up to a power of two; y = fp8(clamp(x / s, ±top)) and y_scale = s. ' +
+    'q8_0, in blocks of 32: d = largest |x| / 127, code = round(x / d). ' +
+    'q4_0: d = (the x of the largest size) / −8, code = min(15, ⌊x / d + 8.5⌋). ' +
+    'A block stores d as an f16, but its codes come from d before that; where d is 0, it holds zeros';
   readonly bound =
-    'each code and each scale is the right one. Where x / s is within rounding of a tie, either code; where a scale is ' +
-    "within rounding of a boundary, either scale; where two signs tie for q4_0's largest, either. An f32 scale may be off " +
-    "by two divisions. On a GPU, a block's f16 scale may be either neighbour, or zero if it is subnormal";
+    'each code and each scale is the right one. Where x / s is within the declared rounding of a tie, either code; ' +
+    "where a scale is within it of a boundary, either scale; where two signs tie for q4_0's largest, either. " +
+    "An f32 scale may be off by two divisions. On a GPU, a block's f16 scale may be either neighbour, or zero if it " +
+    'is subnormal. A kernel that rounds x, s or x / s to 16 bits must declare that';
   readonly params = params;
   readonly operands = operands;
 
@@ -54,7 +56,7 @@ export class Quantize extends OpSpec<typeof params, Operands> {
     { why: 'every place holds a largest', rows: 384, cols: 384, input: 'peaks' },
     { why: 'every place of a long row holds a largest', rows: 1056, cols: 1056, input: 'peaks', level: 'full' },
     { why: 'the largest lies anywhere in a long row', rows: 16, cols: 4160, input: 'first_peak' },
-    { why: 'a floor that no test has fixed', amax_floor: 1e-10, input: 'zeros' },
+    { why: "zeros under another engine's floor", amax_floor: 1e-10, input: 'zeros' },
     ...each({ why: 'powers of two', rows: 16, cols: 128, scale_type: 'ue8m0', input: ['unlike', ...PROBES] }),
     ...each({ why: 'the ends of a tensor', scaling: 'tensor', rows: [1, 7, 67], input: ['peaks', 'first_peak'] }),
     ...each({
