@@ -11,11 +11,10 @@ const LARGEST = FORMATS.bf16.largest;
 
 const isHashed = ({ routing }: RouteParams): boolean => routing === 'hashed';
 const isSoftmax = ({ scoring }: RouteParams): boolean => scoring === 'softmax';
-/**
- * Where scores vanish, a router without a bias may as well mask a group with 0 as with −∞. And two huge biases overflow
- * a group's score. So such inputs are only for cases that drop no group.
- */
+/** Two huge biases overflow a group's score, so those are only for cases that drop no group. */
 const keepsAll = (p: RouteParams): boolean => p.groups_kept === p.groups;
+/** A router without a bias may as well mask a group with 0 as with −∞, so long as no score vanishes. */
+const mayVanish = (p: RouteParams): boolean => p.has_bias || keepsAll(p);
 const hasBias = (p: RouteParams): boolean => p.has_bias && !isHashed(p);
 
 function family(about: string, logits: Source, bias: Source): RouteFamily {
@@ -34,7 +33,7 @@ function family(about: string, logits: Source, bias: Source): RouteFamily {
 function masking(about: string, operand: 'logits' | 'bias', mask: number): RouteFamily {
   return {
     about,
-    suits: (p) => (operand === 'bias' ? hasBias(p) : !isHashed(p) && keepsAll(p)),
+    suits: (p) => (operand === 'bias' ? hasBias(p) : !isHashed(p) && mayVanish(p)),
     draw: ({ experts, picks }) => ({
       logits: uniform(0, 4),
       bias: uniform(-0.25, 0.25),
@@ -49,13 +48,13 @@ function clearLogit({ scoring }: RouteParams, place: number): number {
 }
 
 /** Tokens read the table's last rows, which list the last experts. What no token reads holds poison. */
-function drawSwept(p: RouteParams): ReturnType<RouteFamily['draw']> {
+function drawSwept(p: RouteParams, terms: number): ReturnType<RouteFamily['draw']> {
   const { tokens, experts, picks, vocab } = p;
   const first = experts - picks;
   const logits = elements((i) => {
     const [token, pick] = [Math.floor(i / experts), (i % experts) - first];
     if (pick < 0) return isHashed(p) ? UNUSED : SCORELESS;
-    return isSwept(pick, picks, token, PICKS_SWEPT) ? clearLogit(p, pick) : SCORELESS;
+    return isSwept(pick, picks, token, terms) ? clearLogit(p, pick) : SCORELESS;
   });
   if (!isHashed(p)) return { logits, bias: elements((expert) => Number(expert >= first)) };
   const table = elements((i) => (Math.floor(i / picks) < vocab - tokens ? UNUSED : first + (i % picks)));
@@ -88,7 +87,7 @@ export const expertRouteFamilies: Record<string, RouteFamily> = {
   ties: family('four logits, each many times over, and no bias', oneOf([-1, 0, 0.5, 2]), constant(0)),
   large: {
     ...family('logits at which an exponential overflows f16 or f32', oneOf([1, 11, 21, 44, 89, 1000]), uniform(-1, 1)),
-    suits: (p) => !isSoftmax(p) || keepsAll(p),
+    suits: (p) => !isSoftmax(p) || mayVanish(p),
   },
   vanishing: {
     ...family(
@@ -97,12 +96,12 @@ export const expertRouteFamilies: Record<string, RouteFamily> = {
       uniform(-0.25, 0.25),
     ),
     // Weights are well defined only if some chosen score is not lost in rounding.
-    suits: (p) => !isHashed(p) && p.experts > 1 && keepsAll(p),
+    suits: (p) => !isHashed(p) && p.experts > 1 && mayVanish(p),
   },
   sweep: {
     about: `the last experts are picked; ${PICKS_SWEPT} of them have a score, and the tokens together cover every pick`,
-    suits: keepsAll,
-    draw: drawSwept,
+    suits: mayVanish,
+    draw: (p) => drawSwept(p, PICKS_SWEPT),
   },
   masked: masking('most logits are −∞', 'logits', -Infinity),
   masked_bias: masking('most biases are −∞', 'bias', -Infinity),
@@ -113,7 +112,7 @@ export const expertRouteFamilies: Record<string, RouteFamily> = {
   },
   all_masked: {
     ...family('every logit is −∞, so every weight is 0', constant(-Infinity), uniform(-0.5, 0.5)),
-    suits: (p) => !isSoftmax(p) && keepsAll(p),
+    suits: (p) => !isSoftmax(p) && mayVanish(p),
   },
   far_below: {
     ...family('every bias is below −10³⁰', uniform(-4, 4), uniform(-3e38, -1e38)),
@@ -127,15 +126,20 @@ export const expertRouteFamilies: Record<string, RouteFamily> = {
       uniform(-0.5, 0.5),
     ),
     pastF16: true,
-    suits: (p) => !isHashed(p) && p.experts > 2 && !isSoftmax(p) && keepsAll(p),
+    suits: (p) => !isHashed(p) && p.experts > 2 && !isSoftmax(p) && mayVanish(p),
   },
   negative: {
     ...family('logits whose exponentials all underflow', uniform(-114, -110), uniform(-0.5, 0.5)),
     suits: isSoftmax,
   },
+  lone: {
+    about: 'one of the picks has a score, and so all the weight',
+    suits: (p) => p.scoring !== 'sqrt_softplus' && mayVanish(p),
+    draw: (p) => drawSwept(p, 1),
+  },
   every_expert: {
     about: `${PICKS_SWEPT} experts share a softmax, and the tokens together cover every expert`,
-    suits: (p) => isSoftmax(p) && keepsAll(p),
+    suits: (p) => isSoftmax(p) && mayVanish(p),
     draw: ({ experts }) => ({
       logits: elements((i) => (isSwept(i % experts, experts, Math.floor(i / experts), PICKS_SWEPT) ? 0 : SCORELESS)),
       bias: constant(0),

@@ -3,6 +3,7 @@ import { roundTo, type VariantOf, valuesOf } from '@opdiff/harness/spec';
 import { type GateFunctions, looseGates, STABLE_GATES } from '../gates.honest.ts';
 import { rowOf } from '../rows.ts';
 import type { RouteOperands, RouteParams } from './expert-route.ts';
+import { holdsEveryStep } from './expert-scores.ts';
 
 type Variant = VariantOf<RouteParams, RouteOperands>;
 
@@ -40,20 +41,20 @@ function router(gates: GateFunctions, round: Round): Variant['compute'] {
   return ({ logits, bias, table, token_ids }, p) => {
     const { tokens, experts, picks, route_scale } = p;
     const allLogits = valuesOf(logits).map(round);
-    const roundBiased = p.scoring === 'sqrt_softplus' ? f32 : round;
+    const roundLater = holdsEveryStep(p.scoring) ? round : f32;
     const ids: number[] = [];
     const weights: number[] = [];
     for (let t = 0; t < tokens; t++) {
       const scores = scored(rowOf(allLogits, t, experts), p, gates, round);
-      const biased = scores.map((score, expert) => roundBiased(score + round(bias?.data[expert] ?? 0)));
+      const biased = scores.map((score, expert) => roundLater(score + round(bias?.data[expert] ?? 0)));
       const chosen =
         table && token_ids
           ? Array.from({ length: picks }, (_, pick) => table.data[token_ids.data[t] * picks + pick])
           : best(inBestGroups(biased, p, round), picks);
-      const total = f32(reversed(chosen.map((expert) => scores[expert])) + f32(p.eps));
-      const factor = p.renormalize ? gates.divide(f32(route_scale), total) : round(route_scale);
+      const total = f32(roundLater(reversed(chosen.map((expert) => scores[expert]))) + f32(p.eps));
+      const shareOf = (score: number): number => (p.renormalize ? roundLater(gates.divide(score, total)) : score);
       ids.push(...chosen);
-      weights.push(...chosen.map((expert) => f32(scores[expert] * factor)));
+      weights.push(...chosen.map((expert) => roundLater(shareOf(scores[expert]) * roundLater(route_scale))));
     }
     return { ids, weights };
   };

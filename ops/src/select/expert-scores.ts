@@ -10,6 +10,14 @@ type Scoring = (typeof SCORINGS)[number];
 /** Every lower logit, −∞ too, has the same score: zero. In a softmax, that takes another logit near zero. */
 export const SCORELESS = -1024;
 
+/**
+ * Whether a declared format may hold the biased scores, the total and the scaled weights too, as in PyTorch's bf16.
+ * DeepSeek-V4's router keeps those in f32.
+ */
+export function holdsEveryStep(scoring: Scoring): boolean {
+  return scoring !== 'sqrt_softplus';
+}
+
 export interface Score extends BoundedNumber {
   /** The radius without the error of a softmax's total, which scales all scores alike and so keeps their order. */
   readonly ownRadius?: number;
@@ -47,7 +55,7 @@ export function scoresOf(logits: Float64Array, scoring: Scoring, arithmetic: Ari
   return Array.from(logits, (logit) => sigmoid(operand(Math.max(logit, SCORELESS), arithmetic), arithmetic));
 }
 
-/** Ranks by score plus bias. A softmax or sigmoid router may hold that sum in its declared format; DeepSeek-V4's may not. */
+/** Ranks by score plus bias. */
 export function rankingOf(
   scores: readonly Score[],
   bias: ArrayLike<number> | undefined,
@@ -58,7 +66,7 @@ export function rankingOf(
     if (bias === undefined) return { value: score.value, radius: score.ownRadius ?? score.radius };
     const { value, radius } = add(score, operand(bias[expert], arithmetic));
     if (value === -Infinity) return { value, radius: 0 };
-    return { value, radius: radius + (scoring === 'sqrt_softplus' ? 0 : operandRadius(value, arithmetic, radius)) };
+    return { value, radius: radius + (holdsEveryStep(scoring) ? operandRadius(value, arithmetic, radius) : 0) };
   });
   return {
     scores: Float64Array.from(ranked, ({ value }) => value),

@@ -1,7 +1,9 @@
 /** Every filter keeps a row's largest logits. So what it does is a count, and rounding makes that a range of counts. */
 import type { Arithmetic } from '@opdiff/harness/spec';
 import {
+  EXP_OVERFLOW,
   expError,
+  exponentRadius,
   holdsAll,
   isNarrow,
   isPowerOfTwo,
@@ -40,6 +42,17 @@ interface Intervals {
   readonly high: Float64Array;
 }
 
+function intervals(
+  value: Float64Array,
+  { valuesOnly }: Arithmetic,
+  fill: (place: number, low: Float64Array, high: Float64Array) => void,
+): Intervals {
+  if (valuesOnly) return { value, low: value, high: value };
+  const [low, high] = [new Float64Array(value.length), new Float64Array(value.length)];
+  for (let place = 0; place < value.length; place++) fill(place, low, high);
+  return { value, low, high };
+}
+
 /** How many places from the first on meet a condition. The first always counts. */
 function leading(length: number, holds: (place: number) => boolean): number {
   let count = Math.min(length, 1);
@@ -59,28 +72,15 @@ export class SortedLogits {
   private readonly params: FilterParams;
   private readonly arithmetic: Arithmetic;
   private readonly isHeld: boolean;
-  /** x / temperature. */
-  private readonly logits: Intervals;
-  /** exp(logit − the largest), which is a probability but for the total. */
-  private readonly weights: Intervals;
+  private knownLogits?: Intervals;
+  private knownWeights?: Intervals;
 
   constructor(row: Float64Array, params: FilterParams, arithmetic: Arithmetic) {
-    const finite = row.filter((x) => x > -Infinity);
-    this.x = finite.sort().reverse();
+    const sorted = row.toSorted().reverse();
+    this.x = sorted.subarray(0, sorted.includes(-Infinity) ? sorted.indexOf(-Infinity) : undefined);
     this.params = params;
     this.arithmetic = arithmetic;
-    const value = this.x.map((x) => x / params.temperature);
-    this.isHeld = holdsAll(arithmetic.operands, this.x);
-    // A kernel may store the quotients, and filter what it has stored.
-    const { act_type, temperature } = params;
-    const isStoreRounded = isNarrow(act_type) && !(isPowerOfTwo(temperature) && holdsAll(act_type, value));
-    const radii = value.map((logit) => this.radiusOf(logit) + (isStoreRounded ? ulp(act_type, logit) : 0));
-    this.logits = {
-      value,
-      low: value.map((logit, i) => logit - radii[i]),
-      high: value.map((logit, i) => logit + radii[i]),
-    };
-    this.weights = this.weigh(value, radii);
+    this.isHeld = arithmetic.operands === 'f32' || holdsAll(arithmetic.operands, this.x);
   }
 
   /** Of a logit after the division. A declared format may hold x, the temperature, its reciprocal and the result. */
@@ -95,23 +95,39 @@ export class SortedLogits {
     return loaded + divided + held + underflow + TINY * (1 + 1 / temperature);
   }
 
+  /** x / temperature. A kernel may store those quotients, and filter what it has stored. */
+  private get logits(): Intervals {
+    if (this.knownLogits) return this.knownLogits;
+    const { act_type, temperature } = this.params;
+    const value = this.x.map((x) => x / temperature);
+    const isStoreRounded = isNarrow(act_type) && !(isPowerOfTwo(temperature) && holdsAll(act_type, value));
+    this.knownLogits = intervals(value, this.arithmetic, (i, low, high) => {
+      const radius = this.radiusOf(value[i]) + (isStoreRounded ? ulp(act_type, value[i]) : 0);
+      low[i] = value[i] - radius;
+      high[i] = value[i] + radius;
+    });
+    return this.knownLogits;
+  }
+
   /**
-   * The difference from the largest may be held in a declared format, and so may its exponential and the probability.
-   * Either of those two may vanish: the probability first, as it is smaller by the total.
+   * exp(logit − the largest), which is a probability but for the total. A declared format may hold the difference, the
+   * exponential and the probability. Those two may also vanish: the probability first, as it is smaller by the total.
    */
-  private weigh(logits: Float64Array, radii: Float64Array): Intervals {
+  private get weights(): Intervals {
+    if (this.knownWeights) return this.knownWeights;
     const { relative, floor, flushBelow } = operandRounding(this.arithmetic);
+    const { value: logits, high: highest } = this.logits;
     const value = logits.map((logit) => Math.exp(logit - logits[0]));
     const vanishing = (floor + flushBelow + TINY) * (1 + sum(value));
-    const [low, high] = [new Float64Array(value.length), new Float64Array(value.length)];
-    for (let i = 0; i < value.length; i++) {
+    this.knownWeights = intervals(value, this.arithmetic, (i, low, high) => {
       const gap = logits[0] - logits[i];
-      const ofExponent = radii[i] + 2 * U * Math.abs(logits[i]) + (gap > 0 && logits[0] !== 0 ? relative * gap : 0);
-      const shift = ofExponent + expError(Math.min(gap, 128)) + QUOTIENT_ERROR + (gap > 0 ? 2 : 1) * relative;
+      const ofLogit = exponentRadius(logits[i], highest[i] - logits[i], this.arithmetic) + 2 * U * Math.abs(logits[i]);
+      const roundings = (logits[0] === 0 ? 0 : gap) + (gap > 0 ? 2 : 1);
+      const shift = ofLogit + expError(0) * (1 + gap) + QUOTIENT_ERROR + roundings * relative;
       low[i] = Math.max(Math.exp(-gap - shift) - vanishing, 0);
-      high[i] = Math.exp(Math.min(shift - gap, 64)) + vanishing;
-    }
-    return { value, low, high };
+      high[i] = Math.exp(Math.min(shift - gap, EXP_OVERFLOW)) + vanishing;
+    });
+    return this.knownWeights;
   }
 
   /** Exactly k, or with all that equal the k-th. */

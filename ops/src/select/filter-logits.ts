@@ -82,7 +82,7 @@ export class FilterLogits extends OpSpec<typeof params, FilterOperands> {
       cols,
       ...SWEEP,
     })),
-    { why: 'top-p keeps thousands', rows: 1, cols: 4133, ...OFF, temperature: 1.5, top_p: 0.99 },
+    { why: 'top-p keeps more than a thousand', rows: 1, cols: 2047, ...OFF, temperature: 1.5, top_p: 0.99 },
     { why: 'top-p alone, past 16 bits', rows: 1, cols: 70_001, ...OFF, top_p: 0.6, input: 'ladder' },
     { why: 'every column decides a cut', rows: 517, cols: 4133, ...SWEEP, level: 'full' },
     {

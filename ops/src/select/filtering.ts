@@ -6,9 +6,12 @@ import type { FilterParams } from './filter-logits.ts';
 
 /** Which logits the kernel meant to keep. One that it put far below its own value is masked, though not with −∞. */
 function keptBy(got: Float64Array, row: Float64Array, temperature: number): Uint8Array {
-  return Uint8Array.from(row, (x, column) =>
-    Number(x > -Infinity && got[column] >= (-2 * Math.abs(x)) / temperature - 1),
-  );
+  const kept = new Uint8Array(row.length);
+  for (let column = 0; column < row.length; column++) {
+    const x = row[column];
+    if (x > -Infinity && got[column] >= (-2 * Math.abs(x)) / temperature - 1) kept[column] = 1;
+  }
+  return kept;
 }
 
 /** Whether nothing that was removed is surely larger than something that stays. */
@@ -24,7 +27,8 @@ function isConsistent(kept: Uint8Array, row: Float64Array, sorted: SortedLogits)
 /** The `count` largest. Of equal logits at the cut, the `favoured` come first, and then the lowest columns. */
 function keepLargest(count: number, row: Float64Array, sorted: SortedLogits, favoured?: Uint8Array): Uint8Array {
   const cut = sorted.x[count - 1];
-  const kept = Uint8Array.from(row, (x) => Number(x > cut));
+  const kept = new Uint8Array(row.length);
+  for (let column = 0; column < row.length; column++) if (row[column] > cut) kept[column] = 1;
   let free = count - sorted.x.indexOf(cut);
   for (const among of favoured ? [favoured, undefined] : [undefined]) {
     for (let column = 0; column < row.length && free > 0; column++) {

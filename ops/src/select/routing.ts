@@ -4,6 +4,7 @@ import {
   bounded,
   exact,
   flushRadius,
+  isHeldBy,
   operandRadius,
   operandRounding,
   QUOTIENT_ERROR,
@@ -17,7 +18,7 @@ import { rowOf } from '../rows.ts';
 import { largest, nearestChoice, type Ranking } from './choice.ts';
 import { withinBestGroups } from './expert-groups.ts';
 import type { RouteOperands, RouteParams } from './expert-route.ts';
-import { rankingOf, scoresOf } from './expert-scores.ts';
+import { holdsEveryStep, rankingOf, scoresOf } from './expert-scores.ts';
 
 /** The division; then an ulp each for adding eps, rounding the scale and multiplying by it. */
 const SHARE_ERROR = QUOTIENT_ERROR + 6 * U;
@@ -29,8 +30,9 @@ function shares(chosen: readonly BoundedNumber[], p: RouteParams, arithmetic: Ar
   const allRadii = chosen.reduce((sum, { radius }) => sum + radius, 0);
   const { relative, flushBelow } = operandRounding(arithmetic);
   // An eps that counts may be held in the declared format, and so may the sum with it.
-  const ofEps = p.has_eps ? (operandRadius(p.eps, arithmetic) + relative * total) / total : 0;
-  const rounding = SHARE_ERROR + relative + ofEps + worstSumRadius(values, arithmetic) / total;
+  const ofEps = p.has_eps ? operandRadius(p.eps, arithmetic) / total + relative : 0;
+  const ofTotal = holdsEveryStep(p.scoring) ? relative : 0;
+  const rounding = SHARE_ERROR + relative + ofEps + ofTotal + worstSumRadius(values, arithmetic) / total;
   return chosen.map(({ value, radius }) => {
     const othersRadius = allRadii - radius;
     const highest = (value + radius) / (value + radius + Math.max(total - value - othersRadius, 0));
@@ -41,15 +43,15 @@ function shares(chosen: readonly BoundedNumber[], p: RouteParams, arithmetic: Ar
   });
 }
 
-/** A score as it is: an ulp each for rounding the scale and multiplying by it, in f32 and in a declared format. */
-function unshared(
-  { value, radius }: BoundedNumber,
-  { route_scale }: RouteParams,
-  arithmetic: Arithmetic,
-): BoundedNumber {
-  const highest = value + radius;
-  const held = route_scale === 1 ? 0 : operandRadius(route_scale * highest, arithmetic, Infinity) / route_scale;
-  return { value, radius: radius + 4 * U * highest + 2 * held + TINY };
+/** Times the scale. A declared format may hold the scale and the product. */
+function scaled({ value, radius }: BoundedNumber, p: RouteParams, arithmetic: Arithmetic): BoundedNumber {
+  const { route_scale, renormalize, scoring } = p;
+  const highest = route_scale * (value + radius);
+  // A share has its f32 steps already.
+  const inF32 = renormalize ? 0 : 4 * U * highest + TINY;
+  const roundings = route_scale === 1 || !holdsEveryStep(scoring) ? 0 : isHeldBy('bf16', route_scale) ? 1 : 2;
+  const held = roundings && roundings * operandRadius(highest, arithmetic, route_scale * radius);
+  return { value: route_scale * value, radius: route_scale * radius + inF32 + held };
 }
 
 /** Settles one token's learned routing, given what the experts are ranked by. */
@@ -79,7 +81,7 @@ export function route(
   arithmetic: Arithmetic,
   choose: Chooser,
 ): OutputsOf<RouteOperands> {
-  const { tokens, experts, picks, route_scale, scoring } = p;
+  const { tokens, experts, picks, scoring } = p;
   const { bias, table, token_ids } = inputs;
   const logits = valuesOf(inputs.logits);
   const ids = new Float64Array(tokens * picks);
@@ -93,10 +95,10 @@ export function route(
     ids.set(chosen, token * picks);
     // A known fault may read a row of the table that holds poison.
     const own = chosen.map((expert) => scores[expert] ?? { value: Number.NaN, radius: 0 });
-    const unscaled = p.renormalize ? shares(own, p, arithmetic) : own.map((score) => unshared(score, p, arithmetic));
-    for (const [slot, { value, radius }] of unscaled.entries()) {
-      weights.value[token * picks + slot] = route_scale * value;
-      weights.radius[token * picks + slot] = route_scale * radius;
+    for (const [slot, share] of (p.renormalize ? shares(own, p, arithmetic) : own).entries()) {
+      const { value, radius } = scaled(share, p, arithmetic);
+      weights.value[token * picks + slot] = value;
+      weights.radius[token * picks + slot] = radius;
     }
   }
   return { ids: exact(ids), weights };
