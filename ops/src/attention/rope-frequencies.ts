@@ -9,7 +9,10 @@ export const SCALINGS = ['linear', ...YARNS, 'llama3'] as const;
 export const isYarn = ({ frequencies }: Params): boolean => YARNS.some((each) => each === frequencies);
 export const isScaled = ({ frequencies }: Params): boolean => SCALINGS.some((each) => each === frequencies);
 
-/** base^exponent, for an exponent in [0, 1), from square roots alone: unlike `Math.pow`, they round alike everywhere. */
+/**
+ * base^exponent, for an exponent in [0, 1), from square roots alone: unlike `Math.pow`, they round alike
+ * everywhere.
+ */
 function power(base: number, exponent: number): number {
   let result = 1;
   let root = base;

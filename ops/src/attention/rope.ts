@@ -60,12 +60,12 @@ export class Rope extends FormulaSpec {
       ['one', 'sections', 'interleaved'],
     ),
     height_pairs: size("pairs that turn by the height: a config's mrope_section[1]", {
-      default: 12,
+      default: 9,
       typical: [11, 20, 24],
       ...WITH_AXES,
     }),
     width_pairs: size('pairs that turn by the width: mrope_section[2]', {
-      default: 8,
+      default: 7,
       typical: [10, 20, 24],
       ...WITH_AXES,
     }),
@@ -96,11 +96,14 @@ export class Rope extends FormulaSpec {
     'pair i turns by φ = positions[t] · inv_freq[i], negated if inverse: (a, b) → gain · (a cos φ − b sin φ, a sin φ + b cos φ); the other elements are copied. ' +
     'Scaled frequencies are inv_freq[i] = f · (1 − r + r / factor), with a ramp r clamped to [0, 1]. linear: r = 1. ' +
     'llama3: r = (high_freq_factor − original_context · f / 2π) / (high_freq_factor − low_freq_factor). ' +
-    'yarn: r = (i − low) / max(high − low, 0.001), where low = max(⌊c(beta_fast)⌋, 0), high = min(⌈c(beta_slow)⌉, rotary_dim − 1) and ' +
+    'yarn: r = (i − low) / max(high − low, 0.001), ' +
+    'where low = max(⌊c(beta_fast)⌋, 0), high = min(⌈c(beta_slow)⌉, rotary_dim − 1) and ' +
     'c(β) = rotary_dim · ln(original_context / 2πβ) / (2 ln theta); and the kernel multiplies gain by 1 + 0.1 · ln factor. ' +
     'yarn_untruncated: the same without ⌊⌋ and ⌈⌉. ' +
-    'With three axes, positions is [3, tokens]: time, height, width. sections: the last width_pairs pairs take the width, and the height_pairs before them the height. ' +
-    'interleaved: pair i takes the height if i mod 3 = 1 and i < 3 · height_pairs, and the width if i mod 3 = 2 and i < 3 · width_pairs. All other pairs take the time';
+    'With three axes, positions is [3, tokens]: time, height, width. ' +
+    'sections: the last width_pairs pairs take the width, and the height_pairs before them the height. ' +
+    'interleaved: pair i takes the height if i mod 3 = 1 and i < 3 · height_pairs, ' +
+    'and the width if i mod 3 = 2 and i < 3 · width_pairs. All other pairs take the time';
   override readonly bound =
     'carried through the formula, with φ off by 6u·|φ| and never narrowed; on a GPU 8u·|φ|, and 2⁻¹¹ more for sin and cos; where a kernel computes the frequencies, also the error of the power, the ramp and the blend in f32';
   override readonly derives = [];

@@ -13,7 +13,10 @@ export interface Ranking {
   readonly ties: Ties;
 }
 
-/** Of two equal scores, the one with more favour wins. Under `any` the order is scrambled, so that none is relied on. */
+/**
+ * Of two equal scores, the one with more favour wins. Under `any` the order is scrambled, so that none is relied
+ * on.
+ */
 export function favourOf(index: number, ties: Ties): number {
   if (ties === 'any') return Math.imul(index + 1, 0x9e3779b1);
   return ties === 'highest' ? index : -index;

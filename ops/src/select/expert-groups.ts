@@ -17,7 +17,10 @@ function sumOfBest(values: Float64Array, count: number): number {
 const lowestOf = ({ scores, radiusAt }: Ranking): Float64Array => scores.map((score, at) => score - radiusAt(at));
 const highestOf = ({ scores, radiusAt }: Ranking): Float64Array => scores.map((score, at) => score + radiusAt(at));
 
-/** A group's score never falls as an expert's rises, so it lies between those of the lowest and of the highest scores. */
+/**
+ * A group's score never falls as an expert's rises, so it lies between those of the lowest and of the highest
+ * scores.
+ */
 function rankGroups(experts: Ranking, { groups, grouping }: RouteParams, arithmetic: Arithmetic): Ranking {
   const size = experts.scores.length / groups;
   const count = grouping === 'best' ? 1 : 2;

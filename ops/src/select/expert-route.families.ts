@@ -42,7 +42,10 @@ function masking(about: string, operand: 'logits' | 'bias', mask: number): Route
   };
 }
 
-/** It gives a score that no format rounds, and beside which the radii of zeros vanish: 32 or 64, or 1 before any total. */
+/**
+ * It gives a score that no format rounds, and beside which the radii of zeros vanish: 32 or 64, or 1 before any
+ * total.
+ */
 function clearLogit({ scoring }: RouteParams, place: number): number {
   return { sqrt_softplus: 1024 * 4 ** (place % 2), softmax: 0, sigmoid: 32 }[scoring];
 }
@@ -61,7 +64,10 @@ function drawSwept(p: RouteParams, terms: number): ReturnType<RouteFamily['draw'
   return { logits, table, token_ids: elements((token) => vocab - 1 - (token % vocab)) };
 }
 
-/** No bias, and logits below 0 but where `leaderAt` gives one. Groups are ranked back from the last, less the token's index. */
+/**
+ * No bias, and logits below 0 but where `leaderAt` gives one. Groups are ranked back from the last, less the
+ * token's index.
+ */
 function led(
   about: string,
   leaderAt: (rank: number, fromEnd: number, p: RouteParams) => number | undefined,

@@ -62,7 +62,10 @@ type Spec = OpSpec<typeof params, RouteOperands>;
 /** Choosing takes picks · experts steps, so more picks than this come from a table. */
 const MAX_PICKS_LEARNED = 2048;
 
-/** A case with a table becomes one of learned routing for the routers that have none, if it has no more picks than this. */
+/**
+ * A case with a table becomes one of learned routing for the routers that have none, if it has no more picks than
+ * this.
+ */
 const MAX_PICKS_REPAIRED = 512;
 
 const takesTable = (p: RouteParams): boolean => p.scoring === 'sqrt_softplus' && p.grouping === 'none';

@@ -175,7 +175,7 @@ export class SortedLogits {
     const { relative, floor, flushBelow } = operandRounding(this.arithmetic);
     const [top, logarithm] = [this.logits.value[0], Math.log(ratio)];
     const byProduct = isPowerOfTwo(ratio) ? 0 : 2 * relative;
-    // The weights have allowed for two roundings that this way does not make, and for the sum's if it is a difference.
+    // This way has no exponential and no probability, whose two roundings the weights allow for already.
     const bySum = relative * (-logarithm + (top === 0 ? 0 : Math.abs(top + logarithm)) - 2) + byProduct / 2;
     const shift = Math.max(byProduct, bySum) + expError(logarithm) + 2 * U * Math.abs(top);
     const vanishing = (floor + flushBelow) * (1 + sum(value));
@@ -190,12 +190,16 @@ export class SortedLogits {
     };
   }
 
-  /** The three filters in their order. min-p needs no total, so it does not matter what is left by then. */
-  count({ top_k, top_p, min_p }: FilterParams): Count {
-    return fewestOf(this.topP(top_p, this.topK(top_k)), this.minP(min_p));
+  /** The three filters in their order. Only top-p has a total, and so depends on what came before it. */
+  count({ top_k, top_p, min_p, min_p_first }: FilterParams): Count {
+    const [byK, byMin] = [this.topK(top_k), this.minP(min_p)];
+    return fewestOf(this.topP(top_p, min_p_first ? fewestOf(byK, byMin) : byK), byMin);
   }
 
-  /** Whether a kernel may rank the logit at `later` no lower than that at `earlier`. One with probabilities may rank those. */
+  /**
+   * Whether a kernel may rank the logit at `later` no lower than that at `earlier`. One with probabilities may
+   * rank those.
+   */
   maySwap(earlier: number, later: number): boolean {
     const { low, high } = this.params.top_p < 1 || this.params.min_p > 0 ? this.weights : this.logits;
     return high[later] >= low[earlier];

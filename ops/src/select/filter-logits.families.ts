@@ -15,7 +15,10 @@ function family(about: string, x: (p: FilterParams) => Source): FilterFamily {
   return { about, draw: (p) => ({ x: x(p) }) };
 }
 
-/** Each logit from its rank in its row. The best is last in the first row and first in the second; the rest lie anywhere. */
+/**
+ * Each logit from its rank in its row. The best is last in the first row and first in the second; the rest lie
+ * anywhere.
+ */
 function byRank(logitAt: (rank: number, row: number, stream: Stream) => number): Source {
   return (target, stream) => {
     const [rows, cols] = target.shape;

@@ -19,8 +19,9 @@ function counting(countOf: (sorted: SortedLogits, p: FilterParams) => Count): Fi
 
 /** top-p keeps this many more than it should, but one at least. */
 function topPOffBy(extra: number): FilterFault['outputs'] {
-  return counting((sorted, { top_k, top_p, min_p }) => {
-    const among = sorted.topK(top_k);
+  return counting((sorted, p) => {
+    const { top_p, min_p } = p;
+    const among = sorted.count({ ...p, top_p: 1, min_p: p.min_p_first ? min_p : 0 });
     const { exact, least, most } = sorted.topP(top_p, among);
     const moved = (count: number): number => (top_p === 1 ? count : Math.max(count + extra, 1));
     return fewestOf(among, { exact: moved(exact), least: moved(least), most: moved(most) }, sorted.minP(min_p));
@@ -77,8 +78,14 @@ export const filterFaults: FilterFault[] = [
   {
     name: 'min-p-before-top-p',
     class: 'softmax',
-    looksLike: 'min-p comes first, so top-p takes its probabilities over fewer tokens',
-    outputs: counting((sorted, p) => sorted.topP(p.top_p, fewestOf(sorted.topK(p.top_k), sorted.minP(p.min_p)))),
+    looksLike: 'min-p comes before top-p (if that is meant, declare accepts { min_p_first: [true] })',
+    outputs: counting((sorted, p) => sorted.count({ ...p, min_p_first: true })),
+  },
+  {
+    name: 'min-p-after-top-p',
+    class: 'softmax',
+    looksLike: 'min-p comes last even so',
+    outputs: counting((sorted, p) => sorted.count({ ...p, min_p_first: false })),
   },
   {
     name: 'min-p-absolute',

@@ -62,7 +62,10 @@ const descending: Filter = (logits, { top_k, top_p, min_p }, machine) => {
   return without(logits, (column) => !kept.has(column));
 };
 
-/** The highest of `keys` at which the weights of all that reach it add up to `goal`. It halves a range, and sorts nothing. */
+/**
+ * The highest of `keys` at which the weights of all that reach it add up to `goal`. It halves a range, and sorts
+ * nothing.
+ */
 function threshold(keys: Float64Array, weights: Float64Array, goal: number, machine: Machine): number {
   let candidates = keys;
   let found = -Infinity;
@@ -102,7 +105,11 @@ function variant(name: string, filter: Filter, machine: Machine, stores = false)
       const factor = p.temperature === 1 ? 1 : load(divide(1, load(p.temperature)));
       const quotients = valuesOf(x).map((logit) => load(round(load(logit) * factor)));
       const logits = stores ? quotients.map((logit) => roundTo(p.act_type, logit)) : quotients;
-      return { y: stackRows(p.rows, p.cols, (row) => filter(rowOf(logits, row, p.cols), p, machine)) };
+      const filterRow = (row: Float64Array): Float64Array =>
+        p.min_p_first
+          ? filter(minPByProbabilities(row, p, machine), { ...p, min_p: 0 }, machine)
+          : filter(row, p, machine);
+      return { y: stackRows(p.rows, p.cols, (row) => filterRow(rowOf(logits, row, p.cols))) };
     },
   };
 }

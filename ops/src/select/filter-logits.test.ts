@@ -45,6 +45,8 @@ test.each([
   ['a running sum at top_p goes either way', HALVING, { top_p: 0.75 }, ['01', '012']],
   ['a probability at min_p goes either way', HALVING, { min_p: 0.25 }, ['01', '012']],
   ['one just below it does not', HALVING, { min_p: 0.2501 }, ['01']],
+  ['top-p counts what min-p removes later', HALVING, { top_p: 0.6, min_p: 0.4 }, ['01']],
+  ['but not what it has removed', HALVING, { top_p: 0.6, min_p: 0.4, min_p_first: true }, ['0']],
   ['the best token stays', [0, 2, 1], { top_p: 0 }, ['1']],
   ['a top_p of 1 keeps tokens that have no weight', [0, -500], {}, ['01']],
 ])('%s', (_, x, params, sets) => {

@@ -1,5 +1,5 @@
 import type { Arithmetic, ForOutputs, InputsOf, OperandTable, OutputsOf, ParamsOf, Tensor } from '@opdiff/harness/spec';
-import { CONVENTIONS, OpSpec, real, size } from '@opdiff/harness/spec';
+import { CONVENTIONS, convention, OpSpec, real, size } from '@opdiff/harness/spec';
 import { each } from '../each.ts';
 import { filterFamilies, LOGITS_SWEPT } from './filter-logits.families.ts';
 import { filterFaults } from './filter-logits.faults.ts';
@@ -25,6 +25,7 @@ const params = {
     draws: [0, 0.3, 0.9],
     range: 'not negative',
   }),
+  min_p_first: convention('min-p comes before the other two filters, as in vLLM since its V1 engine', [false, true]),
   act_type: CONVENTIONS.act_type,
   in_place: CONVENTIONS.in_place,
   strided: CONVENTIONS.strided,
@@ -48,7 +49,8 @@ export class FilterLogits extends OpSpec<typeof params, FilterOperands> {
   readonly formula =
     'y = x / temperature, with −∞ for the logits that three filters remove in turn. top-k keeps the top_k largest. ' +
     'Of those, with p = softmax over them alone, top-p keeps a logit if the p of the ones ranked before it add up to ' +
-    'less than top_p. min-p keeps it if p ≥ min_p · max p. The largest always stays. x may hold −∞, but not in a whole row';
+    'less than top_p. min-p keeps it if p ≥ min_p · max p. The largest always stays. ' +
+    'x may hold −∞, but not in a whole row';
   readonly bound =
     "a quotient's, and exact for −∞. What stays is the largest logits, in a number that some rounding of the softmax and " +
     'its sums gives; where a cut falls among equal logits, any more of those may stay';
@@ -71,6 +73,15 @@ export class FilterLogits extends OpSpec<typeof params, FilterOperands> {
     { why: 'the best token stays', cols: 33, ...OFF, min_p: 1 },
     { why: 'top-p sees what top-k has left', rows: 2, ...OFF, top_k: 20, top_p: 0.6, input: 'ladder' },
     { why: 'top-p sees what min-p will remove', rows: 2, ...OFF, top_p: 0.6, min_p: 0.5, input: 'ladder' },
+    {
+      why: 'top-p sees what min-p has left',
+      rows: 2,
+      ...OFF,
+      top_p: 0.6,
+      min_p: 0.5,
+      min_p_first: true,
+      input: 'ladder',
+    },
     { why: 'the filters see the temperature', rows: 2, ...OFF, temperature: 0.25, top_p: 0.6, input: 'ladder' },
     { why: 'equal logits above the cut', cols: 40, ...OFF, top_k: 6, input: 'tied_leaders' },
     ...each({ why: 'every filter', input: ['peaked', 'ties', 'flat', 'large', 'negative', 'masked', 'finite_mask'] }),

@@ -57,7 +57,10 @@ function scaled({ value, radius }: BoundedNumber, p: RouteParams, arithmetic: Ar
 /** Settles one token's learned routing, given what the experts are ranked by. */
 export type Chooser = (ranking: Ranking, token: number) => readonly number[];
 
-/** Takes the best of what `narrowed` leaves of a token's ranking; or, with `got`, the right choice nearest to the kernel's. */
+/**
+ * Takes the best of what `narrowed` leaves of a token's ranking; or, with `got`, the right choice nearest to the
+ * kernel's.
+ */
 export function chooser(
   picks: number,
   got: Tensor | undefined,

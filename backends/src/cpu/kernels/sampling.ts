@@ -3,7 +3,7 @@ import { f32 } from '../vectors.ts';
 
 /** Sorts a copy of the row to find the least logit that stays. All that equal it stay too. */
 export const filter_logits = cpuKernel<'filter_logits'>(
-  (operands, { rows, cols, temperature, top_k, top_p, min_p }) => {
+  (operands, { rows, cols, temperature, top_k, top_p, min_p, min_p_first }) => {
     const x = operands.input('x', { width: cols });
     const y = operands.output('y', { width: cols });
     const sorted = new Float32Array(cols);
@@ -20,7 +20,7 @@ export const filter_logits = cpuKernel<'filter_logits'>(
         let total = 0;
         for (let i = firstCandidate; i < cols; i++) {
           weights[i] = Math.exp(f32(sorted[i] - sorted[last]));
-          total = f32(total + weights[i]);
+          if (!min_p_first || weights[i] >= f32(min_p)) total = f32(total + weights[i]);
         }
         const goal = top_p === 1 ? Infinity : f32(f32(top_p) * total);
         let least = last;

@@ -34,6 +34,7 @@ function reaching(
   step: number,
   byWeight: boolean,
   temperature: Real,
+  leastWeight: Real,
 ): number {
   const row = this.thread.z;
   const first = this.thread.y * span;
@@ -44,7 +45,9 @@ function reaching(
   let sum = 0;
   for (let col = first; col < first + span && col < cols; col++) {
     const logit = x[row][col];
-    if (this.orderOf(logit) >= least) sum += byWeight ? this.decay((logit - top) / temperature) : 1;
+    if (this.orderOf(logit) < least) continue;
+    const weight = byWeight && logit < top ? this.decay((logit - top) / temperature) : 1;
+    if (weight >= leastWeight) sum += weight;
   }
   return sum;
 }
@@ -91,6 +94,7 @@ function keptOrMasked(
 export const filter_logits = builtin<'filter_logits'>(({ x, y }, params, plan) => {
   const { rows, cols, top_k, top_p, min_p } = params;
   const temperature = real(params.temperature);
+  const leastWeight = real(params.min_p_first ? min_p : 0);
   const spans = Math.ceil(cols / SPAN);
   const spanTops = plan.scratch('f32', [rows, spans]);
   const tops = plan.scratch('f32', [rows, 1]);
@@ -103,7 +107,7 @@ export const filter_logits = builtin<'filter_logits'>(({ x, y }, params, plan) =
   const search = (floors: TextureView, byWeight: boolean, goal: number): TextureView => {
     const turns = [plan.scratch('i32', [rows]), plan.scratch('i32', [rows])];
     return STEPS.reduce((cuts, step, round) => {
-      plan.draw(sums, reaching, x, tops, floors, cuts, cols, SPAN, step, byWeight, temperature);
+      plan.draw(sums, reaching, x, tops, floors, cuts, cols, SPAN, step, byWeight, temperature, leastWeight);
       plan.draw(turns[round % 2], raisedCut, sums, cuts, spans, step, byWeight, real(goal));
       return turns[round % 2];
     }, lowest);

@@ -61,7 +61,10 @@ fn drop_groups(start: u32) {
   for (var at = start; at < end; at++) { scratch[at].y = 1 - scratch[at - (at - start) % p.group_size].w; }
 }`;
 
-/** Scores are computed once and kept, so that every comparison sees the same bits. Beside each lies whether it is taken. */
+/**
+ * Scores are computed once and kept, so that every comparison sees the same bits. Beside each lies whether it is
+ * taken.
+ */
 const learned = (hasBias: boolean, isGrouped: boolean): string => /* wgsl */ `${isGrouped ? DROP_GROUPS : ''}
 
 fn choose(token: u32) {

@@ -1,14 +1,19 @@
 import { builtin } from '../builtin.ts';
 import { lanesFor } from '../shader/team.ts';
 
-/** Finds the least key that stays bit by bit, by counts and then by weights. A lane reads and writes its own columns only. */
+/**
+ * Finds the least key that stays bit by bit, by counts and then by weights. A lane reads and writes its own
+ * columns only.
+ */
 const FILTER_LOGITS = /* wgsl */ `
 const MINUS_INFINITY_KEY = 0x00800000u;
 
-// exp((logit − top) / temperature). A mask is told by its bits, and is never computed with.
+// exp((logit − top) / temperature), or 0 if min-p came first and removed it.
+// A mask is told by its bits, and is never computed with.
 fn weight_of(logit: f32, top: f32) -> f32 {
   if (sort_key(logit) <= MINUS_INFINITY_KEY) { return 0; }
-  return decay(max(logit - top, -128 * p.temperature) / p.temperature);
+  let weight = decay(max(logit - top, -128 * p.temperature) / p.temperature);
+  return select(weight, 0, weight < p.first_min_p && logit < top);
 }
 
 // The count of the logits whose key is at least this, or their weight.
@@ -46,11 +51,13 @@ fn run(row: u32) {
   }
 }`;
 
-export const filter_logits = builtin<'filter_logits'>(({ rows, cols, temperature, top_k, top_p, min_p }) => ({
-  code: FILTER_LOGITS,
-  items: rows,
-  lanes: lanesFor(cols),
-  // WGSL refuses a constant that is infinite.
-  sizes: { cols, top_k, minus_infinity: 0xff800000 },
-  reals: { temperature, top_p, min_p },
-}));
+export const filter_logits = builtin<'filter_logits'>(
+  ({ rows, cols, temperature, top_k, top_p, min_p, min_p_first }) => ({
+    code: FILTER_LOGITS,
+    items: rows,
+    lanes: lanesFor(cols),
+    // WGSL refuses a constant that is infinite.
+    sizes: { cols, top_k, minus_infinity: 0xff800000 },
+    reals: { temperature, top_p, min_p, first_min_p: min_p_first ? min_p : 0 },
+  }),
+);
