@@ -9,15 +9,18 @@ import torch
 import torch.nn.functional as F
 
 import attention
+import fp8
 import mode
 
 FLOATS = ["f32", "f16", "bf16"]
+EITHER = [False, True]
+CACHES = {"cache_type": [mode.STORAGE, *fp8.FP8]}
 TYPES = {name: [mode.STORAGE] for name in ("w_type", "act_type", "cache_type")}
 backend = Backend(
     f"pytorch-{mode.DEVICE}-{mode.MODE}",
     adapter=mode.ADAPTER,
     gpu=mode.ON_GPU,
-    accepts={**TYPES, "strided": [False, True], "cache_layout": ["head_major", "token_major"]},
+    accepts={**TYPES, "strided": EITHER, "cache_layout": ["head_major", "token_major"]},
 )
 
 
@@ -36,30 +39,63 @@ def op(kernel=None, **declarations):
                 array[...] = mode.to_numpy(getattr(tensors, name))
 
 
+def either(*conventions):
+    return dict.fromkeys(conventions, EITHER)
+
+
 def attention_limits(p: SimpleNamespace) -> bool | str:
     if mode.ON_GPU and mode.MODE == "bf16" and p.heads > 65535:
         return "CUDA refuses to launch it for more than 65,535 heads"
+    value_dim = p.value_dim if p.has_value_dim else p.head_dim
+    if p.has_lse and mode.ON_GPU and (p.head_dim % 8 or value_dim % 8):
+        return "the kernel that gives lse takes widths in multiples of 8"
+    if p.has_lse and not mode.ON_GPU and value_dim != p.head_dim:
+        return "the kernel that gives lse takes values as wide as keys"
     return p.tokens <= 8192 or "the mask would be too large"
 
 
-for kernel in attention.attention, attention.paged_attention:
-    op(kernel, precision=mode.ATTENTION, supports=attention_limits)
+for kernel, own in (attention.attention, "ring"), (attention.paged_attention, "batched"):
+    accepts = {**CACHES, **either("causal", "has_mask", "has_value_dim", "has_lse", own)}
+    op(kernel, accepts=accepts, precision=mode.ATTENTION, supports=attention_limits)
 op(attention.sparse_attention, precision=mode.ATTENTION)
 
+op(
+    fp8.quantize,
+    accepts={"to_type": [*fp8.FP8], "scaling": ["row", "tensor", "group", "block"], "scale_type": ["f32", "ue8m0"]},
+)
+# On the processor, _scaled_mm takes one scale for each tensor.
+op(
+    fp8.scaled_matmul,
+    accepts={
+        "w_type": [f"{name}_tensor" for name in fp8.FP8] + ["fp8_e4m3_channel"] * mode.ON_GPU,
+        "x_type": [f"{name}_tensor" for name in fp8.FP8] + ["fp8_e4m3_token"] * mode.ON_GPU,
+        "has_bias": EITHER,
+    },
+    precision={"rounding": mode.ROUNDING},
+    supports=fp8.cublas_limits if mode.ON_GPU else None,
+)
 
-@op(precision=mode.PRODUCTS)
+
+@op(accepts=either("has_bias", "w_transposed"), precision=mode.PRODUCTS)
 def matvec(t, p):
-    t.y = F.linear(t.x, t.w)
+    t.y = F.linear(t.x, t.w.T if p.w_transposed else t.w, t.bias)
 
 
-@op(precision=mode.PRODUCTS)
+@op(accepts=either("has_bias", "w_transposed", "x_transposed"), precision=mode.PRODUCTS)
 def matmul(t, p):
-    t.y = F.linear(t.x, t.w)
+    t.y = F.linear(t.x.T if p.x_transposed else t.x, t.w.T if p.w_transposed else t.w, t.bias)
 
 
-@op(precision=mode.PRODUCTS)
+@op(
+    accepts=either("has_bias", "w_transposed", "x_transposed", "group_major", "w_broadcast", "x_broadcast"),
+    precision=mode.PRODUCTS,
+    supports=lambda p: not p.w_broadcast or p.matrices in (1, p.groups) or "PyTorch broadcasts only an axis of size 1",
+)
 def grouped_matmul(t, p):
-    t.y = torch.bmm(t.x.transpose(0, 1), t.w.mT).transpose(0, 1)
+    x = t.x.mT if p.x_transposed else t.x if p.group_major else t.x.transpose(0, 1)
+    x, w = (operand.expand(p.groups, -1, -1) for operand in (x, t.w if p.w_transposed else t.w.mT))
+    y = torch.baddbmm(t.bias[:, None], x, w) if p.has_bias else torch.bmm(x, w)
+    t.y = y if p.group_major else y.transpose(0, 1)
 
 
 @op
@@ -87,9 +123,26 @@ def rope(t, p):
     b.copy_(turned.imag)
 
 
-@op
+@op(accepts=either("has_mask", "has_sinks"))
 def softmax(t, p):
-    t.y.copy_(torch.softmax(t.x if p.scale == 1 else t.x.float() * p.scale, -1))
+    """For a wholly hidden row, softmax gives NaN. _safe_softmax, which PyTorch's attention calls, gives zeros."""
+    scores = t.x if p.scale == 1 else t.x.float() * p.scale
+    if p.has_mask:
+        scores = scores + t.mask
+    if p.has_sinks:
+        scores = torch.cat([scores, t.sinks[:, None]], -1)
+    t.y.copy_((torch._safe_softmax if p.has_mask else torch.softmax)(scores, -1)[:, : p.cols])
+
+
+@op(accepts=either("has_weight", "has_bias"))
+def layer_norm(t, p):
+    t.y = F.layer_norm(t.x, [p.cols], t.weight, t.bias, p.eps)
+
+
+@op
+def add_rms_norm(t, p):
+    t.sum = t.x + t.residual
+    t.y = F.rms_norm(t.sum, [p.cols], t.weight, p.eps)
 
 
 @op(precision=lambda p: mode.STEPWISE if p.has_weight else {})
@@ -118,9 +171,39 @@ def clamped_swiglu(t, p):
     t.y = F.silu(t.gate.clamp(max=p.limit)) * t.up.clamp(-p.limit, p.limit)
 
 
-@op
+GATES = {
+    "silu": F.silu,
+    "gelu_tanh": functools.partial(F.gelu, approximate="tanh"),
+    "gelu_erf": F.gelu,
+    "gelu_quick": lambda x: x * torch.sigmoid(1.702 * x),
+    "relu": F.relu,
+}
+CURVES = {
+    **GATES,
+    **{name: getattr(F, name) for name in ("elu", "softplus", "hardsigmoid", "hardswish")},
+    **{name: getattr(torch, name) for name in ("sigmoid", "tanh", "exp", "neg", "abs", "sign")},
+    "relu_squared": lambda x: F.relu(x).square(),
+    "step": lambda x: torch.heaviside(x, x.new_zeros(())),
+}
+
+
+@op(
+    accepts={"curve": [*GATES, "gpt_oss"], "halves": ["split", "interleaved"], "gate_half": ["first", "second"]},
+    precision=mode.STEPWISE,
+)
+def glu(t, p):
+    halves = t.x.chunk(2, -1) if p.halves == "split" else (t.x[:, 0::2], t.x[:, 1::2])
+    gate, up = halves if p.gate_half == "first" else reversed(halves)
+    if p.curve == "gpt_oss":
+        gate = gate.clamp(max=p.limit)
+        t.y = gate * torch.sigmoid(p.alpha * gate) * (up.clamp(-p.limit, p.limit) + 1)
+    else:
+        t.y = GATES[p.curve](gate) * up
+
+
+@op(accepts={"curve": [*CURVES, "leaky_relu"]}, precision=lambda p: mode.STEPWISE if p.curve == "gelu_quick" else {})
 def activation(t, p):
-    t.y = F.silu(t.x) if p.curve == "silu" else F.gelu(t.x, approximate="tanh" if p.curve == "gelu_tanh" else "none")
+    t.y = F.leaky_relu(t.x, p.slope) if p.curve == "leaky_relu" else CURVES[p.curve](t.x)
 
 
 @op(precision=lambda p: mode.STEPWISE if p.operation == "gate" else {})
@@ -144,28 +227,36 @@ def top_k(t, p):
         t.indices[row, : len(chosen)] = chosen
 
 
-def new_positions(p):
-    return torch.arange(p.cache_len, p.cache_len + p.new_tokens, device=mode.DEVICE)
+def writes(t, p):
+    """Each cache, with its new rows as it stores them."""
+    if p.cache_type not in fp8.FP8:
+        return (t.cache_k, t.new_k), (t.cache_v, t.new_v)
+    each = (t.cache_k, t.new_k, t.k_scale), (t.cache_v, t.new_v, t.v_scale)
+    return [(cache, fp8.encode(new, scale, p.cache_type)) for cache, new, scale in each]
 
 
-@op
+def append(t, p, axis):
+    rows = torch.arange(p.cache_len, p.cache_len + p.new_tokens, device=mode.DEVICE) % p.capacity
+    for cache, new in writes(t, p):
+        cache.index_copy_(axis, rows, new)
+
+
+@op(accepts={**CACHES, "ring": EITHER})
 def kv_cache_append_head_major(t, p):
-    t.cache_k.index_copy_(1, new_positions(p), t.new_k)
-    t.cache_v.index_copy_(1, new_positions(p), t.new_v)
+    append(t, p, 1)
 
 
-@op
+@op(accepts={**CACHES, "ring": EITHER})
 def kv_cache_append_token_major(t, p):
-    t.cache_k.index_copy_(0, new_positions(p), t.new_k)
-    t.cache_v.index_copy_(0, new_positions(p), t.new_v)
+    append(t, p, 0)
 
 
-@op
+@op(accepts={**CACHES, "batched": EITHER})
 def paged_kv_write(t, p):
-    positions = new_positions(p)
-    slots = t.block_table[positions // p.block_size], positions % p.block_size
-    t.cache_k.index_put_(slots, t.new_k)
-    t.cache_v.index_put_(slots, t.new_v)
+    for cache, new in writes(t, p):
+        for own, table, past in attention.sequences(t, p, p.new_tokens):
+            positions = past + torch.arange(own.stop - own.start, device=mode.DEVICE)
+            cache.index_put_((table[positions // p.block_size], positions % p.block_size), new[own])
 
 
 @op

@@ -48,7 +48,8 @@ def to_torch(array):
     if array.flags.c_contiguous:
         return values.to(DEVICE)
     row_stride = array.strides[-2] // array.itemsize
-    padded = torch.full((*array.shape[:-1], row_stride), torch.nan, dtype=values.dtype, device=DEVICE)
+    poison = torch.nan if values.is_floating_point() else 0x7F
+    padded = torch.full((*array.shape[:-1], row_stride), poison, dtype=values.dtype, device=DEVICE)
     return padded[..., : array.shape[-1]].copy_(values)
 
 
