@@ -46,7 +46,8 @@ function changedInputs({ header: { changed = [] } }: Frame, inputs: readonly Ope
 /** A host kernel that has the client run the op. */
 export function forwardingKernel(client: Client, spec: OpSpec): HostFunction {
   return (arrays, params, { strides }) => {
-    const operands = operandsOf(spec, params).map((each) => ({
+    // On a copy: a look-up of a param that the op lacks would be reported as the client's misspelling.
+    const operands = operandsOf(spec, { ...params }).map((each) => ({
       ...each,
       bytes: bytesIn(arrays[each.name] as HostArray),
     }));
