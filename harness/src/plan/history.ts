@@ -1,6 +1,7 @@
-import { type Case, repairedCase } from '../case.ts';
-import { type Param, type Params, type ParamValue, unaskedValues } from '../params.ts';
+import { type Case, repairedCase, switchedOn } from '../case.ts';
+import { isOn, type Param, type Params, type ParamValue, switchesOf, unaskedValues } from '../params.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
+import { changed } from './search.ts';
 
 function otherValues(param: Param, value: ParamValue): ParamValue[] {
   if (param.kind === 'convention' && !param.unasked) return [];
@@ -24,6 +25,26 @@ async function stepFrom(kernel: TestedKernel, { params }: Case, name: string): P
   return (await kernel.supported(candidates)).slice(0, 1);
 }
 
+/** The same for the params that are off in `start`, each under a convention that turns it on. */
+async function switchedChain(kernel: TestedKernel, start: Case): Promise<Case[]> {
+  const chain: Case[] = [];
+  for (const [name, param] of Object.entries(kernel.spec.params)) {
+    if (isOn(param, start.params) || !kernel.meets(name)) continue;
+    const last = chain.at(-1);
+    const goesOn = last !== undefined && isOn(param, last.params);
+    const switches = switchesOf(param).map(([key, values]) => [
+      key,
+      values.find((value) => kernel.takesConventions({ [key]: value })),
+    ]);
+    const [first] = goesOn
+      ? [last]
+      : await kernel.supported(changed(start, switchedOn(kernel.spec, Object.fromEntries(switches))));
+    const step = first === undefined ? [] : await stepFrom(kernel, first, name);
+    if (step.length > 0) chain.push(...(goesOn ? [] : [first]), ...step);
+  }
+  return chain;
+}
+
 /** Cases that each differ from the one before in one param: a kernel that remembers that param gets them wrong. */
 export async function historyChain(kernel: TestedKernel, start: Case): Promise<Case[]> {
   const { spec } = kernel;
@@ -38,5 +59,5 @@ export async function historyChain(kernel: TestedKernel, start: Case): Promise<C
     const [tiny] = await kernel.supported([repairedCase(spec, { ...next.params, input: 'tiny' }) ?? []].flat());
     if (tiny !== undefined) onTiny.push(tiny, ...(await stepFrom(kernel, tiny, name)));
   }
-  return [...chain, ...onTiny];
+  return [...chain, ...onTiny, ...(await switchedChain(kernel, start))];
 }

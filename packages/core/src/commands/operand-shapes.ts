@@ -2,7 +2,7 @@
 import { completeParams, paramsProblem, repairedCase, sizeNames, switchedOn } from '@opdiff/harness/case';
 import { cached } from '@opdiff/harness/helpers';
 import type { OpSpec } from '@opdiff/harness/op-spec';
-import type { Params } from '@opdiff/harness/params';
+import { type Params, switchesOf } from '@opdiff/harness/params';
 
 const USUAL = 'by default';
 
@@ -36,7 +36,7 @@ function describeShape(spec: OpSpec, operand: string, params: Params): string {
     if (isLength(axis) || /\W/.test(axis)) return axis;
     const causes = [...new Set(resized.filter(({ lengths }) => lengths[at] !== length).map(({ name }) => name))];
     const equal = causes.length === 0 ? String(length) : causes.find(isLength);
-    if (equal !== undefined && axis in spec.params) return equal;
+    if (equal !== undefined && (axis in spec.params || /^axis\d$/.test(axis))) return equal;
     notes.push(
       `${code(axis)} ${equal === undefined ? `depends on ${causes.map(code).join(', ')}` : `= ${code(equal)}`}`,
     );
@@ -53,14 +53,19 @@ export function describeShapes(spec: OpSpec, operand: string): string {
     'values' in param ? param.values.slice(1).map((value) => ({ name, value })) : [],
   );
   const variants = [
-    { label: USUAL, params: defaults },
+    { label: USUAL, params: defaults, switches: [] as string[] },
     ...choices.map(({ name, value }) => ({
       label: code(`${name}=${value}`),
+      switches: switchesOf(spec.params[name]).map(([key, [on]]) => code(`${key}=${on}`)),
       params: tellingParams(spec, switchedOn(spec, { [name]: value })),
     })),
   ].filter(({ params }) => present?.(params) ?? true);
   const labels = new Map<string, string[]>();
-  for (const { label, params } of variants) cached(labels, describeShape(spec, operand, params), () => []).push(label);
+  for (const { label, params, switches } of variants) {
+    const alike = cached(labels, describeShape(spec, operand, params), () => []);
+    // The choice that turns this one on may have said it already.
+    if (!switches.some((each) => alike.includes(each))) alike.push(label);
+  }
   if (labels.size === 1) return [...labels.keys()][0];
   return [...labels].map(([text, all]) => `${text} ${all[0] === USUAL ? USUAL : `if ${all.join(' or ')}`}`).join('; ');
 }
