@@ -55,7 +55,7 @@ export class ViewArgument {
     this.id = `user_${utils.sanitizeName(settings.name)}`;
     this.kernel = settings.kernel;
     this.unit = settings.onRequestIndex();
-    this.scaleUnits = view.scaling ? SCALE_SLOTS.map(() => settings.onRequestIndex()) : [];
+    this.scaleUnits = loaderOf(view) === 'scaled' ? SCALE_SLOTS.map(() => settings.onRequestIndex()) : [];
   }
 
   getSource(view: TextureView): string {
@@ -64,7 +64,8 @@ export class ViewArgument {
 
   updateValue(view: TextureView): void {
     bindView(this.kernel, this.id, this.unit, view);
-    if (view.scaling) bindScaling(this.kernel, this.id, this.scaleUnits, view.scaling);
+    // A scaled view may stand in for a list that is never read, and then has no units for its scales.
+    if (view.scaling && this.scaleUnits.length > 0) bindScaling(this.kernel, this.id, this.scaleUnits, view.scaling);
   }
 
   /** gpu.js calls these two for arguments that own a texture. A view owns none. */
