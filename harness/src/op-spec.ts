@@ -108,6 +108,9 @@ export abstract class OpSpec<
   /** For an op with a `nearestAnswer` that only some params need: whether `reference` will do for these. */
   hasOneAnswer?(params: ParamValues<Table>): boolean;
 
+  /** For an op that `usesTrig` only under some params: true for the others, so that a host and a GPU share their reference. */
+  lacksTrig?(params: ParamValues<Table>): boolean;
+
   /** What runs it on a backend that has no kernel for it, if anything can. */
   standIn?(backend: DeviceInfo): StandIn | undefined;
 

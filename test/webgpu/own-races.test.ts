@@ -26,6 +26,14 @@ const CASES = [
   ...(FULL ? ['matvec:rows=8195,cols=96,w_type=q4_0'] : []),
 ];
 const FLASH = 'attention:tokens=17,heads=2,kv_heads=1,head_dim=70,cache_len=60,window=66,has_sinks=true';
+const OPTIONS =
+  'heads=1,head_dim=32,has_mask=true,input=masked_rows,has_softcap=true,softcap=2,has_lse=true,has_value_dim=true';
+/** Attention's conventions, in flash attention and in splits. */
+const ATTENTIONS = [
+  FLASH,
+  `attention:${OPTIONS},tokens=16,cache_len=30,window=5,ring=true,cache_type=fp8_e4m3`,
+  `paged_attention:${OPTIONS},value_dim=64,tokens=4,batched=true,split=empties,cache_type=q4_0`,
+];
 
 /** Gives what went wrong, and each dispatch with the bytes that it started from. */
 async function checked(ids, teamwork, subgroupSize, validator) {
@@ -62,7 +70,7 @@ const runs = new Map();
 function runOf(teamwork, subgroupSize) {
   const run = async () => [
     await checked(CASES, teamwork, subgroupSize, openValidator()),
-    ...(teamwork === 'barriers' ? [await checked([FLASH], teamwork, subgroupSize, await openDawn())] : []),
+    ...(teamwork === 'barriers' ? [await checked(ATTENTIONS, teamwork, subgroupSize, await openDawn())] : []),
   ];
   const key = `${teamwork} ${subgroupSize}`;
   return runs.get(key) ?? runs.set(key, run()).get(key);

@@ -53,7 +53,7 @@ export class DrawnCase implements Case {
 
   arithmetic(precision: Precision, gpu: boolean): Arithmetic {
     const { independent = false, spread = false } = this.spec.families[String(this.params.input)];
-    const looseTrig = gpu && this.spec.usesTrig;
+    const looseTrig = gpu && this.spec.usesTrig && !this.spec.lacksTrig?.(this.params);
     return { ...precisionIn(precision, this.params), looseTrig, looseF16: gpu, independent, spread, valuesOnly: false };
   }
 

@@ -117,4 +117,5 @@ export abstract class CausalSpec extends AttentionSpec {
   override readonly outputShapes = OUTPUT_SHAPES;
   override readonly outputTypes = { lse: 'f32' } as const;
   override work = causalWork;
+  override lacksTrig = ({ has_softcap }: CausalParams): boolean => !has_softcap;
 }
