@@ -18,7 +18,17 @@ Precision = dict[str, str | int]
 
 FLOATS = ["f32", "f16", "bf16"]
 WEIGHTS = {"w_type": [name for name in ggml.TYPES if name != "i32"]}
-ROPE_NEOX = 2
+BLOCKS = ["q8_0", "q4_0"]
+EITHER = [False, True]
+PRODUCTS = {**WEIGHTS, "has_bias": EITHER}
+ROPE_MODES = {"one": 2, "sections": 8, "interleaved": 40}
+GLU_OPS = {"relu": 0, "gelu_tanh": 1, "silu": 2, "gelu_erf": 4, "gelu_quick": 5}
+UNARY_OPS = {
+    "gelu_tanh": "gelu",
+    "sign": "sgn",
+    **{name: name for name in ("gelu_erf", "gelu_quick", "silu", "relu", "elu", "sigmoid", "tanh", "softplus")},
+    **{name: name for name in ("exp", "hardsigmoid", "hardswish", "neg", "abs", "step")},
+}
 BATCH = 512
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -53,31 +63,35 @@ def product_precision(p: Params) -> Precision:
     """Activations take the form that goes with the weights."""
     if p.w_type in FLOATS:
         return {"activations": p.w_type}
-    return {"activations": "q8", "q8_block": 256 if p.w_type.endswith("_k") else 32}
+    return {"activations": "q8", "q8_block": 256 if p.w_type.endswith(("_k", "_xs")) else 32}
 
 
-@op(accepts=WEIGHTS, precision=product_precision)
+@op(accepts=PRODUCTS, precision=product_precision)
 def matmul(g: Graph, t: Tensors, p: Params) -> None:
-    fill(t.y, g, g.mul_mat(g.tensor(t.w, p.w_type), g.tensor(t.x)))
+    y = g.mul_mat(g.tensor(t.w, p.w_type), g.tensor(t.x))
+    fill(t.y, g, g.add(y, g.tensor(t.bias)) if p.has_bias else y)
 
 
-op(name="matvec", accepts=WEIGHTS, precision=product_precision)(matmul)
+op(name="matvec", accepts=PRODUCTS, precision=product_precision)(matmul)
 
 
-@op(accepts=WEIGHTS, precision=product_precision)
+@op(accepts={**PRODUCTS, "group_major": EITHER, "w_broadcast": EITHER}, precision=product_precision)
 def grouped_matmul(g: Graph, t: Tensors, p: Params) -> None:
-    fill(t.y.swapaxes(0, 1), g, g.mul_mat(g.tensor(t.w, p.w_type), g.tensor(t.x.swapaxes(0, 1))))
+    x, output = (t.x, t.y) if p.group_major else (t.x.swapaxes(0, 1), t.y.swapaxes(0, 1))
+    y = g.mul_mat(g.tensor(t.w, p.w_type), g.tensor(x))
+    fill(output, g, g.add(y, g.tensor(t.bias[:, None])) if p.has_bias else y)
 
 
-@op(accepts=WEIGHTS, precision=product_precision)
+@op(accepts=PRODUCTS, precision=product_precision)
 def expert_matmul(g: Graph, t: Tensors, p: Params) -> None:
     """ggml has no empty slot, and takes an expert once for each token. So each slot that is in use is a token."""
     used = t.ids >= 0
     x = np.broadcast_to(t.x, (p.tokens, p.picks, p.cols))[used]
     t.y = 0
     if used.any():
-        y = g.mul_mat_id(g.tensor(t.w, p.w_type), g.tensor(x[:, None]), g.tensor(t.ids[used][:, None]))
-        t.y[used] = g.compute(y).reshape(-1, p.rows)
+        ids = g.tensor(t.ids[used][:, None])
+        y = g.mul_mat_id(g.tensor(t.w, p.w_type), g.tensor(x[:, None]), ids)
+        t.y[used] = g.compute(g.add_id(y, g.tensor(t.bias), ids) if p.has_bias else y).reshape(-1, p.rows)
 
 
 @op(accepts=WEIGHTS)
@@ -86,26 +100,38 @@ def embedding(g: Graph, t: Tensors, p: Params) -> None:
 
 
 def attention_precision(p: Params) -> Precision:
-    """Queries are rounded to the cache's type. The call asks for f32 sums, as llama.cpp's does."""
+    """Queries take the form that goes with the cache, and a mask is f16. It asks for f32 sums, as llama.cpp does."""
+    scores = {"attention": "f16"} if p.has_mask else {}
+    if p.cache_type in BLOCKS:
+        return {"activations": "q8", "q8_block": 32, **scores}
     sums = {"value_sum": "f16"} if arguments.f16_sum and p.cache_type == "f16" else {}
-    return {"attention": p.cache_type, **sums}
+    return scores if p.cache_type == "f32" else {"attention": p.cache_type, **sums}
 
 
 def attend(g: Graph, t: Tensors, p: Params, batch: slice) -> None:
     positions = p.cache_len + np.arange(p.tokens)[batch]
-    window = p.window or p.capacity
-    seen = slice(max(0, positions[0] + 1 - window), positions[-1] + 1)
-    age = positions[:, None] - np.arange(seen.start, seen.stop)
-    mask = np.where((age >= 0) & (age < window), np.float16(0), np.float16(-np.inf))
-    operands = t.q[batch].swapaxes(0, 1), t.cache_k[:, seen], t.cache_v[:, seen], mask
-    y = g.flash_attn_ext(*map(g.tensor, operands), float(p.scale), 0.0, 0.0)
+    length = p.cache_len + p.tokens
+    window = p.window or length
+    seen = np.arange(max(0, positions[0] + 1 - window), positions[-1] + 1 if p.causal else length)
+    age = positions[:, None] - seen
+    visible = ((age >= 0) | (not p.causal)) & (age < window)
+    mask = np.where(visible, t.mask[batch, seen] if p.has_mask else np.float16(0), np.float16(-np.inf))
+    k, v = (g.tensor(cache[:, seen % p.capacity], p.cache_type) for cache in (t.cache_k, t.cache_v))
+    operands = g.tensor(t.q[batch].swapaxes(0, 1)), k, v, g.tensor(mask.astype(np.float16))
+    y = g.flash_attn_ext(*operands, float(p.scale), 0.0, float(p.softcap) if p.has_softcap else 0.0)
     ggml.call("flash_attn_ext_set_prec", None, y, ggml.PREC_F32)
     if t.sinks is not None:
         ggml.call("flash_attn_ext_add_sinks", None, y, g.tensor(t.sinks))
     fill(t.y[batch], g, y)
 
 
-@backend.op(accepts={"cache_type": FLOATS}, precision=attention_precision)
+@backend.op(
+    accepts={
+        "cache_type": FLOATS + BLOCKS,
+        **dict.fromkeys(("causal", "has_mask", "has_softcap", "has_value_dim", "ring"), EITHER),
+    },
+    precision=attention_precision,
+)
 def attention(t: Tensors, p: Params) -> None:
     """In batches, as llama.cpp runs a prompt: the mask has an element for each query and key."""
     for first in range(0, p.tokens, BATCH):
@@ -113,21 +139,53 @@ def attention(t: Tensors, p: Params) -> None:
             attend(g, t, p, slice(first, first + BATCH))
 
 
+def rope_limits(p: Params) -> bool | str:
+    if p.position_axes != "one" and p.pairing != "half":
+        return "rope_multi pairs the halves of a head"
+    return p.head_dim % 2 == 0 or "head_dim is odd"
+
+
 @op(
-    accepts={"frequencies": ["theta"]},
+    accepts={"frequencies": ["theta", "linear", "yarn"], "position_axes": [*ROPE_MODES]},
     params={"placement": ["head"]},
-    supports=lambda p: p.head_dim % 2 == 0 or "head_dim is odd",
+    supports=rope_limits,
 )
 def rope(g: Graph, t: Tensors, p: Params) -> None:
-    turn = g.rope_ext_back if p.inverse else g.rope_ext
-    mode = ROPE_NEOX if p.pairing == "half" else 0
-    no_yarn = 0, float(p.theta), 1.0, 0.0, float(p.gain), 0.0, 0.0
-    fill(t.y, g, turn(g.tensor(t.x), g.tensor(t.positions), None, p.rotary_dim, mode, *no_yarn))
+    slowed = 1 if p.frequencies == "theta" else 1 / p.factor
+    reals = p.theta, slowed, p.frequencies == "yarn", p.gain, p.beta_fast, p.beta_slow
+    settings = ROPE_MODES[p.position_axes] if p.pairing == "half" else 0, int(p.original_context), *map(float, reals)
+    if p.position_axes == "one":
+        turn = g.rope_ext_back if p.inverse else g.rope_ext
+        return fill(t.y, g, turn(g.tensor(t.x), g.tensor(t.positions), None, p.rotary_dim, *settings))
+    # ggml has a fourth axis, for the interleaved pairs that are left over. Those take the time.
+    positions = g.tensor(t.positions[[0, 1, 2, 0]].ravel())
+    sections = (C.c_int * 4)(p.rotary_dim // 2 - p.height_pairs - p.width_pairs, p.height_pairs, p.width_pairs, 0)
+    turn = g.rope_multi_back if p.inverse else g.rope_multi
+    fill(t.y, g, turn(g.tensor(t.x), positions, None, p.rotary_dim, sections, *settings))
+
+
+@op(accepts={"has_mask": EITHER, "has_sinks": EITHER})
+def softmax(g: Graph, t: Tensors, p: Params) -> None:
+    """A sink belongs to a head, so each row is one."""
+    mask = g.tensor(t.mask[:, None]) if p.has_mask else None
+    y = g.soft_max_ext(g.tensor(t.x[:, None]), mask, float(p.scale), 0.0)
+    if p.has_sinks:
+        ggml.call("soft_max_add_sinks", None, y, g.tensor(t.sinks))
+    fill(t.y, g, y)
+
+
+@op(accepts={"has_weight": EITHER, "has_bias": EITHER})
+def layer_norm(g: Graph, t: Tensors, p: Params) -> None:
+    y = g.norm(g.tensor(t.x), float(p.eps))
+    y = g.mul(y, g.tensor(t.weight)) if p.has_weight else y
+    fill(t.y, g, g.add(y, g.tensor(t.bias)) if p.has_bias else y)
 
 
 @op()
-def softmax(g: Graph, t: Tensors, p: Params) -> None:
-    fill(t.y, g, g.soft_max_ext(g.tensor(t.x), None, float(p.scale), 0.0))
+def add_rms_norm(g: Graph, t: Tensors, p: Params) -> None:
+    total = g.add(g.tensor(t.x), g.tensor(t.residual))
+    fill(t.sum, g, total)
+    fill(t.y, g, g.mul(g.rms_norm(total, float(p.eps)), g.tensor(t.weight)))
 
 
 @op()
@@ -153,11 +211,28 @@ def silu_mul(g: Graph, t: Tensors, p: Params) -> None:
     fill(t.y, g, g.swiglu_split(g.tensor(t.gate), g.tensor(t.up)))
 
 
-@op(precision=lambda p: {"activations": "f16"} if p.curve == "gelu_tanh" else {})
+def curve_precision(p: Params) -> Precision:
+    """Two of the GELUs look their f16 result up by their f16 argument."""
+    return {"activations": "f16"} if p.curve in ("gelu_tanh", "gelu_quick") else {}
+
+
+@op(accepts={"curve": [*GLU_OPS, "gpt_oss"], "gate_half": ["first", "second"]}, precision=curve_precision)
+def glu(g: Graph, t: Tensors, p: Params) -> None:
+    swapped = p.gate_half == "second"
+    if p.curve != "gpt_oss":
+        return fill(t.y, g, g.glu(g.tensor(t.x), GLU_OPS[p.curve], swapped))
+    gate, up = np.split(t.x, 2, -1)[:: -1 if swapped else 1]
+    fill(t.y, g, g.swiglu_oai(g.tensor(gate), g.tensor(up), float(p.alpha), float(p.limit)))
+
+
+@op(accepts={"curve": [*UNARY_OPS, "leaky_relu", "relu_squared"]}, precision=curve_precision)
 def activation(g: Graph, t: Tensors, p: Params) -> None:
-    """ggml_gelu looks its f16 result up by its f16 argument."""
-    curve = {"gelu_tanh": g.gelu, "gelu_erf": g.gelu_erf, "silu": g.silu}[p.curve]
-    fill(t.y, g, curve(g.tensor(t.x)))
+    curves = {
+        **{curve: getattr(g, name) for curve, name in UNARY_OPS.items()},
+        "leaky_relu": lambda x: g.leaky_relu(x, float(p.slope), False),
+        "relu_squared": lambda x: g.sqr(g.relu(x)),
+    }
+    fill(t.y, g, curves[p.curve](g.tensor(t.x)))
 
 
 @op()
@@ -204,11 +279,16 @@ def cast(g: Graph, t: Tensors, p: Params) -> None:
     fill(t.y, g, g.cast(g.tensor(t.x), ggml.TYPES[p.to_type]))
 
 
-@op(accepts={"cache_type": FLOATS})
+@op(accepts={"to_type": BLOCKS})
+def quantize(g: Graph, t: Tensors, p: Params) -> None:
+    fill(t.y, g, g.cast(g.tensor(t.x), ggml.TYPES[p.to_type]))
+
+
+@op(accepts={"cache_type": FLOATS + BLOCKS, "ring": EITHER})
 def kv_cache_append_token_major(g: Graph, t: Tensors, p: Params) -> None:
-    positions = g.tensor(np.arange(p.cache_len, p.cache_len + p.new_tokens, dtype=np.int32))
+    positions = g.tensor(np.arange(p.cache_len, p.cache_len + p.new_tokens, dtype=np.int32) % p.capacity)
     for cache, new in (t.cache_k, t.new_k), (t.cache_v, t.new_v):
-        rows = g.tensor(cache.reshape(p.capacity, -1)), g.tensor(new.reshape(p.new_tokens, -1))
+        rows = g.tensor(cache.reshape(p.capacity, -1), p.cache_type), g.tensor(new.reshape(p.new_tokens, -1))
         fill(cache, g, g.set_rows(*rows, positions))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 INSTALL = "install conda-forge's llama.cpp, and set LLAMA_CPP to its prefix"
 TYPES = dict(f32=0, f16=1, q4_0=2, q4_1=3, q5_0=6, q5_1=7, q8_0=8, q2_k=10, q3_k=11, q4_k=12, q5_k=13, q6_k=14)
-TYPES.update(iq4_nl=20, i32=26, bf16=30, mxfp4=39)
+TYPES.update(iq4_nl=20, iq4_xs=23, i32=26, bf16=30, mxfp4=39, nvfp4=40)
 PREC_F32 = 10
 NUMPY_TYPES = {0: np.float32, 1: np.float16, 26: np.int32, 30: np.uint16}
 
@@ -21,8 +21,10 @@ class Tensor(C.Structure):
     """`ne` and `nb` are the sizes and the strides in bytes, fastest axis first: the reverse of numpy's order."""
 
     def array(self) -> np.ndarray:
-        """A view of its memory."""
+        """A view of its memory. Quant blocks are bytes."""
         memory = (C.c_byte * call("nbytes", C.c_size_t, self)).from_address(self.data)
+        if self.type not in NUMPY_TYPES:
+            return np.frombuffer(memory, np.uint8).reshape(*self.ne[:0:-1], -1)
         return np.ndarray(self.ne[::-1], NUMPY_TYPES[self.type], memory, strides=self.nb[::-1])
 
 
