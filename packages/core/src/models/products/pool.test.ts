@@ -53,6 +53,12 @@ test('a small product, the first large ones, and any product on one core, is lef
   expect(new ProductPool(1, 0).share(productOf({ rows: 1024, cols: 1024, tokens: 2 }))).toBe(false);
 });
 
+test('so is a product whose scales are tensors of their own', () => {
+  const product = productOf({ rows: 1024, cols: 1024, tokens: 2 });
+  const tensor = zeroTensor('fp8_e4m3_block', [1027, 1024]);
+  expect(pool.share({ ...product, rows: { ...product.rows, tensor } })).toBe(false);
+});
+
 test('a helper thread can do a whole product by itself', async () => {
   const shape = { rows: 50, cols: 64, tokens: 3 };
   const shared = () => new Float64Array(new SharedArrayBuffer(8 * 3 * 51));

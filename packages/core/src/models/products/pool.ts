@@ -2,7 +2,7 @@
 import { availableParallelism } from 'node:os';
 import { Worker } from 'node:worker_threads';
 import { type Product, shareProductsWith } from '@opdiff/harness/bounds/dot';
-import { byteLength, roundUp } from '@opdiff/harness/dtype';
+import { byteLength, isScaled, roundUp } from '@opdiff/harness/dtype';
 import { bytesOf, tensorOfBytes } from '@opdiff/harness/tensor';
 import { builtFile } from '../../built-files.ts';
 import { awaitOthers, claimOf, type SharedProduct, takePart, withCounters } from './shared-product.ts';
@@ -52,6 +52,8 @@ export class ProductPool {
     const { rows, vectors } = product;
     const cols = rows.tensor.shape.at(-1) ?? 1;
     const work = rows.count * cols * vectors.length;
+    // A slab holds rows of one tensor, and none of the scales that lie beside it.
+    if (isScaled(rows.tensor.dtype)) return false;
     if (work < MIN_SHARED_WORK || rows.count <= claimOf(product)) return false;
     this.workLeftAlone -= work;
     if (this.workLeftAlone > 0) return false;
