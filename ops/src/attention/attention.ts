@@ -11,6 +11,7 @@ import { CONTEXT, cacheShares, decodeAt, PROMPT, QWEN_HEADS } from '../bench-siz
 import { each } from '../each.ts';
 import { SINK_MISTAKES } from './attend.faults.ts';
 import type { Attended } from './attend.ts';
+import { CACHE_MISREADINGS } from './cache.faults.ts';
 import { CAUSAL_CASES, causalAlongside, THIN } from './causal.cases.ts';
 import { causalFamilies, drawCausal } from './causal.draw.ts';
 import { causalFaults, type RuleMistake } from './causal.faults.ts';
@@ -28,9 +29,10 @@ import {
   spansOf,
 } from './causal.ts';
 import { OPTION_CASES, SINK_OPTION_CASES } from './options.cases.ts';
-import { CACHE_MISREADINGS, OPTION_MISTAKES, SINK_OPTION_MISTAKES } from './options.faults.ts';
+import { OPTION_MISTAKES, SINK_OPTION_MISTAKES } from './options.faults.ts';
 import { OPTION_INPUTS, OPTIONS_FORMULA, settingsOf, valueAxis } from './options.ts';
-import { RING_CASES, RING_MISTAKES } from './ring.ts';
+import { RING_CASES } from './ring.cases.ts';
+import { RING_MISTAKES } from './ring.faults.ts';
 
 const lengths = causalLengths(({ capacity }) => capacity);
 

@@ -74,9 +74,8 @@ const PROBE_CASES: EdgeCase<CausalParams>[] = [
 export function causalAlongside(size: string, value: number): Partial<CausalParams> {
   if (size === 'tokens' && value > 1100) {
     // A kernel may mask every earlier key instead of skipping it, which takes minutes for 65,571 queries.
-    const thin = { window: 3, heads: 1, kv_heads: 1 };
     // Without the causal rule there is no window, and a mask grows with the square of the prompt.
-    return value > 8192 ? { ...thin, causal: true, has_mask: false, ...{ level: 'full' } } : thin;
+    return { window: 3, heads: 1, kv_heads: 1, causal: true, has_mask: false, ...(value > 8192 && { level: 'full' }) };
   }
   return size === 'window' ? { cache_len: value + 40, input: 'marked' } : {};
 }

@@ -1,7 +1,7 @@
 /** The mistakes that attention and paged_attention share. */
-import { arange, tabulate } from '@opdiff/harness/spec';
+import { arange, type FormulaTensor, tabulate } from '@opdiff/harness/spec';
 import { type AboutFault, ATTENTION_MISTAKES, type TileMistake, WEIGHTLESS } from './attend.faults.ts';
-import { type Attended, scoresOf, weightedValues, withSinks } from './attend.ts';
+import { type Attended, scoresOf, type Tile, weightedValues, withSinks } from './attend.ts';
 import { attendCausally, type Causal, type CausalInputs } from './causal.formula.ts';
 import { type CausalParams, lengthOf, spansOf } from './causal.ts';
 import { FINITE_FLOOR, TILE } from './softmax.faults.ts';
@@ -9,6 +9,13 @@ import { FINITE_FLOOR, TILE } from './softmax.faults.ts';
 /** A fault as a change to one of the rules. No change means that it makes no difference here. */
 export interface RuleMistake<P = CausalParams, I = CausalInputs> extends AboutFault {
   change(params: P, rules: Causal, inputs: I): Partial<Causal> | undefined;
+}
+
+export type Change = RuleMistake['change'];
+
+/** The scores before the sink are made another way. */
+export function scoring(scoresIn: (tile: Tile) => FormulaTensor): Partial<Causal> {
+  return { method: (tile) => weightedValues(withSinks(scoresIn(tile), tile), tile) };
 }
 
 function withKvHeads({ heads }: CausalParams, { read }: Causal, kvHeadOf: (head: number) => number): Partial<Causal> {
@@ -102,7 +109,7 @@ const RULE_MISTAKES: readonly RuleMistake[] = [
   },
 ];
 
-const MASK_MISTAKES: readonly RuleMistake[] = [
+const HIDING_MISTAKES: readonly RuleMistake[] = [
   {
     name: 'finite-mask',
     class: 'softmax',
@@ -148,7 +155,7 @@ export function causalFaults<P extends CausalParams, I extends CausalInputs>(
     ...about,
     change: () => ({ method }),
   }));
-  return [...RULE_MISTAKES, ...ownMistakes, ...MASK_MISTAKES, ...inMethod, ...optionMistakes].map(
+  return [...RULE_MISTAKES, ...ownMistakes, ...HIDING_MISTAKES, ...inMethod, ...optionMistakes].map(
     ({ change, ...about }) => ({
       ...about,
       compute(inputs, params) {

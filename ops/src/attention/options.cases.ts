@@ -21,6 +21,16 @@ function exactScores(keys: number, tokens: number, heads = 8): Partial<CausalPar
 
 /** For one query and for many, which often have paths of their own. */
 const SWEEPS = [probing('sweep', 1031, 1, 130, 16), probing('sweep', 1031, 131, 1, 16)];
+/** The cases by rule cross the count limits in the usual conventions only. */
+const LONG_CONTEXT = { why: 'more than 4,096 keys', ...DECODE, heads: 1, head_dim: 4, cache_len: 4132 };
+const LONG_PROMPT = {
+  why: 'more than 256 queries, and 65,535 scores',
+  ...THIN,
+  heads: 1,
+  head_dim: 2,
+  tokens: 261,
+  cache_len: 3,
+};
 /** Past a tile of 64 queries. */
 const PROMPT = { ...THIN, heads: 1, head_dim: 4, tokens: 67, cache_len: 5 };
 
@@ -28,6 +38,7 @@ const CAP_CASES = under<Case>({ has_softcap: true }, [
   ...each({ why: 'scores that reach the cap, which the next call changes', ...THIN, softcap: [1.5, 0.5] }),
   { why: 'scores that reach the cap, over many keys', ...DECODE, cache_len: 300, softcap: 1.5 },
   { why: 'scores that reach the cap, for many queries', ...PROMPT, softcap: 1.5 },
+  ...[LONG_CONTEXT, LONG_PROMPT].map((row) => ({ ...row, softcap: 1.5 })),
   { why: "Gemma 2's cap, on scores that reach it", ...THIN, input: 'rising', cache_len: 40 },
   { why: 'a tanh made of exponentials must not overflow', ...probing('far_above', 4, 2, 2, 8), softcap: 4 },
   { why: 'a capped score may be too large for an exponential', ...THIN, input: 'high', softcap: 128 },
@@ -45,6 +56,8 @@ const MASK_CASES = under<Case>({ has_mask: true }, [
   { why: 'a mask that differs by row', heads: 4, kv_heads: 2, head_dim: 8, tokens: 5 },
   { why: 'a mask for one query', ...DECODE, cache_len: 70 },
   { why: 'a mask for two tiles of queries', ...PROMPT },
+  LONG_CONTEXT,
+  LONG_PROMPT,
   { why: 'a mask within a window', ...THIN, cache_len: 40, window: 9 },
   { why: 'the mask alone says what is seen', ...THIN, tokens: 5, causal: false },
   { why: 'the mask is added after the cap', ...THIN, has_softcap: true, softcap: 1.5 },
@@ -90,6 +103,8 @@ const MASK_CASES = under<Case>({ has_mask: true }, [
 const NOT_CAUSAL_CASES = under<Case>({ causal: false }, [
   { why: "an encoder's queries are its keys", ...THIN, tokens: 9, cache_len: 0 },
   { why: 'the first tile of queries sees the last tile of keys', ...PROMPT, input: 'marked' },
+  LONG_PROMPT,
+  { ...LONG_CONTEXT, tokens: 3 },
   { why: 'every query stops at the last key', ...THIN, cache_len: 34, poison: 'nan' },
   ...narrow('every key decides an output', probing('sweep', 1031, 131, 1, 16), probing('sweep', 261, 261, 1, 16)),
   ...narrow('exact scores pin the scale', exactScores(10, 9)),
@@ -101,6 +116,7 @@ const VALUE_DIM_CASES = under<Case>({ has_value_dim: true }, [
   ...each({ why: "DeepSeek-V3's heads", ...THIN, tokens: [1, 17], head_dim: 192, value_dim: 128, cache_len: 3 }),
   { why: "DeepSeek-V3's heads, in their latent form", ...DECODE, head_dim: 576, value_dim: 512, cache_len: 3 },
   { why: 'wide values over many keys', ...DECODE, heads: 1, head_dim: 64, value_dim: 128, cache_len: 260 },
+  LONG_CONTEXT,
   { why: 'exact scores pin the default scale', ...probing('exact_scores', 2, 1, 8, 64), value_dim: 128 },
   ...narrow('every key decides an output', ...SWEEPS),
 ]);
@@ -109,6 +125,8 @@ const LSE_CASES = under<Case>({ has_lse: true }, [
   { why: 'a log-sum-exp for each head of each query', heads: 4, kv_heads: 2, head_dim: 8 },
   { why: 'the log-sum-exps of splits are merged', ...DECODE, cache_len: 300, input: 'rising' },
   { why: 'log-sum-exps of two tiles of queries', ...PROMPT },
+  LONG_CONTEXT,
+  LONG_PROMPT,
   ...each({ why: 'a log-sum-exp far from 0', ...THIN, input: ['high', 'low'] }),
   ...each({ why: 'a query that sees nothing has −∞', ...THIN, tokens: [1, 19], has_mask: true, input: 'masked_rows' }),
   ...[1, 9].map((tokens) => ({
@@ -132,6 +150,7 @@ const CACHE_CASES = QUANTIZED_TYPES.flatMap((cache_type) =>
       cache_len: 4,
     },
     { why: 'NaN past the last key of a quantized cache', ...DECODE, head_dim: 64, cache_len: 70, poison: 'nan' },
+    { ...LONG_CONTEXT, head_dim: 32 },
     { why: 'a quantized cache for many queries', ...PROMPT, tokens: 17, head_dim: 32 },
     ...narrow('every key decides an output', probing('sweep', 1031, 1, 130, 32), probing('sweep', 1031, 131, 1, 32)),
     ...narrow("exact scores pin the keys' scale", { ...exactScores(2, 1, 32), head_dim: 32 }),
@@ -165,6 +184,7 @@ const GROUPED = { heads: 4, kv_heads: 2, head_dim: 4 };
 
 export const BATCH_CASES = under<Case & Partial<Batch> & { block_size?: number }>({ batched: true }, [
   ...sequenceCases(75).map((row) => ({ ...(row.tokens > 32 ? PROMPT : GROUPED), ...row })),
+  { ...LONG_PROMPT, seqs: 4 },
   { why: 'first prompts', ...THIN, tokens: 14, seqs: 4, cache_len: 0 },
   {
     why: 'each sequence has its own window',

@@ -28,7 +28,7 @@ export type Options = ParamsOf<typeof OPTIONS> &
   Readonly<Record<'tokens' | 'heads' | 'head_dim' | 'cache_len', number>>;
 
 export const OPTIONS_FORMULA = [
-  'score[t, h, s] = cap(scale · q[t, h]·k[s]) + mask[t, s], where cap(x) = softcap · tanh(x / softcap)',
+  'score[t, h, s] = cap(scale · q[t, h]·k[s]) + mask[t, s], where cap(x) = softcap · tanh(x / softcap) if has_softcap, and else x',
   'lse[t, h] = ln Σ exp(score), with any sink as one more term. A sink is neither capped nor masked',
   'A query that sees nothing has y = 0, and without a sink lse = −∞',
 ];

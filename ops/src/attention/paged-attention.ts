@@ -13,6 +13,7 @@ import { each } from '../each.ts';
 import { PER_SEQUENCE_INPUT, paddingOf, SEQ_STARTS_INPUT, SEQUENCE_PARAMS } from '../sequences.ts';
 import type { Attended } from './attend.ts';
 import { drawSequences } from './batch.ts';
+import { CACHE_MISREADINGS } from './cache.faults.ts';
 import { CAUSAL_CASES, causalAlongside, THIN } from './causal.cases.ts';
 import { causalFamilies, drawCausal } from './causal.draw.ts';
 import { causalFaults } from './causal.faults.ts';
@@ -29,7 +30,7 @@ import {
   repairCausal,
 } from './causal.ts';
 import { BATCH_CASES, OPTION_CASES } from './options.cases.ts';
-import { CACHE_MISREADINGS, OPTION_MISTAKES } from './options.faults.ts';
+import { OPTION_MISTAKES } from './options.faults.ts';
 import { OPTION_INPUTS, OPTIONS_FORMULA, valueAxis } from './options.ts';
 import { BATCH_MISTAKES, PAGING_MISTAKES } from './paging.faults.ts';
 import { type Pages, pagedRules, pagingOf, pooledBlocks, usedBlocks } from './paging.ts';
