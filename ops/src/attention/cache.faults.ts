@@ -36,10 +36,9 @@ export const SCALE_MISTAKES: readonly RuleMistake[] = [
 
 type Caches = Readonly<Record<'cache_k' | 'cache_v', Tensor>>;
 
-/** Those of a weight matrix that the blocks of a cache allow. A cache has no subnormal scales to flush. */
-export const CACHE_MISREADINGS = MISREADINGS.filter(
-  ({ name, applies }) =>
-    !name.includes('subnormal') && (['q8_0', 'q4_0'] as const).some((type) => applies(FORMATS[type], type)),
+/** Those of a weight matrix that the blocks of a cache allow. */
+export const CACHE_MISREADINGS = MISREADINGS.filter(({ applies }) =>
+  (['q8_0', 'q4_0'] as const).some((type) => applies(FORMATS[type], type)),
 ).map(
   ({ name, looksLike, applies, misread }): Fault<CausalParams, Caches, never> => ({
     name,

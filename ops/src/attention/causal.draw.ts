@@ -108,6 +108,11 @@ const EVERY_CODE: Profile = {
   },
 };
 
+const TINY_VALUES: Profile = {
+  about: 'values in ±2⁻¹², whose blocks have scales that are subnormal in f16',
+  values: [-(2 ** -12), 2 ** -12],
+};
+
 /** One family for each profile. The sweeps know how many turns they take. */
 export function causalFamilies<P extends CausalParams, D>(
   draw: (profile: Profile, params: P, stream: Stream) => D,
@@ -129,6 +134,7 @@ export function causalFamilies<P extends CausalParams, D>(
     sweep: { ...families.sweep, cover: (params) => sweepCover(params, positionsSeen(params)) },
     stretch: { ...families.stretch, cover: byStretches },
     ...mapRecord(MASK_PROFILES, (profile) => familyOf(profile, ({ has_mask }) => has_mask)),
+    tiny_values: familyOf(TINY_VALUES, ({ cache_type }) => isQuant(cache_type)),
     every_code: familyOf(EVERY_CODE, ({ cache_type }) => isByteFloat(cache_type)),
   };
 }

@@ -157,6 +157,14 @@ const CACHE_CASES = QUANTIZED_TYPES.flatMap((cache_type) =>
   ]),
 );
 
+const SUBNORMAL_CASES: Case[] = each({
+  why: "a block's scale must not be flushed",
+  ...THIN,
+  head_dim: 32,
+  input: 'tiny_values',
+  cache_type: ['q8_0', 'q4_0'],
+});
+
 const CODE_CASES: Case[] = each({
   why: 'each code is an output of its own',
   ...probing('every_code', 4, 4, 1, 64),
@@ -171,6 +179,7 @@ export const OPTION_CASES: Case[] = [
   ...VALUE_DIM_CASES,
   ...LSE_CASES,
   ...CACHE_CASES,
+  ...SUBNORMAL_CASES,
   ...CODE_CASES,
 ];
 

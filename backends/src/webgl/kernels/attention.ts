@@ -21,36 +21,27 @@ function placeInBatch(this: Fragment, starts: Vector, pasts: Vector, seqs: numbe
   return pasts[seq] + (causal ? token + 1 : starts[seq + 1]) - starts[seq];
 }
 
-/** Lists the last `span` positions that each query sees. Those before the first are negative. */
-function visiblePosition(
+/**
+ * Lists the slots of the last `span` positions that each query sees, or −1. A block size of 0 means that a position is
+ * its own slot, up to the end of a ring if `ringRows` is above 0.
+ */
+function visibleSlot(
   this: Fragment,
   places: Matrix,
   batched: boolean,
   firstEnd: number,
   endStep: number,
   span: number,
-): number {
-  const end = batched ? places[this.thread.y][0] : firstEnd + endStep * this.thread.y;
-  return end - span + this.thread.x;
-}
-
-function rowInRing(this: Fragment, positions: Matrix, capacity: number): number {
-  const position = positions[this.thread.y][this.thread.x];
-  if (position < 0) return -1;
-  return this.rem(position, capacity);
-}
-
-function slotInPages(
-  this: Fragment,
-  positions: Matrix,
   table: Matrix,
-  places: Matrix,
-  batched: boolean,
   blockSize: number,
+  ringRows: number,
 ): number {
-  const position = positions[this.thread.y][this.thread.x];
+  const token = this.thread.y;
+  const end = batched ? places[token][0] : firstEnd + endStep * token;
+  const position = end - span + this.thread.x;
   if (position < 0) return -1;
-  const seq = batched ? places[this.thread.y][1] : this.integer(0);
+  if (blockSize === 0) return ringRows > 0 ? this.rem(position, ringRows) : position;
+  const seq = batched ? places[token][1] : this.integer(0);
   return table[seq][this.div(position, blockSize)] * blockSize + this.rem(position, blockSize);
 }
 
@@ -61,50 +52,51 @@ function visibleAtMost(capacity: number, window: number): number {
   return window > 0 ? Math.min(window, capacity) : capacity;
 }
 
-/** Stands in for an argument that a pass does not read. */
-function unread(view: TextureView): TextureView {
-  return { ...view, dtype: 'i32' };
+/** Where a cache keeps its positions. */
+interface Addressing {
+  readonly capacity: number;
+  readonly ringRows?: number;
+  readonly table?: TextureView;
+  readonly blockSize?: number;
+  /** What `placeInBatch` gives. */
+  readonly places?: TextureView;
 }
 
-function listPositions(plan: Plan, params: Params, room: number, q: TextureView, places?: TextureView): TextureView {
-  const { tokens, cache_len, causal } = params;
+function attendCausally(plan: Plan, operands: Omit<Attention, 'scale'>, params: Params, addressing: Addressing): void {
+  const { tokens, cache_len, window, causal, scale, has_softcap, softcap } = params;
+  const unread: TextureView = { ...operands.q, dtype: 'i32' };
+  const { capacity, ringRows = 0, table = unread, blockSize = 0, places = unread } = addressing;
+  const room = visibleAtMost(capacity, window);
   const span = Math.min(room, cache_len + tokens);
-  const positions = plan.scratch('i32', [tokens, span], tokens * room);
   const firstEnd = cache_len + (causal ? 1 : tokens);
-  plan.draw(positions, visiblePosition, places ?? unread(q), places !== undefined, firstEnd, Number(causal), span);
-  return positions;
-}
-
-function settingsOf({ scale, has_softcap, softcap }: Params): Pick<Attention, 'scale' | 'softcap'> {
-  return { scale, softcap: has_softcap ? softcap : undefined };
+  const listed = (block: number, ring: number): TextureView => {
+    const list = plan.scratch('i32', [tokens, span], tokens * room);
+    plan.draw(list, visibleSlot, places, places !== unread, firstEnd, Number(causal), span, table, block, ring);
+    return list;
+  };
+  const settings = { scale, softcap: has_softcap ? softcap : undefined, positions: operands.mask && listed(0, 0) };
+  attend(plan, { ...operands, ...settings }, listed(blockSize, ringRows), room);
 }
 
 export const attention = builtin<'attention'>(
   ({ cache_k, cache_v, ...operands }, params, plan) => {
-    const { tokens, cache_layout, capacity, window, ring } = params;
+    const { cache_layout, capacity, ring } = params;
     const [keys, values] = cache_layout === 'head_major' ? [cache_k, cache_v].map(transposed) : [cache_k, cache_v];
-    const room = visibleAtMost(capacity, window);
-    const positions = listPositions(plan, params, room, operands.q);
-    const slots = ring ? plan.scratch('i32', positions.shape, tokens * room) : positions;
-    if (ring) plan.draw(slots, rowInRing, positions, capacity);
-    attend(plan, { ...operands, ...settingsOf(params), keys, values, positions }, slots, room);
+    attendCausally(plan, { ...operands, keys, values }, params, { capacity, ringRows: ring ? capacity : 0 });
   },
   ({ tokens, heads, capacity, window }) => scoresFit(tokens, heads, visibleAtMost(capacity, window)),
 );
 
 export const paged_attention = builtin<'paged_attention'>(
-  ({ cache_k: keys, cache_v: values, block_table, seq_starts, cache_lens, ...operands }, params, plan) => {
-    const { tokens, block_size, table_len, window, batched, seqs, causal } = params;
+  ({ cache_k: keys, cache_v: values, block_table: table, seq_starts, cache_lens, ...operands }, params, plan) => {
+    const { tokens, block_size: blockSize, table_len, seqs, causal } = params;
     let places: TextureView | undefined;
     if (seq_starts && cache_lens) {
       places = plan.scratch('i32', [tokens, 2]);
       plan.draw(places, placeInBatch, seq_starts, cache_lens, seqs, causal);
     }
-    const room = visibleAtMost(table_len * block_size, window);
-    const positions = listPositions(plan, params, room, operands.q, places);
-    const slots = plan.scratch('i32', positions.shape, tokens * room);
-    plan.draw(slots, slotInPages, positions, block_table, places ?? positions, batched, block_size);
-    attend(plan, { ...operands, ...settingsOf(params), keys, values, positions }, slots, room);
+    const addressing = { capacity: table_len * blockSize, table, blockSize, places };
+    attendCausally(plan, { ...operands, keys, values }, params, addressing);
   },
   ({ tokens, heads, block_size, table_len, window }) =>
     scoresFit(tokens, heads, visibleAtMost(table_len * block_size, window)),
