@@ -1,5 +1,6 @@
 /** Every fault once more, inside kernels such as people write for GPUs: of 16 or 8 bits, and for whole tiles only. */
 import { conventionsOf, workOf } from '../case.ts';
+import { QUANTIZED_TYPES } from '../conventions.ts';
 import type { Accepts } from '../device.ts';
 import { toEightBits } from '../diagnose/error-shape.ts';
 import type { OpSpec } from '../op-spec.ts';
@@ -41,10 +42,14 @@ function isTiled(params: Params): boolean {
   return hasWholeTiles && heads.every((name) => HEADS.includes(Number(params[name])));
 }
 
+const isQuantized = (type: unknown): boolean => QUANTIZED_TYPES.some((each) => each === type);
+
 function shellOf(spec: OpSpec, { precision, storage }: NarrowKind): Omit<Simulation, 'name' | 'compute'> {
   const conventions = conventionsOf(spec);
   const stored = ['act_type', 'cache_type'].filter((name) => conventions[name]?.includes(storage));
-  const accepts: Accepts = Object.fromEntries(stored.map((name) => [name, [storage]]));
+  // A quantized cache has faults of its own, which no cache of floats can show.
+  const typesOf = (name: string): Accepts[string] => [storage, ...conventions[name].filter(isQuantized)];
+  const accepts: Accepts = Object.fromEntries(stored.map((name) => [name, typesOf(name)]));
   // Products and attention run on tensor cores, which truncate.
   const truncates = storage === 'bf16' && ('w_type' in spec.params || 'heads' in spec.params);
   return { precision: truncates ? { ...precision, rounding: 'any' } : precision, accepts, supports: isTiled };
@@ -90,7 +95,9 @@ export async function checkNarrowFaults(spec: OpSpec, kind: NarrowKind, seed: nu
   const scores = await checkFaults(spec, { seed, cases: small }, mutants);
   const open = mutants.filter((_, index) => !scores[index].caught);
   const missed = survivors(open, large, seed);
-  const inF32 = [...small, ...large].flatMap((testCase) => changed(testCase, { act_type: 'f32', cache_type: 'f32' }));
+  const inF32 = [...small, ...large].flatMap((testCase) =>
+    changed(testCase, { act_type: 'f32', ...(!isQuantized(testCase.params.cache_type) && { cache_type: 'f32' }) }),
+  );
   const twins = plain.filter((_, index) => missed.includes(mutants[index]));
   const idle = survivors(twins, inF32, seed);
   return scores.flatMap((score, index) => {
