@@ -1,14 +1,28 @@
 // MatMulNBits holds the same numbers as GGUF's q4_0 and q8_0, blocks of 32 levels with one scale, in another layout.
+// opdiff's int4 groups with zero points are in its own layout.
 import { Tensor } from 'onnxruntime-web';
 import { floats, operator } from './operator.ts';
 
 const BLOCK = 32;
 const SCALE_BYTES = 2;
 
+interface Operands {
+  readonly w: Uint8Array;
+  readonly x: Float32Array;
+  readonly w_scale_act?: Float32Array;
+  readonly w_zero?: Uint8Array;
+  readonly bias?: Float32Array;
+}
+
 interface Product {
+  readonly tokens: number;
   readonly rows: number;
   readonly cols: number;
   readonly w_type: string;
+}
+
+export function blockOf({ w_type }: Product): number {
+  return Number(w_type.split('_g')[1] ?? BLOCK);
 }
 
 function fromHalf(bits: number): number {
@@ -45,17 +59,36 @@ function repack(w: Uint8Array, { rows, cols }: Product, bits: number): Tensor[] 
   return [new Tensor('uint8', levels, [rows, blocks, levelBytes]), floats(scales, [rows, blocks])];
 }
 
+/** The levels, the scales and the zero points. */
+function weightsOf(
+  { w, w_scale_act, w_zero }: Operands,
+  product: Product,
+  bits: number,
+  block: number,
+): (Tensor | undefined)[] {
+  if (!w_scale_act || !w_zero) return [...repack(w, product, bits), undefined];
+  const { rows, cols } = product;
+  return [
+    new Tensor('uint8', w, [rows, cols / block, block / 2]),
+    floats(w_scale_act, [rows, cols / block]),
+    new Tensor('uint8', w_zero, [rows, w_zero.length / rows]),
+  ];
+}
+
 /** At accuracy level 1 the activations stay in f32; at 4 the runtime may quantize them to 8 bits. */
-export function matMulNBits(w: Uint8Array, x: Tensor, product: Product, accuracy: 1n | 4n): Promise<Tensor[]> {
-  const bits = product.w_type === 'q4_0' ? 4 : 8;
+export function matMulNBits(operands: Operands, product: Product, accuracy: 1n | 4n): Promise<Tensor[]> {
+  const { x, bias } = operands;
+  const bits = product.w_type === 'q8_0' ? 8 : 4;
+  const block = blockOf(product);
+  const groupIndices = undefined;
   return operator('com.microsoft.MatMulNBits', {
-    inputs: [x],
-    weights: repack(w, product, bits),
+    inputs: [floats(x, [product.tokens, product.cols])],
+    weights: [...weightsOf(operands, product, bits, block), groupIndices, bias && floats(bias, [product.rows])],
     attributes: {
       K: BigInt(product.cols),
       N: BigInt(product.rows),
       bits: BigInt(bits),
-      block_size: BigInt(BLOCK),
+      block_size: BigInt(block),
       accuracy_level: accuracy,
     },
   });

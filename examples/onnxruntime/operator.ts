@@ -32,7 +32,7 @@ export interface Call {
   /** `undefined` leaves an optional input out. */
   readonly inputs: readonly (Tensor | undefined)[];
   /** Further inputs that are stored in the model, which lets the runtime repack them as it does a model's weights. */
-  readonly weights?: readonly Tensor[];
+  readonly weights?: readonly (Tensor | undefined)[];
   readonly attributes?: Attributes;
   readonly outputs?: number;
 }
@@ -79,11 +79,11 @@ export async function operator(name: string, call: Call): Promise<Tensor[]> {
   const inputNames = inputs.map((tensor, index) => (tensor ? `input${index}` : ''));
   const outputNames = Array.from({ length: outputs }, (_, index) => `output${index}`);
   const feeds = inputs.flatMap((tensor, index): [string, Tensor][] => (tensor ? [[inputNames[index], tensor]] : []));
-  const initializer = weights.map(initializerOf);
+  const initializer = weights.map((weight, index) => weight && initializerOf(weight, index));
   const node = {
     domain: name.startsWith(MICROSOFT) ? MICROSOFT : '',
     opType: name.replace(`${MICROSOFT}.`, ''),
-    input: [...inputNames, ...initializer.map((weight) => weight.name)],
+    input: [...inputNames, ...initializer.map((weight) => weight?.name ?? '')],
     output: outputNames,
     attribute: Object.entries(attributes).map(attributeOf),
   };
@@ -93,7 +93,7 @@ export async function operator(name: string, call: Call): Promise<Tensor[]> {
     graph: {
       name,
       node: [node],
-      initializer,
+      initializer: initializer.filter((weight) => weight !== undefined),
       input: feeds.map(inputOf),
       output: outputNames.map((name) => ({ name })),
     },

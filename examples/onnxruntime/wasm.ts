@@ -2,9 +2,13 @@
 import type { Tensor } from 'onnxruntime-web';
 import { defineBackend } from 'opdiff';
 import { groupQueryAttention, standardAttention } from './attention.ts';
+import { applyCurve, CURVES } from './curves.ts';
 import { rotationTables } from './layout.ts';
-import { matMulNBits } from './nbits.ts';
+import { blockOf, matMulNBits } from './nbits.ts';
 import { floats, longs, numbersOf, operator } from './operator.ts';
+
+const EITHER = [false, true] as const;
+const N_BITS = { w_type: ['q4_0', 'q8_0', 'int4_g32', 'int4_g64', 'int4_g128'], has_bias: EITHER } as const;
 
 /** Copies an operator's results to the outputs, in order. */
 async function fill(results: Promise<Tensor[]>, ...outputs: { set(values: ArrayLike<number>): void }[]): Promise<void> {
@@ -18,21 +22,24 @@ export default defineBackend({
     matmul: [
       {
         name: 'Gemm',
-        run({ w, x, y }, { tokens, rows, cols }): Promise<void> {
-          const call = { inputs: [floats(x, [tokens, cols])], weights: [floats(w, [rows, cols])] };
-          return fill(operator('Gemm', { ...call, attributes: { transB: 1n } }), y);
+        accepts: { has_bias: EITHER, w_transposed: EITHER, x_transposed: EITHER },
+        run({ w, x, bias, y }, { tokens, rows, cols, w_transposed, x_transposed }): Promise<void> {
+          const inputs = [floats(x, x_transposed ? [cols, tokens] : [tokens, cols])];
+          const weights = [floats(w, w_transposed ? [cols, rows] : [rows, cols]), bias && floats(bias, [rows])];
+          const attributes = { transA: BigInt(x_transposed), transB: BigInt(!w_transposed) };
+          return fill(operator('Gemm', { inputs, weights, attributes }), y);
         },
       },
       {
         name: 'MatMulNBits',
-        accepts: { w_type: ['q4_0', 'q8_0'] },
-        run: ({ w, x, y }, params) => fill(matMulNBits(w, floats(x, [params.tokens, params.cols]), params, 1n), y),
+        accepts: N_BITS,
+        run: (operands, params) => fill(matMulNBits(operands, params, 1n), operands.y),
       },
       {
         name: 'MatMulNBits-int8',
-        accepts: { w_type: ['q4_0', 'q8_0'] },
-        precision: { operands: 'q8' },
-        run: ({ w, x, y }, params) => fill(matMulNBits(w, floats(x, [params.tokens, params.cols]), params, 4n), y),
+        accepts: N_BITS,
+        precision: (params) => ({ activations: 'q8', q8_block: blockOf(params) }),
+        run: (operands, params) => fill(matMulNBits(operands, params, 4n), operands.y),
       },
     ],
 
@@ -57,24 +64,47 @@ export default defineBackend({
     attention: [
       {
         name: 'GroupQueryAttention',
+        accepts: { has_mask: EITHER, has_softcap: EITHER },
         supports: ({ head_dim }) => head_dim % 8 === 0 || 'GroupQueryAttention refuses heads that are no multiple of 8',
         run: groupQueryAttention,
       },
       {
         name: 'Attention',
+        accepts: { has_mask: EITHER, has_softcap: EITHER, causal: EITHER, has_value_dim: EITHER },
         supports: ({ window, has_sinks }) => (window === 0 && !has_sinks) || 'Attention-24 has no window and no sinks',
         run: standardAttention,
       },
     ],
 
-    async kv_cache_append_head_major(operands, { kv_heads, head_dim, capacity, cache_len, new_tokens }): Promise<void> {
-      const append = (cache: Float32Array, rows: Float32Array): Promise<void> => {
-        const past = floats(cache, [1, kv_heads, capacity, head_dim]);
-        const inputs = [past, floats(rows, [1, kv_heads, new_tokens, head_dim]), longs([cache_len])];
-        return fill(operator('TensorScatter', { inputs }), cache);
-      };
-      await append(operands.cache_k, operands.new_k);
-      await append(operands.cache_v, operands.new_v);
+    kv_cache_append_head_major: {
+      accepts: { ring: EITHER },
+      async run(operands, { kv_heads, head_dim, capacity, cache_len, new_tokens, ring }): Promise<void> {
+        const attributes = { mode: ring ? 'circular' : 'linear' };
+        const append = (cache: Float32Array, rows: Float32Array): Promise<void> => {
+          const past = floats(cache, [1, kv_heads, capacity, head_dim]);
+          const inputs = [past, floats(rows, [1, kv_heads, new_tokens, head_dim]), longs([cache_len])];
+          return fill(operator('TensorScatter', { inputs, attributes }), cache);
+        };
+        await append(operands.cache_k, operands.new_k);
+        await append(operands.cache_v, operands.new_v);
+      },
+    },
+
+    layer_norm: {
+      accepts: { has_weight: EITHER, has_bias: EITHER },
+      run({ x, weight, bias, y }, { rows, cols, eps }): Promise<void> {
+        const scale = floats(weight ?? new Float32Array(cols).fill(1), [cols]);
+        const inputs = [floats(x, [rows, cols]), scale, bias && floats(bias, [cols])];
+        return fill(operator('LayerNormalization', { inputs, attributes: { epsilon: eps } }), y);
+      },
+    },
+
+    async add_rms_norm({ x, residual, weight, sum, y }, { rows, cols, eps }): Promise<void> {
+      const inputs = [floats(x, [1, rows, cols]), floats(residual, [1, rows, cols]), floats(weight, [cols])];
+      const call = { inputs, attributes: { epsilon: eps }, outputs: 4 };
+      const [normed, , , added] = await operator('com.microsoft.SkipSimplifiedLayerNormalization', call);
+      y.set(numbersOf(normed));
+      sum.set(numbersOf(added));
     },
 
     rms_norm({ x, weight, y }, { rows, cols, eps, weight_offset }): Promise<void> {
@@ -94,14 +124,9 @@ export default defineBackend({
       await fill(operator('Softmax', { inputs: scaled }), y);
     },
 
-    activation({ x, y }, { count, curve }): Promise<void> {
-      const inputs = [floats(x, [count])];
-      // QuickGelu is x·σ(alpha·x), and is what the runtime fuses a SiLU into.
-      if (curve === 'silu') return fill(operator('com.microsoft.QuickGelu', { inputs, attributes: { alpha: 1 } }), y);
-      return fill(
-        operator('Gelu', { inputs, attributes: { approximate: curve === 'gelu_tanh' ? 'tanh' : 'none' } }),
-        y,
-      );
+    activation: {
+      accepts: { curve: CURVES },
+      run: ({ x, y }, { count, curve, slope }) => fill(applyCurve(floats(x, [count]), curve, slope), y),
     },
 
     argmax({ x, index }, { rows, cols }): Promise<void> {
