@@ -28,7 +28,15 @@ def product(w_type: str, activation: float) -> float:
         return g.compute(g.mul_mat(w, g.tensor(np.full(64, activation, np.float32)))).item()
 
 
+def hidden_row() -> float:
+    """A softmax whose mask hides the whole row."""
+    with Graph() as g:
+        x, mask = np.zeros(2, np.float32), np.full(2, -np.inf, np.float32)
+        return g.compute(g.soft_max_ext(g.tensor(x), g.tensor(mask), 1.0, 0.0)).item(0)
+
+
 for keys in 2048, 4096, 8192:
     print(f"{keys} keys: an f16 cache gives {mean_of_ones(keys, np.float16):g}, f32 {mean_of_ones(keys, np.float32):g}")
 for w_type in "q4_1", "q5_1", "q4_0":
     print(f"{w_type}: activations of 2040 give {product(w_type, 2040):.0f}, of 2050 {product(w_type, 2050):.0f}")
+print(f"the softmax of a hidden row is {hidden_row()}")
