@@ -2,7 +2,7 @@
 import { accumulatorError, overflowsAccumulator, QUOTIENT_ERROR } from '../bounds/functions.ts';
 import { softmaxWeights, weightRadius } from '../bounds/softmax.ts';
 import { sum, sumRadius, totalSize, worstSumRadius } from '../bounds/sum.ts';
-import { flushRadius, isPowerOfTwo, sumsFlushBelow, TINY, U } from '../bounds/units.ts';
+import { flushRadius, isPowerOfTwo, operandRounding, sumsFlushBelow, TINY, U } from '../bounds/units.ts';
 import { elementCount } from '../dtype.ts';
 import { type Bounded, bounded, type Expected } from '../expected.ts';
 import type { StepContext } from './context.ts';
@@ -65,13 +65,16 @@ const RULES: Readonly<Record<AlongAxis, RowRule>> = {
   },
   logsumexp(y, at, { value, radius }, { holding }) {
     const largest = largestOf(value);
-    const { total, leastTotal, mostTotal, sharedError } = softmaxWeights(value, radius, holding.arithmetic);
+    const { total, leastTotal, mostTotal, sharedError, contested } = softmaxWeights(value, radius, holding.arithmetic);
     y.value[at] = Number.isFinite(largest) ? largest + Math.log(total) : largest;
     if (!Number.isFinite(largest)) return;
     // `softmaxWeights` may hold the largest score still, which here moves the result. `log` is off by 8u·(1 + |log|).
     const moved = Math.max(Math.log(mostTotal), -Math.log(leastTotal)) + radius[value.indexOf(largest)] + sharedError;
     const size = Math.abs(largest) + Math.log(total);
-    const own = moved + 8 * U * (1 + size);
+    // An exponential that is only as good as the declared format need not give 1 for the top score. A quotient cancels
+    // that, so `sharedError` has just the contested share of it. A logarithm keeps the rest too.
+    const ofTop = (1 - contested) * operandRounding(holding.arithmetic).relative;
+    const own = moved + ofTop + 8 * U * (1 + size);
     y.radius[at] = own + 2 * holding.resultRadius(size, own);
   },
   // In any order of a scan, each of the i additions behind an element errs by one rounding of Σ|t| at most.

@@ -1,8 +1,8 @@
 import { makeCase } from '@opdiff/harness/case';
 import { parseCase } from '@opdiff/harness/case-id';
 import { erased } from '@opdiff/harness/op-spec';
-import { FULL_PRECISION } from '@opdiff/harness/precision';
-import { valuesOf } from '@opdiff/harness/tensor';
+import { F32_ARITHMETIC, FULL_PRECISION } from '@opdiff/harness/precision';
+import { tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import { describe, expect, it } from 'vitest';
 import { closeTo, referenceOf } from '../hand-worked.ts';
@@ -75,6 +75,18 @@ describe("attention's conventions", () => {
       y: closeTo([0, 42 / 8]),
       lse: closeTo([LN2, 3 * LN2]),
     });
+  });
+
+  it("lets a 16-bit kernel's exponential of the top score miss 1, as PyTorch's does, and no f32 kernel's", () => {
+    const { params } = makeCase(erased(attention), { ...sizes, tokens: 1, cache_len: 0, capacity: 1, has_lse: true });
+    const zero = tensorOfValues('f32', [1, 1, 1], [0]);
+    const radiusIn = (format: 'f32' | 'f16' | 'bf16'): number | undefined => {
+      const arithmetic = { ...F32_ARITHMETIC, attention: format };
+      return erased(attention).reference({ q: zero, cache_k: zero, cache_v: zero }, params, arithmetic).lse.radius?.[0];
+    };
+    expect(radiusIn('f32')).toBeLessThan(1e-5);
+    expect(radiusIn('f16')).toBeGreaterThan(1.1e-4);
+    expect(radiusIn('bf16')).toBeLessThan(0.005);
   });
 
   it('shows every key to every query if not causal, with values of their own width', () => {

@@ -34,7 +34,7 @@ export const OPTIONS_FORMULA = [
 ];
 
 export const OPTIONS_BOUND =
-  "A cap adds softcap times the radius of a tanh to e. lse is off by ln Σ p·exp(e) + the top score's radius + R(w)/Z + 8u·(2 + |m| + ln Z). " +
+  "A cap adds softcap times the radius of a tanh to e. lse is off by ln Σ p·exp(e) + the top score's radius + R(w)/Z + 8u·(2 + |m| + ln Z) + one rounding of w. " +
   'A kernel that declares q8 activations may quantize q, if the cache is q8_0 or q4_0';
 
 const CACHE_SCALE = { shape: [1], type: 'f32', when: { cache_type: FP8_TYPES } } as const;
