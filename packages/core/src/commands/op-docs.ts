@@ -5,6 +5,7 @@ import type { OpSpec } from '@opdiff/harness/op-spec';
 import { describeSwitches, type Param } from '@opdiff/harness/params';
 import { type ProjectOptions, projectOps } from '../load/project.ts';
 import { describeShapes } from './operand-shapes.ts';
+import { scaledFormatRows } from './scaled-formats.ts';
 
 /** Fewer rows than this are simply said again. */
 const MIN_SHARED_ROWS = 5;
@@ -25,8 +26,8 @@ export function table(headings: readonly string[], rows: readonly (readonly stri
 function paramRow(spec: OpSpec, name: string, param: Param): string[] {
   const isList = 'values' in param && typeof param.values[0] !== 'boolean';
   const values = isList ? `: ${param.values.map(code).join(', ')}` : '';
-  const unasked =
-    'values' in param && param.unasked ? `. A kernel that lists none gets the first ${param.unasked}` : '';
+  const count = 'values' in param ? (param.unasked ?? 1) : 1;
+  const unasked = count > 1 ? `. A kernel that lists none gets the first ${count}` : '';
   const when = param.when ? `. Only with ${code(describeSwitches(param))}` : '';
   const value = completeParams(spec, switchedOn(spec, { [name]: undefined }))[name];
   const shown = typeof value === 'number' ? Number(value.toPrecision(6)) : value;
@@ -79,6 +80,7 @@ export function section(spec: OpSpec, earlier: readonly OpSpec[] = []): string {
     ['```text', spec.formula, '```'].join('\n'),
     table(['operand', 'access', 'type', 'shape'], operandRows(spec)),
     table(['param', 'kind', 'default', 'meaning'], params),
+    ...namedRows(['scaled format', 'an element is'], scaledFormatRows, spec, earlier),
     ...namedRows(['input', 'what it holds'], familyRows, spec, earlier),
     `Bound: ${spec.bound ?? 'not stated'}`,
     ...namedRows(['known fault', 'looks like'], faultRows, spec, earlier),
