@@ -26,6 +26,11 @@ const UNIT_CODES = seededCodes(1 / Math.sqrt(3));
 /** No FP8 type has nibbles or zero points. */
 const FP8_MISREADINGS = CODE_MISREADINGS.filter(({ name }) => !/nibbles|zero/.test(name));
 
+/** Kernels have an epilogue of its own for each of these. */
+const OUTER_SCALINGS = (['fp8_e4m3_tensor', 'fp8_e4m3_channel'] as const).flatMap((w_type) =>
+  (['fp8_e4m3_tensor', 'fp8_e4m3_token'] as const).map((x_type) => ({ w_type, x_type })),
+);
+
 export class ScaledMatmul extends MatrixSpec {
   readonly name = 'scaled_matmul';
   readonly params = {
@@ -98,6 +103,13 @@ export class ScaledMatmul extends MatrixSpec {
       input: 'sweep',
       has_bias: true,
     },
+    ...OUTER_SCALINGS.map((types) => ({
+      why: 'a bias is not scaled, where the scales are applied after the whole sum',
+      ...types,
+      cols: 40,
+      input: 'sweep',
+      has_bias: true,
+    })),
     ...SCALED_CASES.flatMap(({ w_type, ...row }) =>
       FP8_WEIGHT_TYPES.filter((type) => type === w_type).map((type) => ({ ...row, w_type: type })),
     ),

@@ -122,6 +122,14 @@ export abstract class KvCacheAppend extends OpSpec<typeof params, Operands> {
     ...each({ why: 'a ring, up to its end and over it', ring: true, capacity: 7, cache_len: [4, 5, 6, 7, 26] }),
     ...each({ why: 'a decode step in a ring', ring: true, capacity: 16, cache_len: [15, 16, 33], new_tokens: 1 }),
     { why: 'a whole ring at once', ring: true, capacity: 67, cache_len: 70, new_tokens: 67, head_dim: 8 },
+    {
+      why: 'a ring wraps in the last tile of a prompt',
+      ring: true,
+      capacity: 1031,
+      cache_len: 1034,
+      new_tokens: 1030,
+      head_dim: 2,
+    },
     { why: 'a position past 2²⁴ in a small ring', ring: true, capacity: 7, cache_len: 2 ** 24 + 5 },
   ];
 

@@ -104,6 +104,7 @@ export class PagedKvWrite extends OpSpec<typeof params, Operands> {
     },
     ...QUANTIZED_CASES,
     ...sequenceCases(131).map(({ tokens, ...row }) => ({ ...row, new_tokens: tokens, head_dim: 8, cache_len: 13 })),
+    { why: 'a prefill of more tokens than a workgroup has threads', batched: true, new_tokens: 1031, head_dim: 2 },
     { why: 'every sequence starts from nothing', batched: true, new_tokens: 14, cache_len: 0, head_dim: 8 },
   ];
 

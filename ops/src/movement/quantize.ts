@@ -12,7 +12,11 @@ function family(about: string, source: Grouped): Family<Params, Operands> {
   return { about, draw: (p) => ({ x: source(tilingOf(p), p.to_type) }) };
 }
 
-/** Elements 33 · n of 1,024 fall to each of 32 lanes, whether a lane takes 1, 2, 4, 8 or 32 in a row. */
+/**
+ * Elements 33 · n of 1,024 fall to each of 32 lanes, whether a lane takes 1, 2, 4, 8 or 32 in a row. With 1,024 more for
+ * each n, they also fall to each workgroup's share of a larger tensor.
+ */
+const LANE_STEP = 33 + 1024;
 const LANES = Array.from({ length: 32 }, (_, turn) => turn);
 const PROBES = ['codes', 'zeros', 'tiny'];
 
@@ -36,8 +40,8 @@ export class Quantize extends OpSpec<typeof params, Operands> {
     unlike: family('each group is within its own power of two, from 2⁻⁶ to 2⁶', unlike(-6, 6)),
     peaks: family("one element leads each group: the first group's last, then each other place", peaks(-1)),
     first_peak: {
-      about: "the same, from the first group's element 33 · input_turn on",
-      draw: (p) => ({ x: peaks(33 * turnOf(p))(tilingOf(p), p.to_type) }),
+      about: "the same, from the first group's element 1,057 · input_turn on",
+      draw: (p) => ({ x: peaks(LANE_STEP * turnOf(p))(tilingOf(p), p.to_type) }),
     },
     codes: family('scales that are powers of two, and elements on and around every code and tie', AROUND_CODES),
     zeros: family('every second group is zero', WITH_ZEROS),
@@ -60,15 +64,22 @@ export class Quantize extends OpSpec<typeof params, Operands> {
     ...each({ why: 'powers of two', rows: 16, cols: 128, scale_type: 'ue8m0', input: ['unlike', ...PROBES] }),
     ...each({ why: 'the ends of a tensor', scaling: 'tensor', rows: [1, 7, 67], input: ['peaks', 'first_peak'] }),
     ...each({
-      why: 'each lane and subgroup',
+      why: 'each lane, subgroup and workgroup',
       scaling: 'tensor',
-      rows: 8,
+      rows: 64,
       cols: 128,
       input: 'first_peak',
       input_turn: LANES,
     }),
     { why: 'a tensor of zeros', scaling: 'tensor', input: 'zeros' },
     { why: 'more workgroups than one', scaling: 'tensor', rows: 35, cols: 1031, input: 'peaks' },
+    {
+      why: 'more partial results than a workgroup has threads',
+      scaling: 'tensor',
+      rows: 4133,
+      cols: 3,
+      input: 'peaks',
+    },
     { why: 'every place holds a largest', scaling: 'group', rows: 43, cols: 384, input: 'peaks' },
     ...each({ why: 'a partial last group', scaling: 'group', cols: [129, 300], input: 'peaks' }),
     ...each({ why: 'smaller groups', scaling: 'group', group_size: [32, 64], rows: 33, cols: 128, input: 'peaks' }),

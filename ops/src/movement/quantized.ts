@@ -48,13 +48,22 @@ export function tilingOf({ rows, cols, to_type, scaling, group_size }: Params): 
   return new Tiling(rows, cols, height, scaling === 'row' || scaling === 'tensor' ? cols : group_size);
 }
 
+function scaleShape(params: Params): Record<string, number> {
+  const { down, across } = tilingOf(params);
+  const isTiled = params.scaling === 'group' || params.scaling === 'block';
+  return {
+    [params.scaling === 'block' ? '⌈rows / group_size⌉' : 'rows']: down,
+    [isTiled ? '⌈cols / group_size⌉' : 'cols']: across,
+  };
+}
+
 /** The scales come first, since wrong ones make the codes wrong too. */
 export const operands = {
   x: { access: 'read', type: 'act_type', shape: ({ rows, cols }) => ({ rows, cols }), padded: true },
   y_scale: {
     access: 'write',
     type: 'scale_type',
-    shape: (p) => ({ groups_down: tilingOf(p).down, groups_across: tilingOf(p).across }),
+    shape: scaleShape,
     present: ({ to_type }) => !isEncodable(to_type),
   },
   y: { access: 'write', type: 'to_type', shape: ({ rows, cols }) => ({ rows, cols }), padded: true },

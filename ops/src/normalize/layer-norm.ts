@@ -68,10 +68,16 @@ export class LayerNorm extends FormulaSpec {
     ...NORM_CASES.filter(({ input }) => input !== 'constant'),
     { why: 'a variance of zero', cols: 7, eps: 0.01, input: 'constant' },
     ...each({ why: 'the mean is taken off', cols: [5, 257], input: 'shifted' }),
+    ...each({ why: 'the padding of a long row is not in its variance', rows: 2, cols: [1025, 4097], input: 'shifted' }),
     { why: 'a sum past the largest f16', rows: 1, cols: 32_801, input: 'shifted' },
     ...each({ why: 'E[x²] − E[x]² cancels', rows: 9, cols: [19, 64], input: ['far_mean', 'nearly_flat'] }),
-    { why: 'no bias', has_bias: false },
-    { why: 'neither weight nor bias, as in ggml', has_weight: false, has_bias: false },
+    ...each({ why: 'no bias', has_bias: false, input: ['uniform', 'tiny'] }),
+    ...each({
+      why: 'neither weight nor bias, as in ggml',
+      has_weight: false,
+      has_bias: false,
+      input: ['uniform', 'tiny'],
+    }),
   ];
 
   override readonly faults: FormulaFault<LayerNorm>[] = [

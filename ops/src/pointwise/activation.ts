@@ -7,7 +7,16 @@ import type {
   FormulaTensor,
   VariantFor,
 } from '@opdiff/harness/spec';
-import { CONVENTIONS, convention, EXP_OVERFLOW, FormulaSpec, real, uniform, wideRange } from '@opdiff/harness/spec';
+import {
+  CONVENTIONS,
+  convention,
+  EXP_OVERFLOW,
+  elements,
+  FormulaSpec,
+  real,
+  uniform,
+  wideRange,
+} from '@opdiff/harness/spec';
 import { FEED_FORWARD, PROMPT } from '../bench-sizes.ts';
 import { each } from '../each.ts';
 import { CURVES, type CurveName, describeCurves } from './curves.ts';
@@ -68,6 +77,17 @@ export class Activation extends FormulaSpec {
       suits: ({ curve }) => WITH_TAILS.includes(curve),
       draw: () => ({ x: uniform(-24, 24) }),
     },
+    signed_zeros: {
+      about: '−0 and +0, and the smallest normal f16 of either sign',
+      suits: ({ curve }) => WITH_CORNER.includes(curve),
+      draw: () => ({ x: elements((index, stream) => stream.pick(index, [-0, 0, 2 ** -14, -(2 ** -14)])) }),
+    },
+    faint: {
+      about: 'sizes from 2⁻⁶⁰ to 2⁻¹², which a test for zero with a tolerance loses',
+      pastF16: true,
+      suits: ({ curve }) => WITH_CORNER.includes(curve),
+      draw: () => ({ x: wideRange(-60, -12) }),
+    },
   };
 
   override readonly cases: FormulaCase<Activation>[] = [
@@ -78,6 +98,7 @@ export class Activation extends FormulaSpec {
       { why: 'elements near zero and far from it', curve, input: 'wide_range' },
     ]),
     ...each({ why: 'the curve is not cut short', curve: WITH_TAILS, input: 'tails' }),
+    ...each({ why: 'the corner is at zero exactly', curve: WITH_CORNER, count: 33, input: ['signed_zeros', 'faint'] }),
     ...each({ why: 'the slope changes from call to call', curve: 'leaky_relu', count: 33, slope: [0.25, 0.1] }),
   ];
 
@@ -109,6 +130,7 @@ export class Activation extends FormulaSpec {
   ];
 }
 
+const WITH_CORNER: readonly CurveName[] = ['relu', 'leaky_relu', 'abs', 'sign', 'step'];
 const WITH_TAILS: readonly CurveName[] = ['gelu_quick', 'elu', 'sigmoid', 'tanh', 'softplus', 'exp'];
 
 function wrongCurve(

@@ -66,6 +66,7 @@ const FOR_CONVENTIONS: Case[] = [
   { ...everyExpertOf(1031), ...BARE_SOFTMAX, level: 'narrow' },
   { why: "LFM2-MoE's router", experts: 32, picks: 4, route_scale: 1, scoring: 'sigmoid', has_eps: true, eps: 1e-6 },
   ...each({ why: 'an eps that counts', picks: [1, 6], has_eps: true, eps: [0.25, 8] }),
+  { why: 'an eps that must not count', renormalize: false, has_eps: true, eps: 0.25 },
   ...each({
     why: 'a few groups are kept',
     ...GROUPS,

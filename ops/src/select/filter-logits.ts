@@ -61,6 +61,7 @@ export class FilterLogits extends OpSpec<typeof params, FilterOperands> {
   readonly cases: Spec['cases'] = [
     { why: 'one logit', cols: 1 },
     ...each({ why: 'the temperature alone', cols: 65, ...OFF, temperature: [1, 0.25, 0.7] }),
+    ...each({ why: 'no floor or cap on the temperature', cols: 33, ...OFF, temperature: [2 ** -10, 128] }),
     { why: 'filters that are off keep the faintest logit too', cols: 300, ...OFF, input: 'sweep' },
     ...each({ why: 'top-k around cols', cols: 8, ...OFF, top_k: [1, 7, 8, 9] }),
     ...each({ why: 'top-k alone, around a tile', rows: 2, cols: 261, ...OFF, top_k: [31, 33, 129], input: 'ladder' }),
@@ -94,6 +95,15 @@ export class FilterLogits extends OpSpec<typeof params, FilterOperands> {
       ...SWEEP,
     })),
     { why: 'top-p keeps more than a thousand', rows: 1, cols: 2047, ...OFF, temperature: 1.5, top_p: 0.99 },
+    {
+      why: 'top-p and min-p keep more than 4,096',
+      rows: 1,
+      cols: 4507,
+      ...OFF,
+      temperature: 8,
+      top_p: 0.99,
+      min_p: 0.05,
+    },
     { why: 'top-p alone, past 16 bits', rows: 1, cols: 70_001, ...OFF, top_p: 0.6, input: 'ladder' },
     { why: 'every column decides a cut', rows: 517, cols: 4133, ...SWEEP, level: 'full' },
     {
