@@ -91,6 +91,15 @@ export const RANDOM_CODES: Source = (target, stream) => {
   });
 };
 
+/** The same, 2²⁴ times smaller by the outermost scale, which then lies outside f16's range. */
+export const FAINT_SCALES: Source = (target, stream) => {
+  RANDOM_CODES(target, stream);
+  const [{ name, apply }] = formatOf(target).scales.slice(-1);
+  const tensor = target.scales?.[name] as Tensor;
+  const usual = valuesOf(tensor);
+  elements((index) => usual[index] * 2 ** (apply === 'divide' ? 24 : -24))(tensor, stream);
+};
+
 /**
  * The values of `plain`, which are whole numbers up to ±3, times a power of two: exactly, in any scaled format. A tile's
  * codes are doubled and its scale halved at random, so that a wrong scale shows. Without `hasZeroPoints` those are 0,

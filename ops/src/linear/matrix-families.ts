@@ -3,6 +3,7 @@
 import { offsetGroupSize } from '@opdiff/harness/quant/decode';
 import { INTEGER_WEIGHTS, SPARSE_WEIGHTS, SWEPT_WEIGHTS, withHalvesAlike } from '@opdiff/harness/quant/probes';
 import { SCALED_WEIGHT_TYPES } from '@opdiff/harness/quant/scaled-formats';
+import { FAINT_SCALES } from '@opdiff/harness/quant/scaled-sources';
 import { RANDOM_BLOCKS, seededWeights } from '@opdiff/harness/quant/sources';
 import type { EdgeCase, Family, SomeOperands, Source } from '@opdiff/harness/spec';
 import {
@@ -11,6 +12,7 @@ import {
   integers,
   isOddlyPlaced,
   isQuant,
+  isScaled,
   oneOf,
   outliers,
   QUANT_TYPES,
@@ -96,6 +98,13 @@ export const MATRIX_FAMILIES: Readonly<Record<string, MatrixFamily>> = {
     suits: ({ w_type }) => isQuant(w_type),
     draw: () => ({ w: RANDOM_BLOCKS, x: uniform(-1, 1) }),
   },
+  faint_scales: {
+    about: "random codes, under scale tensors that lie outside f16's range",
+    independent: true,
+    pastF16: true,
+    suits: ({ w_type }) => isScaled(w_type),
+    draw: () => ({ w: FAINT_SCALES, x: uniform(-1, 1) }),
+  },
   positive: {
     about: 'positive inputs and positive float weights: nothing cancels',
     independent: true,
@@ -144,6 +153,13 @@ export const MATRIX_FAMILIES: Readonly<Record<string, MatrixFamily>> = {
   },
 };
 
+export const FAINT_SCALES_CASE = {
+  why: 'a scale must not pass through f16',
+  rows: 5,
+  cols: 128,
+  input: 'faint_scales',
+} as const;
+
 /** `sizes` are the op's other sizes. Quantized weights have one live group of 32 in a row, and so need 137 rows. */
 export function probeCases<Sizes extends object>(sizes: Sizes): (Sizes & EdgeCase<MatrixParams>)[] {
   const why = 'every column decides an exact sum';
@@ -155,6 +171,7 @@ export function probeCases<Sizes extends object>(sizes: Sizes): (Sizes & EdgeCas
     { why: '8-bit activations are rounded to nearest', ...sizes, rows: 17, cols: 512, input: 'near_codes' },
     { why: 'small blocks keep all their codes', ...sizes, rows: 33, cols: 256, input: 'tiny', level: 'narrow' },
     { why: 'a cap must not be there', ...sizes, rows: 9, cols: 64, input: 'huge', level: 'narrow' },
+    ...SCALED_WEIGHT_TYPES.map((w_type) => ({ ...FAINT_SCALES_CASE, ...sizes, w_type })),
     { why: 'partial sums overflow f16, where results do not', ...sizes, rows: 16, cols: 4096, input: 'cancelling' },
   ];
 }

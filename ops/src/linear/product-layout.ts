@@ -1,7 +1,16 @@
 /** A product's bias, and the layouts of its operands. The plain one has w [..., rows, cols] and x [tokens, ..., cols]. */
 import { mapRecord } from '@opdiff/harness/helpers';
 import type { EdgeCase, FormulaTensor, Source, Tensor } from '@opdiff/harness/spec';
-import { convention, elementCount, elements, FLOAT_TYPES, isQuant, uniform, zeroTensor } from '@opdiff/harness/spec';
+import {
+  convention,
+  elementCount,
+  elements,
+  FLOAT_TYPES,
+  isQuant,
+  oneOf,
+  uniform,
+  zeroTensor,
+} from '@opdiff/harness/spec';
 import { transposedTensor, withAxesSwapped } from '@opdiff/harness/swap-axes';
 import { type MatrixParams, MatrixSpec } from './matrix.ts';
 import { SMALL_INTEGERS } from './matrix-families.ts';
@@ -82,6 +91,7 @@ const OCCASIONAL_BIAS = elements((index, stream) => (index % 3 === 0 ? stream.un
 const BIASES: Readonly<Record<string, Source>> = Object.fromEntries([
   ...['uniform', 'positive', 'outliers', 'repeated_ids', 'empty_slots'].map((name) => [name, UNIT_BIAS]),
   ...['integers', 'sparse', 'two_terms', 'full_scale', 'sweep'].map((name) => [name, SMALL_INTEGERS]),
+  ['huge', oneOf([-(2 ** 17), 2 ** 17])],
 ]);
 
 interface PlainFamily<Params> {
@@ -115,6 +125,7 @@ export function biasCases<Sizes extends object>(sizes: Sizes): (Sizes & EdgeCase
     { why: 'a bias past a tile of rows, in an exact sum', rows: 67, cols: 96, input: 'two_terms' },
     { why: 'a bias counts once, where few long rows are split', rows: 2, cols: 4352, input: 'two_terms' },
     { why: "short rows show a bias's rounding", rows: 9, cols: 8 },
+    { why: 'a bias past the largest f16', rows: 9, cols: 8, input: 'huge' },
   ].map((row) => ({ ...row, ...sizes, has_bias: true }));
 }
 

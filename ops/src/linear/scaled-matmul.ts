@@ -1,7 +1,7 @@
 import { addmm } from '@opdiff/harness/formula/bias';
 import { INTEGER_WEIGHTS, SWEPT_WEIGHTS } from '@opdiff/harness/quant/probes';
 import { FP8_ACTIVATION_TYPES, FP8_WEIGHT_TYPES } from '@opdiff/harness/quant/scaled-formats';
-import { exactCodes, RANDOM_CODES, seededCodes } from '@opdiff/harness/quant/scaled-sources';
+import { exactCodes, FAINT_SCALES, RANDOM_CODES, seededCodes } from '@opdiff/harness/quant/scaled-sources';
 import type {
   FormulaCase,
   FormulaFault,
@@ -16,7 +16,7 @@ import { each } from '../each.ts';
 import { firstForAll } from '../fault-tools.ts';
 import { BIAS_FAULTS } from './layout-faults.ts';
 import { MATRIX_PARAMS, MatrixSpec, TOKENS } from './matrix.ts';
-import { type MatrixFamily, PROMPT_SWEEP, placedSigns, SCALED_CASES } from './matrix-families.ts';
+import { FAINT_SCALES_CASE, type MatrixFamily, PROMPT_SWEEP, placedSigns, SCALED_CASES } from './matrix-families.ts';
 import { columnTailDropped, LAST_COLUMN_DROPPED } from './matrix-faults.ts';
 import { inEveryLayout, PRODUCT_CONVENTIONS } from './product-layout.ts';
 import { CODE_MISREADINGS, SCALE_MISREADINGS, scaleFault } from './scale-faults.ts';
@@ -80,6 +80,12 @@ export class ScaledMatmul extends MatrixSpec {
       independent: true,
       draw: () => ({ w: UNIT_CODES, x: RANDOM_CODES }),
     },
+    faint_scales: {
+      about: "random codes, under scales that lie outside f16's range",
+      independent: true,
+      pastF16: true,
+      draw: () => ({ w: FAINT_SCALES, x: FAINT_SCALES }),
+    },
     sweep: {
       about: 'each row has a few small weights, and the rows together cover every column: exact at any precision',
       draw: ({ cols }) => ({ w: SWEPT_WEIGHTS, x: exactCodes(placedSigns(cols)) }),
@@ -110,6 +116,7 @@ export class ScaledMatmul extends MatrixSpec {
       input: 'sweep',
       has_bias: true,
     })),
+    ...FP8_WEIGHT_TYPES.map((w_type) => ({ ...FAINT_SCALES_CASE, w_type })),
     ...SCALED_CASES.flatMap(({ w_type, ...row }) =>
       FP8_WEIGHT_TYPES.filter((type) => type === w_type).map((type) => ({ ...row, w_type: type })),
     ),
