@@ -45,3 +45,9 @@ test.each(groups)('the page $group describes its ops', async ({ group, specs }) 
   const sections = specs.map((spec, index) => section(spec, specs.slice(0, index)));
   await expect(`${[head, ...sections].join('\n\n')}\n`).toMatchFileSnapshot(`../docs/ops/${group}.md`);
 });
+
+test('a page tells the two kinds of NVFP4 apart by what their tensor scale does', () => {
+  const page = section(erased(OP_GROUPS.linear[0]));
+  expect(page).toMatch(/nvfp4_modelopt` .* then times the `w_scale` of its matrix/);
+  expect(page).toMatch(/nvfp4_compressed` .* then over the `w_scale` of its matrix/);
+});
