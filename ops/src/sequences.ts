@@ -139,6 +139,8 @@ export function sequenceCases(long: number): (Batch & { readonly why: string; re
     { why: 'long sequences that start off any tile', tokens: long, seqs: 5, split: 'ragged' },
     { why: 'a batch of one sequence', tokens: 5, seqs: 1, split: 'decodes_first' },
     { why: 'one token of each sequence', tokens: 4, seqs: 4, split: 'decodes' },
+    { why: 'as many tokens as sequences, but not one of each', tokens: 5, seqs: 5, split: 'empties' },
+    { why: 'more sequences with tokens than a subgroup has lanes', tokens: 67, seqs: 35, split: 'ragged' },
     { why: 'a decode step padded to a captured size', tokens: 8, seqs: 3, split: 'decodes' },
     { why: 'decodes, prefills and one padding token', tokens: 14, seqs: 4, split: 'decodes_first' },
     { why: 'empty sequences first, in the middle and last', tokens: 13, seqs: 7, split: 'empties' },

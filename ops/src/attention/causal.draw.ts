@@ -1,12 +1,12 @@
 /** The input families of attention over a plain cache and over a paged one. */
 import { mapRecord } from '@opdiff/harness/helpers';
 import type { Family, SomeOperands, Source, Stream } from '@opdiff/harness/spec';
-import { elements, FORMATS, isByteFloat, isQuant, UNUSED } from '@opdiff/harness/spec';
+import { elements, FORMATS, isByteFloat, isQuant, powerOfTwoBelow, UNUSED } from '@opdiff/harness/spec';
 import { withUnused } from '../sequences.ts';
 import { type CachedSequence, lengthOfSequence } from './batch.ts';
 import { type CausalParams, lengthOf, positionsSeen, type Span, spansOf } from './causal.ts';
 import { MASK_PROFILES, scatteredMask } from './masks.ts';
-import { KEYS_SWEPT, sweepCover } from './probes.ts';
+import { KEYS_SWEPT, SINK_WITHOUT_WEIGHT, sweepCover } from './probes.ts';
 import {
   type CachePlan,
   type ElementAt,
@@ -108,6 +108,24 @@ const EVERY_CODE: Profile = {
   },
 };
 
+/** A kernel may unpack its keys in another way than its values. */
+const KEY_CODES: Profile = {
+  about: "each query reads one element of the keys, which go through e4m3's codes. The first key is 0 and has no value",
+  probe({ head_dim, scale, span }) {
+    // Signs alternate, and the last code is NaN.
+    const keyOf = (element: number): number =>
+      FORMATS.fp8_e4m3.decode((element % 127) + 128 * (element % 2)) * PROBE_SCALE;
+    // It brings the score near 1, as far as f16 has room.
+    const leverOf = (key: number): number => Math.min(2 ** 13, powerOfTwoBelow(2 / (scale * Math.abs(key || 1))));
+    return {
+      query: (row, element) => (element === row % head_dim ? leverOf(keyOf(element)) : 0),
+      key: (position, element) => (position === span.first ? 0 : keyOf(element)),
+      value: (position) => Number(position !== span.first),
+      sink: SINK_WITHOUT_WEIGHT,
+    };
+  },
+};
+
 const TINY_VALUES: Profile = {
   about: 'values in ±2⁻¹², whose blocks have scales that are subnormal in f16',
   values: [-(2 ** -12), 2 ** -12],
@@ -136,5 +154,6 @@ export function causalFamilies<P extends CausalParams, D>(
     ...mapRecord(MASK_PROFILES, (profile) => familyOf(profile, ({ has_mask }) => has_mask)),
     tiny_values: familyOf(TINY_VALUES, ({ cache_type }) => isQuant(cache_type)),
     every_code: familyOf(EVERY_CODE, ({ cache_type }) => isByteFloat(cache_type)),
+    key_codes: familyOf(KEY_CODES, ({ cache_type }) => cache_type === 'fp8_e4m3'),
   };
 }

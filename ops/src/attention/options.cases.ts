@@ -106,6 +106,7 @@ const NOT_CAUSAL_CASES = under<Case>({ causal: false }, [
   LONG_PROMPT,
   { ...LONG_CONTEXT, tokens: 3 },
   { why: 'every query stops at the last key', ...THIN, cache_len: 34, poison: 'nan' },
+  ...each({ why: 'the last key is alone in its tile or split', ...THIN, cache_len: [126, 1022], input: 'marked' }),
   ...narrow('every key decides an output', probing('sweep', 1031, 131, 1, 16), probing('sweep', 261, 261, 1, 16)),
   ...narrow('exact scores pin the scale', exactScores(10, 9)),
 ]);
@@ -115,7 +116,7 @@ const VALUE_DIM_CASES = under<Case>({ has_value_dim: true }, [
   { why: 'values wider than keys', heads: 4, kv_heads: 2, head_dim: 8, value_dim: 40 },
   ...each({ why: "DeepSeek-V3's heads", ...THIN, tokens: [1, 17], head_dim: 192, value_dim: 128, cache_len: 3 }),
   { why: "DeepSeek-V3's heads, in their latent form", ...DECODE, head_dim: 576, value_dim: 512, cache_len: 3 },
-  { why: 'wide values over many keys', ...DECODE, heads: 1, head_dim: 64, value_dim: 128, cache_len: 260 },
+  { why: 'wide values over many keys', ...DECODE, heads: 1, head_dim: 64, value_dim: 128, cache_len: 1030 },
   LONG_CONTEXT,
   { why: 'exact scores pin the default scale', ...probing('exact_scores', 2, 1, 8, 64), value_dim: 128 },
   ...narrow('every key decides an output', ...SWEEPS),
@@ -129,6 +130,7 @@ const LSE_CASES = under<Case>({ has_lse: true }, [
   LONG_PROMPT,
   ...each({ why: 'a log-sum-exp far from 0', ...THIN, input: ['high', 'low'] }),
   ...each({ why: 'a query that sees nothing has −∞', ...THIN, tokens: [1, 19], has_mask: true, input: 'masked_rows' }),
+  { why: 'so has one whose every split is hidden', ...DECODE, cache_len: 1030, has_mask: true, input: 'masked_rows' },
   ...[1, 9].map((tokens) => ({
     why: 'equal scores pin the logarithm',
     ...THIN,
@@ -181,11 +183,13 @@ export const OPTION_CASES: Case[] = [
   ...CACHE_CASES,
   ...SUBNORMAL_CASES,
   ...CODE_CASES,
+  { why: 'each code is a score of its own', ...probing('key_codes', 2, 1, 128, 128), cache_type: 'fp8_e4m3' },
 ];
 
 export const SINK_OPTION_CASES = under<Case & { has_sinks?: boolean }>({ has_sinks: true }, [
   { why: 'a sink is not capped', ...THIN, has_softcap: true, softcap: 1.5 },
   ...each({ why: 'a sink counts in the log-sum-exp', ...THIN, tokens: [1, 3], has_lse: true }),
+  { why: 'a sink counts once in the log-sum-exp of splits', ...DECODE, cache_len: 1030, has_lse: true },
   { why: 'a query sees only its sink', ...THIN, has_lse: true, has_mask: true, input: 'masked_rows' },
 ]);
 

@@ -111,7 +111,7 @@ export class ShortConv extends FormulaSpec {
     { why: 'a loop past 1,000 rounds', tokens: 1025, channels: 2, width: 4 },
     { why: 'a row past 8,192 texels', tokens: 2, channels: 8193, width: 4 },
     { why: 'more channels than one dispatch has workgroups', tokens: 1, channels: 65_537, width: 2 },
-    ...sequenceCases(200).map((row) => ({ ...row, channels: 5, width: 4 })),
+    ...sequenceCases(400).map((row) => ({ ...row, channels: 5, width: 4 })),
     { why: 'sequences shorter than a wide filter', batched: true, tokens: 31, seqs: 10, channels: 3, width: 9 },
     { why: "a prompt at a model's width", tokens: 256, channels: 6144, width: 4, level: 'full' },
     { why: 'more tokens than one dispatch has workgroups', tokens: 65_537, channels: 3, width: 3, level: 'full' },
