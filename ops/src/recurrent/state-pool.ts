@@ -57,9 +57,17 @@ export function pooledSequences({ seq_starts, state_slots, has_state }: PoolInpu
   return sequencesOf(starts).map((sequence, seq) => ({ ...sequence, slot: slots[seq], hasState: flags[seq] !== 0 }));
 }
 
+/** In a larger pool, chance would seldom reach the slots past a count limit. */
+const SMALL_POOL = 64;
+
 /** One cycle through all slots, so that no sequence has the slot of its own index. */
 function drawSlots({ seqs, slots }: Pool, stream: Stream): Int32Array {
   const cycle = stream.fork('state_slots').permutation(slots);
+  if (slots > Math.max(SMALL_POOL, seqs)) {
+    // The last sequence gets the last slot.
+    const [from, to] = [cycle.indexOf(slots - 1), (cycle.indexOf(seqs - 1) + 1) % slots];
+    [cycle[from], cycle[to]] = [cycle[to], cycle[from]];
+  }
   const next = new Int32Array(slots);
   for (const [turn, slot] of cycle.entries()) next[slot] = cycle[(turn + 1) % slots];
   return next.subarray(0, seqs);
