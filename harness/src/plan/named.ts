@@ -6,6 +6,7 @@ import type { Params } from '../params.ts';
 import type { Level } from '../report.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
 import { limitRows } from './limits.ts';
+import { longCases } from './long.ts';
 import { pairCases } from './pairs.ts';
 
 /** At the default level, a kernel's further convention values share about this many cases. */
@@ -18,8 +19,8 @@ const MAX_WORK_VARIED = 2 ** 16;
 
 export interface NamedCase extends Case {
   readonly level: Row['level'];
-  /** It is there for its pairs of conventions. A kernel may well refuse some together, and that is no gap. */
-  readonly isForPairs?: boolean;
+  /** It is there for several conventions at once. A kernel may well refuse some together, and that is no gap. */
+  readonly isCombined?: boolean;
 }
 
 function inConventions(kernel: TestedKernel, row: Row): NamedCase[] {
@@ -85,8 +86,10 @@ export function namedCases(
   return cached(known, JSON.stringify([level, kernel.conventions, paths]), () => {
     const cases = listNamedCases(kernel, level, paths);
     const byId = new Map(cases.map((testCase) => [testCase.id, testCase]));
-    for (const testCase of kernel.standIn ? [] : pairCases(kernel, PAIR_ROUNDS[level])) {
-      if (!byId.has(testCase.id)) byId.set(testCase.id, { ...testCase, level: undefined, isForPairs: true });
+    const long = (): Case[] =>
+      level === 'quick' ? [] : longCases(kernel, [...kernel.spec.cases, ...limitRows(kernel.spec)]);
+    for (const testCase of kernel.standIn ? [] : [...pairCases(kernel, PAIR_ROUNDS[level]), ...long()]) {
+      if (!byId.has(testCase.id)) byId.set(testCase.id, { ...testCase, level: undefined, isCombined: true });
     }
     return [...byId.values()];
   });

@@ -106,7 +106,7 @@ export class CasePlan {
     const paths = start && level !== 'quick' && (await pathsOf(kernel, start, await kernel.supported(first)));
     const named = paths ? namedCases(kernel, level, paths) : first;
     for (const [index, answer] of (await kernel.ask(named)).entries()) {
-      if ('reason' in answer && !named[index].isForPairs) this.unsupported.push({ ...answer, testCase: named[index] });
+      if ('reason' in answer && !named[index].isCombined) this.unsupported.push({ ...answer, testCase: named[index] });
     }
     const refused = new Set(this.unsupported.map(({ testCase }) => testCase));
     // A fitted case is seldom smaller, and fitting is most of what a plan costs.
