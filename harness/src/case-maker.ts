@@ -12,8 +12,9 @@ function thinned(spec: OpSpec, fixed: SomeParams, others: SomeParams): Case | un
   const sizes = sizesOf(spec);
   const given = { ...others, ...fixed };
   for (const [name, { min = 1 }] of sizes) if (Number(given[name]) < min) given[name] = min;
-  for (;;) {
-    const testCase = repairedCase(spec, given);
+  for (let lastSizes: SomeParams | undefined; ; ) {
+    // A default may follow the size that was halved, and then undo the repair.
+    const testCase = repairedCase(spec, given) ?? (lastSizes && repairedCase(spec, { ...lastSizes, ...given }));
     if (testCase === undefined || workOf(testCase) <= MAX_WORK.wanted) return testCase;
     const sizeOf = (name: string): number => Number(given[name] ?? testCase.params[name]);
     const [largest] = sizesOn(spec, testCase.params)
@@ -21,6 +22,7 @@ function thinned(spec: OpSpec, fixed: SomeParams, others: SomeParams): Case | un
       .sort(([a], [b]) => sizeOf(b) - sizeOf(a));
     if (largest === undefined) return testCase;
     const [name, { min = 1 }] = largest;
+    lastSizes = Object.fromEntries(sizes.map(([each]) => [each, testCase.params[each]]));
     given[name] = Math.max(min, Math.ceil(sizeOf(name) / 2));
   }
 }

@@ -74,6 +74,8 @@ export abstract class OpSpec<
   /** The first is the default. */
   abstract readonly families: Readonly<Record<string, Family<ParamValues<Table>, O>>>;
   abstract readonly cases: readonly EdgeCase<ParamValues<Table>>[];
+  /** Cases that run with all of a kernel's further conventions on, except those that they set. */
+  readonly mixedCases?: readonly EdgeCase<ParamValues<Table>>[];
   /** Mistakes that every op shares (nothing written, a stride ignored, a param remembered) need no entry. */
   readonly faults: readonly F[] = [];
   /** The radius depends on `Arithmetic.looseTrig`. */

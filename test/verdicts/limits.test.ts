@@ -10,6 +10,9 @@ const CANNOT = {
   // A matrix has this size on both axes: 32,768² elements for each token, or four times as many weights.
   'hyper_mix streams': 4096,
   'lfm2_conv_block hidden': 4096,
+  // The reference's work grows with the square of these.
+  'short_conv seqs': 4096,
+  'expert_route groups_kept': 4096,
 };
 
 test('every size of every op passes every count limit, at the default level or the full one', () => {

@@ -1,3 +1,4 @@
+import { mixedCases } from '@opdiff/harness/plan/mixes';
 import { compareOrder } from '@opdiff/harness/report';
 import { describe, expect, test } from 'vitest';
 import { caseOf, check, matvec } from './support.ts';
@@ -89,4 +90,13 @@ test('further conventions meet in every pair', async () => {
   const pairs = settings.flatMap((a) => settings.filter((b) => a[0] < b[0]).map((b) => [a, b]));
   const has = (params, wanted) => wanted.filter(([name, value]) => params[name] === value).length;
   expect(pairs.filter((pair) => !calls.some((params) => has(params, pair) === 2))).toEqual([]);
+});
+
+test('a mixed case has every further convention on, but for those that it sets or that the kernel lacks', () => {
+  const both = [false, true];
+  const conventions = { batched: both, has_mask: both, has_lse: [false], causal: [true, false] };
+  const { spec } = caseOf('paged_attention');
+  const cases = mixedCases({ spec, conventions, takesConventions: () => true }, 2).map(({ params }) => params);
+  expect(cases.map(({ causal }) => causal)).toEqual([true, false, true, false]);
+  for (const params of cases) expect(params).toMatchObject({ batched: true, has_mask: true, has_lse: false });
 });

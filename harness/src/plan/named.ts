@@ -7,12 +7,14 @@ import type { Level } from '../report.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
 import { limitRows } from './limits.ts';
 import { longCases } from './long.ts';
+import { mixedCases } from './mixes.ts';
 import { pairCases } from './pairs.ts';
 
 /** At the default level, a kernel's further convention values share about this many cases. */
 const CONVENTION_CASES = 24;
 const MIN_CASES_A_VALUE = 3;
-const PAIR_ROUNDS = { quick: 0, default: 1, full: 4 };
+const PAIR_ROUNDS = { default: 1, full: 4 };
+const MIXES_A_ROW = { default: 2, full: Infinity };
 const NAN_TWINS = 6;
 /** Cases that exist to cross a count limit are not multiplied by conventions and poisons. */
 const MAX_WORK_VARIED = 2 ** 16;
@@ -74,6 +76,16 @@ function listNamedCases(kernel: TestedKernel, level: Level, paths: readonly Path
   ];
 }
 
+/** Cases in several further conventions at once. A stand-in's calls get those as their own ops. */
+function combinedCases(kernel: TestedKernel, level: Level): Case[] {
+  if (level === 'quick' || kernel.standIn) return [];
+  return [
+    ...pairCases(kernel, PAIR_ROUNDS[level]),
+    ...longCases(kernel, [...kernel.spec.cases, ...limitRows(kernel.spec)]),
+    ...mixedCases(kernel, MIXES_A_ROW[level]),
+  ];
+}
+
 const lists = new WeakMap<OpSpec, Map<string, readonly NamedCase[]>>();
 
 /** Kernels that take the same conventions share one list: `opdiff mutants` has dozens for an op. */
@@ -86,9 +98,7 @@ export function namedCases(
   return cached(known, JSON.stringify([level, kernel.conventions, paths]), () => {
     const cases = listNamedCases(kernel, level, paths);
     const byId = new Map(cases.map((testCase) => [testCase.id, testCase]));
-    const long = (): Case[] =>
-      level === 'quick' ? [] : longCases(kernel, [...kernel.spec.cases, ...limitRows(kernel.spec)]);
-    for (const testCase of kernel.standIn ? [] : [...pairCases(kernel, PAIR_ROUNDS[level]), ...long()]) {
+    for (const testCase of combinedCases(kernel, level)) {
       if (!byId.has(testCase.id)) byId.set(testCase.id, { ...testCase, level: undefined, isCombined: true });
     }
     return [...byId.values()];

@@ -28,7 +28,7 @@ import {
   repairCausal,
   spansOf,
 } from './causal.ts';
-import { OPTION_CASES, SINK_OPTION_CASES } from './options.cases.ts';
+import { MIXED_CASES, MIXED_RING_CASES, OPTION_CASES, SINK_OPTION_CASES } from './options.cases.ts';
 import { OPTION_MISTAKES, SINK_OPTION_MISTAKES } from './options.faults.ts';
 import { OPTION_INPUTS, OPTIONS_FORMULA, settingsOf, valueAxis } from './options.ts';
 import { RING_CASES } from './ring.cases.ts';
@@ -154,6 +154,11 @@ export class Attention extends CausalSpec {
     ...OPTION_CASES,
     ...SINK_OPTION_CASES,
     ...RING_CASES,
+  ];
+
+  override readonly mixedCases: FormulaCase<Attention>[] = [
+    ...MIXED_CASES.map((row) => ({ ...row, ring: false, has_sinks: true })),
+    ...MIXED_RING_CASES,
   ];
 
   override readonly faults: FormulaFault<Attention>[] = [

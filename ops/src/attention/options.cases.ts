@@ -193,6 +193,25 @@ export const SINK_OPTION_CASES = under<Case & { has_sinks?: boolean }>({ has_sin
   { why: 'a query sees only its sink', ...THIN, has_lse: true, has_mask: true, input: 'masked_rows' },
 ]);
 
+/** The cap is one that the scores reach. If batched, the prompt's second sequence is past two tiles of 64. */
+const MIXED_PROMPT = { ...PROMPT, why: 'tiles of queries and of keys', tokens: 133, cache_len: 70, softcap: 1.5 };
+const MIXED_SPLITS = {
+  ...DECODE,
+  ...{ why: 'splits of the keys', cache_len: 1030, head_dim: 64, value_dim: 128, softcap: 4, input: 'marked' },
+};
+
+export const MIXED_CASES: Case[] = [
+  { ...MIXED_PROMPT, causal: true },
+  { ...MIXED_PROMPT, causal: false },
+  { ...MIXED_SPLITS, causal: true },
+  { ...MIXED_SPLITS, causal: false, tokens: 3, heads: 1 },
+];
+
+export const MIXED_RING_CASES = under<Case & { ring?: boolean; capacity?: number }>({ ring: true, causal: true }, [
+  { ...MIXED_PROMPT, tokens: 67, cache_len: 330, window: 130, capacity: 210 },
+  { ...MIXED_SPLITS, heads: 1, cache_len: 1300, window: 530, capacity: 600 },
+]);
+
 const GROUPED = { heads: 4, kv_heads: 2, head_dim: 4 };
 
 export const BATCH_CASES = under<Case & Partial<Batch> & { block_size?: number }>({ batched: true }, [

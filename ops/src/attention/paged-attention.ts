@@ -29,7 +29,7 @@ import {
   type Reach,
   repairCausal,
 } from './causal.ts';
-import { BATCH_CASES, OPTION_CASES } from './options.cases.ts';
+import { BATCH_CASES, MIXED_CASES, OPTION_CASES } from './options.cases.ts';
 import { OPTION_MISTAKES } from './options.faults.ts';
 import { OPTION_INPUTS, OPTIONS_FORMULA, valueAxis } from './options.ts';
 import { BATCH_MISTAKES, PAGING_MISTAKES } from './paging.faults.ts';
@@ -136,6 +136,8 @@ export class PagedAttention extends CausalSpec {
     ...OPTION_CASES,
     ...BATCH_CASES,
   ];
+
+  override readonly mixedCases: FormulaCase<PagedAttention>[] = MIXED_CASES;
 
   override readonly faults: FormulaFault<PagedAttention>[] = [
     ...causalFaults(pagedRules, PAGING_MISTAKES, [], [...OPTION_MISTAKES, ...BATCH_MISTAKES]),
