@@ -91,6 +91,7 @@ export class Matmul extends ProductSpec {
     ...biasCases({ tokens: 2 }),
     { why: 'a bias in whole tiles of tokens', tokens: 17, rows: 9, cols: 1024, input: 'two_terms', has_bias: true },
     ...layoutCases({ tokens: 17 }, [{ w_transposed: true }, { x_transposed: true }]),
+    { why: 'both are read down their columns', tokens: 3, rows: 5, cols: 7, w_transposed: true, x_transposed: true },
     {
       why: 'whole tiles of tokens are rounded to nearest too',
       tokens: 33,
