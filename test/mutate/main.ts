@@ -21,7 +21,7 @@ import { applyMutation, mutationsOf } from './mutations.ts';
 /** Far more than any right kernel takes: decoding tables are built once, and a few kernels are quadratic. */
 const stepLimit = (drawn: DrawnCase): number => 2e6 + 300 * workOf(drawn);
 /** Every op reads through the format code. Trying its mutants on these alone is quicker, and can only kill fewer. */
-const FORMAT_OPS = ['matvec', 'embedding', 'cast', 'softmax', 'kv_cache_append_head_major'];
+const FORMAT_OPS = ['expert_matmul', 'embedding', 'cast', 'quantize', 'softmax', 'kv_cache_append_head_major'];
 const EQUIVALENTS: readonly {
   readonly why: string;
   readonly mutants: Readonly<Record<string, string[] | undefined>>;
@@ -31,22 +31,26 @@ const loader = new KernelLoader();
 const SOURCES = readdirSync(CPU_FOLDER, { recursive: true, encoding: 'utf8' }).filter(
   (name) => name.endsWith('.ts') && !name.endsWith('.test.ts'),
 );
-const kernelFile = ({ name }: OpSpec): string | undefined =>
-  SOURCES.map((source) => resolve(CPU_FOLDER, source)).find((file) =>
-    readFileSync(file, 'utf8').includes(`cpuKernel<'${name}'>`),
-  );
-const kernelFiles = new Map(ALL_OPS.map((spec) => [spec, kernelFile(spec)]));
-const specs = ALL_OPS.filter((spec) => kernelFiles.get(spec) !== undefined);
+const original = loader.load();
+const specs = ALL_OPS.filter(({ name }) => name in original.ops);
 const plans = new Map<OpSpec, DrawnCase[]>();
+
+function kernelFile({ name }: OpSpec): string {
+  const file = SOURCES.filter((source) => source.startsWith('kernels'))
+    .map((source) => resolve(CPU_FOLDER, source))
+    .find((path) => readFileSync(path, 'utf8').includes(`export const ${name} =`));
+  if (file === undefined) throw new Error(`no file of kernels has "export const ${name} ="`);
+  return file;
+}
 
 async function quickCases(spec: OpSpec): Promise<DrawnCase[]> {
   if (!plans.has(spec)) {
-    const session = await Session.open({ source: 'cpu', name: 'cpu', start: () => createHostDevice(loader.load()) });
+    const session = await Session.open({ source: 'cpu', name: 'cpu', start: () => createHostDevice(original) });
     const plan = await CasePlan.of(TestedKernel.allOf(session, spec)[0], { seed: 0, level: 'quick' });
-    plans.set(
-      spec,
-      plan.units.flat().map((testCase) => drawCase(testCase, 0)),
-    );
+    const cases = plan.units.flat().map((testCase) => drawCase(testCase, 0));
+    const failure = await firstFailure(original, cases);
+    if (failure !== undefined) throw new Error(`${failure.id} fails with no mutation`);
+    plans.set(spec, cases);
   }
   return plans.get(spec) as DrawnCase[];
 }
@@ -77,7 +81,7 @@ function loadMutant(file: string, text: string): HostModule | undefined {
 async function mutateFile(file: string): Promise<{ mutants: number; survivors: string[] }> {
   const text = readFileSync(file, 'utf8');
   const users = specs
-    .filter((spec) => filesUsedBy(kernelFiles.get(spec) as string).has(file))
+    .filter((spec) => filesUsedBy(kernelFile(spec)).has(file))
     .filter(({ name }) => !file.includes('formats') || FORMAT_OPS.includes(name));
   let cases: DrawnCase[] = [];
   for (const spec of users) cases.push(...(await quickCases(spec)));
@@ -94,27 +98,28 @@ async function mutateFile(file: string): Promise<{ mutants: number; survivors: s
   return { mutants: mutations.length, survivors };
 }
 
-for (const spec of specs) {
-  const failure = await firstFailure(loader.load(), await quickCases(spec));
-  if (failure !== undefined) throw new Error(`${failure.id} fails with no mutation`);
-}
+const gone = EQUIVALENTS.flatMap(({ mutants }) => Object.keys(mutants)).find((name) => !SOURCES.includes(name));
+if (gone !== undefined) throw new Error(`equivalents.json lists ${gone}, which is no source of the cpu backend`);
 const wanted = process.argv.slice(2);
 const names = SOURCES.filter((name) => wanted.length === 0 || wanted.some((part) => name.includes(part)));
-const total = { mutants: 0, equivalent: 0, unexplained: 0 };
+const total = { mutants: 0, equivalent: 0, unexplained: 0, stale: 0 };
 for (const file of names.map((name) => resolve(CPU_FOLDER, name))) {
   const name = relative(CPU_FOLDER, file);
   const { mutants, survivors } = await mutateFile(file);
-  const unexplained = survivors.filter(
-    (label) => !EQUIVALENTS.some(({ mutants: listed }) => listed[name]?.includes(label)),
-  );
+  const listed = EQUIVALENTS.flatMap((reason) => reason.mutants[name] ?? []);
+  const unexplained = survivors.filter((label) => !listed.includes(label));
+  const stale = listed.filter((label) => !survivors.includes(label));
   total.mutants += mutants;
   total.equivalent += survivors.length - unexplained.length;
   total.unexplained += unexplained.length;
+  total.stale += stale.length;
   console.log(`${name}: ${mutants - survivors.length} of ${mutants} killed`);
   for (const label of unexplained) console.log(`  SURVIVED  ${label}`);
+  for (const label of stale) console.log(`  STALE     ${label}`);
 }
 const killed = total.mutants - total.equivalent - total.unexplained;
 console.log(
   `${total.mutants} mutants: ${killed} killed, ${total.equivalent} equivalent, ${total.unexplained} unexplained`,
 );
-process.exitCode = total.unexplained === 0 ? 0 : 1;
+if (total.stale > 0) console.log(`${total.stale} stale: remove them from equivalents.json, as they match no survivor`);
+process.exitCode = total.unexplained + total.stale === 0 ? 0 : 1;
