@@ -6,9 +6,22 @@ import { defineConfig } from 'vitest/config';
 process.env.OPDIFF_TEST_CA_CERTS ??= process.env.NODE_EXTRA_CA_CERTS ?? '';
 delete process.env.NODE_EXTRA_CA_CERTS;
 
+/** These keep no state in their modules and start no device, so a worker loads the source once for all of them. */
+const PURE = ['{harness,ops,reports}/src/**/*.test.ts', 'test/verdicts/*.test.ts'];
+
 export default defineConfig({
   test: {
-    include: ['{harness,ops,backends,reports,ci,packages/*}/src/**/*.test.ts', 'test/**/*.test.ts'],
+    projects: [
+      { extends: true, test: { name: 'pure', include: PURE, isolate: false } },
+      {
+        extends: true,
+        test: {
+          name: 'isolated',
+          include: ['{backends,ci,packages/*}/src/**/*.test.ts', 'test/**/*.test.ts'],
+          exclude: [...PURE, '**/node_modules/**'],
+        },
+      },
+    ],
     // The default leaves one core free, which on two cores means one file at a time.
     maxWorkers: availableParallelism(),
     // Only a guard against hangs: no test asserts on time.

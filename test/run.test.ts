@@ -139,7 +139,7 @@ test('`opdiff list` names every op, and describes one or all', async () => {
   const { stdout: section } = await runCli(['list', 'rope']);
   expect(section).toMatch(/^## rope\n.*`inv_freq`.*`rotary_dim`.*Bound:.*known fault/s);
   expect(page).toContain(section);
-  expect((await runCli(['list'])).stdout).toMatch(/^matvec +\(w, x\) → y$/m);
+  expect((await runCli(['list'])).stdout).toMatch(/^matvec +\(w, x, bias\?\) → y$/m);
 });
 
 test('`opdiff list` says where an axis depends on a param', async () => {

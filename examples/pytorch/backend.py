@@ -71,7 +71,8 @@ op(
         "x_type": [f"{name}_tensor" for name in fp8.FP8] + ["fp8_e4m3_token"] * mode.ON_GPU,
         "has_bias": EITHER,
     },
-    precision={"rounding": mode.ROUNDING},
+    # Hopper's FP8 tensor cores keep about 14 bits of a sum, and truncate.
+    precision={"accumulate": "f16", "rounding": "any"} if mode.ON_GPU else None,
     supports=fp8.cublas_limits if mode.ON_GPU else None,
 )
 

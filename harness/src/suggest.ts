@@ -3,11 +3,14 @@ import { UsageError } from './errors.ts';
 
 const MAX_NAMES_LISTED = 16;
 
-/** The valid name that `typed` most likely stands for. A name that it abbreviates wins. */
+/** The valid name that `typed` most likely stands for. A name that it abbreviates wins, and then one that it spells out. */
 export function nearestName(typed: string, valid: readonly string[]): string | undefined {
   const wanted = typed.toLowerCase().slice(0, 100);
-  const distance = (name: string): number =>
-    wanted.length > 2 && name.startsWith(wanted) ? 0.5 : editDistance(wanted, name.toLowerCase());
+  const distance = (name: string): number => {
+    if (wanted.length > 2 && name.startsWith(wanted)) return 0.5;
+    const edits = editDistance(wanted, name.toLowerCase());
+    return wanted.startsWith(name) ? Math.min(edits, 2.5) : edits;
+  };
   return valid.toSorted((a, b) => distance(a) - distance(b))[0];
 }
 

@@ -22,7 +22,7 @@ const {
 
 const FULL = process.env.OPDIFF_FULL === '1';
 /** Short of the full size, diagnosis and the faults that all ops share are shown on these: one op of each kind. */
-const NAMED = ['matvec', 'l2_norm', 'silu_mul', 'argmax', 'short_conv', 'paged_kv_write', 'cast'];
+const NAMED = ['weighted_sum', 'silu_mul', 'argmax', 'hyper_weights', 'scatter_rows', 'cast'];
 
 const unnamed = (scores) => scores.filter(({ caught, error, fault, namedAs }) => !caught || error || namedAs !== fault);
 const [named, others] = [true, false].map((wanted) =>
@@ -45,7 +45,7 @@ test.each(others)('$name fails each of its own faults at the default level', asy
   expect(survivors(mutants, cases, 0).map(({ name }) => name)).toEqual([]);
 });
 
-const narrowOps = ALL_OPS.filter(({ name }) => FULL || name === 'activation');
+const narrowOps = ALL_OPS.filter(({ name }) => FULL || name === 'silu_mul');
 
 test.each(narrowOps)(
   '$name fails each fault inside a tiled kernel of 16 or 8 bits',

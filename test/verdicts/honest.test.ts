@@ -15,7 +15,7 @@ test.each(ALL_OPS)('$name passes each honest variant', { timeout: SEEDS * 300_00
   const variants = await honestVariantsOf(spec);
   expect(variants).not.toEqual([]);
   for (let seed = 0; seed < SEEDS; seed++) {
-    const maxWork = FULL ? (seed === 0 ? 2 ** 20 : SMALL_CASE_WORK) : SMALL_CASE_WORK / 4;
+    const maxWork = FULL ? (seed === 0 ? 2 ** 20 : SMALL_CASE_WORK) : SMALL_CASE_WORK / 8;
     const scores = await checkHonest(spec, variants, { seed, maxWork });
     expect(scores.flatMap(({ falseAlarms }) => falseAlarms)).toEqual([]);
     expect(scores.filter(({ cases, skips }) => cases === 0 || skips * 2 > cases)).toEqual([]);

@@ -3,6 +3,7 @@ import { findOps } from '@opdiff/harness/case-id';
 import { specificFaults } from '@opdiff/harness/diagnose/known-faults';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { describeSwitches, type Param } from '@opdiff/harness/params';
+import { scaleOperandsOf } from '@opdiff/harness/quant/scale-operands';
 import { type ProjectOptions, projectOps } from '../load/project.ts';
 import { describeShapes } from './operand-shapes.ts';
 import { scaledFormatRows } from './scaled-formats.ts';
@@ -87,13 +88,14 @@ export function section(spec: OpSpec, earlier: readonly OpSpec[] = []): string {
   ].join('\n\n');
 }
 
-/** One line for each op: its name and its operands. */
+/** One line for each op: its name and its operands, less the scales that come with a format. */
 function opIndex(specs: readonly OpSpec[]): string {
   const width = Math.max(...specs.map(({ name }) => name.length));
-  const lines = specs.map(({ name, operands }) => {
+  const lines = specs.map(({ name, operands, params }) => {
+    const scales = scaleOperandsOf(operands, params);
     const namesWithout = (unwanted: string): string =>
       Object.entries(operands)
-        .filter(([, { access }]) => access !== unwanted)
+        .filter(([operand, { access }]) => access !== unwanted && !Object.hasOwn(scales, operand))
         .map(([operand, { present }]) => (present === undefined ? operand : `${operand}?`))
         .join(', ');
     return `${name.padEnd(width)}  (${namesWithout('write')}) → ${namesWithout('read')}\n`;
