@@ -67,6 +67,13 @@ function fitting<T extends Value>(value: T | undefined, operand: ResolvedOperand
   throw new Error(`${where}: ${operand.name} must be ${operand.dtype} [${operand.shape}], but ${got}`);
 }
 
+function withScaleOperands(values: Values): Values {
+  const scales = Object.entries(values).flatMap(([owner, value]) =>
+    Object.entries(value?.scales ?? {}).map(([name, scale]) => [`${owner}_${name}`, scale]),
+  );
+  return { ...values, ...Object.fromEntries(scales) };
+}
+
 /** Writes a graph down, call by call. Every output gets a name, below the builder's scope. */
 export class GraphBuilder {
   private readonly draft: Draft;
@@ -115,7 +122,8 @@ export class GraphBuilder {
     names: ForOutputs<Op['operands'], StageName>,
     options: CallOptions = {},
   ): ForOutputs<Op['operands'], Stage> {
-    const outputs = this.append(erased(op), params as SomeParams, inputs as Values, names as StageNames, options);
+    const values = withScaleOperands(inputs as Values);
+    const outputs = this.append(erased(op), params as SomeParams, values, names as StageNames, options);
     return outputs as ForOutputs<Op['operands'], Stage>;
   }
 
@@ -131,6 +139,8 @@ export class GraphBuilder {
   ): void {
     const spec = erased(op);
     const [inputs, outputs] = [values as Node['inputs'], stages as Node['outputs']];
+    // No block has scale operands.
+    if (Object.values(inputs).some((value) => value?.scales)) return;
     const params = paramsFor(spec, { ...given, stages: true }, inputs);
     if (paramsProblem(spec, params) !== undefined) return;
     if (!operandsOf(spec, params).every((operand) => fits(inputs[operand.name] ?? outputs[operand.name], operand)))

@@ -16,6 +16,8 @@ export interface Value {
   readonly storage: string;
   readonly dtype: DType;
   readonly shape: readonly number[];
+  /** Of a scaled format: its scale tensors by name. A call that takes it as `w` gets them as `w_scale` and so on. */
+  readonly scales?: Readonly<Record<string, Value>>;
 }
 
 /** `state` lasts from one run to the next. A `blank` holds anything, for an op that updates every element of it. */

@@ -128,9 +128,11 @@ export function propagate(node: Node, inputs: Estimates, setting: Setting, obser
   const center = evaluateOnce(node, centersOf(inputs), setting);
   const call = withChoice({ node, inputs, setting, signs: signsIn(firstStage(node), setting), center }, observedChoice);
   const arithmetic = arithmeticOf(node, setting);
-  const rounding = mapRecord(inputs, ({ trust }, name) =>
-    onlyMoves(center) || trust === 'weight' ? [] : operandSteps(node, name, arithmetic),
-  );
+  const rounding = mapRecord(inputs, ({ trust }, name) => {
+    if (onlyMoves(center) || trust === 'weight') return [];
+    const quantized = setting.quantizes?.ofOperand(node, name);
+    return [...operandSteps(node, name, arithmetic), ...(quantized ? [quantized] : [])];
+  });
   const steps = outputSteps(node, inputs, center, setting);
   const spreads = call.alternatives !== undefined || Object.values(inputs).some(({ runs }) => runs);
   const rounds = [...Object.values(rounding), ...Object.values(steps)].flat().length > 0;

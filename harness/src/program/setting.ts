@@ -1,10 +1,10 @@
-import { type Signs, signsOf } from '../bounds/perturb.ts';
+import { type Signs, type Steps, signsOf } from '../bounds/perturb.ts';
 import type { Variables } from '../device.ts';
 import type { FloatType } from '../dtype.ts';
 import type { Tensors } from '../fault.ts';
 import { type Arithmetic, FULL_PRECISION, type Precision, precisionIn } from '../precision.ts';
 import type { Estimates } from './estimate.ts';
-import type { Node } from './graph.ts';
+import type { Node, Stage } from './graph.ts';
 import type { Evaluated } from './interpret.ts';
 
 /** Float64 results by call, for backends that are checked side by side. It holds them until it is dropped. */
@@ -28,6 +28,12 @@ export interface Setting {
   readonly precision?: Precision | ((node: Node) => Precision);
   /** Where it is known to compute a call in one of a few ways, each far tighter than its precision: those ways. */
   readonly waysOf?: (node: Node, inputs: Estimates) => Way[] | undefined;
+  /** Where it takes values through a grid that is coarser than its precision: how far that moves them. */
+  readonly quantizes?: {
+    ofOperand(node: Node, operand: string): Steps | undefined;
+    /** Done in place before a call reads it, so a copy of the stage may be from before or after. */
+    ofStage(stage: Stage): Steps | undefined;
+  };
   /** It is known to round to nearest throughout, so no run stands for a bias, and a stage's scale is judged too. */
   readonly unbiased?: boolean;
   /** The inputs and the precision are such that each span's gain can be judged. */

@@ -9,6 +9,12 @@ export interface TensorInfo {
   readonly file: string;
 }
 
+/** A tensor as its file describes it, whatever its type. */
+export interface RawInfo extends Omit<TensorInfo, 'dtype'> {
+  /** As the format calls it, such as `U8`. */
+  readonly type: string;
+}
+
 /** Named tensors that stay on disk until they are read. */
 export interface TensorSource {
   names(): string[];
@@ -16,6 +22,9 @@ export interface TensorSource {
   describe(name: string): TensorInfo | undefined;
   /** Reads from disk on every call, and keeps nothing. */
   read(name: string): Promise<Tensor>;
+  /** For bytes whose meaning only the config tells, such as packed codes. */
+  describeRaw(name: string): RawInfo | undefined;
+  readRaw(name: string): Promise<Uint8Array>;
   close(): Promise<void>;
 }
 

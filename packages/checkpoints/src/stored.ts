@@ -74,15 +74,19 @@ function narrowed({ name, file }: FileTensor, values: BigInt64Array | Uint32Arra
   });
 }
 
-async function readTensor(tensor: FileTensor): Promise<Tensor> {
-  const type = readableType(tensor);
+async function readBytes(tensor: FileTensor): Promise<Uint8Array> {
   const label = tensorLabel(tensor.name);
-  const { shape } = tensor;
   const length = tensor.end - tensor.start;
   if (length > constants.MAX_LENGTH) {
     throw tensor.file.error(`${label} takes ${length} bytes, more than Node ${process.version} holds in one array`);
   }
-  const bytes = await tensor.file.read(label, tensor.start, length);
+  return tensor.file.read(label, tensor.start, length);
+}
+
+async function readTensor(tensor: FileTensor): Promise<Tensor> {
+  const type = readableType(tensor);
+  const { shape } = tensor;
+  const bytes = await readBytes(tensor);
   if (type === 'i64') return { dtype: 'i32', shape, data: narrowed(tensor, new BigInt64Array(bytes.buffer)) };
   if (type === 'u32') return { dtype: 'i32', shape, data: narrowed(tensor, new Uint32Array(bytes.buffer)) };
   return tensorOfBytes(type, shape, bytes);
@@ -116,17 +120,23 @@ export async function tensorSource(
     await closeAll(files);
     throw error;
   }
+  const present = (name: string): FileTensor => {
+    const tensor = tensors.get(name);
+    if (tensor === undefined) throw new UsageError(`${path}: ${tensorLabel(name)} is missing`);
+    return tensor;
+  };
   return {
     names: () => [...tensors.keys()],
     describe(name) {
       const tensor = tensors.get(name);
       return tensor && infoOf(tensor);
     },
-    async read(name) {
+    read: async (name) => readTensor(present(name)),
+    describeRaw(name) {
       const tensor = tensors.get(name);
-      if (tensor === undefined) throw new UsageError(`${path}: ${tensorLabel(name)} is missing`);
-      return readTensor(tensor);
+      return tensor && { type: tensor.typeName, shape: tensor.shape, file: tensor.file.path };
     },
+    readRaw: async (name) => readBytes(present(name)),
     close: () => closeAll(files),
   };
 }

@@ -3,6 +3,7 @@ import { UsageError } from '@opdiff/harness/errors';
 import type { ModelConfig } from './config/config.ts';
 import { ggufConfig, ggufFamily } from './config/gguf.ts';
 import { huggingFaceConfig } from './config/huggingface.ts';
+import { type Packing, packingOf } from './config/packing.ts';
 import { Settings } from './config/settings.ts';
 import { Model } from './model.ts';
 import { checkpointStore } from './weights/checkpoint-store.ts';
@@ -15,16 +16,19 @@ function storedModel(
   name: string,
   config: ModelConfig,
   rename: (name: string) => string,
+  packing?: Packing,
 ): Model {
-  const model = new Model(name, config, checkpointStore(checkpoint, rename));
-  refuseLeftovers(checkpoint, new Set([...model.tensors.keys()].map(rename)));
+  const used = new Set<string>();
+  const model = new Model(name, config, checkpointStore(checkpoint, rename, used, packing));
+  refuseLeftovers(checkpoint, used, packing !== undefined);
   return model;
 }
 
 function huggingFaceModel(checkpoint: Checkpoint, name: string): Model {
-  const config = huggingFaceConfig(new Settings(checkpoint.config, `${checkpoint.path}/config.json`));
+  const settings = new Settings(checkpoint.config, `${checkpoint.path}/config.json`);
+  const config = huggingFaceConfig(settings);
   const { tied, normOffset, rename } = huggingFaceLayout(checkpoint, config);
-  return storedModel(checkpoint, name, { ...config, tied, normOffset }, rename);
+  return storedModel(checkpoint, name, { ...config, tied, normOffset }, rename, packingOf(settings));
 }
 
 function ggufModel(checkpoint: Checkpoint, name: string): Model {

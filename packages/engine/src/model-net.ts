@@ -1,10 +1,12 @@
 import { elementCount } from '@opdiff/harness/dtype';
+import { mapRecord } from '@opdiff/harness/helpers';
 import type { Stage, Value } from '@opdiff/harness/program/graph';
 import type { TensorData } from '@opdiff/harness/tensor';
 import { asRows, internal, type MatrixArgument, Net, type NormSettings, type RopeInputs } from '@opdiff/ops/blocks/net';
 import { OPS } from '@opdiff/ops/index';
 import type { ModelConfig, RopeConfig } from './config/config.ts';
 import { frequencies } from './config/rope.ts';
+import { inGroups } from './weights/scales.ts';
 import type { Purpose, TensorStore } from './weights/store.ts';
 import { partOf, type RowPart, stacked, type Weight, wholeWeight } from './weights/weights.ts';
 
@@ -85,6 +87,11 @@ export class ModelNet extends Net {
     return this.use(stacked(this.tensorPrefix + pattern, members));
   }
 
+  /** A matrix of this shape, for a call that takes it as `groups` matrices. */
+  groupedMatrix(name: string, groups: number, shape: readonly number[]): Value {
+    return this.use(inGroups(this.find(name, shape, 'matrix'), groups));
+  }
+
   /** With `part`, only those rows of a larger matrix. */
   matrix(name: string, part?: RowPart): MatrixArgument {
     return ([rows, cols]) => this.tensor(name, [rows * (part?.parts ?? 1), cols], 'matrix', part);
@@ -144,6 +151,6 @@ export class ModelNet extends Net {
   private use(weight: Weight): Value {
     const value = this.weight(`weight ${weight.name}`, weight.dtype, weight.shape);
     this.build.weights.set(value.name, weight);
-    return value;
+    return weight.scales ? { ...value, scales: mapRecord(weight.scales, (scale) => this.use(scale)) } : value;
   }
 }

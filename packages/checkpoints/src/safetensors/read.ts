@@ -17,6 +17,8 @@ import {
 export const LENGTH_BYTES = 8;
 export const METADATA_KEY = '__metadata__';
 const TENSOR_TYPES = typesBy('safetensors').set('U32', 'u32').set('I64', 'i64');
+/** They have no values of their own, and are only read raw. */
+const BYTE_TYPES = ['U8', 'I8'];
 
 interface SafetensorsHeader extends TensorFile {
   readonly metadata: Record<string, string>;
@@ -36,7 +38,8 @@ function storedTensor(file: InputFile, dataStart: number, name: string, entry: u
   }
   const type = TENSOR_TYPES.get(dtype);
   const held = offsets[1] - offsets[0];
-  const needed = type === undefined ? held : storedBytes(type, elementCount(shape));
+  const untyped = BYTE_TYPES.includes(dtype) ? elementCount(shape) : held;
+  const needed = type === undefined ? untyped : storedBytes(type, elementCount(shape));
   if (needed !== held) {
     throw file.error(
       `${label} is ${dtype} [${shape.join(', ')}], which takes ${needed} bytes, but it is given ${held}`,

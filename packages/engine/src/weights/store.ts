@@ -1,4 +1,5 @@
 import type { HostType } from '@opdiff/harness/dtype';
+import type { ScaleName } from '@opdiff/harness/quant/scaled-formats';
 import type { Tensor } from '@opdiff/harness/tensor';
 
 /** What a tensor is for: a `scale` lies around 1, a `shift` around 0, and `indices` count up to their limit. */
@@ -9,6 +10,8 @@ export interface TensorRequest {
   readonly name: string;
   readonly shape: readonly number[];
   readonly purpose: Purpose;
+  /** It is a scale tensor of a matrix that was found packed. The store knows its name in the file. */
+  readonly scaleOf?: { readonly matrix: TensorRequest; readonly scale: ScaleName };
 }
 
 export interface StoredTensor {

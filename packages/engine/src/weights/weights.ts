@@ -1,6 +1,8 @@
 import { byteLength, type DType, elementCount } from '@opdiff/harness/dtype';
 import { UsageError } from '@opdiff/harness/errors';
+import { mapRecord } from '@opdiff/harness/helpers';
 import { bytesOf, convertedTo, type Tensor, zeroTensor } from '@opdiff/harness/tensor';
+import { storedScales, withScalesOf } from './scales.ts';
 import type { StoredTensor, TensorRequest, TensorStore } from './store.ts';
 
 /** A tensor as a graph uses it. Nothing is read until `load`. */
@@ -8,6 +10,8 @@ export interface Weight {
   readonly name: string;
   readonly dtype: DType;
   readonly shape: readonly number[];
+  /** Of a scaled format: its scale tensors by name. `load` gives the codes alone. */
+  readonly scales?: Readonly<Record<string, Weight>>;
   load(): Promise<Tensor>;
 }
 
@@ -39,7 +43,7 @@ export function wholeWeight(store: TensorStore, request: TensorRequest): Weight 
   }
   // No device computes in f64.
   const dtype = purpose === 'matrix' && stored.dtype !== 'f64' ? stored.dtype : 'f32';
-  return { name, dtype, shape, load: () => readAs(stored, dtype, shape) };
+  return { name, dtype, shape, scales: storedScales(store, request, dtype), load: () => readAs(stored, dtype, shape) };
 }
 
 /** Splitting a fused weight once saves a copy of its activations for every token. Rows are whole quant blocks. */
@@ -56,7 +60,9 @@ export function partOf(whole: Weight, { part, parts, repeats = 1 }: RowPart): We
     }
     return target;
   };
-  return { name: `${whole.name}[${part}/${parts}]`, dtype, shape, load };
+  const runRows = elementCount(shape.slice(0, -1)) / repeats;
+  const sourceRow = (row: number): number => (Math.floor(row / runRows) * parts + part) * runRows + (row % runRows);
+  return withScalesOf(whole, { name: `${whole.name}[${part}/${parts}]`, dtype, shape, load }, sourceRow);
 }
 
 /** Matrices of one shape as one tensor, so that a kernel can pick among them by index. */
@@ -72,5 +78,10 @@ export function stacked(name: string, members: readonly Weight[]): Weight {
       bytesOf(target).set(bytesOf(await member.load()), index * memberBytes);
     return target;
   };
-  return { name, dtype, shape, load };
+  const stackedScale = (_: Weight, scale: string): Weight =>
+    stacked(
+      `${name}:${scale}`,
+      members.flatMap(({ scales }) => scales?.[scale] ?? []),
+    );
+  return { name, dtype, shape, scales: members[0].scales && mapRecord(members[0].scales, stackedScale), load };
 }

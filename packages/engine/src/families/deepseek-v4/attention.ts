@@ -86,7 +86,7 @@ export function attention(parent: ModelNet, x: Value, config: DeepseekConfig, la
   const { kv, indices } = visibleRows(parent, x, queries.qr, config, layer);
 
   const sinks = net.tensor('attn_sink', [heads], 'shift');
-  const wo_a = net.tensor('wo_a.weight', [groups * o_rank, (heads * head_dim) / groups], 'matrix');
+  const wo_a = net.groupedMatrix('wo_a.weight', groups, [groups * o_rank, (heads * head_dim) / groups]);
   const wo_b = net.tensor('wo_b.weight', [hidden, groups * o_rank], 'matrix');
   const attended = attendAndGroup(net, { q: queries.q, kv, indices, sinks, wo_a }, sizes, rotation);
   const out = parent.linear('mixer', attended.mid, wo_b);
