@@ -18,8 +18,15 @@ const UNSUPPORTED_TYPES: ReadonlyMap<number, string> = new Map([
   [24, 'I8'],
   [25, 'I16'],
   [29, 'IQ1_M'],
+  [31, 'Q4_0_4_4'],
+  [32, 'Q4_0_4_8'],
+  [33, 'Q4_0_8_8'],
   [34, 'TQ1_0'],
   [35, 'TQ2_0'],
+  [36, 'IQ4_NL_4_4'],
+  [37, 'IQ4_NL_4_8'],
+  [38, 'IQ4_NL_8_8'],
+  [41, 'Q1_0'],
 ]);
 
 export function tensorTypeName(id: number): string {
