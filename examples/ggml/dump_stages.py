@@ -1,4 +1,4 @@
-"""Writes llama.cpp's stages for an LFM2, Qwen3 or Qwen3.5 file: for opdiff model --compare --precision llama.cpp."""
+"""Writes llama.cpp's stages for an LFM2, Llama or Qwen file: for opdiff model --compare --precision llama.cpp."""
 
 import argparse
 import ctypes as C
@@ -14,7 +14,7 @@ from llama import Llama
 
 Stages = dict[str, np.ndarray]
 
-# llama.cpp reuses the names of nodes, and leaves some unnamed. So most are known by the weight that they read,
+# llama.cpp reuses the names of nodes, and leaves some unnamed. So most are known by the weight or bias that they read last,
 BY_WEIGHT = {
     "attn_norm": "mixer_norm",
     "attn_q": "attn.q_proj",
@@ -38,11 +38,18 @@ BY_WEIGHT = {
     "ffn_gate": "mlp.gate",
     "ffn_up": "mlp.up",
     "ffn_down": "ffn",
+    "ffn_gate_inp": "moe.router",
+    "ffn_gate_shexp": "shared.gate",
+    "ffn_up_shexp": "shared.up",
+    "ffn_down_shexp": "shared.down",
+    "ffn_gate_inp_shexp": "shared.router",
 }
 # or by their op and a stage that they read,
 BY_SOURCE = {
     ("ROPE", "attn.q_norm"): "attn.q_rope",
     ("ROPE", "attn.k_norm"): "attn.k_rope",
+    ("ROPE", "attn.q_proj"): "attn.q_rope",
+    ("ROPE", "attn.k_proj"): "attn.k_rope",
     ("MUL", "attn.context"): "attn.gated",
     ("MUL", "conv.output"): "conv.gated",
     ("SILU", "delta.conv"): "delta.conv_silu",
@@ -50,6 +57,9 @@ BY_SOURCE = {
     ("MUL", "delta.z"): "delta.gated",
     ("ADD", "mixer"): "residual",
     ("SWIGLU", "mlp.gate"): "mlp.hidden",
+    ("SWIGLU", "shared.gate"): "shared.hidden",
+    ("MUL", "shared.down"): "shared.gated",
+    ("ADD", "shared.gated"): "ffn",
     ("ADD", "ffn"): "out",
 }
 # and the rest by a name without its layer.
@@ -63,6 +73,8 @@ BY_NAME = {
     ("L2_NORM", "q_conv_predelta"): "delta.q_unit",
     ("L2_NORM", "k_conv_predelta"): "delta.k_unit",
     ("VIEW", "attn_output"): "delta.context",
+    ("VIEW", "ffn_moe_topk"): "experts",
+    ("ADD", "l_out"): "out",
 }
 OUTSIDE_LAYERS = {"result_norm": "final_norm", "result_output": "logits"}
 
@@ -100,7 +112,7 @@ class Recorder:
         found = [BY_NAME.get((op, node.name.decode().rpartition("-")[0]))]
         found += [BY_SOURCE.get((op, origin)) for origin in origins]
         for source in sources:
-            if weight := re.fullmatch(r"blk\.(\d+)\.(.+?)(\.weight)?", source.name.decode()):
+            if weight := re.fullmatch(r"blk\.(\d+)\.(.+?)(\.weight|\.bias)?", source.name.decode()):
                 self.layer = int(weight[1])
                 found.append(BY_WEIGHT.get(weight[2]))
         stage = next(filter(None, found), None)

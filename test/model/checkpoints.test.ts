@@ -111,14 +111,18 @@ test.each([
 
 describe('bad input names the file and the key or tensor', () => {
   test.each([
-    ['qwen3-tiny', { model_type: 'llama' }, /config.json: key "model_type".*"llama"/],
-    ['qwen3-tiny', { attention_bias: true }, /"attention_bias" is true/],
+    ['qwen3-tiny', { model_type: 'gemma' }, /config.json: key "model_type".*"gemma"/],
+    ['lfm2-tiny', { attention_bias: true }, /"attention_bias" is true/],
     ['qwen3-tiny', { use_sliding_window: true }, /"use_sliding_window"/],
     ['qwen3-tiny', { layer_types: ['full_attention', 'sliding_attention'] }, /"layer_types".*layer 1/],
     ['qwen3-tiny', { hidden_act: 'gelu' }, /"hidden_act"/],
     ['qwen3-tiny', { quantization_config: { bits: 4 } }, /"quantization_config"/],
-    ['qwen3-tiny', { rope_scaling: { type: 'yarn', factor: 4 } }, /"rope_scaling.type".*"yarn"/],
-    ['qwen3-tiny', { rope_parameters: { rope_type: 'linear' }, rope_scaling: {} }, /"rope_parameters.rope_type"/],
+    ['qwen3-tiny', { rope_scaling: { type: 'dynamic', factor: 4 } }, /"rope_scaling.type".*"dynamic"/],
+    [
+      'qwen3-tiny',
+      { rope_parameters: { rope_type: 'linear' }, rope_scaling: {} },
+      /"rope_parameters.factor" is missing/,
+    ],
     ['qwen3-tiny', { rope_parameters: { type: 'default', rope_type: 'yarn' } }, /"rope_parameters.rope_type"/],
     ['qwen3-tiny', { rope_scaling: { type: 'default' } }, /"rope_scaling" and "rope_parameters" describe different/],
     ['qwen3-tiny', { rope_parameters: { full_attention: { rope_theta: 5 } } }, /"rope_parameters.full_attention"/],
@@ -160,7 +164,7 @@ describe('bad input names the file and the key or tensor', () => {
     await expect(logitsOf(beyond)).rejects.toThrow(/"layers.0.ffn.gate.tid2eid" holds 6 at element 5/);
   });
 
-  test('GGUF of another architecture, with scaled rope, or with a bias', () => {
+  test('GGUF of another architecture, with another rope, or with a bias', () => {
     const { metadata, tensors } = presetFiles({ name: 'qwen3-tiny', weightFormat: 'q8_0' });
     const open = (keys, more = []) =>
       checkpointModel(
@@ -170,8 +174,8 @@ describe('bad input names the file and the key or tensor', () => {
           'gguf',
         ),
       );
-    expect(() => open({ 'general.architecture': 'llama' })).toThrow(/"general.architecture".*"llama"/);
-    expect(() => open({ 'qwen3.rope.scaling.type': 'yarn' })).toThrow(/"qwen3.rope.scaling.type"/);
+    expect(() => open({ 'general.architecture': 'gemma' })).toThrow(/"general.architecture".*"gemma"/);
+    expect(() => open({ 'qwen3.rope.scaling.type': 'longrope' })).toThrow(/"qwen3.rope.scaling.type"/);
     expect(() => open({ 'qwen3.rope.scaling.attn_factor': 1.2 })).toThrow(/"qwen3.rope.scaling.attn_factor"/);
     expect(() => open({ 'qwen3.attention.causal': false })).toThrow(/"qwen3.attention.causal"/);
     expect(() => open({ 'qwen3.attention.indexer.key_length': 64 })).toThrow(/"qwen3.attention.indexer.key_length"/);

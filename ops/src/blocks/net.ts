@@ -1,9 +1,11 @@
+import { completeParams, paramsProblem } from '@opdiff/harness/case';
 import type { Accepts } from '@opdiff/harness/device';
+import { erased } from '@opdiff/harness/op-spec';
 import { GraphBuilder, type StageName } from '@opdiff/harness/program/builder';
 import type { Bridge } from '@opdiff/harness/program/fit';
 import type { Stage, Value } from '@opdiff/harness/program/graph';
 import { type DType, elementCount } from '@opdiff/harness/spec';
-import { ROPE } from '../attention/rope.ts';
+import { ROPE, type Params as RopeParams } from '../attention/rope.ts';
 import { GROUPED_MATMUL } from '../linear/grouped-matmul.ts';
 import { MATMUL } from '../linear/matmul.ts';
 import { MATVEC } from '../linear/matvec.ts';
@@ -28,6 +30,9 @@ export interface RopeInputs {
   readonly placement: 'head' | 'tail';
   readonly inverse?: boolean;
   readonly theta: number;
+  readonly gain?: number;
+  /** The params from which a kernel that takes no table computes these frequencies, if they are scaled. */
+  readonly scaled?: Partial<RopeParams>;
   /** Rope's conventions that hold for these positions and frequencies. */
   readonly either: Accepts;
 }
@@ -96,12 +101,15 @@ export class Net extends GraphBuilder implements Bridge {
   }
 
   /** Turns `x`, which is `[tokens, heads, head_dim]` or has one head. */
-  rope(stage: string, x: Value, { positions, inv_freq, either, ...turn }: RopeInputs): Stage {
+  rope(stage: string, x: Value, { positions, inv_freq, either, scaled, ...turn }: RopeInputs): Stage {
     const { rows, cols: head_dim } = asRows(x);
     const [tokens] = x.shape;
     const params = { tokens, heads: rows / tokens, head_dim, rotary_dim: 2 * inv_freq.shape[0], ...turn };
     const names = { y: { name: stage, shape: x.shape } };
-    return this.call(ROPE, params, { x, positions, inv_freq }, names, { either }).y;
+    const computed = scaled && { ...params, ...scaled };
+    const isValid = computed && paramsProblem(erased(ROPE), completeParams(erased(ROPE), computed)) === undefined;
+    const fallback = isValid ? { op: ROPE, params: computed } : undefined;
+    return this.call(ROPE, params, { x, positions, inv_freq }, names, { either, fallback }).y;
   }
 
   /** A causal convolution of each channel of `[tokens, channels]`. The state holds the inputs before them. */

@@ -25,6 +25,8 @@ export interface TensorSource {
   /** For bytes whose meaning only the config tells, such as packed codes. */
   describeRaw(name: string): RawInfo | undefined;
   readRaw(name: string): Promise<Uint8Array>;
+  /** Some rows of a tensor, as a matrix. All axes but the last count as rows. */
+  readRows(name: string, first: number, count: number): Promise<Tensor>;
   close(): Promise<void>;
 }
 

@@ -92,6 +92,13 @@ async function readTensor(tensor: FileTensor): Promise<Tensor> {
   return tensorOfBytes(type, shape, bytes);
 }
 
+function rowsOf(tensor: FileTensor, first: number, count: number): FileTensor {
+  const cols = tensor.shape[tensor.shape.length - 1];
+  const rowBytes = storedBytes(readableType(tensor), cols);
+  const start = tensor.start + first * rowBytes;
+  return { ...tensor, shape: [count, cols], start, end: start + count * rowBytes };
+}
+
 async function closeAll(files: readonly TensorFile[]): Promise<void> {
   await Promise.all(files.map(({ file }) => file.close()));
 }
@@ -132,6 +139,7 @@ export async function tensorSource(
       return tensor && infoOf(tensor);
     },
     read: async (name) => readTensor(present(name)),
+    readRows: async (name, first, count) => readTensor(rowsOf(present(name), first, count)),
     describeRaw(name) {
       const tensor = tensors.get(name);
       return tensor && { type: tensor.typeName, shape: tensor.shape, file: tensor.file.path };

@@ -1,13 +1,14 @@
 import type { Checkpoint } from '@opdiff/checkpoints/checkpoint';
 import { UsageError } from '@opdiff/harness/errors';
 import type { ModelConfig } from './config/config.ts';
-import { ggufConfig, ggufFamily } from './config/gguf.ts';
+import { ggufArchitecture, ggufConfig } from './config/gguf.ts';
 import { huggingFaceConfig } from './config/huggingface.ts';
 import { type Packing, packingOf } from './config/packing.ts';
 import { Settings } from './config/settings.ts';
 import { Model } from './model.ts';
 import { checkpointStore } from './weights/checkpoint-store.ts';
-import { ggufName } from './weights/gguf-names.ts';
+import { withExpertsApart } from './weights/expert-stacks.ts';
+import { ggufName, ROPE_DIVISORS } from './weights/gguf-names.ts';
 import { huggingFaceLayout } from './weights/huggingface-layout.ts';
 import { refuseLeftovers } from './weights/leftovers.ts';
 
@@ -24,20 +25,31 @@ function storedModel(
   return model;
 }
 
-function huggingFaceModel(checkpoint: Checkpoint, name: string): Model {
-  const settings = new Settings(checkpoint.config, `${checkpoint.path}/config.json`);
+function huggingFaceModel(folder: Checkpoint, name: string): Model {
+  const settings = new Settings(folder.config, `${folder.path}/config.json`);
   const config = huggingFaceConfig(settings);
+  const checkpoint = config.family === 'deepseek_v4' ? folder : withExpertsApart(folder, config);
   const { tied, normOffset, rename } = huggingFaceLayout(checkpoint, config);
   return storedModel(checkpoint, name, { ...config, tied, normOffset }, rename, packingOf(settings));
 }
 
 function ggufModel(checkpoint: Checkpoint, name: string): Model {
   const metadata = new Settings(checkpoint.config, checkpoint.path);
-  const family = ggufFamily(metadata);
+  // Another architecture may have no embedding, and is the likelier mistake.
+  ggufArchitecture(metadata);
   const embedding = checkpoint.describe('token_embd.weight');
   if (embedding === undefined) throw new UsageError(`${checkpoint.path}: tensor "token_embd.weight" is missing`);
-  const facts = { vocab: embedding.shape[0], tied: checkpoint.describe('output.weight') === undefined };
-  return storedModel(checkpoint, name, ggufConfig(metadata, facts), (tensor) => ggufName(family, tensor));
+  const names = checkpoint.names();
+  const holds = (end: string): boolean => names.some((tensor) => tensor.endsWith(end));
+  const config = ggufConfig(metadata, {
+    vocab: embedding.shape[0],
+    tied: !names.includes('output.weight'),
+    qkvBias: holds('.attn_q.bias'),
+    outputBias: holds('.attn_output.bias'),
+    ffnBias: holds('.ffn_up.bias'),
+    ropeDivisors: names.includes(ROPE_DIVISORS),
+  });
+  return storedModel(withExpertsApart(checkpoint, config), name, config, (tensor) => ggufName(config.family, tensor));
 }
 
 /** Checks the config and every tensor's name, shape and type, and reads no weight. The checkpoint must stay open. */

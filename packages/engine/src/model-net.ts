@@ -5,7 +5,8 @@ import type { TensorData } from '@opdiff/harness/tensor';
 import { asRows, internal, type MatrixArgument, Net, type NormSettings, type RopeInputs } from '@opdiff/ops/blocks/net';
 import { OPS } from '@opdiff/ops/index';
 import type { ModelConfig, RopeConfig } from './config/config.ts';
-import { frequencies } from './config/rope.ts';
+import { scalingParams } from './config/rope.ts';
+import { ropeTable } from './weights/rope-table.ts';
 import { inGroups } from './weights/scales.ts';
 import type { Purpose, TensorStore } from './weights/store.ts';
 import { partOf, type RowPart, stacked, type Weight, wholeWeight } from './weights/weights.ts';
@@ -108,12 +109,21 @@ export class ModelNet extends Net {
 
   /** Without `positions`, each token turns by its own. */
   rotation(rope: RopeConfig, turn: Pick<RopeInputs, 'pairing' | 'placement'>, positions?: Value): RopeInputs {
-    const inv_freq = this.constant(`inv_freq ${JSON.stringify(rope)}`, 'f32', frequencies(rope));
+    const { theta, gain = 1 } = rope;
+    const inv_freq = this.use(ropeTable(this.build.store, rope));
     const either = {
-      frequencies: rope.yarn || rope.stillPairs ? [] : ['theta'],
+      frequencies: rope.scaling || rope.storedDivisors || rope.stillPairs ? [] : ['theta'],
       position_order: positions && this.tokens > 1 ? [] : ['consecutive'],
     };
-    return { ...turn, positions: positions ?? this.positions(), inv_freq, theta: rope.theta, either };
+    return {
+      ...turn,
+      positions: positions ?? this.positions(),
+      inv_freq,
+      theta,
+      gain,
+      either,
+      scaled: scalingParams(rope),
+    };
   }
 
   /** The block table of a cache whose blocks lie in order. */

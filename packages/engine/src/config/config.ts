@@ -1,17 +1,25 @@
 /** What a model computes, as plain data, whichever format described it. */
 
-export interface Yarn {
+/** Slows the pairs with few turns in the original context by `factor`, keeps the fast ones, and blends between. */
+export interface RampedScaling {
+  readonly kind: 'yarn' | 'yarn_untruncated' | 'llama3';
   readonly factor: number;
   readonly originalContext: number;
-  readonly betaFast: number;
-  readonly betaSlow: number;
+  readonly fastTurns: number;
+  readonly slowTurns: number;
 }
+
+export type RopeScaling = RampedScaling | { readonly kind: 'linear'; readonly factor: number };
 
 export interface RopeConfig {
   /** How many of a head's channels turn. */
   readonly dims: number;
   readonly theta: number;
-  readonly yarn?: Yarn;
+  readonly scaling?: RopeScaling;
+  /** Multiplies cos and sin. Default: 1. */
+  readonly gain?: number;
+  /** A tensor holds a divisor for each frequency. That is how GGUF has Llama 3's scaling. */
+  readonly storedDivisors?: boolean;
   /** The pairs that do not turn, if there are any. */
   readonly stillPairs?: readonly number[];
 }
@@ -24,6 +32,12 @@ export interface AttentionMixer {
   readonly rope: RopeConfig;
   /** Each head's query is followed by a gate for its output. */
   readonly gated: boolean;
+  /** Each head's query and key is normed before it turns. */
+  readonly normed: boolean;
+  readonly qkvBias: boolean;
+  readonly outputBias: boolean;
+  /** GGUF reorders the rows of Llama's queries and keys, so that neighbours turn together. */
+  readonly pairing: 'half' | 'interleaved';
 }
 
 export interface ConvMixer {
@@ -45,6 +59,30 @@ export interface DeltaMixer {
 
 export type Mixer = AttentionMixer | ConvMixer | DeltaMixer;
 
+export interface DenseFfn {
+  readonly kind: 'dense';
+  readonly width: number;
+  readonly bias: boolean;
+}
+
+export interface ExpertsFfn {
+  readonly kind: 'experts';
+  readonly count: number;
+  readonly picks: number;
+  readonly width: number;
+  readonly scoring: 'softmax' | 'sigmoid';
+  /** A bias is added to the scores, for choosing only. */
+  readonly bias: boolean;
+  /** The chosen scores are divided by their sum, plus `eps` if there is one. */
+  readonly renormalize: boolean;
+  readonly eps?: number;
+  readonly scale: number;
+  /** Of the expert that all tokens pass through, if there is one. */
+  readonly sharedWidth?: number;
+}
+
+export type FeedForward = DenseFfn | ExpertsFfn;
+
 interface CommonConfig {
   readonly vocab: number;
   readonly hidden: number;
@@ -58,9 +96,11 @@ interface CommonConfig {
 }
 
 export interface DecoderConfig extends CommonConfig {
-  readonly family: 'lfm2' | 'qwen3' | 'qwen3_5';
-  readonly ffn: number;
+  /** A mixture of experts has the family of its dense relative. */
+  readonly family: 'lfm2' | 'llama' | 'qwen2' | 'qwen3' | 'qwen3_5';
   readonly layers: readonly Mixer[];
+  /** For each layer. */
+  readonly ffn: readonly FeedForward[];
 }
 
 export interface DeepseekLayer {

@@ -1,4 +1,4 @@
-import type { DeepseekConfig, DeepseekLayer, RopeConfig, Yarn } from './config.ts';
+import type { DeepseekConfig, DeepseekLayer, RopeConfig, RopeScaling } from './config.ts';
 import { readRopeSection, ropeType, turnedChannels } from './rope.ts';
 import type { Settings } from './settings.ts';
 
@@ -46,7 +46,7 @@ function compressionRates(settings: Settings): Record<LayerKind, number> {
 }
 
 /** `impliesUnscaled`: leaving `attention_factor` out means 1. Otherwise transformers derives it from `factor`. */
-function yarnOf(rope: Settings, impliesUnscaled: boolean): Yarn | undefined {
+function yarnOf(rope: Settings, impliesUnscaled: boolean): RopeScaling | undefined {
   if (ropeType(rope, ['yarn']) === 'default') return undefined;
   rope.only('attention_factor', 1);
   if (rope.raw('attention_factor') === null || !(impliesUnscaled || rope.has('attention_factor'))) {
@@ -54,10 +54,11 @@ function yarnOf(rope: Settings, impliesUnscaled: boolean): Yarn | undefined {
   }
   rope.only('truncate', true);
   return {
+    kind: 'yarn',
     factor: rope.real('factor'),
     originalContext: rope.real('original_max_position_embeddings'),
-    betaFast: rope.real('beta_fast', 32),
-    betaSlow: rope.real('beta_slow', 1),
+    fastTurns: rope.real('beta_fast', 32),
+    slowTurns: rope.real('beta_slow', 1),
   };
 }
 
@@ -77,14 +78,18 @@ function ropes(settings: Settings, section: Settings, headDim: number): { main: 
       if (!section.has(label)) throw section.error(label, 'is missing: "main" and "compress" go together');
       const own = section.section(label);
       // In this spelling transformers does not read `compress_rope_theta`.
-      return { dims: ropeDims(settings, own, headDim), theta: own.real('rope_theta', theta), yarn: yarnOf(own, false) };
+      return {
+        dims: ropeDims(settings, own, headDim),
+        theta: own.real('rope_theta', theta),
+        scaling: yarnOf(own, false),
+      };
     };
     return { main: read('main'), compress: read('compress') };
   }
   const dims = ropeDims(settings, settings, headDim);
   return {
     main: { dims, theta },
-    compress: { dims, theta: settings.real('compress_rope_theta', 160_000), yarn: yarnOf(section, true) },
+    compress: { dims, theta: settings.real('compress_rope_theta', 160_000), scaling: yarnOf(section, true) },
   };
 }
 

@@ -1,12 +1,41 @@
-import type { AttentionMixer, DecoderConfig, DeltaMixer, Mixer } from './config.ts';
+import type { AttentionMixer, DecoderConfig, DeltaMixer, FeedForward, Mixer } from './config.ts';
+import { dense, softmaxExperts } from './feed-forward.ts';
 import { turnedChannels } from './rope.ts';
+import { ggufScaling } from './rope-scaling.ts';
 import type { Settings } from './settings.ts';
 
-export const ARCHITECTURES = { lfm2: 'lfm2', qwen3: 'qwen3', qwen3_5: 'qwen35' } as const;
+type FamilyName = DecoderConfig['family'];
 
-export function ggufFamily(metadata: Settings): DecoderConfig['family'] {
-  const architecture = metadata.oneOf('general.architecture', Object.values(ARCHITECTURES));
-  return architecture === 'qwen35' ? 'qwen3_5' : architecture;
+/** By architecture. Those with experts end in `moe`. */
+const FAMILIES = {
+  lfm2: 'lfm2',
+  lfm2moe: 'lfm2',
+  llama: 'llama',
+  qwen2: 'qwen2',
+  qwen3: 'qwen3',
+  qwen3moe: 'qwen3',
+  qwen35: 'qwen3_5',
+  qwen35moe: 'qwen3_5',
+} as const;
+const ARCHITECTURES = Object.keys(FAMILIES) as (keyof typeof FAMILIES)[];
+
+/** The value of `expert_gating_func` for each scoring. */
+export const GATING = { softmax: 1, sigmoid: 2 } as const;
+
+/** What a file tells through its tensors, not through a key. */
+export interface TensorFacts extends Pick<DecoderConfig, 'vocab' | 'tied'> {
+  readonly qkvBias: boolean;
+  readonly outputBias: boolean;
+  readonly ffnBias: boolean;
+  readonly ropeDivisors: boolean;
+}
+
+export function ggufArchitecture(metadata: Settings): keyof typeof FAMILIES {
+  return metadata.oneOf('general.architecture', ARCHITECTURES);
+}
+
+export function architectureOf({ family, ffn }: DecoderConfig): string {
+  return family.replace('_', '') + (ffn.some(({ kind }) => kind === 'experts') ? 'moe' : '');
 }
 
 /** A key that holds one number for all layers, or one for each. */
@@ -32,7 +61,9 @@ function stillPairs(settings: Settings, dims: number): number[] | undefined {
   return still.length > 0 ? still : undefined;
 }
 
-function attention(settings: Settings, layer: number, isQwen35: boolean): AttentionMixer {
+function attention(settings: Settings, layer: number, family: FamilyName, facts: TensorFacts): AttentionMixer {
+  const [isQwen35, isLlama] = [family === 'qwen3_5', family === 'llama'];
+  const isPlain = isLlama || family === 'qwen2';
   const heads = settings.size('attention.head_count');
   const kvHeads = byLayer(settings, 'attention.head_count_kv', layer, heads);
   settings.multiple('attention.head_count', heads, 'attention.head_count_kv', kvHeads);
@@ -44,8 +75,21 @@ function attention(settings: Settings, layer: number, isQwen35: boolean): Attent
     dims,
     theta: settings.real('rope.freq_base', 10_000),
     stillPairs: isQwen35 ? stillPairs(settings, dims) : undefined,
+    ...ggufScaling(settings),
+    storedDivisors: isLlama && facts.ropeDivisors,
   };
-  return { kind: 'attention', heads, kvHeads, headDim, rope, gated: isQwen35 };
+  return {
+    kind: 'attention',
+    heads,
+    kvHeads,
+    headDim,
+    rope,
+    gated: isQwen35,
+    normed: !isPlain,
+    qkvBias: isPlain && facts.qkvBias,
+    outputBias: isLlama && facts.outputBias,
+    pairing: isLlama ? 'interleaved' : 'half',
+  };
 }
 
 function gatedDelta(settings: Settings): DeltaMixer {
@@ -72,40 +116,57 @@ function isRecurrent(settings: Settings, layer: number): boolean {
   return Boolean(settings.perLayer(key, settings.layerCount('block_count'), [true, false, 1, 0])[layer]);
 }
 
-function mixer(family: DecoderConfig['family'], settings: Settings, layer: number): Mixer {
+function mixer(settings: Settings, layer: number, family: FamilyName, facts: TensorFacts): Mixer {
   if (family === 'lfm2' && byLayer(settings, 'attention.head_count_kv', layer) === 0) {
     return { kind: 'conv', width: settings.size('shortconv.l_cache', undefined, { min: 2 }), bias: false };
   }
   if (family === 'qwen3_5' && isRecurrent(settings, layer)) return gatedDelta(settings);
-  return attention(settings, layer, family === 'qwen3_5');
+  return attention(settings, layer, family, facts);
 }
 
-/** Reads a GGUF file's metadata. The rest it tells through its tensors, not through a key. */
-export function ggufConfig(metadata: Settings, { vocab, tied }: Pick<DecoderConfig, 'vocab' | 'tied'>): DecoderConfig {
-  const family = ggufFamily(metadata);
-  const settings = metadata.under(ARCHITECTURES[family]);
-  settings.only('rope.scaling.type', 'none');
-  // With a factor and no type, llama.cpp scales linearly.
-  if (!settings.has('rope.scaling.type')) settings.only('rope.scaling.factor', 0, 1);
-  settings.only('rope.scale_linear', 0, 1);
-  // llama.cpp scales cos and sin by this, whatever the type.
-  settings.only('rope.scaling.attn_factor', 1);
+function experts(settings: Settings, layer: number, family: FamilyName): FeedForward {
+  const isLfm2 = family === 'lfm2';
+  if (isLfm2 && layer < settings.size('leading_dense_block_count', 0, { min: 0 })) {
+    return dense(settings.size('feed_forward_length'));
+  }
+  settings.only('expert_weights_scale', 0, 1);
+  settings.only('expert_weights_norm', true);
+  settings.only('expert_group_count', 0, 1);
+  settings.only('expert_gating_func', isLfm2 ? GATING.sigmoid : GATING.softmax);
+  const count = settings.size('expert_count');
+  const picks = settings.size('expert_used_count', undefined, { max: count });
+  const routed = softmaxExperts({ count, picks, width: settings.size('expert_feed_forward_length') });
+  // llama.cpp adds no eps to the sum of LFM2's scores.
+  if (isLfm2) return { ...routed, scoring: 'sigmoid', bias: true };
+  return family === 'qwen3_5' ? { ...routed, sharedWidth: settings.size('expert_shared_feed_forward_length') } : routed;
+}
+
+/** Reads a GGUF file's metadata. */
+export function ggufConfig(metadata: Settings, facts: TensorFacts): DecoderConfig {
+  const architecture = ggufArchitecture(metadata);
+  const [family, hasExperts] = [FAMILIES[architecture], architecture.endsWith('moe')];
+  const settings = metadata.under(architecture);
+  settings.only('attention.scale', 0);
   settings.only('attention.sliding_window', 0);
   settings.only('attention.indexer.key_length', 0);
   settings.only('attention.causal', true);
-  settings.only('expert_count', 0);
+  if (!hasExperts) settings.only('expert_count', 0);
   const blocks = settings.layerCount('block_count');
   const count = blocks - settings.size('nextn_predict_layers', 0, { min: 0, max: blocks - 1 });
+  const ffn = (layer: number): FeedForward =>
+    hasExperts
+      ? experts(settings, layer, family)
+      : dense(settings.size('feed_forward_length'), family === 'llama' && facts.ffnBias);
   return {
     family,
-    vocab,
-    tied,
+    vocab: facts.vocab,
+    tied: facts.tied,
     hidden: settings.size('embedding_length'),
-    ffn: settings.size('feed_forward_length'),
     eps: settings.real('attention.layer_norm_rms_epsilon', undefined, '0 or more'),
     // Conversion has added Qwen3.5's 1 to the weights.
     normOffset: 0,
     context: settings.context('context_length'),
-    layers: Array.from({ length: count }, (_, layer) => mixer(family, settings, layer)),
+    layers: Array.from({ length: count }, (_, layer) => mixer(settings, layer, family, facts)),
+    ffn: Array.from({ length: count }, (_, layer) => ffn(layer)),
   };
 }

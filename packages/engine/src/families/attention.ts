@@ -4,12 +4,15 @@ import { internal } from '@opdiff/ops/blocks/net';
 import { OPS } from '@opdiff/ops/index';
 import type { AttentionMixer } from '../config/config.ts';
 import type { ModelNet } from '../model-net.ts';
+import type { RowPart } from '../weights/weights.ts';
+import { projection } from './projection.ts';
 
 /** The tensors that LFM2 and Qwen name differently. */
 export interface AttentionTensors {
   readonly mixerNorm: string;
   readonly queryNorm: string;
   readonly keyNorm: string;
+  /** The module, without `.weight`. */
   readonly output: string;
 }
 
@@ -53,46 +56,43 @@ function attendToCache(
   return { before, after, attn: net.call(OPS.attention, params, { q, ...after }, { y: 'context' }).y };
 }
 
-/** The mixer's norm, then grouped-query attention with each query and key normed and turned. */
+/** The mixer's norm, then grouped-query attention with each query and key turned. */
 export function attention(layer: ModelNet, x: Value, mixer: AttentionMixer, tensors: AttentionTensors): Value {
-  const { heads, kvHeads: kv_heads, headDim: head_dim, rope, gated } = mixer;
+  const { heads, kvHeads: kv_heads, headDim: head_dim, rope, gated, normed, qkvBias, outputBias, pairing } = mixer;
   const [tokens, hidden] = x.shape;
   const net = layer.scope('attn', 'self_attn');
   const { norms } = net;
-  const queryRows = (part: number): Value =>
-    net.tensor(
-      'q_proj.weight',
-      [(gated ? 2 : 1) * heads * head_dim, hidden],
-      'matrix',
-      gated ? { part, parts: 2, repeats: heads } : undefined,
-    );
+  const xn = layer.modelNorm('mixer_norm', x, tensors.mixerNorm);
+  const project = (stage: string, module: string, count: number, part?: RowPart): Stage =>
+    projection(net, stage, xn, { module, bias: qkvBias, part }, [count, head_dim]);
+  const queryRows = (part: number): RowPart | undefined => (gated ? { part, parts: 2, repeats: heads } : undefined);
+
+  const queries = project('q_proj', 'q_proj', heads, queryRows(0));
+  const keys = project('k_proj', 'k_proj', kv_heads);
+  const v = project('v_proj', 'v_proj', kv_heads);
+  const rotation = net.rotation(rope, { pairing, placement: 'head' });
+  const qn = normed ? net.modelNorm('q_norm', queries, tensors.queryNorm) : queries;
+  const q = net.rope('q_rope', qn, rotation);
+  const kn = normed ? net.modelNorm('k_norm', keys, tensors.keyNorm) : keys;
+  const k = net.rope('k_rope', kn, rotation);
+  const { before, after, attn } = attendToCache(net, q, k, v);
+  const context = gated ? net.combine('gated', attn, 'gate', project('gate', 'q_proj', heads, queryRows(1))) : attn;
+  const out = projection(layer, 'mixer', context, { module: `self_attn.${tensors.output}`, bias: outputBias }, [
+    hidden,
+  ]);
+
+  const { capacity, blockSize: block_size } = net.room;
+  const isQwen3Like = normed && norms.offset === 0 && !gated && !qkvBias && !outputBias && (rope.gain ?? 1) === 1;
+  if (block_size === undefined || !isQwen3Like) return out;
   const weights = {
     norm: layer.normWeight(tensors.mixerNorm, hidden),
-    wq: queryRows(0),
+    wq: net.tensor('q_proj.weight', [heads * head_dim, hidden], 'matrix'),
     wk: net.tensor('k_proj.weight', [kv_heads * head_dim, hidden], 'matrix'),
     wv: net.tensor('v_proj.weight', [kv_heads * head_dim, hidden], 'matrix'),
     q_norm: net.normWeight(tensors.queryNorm, head_dim),
     k_norm: net.normWeight(tensors.keyNorm, head_dim),
-    wo: net.tensor(tensors.output, [hidden, heads * head_dim], 'matrix'),
+    wo: net.tensor(`${tensors.output}.weight`, [hidden, heads * head_dim], 'matrix'),
   };
-
-  const xn = layer.norm('mixer_norm', x, norms, weights.norm);
-  const queries = net.linear('q_proj', xn, weights.wq, [heads, head_dim]);
-  const keys = net.linear('k_proj', xn, weights.wk, [kv_heads, head_dim]);
-  const v = net.linear('v_proj', xn, weights.wv, [kv_heads, head_dim]);
-  const rotation = net.rotation(rope, { pairing: 'half', placement: 'head' });
-  const qn = net.norm('q_norm', queries, norms, weights.q_norm);
-  const q = net.rope('q_rope', qn, rotation);
-  const kn = net.norm('k_norm', keys, norms, weights.k_norm);
-  const k = net.rope('k_rope', kn, rotation);
-  const { before, after, attn } = attendToCache(net, q, k, v);
-  const context = gated
-    ? net.combine('gated', attn, 'gate', net.linear('gate', xn, queryRows(1), [heads, head_dim]))
-    : attn;
-  const out = layer.linear('mixer', context, weights.wo);
-
-  const { capacity, blockSize: block_size } = net.room;
-  if (block_size === undefined || gated || norms.offset !== 0) return out;
   const blocks = Math.ceil(capacity / block_size);
   const sizes = { tokens, hidden, heads, kv_heads, head_dim, block_size, blocks, table_len: blocks };
   net.offerBlock(

@@ -41,16 +41,16 @@ function deltaMixer(layer: ModelNet, x: Value, mixer: DeltaMixer, { eps, hidden 
   return out;
 }
 
-/** Qwen3 has attention alone. Qwen3.5 gates it, and has gated delta nets between. */
+/** Llama, Qwen2 and Qwen3 have attention alone. Qwen3.5 gates it, and has gated delta nets between. */
 export function qwen(config: DecoderConfig): ModelFamily {
   return decoder(config, {
     mixerNorm: 'input_layernorm.weight',
     queryNorm: 'q_norm.weight',
     keyNorm: 'k_norm.weight',
-    output: 'o_proj.weight',
+    output: 'o_proj',
     ffnNorm: 'post_attention_layernorm.weight',
     finalNorm: 'model.norm.weight',
-    ffn: { gate: 'mlp.gate_proj.weight', up: 'mlp.up_proj.weight', down: 'mlp.down_proj.weight' },
+    ffn: { module: 'mlp', gate: 'gate_proj', up: 'up_proj', down: 'down_proj' },
     mix: (net, x, mixer) => deltaMixer(net, x, mixer as DeltaMixer, config),
   });
 }

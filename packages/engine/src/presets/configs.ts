@@ -1,15 +1,7 @@
 import { roundUp } from '@opdiff/harness/dtype';
+import { relativePresets } from './relatives.ts';
+import { type Preset, TINY, TINY_EPS, TINY_ROPE } from './tiny.ts';
 
-/** The content of a config.json. */
-export type ConfigJson = Readonly<Record<string, unknown>>;
-
-/** `block` is the number of elements that a matrix row must be a multiple of. */
-type Preset = (block: number) => ConfigJson;
-
-/** A large epsilon and a small rope base, so that a mistake in either shows within a few tokens. */
-const TINY = { vocab_size: 131, max_position_embeddings: 4096 };
-const TINY_EPS = 0.001;
-const TINY_ROPE = { rope_type: 'default', rope_theta: 1000 };
 const FLASH_LAYERS = 43;
 
 const LFM2 = { model_type: 'lfm2', architectures: ['Lfm2ForCausalLM'] };
@@ -18,7 +10,7 @@ const QWEN35 = { model_type: 'qwen3_5_text', architectures: ['Qwen3_5ForCausalLM
 const DEEPSEEK_V4 = { model_type: 'deepseek_v4', architectures: ['DeepseekV4ForCausalLM'], num_key_value_heads: 1 };
 
 /** Tiny models have one layer of each kind, and widen where quant blocks need longer rows. */
-export const PRESETS: Readonly<Record<string, Preset>> = {
+const MAIN_PRESETS: Readonly<Record<string, Preset>> = {
   // A convolution layer and an attention layer.
   'lfm2-tiny': (block) => ({
     ...LFM2,
@@ -157,4 +149,7 @@ export const PRESETS: Readonly<Record<string, Preset>> = {
   }),
 };
 
-export const TINY_PRESETS = Object.keys(PRESETS).filter((name) => name.endsWith('-tiny'));
+export const PRESETS: Readonly<Record<string, Preset>> = { ...MAIN_PRESETS, ...relativePresets(MAIN_PRESETS) };
+
+/** What runs when no model is named. */
+export const TINY_PRESETS = Object.keys(MAIN_PRESETS).filter((name) => name.endsWith('-tiny'));

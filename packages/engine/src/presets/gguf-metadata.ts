@@ -1,11 +1,33 @@
 import type { GgufValue } from '@opdiff/checkpoints/checkpoint';
-import type { DecoderConfig, Mixer } from '../config/config.ts';
-import { ARCHITECTURES } from '../config/gguf.ts';
+import type { DecoderConfig, FeedForward, Mixer, RopeConfig } from '../config/config.ts';
+import { architectureOf, GATING } from '../config/gguf.ts';
 
 type Metadata = Record<string, GgufValue>;
 
 function u32(value: number): GgufValue {
   return { type: 'u32', value };
+}
+
+/** Llama 3's scaling is a tensor. */
+function scalingKeys({ scaling }: RopeConfig): Metadata {
+  if (scaling === undefined || scaling.kind === 'llama3') return {};
+  return {
+    'rope.scaling.type': scaling.kind,
+    'rope.scaling.factor': { type: 'f32', value: scaling.factor },
+    ...(scaling.kind !== 'linear' && { 'rope.scaling.original_context_length': u32(scaling.originalContext) }),
+  };
+}
+
+function ffnKeys(ffn: FeedForward, config: DecoderConfig): Metadata {
+  if (ffn.kind === 'dense') return { feed_forward_length: u32(ffn.width) };
+  return {
+    expert_count: u32(ffn.count),
+    expert_used_count: u32(ffn.picks),
+    expert_feed_forward_length: u32(ffn.width),
+    expert_gating_func: u32(GATING[ffn.scoring]),
+    leading_dense_block_count: u32(config.ffn.findIndex(({ kind }) => kind === 'experts')),
+    ...(ffn.sharedWidth !== undefined && { expert_shared_feed_forward_length: u32(ffn.sharedWidth) }),
+  };
 }
 
 function mixerKeys(mixer: Mixer, { family, layers }: DecoderConfig): Metadata {
@@ -31,23 +53,24 @@ function mixerKeys(mixer: Mixer, { family, layers }: DecoderConfig): Metadata {
     'attention.value_length': u32(mixer.headDim),
     'rope.dimension_count': u32(mixer.rope.dims),
     'rope.freq_base': { type: 'f32', value: mixer.rope.theta },
+    ...scalingKeys(mixer.rope),
     ...(family === 'qwen3_5' ? { 'rope.dimension_sections': sections } : {}),
   };
 }
 
 /** The keys that llama.cpp needs for a model without a tokenizer. */
 export function ggufMetadata(name: string, config: DecoderConfig): Metadata {
-  const architecture = ARCHITECTURES[config.family];
+  const architecture = architectureOf(config);
   const keys: Metadata = Object.assign(
     {
       block_count: u32(config.layers.length),
       context_length: u32(config.context ?? 4096),
       vocab_size: u32(config.vocab),
       embedding_length: u32(config.hidden),
-      feed_forward_length: u32(config.ffn),
       'attention.layer_norm_rms_epsilon': { type: 'f32', value: config.eps },
     },
     ...config.layers.map((mixer) => mixerKeys(mixer, config)),
+    ...config.ffn.map((ffn) => ffnKeys(ffn, config)),
   );
   return {
     'general.architecture': architecture,

@@ -1,16 +1,17 @@
 import type { GgufValue, LazyTensor } from '@opdiff/checkpoints/checkpoint';
+import type { DType } from '@opdiff/harness/dtype';
 import { UsageError } from '@opdiff/harness/errors';
 import { Stream } from '@opdiff/harness/random';
 import { unknownName, validName } from '@opdiff/harness/suggest';
-import type { ModelConfig } from '../config/config.ts';
 import { ggufConfig } from '../config/gguf.ts';
 import { huggingFaceConfig } from '../config/huggingface.ts';
 import { Settings } from '../config/settings.ts';
 import { Model } from '../model.ts';
-import { ggufName } from '../weights/gguf-names.ts';
-import { type ConfigJson, PRESETS } from './configs.ts';
+import { PRESETS } from './configs.ts';
 import { asRead, ggufMetadata } from './gguf-metadata.ts';
+import { ggufTensors, tensorFacts, withRopeDivisors } from './gguf-tensors.ts';
 import { blockOf, seededStore, WEIGHT_FORMATS, type WeightFormat } from './seeded-store.ts';
+import type { ConfigJson } from './tiny.ts';
 
 /** Plain data, from which the same model can be made in any process or page. */
 export interface PresetOptions {
@@ -56,11 +57,14 @@ function make({ name: typed, weightFormat = 'f32', seed = 0, layers }: PresetOpt
   if (name === undefined) throw unknownName('preset', typed, Object.keys(PRESETS));
   const format = validName('weight format', weightFormat, WEIGHT_FORMATS);
   const json = PRESETS[name](blockOf(format));
-  let config: ModelConfig = huggingFaceConfig(new Settings(json, name));
-  const metadata = blockOf(format) > 1 && config.family !== 'deepseek_v4' ? ggufMetadata(name, config) : undefined;
-  if (metadata) config = ggufConfig(new Settings(asRead(metadata), name), config);
+  const config = huggingFaceConfig(new Settings(json, name));
   const store = seededStore(new Stream(`${seed}/${name}`), format, config);
-  return { model: new Model(name, config, store, layers), format, json, metadata };
+  if (blockOf(format) === 1 || config.family === 'deepseek_v4') {
+    return { model: new Model(name, config, store, layers), format, json };
+  }
+  const metadata = ggufMetadata(name, config);
+  const asGguf = ggufConfig(new Settings(asRead(metadata), name), tensorFacts(config));
+  return { model: new Model(name, asGguf, withRopeDivisors(store, config), layers), format, json, metadata };
 }
 
 export function presetModel(options: PresetOptions): Model {
@@ -69,21 +73,14 @@ export function presetModel(options: PresetOptions): Model {
 
 export function presetFiles(options: Omit<PresetOptions, 'layers'>): PresetFiles {
   const { model, format, json, metadata } = make({ ...options, layers: undefined });
-  const { family } = model.config;
   const tensors = [...model.tensors.values()].map(({ name, dtype, shape, read }) => ({
     name,
-    dtype,
+    dtype: dtype as DType,
     shape,
     load: read,
   }));
-  if (metadata && family !== 'deepseek_v4') {
-    // GGUF drops the middle axis of convolution taps.
-    const renamed = tensors.map(({ name, shape, ...rest }) => ({
-      ...rest,
-      name: ggufName(family, name),
-      shape: shape.length === 3 ? [shape[0], shape[2]] : shape,
-    }));
-    return { format: 'gguf', metadata, tensors: renamed };
+  if (metadata && model.config.family !== 'deepseek_v4') {
+    return { format: 'gguf', metadata, tensors: ggufTensors(model.config, tensors) };
   }
   if (blockOf(format) > 1) {
     throw new UsageError(

@@ -12,7 +12,7 @@ export type WeightFormat = (typeof WEIGHT_FORMATS)[number];
 
 const SMALL_TENSORS = { scale: uniform(0.7, 1.3), shift: uniform(-0.5, 0.5), negative: uniform(-1.5, -0.2) };
 /** Matrices that decide a route or a mix, which quantizers leave alone. */
-const KEPT_IN_F32 = /(_fn|ffn\.gate\.weight)$/;
+const KEPT_IN_F32 = /(_fn|(ffn|mlp|feed_forward)\.gate\.weight|shared_expert_gate\.weight)$/;
 const SENSITIVE = /(v_proj|in_proj_qkv|down_proj|w2)\.weight$/;
 
 export function blockOf(format: WeightFormat): number {

@@ -57,9 +57,9 @@ function refuseMlxExperts(checkpoint: Checkpoint): void {
 export function huggingFaceLayout(checkpoint: Checkpoint, config: ModelConfig): FolderLayout {
   const names = new Set(checkpoint.names());
   const isDeepseek = config.family === 'deepseek_v4';
-  if (isDeepseek) refuseMlxExperts(checkpoint);
+  refuseMlxExperts(checkpoint);
   const holds = (start: string): boolean => checkpoint.names().some((name) => name.startsWith(start));
-  const usual = checkpoint.config.model_type === 'qwen3_5' ? PREFIXES[1] : PREFIXES[0];
+  const usual = /^qwen3_5(_moe)?$/.test(String(checkpoint.config.model_type)) ? PREFIXES[1] : PREFIXES[0];
   const prefix =
     PREFIXES.find((candidate) => names.has(`${candidate}embed_tokens.weight`)) ??
     PREFIXES.find((candidate) => holds(`${candidate}layers.`)) ??
