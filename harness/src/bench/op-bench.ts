@@ -2,6 +2,7 @@ import { bytesOfCase, type Case, workOf } from '../case.ts';
 import type { Device, DeviceInfo } from '../device.ts';
 import { once } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
+import type { CallPlan } from '../run/call-plan.ts';
 import type { Session } from '../session.ts';
 import type { SuiteContext } from '../suite.ts';
 import { type DrawnCase, drawCase } from '../trial/draw.ts';
@@ -28,6 +29,8 @@ export interface OpBenchOptions {
   readonly specs: readonly OpSpec[];
   /** In place of the workloads' shapes. */
   readonly cases?: readonly Case[];
+  /** The same, from a model. */
+  readonly calls?: CallPlan;
   /** Default: 256 MiB on a GPU, and 64 MiB on the processor. */
   readonly workingSetBytes?: number;
 }
@@ -65,8 +68,9 @@ class OpBench {
   }
 
   async run(): Promise<void> {
-    const { specs, cases } = this.options;
-    if (cases === undefined) for (const spec of specs) await this.runShapes(spec);
+    const { specs, cases, calls } = this.options;
+    if (calls !== undefined) for (const spec of specs) await this.runCalls(spec, calls);
+    else if (cases === undefined) for (const spec of specs) await this.runShapes(spec);
     else for (const testCase of cases) await this.runCase(testCase, this.kernelsOf(testCase.spec));
   }
 
@@ -83,6 +87,24 @@ class OpBench {
   private async runShapes(spec: OpSpec): Promise<void> {
     const kernels = this.kernelsOf(spec);
     const wanted = kernels.map((kernel) => benchCases(kernel, this.context.level));
+    await this.runEach(kernels, wanted);
+  }
+
+  private async runCalls(spec: OpSpec, calls: CallPlan): Promise<void> {
+    const { sessions, signal } = this.context;
+    if (signal?.aborted) return;
+    const kernels = sessions.flatMap((session) => TestedKernel.allOf(session, spec));
+    await this.runEach(kernels, await Promise.all(kernels.map((kernel) => calls.shapesOf(kernel))));
+    for (const session of sessions) {
+      for (const { testCase, kernel, reason } of await calls.gapsOf(session, spec)) {
+        const subject = { suite: 'op', name: spec.name, case: testCase.id, backend: session.info.name } as const;
+        this.collector.results.push({ ...subject, kernel, status: 'skip', reason });
+      }
+    }
+  }
+
+  /** `wanted` has the cases of each kernel. */
+  private async runEach(kernels: readonly TestedKernel[], wanted: readonly Case[][]): Promise<void> {
     for (const [id, testCase] of new Map(wanted.flat().map((each) => [each.id, each]))) {
       const takers = kernels.filter((_, index) => wanted[index].some((each) => each.id === id));
       await this.runCase(testCase, takers);

@@ -6,6 +6,7 @@ import { listSome } from '../words.ts';
 import type { CasePlan } from './plan.ts';
 
 const MAX_LISTED = 6;
+export const NO_EVIDENCE = 'every case proved nothing: at the declared precision, zeros would pass too';
 
 function valuesOfParam(cases: readonly Case[], name: string): ParamValue[] {
   const values = [...new Set(cases.map(({ params }) => params[name]))];
@@ -81,8 +82,7 @@ export function whyUnchecked(
   if (!sizes.every(isListed) && kernel.sizesAboveOne.size === 0) {
     return [`the kernel refused every case with a size above 1. ${advice}`];
   }
-  const none =
-    judged.length === 0 ? ['every case proved nothing: at the declared precision, zeros would pass too'] : [];
+  const none = judged.length === 0 ? [NO_EVIDENCE] : [];
   if (none.length > 0 && shard === undefined) return none;
   const couldGrow = (name: string): boolean =>
     kernel.sizesAboveOne.has(name) || (kernel.info.params?.[name] ?? []).some((size) => Number(size) > 1);

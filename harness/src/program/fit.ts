@@ -27,7 +27,7 @@ interface Draft {
 }
 
 /** The calls, with `block` in place of those between its inputs and its outputs. What another call reads is kept. */
-function fused(nodes: readonly Node[], block: Node): Node[] {
+export function fused(nodes: readonly Node[], block: Node): Node[] {
   const namesOf = (values: Node['inputs']): string[] => Object.values(values).map(({ name }) => name);
   const [inputs, outputs] = [namesOf(block.inputs), namesOf(block.outputs)];
   const [readInside, readOutside] = [new Set<string>(), new Set(inputs)];
@@ -43,7 +43,7 @@ function fused(nodes: readonly Node[], block: Node): Node[] {
 }
 
 /** A block's call asks for its stages first if they are captured, and else does without them if it can. */
-function askingForStages(block: Node, stages: boolean): Node {
+export function askingForStages(block: Node, stages: boolean): Node {
   const { spec, params } = block;
   return { ...block, params: { ...params, stages }, fallback: { spec, params: { ...params, stages: !stages } } };
 }

@@ -24,7 +24,7 @@ const BRIDGED = ['in_place', 'strided', 'offsets', 'act_type', 'cache_type'];
 export type ChosenKernel = Required<Pick<Node, 'spec' | 'params' | 'kernel'>>;
 
 /** The call's params under this kernel's conventions, or the convention that cannot be met. */
-function underConventions({ spec, params }: Spelling, { either }: Node, kernel: KernelInfo): Params | string {
+export function underConventions({ spec, params }: Spelling, { either }: Node, kernel: KernelInfo): Params | string {
   const agreed: Record<string, ParamValue> = { ...params };
   for (const [name, values] of Object.entries(conventionsOf(spec))) {
     const taken = acceptedValues(kernel, name, paramTable(spec)[name] as ChoiceParam);

@@ -144,7 +144,7 @@ export class KernelRun {
         kernel,
         observations,
         rerun: (testCase, as = kernel) => this.rerun(testCase, as),
-        isWholeOp: this.options.cases === undefined,
+        isWholeOp: (this.options.cases ?? this.options.calls) === undefined,
         planOf: async (as) => (await this.plan(as)).units.flat(),
         repeatCommand: (cases) => this.repeatCommand(cases),
       });

@@ -1,6 +1,12 @@
 import type { Case } from '../case.ts';
 import type { OpSpec } from '../op-spec.ts';
-import { describeGaps, describeIdleConventions, describeUnrunValues, whyUnchecked } from '../plan/coverage.ts';
+import {
+  describeGaps,
+  describeIdleConventions,
+  describeUnrunValues,
+  NO_EVIDENCE,
+  whyUnchecked,
+} from '../plan/coverage.ts';
 import type { CasePlan } from '../plan/plan.ts';
 import { Recorder } from '../recorder.ts';
 import type { Shard } from '../report.ts';
@@ -10,6 +16,8 @@ import { CaseStore } from '../trial/case-store.ts';
 import { TestedKernel } from '../trial/kernel.ts';
 import { Lookahead } from '../trial/lookahead.ts';
 import { Comparison } from './against.ts';
+import { reportGaps } from './call-gaps.ts';
+import type { CallPlan } from './call-plan.ts';
 import { type CaseRun, KernelRun } from './kernel-run.ts';
 import type { OpSuiteOptions } from './options.ts';
 import { isPicked } from './pick-kernel.ts';
@@ -30,7 +38,7 @@ interface Turn {
 }
 
 /** The part of a plan that falls to this shard. */
-function turnsOf({ units }: CasePlan, step: number, shard: Shard | undefined): Turn[] {
+function turnsOf({ units }: Pick<CasePlan, 'units'>, step: number, shard: Shard | undefined): Turn[] {
   return units.flatMap((cases, unit) =>
     inShard(step + unit, shard) ? cases.map((testCase, index) => ({ testCase, position: [unit, index] })) : [],
   );
@@ -86,6 +94,30 @@ export class OpRun {
       if (runner.run.givenUp) return;
       for (const text of whyUnchecked(plan, runner.run.judged, shard)) runner.run.note('unchecked', text);
     });
+  }
+
+  /** The calls that a model makes of this op, on each kernel that takes them. */
+  async runCalls(step: number, calls: CallPlan): Promise<void> {
+    const { context, spec } = this;
+    const { sessions, checkedOnly = [], shard } = context;
+    const plans = new Map<Runner, Turn[]>();
+    await this.forEachRunner(async (runner) => {
+      const units = (await calls.casesOf(runner.run.kernel)).map((testCase) => [testCase]);
+      const turns = turnsOf({ units }, step, shard);
+      if (units.length > 0) plans.set(runner, turns);
+      this.store.expect(turns.map(({ testCase }) => testCase));
+    });
+    await this.forEachRunner(async (runner) => {
+      const turns = plans.get(runner);
+      if (turns === undefined) return;
+      await this.runTurns(runner, turns, step);
+      if (runner.run.judged.length === 0) runner.run.note('unchecked', NO_EVIDENCE);
+    });
+    if (!inShard(step, shard)) return;
+    this.skipBackendsWithoutKernel(step, spec.name, []);
+    for (const [rank, session] of [...sessions, ...checkedOnly].entries()) {
+      if (session !== this.peer?.kernel.session) await reportGaps(context, calls, session, spec, [step, rank]);
+    }
   }
 
   /** One case that the user named, on every kernel. */
@@ -173,8 +205,8 @@ export class OpRun {
     if (lack !== undefined) run.note('absent', lack.reason);
   }
 
-  private skipBackendsWithoutKernel(step: number, id: string): void {
-    const { sessions, absent } = this.context;
+  private skipBackendsWithoutKernel(step: number, id: string, sessions = this.context.sessions): void {
+    const { absent } = this.context;
     const reasons = [
       ...sessions.map((session) => ({
         backend: session.info.name,

@@ -5,6 +5,7 @@ import { Session } from '../session.ts';
 import { type Collector, inShard, newContext, type SuiteContext, type SuiteSettings } from '../suite.ts';
 import { CaseStore } from '../trial/case-store.ts';
 import { TestedKernel } from '../trial/kernel.ts';
+import type { CallPlan } from './call-plan.ts';
 import { OpRun } from './op-run.ts';
 import type { OpSuiteOptions } from './options.ts';
 
@@ -20,9 +21,24 @@ async function runNamedCases(context: SuiteContext, options: OpSuiteOptions): Pr
   for (const run of runs.values()) await run.conclude();
 }
 
+async function runCalls(context: SuiteContext, options: OpSuiteOptions, calls: CallPlan): Promise<void> {
+  for (const [step, spec] of options.specs.entries()) {
+    if (context.signal?.aborted) return;
+    if (!calls.calls(spec) || options.claim?.(step) === false) continue;
+    const run = new OpRun(spec, context, options);
+    await run.runCalls(step, calls);
+    await run.conclude();
+  }
+  for (const session of [...context.sessions, ...(context.checkedOnly ?? [])]) {
+    if (session !== options.against && !context.signal?.aborted)
+      context.notes.push(...(await calls.idleNotes(session)));
+  }
+}
+
 /** Runs op cases on the context's backends, and explains what fails. */
 export async function runOpSuite(context: SuiteContext, options: OpSuiteOptions): Promise<void> {
   if (options.cases !== undefined) return runNamedCases(context, options);
+  if (options.calls !== undefined) return runCalls(context, options, options.calls);
   const { specs, fuzzMs = 0 } = options;
   const implemented = specs.filter((spec) =>
     context.sessions.some((session) => TestedKernel.allOf(session, spec).length > 0),

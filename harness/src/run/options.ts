@@ -3,11 +3,14 @@ import type { Rerun } from '../diagnose/reproduce.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { Finding, Result } from '../report.ts';
 import type { Session } from '../session.ts';
+import type { CallPlan } from './call-plan.ts';
 
 export interface OpSuiteOptions {
   readonly specs: readonly OpSpec[];
   /** Run just these, in order, instead of each op's plan. */
   readonly cases?: readonly Case[];
+  /** Run a model's calls instead of each op's plan. */
+  readonly calls?: CallPlan;
   /** Run only the kernels of this name. */
   readonly kernel?: string;
   /** For each op and kernel. Default: 12, or 60 at the full level. */

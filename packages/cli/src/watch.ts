@@ -14,8 +14,9 @@ import { printToStderr } from './terminal.ts';
 /** Polling also sees a file that an editor replaces, one that does not exist yet, and one on a shared drive. */
 const POLL_MS = 100;
 const TASK_VARIABLE = 'OPDIFF_WATCH_TASK';
+const FROM_FLAGS = ['from', 'wType', 'promptLength'];
 /** The cases that failed are a first look, and no report of the whole run. */
-const WHOLE_RUN_ONLY = ['json', 'junit', 'markdown', 'html', 'saveFailures', 'shard', 'fuzz'];
+const WHOLE_RUN_ONLY = ['json', 'junit', 'markdown', 'html', 'saveFailures', 'shard', 'fuzz', ...FROM_FLAGS];
 
 /** The flags that the watching process changes for one run. */
 interface Task {

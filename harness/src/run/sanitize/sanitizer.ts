@@ -18,7 +18,7 @@ import type { CaseVerdict } from './verdicts.ts';
 /** Of the real adapter's findings, this many get a run of their own. */
 const MAX_SUSPECTS = 3;
 
-interface Options extends Pick<OpSuiteOptions, 'specs' | 'cases' | 'randomCases' | 'kernel'> {
+interface Options extends Pick<OpSuiteOptions, 'specs' | 'cases' | 'calls' | 'randomCases' | 'kernel'> {
   /** The kernel's cases, where not all of them may have results yet. */
   readonly planned?: Case[][];
 }
@@ -79,7 +79,7 @@ export class Sanitizer {
     const record = new CheckRecord(context, { op: spec.name, backend, kernel: info.name, source, order });
     const { real } = record;
     // A stand-in is made of kernels that have their own checks.
-    if (standIn) return [];
+    if (standIn || options.calls?.calls(spec) === false) return [];
 
     const caseOf = (id: string): Case => parseCase(id, [spec]);
     const threw = new Set(real.filter(({ status }) => status === 'error').map((result) => result.case));
@@ -121,6 +121,7 @@ export class Sanitizer {
 }
 
 async function planOf(kernel: TestedKernel, { seed, level }: SuiteContext, options: Options): Promise<Case[][]> {
+  if (options.calls) return (await options.calls.casesOf(kernel)).map((testCase) => [testCase]);
   const { CasePlan } = await import('../../plan/plan.ts');
   return (await CasePlan.of(kernel, { seed, level, randomCases: options.randomCases })).units;
 }

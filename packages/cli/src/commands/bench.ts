@@ -11,14 +11,21 @@ const MAX_TOKENS = 2 ** 20;
 const HELP = `
 Each kernel's result is judged first, and a wrong kernel is not timed. Slow or wrong kernels do not change the exit status.`;
 
-interface BenchFlags extends SuiteFlags, Pick<BenchOptions, 'model' | 'promptLength' | 'generate' | 'maxBytes'> {
+interface BenchFlags
+  extends SuiteFlags,
+    Pick<BenchOptions, 'model' | 'from' | 'promptLength' | 'generate' | 'maxBytes'> {
   readonly compare?: string;
   readonly case?: readonly string[];
   readonly wType?: string;
   readonly workingSet?: number;
 }
 
-function checkCombination({ model, wType, promptLength, generate }: BenchFlags): void {
+function checkCombination({ model, from, wType, promptLength, generate, fill }: BenchFlags): void {
+  if (from !== undefined) {
+    const rival = Object.entries({ model, generate, fill }).find(([, value]) => value !== undefined)?.[0];
+    if (rival === undefined) return;
+    throw new UsageError(`--from times a model's calls one by one, and --${rival} is for a whole model: leave one out`);
+  }
   const modelFlags = { 'w-type': wType, 'prompt-length': promptLength, generate };
   const stray = Object.entries(modelFlags).find(([, value]) => value !== undefined)?.[0];
   if (stray !== undefined && model === undefined) {
@@ -36,7 +43,7 @@ async function run(ops: readonly string[], flags: BenchFlags): Promise<void> {
   const earlier = compare === undefined ? undefined : await readBench(compare);
   const collector = { results: [], copyRates: new Map() };
   // The baseline is not listed as an input: --json may update it.
-  const files = { json: undefined, figures: json, models: [flags.model] };
+  const files = { json: undefined, figures: json, models: [flags.model, flags.from] };
   const finished = await collectReport({ ...flags, ...files }, async (backends) =>
     benchSuite({ ...options, ...(await backends.knownOps()) }, collector),
   );
@@ -54,10 +61,11 @@ export function register(program: Command): void {
     .description("time kernels at real models' shapes, and a model's decode and prefill")
     .argument('[op...]', 'the ops to time (default: all, or none with --model)')
     .option('--case <id>', 'time this case, such as matvec:rows=4096,cols=4096; repeatable', repeatable)
+    .option('--from <model>', 'time each call that a checkpoint or a preset makes, and list those not covered')
     .option('--level <level>', '"default", or "full" for large shapes as well', oneOf('level', ['default', 'full']))
     .option('--model <model>', 'time decode and prefill of a Hugging Face folder, a GGUF file or a preset')
     .option('--w-type <format>', "the format of a preset's matrices, such as bf16 or q4_k_m (default: f32)")
-    .option('--prompt-length <n>', "the prompt's tokens (default: 850)", wholeNumber(1, MAX_TOKENS))
+    .option('--prompt-length <n>', "the prompt's tokens (default: 850, or 35 with --from)", wholeNumber(1, MAX_TOKENS))
     .option('--generate <n>', 'the greedy tokens after it (default: 128)', wholeNumber(1, MAX_TOKENS))
     .option('--fill', "take a model's ops that a backend lacks from the built-in one of its kind")
     .option('--working-set <size>', 'the memory that calls rotate over (default: 256M on a GPU, else 64M)', byteCount)

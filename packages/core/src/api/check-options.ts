@@ -1,3 +1,4 @@
+import { UsageError } from '@opdiff/harness/errors';
 import { LEVELS, type Shard } from '@opdiff/harness/report';
 import {
   ANYTHING,
@@ -27,6 +28,9 @@ const CASE_RULES: Rules<CaseOptions> = {
   ops: listOf(TEXT, 'a list of one or more op names'),
   kernel: TEXT,
   cases: (value, place) => (typeof value === 'number' ? wholeNumber(0) : CASE_IDS)(value, place),
+  from: TEXT,
+  wType: TEXT,
+  promptLength: wholeNumber(1, 2 ** 20),
   specs: listOf(ANYTHING, 'a list of op specs or module paths', 0),
   seed: wholeNumber(0),
   level: oneOf(LEVELS),
@@ -43,4 +47,9 @@ const CASE_RULES: Rules<CaseOptions> = {
 /** For callers without types: a misspelt option must not be ignored. */
 export function checkOptions(options: unknown, caller: string, more: Rules = {}): void {
   validate(options, fields({ ...CASE_RULES, ...more }, { noun: 'option' }), `the options of ${caller}`);
+  const { from, cases, wType, promptLength } = options as CaseOptions;
+  if (from !== undefined && cases !== undefined) throw new UsageError(`give ${caller} either from or cases, not both`);
+  if (from === undefined && (wType ?? promptLength) !== undefined) {
+    throw new UsageError(`wType and promptLength are for a model: give ${caller} a checkpoint or a preset as from`);
+  }
 }

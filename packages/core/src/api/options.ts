@@ -16,6 +16,12 @@ export interface CaseOptions {
   readonly kernel?: string;
   /** The ids of the cases to run, in order; or the number of random cases for each kernel. Default: 12, or 60. */
   readonly cases?: readonly string[] | number;
+  /** A checkpoint or a preset: the calls of its decode step and its prefill run in place of the ops' own cases. */
+  readonly from?: string;
+  /** With `from`, the format of a preset's matrices. Default: `f32`. */
+  readonly wType?: string;
+  /** With `from`, the tokens of the prefill. Default: 35. */
+  readonly promptLength?: number;
   /** Ops of your own: spec classes or instances, or the paths of modules that export them. */
   readonly specs?: readonly (SpecOrClass | string)[];
   /** Default: 0. */

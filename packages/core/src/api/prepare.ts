@@ -88,9 +88,10 @@ export async function prepare(sources: readonly BackendSource[], options: CaseOp
   const require = options.require || process.env.OPDIFF_REQUIRE === '1';
   const repeatFlags = { browser, 'op-module': opModules };
   const chosen = typeof cases === 'number' ? { randomCases: cases } : { cases };
+  const model = { from: options.from, weightFormat: options.wType, promptLength: options.promptLength };
   const hasModules = sources.some((source) => !isModuleObject(source) && isModuleSource(textOf(source)));
   return {
     suiteOptions: { backends, require, seed, level, shard, timeoutMs: timeout, repeatFlags },
-    opOptions: { ...chosen, ops, kernel: options.kernel, specs, hasModules, deterministic, saveFailures },
+    opOptions: { ...chosen, ...model, ops, kernel: options.kernel, specs, hasModules, deterministic, saveFailures },
   };
 }

@@ -59,7 +59,7 @@ export function parallelOpSuite(
   const threads = opOptions.cases?.length ? 1 : Math.min(jobs, opOptions.ops?.length || jobs);
   if (threads === 1) return opSuite({ ...opOptions, jobs: 1 });
   const claims = new Uint8Array(new SharedArrayBuffer(MAX_OPS));
-  const shared = { ...opOptions, jobs: threads, fuzzSeconds: (opOptions.fuzzSeconds ?? 0) * threads };
+  const shared = { ...opOptions, jobs: threads, fuzzSeconds: opOptions.fuzzSeconds && opOptions.fuzzSeconds * threads };
   const ownShare = opsOnRealDevices(shared, { claim: (step) => claimOp(claims, step) });
   const onThreads: RunSuite = async (context) => {
     // The other jobs would not know the ops that such a backend brings.

@@ -18,6 +18,12 @@ export interface OpOptions extends Pick<OpSuiteOptions, 'randomCases' | 'determi
   readonly ops?: readonly string[];
   /** Case ids, to run in order instead of the ops' own cases. */
   readonly cases?: readonly string[];
+  /** A checkpoint or a preset, whose calls run instead of the ops' own cases. */
+  readonly from?: string;
+  /** The format of that preset's matrices. */
+  readonly weightFormat?: string;
+  /** The tokens of its prefill. */
+  readonly promptLength?: number;
   readonly fuzzSeconds?: number;
   /** The source of the backend that the others are compared with. It must be among the run's backends. */
   readonly against?: string;
@@ -32,7 +38,18 @@ export interface OpOptions extends Pick<OpSuiteOptions, 'randomCases' | 'determi
   readonly hasModules?: boolean;
 }
 
+function checkFrom({ from, cases, randomCases, fuzzSeconds }: OpOptions): void {
+  const rival = Object.entries({ case: cases, cases: randomCases, fuzz: fuzzSeconds }).find(
+    ([, on]) => on !== undefined,
+  );
+  if (from === undefined || rival === undefined) return;
+  throw new UsageError(
+    `--from takes its cases from the model, so it cannot be used with --${rival[0]}: leave one out.`,
+  );
+}
+
 export function selection(options: OpOptions): Pick<OpSuiteOptions, 'specs' | 'cases'> {
+  checkFrom(options);
   const { ops = [], specs: known = ALL_OPS, maxBytes = DEFAULT_MAX_BYTES } = options;
   const specs = findOps(ops, known);
   if (!options.cases?.length) return { specs };
@@ -48,19 +65,23 @@ export function selection(options: OpOptions): Pick<OpSuiteOptions, 'specs' | 'c
 
 /** What the options come to, once the backends have started. */
 export async function opSuiteOptions(options: OpOptions, context: SuiteContext): Promise<OpSuiteOptions> {
-  const { randomCases, deterministic, fuzzSeconds = 0, saveFailures } = options;
+  const { randomCases, deterministic, fuzzSeconds = 0, saveFailures, from } = options;
   const specs = await withBackendsSpecs(options.specs ?? ALL_OPS, startedBackends(context));
   const selected = narrowToKernel({ ...selection({ ...options, specs }), kernel: options.kernel }, context);
   const against = context.sessions.find(({ backend }) => backend.source === options.against);
   if (against !== undefined && context.sessions.length + context.absent.length === 1) {
     throw new UsageError(`--against ${options.against} needs another backend to compare with it: add --backend.`);
   }
+  const calls =
+    from === undefined
+      ? undefined
+      : await (await import('./from-model.ts')).planFromModel(from, { ...options, specs }, selected, context);
   const ops = selected.specs.map(({ name }) => name);
   const onFinding =
     saveFailures === undefined
       ? undefined
       : await (await import('./saved-case.ts')).failureSaver(saveFailures, ops, context.seed);
-  return { ...selected, randomCases, deterministic, fuzzMs: 1000 * fuzzSeconds, against, onFinding };
+  return { ...selected, calls, randomCases, deterministic, fuzzMs: 1000 * fuzzSeconds, against, onFinding };
 }
 
 type Hooks = Pick<OpSuiteOptions, 'claim' | 'expectsErrors'>;

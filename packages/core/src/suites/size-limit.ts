@@ -13,8 +13,8 @@ function gibibytes(bytes: number): string {
   return `${Number((bytes / GIB).toPrecision(3))} GiB`;
 }
 
-/** Refuses a case that would not fit, before anything is allocated for it. */
-export function checkSize({ spec, params, id }: Case, maxBytes: number): void {
+/** Why a case would not fit. */
+export function sizeProblem({ spec, params, id }: Case, maxBytes: number): string | undefined {
   const operands = operandsOf(spec, params).map(({ name, dtype, shape, access }) => {
     const elements = elementCount(shape);
     const readByRow = spec.operands[name].type === 'w_type';
@@ -23,13 +23,16 @@ export function checkSize({ spec, params, id }: Case, maxBytes: number): void {
   const total = operands.reduce((sum, { own, reference }) => sum + own + reference, 0);
   if (total > maxBytes) {
     const limit = `over the size limit of ${gibibytes(maxBytes)}`;
-    throw new UsageError(`${id} needs ${gibibytes(total)}, ${limit}. Use smaller sizes, or raise it with --max-bytes.`);
+    return `${id} needs ${gibibytes(total)}, ${limit}. Use smaller sizes, or raise it with --max-bytes.`;
   }
   const tooLong = operands.find(({ own }) => own >= constants.MAX_LENGTH);
-  if (tooLong !== undefined) {
-    const limit = `this Node's arrays end at ${gibibytes(constants.MAX_LENGTH)}`;
-    throw new UsageError(
-      `${tooLong.name} of ${id} is ${gibibytes(tooLong.own)}, and ${limit}. Use smaller sizes, or Node 22.`,
-    );
-  }
+  if (tooLong === undefined) return undefined;
+  const limit = `this Node's arrays end at ${gibibytes(constants.MAX_LENGTH)}`;
+  return `${tooLong.name} of ${id} is ${gibibytes(tooLong.own)}, and ${limit}. Use smaller sizes, or Node 22.`;
+}
+
+/** Refuses such a case, before anything is allocated for it. */
+export function checkSize(testCase: Case, maxBytes: number): void {
+  const problem = sizeProblem(testCase, maxBytes);
+  if (problem !== undefined) throw new UsageError(problem);
 }

@@ -12,7 +12,7 @@ import type { BackendSource, CaseOptions } from '../api/options.ts';
 import { isModuleObject, type Prepared, prepare } from '../api/prepare.ts';
 import { opSuiteOptions } from '../suites/ops.ts';
 import { noRealAdapter, sanitizerAlone, sanitizerBeside } from '../suites/sanitize.ts';
-import { type CaseTest, planTests, skippedTest } from './kernel-cases.ts';
+import { type CaseTest, gapTests, planTests, skippedTest } from './kernel-cases.ts';
 import { RaceTest } from './race-test.ts';
 
 export { installWebGpu } from '@opdiff/backends/webgpu/dawn';
@@ -52,8 +52,9 @@ async function planGroups(
   const raceTests: CaseTest[] = [];
   for (const [step, spec] of options.specs.entries()) {
     if (options.cases?.every((testCase) => testCase.spec !== spec)) continue;
+    if (options.calls?.calls(spec) === false) continue;
     const kernels = TestedKernel.allOf(session, spec);
-    if (kernels.length === 0)
+    if (kernels.length === 0 && options.calls === undefined)
       groups.push({ title: spec.name, tests: [skippedTest('all cases', TestedKernel.whyNone(session, spec))] });
     for (const kernel of kernels.filter((each) => isPicked(each, options))) {
       const title = kernel.info.name === undefined ? spec.name : `${spec.name} (${kernel.info.name})`;
@@ -63,6 +64,7 @@ async function planGroups(
       groups.push({ title, tests: await planTests(kernel, step, context, { ...options, races }) });
     }
   }
+  if (inShard(0, context.shard)) groups.push({ title: 'not covered', tests: await gapTests(session, options) });
   return [...groups, { title: 'checking adapter', tests: raceTests }].filter(({ tests }) => tests.length > 0);
 }
 

@@ -3,8 +3,10 @@ import { cached } from '@opdiff/harness/helpers';
 import { describeGaps, describeIdleConventions, whyUnchecked } from '@opdiff/harness/plan/coverage';
 import { CasePlan } from '@opdiff/harness/plan/plan';
 import type { Finding, Result } from '@opdiff/harness/report';
+import { describeGap } from '@opdiff/harness/run/call-gaps';
 import { KernelRun } from '@opdiff/harness/run/kernel-run';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
+import type { Session } from '@opdiff/harness/session';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';
 import { CaseStore } from '@opdiff/harness/trial/case-store';
 import type { TestedKernel } from '@opdiff/harness/trial/kernel';
@@ -111,6 +113,19 @@ function testsOf(
   }));
 }
 
+/** A skip for each call of a model that is not covered, and a failure if no kernel got a case. */
+export async function gapTests(session: Session, { specs, calls }: OpSuiteOptions): Promise<CaseTest[]> {
+  if (calls === undefined) return [];
+  const gaps = (await Promise.all(specs.map((spec) => calls.gapsOf(session, spec)))).flat();
+  const notes = await calls.idleNotes(session);
+  const unchecked = uncheckedVerdict(notes.filter(({ kind }) => kind === 'unchecked').map(({ text }) => text));
+  return [
+    ...gaps.map((gap) => skippedTest(describeGap(gap), gap.reason)),
+    ...notes.flatMap(({ name, text }) => (name === undefined ? [] : skippedTest(name, text))),
+    ...(unchecked ? [{ title: 'is checked', run: async () => unchecked }] : []),
+  ];
+}
+
 /** A test for each case that `opdiff run` would give this kernel. `step` is the op's place, which turns the shards. */
 export async function planTests(
   kernel: TestedKernel,
@@ -125,6 +140,12 @@ export async function planTests(
   if (options.cases !== undefined) {
     const named = options.cases.filter(({ spec }, index) => spec === kernel.spec && inShard(index, shard));
     return testsOf(kernel, named, context, options);
+  }
+  if (options.calls !== undefined) {
+    const called = await options.calls.casesOf(kernel);
+    if (options.races) options.races.planned = called.map((testCase) => [testCase]);
+    const own = called.filter((_, unit) => inShard(step + unit, shard));
+    return testsOf(kernel, own, context, options);
   }
   const plan = await CasePlan.of(kernel, { seed, level, randomCases: options.randomCases });
   if (options.races) options.races.planned = plan.units;
