@@ -48,7 +48,6 @@ export function refuseOtherMaths(settings: Settings, family: FamilyName): void {
   if (family !== 'llama' && !family.startsWith('qwen')) settings.only('attention_bias', false);
   settings.only('hidden_act', 'silu');
   if (settings.hasEntries('per_layer_config')) settings.only('per_layer_config');
-  settings.only('quantization_config');
-  // MLX's name for it.
+  // MLX's own formats.
   settings.only('quantization');
 }
