@@ -31,7 +31,7 @@ export interface StageCheck {
 }
 
 /** What later calls are taken to have been given. A copy may have lost digits that they had. */
-function adopted(stage: Stage, got: Tensor, setting: Setting): Estimate {
+export function adopted(stage: Pick<Stage, 'name'>, got: Tensor, setting: Setting): Estimate {
   const { source = 'program', gpu } = setting;
   const isExact = source === 'program' || got.dtype === 'i32' || (source === 'kernel' && !isNarrow(got.dtype));
   if (isExact) return { center: got, trust: 'exact' };

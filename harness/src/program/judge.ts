@@ -51,15 +51,18 @@ function hasNonFiniteInput({ node, inputs }: StageCheck, isWrong: (input: string
   });
 }
 
-/** Only a stage that diverges by itself fails. `estimates` is filled in, as by `checkStages`. */
+/**
+ * Only a stage that diverges by itself fails. `estimates` is filled in, as by `checkStages`. A graph that is
+ * judged in stretches passes the same `spoilt` for each.
+ */
 export function* judgeStages(
   graph: Graph,
   estimates: Map<string, Estimate>,
   observed: Observed,
   setting: Setting,
+  spoilt = { fromBadIndices: new Set<string>(), wrong: new Set<string>() },
 ): Generator<StageVerdict> {
-  const fromBadIndices = new Set<string>();
-  const wrong = new Set<string>();
+  const { fromBadIndices, wrong } = spoilt;
   for (const check of checkStages(graph, estimates, observed, setting)) {
     const { node, stage, got, isUnusable } = check;
     const own = got && judgeTensor(stage.name, got, check.expected());

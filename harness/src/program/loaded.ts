@@ -41,6 +41,10 @@ export class LoadedGraph {
     }
   }
 
+  get places(): ReadonlyMap<string, Place> {
+    return this.lowered.places;
+  }
+
   placeOf({ storage }: Pick<Value, 'storage'>): Place {
     return named(this.lowered.places, { name: storage });
   }

@@ -2,7 +2,8 @@ import { UsageError } from '@opdiff/harness/errors';
 import { carriedState, givenAs, named, type Stage, stagesOf } from '@opdiff/harness/program/graph';
 import { interpret } from '@opdiff/harness/program/interpret';
 import { type Tensor, valuesOf } from '@opdiff/harness/tensor';
-import { GREEDY, LOGITS, type Model, type ModelGraph, RESIDUAL } from './model.ts';
+import { GREEDY, LOGITS, type Model, type ModelGraph, type Part, RESIDUAL } from './model.ts';
+import { PartWeights, stretchesOf } from './part-weights.ts';
 import { feedsOf } from './prompt.ts';
 
 export interface Prediction {
@@ -18,6 +19,12 @@ export async function loadWeights(graph: ModelGraph, loaded = new Map<string, Te
     if (!loaded.has(weight.name)) loaded.set(weight.name, await named(graph.weights, weight).load());
   }
   return loaded;
+}
+
+/** How far a run of these parts has come, for a line of progress. */
+export function describePart({ name }: Model, part: Part, parts: readonly Part[], step = 0): string {
+  const place = `${typeof part === 'number' ? `layer ${part}` : part} (${parts.indexOf(part) + 1} of ${parts.length})`;
+  return `${name.split(/[/\\]/).at(-1)}: ${place}${step > 0 ? `, step ${step}` : ''}`;
 }
 
 /** NaN in the reference would make every comparison with it meaningless. */
@@ -39,6 +46,7 @@ export async function predict(
   prompt: readonly number[],
   count: number,
   onStage?: (stage: Stage, tensor: Tensor) => void,
+  progress?: (label: string) => void,
 ): Promise<Prediction[]> {
   const room = { capacity: prompt.length + count, chunk: prompt.length, cacheLayout: 'head_major' } as const;
   const state = new Map<string, Tensor>();
@@ -46,9 +54,16 @@ export async function predict(
   const run = async (tokens: readonly number[], cache_len: number, see?: typeof onStage): Promise<Prediction> => {
     const feeds = feedsOf(model, tokens);
     let values = new Map<string, Tensor>();
-    for (const part of ['embedding', ...model.layers, see ? 'head' : 'last_head'] as const) {
+    const parts = ['embedding', ...model.layers, see ? 'head' : 'last_head'] as const;
+    for (const part of parts) {
+      progress?.(`${describePart(model, part, parts, cache_len - prompt.length + 1)}: the reference`);
       const graph = model.graph([part], tokens.length, room);
-      values = interpret(graph, new Map([...feeds, ...state, ...(await loadWeights(graph))]), { cache_len });
+      const weights = await PartWeights.load([graph]);
+      values = new Map([...feeds, ...state, ...weights.tensors]);
+      for (const stretch of stretchesOf(graph)) {
+        await weights.follow(values);
+        values = interpret(stretch, values, { cache_len });
+      }
       checkFinite(model, graph, (stage) => named(values, stage));
       for (const [name, tensor] of carriedState(graph, values)) state.set(name, tensor);
       for (const name of graph.weights.keys()) values.delete(name);

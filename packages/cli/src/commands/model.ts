@@ -5,6 +5,7 @@ import { addSuiteOptions, type SuiteFlags } from '../options.ts';
 import { wholeNumber } from '../parsers.ts';
 import { textStream } from '../stdout.ts';
 import { runSuiteCommand } from '../suite-command.ts';
+import { clearStatus, showStatus } from '../terminal.ts';
 
 const MAX_TOKENS = 2 ** 20;
 const HELP = `
@@ -33,7 +34,7 @@ function layerList(text: string): number[] {
 }
 
 function checkCombination(model: string | undefined, flags: ModelFlags): void {
-  const { save, dump, compare, precision, backend, seed } = flags;
+  const { save, dump, compare, precision, backend, seed, input = 'tokens' } = flags;
   const needsModel = Object.entries({ save, dump, compare }).find(([, value]) => value !== undefined)?.[0];
   if (needsModel && model === undefined)
     throw new UsageError(`--${needsModel} needs one model: name a checkpoint or a preset`);
@@ -42,6 +43,8 @@ function checkCombination(model: string | undefined, flags: ModelFlags): void {
   if (compare !== undefined && backend)
     throw new UsageError('--compare judges a file, not a backend: leave --backend out');
   if (compare !== undefined && dump !== undefined) throw new UsageError('give either --dump or --compare, not both');
+  if (dump !== undefined && input !== 'tokens')
+    throw new UsageError('--dump runs the whole model from the tokens: leave --input out');
   if (precision !== undefined && compare === undefined) {
     throw new UsageError('--precision is for --compare. A backend declares its own, with `precision` in its module');
   }
@@ -58,7 +61,7 @@ async function writeFiles(model: string, options: ModelOptions, flags: ModelFlag
   }
   if (dump !== undefined) {
     const { dumpModel } = await import('@opdiff/core/models/dump');
-    const { tensors, greedy } = await dumpModel(model, dump, options, seedNumber);
+    const { tensors, greedy } = await dumpModel(model, dump, options, seedNumber, showStatus).finally(clearStatus);
     if (greedy.length > 0) print(`greedy tokens: ${greedy.join(',')}`);
     print(`wrote ${tensors} tensors of the reference to ${dump}`);
   }
@@ -66,9 +69,9 @@ async function writeFiles(model: string, options: ModelOptions, flags: ModelFlag
 
 async function run(model: string | undefined, flags: ModelFlags): Promise<void> {
   checkCombination(model, flags);
-  const { tokens, promptLength, generate, layers, wType, fill, save, dump, compare, precision } = flags;
-  const options = { tokens, promptLength, generate, layers, fill, weightFormat: wType };
-  const settings = { ...flags, models: [model], inputs: [compare] };
+  const { tokens, promptLength, generate, layers, input, wType, fill, save, dump, compare, precision } = flags;
+  const options = { tokens, promptLength, generate, layers, input, fill, weightFormat: wType };
+  const settings = { ...flags, models: [model], inputs: [compare, input] };
   if (model !== undefined && (save ?? dump) !== undefined) {
     await (await import('@opdiff/core/commands/reporting')).checkFiles(settings);
     await writeFiles(model, options, flags);
@@ -94,6 +97,10 @@ export function register(program: Command): void {
     .option('--prompt-length <n>', 'the number of seeded tokens', wholeNumber(1, MAX_TOKENS))
     .option('--generate <n>', 'go on for n greedy tokens', wholeNumber(0, MAX_TOKENS))
     .option('--layers <numbers>', 'check only these layers, such as 0,3', layerList)
+    .option(
+      '--input <source>',
+      'what those layers start from: tokens, or without the rest of the model, seeded or a file of stages',
+    )
     .option('--w-type <format>', "the format of a preset's matrices, such as bf16, q8_0 or q4_k_m (default: f32)")
     .option('--fill', 'take the ops that a backend lacks from the built-in one of its kind')
     .option('--save <folder>', 'write the preset as a checkpoint; with no --backend, do only that')

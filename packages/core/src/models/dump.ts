@@ -17,14 +17,23 @@ export async function isDump(path: string): Promise<boolean> {
 }
 
 /** Writes the reference's stages for the prompt, and its greedy continuation, as safetensors. */
-export async function dumpModel(argument: string, path: string, options: ModelOptions, seed: number): Promise<Dumped> {
+export async function dumpModel(
+  argument: string,
+  path: string,
+  options: ModelOptions,
+  seed: number,
+  progress?: (label: string) => void,
+): Promise<Dumped> {
   const { generate = 0, layers } = options;
   const isPicked = (name: string): boolean => {
     const layer = /^layers\.(\d+)\./.exec(name)?.[1];
     return layer === undefined || (layers?.includes(Number(layer)) ?? true);
   };
   return withModel(argument, options, seed, async (model) => {
-    const { tensors, greedy } = await runReference(model, promptFor(model, options, seed), generate, isPicked);
+    const { tensors, greedy } = await runReference(model, promptFor(model, options, seed), generate, {
+      keeps: isPicked,
+      progress,
+    });
     await writeSafetensors(path, tensors, { [VERSION_KEY]: STAGE_FILE_VERSION, model: model.name });
     return { tensors: tensors.length, greedy };
   });

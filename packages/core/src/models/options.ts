@@ -12,6 +12,8 @@ export interface ModelOptions {
   readonly generate?: number;
   /** A preset leaves the others out. A checkpoint keeps them all. */
   readonly layers?: readonly number[];
+  /** What those layers start from: `tokens`, `seeded`, or the path of a file of stages. */
+  readonly input?: string;
   /** The format of a preset's matrices. */
   readonly weightFormat?: string;
   /** Whether the backends were opened with `--fill`. */

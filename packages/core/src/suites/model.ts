@@ -1,21 +1,20 @@
 import { basename } from 'node:path';
-import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { checkFile } from '@opdiff/engine/check/check';
 import { checkBackends } from '@opdiff/engine/check/check-backends';
 import { ENGINE_PRECISIONS, type EnginePrecision } from '@opdiff/engine/check/engine-precision';
 import { fileCoverage } from '@opdiff/engine/check/file-coverage';
 import { FileStages } from '@opdiff/engine/check/file-stages';
+import { describeInput } from '@opdiff/engine/check/layer-input';
 import { CheckPlan, usualSteps } from '@opdiff/engine/check/plan';
 import { publish } from '@opdiff/engine/check/publish';
-import { runReference, STAGE_FILE_VERSION, StageFile, VERSION_KEY } from '@opdiff/engine/check/stage-file';
+import { runReference, type StageFile } from '@opdiff/engine/check/stage-file';
 import type { Model } from '@opdiff/engine/model';
-import { TOKEN_IDS } from '@opdiff/engine/model-net';
 import { TINY_PRESETS } from '@opdiff/engine/presets/configs';
-import { UsageError } from '@opdiff/harness/errors';
 import { Recorder } from '@opdiff/harness/recorder';
 import type { Flags } from '@opdiff/harness/shell';
 import { validName } from '@opdiff/harness/suggest';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';
+import { startOf, startOfFile, withStageFile } from '../models/layer-input.ts';
 import { withModel } from '../models/open.ts';
 import { type ModelOptions, promptFor } from '../models/options.ts';
 import { noteIdleKernels } from './idle-kernels.ts';
@@ -31,12 +30,13 @@ export interface CompareOptions extends ModelOptions {
 
 /** The options as the flags that gave them. */
 function flagsOf({ level }: SuiteContext, options: ModelOptions): Flags {
-  const { tokens, promptLength, generate, layers, weightFormat } = options;
+  const { tokens, promptLength, generate, layers, input, weightFormat } = options;
   return {
     tokens: tokens?.join(),
     'prompt-length': promptLength,
     generate,
     layers: layers?.join(),
+    input,
     'w-type': weightFormat,
     level: level === 'full' && level,
   };
@@ -44,6 +44,10 @@ function flagsOf({ level }: SuiteContext, options: ModelOptions): Flags {
 
 function noteGreedy(context: SuiteContext, model: Model, tokens: readonly number[]): void {
   context.notes.push({ kind: 'info', name: model.name, text: `greedy tokens: ${tokens.join(',')}` });
+}
+
+function noteInput(context: SuiteContext, plan: CheckPlan): void {
+  context.notes.push({ kind: 'info', name: plan.model.name, text: describeInput(plan) });
 }
 
 async function checkModel(
@@ -54,11 +58,11 @@ async function checkModel(
 ): Promise<string[]> {
   const { generate = 0, layers, fill } = options;
   return withModel(argument, options, context.seed, async (model) => {
-    const prompt = promptFor(model, options, context.seed);
-    if (generate > 0) context.progress?.(`${model.name}: greedy tokens of the reference`);
-    const greedy = generate > 0 ? (await runReference(model, prompt, generate)).greedy : undefined;
+    const { prompt, input } = await startOf(model, options, context.seed);
+    const greedy = generate > 0 ? (await runReference(model, prompt, generate, context)).greedy : undefined;
     if (greedy) noteGreedy(context, model, greedy);
-    const plan = new CheckPlan(model, prompt, greedy ?? usualSteps(model, context.seed, prompt), layers);
+    const plan = new CheckPlan(model, prompt, greedy ?? usualSteps(model, context.seed, prompt), layers, input);
+    if (layers) noteInput(context, plan);
     return checkBackends(context, { plan, order, greedy, argument, fill, flags: flagsOf(context, options) });
   });
 }
@@ -66,7 +70,7 @@ async function checkModel(
 /** The layer check on the run's backends. It rejects at once if a model or a prompt is bad, before any backend is needed. */
 export async function modelSuite(options: ModelOptions & { readonly models?: readonly string[] }): Promise<RunSuite> {
   const models = options.models?.length ? options.models : TINY_PRESETS;
-  for (const argument of models) await withModel(argument, options, 0, async (model) => promptFor(model, options, 0));
+  for (const argument of models) await withModel(argument, options, 0, (model) => startOf(model, options, 0));
   return async (context) => {
     const busy = new Set<string>();
     for (const [order, argument] of models.entries()) {
@@ -77,18 +81,6 @@ export async function modelSuite(options: ModelOptions & { readonly models?: rea
   };
 }
 
-async function promptOfFile(file: StageFile, model: Model, options: ModelOptions, seed: number): Promise<number[]> {
-  const written = await file.tokens(TOKEN_IDS, model);
-  const given = options.tokens || options.promptLength ? promptFor(model, options, seed) : undefined;
-  if (written && given && written.join() !== given.join()) {
-    throw file.error(TOKEN_IDS, 'is not the prompt on the command line. Leave --tokens out, or give the same');
-  }
-  const tokens = written ?? given;
-  if (tokens === undefined)
-    throw file.error(TOKEN_IDS, 'is missing, so the prompt is unknown. Write it, or give --tokens');
-  return promptFor(model, { ...options, tokens, promptLength: undefined }, seed);
-}
-
 async function compareFile(
   context: SuiteContext,
   model: Model,
@@ -96,11 +88,12 @@ async function compareFile(
   options: CompareOptions,
   precision: EnginePrecision,
 ): Promise<void> {
-  const prompt = await promptOfFile(file, model, options, context.seed);
+  const { prompt, input } = await startOfFile(file, model, options, context.seed);
   const continuation = await file.continuation(model);
-  const judged = continuation.tokens.slice(0, options.generate);
+  const judged = continuation.tokens.slice(0, input ? 0 : options.generate);
   promptFor(model, { tokens: prompt, generate: judged.length }, context.seed);
-  const plan = new CheckPlan(model, prompt, judged.slice(0, -1), options.layers);
+  const plan = new CheckPlan(model, prompt, judged.slice(0, -1), options.layers, input);
+  if (options.layers) noteInput(context, plan);
   const backend = basename(file.path);
   const source = new FileStages(backend, file, plan, { ...continuation, tokens: judged }, precision);
   const results = await checkFile(plan, source, context);
@@ -109,7 +102,8 @@ async function compareFile(
   const recorder = new Recorder(context, { suite: 'model', backend, model: options.model, flags });
   const repeat = recorder.repeat(flagsOf(context, options));
   publish(recorder, results, { model: model.name, repeat, order: [0, 0] });
-  if (options.generate) noteGreedy(context, model, (await runReference(model, prompt, options.generate)).greedy);
+  if (options.generate)
+    noteGreedy(context, model, (await runReference(model, prompt, options.generate, context)).greedy);
   const notes = fileCoverage(file, plan, results);
   context.notes.push(...notes.map((note) => ({ ...note, backend })));
 }
@@ -118,16 +112,7 @@ async function compareFile(
 export function compareSuite(options: CompareOptions): RunSuite {
   const precision = validName('precision', options.precision ?? 'f32', ENGINE_PRECISIONS);
   return (context) =>
-    withModel(options.model, options, context.seed, async (model) => {
-      const source = await openSafetensors(options.compare);
-      try {
-        const version = source.metadata[VERSION_KEY] ?? STAGE_FILE_VERSION;
-        if (version !== STAGE_FILE_VERSION) {
-          throw new UsageError(`${options.compare} has stages of version ${version}. Update opdiff to read it`);
-        }
-        await compareFile(context, model, new StageFile(options.compare, source), options, precision);
-      } finally {
-        await source.close();
-      }
-    });
+    withModel(options.model, options, context.seed, (model) =>
+      withStageFile(options.compare, (file) => compareFile(context, model, file, options, precision)),
+    );
 }

@@ -14,6 +14,7 @@ import { DeviceModel, fitterFor } from '../runtime/device-model.ts';
 import { PartOnDevice, upload } from './part-on-device.ts';
 import type { CheckPlan, ModelPass } from './plan.ts';
 import { type ObservedStages, type PartRun, StageError, type StageSource } from './stage-source.ts';
+import { WeightsOnDevice } from './weights-on-device.ts';
 
 export const WHOLE_MODEL = `${LOGITS}.whole_model`;
 
@@ -72,7 +73,7 @@ export class BackendStages implements StageSource {
   async observe(run: PartRun): Promise<ObservedStages> {
     try {
       return await this.session.use(this.limitMs([run.graph, run.graph]), (device) => {
-        this.part ??= new PartOnDevice(device);
+        this.part ??= new PartOnDevice(device, run.weights);
         return this.part.observe(run, named(this.fitted, { name: keyOf(run.part, run.pass) }).usual);
       });
     } catch (error) {
@@ -125,13 +126,16 @@ export class BackendStages implements StageSource {
     const before = new Map<string, Tensor>();
     let current: Node | undefined;
     try {
-      const { program } = await this.session.use(this.limitMs([graph]), async (device) =>
-        lower(device, graph, { places: upload(new Buffers(device), run, ['weight', 'state', 'input']).places }),
-      );
+      const { program, weights } = await this.session.use(this.limitMs([graph]), async (device) => {
+        const weights = new WeightsOnDevice(device, run.weights);
+        const others = upload(new Buffers(device), run, ['state', 'input']).places;
+        return { weights, ...lower(device, graph, { places: new Map([...weights.placesFor(graph), ...others]) }) };
+      });
       for (const [index, call] of program.calls.entries()) {
         const node = graph.nodes[index];
         current = node;
         await this.session.use(this.limitMs([{ nodes: [node] }]), async (device) => {
+          await weights.follow(before);
           await device.run(await device.prepare({ calls: [call] }), { cache_len: pass.position });
           const stages = await readStages(node, (stage, operand) => readTensor(device, call.operands[operand], stage));
           for (const [name, tensor] of stages) before.set(name, tensor);
@@ -139,6 +143,7 @@ export class BackendStages implements StageSource {
       }
       return undefined;
     } catch (error) {
+      if (error instanceof UsageError) throw error;
       return current && new StageError(firstStage(current), `${current.spec.name}: ${messageOf(error)}`, before);
     } finally {
       await this.session.close(true);

@@ -95,7 +95,8 @@ function nearTieNotes({ source, choices, results }: ModelJudge, { plan, greedy =
 
 async function checkWhole(context: SuiteContext, plan: CheckPlan, judges: readonly ModelJudge[]): Promise<void> {
   const { name, weightBytes } = plan.model;
-  if (!plan.parts.every((part) => plan.judges(part)) || judges.length === 0 || context.signal?.aborted) return;
+  const isPartial = plan.input !== undefined || !plan.parts.every((part) => plan.judges(part));
+  if (isPartial || judges.length === 0 || context.signal?.aborted) return;
   if (weightBytes > MAX_BYTES_WHOLE[context.level]) {
     const way = weightBytes <= MAX_BYTES_WHOLE.full ? '; --level full also runs it whole' : '';
     context.notes.push({ kind: 'info', name, text: `it was run a layer at a time${way}` });

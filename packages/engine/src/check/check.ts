@@ -3,8 +3,9 @@ import { startingValues } from '@opdiff/harness/program/interpret';
 import type { Memo } from '@opdiff/harness/program/setting';
 import type { SuiteContext } from '@opdiff/harness/suite';
 import type { Part } from '../model.ts';
+import { PartWeights } from '../part-weights.ts';
 import { feedsOf } from '../prompt.ts';
-import { loadWeights } from '../reference.ts';
+import { describePart } from '../reference.ts';
 import { ModelJudge } from './model-judge.ts';
 import type { CheckPlan } from './plan.ts';
 import type { StageResults } from './stage-results.ts';
@@ -19,17 +20,20 @@ function breathe(): Promise<void> {
 
 async function checkPart(plan: CheckPlan, part: Part, judges: readonly ModelJudge[], watcher: Progress): Promise<void> {
   const graphs = judges.flatMap(({ source }) => plan.passes.map((pass) => source.graph(part, pass)));
+  let place = describePart(plan.model, part, plan.parts);
+  const progress = (label: string): void => watcher.progress?.(`${place}: ${label}`);
+  const weights = await PartWeights.load(graphs, progress);
   // The same objects for all judges, so that they can share the reference's results.
   const given = new Map(judges.flatMap(({ source }) => [...startingValues(source.graph(part, plan.passes[0]))]));
-  for (const graph of graphs) await loadWeights(graph, given);
   for (const pass of plan.passes) {
-    const step = pass.index > 0 ? `, step ${pass.index}` : '';
-    watcher.progress?.(`${plan.model.name}: ${typeof part === 'number' ? `layer ${part}` : part}${step}`);
+    place = describePart(plan.model, part, plan.parts, pass.index);
+    progress('running');
     await breathe();
     if (watcher.signal?.aborted) return;
-    const feeds = new Map([...given, ...feedsOf(plan.model, pass.tokens)]);
+    const feeds = new Map([...given, ...weights.tensors, ...feedsOf(plan.model, pass.tokens)]);
     const memo: Memo = new Map();
-    await Promise.all(judges.map((judge) => judge.judgePass(part, pass, feeds, memo)));
+    const shared = { part, pass, weights, feeds, start: plan.startOf(part, pass), memo, progress };
+    await Promise.all(judges.map((judge) => judge.judgePass(shared)));
   }
   for (const judge of judges) judge.endPart();
 }

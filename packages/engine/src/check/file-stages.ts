@@ -27,7 +27,8 @@ export class FileStages implements StageSource {
     this.plan = plan;
     this.continuation = continuation;
     this.setting = { source: 'engine', ...settingOfEngine(precision) };
-    const stages = plan.parts.flatMap((part) => promptStages(plan.graph(part, plan.passes[0])));
+    const parts = ['embedding', ...plan.model.layers, 'head'] as const;
+    const stages = parts.flatMap((part) => promptStages(plan.graph(part, plan.passes[0])));
     const narrow = stages.map((stage) => file.typeOf(stage)).find((dtype) => dtype !== undefined && isNarrow(dtype));
     const advice = `the file holds ${narrow}: if the engine also computes in it, add --precision ${narrow}`;
     this.hint = narrow && precision === 'f32' ? advice : undefined;

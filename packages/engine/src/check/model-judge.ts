@@ -1,13 +1,15 @@
 import { explainStage } from '@opdiff/harness/diagnose/explain-stage';
 import type { Estimate } from '@opdiff/harness/program/estimate';
-import { named, type Observed } from '@opdiff/harness/program/graph';
+import { adopted } from '@opdiff/harness/program/expect';
+import { firstStage, named, type Observed } from '@opdiff/harness/program/graph';
 import { judgeSpan, judgeStages, type StageVerdict } from '@opdiff/harness/program/judge';
 import { estimateStages } from '@opdiff/harness/program/propagate';
 import type { Memo, Setting } from '@opdiff/harness/program/setting';
 import { isFailure } from '@opdiff/harness/recorder';
 import { convertedTo, type Tensor } from '@opdiff/harness/tensor';
 import { CarriedValues, type EstimatesByName } from '../carried.ts';
-import { GREEDY, GREEDY_LOGITS, LOGITS, type Part } from '../model.ts';
+import { GREEDY, GREEDY_LOGITS, LOGITS, RESIDUAL } from '../model.ts';
+import { stretchesOf } from '../part-weights.ts';
 import { checkFinite } from '../reference.ts';
 import { WHOLE_MODEL } from './backend-stages.ts';
 import type { CheckPlan, ModelPass } from './plan.ts';
@@ -19,8 +21,15 @@ const ERRORS_ADD_UP = 'errors within the bounds of single ops add up: look at th
 const ALIASING =
   'it fails only when buffers are reused: look for a kernel that reads what its output held, writes outside it, or races';
 
-type PartPass = Omit<PartRun, 'feeds'>;
-type Feeds = ReadonlyMap<string, Tensor>;
+/** What all judges share of one pass through one part. `feeds` has the weights and the tokens. */
+interface SharedPass extends Omit<PartRun, 'graph'> {
+  /** The residual, unless the part before gives it. */
+  readonly start: Tensor | undefined;
+  readonly memo: Memo;
+  progress(label: string): void;
+}
+
+type PartPass = SharedPass & Pick<PartRun, 'graph'>;
 
 /** Judges one source, a part at a time: each stage from its own earlier ones, and each part from the tokens. */
 export class ModelJudge {
@@ -46,13 +55,14 @@ export class ModelJudge {
     this.plan = plan;
   }
 
-  /** `feeds` has the weights and the tokens. */
-  async judgePass(part: Part, pass: ModelPass, feeds: Feeds, memo: Memo): Promise<void> {
+  async judgePass(shared: SharedPass): Promise<void> {
     if (this.stopped) return;
+    const { part, pass, feeds, start } = shared;
+    if (start) this.startFrom(start, pass);
     const graph = this.source.graph(part, pass);
-    const step = { part, graph, pass };
+    const step = { ...shared, graph };
     if (this.isBackend && !this.plan.judges(part)) {
-      const expected = this.runReference(step, feeds, () => undefined, memo);
+      const expected = await this.runReference(step, () => undefined);
       const { center } = named(expected, graph.output);
       this.own.residuals[pass.index] = { center: convertedTo('f32', center), trust: 'exact' };
       return;
@@ -60,19 +70,19 @@ export class ModelJudge {
     const estimates = this.own.start(graph, pass.index, feeds);
     const observed = await this.observe(step, estimates);
     if (observed === undefined) return;
-    const expected = this.runReference(step, feeds, observed.stage, memo);
+    const expected = await this.runReference(step, observed.stage);
     const setting = this.settingOf(pass);
     const mended = this.isBackend
       ? undefined
-      : new WithoutFailures(graph, this.mended.start(graph, pass.index, feeds), observed.stage, setting, this.results);
-    for (const judged of judgeStages(graph, estimates, observed.stage, setting)) {
+      : new WithoutFailures(step, this.mended.start(graph, pass.index, feeds), observed.stage, setting, this.results);
+    for await (const judged of this.verdicts(step, estimates, observed.stage)) {
       if (!this.plan.judges(part)) continue;
-      if (mended) this.recordWritten(judged, pass, named(expected, judged.stage), mended);
+      if (mended) await this.recordWritten(judged, pass, named(expected, judged.stage), mended);
       else this.recordCaptured(judged, pass);
       if (judged.stage.name === GREEDY) this.noteChoice(judged);
     }
     this.own.advance(graph, pass.index, estimates);
-    if (mended) this.mended.advance(graph, pass.index, this.results.firstFailure ? mended.finish() : estimates);
+    if (mended) this.mended.advance(graph, pass.index, this.results.firstFailure ? await mended.finish() : estimates);
     if (part !== 'embedding' && this.plan.judges(part)) this.judgeOutput(step, observed, expected);
     if (part === 'head') this.logits.push(named(expected, { name: GREEDY_LOGITS }));
   }
@@ -112,23 +122,51 @@ export class ModelJudge {
     return { ...this.source.setting, draw: this.draw, variables: { cache_len: position } };
   }
 
-  private runReference({ graph, pass }: PartPass, feeds: Feeds, observed: Observed, memo: Memo): EstimatesByName {
-    const start = this.reference.start(graph, pass.index, feeds);
-    const expected = estimateStages(graph, start, observed, { ...this.settingOf(pass), memo });
+  /** A backend is given these very numbers. Another engine wrote down a copy of what it had. */
+  private startFrom(residual: Tensor, pass: ModelPass): void {
+    const given = this.isBackend ? convertedTo('f32', residual) : residual;
+    const estimate = adopted({ name: RESIDUAL }, given, this.settingOf(pass));
+    for (const { residuals } of [this.own, this.mended, this.reference]) residuals[pass.index] = estimate;
+  }
+
+  private async *verdicts(
+    step: PartPass,
+    estimates: EstimatesByName,
+    observed: Observed,
+  ): AsyncGenerator<StageVerdict> {
+    const spoilt = { fromBadIndices: new Set<string>(), wrong: new Set<string>() };
+    for (const stretch of stretchesOf(step.graph)) {
+      await step.weights.followEstimates(estimates);
+      for (const judged of judgeStages(stretch, estimates, observed, this.settingOf(step.pass), spoilt)) {
+        step.progress(`judged ${judged.stage.name}`);
+        yield judged;
+      }
+    }
+  }
+
+  private async runReference(step: PartPass, observed: Observed): Promise<EstimatesByName> {
+    const { graph, pass, feeds, weights, memo } = step;
+    let expected = this.reference.start(graph, pass.index, feeds);
+    for (const node of graph.nodes) {
+      step.progress(`the reference's ${firstStage(node)}`);
+      expected = estimateStages({ ...graph, nodes: [node] }, expected, observed, { ...this.settingOf(pass), memo });
+      if (Object.values(node.outputs).some(({ dtype }) => dtype === 'i32')) await weights.followEstimates(expected);
+    }
     checkFinite(this.plan.model, graph, (stage) => named(expected, stage).center);
     this.reference.advance(graph, pass.index, expected);
     return expected;
   }
 
   /** If a kernel breaks, the stages before it are still judged, and nothing after it. */
-  private async observe({ part, graph, pass }: PartPass, start: EstimatesByName): Promise<ObservedStages | undefined> {
+  private async observe(step: PartPass, start: EstimatesByName): Promise<ObservedStages | undefined> {
+    const { part, graph, pass, weights } = step;
     const feeds = new Map([...start].map(([name, { center }]) => [name, center]));
     try {
-      return await this.source.observe({ part, graph, pass, feeds });
+      return await this.source.observe({ part, graph, pass, weights, feeds });
     } catch (error) {
       if (!(error instanceof StageError)) throw error;
-      const verdicts = judgeStages(graph, start, ({ name }) => error.before.get(name), this.settingOf(pass));
-      for (const verdict of verdicts) this.recordCaptured(verdict, pass);
+      const verdicts = this.verdicts(step, start, ({ name }) => error.before.get(name));
+      for await (const verdict of verdicts) this.recordCaptured(verdict, pass);
       this.results.add(error.stage, { status: 'error', reason: error.message }, pass);
       this.results.skipRest(this.plan.stageNames(), `not judged: the backend broke at ${error.stage}`);
       this.stopped = true;
@@ -148,14 +186,19 @@ export class ModelJudge {
    * While nothing has failed, the reference's own stage is sharper than one recomputed from rounded copies. After a
    * failure it is no measure: its radius spans the whole model.
    */
-  private recordWritten(judged: StageVerdict, pass: ModelPass, expected: Estimate, mended: WithoutFailures): void {
+  private async recordWritten(
+    judged: StageVerdict,
+    pass: ModelPass,
+    expected: Estimate,
+    mended: WithoutFailures,
+  ): Promise<void> {
     const { stage, got, verdict: local } = judged;
     const cause = this.results.firstFailure;
     let judgement = local;
     if (stage.dtype !== 'i32' && cause === undefined) {
       if (local.width !== undefined && expected.runs === undefined) judgement = judgeSpan(stage.name, got, expected);
     } else if (stage.dtype !== 'i32' && local.status !== 'pass') {
-      judgement = mended.verdictOn(judged) ?? local;
+      judgement = (await mended.verdictOn(judged)) ?? local;
     }
     // A step's logits span the whole model.
     const inherited = cause !== undefined && pass.index > 0 ? `it may follow from ${cause}` : undefined;

@@ -1,8 +1,11 @@
 import type { Device } from '@opdiff/harness/device';
 import { type GivenRole, type Graph, givenAs, named } from '@opdiff/harness/program/graph';
 import { LoadedGraph } from '@opdiff/harness/program/loaded';
+import type { Tensor } from '@opdiff/harness/tensor';
+import { type PartWeights, stretchesOf } from '../part-weights.ts';
 import { Buffers } from '../runtime/buffers.ts';
 import type { ObservedStages, PartRun } from './stage-source.ts';
+import { WeightsOnDevice } from './weights-on-device.ts';
 
 /** Uploads the graph's given values of these roles, unless they are there. */
 export function upload(buffers: Buffers, { graph, feeds }: PartRun, roles: readonly GivenRole[]): Buffers {
@@ -14,49 +17,72 @@ export function upload(buffers: Buffers, { graph, feeds }: PartRun, roles: reado
 /** A part's passes, with a state of their own. */
 interface PartState {
   readonly state: Buffers;
-  loaded?: LoadedGraph;
+  graph?: Graph;
+  /** The stretches of that graph that are prepared. Steps share one graph, so they are replayed. */
+  readonly loaded: LoadedGraph[];
+}
+
+function discard({ loaded }: PartState, from = 0): void {
+  for (const stretch of loaded.splice(from)) stretch.dispose();
 }
 
 /** One part of a model on a device, run twice: with a buffer for every stage, and with buffers reused as usual. */
 export class PartOnDevice {
   private readonly device: Device;
-  private readonly weights: Buffers;
+  private readonly weights: WeightsOnDevice;
   private readonly captured: PartState;
   private readonly uncaptured: PartState;
 
-  constructor(device: Device) {
+  constructor(device: Device, weights: PartWeights) {
     this.device = device;
-    this.weights = new Buffers(device);
-    this.captured = { state: new Buffers(device) };
-    this.uncaptured = { state: new Buffers(device) };
+    this.weights = new WeightsOnDevice(device, weights);
+    this.captured = { state: new Buffers(device), loaded: [] };
+    this.uncaptured = { state: new Buffers(device), loaded: [] };
   }
 
   /** `usual` is the same part as it is fitted when no stage is captured. */
   async observe(run: PartRun, usual: Graph): Promise<ObservedStages> {
     const { graph } = run;
-    const stages = await (await this.run(this.captured, run, graph)).capture();
-    const uncaptured = await (await this.run(this.uncaptured, run, usual, [graph.output.storage])).read(graph.output);
-    return { stage: ({ name }) => stages.get(name), uncaptured };
+    const stages = new Map<string, Tensor>();
+    for (const [index, stretch] of stretchesOf(graph).entries()) {
+      if (await this.weights.follow(stages)) {
+        discard(this.captured, index);
+        discard(this.uncaptured);
+      }
+      const loaded = await this.run(this.captured, run, graph, { index, stretch });
+      for (const [name, tensor] of await loaded.capture()) stages.set(name, tensor);
+    }
+    const whole = await this.run(this.uncaptured, run, usual, { keep: [graph.output.storage] });
+    return { stage: ({ name }) => stages.get(name), uncaptured: await whole.read(graph.output) };
   }
 
   dispose(): void {
-    for (const { loaded, state } of [this.captured, this.uncaptured]) {
-      loaded?.dispose();
-      state.release();
+    for (const part of [this.captured, this.uncaptured]) {
+      discard(part);
+      part.state.release();
     }
     this.weights.release();
   }
 
-  /** Steps share one graph, which is prepared once and replayed. */
-  private async run(part: PartState, run: PartRun, graph: Graph, keep?: readonly string[]): Promise<LoadedGraph> {
-    if (part.loaded?.graph !== graph) {
-      part.loaded?.dispose();
-      part.loaded = undefined;
-      const places = [...upload(this.weights, run, ['weight']).places, ...upload(part.state, run, ['state']).places];
-      part.loaded = await LoadedGraph.prepare(this.device, graph, { places: new Map(places), keep });
+  /** Runs the graph, or one of its stretches on the buffers of those before it. */
+  private async run(
+    part: PartState,
+    run: PartRun,
+    graph: Graph,
+    { index = 0, stretch = graph, keep }: { index?: number; stretch?: Graph; keep?: readonly string[] },
+  ): Promise<LoadedGraph> {
+    if (part.graph !== graph) discard(part);
+    part.graph = graph;
+    if (part.loaded.length === index) {
+      const lasting = [...this.weights.placesFor(graph), ...upload(part.state, run, ['state']).places];
+      const places = new Map([...lasting, ...(part.loaded.at(-1)?.places ?? [])]);
+      part.loaded.push(await LoadedGraph.prepare(this.device, stretch, { places, keep }));
     }
-    for (const input of givenAs(graph, 'input')) part.loaded.write(input, named(run.feeds, input));
-    await part.loaded.run({ cache_len: run.pass.position });
-    return part.loaded;
+    const loaded = part.loaded[index];
+    for (const input of givenAs(graph, 'input')) {
+      if (loaded.places.has(input.storage)) loaded.write(input, named(run.feeds, input));
+    }
+    await loaded.run({ cache_len: run.pass.position });
+    return loaded;
   }
 }

@@ -1,6 +1,7 @@
 import { UsageError } from '@opdiff/harness/errors';
 import { type Graph, stagesOf } from '@opdiff/harness/program/graph';
 import { Stream } from '@opdiff/harness/random';
+import type { Tensor } from '@opdiff/harness/tensor';
 import type { Model, ModelGraph, Part } from '../model.ts';
 import type { CacheShape, Room } from '../model-net.ts';
 
@@ -18,6 +19,13 @@ export interface ModelPass {
   readonly index: number;
   readonly position: number;
   readonly tokens: readonly number[];
+}
+
+/** The residual that a layer starts from, in place of what the layers before it would give. */
+export interface LayerInput {
+  /** For the report. */
+  origin(layer: number): string;
+  residual(layer: number, pass: ModelPass): Tensor;
 }
 
 function usualRun({ config }: Model): typeof SMALL_RUN {
@@ -58,13 +66,21 @@ export class CheckPlan {
   readonly model: Model;
   readonly passes: readonly ModelPass[];
   readonly parts: readonly Part[];
-  private readonly layers: readonly number[];
+  readonly layers: readonly number[];
+  readonly input: LayerInput | undefined;
 
-  /** Of the model's layers, only `layers` are judged. The reference runs the others. */
-  constructor(model: Model, prompt: readonly number[], steps: readonly number[], layers = model.layers) {
+  /** Of the model's layers, only `layers` are judged. The reference runs the others, unless there is an `input`. */
+  constructor(
+    model: Model,
+    prompt: readonly number[],
+    steps: readonly number[],
+    layers = model.layers,
+    input?: LayerInput,
+  ) {
     this.model = model;
     this.layers = layers;
-    this.parts = ['embedding', ...model.layers, 'head'];
+    this.input = input;
+    this.parts = input ? layers : ['embedding', ...model.layers, 'head'];
     const stepPasses = steps.map((token, step) => ({
       index: step + 1,
       position: prompt.length + step,
@@ -75,6 +91,11 @@ export class CheckPlan {
 
   judges(part: Part): boolean {
     return typeof part !== 'number' || this.layers.includes(part);
+  }
+
+  /** What the part starts from, unless that is the output of the part before it. */
+  startOf(part: Part, pass: ModelPass): Tensor | undefined {
+    return typeof part === 'number' && !this.layers.includes(part - 1) ? this.input?.residual(part, pass) : undefined;
   }
 
   room(cache: CacheShape = { cacheLayout: 'head_major' }): Room {

@@ -35,14 +35,14 @@ export async function runReference(
   model: Model,
   prompt: readonly number[],
   generate: number,
-  keeps?: (name: string) => boolean,
+  { keeps, progress }: { keeps?: (name: string) => boolean; progress?: (label: string) => void } = {},
 ): Promise<ReferenceRun> {
   const tensors = [stored(TOKEN_IDS, 'i32', [prompt.length], prompt)];
   const keep = ({ name, dtype, shape, internal }: Stage, tensor: Tensor): void => {
     if (internal || name === GREEDY || name === GREEDY_LOGITS || !keeps?.(name)) return;
     tensors.push(stored(name, dtype === 'i32' ? dtype : 'f32', shape, tensor.data));
   };
-  const predictions = await predict(model, prompt, generate, keeps && keep);
+  const predictions = await predict(model, prompt, generate, keeps && keep, progress);
   return {
     greedy: predictions.map(({ token }) => token),
     tensors: [...tensors, ...greedyTensors(predictions, model.config.vocab)],

@@ -2,6 +2,7 @@ import type { Stage } from '@opdiff/harness/program/graph';
 import type { Setting } from '@opdiff/harness/program/setting';
 import type { Tensor } from '@opdiff/harness/tensor';
 import type { ModelGraph, Part } from '../model.ts';
+import type { PartWeights } from '../part-weights.ts';
 import type { ModelPass } from './plan.ts';
 
 /** What a source gave for one pass through one part. */
@@ -16,6 +17,7 @@ export interface PartRun {
   /** The part as the source runs it. */
   readonly graph: ModelGraph;
   readonly pass: ModelPass;
+  readonly weights: PartWeights;
   /** The weights, the inputs, and the state as the source left it. */
   readonly feeds: ReadonlyMap<string, Tensor>;
 }

@@ -12,6 +12,8 @@ export interface Weight {
   readonly shape: readonly number[];
   /** Of a scaled format: its scale tensors by name. `load` gives the codes alone. */
   readonly scales?: Readonly<Record<string, Weight>>;
+  /** Of a stack: its matrices, which can be read one by one. */
+  readonly members?: readonly Weight[];
   load(): Promise<Tensor>;
 }
 
@@ -83,5 +85,5 @@ export function stacked(name: string, members: readonly Weight[]): Weight {
       `${name}:${scale}`,
       members.flatMap(({ scales }) => scales?.[scale] ?? []),
     );
-  return { name, dtype, shape, scales: members[0].scales && mapRecord(members[0].scales, stackedScale), load };
+  return { name, dtype, shape, scales: members[0].scales && mapRecord(members[0].scales, stackedScale), members, load };
 }
