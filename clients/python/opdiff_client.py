@@ -11,6 +11,8 @@
     backend.serve()
 
 Then: opdiff run --backend 'exec:python my_backend.py'
+
+`write_stages` alone needs torch: it records a transformers model for `opdiff model --compare`.
 """
 
 import functools
@@ -21,11 +23,14 @@ import struct
 import sys
 import traceback
 from types import SimpleNamespace
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn, Sequence
 
 import numpy as np
 
-__all__ = ["Backend", "BackendAbsent", "RequiresRecapture", "absent", "serve_engine"]
+if TYPE_CHECKING:
+    import torch
+
+__all__ = ["Backend", "BackendAbsent", "RequiresRecapture", "absent", "serve_engine", "write_stages"]
 __all__ += ["from_bf16", "from_fp8", "from_ue8m0", "to_bf16", "to_fp8", "to_ue8m0"]
 
 _MAGIC = b"OPD\x01"
@@ -338,6 +343,207 @@ def serve_engine(engine, name=None, *, precision=None, adapter=None):
     """Answers `opdiff contracts --engine` with an object that has `load(request)`, and perhaps `counters()`."""
     server = _EngineServer(engine, _given(name=name, precision=precision, adapter=adapter))
     _serve("engine", {"hello": server.greet, "call": server.call})
+
+
+_MODEL_TYPES = "lfm2 lfm2_moe qwen2 qwen3 qwen3_moe qwen3_5_text qwen3_5_moe_text llama deepseek_v4".split()
+_FILE_DTYPES = {"torch.float32": "F32", "torch.float16": "F16", "torch.bfloat16": "BF16", "torch.int32": "I32"}
+
+
+class _StageRecorder:
+    """Forward hooks that copy a transformers decoder's values to the host, under opdiff's names for them."""
+
+    def __init__(self, config, tokens):
+        self.config = config
+        self.tokens = tokens
+        self.stages = {}
+        self.hooks = []
+
+    def keep(self, stage, tensor):
+        rows = tensor[0] if tensor.ndim > 2 else tensor.reshape(self.tokens, -1)
+        self.stages[stage] = rows.to("cpu", copy=True)
+
+    def tap(self, parent, paths, stage, take):
+        """Keeps take(first input, output) of each of these modules that the parent has. "" is the parent."""
+        modules = dict(parent.named_modules())
+        for module in [modules[path] for path in paths.split("|") if path in modules]:
+            hook = module.register_forward_hook(lambda _, args, y: self.keep(stage, take(args and args[0], y)))
+            self.hooks.append(hook)
+
+    def watch(self, decoder):
+        self.tap(decoder, "embed_tokens", "embedding", _output)
+        self.tap(decoder, "hc_head", "hc_head.input", _output)
+        self.tap(decoder, "norm|embedding_norm", "final_norm", _output)
+        own = self.deepseek_taps() if self.config.model_type == "deepseek_v4" else self.decoder_taps()
+        if self.config.model_type in ("deepseek_v4", "qwen3_5_moe_text"):
+            # Without a shared expert, the sum is the stage "ffn".
+            own.append(("mlp.experts", "moe.sum", _output))
+        for index, layer in enumerate(decoder.layers):
+            for paths, stage, take in self.common_taps() + own:
+                self.tap(layer, paths, f"layers.{index}.{stage}", take)
+
+    @staticmethod
+    def common_taps():
+        return [
+            ("input_layernorm|operator_norm", "mixer_norm", _output),
+            ("self_attn|conv|linear_attn", "mixer", _output),
+            ("post_attention_layernorm|ffn_norm", "ffn_norm", _output),
+            ("mlp.gate_proj|feed_forward.w1", "mlp.gate", _output),
+            ("mlp.up_proj|feed_forward.w3", "mlp.up", _output),
+            ("mlp.down_proj|feed_forward.w2", "mlp.hidden", _input),
+            ("mlp.gate|feed_forward.gate", "moe.router", _output),
+            ("mlp.gate|feed_forward.gate", "moe.weights", lambda x, y: y[1]),
+            ("mlp.gate|feed_forward.gate", "experts", lambda x, y: y[2]),
+            ("mlp.shared_expert.down_proj|mlp.shared_experts.down_proj", "shared.hidden", _input),
+            ("mlp.shared_expert.down_proj|mlp.shared_experts.down_proj", "shared.down", _output),
+            ("mlp|feed_forward", "ffn", _output),
+            ("", "out", _output),
+        ]
+
+    def decoder_taps(self):
+        def half_of_each_head(half):
+            return lambda x, y: y.unflatten(-1, (self.config.num_attention_heads, 2, -1))[..., half, :]
+
+        if self.config.model_type.startswith("qwen3_5"):
+            queries_and_context = [
+                ("self_attn.q_proj", "attn.q_proj", half_of_each_head(0)),
+                ("self_attn.q_proj", "attn.gate", half_of_each_head(1)),
+                ("self_attn.o_proj", "attn.gated", _input),
+            ]
+        else:
+            queries_and_context = [
+                ("self_attn.q_proj", "attn.q_proj", _output),
+                ("self_attn.o_proj|self_attn.out_proj", "attn.context", _input),
+            ]
+        return queries_and_context + [
+            ("self_attn.k_proj", "attn.k_proj", _output),
+            ("self_attn.v_proj", "attn.v_proj", _output),
+            ("self_attn.q_norm|self_attn.q_layernorm", "attn.q_norm", _output),
+            ("self_attn.k_norm|self_attn.k_layernorm", "attn.k_norm", _output),
+            ("conv.in_proj", "conv.b", lambda x, y: y.chunk(3, -1)[0]),
+            ("conv.in_proj", "conv.c", lambda x, y: y.chunk(3, -1)[1]),
+            ("conv.in_proj", "conv.z", lambda x, y: y.chunk(3, -1)[2]),
+            ("conv.out_proj", "conv.gated", _input),
+            *[(f"linear_attn.in_proj_{name}", f"delta.{name}", _output) for name in ("qkv", "a", "b", "z")],
+            ("linear_attn.norm", "delta.context", _input),
+            ("linear_attn.out_proj", "delta.gated", _input),
+            ("post_attention_layernorm|ffn_norm", "residual", _input),
+        ]
+
+    def deepseek_taps(self):
+        def all_picks(x, y):
+            """transformers leaves out the columns that a short prompt cannot fill."""
+            picks = y.new_full((self.tokens, self.config.index_topk), -1)
+            picks[:, : y.shape[-1]] = y[0]
+            return picks
+
+        return [
+            ("attn_hc", "hc_attn.input", lambda x, y: y[2]),
+            ("self_attn.q_a_proj", "attn.q_a", _output),
+            ("self_attn.q_a_norm", "attn.qr", _output),
+            ("self_attn.q_b_proj", "attn.q_b", _output),
+            ("self_attn.kv_proj", "attn.kv_proj", _output),
+            ("self_attn.kv_norm", "attn.kv_norm", _output),
+            ("self_attn.compressor.indexer", "selected", all_picks),
+            ("self_attn.o_a_proj", "attn.unturned", _input),
+            ("self_attn.o_b_proj", "attn.mid", _input),
+            ("ffn_hc", "residual", _input),
+            ("ffn_hc", "hc_ffn.input", lambda x, y: y[2]),
+        ]
+
+    def stop(self):
+        while self.hooks:
+            self.hooks.pop().remove()
+
+
+def _input(x, y):
+    return x
+
+
+def _output(x, y):
+    return y[0] if isinstance(y, tuple) else y
+
+
+def _text_decoder(model):
+    """The module with the embedding and the layers, under whatever head, other towers or wrapper."""
+    for module in model.modules():
+        if hasattr(module, "embed_tokens") and getattr(module.config, "model_type", None) in _MODEL_TYPES:
+            return module
+    name = getattr(getattr(model, "config", None), "model_type", type(model).__name__)
+    raise ValueError(f"write_stages does not know {name}. Its text model must be one of {', '.join(_MODEL_TYPES)}")
+
+
+def _write_safetensors(path, tensors):
+    import torch
+
+    header, payloads, end = {"__metadata__": {"opdiff_stages": "1"}}, [], 0
+    for name, tensor in tensors.items():
+        if str(tensor.dtype) not in _FILE_DTYPES:
+            tensor = tensor.float() if tensor.is_floating_point() else tensor.int()
+        payloads.append(tensor.cpu().contiguous().view(-1).view(torch.uint8).numpy())
+        start, end = end, end + payloads[-1].nbytes
+        header[name] = {"dtype": _FILE_DTYPES[str(tensor.dtype)], "shape": tensor.shape, "data_offsets": [start, end]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    with open(path, "wb") as file:
+        file.writelines([struct.pack("<Q", len(text)), text, *payloads])
+
+
+def write_stages(
+    model: "torch.nn.Module",
+    input_ids: "Sequence[int] | np.ndarray | torch.Tensor",
+    path: "str | os.PathLike[str]",
+    *,
+    generate: int = 0,
+) -> "list[str]":
+    """Runs a loaded transformers model on one prompt, and writes its stages for `opdiff model --compare`.
+
+    Each stage keeps the type that it was computed in. `generate` adds that many greedy tokens, stepped through the
+    model's cache. Gives the names that it wrote, and leaves the model as it was.
+    """
+    import torch
+
+    decoder = _text_decoder(model)
+    prompt = torch.as_tensor(input_ids).cpu()
+    prompt = prompt[0] if prompt.ndim == 2 and len(prompt) == 1 else prompt
+    if prompt.ndim != 1 or len(prompt) == 0 or prompt.is_floating_point():
+        raise ValueError(f"input_ids must be the integers of one prompt, not {prompt.dtype} {list(prompt.shape)}")
+    if prompt.min() < 0 or prompt.max() >= decoder.config.vocab_size:
+        raise ValueError(f"input_ids must lie from 0 to {decoder.config.vocab_size - 1}")
+    if generate > 0 and model.get_output_embeddings() is None:
+        raise ValueError(f"{type(model).__name__} has no head to generate with: load it with AutoModelForCausalLM")
+
+    # Offloaded weights lie on "meta", and accelerate then moves the inputs itself.
+    weight = decoder.embed_tokens.weight
+    device = "cpu" if weight.is_meta else weight.device
+
+    def forward(tokens, cache=None):
+        batch = tokens.to(device, torch.long).reshape(1, -1)
+        return model(input_ids=batch, past_key_values=cache, use_cache=generate > 1, return_dict=True)
+
+    recorder = _StageRecorder(decoder.config, len(prompt))
+    modes = {module: module.training for module in model.modules()}
+    rows = []
+    try:
+        model.eval()
+        recorder.watch(decoder)
+        with torch.no_grad():
+            result = forward(prompt)
+            recorder.stop()
+            if "logits" in result:
+                recorder.keep("logits", result.logits)
+            for step in range(generate):
+                result = forward(rows[-1].argmax(), result.past_key_values) if step > 0 else result
+                rows.append(result.logits[0, -1].cpu())
+    finally:
+        recorder.stop()
+        for module, training in modes.items():
+            module.training = training
+
+    stages = {"input_ids": prompt, **recorder.stages}
+    if rows:
+        stages.update(greedy=torch.stack(rows).argmax(-1), greedy_logits=torch.stack(rows))
+    _write_safetensors(path, stages)
+    return list(stages)
 
 
 # Under opdiff, even a print before `serve` must stay out of the frames.

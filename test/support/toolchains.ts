@@ -14,6 +14,13 @@ export function findPython(): string | undefined {
   return python;
 }
 
+/** A Python that has torch and transformers 5. They take seconds to import, so it is used only where it is named. */
+export function findTransformers(): string | undefined {
+  const python = process.env.OPDIFF_TRANSFORMERS_PYTHON;
+  if (!python) loudSkip('write_stages: set OPDIFF_TRANSFORMERS_PYTHON to a Python with torch and transformers 5');
+  return python || undefined;
+}
+
 export function findRustc(): string | undefined {
   if (works('rustc', '--version')) return 'rustc';
   loudSkip('the Rust client: there is no rustc (Debian: rustc)');
