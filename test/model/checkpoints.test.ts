@@ -116,7 +116,7 @@ describe('bad input names the file and the key or tensor', () => {
     ['qwen3-tiny', { use_sliding_window: true }, /"use_sliding_window"/],
     ['qwen3-tiny', { layer_types: ['full_attention', 'sliding_attention'] }, /"layer_types".*layer 1/],
     ['qwen3-tiny', { hidden_act: 'gelu' }, /"hidden_act"/],
-    ['qwen3-tiny', { quantization_config: { bits: 4 } }, /"quantization_config"/],
+    ['qwen3-tiny', { quantization_config: { bits: 4 } }, /"quantization_config.quant_method" is missing/],
     ['qwen3-tiny', { rope_scaling: { type: 'dynamic', factor: 4 } }, /"rope_scaling.type".*"dynamic"/],
     [
       'qwen3-tiny',

@@ -86,6 +86,7 @@ export function inMemory(config, tensors: Tensors, format: Checkpoint['format'] 
     config,
     names: () => [...tensors.keys()],
     describe: (name) => (tensors.has(name) ? { ...tensors.get(name), file: 'folder/weights' } : undefined),
+    describeRaw: () => undefined,
     read: async (name) => tensors.get(name),
     close: async () => {},
   };

@@ -36,6 +36,8 @@ export interface Checkpoint extends TensorSource {
   readonly path: string;
   /** config.json as parsed, or the GGUF metadata by key. */
   readonly config: Readonly<Record<string, unknown>>;
+  /** The hf_quant_config.json in which ModelOpt says how it packed the weights. Read only where config.json does not say. */
+  readonly modelOptConfig?: Readonly<Record<string, unknown>>;
 }
 
 export interface SafetensorsFile extends TensorSource {

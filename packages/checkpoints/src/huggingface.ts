@@ -10,6 +10,7 @@ import { type TensorFile, tensorLabel, tensorSource } from './stored.ts';
 
 export const CONFIG = 'config.json';
 export const WEIGHTS = 'model.safetensors';
+const MODELOPT_CONFIG = 'hf_quant_config.json';
 export const INDEX = 'model.safetensors.index.json';
 
 export function isIndex(path: string): boolean {
@@ -56,9 +57,11 @@ export async function openHuggingFace(configPath: string, weights: string): Prom
   }
   const path = dirname(configPath);
   const config = await readJsonFile(configPath);
+  const apart = join(path, MODELOPT_CONFIG);
+  const modelOptConfig = !config.quantization_config && existsSync(apart) ? await readJsonFile(apart) : undefined;
   const source = await tensorSource(path, async (files) => {
     if (isIndex(weights)) await openShards(weights, files);
     else files.push(await readSafetensorsHeader(weights));
   });
-  return { ...source, format: 'huggingface', path, config };
+  return { ...source, format: 'huggingface', path, config, modelOptConfig };
 }

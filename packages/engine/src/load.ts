@@ -28,9 +28,11 @@ function storedModel(
 function huggingFaceModel(folder: Checkpoint, name: string): Model {
   const settings = new Settings(folder.config, `${folder.path}/config.json`);
   const config = huggingFaceConfig(settings);
+  const { modelOptConfig: apart } = folder;
+  const packing = packingOf(settings, apart && new Settings(apart, `${folder.path}/hf_quant_config.json`));
   const checkpoint = config.family === 'deepseek_v4' ? folder : withExpertsApart(folder, config);
   const { tied, normOffset, rename } = huggingFaceLayout(checkpoint, config);
-  return storedModel(checkpoint, name, { ...config, tied, normOffset }, rename, packingOf(settings));
+  return storedModel(checkpoint, name, { ...config, tied, normOffset }, rename, packing);
 }
 
 function ggufModel(checkpoint: Checkpoint, name: string): Model {

@@ -78,10 +78,10 @@ function compressedTensors(settings: Settings): Packing {
   };
 }
 
-/** Of a config.json. Throws for a method or an option that opdiff does not implement. */
-export function packingOf(top: Settings): Packing | undefined {
+/** Of a config.json, or else of ModelOpt's own file. Throws for a method or an option that opdiff does not implement. */
+export function packingOf(top: Settings, modelOptFile?: Settings): Packing | undefined {
   const holder = !top.has(KEY) && top.has('text_config') ? top.section('text_config') : top;
-  if (!holder.has(KEY)) return undefined;
+  if (!holder.has(KEY)) return modelOptFile && modelOpt(modelOptFile);
   const settings = holder.section(KEY);
   const method = settings.oneOf('quant_method', ['fp8', 'modelopt', 'compressed-tensors']);
   if (method === 'fp8') return fp8(settings, top);

@@ -17,6 +17,8 @@ interface Member {
   readonly shape: readonly [rows: number, cols: number];
 }
 
+/** safetensors' types for codes whose scales lie in other tensors. */
+const PACKED_TYPES = /^(F8_|U8$)/;
 const LFM2_MODULES: Readonly<Record<string, string>> = { gate: 'w1', up: 'w3', down: 'w2' };
 
 function ggufStack(name: string): Stack | undefined {
@@ -47,6 +49,13 @@ function split(
 ): [string, Member][] {
   const shape = stack.isDown ? ([hidden, ffn.width] as const) : ([ffn.width, hidden] as const);
   const implied = [ffn.count, stack.membersOf(0).length * shape[0], shape[1]].join(', ');
+  const raw = checkpoint.describeRaw(name);
+  if (raw && PACKED_TYPES.test(raw.type)) {
+    throw new UsageError(
+      `${raw.file}: tensor "${name}" is a stack of ${raw.type} experts. ` +
+        'opdiff reads packed experts only where each has tensors of its own',
+    );
+  }
   const info = checkpoint.describe(name);
   if (info?.shape.join(', ') !== implied) {
     throw new UsageError(
