@@ -45,6 +45,16 @@ export function adopted(stage: Pick<Stage, 'name'>, got: Tensor, setting: Settin
   };
 }
 
+/** What a copy of the stage may hold. */
+function asCopied(stage: Stage, estimate: Estimate, setting: Setting): Estimate {
+  const steps = setting.quantizes?.ofStage(stage);
+  if (steps === undefined) return estimate;
+  // Such a quantizer has no bias, so every run draws its signs.
+  const copy = (run: number): Tensor =>
+    perturbed(estimate.runs?.[run] ?? estimate.center, steps, 0, signsIn(`${stage.name}/quantized ${run}`, setting));
+  return { ...estimate, runs: eachRun(copy) };
+}
+
 /** An op with several right answers needs the outputs to say which is nearest. */
 function hasOwnBound({ spec, params, outputs }: Node, inputs: Estimates, got: Tensors, { source }: Setting): boolean {
   const isWhole = Object.keys(outputs).every((name) => name in got || spec.operands[name].optional);
@@ -86,9 +96,10 @@ function* checkCall(
       }
       if (got && ways) return expectedOfWays(ways, operand, got, setting);
       const before = inputs[operand]?.trust === 'exact' ? inputs[operand].center : undefined;
-      const span = expectedOfSpan(recomputed()[operand], got, before);
-      if (got && setting.unbiased) return withScaleJudged(recomputed()[operand], got, span);
-      return setting.judgesGain && !(operand in inputs) ? withGainRadius(recomputed()[operand], span) : span;
+      const copied = asCopied(stage, recomputed()[operand], setting);
+      const span = expectedOfSpan(copied, got, before);
+      if (got && setting.unbiased) return withScaleJudged(copied, got, span);
+      return setting.judgesGain && !(operand in inputs) ? withGainRadius(copied, span) : span;
     });
     const isUnusable = got?.dtype === 'i32' && chosen === undefined && judgeOutput(got, expected()).wrong > 0;
     if (got && !isUnusable) estimates.set(stage.name, adopted(stage, got, setting));

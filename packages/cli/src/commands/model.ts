@@ -106,7 +106,10 @@ export function register(program: Command): void {
     .option('--save <folder>', 'write the preset as a checkpoint; with no --backend, do only that')
     .option('--dump <file>', "write the reference's stages as safetensors; with no --backend, do only that")
     .option('--compare <file>', 'judge the stages that another engine wrote, in place of a backend')
-    .option('--precision <type>', 'what that engine computes in: f32, tf32, f16, bf16, q8 or llama.cpp (default: f32)')
+    .option(
+      '--precision <type>',
+      'what that engine computes in: f32, tf32, f16, bf16, q8, llama.cpp or deepseek (default: f32)',
+    )
     .addHelpText('after', HELP);
   addSuiteOptions(command).action(run);
 }

@@ -4,7 +4,7 @@ import { FULL_PRECISION, OPERAND_PRECISIONS, type OperandFormat } from '@opdiff/
 import type { Setting } from '@opdiff/harness/program/setting';
 import { F16_ATTENTION, LLAMA_CPP } from './llama-cpp.ts';
 
-export const ENGINE_PRECISIONS = [...OPERAND_PRECISIONS, 'llama.cpp'] as const;
+export const ENGINE_PRECISIONS = [...OPERAND_PRECISIONS, 'llama.cpp', 'deepseek'] as const;
 export type EnginePrecision = (typeof ENGINE_PRECISIONS)[number];
 
 /** What such an engine holds its activations in. With 8-bit products, caches and attention are usually f16. */
@@ -16,7 +16,7 @@ const ACTIVATIONS: Readonly<Record<OperandFormat, FloatType>> = {
   q8: 'f16',
 };
 
-export function settingOfEngine(operands: EnginePrecision): Omit<Setting, 'variables'> {
+export function settingOfEngine(operands: Exclude<EnginePrecision, 'deepseek'>): Omit<Setting, 'variables'> {
   if (operands === 'llama.cpp') return LLAMA_CPP;
   // Tensor cores, the only home of tf32, truncate.
   const rounding = operands === 'tf32' ? 'any' : 'nearest';

@@ -2,6 +2,7 @@ import { isNarrow } from '@opdiff/harness/dtype';
 import { type Graph, type Stage, stagesOf } from '@opdiff/harness/program/graph';
 import { type Tensor, tensorOfValues } from '@opdiff/harness/tensor';
 import { GREEDY, GREEDY_LOGITS, type ModelGraph, type Part } from '../model.ts';
+import { deepseekSetting } from './deepseek-precision.ts';
 import { type EnginePrecision, settingOfEngine } from './engine-precision.ts';
 import type { CheckPlan, ModelPass } from './plan.ts';
 import type { Continuation, StageFile } from './stage-file.ts';
@@ -26,7 +27,8 @@ export class FileStages implements StageSource {
     this.file = file;
     this.plan = plan;
     this.continuation = continuation;
-    this.setting = { source: 'engine', ...settingOfEngine(precision) };
+    const setting = precision === 'deepseek' ? deepseekSetting(plan.model.config) : settingOfEngine(precision);
+    this.setting = { source: 'engine', ...setting };
     const parts = ['embedding', ...plan.model.layers, 'head'] as const;
     const stages = parts.flatMap((part) => promptStages(plan.graph(part, plan.passes[0])));
     const narrow = stages.map((stage) => file.typeOf(stage)).find((dtype) => dtype !== undefined && isNarrow(dtype));
