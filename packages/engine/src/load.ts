@@ -11,6 +11,7 @@ import { withExpertsApart } from './weights/expert-stacks.ts';
 import { ggufName, ROPE_DIVISORS } from './weights/gguf-names.ts';
 import { huggingFaceLayout } from './weights/huggingface-layout.ts';
 import { refuseLeftovers } from './weights/leftovers.ts';
+import { llamaCppMetadata, storedSpelling } from './weights/ollama.ts';
 
 function storedModel(
   checkpoint: Checkpoint,
@@ -36,7 +37,7 @@ function huggingFaceModel(folder: Checkpoint, name: string): Model {
 }
 
 function ggufModel(checkpoint: Checkpoint, name: string): Model {
-  const metadata = new Settings(checkpoint.config, checkpoint.path);
+  const metadata = new Settings(llamaCppMetadata(checkpoint), checkpoint.path);
   // Another architecture may have no embedding, and is the likelier mistake.
   ggufArchitecture(metadata);
   const embedding = checkpoint.describe('token_embd.weight');
@@ -51,7 +52,9 @@ function ggufModel(checkpoint: Checkpoint, name: string): Model {
     ffnBias: holds('.ffn_up.bias'),
     ropeDivisors: names.includes(ROPE_DIVISORS),
   });
-  return storedModel(withExpertsApart(checkpoint, config), name, config, (tensor) => ggufName(config.family, tensor));
+  const spelling = storedSpelling(checkpoint);
+  const rename = (tensor: string): string => spelling(ggufName(config.family, tensor));
+  return storedModel(withExpertsApart(checkpoint, config), name, config, rename);
 }
 
 /** Checks the config and every tensor's name, shape and type, and reads no weight. The checkpoint must stay open. */

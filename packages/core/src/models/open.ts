@@ -1,5 +1,5 @@
 import { existsSync } from 'node:fs';
-import { lstat } from 'node:fs/promises';
+import { lstat, stat } from 'node:fs/promises';
 import { join, normalize } from 'node:path';
 import { writeGguf } from '@opdiff/checkpoints/gguf/write';
 import { CONFIG, INDEX, WEIGHTS } from '@opdiff/checkpoints/huggingface';
@@ -29,12 +29,15 @@ export function presetNamed(argument: string): string | undefined {
   throw new UsageError(`${JSON.stringify(argument)} is not a file, a folder or a preset. ${hint}`);
 }
 
-/** Lends out a model. Throws a `UsageError` for anything wrong that shows without reading the weights. */
+/**
+ * Lends out a model. Throws a `UsageError` for anything wrong that shows without reading the weights.
+ * `path` is where other engines find a checkpoint: a cache or a store has led to it.
+ */
 export async function withModel<T>(
   argument: string,
   { weightFormat, layers }: ModelOptions,
   seed: number,
-  use: (model: Model) => Promise<T>,
+  use: (model: Model, path?: string) => Promise<T>,
 ): Promise<T> {
   const name = presetNamed(argument);
   if (name !== undefined) return withProductThreads(() => use(presetModel({ name, weightFormat, layers, seed })));
@@ -45,7 +48,9 @@ export async function withModel<T>(
   try {
     const model = checkpointModel(checkpoint, normalize(argument).replace(/(?<=.)[/\\]$/, ''));
     model.checkLayers(layers ?? []);
-    return await withProductThreads(() => use(model));
+    // A folder may hold other weights than the file that was named.
+    const isWeights = checkpoint.format === 'huggingface' && !(await stat(argument)).isDirectory();
+    return await withProductThreads(() => use(model, isWeights ? argument : checkpoint.path));
   } finally {
     await checkpoint.close();
   }

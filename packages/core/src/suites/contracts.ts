@@ -15,7 +15,7 @@ import type { Session } from '@opdiff/harness/session';
 import { inShard, type SuiteContext } from '@opdiff/harness/suite';
 import { groupsOf } from '@opdiff/reports/overview';
 import { withTempFolder } from '../load/temp-folder.ts';
-import { presetNamed, savePreset, withModel } from '../models/open.ts';
+import { savePreset, withModel } from '../models/open.ts';
 import type { ModelOptions } from '../models/options.ts';
 import { type Target, tryContract } from './contract-session.ts';
 import { noteIdleKernels } from './idle-kernels.ts';
@@ -91,9 +91,9 @@ function withTarget(
   use: (target: Target) => Promise<unknown>,
 ): Promise<unknown> {
   if (argument === undefined) return use({});
-  return withModel(argument, options, seed, (model) => {
+  return withModel(argument, options, seed, (model, path) => {
     if (!participants.some(({ isEngine }) => isEngine)) return use({ model });
-    if (presetNamed(argument) === undefined) return use({ model, checkpoint: resolve(argument) });
+    if (path !== undefined) return use({ model, checkpoint: resolve(path) });
     const preset = { model: argument, weightFormat: options.weightFormat, seed };
     return withTempFolder(async (folder) => use({ model, checkpoint: await savePreset(preset, folder) }));
   });

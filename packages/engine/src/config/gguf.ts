@@ -93,6 +93,8 @@ function attention(settings: Settings, layer: number, family: FamilyName, facts:
 }
 
 function gatedDelta(settings: Settings): DeltaMixer {
+  // Ollama's key. Without it, the heads are in llama.cpp's order.
+  settings.only('ssm.v_head_reordered', true);
   const keyHeads = settings.size('ssm.group_count');
   const valueHeads = settings.size('ssm.time_step_rank');
   const inner = settings.size('ssm.inner_size');
@@ -130,7 +132,8 @@ function experts(settings: Settings, layer: number, family: FamilyName): FeedFor
     return dense(settings.size('feed_forward_length'));
   }
   settings.only('expert_weights_scale', 0, 1);
-  settings.only('expert_weights_norm', true);
+  // The second is Ollama's name for it.
+  for (const key of ['expert_weights_norm', 'norm_top_k_prob']) settings.only(key, true);
   settings.only('expert_group_count', 0, 1);
   settings.only('expert_gating_func', isLfm2 ? GATING.sigmoid : GATING.softmax);
   const count = settings.size('expert_count');

@@ -9,6 +9,7 @@ import type { Settings } from './settings.ts';
 const MODEL_TYPES = [
   'lfm2',
   'lfm2_moe',
+  'lfm2_vl',
   'llama',
   'qwen2',
   'qwen3',
@@ -134,6 +135,15 @@ function lfm2(settings: Settings, hasExperts = false): DecoderConfig {
   };
 }
 
+/** The text tower. Whether its head is tied is for the whole model to say. */
+function lfm2Vl(top: Settings): DecoderConfig {
+  const text = top.section('text_config');
+  const type = text.oneOf('model_type', ['lfm2', 'lfm2_moe'], 'lfm2');
+  refuseOtherMaths(text, type);
+  const tied = top.flag(top.spelling('tie_embedding', 'tie_word_embeddings'), true);
+  return { ...lfm2(text, type === 'lfm2_moe'), tied };
+}
+
 /** In the published form the text model's keys are nested. MLX also takes them at the top level. */
 function qwen35(top: Settings, type: string): DecoderConfig {
   const hasExperts = type.includes('_moe');
@@ -176,6 +186,7 @@ export function huggingFaceConfig(settings: Settings): ModelConfig {
   const type = settings.oneOf('model_type', MODEL_TYPES);
   refuseOtherMaths(settings, type.replace(/_text$/, '') as FamilyName);
   if (type === 'lfm2' || type === 'lfm2_moe') return lfm2(settings, type === 'lfm2_moe');
+  if (type === 'lfm2_vl') return lfm2Vl(settings);
   if (type === 'llama') return llama(settings);
   if (type === 'qwen2') return qwen2(settings);
   if (type === 'qwen3_moe') return qwen3Moe(settings);

@@ -4,6 +4,7 @@ import type { Settings } from './settings.ts';
 const CAUSAL_CLASSES = {
   lfm2: ['Lfm2ForCausalLM', 'Lfm2Model'],
   lfm2_moe: ['Lfm2MoeForCausalLM', 'Lfm2MoeModel'],
+  lfm2_vl: ['Lfm2VlForConditionalGeneration', 'Lfm2VlModel'],
   llama: ['LlamaForCausalLM', 'LlamaModel'],
   qwen2: ['Qwen2ForCausalLM', 'Qwen2Model'],
   qwen3: ['Qwen3ForCausalLM', 'Qwen3Model'],

@@ -59,7 +59,7 @@ export function huggingFaceLayout(checkpoint: Checkpoint, config: ModelConfig): 
   const isDeepseek = config.family === 'deepseek_v4';
   refuseMlxExperts(checkpoint);
   const holds = (start: string): boolean => checkpoint.names().some((name) => name.startsWith(start));
-  const usual = /^qwen3_5(_moe)?$/.test(String(checkpoint.config.model_type)) ? PREFIXES[1] : PREFIXES[0];
+  const usual = /^(qwen3_5(_moe)?|lfm2_vl)$/.test(String(checkpoint.config.model_type)) ? PREFIXES[1] : PREFIXES[0];
   const prefix =
     PREFIXES.find((candidate) => names.has(`${candidate}embed_tokens.weight`)) ??
     PREFIXES.find((candidate) => holds(`${candidate}layers.`)) ??
