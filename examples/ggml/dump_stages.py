@@ -59,7 +59,6 @@ BY_SOURCE = {
     ("SWIGLU", "mlp.gate"): "mlp.hidden",
     ("SWIGLU", "shared.gate"): "shared.hidden",
     ("MUL", "shared.down"): "shared.gated",
-    ("ADD", "shared.gated"): "ffn",
     ("ADD", "ffn"): "out",
 }
 # and the rest by a name without its layer.
@@ -74,6 +73,9 @@ BY_NAME = {
     ("L2_NORM", "k_conv_predelta"): "delta.k_unit",
     ("VIEW", "attn_output"): "delta.context",
     ("VIEW", "ffn_moe_topk"): "experts",
+    ("ADD", "ffn_moe_out"): "ffn",
+    # With a shared expert, this one follows and replaces it.
+    ("ADD", "ffn_out"): "ffn",
     ("ADD", "l_out"): "out",
 }
 OUTSIDE_LAYERS = {"result_norm": "final_norm", "result_output": "logits"}
@@ -114,7 +116,7 @@ class Recorder:
         for source in sources:
             if weight := re.fullmatch(r"blk\.(\d+)\.(.+?)(\.weight|\.bias)?", source.name.decode()):
                 self.layer = int(weight[1])
-                found.append(BY_WEIGHT.get(weight[2]))
+                found.insert(0, BY_WEIGHT.get(weight[2]))
         stage = next(filter(None, found), None)
         self.origins[C.addressof(node)] = stage or (origins[0] if op in ("RESHAPE", "GET_ROWS", "SILU") else None)
         return stage

@@ -71,7 +71,7 @@ describeGolden('relatives against transformers', () => {
 });
 
 describe('other storage gives the same model', () => {
-  test.each(PRESETS)('%s saved as GGUF', async (model) => {
+  test.each(FULL ? PRESETS : ['llama', 'llama2', 'qwen3.5-moe', 'lfm2-moe'])('%s saved as GGUF', async (model) => {
     const weightFormat = 'q8_0';
     const path = await savePreset({ model, weightFormat }, tempFolder());
     expect(await withModel(path, {}, 0, logitsOf)).toEqual(await withModel(model, { weightFormat }, 0, logitsOf));
@@ -145,6 +145,13 @@ describe('bad input names the key or tensor', () => {
     expect(() => changedGguf(preset, keys)).toThrow(message);
   });
 
+  test('a stack of packed experts', async () => {
+    const { config, tensors } = await presetParts('qwen3-moe');
+    fuseExperts({ tensors }, ['gate_proj', 'up_proj', 'down_proj']);
+    tensors.set('model.layers.0.mlp.experts.down_proj_scale_inv', zeroTensor('f32', [5, 1, 1]));
+    expect(() => checkpointModel(inMemory(config, tensors))).toThrow(/experts.down_proj" is a packed stack/);
+  });
+
   test('experts that are stored twice', () => {
     const fused = ['blk.0.ffn_gate_up_exps.weight', zeroTensor('q8_0', [5, 64, 64])];
     expect(() => changedGguf('qwen3-moe', {}, [fused])).toThrow(/"blk.0.ffn_gate_exps.weight" hold the same expert/);
@@ -156,7 +163,7 @@ describe('bad input names the key or tensor', () => {
     const damage = [0, -1, 1, 3, 0.5, 2 ** 24, 1e300, '', 'x', true, null, [], [[]], {}];
     const stream = new Stream(name);
     let refused = 0;
-    for (let trial = 0; trial < 60; trial++) {
+    for (let trial = 0; trial < (FULL ? 400 : 24); trial++) {
       const isGguf = trial % 2 === 1;
       const keys = {
         [stream.pick(2 * trial, Object.keys(isGguf ? metadata : config))]: stream.pick(2 * trial + 1, damage),
@@ -169,6 +176,6 @@ describe('bad input names the key or tensor', () => {
         refused++;
       }
     }
-    expect(refused).toBeGreaterThan(30);
+    expect(refused).toBeGreaterThan(12);
   });
 });

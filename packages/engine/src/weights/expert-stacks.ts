@@ -76,6 +76,10 @@ export function withExpertsApart(checkpoint: Checkpoint, config: DecoderConfig):
     const stack = checkpoint.format === 'gguf' ? ggufStack(name) : folderStack(name);
     const ffn = stack && config.ffn[stack.layer];
     if (stack === undefined || ffn?.kind !== 'experts') continue;
+    if ([...others].some((other) => other.startsWith(`${name}_`) && other.includes('scale'))) {
+      const advice = 'opdiff reads packed experts only from a tensor for each: save the model in its original format';
+      throw new UsageError(`${checkpoint.path}: tensor "${name}" is a packed stack of experts. ${advice}`);
+    }
     others.delete(name);
     for (const [member, place] of split(checkpoint, name, stack, ffn, config.hidden)) {
       const twin = others.has(member) ? member : members.get(member)?.stack;
