@@ -11,6 +11,8 @@ const MAX_TOKENS = 2 ** 20;
 const HELP = `
 Presets:
   lfm2-tiny, qwen3-tiny, qwen3.5-tiny, deepseek-v4-tiny     (the default: all four)
+  llama-tiny, llama2-tiny, qwen2-tiny, qwen3-yarn-tiny
+  qwen3-moe-tiny, qwen3.5-moe-tiny, lfm2-moe-tiny
   lfm2-350m, qwen3-0.6b, qwen3.5-0.8b, deepseek-v4-flash    (real dimensions, seeded weights)`;
 
 interface ModelFlags extends SuiteFlags, Omit<ModelOptions, 'weightFormat'> {
