@@ -21,7 +21,8 @@ import { builtIn, check, failures, hostBackend, inMemory, presetParts, readTenso
 
 const FULL = process.env.OPDIFF_FULL === '1';
 const PRESETS = ['llama', 'llama2', 'qwen2', 'qwen3-yarn', 'qwen3-moe', 'qwen3.5-moe', 'lfm2-moe'];
-const GOLDEN = ['llama', 'qwen2', 'qwen3_yarn', 'qwen3_moe', 'qwen3_5_moe', 'lfm2_moe'];
+const PACKED = ['qwen3_fp8', 'qwen3_nvfp4', 'deepseek_v4_packed'];
+const GOLDEN = ['llama', 'qwen2', 'qwen3_yarn', 'qwen3_moe', 'qwen3_5_moe', 'lfm2_moe', ...PACKED];
 
 async function changed(preset, keys) {
   const { config, tensors } = await presetParts(preset);
