@@ -69,7 +69,7 @@ class OpBench {
 
   async run(): Promise<void> {
     const { specs, cases, calls } = this.options;
-    if (calls !== undefined) for (const spec of specs) await this.runCalls(spec, calls);
+    if (calls !== undefined) await this.runModel(calls);
     else if (cases === undefined) for (const spec of specs) await this.runShapes(spec);
     else for (const testCase of cases) await this.runCase(testCase, this.kernelsOf(testCase.spec));
   }
@@ -88,6 +88,17 @@ class OpBench {
     const kernels = this.kernelsOf(spec);
     const wanted = kernels.map((kernel) => benchCases(kernel, this.context.level));
     await this.runEach(kernels, wanted);
+  }
+
+  private async runModel(calls: CallPlan): Promise<void> {
+    for (const spec of this.options.specs) await this.runCalls(spec, calls);
+    for (const session of this.context.sessions) {
+      if (this.context.signal?.aborted) return;
+      for (const { name = 'every op', text: reason } of await calls.idleNotes(session)) {
+        const subject = { suite: 'op', name, case: name, backend: session.info.name } as const;
+        this.collector.results.push({ ...subject, status: 'skip', reason });
+      }
+    }
   }
 
   private async runCalls(spec: OpSpec, calls: CallPlan): Promise<void> {

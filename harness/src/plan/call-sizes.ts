@@ -4,8 +4,8 @@ import type { Level } from '../report.ts';
 
 /** Drawing and sending an element takes about as long as this many multiplications. */
 const WORK_AN_ELEMENT = 64;
-/** The default level has room for the feed-forward matrices of a model of 8 billion parameters. */
-export const MAX_COST: Readonly<Record<Level, number>> = { quick: 2 ** 22, default: 2 ** 26, full: Infinity };
+/** The default level has room for the feed-forward matrix of a model of 8 billion parameters, or eight large experts. */
+export const MAX_COST: Readonly<Record<Level, number>> = { quick: 5 * 2 ** 20, default: 5 * 2 ** 24, full: Infinity };
 /** A size at which a kernel may take another path is not halved. */
 const SMALLEST_HALVED = 16;
 /** Halving a size that saves less than this only loses the model's value. */
