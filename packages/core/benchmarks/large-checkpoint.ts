@@ -86,9 +86,10 @@ const folder = mkdtempSync(join(tmpdir(), 'opdiff-large-'));
 process.on('SIGINT', () => {});
 try {
   writeCheckpoint(folder);
-  const start = performance.now();
+  const start = process.cpuUsage();
   await withModel(folder, {}, 0, async () => {});
-  console.log(`the scan of all headers against the config: ${((performance.now() - start) / 1000).toFixed(1)} s`);
+  const { user, system } = process.cpuUsage(start);
+  console.log(`the scan of all headers against the config: ${((user + system) / 1e6).toFixed(1)} CPU-seconds`);
   await measure([folder, '--layers', layer, ...more], 'inherit');
 } finally {
   rmSync(folder, { recursive: true });

@@ -21,7 +21,7 @@ function breathe(): Promise<void> {
 async function checkPart(plan: CheckPlan, part: Part, judges: readonly ModelJudge[], watcher: Progress): Promise<void> {
   const graphs = judges.flatMap(({ source }) => plan.passes.map((pass) => source.graph(part, pass)));
   let place = describePart(plan.model, part, plan.parts);
-  const progress = (label: string): void => watcher.progress?.(`${place}: ${label}`);
+  const progress = (label: string): void => watcher.progress?.(`${place}: ${label.replace(`layers.${part}.`, '')}`);
   const weights = await PartWeights.load(graphs, progress);
   // The same objects for all judges, so that they can share the reference's results.
   const given = new Map(judges.flatMap(({ source }) => [...startingValues(source.graph(part, plan.passes[0]))]));
