@@ -46,8 +46,9 @@ function noteGreedy(context: SuiteContext, model: Model, tokens: readonly number
   context.notes.push({ kind: 'info', name: model.name, text: `greedy tokens: ${tokens.join(',')}` });
 }
 
-function noteInput(context: SuiteContext, plan: CheckPlan): void {
-  context.notes.push({ kind: 'info', name: plan.model.name, text: describeInput(plan) });
+function noteInput(context: SuiteContext, plan: CheckPlan, checked: 'backends' | 'file'): void {
+  const text = describeInput(plan, checked);
+  if (text) context.notes.push({ kind: 'info', name: plan.model.name, text });
 }
 
 async function checkModel(
@@ -62,7 +63,7 @@ async function checkModel(
     const greedy = generate > 0 ? (await runReference(model, prompt, generate, context)).greedy : undefined;
     if (greedy) noteGreedy(context, model, greedy);
     const plan = new CheckPlan(model, prompt, greedy ?? usualSteps(model, context.seed, prompt), layers, input);
-    if (layers) noteInput(context, plan);
+    noteInput(context, plan, 'backends');
     return checkBackends(context, { plan, order, greedy, argument, fill, flags: flagsOf(context, options) });
   });
 }
@@ -93,7 +94,7 @@ async function compareFile(
   const judged = continuation.tokens.slice(0, input ? 0 : options.generate);
   promptFor(model, { tokens: prompt, generate: judged.length }, context.seed);
   const plan = new CheckPlan(model, prompt, judged.slice(0, -1), options.layers, input);
-  if (options.layers) noteInput(context, plan);
+  noteInput(context, plan, 'file');
   const backend = basename(file.path);
   const source = new FileStages(backend, file, plan, { ...continuation, tokens: judged }, precision);
   const results = await checkFile(plan, source, context);

@@ -65,13 +65,16 @@ export async function suppliedInput(
   };
 }
 
-/** Where the input of the checked layers came from. */
-export function describeInput({ model, layers, input }: CheckPlan): string {
+/** Where the input of the checked layers came from, unless they simply ran from the tokens. */
+export function describeInput({ model, layers, input }: CheckPlan, checked: 'backends' | 'file'): string | undefined {
+  if (input === undefined && layers.every((layer, index) => layer === index)) return undefined;
   const origin = (layer: number): string => {
     const before = model.layers[model.layers.indexOf(layer) - 1];
     if (input) return input.origin(layer);
     if (before === undefined) return 'the embedding of the tokens';
-    return layers.includes(before) ? `layer ${before}` : "the reference's run of the layers before it";
+    if (layers.includes(before)) return `layer ${before}`;
+    const run = "the reference's run of the layers before it";
+    return checked === 'file' ? `the file's nearest earlier stage, and end to end from ${run}` : run;
   };
   const starts = firstOfRuns(layers).map((layer) => `layer ${layer} started from ${origin(layer)}`);
   return `${listSome(starts, MAX_LISTED)}${input ? '. The embedding, the other layers and the head did not run' : ''}`;
