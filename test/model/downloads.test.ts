@@ -1,8 +1,11 @@
+import { join } from 'node:path';
+import { savePreset, withModel } from '@opdiff/core/models/open';
 import { checkpointModel } from '@opdiff/engine/load';
 import { asRead } from '@opdiff/engine/presets/gguf-metadata';
 import { presetFiles, presetModel } from '@opdiff/engine/presets/preset';
 import { zeroTensor } from '@opdiff/harness/tensor';
 import { describe, expect, test } from 'vitest';
+import { tempFolder } from '../support/cli.ts';
 import { logitsOf } from './reference-run.ts';
 import { inMemory, presetParts, type Tensors } from './support.ts';
 
@@ -50,4 +53,12 @@ test('LFM2-VL gives the logits of its text tower', async () => {
   expect(await logitsOf(open({}))).toEqual(await logitsOf(presetModel({ name: 'lfm2-tiny' })));
   expect(() => open({ is_causal: false })).toThrow('key "text_config.is_causal" is false');
   expect(() => open({ model_type: 'gemma3_text' })).toThrow('key "text_config.model_type"');
+});
+
+test("a user's engine is given the snapshot that a cache leads to, or the weights that were named", async () => {
+  const cache = tempFolder();
+  const snapshot = await savePreset({ model: 'qwen3-tiny' }, join(cache, 'snapshots/aa'));
+  const pathOf = (argument: string) => withModel(argument, {}, 0, async (_model, path) => path);
+  expect(await pathOf(cache)).toBe(snapshot);
+  expect(await pathOf(join(snapshot, 'model.safetensors'))).toBe(join(snapshot, 'model.safetensors'));
 });
