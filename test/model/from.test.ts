@@ -53,6 +53,21 @@ test('conventions are bridged, and a narrow kernel gets a probe of each shape', 
   expect(titles('not covered')?.filter((title) => /^(mat|attention)/.test(title))).toEqual([]);
 });
 
+test('a rope kernel that computes scaled frequencies gets the call, also beside one that takes a table', async () => {
+  const rope = [
+    { name: 'table', run() {} },
+    { name: 'computed', accepts: { frequencies: ['llama3'] }, run() {} },
+  ];
+  const { backendTests } = await import('@opdiff/core/testing/backend-tests');
+  const planned = await backendTests({ ops: { rope } }, { ...TINY, from: 'llama-tiny', ops: ['rope'] });
+  if (!('groups' in planned)) throw new Error(planned.absent);
+  await planned.end();
+  const titles = planned.groups.flatMap(({ tests }) => tests.map(({ title }) => title));
+  const computed = titles.filter((title) => title.includes('frequencies=llama3'));
+  expect(computed.length).toBeGreaterThan(0);
+  expect(titles).toHaveLength(2 * computed.length);
+});
+
 test('a fused kernel gets its block, which covers the calls inside it', async () => {
   const backends = [{ ops: { lfm2_conv_block: convKernel({ supplies: [] }) } }];
   const options = { ...TINY, from: 'lfm2-350m', wType: 'f32', ops: ['lfm2_conv_block', 'short_conv'] };

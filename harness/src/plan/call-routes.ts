@@ -112,19 +112,28 @@ export class CallRouter {
       params: paramsOfRun({ ...given, ...spelling }, variables),
     });
     const node = { ...given, ...atRun(given) };
-    return cached(this.routes, JSON.stringify([node.spec.name, node.params, node.either]), async () => {
-      const call = caseOfCall(node.spec, node.params);
-      if (call === undefined) throw new Error(`the call of ${node.spec.name} for ${firstStage(node)} makes no case`);
-      const offers = await this.offersOf(node, node);
-      if (given.fallback && !isTaken({ offers })) offers.push(...(await this.offersOf(atRun(given.fallback), node)));
-      return { stage: firstStage(node), call, offers };
-    });
+    const fallback = given.fallback && atRun(given.fallback);
+    return cached(
+      this.routes,
+      JSON.stringify([node.spec.name, node.params, node.either, fallback?.params]),
+      async () => {
+        const call = caseOfCall(node.spec, node.params);
+        if (call === undefined) throw new Error(`the call of ${node.spec.name} for ${firstStage(node)} makes no case`);
+        const offers = await this.offersOf(node, node);
+        // Another op only stands in, but each kernel of this one gets the call in the spelling that it takes.
+        if (fallback && (fallback.spec.name === node.spec.name || !isTaken({ offers }))) {
+          const takers = offers.filter(({ refusal }) => refusal === undefined).map(({ kernel }) => kernel);
+          offers.push(...(await this.offersOf(fallback, node, takers)));
+        }
+        return { stage: firstStage(node), call, offers };
+      },
+    );
   }
 
-  private async offersOf(spelling: Spelling, node: Node): Promise<Offer[]> {
+  private async offersOf(spelling: Spelling, node: Node, except: readonly TestedKernel[] = []): Promise<Offer[]> {
     const { spec } = spelling;
     const offers: Offer[] = [];
-    for (const kernel of this.kernelsOf(spec)) {
+    for (const kernel of this.kernelsOf(spec).filter((each) => !except.includes(each))) {
       const agreed = underConventions(spelling, node, kernel.info);
       const spelt = typeof agreed === 'string' ? [spelling.params] : inListedTypes(kernel, agreed);
       for (const testCase of spelt.flatMap((params) => caseOfCall(spec, params) ?? [])) {
