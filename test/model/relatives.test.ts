@@ -4,6 +4,7 @@ import { cpuBackend } from '@opdiff/backends/cpu/index';
 import { resolveBackends } from '@opdiff/core/launch/backends';
 import { dumpModel } from '@opdiff/core/models/dump';
 import { savePreset, withModel } from '@opdiff/core/models/open';
+import { contractSuite } from '@opdiff/core/suites/contracts';
 import { modelSuite } from '@opdiff/core/suites/model';
 import { runSuites } from '@opdiff/core/suites/run';
 import { checkpointModel } from '@opdiff/engine/load';
@@ -105,6 +106,19 @@ test.each(['llama', 'llama2', 'qwen3-yarn'])('%s runs on a rope kernel that take
   const backend = hostBackend({ ...cpuBackend, name: 'mine', ops: { ...cpuBackend.ops, rope } });
   const { results } = await check(model, backend, { layers: [0], promptLength: 3 });
   expect(new Set(results.map(({ status }) => status))).toEqual(new Set(['pass']));
+});
+
+test.runIf(FULL).each(PRESETS)('%s keeps the contracts', async (model) => {
+  const { results } = await runSuites(
+    { backends: resolveBackends(['cpu'], {}) },
+    await contractSuite({ models: [model] }),
+  );
+  expect(new Set(results.map(({ status }) => status))).toEqual(new Set(['pass']));
+});
+
+test("a vision tower's biases are not the text model's", () => {
+  const tower = ['v.blk.0.attn_q.bias', zeroTensor('f32', [1])];
+  expect(changedGguf('llama', {}, [tower]).config).toEqual(changedGguf('llama', {}).config);
 });
 
 test('a router that leaves out the scale is the first stage to fail', async () => {

@@ -43,7 +43,7 @@ function ggufModel(checkpoint: Checkpoint, name: string): Model {
   const embedding = checkpoint.describe('token_embd.weight');
   if (embedding === undefined) throw new UsageError(`${checkpoint.path}: tensor "token_embd.weight" is missing`);
   const names = checkpoint.names();
-  const holds = (end: string): boolean => names.some((tensor) => tensor.endsWith(end));
+  const holds = (end: string): boolean => names.some((tensor) => tensor.startsWith('blk.') && tensor.endsWith(end));
   const config = ggufConfig(metadata, {
     vocab: embedding.shape[0],
     tied: !names.includes('output.weight'),
