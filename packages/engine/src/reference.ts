@@ -32,8 +32,12 @@ export function checkFinite(model: Model, graph: ModelGraph, tensorOf: (stage: S
   const broken = stagesOf(graph).find((stage) => !valuesOf(tensorOf(stage)).every(Number.isFinite));
   if (broken === undefined) return;
   const node = graph.nodes.find(({ outputs }) => Object.values(outputs).includes(broken));
-  const weights = Object.values(node?.inputs ?? {}).flatMap(({ name }) => graph.weights.get(name)?.name ?? []);
-  const suspect = weights.length > 0 ? `tensor "${weights.join('" or "')}"` : 'the weights';
+  const weights = Object.values(node?.inputs ?? {}).flatMap(({ name }) => graph.weights.get(name) ?? []);
+  // A scale's name here is not the one that it has in the file.
+  const scales = weights.flatMap((weight) => Object.values(weight.scales ?? {}).map(({ name }) => name));
+  const names = weights.map(({ name }) => name).filter((name) => !scales.includes(name));
+  const withScales = scales.length > 0 ? ' and its scales' : '';
+  const suspect = names.length > 0 ? `tensor "${names.join('" or "')}"${withScales}` : 'the weights';
   throw new UsageError(`${model.name}: stage ${broken.name} is NaN or infinite even in float64. Check ${suspect}`);
 }
 

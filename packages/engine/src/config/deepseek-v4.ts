@@ -1,5 +1,5 @@
 import type { DeepseekConfig, DeepseekLayer, RopeConfig, RopeScaling } from './config.ts';
-import { readRopeSection, ropeType, turnedChannels } from './rope.ts';
+import { isTruncated, readRopeSection, ropeType, turnedChannels } from './rope.ts';
 import type { Settings } from './settings.ts';
 
 type LayerKind = DeepseekLayer['kind'];
@@ -53,6 +53,7 @@ function yarnOf(rope: Settings, impliesUnscaled: boolean): RopeScaling | undefin
     throw rope.error('attention_factor', 'is not set, so YaRN would scale cos and sin. opdiff implements only 1');
   }
   rope.only('truncate', true);
+  if (!isTruncated(rope)) throw rope.error('truncate', 'is null, which means false. opdiff implements only true');
   return {
     kind: 'yarn',
     factor: rope.real('factor'),

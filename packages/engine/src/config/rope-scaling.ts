@@ -1,6 +1,6 @@
 /** The ways to stretch a rope over a longer context, as config.json and GGUF spell them. */
 import type { RopeConfig } from './config.ts';
-import { ropeType, yarnGain } from './rope.ts';
+import { isTruncated, ropeType, yarnGain } from './rope.ts';
 import type { Settings } from './settings.ts';
 
 type Stretch = Pick<RopeConfig, 'scaling' | 'gain'>;
@@ -31,7 +31,7 @@ function yarn(settings: Settings, rope: Settings): Stretch {
   const usualGain = over && under ? yarnGain(factor, over) / yarnGain(factor, under) : yarnGain(factor);
   return {
     scaling: {
-      kind: rope.flag('truncate', true) ? 'yarn' : 'yarn_untruncated',
+      kind: isTruncated(rope) ? 'yarn' : 'yarn_untruncated',
       factor,
       originalContext: context,
       fastTurns: optional('beta_fast') || 32,

@@ -28,6 +28,11 @@ export function turnedChannels(settings: Settings, key: string, dims: number, he
   );
 }
 
+/** Whether YaRN's ramp starts and ends on whole pairs. transformers takes a null for false, not for the default. */
+export function isTruncated(rope: Settings): boolean {
+  return rope.raw('truncate') !== null && rope.flag('truncate', true);
+}
+
 /** YaRN's factor on cos and sin. */
 export function yarnGain(factor: number, strength = 1): number {
   return 1 + 0.1 * strength * Math.log(Math.max(factor, 1));
