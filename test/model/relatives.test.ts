@@ -132,6 +132,17 @@ test('a router that leaves out the scale is the first stage to fail', async () =
   expect(failures(await check('lfm2-moe', backend, { layers: [1] }))[0].name).toBe('layers.1.moe.weights');
 });
 
+test.each([
+  [undefined, 'yarn'],
+  [null, 'yarn_untruncated'],
+])("YaRN's truncate of %s is read as in transformers", async (truncate, kind) => {
+  const { config } = await changed('qwen3-yarn', {
+    rope_parameters: { rope_type: 'yarn', factor: 4, truncate },
+    rope_scaling: null,
+  });
+  expect(config.layers[0].rope.scaling.kind).toBe(kind);
+});
+
 describe('bad input names the key or tensor', () => {
   test.each([
     ['qwen2', { use_sliding_window: true }, /"use_sliding_window"/],
