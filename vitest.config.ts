@@ -22,8 +22,8 @@ export default defineConfig({
         },
       },
     ],
-    // Many tests wait for a time limit or another process, and the spare worker fills those gaps.
-    maxWorkers: availableParallelism() + 1,
+    // The default leaves one core free, which on two cores means one file at a time.
+    maxWorkers: availableParallelism(),
     // Only a guard against hangs: no test asserts on time.
     testTimeout: 600_000,
     hookTimeout: 600_000,
