@@ -153,7 +153,7 @@ describe('bad packed input names the file and the key or tensor', () => {
   test('a scale that is NaN', async () => {
     const folder = await small('deepseek');
     folder.tensors.get('layers.0.attn.wo_b.scale').bytes.fill(255);
-    await expect(opened(folder, logitsOf)).rejects.toThrow(/"layers.0.attn.wo_b.weight:scale_ue8m0"/);
+    await expect(opened(folder, logitsOf)).rejects.toThrow(/"layers.0.attn.wo_b.weight" and its scales/);
   });
 
   const VALUES = [0, -1, 4, 16, 0.5, '', 'x', 'block', true, null, [], [128], [[]], {}, { weights: 1 }];
