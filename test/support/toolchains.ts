@@ -33,3 +33,10 @@ export function hasLlamaCpp(): boolean {
   if (prefix && existsSync(join(prefix, 'include/llama.h'))) return true;
   return !loudSkip("ggml and llama.cpp: install conda-forge's llama.cpp, and set LLAMA_CPP to its prefix");
 }
+
+/** A Python that has torch, pytest and pip. */
+export function findTorch(): string | undefined {
+  const python = process.env.OPDIFF_TORCH_PYTHON;
+  if (!python) loudSkip('PyTorch functions as specs: set OPDIFF_TORCH_PYTHON to a Python with torch, pytest and pip');
+  return python || undefined;
+}

@@ -1,0 +1,1 @@
+"""The PyTorch side of opdiff_client: tracing a reference, and tensors between guard bands."""
