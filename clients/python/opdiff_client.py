@@ -38,6 +38,14 @@ _MAGIC = b"OPD\x01"
 _DTYPES = {"f32": "<f4", "f16": "<f2", "bf16": "<u2", "i32": "<i4", "fp8_e4m3": "u1", "fp8_e5m2": "u1", "ue8m0": "u1"}
 
 
+def __getattr__(name):
+    if name != "Input":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from opdiff_torch.inputs import Input
+
+    return Input
+
+
 def from_bf16(bits):
     """The f32 values of bf16 bits."""
     return (np.asarray(bits).astype(np.uint32) << 16).view(np.float32)
@@ -227,6 +235,7 @@ class Backend:
         self._supports = supports
         self._precision = precision
         self._kernels = {}
+        self._references = {}
 
     def op(self, run=None, *, name=None, accepts=None, params=None, supports=None, precision=None):
         """Decorates a function of (tensors, params) that is named after its op. `supports` gets the params.
@@ -243,9 +252,27 @@ class Backend:
         self._kernels[name or run.__name__] = kernel
         return run
 
+    def check(self, name, kernel, reference, *, inputs, dtype=None, device=None, sizes=None, precision=None,
+              supports=None, strided=False):
+        """Makes an op of a PyTorch function or module, and checks the kernel against it."""
+        import torch
+        from opdiff_torch import check, inputs as described
+        from opdiff_torch.reference import Reference
+
+        dtype, device = dtype or torch.float32, torch.device(device or "cpu")
+        traced = self._references[name] = Reference(name, reference, inputs, dtype, sizes)
+        act_type = described.FLOAT_TYPES[dtype]
+        accepts = {"act_type": [act_type], "strided": [False, True] if strided else [False]}
+        precision = {"operands": act_type, **(precision or {})}
+        run = functools.partial(check.run, traced, reference, kernel, device)
+        self.op(run, name=name, accepts=accepts, supports=supports, precision=precision)
+        if device.type != "cpu":
+            self._hello["gpu"] = True
+
     def serve(self):
         """Answers opdiff until it is done."""
-        _serve("backend", {"hello": self._greet, "supports": self._answer_all, "run": self._run})
+        handlers = {"hello": self._greet, "supports": self._answer_all, "run": self._run}
+        _serve("backend", {**handlers, "formula": lambda r, payloads: self._references[r["op"]].answer(r, payloads)})
 
     def _greet(self, request, payloads):
         ops = {}
@@ -254,6 +281,8 @@ class Backend:
             asks = varies or bool(kernel.supports or self._supports or kernel.rules)
             precision = None if varies else kernel.precision
             ops[op] = _given(accepts=kernel.accepts, params=kernel.lists or None, precision=precision, supports=asks)
+            if op in self._references:
+                ops[op]["traced"] = self._references[op].axes
         return {**self._hello, "ops": ops}, []
 
     def _answer_all(self, request, payloads):
@@ -279,6 +308,8 @@ class Backend:
         return (kernel.precision(params) or {}) if callable(kernel.precision) else True
 
     def _run(self, request, payloads):
+        if request["op"] in self._references:
+            return self._kernels[request["op"]].run(request, payloads)
         places = {name: tensor["payload"] for name, tensor in request["tensors"].items()}
         written = [places[name] for name in request["outputs"]]
         # Native code writes through numpy's read-only flag.
