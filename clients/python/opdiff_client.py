@@ -23,7 +23,7 @@ import struct
 import sys
 import traceback
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, NoReturn, Sequence
+from typing import TYPE_CHECKING, Callable, Literal, NoReturn, Sequence
 
 import numpy as np
 
@@ -169,6 +169,11 @@ def _serve(role, handlers):
         sink.flush()
 
 
+def _under_pytest() -> bool:
+    """Whether pytest has called this code, as it does when it imports a file."""
+    return any(frame.f_globals.get("__name__", "").startswith("_pytest.") for frame, _ in traceback.walk_stack(None))
+
+
 class BackendAbsent(Exception):
     """For `supports` to raise when this machine lacks what the kernel needs."""
 
@@ -176,6 +181,10 @@ class BackendAbsent(Exception):
 def absent(reason: str) -> NoReturn:
     """Tells opdiff that this machine lacks what the whole client needs, and exits. That is a skip, unlike a crash."""
     if "OPDIFF_WIRE" not in os.environ:
+        if _under_pytest():
+            from opdiff_pytest import skip_module
+
+            skip_module(reason)
         sys.exit(reason)
     source, sink = _take_streams()
     _read_frame(source)
@@ -269,8 +278,33 @@ class Backend:
         if device.type != "cpu":
             self._hello["gpu"] = True
 
-    def serve(self):
-        """Answers opdiff until it is done."""
+    def pytest(
+        self,
+        *,
+        level: "Literal['quick', 'default', 'full'] | None" = None,
+        seed: "int | Literal['random'] | None" = None,
+        flags: Sequence[str] = (),
+    ) -> Callable[..., None]:
+        """`test_kernels = backend.pytest()` gives pytest a test for each kernel. `flags` go to `opdiff run`."""
+        if isinstance(flags, str):
+            raise TypeError(f"flags is a list of words, such as {flags.split()}")
+        if "pytest" not in sys.modules:
+            return lambda: sys.exit("backend.pytest() gives tests, which only pytest can run")
+        from opdiff_pytest import tests_of
+
+        options = [f"--{name}={value}" for name, value in _given(level=level, seed=seed).items()]
+        return tests_of(self, [*options, *flags])
+
+    def _kernel_names(self) -> "list[tuple[str, str | None]]":
+        """Each kernel's op, and its own name if the hello gives it one."""
+        return [(op, None) for op in self._kernels]
+
+    def serve(self) -> None:
+        """Answers opdiff until it is done. In a file that pytest imports, it does nothing."""
+        if not _under_pytest():
+            self._answer_opdiff()
+
+    def _answer_opdiff(self) -> None:
         handlers = {"hello": self._greet, "supports": self._answer_all, "run": self._run}
         _serve("backend", {**handlers, "formula": lambda r, payloads: self._references[r["op"]].answer(r, payloads)})
 
