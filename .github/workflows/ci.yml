@@ -20,8 +20,16 @@ jobs:
           node-version: 20
           cache: npm
       - run: sudo apt-get update -q && sudo apt-get install -q -y libvulkan1
+      - name: Install PyTorch
+        run: >
+          "$CONDA/bin/conda" create -q -y -p "$RUNNER_TEMP/pytorch" --override-channels -c conda-forge
+          python=3.12 pytorch-cpu numpy pytest pip setuptools
+      # The image has Rust. Without it, the tests of the crate would skip.
+      - run: cargo --version
       - run: npm ci
       - run: npm test
+        env:
+          OPDIFF_TORCH_PYTHON: ${{ runner.temp }}/pytorch/bin/python
 
   # The gate as users run it: through the action, in shards.
   shard:

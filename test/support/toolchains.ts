@@ -1,5 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { loudSkip } from '@opdiff/core/api/loud-skip';
 
@@ -34,9 +35,13 @@ export function hasLlamaCpp(): boolean {
   return !loudSkip("ggml and llama.cpp: install conda-forge's llama.cpp, and set LLAMA_CPP to its prefix");
 }
 
-/** A Python that has torch, pytest and pip. */
+/** Importing torch would take seconds. */
+const HAS_TORCH = "import importlib.util as u, sys; sys.exit(not all(map(u.find_spec, ['torch', 'pytest', 'pip'])))";
+
+/** A Python that has torch, pytest and pip. One that is named is not tried, so a wrong one fails the tests. */
 export function findTorch(): string | undefined {
-  const python = process.env.OPDIFF_TORCH_PYTHON;
+  const candidates = ['python3', join(homedir(), '.cache/opdiff/pytorch/bin/python')];
+  const python = process.env.OPDIFF_TORCH_PYTHON || candidates.find((candidate) => works(candidate, '-c', HAS_TORCH));
   if (!python) loudSkip('PyTorch functions as specs: set OPDIFF_TORCH_PYTHON to a Python with torch, pytest and pip');
-  return python || undefined;
+  return python;
 }
