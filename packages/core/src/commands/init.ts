@@ -1,5 +1,5 @@
 import { lstat, readdir, readFile } from 'node:fs/promises';
-import { join } from 'node:path';
+import { join, relative } from 'node:path';
 import { UsageError } from '@opdiff/harness/errors';
 import { writeAtomically, writeTogether } from '@opdiff/harness/node/output';
 import { shellCommand } from '@opdiff/harness/shell';
@@ -12,7 +12,26 @@ const SOURCES: Readonly<Record<string, string>> = {
   wgsl: './wgsl-backend.ts',
   webgl: './webgl-backend.ts',
   python: 'exec:python3 python_backend.py',
+  torch: 'exec:python3 torch_backend.py',
 };
+
+const NEEDS: Readonly<Record<string, string>> = { python: 'numpy', torch: 'numpy and torch' };
+
+/** The commands that run a template's test. */
+function testCommands(kind: string): string[][] {
+  if (kind !== 'torch') {
+    return [
+      ['npm', 'install', '--save-dev', 'vitest'],
+      ['npx', 'vitest', 'run'],
+    ];
+  }
+  const client = builtFile('../clients/python');
+  const nearby = relative('.', client);
+  return [
+    ['python3', '-m', 'pip', 'install', 'pytest', nearby.startsWith('..') ? client : `./${nearby}`],
+    ['python3', '-m', 'pytest'],
+  ];
+}
 
 async function refuseExisting(files: readonly string[]): Promise<void> {
   const found = await Promise.all(files.map((file) => lstat(file).catch(() => undefined)));
@@ -33,10 +52,10 @@ export async function writeTemplate(kind: string): Promise<string> {
     for (const file of files) await writeAtomically('the template', file, await readFile(join(folder, file), 'utf8'));
   });
   return `${files.map((file) => `wrote ${file}\n`).join('')}
-Check it${kind === 'python' ? ' (it needs numpy)' : ''}:
+Check it${kind in NEEDS ? ` (it needs ${NEEDS[kind]})` : ''}:
   ${shellCommand(['npx', 'opdiff', 'run', '--backend', SOURCES[kind]])}
 Or run its test:
-  npm install --save-dev vitest
-  npx vitest run
-`;
+${testCommands(kind)
+  .map((words) => `  ${shellCommand(words)}\n`)
+  .join('')}`;
 }
