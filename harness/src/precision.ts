@@ -121,10 +121,24 @@ export function precisionIn<P extends Precision>(precision: P, params: object): 
   return { ...spelt, operands, accumulate };
 }
 
+function withoutDefaults(precision: Partial<Precision>): [string, string | number][] {
+  return Object.entries(precision).filter(([key, value]) => value !== Reflect.get(FULL_PRECISION, key));
+}
+
+/** `operands=bf16,rounding=any`, as `--precision` takes it. */
+export function precisionFlag(precision: Partial<Precision>): string {
+  return (
+    withoutDefaults(precision)
+      .map((pair) => pair.join('='))
+      .join(',') || 'operands=f32'
+  );
+}
+
 /** `{ operands: 'bf16', rounding: 'any' }`, as it is written in a module. */
 export function describePrecision(precision: Partial<Precision>): string {
-  const declared = Object.entries(precision).filter(([key, value]) => value !== Reflect.get(FULL_PRECISION, key));
-  const pairs = declared.map(([key, value]) => `${key}: ${typeof value === 'string' ? `'${value}'` : value}`);
+  const pairs = withoutDefaults(precision).map(
+    ([key, value]) => `${key}: ${typeof value === 'string' ? `'${value}'` : value}`,
+  );
   return `{ ${pairs.join(', ')} }`;
 }
 

@@ -136,6 +136,11 @@ export class Document {
         `this file has schema ${version}, and this opdiff reads schema ${ours}. Upgrade opdiff`,
       );
     }
+    return this.matching(schema);
+  }
+
+  /** The same, for a file whose version has been checked. */
+  matching<T>(schema: object): T {
     const validate = ajv.compile(schema);
     if (validate(this.value)) return this.value as T;
     const errors = validate.errors as ErrorObject[];

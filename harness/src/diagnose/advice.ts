@@ -1,7 +1,7 @@
 /** Advice that hides a bug is worse than none, so a declaration is tried on the whole op before it is given. */
 import type { Case } from '../case.ts';
 import { isOutOfRange } from '../conventions.ts';
-import { describePrecision, FULL_PRECISION, type Precision } from '../precision.ts';
+import { describePrecision, FULL_PRECISION, type Precision, precisionFlag } from '../precision.ts';
 import { symptomsOf } from '../trial/symptoms.ts';
 import { counted } from '../words.ts';
 import type { Candidate, Declaration } from './declarations.ts';
@@ -37,7 +37,7 @@ async function tryDeclaring(
   suspects: readonly Case[],
   investigation: Investigation,
 ): Promise<Outcome> {
-  const { observations, rerun, planOf } = investigation;
+  const { observations, rerun, planOf, isRecorded } = investigation;
   const kernel = investigation.kernel.declaring(declaration);
   const isGross = ({ result }: Observation): number => Number(result.symptoms?.join() !== 'wrong');
   const failed = observations
@@ -65,7 +65,7 @@ async function tryDeclaring(
   const seen = new Set(observations.map(({ testCase }) => testCase.id));
   const failure =
     (await firstFailure([...suspects, ...failed])) ??
-    (await firstFailure((await planOf(kernel)).filter(({ id }) => !seen.has(id))));
+    (isRecorded ? undefined : await firstFailure((await planOf(kernel)).filter(({ id }) => !seen.has(id))));
   return { failure, unjudged: [...unjudged] };
 }
 
@@ -96,7 +96,10 @@ export async function adviseOn(
     };
   }
   const written = (declaration: Declaration): string =>
-    `precision: ${describePrecision({ ...declared, ...declaration })}`;
+    investigation.isRecorded
+      ? `--precision ${precisionFlag({ ...declared, ...declaration })}`
+      : `precision: ${describePrecision({ ...declared, ...declaration })}`;
+  const scope = investigation.isRecorded ? 'every exported case of the op' : 'the whole op';
   const failures: NonNullable<Outcome['failure']>[] = [];
   for (const declaration of declarations) {
     const { failure, unjudged } = await tryDeclaring(
@@ -110,7 +113,7 @@ export async function adviseOn(
     }
     const advice =
       unjudged.length === 0
-        ? `if that is meant, declare ${written(declaration)}, with which the whole op passes`
+        ? `if that is meant, declare ${written(declaration)}, with which ${scope} passes`
         : `under ${written(declaration)} nothing fails, but a bug could hide in ${counted(unjudged.length, 'case')} that would no longer be judged in full, such as ${unjudged[0].id}`;
     return { cause: describeRounding(declaration), advice, coversAll: true };
   }

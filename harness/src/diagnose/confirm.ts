@@ -40,11 +40,16 @@ function agreesWith(fault: KnownFault, samples: readonly Sample[], matched: numb
   return matches >= MATCHES_FOR_EACH_MISS * misses;
 }
 
+/** Whether the group's fault rests on too few failures to be named without further cases. */
+export function needsConfirming({ fault, reproduced, roundings }: Group): boolean {
+  return fault !== undefined && roundings === undefined && (reproduced?.size ?? 0) < ENOUGH_MATCHES;
+}
+
 /** The same group, less the faults that rest on few failures and that the cases near those speak against. */
 export async function withFaultConfirmed(group: Group, { observations, rerun }: Investigation): Promise<Group> {
-  const { fault, rivals = [], reproduced, roundings, members, symptom } = group;
+  const { fault, rivals = [], reproduced, members, symptom } = group;
   const matched = reproduced?.size ?? 0;
-  if (fault === undefined || roundings !== undefined || matched >= ENOUGH_MATCHES) return group;
+  if (fault === undefined || !needsConfirming(group)) return group;
   const inTime = timeLimit();
   const samples: Sample[] = [];
   for (const testCase of casesNear(members[0].testCase)) {

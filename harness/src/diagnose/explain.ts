@@ -5,9 +5,10 @@ import { differingParams } from '../plan/history.ts';
 import { findingOf } from '../recorder.ts';
 import type { Finding } from '../report.ts';
 import { DAMAGE_DIAGNOSES, type DamageKind } from '../trial/damage.ts';
+import { counted } from '../words.ts';
 import { adviseOn } from './advice.ts';
 import { describeLostTermsBesideRounding } from './beside-rounding.ts';
-import { withFaultConfirmed } from './confirm.ts';
+import { needsConfirming, withFaultConfirmed } from './confirm.ts';
 import { failsWhen } from './fails-when.ts';
 import type { KnownFault } from './fault-context.ts';
 import type { Group, Observation } from './group.ts';
@@ -92,6 +93,10 @@ async function diagnose(
   // A remembered value gives the same outputs as a fixed one, but only after the case that it came from.
   if (reproduction.history?.length && !modelsState) return { diagnosis: history };
   const rounding = roundings && (await adviseOn(roundings, members[0].result.precision, investigation));
+  if (investigation.isRecorded && needsConfirming(group)) {
+    const matched = counted(group.reproduced?.size ?? 0, 'case');
+    return { diagnosis: `unconfirmed, as it rests on ${matched}: ${fault?.looksLike}${describeRivals(rivals)}` };
+  }
   if (fault !== undefined) {
     const overflow = rounding?.overflowing && `no precision excuses the overflow in ${rounding.overflowing.id}`;
     const advice = rounding?.coversAll ? rounding.advice : overflow;

@@ -25,6 +25,8 @@ export interface Investigation {
   rerun(testCase: Case, kernel?: TestedKernel): Promise<Rerun | undefined>;
   /** False if the user named the cases. */
   readonly isWholeOp: boolean;
+  /** The kernel ran elsewhere: `rerun` only judges the outputs that it gave there. */
+  readonly isRecorded?: boolean;
   /** The cases that this run would give a kernel. */
   planOf(kernel: TestedKernel): Promise<Case[]>;
   repeatCommand(cases: readonly Case[]): string;
@@ -106,6 +108,7 @@ export async function findReproduction(group: Group, investigation: Investigatio
   const [{ testCase, result }] = group.members;
   // A backend that does not start shows nothing about whether a case fails again.
   const asFirstSeen = { testCase, history: [] };
+  if (investigation.isRecorded) return { ...asFirstSeen, rerun: await investigation.rerun(testCase) };
   if (result.reason?.startsWith(NO_RESTART)) return asFirstSeen;
   try {
     return await searchReproduction(group, investigation);

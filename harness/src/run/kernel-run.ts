@@ -45,6 +45,8 @@ export class KernelRun {
   private readonly observations: Observation[] = [];
   /** The passes that the declared precision would have let be far off. */
   private readonly loose: string[] = [];
+  /** The cases that went to `onPlanned`. */
+  private readonly handedOver: Case[] = [];
   private failures = 0;
   private bytesKept = 0;
   private afterLastError = 0;
@@ -65,8 +67,9 @@ export class KernelRun {
     return this.observations.length - this.afterLastError;
   }
 
-  /** The cases that got a verdict. */
+  /** The cases that got a verdict, or are to get one elsewhere. */
   get judged(): Case[] {
+    if (this.options.onPlanned) return this.handedOver;
     return this.observations.filter(({ result }) => result.status !== 'skip').map(({ testCase }) => testCase);
   }
 
@@ -98,12 +101,21 @@ export class KernelRun {
     return 'reason' in support ? this.skip(testCase, order, support.reason) : undefined;
   }
 
+  /** Gives a supported case to `onPlanned`. False if there is none, and the case is to run. */
+  handOver(testCase: Case, order: number[]): boolean {
+    const { kernel, options } = this;
+    if (options.onPlanned === undefined) return false;
+    this.handedOver.push(testCase);
+    options.onPlanned({ kernel, testCase, precision: kernel.knownPrecision(testCase) as Precision, order });
+    return true;
+  }
+
   /** Runs a case for the report. */
   async run(drawn: DrawnCase, order: number[], ahead?: Lookahead): Promise<CaseRun> {
     const support = await this.supportFor(drawn);
     if ('reason' in support) return { result: this.skip(drawn, order, support.reason) };
     this.context.progress?.(`${this.kernel.backend} ${drawn.id}`);
-    const trial = await runTrial(this.kernel, drawn, support.precision, this.trialOptions, ahead);
+    const trial = await this.trial(this.kernel, drawn, support.precision, ahead);
     const ratio = trial.judgement?.ratio;
     const result = this.report(drawn, order, {
       status: trial.status,
@@ -145,6 +157,7 @@ export class KernelRun {
         observations,
         rerun: (testCase, as = kernel) => this.rerun(testCase, as),
         isWholeOp: (this.options.cases ?? this.options.calls) === undefined,
+        isRecorded: this.options.recording !== undefined,
         planOf: async (as) => (await this.plan(as)).units.flat(),
         repeatCommand: (cases) => this.repeatCommand(cases),
       });
@@ -177,7 +190,12 @@ export class KernelRun {
     });
     if ('reason' in support) return undefined;
     const drawn = this.store.get(testCase);
-    return { drawn, trial: await runTrial(kernel, drawn, support.precision, this.trialOptions) };
+    return { drawn, trial: await this.trial(kernel, drawn, support.precision) };
+  }
+
+  private trial(kernel: TestedKernel, drawn: DrawnCase, precision: Precision, ahead?: Lookahead): Promise<TrialResult> {
+    const { recording } = this.options;
+    return recording?.trial(kernel, drawn, precision) ?? runTrial(kernel, drawn, precision, this.trialOptions, ahead);
   }
 
   private report(testCase: Case, order: number[], verdict: Partial<Result> & Pick<Result, 'status'>): Result {
@@ -212,6 +230,7 @@ export class KernelRun {
   }
 
   private repeatCommand(cases: readonly Case[]): string {
+    if (this.options.recording) return this.options.recording.repeatCommand(cases);
     return this.recorder.repeat({ deterministic: this.options.deterministic, case: cases.map(({ id }) => id) });
   }
 }

@@ -189,7 +189,7 @@ export class OpRun {
   ): Promise<void> {
     if (this.context.signal?.aborted) return this.store.forget(testCase);
     const order = [step, ...rank, ...position];
-    if (await run.skipIfUnable(testCase, order)) return this.store.forget(testCase);
+    if ((await run.skipIfUnable(testCase, order)) || run.handOver(testCase, order)) return this.store.forget(testCase);
     await this.store.take(testCase, async (drawn) => {
       const ours = await run.run(drawn, order, ahead);
       await comparison?.compare(drawn, ours, [step, this.context.sessions.length, ...rank, ...position]);

@@ -13,6 +13,7 @@ const bytesHeld = (testCase: Case): number => 8192 + 3 * bytesOfCase(testCase);
  */
 export class CaseStore {
   private readonly seed: number;
+  private readonly draw: typeof drawCase;
   /** Oldest first. */
   private readonly held = new Map<string, DrawnCase>();
   private readonly wanted = new Map<string, number>();
@@ -20,7 +21,8 @@ export class CaseStore {
   private running = 0;
   private waiting: (() => void)[] = [];
 
-  constructor(seed: number) {
+  constructor(seed: number, draw = drawCase) {
+    this.draw = draw;
     this.seed = seed;
   }
 
@@ -76,7 +78,7 @@ export class CaseStore {
     let drawn = this.held.get(testCase.id);
     if (drawn === undefined) {
       this.makeRoom(bytesHeld(testCase));
-      drawn = drawCase(testCase, this.seed);
+      drawn = this.draw(testCase, this.seed);
       this.held.set(testCase.id, drawn);
       this.bytes += bytesHeld(testCase);
     }

@@ -5,7 +5,10 @@ import { loadBytes, sizeOf } from '../output-file.ts';
 import { LENGTH_BYTES, METADATA_KEY } from './read.ts';
 
 /** The format has no quant types, so blocks are stored as bytes, with the last axis counting bytes. */
-function layoutOf({ dtype, shape }: LazyTensor): { dtype: string | undefined; shape: readonly number[] } {
+export function layoutOf({ dtype, shape }: Pick<LazyTensor, 'dtype' | 'shape'>): {
+  dtype: string | undefined;
+  shape: readonly number[];
+} {
   if (!isQuant(dtype)) return { dtype: BLOCKS[dtype].safetensors, shape };
   return { dtype: 'U8', shape: shape.with(-1, byteLength(dtype, shape[shape.length - 1])) };
 }

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import type { LazyTensor } from '@opdiff/checkpoints/checkpoint';
 import { openSafetensors } from '@opdiff/checkpoints/safetensors/read';
 import { writeSafetensors } from '@opdiff/checkpoints/safetensors/write';
+import type { Case } from '@opdiff/harness/case';
 import { radiusIn } from '@opdiff/harness/compare';
 import type { Rerun } from '@opdiff/harness/diagnose/reproduce';
 import { UsageError } from '@opdiff/harness/errors';
@@ -19,7 +20,20 @@ const FORMAT = 'opdiff-case';
 /** `BACKEND-OP-HASH.safetensors` */
 const FILE_NAME = /-(\w+)-[0-9a-f]{8}\.safetensors$/;
 
-function lazy(name: string, tensor: Tensor): LazyTensor {
+/** What every file of a case says of itself, saved or exported. */
+export function caseMetadata({ spec, id, params }: Case, seed: number, kernel?: string): Record<string, string> {
+  return {
+    format: FORMAT,
+    version: String(SAVED_CASE_VERSION),
+    op: spec.name,
+    case: id,
+    params: JSON.stringify(params),
+    seed: String(seed),
+    ...(kernel && { kernel }),
+  };
+}
+
+export function lazy(name: string, tensor: Tensor): LazyTensor {
   return { name, dtype: tensor.dtype, shape: tensor.shape, load: () => tensor };
 }
 
@@ -55,14 +69,8 @@ async function saveCase(folder: string, finding: Finding, run: Rerun, seed: numb
   const stem = `${backend.slice(0, 60)}-${name}`.replace(/^\W+|[^\w.-]+/g, '_');
   const path = join(folder, `${stem}-${hash.slice(0, 8)}.safetensors`);
   await writeSafetensors(path, tensorsOf(run), {
-    format: FORMAT,
-    version: String(SAVED_CASE_VERSION),
-    op: name,
-    case: smallest,
-    params: JSON.stringify(run.drawn.params),
-    seed: String(seed),
+    ...caseMetadata(run.drawn, seed, kernel),
     backend,
-    ...(kernel && { kernel }),
     reason,
     ...(diagnosis && { diagnosis }),
     repeat,
