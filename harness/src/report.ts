@@ -194,7 +194,10 @@ export function exitStatus(report: Report): 0 | 1 | 3 {
 }
 
 /** Sorts results into the order of an unsharded run on one core. Results without an `order` keep their places. */
-export function compareOrder({ order: a = [] }: Result, { order: b = [] }: Result): number {
+export function compareOrder(
+  { order: a = [] }: Pick<Result, 'order'>,
+  { order: b = [] }: Pick<Result, 'order'>,
+): number {
   const differing = a.findIndex((step, index) => step !== b[index]);
   return differing < 0 || differing >= b.length ? a.length - b.length : a[differing] - b[differing];
 }

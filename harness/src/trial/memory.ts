@@ -21,11 +21,15 @@ export interface PlacedOperand extends Placement {
   readonly image: Uint8Array;
 }
 
+/** For the operand at this position among a case's. Dense rows have none. */
+export function rowStrideOf({ padded, shape }: ResolvedOperand, position: number): number | undefined {
+  return padded ? rowLength(shape) + ROW_PADDING * (position + 1) : undefined;
+}
+
 /** Offsets and strides differ from one operand to the next, so that using another's shows. */
 export function place(operand: ResolvedOperand, position: number, { offsets }: Params): PlacedOperand {
   const offset = offsets === true ? VIEW_ALIGNMENT * (position + 1) : 0;
-  const rowStride = operand.padded ? rowLength(operand.shape) + ROW_PADDING * (position + 1) : undefined;
-  const placement = { ...operand, offset, rowStride };
+  const placement = { ...operand, offset, rowStride: rowStrideOf(operand, position) };
   return { ...placement, image: new Uint8Array(offset + roundUp(spanOf(placement), 4) + GUARD_BYTES) };
 }
 

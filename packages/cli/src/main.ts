@@ -5,8 +5,10 @@ import manifest from '../../../package.json' with { type: 'json' };
 import * as bench from './commands/bench.ts';
 import * as contracts from './commands/contracts.ts';
 import * as doctor from './commands/doctor.ts';
+import * as exporting from './commands/export.ts';
 import * as gate from './commands/gate.ts';
 import * as init from './commands/init.ts';
+import * as judge from './commands/judge.ts';
 import * as list from './commands/list.ts';
 import * as model from './commands/model.ts';
 import * as mutants from './commands/mutants.ts';
@@ -16,7 +18,7 @@ import { interruptStatus } from './interrupt.ts';
 import { flushed, stdoutProblem, watchStdout } from './stdout.ts';
 
 /** Each imports its heavy code inside its action, so that no command pays for another. */
-const COMMANDS = [run, model, contracts, gate, report, list, doctor, init, mutants, bench];
+const COMMANDS = [run, model, contracts, gate, report, exporting, judge, list, doctor, init, mutants, bench];
 
 const EXIT_STATUSES = `
 Exit status:

@@ -75,17 +75,25 @@ export function addBackendOptions(command: Command): Command {
     .option('--verbose', 'show all that backends print');
 }
 
-/** The flags of every command that runs a suite on backends. */
-export function addSuiteOptions(command: Command): Command {
-  addBackendOptions(command)
+/** The flags that decide which inputs a suite draws. */
+export function addPlanOptions(command: Command): Command {
+  return command
     .option('--seed <n>', 'the seed of all inputs, or "random" (default: 0)', seed)
     .option(
       '--level <level>',
       '"quick" for small cases only, "default", or "full" for more and larger ones',
       oneOf('level', LEVELS),
     )
-    .option('--timeout <ms>', 'the time for one case (default: it grows with the case)', milliseconds)
     .option('--shard <i/n>', 'run only part i of n, from 1', shard);
+}
+
+/** The flags of every command that runs a suite on backends. */
+export function addSuiteOptions(command: Command): Command {
+  addPlanOptions(addBackendOptions(command)).option(
+    '--timeout <ms>',
+    'the time for one case (default: it grows with the case)',
+    milliseconds,
+  );
   return addReportOptions(command);
 }
 
