@@ -198,13 +198,20 @@ export function elementsOf({ spec, params }: Omit<Case, 'id'>): number {
   return operandsOf(spec, params).reduce((total, { shape }) => total + elementCount(shape), 0);
 }
 
-export function bytesOfCase({ spec, params }: Case): number {
-  return operandsOf(spec, params).reduce(
-    (total, { dtype, shape }) => total + byteLength(dtype, elementCount(shape)),
-    0,
+const bytes = new WeakMap<Case, number>();
+
+export function bytesOfCase(testCase: Case): number {
+  return cached(bytes, testCase, () =>
+    operandsOf(testCase.spec, testCase.params).reduce(
+      (total, { dtype, shape }) => total + byteLength(dtype, elementCount(shape)),
+      0,
+    ),
   );
 }
 
+const works = new WeakMap<object, number>();
+
+/** Planning asks this of one case many times, and each answer may trace a formula. */
 export function workOf(testCase: Omit<Case, 'id'>): number {
-  return Math.max(testCase.spec.work?.(testCase.params) ?? 0, elementsOf(testCase));
+  return cached(works, testCase, () => Math.max(testCase.spec.work?.(testCase.params) ?? 0, elementsOf(testCase)));
 }

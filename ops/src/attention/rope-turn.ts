@@ -32,9 +32,11 @@ export interface Parts {
 /** [tokens, 1, pairs]. Scaled frequencies come from the params, as the table has them only rounded. */
 export function anglesOf(
   { positions, inv_freq }: FormulaInputs<Rope>,
-  params: Params,
+  given: Params,
   parts: Parts = {},
 ): FormulaTensor {
+  // The tracer checks each read of a param, which is slow for every pair of a long head.
+  const params = { ...given };
   const { ramp = rampOf(params), axisAt = (pair) => axisOf(pair, params) } = parts;
   const byPair = (valueAt: (pair: number) => number): FormulaTensor => tabulate(inv_freq.shape, valueAt);
   const own =
