@@ -10,6 +10,7 @@ const PROGRAMS = {
   worker: 'packages/core/src/serve/worker.ts',
   job: 'packages/core/src/suites/job.ts',
   'product-thread': 'packages/core/src/models/products/thread.ts',
+  'client-thread': 'backends/src/exec/client-thread.ts',
   'browser-keeper': 'backends/src/browser/keeper.ts',
 };
 

@@ -14,9 +14,9 @@ const SIGN = 0x80;
 /** A NaN in both FP8 types. */
 const NAN_CODE = 0x7f;
 
-function nearestEven(value: number): number {
+export function nearestEven(value: number): number {
   const nearest = Math.round(value);
-  return nearest - value === 0.5 && nearest % 2 === 1 ? nearest - 1 : nearest;
+  return nearest - value === 0.5 && nearest % 2 !== 0 ? nearest - 1 : nearest;
 }
 
 /** `topCode` is the largest finite code. Encoding rounds to f32 first, as a kernel would. Finite values saturate. */

@@ -108,11 +108,11 @@ export function unaskedValues({ kind, values, unasked = 1 }: ChoiceParam): reado
 }
 
 /** For each param that its `when` names, the values that turn it on. */
-export function switchesOf({ when = {} }: Param): [string, readonly ParamValue[]][] {
+export function switchesOf({ when = {} }: Pick<Param, 'when'>): [string, readonly ParamValue[]][] {
   return Object.entries(typeof when === 'string' ? { [when]: [true] } : when);
 }
 
-export function isOn(param: Param, params: Params): boolean {
+export function isOn(param: Pick<Param, 'when'>, params: Params): boolean {
   return param.when === undefined || switchesOf(param).every(([name, values]) => values.includes(params[name]));
 }
 

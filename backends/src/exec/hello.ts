@@ -11,7 +11,7 @@ function refuseAbsent({ header: { error, name = 'BackendAbsent' } }: Frame): voi
 }
 
 /** A client that dies first is broken; one that does not speak the protocol is a mistake. */
-async function askHello(client: Client, role: 'backend' | 'engine', source: string): Promise<Fields> {
+export async function askHello(client: Client, role: 'backend' | 'engine', source: string): Promise<Fields> {
   try {
     const hello = { type: 'hello', role };
     return await client.request({ header: hello, observe: refuseAbsent, parse: ({ header }) => header });

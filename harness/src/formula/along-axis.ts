@@ -98,7 +98,10 @@ export function isAlongAxis(kind: string): kind is AlongAxis {
 }
 
 export function evaluateAlongAxis(step: Step, kind: AlongAxis, context: StepContext): Expected {
-  const { value, radius, starts, length, stride } = context.loaded(step.args[0]);
+  const [terms] = step.args;
+  // Counts and indices are exact.
+  const onIndices = step.isInteger && !context.stored(terms).radius;
+  const { value, radius, starts, length, stride } = onIndices ? context.stored(terms) : context.loaded(terms);
   const y = bounded(elementCount(step.shape));
   const row = bounded(length);
   const width = y.value.length / starts.length;

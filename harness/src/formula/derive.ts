@@ -3,11 +3,11 @@ import { choiceVariants, completeParams, INPUT_TURN, sizesOf, valueProblem } fro
 import { CONVENTIONS } from '../conventions.ts';
 import { elementCount, type HostType, roundUp } from '../dtype.ts';
 import { UsageError } from '../errors.ts';
-import type { Tensors } from '../fault.ts';
+import type { ExpectedOutputs, Tensors } from '../fault.ts';
 import { once } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { SomeOperand } from '../operand.ts';
-import type { Params, ParamTable } from '../params.ts';
+import { isOn, type Params, type ParamTable } from '../params.ts';
 import { scaleOperandsOf, withScales } from '../quant/scale-operands.ts';
 import { derivedCases, isUnrolled, probeCases } from './cases.ts';
 import { describeFormula } from './describe.ts';
@@ -17,7 +17,7 @@ import { derivedFamilies } from './families.ts';
 import { probeFamilies } from './probes.ts';
 import { UnevenSplit } from './shapes.ts';
 import { type Formula, lastOf, stepsOf } from './step.ts';
-import { byAxis, type Compute, type DeclaredInput, declareInput, isPresent, tensorsOf, trace } from './trace.ts';
+import { byAxis, type Compute, type DeclaredInput, declareInput, tensorsOf, trace } from './trace.ts';
 import type { Input } from './types.ts';
 
 export const DERIVED_PARTS = ['families', 'cases', 'probes', 'faults', 'variants'] as const;
@@ -33,6 +33,8 @@ export interface GivenSpec extends Omit<OpSpec, 'faults'> {
   readonly derives: readonly DerivedPart[];
   readonly faults: readonly (Fault & { readonly compute?: Compute })[];
   readonly compute: Compute;
+  /** Sees each reference, and may throw. */
+  crossCheck?(call: FormulaCall, params: Params, expected: ExpectedOutputs): void;
 }
 
 export interface DerivedSpec extends OpSpec, Pick<GivenSpec, 'derives'> {
@@ -134,7 +136,7 @@ function operandTable(tracer: Tracer, variants: readonly Params[]): Record<strin
   const outputs = new Set(formulas.flatMap(Object.keys));
   const read = tracer.inputs.map((input): [string, SomeOperand] => {
     const { name, type, shape, when, padded = Object.keys(shape(variants[0])).length > 1 } = input;
-    const present = when === undefined ? undefined : (params: Params): boolean => isPresent(input, params);
+    const present = when === undefined ? undefined : (params: Params): boolean => isOn(input, params);
     return [name, { access: outputs.delete(name) ? 'update' : 'read', type, shape, present, padded }];
   });
   const written = [...outputs].map((name): [string, SomeOperand] => {
@@ -146,7 +148,7 @@ function operandTable(tracer: Tracer, variants: readonly Params[]): Record<strin
       const step = tracer.at(params)[name];
       return byAxis(step.shape, step.axes);
     };
-    const isThere = (params: Params): boolean => (stated ? isPresent(stated, params) : name in tracer.at(params));
+    const isThere = (params: Params): boolean => (stated ? isOn(stated, params) : name in tracer.at(params));
     const present = steps.length === formulas.length ? undefined : isThere;
     return [name, { access: 'write', type: tracer.typeOf(name), shape, present, padded: steps[0].shape.length > 1 }];
   });
@@ -205,7 +207,12 @@ export function derive(given: GivenSpec): DerivedSpec {
     completed: () => spec,
     formulaAt: (at) => tracer.at(at),
     callOn: (inputs, at) => tracer.callOf(tracer.at(at, inputs), inputs, at),
-    reference: (inputs, at, arithmetic) => expectationsOf(spec.callOn(inputs, at), arithmetic),
+    reference(inputs, at, arithmetic) {
+      const call = spec.callOn(inputs, at);
+      const expected = expectationsOf(call, arithmetic);
+      if (!arithmetic.valuesOnly) given.crossCheck?.(call, at, expected);
+      return expected;
+    },
     problem: (at) => given.problem?.(at) ?? tracer.unevenSplit(at)?.message,
     repair: (at) => (given.repair ? given.repair(at) : given.problem?.(at) ? {} : tracer.evened(at)),
     work: (at) => given.work?.(at) ?? workOfFormula(tracer.at(at)),

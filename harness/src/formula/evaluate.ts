@@ -132,6 +132,12 @@ export class Evaluation {
         const select = (from: Float64Array): Float64Array => selected(from, source.shape, step.axis, indices.value);
         return { value: select(value), radius: isInDoubt ? select(value).fill(Infinity) : radius && select(radius) };
       }
+      case 'sources': {
+        const { value: places, radius: doubts } = this.asUsed(args[0]);
+        const value = new Float64Array(shape[0]).map((_, place) => place);
+        for (const [index, place] of places.entries()) value[place] = shape[0] + index;
+        return { value, radius: doubts?.some((doubt) => doubt !== 0) ? value.map(() => Infinity) : undefined };
+      }
       case 'cat': {
         const given = args.map((arg) => this.asUsed(arg));
         if (args.length === 1 && behindViews(args[0]).args.length > 0) return given[0];
@@ -190,9 +196,10 @@ export class Evaluation {
   /** Tiles repeat a few kinds of step many times. */
   private holdingOf(step: Step): Holding {
     const role = this.roleOf(step);
-    const create = (): Holding => new Holding(arithmeticOfStep(step, role, this.arithmetic), role.isStatistic);
+    const isStatistic = role.isStatistic && step.heldIn !== 'f16';
+    const create = (): Holding => new Holding(arithmeticOfStep(step, role, this.arithmetic), isStatistic);
     if (step.kind === 'matmul') return cached(this.holdings, step, create);
-    const key = `${role.isAngle}${role.isStatistic}${isOfSoftmax(step, role)}${role.isInAttention}`;
+    const key = `${role.isAngle}${role.isStatistic}${isOfSoftmax(step, role)}${role.isInAttention}${step.heldIn}`;
     return cached(this.holdings, key, create);
   }
 

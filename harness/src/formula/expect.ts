@@ -66,10 +66,14 @@ function isPositive(step: Step): boolean {
   return ALWAYS_POSITIVE.includes(kind) || (KEEPING_POSITIVE.includes(kind) && args.every(isPositive));
 }
 
-/** Whether honest rounding may bring a divisor, or the argument of a logarithm or an inverse root, to zero. */
-function hasPole(formula: Formula): boolean {
+/**
+ * Whether honest rounding may bring a divisor, or the argument of a logarithm or an inverse root, to zero. A traced function
+ * that overflows does so when it runs, too, and so does a kernel that follows it.
+ */
+function mayBeUndefined(formula: Formula): boolean {
   return [...rolesOf(formula).keys()].some(
-    ({ kind, args }) => ['div', 'log', 'rsqrt'].includes(kind) && !isPositive(args[args.length - 1]),
+    ({ kind, args, heldIn }) =>
+      heldIn || (['div', 'log', 'rsqrt'].includes(kind) && !isPositive(args[args.length - 1])),
   );
 }
 
@@ -135,7 +139,7 @@ export function expectationsOf(call: FormulaCall, arithmetic: Arithmetic, isFaul
         formula[name].kind === 'softmax' && {
           totalRadius: once(() => totalRadiusOf(formula[name], call, arithmetic)),
         }),
-      ...(isUnbounded && (evaluation.hasOverflowed || hasPole(formula)) && { mayBeUndefined: true }),
+      ...(isUnbounded && (evaluation.hasOverflowed || mayBeUndefined(formula)) && { mayBeUndefined: true }),
     };
   };
   return Object.fromEntries(Object.entries(outputs).map(([name, output]) => [name, finish(name, output)]));

@@ -1,9 +1,11 @@
 /** The input families that every formula gets. Once released, they keep their bytes. */
+import { elementCount } from '../dtype.ts';
 import type { OpSpec } from '../op-spec.ts';
-import type { Params } from '../params.ts';
+import { isOn, type Params } from '../params.ts';
 import type { Stream } from '../random.ts';
 import { elements, type Source } from '../sources.ts';
-import { type DeclaredInput, isPresent } from './trace.ts';
+import { writeValues } from '../tensor.ts';
+import type { DeclaredInput } from './trace.ts';
 
 interface Recipe {
   readonly about: string;
@@ -74,8 +76,22 @@ export function confinedSource(
   return elements((index, stream) => confined(valueAt(index, stream), low, high, stream.unit(~index)));
 }
 
+/** The start of a shuffle of the whole numbers in the range. */
+function distinct(low: number, high: number): Source {
+  return (target, stream) => {
+    const values = Float64Array.from({ length: high + 1 - low }, (_, index) => low + index);
+    const count = elementCount(target.shape);
+    for (let i = 0; i < count; i++) {
+      const other = stream.integer(i, i, high - low);
+      [values[i], values[other]] = [values[other], values[i]];
+    }
+    writeValues(target, 0, values.subarray(0, count));
+  };
+}
+
 function sourceOf(recipe: Recipe, input: DeclaredInput, params: Params): Source {
   const [low, high] = rangeOf(input, params);
+  if (input.distinct) return distinct(low, high);
   if (input.type === 'i32') return elements((index, stream) => stream.integer(index, low, high));
   if (recipe === RECIPES.unit && Number.isFinite(high - low))
     return elements((index, stream) => stream.uniform(index, low, high));
@@ -88,9 +104,7 @@ export function derivedFamilies(inputs: readonly DeclaredInput[], own: OpSpec['f
   const families = Object.entries(RECIPES).map(([name, recipe]): [string, OpSpec['families'][string]] => {
     const draw = (params: Params): Record<string, Source> =>
       Object.fromEntries(
-        inputs
-          .filter((input) => isPresent(input, params))
-          .map((input) => [input.name, sourceOf(recipe, input, params)]),
+        inputs.filter((input) => isOn(input, params)).map((input) => [input.name, sourceOf(recipe, input, params)]),
       );
     return [
       name === 'unit' && 'uniform' in own ? 'uniform' : name,

@@ -16,6 +16,7 @@ import {
   trigRadius,
 } from '../bounds/functions.ts';
 import { roundersOf, TINY, U } from '../bounds/units.ts';
+import { nearestEven } from '../byte-floats.ts';
 import { FORMATS } from '../dtype.ts';
 import { roundTo, ulp } from '../float.ts';
 import { type Arithmetic, usesF16 } from '../precision.ts';
@@ -96,6 +97,13 @@ function monotone(value: ElementFunction['value']): ElementFunction {
     radius: (y, a, aRadius, b, bRadius) =>
       Math.max(value(a + aRadius, b + bRadius) - y, y - value(a - aRadius, b - bRadius)),
   };
+}
+
+/** PyTorch's cast does not saturate: from halfway past the largest number on, it promises nothing. */
+function toFp8(format: 'fp8_e4m3' | 'fp8_e5m2'): ElementFunction {
+  const { largest } = FORMATS[format];
+  const limit = largest + ulp(format, largest) / 2;
+  return { ...monotone((x) => (Math.abs(x) < limit ? roundTo(format, x) : Number.NaN)), gives: undefined };
 }
 
 /** 1 where the kernel may decide the other way. */
@@ -223,6 +231,12 @@ const TABLE = {
   },
   /** The first argument, of which a kernel may compute its own copy to within the second. */
   within: { isFinal: true, value: (x) => x, radius: (_, _x, radius, allowed) => radius + allowed },
+  /** Its own rounding is that of any step, to the type that it is held in. */
+  cast: { value: (x) => x, radius: (_, _x, radius) => radius },
+  floor: monotone(Math.floor),
+  round: monotone(nearestEven),
+  toE4m3: toFp8('fp8_e4m3'),
+  toE5m2: toFp8('fp8_e5m2'),
   toF16: roundedTo('f16'),
   toBf16: roundedTo('bf16'),
 } satisfies Record<string, ElementFunction>;

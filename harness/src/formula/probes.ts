@@ -5,14 +5,14 @@
 import { turnOf } from '../case.ts';
 import { elementCount } from '../dtype.ts';
 import type { OpSpec } from '../op-spec.ts';
-import type { Params } from '../params.ts';
+import { isOn, type Params } from '../params.ts';
 import type { Stream } from '../random.ts';
 import { isOddlyPlaced, isSwept } from '../sources.ts';
 import { denseStrides } from '../tensor.ts';
 import { confinedSource } from './families.ts';
 import { rolesOf } from './roles.ts';
 import { behindViews, type Formula, lastOf, movesData, type Step, stepsOf } from './step.ts';
-import { type DeclaredInput, isPresent } from './trace.ts';
+import type { DeclaredInput } from './trace.ts';
 
 export const TERMS_SWEPT = 8;
 const TAKING_MAXIMUM = ['softmax', 'logsumexp', 'amax'];
@@ -28,7 +28,7 @@ type ValueAt = (index: number, stream: Stream) => number;
 type Probe = (input: Step, formula: Formula, turn: number) => ValueAt;
 
 export function reductionsOf(formula: Formula): Step[] {
-  return stepsOf(formula).filter(({ kind }) => REDUCTIONS.includes(kind));
+  return stepsOf(formula).filter(({ kind, isInteger }) => REDUCTIONS.includes(kind) && !isInteger);
 }
 
 const isConstant = (step: Step): boolean => behindViews(step).kind === 'constant';
@@ -262,7 +262,7 @@ export function probeFamilies(
       const formula = formulaAt(params);
       const floats = stepsOf(formula).flatMap((step) => {
         const input = inputs.find(({ name }) => step.kind === 'input' && step.name === name);
-        if (input === undefined || step.isInteger || !isPresent(input, params)) return [];
+        if (input === undefined || step.isInteger || !isOn(input, params)) return [];
         return [[input.name, confinedSource(input, params, family.probe(step, formula, turnOf(params)))]];
       });
       return { ...usual.draw(params, stream), ...Object.fromEntries(floats) };

@@ -36,7 +36,7 @@ const takesScores = ({ kind }: Step): boolean => kind === 'softmax' || kind === 
 const isAddition = ({ kind }: Step): boolean => kind === 'add' || kind === 'sub';
 
 /** What makes frequencies of indices, and angles of those and positions. */
-const ANGLE_STEPS = ['add', 'sub', 'mul', 'div', 'neg', 'exp', 'floorDivide', 'remainder'];
+const ANGLE_STEPS = ['add', 'sub', 'mul', 'div', 'neg', 'exp', 'floorDivide', 'remainder', 'matmul'];
 /** Covers a factor of 3, the largest in an exact probe. */
 const HEADROOM = 4;
 

@@ -71,7 +71,6 @@ export function unfolded(step: Step, axis: number, size: number, stride: number)
   return viewOf(sourceOf(step), { shape, axes: [...step.axes, undefined] }, layout);
 }
 
-/** An axis keeps its name if it keeps its size and its stride. */
 export function reshaped(step: Step, sizes: readonly number[], names?: readonly string[]): Step {
   checkWhole('reshape', sizes);
   const count = elementCount(step.shape);
@@ -80,15 +79,20 @@ export function reshaped(step: Step, sizes: readonly number[], names?: readonly 
   const problem = `reshape cannot make [${sizes.join(', ')}] of ${describeShape(step)}`;
   if (!shape.every(Number.isInteger)) throw new UnevenSplit(problem, known);
   if (elementCount(shape) !== count || shape.some((size) => size < 0)) throw new Error(problem);
-  const strides = denseStrides(shape);
+  const view = strided(step, shape, { offset: 0, strides: denseStrides(shape) });
+  return names ? { ...view, axes: names } : view;
+}
+
+/** Any view of a step's elements in row-major order. An axis keeps its name if it keeps its size and its stride. */
+export function strided(step: Step, shape: readonly number[], { offset, strides }: Layout): Step {
   const before = denseStrides(step.shape);
   const nameOf = (size: number, axis: number): string | undefined =>
     step.axes.find((_, old) => step.shape[old] === size && before[old] === strides[axis]);
-  const dimensions = { shape, axes: names ?? shape.map(nameOf) };
+  const dimensions = { shape, axes: shape.map(nameOf) };
   const layout = layoutOf(step);
   return isDense(step.shape, layout)
-    ? viewOf(sourceOf(step), dimensions, { offset: layout.offset, strides })
-    : viewOf(step, dimensions, { offset: 0, strides });
+    ? viewOf(sourceOf(step), dimensions, { offset: layout.offset + offset, strides })
+    : viewOf(step, dimensions, { offset, strides });
 }
 
 /** The shape that all of these broadcast to. */

@@ -9,8 +9,7 @@ export function isOfSoftmax({ kind }: Step, { isScore }: Role): boolean {
   return isScore || kind === 'softmax' || kind === 'logsumexp';
 }
 
-/** For a product, `weights` is the format of its matrices, and `operands` that of the vectors that they multiply. */
-export function arithmeticOfStep(step: Step, role: Role, declared: Arithmetic): Arithmetic {
+function declaredFor(step: Step, role: Role, declared: Arithmetic): Arithmetic {
   // Errors that a later sum spreads over a whole row are no longer independent along it.
   const arithmetic = { ...declared, typical: declared.typical && role.isLastSum };
   if (role.isAngle) return { ...arithmetic, ...FULL_PRECISION };
@@ -39,4 +38,13 @@ export function arithmeticOfStep(step: Step, role: Role, declared: Arithmetic): 
   }
   const hasWeights = stored.some(({ isWeight }) => isWeight);
   return computing(activations, 'dot_sum', hasWeights ? weights : coarsest(weights, activations));
+}
+
+/** For a product, `weights` is the format of its matrices, and `operands` that of the vectors that they multiply. */
+export function arithmeticOfStep(step: Step, role: Role, declared: Arithmetic): Arithmetic {
+  const arithmetic = declaredFor(step, role, declared);
+  const { heldIn = 'f32' } = step;
+  if (heldIn === 'f32') return arithmetic;
+  const { operands, weights = 'f32' } = arithmetic;
+  return { ...arithmetic, operands: coarsest(operands, heldIn), weights: coarsest(weights, heldIn) };
 }

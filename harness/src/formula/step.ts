@@ -1,4 +1,5 @@
 /** A traced formula is plain data: a graph of steps, for one set of shapes. */
+import type { FloatType } from '../dtype.ts';
 import type { Expected } from '../expected.ts';
 import { denseStrides } from '../tensor.ts';
 import type { FunctionName } from './functions.ts';
@@ -27,6 +28,8 @@ export type Operation =
   | { readonly kind: 'cat' | 'indexSelect'; readonly axis: number }
   /** Both arguments are [...batch, rows, terms]: the second is transposed already. */
   | { readonly kind: 'matmul' }
+  /** For a write at the places that its argument lists: each place itself, or else their count plus where it is listed. */
+  | { readonly kind: 'sources' }
   | { readonly kind: 'arange' | 'where' | AlongAxis | FunctionName }
   /** Only in known faults: a step that gives whatever `change` makes of its arguments. */
   | { readonly kind: 'tampered'; change(...args: Expected[]): Expected };
@@ -45,6 +48,8 @@ export type Step = Operation &
     readonly isInteger: boolean;
     /** Of a softmax: a wholly masked row gives zeros, where it is otherwise undefined. */
     readonly isSafe?: boolean;
+    /** Of a traced function: the type that it keeps this result in. A kernel may do as the function does. */
+    readonly heldIn?: FloatType;
   };
 
 /** The last step of each output. */

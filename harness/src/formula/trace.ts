@@ -1,7 +1,7 @@
 /** Calls a spec's `compute` on tensors that hold only shapes. */
 import { messageOf, UsageError } from '../errors.ts';
 import type { Tensors } from '../fault.ts';
-import type { Params } from '../params.ts';
+import { isOn, type Params } from '../params.ts';
 import { unknownName } from '../suggest.ts';
 import { describeShape } from './shapes.ts';
 import type { Formula } from './step.ts';
@@ -38,11 +38,6 @@ export function declareInput(name: string, given: Input<Params>, hasWeightType: 
     );
   };
   return { ...options, name, type, shape, isWeight: !hasWeightType || type === 'w_type' };
-}
-
-export function isPresent({ when = {} }: DeclaredInput, params: Params): boolean {
-  if (typeof when === 'string') return params[when] === true;
-  return Object.entries(when).every(([name, values]) => values.includes(params[name]));
 }
 
 /** A name that the spec lacks is an error, in plain JavaScript too. */
@@ -87,7 +82,7 @@ export function tensorsOf(
 ): Record<string, FormulaTensor> {
   const tensors = inputs.map((input) => {
     const { name, isWeight, type } = input;
-    if (actual ? actual[name] === undefined : !isPresent(input, params)) return [name, undefined];
+    if (actual ? actual[name] === undefined : !isOn(input, params)) return [name, undefined];
     const declared = input.shape(params);
     const dimensions = { shape: actual?.[name].shape ?? Object.values(declared), axes: Object.keys(declared) };
     return [

@@ -26,6 +26,8 @@ export interface InputOptions<P> {
   readonly type?: string;
   /** What the derived families keep to. An i32 input needs one. */
   readonly range?: Range | { range(params: P): Range }['range'];
+  /** Of an i32 input: no value comes twice, as for the rows that a kernel writes. */
+  readonly distinct?: boolean;
   /** The flag, or the values of params, without which the case has no such input. */
   readonly when?: Condition;
   /** Under `strided`, its rows are padded. Default: if it has two axes or more. */

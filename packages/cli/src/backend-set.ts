@@ -1,5 +1,5 @@
 import type { Backend } from '@opdiff/core/commands/front';
-import { type BackendOptions, BUILT_IN_BACKENDS, isModuleSource, resolveBackends } from '@opdiff/core/launch/backends';
+import { type BackendOptions, BUILT_IN_BACKENDS, isUsersSource, resolveBackends } from '@opdiff/core/launch/backends';
 import type { OpOptions } from '@opdiff/core/suites/ops';
 import { BackendOutput } from './backend-output.ts';
 import type { BackendFlags } from './options.ts';
@@ -28,7 +28,7 @@ export class BackendSet {
   async knownOps(): Promise<Pick<OpOptions, 'specs' | 'hasModules'>> {
     const { opModules } = this.options;
     const specs = opModules && (await (await import('@opdiff/core/load/op-modules')).loadSpecs(opModules));
-    return { specs, hasModules: this.backends.some(({ source }) => isModuleSource(source)) };
+    return { specs, hasModules: this.backends.some(({ source }) => isUsersSource(source)) };
   }
 
   /** Leaves the terminal ready for other output. */

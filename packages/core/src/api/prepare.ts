@@ -6,7 +6,7 @@ import type { Checker } from '@opdiff/harness/checker';
 import type { Backend } from '@opdiff/harness/device';
 import { UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
-import { type BackendOptions, BUILT_IN_BACKENDS, isModuleSource, resolveBackends } from '../launch/backends.ts';
+import { type BackendOptions, BUILT_IN_BACKENDS, isUsersSource, resolveBackends } from '../launch/backends.ts';
 import { outlineOf } from '../launch/request.ts';
 import { loadSpecs } from '../load/op-modules.ts';
 import { ownSpecs, withSpecs } from '../load/own-specs.ts';
@@ -89,7 +89,7 @@ export async function prepare(sources: readonly BackendSource[], options: CaseOp
   const repeatFlags = { browser, 'op-module': opModules };
   const chosen = typeof cases === 'number' ? { randomCases: cases } : { cases };
   const model = { from: options.from, weightFormat: options.wType, promptLength: options.promptLength };
-  const hasModules = sources.some((source) => !isModuleObject(source) && isModuleSource(textOf(source)));
+  const hasModules = sources.some((source) => !isModuleObject(source) && isUsersSource(textOf(source)));
   return {
     suiteOptions: { backends, require, seed, level, shard, timeoutMs: timeout, repeatFlags },
     opOptions: { ...chosen, ...model, ops, kernel: options.kernel, specs, hasModules, deterministic, saveFailures },

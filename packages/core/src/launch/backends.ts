@@ -22,8 +22,13 @@ export interface BackendOptions extends Omit<DeviceRequest, 'source' | 'engine' 
   readonly sanitize?: boolean;
 }
 
+/** A module or a client, which may bring ops of its own. */
+export function isUsersSource(source: string): boolean {
+  return !BUILT_IN_BACKENDS.includes(source);
+}
+
 export function isModuleSource(source: string): boolean {
-  return !BUILT_IN_BACKENDS.includes(source) && !isExecSource(source);
+  return isUsersSource(source) && !isExecSource(source);
 }
 
 function startWorker(request: DeviceRequest, { startupMs, onOutput }: StartOptions): Promise<RemoteDevice> {

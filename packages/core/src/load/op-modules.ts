@@ -1,3 +1,4 @@
+import { isExecSource } from '@opdiff/backends/exec/source';
 import { installWebGpu } from '@opdiff/backends/webgpu/dawn';
 import { UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
@@ -10,8 +11,9 @@ import { isUsers, nameTaken, specsOfModule, withSpecs } from './own-specs.ts';
 /** A started backend, which has said which users' ops it has kernels for. */
 export type StartedBackend = Pick<BackendRecord, 'name' | 'source' | 'ownOps'>;
 
-/** The ops that a module brings. This runs its top level, in this process. */
+/** The ops that a module or a client brings. This runs a module's top level, in this process. */
 export async function specsAt(path: string): Promise<OpSpec[]> {
+  if (isExecSource(path)) return (await import('./traced-specs.ts')).tracedSpecs(path);
   // The module may be a WebGPU backend as well.
   installWebGpu();
   return specsOfModule(await importModule(path), path);

@@ -31,7 +31,10 @@ function checked(op: SomeOp, origin: string): OpSpec {
   }
   // A reference of the user's may be slow, or its bound untried, at sizes that its own cases never reach.
   if (!('compute' in op) && Reflect.get(op, 'crossesLimits') === undefined) Reflect.set(op, 'crossesLimits', false);
-  const spec = checkSpec(op, origin);
+  return markedIfBuiltIn(checkSpec(op, origin));
+}
+
+export function markedIfBuiltIn(spec: OpSpec): OpSpec {
   return Object.hasOwn(OPS, spec.name) ? Object.assign(spec, { replacesBuiltIn: true }) : spec;
 }
 

@@ -9,7 +9,7 @@ import { Document } from '@opdiff/reports/document';
 import { visible } from '@opdiff/reports/words';
 import schema from '../../../../schemas/config.schema.json' with { type: 'json' };
 import type { Config } from '../api/config.ts';
-import { BUILT_IN_BACKENDS, isModuleSource, resolveBackends } from '../launch/backends.ts';
+import { BUILT_IN_BACKENDS, isUsersSource, resolveBackends } from '../launch/backends.ts';
 import { importModule } from './import-module.ts';
 import { hasModuleExtension, requireFile } from './module-file.ts';
 import { loadSpecs, specsAt } from './op-modules.ts';
@@ -103,7 +103,7 @@ export async function loadProject({
 export async function projectOps(options: ProjectOptions): Promise<readonly OpSpec[]> {
   const { config, specs: known } = await loadProject(options);
   let specs = known;
-  for (const source of (options.backend ?? config.backends ?? []).filter(isModuleSource)) {
+  for (const source of (options.backend ?? config.backends ?? []).filter(isUsersSource)) {
     try {
       resolveBackends([source]);
       specs = withSpecs(specs, await specsAt(source));

@@ -2,7 +2,7 @@ import { SUITES } from '@opdiff/ci/gate/expectations';
 import { UsageError } from '@opdiff/harness/errors';
 import type { Suite } from '@opdiff/harness/report';
 import type { Scope } from '@opdiff/reports/gated';
-import { isModuleSource } from '../launch/backends.ts';
+import { isUsersSource } from '../launch/backends.ts';
 import { startedBackends } from '../load/op-modules.ts';
 import type { Project } from '../load/project.ts';
 import { contractSuite } from './contracts.ts';
@@ -47,7 +47,7 @@ export async function gateSuite(
   }
   const suites: RunSuite[] = [];
   if (names.includes('op')) {
-    const hasModules = (narrowing.backend ?? config.backends)?.some(isModuleSource);
+    const hasModules = (narrowing.backend ?? config.backends)?.some(isUsersSource);
     const options = {
       ops: narrowing.ops ?? config.ops,
       kernel: narrowing.kernel,

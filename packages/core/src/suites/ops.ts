@@ -34,7 +34,7 @@ export interface OpOptions extends Pick<OpSuiteOptions, 'randomCases' | 'determi
   readonly jobs?: number;
   /** Every op that may be named. Default: the built-in ones. */
   readonly specs?: readonly OpSpec[];
-  /** Some backend is a module, which may bring ops of its own: names are then checked once it has started. */
+  /** Some backend is a module or a client, which may bring ops of its own: names are then checked once it has started. */
   readonly hasModules?: boolean;
 }
 

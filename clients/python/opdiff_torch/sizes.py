@@ -1,0 +1,71 @@
+"""Finds out, by tracing, which sizes a reference takes."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Callable, Mapping, Sequence
+
+from .inputs import Sizes
+
+# Unlike each other and past no tile, so that swapped axes show. The inner ones are those along which elements lie.
+INNER_SIZES = (65, 33, 17, 19, 23, 29, 31, 37)
+OUTER_SIZES = (3, 5, 2, 7, 6, 4, 9, 11)
+# Where those fail, one of these is tried for all axes at once.
+EVEN_SIZES = (4, 12, 8, 16, 32, 64, 96, 128, 256)
+# Each step that a size may have to take divides the last.
+MULTIPLES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 768)
+MAX_TRIES = 2000
+
+
+class SizeSearch:
+    """`fixed` has the sizes of the reference's own weights, one of which an axis may have to be."""
+
+    def __init__(
+        self,
+        works: Callable[[Sizes], bool],
+        is_inner: Mapping[str, bool],
+        listed: Mapping[str, Sequence[int]],
+        fixed: Sequence[int],
+    ) -> None:
+        self.works = works
+        self.listed = dict(listed)
+        self.fixed = sorted(set(fixed) - {1})
+        inner, outer = itertools.cycle(INNER_SIZES), itertools.cycle(OUTER_SIZES)
+        wanted = {axis: next(inner if is_inner[axis] else outer) for axis in is_inner}
+        self.wanted = {axis: min(listed.get(axis, [size])) for axis, size in wanted.items()}
+
+    def find_start(self) -> Sizes | None:
+        free = [axis for axis in self.wanted if axis not in self.listed]
+        lists = [dict(zip(self.listed, each)) for each in itertools.product(*map(sorted, self.listed.values()))]
+        evenly = (dict.fromkeys(free, size) for size in EVEN_SIZES)
+        choices = itertools.product([EVEN_SIZES[0], *self.fixed], repeat=len(free))
+        tries = itertools.chain([self.wanted], evenly, (dict(zip(free, each)) for each in choices))
+        starts = ({**sizes, **listed} for sizes in tries for listed in lists)
+        return next(filter(self.works, itertools.islice(starts, MAX_TRIES)), None)
+
+    def describe(self, start: Sizes) -> dict[str, dict[str, object]]:
+        """For each axis its default, and either its only values or the number that it is a multiple of."""
+        for axis, size in start.items():
+            # One element may broadcast against a weight of any size.
+            others = {size - 1, size + 1, size // 2, 2 * size} - {0, 1}
+            if size in self.fixed and not any(self.works({**start, axis: other}) for other in others):
+                self.listed.setdefault(axis, [size])
+        free = [axis for axis in start if axis not in self.listed]
+        # With the others at their least, a size need not be a multiple of theirs.
+        least = self.moved(start, [(axis, size) for _ in range(2) for size in (2, 1) for axis in free], min)
+        multiples = {axis: self.multiple_of(axis, least) for axis in free}
+        rounded = [(axis, -(-self.wanted[axis] // step) * step) for axis, step in multiples.items()]
+        default = self.moved(start, rounded, lambda _, size: size)
+        limits = {axis: {"values": sorted(values)} for axis, values in self.listed.items()}
+        return {axis: {"default": default[axis], **(limits.get(axis) or {"multiple": multiples[axis]})} for axis in start}
+
+    def moved(self, sizes: Sizes, changes: Sequence[tuple[str, int]], pick: Callable[[int, int], int]) -> Sizes:
+        for axis, size in changes:
+            changed = {**sizes, axis: pick(sizes[axis], size)}
+            sizes = changed if changed != sizes and self.works(changed) else sizes
+        return sizes
+
+    def multiple_of(self, axis: str, sizes: Sizes) -> int:
+        """It is measured on long axes: halves of 3 elements broadcast, and so seem to work."""
+        long = MULTIPLES[-1]
+        return next((step for step in MULTIPLES if self.works({**sizes, axis: long + step})), 1)
