@@ -45,3 +45,9 @@ export function findTorch(): string | undefined {
   if (!python) loudSkip('PyTorch functions as specs: set OPDIFF_TORCH_PYTHON to a Python with torch, pytest and pip');
   return python;
 }
+
+export function findPythonTool(name: 'ruff' | 'mypy'): string | undefined {
+  if (works(name, '--version')) return name;
+  loudSkip(`the check of the Python files: ${name} is not on PATH (conda-forge has it)`);
+  return undefined;
+}
