@@ -57,6 +57,8 @@ async function installAndUse(source: string): Promise<void> {
   for (const unwanted of ['gpu.js', 'gl', '@opdiff', '@tensorflow']) {
     expect(existsSync(join(cwd, 'node_modules', unwanted)), unwanted).toBe(false);
   }
+  const client = readdirSync(join(cwd, 'node_modules/opdiff/clients/python')).sort().join(' ');
+  expect(client).toBe('opdiff_client opdiff_client.py opdiff_pytest opdiff_torch pyproject.toml');
   const backends = ['./host-backend.ts', 'cpu', 'webgpu', 'webgl'].flatMap((backend) => ['--backend', backend]);
   const run = ['run', ...backends, '--require', '--case', 'matvec:rows=3,cols=65', '--html', 'report.html'];
   expect(await succeed(cwd, 'npx', '--no', 'opdiff', ...run)).toContain('4 passed');

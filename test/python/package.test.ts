@@ -1,4 +1,4 @@
-import { cpSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, symlinkSync } from 'node:fs';
 import { basename, join } from 'node:path';
 import { expect, test } from 'vitest';
 import manifest from '../../package.json' with { type: 'json' };
@@ -34,9 +34,8 @@ test('what `init torch` writes passes under pytest, with the client that pip ins
   const python = await withClient(findTorch() ?? skip('no Python with torch'));
   const cwd = tempFolder();
   expect((await runCli(['init', 'torch'], { cwd })).stdout).toMatch(/pip install pytest .*clients\/python\n.*pytest\n/);
-  const file = join(cwd, 'test_torch_backend.py');
-  if (!FULL) writeFileSync(file, readFileSync(file, 'utf8').replace('()', '(flags=["--case", "fused_norm:cols=200"])'));
-  const { outcomes } = await runPytest(python, [], { cwd, env: { PYTHONPATH: undefined } });
+  const OPDIFF_FLAGS = FULL ? '' : '--case fused_norm:cols=200';
+  const { outcomes } = await runPytest(python, [], { cwd, env: { PYTHONPATH: undefined, OPDIFF_FLAGS } });
   expect(outcomes).toEqual({ 'test_kernels[fused_norm]': ['passed', ''] });
 });
 

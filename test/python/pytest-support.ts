@@ -9,7 +9,7 @@ export const CLIENT = join(ROOT, 'clients/python');
 /** Runs pytest. Gives each test's outcome and message by its name. */
 export async function runPytest(python: string, args: readonly string[], options: RunOptions) {
   const file = join(tempFolder(), 'junit.xml');
-  const env = { PYTHONPATH: CLIENT, OPDIFF_BIN: undefined, ...options.env };
+  const env = { PYTHONPATH: CLIENT, OPDIFF_BIN: undefined, OPDIFF_FLAGS: undefined, ...options.env };
   const outcome = await runProgram(python, ['-m', 'pytest', `--junitxml=${file}`, ...args], { ...options, env });
   if (!existsSync(file)) throw new Error(printed(outcome));
   const cases = /<testcase classname="[^"]+" name="([^"]*)"[^>]*>(?:<(failure|skipped|error)[^>]*>([^<]*))?/g;

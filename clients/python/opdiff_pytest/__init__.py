@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Callable, Iterator, NoReturn, Sequence
 
@@ -114,6 +115,7 @@ class Remarks:
 
 
 def tests_of(backend: Backend, flags: Sequence[str]) -> Callable[..., None]:
+    flags = [*flags, *shlex.split(os.environ.get("OPDIFF_FLAGS", ""))]
     for flag in flags:
         if flag.split("=")[0] in OWN_FLAGS:
             raise ValueError(f"backend.pytest() cannot pass on {flag}: use -k, or `opdiff run` itself")
