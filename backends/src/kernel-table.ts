@@ -54,6 +54,7 @@ function rowsOf<Operand, Context>(
         acceptsAll: module.acceptsAll,
         ownConventions: Object.keys(kernel.accepts ?? {}),
         params: listedParams(kernel.params),
+        packs: kernel.pack && true,
         hints: numbersIn(`${kernel.supports} ${module.supports}`),
       };
       return { info, kernel, module };

@@ -60,8 +60,18 @@ export interface KernelInfo {
   readonly ownConventions?: readonly string[];
   /** The only values that it takes of some other params. */
   readonly params?: Accepts;
+  /** It has a `pack`, so a program holds on to the `w` that it was prepared with. */
+  readonly packs?: boolean;
   /** The numbers in the source of its `supports`: sizes worth asking about. */
   readonly hints?: readonly number[];
+}
+
+/** What the hello of an `exec:` client has said that it does. */
+export interface ClientInfo {
+  /** It takes guard bands, and reports changed inputs. */
+  readonly guards: boolean;
+  /** The name of its own clock. */
+  readonly timer?: string;
 }
 
 export interface DeviceInfo {
@@ -76,6 +86,8 @@ export interface DeviceInfo {
   readonly software: boolean;
   /** Of kind `host`, but its kernels say that they run on a GPU. */
   readonly gpu?: boolean;
+  /** Only where the kernels are those of an `exec:` client. */
+  readonly client?: ClientInfo;
   readonly kernels: readonly KernelInfo[];
   /** Its kernels for users' ops that have built-in ops' names. They are kept apart, so that no block or model calls them. */
   readonly replacements?: readonly KernelInfo[];

@@ -6,6 +6,10 @@ const TICK_MS = 100;
 
 export const NO_RESTART = 'the backend did not start again';
 
+const NO_GUARDS =
+  'its client takes no guard bands, so reads and stores before or past an operand went unchecked, as did changes to ' +
+  'inputs that it does not report itself. To check them, see "guards" in docs/wire.md';
+
 let ownWorkMs = 0;
 
 /** For work that is done piece by piece while devices are waited for. It holds up their messages, so their limits stop. */
@@ -63,9 +67,11 @@ export class Session {
     return this.device;
   }
 
-  /** What went wrong in ending a device or starting another. No case shows it. */
+  /** What no case shows: what the backend cannot check, and what went wrong in ending a device or starting another. */
   get notes(): Note[] {
-    return [...this.hookFailures].map((text) => ({ kind: 'hook failed', backend: this.info.name, text }));
+    const { name: backend, client } = this.info;
+    const failures = [...this.hookFailures].map((text): Note => ({ kind: 'hook failed', backend, text }));
+    return client?.guards === false ? [{ kind: 'not covered', backend, text: NO_GUARDS }, ...failures] : failures;
   }
 
   /** Runs `work` on a live device. Starting one does not count against the limit. */

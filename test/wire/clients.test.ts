@@ -169,7 +169,7 @@ test.skipIf(rustc === undefined)('the Rust example builds without warnings, and 
   expect(statuses((await runCases(execSource(program), ...ids)).report)).toEqual(ids.map(() => 'pass'));
 });
 
-test('an op that a client gets as a class is refused, with the way out', async () => {
+test('a client runs an op that is given as a class, of which its process has only an outline', async () => {
   class MyMatvec extends FormulaSpec {
     name = 'my_matvec';
     params = {
@@ -183,5 +183,6 @@ test('an op that a client gets as a class is refused, with the way out', async (
     }
   }
   const backends = [nodeClient('', { name: 'mine', ops: ['my_matvec'] })];
-  await expect(run({ specs: [MyMatvec], backends })).rejects.toThrow("give the spec's file path in specs");
+  const report = await run({ specs: [MyMatvec], backends, cases: ['my_matvec:rows=3,cols=5'] });
+  expect(statuses(report)).toEqual(['pass']);
 });

@@ -1,21 +1,12 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { createExecDevice } from '@opdiff/backends/exec/device';
-import { createHostDevice } from '@opdiff/backends/host/device';
 import { BackendAbsent, BackendBroken, DeviceLost, UsageError } from '@opdiff/harness/errors';
-import { ALL_OPS } from '@opdiff/ops/index';
-import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { isRunning, runForReport, startCli, tempFolder } from '../support/cli.ts';
 import { casesWithRows } from '../support/modules.ts';
-import { nodeClient } from './support.ts';
+import { nodeClient, startClient } from './support.ts';
 
 const PATIENTLY = { timeout: 120_000, interval: 50 };
-
-async function start(source: string) {
-  const device = await createExecDevice(source, { specs: Promise.resolve(ALL_OPS), deviceOf: createHostDevice });
-  onTestFinished(() => device.close());
-  return device;
-}
 
 async function runTwoRows(device) {
   const view = (...shape) => ({ buffer: device.allocate('f32', 64), dtype: 'f32', shape, offset: 0 });
@@ -42,7 +33,7 @@ describe('the message names the cause, and ends with stderr, when a client', () 
     ['says that it changed an output', `send(frame({ changed: ['y'] }, y, y))`, /must list inputs/],
     ['gives an error that is no text', 'send(frame({ error: 5 }))', /"error" that is not a string/],
   ])('%s', async (_, misdeed, cause) => {
-    const error = await runTwoRows(await start(nodeClient(`${misdeed}; stall()`))).catch((thrown) => thrown);
+    const error = await runTwoRows(await startClient(nodeClient(`${misdeed}; stall()`))).catch((thrown) => thrown);
     expect(error).toBeInstanceOf(DeviceLost);
     expect(error.message).toMatch(cause);
     expect(error.message).toContain('last words');
@@ -50,7 +41,7 @@ describe('the message names the cause, and ends with stderr, when a client', () 
 });
 
 test('after an error reply the same client goes on', async () => {
-  const device = await start(
+  const device = await startClient(
     nodeClient(`send(frame({ error: 'attempt ' + (globalThis.n = (globalThis.n ?? 0) + 1) })); continue`),
   );
   await expect(runTwoRows(device)).rejects.toThrow('attempt 1');
@@ -67,18 +58,21 @@ test.each([
   [{ name: 'mine' }, UsageError, /has no ops/],
   [{ ops: ['matvek'] }, UsageError, /matvek.*matvec/s],
   [{ ops: { matvec: true } }, UsageError, /ops.matvec .* must be an object/],
+  [{ ops: { matvec: [] } }, UsageError, /ops.matvec .* one or more kernels/],
+  [{ ops: { matvec: [{ name: 'a' }, { name: 'a' }] } }, UsageError, /each needs a name of its own/],
+  [{ ops: { matvec: { packs: true } } }, UsageError, /add "keeps": true/],
   [{ ops: ['matvec'], acepts: {} }, UsageError, /acepts.*accepts/s],
   [{ ops: ['matvec'], gpu: 'yes' }, UsageError, /gpu .* must be true or false/],
   [{ ops: { matvec: { accepts: { w_type: ['q9'] } } } }, UsageError, /q9/],
   [{ ops: ['matvec'], precision: { operands: 'f8' } }, UsageError, /f8/],
 ])('a bad start is explained: %j', async (given, kind, message) => {
-  const error = await start(typeof given === 'string' ? given : nodeClient('', given)).catch((thrown) => thrown);
+  const error = await startClient(typeof given === 'string' ? given : nodeClient('', given)).catch((thrown) => thrown);
   expect(error.constructor).toBe(kind);
   expect(error.message).toMatch(message);
 });
 
 test('a malformed answer to supports is explained', async () => {
-  const device = await start(nodeClient('', { ops: ['matvec'], supports: true }));
+  const device = await startClient(nodeClient('', { ops: ['matvec'], supports: true }));
   await expect(device.support('matvec', undefined, [{ rows: 1 }])).rejects.toThrow(/"answers" does not list 1/);
 });
 

@@ -1,6 +1,10 @@
 import { join } from 'node:path';
+import { createExecDevice } from '@opdiff/backends/exec/device';
+import { createHostDevice } from '@opdiff/backends/host/device';
 import { shellCommand } from '@opdiff/harness/shell';
-import { tempFolder } from '../support/cli.ts';
+import { ALL_OPS } from '@opdiff/ops/index';
+import { onTestFinished } from 'vitest';
+import { ROOT, tempFolder } from '../support/cli.ts';
 
 export function execSource(...words: string[]): string {
   return `exec:${shellCommand(words)}`;
@@ -33,4 +37,19 @@ export function nodeClient(misdeed = '', hello: object = { name: 'mine', ops: ['
       send(frame({}, y));
     }`;
   return execSource(process.execPath, join(tempFolder({ 'client.cjs': source }), 'client.cjs'));
+}
+
+/** A client with guard bands and kept tensors. `options` is the source of what `serve` of native-client.cjs takes. */
+export function nativeClient(hello: object, options = 'kernel: matvec'): string {
+  const source = `
+    const { matvec, serve } = require(${JSON.stringify(join(ROOT, 'test/wire/native-client.cjs'))});
+    serve({ hello: ${JSON.stringify({ name: 'native', ops: ['matvec'], guards: true, keeps: true, ...hello })}, ${options} });`;
+  return execSource(process.execPath, join(tempFolder({ 'client.cjs': source }), 'client.cjs'));
+}
+
+/** A device of the client in this process, which ends with the test. */
+export async function startClient(source: string) {
+  const device = await createExecDevice(source, { specs: Promise.resolve(ALL_OPS), deviceOf: createHostDevice });
+  onTestFinished(() => device.close());
+  return device;
 }

@@ -24,14 +24,14 @@ export interface SupportAnswers {
   of(params: Params): Answer;
 }
 
-export function supportAnswers(client: Client, op: string): SupportAnswers {
+export function supportAnswers(client: Client, op: string, kernel: string | undefined): SupportAnswers {
   const known = new Map<string, Answer>();
   return {
     async learn(candidates) {
       const cases = candidates.filter((params) => !known.has(JSON.stringify(params)));
       if (cases.length === 0) return;
       try {
-        const header = { type: 'supports', op, cases };
+        const header = { type: 'supports', op, kernel, cases };
         const answers = await client.request({ header, parse: (reply) => answersIn(reply, cases.length) });
         for (const [index, params] of cases.entries()) known.set(JSON.stringify(params), answers[index]);
       } catch (error) {

@@ -1,6 +1,5 @@
 import type { Device } from '@opdiff/harness/device';
 import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
-import { cached } from '@opdiff/harness/helpers';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { Params } from '@opdiff/harness/params';
 import {
@@ -10,6 +9,7 @@ import {
   fields,
   listOf,
   OBJECT,
+  type Rule,
   type Rules,
   TEXT,
   tableOf,
@@ -20,16 +20,32 @@ import { validateModule } from '../validate-module.ts';
 import { type SupportAnswers, supportAnswers } from './answers.ts';
 import { Client, type ClientOptions } from './client.ts';
 import { greet } from './hello.ts';
+import { KeptCopies } from './kept.ts';
 import { forwardingKernel } from './kernel.ts';
 import { commandOf } from './source.ts';
 
 const SHARED_RULES: Rules = { accepts: OBJECT, precision: PRECISION, supports: FLAG };
-const OP = fields({ params: OBJECT, ...SHARED_RULES }, { noun: 'field', others: 'with _' });
+const KERNEL = fields(
+  { name: TEXT, params: OBJECT, packs: FLAG, ...SHARED_RULES },
+  { noun: 'field', others: 'with _' },
+);
+const OP: Rule = (op, place) =>
+  (Array.isArray(op) ? listOf(KERNEL, 'a list of one or more kernels') : KERNEL)(op, place);
 const HELLO_RULES: Rules = {
   ops: (ops, place) => (Array.isArray(ops) ? listOf(TEXT, 'a list of ops', 0) : tableOf(() => OP))(ops, place),
   gpu: FLAG,
+  guards: FLAG,
+  keeps: FLAG,
+  timer: TEXT,
   ...SHARED_RULES,
 };
+
+/** A kernel that wants `supports` requests. */
+interface Asked {
+  readonly op: string;
+  readonly name: string | undefined;
+  readonly answers: SupportAnswers;
+}
 
 export interface ExecOptions extends ClientOptions {
   /** They load while the client starts. */
@@ -38,14 +54,20 @@ export interface ExecOptions extends ClientOptions {
   deviceOf(module: HostModule): Promise<Device>;
 }
 
-/** Each op's declarations, with the backend's `precision` and `supports` where it has none of its own. */
-function opsIn({ ops = {}, precision, supports }: Fields, label: string): [string, Fields][] {
+/** Each op's kernels, with the backend's `precision` and `supports` where they have none of their own. */
+function opsIn({ ops = {}, precision, supports, keeps }: Fields, label: string): [string, Fields[]][] {
   const entries = Array.isArray(ops) ? ops.map((op) => [op, {}] as const) : Object.entries(ops as Fields);
   if (entries.length === 0) throw new UsageError(`${label} has no ops. List at least one: "ops": ["matvec"]`);
-  return entries.map(([op, declared]) => [op, { precision, supports, ...(declared as Fields) }]);
+  return entries.map(([op, entry]) => {
+    const kernels = [entry].flat() as Fields[];
+    if (!keeps && kernels.some(({ packs }) => packs)) {
+      throw new UsageError(`ops.${op} in ${label} has "packs", so the client must keep its weights: add "keeps": true`);
+    }
+    return [op, kernels.map((declared) => ({ precision, supports, ...declared }))];
+  });
 }
 
-/** The declarations of an op that the client is asked about. A param that it does not list follows its `instead`. */
+/** The declarations of a kernel that the client is asked about. A param that it does not list follows its `instead`. */
 function answered({ params: table }: OpSpec, declared: Fields, answers: SupportAnswers): Fields {
   const asked = Object.keys(table).filter((name) => table[name].kind !== 'convention');
   const taken = asked.map((name) => [
@@ -66,17 +88,20 @@ function answered({ params: table }: OpSpec, declared: Fields, answers: SupportA
   };
 }
 
-/** Has the client asked before the device's kernel table needs the answer. A named kernel is a built-in one. */
-function askFirst(device: Device, answers: ReadonlyMap<string, SupportAnswers>): void {
+/** Has the client asked before the device's kernel table needs the answer. A call without a kernel may go to any. */
+function askFirst(device: Device, asked: readonly Asked[]): void {
+  const learn = async (op: string, kernel: string | undefined, candidates: readonly Params[]): Promise<void> => {
+    const meant = asked.filter((each) => each.op === op && (kernel === undefined || each.name === kernel));
+    for (const { answers } of meant) await answers.learn(candidates);
+  };
   const support = device.support.bind(device);
   const prepare = device.prepare.bind(device);
   device.support = async (op, kernel, candidates) => {
-    if (kernel === undefined) await answers.get(op)?.learn(candidates);
+    await learn(op, kernel, candidates);
     return support(op, kernel, candidates);
   };
   device.prepare = async (program) => {
-    for (const { op, kernel, params } of program.calls)
-      if (kernel === undefined) await answers.get(op)?.learn([params]);
+    for (const { op, kernel, params } of program.calls) await learn(op, kernel, [params]);
     return prepare(program);
   };
 }
@@ -84,28 +109,36 @@ function askFirst(device: Device, answers: ReadonlyMap<string, SupportAnswers>):
 async function deviceOfClient(client: Client, source: string, options: ExecOptions): Promise<Device> {
   const label = `the hello of ${source}`;
   const [hello, specs] = await Promise.all([greet(client, 'backend', source, HELLO_RULES), options.specs]);
-  const answers = new Map<string, SupportAnswers>();
+  const guards = hello.guards === true;
+  const shared = {
+    client,
+    guards,
+    hasTimer: hello.timer !== undefined,
+    copies: hello.keeps ? new KeptCopies() : undefined,
+  };
+  const asked: Asked[] = [];
+  const kernelOf = (spec: OpSpec, declared: Fields): Fields => {
+    const { accepts, params, precision, supports } = declared;
+    const [op, name, packs] = [spec.name, declared.name as string | undefined, declared.packs === true];
+    const run = forwardingKernel({ ...shared, op, name, packs });
+    // The client does the packing. This `pack` only tells the device that there is one.
+    const kernel = { name, accepts, params, precision, run, pack: packs ? () => {} : undefined };
+    if (!supports) return kernel;
+    const answers = supportAnswers(client, op, name);
+    asked.push({ op, name, answers });
+    return { ...kernel, ...answered(spec, declared, answers) };
+  };
   const names = specs.map(({ name }) => name);
-  const kernels = opsIn(hello, label).map(([op, declared]) => {
+  const kernels = opsIn(hello, label).map(([op, declarations]) => {
     const spec = specs[names.indexOf(op)];
     if (spec === undefined) throw new FieldPlace(label).unknown('op', op, names);
-    if (spec.operands === undefined)
-      throw new UsageError(`${source} needs the spec of ${op} in its own process: give the spec's file path in specs`);
-    const { accepts, params, precision, supports } = declared;
-    const asked = supports
-      ? answered(
-          spec,
-          declared,
-          cached(answers, op, () => supportAnswers(client, op)),
-        )
-      : {};
-    return [op, { accepts, params, precision, ...asked, run: forwardingKernel(client, spec) }];
+    return [op, declarations.map((declared) => kernelOf(spec, declared))];
   });
   const { name = commandOf(source), accepts, adapter = commandOf(source), gpu } = hello;
   const module = { name, accepts, ops: Object.fromEntries(kernels), teardown: () => client.close() };
   const device = await options.deviceOf(validateModule(module, label, specs) as HostModule);
-  Object.assign(device.info, { adapter, gpu });
-  askFirst(device, answers);
+  Object.assign(device.info, { adapter, gpu, client: { guards, timer: hello.timer } });
+  askFirst(device, asked);
   return device;
 }
 

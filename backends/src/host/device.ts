@@ -1,16 +1,12 @@
-import type { Device, Program, ProgramId, Variables, View } from '@opdiff/harness/device';
+import type { Call, Device, Program, ProgramId, Variables } from '@opdiff/harness/device';
 import { mapRecord } from '@opdiff/harness/helpers';
-import type { ParamValue } from '@opdiff/harness/params';
-import { typedView } from '@opdiff/harness/tensor';
-import { spanOf, stridesOf } from '@opdiff/harness/view';
+import type { Params, ParamValue } from '@opdiff/harness/params';
+import { stridesOf } from '@opdiff/harness/view';
 import { variableOf } from '../calls.ts';
-import { type DeviceBuffer, type DeviceProgram, KernelDevice } from '../kernel-device.ts';
+import { type DeviceProgram, KernelDevice } from '../kernel-device.ts';
 import type { KernelContext } from '../module.ts';
-import type { HostArray, HostFunction, HostModule, Launch } from './kernel.ts';
-
-interface HostBuffer extends DeviceBuffer {
-  arrayOf(view: View): HostArray;
-}
+import { HostBuffer } from './buffer.ts';
+import type { ForwardedCall, HostArray, HostFunction, HostModule, Launch } from './kernel.ts';
 
 function isThenable(value: unknown): value is PromiseLike<unknown> {
   return value !== undefined && typeof (value as Partial<PromiseLike<unknown>> | null)?.then === 'function';
@@ -20,6 +16,7 @@ function isThenable(value: unknown): value is PromiseLike<unknown> {
 class HostProgram implements DeviceProgram {
   private readonly device: HostDevice;
   private readonly launches: Launch[] = [];
+  private readonly forwarded: ForwardedCall[] = [];
   /** The params that each run sets from the variable of that name. */
   private readonly varying: { readonly params: Record<string, ParamValue>; readonly name: string }[] = [];
 
@@ -28,28 +25,55 @@ class HostProgram implements DeviceProgram {
   }
 
   async prepare({ calls }: Program): Promise<void> {
-    const { device } = this;
     for (const call of calls) {
-      const kernel = device.kernels.find(call);
       const params = { ...call.params };
-      const operands = mapRecord(call.operands, (view) => device.bufferOf(view).arrayOf(view));
-      const strides = mapRecord(call.operands, stridesOf);
-      const packed = await device.packed(kernel, call, (w) => kernel.pack?.(w, { ...params }, { strides }));
-      const context = { strides, packed };
-      const { binder }: HostFunction = kernel.run;
-      if (binder === undefined) device.kernels.reads.watch(call, operands, params);
-      this.launches.push(binder?.(operands, params, context) ?? ((): unknown => kernel.run(operands, params, context)));
+      for (const [name, view] of Object.entries(call.operands)) {
+        if (call.writes.includes(name)) this.device.bufferOf(view).isOutput = true;
+      }
       for (const name of call.varying ?? []) this.varying.push({ params, name });
+      this.launches.push(await this.launchOf(call, params));
     }
   }
 
   /** Gives a promise only if a kernel does. */
   run(variables: Variables): Promise<void> | undefined {
+    this.setVariables(variables);
+    return this.runFrom(0);
+  }
+
+  /** Milliseconds for that many runs. A single call that runs elsewhere is timed there. */
+  async time(runs: number, variables: Variables): Promise<number> {
+    if (this.launches.length === 1 && this.forwarded.length === 1) {
+      this.setVariables(variables);
+      return this.forwarded[0].time(runs);
+    }
+    const start = performance.now();
+    for (let run = 0; run < runs; run++) await this.run(variables);
+    return performance.now() - start;
+  }
+
+  private async launchOf(call: Call, params: Params): Promise<Launch> {
+    const { device } = this;
+    const kernel = device.kernels.find(call);
+    const { binder, forwarder }: HostFunction = kernel.run;
+    if (forwarder !== undefined) {
+      const forwarded = forwarder(call, (view) => device.bufferOf(view), params);
+      this.forwarded.push(forwarded);
+      return () => forwarded.run();
+    }
+    const operands = mapRecord(call.operands, (view) => device.bufferOf(view).arrayOf(view));
+    const strides = mapRecord(call.operands, stridesOf);
+    const packed = await device.packed(kernel, call, (w) => kernel.pack?.(w, { ...params }, { strides }));
+    const context = { strides, packed };
+    if (binder === undefined) device.kernels.reads.watch(call, operands, params);
+    return binder?.(operands, params, context) ?? ((): unknown => kernel.run(operands, params, context));
+  }
+
+  private setVariables(variables: Variables): void {
     for (let i = 0; i < this.varying.length; i++) {
       const { params, name } = this.varying[i];
       params[name] = variableOf(variables, name);
     }
-    return this.runFrom(0);
   }
 
   private runFrom(first: number): Promise<void> | undefined {
@@ -75,12 +99,7 @@ class HostDevice extends KernelDevice<HostArray, KernelContext, HostBuffer> {
   }
 
   time(id: ProgramId, runs: number, variables: Variables = {}): Promise<number> {
-    return this.request(async () => {
-      const program = this.program(id);
-      const start = performance.now();
-      for (let run = 0; run < runs; run++) await program.run(variables);
-      return performance.now() - start;
-    });
+    return this.request(() => (this.program(id) as HostProgram).time(runs, variables));
   }
 
   timeCopy(bytes: number, runs: number): Promise<number> {
@@ -94,12 +113,7 @@ class HostDevice extends KernelDevice<HostArray, KernelContext, HostBuffer> {
   }
 
   protected newBuffer(size: number): HostBuffer {
-    const memory = new Uint8Array(size);
-    return {
-      write: (offset, bytes) => memory.set(bytes, offset),
-      read: (offset, length) => memory.slice(offset, offset + length),
-      arrayOf: (view) => typedView(view.dtype, memory.subarray(view.offset, view.offset + spanOf(view))) as HostArray,
-    };
+    return new HostBuffer(size);
   }
 
   protected newProgram(): HostProgram {
