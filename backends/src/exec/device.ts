@@ -1,7 +1,8 @@
+import { CONVENTIONS } from '@opdiff/harness/conventions';
 import type { Device } from '@opdiff/harness/device';
 import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
-import type { Params } from '@opdiff/harness/params';
+import { type Params, type ParamTable, size } from '@opdiff/harness/params';
 import {
   FieldPlace,
   type Fields,
@@ -26,7 +27,7 @@ import { commandOf } from './source.ts';
 
 const SHARED_RULES: Rules = { accepts: OBJECT, precision: PRECISION, supports: FLAG };
 const KERNEL = fields(
-  { name: TEXT, params: OBJECT, packs: FLAG, ...SHARED_RULES },
+  { name: TEXT, params: OBJECT, packs: FLAG, traced: listOf(TEXT, 'a list of axes', 0), ...SHARED_RULES },
   { noun: 'field', others: 'with _' },
 );
 const OP: Rule = (op, place) =>
@@ -51,7 +52,7 @@ export interface ExecOptions extends ClientOptions {
   /** They load while the client starts. */
   readonly specs: Promise<readonly OpSpec[]>;
   /** Makes a device of the module whose kernels forward to the client. */
-  deviceOf(module: HostModule): Promise<Device>;
+  deviceOf(module: HostModule, traced: readonly OpSpec[]): Promise<Device>;
 }
 
 /** Each op's kernels, with the backend's `precision` and `supports` where they have none of their own. */
@@ -65,6 +66,13 @@ function opsIn({ ops = {}, precision, supports, keeps }: Fields, label: string):
     }
     return [op, kernels.map((declared) => ({ precision, supports, ...declared }))];
   });
+}
+
+/** As much of a traced op as it takes to check the hello. Its formula is asked for elsewhere, by the process that judges. */
+function tracedOutline(name: string, axes: readonly string[]): OpSpec {
+  const sizes = Object.fromEntries(axes.map((axis) => [axis, size(axis, { default: 1, drawUpTo: 1 })]));
+  const params: ParamTable = { ...sizes, act_type: CONVENTIONS.act_type, strided: CONVENTIONS.strided };
+  return { name, params, families: {} } as OpSpec;
 }
 
 /** The declarations of a kernel that the client is asked about. A param that it does not list follows its `instead`. */
@@ -108,7 +116,10 @@ function askFirst(device: Device, asked: readonly Asked[]): void {
 
 async function deviceOfClient(client: Client, source: string, options: ExecOptions): Promise<Device> {
   const label = `the hello of ${source}`;
-  const [hello, specs] = await Promise.all([greet(client, 'backend', source, HELLO_RULES), options.specs]);
+  const [hello, known] = await Promise.all([greet(client, 'backend', source, HELLO_RULES), options.specs]);
+  const ops = opsIn(hello, label);
+  const traced = ops.flatMap(([op, [{ traced: axes }]]) => (axes ? tracedOutline(op, axes as string[]) : []));
+  const specs = [...traced, ...known];
   const guards = hello.guards === true;
   const shared = {
     client,
@@ -129,14 +140,14 @@ async function deviceOfClient(client: Client, source: string, options: ExecOptio
     return { ...kernel, ...answered(spec, declared, answers) };
   };
   const names = specs.map(({ name }) => name);
-  const kernels = opsIn(hello, label).map(([op, declarations]) => {
+  const kernels = ops.map(([op, declarations]) => {
     const spec = specs[names.indexOf(op)];
     if (spec === undefined) throw new FieldPlace(label).unknown('op', op, names);
     return [op, declarations.map((declared) => kernelOf(spec, declared))];
   });
   const { name = commandOf(source), accepts, adapter = commandOf(source), gpu } = hello;
   const module = { name, accepts, ops: Object.fromEntries(kernels), teardown: () => client.close() };
-  const device = await options.deviceOf(validateModule(module, label, specs) as HostModule);
+  const device = await options.deviceOf(validateModule(module, label, specs) as HostModule, traced);
   Object.assign(device.info, { adapter, gpu, client: { guards, timer: hello.timer } });
   askFirst(device, asked);
   return device;

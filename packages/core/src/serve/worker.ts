@@ -39,7 +39,11 @@ async function startClient(request: DeviceRequest): Promise<Started> {
   const device = await createExecDevice(request.source, {
     specs,
     ...options,
-    deviceOf: async (module) => (await startModule(NODE, module as BackendModule, await specs, request.fill)).device,
+    async deviceOf(module, traced) {
+      const { markedIfBuiltIn, withSpecs } = await import('../load/own-specs.ts');
+      const all = withSpecs(await specs, traced.map(markedIfBuiltIn));
+      return (await startModule(NODE, module as BackendModule, all, request.fill)).device;
+    },
   });
   return { device };
 }
