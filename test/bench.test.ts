@@ -98,6 +98,43 @@ test('a right kernel gets figures and a wrong one none; neither it nor a slowdow
   expect((again.speedup * again.medianMs) / 1e-9).toBeCloseTo(1);
 });
 
+const MATVEC = `const matvec = (w, x, y) =>
+  y.forEach((_, row) => (y[row] = x.reduce((sum, value, col) => sum + value * w[row * x.length + col], 0)));`;
+const REPLAYING = `${MATVEC}
+  const remembering = (keyOf, answers = new Map()) => ({ w, x, y }, params, context) => {
+    const key = keyOf(x, params, context);
+    if (answers.has(key)) return y.set(answers.get(key));
+    matvec(w, x, y);
+    answers.set(key, y.slice());
+  };
+  const pack = (w) => w.slice();
+  let [calls, last] = [0];
+  export default { name: 'replays', ops: { matvec: [
+    { name: 'by array', run: remembering((x) => x) },
+    { name: 'by shape', run: remembering((x, { rows, input }) => rows + input) },
+    { name: 'by its pack', pack, run: remembering((x, params, { packed }) => packed) },
+    { name: 'tires', run: ({ w, x, y }) => ++calls < 5 && matvec(w, x, y) },
+    { name: 'sees its answer', run({ w, x, y }) { if (y[0] !== last) matvec(w, x, y); last = y[0]; } },
+    { name: 'honest', pack, run: ({ x, y }, params, { packed }) => matvec(packed, x, y) },
+  ] } };`;
+
+test('a kernel that replays an old answer gets no time, and one that packs its weights does', async () => {
+  const cwd = tempFolder({ 'replays.mjs': REPLAYING });
+  const { report } = await runForReport(['bench', '--backend', './replays.mjs', ...SMALL], { cwd });
+  expect(report.results.pop()).toMatchObject({ kernel: 'honest', status: 'pass' });
+  const seen = report.results.map(({ status, medianMs, reason }) => [status, medianMs, reason]);
+  expect(seen).toEqual(Array(5).fill(['fail', undefined, expect.stringContaining('after the timed calls')]));
+});
+
+test('a model gets no time from a kernel that replays an old answer', async () => {
+  const module = `${MATVEC} const seen = new WeakSet();
+    export default { ops: { matvec({ w, x, y }) { if (!seen.has(y)) matvec(w, x, y); seen.add(y); } } };`;
+  const cwd = tempFolder({ 'replays.mjs': module });
+  const { report } = await runForReport(['bench', '--backend', './replays.mjs', '--fill', ...SHORT_RUN], { cwd });
+  const failure = { status: 'fail', reason: expect.stringMatching(/^matvec:.*after the timed calls/) };
+  expect(report.results).toMatchObject([failure, failure]);
+});
+
 test('Ctrl-C blames no kernel, and leaves the baseline alone', async () => {
   const stalls = `if (process.env.STALL) { (await import('node:fs')).writeFileSync('stalled', ''); for (;;); }`;
   const cwd = tempFolder({ 'k.mjs': matvecModule(stalls) });

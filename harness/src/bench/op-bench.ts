@@ -1,5 +1,5 @@
 import { bytesOfCase, type Case, workOf } from '../case.ts';
-import type { Device, DeviceInfo } from '../device.ts';
+import { type Device, type DeviceInfo, isGpu } from '../device.ts';
 import { once } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { CallPlan } from '../run/call-plan.ts';
@@ -7,7 +7,8 @@ import type { Session } from '../session.ts';
 import type { SuiteContext } from '../suite.ts';
 import { type DrawnCase, drawCase } from '../trial/draw.ts';
 import { TestedKernel } from '../trial/kernel.ts';
-import type { BenchCollector, BenchOutcome, Figures } from './record.ts';
+import { objectionAfter } from './recheck.ts';
+import type { BenchCollector, BenchOutcome, Clock, Figures, Timing } from './record.ts';
 import { Rotation } from './rotation.ts';
 import { runsToFillSample, timingOf } from './sample.ts';
 import { errorOutcome, objection } from './verdict.ts';
@@ -35,8 +36,15 @@ export interface OpBenchOptions {
   readonly workingSetBytes?: number;
 }
 
-function settingsFor({ kind, software }: DeviceInfo): typeof ON_GPU {
-  return kind === 'host' || software ? ON_PROCESSOR : ON_GPU;
+function settingsFor(info: DeviceInfo): typeof ON_GPU {
+  return isGpu(info) && !info.software ? ON_GPU : ON_PROCESSOR;
+}
+
+/** Whose clock it was. A block that runs as op calls is timed by the wall clock even if its client has a timer. */
+function clockFigures({ client }: DeviceInfo, clock: Clock): Figures {
+  if (client === undefined) return { clock };
+  const { timer } = client;
+  return timer !== undefined && clock === 'device' ? { clock, timer } : { clock: 'wall', includesTransfer: true };
 }
 
 /** In 10⁹ a second. */
@@ -45,6 +53,8 @@ function rate(count: number, milliseconds: number): number {
 }
 
 async function copyRate(device: Device): Promise<number | undefined> {
+  // A copy in this machine's memory says nothing of a client's GPU.
+  if (device.info.client !== undefined && device.info.gpu) return undefined;
   const bytes = settingsFor(device.info).workingSetBytes;
   const first = await device.timeCopy?.(bytes, 1);
   if (first === undefined) return undefined;
@@ -142,7 +152,7 @@ class OpBench {
     if (refused !== undefined) return refused;
     await this.probeCopy(kernel.session);
     const limitMs = Math.max(timeoutMs ?? 0, BASE_LIMIT_MS + Math.round(workOf(testCase) / SLOWEST_WORK_PER_MS));
-    return { status: 'pass', ...(await kernel.use(limitMs, (device) => this.time(device, kernel, draw()))) };
+    return kernel.use(limitMs, (device) => this.time(device, kernel, draw()));
   }
 
   private async probeCopy(session: Session): Promise<void> {
@@ -152,32 +162,45 @@ class OpBench {
     if (measured !== undefined) this.collector.copyRates.set(session.info.name, measured);
   }
 
-  private async time(device: Device, kernel: TestedKernel, drawn: DrawnCase): Promise<Figures> {
-    const settings = settingsFor(device.info);
-    const { workingSetBytes: wanted = settings.workingSetBytes } = this.options;
-    const bytes = bytesMoved(drawn);
+  /** A client repeats a call on the one copy that it is sent. */
+  private copiesOf(drawn: DrawnCase, info: DeviceInfo): number {
+    if (info.client !== undefined) return 1;
+    const { workingSetBytes: wanted = settingsFor(info).workingSetBytes } = this.options;
     const affordable = (MAX_SETS_ALLOCATED * wanted) / bytesOfCase(drawn);
-    const copies = Math.ceil(Math.min(wanted / bytes, affordable, MAX_COPIES));
+    return Math.ceil(Math.min(wanted / bytesMoved(drawn), affordable, MAX_COPIES));
+  }
+
+  private async time(device: Device, kernel: TestedKernel, drawn: DrawnCase): Promise<BenchOutcome> {
+    const { info } = device;
+    const copies = this.copiesOf(drawn, info);
     const rotation = new Rotation(device);
     try {
       await rotation.load(drawn, kernel.info.name, copies);
-      const timing = await rotation.measure(settings.warmUp);
-      const flops = drawn.spec.workload?.flops?.(drawn.params);
-      const gbPerSecond = rate(bytes, timing.medianMs);
-      const copy = this.collector.copyRates.get(kernel.backend);
-      return {
+      const timing = await rotation.measure(settingsFor(info).warmUp);
+      const figures = {
         ...timing,
-        clock: rotation.clock,
-        bytes,
-        flops,
-        workingSetBytes: copies * bytes,
-        gbPerSecond,
-        gflopPerSecond: flops && rate(flops, timing.medianMs),
-        copyShare: copy && gbPerSecond / copy,
+        ...clockFigures(info, rotation.clock),
+        ...this.rates(kernel, drawn, timing, copies),
       };
+      return (await objectionAfter(kernel, rotation, drawn, this.context.seed)) ?? { status: 'pass', ...figures };
     } finally {
       rotation.dispose();
     }
+  }
+
+  private rates({ backend }: TestedKernel, testCase: Case, { medianMs }: Timing, copies: number): Figures {
+    const bytes = bytesMoved(testCase);
+    const flops = testCase.spec.workload?.flops?.(testCase.params);
+    const gbPerSecond = rate(bytes, medianMs);
+    const copy = this.collector.copyRates.get(backend);
+    return {
+      bytes,
+      flops,
+      workingSetBytes: copies * bytes,
+      gbPerSecond,
+      gflopPerSecond: flops && rate(flops, medianMs),
+      copyShare: copy && gbPerSecond / copy,
+    };
   }
 }
 

@@ -12,11 +12,15 @@ export interface Timing {
   readonly samples: number;
 }
 
-/** `device`: timestamp queries, or a host kernel's own process. `wall`: from the first command to a read's answer. */
+/** `device`: timestamp queries, a host kernel's own process, or a client's `timer`. `wall`: from the first command to a read's answer. */
 export type Clock = 'device' | 'wall';
 
 export interface Figures extends Partial<Timing> {
   readonly clock?: Clock;
+  /** The name of the clock of an `exec:` client, which reported the time itself. */
+  readonly timer?: string;
+  /** The time includes sending operands to an `exec:` client, and its outputs back. */
+  readonly includesTransfer?: boolean;
   /** What one call must read and write, with quantized weights counted as they are packed. */
   readonly bytes?: number;
   readonly flops?: number;

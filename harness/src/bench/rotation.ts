@@ -1,6 +1,7 @@
 import type { BufferId, Call, Device, ProgramId } from '../device.ts';
 import type { DrawnCase } from '../trial/draw.ts';
-import { callOf, upload } from '../trial/execute.ts';
+import { callOf, type Execution, readBack, upload } from '../trial/execute.ts';
+import type { PlacedOperand } from '../trial/memory.ts';
 import type { Clock, Timing } from './record.ts';
 import { runsToFillSample, sample, timingOf, type WarmUp } from './sample.ts';
 
@@ -11,6 +12,8 @@ export class Rotation {
   private readonly buffers: BufferId[] = [];
   private readonly programs: ProgramId[] = [];
   private readonly calls: Call[] = [];
+  /** The timed program that has the first copy. */
+  private leading: ProgramId | undefined;
 
   constructor(device: Device) {
     this.device = device;
@@ -34,6 +37,7 @@ export class Rotation {
       const calls = Array.from({ length: size }, (_, index) => this.calls[(start + index) % this.calls.length]);
       batches.push(await this.prepare(calls));
     }
+    [this.leading] = batches;
     let turn = 0;
     const inTurns = async (runs: number): Promise<number> => {
       let total = 0;
@@ -47,9 +51,34 @@ export class Rotation {
     return timingOf(samples.map((milliseconds) => milliseconds / size));
   }
 
+  /** Runs the first copy in the very way that it was timed. */
+  async runOnce(): Promise<void> {
+    await this.time(this.leading ?? (await this.prepareAgain()), 1);
+  }
+
+  /** Gives `runOnce` a new program, which packs the weights as they now are. */
+  async prepareAgain(): Promise<ProgramId> {
+    this.leading = await this.prepare(this.calls.slice(0, 1));
+    return this.leading;
+  }
+
+  /** Into the first copy's buffers. */
+  write(operands: readonly PlacedOperand[]): void {
+    for (const [image, buffer] of this.buffersOf(operands)) this.device.write(buffer, 0, image);
+  }
+
+  /** What has become of the first copy, whose buffers were filled with this case. */
+  read(drawn: DrawnCase): Promise<Execution> {
+    return readBack(this.device, drawn, this.buffersOf(drawn.operands));
+  }
+
   dispose(): void {
     for (const program of this.programs) this.device.discard(program);
     for (const buffer of this.buffers) this.device.release(buffer);
+  }
+
+  private buffersOf(operands: readonly PlacedOperand[]): Map<Uint8Array, BufferId> {
+    return new Map(operands.map(({ name, image }) => [image, this.calls[0].operands[name].buffer]));
   }
 
   private async prepare(calls: readonly Call[]): Promise<ProgramId> {

@@ -1,4 +1,4 @@
-import type { BufferId, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '../device.ts';
+import type { BufferId, Call, Device, DeviceInfo, Program, ProgramId, Support, Variables } from '../device.ts';
 import type { DType } from '../dtype.ts';
 import type { Params } from '../params.ts';
 import type { FusedBlock } from './block.ts';
@@ -6,13 +6,18 @@ import { Fitter } from './fit.ts';
 import type { Graph } from './graph.ts';
 import { LoadedGraph } from './loaded.ts';
 
-/** A device that takes a call of a block, and runs the block's calls as one program. */
+interface LoadedBlock {
+  readonly loaded: LoadedGraph;
+  readonly variables: Variables;
+}
+
+/** A device that takes calls of a block, and runs each one's op calls as one program. */
 export class ProgramDevice implements Device {
   readonly info: DeviceInfo;
   private readonly device: Device;
   private readonly spec: FusedBlock;
   private readonly fitter: Fitter;
-  private readonly prepared = new Map<ProgramId, { loaded: LoadedGraph; variables: Variables }>();
+  private readonly prepared = new Map<ProgramId, LoadedBlock[]>();
 
   constructor(device: Device, spec: FusedBlock) {
     this.info = device.info;
@@ -46,8 +51,35 @@ export class ProgramDevice implements Device {
     this.device.release(buffer);
   }
 
+  async prepare({ calls, widenBindings }: Program): Promise<ProgramId> {
+    const blocks: LoadedBlock[] = [];
+    try {
+      for (const call of calls) blocks.push(await this.load(call, widenBindings));
+    } catch (error) {
+      for (const { loaded } of blocks) loaded.dispose();
+      throw error;
+    }
+    this.prepared.set(blocks[0].loaded.program, blocks);
+    return blocks[0].loaded.program;
+  }
+
+  async run(program: ProgramId, variables?: Variables): Promise<void> {
+    const blocks = this.prepared.get(program);
+    if (blocks === undefined) throw new Error(`there is no program ${program}`);
+    await Promise.all(blocks.map((block) => block.loaded.run({ ...block.variables, ...variables })));
+  }
+
+  discard(program: ProgramId): void {
+    for (const { loaded } of this.prepared.get(program) ?? []) loaded.dispose();
+    this.prepared.delete(program);
+  }
+
+  close(force?: boolean): Promise<void> {
+    return this.device.close(force);
+  }
+
   /** Stages that are not operands share scratch buffers, as they would in an engine. */
-  async prepare({ calls: [call], widenBindings }: Program): Promise<ProgramId> {
+  private async load(call: Call, widenBindings: boolean | undefined): Promise<LoadedBlock> {
     const graph = await this.fit(call.params);
     const { outputs } = this.spec.wiring(call.params);
     const views = Object.entries(call.operands);
@@ -56,20 +88,6 @@ export class ProgramDevice implements Device {
     );
     const loaded = await LoadedGraph.prepare(this.device, graph, { places, keep: [], widenBindings });
     const varying = graph.nodes.flatMap((node) => node.varying.map((name) => [name, call.params[name]]));
-    this.prepared.set(loaded.program, { loaded, variables: Object.fromEntries(varying) });
-    return loaded.program;
-  }
-
-  run(program: ProgramId, variables?: Variables): Promise<void> {
-    return this.device.run(program, { ...this.prepared.get(program)?.variables, ...variables });
-  }
-
-  discard(program: ProgramId): void {
-    this.prepared.get(program)?.loaded.dispose();
-    this.prepared.delete(program);
-  }
-
-  close(force?: boolean): Promise<void> {
-    return this.device.close(force);
+    return { loaded, variables: Object.fromEntries(varying) };
   }
 }

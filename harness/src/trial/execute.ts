@@ -56,7 +56,8 @@ async function checkInput(device: Device, buffer: BufferId, operand: PlacedOpera
   return damage;
 }
 
-async function readBack(device: Device, drawn: DrawnCase, buffers: BuffersByImage): Promise<Execution> {
+/** The outputs, and the damage to all the memory that the op must leave alone. */
+export async function readBack(device: Device, drawn: DrawnCase, buffers: BuffersByImage): Promise<Execution> {
   const { outputs } = drawn;
   const inputs = drawn.operands.filter(({ image }) => outputs.every((output) => output.image !== image));
   const bufferOf = ({ image }: PlacedOperand): BufferId => buffers.get(image) as BufferId;

@@ -1,4 +1,6 @@
+import { objectionAfter } from '@opdiff/harness/bench/recheck';
 import type { BenchCollector, BenchOutcome } from '@opdiff/harness/bench/record';
+import { Rotation } from '@opdiff/harness/bench/rotation';
 import { timingOf } from '@opdiff/harness/bench/sample';
 import { errorOutcome, objection } from '@opdiff/harness/bench/verdict';
 import { type Case, repairedCase } from '@opdiff/harness/case';
@@ -49,11 +51,34 @@ function caseOf({ spec, params, varying }: Node, variables: Variables): Case {
   return testCase;
 }
 
-/** Runs each distinct call of the model as an op case, and gives the first that is wrong. */
+/** Gives a case's objection, if it has one. */
+type Check = (kernel: TestedKernel, testCase: Case, context: SuiteContext) => Promise<BenchOutcome | undefined>;
+
+const checkResult: Check = (kernel, testCase, context) =>
+  objection(kernel, testCase, () => drawCase(testCase, context.seed), context);
+
+/** Runs the case, and then changed inputs in the same buffers, as a model does from one token to the next. */
+const checkReplay: Check = async (kernel, testCase, { seed, timeoutMs = NO_LIMIT_MS }) => {
+  if ((await kernel.supported([testCase])).length === 0) return undefined;
+  const drawn = drawCase(testCase, seed);
+  return kernel.use(timeoutMs, async (device) => {
+    const rotation = new Rotation(device);
+    try {
+      await rotation.load(drawn, kernel.info.name, 1);
+      await rotation.runOnce();
+      return await objectionAfter(kernel, rotation, drawn, seed);
+    } finally {
+      rotation.dispose();
+    }
+  });
+};
+
+/** Checks each distinct call of the model as an op case, and gives the first that is wrong. */
 async function wrongCall(
   context: SuiteContext,
   session: Session,
   loaded: DeviceModel,
+  check: Check,
 ): Promise<BenchOutcome | undefined> {
   const { capacity, chunk } = loaded.room;
   const judged = new Set<string>();
@@ -65,7 +90,7 @@ async function wrongCall(
       context.progress?.(`${session.info.name}: judging ${testCase.id}`);
       const [info] = session.info.kernels.filter(({ op, name }) => op === node.spec.name && name === node.kernel?.name);
       const kernel = new TestedKernel(session, node.spec, info);
-      const found = await objection(kernel, testCase, () => drawCase(testCase, context.seed), context);
+      const found = await check(kernel, testCase, context);
       if (found !== undefined && found.status !== 'skip')
         return { ...found, reason: `${testCase.id}: ${found.reason}` };
     }
@@ -106,9 +131,10 @@ async function timeModel(loaded: DeviceModel, options: ModelBenchOptions): Promi
     const callsPerToken = (await loaded.graph(1)).nodes.length;
     const step = (): Promise<number> => sequence.greedy(options.prompt[0]);
     const dispatchesPerToken = (await options.countDispatches(loaded.device, step)) ?? callsPerToken;
+    const includesTransfer = loaded.device.info.client && true;
     return {
-      prefill: tokenFigures(rounds, 'prefillMs', options.prompt.length),
-      decode: { ...tokenFigures(rounds, 'tokenMs', 1), callsPerToken, dispatchesPerToken },
+      prefill: { ...tokenFigures(rounds, 'prefillMs', options.prompt.length), includesTransfer },
+      decode: { ...tokenFigures(rounds, 'tokenMs', 1), includesTransfer, callsPerToken, dispatchesPerToken },
     };
   } finally {
     sequence.dispose();
@@ -122,10 +148,12 @@ async function outcomesOn(context: SuiteContext, session: Session, options: Mode
   const capacity = prompt.length + generate;
   const loaded = await session.use(limitMs, (device) => DeviceModel.load(device, model, { capacity }));
   try {
-    const wrong = await wrongCall(context, session, loaded);
+    const wrong = await wrongCall(context, session, loaded, checkResult);
     if (wrong !== undefined) return both(wrong);
     context.progress?.(`${session.info.name}: timing ${model.name}`);
-    return await session.use(limitMs, () => timeModel(loaded, options));
+    const outcomes = await session.use(limitMs, () => timeModel(loaded, options));
+    const replayed = await wrongCall(context, session, loaded, checkReplay);
+    return replayed === undefined ? outcomes : both(replayed);
   } finally {
     loaded.dispose();
   }

@@ -17,12 +17,28 @@ function resultKey({ name, case: id, backend, kernel }: Measurement): string {
   return keyOf(name, id, backend, kernel);
 }
 
-/** Gives a `speedup` to each result that both runs timed. */
+/** For each result that both runs timed, the earlier one. */
+function pairsOf(report: BenchReport, earlier: BenchReport): Map<Measurement, Measurement> {
+  const before = new Map(earlier.results.map((result) => [resultKey(result), result]));
+  const pairs = report.results.flatMap((result) => {
+    const then = before.get(resultKey(result));
+    return then?.medianMs && result.medianMs ? [[result, then] as const] : [];
+  });
+  return new Map(pairs);
+}
+
+/** The results that both runs timed, but by different clocks: a client's own leaves out what any other counts. */
+export function onOtherClocks(report: BenchReport, earlier: BenchReport): Measurement[] {
+  return [...pairsOf(report, earlier)].flatMap(([result, then]) => (result.timer === then.timer ? [] : [result]));
+}
+
+/** Gives a `speedup` to each result that both runs timed alike. */
 export function compared(report: BenchReport, earlier: BenchReport): BenchReport {
-  const before = new Map(earlier.results.map((result) => [resultKey(result), result.medianMs]));
+  const pairs = pairsOf(report, earlier);
   const results = report.results.map((result) => {
-    const earlierMs = before.get(resultKey(result));
-    return earlierMs && result.medianMs ? { ...result, speedup: earlierMs / result.medianMs } : result;
+    const then = pairs.get(result);
+    if (then === undefined || then.timer !== result.timer) return result;
+    return { ...result, speedup: Number(then.medianMs) / Number(result.medianMs) };
   });
   return { ...report, results };
 }

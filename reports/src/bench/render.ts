@@ -3,6 +3,7 @@ import { NOT_IMPLEMENTED } from '@opdiff/harness/device';
 import { counted, formatCount, listSome } from '@opdiff/harness/words';
 import { type Cell, Screen, type TerminalOptions } from '../terminal/screen.ts';
 import { describeBackend, oneLine } from '../words.ts';
+import { onOtherClocks } from './compare.ts';
 
 const REASON_COLUMN = 9;
 const MAX_OPS_LISTED = 6;
@@ -37,6 +38,8 @@ const COLUMNS: Columns = {
   'calls/token': ({ callsPerToken }) => figure(callsPerToken),
   'dispatches/token': ({ dispatchesPerToken }) => figure(dispatchesPerToken),
   speedup: ({ speedup }) => speedup?.toFixed(2).concat('×'),
+  clock: ({ timer, includesTransfer }) =>
+    (timer && `${oneLine(timer)} (self-reported)`) ?? (includesTransfer ? 'wall, including transfer' : undefined),
 };
 
 function titleOf({ suite, name, case: id, kernel }: Measurement): string {
@@ -73,7 +76,9 @@ function untimed(screen: Screen, results: readonly Measurement[]): string[] {
 
 function heading(screen: Screen, backend: BenchBackend, results: readonly Measurement[]): string {
   const copy = figure(backend.copyGbPerSecond, ' GB/s');
-  const byWall = results.some(({ suite, clock }) => suite === 'op' && clock === 'wall');
+  const byWall = results.some(
+    ({ suite, clock, includesTransfer }) => suite === 'op' && clock === 'wall' && !includesTransfer,
+  );
   const facts = [describeBackend(backend), copy && `copies at ${copy}`, byWall && 'wall clock'].filter(Boolean);
   return `${screen.paint('bold', backend.name)}  ${oneLine(facts.join(' · '))}`;
 }
@@ -94,13 +99,21 @@ function backendSection(screen: Screen, backend: BenchBackend, report: BenchRepo
 function comparisonNotes(report: BenchReport, earlier: BenchReport): string[] {
   if (report.results.every(({ status }) => status !== 'pass')) return [];
   const matched = report.results.filter(({ speedup }) => speedup !== undefined).length;
-  if (matched === 0) return ['The earlier file has no time for any of these cases on these backends.'];
+  const unlike = onOtherClocks(report, earlier).length;
+  const clocks =
+    unlike === 0 ? [] : [`No speedup for ${counted(unlike, 'case')} that the earlier file timed by another clock.`];
+  if (matched + unlike === 0) return ['The earlier file has no time for any of these cases on these backends.'];
+  if (matched === 0) return clocks;
   const moved = report.backends.flatMap(({ name, kind, adapter }) => {
     const then = earlier.backends.find((backend) => backend.name === name)?.adapter;
     const [was, is] = kind === 'host' ? [earlier.processor, report.processor] : [then, adapter];
     return then === undefined || was === is ? [] : [`In the earlier file, ${name} ran on other hardware: ${was}.`];
   });
-  return [`speedup is the earlier median over this one, for ${counted(matched, 'case')}: above 1 is faster.`, ...moved];
+  return [
+    `speedup is the earlier median over this one, for ${counted(matched, 'case')}: above 1 is faster.`,
+    ...clocks,
+    ...moved,
+  ];
 }
 
 export function renderBench(report: BenchReport, earlier: BenchReport | undefined, options: TerminalOptions): string {
