@@ -1,67 +1,60 @@
-//! Kernels in Rust, with the standard library alone:
+//! Kernels in Rust, as a test and as a program. In this folder:
 //!
-//!     rustc --edition 2021 -O examples/rust/main.rs -o rust-kernels
-//!     opdiff run --backend exec:./rust-kernels
+//!     cargo test --release
+//!     cargo build --release && npx opdiff bench --backend exec:target/release/rust-kernels
 
-mod json;
-mod wire;
-
-use json::Json;
-use std::io::{self, Write};
-use wire::Request;
-
-const HELLO: &str = r#"{"name": "rust-kernels", "ops": ["matvec", "rms_norm", "silu_mul"]}"#;
+use opdiff::ops::{matvec, rms_norm, silu_mul};
+use opdiff::{Backend, Dtype, Float, F16};
 
 fn dot(a: &[f32], b: &[f32]) -> f32 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
-fn matvec(request: &Request) -> Vec<f32> {
-    let x = request.floats("x");
-    request.floats("w").chunks(x.len()).map(|row| dot(row, &x)).collect()
+fn matvec_f32(t: &mut matvec::Operands, p: &matvec::Params) {
+    for row in 0..p.rows {
+        t.y[row] = dot(t.w.row(row), &t.x);
+    }
 }
 
-fn rms_norm(request: &Request) -> Vec<f32> {
-    let cols = request.param("cols").size();
-    let eps = request.param("eps").number() as f32;
-    let offset = request.param("weight_offset").number() as f32;
-    let gains = match request.param("has_weight") {
-        Json::Bool(true) => request.floats("weight").iter().map(|weight| offset + weight).collect(),
-        _ => vec![1.0; cols],
+/// A block is an f16 scale and 32 signed bytes.
+fn matvec_q8_0(t: &mut matvec::Operands, p: &matvec::Params) {
+    let w = t.w.cast::<[u8; 34]>();
+    let block_dot = |(block, x): (&[u8; 34], &[f32])| {
+        let scale = F16(u16::from_le_bytes([block[0], block[1]])).to_f32();
+        scale * block[2..].iter().zip(x).map(|(code, x)| f32::from(*code as i8) * x).sum::<f32>()
     };
-    let mut y = Vec::new();
-    for row in request.floats("x").chunks(cols) {
-        let root = (dot(row, row) / cols as f32 + eps).sqrt();
-        y.extend(row.iter().zip(&gains).map(|(x, gain)| x / root * gain));
-    }
-    y
-}
-
-fn silu_mul(request: &Request) -> Vec<f32> {
-    let pairs = request.floats("gate").into_iter().zip(request.floats("up"));
-    pairs.map(|(gate, up)| gate / (1.0 + (-gate).exp()) * up).collect()
-}
-
-fn run(request: &Request) -> Vec<f32> {
-    match request.header["op"].text() {
-        "matvec" => matvec(request),
-        "rms_norm" => rms_norm(request),
-        "silu_mul" => silu_mul(request),
-        op => unreachable!("{op} is not among the ops of the hello"),
+    for row in 0..p.rows {
+        t.y[row] = w.row(row).iter().zip(t.x.chunks(32)).map(block_dot).sum();
     }
 }
 
-// stdout is for frames: print with eprintln!.
-fn main() -> io::Result<()> {
-    let mut input = io::stdin().lock();
-    let mut output = io::stdout().lock();
-    while let Some(request) = wire::read_request(&mut input)? {
-        match request.header["type"].text() {
-            "hello" => wire::write_header(&mut output, HELLO)?,
-            "run" => wire::write_output(&mut output, &run(&request))?,
-            _ => wire::write_header(&mut output, r#"{"error": "unknown request"}"#)?,
+/// In place: x lies in y.
+fn rms_norm(t: &mut rms_norm::Operands, p: &rms_norm::Params) {
+    for row in 0..p.rows {
+        let y = t.y.row_mut(row);
+        let root = (dot(y, y) / p.cols as f32 + p.eps).sqrt();
+        for (col, y) in y.iter_mut().enumerate() {
+            *y = *y / root * t.weight.map_or(1.0, |weight| p.weight_offset + weight[col]);
         }
-        output.flush()?;
     }
-    Ok(())
 }
+
+/// `to_f32` and `store` convert from and to any float.
+fn silu_mul(t: &mut silu_mul::Operands, _: &silu_mul::Params) {
+    let pairs = t.gate.to_f32().into_iter().zip(t.up.to_f32());
+    t.y.store(&pairs.map(|(gate, up)| gate / (1.0 + (-gate).exp()) * up).collect::<Vec<_>>());
+}
+
+fn backend() -> Backend {
+    Backend::new("rust-kernels")
+        .kernel(matvec::kernel(matvec_f32).name("f32").accepts(|p| p.strided, [false, true]))
+        .kernel(matvec::kernel(matvec_q8_0).name("q8_0").accepts(|p| p.w_type, [Dtype::Q8_0]))
+        .kernel(rms_norm::kernel(rms_norm).accepts(|p| p.in_place, [true]).accepts(|p| p.strided, [false, true]))
+        .kernel(silu_mul::kernel(silu_mul).accepts(|p| p.act_type, [Dtype::F32, Dtype::F16, Dtype::Bf16]))
+}
+
+fn main() {
+    opdiff::serve(backend)
+}
+
+opdiff::test!(kernels, backend());

@@ -22,10 +22,9 @@ export function findTransformers(): string | undefined {
   return python || undefined;
 }
 
-export function findRustc(): string | undefined {
-  if (works('rustc', '--version')) return 'rustc';
-  loudSkip('the Rust client: there is no rustc (Debian: rustc)');
-  return undefined;
+/** Whether cargo runs. If not it prints a skip. */
+export function hasCargo(): boolean {
+  return works('cargo', '--version') || !loudSkip('the Rust crate: there is no cargo (Debian: cargo)');
 }
 
 /** Whether examples/ggml can load llama.cpp. If not it prints a skip. */

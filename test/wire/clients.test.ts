@@ -3,13 +3,12 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { FormulaSpec, param, run } from 'opdiff';
 import { describe, expect, test } from 'vitest';
-import { ROOT, runForReport, runProgram, tempFolder } from '../support/cli.ts';
+import { ROOT, runForReport, tempFolder } from '../support/cli.ts';
 import { casesWithRows, printed } from '../support/modules.ts';
-import { findPython, findRustc } from '../support/toolchains.ts';
+import { findPython } from '../support/toolchains.ts';
 import { execSource, nodeClient } from './support.ts';
 
 const python = findPython();
-const rustc = findRustc();
 const GUIDE = readFileSync(join(ROOT, 'docs/wire.md'), 'utf8');
 
 function pythonClient(body: string): string {
@@ -145,28 +144,6 @@ def rope(t, p):
     t.y = np.concatenate([a * cos - b * sin, a * sin + b * cos], -1)`);
     expect(statuses((await runCases(source, 'rope:tokens=2')).report)).toEqual([status]);
   });
-});
-
-test.skipIf(rustc === undefined)('the Rust example builds without warnings, and passes', async () => {
-  const program = join(tempFolder(), 'rust-kernels');
-  const built = await runProgram(rustc, [
-    '--edition',
-    '2021',
-    '-O',
-    '-Dwarnings',
-    'examples/rust/main.rs',
-    '-o',
-    program,
-  ]);
-  expect(built.status, printed(built)).toBe(0);
-  const ids = [
-    'matvec:rows=3,cols=65',
-    'matvec:rows=300,cols=1031',
-    'silu_mul:count=257',
-    'rms_norm:eps=1e-7',
-    'rms_norm:has_weight=false',
-  ];
-  expect(statuses((await runCases(execSource(program), ...ids)).report)).toEqual(ids.map(() => 'pass'));
 });
 
 test('a client runs an op that is given as a class, of which its process has only an outline', async () => {

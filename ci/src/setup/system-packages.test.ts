@@ -29,7 +29,7 @@ test('a machine that has everything is left alone', () => {
 test('root gets what is missing, and only that', () => {
   expect(setUp({ 'apt-get': '' }).ran).toEqual(['apt-get update', `${INSTALL} chromium libvulkan1`]);
   expect(setUp({ ...complete, '/sbin/ldconfig': 'libc.so.6' }).ran.at(-1)).toBe(`${INSTALL} libvulkan1`);
-  expect(setUp(complete, { needs: NEEDS_TO_TEST }).ran.at(-1)).toBe(`${INSTALL} python3-numpy rustc`);
+  expect(setUp(complete, { needs: NEEDS_TO_TEST }).ran.at(-1)).toBe(`${INSTALL} python3-numpy cargo`);
 });
 
 test('another user is told the one command', () => {

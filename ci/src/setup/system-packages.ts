@@ -44,7 +44,7 @@ export const NEEDS_TO_TEST: readonly Need[] = [
     debian: 'python3-numpy',
     isMet: (machine) => ['python3', '/usr/bin/python3'].some((python) => works(machine, python, '-c', 'import numpy')),
   },
-  { name: 'the Rust compiler', debian: 'rustc', isMet: (machine) => works(machine, 'rustc', '--version') },
+  { name: 'Rust', debian: 'cargo', isMet: (machine) => works(machine, 'cargo', '--version') },
 ];
 
 /** Installs what is missing, as root on Debian. Elsewhere it says what to do. What stays missing makes loud skips. */

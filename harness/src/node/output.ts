@@ -121,7 +121,8 @@ export function writeAtomically(what: string, path: string, content: Content): P
 
 /** `write` makes these files, none of which exists yet. Unless it finishes, they go, with the folders made for them. */
 export function writeTogether(folder: string, names: readonly string[], write: () => Promise<void>): Promise<void> {
-  const newFolders = missingFolders(resolve(folder)).reverse();
+  const folders = [resolve(folder), ...names.map((name) => dirname(resolve(folder, name)))];
+  const newFolders = [...new Set(folders.flatMap(missingFolders))].reverse();
   return allOrNothing(write, () => {
     for (const file of names.map((name) => join(folder, name)).filter(fs.existsSync)) fs.unlinkSync(file);
     for (const made of newFolders) if (fs.existsSync(made) && fs.readdirSync(made).length === 0) fs.rmdirSync(made);

@@ -9,6 +9,6 @@ export function register(program: Command): void {
   program
     .command('init')
     .description('write a working backend and its test into this folder; overwrites nothing')
-    .argument('[kind]', 'host, wgsl, webgl, python or torch', 'host')
+    .argument('[kind]', 'host, wgsl, webgl, python, torch or rust', 'host')
     .action(init);
 }

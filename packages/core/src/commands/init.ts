@@ -1,10 +1,11 @@
 import { lstat, readdir, readFile } from 'node:fs/promises';
-import { join, relative } from 'node:path';
+import { extname, join, relative } from 'node:path';
 import { UsageError } from '@opdiff/harness/errors';
 import { writeAtomically, writeTogether } from '@opdiff/harness/node/output';
 import { shellCommand } from '@opdiff/harness/shell';
 import { unknownName } from '@opdiff/harness/suggest';
 import { builtFile } from '../built-files.ts';
+import { refuseExistingCrate, rustAdvice, withCratePath } from './init-rust.ts';
 
 /** For each folder of templates/, what `--backend` then takes. */
 const SOURCES: Readonly<Record<string, string>> = {
@@ -14,6 +15,8 @@ const SOURCES: Readonly<Record<string, string>> = {
   python: 'exec:python3 python_backend.py',
   torch: 'exec:python3 torch_backend.py',
 };
+
+const KINDS = [...Object.keys(SOURCES), 'rust'];
 
 const NEEDS: Readonly<Record<string, string>> = { python: 'numpy', torch: 'numpy and torch' };
 
@@ -42,20 +45,28 @@ async function refuseExisting(files: readonly string[]): Promise<void> {
   );
 }
 
-/** Copies a template into the working folder: all of its files, or none. Gives what to tell the user. */
-export async function writeTemplate(kind: string): Promise<string> {
-  if (!Object.hasOwn(SOURCES, kind)) throw unknownName('kind of backend', kind, Object.keys(SOURCES));
-  const folder = builtFile(`../packages/cli/templates/${kind}`);
-  const files = (await readdir(folder)).sort();
-  await refuseExisting(files);
-  await writeTogether('.', files, async () => {
-    for (const file of files) await writeAtomically('the template', file, await readFile(join(folder, file), 'utf8'));
-  });
-  return `${files.map((file) => `wrote ${file}\n`).join('')}
-Check it${kind in NEEDS ? ` (it needs ${NEEDS[kind]})` : ''}:
+function advice(kind: string): string {
+  if (kind === 'rust') return rustAdvice();
+  return `Check it${kind in NEEDS ? ` (it needs ${NEEDS[kind]})` : ''}:
   ${shellCommand(['npx', 'opdiff', 'run', '--backend', SOURCES[kind]])}
 Or run its test:
 ${testCommands(kind)
   .map((words) => `  ${shellCommand(words)}\n`)
   .join('')}`;
+}
+
+/** Copies a template into the working folder: all of its files, or none. Gives what to tell the user. */
+export async function writeTemplate(kind: string): Promise<string> {
+  if (!KINDS.includes(kind)) throw unknownName('kind of backend', kind, KINDS);
+  const folder = builtFile(`../packages/cli/templates/${kind}`);
+  const files = (await readdir(folder, { recursive: true })).filter((name) => extname(name) !== '').sort();
+  if (kind === 'rust') refuseExistingCrate();
+  await refuseExisting(files);
+  await writeTogether('.', files, async () => {
+    for (const file of files) {
+      const text = await readFile(join(folder, file), 'utf8');
+      await writeAtomically('the template', file, file === 'Cargo.toml' ? withCratePath(text) : text);
+    }
+  });
+  return `${files.map((file) => `wrote ${file}\n`).join('')}\n${advice(kind)}`;
 }
