@@ -33,6 +33,17 @@ backend.op(print, name="silu_mul", supports=lambda p: "never")
 backend.serve()
 `;
 
+const CHECKS = `
+import torch
+from opdiff_client import Backend
+
+backend, inputs = Backend(), {"x": ("rows", "cols")}
+backend.check("double", {"right": lambda x: x * 2, "wrong": lambda x: x * 2.06}, lambda x: x + x, inputs=inputs)
+backend.check("spectrum", lambda x: x, lambda x: torch.fft.fft(x).real, inputs=inputs)
+test_all = backend.pytest(level="quick")
+backend.serve()
+`;
+
 const LIB = `it's a "folder"/lib`;
 
 /** A project whose folders' names need quotes, and whose kernels need its package and its conftest.py. */
@@ -112,6 +123,26 @@ describe.skipIf(!python)('backend.pytest()', () => {
     expect(outcomes).toEqual({ 'checks[softmax]': ['failed', expect.stringContaining('required, but absent')] });
     expect(existsSync(join(cwd, 'saved')) ? readdirSync(join(cwd, 'saved')) : []).toEqual([]);
   });
+
+  test.runIf(FULL)(
+    'each named kernel has its own verdict, and a reference that cannot be traced fails alone',
+    async () => {
+      const cwd = tempFolder({ 'test_checks.py': CHECKS });
+      expect((await runPytest(python, [], { cwd })).outcomes).toEqual({
+        'test_all[double-right]': ['passed', ''],
+        'test_all[double-wrong]': [
+          'failed',
+          expect.stringMatching(/^double on test_checks \(wrong\): .*factor of 1.03/),
+        ],
+        'test_all[spectrum]': [
+          'failed',
+          expect.stringMatching(/^spectrum .*fft at test_checks.py:\d+ cannot be traced/),
+        ],
+      });
+      const { outcomes } = await runPytest(python, ['-k', 'wrong'], { cwd });
+      expect(outcomes).toEqual({ 'test_all[double-wrong]': ['failed', expect.stringContaining('factor of 1.03')] });
+    },
+  );
 
   test.runIf(FULL)("a bad option fails with opdiff's message", async () => {
     const cwd = tempFolder({ 'test_one.py': oneFile('pass', 'level="slow"') });

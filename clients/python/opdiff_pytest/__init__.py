@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Callable, Iterator, NoReturn, Sequence
@@ -63,25 +64,23 @@ class Runs:
 
     def run(self, item: pytest.Function, batch: list[Kernel]) -> None:
         ops = list(dict.fromkeys(kernel.op for kernel in batch))
+        is_all = all(op in ops for op, _ in self.backend._kernel_names())
         picked = [f"--kernel={batch[0].name or batch[0].op}"] if self.partial_ops(batch) else []
         try:
-            run = run_opdiff(item, [*ops, *picked, *self.flags])
+            run = run_opdiff(item, [] if is_all else ops, [*ops, *picked, *self.flags])
         except NoReport as problem:
-            self.share_out(item, batch, str(problem))
+            # One bad op ends a whole run, so the others get another.
+            culprit = first_named(ops, str(problem))
+            others = [kernel for kernel in batch if culprit not in (None, kernel.op)]
+            self.verdicts.update(dict.fromkeys(batch, Verdict("fail", str(problem))))
+            if others:
+                self.run(item, others)
         else:
             self.verdicts.update({kernel: verdict_on(kernel, batch, run) for kernel in batch})
 
-    def share_out(self, item: pytest.Function, batch: list[Kernel], problem: str) -> None:
-        """One bad op ends a whole run. Ops that the message does not name are run again without it."""
-        named = [kernel for kernel in batch if kernel.is_named_in(problem)]
-        others = [kernel for kernel in batch if kernel not in named]
-        if not (named and others):
-            self.verdicts.update(dict.fromkeys(batch, Verdict("fail", problem)))
-            return
-        # A message may name a sound op too, as a suggestion does.
-        for op in dict.fromkeys(kernel.op for kernel in named):
-            self.run(item, [kernel for kernel in named if kernel.op == op])
-        self.run(item, others)
+
+def first_named(ops: Sequence[str], message: str) -> str | None:
+    return next((word for word in re.findall(r"\w+", message) if word in ops), None)
 
 
 def selected_with(item: pytest.Function) -> list[Kernel]:

@@ -70,18 +70,19 @@ def find_opdiff(test_file: Path, cwd: Path) -> list[str]:
     return ["node", program] if program.endswith(".js") else [program]
 
 
-def backend_source(item: pytest.Function) -> str:
-    """What `--backend` takes for this test's backend. It has those of pytest's options that change an import."""
+def backend_command(item: pytest.Function, only: Sequence[str]) -> str:
+    """The command that serves this test's backend. It has those of pytest's options that change an import."""
     config = item.config
     path = os.path.relpath(item.path, config.invocation_params.dir)
     words = [sys.executable, "-m", "opdiff_pytest", f"{path}::{item.originalname}"]
+    words += [f"--only={','.join(only)}"] if only else []
     if config.option.importmode != "prepend":
         words += [f"--import-mode={config.option.importmode}"]
     for flag, value in ("-c", config.option.inifilename), ("--rootdir", config.option.rootdir):
         words += [flag, value] if value else []
     for flag, values in ("-o", config.option.override_ini), ("-p", config.option.plugins):
         words += [word for value in values or [] for word in (flag, value)]
-    return f"exec:{shlex.join(words)}"
+    return shlex.join(words)
 
 
 def version_remarks(opdiff_version: str) -> list[str]:
@@ -92,12 +93,14 @@ def version_remarks(opdiff_version: str) -> list[str]:
     return [f"NOTE {used}, but pip has {DISTRIBUTION} {installed.version}. Install that opdiff's clients/python"]
 
 
-def run_opdiff(item: pytest.Function, arguments: Sequence[str]) -> Run:
+def run_opdiff(item: pytest.Function, only: Sequence[str], arguments: Sequence[str]) -> Run:
+    """`only` hides the other ops from opdiff, which would trace their references too."""
     cwd = item.config.invocation_params.dir
     opdiff = find_opdiff(item.path, cwd)
+    serving = backend_command(item, only)
     with tempfile.TemporaryDirectory(prefix="opdiff-") as folder:
         file = Path(folder, "report.json")
-        command = [*opdiff, "run", "--backend", backend_source(item), "--json", str(file), *arguments]
+        command = [*opdiff, "run", "--backend", f"exec:{serving}", "--json", str(file), *arguments]
         try:
             done = subprocess.run(
                 command, cwd=cwd, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8", errors="replace"
@@ -105,10 +108,11 @@ def run_opdiff(item: pytest.Function, arguments: Sequence[str]) -> Run:
         except OSError as error:
             raise NoReport(f"cannot start {shlex.join(opdiff)}: {error.strerror}") from None
         # pytest shows what the kernels printed with the failure.
-        sys.stderr.write(done.stderr)
+        printed = done.stderr.replace(f"exec:{serving}", item.path.name).replace(f"[{serving}] ", "")
+        sys.stderr.write(printed)
         # Any other status says that the run itself went wrong, whatever it has written.
         if done.returncode not in (0, 1, 3) or not file.exists():
-            said = re.split(r"^error: ", done.stderr, maxsplit=1, flags=re.MULTILINE)[-1].strip()
+            said = re.split(r"^error: ", printed, maxsplit=1, flags=re.MULTILINE)[-1].strip()
             raise NoReport(said or f"{shlex.join(opdiff)} ended with status {done.returncode}, and gave no report")
         report = json.loads(file.read_text(encoding="utf-8"))
     return Run(report, shlex.join(opdiff), version_remarks(report["versions"]["opdiff"]))

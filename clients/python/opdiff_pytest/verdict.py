@@ -64,9 +64,6 @@ class Kernel:
     def __str__(self) -> str:
         return self.op if self.name is None else f"{self.op}-{self.name}"
 
-    def is_named_in(self, text: str) -> bool:
-        return re.search(rf"(?<!\w){re.escape(self.op)}(?!\w)", text) is not None
-
     def owns(self, result: Result) -> bool:
         return result["name"] == self.op and result.get("kernel", self.name) == self.name
 
