@@ -7,6 +7,7 @@ import { encodeFrame, type Frame, FrameReader } from '@opdiff/backends/remote/fr
 import { completeParams, operandsOf } from '@opdiff/harness/case';
 import { byteLength, elementCount } from '@opdiff/harness/dtype';
 import { erased, type OpSpec } from '@opdiff/harness/op-spec';
+import type { Params } from '@opdiff/harness/params';
 import { OP_GROUPS } from '@opdiff/ops/index';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { linkedProject } from '../api/support.ts';
@@ -66,11 +67,14 @@ function exchange(backend: string, requests: Frame[]): Frame[] {
   return replies;
 }
 
-/** A request to run an op's default case on zeros. */
-function defaultCall(spec: OpSpec): Frame {
-  const params = completeParams(spec, {});
+/** A request to run a case on zeros. */
+function callOf(spec: OpSpec, given: Params = {}): Frame {
+  const params = completeParams(spec, given);
   const operands = operandsOf(spec, params);
-  const tensors = operands.map(({ name, dtype, shape }, payload) => [name, { dtype, shape, payload }]);
+  const tensors = operands.map(({ name, dtype, shape }, index) => [
+    name,
+    { dtype, shape, payload: params.in_place && name === 'y' ? 0 : index },
+  ]);
   const outputs = operands.filter(({ access }) => access !== 'read').map(({ name }) => name);
   return {
     header: { type: 'run', op: spec.name, params, tensors: Object.fromEntries(tensors), outputs },
@@ -106,7 +110,10 @@ describe.skipIf(!hasCargo())('the Rust crate', () => {
   });
 
   test("decodes each op's operands and params", () => {
-    const errors = exchange('every_op', SPECS.map(defaultCall)).map(({ header }) => header.error);
+    const errors = exchange(
+      'every_op',
+      SPECS.map((spec) => callOf(spec)),
+    ).map(({ header }) => header.error);
     expect(errors).toEqual(SPECS.map(() => expect.stringMatching(/^Params \{ .*offsets: true \}/)));
     expect(errors).toContainEqual(expect.stringMatching(/pairing: Half, .*theta: 10000.0, .*act_type: F32/));
   });
@@ -154,14 +161,21 @@ describe.skipIf(!hasCargo())('the Rust crate', () => {
       ['matvec:cols=2,rows=5,strided=true', 'fail', /wrote into the padding after row 0 of w/],
       ['matvec:cols=2,rows=6', 'error', /wrote past the end of y, as far as element 10005, of 6/],
       ['matvec:cols=2,rows=7', 'error', /the len is 7 but the index is 7 \(at wrong.rs:\d+\)/],
-      ['matvec:cols=2,rows=8', 'error', /in a "worker" \(at wrong.rs:\d+\)/],
-      ['matvec:cols=2,rows=9', 'error', /x is f32, not i32.* \(at wrong.rs:\d+\)/],
       ['matvec:cols=2,rows=10', 'error', /the client/],
       ['matvec:cols=2,rows=11', 'pass'],
-      ['rms_norm:rows=1,cols=1,in_place=true', 'error', /under in_place, x lies in y.* \(at wrong.rs:\d+\)/],
       ['rms_norm:rows=1,cols=1,strided=true', 'fail', /wrote into the padding after row 0 of y/],
     ]);
     for (const line of ['a backend prints', 'a kernel prints']) expect(stderr).toContain(line);
+  });
+
+  test("says where a kernel's thread panicked, or where it misused an operand", () => {
+    const [matvec, norm] = ['matvec', 'rms_norm'].map((op) => SPECS.find(({ name }) => name === op));
+    const requests = [callOf(matvec, { rows: 8 }), callOf(matvec, { rows: 9 }), callOf(norm, { in_place: true })];
+    expect(exchange('wrong', requests).map(({ header }) => header.error)).toEqual([
+      expect.stringMatching(/^in a "worker" \(at wrong.rs:\d+\)/),
+      expect.stringMatching(/^x is f32, not i32.* \(at wrong.rs:\d+\)/),
+      expect.stringMatching(/^under in_place, x lies in y.* \(at wrong.rs:\d+\)/),
+    ]);
   });
 
   test("checks a device's memory only where the kernels give it back", async () => {
