@@ -1,4 +1,5 @@
 import type { Params } from '@opdiff/harness/params';
+import { spanOf } from '@opdiff/harness/view';
 import { type ForwardedCall, forwarded, type HostFunction } from '../host/kernel.ts';
 import { type Frame, WireError } from '../remote/frame.ts';
 import type { Client } from './client.ts';
@@ -100,6 +101,7 @@ class ClientCall implements ForwardedCall {
       shape,
       row_stride: shape.length > 1 && rowStride !== shape.at(-1) ? rowStride : undefined,
       offset: this.kernel.guards ? offset : undefined,
+      bytes: this.kernel.guards ? spanOf(operand.view) : undefined,
       ...payloads.sourceOf(operand),
     };
   }
