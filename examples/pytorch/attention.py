@@ -51,7 +51,7 @@ def attend_sequence(t, k, v, p, own=slice(None), sinks=None):
     """k and v are [kv_heads, seen positions, dim]. Where it can it passes no mask, which flash attention needs."""
     q = t.q[own]
     if p.cache_type in FP8:
-        k, v = ((x.view(FP8[p.cache_type]).float() * s).to(q.dtype) for x, s in ((k, t.k_scale), (v, t.v_scale)))
+        k, v = ((x.float() * s).to(q.dtype) for x, s in ((k, t.k_scale), (v, t.v_scale)))
     operands = q.transpose(0, 1)[None], k[None], v[None], p.scale
     plain = sinks is None and not p.has_mask and not p.has_lse
     if plain and (p.tokens == 1 or not p.causal):

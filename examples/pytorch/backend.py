@@ -18,25 +18,10 @@ CACHES = {"cache_type": [mode.STORAGE, *fp8.FP8]}
 TYPES = {name: [mode.STORAGE] for name in ("w_type", "act_type", "cache_type")}
 backend = Backend(
     f"pytorch-{mode.DEVICE}-{mode.MODE}",
-    adapter=mode.ADAPTER,
-    gpu=mode.ON_GPU,
+    device=mode.DEVICE,
     accepts={**TYPES, "strided": EITHER, "cache_layout": ["head_major", "token_major"]},
 )
-
-
-def op(kernel=None, **declarations):
-    """Like `backend.op`, for a kernel on torch tensors. It writes into an output, or replaces it."""
-    if kernel is None:
-        return functools.partial(op, **declarations)
-
-    @backend.op(name=kernel.__name__, **declarations)
-    def run(arrays, params):
-        given = vars(arrays).items()
-        tensors = SimpleNamespace(**{name: None if array is None else mode.to_torch(array) for name, array in given})
-        kernel(tensors, params)
-        for name, array in given:
-            if array is not None and array.flags.writeable:
-                array[...] = mode.to_numpy(getattr(tensors, name))
+op = backend.op
 
 
 def either(*conventions):
@@ -229,11 +214,11 @@ def top_k(t, p):
 
 
 def writes(t, p):
-    """Each cache, with its new rows as it stores them."""
+    """Each cache, with its new rows as it stores them. PyTorch's indexed stores take FP8 only as bytes."""
     if p.cache_type not in fp8.FP8:
         return (t.cache_k, t.new_k), (t.cache_v, t.new_v)
     each = (t.cache_k, t.new_k, t.k_scale), (t.cache_v, t.new_v, t.v_scale)
-    return [(cache, fp8.encode(new, scale, p.cache_type)) for cache, new, scale in each]
+    return [(to.view(torch.uint8), fp8.encode(new, scale, p.cache_type).view(torch.uint8)) for to, new, scale in each]
 
 
 def append(t, p, axis):

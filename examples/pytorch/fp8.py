@@ -1,4 +1,4 @@
-"""opdiff's FP8 ops in terms of PyTorch's float8 types. Their operands come and go as bytes."""
+"""opdiff's FP8 ops in terms of PyTorch's float8 types."""
 
 import torch
 import torch.nn.functional as F
@@ -9,7 +9,7 @@ FP8 = {"fp8_e4m3": torch.float8_e4m3fn, "fp8_e5m2": torch.float8_e5m2}
 def encode(x, scale, name):
     """PyTorch's casts do not saturate."""
     top = torch.finfo(FP8[name]).max
-    return (x.float() / scale).clamp(-top, top).to(FP8[name]).view(torch.uint8)
+    return (x.float() / scale).clamp(-top, top).to(FP8[name])
 
 
 def quantize(t, p):
@@ -18,16 +18,15 @@ def quantize(t, p):
     down, across = map(min, tiles[p.scaling], (p.rows, p.cols))
     sizes = F.pad(t.x.float().abs(), (0, -p.cols % across, 0, -p.rows % down))
     largest = sizes.unflatten(1, (-1, across)).unflatten(0, (-1, down)).amax((1, 3))
-    t.y_scale = scale = largest.clamp(min=p.amax_floor) / torch.finfo(FP8[p.to_type]).max
+    scale = largest.clamp(min=p.amax_floor) / torch.finfo(FP8[p.to_type]).max
     if p.scale_type == "ue8m0":
         scale = scale.log2().ceil().exp2()
-        t.y_scale = scale.to(torch.float8_e8m0fnu).view(torch.uint8)
+    t.y_scale = scale.to(t.y_scale.dtype)
     t.y = encode(t.x, scale.repeat_interleave(down, 0).repeat_interleave(across, 1)[: p.rows, : p.cols], p.to_type)
 
 
 def scaled_matmul(t, p):
-    x, w = (codes.view(FP8[name[:8]]) for codes, name in ((t.x, p.x_type), (t.w, p.w_type)))
-    t.y = torch._scaled_mm(x, w.T, t.x_scale, t.w_scale.reshape(1, -1), t.bias, out_dtype=t.y.dtype)
+    t.y = torch._scaled_mm(t.x, t.w.T, t.x_scale, t.w_scale.reshape(1, -1), t.bias, out_dtype=t.y.dtype)
 
 
 def cublas_limits(p):

@@ -3,7 +3,6 @@
 import argparse
 import sys
 
-import numpy as np
 import torch
 
 parser = argparse.ArgumentParser(description="PyTorch as a backend of opdiff")
@@ -20,9 +19,6 @@ if ON_GPU and not torch.cuda.is_available():
 if MODE == "tf32" and not ON_GPU:
     parser.error("--mode tf32 needs --device cuda")
 
-ADAPTER = f"PyTorch {torch.__version__} on {torch.cuda.get_device_name() if ON_GPU else 'the processor'}"
-
-torch.set_grad_enabled(False)
 # cuDNN's convolutions use tf32 unless told not to.
 torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = MODE == "tf32"
 # By default cuBLAS may add up partial sums in bf16, which would have to be declared as accumulate: bf16.
@@ -37,22 +33,3 @@ STEPWISE = {"operands": STORAGE}
 CONVOLUTION = {**PRODUCTS, "operands": MODE}
 if arguments.undeclared:
     PRODUCTS = ATTENTION = STEPWISE = CONVOLUTION = {}
-
-
-def to_torch(array):
-    """A copy on the device, with the same row padding."""
-    if array.dtype == np.uint16:
-        values = torch.from_numpy(array.view(np.int16).copy()).view(torch.bfloat16)
-    else:
-        values = torch.from_numpy(array.copy())
-    if array.flags.c_contiguous:
-        return values.to(DEVICE)
-    row_stride = array.strides[-2] // array.itemsize
-    poison = torch.nan if values.is_floating_point() else 0x7F
-    padded = torch.full((*array.shape[:-1], row_stride), poison, dtype=values.dtype, device=DEVICE)
-    return padded[..., : array.shape[-1]].copy_(values)
-
-
-def to_numpy(tensor):
-    tensor = tensor.cpu()
-    return tensor.view(torch.int16).numpy().view(np.uint16) if tensor.dtype == torch.bfloat16 else tensor.numpy()

@@ -6,9 +6,8 @@ With --fault NAME it has one planted fault.
 import argparse
 from types import SimpleNamespace
 
-from opdiff_client import Backend
+from opdiff_client import Backend, Tensors
 
-import numpy as np
 import torch
 import triton
 import triton.language as tl
@@ -96,11 +95,7 @@ def flash(
     tl.store(Y + own, y.to(tl.bfloat16), mask=token[:, None] < tokens)
 
 
-def on_gpu(bits: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(bits.view(np.int16).copy()).view(torch.bfloat16).cuda()
-
-
-backend = Backend(f"triton-{FAULT or 'flash'}", adapter=torch.cuda.get_device_name(), gpu=True)
+backend = Backend(f"triton-{FAULT or 'flash'}", device="cuda")
 
 
 @backend.op(
@@ -108,11 +103,10 @@ backend = Backend(f"triton-{FAULT or 'flash'}", adapter=torch.cuda.get_device_na
     params={"head_dim": [64, 128], "has_sinks": [False]},
     precision={"attention": "bf16", "rounding": "any"},
 )
-def attention(t: SimpleNamespace, p: SimpleNamespace) -> None:
-    q, k, v, y = (on_gpu(bits) for bits in (t.q, t.cache_k, t.cache_v, t.y))
+def attention(t: Tensors[torch.Tensor], p: SimpleNamespace) -> None:
+    tensors = t.q, t.cache_k, t.cache_v, t.y
     sizes = p.tokens, p.heads, p.heads // p.kv_heads, p.capacity, p.cache_len, p.window or p.capacity
-    flash[(triton.cdiv(p.tokens, TILE) * p.heads,)](q, k, v, y, *sizes, float(p.scale), p.head_dim, TILE, FAULT)
-    t.y[...] = y.cpu().view(torch.int16).numpy().view(np.uint16)
+    flash[(triton.cdiv(p.tokens, TILE) * p.heads,)](*tensors, *sizes, float(p.scale), p.head_dim, TILE, FAULT)
 
 
 backend.serve()

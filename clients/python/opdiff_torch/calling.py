@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from functools import partial
 from inspect import Parameter
 from typing import Callable, Mapping, Sequence
 
@@ -19,8 +20,9 @@ def uncompiled(function: Function) -> Function:
 
 def _parameters(kernel: Function) -> list[Parameter] | None:
     kernel = uncompiled(kernel)
+    function = kernel.forward if isinstance(kernel, torch.nn.Module) else kernel
     try:
-        return list(inspect.signature(kernel.forward if isinstance(kernel, torch.nn.Module) else kernel).parameters.values())
+        return list(inspect.signature(function).parameters.values())
     except ValueError:
         # PyTorch's builtins and C++ extensions have no signature.
         return None
@@ -61,7 +63,7 @@ class Signature:
             f"{f'only {offered}' if offered else 'nothing more'} to give it. Bind other arguments with a lambda"
         )
 
-    def call(self, tensors: Named) -> object:
+    def bind(self, tensors: Named) -> Callable[[], object]:
         arguments: list[object] = [tensors[name] for name in self.inputs]
         keywords: dict[str, object] = {}
         for parameter, names in zip(self.others, self.operands):
@@ -70,7 +72,7 @@ class Signature:
                 arguments.append(value)
             else:
                 keywords[parameter.name] = value
-        return self.kernel(*arguments, **keywords)
+        return partial(self.kernel, *arguments, **keywords)
 
 
 def values_of(result: object) -> list[object]:

@@ -1,31 +1,94 @@
-"""A kernel of `Backend.check`."""
+"""A kernel of `Backend.check`: it gets the reference's inputs, and must give what the reference gives."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Mapping
 
 import torch
 
-from .calling import Signature, like, name_results, values_of
+from opdiff_client import _Call
+
+from .allocations import Allocations
+from .calling import Function, Named, Signature, like, name_results, values_of
+from .device import Device
+from .memory import Converted, store, tensor_of
 from .modules import Modules
+from .reference import Reference
 
-WIRE = {"f32": torch.float32, "f16": torch.float16, "bf16": torch.bfloat16, "i32": torch.int32}
+
+def _bits(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.reshape(-1).contiguous().view(torch.uint8)
 
 
-def run(reference, function, kernel, device, request, payloads):
-    wire, tensors = {}, {}
-    shapes = reference.output_shapes(request["params"])
-    for name, tensor in request["tensors"].items():
-        *outer, cols = tensor["shape"]
-        rows = torch.from_numpy(payloads[tensor["payload"]]).view(WIRE[tensor["dtype"]])
-        wire[name] = rows.view(*outer, tensor.get("row_stride", cols))[..., :cols]
-        given = reference.inputs.get(name)
-        shape = given.shape(request["params"]) if given else shapes[name]
-        tensors[name] = wire[name].to(device, given.dtype if given else reference.outputs[name], copy=True).view(shape)
-    inputs = [name for name in reference.inputs if name not in reference.weights]
-    fresh = [name for name in reference.outputs if name not in reference.inputs]
-    signature = Signature(kernel, inputs, list(reference.weights), fresh)
-    with torch.no_grad(), Modules(function, kernel, reference.weights).holding(tensors, device):
-        result = signature.call(tensors)
-    if fresh and not (signature.fills and not any(torch.is_tensor(each) for each in values_of(result))):
-        for name, value in name_results(result, list(reference.outputs), reference.updated).items():
-            tensors[name] = like(name, value, tensors[name])
-    for name in request["outputs"]:
-        wire[name].copy_(tensors[name].reshape(wire[name].shape))
-    return {}, [payloads[request["tensors"][name]["payload"]] for name in request["outputs"]]
+def kernels_of(kernel: Function | Mapping[str, Function]) -> dict[str | None, Function]:
+    if not isinstance(kernel, Mapping):
+        return {None: kernel}
+    if not kernel or not all(isinstance(name, str) and name for name in kernel):
+        raise ValueError(f'several kernels need a name each, as in {{"tiled": ...}}, not {list(kernel)}')
+    return {name: function for name, function in kernel.items()}
+
+
+class CheckedKernel:
+    def __init__(self, kernel: Function, reference: Reference, device: Device) -> None:
+        if not callable(kernel):
+            raise TypeError(f"the kernel must be a function or a module, not {type(kernel).__name__}")
+        self.kernel, self.reference, self.device = kernel, reference, device
+        self.modules = Modules(reference.function, kernel, reference.weights)
+
+    @cached_property
+    def fresh(self) -> list[str]:
+        """The outputs that are not inputs too."""
+        return [name for name in self.reference.outputs if name not in self.reference.inputs]
+
+    @cached_property
+    def signature(self) -> Signature:
+        inputs = [name for name in self.reference.inputs if name not in self.reference.weights]
+        return Signature(self.kernel, inputs, list(self.reference.weights), self.fresh)
+
+    def __call__(self, call: _Call) -> float | None:
+        tensors, converted = self.tensors_of(call)
+        kernel = self.signature.bind(tensors)
+        allocations = Allocations(self.device.place, call.params.get("poison"))
+        with self.modules.holding(tensors, self.device.place):
+            result, device_ms = self.device.launch(kernel, call.repeat, allocations)
+        results = {call.operands[name]: value for name, value in self.results_in(result, tensors).items()}
+        for each in converted:
+            each.convert_back()
+        for operand, value in results.items():
+            store(tensor_of(operand), value)
+        allocations.report(results)
+        return device_ms
+
+    def tensors_of(self, call: _Call) -> tuple[dict[str, torch.Tensor], list[Converted]]:
+        """The operands in the reference's own types and shapes."""
+        dtypes = {**self.reference.outputs, **{name: each.dtype for name, each in self.reference.inputs.items()}}
+        tensors, converted = {}, []
+        for name, operand in call.operands.items():
+            tensors[name] = tensor_of(operand)
+            if (dtype := dtypes[name]) not in (None, tensors[name].dtype):
+                converted.append(Converted(operand, dtype))
+                tensors[name] = converted[-1].tensor
+            if operand.shape == [1] and not self.true_shape(name, call):
+                tensors[name].squeeze_()
+        return tensors, converted
+
+    def true_shape(self, name: str, call: _Call) -> list[int]:
+        """A tensor without axes travels as one of shape [1]."""
+        sizes = {axis: int(call.params[axis]) for axis in self.reference.axes}
+        given = self.reference.inputs.get(name)
+        return self.reference.output_shapes(sizes)[name] if given is None else given.shape(sizes)
+
+    def results_in(self, result: object, tensors: Named) -> dict[str, torch.Tensor]:
+        """The outputs that the kernel has returned, and not written where they were given."""
+        returned = [each for each in values_of(result) if isinstance(each, torch.Tensor)]
+        is_given = [any(each is tensor for tensor in tensors.values()) for each in returned]
+        # A lambda may return whatever its last call does, as the launch of a Triton kernel.
+        if (self.signature.fills or not self.fresh) and all(is_given) or not self.reference.outputs:
+            return {}
+        named = name_results(result, list(self.reference.outputs), self.reference.updated)
+        results = {name: like(name, value, tensors[name]) for name, value in named.items()}
+        for name in results.keys() - self.fresh:
+            if not torch.equal(_bits(results.pop(name)), _bits(tensors[name])):
+                raise ValueError(f"the reference updates {name} and returns it, but the kernel returned other values")
+        return results
