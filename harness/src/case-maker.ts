@@ -8,6 +8,15 @@ export type Row = EdgeCase<Params>;
 /** Other axes shrink until a case is this small. One that stays too large is for the full level, or for nobody. */
 const MAX_WORK = { wanted: 2 ** 15, default: 2 ** 22, full: 2 ** 28 };
 
+/** An op whose sizes are fixed at a real model's gets room for a few rows. */
+export function maxWorkOf({ leastWork = 0 }: OpSpec): typeof MAX_WORK {
+  return {
+    ...MAX_WORK,
+    default: Math.max(MAX_WORK.default, 2 * leastWork),
+    full: Math.max(MAX_WORK.full, 8 * leastWork),
+  };
+}
+
 function thinned(spec: OpSpec, fixed: SomeParams, others: SomeParams): Case | undefined {
   const sizes = sizesOf(spec);
   const given = { ...others, ...fixed };
@@ -31,8 +40,8 @@ function thinned(spec: OpSpec, fixed: SomeParams, others: SomeParams): Case | un
 export function thinRow(spec: OpSpec, why: string, wanted: SomeParams, others: SomeParams = {}): Row[] {
   const fixed = switchedOn(spec, wanted);
   const testCase = thinned(spec, fixed, others);
-  if (testCase === undefined || workOf(testCase) > MAX_WORK.full) return [];
+  if (testCase === undefined || workOf(testCase) > maxWorkOf(spec).full) return [];
   const sizes = sizesOn(spec, testCase.params).map(([name]) => [name, testCase.params[name]]);
-  const level = workOf(testCase) > MAX_WORK.default ? { level: 'full' } : {};
+  const level = workOf(testCase) > maxWorkOf(spec).default ? { level: 'full' } : {};
   return [{ ...others, ...fixed, ...Object.fromEntries(sizes), ...level, why, derived: true }];
 }

@@ -90,6 +90,8 @@ export abstract class OpSpec<
   declare readonly replacesBuiltIn?: boolean;
   /** Whether each size is taken past the count limits, by rule. Default: yes, but not for a user's own `reference`. */
   declare readonly crossesLimits?: boolean;
+  /** Where sizes are confined: the work that it takes to reach each of their values. */
+  declare readonly leastWork?: number;
   /** What `opdiff bench` runs. Default: the largest typical sizes. */
   readonly workload?: Workload<ParamValues<Table>>;
 

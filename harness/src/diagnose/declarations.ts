@@ -2,8 +2,8 @@
 import { radiusIn } from '../compare.ts';
 import { isNarrow } from '../dtype.ts';
 import { isDerived } from '../formula/derive.ts';
-import { reductionsOf } from '../formula/probes.ts';
 import { isSoftmaxProduct } from '../formula/softmax-product.ts';
+import { reductionsOf } from '../formula/sweeps.ts';
 import { OPERAND_ROLES, type OperandFormat, type OperandRole, type Precision, SUM_ROLES } from '../precision.ts';
 import type { DrawnCase } from '../trial/draw.ts';
 import { type Judgement, judge } from '../trial/judge.ts';

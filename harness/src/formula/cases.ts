@@ -1,10 +1,20 @@
 /** The cases that every formula gets. */
-import { type Case, operandsOf, repairedCase, type SomeParams, sizesOf, switchedOn } from '../case.ts';
-import { type Row, thinRow } from '../case-maker.ts';
+import {
+  type Case,
+  completeParams,
+  operandsOf,
+  repairedCase,
+  type SomeParams,
+  sizesOf,
+  switchedOn,
+  workOf,
+} from '../case.ts';
+import { maxWorkOf, type Row, thinRow } from '../case-maker.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { ChoiceParam, Param, Params, SizeParam } from '../params.ts';
-import { reductionsOf, TERMS_SWEPT } from './probes.ts';
+import { TERMS_SWEPT } from './probes.ts';
 import { type Formula, lastOf, stepsOf } from './step.ts';
+import { reductionsOf } from './sweeps.ts';
 
 type Traced = OpSpec & { formulaAt(params: Params): Formula };
 
@@ -23,7 +33,8 @@ const LONGEST_SUM = 65_571;
 /** Enough for the rows' own roundings to average out. */
 const SPREAD_ROWS = 259;
 
-const narrow = (row: Row): Row => ({ ...row, level: 'narrow' });
+/** Times what the default level takes: a narrow kernel has no cheaper way to show a lost term. */
+const NARROW_WORK = 4;
 
 class CaseMaker {
   readonly defaults: Case;
@@ -46,6 +57,12 @@ class CaseMaker {
   row(why: string, fixed: SomeParams, others?: SomeParams): Row[] {
     return thinRow(this.spec, why, fixed, others);
   }
+
+  /** The row for narrow kernels, unless it is too large even for those. */
+  readonly narrow = (row: Row): Row => {
+    const work = workOf({ spec: this.spec, params: completeParams(this.spec, row) });
+    return work > NARROW_WORK * maxWorkOf(this.spec).default ? row : { ...row, level: 'narrow' };
+  };
 
   /** The sizes that some operand's shape follows. */
   get axes(): string[] {
@@ -135,33 +152,56 @@ export function derivedCases(spec: Traced): Row[] {
 }
 
 /** A sweep along `name` needs as many rows as it has classes. They may lie along any axis that shares an input with it. */
-function sweepRows(spec: Traced, maker: CaseMaker, name: string): Row[] {
+function coveringRows(
+  spec: Traced,
+  maker: CaseMaker,
+  name: string,
+  input: string,
+  length: number,
+  terms: number,
+): Row[] {
   const shared = operandsOf(spec, maker.defaults.params).filter(
     ({ access, axes }) => access !== 'write' && axes.includes(name),
   );
   const partners = maker.axes.filter((axis) => axis !== name && shared.some(({ axes }) => axes.includes(axis)));
   const why = `every term along ${name} decides an output`;
-  const lengths = SWEPT_LENGTHS.filter((length) => length <= maker.limitOf(name));
-  const covering = (length: number, terms: number, input: string): Row[] =>
-    (partners.length > 0 ? partners : [name]).flatMap((partner) =>
-      maker.row(why, { [partner]: Math.min(Math.ceil(length / terms), maker.limitOf(partner)), [name]: length, input }),
+  return (partners.length > 0 ? partners : [name]).flatMap((partner) =>
+    maker.row(why, { [partner]: Math.min(Math.ceil(length / terms), maker.limitOf(partner)), [name]: length, input }),
+  );
+}
+
+/** The rows of one sum's sweep. Where its rows are too few, the plan adds further turns to those for narrow kernels. */
+function sweepRows(spec: Traced, maker: CaseMaker, input: string): Row[] {
+  const { cover, suits } = spec.families[input];
+  const lengthAt = (params: Params): number => (suits?.(params) && cover?.(params).length) || 0;
+  const along = (name: string): Row[] => {
+    const lengths = SWEPT_LENGTHS.filter((length) => length <= maker.limitOf(name));
+    const rows = lengths.flatMap((length, index) =>
+      coveringRows(spec, maker, name, input, length, TERMS_SWEPT).map((row) => (index > 0 ? maker.narrow(row) : row)),
     );
-  const sweeps = ['sweep', 'sweep_last'].filter((input) => input in spec.families);
+    const longest =
+      lengths.length > 0 ? maker.row(`the end of a long ${name} counts`, { [name]: LONGEST_SUM, input }) : [];
+    return [...rows, ...longest.map(maker.narrow)];
+  };
+  const names = maker.axes.filter((name) => maker.follows(name, lengthAt));
+  if (names.length > 0) return names.flatMap(along);
+  const rows = Math.ceil(lengthAt(maker.defaults.params) / TERMS_SWEPT);
+  return [{}, ...maker.axes.map((name) => ({ [name]: Math.min(rows, maker.limitOf(name)) }))]
+    .flatMap((sizes) => maker.row('every term of a sum of fixed length decides an output', { ...sizes, input }))
+    .map(maker.narrow);
+}
+
+/** The probes of a scale, along an axis that is summed. */
+function scaleRows(spec: Traced, maker: CaseMaker, name: string): Row[] {
+  const long = (why: string, length: number, input: string): Row[] =>
+    input in spec.families && maker.limitOf(name) >= length
+      ? maker.row(why, { [name]: length, input }).map(maker.narrow)
+      : [];
   return [
-    ...lengths.flatMap((length, index) =>
-      sweeps.flatMap((input) => covering(length, TERMS_SWEPT, input)).map((row) => (index > 0 ? narrow(row) : row)),
-    ),
-    ...covering(67, 1, 'lone'),
-    ...('exact_scores' in spec.families && lengths.length > 0
-      ? maker.row('a long row pins the scale too', { [name]: 4133, input: 'exact_scores' }).map(narrow)
-      : []),
-    ...('long_tail' in spec.families && lengths.length > 0
-      ? maker.row('small weights add up', { [name]: LONGEST_SUM, input: 'long_tail' }).map(narrow)
-      : []),
+    ...coveringRows(spec, maker, name, 'lone', 67, 1),
+    ...long('a long row pins the scale too', 4133, 'exact_scores'),
+    ...long('small weights add up', LONGEST_SUM, 'long_tail'),
     ...maker.row('a lone term shows a wrong scale', { [name]: 64, input: 'lone' }),
-    ...(lengths.length > 0
-      ? maker.row(`the end of a long ${name} counts`, { [name]: LONGEST_SUM, input: 'sweep' }).map(narrow)
-      : []),
   ];
 }
 
@@ -173,10 +213,15 @@ export function probeCases(spec: Traced): Row[] {
   const { axes } = maker;
   const has = (input: string): boolean => input in spec.families;
   const usualSizes = Object.fromEntries(axes.map((name) => [name, defaults.params[name]]));
+  const summedAt = (size: number): SomeParams =>
+    Object.fromEntries(axes.filter((name) => maker.isReduced(name)).map((name) => [name, size]));
   const widest = axes.findLast((name) => !maker.isReduced(name) && maker.limitOf(name) === Infinity);
   const choices = [{}, ...settingsOf(spec).filter((setting) => typeof Object.values(setting).at(-1) !== 'number')];
   return [
-    ...axes.filter((name) => has('sweep') && maker.isReduced(name)).flatMap((name) => sweepRows(spec, maker, name)),
+    ...Object.keys(spec.families)
+      .filter((input) => /^sweep(_\d+)?$/.test(input))
+      .flatMap((input) => sweepRows(spec, maker, input)),
+    ...axes.filter((name) => has('lone') && maker.isReduced(name)).flatMap((name) => scaleRows(spec, maker, name)),
     ...choices.flatMap((choice) =>
       maker.row('numbers that no format rounds', { ...choice, ...(widest && { [widest]: 2053 }), input: 'held' }),
     ),
@@ -185,11 +230,17 @@ export function probeCases(spec: Traced): Row[] {
       .flatMap((name) =>
         maker.row('a wrong scale shows over many rows', { ...usualSizes, [name]: SPREAD_ROWS, input: 'many_rows' }),
       )
-      .map(narrow),
-    ...choices.flatMap((choice) => maker.row('a cap must not be there', { ...choice, input: 'huge' })).map(narrow),
+      .map(maker.narrow),
+    ...choices
+      .flatMap((choice) => maker.row('a cap must not be there', { ...choice, input: 'huge' }))
+      .map(maker.narrow),
     ...['exact_scores', 'below_masks', 'far_below']
       .filter(has)
       .flatMap((input) => maker.row('scores that no rounding blurs', { input })),
+    // The root of a head's size is then a power of two, and scaling by it rounds nothing.
+    ...(has('exact_scores') && has('sweep_2') ? [16, 64] : []).flatMap((size) =>
+      maker.row('a scale that no rounding blurs', { ...summedAt(size), input: 'exact_scores' }),
+    ),
   ];
 }
 

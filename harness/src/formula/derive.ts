@@ -33,6 +33,8 @@ export interface GivenSpec extends Omit<OpSpec, 'faults'> {
   readonly derives: readonly DerivedPart[];
   readonly faults: readonly (Fault & { readonly compute?: Compute })[];
   readonly compute: Compute;
+  /** So many terms of a product count as the work of one element. Default: 1. */
+  readonly termsAsOne?: number;
   /** Sees each reference, and may throw. */
   crossCheck?(call: FormulaCall, params: Params, expected: ExpectedOutputs): void;
 }
@@ -156,10 +158,10 @@ function operandTable(tracer: Tracer, variants: readonly Params[]): Record<strin
   return { ...inputs, ...scaleOperandsOf(inputs, tracer.given.params), ...Object.fromEntries(written) };
 }
 
-function workOfFormula(formula: Formula): number {
+function workOfFormula(formula: Formula, termsAsOne = 1): number {
   const works = stepsOf(formula).map((step) => {
     if (step.kind === 'view' || step.kind === 'indexSelect') return 0;
-    return elementCount(step.shape) * (step.kind === 'matmul' ? lastOf(step.args[0]) : 1);
+    return elementCount(step.shape) * (step.kind === 'matmul' ? Math.ceil(lastOf(step.args[0]) / termsAsOne) : 1);
   });
   return works.reduce((most, work) => Math.max(most, work));
 }
@@ -215,7 +217,7 @@ export function derive(given: GivenSpec): DerivedSpec {
     },
     problem: (at) => given.problem?.(at) ?? tracer.unevenSplit(at)?.message,
     repair: (at) => (given.repair ? given.repair(at) : given.problem?.(at) ? {} : tracer.evened(at)),
-    work: (at) => given.work?.(at) ?? workOfFormula(tracer.at(at)),
+    work: (at) => given.work?.(at) ?? workOfFormula(tracer.at(at), given.termsAsOne),
   };
   const getters = Object.entries(lazily).map(([name, get]) => [name, { get }]);
   const spec: DerivedSpec = Object.create(given, {

@@ -148,14 +148,20 @@ function quantizesQueries(keys: Step, { role, declared, inputs }: StepContext): 
   return inputsOf(keys).some(({ name, isCache }) => isCache && isQuant(inputs[name].dtype));
 }
 
+/** Two computed sides may share their inputs, and a stored element may be picked or broadcast for many terms. */
+function hasOwnDraws(matrices: Step): boolean {
+  const [input, stride] = [inputOf(matrices), layoutOf(matrices).strides.at(-1) ?? 1];
+  const isPicked = input !== sourceOf(matrices) && stride >= elementCount(input.shape.slice(1));
+  return input.kind === 'input' && (lastOf(matrices) === 1 || (stride > 0 && !isPicked));
+}
+
 /** Reads each matrix once, for all the vectors that it multiplies. `y` is [product, vector, row]. */
 function multiply(y: Bounded, { matrices, vectors, stored, bias }: Sides, context: StepContext): void {
   const [rows, count] = [heightOf(matrices), heightOf(vectors)];
   const input = inputOf(matrices);
   const dtype = input.kind === 'input' && input.isWeight ? context.inputs[input.name].dtype : undefined;
   const declared = context.holding.arithmetic;
-  // Two computed sides may share their inputs, and are then no independent draws.
-  const arithmetic = input.kind === 'input' ? declared : { ...declared, independent: false };
+  const arithmetic = hasOwnDraws(matrices) ? declared : { ...declared, independent: false };
   const xs = context.stored(vectors);
   const ws = stored ? undefined : context.stored(matrices);
   if (arithmetic.valuesOnly && ws && ws.length < FEW_TERMS) {

@@ -74,6 +74,9 @@ function formulaOf(result: FormulaResult): Formula {
   );
 }
 
+/** What `byAxis` has made up would clash with other inputs' axes. */
+const ownName = (axis: string): string | undefined => (/^axis\d+$/.test(axis) ? undefined : axis);
+
 /** With `actual`, the inputs have its shapes, which a known fault may have changed. */
 export function tensorsOf(
   inputs: readonly DeclaredInput[],
@@ -84,7 +87,10 @@ export function tensorsOf(
     const { name, isWeight, type } = input;
     if (actual ? actual[name] === undefined : !isOn(input, params)) return [name, undefined];
     const declared = input.shape(params);
-    const dimensions = { shape: actual?.[name].shape ?? Object.values(declared), axes: Object.keys(declared) };
+    const dimensions = {
+      shape: actual?.[name].shape ?? Object.values(declared),
+      axes: Object.keys(declared).map(ownName),
+    };
     return [
       name,
       new FormulaTensor({

@@ -1,6 +1,6 @@
 /** An op whose formula a client traces from a function of its own, anew for each case's sizes. */
 import { elementName, formatValue } from '../compare.ts';
-import { type FloatType, roundUp } from '../dtype.ts';
+import { elementCount, type FloatType, roundUp } from '../dtype.ts';
 import { UsageError } from '../errors.ts';
 import type { ExpectedOutputs } from '../fault.ts';
 import { mapRecord } from '../helpers.ts';
@@ -89,6 +89,9 @@ export class TracedSpec extends FormulaSpec {
   readonly params: Readonly<Record<string, SizeParam>>;
   readonly inputs: Readonly<Record<string, InputOptions<Params>>>;
   override readonly outputTypes: object;
+  /** A product's term costs the reference about this much less than an element, and attention must get past 1,024 tokens. */
+  readonly termsAsOne = 32;
+  override readonly leastWork: number;
   private readonly ask: AskFormula;
   private readonly described: Description;
   private readonly replies = new Map<string, Reply>();
@@ -105,6 +108,17 @@ export class TracedSpec extends FormulaSpec {
     this.params = mapRecord(sizes, (_, axis) => paramOf(axis, described));
     this.inputs = mapRecord(inputs, (input) => inputOf(input, dtype));
     this.outputTypes = mapRecord(outputs, (type) => (type === dtype ? 'act_type' : type));
+    const least = mapRecord(this.params, ({ min = 1 }) => min);
+    const largest = Object.entries(sizes).map(([axis, { values }]) => ({
+      ...least,
+      [axis]: values?.at(-1) ?? least[axis],
+    }));
+    const elementsAt = (at: Sizes): number =>
+      Object.values(inputs).reduce(
+        (total, { shape }) => total + elementCount(shape.map((axis) => sizeOf(axis, at))),
+        0,
+      );
+    this.leastWork = Math.max(...[least, ...largest].map(elementsAt));
   }
 
   compute(inputs: Readonly<Record<string, FormulaTensor>>, params: Params): FormulaResult {

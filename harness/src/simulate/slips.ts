@@ -4,8 +4,8 @@ import { completeParams, operandsOf } from '../case.ts';
 import type { KnownFault } from '../diagnose/fault-context.ts';
 import { changedOutputs, signaturesOf, withTermCounts } from '../diagnose/formula-changes.ts';
 import { type DerivedSpec, isDerived } from '../formula/derive.ts';
-import { reductionsOf } from '../formula/probes.ts';
 import { type Formula, lastOf, type Step } from '../formula/step.ts';
+import { reductionsOf } from '../formula/sweeps.ts';
 import { mapRecord } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 
