@@ -133,10 +133,10 @@ _MIN_SLACK, _MAX_SLACK = 2**17, 2**25
 _next_fill = itertools.cycle(range(0x41, 0x48)).__next__
 
 
-def _need_torch_package() -> None:
-    if importlib.util.find_spec("opdiff_torch") is None:
+def _need_package(name: str) -> None:
+    if importlib.util.find_spec(name) is None:
         raise ImportError(
-            "this needs the package opdiff_torch: copy that folder too from node_modules/opdiff/clients/python, or "
+            f"this needs the package {name}: copy that folder too from node_modules/opdiff/clients/python, or "
             "run pip install ./node_modules/opdiff/clients/python"
         )
 
@@ -145,7 +145,7 @@ def _input_class(name: str) -> object:
     """`Input` needs torch, so it is imported only when it is asked for."""
     if name != "Input":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    _need_torch_package()
+    _need_package("opdiff_torch")
     from opdiff_torch.inputs import Input
 
     return Input
@@ -253,11 +253,12 @@ def _encode_frame(header: _Header, payloads: Sequence[NDArray[np.generic]] = ())
 
 
 def _error_header(error: BaseException, callers: Sequence[traceback.FrameSummary] = ()) -> _Header:
-    """The message names the innermost line of the main script, or else the innermost outside this client."""
+    """The message names the innermost line in the main script's folder, or else outside the installed libraries."""
     frames = [*callers, *traceback.extract_tb(error.__traceback__)]
     frames = [frame for frame in frames if frame.filename != __file__ and not _is_in(frame, "opdiff_torch")]
     folder = os.path.dirname(os.path.abspath(sys.argv[0]))
-    own = [frame for frame in frames if os.path.dirname(os.path.abspath(frame.filename)) == folder] or frames
+    own = [frame for frame in frames if os.path.dirname(os.path.abspath(frame.filename)) == folder]
+    own = own or [frame for frame in frames if "-packages" + os.sep not in frame.filename] or frames
     place = f" (at {os.path.relpath(own[-1].filename)}:{own[-1].lineno})" if own else ""
     name = type(error).__name__
     return {"error": f"{name}: {error}{place}", "name": name}
@@ -461,7 +462,7 @@ _HOST = _Host()
 def _device_of(name: _DeviceName | None) -> _Device:
     if name is None:
         return _HOST
-    _need_torch_package()
+    _need_package("opdiff_torch")
     from opdiff_torch.device import device_of
 
     return device_of(name)
@@ -602,7 +603,7 @@ class Backend:
         sizes    confines an axis: {"cols": [1024, 4096]}. The others are drawn
         strided  True if the kernel takes tensors whose rows are padded
         """
-        _need_torch_package()
+        _need_package("opdiff_torch")
         from opdiff_torch.check import CheckedKernel, kernels_of
         from opdiff_torch.device import device_of
         from opdiff_torch.inputs import FLOAT_TYPES
@@ -640,6 +641,7 @@ class Backend:
             raise TypeError(f"flags is a list of words, such as {flags.split()}")
         if "pytest" not in sys.modules:
             return lambda: sys.exit("backend.pytest() gives tests, which only pytest can run")
+        _need_package("opdiff_pytest")
         from opdiff_pytest import tests_of
 
         options = [f"--{name}={value}" for name, value in _given(level=level, seed=seed).items()]
