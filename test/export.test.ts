@@ -227,6 +227,7 @@ describe('the folder', () => {
     ['its operands differ', '"shape":[2,3]', '"shape":[3,2]'],
     ['this opdiff has no op matvec2', /"op":"matvec"/g, '"op":"matvec2"'],
     ['the name of a file in the folder', '"file":"', '"file":"../'],
+    ['the file now lists 1', /\{"id".*,\n/, ''],
     ['not valid JSON', /}\n$/, ''],
   ])('is refused if its manifest is edited: %s', async (message, from, to) => {
     const folders = await answered();

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { type Backend, isGpu } from '@opdiff/harness/device';
 import { byteLength, elementCount } from '@opdiff/harness/dtype';
 import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
-import { compareOrder, type Report } from '@opdiff/harness/report';
+import { compareOrder, type Note, type Report } from '@opdiff/harness/report';
 import { runOpSuite } from '@opdiff/harness/run/op-suite';
 import type { PlannedCase } from '@opdiff/harness/run/options';
 import { type Flags, flagWords } from '@opdiff/harness/shell';
@@ -75,6 +75,8 @@ function backendOf({ backend, declared, ops }: ExportOptions): Backend {
 async function plan(options: ExportOptions): Promise<{ planned: PlannedCase[]; report: Report }> {
   const { seed, level, shard, signal } = options;
   const planned: PlannedCase[] = [];
+  // The notes that are added after the suite are about the backend as it runs here.
+  const notes: Note[] = [];
   const report = await runSuites({ seed, level, shard, signal, backends: [backendOf(options)] }, async (context) => {
     if (context.absent.length > 0) return;
     const onPlanned = (each: PlannedCase): void => {
@@ -84,10 +86,11 @@ async function plan(options: ExportOptions): Promise<{ planned: PlannedCase[]; r
       context.results.push({ ...subject, status: 'skip', reason: STAND_IN, order: [0, ...order] });
     };
     await runOpSuite(context, { ...(await opSuiteOptions(options.ops, context)), onPlanned });
+    notes.push(...context.notes);
   });
   const [record] = report.backends;
   if (record.absent !== undefined) throw new BackendAbsent(describeAbsence(record));
-  return { planned: planned.sort(compareOrder), report };
+  return { planned: planned.sort(compareOrder), report: { ...report, notes } };
 }
 
 function exportedKernel({ spec, info, conventions }: TestedKernel): ExportedKernel {
@@ -115,6 +118,7 @@ function manifestOf(options: ExportOptions, report: Report, kernels: TestedKerne
     gpu: kernels.some(({ session }) => isGpu(session.info)),
     op_flags: kernels.some(({ spec }) => isUsers(spec)) ? flagWords(options.opFlags) : [],
     kernels: kernels.map(exportedKernel),
+    count: cases.length,
     cases,
     // A result's order starts with its suite's, which `judge` puts back.
     skipped: results.map(({ suite: _suite, backend: _backend, status: _status, order, ...skip }) => ({

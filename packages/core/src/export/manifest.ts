@@ -70,6 +70,7 @@ export interface Manifest {
   /** The flags that brought users' ops. They are shown, and never run. */
   readonly op_flags: readonly string[];
   readonly kernels: readonly ExportedKernel[];
+  readonly count: number;
   readonly cases: readonly ExportedCase[];
   readonly skipped: readonly Pick<Result, 'name' | 'case' | 'kernel' | 'reason' | 'size' | 'order'>[];
   readonly notes: readonly Omit<Note, 'backend'>[];
@@ -118,6 +119,10 @@ export async function readManifest(folder: string): Promise<Manifest> {
     throw document.error(['version'], `${versions}. Upgrade opdiff, or export the cases again`);
   }
   const manifest = document.matching<Manifest>(schema);
+  if (manifest.cases.length !== manifest.count) {
+    const counts = `${manifest.count} cases were exported, and the file now lists ${manifest.cases.length}`;
+    throw document.error(['count'], `${counts}. Export them again, or choose among them with --case`);
+  }
   const cases = manifest.cases.map((entry, index) => {
     if (!manifest.kernels.some(({ op, name }) => op === entry.op && name === entry.kernel))
       throw document.error(
