@@ -1,24 +1,10 @@
+import { workOf } from '@opdiff/harness/case';
+import { mutantsOf } from '@opdiff/harness/simulate/mutant';
+import { checkNarrowFaults, NARROW_KINDS } from '@opdiff/harness/simulate/narrow';
+import { SMALL_CASE_WORK, scoreFaults } from '@opdiff/harness/simulate/score';
+import { plannedCases, survivors } from '@opdiff/harness/simulate/survivors';
+import { ALL_OPS } from '@opdiff/ops/index';
 import { expect, test } from 'vitest';
-import { importBundled } from '../support/bundled.ts';
-
-const {
-  ALL_OPS,
-  checkNarrowFaults,
-  mutantsOf,
-  NARROW_KINDS,
-  plannedCases,
-  scoreFaults,
-  SMALL_CASE_WORK,
-  survivors,
-  workOf,
-} = await importBundled(
-  '@opdiff/harness/case',
-  '@opdiff/harness/simulate/survivors',
-  '@opdiff/ops/index',
-  '@opdiff/harness/simulate/mutant',
-  '@opdiff/harness/simulate/narrow',
-  '@opdiff/harness/simulate/score',
-);
 
 const FULL = process.env.OPDIFF_FULL === '1';
 /** Short of the full size, diagnosis and the faults that all ops share are shown on these: one op of each kind. */

@@ -1,14 +1,9 @@
+import { repairedCase } from '@opdiff/harness/case';
+import { honestVariantsOf } from '@opdiff/harness/simulate/honest';
+import { checkHonest, scoreFaults } from '@opdiff/harness/simulate/score';
+import { arange, cat, erased, FormulaSpec, real, size } from '@opdiff/harness/spec';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { importBundled } from '../support/bundled.ts';
-
-const { arange, cat, scoreFaults, checkHonest, erased, FormulaSpec, honestVariantsOf, real, repairedCase, size } =
-  await importBundled(
-    '@opdiff/harness/spec',
-    '@opdiff/harness/case',
-    '@opdiff/harness/simulate/honest',
-    '@opdiff/harness/simulate/score',
-  );
 
 const FULL = process.env.OPDIFF_FULL === '1';
 

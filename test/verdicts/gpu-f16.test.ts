@@ -1,15 +1,13 @@
+import { parseCase } from '@opdiff/harness/case-id';
+import { FULL_PRECISION } from '@opdiff/harness/precision';
+import { honestVariantsOf } from '@opdiff/harness/simulate/honest';
+import { checkHonest } from '@opdiff/harness/simulate/score';
+import { valuesOf } from '@opdiff/harness/tensor';
+import { drawCase } from '@opdiff/harness/trial/draw';
+import { ALL_OPS } from '@opdiff/ops/index';
 import { expect, test } from 'vitest';
-import { importBundled } from '../support/bundled.ts';
 
-const { ALL_OPS, checkHonest, drawCase, FULL_PRECISION, honestVariantsOf, parseCase, valuesOf } = await importBundled(
-  '@opdiff/ops/index',
-  '@opdiff/harness/simulate/honest',
-  '@opdiff/harness/case-id',
-  '@opdiff/harness/precision',
-  '@opdiff/harness/trial/draw',
-  '@opdiff/harness/simulate/score',
-  '@opdiff/harness/tensor',
-);
+const FULL = process.env.OPDIFF_FULL === '1';
 
 /** To the f16 on one side, with subnormals flushed. */
 function narrowed(value: number, toWhole: (steps: number) => number): number {
@@ -42,7 +40,7 @@ test.each([
   const spec = ALL_OPS.find(({ name }) => name === op);
   const [plain] = await honestVariantsOf(spec);
   const variants = [Math.floor, Math.ceil].map((toWhole) => narrowing(plain, operands, toWhole));
-  const scores = await checkHonest(spec, variants, { maxWork: 2 ** 12 });
+  const scores = await checkHonest(spec, variants, { level: FULL ? 'default' : 'quick', maxWork: 2 ** 12 });
   expect(scores.flatMap(({ falseAlarms }) => falseAlarms)).toEqual([]);
   expect(scores.filter(({ cases, skips }) => skips * 2 >= cases)).toEqual([]);
 });

@@ -1,30 +1,10 @@
-import { createHostDevice } from '@opdiff/backends/host/device';
-import { validateModule } from '@opdiff/backends/validate-module';
 import { BackendAbsent } from '@opdiff/harness/errors';
 import { describeUnrunValues, whyUnchecked } from '@opdiff/harness/plan/coverage';
-import { CasePlan } from '@opdiff/harness/plan/plan';
-import { Session } from '@opdiff/harness/session';
 import { drawCase } from '@opdiff/harness/trial/draw';
-import { TestedKernel } from '@opdiff/harness/trial/kernel';
-import { ALL_OPS } from '@opdiff/ops/index';
 import { describe, expect, test } from 'vitest';
-import { caseOf, check, matvec } from './support.ts';
+import { caseOf, check, matvec, planOf } from './support.ts';
 
 const TABLE = ['64x64', '192x576', '576x1536'];
-
-/** The plan of a kernel with these declarations. Nothing runs. */
-async function planOf(op, declarations) {
-  const module = validateModule({ ops: { [op]: { ...declarations, run() {} } } }, 'mine.ts', ALL_OPS);
-  const session = await Session.open({ source: 'mine', name: 'mine', start: () => createHostDevice(module) });
-  const [kernel] = TestedKernel.allOf(
-    session,
-    ALL_OPS.find(({ name }) => name === op),
-  );
-  const plan = await CasePlan.of(kernel, { seed: 0, level: 'default' });
-  const cases = plan.units.flat();
-  const valuesOf = (name) => [...new Set(cases.map(({ params }) => params[name]))].sort((a, b) => a - b);
-  return { plan, cases, valuesOf };
-}
 
 describe('supports does not collapse the cases of a kernel that', () => {
   test.each([

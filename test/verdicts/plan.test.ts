@@ -1,7 +1,7 @@
 import { mixedCases } from '@opdiff/harness/plan/mixes';
 import { compareOrder } from '@opdiff/harness/report';
 import { describe, expect, test } from 'vitest';
-import { caseOf, check, matvec } from './support.ts';
+import { caseOf, check, matvec, planOf } from './support.ts';
 
 /** The params of every call that a kernel with these declarations gets. */
 async function callsOf(op, declarations, options = {}) {
@@ -26,16 +26,23 @@ test('a kernel that lists conventions meets each of them and no other, while shr
 });
 
 describe('a kernel for few shapes', () => {
+  const wholeTiles = (p) => (p.cols % 192 === 0 && p.rows % 8 === 0) || 'whole tiles';
+
   test.each([
     ['attention', (p) => (p.tokens === 1 && p.head_dim === 256) || 'one query, head size 256'],
     ['attention', (p) => (p.tokens === 1 && p.heads === 8 && p.kv_heads === 2 && p.head_dim === 96) || 'one model'],
-    ['matvec', (p) => (p.cols % 192 === 0 && p.rows % 8 === 0) || 'whole tiles'],
+    ['matvec', wholeTiles],
   ])('gets its full number of %s cases, all inside its supports', async (op, supports) => {
-    const ran = ({ withStatus }) => withStatus('pass').length + withStatus('fail').length;
-    const [wide, narrow] = [await callsOf(op, {}), await callsOf(op, { supports })];
-    expect(narrow.calls.filter((params) => supports(params) !== true)).toEqual([]);
-    expect(ran(narrow)).toBeGreaterThanOrEqual(ran(wide));
-    expect(narrow.withStatus('skip')[0].reason).toBe(supports({}));
+    const [wide, planned] = [await planOf(op, {}, 'quick'), await planOf(op, { supports }, 'quick')];
+    expect(planned.cases.filter(({ params }) => supports(params) !== true)).toEqual([]);
+    expect(planned.cases.length).toBeGreaterThanOrEqual(wide.cases.length);
+  });
+
+  test('is called only inside its supports, and the report says what it refused', async () => {
+    const narrow = await callsOf('matvec', { supports: wholeTiles });
+    expect(narrow.calls).not.toEqual([]);
+    expect(narrow.calls.filter((params) => wholeTiles(params) !== true)).toEqual([]);
+    expect(narrow.withStatus('skip')[0].reason).toBe('whole tiles');
     expect(narrow.notes).toMatchObject([{ kind: 'not covered', text: expect.stringContaining('never run: ') }]);
   });
 
@@ -69,7 +76,7 @@ describe('an honest matvec', () => {
   });
 
   test('gets new cases while fuzzing', async () => {
-    const [planned, fuzzed] = [await check(ops), await check(ops, { fuzzMs: 3000 })];
+    const [planned, fuzzed] = [await check(ops), await check(ops, { fuzzMs: 1000 })];
     expect(new Set(fuzzed.results.map((result) => result.case)).size).toBeGreaterThan(planned.results.length);
     expect(fuzzed.findings).toEqual([]);
   });

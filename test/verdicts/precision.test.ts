@@ -28,12 +28,12 @@ function attention({ cache = Number, weight = Number, score = (a, b) => a + b, v
     const column = (rows, key) => [...rows.subarray(key * head_dim, (key + 1) * head_dim)].map(cache);
     const keys = [...Array(cache_len + 1).keys()];
     const scores = keys.map((key) => scale * column(cache_k, key).reduce((sum, k, i) => score(sum, k * q[i]), 0));
-    const weights = scores.map((each) => Math.exp(each - Math.max(...scores)));
+    const largest = Math.max(...scores);
+    const weights = scores.map((each) => Math.exp(each - largest));
+    const values = keys.map((key) => column(cache_v, key));
     const total = weights.reduce((a, b) => a + b);
     y.set(
-      y.map(
-        (_, i) => keys.reduce((sum, key) => value(sum, weight(weights[key], key) * column(cache_v, key)[i]), 0) / total,
-      ),
+      y.map((_, i) => keys.reduce((sum, key) => value(sum, weight(weights[key], key) * values[key][i]), 0) / total),
     );
   };
 }

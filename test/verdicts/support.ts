@@ -1,6 +1,10 @@
 import { createHostDevice } from '@opdiff/backends/host/device';
+import { validateModule } from '@opdiff/backends/validate-module';
 import { parseCase } from '@opdiff/harness/case-id';
+import { CasePlan } from '@opdiff/harness/plan/plan';
 import { checkOps } from '@opdiff/harness/run/op-suite';
+import { Session } from '@opdiff/harness/session';
+import { TestedKernel } from '@opdiff/harness/trial/kernel';
 import { ALL_OPS } from '@opdiff/ops/index';
 
 export const caseOf = (id) => parseCase(id, ALL_OPS);
@@ -17,6 +21,20 @@ export async function check(makeOps, options = {}, declarations = {}) {
     ...options,
   });
   return { ...outcome, withStatus: (wanted) => outcome.results.filter(({ status }) => status === wanted) };
+}
+
+/** The plan of a kernel with these declarations. Nothing runs. */
+export async function planOf(op, declarations, level = 'default') {
+  const module = validateModule({ ops: { [op]: { ...declarations, run() {} } } }, 'mine.ts', ALL_OPS);
+  const session = await Session.open({ source: 'mine', name: 'mine', start: () => createHostDevice(module) });
+  const [kernel] = TestedKernel.allOf(
+    session,
+    ALL_OPS.find(({ name }) => name === op),
+  );
+  const plan = await CasePlan.of(kernel, { seed: 0, level });
+  const cases = plan.units.flat();
+  const valuesOf = (name) => [...new Set(cases.map(({ params }) => params[name]))].sort((a, b) => a - b);
+  return { plan, cases, valuesOf };
 }
 
 /** A matvec in float64, with each term and each row's total open to tampering. */
