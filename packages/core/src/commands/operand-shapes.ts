@@ -18,16 +18,43 @@ function tellingParams(spec: OpSpec, given: Params = {}): Params {
   return params;
 }
 
-/** `[tokens, 1, cols]`, or `[pairs]` (`pairs` depends on `rotary_dim`) */
-function describeShape(spec: OpSpec, operand: string, params: Params): string {
-  const { shape } = spec.operands[operand];
+/** The defaults, or one other choice. All of an op's operands share it, as each try traces the formula. */
+interface Variant {
+  readonly label: string;
+  readonly switches: readonly string[];
+  readonly params: Params;
+  /** The valid changes of one size. */
+  readonly resized: readonly { readonly name: string; readonly params: Params }[];
+}
+
+function variantOf(spec: OpSpec, label: string, given: Params, switches: readonly string[]): Variant {
+  const params = tellingParams(spec, given);
   const resized = sizeNames(spec).flatMap((name) => {
     const size = Number(params[name]);
     return [size + 1, 2 * size, Math.floor(size / 2)]
-      .map((other): Params => ({ ...params, [name]: other }))
-      .filter((other) => paramsProblem(spec, other) === undefined)
-      .map((other) => ({ name, params: other, lengths: Object.values(shape(other)) }));
+      .map((other) => ({ name, params: { ...params, [name]: other } }))
+      .filter((other) => paramsProblem(spec, other.params) === undefined);
   });
+  return { label, switches, params, resized };
+}
+
+function variantsOf(spec: OpSpec): Variant[] {
+  const choices = Object.entries(spec.params).flatMap(([name, param]) => {
+    const switches = switchesOf(param).map(([key, [on]]) => code(`${key}=${on}`));
+    return ('values' in param ? param.values.slice(1) : []).map((value) =>
+      variantOf(spec, code(`${name}=${value}`), switchedOn(spec, { [name]: value }), switches),
+    );
+  });
+  return [variantOf(spec, USUAL, {}, []), ...choices];
+}
+
+const variantsBySpec = new WeakMap<OpSpec, Variant[]>();
+
+/** `[tokens, 1, cols]`, or `[pairs]` (`pairs` depends on `rotary_dim`) */
+function describeShape(spec: OpSpec, operand: string, variant: Variant): string {
+  const { shape } = spec.operands[operand];
+  const { params } = variant;
+  const resized = variant.resized.map((each) => ({ ...each, lengths: Object.values(shape(each.params)) }));
   const notes: string[] = [];
   const axes = Object.entries(shape(params)).map(([axis, length], at) => {
     const isLength = (name: string): boolean =>
@@ -48,21 +75,11 @@ function describeShape(spec: OpSpec, operand: string, params: Params): string {
 /** The operand's shape under the defaults, and then under each choice that changes it. */
 export function describeShapes(spec: OpSpec, operand: string): string {
   const { present } = spec.operands[operand];
-  const defaults = tellingParams(spec);
-  const choices = Object.entries(spec.params).flatMap(([name, param]) =>
-    'values' in param ? param.values.slice(1).map((value) => ({ name, value })) : [],
-  );
-  const variants = [
-    { label: USUAL, params: defaults, switches: [] as string[] },
-    ...choices.map(({ name, value }) => ({
-      label: code(`${name}=${value}`),
-      switches: switchesOf(spec.params[name]).map(([key, [on]]) => code(`${key}=${on}`)),
-      params: tellingParams(spec, switchedOn(spec, { [name]: value })),
-    })),
-  ].filter(({ params }) => present?.(params) ?? true);
+  const variants = cached(variantsBySpec, spec, () => variantsOf(spec));
   const labels = new Map<string, string[]>();
-  for (const { label, params, switches } of variants) {
-    const alike = cached(labels, describeShape(spec, operand, params), () => []);
+  for (const variant of variants.filter(({ params }) => present?.(params) ?? true)) {
+    const { label, switches } = variant;
+    const alike = cached(labels, describeShape(spec, operand, variant), () => []);
     // The choice that turns this one on may have said it already.
     if (!switches.some((each) => alike.includes(each))) alike.push(label);
   }
