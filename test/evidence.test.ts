@@ -6,6 +6,7 @@ import { casesWithRows, matvecModule, matvecSource } from './support/modules.ts'
 import { findPython } from './support/toolchains.ts';
 
 const ONE_CASE = casesWithRows(2);
+const FEW = ['--level', 'quick', '--cases', '0'];
 const REFUSES = `export default { name: 'mine', ops: { ${matvecSource()}, silu_mul: { supports: () => 'never', run() {} } } };`;
 
 test.each([
@@ -26,15 +27,14 @@ test.each([
 test('a kernel for which the machine lacks something is a skip, and status 3 under --require', async () => {
   const lacks = `supports() { throw Object.assign(new Error('no subgroups'), { name: 'BackendAbsent' }); }`;
   const cwd = tempFolder({ 'k.js': REFUSES.replace(`supports: () => 'never'`, lacks) });
-  const run = (...args) =>
-    runCli(['run', 'matvec', 'silu_mul', '--backend', './k.js', '--cases', '0', ...args], { cwd });
+  const run = (...args) => runCli(['run', 'matvec', 'silu_mul', '--backend', './k.js', ...FEW, ...args], { cwd });
   expect(await run()).toMatchObject({ status: 0, stdout: expect.stringContaining('no subgroups') });
   expect(await run('--require')).toMatchObject({ status: 3 });
 });
 
 test('a kernel that takes no case is status 3 in a whole run and in merged shards, and in no part of one', async () => {
   const cwd = tempFolder({ 'k.js': REFUSES });
-  const run = (...args) => runCli(['run', '--backend', './k.js', '--cases', '0', ...args], { cwd });
+  const run = (...args) => runCli(['run', '--backend', './k.js', ...FEW, ...args], { cwd });
   const unchecked = { status: 3, stdout: expect.stringMatching(/unchecked: silu_mul on mine: .*\(never\)/s) };
   expect(await run('matvec', 'silu_mul')).toMatchObject(unchecked);
   expect(await run(...ONE_CASE, '--case', 'silu_mul')).toMatchObject({ status: 0 });
@@ -80,7 +80,7 @@ def matvec(t, p):
 def lacks(p): raise client.BackendAbsent("no tensor cores")
 backend.op(lambda t, p: None, name="silu_mul", supports=lacks)
 backend.serve()`,
-      ...['matvec', 'silu_mul', '--cases', '0'],
+      ...['matvec', 'silu_mul', ...FEW],
     );
     const ran = report.results.filter(({ status }) => status !== 'skip');
     expect(new Set(ran.map((result) => `${/rows=\d+,cols=\d+/.exec(result.case)} ${result.reason}`))).toEqual(

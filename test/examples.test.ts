@@ -2,6 +2,9 @@ import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { ONLINE, ROOT, runForReport, runProgram, tempFolder } from './support/cli.ts';
 
+const FULL = process.env.OPDIFF_FULL === '1';
+const SIZE = FULL ? [] : ['--level', 'quick', '--cases', '0'];
+
 function runExample(file: string, args: string[]) {
   return runForReport(['run', ...args, '--backend', `examples/${file}`, '--require']);
 }
@@ -10,7 +13,7 @@ test.each([
   ['host/kernels.ts', ['matvec', 'softmax']],
   ['wgsl/kernels.ts', ['softmax']],
 ])('examples/%s passes', async (file, ops) => {
-  const { status, stdout, report } = await runExample(file, ops);
+  const { status, stdout, report } = await runExample(file, [...ops, ...SIZE]);
   expect(report.summary, stdout).toMatchObject({ fail: 0, error: 0, skip: 0 });
   expect(status).toBe(0);
 });
@@ -19,7 +22,7 @@ test.each([
   ['host/buggy.ts', 'matvec', /last partial block/],
   ['wgsl/buggy.ts', 'softmax', /max/],
 ])('the bug of examples/%s is one finding, with its cause', async (file, op, cause) => {
-  const { status, report } = await runExample(file, [op]);
+  const { status, report } = await runExample(file, [op, ...SIZE]);
   expect(report.findings).toMatchObject([{ name: op, status: 'fail', diagnosis: expect.stringMatching(cause) }]);
   expect(status).toBe(1);
 });
@@ -36,7 +39,7 @@ async function install(folder: string): Promise<void> {
 }
 
 test.each([
-  ['tensorflow/wasm.ts', ['matmul', 'softmax', 'argmax']],
+  ['tensorflow/wasm.ts', ['matmul', 'softmax', 'argmax', ...SIZE, ...(FULL ? [] : ['--shard', '1/3'])]],
   ['tensorflow/cpu.ts', ['--case', 'matmul', '--case', 'top_k']],
   ['tensorflow/webgl.ts', ['--browser', '--case', 'matmul', '--case', 'top_k']],
   ['onnxruntime/wasm.ts', ['--case', 'attention', '--case', 'rope', '--case', 'gated_delta_rule']],

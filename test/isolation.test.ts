@@ -4,6 +4,7 @@ import { describe, expect, test, vi } from 'vitest';
 import { isRunning, runForReport, startCli, tempFolder } from './support/cli.ts';
 import { casesWithRows, matvecModule, printed } from './support/modules.ts';
 
+const FEW = ['--level', 'quick', '--cases', '0'];
 const PATIENTLY = { timeout: 120_000, interval: 50 };
 
 function runModule(source: string, ...args: string[]) {
@@ -42,7 +43,7 @@ describe('with other cases queued before and behind it, a kernel that misbehaves
       let dies = false;
       ${matvecModule(`if (dies) process.exit(1);
         if (rows === 257 && cols === 12 && !existsSync('done')) { writeFileSync('done', ''); ${misdeed} }`)}`;
-    const { report } = await runModule(module, 'matvec', '--timeout', '3000');
+    const { report } = await runModule(module, 'matvec', ...FEW, '--timeout', '2000');
     const culprit = report.results.findIndex(({ status }) => status !== 'pass');
     expect(report.results[culprit]).toMatchObject({ case: 'matvec:rows=257,cols=12', status: 'error' });
     expect(report.results[culprit].reason).toMatch(reason);
@@ -58,7 +59,8 @@ test('a kernel that misspells an operand is told the right one', async () => {
 });
 
 test('three hangs in a row give the op up, and no rule is made of what they happen to share', async () => {
-  const { report } = await runModule(matvecModule('if (rows > 60) for (;;);'), 'matvec', '--timeout', '1500');
+  const module = matvecModule('if (rows > 60) for (;;);');
+  const { report } = await runModule(module, 'matvec', ...FEW, '--timeout', '1500');
   expect(report.summary).toMatchObject({ fail: 0, error: 3 });
   expect(report.findings).toHaveLength(1);
   expect(report.findings[0]).not.toHaveProperty('failsWhen');
@@ -69,7 +71,7 @@ test('an op that keeps crashing is given up, and the next op still runs', async 
     matvec() { process.exit(1); },
     silu_mul({ gate, up, y }) { y.set(gate.map((g, i) => (g / (1 + Math.exp(-g))) * up[i])); },
   } };`;
-  const { status, stdout, report } = await runModule(source, 'matvec', 'silu_mul');
+  const { status, stdout, report } = await runModule(source, 'matvec', 'silu_mul', ...FEW);
   const statusesOf = (op) => new Set(report.results.filter(({ name }) => name === op).map((result) => result.status));
   expect(statusesOf('matvec')).toEqual(new Set(['error', 'skip']));
   expect(statusesOf('silu_mul')).toEqual(new Set(['pass']));

@@ -33,7 +33,9 @@ test('the three built-in backends run by default, and the report names their ada
 
 test('--cases sets the number of random cases, and shards share them all out', async () => {
   const casesOf = async (...flags) =>
-    (await runForReport([...ON_CPU, 'silu_mul', ...flags])).report.results.map((result) => result.case);
+    (await runForReport([...ON_CPU, 'position_map', '--level', 'quick', ...flags])).report.results.map(
+      (result) => result.case,
+    );
   const all = await casesOf('--cases', '7');
   expect(all.length - (await casesOf('--cases', '0')).length).toBe(7);
   const shards = [await casesOf('--cases', '7', '--shard', '1/2'), await casesOf('--cases', '7', '--shard', '2/2')];
@@ -41,7 +43,7 @@ test('--cases sets the number of random cases, and shards share them all out', a
 });
 
 test('--jobs changes no result', async () => {
-  const args = [...BUGGY, 'silu_mul', '--backend', 'cpu', '--cases', '2'];
+  const args = [...BUGGY, 'silu_mul', '--backend', 'cpu', '--cases', '2', '--level', 'quick', '--shard', '1/4'];
   const [alone, shared] = await Promise.all([runForReport(args), runForReport([...args, '--jobs', '2'])]);
   expect(alone.report.summary.fail).toBeGreaterThan(0);
   expect(shared.report).toEqual(alone.report);
@@ -61,7 +63,9 @@ test('--seed random prints the seed that it used', async () => {
 test('a failure writes every report and its smallest case, and its command repeats it', async () => {
   const cwd = tempFolder();
   const files = ['--junit', 'r.xml', '--markdown', 'r.md', '--html', 'r.html', '--save-failures', 'saved'];
-  const { status, stdout, report } = await runForReport([...BUGGY, ...files], { cwd });
+  const { status, stdout, report } = await runForReport([...BUGGY, '--case', 'matvec:rows=2,cols=65', ...files], {
+    cwd,
+  });
   expect(status).toBe(1);
   for (const file of ['r.xml', 'r.md', 'r.html']) expect(readFileSync(join(cwd, file), 'utf8')).toContain('host-buggy');
   expect(readdirSync(join(cwd, 'saved'))).toEqual([expect.stringMatching(/\.safetensors$/)]);

@@ -20,11 +20,13 @@ import { startDevice } from '../webgpu/support.ts';
 import { convKernel } from './conv-kernel.ts';
 import { honestKernel } from './honest-kernel.ts';
 
+const FULL = process.env.OPDIFF_FULL === '1';
 const { lfm2_conv_block: conv, deepseek_v4_attention: deepseek } = OPS;
 
 function check(module, spec = conv, options = {}) {
   const backends = [{ source: './mine.ts', name: module.name, start: () => createHostDevice(module) }];
-  return checkOps({ specs: [spec], backends, randomCases: 3, ...options });
+  const size = FULL ? {} : { level: 'quick', maxWork: 2 ** 16 };
+  return checkOps({ specs: [spec], backends, randomCases: 3, ...size, ...options });
 }
 
 const distinct = (results, key) => [...new Set(results.map((result) => result[key]))];

@@ -65,7 +65,7 @@ describe('a page is not trusted', () => {
   });
 
   test('an endless loop costs one case', async () => {
-    const args = ['run', '--backend', './unruly.ts', ...cases(SPINS, 'cast:count=6'), '--timeout', '10000'];
+    const args = ['run', '--backend', './unruly.ts', ...cases(SPINS, 'cast:count=6'), '--timeout', '5000'];
     const { report } = await runForReport([...args, ...PATIENT], { cwd: tempFolder({ 'unruly.ts': UNRULY }) });
     expect(report.results.map(({ status, reason }) => reason ?? status)).toEqual([
       expect.stringContaining('hung'),
@@ -122,14 +122,7 @@ describe('without a Chromium that works, webgl is absent', () => {
 
 test("the gpu.js example passes, past a texture's side and a thousand rounds", async () => {
   const ids = cases('matvec:rows=8193,cols=3', 'matvec:rows=2,cols=1001', 'silu_mul:count=65');
-  const { status, report } = await runForReport([
-    'run',
-    '--backend',
-    'examples/webgl/kernels.ts',
-
-    ...ids,
-    ...PATIENT,
-  ]);
+  const { status, report } = await runForReport(['run', '--backend', 'examples/webgl/kernels.ts', ...ids, ...PATIENT]);
   expect(report.summary).toEqual({ pass: 3, fail: 0, error: 0, skip: 0 });
   expect(status).toBe(0);
 });
@@ -139,7 +132,8 @@ test('--browser runs our WebGPU kernels and those of a user in Chromium', async 
     '--backend',
     source,
   ]);
-  const { report } = await runForReport(['run', 'softmax', '--browser', '--cases', '0', ...backends, ...PATIENT]);
+  const ids = cases('softmax:rows=2,cols=65', 'softmax:rows=2,cols=5,input=high');
+  const { report } = await runForReport(['run', ...ids, '--browser', ...backends, ...PATIENT]);
   const failing = report.backends.map(({ name }) =>
     report.results.some((result) => result.backend === name && result.status !== 'pass'),
   );

@@ -13,11 +13,20 @@ async function expectPasses(ids: readonly string[], options?: WebGpuOptions, fea
   expect(results).toHaveLength(ids.length);
 }
 
-describe.each(['subgroups', 'barriers'] as const)('teams that reduce with %s', (teamwork) => {
-  test('give right results', () => expectPasses(TEAM_CASES, { teamwork }));
+const FULL = process.env.OPDIFF_FULL === '1';
+
+/** A driver takes a second to compile each. own-races.test.ts judges them all, in both ways, on the checking adapter. */
+const half = (ids: string[], turn: number): string[] => ids.filter((_, index) => FULL || index % 2 === turn);
+
+describe.each([
+  ['subgroups', 0],
+  ['barriers', 1],
+] as const)('teams that reduce with %s', (teamwork, turn) => {
+  test('give right results', () => expectPasses(half(TEAM_CASES, turn), { teamwork }));
 });
 
-test('the tiled kernels for prompts give right results', () => expectPasses(PROMPT_CASES, { teamwork: 'barriers' }));
+test('the tiled kernels for prompts give right results', () =>
+  expectPasses(half(PROMPT_CASES, 1), { teamwork: 'barriers' }));
 
 test('a tall packed matrix has a matvec of its own', () =>
   expectPasses(['matvec:rows=8195,cols=96,w_type=q4_0'], { teamwork: 'subgroups' }));
@@ -26,7 +35,7 @@ const PRODUCT = 'matmul:tokens=17,rows=9,cols=96';
 const NARROW_PRODUCT = `${PRODUCT},w_type=q8_0,act_type=f16`;
 
 // lavapipe takes several seconds to compile it.
-test.runIf(process.env.OPDIFF_FULL === '1')('subgroup matrices give right results', async ({ skip }) => {
+test.runIf(FULL)('subgroup matrices give right results', async ({ skip }) => {
   if (lavapipeManifests().length === 0) skip('no lavapipe: install mesa-lavapipe from conda-forge');
   const spies = [];
   const onDevice = (device) => spies.push(vi.spyOn(device, 'createShaderModule'));

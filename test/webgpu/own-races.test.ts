@@ -30,7 +30,7 @@ const OPTIONS =
   'heads=1,head_dim=32,has_mask=true,input=masked_rows,has_softcap=true,softcap=2,has_lse=true,has_value_dim=true';
 /** Attention's conventions, in flash attention and in splits. */
 const ATTENTIONS = [
-  FLASH,
+  ...(FULL ? [FLASH] : []),
   `attention:${OPTIONS},tokens=16,cache_len=30,window=5,ring=true,cache_type=fp8_e4m3`,
   `paged_attention:${OPTIONS},value_dim=64,tokens=4,batched=true,split=empties,cache_type=q4_0`,
 ];
@@ -76,14 +76,12 @@ function runOf(teamwork, subgroupSize) {
   return runs.get(key) ?? runs.set(key, run()).get(key);
 }
 
-test.each([
-  ['subgroups', 4],
-  ['subgroups', 32],
-  ['subgroups', 128],
-  ['barriers', 32],
-])('with %s, at subgroup size %i, every kernel is right and free of races', async (teamwork, subgroupSize) => {
-  expect((await runOf(teamwork, subgroupSize)).flatMap(({ problems }) => problems)).toEqual([]);
-});
+test.each([['subgroups', 4], ...(FULL ? [['subgroups', 32]] : []), ['subgroups', 128], ['barriers', 32]])(
+  'with %s, at subgroup size %i, every kernel is right and free of races',
+  async (teamwork, subgroupSize) => {
+    expect((await runOf(teamwork, subgroupSize)).flatMap(({ problems }) => problems)).toEqual([]);
+  },
+);
 
 /** Each barrier of a shader, named by its function and its turn there, with the shader that lacks it. */
 function removals(code) {
