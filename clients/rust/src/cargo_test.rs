@@ -65,20 +65,19 @@ fn check(test: &str, flags: &[&str]) -> Result<String, String> {
     let folder = env::current_dir().map_err(|error| format!("the test has no working folder: {error}"))?;
     let binary = env::current_exe().map_err(|error| format!("the test cannot find its own binary: {error}"))?;
     let (binary, name) = (quoted(&text_of(&binary)), quoted(test));
-    let client =
-        format!("exec:{SERVING}=1 {binary} {name} --exact --include-ignored --nocapture {FRAMES}>&1 >/dev/null");
+    let client = format!("{SERVING}=1 {binary} {name} --exact --include-ignored --nocapture {FRAMES}>&1 >/dev/null");
     let more_flags = env::var("OPDIFF_FLAGS").unwrap_or_default();
     let flags: Vec<&str> = flags.iter().copied().chain(more_flags.split_whitespace()).collect();
     let opdiff = find_opdiff(&folder);
     let mut command = Command::new(&opdiff[0]);
-    command.args(&opdiff[1..]).arg("run").args(&flags).args(["--backend", &client]);
+    command.args(&opdiff[1..]).arg("run").args(&flags).args(["--backend", &format!("exec:{client}")]);
     let ran = command.env("NO_COLOR", "1").env_remove("FORCE_COLOR").stdin(Stdio::null()).output();
     let ran = ran.map_err(|error| format!("cannot start {}: {error}. {WAY_OUT}", opdiff[0]))?;
 
     let names_files = flags.iter().any(|flag| flag.starts_with("--op-module") || flag.starts_with("--from"));
     let report =
         with_pasteable_commands(&String::from_utf8_lossy(&ran.stdout), &opdiff, names_files.then_some(&folder));
-    let printed = String::from_utf8_lossy(&ran.stderr);
+    let printed = String::from_utf8_lossy(&ran.stderr).replace(&format!("[{client}]"), &format!("[{test}]"));
     if !report.lines().any(|line| line.contains(" passed, ")) {
         let way_out = if ran.status.code() == Some(2) { "" } else { WAY_OUT };
         return Err(format!("{} checked nothing ({}). {way_out}\n{printed}{report}", opdiff.join(" "), ran.status));

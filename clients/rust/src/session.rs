@@ -80,7 +80,9 @@ impl Session {
 
 fn converse(descriptor: i32, backend: Box<dyn FnOnce() -> Backend + '_>) -> io::Result<()> {
     let mut frames = take_for_frames(descriptor)?;
-    let mut session = Session { backend: backend(), memories: Memories::new() };
+    // The panic's message is then the last output, with no summary of libtest after it.
+    let backend = panic::catch_unwind(AssertUnwindSafe(backend)).unwrap_or_else(|_| process::exit(101));
+    let mut session = Session { backend, memories: Memories::new() };
     record_panics();
     let mut input = io::stdin().lock();
     while let Some(request) = Frame::read(&mut input)? {
