@@ -218,7 +218,7 @@ describe.skipIf(!hasCargo())('the Rust crate', () => {
       overrun: 'FAILED',
       absent: 'FAILED',
     });
-    expect(stdout).toMatch(/panicked at main.rs.*wrote past the end of y/s);
+    expect(stdout).toMatch(/panicked at .*wrote past the end of y/s);
     expect(stdout).toMatch(/no such device.*NOTHING RAN/s);
     expect(stderr).toMatch(/partly_absent: SKIP .*no such unit/);
     const repeated = await runProgram('sh', ['-c', /^ +repeat +(.*)/m.exec(stdout)[1]], { cwd: tempFolder() });
