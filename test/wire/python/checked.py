@@ -141,7 +141,7 @@ backend.check("elsewhere", double, double, inputs=MATRIX, device="cuda:99")
 @backend.op(device="cpu", accepts={"act_type": ["bf16"], "in_place": [True]})
 def activation(t, p):
     assert t.y.dtype == torch.bfloat16 and t.y.data_ptr() == t.x.data_ptr()
-    t.y = t.x.float().relu()
+    t.y = nn.functional.silu(t.x.float())
 
 
 @backend.op(kernel="packed", device="cpu", accepts={"strided": [True]}, pack=lambda w, p: w.T.contiguous())

@@ -1,0 +1,14 @@
+"""Calls of `check` that cannot be right."""
+
+from opdiff_client import Backend
+from torch import nn, relu
+
+backend = Backend("mistakes")
+inputs = {"x": ("rows", 5)}
+backend.check("axes", relu, relu, inputs={"x": "cols"})
+backend.check("device", relu, relu, inputs=inputs, device="gpu")
+backend.check("arguments", lambda x, y, block: None, relu, inputs=inputs)
+backend.check("module", nn.Linear(5, 3), nn.Linear(5, 4), inputs=inputs)
+backend.check("twice", relu, relu, inputs=inputs)
+backend.check("twice", relu, relu, inputs=inputs)
+backend.serve()
