@@ -39,20 +39,29 @@ for kernel, store in stores.items():
     });
   });
 
-  test('pack each weight of a model once', async () => {
-    const source = clientOf(`
-seen = set()
-def pack(w, p):
-    assert w.tobytes() not in seen, "packed twice"
-    seen.add(w.tobytes())
-    return w.T.copy()
-@backend.op(pack=pack)
-def matvec(t, p):
-    print("used")
-    t.y = t.x @ t.packed`);
-    const outcome = await runForReport(['model', 'tiny-lfm2', '--fill', '--backend', source]);
-    expect(outcome.status, printed(outcome)).toBe(0);
-    expect(outcome.stderr).toContain('used');
+  test('share a kept weight, which each packs once for each value', async () => {
+    const device = await startPython(
+      clientOf(`
+packs = iter([100, 200, 300])
+for kernel in "ab":
+    @backend.op(kernel=kernel, pack=lambda w, p: w + next(packs))
+    def matvec(t, p):
+        t.y = t.packed @ t.x`),
+    );
+    const [w, x, y] = [0, 1, 2].map(() => device.allocate('f32', 4));
+    const write = (buffer, value) => device.write(buffer, 0, new Uint8Array(Float32Array.of(value).buffer));
+    const view = (buffer, ...shape) => ({ buffer, dtype: 'f32' as const, shape, offset: 0 });
+    const multiply = async (kernel: string) => {
+      const operands = { w: view(w, 1, 1), x: view(x, 1), y: view(y, 1) };
+      const call = { op: 'matvec', kernel, params: { rows: 1, cols: 1 }, operands, writes: ['y'] };
+      await device.run(await device.prepare({ calls: [call] }));
+      return new Float32Array((await device.read(y, 0, 4)).buffer)[0];
+    };
+    write(w, 2);
+    write(x, 1);
+    expect([await multiply('a'), await multiply('b'), await multiply('a')]).toEqual([102, 202, 102]);
+    write(w, 5);
+    expect(await multiply('a')).toBe(305);
   });
 
   test('are timed by the client, without their pack', async () => {

@@ -4,7 +4,7 @@ import { tracedSpecs } from '@opdiff/core/load/traced-specs';
 import { messageOf } from '@opdiff/harness/errors';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { describe, expect, test } from 'vitest';
-import { runForReport } from '../support/cli.ts';
+import { runCli } from '../support/cli.ts';
 import { printed } from '../support/modules.ts';
 import { findTorch } from '../support/toolchains.ts';
 import { outcomesOf, startPython } from './python-support.ts';
@@ -59,6 +59,7 @@ describe.skipIf(python === undefined)('kernels on torch tensors', () => {
       'assigned overrun': 'wrote past the end of y: element 3, of 3',
     });
     expect(await outcomes('elsewhere')).toEqual({ elsewhere: expect.stringContaining('finds no device cuda:99') });
+    expect(await outcomes('sticky')).toEqual({ sticky: expect.stringMatching(/client exited.*illegal memory access/s) });
   });
 
   test("a mistake in check's arguments is told with its line", () => {
@@ -73,14 +74,14 @@ describe.skipIf(python === undefined)('kernels on torch tensors', () => {
     expect(['axes', 'device', 'arguments', 'module', 'twice'].map(answer)).toEqual([
       expect.stringMatching(/the input x needs its axes.*mistakes.py:8/),
       expect.stringMatching(/'gpu' is no device.*mistakes.py:9/),
-      expect.stringMatching(/the kernel takes y, block, and there is only the outputs \(y\).*mistakes.py:10/),
+      expect.stringMatching(/the kernel takes y, block, but it can be given only the outputs \(y\).*mistakes.py:10/),
       expect.stringMatching(/\(weight \[3, 5\], bias \[3\]\) match .* neither.*mistakes.py:11/),
       expect.stringMatching(/there is an op twice already.*mistakes.py:13/),
     ]);
   });
 
-  test.runIf(FULL)('and ends the run with status 2', async () => {
-    const outcome = await runForReport(['run', '--backend', clientOf('mistakes')]);
+  test.runIf(FULL)('such a mistake ends the run with status 2', async () => {
+    const outcome = await runCli(['run', '--backend', clientOf('mistakes')]);
     expect(outcome.status, printed(outcome)).toBe(2);
     expect(outcome.stderr).toContain('mistakes.py:');
     expect(outcome.stderr).not.toContain('Traceback');

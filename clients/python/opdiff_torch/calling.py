@@ -31,7 +31,7 @@ def _parameters(kernel: Function) -> list[Parameter] | None:
 class Signature:
     """A kernel takes the inputs in order. Its other parameters get the weights, or the outputs, or both in that order.
 
-    One with a default is left alone, unless it is named `out`, or as a weight or an output is.
+    One with a default is left alone, unless it is named `out` or as a weight is.
     """
 
     def __init__(self, kernel: Function, inputs: Sequence[str], weights: Sequence[str], outputs: Sequence[str]) -> None:
@@ -41,7 +41,7 @@ class Signature:
         if len(positional) < len(inputs) and not any(each.kind == Parameter.VAR_POSITIONAL for each in parameters):
             raise TypeError(f"the kernel takes {len(positional)} arguments, but the inputs are {', '.join(inputs)}")
         others = positional[len(inputs) :] + [each for each in parameters if each.kind == Parameter.KEYWORD_ONLY]
-        known = [*weights, *outputs, *(["out"] if outputs else [])]
+        known = [*weights, "out"] if outputs else weights
         self.others = [each for each in others if each.default is Parameter.empty or each.name in known]
         self.operands = self._match([each.name for each in self.others], weights, outputs)
         self.fills = any(name in outputs for names in self.operands for name in names)
@@ -49,18 +49,19 @@ class Signature:
     def _match(self, names: list[str], weights: Sequence[str], outputs: Sequence[str]) -> list[list[str]]:
         """For each of these parameters, the operands that it gets: one, or all outputs for `out`."""
         each_weight, each_output = [[name] for name in weights], [[name] for name in outputs]
-        if set(names) in ({*weights}, {*outputs}, {*weights, *outputs}):
-            return [[name] for name in names]
-        if outputs and names[-1:] == ["out"] and len(names) - 1 in (0, len(weights)):
-            return [*each_weight[: len(names) - 1], list(outputs)]
-        for operands in [], each_weight, each_output, each_weight + each_output:
+        by_name = {**({"out": list(outputs)} if outputs else {}), **{name: [name] for name in (*weights, *outputs)}}
+        if all(name in by_name for name in names):
+            return [by_name[name] for name in names]
+        if outputs and names[-1:] == ["out"] and len(names) - 1 == len(weights):
+            return [*each_weight, list(outputs)]
+        for operands in each_weight, each_output, each_weight + each_output:
             if len(operands) == len(names):
                 return operands
         kinds = {"weights": weights, "outputs": outputs}
         offered = " and ".join(f"the {kind} ({', '.join(each)})" for kind, each in kinds.items() if each)
         raise TypeError(
-            f"after the inputs ({', '.join(self.inputs)}) the kernel takes {', '.join(names)}, and there is "
-            f"{f'only {offered}' if offered else 'nothing more'} to give it. Bind other arguments with a lambda"
+            f"after the inputs ({', '.join(self.inputs)}) the kernel takes {', '.join(names)}, but it can be given "
+            f"{f'only {offered}' if offered else 'nothing more'}. Bind other arguments with a lambda"
         )
 
     def bind(self, tensors: Named) -> Callable[[], object]:

@@ -44,7 +44,8 @@ class CheckedKernel:
     @cached_property
     def signature(self) -> Signature:
         inputs = [name for name in self.reference.inputs if name not in self.reference.weights]
-        return Signature(self.kernel, inputs, list(self.reference.weights), self.fresh)
+        weights = [] if self.modules.kernel_has_weights else list(self.reference.weights)
+        return Signature(self.kernel, inputs, weights, self.fresh)
 
     def __call__(self, call: _Call) -> float | None:
         tensors, converted = self.tensors_of(call)

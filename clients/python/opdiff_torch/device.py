@@ -95,8 +95,10 @@ class Device:
         return result, start.elapsed_time(end)
 
     def synchronize(self) -> None:
-        if self.gpu:
-            self.module.synchronize(*([self.place] if self.named.index else []))
+        if self.is_cuda:
+            torch.cuda.synchronize(self.place)
+        else:
+            self.module.synchronize()
 
     def finish(self) -> None:
         """After an illegal address every call to CUDA fails. The process ends, and the next case gets a new one."""

@@ -25,11 +25,13 @@ class Modules:
     def __init__(self, reference: Function, kernel: Function, weights: Mapping[str, str]) -> None:
         self.modules = [module for module in map(_module_of, (reference, kernel)) if module is not None]
         self.holders: list[tuple[str, torch.Tensor]] = []
+        own_module = _module_of(kernel)
+        own = {} if own_module is None else dict(own_module.named_parameters())
+        self.kernel_has_weights = bool(own)
         if not weights:
             return
         wanted = {path: self.modules[0].get_parameter(path) for path in weights.values()}
         self.holders += zip(weights, wanted.values())
-        own = dict(self.modules[-1].named_parameters())
         paired = [own[path] for path in wanted] if own.keys() == wanted.keys() else list(own.values())
         if own and [each.shape for each in paired] != [each.shape for each in wanted.values()]:
             raise ValueError(

@@ -60,7 +60,7 @@ backend.check(
         "returns": double,
         "fills": lambda x, y: y.copy_(x * 2),
         "out": scaled,
-        "default": lambda x, factor=2: x * factor,
+        "default": lambda x, y=2: x * y,
         "partial": functools.partial(torch.mul, other=2),
         "dict": lambda x: {"y": x * 2},
         "grown": grown,
@@ -136,6 +136,18 @@ backend.check(
 )
 
 backend.check("elsewhere", double, double, inputs=MATRIX, device="cuda:99")
+
+
+def lose_device(x: Tensor) -> None:
+    """As after an illegal address, when each later call to CUDA fails."""
+
+    def synchronize() -> None:
+        raise RuntimeError("CUDA error: an illegal memory access was encountered\nAdvice on debugging")
+
+    torch.cpu.synchronize = synchronize
+
+
+backend.check("sticky", lose_device, double, inputs=MATRIX)
 
 
 @backend.op(device="cpu", accepts={"act_type": ["bf16"], "in_place": [True]})
