@@ -3,7 +3,6 @@ import { join } from 'node:path';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { describe, expect, test } from 'vitest';
 import { ROOT, runForReport, runProgram, tempFolder } from '../support/cli.ts';
-import { printed } from '../support/modules.ts';
 import { findPython } from '../support/toolchains.ts';
 import { outcomesOf, startPython } from './python-support.ts';
 import { execSource } from './support.ts';

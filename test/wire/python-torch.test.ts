@@ -59,7 +59,9 @@ describe.skipIf(python === undefined)('kernels on torch tensors', () => {
       'assigned overrun': 'wrote past the end of y: element 3, of 3',
     });
     expect(await outcomes('elsewhere')).toEqual({ elsewhere: expect.stringContaining('finds no device cuda:99') });
-    expect(await outcomes('sticky')).toEqual({ sticky: expect.stringMatching(/client exited.*illegal memory access/s) });
+    expect(await outcomes('sticky')).toEqual({
+      sticky: expect.stringMatching(/client exited.*illegal memory access/s),
+    });
   });
 
   test("a mistake in check's arguments is told with its line", () => {
