@@ -7,6 +7,7 @@ import { printed } from '../support/modules.ts';
 import { findPython, hasCargo } from '../support/toolchains.ts';
 import { execSource } from './support.ts';
 
+const FULL = process.env.OPDIFF_FULL === '1';
 const RELEASED = join(ROOT, 'test/wire/released');
 const python = findPython();
 
