@@ -1,7 +1,7 @@
 # Python looks in a script's own folder first, so this runs on the old client beside it.
 from opdiff_client import Backend
 
-backend = Backend("old-python", accepts={"strided": [False, True]}, supports=lambda p: p.rows != 9 or "not nine")
+backend = Backend("old-python", accepts={"strided": [False, True]}, supports=lambda p, op: p.rows != 9 or "not nine")
 
 
 @backend.op
