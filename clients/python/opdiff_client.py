@@ -146,9 +146,10 @@ def _input_class(name: str) -> object:
     if name != "Input":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     _need_package("opdiff_torch")
+    from opdiff_torch.check import PatientInput
     from opdiff_torch.inputs import Input
 
-    return Input
+    return PatientInput if "OPDIFF_WIRE" in os.environ else Input
 
 
 # A type checker that saw this would let any name be imported.
@@ -604,7 +605,7 @@ class Backend:
         strided  True if the kernel takes tensors whose rows are padded
         """
         _need_package("opdiff_torch")
-        from opdiff_torch.check import CheckedKernel, kernels_of
+        from opdiff_torch.check import CheckedKernel, kernels_of, raise_mistakes
         from opdiff_torch.device import device_of
         from opdiff_torch.inputs import FLOAT_TYPES
         from opdiff_torch.reference import Reference
@@ -613,6 +614,7 @@ class Backend:
         try:
             if name in self._kernels:
                 raise ValueError(f'there is an op {name} already. For several kernels, give a dict: {{"tiled": ...}}')
+            raise_mistakes(inputs)
             traced = _Traced(Reference(name, reference, inputs, dtype, sizes), [], callers)
             place = device_of(next(each for each in (device, self._device, "cpu") if each is not None))
             act_type = FLOAT_TYPES[traced.reference.dtype]

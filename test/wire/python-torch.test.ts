@@ -27,6 +27,8 @@ describe.skipIf(python === undefined)('kernels on torch tensors', () => {
       ...passes('returns', 'fills', 'out', 'default', 'partial', 'dict', 'grown', 'own storage'),
       'given overrun': pastTheEnd,
       'returned overrun': pastTheEnd,
+      'strided overrun': pastTheEnd,
+      'inference overrun': pastTheEnd,
       'step overrun': pastTheEnd,
       'custom op overrun': pastTheEnd,
       'tile overrun': pastTheEnd,
@@ -73,12 +75,13 @@ describe.skipIf(python === undefined)('kernels on torch tensors', () => {
         return messageOf(error);
       }
     };
-    expect(['axes', 'device', 'arguments', 'module', 'twice'].map(answer)).toEqual([
+    expect(['axes', 'device', 'arguments', 'module', 'twice', 'input'].map(answer)).toEqual([
       expect.stringMatching(/the input x needs its axes.*mistakes.py:8/),
       expect.stringMatching(/'gpu' is no device.*mistakes.py:9/),
       expect.stringMatching(/the kernel takes y, block, but it can be given only the outputs \(y\).*mistakes.py:10/),
       expect.stringMatching(/\(weight \[3, 5\], bias \[3\]\) match .* neither.*mistakes.py:11/),
       expect.stringMatching(/there is an op twice already.*mistakes.py:13/),
+      expect.stringMatching(/the input x: distinct is for indices.*mistakes.py:14/),
     ]);
   });
 

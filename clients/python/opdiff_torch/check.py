@@ -12,6 +12,7 @@ from opdiff_client import _Call
 from .allocations import Allocations
 from .calling import Function, Named, Signature, like, name_results, values_of
 from .device import Device
+from .inputs import Axis, Input
 from .memory import Converted, store, tensor_of
 from .modules import Modules
 from .reference import Reference
@@ -19,6 +20,24 @@ from .reference import Reference
 
 def _bits(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.reshape(-1).contiguous().view(torch.uint8)
+
+
+class PatientInput(Input):
+    """`Input` under opdiff. It keeps a mistake for `check`, which ends the run with a message and no traceback."""
+
+    mistake: Exception | None = None
+
+    def __init__(self, *axes: Axis, **options: object) -> None:
+        try:
+            super().__init__(*axes, **options)  # type: ignore[arg-type]
+        except (TypeError, ValueError) as mistake:
+            self.mistake = mistake
+
+
+def raise_mistakes(inputs: object) -> None:
+    for name, given in inputs.items() if isinstance(inputs, Mapping) else ():
+        if isinstance(given, PatientInput) and given.mistake is not None:
+            raise ValueError(f"the input {name}: {given.mistake}")
 
 
 def kernels_of(kernel: Function | Mapping[str, Function]) -> dict[str | None, Function]:
@@ -67,7 +86,7 @@ class CheckedKernel:
         tensors, converted = {}, []
         for name, operand in call.operands.items():
             tensors[name] = tensor_of(operand)
-            if (dtype := dtypes[name]) not in (None, tensors[name].dtype):
+            if (dtype := dtypes[name]) is not None and dtype != tensors[name].dtype:
                 converted.append(Converted(operand, dtype))
                 tensors[name] = converted[-1].tensor
             if operand.shape == [1] and not self.true_shape(name, call):

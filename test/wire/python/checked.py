@@ -67,6 +67,8 @@ backend.check(
         "own storage": lambda x: (x * 2).as_strided(x.shape, x.stride(), 0),
         "given overrun": lambda x, y: overrun(y.copy_(x * 2)),
         "returned overrun": lambda x: overrun(torch.empty_like(x).copy_(x * 2)),
+        "strided overrun": lambda x: (y := x.clone().mul_(2), y.as_strided([1], [1], y.numel()).zero_())[0],
+        "inference overrun": torch.inference_mode()(lambda x: overrun((x.double() * 2).float())),
         "step overrun": lambda x: overrun(x * 2),
         "custom op overrun": lambda x: custom_overrun(x),
         "tile overrun": lambda x: overrun(x.clone().mul_(2), 127 * x.shape[1]),
