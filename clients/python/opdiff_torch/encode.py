@@ -45,7 +45,8 @@ class Encoder:
 
     def encode(self, outputs: Mapping[str, Step]) -> tuple[dict[str, object], list[NDArray[np.uint8]]]:
         numbers = {step: number for number, step in enumerate(in_order(outputs.values()))}
-        steps, payloads = [], []
+        steps = []
+        payloads: list[NDArray[np.uint8]] = []
         for step in numbers:
             options = dict(step.options)
             tensor = options.pop("tensor", None)

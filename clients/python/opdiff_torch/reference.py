@@ -61,7 +61,9 @@ def by_name(result: object, inputs: Mapping[str, Tensor]) -> dict[str, object]:
     if isinstance(result, Mapping) or (fields and isinstance(result, tuple)):
         named = dict(result) if isinstance(result, Mapping) else dict(zip(fields or (), result))
         return {f"{name}_out" if name in inputs else name: value for name, value in named.items()}
-    stem = next(stem for stem in ("y", "out", "result") if not any(re.fullmatch(rf"{stem}\d*", name) for name in inputs))
+    stem = next(
+        stem for stem in ("y", "out", "result") if not any(re.fullmatch(rf"{stem}\d*", name) for name in inputs)
+    )
     if isinstance(result, (tuple, list)):
         return {f"{stem}{index}": value for index, value in enumerate(result)}
     return {} if result is None else {stem: result}
@@ -94,7 +96,9 @@ class Reference:
         self.listed = {axis: [each] if isinstance(each, int) else list(each) for axis, each in (sizes or {}).items()}
         for axis, values in self.listed.items():
             if axis not in self.axes:
-                raise ValueError(f"sizes names {axis!r}, but the inputs' axes are {', '.join(self.axes) or 'all numbers'}")
+                raise ValueError(
+                    f"sizes names {axis!r}, but the inputs' axes are {', '.join(self.axes) or 'all numbers'}"
+                )
             if not values or not all(isinstance(size, int) and size > 0 for size in values):
                 raise ValueError(f"sizes must list whole numbers above 0 for {axis}, not {values!r}")
         self.constants: dict[int, Step] = {}
@@ -137,18 +141,18 @@ class Reference:
                 values_of(tensor).copy_(torch.frombuffer(payload, dtype=torch.float64).view(tensor.shape))
         args = tuple(tensor for name, tensor in inputs.items() if name not in self.weights)
         if isinstance(self.function, torch.nn.Module):
-            weights = {path: inputs[name] for name, path in self.weights.items()}
+            weights: dict[str, Tensor] = {path: inputs[name] for name, path in self.weights.items()}
             result = torch.func.functional_call(self.function, weights, args)
         else:
             result = self.function(*args)
         updated = {name: each for name, each in inputs.items() if each.memory.step.options.get("name") != name}
-        returned = {}
+        returned: dict[str, Tensor] = {}
         for name, value in by_name(result, inputs).items():
             check_name("output", name)
-            tensor = tracer.constant(value)
-            if not isinstance(tensor, Traced):
+            output = tracer.constant(value)
+            if not isinstance(output, Traced):
                 raise NotTraced(f"it must return tensors, and gave {type(value).__name__} for {name}")
-            returned[next((key for key, each in updated.items() if each is tensor), name)] = tensor
+            returned[next((key for key, each in updated.items() if each is output), name)] = output
         if not returned and not updated:
             raise NotTraced("it returns no tensor, and changes no input")
         return Trace(returned, dict(updated))
@@ -193,7 +197,7 @@ class Reference:
         return {name: list(tensor.shape) for name, tensor in self.trace(sizes).outputs.items()}
 
     def describe(self) -> dict[str, object]:
-        inputs = {}
+        inputs: dict[str, dict[str, object]] = {}
         for name, each in self.inputs.items():
             inputs[name] = {"shape": each.terms, "dtype": wire_type(each.dtype or self.dtype)}
             limits = {"range": each.range and [str(float(end)) for end in each.range], "below": each.below}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Sequence, Union
+from typing import Union
 
 import torch
 from torch import Tensor
@@ -11,7 +11,7 @@ from torch import Tensor
 from .rules import RULES, rule
 from .steps import Step, Untraceable, common_shape, emit, holding, retyped
 
-Axes = Union[int, Sequence[int], None]
+Axes = Union[int, "list[int]", "tuple[int, ...]", None]
 
 
 def axes_of(x: Tensor, dim: Axes) -> list[int]:
@@ -85,7 +85,10 @@ def layer_norm(
     _: bool = True,
 ) -> Tensor:
     axes = list(range(-len(shape), 0))
-    if any(list(each.shape) != shape for each in (weight, bias) if each is not None) or list(x.shape[axes[0] :]) != shape:
+    if (
+        any(list(each.shape) != shape for each in (weight, bias) if each is not None)
+        or list(x.shape[axes[0] :]) != shape
+    ):
         raise ValueError("the shapes differ")
     centered = x - x.mean(axes, True)
     y = centered * (centered.square().mean(axes, True) + eps).rsqrt()

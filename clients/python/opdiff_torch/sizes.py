@@ -57,7 +57,9 @@ class SizeSearch:
         rounded = [(axis, -(-self.wanted[axis] // step) * step) for axis, step in multiples.items()]
         default = self.moved(start, rounded, lambda _, size: size)
         limits = {axis: {"values": sorted(values)} for axis, values in self.listed.items()}
-        return {axis: {"default": default[axis], **(limits.get(axis) or {"multiple": multiples[axis]})} for axis in start}
+        return {
+            axis: {"default": default[axis], **(limits.get(axis) or {"multiple": multiples[axis]})} for axis in start
+        }
 
     def moved(self, sizes: Sizes, changes: Sequence[tuple[str, int]], pick: Callable[[int, int], int]) -> Sizes:
         for axis, size in changes:

@@ -57,20 +57,21 @@ class Traced(Tensor):
     """It has sizes and strides like any tensor, so PyTorch's own rules decide what is a view of what."""
 
     memory: Memory
-    __torch_function__ = torch._C._disabled_torch_function_impl
+    __torch_function__ = torch._C._disabled_torch_function_impl  # type: ignore[assignment]
 
     @classmethod
     def __torch_dispatch__(cls, *args: object, **kwargs: object) -> NoReturn:  # type: ignore[override]
         raise RuntimeError("the reference kept a tensor from one call for the next: make it outside the function")
 
-    def __repr__(self, *, tensor_contents: object = None) -> str:
+    def __repr__(self, *, tensor_contents: object = None) -> str:  # type: ignore[override]
         return f"traced({list(self.shape)}, {self.dtype})"
 
 
 def traced(
     memory: Memory, dtype: torch.dtype, shape: Shape, strides: Shape | None = None, offset: int | None = None
 ) -> Traced:
-    tensor: Traced = Tensor._make_wrapper_subclass(Traced, shape, strides, offset, dtype=dtype, device="cpu")
+    cpu = torch.device("cpu")
+    tensor: Traced = Tensor._make_wrapper_subclass(Traced, shape, strides, offset, dtype=dtype, device=cpu)
     tensor.memory = memory
     return tensor
 
@@ -151,7 +152,7 @@ def write(target: Tensor, value: Tensor) -> None:
     if memory.is_captured:
         raise Untraceable("it changes a tensor that outlives the call: make that an input")
     if target.numel() == memory.count and 0 not in target.stride():
-        memory.step = step_of(value.permute(sorted(range(target.ndim), key=lambda axis: -target.stride(axis))))
+        memory.step = step_of(value.permute(sorted(range(target.ndim), key=lambda axis: -target.stride()[axis])))
     elif target.numel() > 0:
         places = torch.arange(memory.count).as_strided(target.shape, target.stride(), target.storage_offset())
         before = holding(memory.step, target.dtype)

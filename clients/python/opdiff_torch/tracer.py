@@ -53,7 +53,9 @@ def mapped(change: Callable[[object], object], value: object) -> object:
 def call(op: OpOverload, change: Callable[[object], object], args: Sequence[object], options: Options) -> object:
     """PyTorch's own operator, on changed arguments."""
     with torch._C._DisableTorchDispatch():
-        return op(*(mapped(change, arg) for arg in args), **{key: mapped(change, each) for key, each in options.items()})
+        return op(
+            *(mapped(change, arg) for arg in args), **{key: mapped(change, each) for key, each in options.items()}
+        )
 
 
 def tensors_in(result: object) -> list[Tensor]:
@@ -206,7 +208,7 @@ class Tracer(TorchDispatchMode):
             write(target, rules_moves.copy(target, getattr(torch.ops.aten, name.rstrip("_"))(*args, **others)))
             return target
         if op.namespace == "prims":
-            return op.prim_impl(*args, **options)
+            return op.prim_impl(*args, **options)  # type: ignore[attr-defined]
         if name in RULES and op.namespace == "aten":
             return RULES[name](*args, **options)
         if name in REASONS or op not in decomposition_table or op in self.calls[:-1]:
