@@ -255,7 +255,9 @@ def _encode_frame(header: _Header, payloads: Sequence[NDArray[np.generic]] = ())
 
 def _error_header(error: BaseException, callers: Sequence[traceback.FrameSummary] = ()) -> _Header:
     """The message names the innermost line in the main script's folder, or else outside the installed libraries."""
-    frames = [*callers, *traceback.extract_tb(error.__traceback__)]
+    # A line that only imports the file with the mistake is of no help.
+    start = max((at for at, frame in enumerate(callers) if frame.name == "<module>"), default=0)
+    frames = [*callers[start:], *traceback.extract_tb(error.__traceback__)]
     frames = [frame for frame in frames if frame.filename != __file__ and not _is_in(frame, "opdiff_torch")]
     folder = os.path.dirname(os.path.abspath(sys.argv[0]))
     own = [frame for frame in frames if os.path.dirname(os.path.abspath(frame.filename)) == folder]
