@@ -9,7 +9,7 @@ from .inputs import Sizes
 
 # Unlike each other and past no tile, so that swapped axes show. The inner ones are those along which elements lie.
 INNER_SIZES = (65, 33, 17, 19, 23, 29, 31, 37)
-OUTER_SIZES = (3, 5, 2, 7, 6, 4, 9, 11)
+OUTER_SIZES = (3, 5, 7, 9, 6, 4, 11, 2)
 # Where those fail, one of these is tried for all axes at once.
 EVEN_SIZES = (4, 12, 8, 16, 32, 64, 96, 128, 256)
 # Each step that a size may have to take divides the last.
