@@ -244,7 +244,10 @@ function skippedArguments(step: Step, text: FormulaText): StepMistake[] {
 
 function misplacedEps(step: Step, text: FormulaText): StepMistake[] {
   const [inner] = step.args;
-  const param = inner?.kind === 'add' ? text.paramOf(inner.args[1]) : undefined;
+  const added = inner?.kind === 'add' ? behindViews(inner.args[1]) : undefined;
+  // A traced function has no params, only its numbers.
+  const isEps = added?.kind === 'constant' && added.values.length === 1 && added.values[0] < 0.01;
+  const param = added && (text.paramOf(added) ?? (isEps ? 'eps' : undefined));
   if (param === undefined || (step.kind !== 'sqrt' && step.kind !== 'rsqrt')) return [];
   const outside: StepMistake['instead'] = ({ kind, args: [sum] }) => {
     const root = argOf(sum).sqrt().add(argOf(sum, 1));

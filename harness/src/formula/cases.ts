@@ -12,11 +12,10 @@ import {
 import { maxWorkOf, type Row, thinRow } from '../case-maker.ts';
 import type { OpSpec } from '../op-spec.ts';
 import type { ChoiceParam, Param, Params, SizeParam } from '../params.ts';
-import { TERMS_SWEPT } from './probes.ts';
 import { type Formula, lastOf, stepsOf } from './step.ts';
 import { reductionsOf } from './sweeps.ts';
 
-type Traced = OpSpec & { formulaAt(params: Params): Formula };
+export type Traced = OpSpec & { formulaAt(params: Params): Formula };
 
 /** Around vector widths. One axis takes each of these while another is around a tile. */
 const SHORT_EDGES = [1, 2, 3, 4, 5, 7, 8, 9, 16, 17];
@@ -27,16 +26,10 @@ const PAST_TEXELS = 8200;
 const PROBE_EDGES = [33, 1031];
 /** A formula that loops over an axis has steps for each round, and goes no further than this. */
 const MAX_UNROLLED = 129;
-/** Every place along a sum of these lengths decides an output. The longer ones are for narrow kernels. */
-const SWEPT_LENGTHS = [261, 1031, 4133];
-const LONGEST_SUM = 65_571;
-/** Enough for the rows' own roundings to average out. */
-const SPREAD_ROWS = 259;
-
 /** Times what the default level takes: a narrow kernel has no cheaper way to show a lost term. */
 const NARROW_WORK = 4;
 
-class CaseMaker {
+export class CaseMaker {
   readonly defaults: Case;
   readonly sizes: readonly (readonly [string, SizeParam])[];
   private readonly spec: Traced;
@@ -63,6 +56,12 @@ class CaseMaker {
     const work = workOf({ spec: this.spec, params: completeParams(this.spec, row) });
     return work > NARROW_WORK * maxWorkOf(this.spec).default ? row : { ...row, level: 'narrow' };
   };
+
+  /** A long row for narrow kernels, if the op has that family and can go so far. */
+  long(why: string, name: string, length: number, input: string): Row[] {
+    const canGo = input in this.spec.families && length <= this.limitOf(name);
+    return canGo ? this.row(why, { [name]: length, input }).map(this.narrow) : [];
+  }
 
   /** The sizes that some operand's shape follows. */
   get axes(): string[] {
@@ -148,99 +147,6 @@ export function derivedCases(spec: Traced): Row[] {
       ),
     ...Object.entries(spec.families).flatMap(([input, { about }]) => maker.row(about, { input })),
     ...settingRows(spec, maker),
-  ];
-}
-
-/** A sweep along `name` needs as many rows as it has classes. They may lie along any axis that shares an input with it. */
-function coveringRows(
-  spec: Traced,
-  maker: CaseMaker,
-  name: string,
-  input: string,
-  length: number,
-  terms: number,
-): Row[] {
-  const shared = operandsOf(spec, maker.defaults.params).filter(
-    ({ access, axes }) => access !== 'write' && axes.includes(name),
-  );
-  const partners = maker.axes.filter((axis) => axis !== name && shared.some(({ axes }) => axes.includes(axis)));
-  const why = `every term along ${name} decides an output`;
-  return (partners.length > 0 ? partners : [name]).flatMap((partner) =>
-    maker.row(why, { [partner]: Math.min(Math.ceil(length / terms), maker.limitOf(partner)), [name]: length, input }),
-  );
-}
-
-/** The rows of one sum's sweep. Where its rows are too few, the plan adds further turns to those for narrow kernels. */
-function sweepRows(spec: Traced, maker: CaseMaker, input: string): Row[] {
-  const { cover, suits } = spec.families[input];
-  const lengthAt = (params: Params): number => (suits?.(params) && cover?.(params).length) || 0;
-  const along = (name: string): Row[] => {
-    const lengths = SWEPT_LENGTHS.filter((length) => length <= maker.limitOf(name));
-    const rows = lengths.flatMap((length, index) =>
-      coveringRows(spec, maker, name, input, length, TERMS_SWEPT).map((row) => (index > 0 ? maker.narrow(row) : row)),
-    );
-    const longest =
-      lengths.length > 0 ? maker.row(`the end of a long ${name} counts`, { [name]: LONGEST_SUM, input }) : [];
-    return [...rows, ...longest.map(maker.narrow)];
-  };
-  const names = maker.axes.filter((name) => maker.follows(name, lengthAt));
-  if (names.length > 0) return names.flatMap(along);
-  const rows = Math.ceil(lengthAt(maker.defaults.params) / TERMS_SWEPT);
-  return [{}, ...maker.axes.map((name) => ({ [name]: Math.min(rows, maker.limitOf(name)) }))]
-    .flatMap((sizes) => maker.row('every term of a sum of fixed length decides an output', { ...sizes, input }))
-    .map(maker.narrow);
-}
-
-/** The probes of a scale, along an axis that is summed. */
-function scaleRows(spec: Traced, maker: CaseMaker, name: string): Row[] {
-  const long = (why: string, length: number, input: string): Row[] =>
-    input in spec.families && maker.limitOf(name) >= length
-      ? maker.row(why, { [name]: length, input }).map(maker.narrow)
-      : [];
-  return [
-    ...coveringRows(spec, maker, name, 'lone', 67, 1),
-    ...long('a long row pins the scale too', 4133, 'exact_scores'),
-    ...long('small weights add up', LONGEST_SUM, 'long_tail'),
-    ...maker.row('a lone term shows a wrong scale', { [name]: 64, input: 'lone' }),
-  ];
-}
-
-/** The cases of the probe families. */
-export function probeCases(spec: Traced): Row[] {
-  const defaults = repairedCase(spec, {});
-  if (defaults === undefined) return [];
-  const maker = new CaseMaker(spec, defaults);
-  const { axes } = maker;
-  const has = (input: string): boolean => input in spec.families;
-  const usualSizes = Object.fromEntries(axes.map((name) => [name, defaults.params[name]]));
-  const summedAt = (size: number): SomeParams =>
-    Object.fromEntries(axes.filter((name) => maker.isReduced(name)).map((name) => [name, size]));
-  const widest = axes.findLast((name) => !maker.isReduced(name) && maker.limitOf(name) === Infinity);
-  const choices = [{}, ...settingsOf(spec).filter((setting) => typeof Object.values(setting).at(-1) !== 'number')];
-  return [
-    ...Object.keys(spec.families)
-      .filter((input) => /^sweep(_\d+)?$/.test(input))
-      .flatMap((input) => sweepRows(spec, maker, input)),
-    ...axes.filter((name) => has('lone') && maker.isReduced(name)).flatMap((name) => scaleRows(spec, maker, name)),
-    ...choices.flatMap((choice) =>
-      maker.row('numbers that no format rounds', { ...choice, ...(widest && { [widest]: 2053 }), input: 'held' }),
-    ),
-    ...axes
-      .filter((name) => !maker.isReduced(name) && maker.limitOf(name) === Infinity)
-      .flatMap((name) =>
-        maker.row('a wrong scale shows over many rows', { ...usualSizes, [name]: SPREAD_ROWS, input: 'many_rows' }),
-      )
-      .map(maker.narrow),
-    ...choices
-      .flatMap((choice) => maker.row('a cap must not be there', { ...choice, input: 'huge' }))
-      .map(maker.narrow),
-    ...['exact_scores', 'below_masks', 'far_below']
-      .filter(has)
-      .flatMap((input) => maker.row('scores that no rounding blurs', { input })),
-    // The root of a head's size is then a power of two, and scaling by it rounds nothing.
-    ...(has('exact_scores') && has('sweep_2') ? [16, 64] : []).flatMap((size) =>
-      maker.row('a scale that no rounding blurs', { ...summedAt(size), input: 'exact_scores' }),
-    ),
   ];
 }
 

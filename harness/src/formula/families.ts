@@ -62,7 +62,7 @@ function confined(value: number, low: number, high: number, redrawn: number): nu
   return high === Infinity ? low + Math.abs(value) : high - Math.abs(value);
 }
 
-function rangeOf({ range = [-Infinity, Infinity] }: DeclaredInput, params: Params): readonly number[] {
+export function rangeOf({ range = [-Infinity, Infinity] }: DeclaredInput, params: Params): readonly number[] {
   return typeof range === 'function' ? range(params) : range;
 }
 

@@ -3,13 +3,16 @@
  * so here each output has few terms, and each term decides some output. Every format holds these numbers.
  */
 import { turnOf } from '../case.ts';
+import { mapRecord } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import { isOn, type Params } from '../params.ts';
 import type { Stream } from '../random.ts';
-import { confinedSource } from './families.ts';
+import { constant } from '../sources.ts';
+import { confinedSource, rangeOf } from './families.ts';
 import { type Formula, type Step, stepsOf } from './step.ts';
 import { isOnlyAdded, type Sweep, sweepsOf, type TermValue } from './sweeps.ts';
 import type { DeclaredInput } from './trace.ts';
+import { unmaskingValues } from './unmasking.ts';
 
 export const TERMS_SWEPT = 8;
 /** A score that leaves nothing of its exponential. */
@@ -128,7 +131,9 @@ export function probeFamilies(
         if (input === undefined || step.isInteger || !isOn(input, params)) return [];
         return [[input.name, confinedSource(input, params, family.probe(step, formula, turnOf(params)))]];
       });
-      return { ...usual.draw(params, stream), ...Object.fromEntries(floats) };
+      const ranges = Object.fromEntries(inputs.map((input) => [input.name, rangeOf(input, params)]));
+      const unmasking = family.covers ? unmaskingValues(formula, ranges) : {};
+      return { ...usual.draw(params, stream), ...mapRecord(unmasking, constant), ...Object.fromEntries(floats) };
     };
     const { about, pastF16, spread, covers, sweepIn } = family;
     const cover = covers ? (params: Params) => coverOf(sweepIn?.(formulaAt(params)) as Sweep) : undefined;

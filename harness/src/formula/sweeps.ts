@@ -69,6 +69,11 @@ function isGate(input: Step, formula: Formula): boolean {
   return (rolesOf(formula).get(input)?.users ?? []).some(({ kind }) => kind === 'sigmoid' || kind === 'silu');
 }
 
+function isUnscaledScore(step: Step, formula: Formula): boolean {
+  const role = rolesOf(formula).get(step);
+  return role?.isScore === true && role.factor === undefined;
+}
+
 /** The scores of a masked softmax, and then its sinks if it has any. A sink has no place among the swept terms. */
 function partsOf({ args: [terms], isSafe }: Step): readonly Step[] {
   return isSafe && terms.kind === 'cat' ? terms.args : [terms];
@@ -161,6 +166,12 @@ export class Sweep {
     const { formula, reduction } = this;
     const size = isOnlyAdded(input, formula) ? 0 : isGate(input, formula) ? OPEN_GATE : 1;
     const dense = (index: number): number => (isOddlyPlaced(index) ? 2 * size : size);
+    // Scores that all lose the same term give the same softmax. So every second one stays at 0, and the others near it.
+    const [scored] =
+      reduction.kind === 'matmul' && isUnscaledScore(reduction, formula)
+        ? reduction.args.flatMap((side) => largestAlong(side, (each) => each === input))
+        : [];
+    if (scored) return (index) => (scored.rowOf(index) % 2 === 1 ? 0 : isOddlyPlaced(index) ? -0.5 : 0.5);
     const others = reductionsOf(formula).filter((step) => step !== reduction);
     const product = others.find((step) => step.kind === 'matmul' && storedSide(step)?.input === input);
     if (product === undefined || reduction.args.map(behindViews).includes(input)) {

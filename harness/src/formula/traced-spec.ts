@@ -90,7 +90,7 @@ export class TracedSpec extends FormulaSpec {
   readonly inputs: Readonly<Record<string, InputOptions<Params>>>;
   override readonly outputTypes: object;
   /** A product's term costs the reference about this much less than an element, and attention must get past 1,024 tokens. */
-  readonly termsAsOne = 32;
+  readonly termsAsOne = 64;
   override readonly leastWork: number;
   private readonly ask: AskFormula;
   private readonly described: Description;

@@ -1,13 +1,14 @@
 // Scores `Backend.check` on the references in torch/, beside `allclose` on the same outputs. It plans, runs and judges as
 // `opdiff run` does, but kernels share each case's reference, a fault stops once it is caught, and nothing is diagnosed.
 import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import type { Case } from '@opdiff/harness/case';
 import type { Tensors } from '@opdiff/harness/fault';
 import { CasePlan } from '@opdiff/harness/plan/plan';
 import type { Precision } from '@opdiff/harness/precision';
 import { Session } from '@opdiff/harness/session';
-import { valuesOf } from '@opdiff/harness/tensor';
+import { bytesOf, valuesOf } from '@opdiff/harness/tensor';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import { execute } from '@opdiff/harness/trial/execute';
 import { TestedKernel } from '@opdiff/harness/trial/kernel';
@@ -31,6 +32,7 @@ const FOLDER = 'packages/core/benchmarks/torch';
 const HONEST = ['eager', 'widened', 'compiled'];
 const LIMIT_MS = 600_000;
 const TOLERANCE = 1e-2;
+const seen = new Set<string>();
 
 /** The first case that each rule fails a kernel on. `ordinary` is allclose on the default inputs alone. */
 interface Score {
@@ -60,6 +62,10 @@ async function scoreCase(
   precision: Precision,
 ): Promise<void> {
   const drawn = drawCase(testCase, seed);
+  // Most probes are the same at every seed.
+  const hash = createHash('sha1').update(testCase.id);
+  for (const input of Object.values(drawn.inputs)) hash.update(bytesOf(input));
+  if (seen.size === seen.add(hash.digest('hex')).size) return;
   const [at, isOrdinary] = [`${testCase.id} at seed ${seed}`, testCase.params.input === 'unit'];
   let eager: Tensors | undefined;
   for (const [kernel, score] of scores) {
