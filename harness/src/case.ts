@@ -181,8 +181,10 @@ export function makeCase(spec: OpSpec, given: SomeParams): Case {
 
 /** The nearest valid case, if the spec can mend what is wrong. */
 export function repairedCase(spec: OpSpec, given: SomeParams): Case | undefined {
-  const changes = spec.repair?.(settledParams(spec, given));
-  const params = settledParams(spec, { ...given, ...changes });
+  const settled = settledParams(spec, given);
+  const changes = spec.repair?.(settled) ?? {};
+  const isMended = Object.entries(changes).some(([name, value]) => value !== given[name]);
+  const params = isMended ? settledParams(spec, { ...given, ...changes }) : settled;
   return caseProblem(spec, params) === undefined ? { spec, params, id: caseId(spec, params) } : undefined;
 }
 

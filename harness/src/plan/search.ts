@@ -1,5 +1,7 @@
 /** Finding any case, and the sizes around it, that a kernel supports. Nothing runs: the kernel is only asked. */
 import { type Case, defaultOf, paramTable, repairedCase, type SomeParams, sizesOn, workOf } from '../case.ts';
+import { cached } from '../helpers.ts';
+import type { OpSpec } from '../op-spec.ts';
 import { isOn, type Param, type ParamValue, type SizeParam } from '../params.ts';
 import { Stream } from '../random.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
@@ -17,6 +19,7 @@ const MAX_SIZES_SEARCHED_WIDELY = 5;
 const MAX_SIZE_IN_A_PAIR = 512;
 /** A declared size may follow another, which the op then repairs, and so on. */
 const MAX_SETTLING_ROUNDS = 4;
+const MAX_CHANGES_KEPT = 4096;
 
 /** The params of a case, less the reals at their default and all that are off: those go on following the others. */
 export function chosenParams({ spec, params }: Case): SomeParams {
@@ -26,8 +29,14 @@ export function chosenParams({ spec, params }: Case): SomeParams {
   return Object.fromEntries(Object.entries(params).filter(([name]) => !follows(name)));
 }
 
+const changesBySpec = new WeakMap<OpSpec, Map<string, Case[]>>();
+
+/** Many walks take the same step, so it is kept. Each gets a case of its own, as `settle` tells them by identity. */
 export function changed(base: Case, changes: SomeParams): Case[] {
-  return [repairedCase(base.spec, { ...chosenParams(base), ...changes }) ?? []].flat();
+  const known = cached(changesBySpec, base.spec, () => new Map());
+  if (known.size >= MAX_CHANGES_KEPT) known.clear();
+  const repair = (): Case[] => [repairedCase(base.spec, { ...chosenParams(base), ...changes }) ?? []].flat();
+  return cached(known, `${base.id} ${Object.entries(changes)}`, repair).map((testCase) => ({ ...testCase }));
 }
 
 /** The least size that reaches the wanted one, or else the largest. */
