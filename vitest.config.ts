@@ -18,6 +18,14 @@ const PURE = [
   'test/{op-docs,outside-values,quants}.test.ts',
 ];
 
+/** These tests make much short-lived garbage, and the other core is busy too. */
+const LESS_GC = [
+  '--single-threaded-gc',
+  '--min-semi-space-size=32',
+  '--max-semi-space-size=32',
+  '--initial-old-space-size=256',
+];
+
 /** The longest files come first and the unit tests last, so that no core is idle at the end. */
 class LongFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
@@ -34,7 +42,7 @@ export default defineConfig({
   plugins: [plainImports()],
   test: {
     projects: [
-      { extends: true, test: { name: 'pure', include: PURE, isolate: false } },
+      { extends: true, test: { name: 'pure', include: PURE, isolate: false, execArgv: LESS_GC } },
       {
         extends: true,
         test: {
