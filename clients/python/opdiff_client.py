@@ -261,10 +261,14 @@ def _error_header(error: BaseException, callers: Sequence[traceback.FrameSummary
     frames = [frame for frame in frames if frame.filename != __file__ and not _is_in(frame, "opdiff_torch")]
     folder = os.path.dirname(os.path.abspath(sys.argv[0]))
     own = [frame for frame in frames if os.path.dirname(os.path.abspath(frame.filename)) == folder]
-    own = own or [frame for frame in frames if "-packages" + os.sep not in frame.filename] or frames
+    own = own or [frame for frame in frames if not _is_library(frame.filename)] or frames
     place = f" (at {os.path.relpath(own[-1].filename)}:{own[-1].lineno})" if own else ""
     name = type(error).__name__
     return {"error": f"{name}: {error}{place}", "name": name}
+
+
+def _is_library(file: str) -> bool:
+    return "-packages" + os.sep in file or file.startswith((os.path.dirname(os.__file__) + os.sep, "<"))
 
 
 def _is_in(frame: traceback.FrameSummary, package: str) -> bool:

@@ -14,8 +14,8 @@ from llama import Llama
 
 Stages = dict[str, np.ndarray]
 
-# llama.cpp reuses the names of nodes, and leaves some unnamed. So most are known by the weight or bias that they read
-# last,
+# llama.cpp reuses the names of nodes, and leaves some unnamed.
+# So most are known by the weight or bias that they read last,
 BY_WEIGHT = {
     "attn_norm": "mixer_norm",
     "attn_q": "attn.q_proj",
