@@ -30,17 +30,19 @@ function tryDefaultCase(spec: OpSpec): void {
   }
 }
 
+export function tracedSpec(client: BlockingClient, source: string, op: string): OpSpec {
+  try {
+    const spec = erased(new TracedSpec(op, askerOf(client, op)));
+    tryDefaultCase(spec);
+    return markedIfBuiltIn(spec);
+  } catch (error) {
+    throw new UsageError(`${op} of ${source}: ${messageOf(error)}`, { cause: error });
+  }
+}
+
 export function tracedSpecs(source: string): OpSpec[] {
   const client = new BlockingClient(source, builtFile('client-thread.js'), builtFile('../clients/python'));
   const { ops = {} } = client.ask({ header: { type: 'hello' } }).header;
   const traced = Object.entries(ops as object).filter(([, kernels]) => [kernels].flat().some((each) => each?.traced));
-  return traced.map(([name]) => {
-    try {
-      const spec = erased(new TracedSpec(name, askerOf(client, name)));
-      tryDefaultCase(spec);
-      return markedIfBuiltIn(spec);
-    } catch (error) {
-      throw new UsageError(`${name} of ${source}: ${messageOf(error)}`, { cause: error });
-    }
-  });
+  return traced.map(([op]) => tracedSpec(client, source, op));
 }

@@ -1,5 +1,6 @@
+import { isExecSource } from '@opdiff/backends/exec/source';
 import { findOps, parseCase } from '@opdiff/harness/case-id';
-import { UsageError } from '@opdiff/harness/errors';
+import { BackendStopped, UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import { runOpSuite } from '@opdiff/harness/run/op-suite';
 import type { OpSuiteOptions } from '@opdiff/harness/run/options';
@@ -63,10 +64,21 @@ export function selection(options: OpOptions): Pick<OpSuiteOptions, 'specs' | 'c
   return { specs, cases };
 }
 
+/** An op that nobody knows may be that of a backend which has not started. That, and no misspelling, is then the cause. */
+function blameAbsentOwner({ ops = [], cases = [] }: OpOptions, specs: readonly OpSpec[], context: SuiteContext): void {
+  const named = [...ops, ...cases.map((id) => id.split(':')[0])];
+  if (named.every((op) => specs.some(({ name }) => name === op))) return;
+  const owner = context.absent.find(
+    ({ source, broken }) => isExecSource(source) && (broken || context.sessions.length === 0),
+  );
+  if (owner?.absent !== undefined) throw new BackendStopped(owner.source, owner.absent);
+}
+
 /** What the options come to, once the backends have started. */
 export async function opSuiteOptions(options: OpOptions, context: SuiteContext): Promise<OpSuiteOptions> {
   const { randomCases, deterministic, fuzzSeconds = 0, saveFailures, from } = options;
   const specs = await withBackendsSpecs(options.specs ?? ALL_OPS, startedBackends(context));
+  blameAbsentOwner(options, specs, context);
   const selected = narrowToKernel({ ...selection({ ...options, specs }), kernel: options.kernel }, context);
   const against = context.sessions.find(({ backend }) => backend.source === options.against);
   if (against !== undefined && context.sessions.length + context.absent.length === 1) {
