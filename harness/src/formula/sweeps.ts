@@ -16,15 +16,13 @@ class Axis {
   readonly input: Step;
   readonly stride: number;
   readonly length: number;
+  readonly rows: number;
 
   constructor(input: Step, stride: number, length: number) {
     this.input = input;
     this.stride = stride;
     this.length = length;
-  }
-
-  get rows(): number {
-    return Math.ceil(elementCount(this.input.shape) / this.length);
+    this.rows = Math.ceil(elementCount(input.shape) / length);
   }
 
   placeOf(index: number): number {
