@@ -68,6 +68,8 @@ export interface KernelInfo {
 
 /** What the hello of an `exec:` client has said that it does. */
 export interface ClientInfo {
+  /** The ops whose references it traces. */
+  readonly traced?: readonly string[];
   /** It takes guard bands, and reports changed inputs. */
   readonly guards: boolean;
   /** The name of its own clock. */

@@ -1,6 +1,7 @@
 """References that must end a run, and what is said of each. The tests count on these lines' numbers."""
 
 import itertools
+import signal
 
 import torch
 from opdiff_client import Backend, Input
@@ -24,7 +25,18 @@ REFERENCES = {
     "root": (lambda x: x.sqrt(), X),
     "remembers": (lambda x: x * next(calls), X),
     "collides": (write_rows, {**X, "ids": Input("count", below="rows")}),
+    "arguments": (lambda x, weight: x * weight, X),
 }
 for name, (reference, inputs) in REFERENCES.items():
     backend.check(name, reference, reference, inputs=inputs)
+
+
+def endless(x):
+    # The limit is cut short, to spare the test its time.
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+    while x.ndim:
+        pass
+
+
+backend.check("endless", endless, endless, inputs=X)
 backend.serve()

@@ -16,7 +16,7 @@ describe.skipIf(python === undefined)('a PyTorch function as the spec', () => {
   test('each kind of operator is traced as PyTorch computes it, at the sizes that it takes', async () => {
     const source = execSource(python, 'test/torch/operators.py');
     const starting = startPython(source);
-    const specs = tracedSpecs(source);
+    const specs = await tracedSpecs(source);
     const device = await starting;
     expect(specs.length).toBe(16);
     for (const spec of specs) {
@@ -41,22 +41,24 @@ describe.skipIf(python === undefined)('a PyTorch function as the spec', () => {
     expect(await outcomesOf(device, specs, 'indexing:rows=2,cols=2,count=8200')).toEqual({ indexing: 'pass' });
   });
 
-  test('what no formula can hold is refused, with the operator and the line', () => {
+  test('what no formula can hold is refused, with the operator and the line', async () => {
     const source = execSource(python, 'test/torch/refused.py');
     const client = new BlockingClient(source, builtFile('client-thread.js'), 'clients/python');
     const refusals = {
-      chooses: /topk at test.torch.refused.py:18 cannot be traced: .* indices as an input/,
-      indices: /the indices of max at test.torch.refused.py:19 cannot be traced/,
-      branches: /refused.py:20 cannot be traced: a formula cannot branch on values/,
-      random: /rand_like at .*:21 cannot be traced: it is random/,
-      unknown: /bessel_j0 at .*:22 cannot be traced/,
-      mismatch: /on x \[3, 65\], the reference raises RuntimeError at .*:23: size mismatch/,
+      chooses: /topk at test.torch.refused.py:19 cannot be traced: .* indices as an input/,
+      indices: /the indices of max at test.torch.refused.py:20 cannot be traced/,
+      branches: /refused.py:21 cannot be traced: a formula cannot branch on values/,
+      random: /rand_like at .*:22 cannot be traced: it is random/,
+      unknown: /bessel_j0 at .*:23 cannot be traced/,
+      mismatch: /on x \[3, 65\], the reference raises RuntimeError at .*:24: size mismatch/,
       root: /y holds NaN .*range=/,
       remembers: /the trace of remembers is not what its reference computes/,
       collides: /indices ids, of which two may be equal: add distinct=True/,
+      arguments: /missing 1 required .*\nIt is called with \(x\)\. List each tensor in inputs=/,
+      endless: /still running at test.torch.refused.py:\d+ .*endless loop/,
     };
     for (const [op, message] of Object.entries(refusals)) {
-      expect(() => tracedSpec(client, source, op), op).toThrow(message);
+      await expect(tracedSpec(client, source, op), op).rejects.toThrow(message);
     }
   });
 
@@ -95,4 +97,15 @@ test('an op that only a crashed client could know is no misspelling', async () =
   const outcome = await runCli(['run', 'mine', '--backend', 'exec:exit 7']);
   expect(outcome.status, printed(outcome)).toBe(3);
   expect(outcome.stdout).toContain('exited with status 7');
+});
+
+test('a client that never serves is told so, with no table to push that off the screen', async () => {
+  const { status, stdout } = await runCli(['run', '--backend', 'exec:exit 0']);
+  expect([status, stdout]).toEqual([3, expect.stringContaining('backend.serve()')]);
+  expect(stdout).not.toContain('matvec');
+});
+
+test('a Python file without exec: is told the command', async () => {
+  const { status, stderr } = await runCli(['run', '--backend', 'mine.py']);
+  expect([status, stderr]).toEqual([2, expect.stringContaining("--backend 'exec:python3 mine.py'")]);
 });

@@ -19,7 +19,7 @@ describe.skipIf(python === undefined)('kernels on torch tensors', () => {
   test('are called in every form, and each stray store and wrong result is named', async () => {
     const source = clientOf('checked');
     const device = await startPython(source);
-    const specs = [...tracedSpecs(source), ...ALL_OPS];
+    const specs = [...(await tracedSpecs(source)), ...ALL_OPS];
     const outcomes = (id: string) => outcomesOf(device, specs, id);
     const pastTheEnd = 'wrote past the end of y: element 3000, of 3000';
     const farPastTheEnd = 'StrayStore: wrote past the end of y: element 20000, of 3000';
@@ -95,7 +95,7 @@ describe.skipIf(python === undefined)('kernels on torch tensors', () => {
   test.runIf(FULL)('stay compiled for more shapes than torch.compile would take', { timeout: 600_000 }, async () => {
     const source = clientOf('compiled');
     const device = await startPython(source);
-    const specs = tracedSpecs(source);
+    const specs = await tracedSpecs(source);
     for (let rows = 2; rows < 13; rows++) {
       const outcomes = await outcomesOf(device, specs, `double:rows=${rows},cols=${rows + 20}`);
       expect(outcomes).toEqual(passes('inductor', 'static', 'dynamic', 'graph break'));

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from 'node:worker_threads';
 import { BackendAbsent, UsageError } from '@opdiff/harness/errors';
 import type { Frame } from '../remote/frame.ts';
@@ -15,6 +16,11 @@ export type ThreadAnswer = Frame | { readonly error: string; readonly isAbsent: 
 
 /** Room for PyTorch to start on a cold machine, and for a reference at a real model's size. */
 const LIMIT_MS = 300_000;
+
+function frameIn(answer: ThreadAnswer): Frame {
+  if (!('error' in answer)) return answer;
+  throw answer.isAbsent ? new BackendAbsent(answer.error) : new UsageError(answer.error);
+}
 
 /**
  * A client that is asked without a promise, as a spec's `compute` must. A thread holds it, so that a kernel which crashes
@@ -34,16 +40,30 @@ export class BlockingClient {
   }
 
   ask(question: Question): Frame {
+    this.send(question);
+    if (Atomics.wait(this.flag, 0, 0, LIMIT_MS) === 'timed-out') this.giveUp();
+    return frameIn(receiveMessageOnPort(this.port)?.message);
+  }
+
+  /** For the first questions, which are slow or never answered: Ctrl-C is seen meanwhile. One at a time. */
+  async askAsync(question: Question): Promise<Frame> {
+    this.send(question);
+    const signal = AbortSignal.timeout(LIMIT_MS);
+    const [answer] = await once(this.port, 'message', { signal }).catch(() => this.giveUp());
+    // The flag follows the answer, and must not be taken for the next one's.
+    Atomics.wait(this.flag, 0, 0);
+    return frameIn(answer);
+  }
+
+  private send(question: Question): void {
     Atomics.store(this.flag, 0, 0);
     this.port.postMessage(question);
-    if (Atomics.wait(this.flag, 0, 0, LIMIT_MS) === 'timed-out') {
-      this.port.close();
-      throw new UsageError(
-        `${this.source} has traced for ${LIMIT_MS / 1000} s without an answer: look for an endless loop`,
-      );
-    }
-    const answer: ThreadAnswer = receiveMessageOnPort(this.port)?.message;
-    if (!('error' in answer)) return answer;
-    throw answer.isAbsent ? new BackendAbsent(answer.error) : new UsageError(answer.error);
+  }
+
+  private giveUp(): never {
+    this.port.close();
+    throw new UsageError(
+      `${this.source} has traced for ${LIMIT_MS / 1000} s without an answer: look for an endless loop`,
+    );
   }
 }

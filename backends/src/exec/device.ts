@@ -148,7 +148,11 @@ async function deviceOfClient(client: Client, source: string, options: ExecOptio
   const { name = commandOf(source), accepts, adapter = commandOf(source), gpu } = hello;
   const module = { name, accepts, ops: Object.fromEntries(kernels), teardown: () => client.close() };
   const device = await options.deviceOf(validateModule(module, label, specs) as HostModule, traced);
-  Object.assign(device.info, { adapter, gpu, client: { guards, timer: hello.timer } });
+  Object.assign(device.info, {
+    adapter,
+    gpu,
+    client: { guards, timer: hello.timer, traced: traced.map(({ name }) => name) },
+  });
   askFirst(device, asked);
   return device;
 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import re
 import traceback
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Callable, Mapping, NamedTuple, Sequence, Union
 
@@ -18,6 +19,7 @@ from .inputs import FLOAT_TYPES, Axis, Input, Sizes, size_of
 from .rules_pointwise import CHECKED_TYPE
 from .sizes import SizeSearch
 from .steps import Impossible, Step, Traced, emit, step_of
+from .time_limit import time_limit
 from .tracer import NotTraced, Tracer, users_line, values_of, without_autograd
 
 Inputs = Mapping[str, Union[Sequence[Axis], Input]]
@@ -122,8 +124,9 @@ class Reference:
             if each.distinct and each.below and np.prod(each.shape(sizes)) > size_of(each.below, sizes):
                 raise Impossible(f"{name} has more distinct indices than there are places")
         CHECKED_TYPE.set(self.dtype)
+        limit = time_limit() if values is None else nullcontext()
         try:
-            with without_autograd(), Tracer(self.constants, computes=values is not None) as tracer:
+            with limit, without_autograd(), Tracer(self.constants, computes=values is not None) as tracer:
                 return self.run(tracer, sizes, values or [])
         except (NotTraced, Impossible):
             raise
@@ -181,9 +184,16 @@ class Reference:
             self.formula(start or self.search.wanted)
         except Impossible as why:
             shapes = ", ".join(f"{name} {each.shape(self.search.wanted)}" for name, each in self.inputs.items())
-            way_out = "No other sizes work either. If an axis must have certain sizes, list them in sizes="
-            raise NotTraced(f"on {shapes}, {why}\n{way_out}") from None
+            raise NotTraced(f"on {shapes}, {why}{self.way_out(why.__cause__)}") from None
         return start or self.search.wanted
+
+    def way_out(self, error: BaseException | None) -> str:
+        if isinstance(error, TypeError) and "argument" in str(error):
+            names = ", ".join(name for name in self.inputs if name not in self.weights)
+            return f"\nIt is called with ({names}). List each tensor in inputs=, and bind other arguments with a lambda"
+        if isinstance(error, (TypeError, NameError, AttributeError, ImportError)):
+            return ""
+        return "\nNo other sizes work either. If an axis must have certain sizes, list them in sizes="
 
     @cached_property
     def outputs(self) -> dict[str, torch.dtype]:

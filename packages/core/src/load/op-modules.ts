@@ -1,5 +1,6 @@
 import { isExecSource } from '@opdiff/backends/exec/source';
 import { installWebGpu } from '@opdiff/backends/webgpu/dawn';
+import type { ClientInfo } from '@opdiff/harness/device';
 import { UsageError } from '@opdiff/harness/errors';
 import type { OpSpec } from '@opdiff/harness/op-spec';
 import type { BackendRecord } from '@opdiff/harness/report';
@@ -7,9 +8,10 @@ import type { SuiteContext } from '@opdiff/harness/suite';
 import { ALL_OPS } from '@opdiff/ops/index';
 import { importModule } from './import-module.ts';
 import { isUsers, nameTaken, specsOfModule, withSpecs } from './own-specs.ts';
+import { ORIGINS } from './same-reference.ts';
 
 /** A started backend, which has said which users' ops it has kernels for. */
-export type StartedBackend = Pick<BackendRecord, 'name' | 'source' | 'ownOps'>;
+export type StartedBackend = Pick<BackendRecord, 'name' | 'source' | 'ownOps'> & Pick<ClientInfo, 'traced'>;
 
 /** The ops that a module or a client brings. This runs a module's top level, in this process. */
 export async function specsAt(path: string): Promise<OpSpec[]> {
@@ -33,10 +35,11 @@ export async function loadSpecs(opModules: readonly string[] = []): Promise<OpSp
 }
 
 export function startedBackends({ sessions, checkedOnly = [] }: SuiteContext): StartedBackend[] {
-  return [...sessions, ...checkedOnly].map(({ backend: { source }, info: { name, ownOps } }) => ({
+  return [...sessions, ...checkedOnly].map(({ backend: { source }, info: { name, ownOps, client } }) => ({
     name,
     source,
     ownOps,
+    traced: client?.traced,
   }));
 }
 
@@ -46,8 +49,12 @@ export async function withBackendsSpecs(
   backends: readonly StartedBackend[],
 ): Promise<OpSpec[]> {
   let specs = [...known];
-  for (const { source, ownOps = [] } of backends) {
-    const isKnown = (op: string): boolean => specs.some((spec) => spec.name === op && isUsers(spec));
+  for (const { source, ownOps = [], traced = [] } of backends) {
+    const isKnown = (op: string): boolean => {
+      const spec = specs.find((each) => each.name === op && isUsers(each));
+      // Under a traced op's name, another backend may mean something else.
+      return spec !== undefined && (ORIGINS.get(spec)?.clients.has(source) ?? !traced.includes(op));
+    };
     if (ownOps.every(isKnown)) continue;
     const brought = await specsAt(source);
     specs = withSpecs(

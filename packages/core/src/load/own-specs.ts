@@ -3,6 +3,7 @@ import { OpSpec, type SomeOp } from '@opdiff/harness/op-spec';
 import type { Fields } from '@opdiff/harness/validate';
 import { ALL_OPS, OPS } from '@opdiff/ops/index';
 import { checkSpec } from './check-spec.ts';
+import { shareReference } from './same-reference.ts';
 
 /** Also by shape, since a user's module may have its own copy of `OpSpec`. */
 function isSpec(value: unknown): boolean {
@@ -69,6 +70,7 @@ export function withSpecs(known: readonly OpSpec[], more: readonly OpSpec[]): Op
   for (const spec of more) {
     const earlier = byName.get(spec.name);
     if (earlier === undefined || !isUsers(earlier)) byName.set(spec.name, spec);
+    else shareReference(earlier, spec);
   }
   return [...byName.values()];
 }
