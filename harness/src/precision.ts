@@ -142,6 +142,12 @@ export function describePrecision(precision: Partial<Precision>): string {
   return `{ ${pairs.join(', ')} }`;
 }
 
+/** `{"operands": "bf16", "rounding": "any"}`, as it is written in Python and in a hello. */
+export function precisionJson(precision: Partial<Precision>): string {
+  const pairs = withoutDefaults(precision).map(([key, value]) => `"${key}": ${JSON.stringify(value)}`);
+  return `{${pairs.join(', ')}}`;
+}
+
 /** All that a bound may depend on besides the inputs. */
 export interface Arithmetic extends Precision {
   /** `sin` and `cos` are only as good as WGSL promises. */

@@ -227,7 +227,7 @@ describe.skipIf(!hasCargo())('the Rust crate', () => {
 
   test.for(['no-such-program', 'true'])('fails a cargo test whose opdiff is %s', async (program) => {
     const { status, stdout } = await cargo(['test', 'own_op'], { env: { OPDIFF_BIN: program } });
-    expect([status, stdout]).toEqual([101, expect.stringContaining('npm install --save-dev opdiff')]);
+    expect([status, stdout]).toEqual([101, expect.stringContaining('npm install --save-dev TARBALL')]);
   });
 
   test('passes with the example', async () => {

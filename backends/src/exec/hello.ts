@@ -10,6 +10,16 @@ function refuseAbsent({ header: { error, name = 'BackendAbsent' } }: Frame): voi
   if (typeof error === 'string' && name === 'BackendAbsent') throw new BackendAbsent(error);
 }
 
+/** The way out of the usual causes of a client's end before its hello. */
+function wayOut(ending: string): string {
+  if (ending.startsWith('the client exited with status 0')) {
+    return '\nIt must wait for requests: end it with backend.serve() in Python, or opdiff::serve in Rust';
+  }
+  const lacked = /ModuleNotFoundError: No module named '(\w+)/.exec(ending)?.[1];
+  if (lacked === undefined) return '';
+  return `\nInstall ${lacked}, or name a Python that has it, as in 'exec:.venv/bin/python my_backend.py'`;
+}
+
 /** A client that dies first is broken; one that does not speak the protocol is a mistake. */
 export async function askHello(client: Client, role: 'backend' | 'engine', source: string): Promise<Fields> {
   try {
@@ -18,7 +28,8 @@ export async function askHello(client: Client, role: 'backend' | 'engine', sourc
   } catch (error) {
     if (error instanceof BackendAbsent) throw error;
     if (error instanceof ClientBroke) throw new UsageError(`${source}: ${error.message}`);
-    throw new BackendBroken(error instanceof DeviceLost ? `did not start: ${error.message}` : messageOf(error));
+    if (!(error instanceof DeviceLost)) throw new BackendBroken(messageOf(error));
+    throw new BackendBroken(`did not start: ${error.message}${wayOut(error.message)}`);
   }
 }
 

@@ -11,7 +11,8 @@ use std::process::{Command, Stdio};
 const SERVING: &str = "OPDIFF_SERVING";
 /// libtest prints to stdout before any test starts, so the shell moves opdiff's pipe to this descriptor.
 const FRAMES: i32 = 3;
-const WAY_OUT: &str = "Install Node and run `npm install --save-dev opdiff`, or set OPDIFF_BIN to the program";
+const WAY_OUT: &str =
+    "Install Node, and opdiff with `npm install --save-dev TARBALL`, or set OPDIFF_BIN to the program";
 
 fn quoted(word: &str) -> String {
     if !word.is_empty() && word.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-./:".contains(letter)) {

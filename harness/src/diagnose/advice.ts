@@ -1,7 +1,7 @@
 /** Advice that hides a bug is worse than none, so a declaration is tried on the whole op before it is given. */
 import type { Case } from '../case.ts';
 import { isOutOfRange } from '../conventions.ts';
-import { describePrecision, FULL_PRECISION, type Precision, precisionFlag } from '../precision.ts';
+import { describePrecision, FULL_PRECISION, type Precision, precisionFlag, precisionJson } from '../precision.ts';
 import { symptomsOf } from '../trial/symptoms.ts';
 import { counted } from '../words.ts';
 import type { Candidate, Declaration } from './declarations.ts';
@@ -95,10 +95,12 @@ export async function adviseOn(
       coversAll: false,
     };
   }
-  const written = (declaration: Declaration): string =>
-    investigation.isRecorded
-      ? `--precision ${precisionFlag({ ...declared, ...declaration })}`
-      : `precision: ${describePrecision({ ...declared, ...declaration })}`;
+  const written = (declaration: Declaration): string => {
+    const precision = { ...declared, ...declaration };
+    if (investigation.isRecorded) return `--precision ${precisionFlag(precision)}`;
+    const isClient = investigation.kernel.session.info.client !== undefined;
+    return isClient ? `precision ${precisionJson(precision)}` : `precision: ${describePrecision(precision)}`;
+  };
   const scope = investigation.isRecorded ? 'every exported case of the op' : 'the whole op';
   const failures: NonNullable<Outcome['failure']>[] = [];
   for (const declaration of declarations) {

@@ -32,10 +32,13 @@ function matrixTable(screen: Screen, corner: string, { backends, rows }: ResultM
   return screen.table([corner, ...backends], body);
 }
 
-/** An op that no backend has gets no row: the line of skips names it. */
+/** An op that no started backend has gets no row: the lines of skips count it. */
 export function opSection(screen: Screen, report: GatedReport): string[] {
   const byOp = groupsOf(ofSuite(report, 'op'), ({ name }) => name);
-  const results = byOp.filter((row) => row.some(({ reason }) => reason !== NOT_IMPLEMENTED)).flat();
+  const absent = report.backends.filter((backend) => backend.absent !== undefined).map(({ name }) => name);
+  const isTried = ({ backend, status, reason }: Result): boolean =>
+    status !== 'skip' || !(reason === NOT_IMPLEMENTED || absent.includes(backend));
+  const results = byOp.filter((row) => row.some(isTried)).flat();
   if (results.length === 0) return [];
   const legend = screen.paint('dim', 'The figure after · is the worst error / radius: above 1 fails.');
   return [`${matrixTable(screen, 'op', matrixOf(results))}\n${legend}`];

@@ -6,6 +6,7 @@ import { nameFromPath } from '@opdiff/backends/validate-module';
 import type { Checker, Watched, WatchSettings } from '@opdiff/harness/checker';
 import type { Backend } from '@opdiff/harness/device';
 import { UsageError } from '@opdiff/harness/errors';
+import { shellCommand } from '@opdiff/harness/shell';
 import { unknownName } from '@opdiff/harness/suggest';
 import { builtFile } from '../built-files.ts';
 import { hasModuleExtension, requireFile } from '../load/module-file.ts';
@@ -74,6 +75,10 @@ function checkSource(source: string, { engines }: BackendOptions): void {
     throw new UsageError(`--engine takes the path of a module, such as ./my-engine.ts, or exec:COMMAND, not ${source}`);
   }
   if (!isModuleSource(source)) return;
+  if (/\.py$/.test(source)) {
+    const command = /^\S*python[\d.]* /.test(source) ? source : shellCommand(['python3', source]);
+    throw new UsageError(`Python runs as a client. Write: ${shellCommand(['--backend', `exec:${command}`])}`);
+  }
   if (!/[\\/.]/.test(source)) {
     const { message } = unknownName('backend', source, BUILT_IN_BACKENDS);
     throw new UsageError(`${message} Or give the path of a module, such as ./my-kernels.ts`);
