@@ -1,14 +1,13 @@
 // Scores `Backend.check` on the references in torch/, beside `allclose` on the same outputs. It plans, runs and judges as
 // `opdiff run` does, but kernels share each case's reference, a fault stops once it is caught, and nothing is diagnosed.
 import { execFileSync } from 'node:child_process';
-import { createHash } from 'node:crypto';
 import { parseArgs } from 'node:util';
 import type { Case } from '@opdiff/harness/case';
 import type { Tensors } from '@opdiff/harness/fault';
 import { CasePlan } from '@opdiff/harness/plan/plan';
 import type { Precision } from '@opdiff/harness/precision';
 import { Session } from '@opdiff/harness/session';
-import { bytesOf, valuesOf } from '@opdiff/harness/tensor';
+import { valuesOf } from '@opdiff/harness/tensor';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import { execute } from '@opdiff/harness/trial/execute';
 import { TestedKernel } from '@opdiff/harness/trial/kernel';
@@ -32,7 +31,11 @@ const FOLDER = 'packages/core/benchmarks/torch';
 const HONEST = ['eager', 'widened', 'compiled'];
 const LIMIT_MS = 600_000;
 const TOLERANCE = 1e-2;
-const seen = new Set<string>();
+/** Later seeds leave out the cases that are there for their size. */
+const SEEDS_AT_ALL_SIZES = 5;
+const MAX_WORK_LATER = 2 ** 17;
+/** These probes are the same at every seed. */
+const UNSEEDED = /^(sweep|lone|exact_scores|long_tail|below_masks|far_below)/;
 
 /** The first case that each rule fails a kernel on. `ordinary` is allclose on the default inputs alone. */
 interface Score {
@@ -62,10 +65,6 @@ async function scoreCase(
   precision: Precision,
 ): Promise<void> {
   const drawn = drawCase(testCase, seed);
-  // Most probes are the same at every seed.
-  const hash = createHash('sha1').update(testCase.id);
-  for (const input of Object.values(drawn.inputs)) hash.update(bytesOf(input));
-  if (seen.size === seen.add(hash.digest('hex')).size) return;
   const [at, isOrdinary] = [`${testCase.id} at seed ${seed}`, testCase.params.input === 'unit'];
   let eager: Tensors | undefined;
   for (const [kernel, score] of scores) {
@@ -95,9 +94,11 @@ async function scoreOp(op: string, dtype: string): Promise<void> {
   const scores = new Map<TestedKernel, Score>(kernels.map((kernel) => [kernel, { worst: 0, runs: 0, unproven: 0 }]));
   const first = Number(flags['first-seed']);
   for (let seed = first; seed < first + Number(flags.seeds); seed++) {
-    const plan = await CasePlan.of(kernels[0], { seed, level: 'default' });
-    for (const each of plan.units.flat())
+    const maxWork = seed < SEEDS_AT_ALL_SIZES ? Infinity : MAX_WORK_LATER;
+    const plan = await CasePlan.of(kernels[0], { seed, level: 'default', maxWork });
+    for (const each of plan.units.flat().filter(({ params }) => seed === 0 || !UNSEEDED.test(String(params.input)))) {
       await scoreCase(scores, each, seed, kernels[0].knownPrecision(each) as Precision);
+    }
   }
   await session.close();
   for (const [{ info }, score] of scores) {

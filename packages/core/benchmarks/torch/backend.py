@@ -76,6 +76,7 @@ def planted() -> dict[str, Callable[..., object]]:
 # Each axis of 1 makes a graph of its own, and past the limit the function would run eagerly.
 torch._dynamo.config.recompile_limit = 256
 torch.fx.experimental._config.use_duck_shape = False
+torch.fx.experimental._config.backed_size_oblivious = True
 honest = {"eager": reference, "widened": widened(), "compiled": torch.compile(reference, dynamic=True, fullgraph=True)}
 backend = Backend("pytorch")
 backend.check(name, {**honest, **planted()}, reference, inputs=inputs, dtype=dtype, device=device, sizes=sizes)
