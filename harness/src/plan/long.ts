@@ -1,5 +1,5 @@
 /** A further value of a convention often has loops of its own, so it gets a long case in each size too. */
-import { type Case, conventionsOf, repairedCase, type SomeParams, sizeNames, switchedOn, workOf } from '../case.ts';
+import { type Case, conventionsOf, type SomeParams, sizeNames, workOf } from '../case.ts';
 import type { Row } from '../case-maker.ts';
 import type { ParamValue } from '../params.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
@@ -10,10 +10,9 @@ const LIMITS = [4096, 1024];
 const MAX_CASES_A_SIZE = 4;
 const MAX_WORK = 2 ** 20;
 
-function caseOf(kernel: TestedKernel, row: SomeParams): Case | undefined {
-  const testCase = repairedCase(kernel.spec, { ...kernel.usualConventions, ...switchedOn(kernel.spec, row) });
-  const fits = testCase !== undefined && kernel.takesConventions(testCase.params) && workOf(testCase) <= MAX_WORK;
-  return fits ? testCase : undefined;
+function cheapCase(kernel: TestedKernel, row: SomeParams): Case | undefined {
+  const testCase = kernel.caseOf(row);
+  return testCase && workOf(testCase) <= MAX_WORK ? testCase : undefined;
 }
 
 /** The cheapest row that is past the limit in this size, and leaves every convention open. */
@@ -21,7 +20,7 @@ function longRow(kernel: TestedKernel, rows: readonly Row[], size: string, limit
   const conventions = Object.keys(conventionsOf(kernel.spec));
   return rows
     .filter((row) => row.level === undefined && Number(row[size]) > limit && !conventions.some((name) => name in row))
-    .flatMap((row) => [caseOf(kernel, row) ?? []].flat().map((testCase) => ({ row, work: workOf(testCase) })))
+    .flatMap((row) => [cheapCase(kernel, row) ?? []].flat().map((testCase) => ({ row, work: workOf(testCase) })))
     .sort((a, b) => a.work - b.work)[0]?.row;
 }
 
@@ -36,11 +35,12 @@ export function longCases(kernel: TestedKernel, rows: readonly Row[]): Case[] {
     return Array.from({ length: MAX_CASES_A_SIZE }).flatMap(() => {
       let row: SomeParams = start;
       for (const { name, values } of open) {
-        const holds = (value: ParamValue): boolean => caseOf(kernel, { ...row, [name]: value })?.params[name] === value;
+        const holds = (value: ParamValue): boolean =>
+          cheapCase(kernel, { ...row, [name]: value })?.params[name] === value;
         const at = values.findIndex(holds);
         if (at >= 0) row = { ...row, [name]: values.splice(at, 1)[0] };
       }
-      return row === start ? [] : (caseOf(kernel, row) ?? []);
+      return row === start ? [] : (cheapCase(kernel, row) ?? []);
     });
   });
 }

@@ -1,5 +1,5 @@
 /** A kernel's conventions two at a time. Each case covers many pairs, so there are far fewer cases than combinations. */
-import { type Case, paramTable, repairedCase, type SomeParams, sizesOn, switchedOn, workOf } from '../case.ts';
+import { type Case, paramTable, repairedCase, type SomeParams, sizesOn, workOf } from '../case.ts';
 import type { Row } from '../case-maker.ts';
 import type { ParamValue } from '../params.ts';
 import type { TestedKernel } from '../trial/kernel.ts';
@@ -58,10 +58,8 @@ class PairCover {
 
   /** Nothing if the kernel cannot have the row's settings together, or the op's repair undoes one. */
   private caseOf(row: SomeParams): Case | undefined {
-    const { kernel } = this;
-    const testCase = repairedCase(kernel.spec, { ...kernel.usualConventions, ...switchedOn(kernel.spec, row) });
-    if (testCase === undefined || !kernel.takesConventions(testCase.params)) return undefined;
-    return this.settingsOf(row).every(({ name, value }) => testCase.params[name] === value) ? testCase : undefined;
+    const testCase = this.kernel.caseOf(row);
+    return this.settingsOf(row).every(({ name, value }) => testCase?.params[name] === value) ? testCase : undefined;
   }
 
   /** A row that was made for one of the two comes first: its inputs make that setting matter. */

@@ -1,4 +1,4 @@
-import { type Case, conventionsOf, paramTable, type SomeParams, sizeNames } from '../case.ts';
+import { type Case, conventionsOf, paramTable, repairedCase, type SomeParams, sizeNames, switchedOn } from '../case.ts';
 import {
   acceptedValues,
   type Device,
@@ -90,6 +90,12 @@ export class TestedKernel {
   /** Whether it is tried in each convention that these params name. */
   takesConventions(params: SomeParams): boolean {
     return Object.entries(this.conventions).every(([name, values]) => values.includes(params[name] ?? values[0]));
+  }
+
+  /** The nearest valid case, in the usual conventions where these params leave one open. Nothing if it is not tried so. */
+  caseOf(given: SomeParams): Case | undefined {
+    const testCase = repairedCase(this.spec, { ...this.usualConventions, ...switchedOn(this.spec, given) });
+    return testCase && this.takesConventions(testCase.params) ? testCase : undefined;
   }
 
   /** Whether it takes the conventions under which this param matters. */

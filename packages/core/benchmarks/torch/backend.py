@@ -7,6 +7,7 @@ from functools import partial
 from typing import Callable
 
 import torch
+import torch.fx.experimental._config
 from faults import COUNTS, OUTPUT_FAULTS, SUM_FAULTS, Planter
 from opdiff_client import Backend, Input
 from references import PROBLEMS
@@ -69,12 +70,13 @@ def planted() -> dict[str, Callable[..., object]]:
             if fault not in COUNTS or (COUNTS[fault](torch.arange(length), length) != 1).any():
                 kernels[f"sum{index}_{fault}"] = widened(sum_fault=(index, fault))
     for index in range(len(result) if isinstance(result, tuple) else 1):
-        kernels.update({f"y{index}_{fault}": widened(change=partial(in_output, index, fault)) for fault in OUTPUT_FAULTS})
+        kernels.update(
+            {f"y{index}_{fault}": widened(change=partial(in_output, index, fault)) for fault in OUTPUT_FAULTS}
+        )
     return kernels
 
 
-# Each axis of 1 makes a graph of its own, and past the limit the function would run eagerly.
-torch._dynamo.config.recompile_limit = 256
+# Otherwise equal sizes, and each axis of 1, make a graph of their own.
 torch.fx.experimental._config.use_duck_shape = False
 torch.fx.experimental._config.backed_size_oblivious = True
 honest = {"eager": reference, "widened": widened(), "compiled": torch.compile(reference, dynamic=True, fullgraph=True)}

@@ -145,7 +145,11 @@ def grouped_decode(q: Tensor, k: Tensor, v: Tensor, last: Tensor, slip: str = ""
     return torch.einsum("hk,khd->hd", scores.softmax(-1), v)
 
 
-@problem("other_way next_position", x=("tokens", "heads", "dim"), positions=Input("tokens", range=(0, 8191), dtype=torch.int64))
+@problem(
+    "other_way next_position",
+    x=("tokens", "heads", "dim"),
+    positions=Input("tokens", range=(0, 8191), dtype=torch.int64),
+)
 def rotary(x: Tensor, positions: Tensor, slip: str = "") -> Tensor:
     frequencies = 1.0 / 10000 ** (torch.arange(0, x.shape[-1], 2, device=x.device).float() / x.shape[-1])
     angles = torch.outer(positions.float() + (slip == "next_position"), frequencies).repeat(1, 2)[:, None]
@@ -160,7 +164,12 @@ def mixture(x: Tensor, router: Tensor, outputs: Tensor, slip: str = "") -> Tenso
     return ((logits.sigmoid() if slip == "sigmoid" else logits.softmax(-1))[..., None] * outputs).sum(1)
 
 
-@problem("unmasked", table=("vocab", "cols"), ids=Input("rows", "tokens", below="vocab"), mask=Input("rows", "tokens", dtype=torch.bool))
+@problem(
+    "unmasked",
+    table=("vocab", "cols"),
+    ids=Input("rows", "tokens", below="vocab"),
+    mask=Input("rows", "tokens", dtype=torch.bool),
+)
 def pooled_embedding(table: Tensor, ids: Tensor, mask: Tensor, slip: str = "") -> Tensor:
     rows = table[ids] if slip == "unmasked" else torch.where(mask[..., None], table[ids], 0)
     return rows.sum(1) / mask.sum(1, keepdim=True).clamp(min=1)
@@ -168,7 +177,9 @@ def pooled_embedding(table: Tensor, ids: Tensor, mask: Tensor, slip: str = "") -
 
 @problem("next_slot", cache=("slots", "cols"), new=ROW, weight=COL, at=Input("rows", below="slots", distinct=True))
 def norm_into_cache(cache: Tensor, new: Tensor, weight: Tensor, at: Tensor, slip: str = "") -> None:
-    cache[(at + 1) % len(cache) if slip == "next_slot" else at] = normalized(new.float(), slip).to(new.dtype).mul_(weight)
+    cache[(at + 1) % len(cache) if slip == "next_slot" else at] = (
+        normalized(new.float(), slip).to(new.dtype).mul_(weight)
+    )
 
 
 class FeedForward(nn.Module):
