@@ -1,7 +1,7 @@
 """References that must end a run, and what is said of each. The tests count on these lines' numbers."""
 
 import itertools
-import signal
+from unittest.mock import patch
 
 import torch
 from opdiff_client import Backend, Input
@@ -33,9 +33,9 @@ for name, (reference, inputs) in REFERENCES.items():
 
 def endless(x):
     # The limit is cut short, to spare the test its time.
-    signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
-    while x.ndim:
-        pass
+    with patch("opdiff_torch.time_limit.MAX_SECONDS", 0.01):
+        while x.ndim:
+            pass
 
 
 backend.check("endless", endless, endless, inputs=X)

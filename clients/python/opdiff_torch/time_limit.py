@@ -4,18 +4,23 @@ from __future__ import annotations
 
 import signal
 import threading
+import time
 import traceback
 from contextlib import contextmanager
+from functools import partial
 from types import FrameType
 from typing import Iterator
 
 from .tracer import NotTraced, users_line
 
-# Of the processor, so that a busy machine ends no trace. One that computes no values takes well under a second.
+# Of the tracing thread's own time, so that neither a busy machine nor PyTorch's spinning workers end a trace.
 MAX_SECONDS = 20.0
+TICK_SECONDS = 0.1
 
 
-def _give_up(_: int, frame: FrameType | None) -> None:
+def _check(start: float, _: int, frame: FrameType | None) -> None:
+    if time.thread_time() - start < MAX_SECONDS:
+        return
     line = users_line(traceback.extract_stack(frame))
     raise NotTraced(f"the reference is still running{line} after {MAX_SECONDS:g} s: look for an endless loop")
 
@@ -26,8 +31,8 @@ def time_limit() -> Iterator[None]:
     if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
         yield
         return
-    handler = signal.signal(signal.SIGVTALRM, _give_up)
-    signal.setitimer(signal.ITIMER_VIRTUAL, MAX_SECONDS)
+    handler = signal.signal(signal.SIGVTALRM, partial(_check, time.thread_time()))
+    signal.setitimer(signal.ITIMER_VIRTUAL, TICK_SECONDS, TICK_SECONDS)
     try:
         yield
     finally:
