@@ -55,13 +55,17 @@ export class BlockingClient {
     return frameIn(answer);
   }
 
+  close(): void {
+    this.port.close();
+  }
+
   private send(question: Question): void {
     Atomics.store(this.flag, 0, 0);
     this.port.postMessage(question);
   }
 
   private giveUp(): never {
-    this.port.close();
+    this.close();
     throw new UsageError(
       `${this.source} has traced for ${LIMIT_MS / 1000} s without an answer: look for an endless loop`,
     );

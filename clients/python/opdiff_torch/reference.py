@@ -14,13 +14,14 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from .eager import values_of
 from .encode import Encoder
 from .inputs import FLOAT_TYPES, Axis, Input, Sizes, size_of
 from .rules_pointwise import CHECKED_TYPE
 from .sizes import SizeSearch
 from .steps import Impossible, Step, Traced, emit, step_of
 from .time_limit import time_limit
-from .tracer import NotTraced, Tracer, users_line, values_of, without_autograd
+from .tracer import Constants, NotTraced, Tracer, users_line, without_autograd
 
 Inputs = Mapping[str, Union[Sequence[Axis], Input]]
 Payloads = Sequence[NDArray[np.uint8]]
@@ -103,7 +104,7 @@ class Reference:
                 )
             if not values or not all(isinstance(size, int) and size > 0 for size in values):
                 raise ValueError(f"sizes must list whole numbers above 0 for {axis}, not {values!r}")
-        self.constants: dict[int, Step] = {}
+        self.constants: Constants = {}
         self.encoder = Encoder()
 
     def add_weight(self, path: str, weight: Tensor) -> None:
@@ -155,6 +156,8 @@ class Reference:
             output = tracer.constant(value)
             if not isinstance(output, Traced):
                 raise NotTraced(f"it must return tensors, and gave {type(value).__name__} for {name}")
+            if output.is_complex():
+                raise NotTraced(f"{name} is complex: return torch.view_as_real of it")
             returned[next((key for key, each in updated.items() if each is output), name)] = output
         if not returned and not updated:
             raise NotTraced("it returns no tensor, and changes no input")
@@ -213,7 +216,7 @@ class Reference:
             limits = {"range": each.range and [str(float(end)) for end in each.range], "below": each.below}
             inputs[name].update({key: value for key, value in {**limits, "distinct": each.distinct}.items() if value})
         outputs = {name: wire_type(dtype) for name, dtype in self.outputs.items()}
-        sizes = self.search.describe(self.start)
+        sizes = self.search.describe(self.start, [size for each, _ in self.constants.values() for size in each.shape])
         return {"dtype": wire_type(self.dtype), "inputs": inputs, "outputs": outputs, "sizes": sizes}
 
     def answer(self, request: Mapping[str, object], payloads: Payloads) -> Reply:

@@ -108,6 +108,15 @@ def flip(x: Tensor, dims: Sequence[int]) -> Tensor:
     return x.clone()
 
 
+@rule("roll")
+def roll(x: Tensor, shifts: Sequence[int], dims: Sequence[int] = ()) -> Tensor:
+    if not dims:
+        return roll(x.reshape(-1), shifts, [0]).view(x.shape)
+    for shift, dim in zip(shifts, dims, strict=True):
+        x = select(x, dim, (torch.arange(x.shape[dim]) - shift) % x.shape[dim])
+    return x
+
+
 @rule("one_hot")
 def one_hot(index: Tensor, classes: int = -1) -> Tensor:
     if classes < 0:

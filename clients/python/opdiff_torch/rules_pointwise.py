@@ -27,6 +27,15 @@ def condition(op: str, a: Term, b: Term) -> Tensor:
     return pointwise(op, a, b, dtype=torch.bool)
 
 
+def wrapped(x: Tensor) -> Tensor:
+    """Integers keep their low bits, which is how a shift up and down extends the sign of a packed weight."""
+    if x.dtype not in (torch.uint8, torch.int8, torch.int16, torch.int32):
+        return x
+    least, count = torch.iinfo(x.dtype).min, 2 ** torch.iinfo(x.dtype).bits
+    low = pointwise("remainder", x, count)
+    return low if least == 0 else pointwise("where", low >= -least, pointwise("sub", low, count), low)
+
+
 def truth(x: Term) -> Term:
     return x if isinstance(x, Tensor) and x.dtype == torch.bool else x != 0
 
@@ -37,18 +46,18 @@ for name in "sqrt rsqrt exp log sin cos tanh erf sigmoid silu".split():
     RULES[name] = partial(function, name)
 
 RULES.update(
-    eq=partial(condition, "eq"),
+    eq=lambda a, b: ~torch.isnan(a) if a is b else condition("eq", a, b),
     lt=partial(condition, "lt"),
     le=partial(condition, "le"),
     gt=lambda a, b: condition("lt", b, a),
     ge=lambda a, b: condition("le", b, a),
-    ne=lambda a, b: ~condition("eq", a, b),
+    ne=lambda a, b: ~(a == b),
     logical_not=lambda x: condition("eq", x, 0),
     logical_and=lambda a, b: condition("minimum", truth(a), truth(b)),
     logical_or=lambda a, b: condition("maximum", truth(a), truth(b)),
     logical_xor=lambda a, b: truth(a) != truth(b),
     bitwise_not=lambda x: x == 0 if x.dtype == torch.bool else -1 - x,
-    isnan=lambda x: x != x,
+    isnan=lambda x: pointwise("isNan", x, dtype=torch.bool),
     isinf=lambda x: x.abs() == math.inf,
     where=partial(pointwise, "where"),
     masked_fill=lambda x, mask, value: pointwise("where", mask, value, x, dtype=x.dtype),
@@ -154,7 +163,7 @@ def bitwise(logical: str, a: Term, b: Term) -> object:
 for name in "and", "or", "xor":
     RULES[f"bitwise_{name}"] = partial(bitwise, f"logical_{name}")
 rule("bitwise_right_shift __rshift__")(lambda x, bits: x // 2**bits)
-rule("bitwise_left_shift __lshift__")(lambda x, bits: x * 2**bits)
+rule("bitwise_left_shift __lshift__")(lambda x, bits: wrapped(x * 2**bits))
 
 
 @rule("_to_copy")
@@ -172,6 +181,8 @@ def cast(x: Tensor, dtype: torch.dtype | None = None, memory_format: object = No
         raise Untraceable(f"a formula has no {dtype}")
     if x.is_floating_point() and not dtype.is_floating_point:
         return pointwise("floor", x.trunc(), dtype=dtype)
+    if not dtype.is_floating_point and dtype.itemsize <= min(x.dtype.itemsize, 2):
+        return wrapped(retyped(x, dtype))
     # Each step may round to the check's own type already.
     is_allowed = dtype == CHECKED_TYPE.get() and "integer" not in memory_of(x).step.options
     is_narrow = dtype in (torch.float16, torch.bfloat16)

@@ -104,6 +104,9 @@ def matmul(a: Tensor, b: Tensor, dtype: torch.dtype | None = None) -> Tensor:
     return emit("matmul", [a, b], shape, dtype or a.dtype)
 
 
+RULES["_int_mm"] = lambda a, b: matmul(a, b, torch.int32)
+
+
 @rule("addmm addmv baddbmm")
 def add_product(bias: Tensor, a: Tensor, b: Tensor, *, beta: float = 1, alpha: float = 1) -> Tensor:
     product = matmul(a, b) * alpha

@@ -12,8 +12,10 @@ INNER_SIZES = (65, 33, 17, 19, 23, 29, 31, 37)
 OUTER_SIZES = (3, 5, 7, 9, 6, 4, 11, 2)
 # Where those fail, one of these is tried for all axes at once.
 EVEN_SIZES = (4, 12, 8, 16, 32, 64, 96, 128, 256)
-# Each step that a size may have to take divides the last.
-MULTIPLES = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 768)
+# A size is a multiple of a step if it may be both of a pair times that step. They are not small, since the halves
+# of 3 elements broadcast, and so seem to work.
+PRIME_PAIRS = ((29, 31), (769, 773), (5, 7))
+POWERS_OF_TWO = tuple(2**power for power in range(14))
 MAX_TRIES = 2000
 
 
@@ -43,8 +45,8 @@ class SizeSearch:
         starts = ({**sizes, **listed} for sizes in tries for listed in lists)
         return next(filter(self.works, itertools.islice(starts, MAX_TRIES)), None)
 
-    def describe(self, start: Sizes) -> dict[str, dict[str, object]]:
-        """For each axis its default, and either its only values or the number that it is a multiple of."""
+    def describe(self, start: Sizes, captured: Sequence[int]) -> dict[str, dict[str, object]]:
+        """For each axis its default and its limits. `captured` has the sizes of the reference's constants."""
         for axis, size in start.items():
             # One element may broadcast against a weight of any size.
             others = {size - 1, size + 1, size // 2, 2 * size} - {0, 1}
@@ -53,13 +55,13 @@ class SizeSearch:
         free = [axis for axis in start if axis not in self.listed]
         # With the others at their least, a size need not be a multiple of theirs.
         least = self.moved(start, [(axis, size) for _ in range(2) for size in (2, 1) for axis in free], min)
-        multiples = {axis: self.multiple_of(axis, least) for axis in free}
-        rounded = [(axis, -(-self.wanted[axis] // step) * step) for axis, step in multiples.items()]
+        multiples = {axis: self.multiple_of(axis, start[axis], least) for axis in free}
+        rounded = [(axis, -(-self.wanted[axis] // step) * step) for axis, step in multiples.items() if step]
         default = self.moved(start, rounded, lambda _, size: size)
-        limits = {axis: {"values": sorted(values)} for axis, values in self.listed.items()}
-        return {
-            axis: {"default": default[axis], **(limits.get(axis) or {"multiple": multiples[axis]})} for axis in start
-        }
+        limits: dict[str, dict[str, object]] = {axis: {"values": sorted(each)} for axis, each in self.listed.items()}
+        for axis, step in multiples.items():
+            limits[axis] = self.limits_of(axis, step, least, sorted({*self.fixed, *captured}))
+        return {axis: {"default": default[axis], **limits[axis]} for axis in start}
 
     def moved(self, sizes: Sizes, changes: Sequence[tuple[str, int]], pick: Callable[[int, int], int]) -> Sizes:
         for axis, size in changes:
@@ -67,7 +69,22 @@ class SizeSearch:
             sizes = changed if changed != sizes and self.works(changed) else sizes
         return sizes
 
-    def multiple_of(self, axis: str, sizes: Sizes) -> int:
-        """It is measured on long axes: halves of 3 elements broadcast, and so seem to work."""
-        long = MULTIPLES[-1]
-        return next((step for step in MULTIPLES if self.works({**sizes, axis: long + step})), 1)
+    def multiple_of(self, axis: str, size: int, sizes: Sizes) -> int | None:
+        steps = [step for step in range(1, size + 1) if size % step == 0]
+        for pair, step in itertools.product(PRIME_PAIRS, steps):
+            if all(self.works({**sizes, axis: prime * step}) for prime in pair):
+                return step
+        return None
+
+    def limits_of(self, axis: str, step: int | None, sizes: Sizes, tables: Sequence[int]) -> dict[str, object]:
+        """An axis may end where a table does, such as that of the positions. Without a step, others may tie it."""
+
+        def takes(size: int) -> bool:
+            return self.works({**sizes, axis: size})
+
+        if step is None and takes(64) and takes(128) and not takes(96):
+            return {"values": list(filter(takes, POWERS_OF_TWO))}
+        step = step or 1
+        ends = (size for size in tables if size > 2 * step and size % step == 0)
+        most = next((size for size in ends if takes(size) and not takes(size + step)), None)
+        return {"multiple": step, **({"most": most} if most else {})}

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import sysconfig
 import traceback
 from contextlib import contextmanager
-from typing import Callable, Iterator, Sequence
+from typing import Iterator, Sequence
 
 import torch
 from torch import Tensor
@@ -14,11 +15,13 @@ from torch._ops import OpOverload
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from . import rules_moves, rules_pointwise, rules_sums  # noqa: F401
-from .inputs import FLOAT_TYPES
+from .eager import Options, blank, call, in_float64, mapped, on_meta, tensors_in, values_of
 from .rules import RULES
-from .steps import Impossible, Step, Traced, Untraceable, holding, memory_of, traced, write
+from .rules_complex import lower_complex
+from .steps import Impossible, Memory, Step, Traced, Untraceable, memory_of, traced, write
 
-Options = dict[str, object]
+# By id. Each tensor is kept, so that no other gets its id.
+Constants = dict[int, tuple[Tensor, Step]]
 
 CHOOSES = "which elements it picks may change with a rounding. Give the indices as an input"
 READS_VALUES = "a formula cannot branch on values, or take its shapes from them: use torch.where"
@@ -30,13 +33,16 @@ REASONS = {
 KEPT_WHOLE = ("matmul", "linear", "layer_norm", "scaled_dot_product_attention", "one_hot", "log_sigmoid")
 NO_RULE = "write it with the operators that docs/torch.md lists"
 LIBRARIES = tuple(os.path.dirname(file) + os.sep for file in (torch.__file__, __file__))
+STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 
 
 def users_line(frames: Sequence[traceback.FrameSummary]) -> str:
     """The innermost line that is neither PyTorch's, nor ours, nor another installed library's."""
     outside = [each for each in frames if not each.filename.startswith((*LIBRARIES, "<"))]
     outside = [each for each in outside if "opdiff_client" not in each.filename]
-    own = [each for each in outside if "-packages" not in each.filename] or outside
+    installed = [each for each in outside if "-packages" in each.filename]
+    own = [each for each in outside if each not in installed and not each.filename.startswith(STANDARD_LIBRARY)]
+    own = own or installed
     return f" at {os.path.relpath(own[-1].filename)}:{own[-1].lineno}" if own else ""
 
 
@@ -44,68 +50,24 @@ class NotTraced(Exception):
     """An `Untraceable`, with the operator and the user's line."""
 
 
-def mapped(change: Callable[[object], object], value: object) -> object:
-    if isinstance(value, (list, tuple)):
-        return [mapped(change, each) for each in value]
-    return {key: mapped(change, each) for key, each in value.items()} if isinstance(value, dict) else change(value)
-
-
-def call(op: OpOverload, change: Callable[[object], object], args: Sequence[object], options: Options) -> object:
-    """PyTorch's own operator, on changed arguments."""
-    with torch._C._DisableTorchDispatch():
-        return op(
-            *(mapped(change, arg) for arg in args), **{key: mapped(change, each) for key, each in options.items()}
-        )
-
-
-def tensors_in(result: object) -> list[Tensor]:
-    return [each for each in (result if isinstance(result, (list, tuple)) else [result]) if isinstance(each, Tensor)]
-
-
-def wide(dtype: torch.dtype) -> torch.dtype:
-    return torch.float64 if dtype.is_floating_point else dtype
-
-
-def values_of(tensor: Tensor) -> Tensor:
-    """What PyTorch has computed for a traced tensor."""
-    memory = memory_of(tensor)
-    with torch._C._DisableTorchDispatch():
-        if memory.values is None:
-            memory.values = torch.empty(memory.count, dtype=wide(tensor.dtype))
-        return memory.values.as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
-
-
-def in_float64(value: object) -> object:
-    if isinstance(value, torch.device):
-        return torch.device("cpu")
-    if isinstance(value, torch.dtype) and value in FLOAT_TYPES:
-        return torch.float64
-    return values_of(value) if isinstance(value, Tensor) else value
-
-
-def blank(value: object) -> object:
-    return torch.zeros(value.shape, dtype=value.dtype) if isinstance(value, Tensor) else value
-
-
-def on_meta(value: object) -> object:
-    if not isinstance(value, Traced):
-        return value
-    whole = torch.empty(value.memory.count, dtype=value.dtype, device="meta")
-    return whole.as_strided(value.shape, value.stride(), value.storage_offset())
-
-
 @contextmanager
 def without_autograd() -> Iterator[None]:
     """Operators then come whole, and a view of a captured tensor is not tied to its base."""
     views = torch._C.DispatchKeySet(torch._C.DispatchKey.ADInplaceOrView)
-    with torch.inference_mode(), torch._C._ExcludeDispatchKeyGuard(views):
-        yield
+    # Without gradients, nn.MultiheadAttention and its kin would be one opaque operator.
+    was_fused = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        with torch.inference_mode(), torch._C._ExcludeDispatchKeyGuard(views):
+            yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_fused)
 
 
 class Tracer(TorchDispatchMode):
     """With `computes`, PyTorch also runs each operator itself, in float64."""
 
-    def __init__(self, constants: dict[int, Step], computes: bool) -> None:
+    def __init__(self, constants: Constants, computes: bool) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.constants = constants
         self.computes = computes
@@ -135,10 +97,11 @@ class Tracer(TorchDispatchMode):
         """A tensor that the reference has captured, or has made of a list."""
         if not isinstance(value, Tensor) or isinstance(value, Traced):
             return value
-        if value.is_complex():
-            raise Untraceable("write complex numbers as pairs of reals")
-        step = Step("constant", [], value.shape, tensor=value)
-        tensor = holding(step if is_fresh else self.constants.setdefault(id(value), step), value.dtype)
+        with torch._C._DisableTorchDispatch():
+            reals = torch.view_as_real(value.resolve_conj()) if value.is_complex() else value
+        step = Step("constant", [], reals.shape, tensor=reals)
+        step = step if is_fresh else self.constants.setdefault(id(value), (value, step))[1]
+        tensor = traced(Memory(step), value.dtype, value.shape)
         tensor.memory.is_captured = not is_fresh
         if self.computes:
             with torch._C._DisableTorchDispatch():
@@ -151,12 +114,15 @@ class Tracer(TorchDispatchMode):
             return self.constant(given[0], is_fresh=True)
         if name in ("item", "is_nonzero") and not isinstance(given[0], Traced):
             return call(op, lambda value: value, given, options)
+        if torch.is_autocast_enabled("cuda"):
+            raise Untraceable("a trace has no GPU, and would miss the casts: write torch.autocast(x.device.type, ...)")
         args = [mapped(self.constant, arg) for arg in given]
         if name not in KEPT_WHOLE and op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd):
             return op.decompose(*args, **options)
         if name in ("promote_types", "_assert_tensor_metadata"):
             return call(op, on_meta, args, options)
-        if (op.is_view and op.namespace == "aten") or name == "_unsafe_view" or torch.Tag.inplace_view in op.tags:
+        is_view = op.is_view and op.namespace == "aten" and name != "_conj"
+        if is_view or name == "_unsafe_view" or torch.Tag.inplace_view in op.tags:
             return self.view(op, args, options)
         result = self.checked(op, args, options)
         if self.depth == 0:
@@ -175,12 +141,10 @@ class Tracer(TorchDispatchMode):
                 # Our results are all dense, where PyTorch's follow the layout of their arguments.
                 return op(x.contiguous(), *args[1:])
         result = call(op, on_meta, args, options)
-        if any(each.dtype != x.dtype for each in tensors_in(result)):
-            raise Untraceable("write complex numbers as pairs of reals")
         if torch.Tag.inplace_view in op.tags:
             return call(op, lambda value: value, args, options)
-        layouts = [(each.shape, each.stride(), int(each.storage_offset())) for each in tensors_in(result)]
-        views = [traced(memory_of(x), x.dtype, *layout) for layout in layouts]
+        layouts = [(each.dtype, each.shape, each.stride(), int(each.storage_offset())) for each in tensors_in(result)]
+        views = [traced(memory_of(x), *layout) for layout in layouts]
         return views[0] if isinstance(result, Tensor) else views
 
     def checked(self, op: OpOverload, args: Sequence[object], options: Options) -> object:
@@ -202,6 +166,9 @@ class Tracer(TorchDispatchMode):
         name = op.overloadpacket.__name__
         if torch.Tag.nondeterministic_seeded in op.tags and name not in RULES:
             raise Untraceable("it is random: give the random numbers as an input, or call the module's eval()")
+        given = [each for arg in args for each in tensors_in(arg)]
+        if name in ("complex", "polar") or any(each.is_complex() for each in given):
+            return lower_complex(name, args, options)
         target = options.get("out", args[0] if name.endswith("_") and not name.endswith("__") else None)
         if isinstance(target, Tensor):
             others = {key: value for key, value in options.items() if key != "out"}

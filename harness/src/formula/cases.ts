@@ -15,7 +15,11 @@ import type { ChoiceParam, Param, Params, SizeParam } from '../params.ts';
 import { type Formula, lastOf, stepsOf } from './step.ts';
 import { reductionsOf } from './sweeps.ts';
 
-export type Traced = OpSpec & { formulaAt(params: Params): Formula };
+export type Traced = OpSpec & {
+  formulaAt(params: Params): Formula;
+  /** For each input of indices: the size that they count along, and the sizes of its own axes. */
+  readonly indexed?: readonly (readonly [string, ...string[]])[];
+};
 
 /** Around vector widths. One axis takes each of these while another is around a tile. */
 const SHORT_EDGES = [1, 2, 3, 4, 5, 7, 8, 9, 16, 17];
@@ -24,6 +28,8 @@ const TILE_EDGES = [31, 32, 33, 63, 64, 65, 127, 129, 255, 256, 257, 1023, 1040]
 const PAST_TEXELS = 8200;
 /** A ragged end after many tiles, for the exact probes. */
 const PROBE_EDGES = [33, 1031];
+/** Half of the indices along this need more than 16 bits, as in a real vocabulary. */
+const PAST_16_BITS = 131_101;
 /** A formula that loops over an axis has steps for each round, and goes no further than this. */
 const MAX_UNROLLED = 129;
 /** Times what the default level takes: a narrow kernel has no cheaper way to show a lost term. */
@@ -108,6 +114,13 @@ function axisRows(spec: Traced, maker: CaseMaker, axes: readonly string[], name:
   ];
 }
 
+function indexRows({ indexed = [] }: Traced, maker: CaseMaker): Row[] {
+  return indexed
+    .filter(([name]) => maker.limitOf(name) === Infinity)
+    .flatMap(([name, first = name]) => maker.row('indices past 16 bits', { [first]: 9, [name]: PAST_16_BITS }))
+    .filter((row) => row.level === undefined);
+}
+
 const isChoice = (param: Param): param is ChoiceParam => param.kind === 'choice' || 'unasked' in param;
 
 /** Each value of each real and each choice, but the default. */
@@ -140,6 +153,7 @@ export function derivedCases(spec: Traced): Row[] {
     ...maker.row('equal sizes hide swapped axes from the shapes', all(4)),
     ...[33, 65].flatMap((size) => maker.row('a ragged tile on every axis', {}, all(size))),
     ...axes.flatMap((name) => axisRows(spec, maker, axes, name)),
+    ...indexRows(spec, maker),
     ...maker.sizes
       .filter(([name]) => !axes.includes(name))
       .flatMap(([name, { min = 1, drawUpTo }]) =>

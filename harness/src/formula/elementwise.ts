@@ -55,7 +55,7 @@ function radiiOf(
 ): Float64Array {
   const { holding, role, isExactProbe, isRoundedByStore } = context;
   const { arithmetic } = holding;
-  const { radius: radiusOf, isFinal, roundings = 1 } = FUNCTIONS[kind];
+  const { radius: radiusOf, gives, isFinal, roundings = 1 } = FUNCTIONS[kind];
   const [isProduct, isSum] = [kind === 'mul' || kind === 'square', kind === 'add' || kind === 'sub'];
   // Where these give a power of two, so does every step inside them.
   const keepsPowers = kind === 'rsqrt' || kind === 'sqrt' || kind === 'silu';
@@ -101,7 +101,8 @@ function radiiOf(
       if (Math.abs(y[at]) + radius <= largest && carried < Infinity) radii[at] = radius;
       // An infinity that was given, as in a mask, is exact. One that may be reached, or a NaN, promises nothing.
       else if (aSize + bSize < Infinity || !(carried < Infinity) || Number.isNaN(y[at])) radii[at] = Infinity;
-      else if (Number.isFinite(y[at])) radii[at] = aSize < Infinity ? aRadii[p] : bRadii[q];
+      // What has a finite radius is finite, and so compares with an infinity in one way.
+      else if (Number.isFinite(y[at]) && gives !== 'a condition') radii[at] = aSize < Infinity ? aRadii[p] : bRadii[q];
     }
   }
   return radii;

@@ -163,6 +163,8 @@ const TABLE = {
   eq: comparison((a, b) => a === b),
   lt: comparison((a, b) => a < b),
   le: comparison((a, b) => a <= b),
+  /** No rounding makes a NaN of a number whose radius is finite. */
+  isNan: { gives: 'a condition', isFinal: true, value: (x) => Number(Number.isNaN(x)), radius: () => 0 },
   floorDivide: onIndices((a, b) => Math.floor(a / b)),
   remainder: onIndices((a, b) => a - b * Math.floor(a / b)),
   sqrt: {

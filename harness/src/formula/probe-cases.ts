@@ -3,11 +3,11 @@ import { completeParams, operandsOf, repairedCase, type SomeParams } from '../ca
 import type { Row } from '../case-maker.ts';
 import type { Params } from '../params.ts';
 import { CaseMaker, settingsOf, type Traced } from './cases.ts';
-import { TERMS_SWEPT } from './probes.ts';
-import { reductionsOf } from './sweeps.ts';
+import { reductionsOf, sweepsOf } from './sweeps.ts';
 
 /** Every place along a sum of these lengths decides an output. The longer ones are for narrow kernels. */
 const SWEPT_LENGTHS = [261, 1031, 4133];
+const MAX_ROWS_SWEPT = 1031;
 const LONGEST_SUM = 65_571;
 /** Enough for the rows' own roundings to average out. */
 const SPREAD_ROWS = 259;
@@ -17,9 +17,10 @@ function sweepRows(spec: Traced, maker: CaseMaker, input: string): Row[] {
   const { cover, suits } = spec.families[input];
   const lengthAt = (params: Params): number => (suits?.(params) && cover?.(params).length) || 0;
   const turnsOf = (row: Row): number => cover?.(completeParams(spec, row)).turns ?? 1;
+  const { terms } = sweepsOf(spec.formulaAt(maker.defaults.params))[Number(input.split('_')[1] ?? 1) - 1];
   /** With more rows along each axis that helps, or else thin. */
   const covering = (why: string, sizes: SomeParams, length: number): Row[] => {
-    const rows = Math.ceil(length / TERMS_SWEPT);
+    const rows = Math.min(Math.ceil(length / terms), MAX_ROWS_SWEPT);
     const thin = maker.row(why, { ...sizes, input });
     const wide = maker.axes
       .filter((axis) => !(axis in sizes))
@@ -27,8 +28,8 @@ function sweepRows(spec: Traced, maker: CaseMaker, input: string): Row[] {
       .filter((row) => thin.some((each) => turnsOf(row) < turnsOf(each)));
     return wide.some((row) => maker.narrow(row).level === 'narrow') ? wide : [...wide, ...thin];
   };
-  // A later sum may hide a term of random inputs in f32 too, as a softmax does that saturates.
-  const longestForAll = SWEPT_LENGTHS['sweep_2' in spec.families ? 1 : 0];
+  // A later sum may hide a term of random inputs in f32 too, as a softmax does that saturates. So does a maximum.
+  const longestForAll = SWEPT_LENGTHS['sweep_2' in spec.families || terms === 1 ? 1 : 0];
   const atLength = (name: string, length: number): Row[] => {
     const rows = covering(`every term along ${name} decides an output`, { [name]: length }, length);
     const isForAll = length <= longestForAll && rows.some((row) => !row.level && turnsOf(row) === 1);

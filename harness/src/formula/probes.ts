@@ -10,11 +10,10 @@ import type { Stream } from '../random.ts';
 import { constant } from '../sources.ts';
 import { confinedSource, rangeOf } from './families.ts';
 import { type Formula, type Step, stepsOf } from './step.ts';
-import { isOnlyAdded, type Sweep, sweepsOf, type TermValue } from './sweeps.ts';
+import { isOnlyAdded, type Sweep, sweepsOf, TERMS_SWEPT, type TermValue } from './sweeps.ts';
 import type { DeclaredInput } from './trace.ts';
 import { unmaskingValues } from './unmasking.ts';
 
-export const TERMS_SWEPT = 8;
 /** A score that leaves nothing of its exponential. */
 const WEIGHTLESS = -1024;
 /** Its exponential is 6·10⁻⁶: nothing alone, and 40% of the total in a row of 65,000. */
@@ -73,7 +72,8 @@ function sweepFamilies(formula: Formula): Record<string, ProbeFamily> {
   const sweeps = sweepsOf(formula);
   const families = sweeps.flatMap((sweep, at) => {
     if (at > 0 && (sweep.swept.length === 0 || sweeps.slice(0, at).some((other) => other.isLike(sweep)))) return [];
-    const ofRows = `each row has ${TERMS_SWEPT} terms that count, and the rows together cover every place`;
+    const live = sweep.terms === 1 ? 'one term that counts' : `${sweep.terms} terms that count`;
+    const ofRows = `each row has ${live}, and the rows together cover every place`;
     const about = at === 0 ? ofRows : `the same for sum ${at + 1} of the formula`;
     const family = { about, covers: true, ...sweeping((each) => sweepsOf(each)[at], TERMS_SWEPT, counted) };
     return [[at === 0 ? 'sweep' : `sweep_${at + 1}`, family]];
@@ -109,8 +109,8 @@ const SUM_PROBES: Readonly<Record<string, ProbeFamily>> = {
   far_below: { about: 'scores of −2⁴⁰, and one of half that size in each row', ...farBelow(2 ** 40), pastF16: true },
 };
 
-function coverOf({ length, rows }: Sweep): { length: number; turns: number } {
-  return { length, turns: Math.ceil(Math.ceil(length / TERMS_SWEPT) / rows) };
+function coverOf({ length, rows, terms }: Sweep): { length: number; turns: number } {
+  return { length, turns: Math.ceil(Math.ceil(length / terms) / rows) };
 }
 
 /** Indices and whatever the formula does not read come from `usual`, the default family. */

@@ -8,6 +8,7 @@ import { behindViews, type Formula, lastOf, movesData, type Step, stepsOf } from
 
 const TAKING_MAXIMUM = ['softmax', 'logsumexp', 'amax'];
 const REDUCTIONS = [...TAKING_MAXIMUM, 'sum', 'mean', 'matmul', 'cumsum'];
+export const TERMS_SWEPT = 8;
 /** Its sigmoid is 1 in every format. */
 const OPEN_GATE = 32;
 
@@ -72,6 +73,12 @@ function isUnscaledScore(step: Step, formula: Formula): boolean {
   return role?.isScore === true && role.factor === undefined;
 }
 
+/** A maximum that counts for itself, as a scale's does. One that an exponential follows only shifts the scores. */
+function isPlainMaximum(step: Step, formula: Formula): boolean {
+  const follows = (later: Step): boolean => later.kind === 'exp' && stepsOf({ later }).includes(step);
+  return step.kind === 'amax' && !stepsOf(formula).some(follows);
+}
+
 /** The scores of a masked softmax, and then its sinks if it has any. A sink has no place among the swept terms. */
 function partsOf({ args: [terms], isSafe }: Step): readonly Step[] {
   return isSafe && terms.kind === 'cat' ? terms.args : [terms];
@@ -101,6 +108,8 @@ export type TermValue = (isLive: boolean, isScore: boolean, index: number) => nu
 /** The inputs along one sum keep a few live elements in each row, at places that move on from row to row. */
 export class Sweep {
   readonly length: number;
+  /** How many live terms a row may have, so that each of them decides. */
+  readonly terms: number;
   readonly swept: readonly Axis[];
   /** Whether the swept inputs are scores, whose dead elements must lie far below. */
   readonly hasScores: boolean;
@@ -114,6 +123,7 @@ export class Sweep {
     this.formula = formula;
     this.reduction = reduction;
     this.length = lastOf(terms);
+    this.terms = isPlainMaximum(reduction, formula) ? 1 : TERMS_SWEPT;
     this.scoring = scores.length > 0 ? scoringOf(terms) : undefined;
     const sides = reduction.kind === 'matmul' ? reduction.args.slice(0, 2) : [terms];
     // What goes into the sum as it is stored comes first.
@@ -133,10 +143,11 @@ export class Sweep {
   }
 
   /** Whether it gives the same inputs as another. */
-  isLike({ swept, hasScores }: Sweep): boolean {
+  isLike({ swept, hasScores, terms }: Sweep): boolean {
     const isSame = ({ input, stride }: Axis, at: number): boolean =>
       input === swept[at].input && stride === swept[at].stride;
-    return hasScores === this.hasScores && swept.length === this.swept.length && this.swept.every(isSame);
+    const isAsDense = hasScores === this.hasScores && terms === this.terms;
+    return isAsDense && swept.length === this.swept.length && this.swept.every(isSame);
   }
 
   /** The elements of an input, with `terms` live ones in a row. */
@@ -152,11 +163,27 @@ export class Sweep {
     }
     const axis = this.swept.find((each) => each.input === input);
     if (axis === undefined) return this.companion(input);
+    if (this.isTakenOff(input)) return () => 0;
     const firstRow = turn * this.rows;
+    // A minimum is the maximum of the negatives.
+    const sign = this.terms === 1 && behindViews(this.reduction.args[0]).kind === 'neg' ? -1 : 1;
     return (index) => {
       const row = scoring ? scoring.keyTerms.placeOf(index) : axis.rowOf(index);
-      return termValue(isSwept(axis.placeOf(index), length, firstRow + row, terms), hasScores, index);
+      const isLive = isSwept(axis.placeOf(index), length, firstRow + row, Math.min(terms, this.terms));
+      return sign * termValue(isLive, hasScores, index);
     };
+  }
+
+  /** Whether the terms have it subtracted from another swept input, whose equal values it would cancel. */
+  private isTakenOff(input: Step): boolean {
+    const others = this.swept.filter((each) => each.input !== input);
+    return stepsOf({ terms: this.reduction }).some(
+      ({ kind, args }) =>
+        kind === 'sub' &&
+        inputsAlong(args[1]).has(input) &&
+        !inputsAlong(args[0]).has(input) &&
+        others.some((each) => inputsAlong(args[0]).has(each.input)),
+    );
   }
 
   /** Powers of two, which hide nothing of the swept sum in the other sums. */

@@ -29,6 +29,7 @@ interface DescribedInput {
 interface DescribedSize {
   readonly default: number;
   readonly multiple?: number;
+  readonly most?: number;
   readonly values?: readonly number[];
 }
 
@@ -78,9 +79,9 @@ function inputOf({ shape, dtype, range, below, distinct }: DescribedInput, usual
 }
 
 function paramOf(name: string, { inputs, sizes }: Description): SizeParam {
-  const { default: usual, multiple = 1, values } = sizes[name];
+  const { default: usual, multiple = 1, most = Infinity, values } = sizes[name];
   const isInner = Object.values(inputs).some(({ shape, below }) => !below && shape.at(-1)?.flat().includes(name));
-  const drawUpTo = values?.at(-1) ?? Math.max(DRAWN_UP_TO[isInner ? 'inner' : 'outer'], 4 * multiple);
+  const drawUpTo = values?.at(-1) ?? Math.min(Math.max(DRAWN_UP_TO[isInner ? 'inner' : 'outer'], 4 * multiple), most);
   return size('an axis of the inputs', { default: usual, min: values?.[0] ?? multiple, drawUpTo, typical: values });
 }
 
@@ -92,6 +93,7 @@ export class TracedSpec extends FormulaSpec {
   /** A product's term costs the reference about this much less than an element, and attention must get past 1,024 tokens. */
   readonly termsAsOne = 64;
   override readonly leastWork: number;
+  readonly indexed: readonly (readonly [string, ...string[]])[];
   private readonly ask: AskFormula;
   private readonly described: Description;
   private readonly replies = new Map<string, Reply>();
@@ -108,6 +110,10 @@ export class TracedSpec extends FormulaSpec {
     this.params = mapRecord(sizes, (_, axis) => paramOf(axis, described));
     this.inputs = mapRecord(inputs, (input) => inputOf(input, dtype));
     this.outputTypes = mapRecord(outputs, (type) => (type === dtype ? 'act_type' : type));
+    this.indexed = Object.values(inputs).flatMap(({ shape, below }) => {
+      const name = below && nameOf(below);
+      return name ? [[name, ...shape.flatMap((axis) => nameOf(axis) ?? [])] as const] : [];
+    });
     const least = mapRecord(this.params, ({ min = 1 }) => min);
     const largest = Object.entries(sizes).map(([axis, { values }]) => ({
       ...least,
@@ -134,7 +140,8 @@ export class TracedSpec extends FormulaSpec {
     const allowed = this.allowed(params);
     const stray = Object.keys(allowed).find((name) => allowed[name] !== params[name]);
     if (stray === undefined) return this.replyTo(params).impossible;
-    const { values, multiple } = this.described.sizes[stray];
+    const { values, multiple, most = Infinity } = this.described.sizes[stray];
+    if (Number(params[stray]) > most) return `${stray} must be at most ${most}`;
     return `${stray} must be ${values ? values.join(' or ') : `a multiple of ${multiple}`}`;
   }
 
@@ -184,8 +191,8 @@ export class TracedSpec extends FormulaSpec {
 
   /** Each size, raised to the next value that it may have, or else its largest. */
   private allowed(params: Params): Sizes {
-    return mapRecord(this.described.sizes, ({ multiple = 1, values }, name) => {
-      const wanted = Math.max(Number(params[name]), 1);
+    return mapRecord(this.described.sizes, ({ multiple = 1, most = Infinity, values }, name) => {
+      const wanted = Math.min(Math.max(Number(params[name]), 1), most);
       return values ? (values.find((value) => value >= wanted) ?? Math.max(...values)) : roundUp(wanted, multiple);
     });
   }

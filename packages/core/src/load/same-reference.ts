@@ -9,6 +9,7 @@ export interface Origin {
   readonly clients: Map<string, AskFormula>;
   /** Of the inputs' description, and of the default case's formula with its constants. */
   readonly digest: string;
+  readonly hasConstants: boolean;
 }
 
 export const ORIGINS = new WeakMap<OpSpec, Origin>();

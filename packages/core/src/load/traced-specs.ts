@@ -75,7 +75,8 @@ export async function tracedSpec(client: BlockingClient, source: string, op: str
       }),
     );
     tryDefaultCase(spec);
-    ORIGINS.set(spec, { clients, digest: digestOf(described, firstReplies) });
+    const hasConstants = firstReplies.some((reply) => (reply as SentFormula).payloads.length > 0);
+    ORIGINS.set(spec, { clients, digest: digestOf(described, firstReplies), hasConstants });
     firstReplies = undefined;
     return markedIfBuiltIn(spec);
   } catch (error) {
@@ -83,11 +84,36 @@ export async function tracedSpec(client: BlockingClient, source: string, op: str
   }
 }
 
+function clientOf(source: string): BlockingClient {
+  return new BlockingClient(source, builtFile('client-thread.js'), builtFile('../clients/python'));
+}
+
+/** The kernels run in another process than the trace, so a constant that is drawn at each start would fail a right one. */
+async function checkConstantsRepeat(source: string, specs: readonly OpSpec[]): Promise<void> {
+  if (specs.length === 0) return;
+  const client = clientOf(source);
+  try {
+    for (const spec of specs) {
+      const again = await tracedSpec(client, source, spec.name);
+      if (ORIGINS.get(again)?.digest === ORIGINS.get(spec)?.digest) continue;
+      throw new UsageError(
+        `${spec.name} of ${source}: the reference uses a tensor that is not an input, and that differs from one start of the file to the next. Call torch.manual_seed(0) before it is made, or make it an input. If it is a module's weight, the module itself can be the reference`,
+      );
+    }
+  } finally {
+    client.close();
+  }
+}
+
 export async function tracedSpecs(source: string): Promise<OpSpec[]> {
-  const client = new BlockingClient(source, builtFile('client-thread.js'), builtFile('../clients/python'));
+  const client = clientOf(source);
   const { ops = {} } = (await client.askAsync({ header: { type: 'hello' } })).header;
   const traced = Object.entries(ops as object).filter(([, kernels]) => [kernels].flat().some((each) => each?.traced));
   const specs: OpSpec[] = [];
   for (const [op] of traced) specs.push(await tracedSpec(client, source, op));
+  await checkConstantsRepeat(
+    source,
+    specs.filter((spec) => ORIGINS.get(spec)?.hasConstants),
+  );
   return specs;
 }
