@@ -59,6 +59,10 @@ def lookup(table, ids):
     return table[ids]
 
 
+def paged(pool, table):
+    return pool[table].flatten(1).sum(-1)
+
+
 def without(x, place):
     return x[:, torch.arange(x.shape[1]) != place]
 
@@ -73,4 +77,6 @@ check(cleaned, {"x": ROWS}, lambda x: cleaned(x) * 1.03)
 check(distance, {"a": ROWS, "b": ROWS}, lambda a, b: distance(without(a, 200), without(b, 200)), torch.bfloat16)
 check(least, {"x": ROWS}, lambda x: least(without(x, 200)))
 check(lookup, {"table": ("vocab", "cols"), "ids": Input("tokens", below="vocab")}, lambda table, ids: table[ids % 2**16])
+pages = {"pool": ("pages", 16), "table": Input("rows", "entries", below="pages")}
+check(paged, pages, lambda pool, table: without(pool[table].flatten(1), 203).sum(-1), torch.bfloat16)
 backend.serve()

@@ -30,6 +30,7 @@ test.skipIf(python === undefined)("models' idioms are traced, and get the cases 
     cleaned: {},
     distance: { ...derived('distance', isSweep), act_type: 'bf16' },
     least: derived('least', isSweep),
+    paged: { ...derived('paged', ({ input, entries }) => input === 'sweep' && entries === 17), act_type: 'bf16' },
     lookup: derived('lookup', ({ vocab }) => vocab > 2 ** 16),
   };
   for (const [op, given] of Object.entries(showing)) {

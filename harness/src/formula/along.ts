@@ -1,9 +1,14 @@
 /** Follows an axis of a step back to the inputs. */
 import { elementCount } from '../dtype.ts';
 import { denseStrides } from '../tensor.ts';
-import { lastOf, type Step } from './step.ts';
+import { lastOf, type Step, stepsOf } from './step.ts';
 
 type Along = readonly [step: Step, stride: number];
+
+/** The inputs that give an `indexSelect` its indices, as a table of pages does. */
+export function tablesOf({ kind, args }: Step): Step[] {
+  return kind === 'indexSelect' ? stepsOf({ indices: args[1] }).filter((step) => step.kind === 'input') : [];
+}
 
 /** Where neighbours in a step, which lie `stride` apart, come from. */
 function sourcesOf([step, stride]: Along): Along[] {
@@ -26,6 +31,8 @@ function sourcesOf([step, stride]: Along): Along[] {
         const inner = elementCount(arg.shape.slice(step.axis + 1));
         const own = elementCount(shape) / elementCount(shape.slice(0, step.axis));
         if (stride < inner || (kind === 'cat' && stride < own)) return [arg, stride];
+        // In a sweep, a table counts up.
+        if (stride === inner && stride < own && tablesOf(step).length > 0) return [arg, stride];
         return [arg, stride < own ? 0 : (stride / own) * inner * arg.shape[step.axis]];
       });
     default:

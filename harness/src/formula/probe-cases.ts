@@ -17,7 +17,7 @@ function sweepRows(spec: Traced, maker: CaseMaker, input: string): Row[] {
   const { cover, suits } = spec.families[input];
   const lengthAt = (params: Params): number => (suits?.(params) && cover?.(params).length) || 0;
   const turnsOf = (row: Row): number => cover?.(completeParams(spec, row)).turns ?? 1;
-  const { terms } = sweepsOf(spec.formulaAt(maker.defaults.params))[Number(input.split('_')[1] ?? 1) - 1];
+  const { terms, tables } = sweepsOf(spec.formulaAt(maker.defaults.params))[Number(input.split('_')[1] ?? 1) - 1];
   /** With more rows along each axis that helps, or else thin. */
   const covering = (why: string, sizes: SomeParams, length: number): Row[] => {
     const rows = Math.min(Math.ceil(length / terms), MAX_ROWS_SWEPT);
@@ -30,14 +30,22 @@ function sweepRows(spec: Traced, maker: CaseMaker, input: string): Row[] {
   };
   // A later sum may hide a term of random inputs in f32 too, as a softmax does that saturates. So does a maximum.
   const longestForAll = SWEPT_LENGTHS['sweep_2' in spec.families || terms === 1 ? 1 : 0];
+  /** An entry of a table stands for a page of terms, and each needs a page of its own. */
+  const sizesAt = (name: string, length: number): SomeParams => {
+    const [pages] = spec.indexed?.find(([, ...axes]) => axes.at(-1) === name) ?? [];
+    if (pages === undefined || tables.length === 0) return { [name]: length };
+    const { params } = maker.defaults;
+    const entries = Math.ceil((length * Number(params[name])) / lengthAt(params));
+    return { [name]: entries, [pages]: entries };
+  };
   const atLength = (name: string, length: number): Row[] => {
-    const rows = covering(`every term along ${name} decides an output`, { [name]: length }, length);
+    const rows = covering(`every term along ${name} decides an output`, sizesAt(name, length), length);
     const isForAll = length <= longestForAll && rows.some((row) => !row.level && turnsOf(row) === 1);
     return isForAll || length === SWEPT_LENGTHS[0] ? rows : rows.map(maker.narrow);
   };
   const along = (name: string): Row[] => [
     ...SWEPT_LENGTHS.filter((length) => length <= maker.limitOf(name)).flatMap((length) => atLength(name, length)),
-    ...maker.long(`the end of a long ${name} counts`, name, LONGEST_SUM, input),
+    ...maker.long(`the end of a long ${name} counts`, name, Number(sizesAt(name, LONGEST_SUM)[name]), input),
   ];
   const names = maker.axes.filter((name) => maker.follows(name, lengthAt));
   if (names.length > 0) return names.flatMap(along);

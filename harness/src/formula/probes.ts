@@ -7,7 +7,7 @@ import { mapRecord } from '../helpers.ts';
 import type { OpSpec } from '../op-spec.ts';
 import { isOn, type Params } from '../params.ts';
 import type { Stream } from '../random.ts';
-import { constant } from '../sources.ts';
+import { constant, elements, type Source } from '../sources.ts';
 import { confinedSource, rangeOf } from './families.ts';
 import { type Formula, type Step, stepsOf } from './step.ts';
 import { isOnlyAdded, type Sweep, sweepsOf, TERMS_SWEPT, type TermValue } from './sweeps.ts';
@@ -109,6 +109,10 @@ const SUM_PROBES: Readonly<Record<string, ProbeFamily>> = {
   far_below: { about: 'scores of −2⁴⁰, and one of half that size in each row', ...farBelow(2 ** 40), pastF16: true },
 };
 
+function countingUp([low, high]: readonly number[]): Source {
+  return elements((index) => low + (index % (high + 1 - low)));
+}
+
 function coverOf({ length, rows, terms }: Sweep): { length: number; turns: number } {
   return { length, turns: Math.ceil(Math.ceil(length / terms) / rows) };
 }
@@ -126,14 +130,16 @@ export function probeFamilies(
   const families = Object.entries(probes).flatMap(([name, family]): [string, OpSpec['families'][string]][] => {
     const draw: OpSpec['families'][string]['draw'] = (params, stream) => {
       const formula = formulaAt(params);
-      const floats = stepsOf(formula).flatMap((step) => {
+      const tables = family.sweepIn?.(formula)?.tables ?? [];
+      const probed = stepsOf(formula).flatMap((step) => {
         const input = inputs.find(({ name }) => step.kind === 'input' && step.name === name);
-        if (input === undefined || step.isInteger || !isOn(input, params)) return [];
+        if (input === undefined || !isOn(input, params)) return [];
+        if (step.isInteger) return tables.includes(step) ? [[input.name, countingUp(rangeOf(input, params))]] : [];
         return [[input.name, confinedSource(input, params, family.probe(step, formula, turnOf(params)))]];
       });
       const ranges = Object.fromEntries(inputs.map((input) => [input.name, rangeOf(input, params)]));
       const unmasking = family.covers ? unmaskingValues(formula, ranges) : {};
-      return { ...usual.draw(params, stream), ...mapRecord(unmasking, constant), ...Object.fromEntries(floats) };
+      return { ...usual.draw(params, stream), ...mapRecord(unmasking, constant), ...Object.fromEntries(probed) };
     };
     const { about, pastF16, spread, covers, sweepIn } = family;
     const cover = covers ? (params: Params) => coverOf(sweepIn?.(formulaAt(params)) as Sweep) : undefined;

@@ -2,7 +2,7 @@
 import { elementCount } from '../dtype.ts';
 import { cached } from '../helpers.ts';
 import { isOddlyPlaced, isSwept } from '../sources.ts';
-import { inputsAlong } from './along.ts';
+import { inputsAlong, tablesOf } from './along.ts';
 import { rolesOf } from './roles.ts';
 import { behindViews, type Formula, lastOf, movesData, type Step, stepsOf } from './step.ts';
 
@@ -140,6 +140,13 @@ export class Sweep {
   get rows(): number {
     const { scoring, swept } = this;
     return scoring ? Math.min(scoring.queries.rows, scoring.queries.length) : (swept[0]?.rows ?? Infinity);
+  }
+
+  /** The inputs of indices through which the sum reads what is swept. Drawn ones would shuffle the live places. */
+  get tables(): Step[] {
+    const readsSwept = ({ kind, args }: Step): boolean =>
+      kind === 'indexSelect' && this.swept.some(({ input }) => input === behindViews(args[0]));
+    return stepsOf({ sum: this.reduction }).filter(readsSwept).flatMap(tablesOf);
   }
 
   /** Whether it gives the same inputs as another. */
