@@ -1,6 +1,6 @@
 """Triton kernels, each against a PyTorch function: opdiff run --backend 'exec:python examples/triton/checked.py'
 
-With --wrong, each has a mistake that allclose at 1e-2 lets through on ordinary inputs.
+With --wrong, each has the mistake that its docstring names.
 """
 
 from __future__ import annotations

@@ -29,7 +29,7 @@ export function refuseExistingCrate(): void {
 }
 
 export function rustAdvice(): string {
-  const portable = `Cargo.toml names a folder of this machine. Before you commit it, run \`npm install --save-dev opdiff\` here,
+  const portable = `Cargo.toml names a folder of this machine. Before you commit it, install opdiff's tarball here with npm,
 and change that path to "${INSTALLED}".
 `;
   return `Run its test:\n  cargo test\n${installedCrate() === undefined ? portable : ''}`;
