@@ -7,6 +7,7 @@ import { rolesOf } from './roles.ts';
 import { behindViews, type Formula, lastOf, movesData, type Step, stepsOf } from './step.ts';
 
 const TAKING_MAXIMUM = ['softmax', 'logsumexp', 'amax'];
+const EXPONENTIALS = ['exp', 'softmax', 'logsumexp'];
 const REDUCTIONS = [...TAKING_MAXIMUM, 'sum', 'mean', 'matmul', 'cumsum'];
 export const TERMS_SWEPT = 8;
 /** Its sigmoid is 1 in every format. */
@@ -75,7 +76,7 @@ function isUnscaledScore(step: Step, formula: Formula): boolean {
 
 /** A maximum that counts for itself, as a scale's does. One that an exponential follows only shifts the scores. */
 function isPlainMaximum(step: Step, formula: Formula): boolean {
-  const follows = (later: Step): boolean => later.kind === 'exp' && stepsOf({ later }).includes(step);
+  const follows = (later: Step): boolean => EXPONENTIALS.includes(later.kind) && stepsOf({ later }).includes(step);
   return step.kind === 'amax' && !stepsOf(formula).some(follows);
 }
 
