@@ -1070,3 +1070,6 @@ def write_stages(
 # Under opdiff, even a print before `serve` must stay out of the frames.
 if "OPDIFF_WIRE" in os.environ:
     _take_streams()
+    # The file starts several times in a run, and a tensor that it draws must be the same in each.
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(0)

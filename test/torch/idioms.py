@@ -7,8 +7,8 @@ import torch
 from opdiff_client import Backend, Input
 from torch import nn
 
-if "unseeded" not in sys.argv:
-    torch.manual_seed(0)
+if "unseeded" in sys.argv:
+    torch.seed()
 
 backend = Backend("idioms")
 ROWS = ("rows", "cols")

@@ -1,10 +1,11 @@
 import { repairedCase } from '@opdiff/harness/case';
 import { changedOutputs, withTermCounts } from '@opdiff/harness/diagnose/formula-changes';
+import { roundTo } from '@opdiff/harness/float';
 import { reductionsOf } from '@opdiff/harness/formula/sweeps';
 import { furtherTurns } from '@opdiff/harness/plan/turns';
 import { FULL_PRECISION, VALUES_ONLY } from '@opdiff/harness/precision';
 import { arange, erased, FormulaSpec, size } from '@opdiff/harness/spec';
-import { tensorOfValues } from '@opdiff/harness/tensor';
+import { tensorOfValues, valuesOf } from '@opdiff/harness/tensor';
 import { drawCase } from '@opdiff/harness/trial/draw';
 import { judge } from '@opdiff/harness/trial/judge';
 import { expect, test } from 'vitest';
@@ -53,3 +54,32 @@ test.each([new Mlp(), new Decode()])(
     }
   },
 );
+
+class Capped extends FormulaSpec {
+  name = 'capped';
+  params = { rows };
+  inputs = { q: ['rows', 4, 24], k: ['rows', 7, 24], v: ['rows', 7, 2] };
+  compute({ q, k, v }) {
+    const scores = q.matmul(k.transpose(1, 2)).mul(24 ** -0.5);
+    return scores.div(30).tanh().mul(30).softmax(-1).matmul(v);
+  }
+}
+
+test('pairs of scores show a scale that is 3% off under a cap, and pass a kernel that rounds each step', () => {
+  const spec = erased(new Capped());
+  const row = spec.cases.find(({ input, rows }) => input === 'score_pair' && rows === 259);
+  const drawn = drawCase(repairedCase(spec, { ...row, act_type: 'bf16' }), 0);
+  const expected = drawn.expected(drawn.arithmetic({ ...FULL_PRECISION, operands: 'bf16' }, false));
+  const [q, k] = [valuesOf(drawn.inputs.q), valuesOf(drawn.inputs.k)];
+  const round = (value) => roundTo('bf16', value);
+  const wrongWith = (factor) => {
+    const y = expected.y.value.map((_, at) => {
+      const [query, head] = [at >> 1, at >> 3];
+      const product = k[(7 * head + 1) * 24 + q.subarray(24 * query).indexOf(1)];
+      const score = round(30 * round(Math.tanh(round(round(product * round(factor * 24 ** -0.5)) / 30))));
+      return round(Math.exp(score)) / round(1 + round(Math.exp(score)));
+    });
+    return judge({ y: tensorOfValues('bf16', [259, 4, 2], y) }, expected).wrong > 0;
+  };
+  expect([0.97, 1, 1.03].map(wrongWith)).toEqual([true, false, true]);
+});

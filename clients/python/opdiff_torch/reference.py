@@ -177,8 +177,13 @@ class Reference:
     @cached_property
     def search(self) -> SizeSearch:
         inner = {each.terms[-1][-1][-1] for each in self.inputs.values() if each.terms and each.below is None}
-        fixed = [size for name in self.weights for size in self.inputs[name].shape({})]
-        return SizeSearch(self.works, {axis: axis in inner for axis in self.axes}, self.listed, fixed)
+        return SizeSearch(self.works, {axis: axis in inner for axis in self.axes}, self.listed, self.fixed_sizes)
+
+    def fixed_sizes(self) -> list[int]:
+        """Those of the weights, and of the constants that traces have met so far."""
+        shapes = [self.inputs[name].shape({}) for name in self.weights]
+        shapes += [list(tensor.shape) for tensor, _ in self.constants.values()]
+        return sorted({size for shape in shapes for size in shape} - {1})
 
     @cached_property
     def start(self) -> Sizes:
@@ -216,7 +221,7 @@ class Reference:
             limits = {"range": each.range and [str(float(end)) for end in each.range], "below": each.below}
             inputs[name].update({key: value for key, value in {**limits, "distinct": each.distinct}.items() if value})
         outputs = {name: wire_type(dtype) for name, dtype in self.outputs.items()}
-        sizes = self.search.describe(self.start, [size for each, _ in self.constants.values() for size in each.shape])
+        sizes = self.search.describe(self.start)
         return {"dtype": wire_type(self.dtype), "inputs": inputs, "outputs": outputs, "sizes": sizes}
 
     def answer(self, request: Mapping[str, object], payloads: Payloads) -> Reply:

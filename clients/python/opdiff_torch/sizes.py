@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from typing import Callable, Mapping, Sequence
+from typing import Callable, Iterator, Mapping, Sequence
 
 from .inputs import Sizes
 
@@ -20,18 +20,18 @@ MAX_TRIES = 2000
 
 
 class SizeSearch:
-    """`fixed` has the sizes of the reference's own weights, one of which an axis may have to be."""
+    """`fixed` gives the sizes of the reference's weights and constants, one of which an axis may have to be."""
 
     def __init__(
         self,
         works: Callable[[Sizes], bool],
         is_inner: Mapping[str, bool],
         listed: Mapping[str, Sequence[int]],
-        fixed: Sequence[int],
+        fixed: Callable[[], Sequence[int]],
     ) -> None:
         self.works = works
         self.listed = dict(listed)
-        self.fixed = sorted(set(fixed) - {1})
+        self.fixed = fixed
         inner, outer = itertools.cycle(INNER_SIZES), itertools.cycle(OUTER_SIZES)
         wanted = {axis: next(inner if is_inner[axis] else outer) for axis in is_inner}
         self.wanted = {axis: min(listed.get(axis, [size])) for axis, size in wanted.items()}
@@ -40,17 +40,22 @@ class SizeSearch:
         free = [axis for axis in self.wanted if axis not in self.listed]
         lists = [dict(zip(self.listed, each)) for each in itertools.product(*map(sorted, self.listed.values()))]
         evenly = (dict.fromkeys(free, size) for size in EVEN_SIZES)
-        choices = itertools.product([EVEN_SIZES[0], *self.fixed], repeat=len(free))
-        tries = itertools.chain([self.wanted], evenly, (dict(zip(free, each)) for each in choices))
-        starts = ({**sizes, **listed} for sizes in tries for listed in lists)
+
+        def tries() -> Iterator[Sizes]:
+            yield self.wanted
+            yield from evenly
+            for each in itertools.product([EVEN_SIZES[0], *self.fixed()], repeat=len(free)):
+                yield dict(zip(free, each))
+
+        starts = ({**sizes, **listed} for sizes in tries() for listed in lists)
         return next(filter(self.works, itertools.islice(starts, MAX_TRIES)), None)
 
-    def describe(self, start: Sizes, captured: Sequence[int]) -> dict[str, dict[str, object]]:
-        """For each axis its default and its limits. `captured` has the sizes of the reference's constants."""
+    def describe(self, start: Sizes) -> dict[str, dict[str, object]]:
+        """For each axis its default and its limits."""
         for axis, size in start.items():
             # One element may broadcast against a weight of any size.
             others = {size - 1, size + 1, size // 2, 2 * size} - {0, 1}
-            if size in self.fixed and not any(self.works({**start, axis: other}) for other in others):
+            if size in self.fixed() and not any(self.works({**start, axis: other}) for other in others):
                 self.listed.setdefault(axis, [size])
         free = [axis for axis in start if axis not in self.listed]
         # With the others at their least, a size need not be a multiple of theirs.
@@ -60,7 +65,7 @@ class SizeSearch:
         default = self.moved(start, rounded, lambda _, size: size)
         limits: dict[str, dict[str, object]] = {axis: {"values": sorted(each)} for axis, each in self.listed.items()}
         for axis, step in multiples.items():
-            limits[axis] = self.limits_of(axis, step, least, sorted({*self.fixed, *captured}))
+            limits[axis] = self.limits_of(axis, step, least)
         return {axis: {"default": default[axis], **limits[axis]} for axis in start}
 
     def moved(self, sizes: Sizes, changes: Sequence[tuple[str, int]], pick: Callable[[int, int], int]) -> Sizes:
@@ -76,7 +81,7 @@ class SizeSearch:
                 return step
         return None
 
-    def limits_of(self, axis: str, step: int | None, sizes: Sizes, tables: Sequence[int]) -> dict[str, object]:
+    def limits_of(self, axis: str, step: int | None, sizes: Sizes) -> dict[str, object]:
         """An axis may end where a table does, such as that of the positions. Without a step, others may tie it."""
 
         def takes(size: int) -> bool:
@@ -85,6 +90,6 @@ class SizeSearch:
         if step is None and takes(64) and takes(128) and not takes(96):
             return {"values": list(filter(takes, POWERS_OF_TWO))}
         step = step or 1
-        ends = (size for size in tables if size > 2 * step and size % step == 0)
+        ends = (size for size in self.fixed() if size > 2 * step and size % step == 0)
         most = next((size for size in ends if takes(size) and not takes(size + step)), None)
         return {"multiple": step, **({"most": most} if most else {})}

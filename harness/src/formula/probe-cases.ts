@@ -86,7 +86,8 @@ export function probeCases(spec: Traced): Row[] {
   const usualSizes = Object.fromEntries(axes.map((name) => [name, defaults.params[name]]));
   const summedAt = (size: number): SomeParams =>
     Object.fromEntries(axes.filter((name) => maker.isReduced(name)).map((name) => [name, size]));
-  const widest = axes.findLast((name) => !maker.isReduced(name) && maker.limitOf(name) === Infinity);
+  const rowAxes = axes.filter((name) => !maker.isReduced(name) && maker.limitOf(name) === Infinity);
+  const widest = rowAxes.at(-1);
   const choices = [{}, ...settingsOf(spec).filter((setting) => typeof Object.values(setting).at(-1) !== 'number')];
   return [
     ...Object.keys(spec.families)
@@ -96,11 +97,11 @@ export function probeCases(spec: Traced): Row[] {
     ...choices.flatMap((choice) =>
       maker.row('numbers that no format rounds', { ...choice, ...(widest && { [widest]: 2053 }), input: 'held' }),
     ),
-    ...axes
-      .filter((name) => !maker.isReduced(name) && maker.limitOf(name) === Infinity)
-      .flatMap((name) =>
-        maker.row('a wrong scale shows over many rows', { ...usualSizes, [name]: SPREAD_ROWS, input: 'many_rows' }),
-      )
+    ...['many_rows', 'score_pair']
+      .filter(has)
+      .flatMap((input) => rowAxes.map((name) => ({ ...usualSizes, [name]: SPREAD_ROWS, input })))
+      .concat(has('score_pair') ? [{ ...summedAt(64), input: 'score_pair' }] : [])
+      .flatMap((given) => maker.row('a wrong scale shows over many rows', given))
       .map(maker.narrow),
     ...choices
       .flatMap((choice) => maker.row('a cap must not be there', { ...choice, input: 'huge' }))

@@ -9,6 +9,7 @@ import { isOn, type Params } from '../params.ts';
 import type { Stream } from '../random.ts';
 import { constant, elements, type Source } from '../sources.ts';
 import { confinedSource, rangeOf } from './families.ts';
+import { pairedSweep, pairValues } from './score-pair.ts';
 import { type Formula, type Step, stepsOf } from './step.ts';
 import { isOnlyAdded, type Sweep, sweepsOf, TERMS_SWEPT, type TermValue } from './sweeps.ts';
 import type { DeclaredInput } from './trace.ts';
@@ -100,6 +101,12 @@ const SUM_PROBES: Readonly<Record<string, ProbeFamily>> = {
   exact_scores: {
     about: 'one score of each row is 0, and the others are powers of two from −1 to −64: a wrong scale or a cap shows',
     ...sweeping(firstOfScores, 1, (isLive, _, index) => (isLive ? 0 : -(2 ** (index % 7)))),
+  },
+  score_pair: {
+    about: 'each query sees two keys, with scores unlike any other query’s: a wrong scale shows in the gain',
+    sweepIn: pairedSweep,
+    probe: (input, formula) => pairValues(input, formula, WEIGHTLESS),
+    spread: true,
   },
   long_tail: {
     about: `one score of each row is 0, and the others ${-FAINT} lower: each weighs next to nothing, but together they count`,

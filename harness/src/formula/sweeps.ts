@@ -52,9 +52,10 @@ export function reductionsOf(formula: Formula): Step[] {
 const isConstant = (step: Step): boolean => behindViews(step).kind === 'constant';
 
 /** The inputs and products that are the scores of a softmax or a maximum, give or take a scale, a cap, a mask or a bias. */
-function scoresIn(step: Step): Step[] {
+export function scoresIn(step: Step): Step[] {
   const { kind, args } = step;
   if (kind === 'input' || kind === 'matmul') return step.isInteger ? [] : [step];
+  if (kind === 'sub') return scoresIn(args[0]);
   const isScaled = (kind === 'mul' || kind === 'div') && args.some(isConstant);
   return movesData(step) || isScaled || ['add', 'where', 'tanh', 'cast'].includes(kind) ? args.flatMap(scoresIn) : [];
 }
@@ -86,7 +87,7 @@ function partsOf({ args: [terms], isSafe }: Step): readonly Step[] {
 }
 
 /** Scores that are products. Each query is 1 in one place, so a key's element there is its score. */
-interface Scoring {
+export interface Scoring {
   readonly keys: Axis;
   /** The keys, and the queries, along the product's terms. */
   readonly keyTerms: Axis;
@@ -115,8 +116,8 @@ export class Sweep {
   /** Whether the swept inputs are scores, whose dead elements must lie far below. */
   readonly hasScores: boolean;
   private readonly formula: Formula;
-  private readonly reduction: Step;
-  private readonly scoring: Scoring | undefined;
+  readonly reduction: Step;
+  readonly scoring: Scoring | undefined;
 
   constructor(formula: Formula, reduction: Step) {
     const [terms] = partsOf(reduction);
@@ -226,7 +227,7 @@ export class Sweep {
 }
 
 /** A product's weights: its right side if that is stored, or else its left. */
-function storedSide({ args }: Step): Axis | undefined {
+export function storedSide({ args }: Step): Axis | undefined {
   return [args[1], args[0]].flatMap((side) => largestAlong(side, (input) => input === behindViews(side)))[0];
 }
 
