@@ -4,6 +4,7 @@ import { UsageError } from '@opdiff/harness/errors';
 import type { Packing } from '../config/packing.ts';
 import { packedMatrix } from './packed-matrix.ts';
 import type { TensorRequest, TensorStore } from './store.ts';
+import { wrongShape } from './wrong-shape.ts';
 
 function withoutUnitAxes(shape: readonly number[]): string {
   return shape.filter((size) => size !== 1).join();
@@ -38,8 +39,7 @@ export function checkpointStore(
     }
     const label = `${info.file}: tensor "${name}"`;
     if (withoutUnitAxes(info.shape) !== withoutUnitAxes(request.shape)) {
-      const shapes = `[${info.shape.join(', ')}], but the config implies [${request.shape.join(', ')}]`;
-      throw new UsageError(`${label} has shape ${shapes}. Do config and weights belong together?`);
+      throw wrongShape(label, info.shape, [request.shape]);
     }
     const wanted = typeProblem(request, info);
     if (wanted !== undefined) throw new UsageError(`${label} is ${info.dtype}, but it must hold ${wanted}`);

@@ -1,7 +1,8 @@
 /** GGUF and transformers 5 stack a layer's experts in one tensor, and may put each gate and up matrix together. */
-import type { Checkpoint } from '@opdiff/checkpoints/checkpoint';
+import type { Checkpoint, TensorInfo } from '@opdiff/checkpoints/checkpoint';
 import { UsageError } from '@opdiff/harness/errors';
 import type { DecoderConfig, ExpertsFfn } from '../config/config.ts';
+import { shown, wrongShape } from './wrong-shape.ts';
 
 /** A tensor of shape `[experts, matrices × rows, cols]`. */
 interface Stack {
@@ -48,7 +49,7 @@ function split(
   hidden: number,
 ): [string, Member][] {
   const shape = stack.isDown ? ([hidden, ffn.width] as const) : ([ffn.width, hidden] as const);
-  const implied = [ffn.count, stack.membersOf(0).length * shape[0], shape[1]].join(', ');
+  const implied = [ffn.count, stack.membersOf(0).length * shape[0], shape[1]];
   const raw = checkpoint.describeRaw(name);
   if (raw && PACKED_TYPES.test(raw.type)) {
     throw new UsageError(
@@ -56,13 +57,8 @@ function split(
         'opdiff reads packed experts only where each has tensors of its own',
     );
   }
-  const info = checkpoint.describe(name);
-  if (info?.shape.join(', ') !== implied) {
-    throw new UsageError(
-      `${info?.file}: tensor "${name}" has shape [${info?.shape.join(', ')}], but the config implies [${implied}]. ` +
-        'Do config and weights belong together?',
-    );
-  }
+  const { file, shape: stored } = checkpoint.describe(name) as TensorInfo;
+  if (shown(stored) !== shown(implied)) throw wrongShape(`${file}: tensor "${name}"`, stored, [implied]);
   return Array.from({ length: ffn.count }, (_, expert) => stack.membersOf(expert))
     .flat()
     .map((member, index) => [member, { stack: name, firstRow: index * shape[0], shape }]);

@@ -6,6 +6,7 @@ import { type ScaledType, type ScaleTensor, scaleShape } from '@opdiff/harness/q
 import { tensorOfBytes } from '@opdiff/harness/tensor';
 import type { Packing } from '../config/packing.ts';
 import type { StoredTensor } from './store.ts';
+import { shown, wrongShape } from './wrong-shape.ts';
 
 export interface PackedMatrix {
   readonly codes: StoredTensor;
@@ -35,7 +36,6 @@ const FLOATS: TypesByName = { F32: 'f32', BF16: 'bf16', F16: 'f16' };
 const EXPONENTS: TypesByName = { F8_E8M0: 'ue8m0', U8: 'ue8m0' };
 
 const labelOf = ({ file, name }: Found): string => `${file}: tensor "${name}"`;
-const shown = (shape: readonly number[]): string => `[${shape.join(', ')}]`;
 
 function first(checkpoint: Checkpoint, names: readonly string[]): Found | undefined {
   for (const name of names) {
@@ -43,13 +43,6 @@ function first(checkpoint: Checkpoint, names: readonly string[]): Found | undefi
     if (info) return { ...info, name };
   }
   return undefined;
-}
-
-function wrongShape(tensor: Found, shapes: readonly (readonly number[])[]): UsageError {
-  const implied = `the config implies ${[...new Set(shapes.map(shown))].join(' or ')}`;
-  return new UsageError(
-    `${labelOf(tensor)} has shape ${shown(tensor.shape)}, but ${implied}. Do config and weights belong together?`,
-  );
 }
 
 /** Files may leave out an axis that one scale covers whole, and ModelOpt puts an axis of 1 after each of a block's. */
@@ -96,7 +89,7 @@ function checkCodes(codes: Found, format: ScaledType, shape: readonly number[]):
     throw new UsageError(`${labelOf(codes)} is in groups of ${elements}, but the config implies rows of ${cols}`);
   }
   const inBytes = shape.with(-1, byteLength(format, cols));
-  if (shown(codes.shape) !== shown(inBytes)) throw wrongShape(codes, [inBytes]);
+  if (shown(codes.shape) !== shown(inBytes)) throw wrongShape(labelOf(codes), codes.shape, [inBytes]);
 }
 
 /** The first layout whose scale tensors have the right shapes. */
@@ -106,7 +99,8 @@ function fittingLayout(layouts: readonly Layout[], shape: readonly number[]): La
   );
   if (misfits.includes(-1)) return layouts[misfits.indexOf(-1)];
   const shapes = layouts.map(({ format }, index) => scaleShape(scalesOf(format)[misfits[index]], shape));
-  throw wrongShape(layouts[0].scales[misfits[0]][0], shapes);
+  const [misfit] = layouts[0].scales[misfits[0]];
+  throw wrongShape(labelOf(misfit), misfit.shape, shapes);
 }
 
 /** `undefined` unless the matrix `name`, of this shape, is stored as codes. */
