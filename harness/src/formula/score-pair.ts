@@ -17,9 +17,9 @@ const MIN_UNLIKE_QUERIES = 16;
 /** The first softmax whose queries and keys go into their product as they are stored. */
 export function pairedSweep(formula: Formula): Sweep | undefined {
   return sweepsOf(formula).find(({ reduction, scoring }) => {
+    if (scoring === undefined) return false;
     const [product] = scoresIn(reduction.args[0]).filter(({ kind }) => kind === 'matmul');
     const stored = product?.args.flatMap(scoresIn) ?? [];
-    if (scoring === undefined) return false;
     const { keys, queries } = scoring;
     const isSpread = queries.length >= Math.min(queries.rows, MIN_UNLIKE_QUERIES);
     return isSpread && stored.includes(keys.input) && stored.includes(queries.input);
@@ -29,14 +29,18 @@ export function pairedSweep(formula: Formula): Sweep | undefined {
 /** Each query sees two keys, and only the second has a value. `dead` is the element of a key that must not count. */
 export function pairValues(input: Step, formula: Formula, dead: number): (index: number, stream: Stream) => number {
   const sweep = pairedSweep(formula) as Sweep;
-  const { keys, keyTerms } = sweep.scoring as Scoring;
+  const { keys, keyTerms, queries } = sweep.scoring as Scoring;
   if (input === keys.input) {
     // The usual scale is the inverse of this.
     const root = Math.sqrt(keyTerms.length);
-    return (index, stream) => [0, root * stream.uniform(index, ...SCORES)][keys.placeOf(index)] ?? dead;
+    return (index, stream) => {
+      const place = keys.placeOf(index);
+      if (place === 0) return 0;
+      return place === 1 ? root * stream.uniform(index, ...SCORES) : dead;
+    };
   }
   const values = reductionsOf(formula)
     .flatMap((step) => (step.kind === 'matmul' ? (storedSide(step) ?? []) : []))
-    .find((side) => side.input === input && side.length === keys.length && input !== sweep.scoring?.queries.input);
+    .find((side) => side.input === input && side.length === keys.length && input !== queries.input);
   return values ? (index) => Number(values.placeOf(index) === 1) : sweep.valuesOf(input, 1, 0, () => 0);
 }

@@ -41,10 +41,10 @@ interface Description {
 }
 
 type Sizes = Readonly<Record<string, number>>;
-type Reply = Description & SentFormula & { readonly impossible?: string };
+type Reply = SentFormula & { readonly impossible?: string };
 
 /** Sends a `formula` request, and waits for the reply. */
-export type AskFormula = (sizes?: Sizes, inputs?: readonly Float64Array[]) => object;
+export type AskFormula = (sizes: Sizes, inputs?: readonly Float64Array[]) => object;
 
 const DRAWN_UP_TO = { inner: 1100, outer: 70 };
 const MAX_REPLIES_KEPT = 4096;
@@ -100,9 +100,9 @@ export class TracedSpec extends FormulaSpec {
   private readonly constants = new Map<number, FormulaTensor>();
   private readonly crossChecked = new Set<string>();
 
-  constructor(name: string, ask: AskFormula) {
+  constructor(name: string, description: object, ask: AskFormula) {
     super();
-    const described = ask() as Description;
+    const described = description as Description;
     const { inputs, outputs, sizes, dtype } = described;
     this.name = name;
     this.ask = ask;
@@ -148,13 +148,15 @@ export class TracedSpec extends FormulaSpec {
   /** Where sizes depend on each other, as heads do on kv_heads, one becomes a multiple of another. */
   override repair(params: Params): Sizes {
     const allowed = this.allowed(params);
+    const isPossible = (each: Sizes): boolean => this.replyTo(each).impossible === undefined;
+    if (isPossible(allowed)) return allowed;
     const sizes = Object.entries(allowed);
     const changed = sizes.flatMap(([name, own]) =>
       sizes.filter(([, other]) => own % other !== 0).map(([, other]) => ({ ...allowed, [name]: roundUp(own, other) })),
     );
     const growth = (each: Sizes): number => sizes.reduce((total, [name, own]) => (total * each[name]) / own, 1);
-    const tries = [allowed, ...changed.map((each) => this.allowed(each)).sort((a, b) => growth(a) - growth(b))];
-    return tries.find((each) => this.replyTo(each).impossible === undefined) ?? allowed;
+    const tries = changed.map((each) => this.allowed(each)).sort((a, b) => growth(a) - growth(b));
+    return tries.find(isPossible) ?? allowed;
   }
 
   /** Holds the trace of each set of sizes, once, to what the function itself gives in float64. */

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import { BlockingClient } from '@opdiff/backends/exec/blocking-client';
 import { bytesIn } from '@opdiff/backends/exec/kernel';
-import { completeParams, makeCase } from '@opdiff/harness/case';
+import { makeCase } from '@opdiff/harness/case';
 import { messageOf, UsageError } from '@opdiff/harness/errors';
 import type { SentFormula } from '@opdiff/harness/formula/from-steps';
 import { type AskFormula, TracedSpec } from '@opdiff/harness/formula/traced-spec';
@@ -51,7 +51,7 @@ function digestOf(described: object, replies: readonly object[]): string {
 }
 
 function tryDefaultCase(spec: OpSpec): void {
-  const drawn = drawCase(makeCase(spec, completeParams(spec, {})), 0);
+  const drawn = drawCase(makeCase(spec, {}), 0);
   for (const [name, { value }] of Object.entries(drawn.expected(drawn.arithmetic(FULL_PRECISION, false)))) {
     if (value.filter(Number.isNaN).length <= MAX_SHARE_UNDEFINED * value.length) continue;
     throw new Error(
@@ -67,8 +67,7 @@ export async function tracedSpec(client: BlockingClient, source: string, op: str
     const ask = askerOfAll(op, clients);
     let firstReplies: object[] | undefined = [];
     const spec = erased(
-      new TracedSpec(op, (sizes, inputs) => {
-        if (sizes === undefined) return described;
+      new TracedSpec(op, described, (sizes, inputs) => {
         const reply = ask(sizes, inputs);
         if (inputs === undefined) firstReplies?.push(reply);
         return reply;
